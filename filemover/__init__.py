@@ -1,0 +1,1 @@
+"""Moves files by rules, and never loses, doubles or half-delivers one."""

@@ -1,0 +1,173 @@
+"""What the engine asks of a place where files live.
+
+A client serves one thread at a time, and every wait in it ends within the connection's `timeout`.
+It raises only the errors of `filemover.errors`, and never retries a call that changes a final
+name. Retry, verification and ordering are the engine's.
+"""
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field
+
+from filemover.model import Chunks, Entry, Finding, Subfolder
+from filemover.options import Options, PositiveDuration
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a kind of store can promise."""
+
+    writable: bool = True
+    """Its client is a `Store`."""
+    file_system: bool = False
+    """Files grow in place and have modes, and `/in` is not `in`. Elsewhere they appear whole."""
+    proof: str = "server-md5"
+    """How the log names a verification by the `md5` of an `Entry`."""
+
+
+@dataclass(slots=True)
+class Upload:
+    """One output on its way to its final name."""
+
+    path: str
+    token: str
+    """Unique to this upload, short, and safe in a name."""
+    scratch: Callable[[], Path]
+    """Gives a new local file name that only this user can reach. The engine removes the file."""
+    remember: Callable[["Upload"], None]
+    """Journals `handle` durably. Call it before making anything that `token` cannot find again."""
+    handle: str = ""
+    """The store's own note. After a crash, only it, `path`, `token` and `in_place` are known."""
+    in_place: bool = False
+    """`atomic: false`: `stage` writes the final name, and `publish` is not called."""
+    replace: bool = False
+    """Whether an existing file at the final name may be replaced."""
+    blind: bool = False
+    """Ask nothing of the server but the upload itself."""
+    mode: int | None = None
+    default_mode: int = 0o666
+    """What `cp` would start from. Only the local disk uses it."""
+    size: int | None = None
+    """The content's length, if it is known beforehand."""
+    deferred: bool = False
+    """Set by a `stage` that sent nothing, because `publish` does it all in one request."""
+
+
+class Source(ABC):
+    """A client that can read."""
+
+    @abstractmethod
+    def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
+        """The regular files and folders in `folder`, hidden ones too, but no links or devices.
+
+        The engine lists each `Subfolder` that it wants, after this listing has ended. If it is
+        `recursive`, a store may give the files below in place of their folders.
+        Raises NotFound for a missing folder. A listing that fails midway raises.
+        """
+
+    @abstractmethod
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        """The file at `path` with the stamp that `list` gives, or None if surely there is none.
+
+        `key` picks one of several files of that name. Raises NameTaken if it is not a file.
+        """
+
+    @abstractmethod
+    def read(self, entry: Entry) -> Chunks:
+        """All of that version, or else SourceChanged or NotFound, at the latest at the end.
+
+        Only `key`, `path`, `size`, `mtime` and `stamp` are sure to be set. If the stream is closed
+        early, the client stays usable or raises Unreachable at its next use.
+        """
+
+    def ping(self) -> None:
+        """Raises Unreachable if the session did not outlast being idle."""
+        return
+
+    def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
+        """Set-up mistakes that a listing and a trial upload would not show or explain."""
+        return ()
+
+    def close(self) -> None:
+        """Never raises, and does not wait for the server."""
+        return
+
+
+class Store(Source):
+    """A client that can also write and delete."""
+
+    @abstractmethod
+    def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        """Take in the content where no consumer sees it, making folders as needed.
+
+        Errors from `chunks` pass through as they are. After any error the engine calls `discard`.
+        """
+
+    @abstractmethod
+    def staged(self, upload: Upload) -> Entry | None:
+        """The staged copy, or None if it is gone, as it is once published.
+
+        Right after `stage`, the entry has an `md5` or else `read` accepts it.
+        """
+
+    @abstractmethod
+    def publish(self, upload: Upload) -> None:
+        """Give the staged copy its final name in one step, also from another client or process.
+
+        Raises NameTaken, or ReplyLost if it may have happened. Any other error means it did not.
+        """
+
+    @abstractmethod
+    def discard(self, upload: Upload) -> None:
+        """Remove what `stage` left, if anything. Never touches the final name."""
+
+    @abstractmethod
+    def delete(self, entry: Entry) -> None:
+        """Delete that version, checking as late as possible. Raises SourceChanged or NotFound."""
+
+    def remove_source(self, entry: Entry, token: str) -> None:
+        """As `delete`, but safe against a producer. The same `token` resumes a broken-off call."""
+        self.delete(entry)
+
+    def delete_folder(self, path: str) -> None:
+        """Delete a folder if it is empty, where folders exist."""
+        return
+
+    def sync(self, uploads: Sequence[Upload]) -> None:
+        """Make staged content survive a power cut, if `stage` has not."""
+        return
+
+    def sync_folders(self, folders: Iterable[str]) -> None:
+        """Make the names published in or removed from these folders survive a power cut."""
+        return
+
+
+class Connection(Options, ABC):
+    """The options of one entry under `connections`."""
+
+    traits: ClassVar[Traits]
+
+    timeout: PositiveDuration = 60.0
+    """An attempt ends after this long without progress."""
+    max_connections: int = Field(default=4, ge=1, le=64)
+    """How many sessions one filemover process may have open at once."""
+
+    @abstractmethod
+    def connect(self) -> Source:
+        """A new client. Secrets and keys are read anew each time."""
+
+    @abstractmethod
+    def address(self) -> str:
+        """Which place this is, without secrets. Two connections to one place give the same."""
+
+    def normalize(self, folder: str) -> str:
+        """The one spelling of a folder that clients are given. The top or login folder is ''."""
+        folder = posixpath.normpath(folder).replace("//", "/")
+        if folder == ".":
+            return ""
+        return folder if self.traits.file_system else folder.strip("/")

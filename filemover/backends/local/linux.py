@@ -1,0 +1,66 @@
+"""The system calls and tables that Python's `os` does not wrap."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import signal
+from pathlib import Path
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_AT_FDCWD = -100
+_RENAME_NOREPLACE = 1
+_NETWORK_TYPES = (
+    *("nfs", "cifs", "smb", "fuse", "9p", "ceph", "virtiofs", "afs", "lustre", "gpfs"),
+    *("gfs2", "ocfs2", "vboxsf", "beegfs"),
+)
+
+
+def rename_without_replacing(old: str, new: str) -> None:
+    """Raises FileExistsError."""
+    if not _libc.renameat2(
+        _AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), _RENAME_NOREPLACE
+    ):
+        return
+    code = ctypes.get_errno()
+    if code not in (errno.EINVAL, errno.ENOSYS):
+        raise OSError(code, os.strerror(code))
+    # NFS and many FUSE file systems lack the flag. A link refuses a taken name as well.
+    try:
+        os.link(old, new)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS):
+            raise
+        if os.path.lexists(new):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+        os.rename(old, new)
+    else:
+        os.unlink(old)
+
+
+def syncfs(descriptor: int) -> None:
+    if _libc.syncfs(descriptor):
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
+def has_writer(descriptor: int) -> bool | None:
+    """Whether any process has the file open for writing; None if that cannot be known."""
+    try:
+        # A writer that arrives during the lease signals its holder, by default fatally.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return True if error.errno == errno.EAGAIN else None
+    return False
+
+
+def is_shared(device: int) -> bool:
+    """Whether other machines write to this file system, unseen and by their own clocks."""
+    number = f"{os.major(device)}:{os.minor(device)}"
+    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+        fields = line.split()
+        if fields[2] == number:
+            return fields[fields.index("-", 6) + 1].startswith(_NETWORK_TYPES)
+    return False

@@ -1,0 +1,244 @@
+"""Reads and writes local files, durably and without following links."""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from filemover.backends.base import Upload
+from filemover.backends.local import linux
+from filemover.backends.renaming import RenamingStore, staging_path
+from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error
+from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
+
+# O_NONBLOCK, in case a pipe has taken the file's place.
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+# `syncfs` also flushes what others have written, so it pays only for many files.
+_SYNCFS_FROM = 16
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _same_but_for_ctime(status: os.stat_result, entry: Entry) -> bool:
+    return entry.stamp.startswith(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:")
+
+
+class LocalStore(RenamingStore):
+    def __init__(self) -> None:
+        self._shared: dict[int, bool] = {}
+        self._leases_work: dict[tuple[int, int], bool] = {}
+
+    def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
+        # A device number is used again after an unmount.
+        self._shared.clear()
+        self._leases_work.clear()
+        try:
+            with os.scandir(folder) as children:
+                for child in children:
+                    if child.is_file(follow_symlinks=False):
+                        try:
+                            yield self._entry(child.path, child.stat(follow_symlinks=False))
+                        except FileNotFoundError:
+                            continue
+                    elif child.is_dir(follow_symlinks=False):
+                        yield Subfolder(child.path)
+        except OSError as error:
+            raise from_os_error(error, f"list {folder}") from None
+
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        try:
+            status = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise from_os_error(error, f"look at {path}") from None
+        if not stat.S_ISREG(status.st_mode):
+            raise NameTaken(f"{path} is a folder, link or device", "move it away")
+        return self._entry(path, status)
+
+    def _entry(self, path: str, status: os.stat_result) -> Entry:
+        own = not self._is_shared(status.st_dev)
+        return Entry(
+            path,
+            path,
+            status.st_size,
+            status.st_mtime,
+            _stamp(status),
+            None,
+            status.st_mode & 0o777,
+            status.st_ctime if own else None,
+            own and self._can_lease(path, status),
+        )
+
+    def _is_shared(self, device: int) -> bool:
+        shared = self._shared.get(device)
+        if shared is None:
+            shared = self._shared[device] = linux.is_shared(device)
+        return shared
+
+    def _can_lease(self, path: str, status: os.stat_result) -> bool:
+        # It takes the file's owner or CAP_LEASE, and a file system that has leases.
+        kind = (status.st_dev, status.st_uid)
+        works = self._leases_work.get(kind)
+        if works is None:
+            try:
+                descriptor = os.open(path, _READ)
+            except OSError:
+                return False
+            works = self._leases_work[kind] = linux.has_writer(descriptor) is not None
+            os.close(descriptor)
+        return works
+
+    def _has_writer(self, descriptor: int, status: os.stat_result) -> bool:
+        return not self._is_shared(status.st_dev) and bool(linux.has_writer(descriptor))
+
+    def read(self, entry: Entry) -> Chunks:
+        try:
+            descriptor = os.open(entry.path, _READ)
+            try:
+                yield from self._read_unchanged(descriptor, entry)
+            finally:
+                os.close(descriptor)
+        except BlockingIOError:
+            raise NotReady(f"{entry.path} is locked by another program") from None
+        except OSError as error:
+            raise from_os_error(error, f"read {entry.path}") from None
+
+    def _read_unchanged(self, descriptor: int, entry: Entry) -> Chunks:
+        before = os.fstat(descriptor)
+        if _stamp(before) != entry.stamp:
+            raise SourceChanged(f"{entry.path} has changed")
+        if self._has_writer(descriptor, before):
+            raise NotReady(f"{entry.path} is still open for writing")
+        left = before.st_size
+        while left and (chunk := os.read(descriptor, min(left, CHUNK_SIZE))):
+            left -= len(chunk)
+            yield chunk
+        after = os.fstat(descriptor)
+        # A file that was replaced meanwhile has a new ctime, but what was read of it is whole.
+        intact = after.st_ctime_ns == before.st_ctime_ns or after.st_nlink == 0
+        if left or not intact or not _same_but_for_ctime(after, entry):
+            raise SourceChanged(f"{entry.path} changed while it was read")
+
+    def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        try:
+            descriptor = self._create(upload)
+            try:
+                if upload.mode is not None:
+                    with suppress(PermissionError):
+                        os.fchmod(descriptor, upload.mode)
+                for chunk in chunks:
+                    written = os.write(descriptor, chunk)
+                    while written < len(chunk):
+                        written += os.write(descriptor, memoryview(chunk)[written:])
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise from_os_error(error, f"write {upload.path}") from None
+
+    def _create(self, upload: Upload) -> int:
+        path = staging_path(upload)
+        flags = _CREATE | (os.O_TRUNC if upload.in_place and upload.replace else os.O_EXCL)
+        mode = (upload.default_mode if upload.mode is None else upload.mode) | stat.S_IRUSR
+        try:
+            return os.open(path, flags, mode)
+        except FileExistsError:
+            raise NameTaken(f"{path} exists") from None
+        except FileNotFoundError:
+            _make_folder(os.path.dirname(path))
+            return os.open(path, flags, mode)
+
+    def sync(self, uploads: Sequence[Upload]) -> None:
+        paths = [staging_path(upload) for upload in uploads]
+        self._sync(paths, [path[: path.rfind("/") + 1] for path in paths])
+
+    def sync_folders(self, folders: Iterable[str]) -> None:
+        self._sync([], folders)
+
+    def _sync(self, files: Sequence[str], folders: Iterable[str]) -> None:
+        folders = set(folders)
+        try:
+            if len(files) + len(folders) >= _SYNCFS_FROM:
+                devices = {os.stat(folder).st_dev: folder for folder in folders}
+                if not any(map(self._is_shared, devices)):
+                    for folder in devices.values():
+                        _flush(folder, linux.syncfs)
+                    return
+            for path in (*files, *folders):
+                _flush(path, os.fsync)
+        except OSError as error:
+            raise from_os_error(error, f"flush {min(folders)} to disk") from None
+
+    def rename(self, old: str, new: str, *, replace: bool) -> None:
+        try:
+            if replace:
+                os.rename(old, new)
+            else:
+                linux.rename_without_replacing(old, new)
+        except FileExistsError:
+            raise NameTaken(f"{new} exists") from None
+        except OSError as error:
+            raise from_os_error(error, f"rename {old} to {new}") from None
+
+    def unlink(self, path: str) -> None:
+        try:
+            os.unlink(path)
+        except OSError as error:
+            raise from_os_error(error, f"remove {path}") from None
+
+    def discard(self, upload: Upload) -> None:
+        # Where nothing could be made, an unlink would fail for the same reason.
+        if os.path.lexists(staging_path(upload)):
+            super().discard(upload)
+
+    def is_untouched(self, aside: str, entry: Entry) -> bool:
+        try:
+            descriptor = os.open(aside, _READ)
+            try:
+                # Writers first: one that closes between the two looks has changed the stamp.
+                busy = linux.has_writer(descriptor)
+                status = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise from_os_error(error, f"check {entry.path} before removing it") from None
+        return _same_but_for_ctime(status, entry) and not (
+            busy and not self._is_shared(status.st_dev)
+        )
+
+    def delete_folder(self, path: str) -> None:
+        try:
+            os.rmdir(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                raise from_os_error(error, f"remove the folder {path}") from None
+
+
+def _make_folder(path: str) -> None:
+    parent = os.path.dirname(path)
+    if not os.path.isdir(parent):
+        _make_folder(parent)
+    with suppress(FileExistsError):
+        os.mkdir(path)
+    _flush(parent, os.fsync)
+
+
+def _flush(path: str, flush: Callable[[int], None]) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return  # A consumer has taken it.
+    except PermissionError:
+        os.sync()  # A drop folder that may be written but not read.
+        return
+    try:
+        flush(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some shares cannot flush a folder.
+            raise
+    finally:
+        os.close(descriptor)

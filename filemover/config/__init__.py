@@ -1,0 +1,1 @@
+"""Reads a rules file, and says where it is wrong."""

@@ -1,0 +1,1 @@
+"""Finds files and takes each one on its journey."""

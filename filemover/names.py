@@ -1,0 +1,62 @@
+"""File names and `/`-separated paths, the same on every store."""
+
+import re
+
+from filemover.errors import BadContent
+
+_WRAPPERS = r"gz|bz2|xz|zst|zip|7z|gpg|pgp|asc|enc"
+# Digits alone do not count as the inner suffix: `log.2027.01.04.gz` is not a `.04` file.
+_EXTENSION = re.compile(
+    rf"(?<=.)(?:(?:\.(?=\d*[a-z])\w+)?(?:\.(?:{_WRAPPERS}))+|\.[^.]+)\Z", re.IGNORECASE | re.DOTALL
+)
+
+
+def split(path: str) -> tuple[str, str]:
+    """A path's folder and name."""
+    folder, slash, name = path.rpartition("/")
+    return folder or slash, name
+
+
+def join(folder: str, path: str) -> str:
+    if not folder or not path:
+        return folder or path
+    return folder + path if folder[-1] == "/" else f"{folder}/{path}"
+
+
+def below(folder: str, path: str) -> str | None:
+    """`path` relative to `folder`: empty if they are the same, None if it lies outside."""
+    if path == folder:
+        return ""
+    if not folder:
+        return None if path.startswith("/") else path
+    prefix = folder if folder[-1] == "/" else folder + "/"
+    return path[len(prefix) :] if path.startswith(prefix) else None
+
+
+def split_extension(name: str) -> tuple[str, str]:
+    """`a.v2.csv.gz` is `a.v2` and `.csv.gz`."""
+    found = _EXTENSION.search(name)
+    return (name[: found.start()], found.group()) if found else (name, "")
+
+
+def numbered(path: str, number: int) -> str:
+    """The name under which a second file is kept beside `path`."""
+    folder, name = split(path)
+    stem, extension = split_extension(name)
+    return join(folder, f"{stem}_{number}{extension}")
+
+
+def confined(path: str) -> str:
+    """`path` as a clean relative path, which cannot lead out of the folder it is joined to."""
+    parts = [part for part in path.split("/") if part and part != "."]
+    if ".." in parts or "\0" in path:
+        raise BadContent(f"the name {path!r} would lead outside its folder", "rename the file")
+    return "/".join(parts)
+
+
+def to_bytes(path: str) -> bytes:
+    return path.encode("utf-8", "surrogateescape")
+
+
+def from_bytes(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")

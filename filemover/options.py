@@ -1,0 +1,167 @@
+"""The types from which every part of a rules file is declared.
+
+The YAML reader hands over all values as text, so these types alone decide what a value means.
+"""
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from filemover.errors import MoverError, suggest
+from filemover.patterns import Pattern, Patterns
+from filemover.secrets import Secret, Vault
+from filemover.templates import FILE_FIELDS, Template
+from filemover.units import parse_duration, parse_size
+
+T = TypeVar("T")
+
+
+class Options(BaseModel):
+    """A map in a rules file. Each field's docstring is its entry in the reference."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a value may refer to. Pass it as `context` when validating `Options`."""
+
+    vault: Vault
+    connections: Mapping[str, Callable[[str], str]] = field(default_factory=dict)
+    """Each connection's name, with its way of spelling a folder."""
+    constants: Mapping[str, str] = field(default_factory=dict)
+    """`rule` and each `var.NAME`."""
+    groups: Collection[str] = ()
+    """`match.GROUP` for each group of the rule's regular expressions."""
+    needs_secrets: bool = True
+    """False for commands that only read the journal: secrets and key files are not looked at."""
+
+    @property
+    def folder(self) -> Path:
+        """The rules file's folder, where relative paths start."""
+        return self.vault.folder
+
+    def template(self, text: str, *extra_fields: str) -> Template:
+        return Template.parse(text, {*FILE_FIELDS, *self.groups, *extra_fields}, self.constants)
+
+
+def scope_of(info: ValidationInfo) -> Scope:
+    assert isinstance(info.context, Scope)
+    return info.context
+
+
+def as_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("expected one value; if it is text with braces, put this in quotes")
+    if "\0" in value:
+        raise ValueError("this holds a NUL character; remove it")
+    return value
+
+
+def from_text(parse: Callable[[str, Scope], object]) -> PlainValidator:
+    """The annotation for a type that is written as one piece of text."""
+
+    def validate(value: object, info: ValidationInfo) -> object:
+        try:
+            return parse(as_text(value), scope_of(info))
+        except MoverError as error:
+            raise ValueError("; ".join(filter(None, (error.cause, error.remedy)))) from None
+
+    return PlainValidator(validate, json_schema_input_type=str)
+
+
+def as_list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _positive(amount: float) -> float:
+    if amount <= 0:
+        raise ValueError("this must be more than zero")
+    return amount
+
+
+def _local_path(text: str, scope: Scope) -> Path:
+    return Path(os.path.normpath(scope.folder / os.path.expanduser(text)))
+
+
+def _readable_file(text: str, scope: Scope) -> Path:
+    path = _local_path(os.path.expandvars(text), scope)
+    if scope.needs_secrets and not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        cause = "is not a readable file" if os.path.lexists(path) else "does not exist"
+        raise ValueError(f"{path} {cause}; relative paths start at the rules file's folder")
+    return path
+
+
+def _secret(text: str, scope: Scope) -> Secret:
+    secret = Secret(text, scope.vault)
+    if scope.needs_secrets:
+        secret.reveal()
+    return secret
+
+
+def _encoding(text: str, _scope: Scope) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise ValueError(f"'{text}' is not an encoding; try utf-8, latin-1 or cp1252") from None
+    return text
+
+
+def _pattern(value: object, scope: Scope) -> Pattern:
+    is_regex = isinstance(value, dict)
+    if isinstance(value, dict):
+        for key in value.keys() - {"regex"}:
+            raise ValueError(f"unknown key '{key}'; {suggest(str(key), ['regex'])}")
+        value = value.get("regex")
+    if not (text := as_text(value)):
+        raise ValueError("an empty pattern fits nothing; remove it")
+    pattern = Pattern(Template.parse(text, {"now"}, scope.constants, regex=is_regex), is_regex)
+    try:
+        pattern.compile()
+    except re.error as error:
+        raise ValueError(f"'{text}' is not a valid pattern: {error.msg}") from None
+    return pattern
+
+
+def parse_patterns(value: object, scope: Scope) -> Patterns:
+    if not as_list(value):
+        raise ValueError("an empty list fits nothing; remove it")
+    return Patterns(tuple(_pattern(each, scope) for each in as_list(value)))
+
+
+_REGEX = {"type": "object", "properties": {"regex": {"type": "string"}}, "required": ["regex"]}
+_PATTERN = {"anyOf": [{"type": "string"}, _REGEX]}
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]
+Duration = Annotated[float, from_text(lambda text, _: parse_duration(text))]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+Size = Annotated[int, from_text(lambda text, _: parse_size(text)), AfterValidator(_positive)]
+LocalPath = Annotated[Path, from_text(_local_path)]
+ReadableFile = Annotated[Path, from_text(_readable_file)]
+SecretText = Annotated[Secret, from_text(_secret)]
+Encoding = Annotated[str, from_text(_encoding)]
+FileTemplate = Annotated[Template, from_text(lambda text, scope: scope.template(text))]
+FilePatterns = Annotated[
+    Patterns,
+    PlainValidator(lambda value, info: parse_patterns(value, scope_of(info))),
+    WithJsonSchema({"anyOf": [_PATTERN, {"type": "array", "items": _PATTERN}]}),
+]

@@ -1,0 +1,1 @@
+"""The frozen, validated models of a rules file."""

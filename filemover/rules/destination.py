@@ -1,0 +1,71 @@
+"""Where a rule's outputs go, and where its originals are kept."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from filemover.options import FilePatterns, FileTemplate, Options, PositiveDuration, from_text
+from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
+from filemover.rules.steps import Steps
+
+
+def _mode(text: str) -> int:
+    if not re.fullmatch(r"(0o?)?[4-7][0-7]{2}", text):
+        raise ValueError(f"'{text}' is not a mode that lets the owner read; write it like 0640")
+    return int(text, 8)
+
+
+class Retention(Options):
+    keep_for: PositiveDuration | None = None
+    """Remove a file this long after its delivery."""
+    keep_last: int | None = Field(default=None, ge=1)
+    """Keep this many of each source subfolder, newest source first. With `keep_for`, a file
+    stays while either keeps it."""
+
+    @property
+    def prunes(self) -> bool:
+        return self.keep_for is not None or self.keep_last is not None
+
+
+class Destination(Retention):
+    """One entry under `to`."""
+
+    path: DestinationLocation
+    """A location. Missing folders are made."""
+    match: FilePatterns | None = None
+    """Which of the rule's outputs come here."""
+    exclude: FilePatterns | None = None
+    """Which of the rule's outputs do not."""
+    steps: Steps = ()
+    """Further steps, for this destination alone."""
+    if_exists: Literal["wait", "replace", "rename", "leave"] = "wait"
+    """What to do when the name is taken by other content."""
+    verify: Literal["md5", "size", "none"] = "md5"
+    """How the copy is checked before it is published."""
+    atomic: bool = True
+    """`false` writes to the final name, for servers that refuse renames."""
+    mode: Annotated[int, from_text(lambda text, _: _mode(text))] | None = None
+    """The delivered file's permissions, such as 0640."""
+    publish_last: bool = False
+    """Publish here only when all other outputs of the same source file are in place."""
+    marker: FileTemplate | None = None
+    """An empty file written beside each delivery, after it."""
+    checksum: FileTemplate | None = None
+    """A file in `md5sum`'s format written beside each delivery, before the marker."""
+    clear: bool = False
+    """Empty this folder before a run's first delivery. For cron and manual rules."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"path": value}
+
+
+class Archive(Retention):
+    """A copy of the original bytes, which never overwrites."""
+
+    path: ArchiveLocation = Location("", "archive", beneath_source=True)
+    """A location. A relative path is below `from`."""
+    name: FileTemplate | None = None
+    """By default, the name with a timestamp."""

@@ -1,0 +1,108 @@
+"""A local folder or `connection:folder`, which may hold template fields."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from filemover import names
+from filemover.errors import suggest
+from filemover.options import Scope, from_text
+from filemover.templates import FILE_FIELDS, Template, Values
+
+LOCAL = ""
+"""The name of the connection to this machine's disks."""
+
+_CONNECTION = re.compile(r"([^/{:]*):")
+
+
+def spell(connection: str, path: str) -> str:
+    """A path as it is written in rules and in the log."""
+    return f"{connection}:{path}" if connection else path
+
+
+@dataclass(frozen=True)
+class Location:
+    connection: str
+    root: str
+    """The folders up to the first one with a field in it."""
+    rest: Template | None = None
+    beneath_source: bool = False
+    """An archive's relative path, before it is joined to the rule's `from`."""
+
+    def folder(self, values: Values) -> str:
+        if self.rest is None:
+            return self.root
+        return names.join(self.root, names.confined(self.rest.render(values)))
+
+    def anchored(self, source: "Location") -> "Location":
+        if not self.beneath_source:
+            return self
+        root = os.path.normpath(names.join(source.root, self.root))
+        return Location(source.connection, "" if root == "." else root, self.rest)
+
+    def __str__(self) -> str:
+        return spell(self.connection, names.join(self.root, str(self.rest or "")))
+
+
+def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = False) -> Location:
+    if not text.strip():
+        raise ValueError("this is empty; give a folder or connection:folder")
+    if "${" in text:
+        raise ValueError("${…} does not work in a location; use {var.NAME} or a connection")
+    connection, text = _split_connection(text, scope)
+    for name, value in scope.constants.items():
+        if text.find(f"{{{name}}}") > 0 and ".." in value.split("/"):
+            raise ValueError(f"{{{name}}} is '{value}', which would lead outside the folder")
+    root, rest = _split_at_first_field(Template.parse(text, fields, scope.constants))
+    if connection:
+        return Location(connection, scope.connections[connection](root), rest)
+    root = os.path.expanduser(root)
+    if beneath and not root.startswith("/"):
+        return Location(LOCAL, root, rest, beneath_source=True)
+    return Location(LOCAL, os.path.normpath(scope.folder / root).replace("//", "/"), rest)
+
+
+def _split_connection(text: str, scope: Scope) -> tuple[str, str]:
+    found = _CONNECTION.match(text)
+    if not found:
+        return LOCAL, text
+    name, folder = found.group(1), text[found.end() :]
+    if name not in scope.connections:
+        if folder.startswith("//"):
+            raise ValueError("a URL is not a location; add a connection and write NAME:folder")
+        raise ValueError(f"there is no connection '{name}'; {suggest(name, scope.connections)}")
+    return name, folder
+
+
+def _split_at_first_field(template: Template) -> tuple[str, Template | None]:
+    if not template.fields:
+        return str(template), None
+    first, *others = template.parts
+    if not isinstance(first, str):
+        return "", template
+    root, start = names.split(first)
+    return root, replace(template, parts=(start, *others))
+
+
+def _report(text: str, scope: Scope) -> Location:
+    location = _parse(text, scope, frozenset({"now"}))
+    if location.connection:
+        raise ValueError("a report is a local file; deliver it with another rule")
+    return location
+
+
+def _file_fields(scope: Scope) -> frozenset[str]:
+    return FILE_FIELDS.union(scope.groups)
+
+
+SourceLocation = Annotated[
+    Location, from_text(lambda text, scope: _parse(text, scope, frozenset({"now"})))
+]
+DestinationLocation = Annotated[
+    Location, from_text(lambda text, scope: _parse(text, scope, _file_fields(scope)))
+]
+ArchiveLocation = Annotated[
+    Location, from_text(lambda text, scope: _parse(text, scope, _file_fields(scope), beneath=True))
+]
+ReportLocation = Annotated[Location, from_text(_report)]

@@ -1,0 +1,118 @@
+"""One entry under `rules`."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from filemover.commands import Command
+from filemover.options import (
+    Duration,
+    FilePatterns,
+    FileTemplate,
+    OneOrMore,
+    Options,
+    from_text,
+)
+from filemover.rules.destination import Archive, Destination
+from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
+from filemover.rules.schedule import Interval, Schedule
+from filemover.rules.steps import Steps
+from filemover.units import parse_duration
+
+_SETTLE_WITH_WRITERS_VISIBLE = 5.0
+_SETTLE_WITH_WRITERS_UNSEEN = 30.0
+
+
+def parse_moment(text: str) -> datetime | float:
+    """A date, with or without a time, or else a duration in seconds. Raises ValueError."""
+    try:
+        return datetime.fromisoformat(text.strip().replace("/", "-"))
+    except ValueError:
+        try:
+            return parse_duration(text)
+        except ValueError:
+            raise ValueError(
+                f"'{text}' is neither a date like 2027-01-31 nor a duration like 7d"
+            ) from None
+
+
+def _archive(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}}
+    switches |= dict.fromkeys(("false", "no", "off"))
+    return switches.get(value.lower(), {"path": value})
+
+
+class Rule(Options):
+    """Which files to take, what to do with them, and where they go."""
+
+    description: str = ""
+    """Free text."""
+    group: str = ""
+    """Names a set of rules for the commands."""
+    enabled: bool = True
+    """A disabled rule does not run, but the files that it matches are still its own."""
+    vars: dict[str, str] = Field(default_factory=dict)
+    """Values for `{var.NAME}`. `once --set NAME=VALUE` overrides them."""
+    source: SourceLocation = Field(alias="from")
+    """A location. A missing folder is an error."""
+    recursive: bool = False
+    """Take files in subfolders too, and keep their layout."""
+    match: FilePatterns | None = None
+    """Globs, or `{regex: …}`. Without it, the rule takes what no other rule matches."""
+    exclude: FilePatterns | None = None
+    """Files to leave alone."""
+    since: Annotated[datetime | float, from_text(lambda text, _: parse_moment(text))] | None = None
+    """Leave files modified before this date, or this long before the rule's first run."""
+    schedule: Schedule = Interval(30.0)
+    """A duration, five cron fields, or `manual`."""
+    on_demand: bool = True
+    """Whether `filemover once` may run it."""
+    settle: Duration | None = None
+    """How long a file must stay unchanged: 5s where its writers can be seen, else 30s."""
+    wait_for: FileTemplate | None = None
+    """A marker file to wait for, such as `"{name}.done"`. It shares the source's fate."""
+    verify_against: FileTemplate | None = None
+    """A file with an MD5 or SHA-256 to wait for and check, such as `"{name}.md5"`."""
+    order: Literal["oldest", "name"] | None = None
+    """One file at a time, and a stuck file holds those behind it."""
+    empty: Literal["deliver", "skip", "fail"] = "deliver"
+    """What to do with an empty file, or a zip with no files. Skipped ones are still archived."""
+    before: Command | None = None
+    """Runs once for each source file. If it fails, the file is not delivered."""
+    steps: Steps = ()
+    """What happens to each file, in this order."""
+    to: OneOrMore[Destination] = ()
+    """Destinations. May be left out when the rule has a command or archives."""
+    after: Command | None = None
+    """Runs once for each output, when all are delivered. If it fails, the source stays."""
+    archive: Annotated[Archive | None, BeforeValidator(_archive)] = None
+    """`true`, a location, or a map."""
+    remove_source: bool | None = None
+    """By default, true if the rule archives."""
+    quarantine: DestinationLocation | None = None
+    """Where a file that can never succeed is moved. Without it, such a file stays."""
+    retries: int = Field(default=3, ge=0, le=1000)
+    """Further attempts before `once` gives up and before the service alerts."""
+    report: ReportLocation | None = None
+    """A local CSV file, written for each run that found files."""
+
+    @cached_property
+    def removes_source(self) -> bool:
+        return self.archive is not None if self.remove_source is None else self.remove_source
+
+    @cached_property
+    def archive_location(self) -> Location | None:
+        return self.archive.path.anchored(self.source) if self.archive else None
+
+    @property
+    def commands(self) -> list[Command]:
+        return [command for command in (self.before, self.after) if command]
+
+    def settle_time(self, writers_visible: bool) -> float:
+        if self.settle is not None:
+            return self.settle
+        return _SETTLE_WITH_WRITERS_VISIBLE if writers_visible else _SETTLE_WITH_WRITERS_UNSEEN

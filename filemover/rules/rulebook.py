@@ -1,0 +1,23 @@
+"""A whole rules file, validated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from filemover.backends.base import Connection
+from filemover.rules.rule import Rule
+from filemover.rules.settings import Settings, default_state_dir
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    path: Path
+    """The rules file, absolute."""
+    settings: Settings
+    connections: Mapping[str, Connection]
+    """By name, with the local disks under `LOCAL`."""
+    rules: Mapping[str, Rule]
+
+    @property
+    def state_dir(self) -> Path:
+        return self.settings.state_dir or default_state_dir(self.path)

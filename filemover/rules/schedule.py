@@ -1,0 +1,40 @@
+"""When a rule runs: a duration, five cron fields, or `manual`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from filemover.options import from_text
+from filemover.rules.cron import Cron
+from filemover.units import parse_duration
+
+_SHORTEST_INTERVAL = 0.1
+
+
+@dataclass(frozen=True)
+class Interval:
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Manual:
+    pass
+
+
+def _schedule(text: str) -> Interval | Cron | Manual:
+    if text.strip().lower() == "manual":
+        return Manual()
+    if text.startswith("@") or len(text.split()) > 2:
+        return Cron.parse(text)
+    try:
+        seconds = parse_duration(text)
+    except ValueError:
+        raise ValueError(
+            f"'{text}' is not a schedule; write a duration such as 30s, "
+            'five cron fields such as "0 6 * * 1-5", or manual'
+        ) from None
+    if seconds < _SHORTEST_INTERVAL:
+        raise ValueError("this is too often; write 100ms or more")
+    return Interval(seconds)
+
+
+Schedule = Annotated[Interval | Cron | Manual, from_text(lambda text, _: _schedule(text))]

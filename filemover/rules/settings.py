@@ -1,0 +1,49 @@
+"""The `settings` map."""
+
+from datetime import tzinfo
+from pathlib import Path
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from pydantic import Field
+from tzlocal import get_localzone
+
+from filemover.errors import suggest
+from filemover.options import LocalPath, Options, from_text
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        known = {zone.lower(): zone for zone in available_timezones()}
+        if name.lower() in known:
+            return ZoneInfo(known[name.lower()])
+        advice = suggest(name, known.values())
+        if not advice.startswith("did"):
+            advice = "write it like America/Denver"
+        raise ValueError(f"'{name}' is not a time zone; {advice}") from None
+
+
+def default_state_dir(rules_file: Path) -> Path:
+    if rules_file.is_relative_to("/etc"):
+        return Path("/var/lib/filemover")
+    return rules_file.parent / ".filemover"
+
+
+class Settings(Options):
+    """What holds for all rules."""
+
+    state_dir: LocalPath | None = None
+    """The journal and the spool: `/var/lib/filemover` for rules under `/etc`, else `.filemover`
+    beside the rules file."""
+    log_file: LocalPath | None = None
+    """The job log goes here as well as to standard error."""
+    log_format: Literal["text", "json"] = "text"
+    """The form of the job log's lines."""
+    timezone: Annotated[tzinfo, from_text(lambda text, _: _zone(text))] = Field(
+        default_factory=get_localzone
+    )
+    """For schedules, templates and the log. By default, the host's."""
+    secrets_file: LocalPath | None = None
+    """The INI file behind `${secret:section.key}`: `.secrets.ini` beside the rules file."""

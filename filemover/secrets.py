@@ -1,0 +1,101 @@
+"""`${env:…}`, `${file:…}` and `${secret:…}` references, and keeping their values out of sight."""
+
+import configparser
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filemover.errors import NeedsOperator, from_os_error, suggest
+
+_REFERENCE = re.compile(r"\$\{(\w+):([^}]*)\}")
+# Masking "1" or "no" wherever it stands would garble messages and protect nothing.
+_SHORTEST_MASKED = 4
+_revealed: set[str] = set()
+
+
+def mask(text: str) -> str:
+    """`text` without any secret that this process has read."""
+    for value in sorted(_revealed.copy(), key=len, reverse=True):
+        text = text.replace(value, "***")
+    return text
+
+
+def hide(value: str) -> str:
+    """Have `mask` remove `value` from now on, line by line as a command would print it."""
+    _revealed.update(line for line in value.splitlines() if len(line) >= _SHORTEST_MASKED)
+    return value
+
+
+def has_reference(text: str) -> bool:
+    return _REFERENCE.search(text) is not None
+
+
+@dataclass(frozen=True)
+class Vault:
+    """Where references are looked up. Nothing is cached, so secrets can be rotated."""
+
+    folder: Path
+    secrets_file: Path
+
+    def expand(self, text: str, *, secret: bool = False) -> str:
+        """`text` with its references replaced. Raises MoverError."""
+
+        def look_up(reference: re.Match[str]) -> str:
+            kind, name = reference.groups()
+            readers = {"env": self._variable, "file": self._file, "secret": self._entry}
+            if kind not in readers:
+                raise NeedsOperator(f"${{{kind}:…}} is not a reference", suggest(kind, readers))
+            value = readers[kind](name)
+            return hide(value) if secret or kind == "secret" else value
+
+        return _REFERENCE.sub(look_up, text)
+
+    def _variable(self, name: str) -> str:
+        if name not in os.environ:
+            raise NeedsOperator(f"the environment variable {name} is not set", "set it")
+        return os.environ[name]
+
+    def _file(self, name: str) -> str:
+        return _read(self.folder / os.path.expandvars(name)).rstrip("\r\n")
+
+    def _entry(self, name: str) -> str:
+        section, _, key = name.rpartition(".")
+        parser = configparser.ConfigParser(interpolation=None)
+        try:
+            parser.read_string(_read(self.secrets_file))
+        except configparser.Error as error:
+            # The parser's own message quotes the line, which may be a password.
+            line = getattr(error, "lineno", None) or getattr(error, "errors", [["?"]])[0][0]
+            raise NeedsOperator(
+                f"{self.secrets_file}, line {line}, is malformed or repeats a name",
+                "write [section] lines with key = value lines below them",
+            ) from None
+        if not parser.has_option(section, key):
+            known = [f"{each}.{key}" for each in parser.sections() for key in parser[each]]
+            raise NeedsOperator(f"{self.secrets_file} has no {name}", suggest(name, known))
+        return parser[section][key]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise from_os_error(error, f"read {path}") from None
+    except UnicodeDecodeError:
+        raise NeedsOperator(f"{path} is not UTF-8 text", "save it as UTF-8") from None
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A password or the like. It is read anew at each use and never printed."""
+
+    text: str = field(repr=False)
+    vault: Vault = field(repr=False)
+
+    def reveal(self) -> str:
+        """Raises MoverError."""
+        return hide(self.vault.expand(self.text, secret=True))
+
+    def __str__(self) -> str:
+        return "***"

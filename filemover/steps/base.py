@@ -1,0 +1,68 @@
+"""What a step is, and what it may ask of the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import ClassVar, Protocol, TypeVar
+
+from filemover.model import Finding, Item
+from filemover.options import FilePatterns, Options
+from filemover.templates import Values
+
+T = TypeVar("T")
+
+
+class Context(Protocol):
+    """The transfer that a step works for. All it hands out lasts until the attempt ends."""
+
+    def values(self, item: Item) -> Values:
+        """What template fields stand for, with the file as `item`."""
+
+    def spool(self, item: Item) -> Path:
+        """A local file with the item's content, not to be changed."""
+
+    def scratch(self) -> Path:
+        """A new name for a file or folder that only this user can reach."""
+
+    def hold(self, resource: AbstractContextManager[T]) -> T:
+        """Enter `resource`, and leave it when the attempt ends."""
+
+    def log_output(self, program: str, line: str) -> None:
+        """Put a line that a program printed in the job log."""
+
+
+class Step(Options, ABC):
+    """One entry under `steps`. Its fields are its options."""
+
+    shorthand: ClassVar[str | None] = None
+    """The option that `step: VALUE` sets, when VALUE is not a map."""
+
+    match: FilePatterns | None = None
+    """Touch only these files; the others pass through."""
+
+    @abstractmethod
+    def apply(self, item: Item, context: Context) -> Iterable[Item]:
+        """The items that `item` becomes.
+
+        Content is opened here only if the names depend on it, so that a dry run can show them.
+        Failures, here or in the content, are the errors of `filemover.errors`. A stream that ends
+        without one vouches for all that it gave.
+        """
+
+    def check(self) -> Iterable[Finding]:
+        """What would stop this step, as far as can be told without a file."""
+        return ()
+
+
+def apply_steps(steps: Sequence[Step], item: Item, context: Context) -> list[Item]:
+    items = [item]
+    for step in steps:
+        items = [result for each in items for result in _apply(step, each, context)]
+    return items
+
+
+def _apply(step: Step, item: Item, context: Context) -> Iterable[Item]:
+    if step.match and not step.match.fits(item.path, context.values(item).now):
+        return [item]
+    return step.apply(item, context)

@@ -1,0 +1,42 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from tests.harness import Project
+from tests.servers import open_site
+
+# No client may look for credentials, or a service, beyond this machine.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+os.environ.pop("FILEMOVER_RULES", None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Stops the servers that several tests share."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def site_of(servers, tmp_path_factory):
+    """Gives an empty `Site` of a kind named in `tests.servers.KINDS`."""
+    return lambda kind: open_site(kind, servers, tmp_path_factory.mktemp(kind))
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path) as project:
+        yield project

@@ -1,0 +1,106 @@
+"""Runs the real command line on a rules file in a folder of its own."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import yaml
+
+from tests.servers.site import FolderSite, tree, wait_until
+
+FILEMOVER = str(Path(sys.executable).with_name("filemover"))
+REPOSITORY = Path(__file__).parent.parent
+
+
+class Project(FolderSite):
+    """A folder with `rules.yaml` and an empty `in`."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.rules_file = self.folder / "rules.yaml"
+        self._services = []
+        (self.folder / "in").mkdir(exist_ok=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for service in self._services:
+            service.kill()
+
+    def write_rules(self, rules):
+        """YAML text, or what it would load as."""
+        text = (
+            textwrap.dedent(rules)
+            if isinstance(rules, str)
+            else yaml.safe_dump(rules, sort_keys=False)
+        )
+        self.rules_file.write_text(text)
+
+    def rule(self, sites={}, settings=None, **keys):
+        """Write one rule, `job`, that by default goes from `in` to `out` without settling."""
+        rule = {"from": "in", "to": "out", "settle": "0s", "retries": 0} | keys
+        rule["from"] = rule.pop("source", rule["from"])
+        rules = {"job": {key: value for key, value in rule.items() if value is not None}}
+        connections = {name: site.options for name, site in sites.items() if site.options}
+        self.write_rules({"settings": settings or {}, "connections": connections, "rules": rules})
+
+    def tree(self, folder):
+        return tree(self.folder / folder)
+
+    def run(self, *arguments, status=0, **options):
+        """Run a command to its end, and insist on its exit status."""
+        result = subprocess.run(
+            [FILEMOVER, *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            errors="backslashreplace",
+            **options,
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        assert status is None or result.returncode == status, result.stdout + result.stderr
+        return result
+
+    def once(self, *arguments, **options):
+        """Run `once`, and give its job log."""
+        return self.run("once", *arguments, **options).stderr
+
+    def start(self, *arguments, **options):
+        """Start a command in the background; by default the service, and wait until it is up."""
+        service = Running(self.folder, arguments or ["run"], len(self._services), **options)
+        self._services.append(service)
+        if not arguments:
+            service.wait_for("started")
+        return service
+
+
+class Running:
+    def __init__(self, folder, arguments, number, **options):
+        self._log_file = folder / f"stderr-{number}.log"
+        with self._log_file.open("wb") as log:
+            self.process = subprocess.Popen(
+                [FILEMOVER, *map(str, arguments)], cwd=folder, stderr=log, **options
+            )
+
+    @property
+    def log(self):
+        return self._log_file.read_text(errors="backslashreplace")
+
+    def wait_for(self, text, times=1, seconds=30):
+        try:
+            wait_until(lambda: self.log.count(text) >= times, repr(text), seconds)
+        except AssertionError as error:
+            raise AssertionError(f"{error} in:\n{self.log}") from None
+
+    def stop(self):
+        """Stop it as systemd would, and insist on a clean exit."""
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(30) == 0, self.log
+        assert "Traceback" not in self.log, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,5 @@
+from tests.servers.site import FolderSite
+
+
+def open_site(kind, servers, folder):
+    return FolderSite(folder)
