@@ -1,0 +1,73 @@
+"""Deflate on several threads, for `gzip` and `zip`.
+
+As in pigz, blocks are compressed apart, each primed with the end of the one before, and together
+make one ordinary stream. Its bytes depend neither on the threads nor on how the input was cut.
+"""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+from typing import Annotated
+
+from pydantic import Field
+from zlib_ng import zlib_ng
+
+from filemover.model import Chunks
+
+Level = Annotated[int, Field(ge=1, le=9)]
+
+BLOCK_SIZE = 512 * 1024
+_WINDOW = 32 * 1024
+_RAW = -zlib_ng.MAX_WBITS
+# Each thread costs about 2 MiB for each file in flight.
+_THREADS = min(len(os.sched_getaffinity(0)), 4)
+_EMPTY_LAST_BLOCK = b"\x03\x00"
+
+
+class Deflater:
+    """Compresses one stream, and keeps the totals that gzip and zip write after it."""
+
+    def __init__(self, level: int) -> None:
+        self._level = level
+        self.crc = 0
+        self.size = 0
+
+    def compress(self, chunks: Chunks) -> Chunks:
+        blocks = self._blocks(chunks)
+        first = next(blocks)
+        if len(first) < BLOCK_SIZE:
+            yield zlib_ng.compress(first, self._level, _RAW)
+        else:
+            yield from self._on_threads(chain([first], blocks))
+
+    def _blocks(self, chunks: Chunks) -> Iterator[bytes]:
+        """Full blocks, then one that is shorter, if only empty."""
+        pending = bytearray()
+        for chunk in chunks:
+            self.crc = zlib_ng.crc32(chunk, self.crc)
+            self.size += len(chunk)
+            pending += chunk
+            while len(pending) >= BLOCK_SIZE:
+                yield bytes(memoryview(pending)[:BLOCK_SIZE])
+                del pending[:BLOCK_SIZE]
+        yield bytes(pending)
+
+    def _on_threads(self, blocks: Iterator[bytes]) -> Chunks:
+        running: deque[Future[bytes]] = deque()
+        history = b""
+        with ThreadPoolExecutor(_THREADS, "deflate") as pool:
+            for block in blocks:
+                running.append(pool.submit(self._compress_block, block, history))
+                history = block[-_WINDOW:]
+                if len(running) > _THREADS + 1:
+                    yield running.popleft().result()
+            for each in running:
+                yield each.result()
+        yield _EMPTY_LAST_BLOCK
+
+    def _compress_block(self, block: bytes, history: bytes) -> bytes:
+        compressor = zlib_ng.compressobj(self._level, wbits=_RAW, zdict=history)
+        # This flush ends on a whole byte, so the next block can simply follow.
+        return compressor.compress(block) + compressor.flush(zlib_ng.Z_SYNC_FLUSH)

@@ -1,0 +1,80 @@
+"""The steps `gzip` and `gunzip`."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from posixpath import splitext
+from typing import ClassVar
+
+from zlib_ng import zlib_ng
+
+from filemover.errors import BadContent
+from filemover.model import CHUNK_SIZE, Chunks, Item
+from filemover.steps.base import Context, Step
+from filemover.steps.deflate import Deflater, Level
+
+_UNPACKED_SUFFIX = {".gz": "", ".gzip": "", ".tgz": ".tar"}
+# It holds no name and no time, so the same content always gives the same bytes.
+_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03"
+_GZIP_FORMAT = 16 + zlib_ng.MAX_WBITS
+# zlib copies the input that it has not used yet at each call, so it gets little at a time.
+_FEED_SIZE = 128 * 1024
+
+
+class Gzip(Step):
+    """Compresses the file and adds `.gz`. A `.gz`, `.gzip` or `.tgz` file passes through."""
+
+    shorthand: ClassVar[str] = "level"
+
+    level: Level = 6
+    """From 1, the fastest, to 9, the smallest."""
+
+    def apply(self, item: Item, context: Context) -> Iterable[Item]:
+        if splitext(item.path)[1].lower() in _UNPACKED_SUFFIX:
+            return [item]
+        return [item.filtered(item.path + ".gz", self._compress)]
+
+    def _compress(self, chunks: Chunks) -> Chunks:
+        deflater = Deflater(self.level)
+        yield _HEADER
+        yield from deflater.compress(chunks)
+        yield struct.pack("<II", deflater.crc, deflater.size % 2**32)
+
+
+class Gunzip(Step):
+    """Unpacks a `.gz`, `.gzip` or `.tgz` file and drops the suffix. Others pass through."""
+
+    def apply(self, item: Item, context: Context) -> Iterable[Item]:
+        stem, suffix = splitext(item.path)
+        if suffix.lower() not in _UNPACKED_SUFFIX:
+            return [item]
+        path = stem + _UNPACKED_SUFFIX[suffix.lower()]
+        return [item.filtered(path, lambda chunks: _decompress(chunks, item.path))]
+
+
+def _decompress(chunks: Chunks, path: str) -> Chunks:
+    """A gzip file is one or more members, perhaps padded with zeros as on a tape."""
+    member = zlib_ng.decompressobj(_GZIP_FORMAT)
+    problem = "is damaged or is not a gzip file"
+    for data in _small_pieces(chunks):
+        while data:
+            if member.eof:
+                if not (data := data.lstrip(b"\0")):
+                    break
+                member = zlib_ng.decompressobj(_GZIP_FORMAT)
+                problem = "is damaged or has other data after its end"
+            try:
+                content = member.decompress(data, CHUNK_SIZE)
+            except zlib_ng.error as error:
+                reason = str(error).rpartition(": ")[2]
+                raise BadContent(f"{path} {problem} ({reason})", "have it sent again") from None
+            if content:
+                yield content
+            data = member.unused_data if member.eof else member.unconsumed_tail
+    if not member.eof:
+        raise BadContent(f"{path} is cut short", "have it sent again")
+
+
+def _small_pieces(chunks: Chunks) -> Iterator[bytes]:
+    for chunk in chunks:
+        for start in range(0, len(chunk), _FEED_SIZE):
+            yield chunk[start : start + _FEED_SIZE]
