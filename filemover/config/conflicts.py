@@ -1,0 +1,149 @@
+"""Errors that lie between keys or between rules, each of which is valid by itself."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from filemover.config.folders import Folder, Layout, Target, local
+from filemover.config.problems import Keys
+from filemover.rules.rule import Rule
+from filemover.rules.rulebook import Rulebook
+from filemover.rules.schedule import Interval
+
+Conflict = tuple[Keys, str]
+"""The keys in a rule at which to report it, and 'cause; remedy'."""
+
+
+def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
+    """Each with the name of its rule."""
+    layout = Layout(rulebook)
+    for name in rulebook.rules:
+        for check in (_purpose, _group, _abilities, _twins, _own_tail, _clearing):
+            for keys, message in check(name, rulebook, layout):
+                yield name, keys, message
+    yield from _cycles(rulebook, layout)
+
+
+def _purpose(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
+    rule = rulebook.rules[name]
+    if not (rule.to or rule.commands or rule.archive):
+        yield (), "this rule has nothing to do; give it 'to', 'before', 'after' or 'archive'"
+
+
+def _group(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
+    group = rulebook.rules[name].group
+    if group in rulebook.rules:
+        yield ("group",), f"'{group}' is also the name of a rule; rename one of them"
+
+
+def _abilities(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+    rule, connections = rulebook.rules[name], rulebook.connections
+    for target in layout.targets[name]:
+        connection = target.location.connection
+        if not connections[connection].traits.writable:
+            yield target.keys, f"'{connection}' can only be read; put the {target.role} elsewhere"
+    if rule.removes_source and not connections[rule.source.connection].traits.writable:
+        yield (
+            ("remove_source" if rule.remove_source else "archive",),
+            f"files cannot be removed from '{rule.source.connection}'; write remove_source: false",
+        )
+    for index, destination in enumerate(rule.to):
+        connection = destination.path.connection
+        if connections[connection].traits.file_system:
+            continue
+        if destination.mode is not None:
+            yield ("to", index, "mode"), f"files on '{connection}' have no mode; remove this"
+        if not destination.atomic:
+            yield (
+                ("to", index, "atomic"),
+                f"files always appear whole on '{connection}'; remove this",
+            )
+
+
+def _twins(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+    seen: list[object] = []
+    for destination, target in zip(rulebook.rules[name].to, layout.targets[name], strict=False):
+        route = (target.folder, destination.match, destination.exclude, destination.steps)
+        if route in seen:
+            earlier = seen.index(route) + 1
+            yield target.keys, f"destination {earlier} puts the same files there; remove one"
+        seen.append(route)
+
+
+def _own_tail(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+    source, recursive = layout.sources[name], rulebook.rules[name].recursive
+    for role, keys, location, folder in layout.targets[name]:
+        if folder.may_be(source):
+            yield keys, f"the {role} {location} is the rule's own source; choose another folder"
+        elif recursive and Folder(folder.address, folder.root) == source:
+            yield (
+                keys,
+                f"the rule would find its own files again in the {role} {location}; "
+                "put a fixed folder before the first field",
+            )
+
+
+def _clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+    rule = rulebook.rules[name]
+    for index, destination in enumerate(rule.to):
+        if not destination.clear:
+            continue
+        keys = ("to", index, "clear")
+        if isinstance(rule.schedule, Interval):
+            yield keys, "clear needs runs with a start; give the rule a cron or manual schedule"
+        if destination.path.rest:
+            yield keys, "only a fixed folder can be cleared; take the fields out of its path"
+            continue
+        cleared = layout.targets[name][index].folder
+        for what, folder in _not_to_be_cleared(name, rulebook, layout):
+            if cleared.holds(folder) or folder.may_be(cleared):
+                yield keys, f"this would delete {what}; clear a folder that holds nothing else"
+                break
+
+
+def _not_to_be_cleared(
+    clearer: str, rulebook: Rulebook, layout: Layout
+) -> Iterator[tuple[str, Folder]]:
+    yield "the rules file", local(rulebook.path)
+    yield "the state folder", local(rulebook.state_dir)
+    if rulebook.settings.log_file:
+        yield "the log", local(rulebook.settings.log_file)
+    if rulebook.settings.secrets_file:
+        yield "the secrets file", local(rulebook.settings.secrets_file)
+    for name, targets in layout.targets.items():
+        yield f"the source of '{name}'", layout.sources[name]
+        for target in targets:
+            if name != clearer or target.role != "destination":
+                yield f"the {target.role} of '{name}'", target.folder
+
+
+def _cycles(rulebook: Rulebook, layout: Layout) -> Iterator[tuple[str, Keys, str]]:
+    rules = {name: rule for name, rule in rulebook.rules.items() if rule.enabled}
+    feeders: dict[str, dict[str, Target]] = {name: {} for name in rules}
+    for writer in rules:
+        for target in layout.targets[writer]:
+            for reader in rules:
+                if reader != writer and _finds(reader, rules[reader], target, layout):
+                    feeders[reader][writer] = target
+    while True:
+        try:
+            TopologicalSorter(feeders).prepare()
+            return
+        except CycleError as error:
+            cycle = error.args[1]
+        route = " → ".join(cycle)
+        keys = feeders[cycle[1]][cycle[0]].keys
+        yield cycle[0], keys, f"files would go round for ever: {route}; change one of the folders"
+        for writer, reader in pairwise(cycle):
+            del feeders[reader][writer]
+
+
+def _finds(name: str, rule: Rule, target: Target, layout: Layout) -> bool:
+    """Whether the rule's scan reaches what is put into `target`."""
+    source = layout.sources[name]
+    if target.folder.may_be(source):
+        return True
+    if not rule.recursive or source.rest or not source.holds(target.folder):
+        return False
+    own = [each.folder for each in layout.targets[name] if each.folder.root != source.root]
+    return not any(source.holds(each) and each.holds(target.folder) for each in own)

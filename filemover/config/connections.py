@@ -1,0 +1,68 @@
+"""Reads the `connections` section."""
+
+from typing import Any
+
+from filemover import plugins
+from filemover.backends.base import Connection, Source
+from filemover.backends.local import LocalConnection
+from filemover.config.gaps import report_gaps
+from filemover.config.problems import Problems
+from filemover.config.references import Expansion
+from filemover.config.tree import Map
+from filemover.config.validation import EXPECTED_MAP, validate
+from filemover.errors import NeedsOperator, suggest
+from filemover.options import Scope
+from filemover.rules.location import LOCAL
+
+
+def read_connections(section: Map, scope: Scope, problems: Problems) -> dict[str, Connection]:
+    """One that cannot be used gets a stand-in, so that the rules that name it can be read."""
+    connections: dict[str, Connection] = {}
+    for name, written in section.items():
+        kind = options = None
+        if isinstance(written, Map):
+            written = written.without()
+            written.place = section.places[name]
+            kind = _kind(written, problems)
+            if kind:
+                options = _read_options(kind, written.without("type"), scope, problems)
+        else:
+            problems.add(section.places[name], EXPECTED_MAP)
+        connections[name] = options or _stand_in(name, kind or LocalConnection)
+    return connections | {LOCAL: LocalConnection()}
+
+
+def _kind(written: Map, problems: Problems) -> type[Connection] | None:
+    name = written.get("type")
+    if not isinstance(name, str):
+        advice = suggest("", plugins.available("backends"))
+        problems.add(written.locate(("type",)), "'type' is missing", advice)
+        return None
+    try:
+        return plugins.load("backends", name, Connection)  # type: ignore[type-abstract]
+    except ValueError as error:
+        problems.add(written.places["type"], str(error))
+        return None
+
+
+def _read_options(
+    kind: type[Connection], written: Map, scope: Scope, problems: Problems
+) -> Connection | None:
+    report_gaps("connections", written, problems)
+    expansion = Expansion(kind, scope.vault, problems, scope.needs_secrets)
+    written = expansion.apply(written, *written)
+    if expansion.unresolved and not scope.needs_secrets:
+        return None
+    return validate(kind, written, scope, problems, references=expansion.references)
+
+
+def _stand_in(name: str, kind: Any) -> Connection:
+    class Unresolved(kind):  # type: ignore[misc]
+        def connect(self) -> Source:
+            raise NeedsOperator(f"the options of '{name}' were not read", "run filemover check")
+
+        def address(self) -> str:
+            return f"unresolved:{name}"
+
+    connection: Connection = Unresolved.model_construct()
+    return connection

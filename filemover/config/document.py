@@ -1,0 +1,193 @@
+"""Reads YAML as text, maps and lists, and never guesses a type.
+
+It works from the parser's events, so that limits hold before anything large or deep is built.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from filemover.config.problems import Keys, Place, Problems
+from filemover.config.syntax import PUT_IN_QUOTES, explain, quote_value_at
+from filemover.config.tree import Items, Map
+from filemover.errors import from_os_error
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 250_000
+"""With every alias written out."""
+
+_MAX_REPAIRS = 20
+_NO_VALUE = {"", "~", "null", "Null", "NULL"}
+_TEXT_TAG = "tag:yaml.org,2002:str"
+_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+
+
+class _Unreadable(Exception):
+    """Its arguments are a place, a cause and a remedy."""
+
+
+def read_document(path: Path, problems: Problems) -> object:
+    """The file's content. Raises RulesError if there is no reading on."""
+    try:
+        return _parse(_read_text(path), problems)
+    except _Unreadable as error:
+        problems.add(*error.args)
+        raise problems.error() from None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        failure = from_os_error(error, "read the rules file")
+        raise _Unreadable(Place(0), failure.cause, failure.remedy or "check its path") from None
+    if len(content) > MAX_BYTES:
+        cause = f"a rules file may have {MAX_BYTES >> 20} MiB at most"
+        raise _Unreadable(Place(0), cause, "check that this is the right file")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _Unreadable(Place(line), "this is not UTF-8 text", "save the file as UTF-8") from None
+
+
+def _parse(text: str, problems: Problems) -> object:
+    if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        place = Place(text.count("\n", 0, control.start()) + 1)
+        cause = f"this line holds the control character {control.group()!a}"
+        raise _Unreadable(place, cause, "remove it, and save the file as UTF-8")
+    lines = text.splitlines(keepends=True)
+    for _ in range(_MAX_REPAIRS):
+        try:
+            return _Builder("".join(lines), problems).document()
+        except yaml.MarkedYAMLError as error:
+            # Supplying the missing quotes lets the errors further down be found as well.
+            line = quote_value_at(error, lines)
+            if line is None:
+                raise _Unreadable(*explain(error, lines)) from None
+            if not problems.has(line, PUT_IN_QUOTES[0]):
+                problems.add(Place(line), *PUT_IN_QUOTES)
+    raise problems.error()
+
+
+class _Builder:
+    def __init__(self, text: str, problems: Problems) -> None:
+        self._events = yaml.parse(text, _LOADER)
+        self._problems = problems
+        self._anchors: dict[str, tuple[object, int, int]] = {}
+        """Each one's value, with how many values it holds and how deep they go."""
+        self._count = 0
+        self._deepest = 0
+
+    def document(self) -> object:
+        content = None
+        for event in self._events:
+            if not isinstance(event, yaml.NodeEvent):
+                continue
+            value = self._value(event, ())
+            if content is None:
+                content = value
+            elif value is not None:
+                cause = "a second YAML document starts here"
+                raise _Unreadable(_place(event), cause, "remove the --- above it")
+        return content
+
+    def _value(self, event: Any, keys: Keys) -> object:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, keys)
+        count, deepest, self._deepest = self._count, self._deepest, 0
+        self._spend(event, 1, len(keys))
+        value: object
+        if isinstance(event, yaml.ScalarEvent):
+            is_plain = not event.style and not event.tag
+            value = None if is_plain and event.value in _NO_VALUE else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._items(keys)
+        else:
+            value = self._map(event, keys)
+        if event.tag not in (None, _TEXT_TAG):
+            cause = "YAML takes text that starts with ! for a tag"
+            self._problems.explain(_place(event, keys), cause, "put this in quotes")
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._count - count, self._deepest - len(keys)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _alias(self, event: yaml.AliasEvent, keys: Keys) -> object:
+        if event.anchor not in self._anchors:
+            # It is not named, because it may be a password that starts with a star.
+            self._problems.explain(
+                _place(event, keys),
+                "YAML takes text that starts with * for an alias, and no anchor above has its name",
+                "put this in quotes, or correct the name",
+            )
+            return None
+        value, count, depth = self._anchors[event.anchor]
+        self._spend(event, count, len(keys) + depth)
+        return value
+
+    def _spend(self, event: yaml.Event, count: int, depth: int) -> None:
+        self._count += count
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            cause = f"this is nested more than {MAX_DEPTH} deep"
+            raise _Unreadable(_place(event), cause, "check the brackets and the indentation")
+        if self._count > MAX_VALUES:
+            cause = f"with its aliases written out, the file has more than {MAX_VALUES:,} values"
+            raise _Unreadable(_place(event), cause, "use fewer aliases, or split the file")
+
+    def _items(self, keys: Keys) -> Items:
+        items = Items()
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            here = (*keys, len(items))
+            items.put(self._value(event, here), _place(event, here))
+        return items
+
+    def _map(self, start: yaml.MappingStartEvent, keys: Keys) -> Map | str:
+        own, inherited = Map(_place(start, keys)), Map(_place(start, keys))
+        strays = []
+        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _Unreadable(_place(key, keys), *PUT_IN_QUOTES)
+            event, place = next(self._events), _place(key, (*keys, key.value))
+            value = self._value(event, place.keys)
+            if start.flow_style and value is None and _lacks_colon(key, event):
+                strays.append(key)
+            elif key.value == "<<":
+                inherited = inherited.over(self._merged(value, place))
+            elif key.value in own:
+                cause = f"this key is already given on line {own.places[key.value].line}"
+                self._problems.add(place, cause, "remove or rename one of them")
+            else:
+                own.put(key.value, value, place)
+        if len(strays) == 1 and not own and not inherited:
+            self._problems.explain(own.place, *PUT_IN_QUOTES)
+            return f"{{{strays[0].value}}}"
+        for stray in strays:
+            # It is not named, because it may be the rest of a password with a comma.
+            self._problems.add(
+                _place(stray, keys),
+                "an entry in these braces is not 'key: value'",
+                "put a space after each colon, and text with a comma in quotes",
+            )
+        return own.over(inherited) if inherited else own
+
+    def _merged(self, value: object, place: Place) -> Map:
+        merged = Map(place)
+        for each in value if isinstance(value, Items) else [value]:
+            if isinstance(each, Map):
+                merged = merged.over(each)
+            else:
+                self._problems.add(place, "only maps can be merged", "write it like <<: *name")
+        return merged
+
+
+def _place(event: Any, keys: Keys = ()) -> Place:
+    return Place(event.start_mark.line + 1, keys)
+
+
+def _lacks_colon(key: Any, value: Any) -> bool:
+    return bool(value.end_mark.index == key.end_mark.index)

@@ -1,0 +1,31 @@
+"""Values that are not there: keys with nothing after them, and gaps marked `TODO:`."""
+
+import re
+
+from filemover.config.problems import Keys, Problems
+from filemover.config.tree import Map, leaves
+
+_MARKED = re.compile(r"TODO:\s+(.+)", re.DOTALL)
+
+
+def report_gaps(section: str, written: Map, problems: Problems) -> None:
+    """`written` is the settings, one connection, or one rule.
+
+    A key without a value never counts as left out: `match:` would take every file.
+    """
+    for keys, place, value in leaves(written, written.place):
+        marked = _MARKED.fullmatch(value or "")
+        if marked and (section == "connections" or keys[0] == "from" or "steps" in keys):
+            problems.explain(place, f"this is a marked gap: {marked[1]}", "fill it in")
+        elif value is None and not _is_bare_step(keys):
+            problems.explain(
+                place,
+                "this has no value",
+                "give one or remove it; if it is ~ or null, or starts with # or &, "
+                "put this in quotes",
+            )
+
+
+def _is_bare_step(keys: Keys) -> bool:
+    named = [key for key in keys if isinstance(key, str)]
+    return named[:-1] in (["steps"], ["to", "steps"]) and isinstance(keys[-1], str)

@@ -1,0 +1,132 @@
+"""From a rules file to a `Rulebook`, or to all that is wrong with it."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from filemover.config.conflicts import conflicts
+from filemover.config.connections import read_connections
+from filemover.config.document import read_document
+from filemover.config.gaps import report_gaps
+from filemover.config.problems import Place, Problem, Problems, RulesError
+from filemover.config.references import Expansion
+from filemover.config.rules import read_rules
+from filemover.config.tree import Map
+from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
+from filemover.options import Scope
+from filemover.rules.location import LOCAL
+from filemover.rules.rulebook import Rulebook
+from filemover.rules.settings import Settings
+from filemover.secrets import Vault
+
+SECTIONS = ("settings", "connections", "defaults", "rules")
+NAME = re.compile(r"\w[\w.-]{0,99}")
+"""Of a rule, group or connection: safe in a log line, a location and a command line."""
+
+_USUAL_FILES = (Path("rules.yaml"), Path("/etc/filemover/rules.yaml"))
+_NEEDED_TO_READ_THE_JOURNAL = ("state_dir", "database", "timezone")
+
+
+def find_rules_file(given: Path | None) -> Path:
+    """The file named by `--rules` or `$FILEMOVER_RULES`, or else the first of the usual ones."""
+    named = given or os.environ.get("FILEMOVER_RULES")
+    candidates = [Path(named).expanduser()] if named else _USUAL_FILES
+    for candidate in candidates:
+        if _may_exist(candidate):
+            return Path(os.path.abspath(candidate))
+    if named:
+        origin = "--rules" if given else "$FILEMOVER_RULES"
+        cause, remedy = "there is no such rules file", f"correct {origin}"
+    else:
+        cause = f"there is no rules file at {' or '.join(map(os.path.abspath, candidates))}"
+        remedy = "name one with --rules or $FILEMOVER_RULES"
+    raise RulesError([Problem(candidates[0], 0, "", cause, remedy)])
+
+
+def _may_exist(path: Path) -> bool:
+    """A file that cannot be looked at counts, so that reading it tells why."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
+def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool = True) -> Rulebook:
+    """Raises RulesError.
+
+    `variables` override or add to every rule's `vars`. Without `needs_secrets` no secret is read,
+    and a connection that depends on one is there but cannot connect.
+    """
+    problems = Problems(path)
+    path = Path(os.path.abspath(path))
+    sections = _sections(read_document(path, problems), problems)
+
+    scope = Scope(Vault(path.parent, path.parent / ".secrets.ini"), needs_secrets=needs_secrets)
+    scope = _with_secrets_file(sections["settings"], scope, problems)
+    settings = _read_settings(sections["settings"], scope, problems)
+    _check_names("connection", sections["connections"], problems)
+    connections = read_connections(sections["connections"], scope, problems)
+
+    spellers = {name: each.normalize for name, each in connections.items() if name != LOCAL}
+    scope = replace(scope, connections=spellers)
+    _check_names("rule", sections["rules"], problems)
+    rules, written = read_rules(sections["rules"], sections["defaults"], variables, scope, problems)
+    for name, rule in rules.items():
+        if rule.group:
+            _check_name("group", rule.group, written[name].places["group"], problems)
+
+    rulebook = Rulebook(path, settings, connections, rules)
+    for name, keys, message in conflicts(rulebook):
+        problems.add(written[name].locate(keys), message, rule=name)
+    if problems:
+        raise problems.error()
+    return rulebook
+
+
+def _sections(document: object, problems: Problems) -> dict[str, Map]:
+    top = document if isinstance(document, Map) else Map(Place(1))
+    sections = {name: Map(top.places.get(name, Place(1))) for name in SECTIONS}
+    for key, value in top.items():
+        if key not in SECTIONS:
+            if not key.startswith("x-"):
+                problems.add(top.places[key], unknown_key(key, list(SECTIONS)))
+        elif isinstance(value, Map):
+            sections[key] = value
+        elif value is not None:
+            problems.explain(top.places[key], EXPECTED_MAP)
+    if not sections["rules"]:
+        remedy = "the smallest is 'rules: {copy: {from: in, to: out}}'"
+        problems.add(top.places.get("rules", Place(1)), "this file has no rules", remedy)
+    return sections
+
+
+def _with_secrets_file(settings: Map, scope: Scope, problems: Problems) -> Scope:
+    if "secrets_file" not in settings:
+        return scope
+    chosen = _read_settings(settings.only(["secrets_file"]), scope, problems).secrets_file
+    return replace(scope, vault=replace(scope.vault, secrets_file=chosen)) if chosen else scope
+
+
+def _read_settings(written: Map, scope: Scope, problems: Problems) -> Settings:
+    """If they have problems, the defaults stand in, so that the rest can be checked."""
+    report_gaps("settings", written, problems)
+    vital = Expansion(Settings, scope.vault, problems)
+    others = Expansion(Settings, scope.vault, problems, scope.needs_secrets, vital.references)
+    written = vital.apply(written, *_NEEDED_TO_READ_THE_JOURNAL)
+    written = others.apply(written, *written.without(*_NEEDED_TO_READ_THE_JOURNAL))
+    usable = written.without(*others.unresolved)
+    return validate(Settings, usable, scope, problems, references=vital.references) or Settings()
+
+
+def _check_names(kind: str, section: Map, problems: Problems) -> None:
+    for name, place in section.places.items():
+        _check_name(kind, name, place, problems)
+
+
+def _check_name(kind: str, name: str, place: Place, problems: Problems) -> None:
+    if not NAME.fullmatch(name):
+        remedy = "use up to 100 letters, digits, _, - and ., and start with a letter or digit"
+        problems.add(place, f"'{name}' cannot be the name of a {kind}", remedy)

@@ -1,0 +1,95 @@
+"""What is wrong with a rules file, and where."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+Keys = tuple[str | int, ...]
+"""The way to a value: keys of maps, and positions in lists from 0."""
+
+_MOST_RULES_NAMED = 3
+
+
+class Place(NamedTuple):
+    """Where a value is written, which for defaults and anchors is not where it is used."""
+
+    line: int
+    keys: Keys = ()
+
+    @property
+    def where(self) -> str:
+        steps = (f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+        return "".join(steps).removeprefix(".")
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: Path
+    line: int
+    """From 1, or 0 if it is about the file as a whole."""
+    where: str
+    cause: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        position = f"{self.file}:{self.line}" if self.line else str(self.file)
+        advice = "; ".join(filter(None, (self.cause, self.remedy)))
+        text = ": ".join(filter(None, (position, self.where, advice)))
+        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+class RulesError(Exception):
+    """The rules cannot be used."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Problems:
+    """Collects the problems of one file, each once, however many rules share the faulty text."""
+
+    def __init__(self, file: Path) -> None:
+        self.rule_count = 0
+        self._file = file
+        self._found: dict[tuple[Place, str, str], list[str]] = {}
+        self._explained: set[Place] = set()
+
+    def add(self, place: Place, cause: str, remedy: str = "", *, rule: str = "") -> None:
+        if place in self._explained:
+            return
+        if not remedy:
+            cause, _, remedy = cause.partition("; ")
+        rules = self._found.setdefault((place, cause, remedy), [])
+        if rule and place.keys[:2] != ("rules", rule) and rule not in rules:
+            rules.append(rule)
+
+    def explain(self, place: Place, cause: str, remedy: str = "") -> None:
+        """Add the problem from which anything else that is wrong at `place` would follow."""
+        self.add(place, cause, remedy)
+        self._explained.add(place)
+
+    def has(self, line: int, cause: str) -> bool:
+        return any((place.line, found) == (line, cause) for place, found, _ in self._found)
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def error(self) -> RulesError:
+        problems = [
+            Problem(self._file, place.line, place.where + self._users(place, rules), cause, remedy)
+            for (place, cause, remedy), rules in self._found.items()
+        ]
+        return RulesError(sorted(problems, key=lambda problem: problem.line))
+
+    def _users(self, place: Place, rules: list[str]) -> str:
+        """Names the rules for which shared text is wrong, unless it is wrong for all."""
+        if len(rules) + (place.keys[:1] == ("rules",)) >= self.rule_count or not rules:
+            return ""
+        more = len(rules) - _MOST_RULES_NAMED
+        listed = ", ".join(rules[:_MOST_RULES_NAMED]) + (f" and {more} more" if more > 0 else "")
+        return f" (as used by {listed})"

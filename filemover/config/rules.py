@@ -1,0 +1,113 @@
+"""Reads the `rules` section, completing each rule from `defaults`."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from filemover.config.gaps import report_gaps
+from filemover.config.problems import Place, Problems
+from filemover.config.references import Expansion
+from filemover.config.tree import Map, leaves
+from filemover.config.validation import EXPECTED_MAP, validate
+from filemover.errors import suggest
+from filemover.options import Scope, parse_patterns
+from filemover.rules.rule import Rule
+from filemover.secrets import has_reference
+
+_MERGED = ("notify", "vars")
+_TAKE_REFERENCES = ("notify",)
+
+
+def read_rules(
+    section: Map, defaults: Map, variables: Mapping[str, str], scope: Scope, problems: Problems
+) -> tuple[dict[str, Rule], dict[str, Map]]:
+    """The rules that are valid, and what is written for each."""
+    problems.rule_count = len(section)
+    written = {}
+    for name, own in section.items():
+        if isinstance(own, Map):
+            written[name] = _completed(own, defaults, section.places[name])
+        else:
+            problems.add(section.places[name], EXPECTED_MAP)
+    _check_variables(variables, written.values(), problems)
+    rules = {
+        name: _read_rule(name, each, variables, scope, problems) for name, each in written.items()
+    }
+
+    # A default that every rule replaces would otherwise fail only when a new rule needs it.
+    idle = [key for key in defaults if all(key in section[name] for name in written)]
+    if idle and (valid := next(filter(rules.get, rules), None)):
+        trial = _completed(defaults.only(idle), written[valid], defaults.place)
+        _read_rule(valid, trial, variables, scope, problems)
+    return {name: rule for name, rule in rules.items() if rule}, written
+
+
+def _completed(own: Map, defaults: Map, place: Place) -> Map:
+    rule = own.over(defaults)
+    rule.place = place
+    for key in _MERGED:
+        if isinstance(own.get(key), Map) and isinstance(defaults.get(key), Map):
+            rule[key] = own[key].over(defaults[key])
+    return rule
+
+
+def _read_rule(
+    name: str, written: Map, variables: Mapping[str, str], scope: Scope, problems: Problems
+) -> Rule | None:
+    if written.get("description", "") is None:
+        written = written.without("description")
+    report_gaps("rules", written, problems)
+    expansion = Expansion(Rule, scope.vault, problems, scope.needs_secrets)
+    written = expansion.apply(written, *_TAKE_REFERENCES).without(*expansion.unresolved)
+
+    values = {**_own_variables(written, problems), **variables}
+    constants = {"rule": name} | {f"var.{key}": value for key, value in values.items()}
+    scope = replace(scope, constants=constants)
+    scope = replace(scope, groups={f"match.{group}" for group in _groups(written, scope)})
+    rule = validate(Rule, written, scope, problems, rule=name, references=expansion.references)
+    return rule.model_copy(update={"vars": values}) if rule and variables else rule
+
+
+def _own_variables(written: Map, problems: Problems) -> dict[str, str]:
+    own = written.get("vars")
+    if not isinstance(own, Map):
+        return {}
+    for name, value in own.items():
+        if isinstance(value, str) and has_reference(value):
+            cause = "${…} does not work in vars"
+            problems.add(own.places[name], cause, f"write the value, or use --set {name}=VALUE")
+    # The model reports a value that is not text. Until then its name stands in for it.
+    return {name: value if isinstance(value, str) else name for name, value in own.items()}
+
+
+def _groups(written: Map, scope: Scope) -> Iterator[str | int]:
+    if "match" not in written:
+        return
+    try:
+        patterns = parse_patterns(written["match"], scope)
+    except ValueError:
+        # The model reports the pattern. The fields that count on it are not further mistakes.
+        yield from _mentioned("match", written)
+        return
+    for pattern in patterns.items:
+        if pattern.is_regex:
+            expression = pattern.compile()
+            yield from expression.groupindex
+            yield from range(expression.groups + 1)
+
+
+def _mentioned(owner: str, written: Map) -> Iterator[str]:
+    """The NAME of each `{owner.NAME}`."""
+    for _, _, text in leaves(written, written.place):
+        yield from re.findall(rf"\{{{owner}\.([^{{}}]+)\}}", text or "")
+
+
+def _check_variables(variables: Iterable[str], rules: Iterable[Map], problems: Problems) -> None:
+    if not variables:
+        return
+    known: set[str] = set()
+    for rule in rules:
+        known.update(_mentioned("var", rule), _own_variables(rule, problems))
+    for name in variables:
+        if name not in known:
+            problems.add(Place(0), f"--set {name}: no rule has this variable", suggest(name, known))

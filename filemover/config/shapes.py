@@ -1,0 +1,42 @@
+"""What the models' annotations say about the keys that a map may have."""
+
+from functools import cache
+from typing import get_args
+
+from pydantic import BaseModel
+
+from filemover import plugins
+from filemover.config.problems import Keys
+from filemover.secrets import Secret
+from filemover.steps.base import Step
+
+
+@cache
+def keys_of(model: type[BaseModel]) -> dict[str, object]:
+    """Each key as it is written, with its type."""
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def model_in(annotation: object) -> type[BaseModel] | None:
+    """The model in a type such as `tuple[Destination, ...] | None`."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(model_in, get_args(annotation))), None)
+
+
+def holds_secret(annotation: object) -> bool:
+    if isinstance(annotation, type) and issubclass(annotation, Secret):
+        return True
+    return any(map(holds_secret, get_args(annotation)))
+
+
+def type_at(model: type[BaseModel], keys: Keys) -> object:
+    """The type of the field in which `keys` end, or None if they lead to none."""
+    annotation: object = model
+    for key in keys:
+        inner = model_in(annotation)
+        if inner is None or isinstance(key, int):
+            continue
+        step = plugins.available("steps").get(key) if inner is Step else None
+        annotation = step.load() if step else keys_of(inner).get(key)
+    return annotation

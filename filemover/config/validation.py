@@ -1,0 +1,89 @@
+"""Turns a map into a model, and what the model objects to into plain words."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from filemover.config.problems import Keys, Problems
+from filemover.config.shapes import keys_of, model_in, type_at
+from filemover.config.tree import Map
+from filemover.errors import suggest
+from filemover.options import Scope
+
+M = TypeVar("M", bound=BaseModel)
+
+EXPECTED_MAP = "expected a map; write 'key: value' lines, indented below it"
+_WORDING = {
+    "bool": "this is neither true nor false; write one of them",
+    "int": "this is not a whole number; write one in digits",
+    "float": "this is not a number; write one like 1.5",
+    "string_type": "expected one value; if it is text with braces or brackets, put this in quotes",
+    "string_too_short": "this is empty or too short; give a value",
+    "string_pattern_mismatch": "this does not have the right form; it must fit {pattern}",
+    "too_short": "this has too few entries; give at least {min_length}",
+    "too_long": "this has too many entries; give at most {max_length}",
+    "greater_than_equal": "this is too small; write {ge} or more",
+    "greater_than": "this is too small; write more than {gt}",
+    "less_than_equal": "this is too large; write {le} or less",
+    "less_than": "this is too large; write less than {lt}",
+    "dict": EXPECTED_MAP,
+    "model": EXPECTED_MAP,
+    "value_error": "{error}",
+}
+
+
+def validate(
+    model: type[M],
+    written: Map,
+    scope: Scope,
+    problems: Problems,
+    *,
+    rule: str = "",
+    references: Mapping[str, str] = {},
+) -> M | None:
+    """None if it has problems. Each value in `references` is shown as the text it came from."""
+    try:
+        return model.model_validate(written, context=scope)
+    except ValidationError as error:
+        failures = error.errors(include_url=False)
+    # A misspelt key is one mistake, not also a missing key.
+    unknown = [_describe(model, each) for each in failures if each["type"] == "extra_forbidden"]
+    for failure in failures:
+        keys = failure["loc"]
+        if failure["type"] == "missing" and any(f"mean '{keys[-1]}'" in each for each in unknown):
+            continue
+        message = _describe(model, failure)
+        for value, reference in references.items():
+            message = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _literally(reference), message)
+        problems.add(written.locate(keys), message, rule=rule)
+    return None
+
+
+def _literally(text: str) -> str:
+    return text.replace("\\", r"\\")
+
+
+def _describe(model: type[BaseModel], failure: Mapping[str, Any]) -> str:
+    kind, keys, details = failure["type"], failure["loc"], failure.get("ctx", {})
+    if kind == "missing":
+        return f"'{keys[-1]}' is missing; add it"
+    if kind == "extra_forbidden":
+        return unknown_key(keys[-1], _siblings(model, keys))
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']*)'", details["expected"])
+        if not isinstance(failure["input"], str):
+            return f"expected one value; use one of: {', '.join(choices)}"
+        return f"'{failure['input']}' is not a choice here; {suggest(failure['input'], choices)}"
+    wording = _WORDING.get(kind) or _WORDING.get(kind.partition("_")[0])
+    return wording.format_map(details) if wording else str(failure["msg"])
+
+
+def unknown_key(key: str, known: list[str]) -> str:
+    return f"unknown key '{key}'; {suggest(key, known)}"
+
+
+def _siblings(model: type[BaseModel], keys: Keys) -> list[str]:
+    holder = model_in(type_at(model, keys[:-1]))
+    return list(keys_of(holder)) if holder else []
