@@ -1,0 +1,112 @@
+"""Sends requests to one bucket, and repeats only those that cannot take effect twice."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.parsers import ResponseParserError
+
+from filemover.backends.s3 import S3Connection
+from filemover.backends.s3.failures import (
+    Unsupported,
+    UploadGone,
+    explain,
+    may_have_acted,
+    status_of,
+)
+from filemover.backends.s3.spool import Body
+from filemover.errors import LoginRefused, MoverError, ReplyLost, TryLater
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+Reply = dict[str, Any]
+
+_PAUSES = (0.1, 0.3, 0.9)
+
+
+class Bucket:
+    """Safe to share among threads. In each call, `action` completes "cannot …"."""
+
+    def __init__(self, connection: S3Connection, client: "S3Client") -> None:
+        self.name = connection.bucket
+        self.login_refused = False
+        self.new_object_options: dict[str, Any] = {}
+        if connection.storage_class:
+            self.new_object_options["StorageClass"] = connection.storage_class
+        if connection.kms_key:
+            self.new_object_options["ServerSideEncryption"] = "aws:kms"
+            self.new_object_options["SSEKMSKeyId"] = connection.kms_key
+        self._client = client
+        self._timeout = connection.timeout
+        self._without_conditions: set[str] = set()
+
+    def url(self, key: str) -> str:
+        return f"s3://{self.name}/{key}"
+
+    def send(self, operation: str, action: str, **params: Any) -> Reply:
+        """A request that does no harm if it is carried out twice."""
+        return self._persist(operation, action, params, repeatable=True)
+
+    def send_once(
+        self, operation: str, action: str, check: Callable[[], None] | None = None, **params: Any
+    ) -> Reply:
+        """A request that is repeated only if it surely did nothing. `check` precedes each try."""
+        return self._persist(operation, action, params, repeatable=False, check=check)
+
+    def _persist(
+        self,
+        operation: str,
+        action: str,
+        params: dict[str, Any],
+        *,
+        repeatable: bool,
+        check: Callable[[], None] | None = None,
+    ) -> Reply:
+        body: Body | None = params.get("Body")
+        started = time.monotonic()
+        pauses = iter(_PAUSES)
+        while True:
+            if check:
+                check()
+            try:
+                return self._request(operation, params)
+            except (BotoCoreError, ClientError, ResponseParserError) as error:
+                failure = explain(error, action)
+                self.login_refused |= isinstance(failure, LoginRefused)
+                cut_short = body is not None and body.is_unfinished
+                if not repeatable and not cut_short and may_have_acted(error):
+                    raise ReplyLost(failure.cause) from None
+                # After a conflict, S3 wants a multipart upload made anew.
+                hopeless = operation == "complete_multipart_upload" and status_of(error) == 409
+            pause = next(pauses, self._timeout)
+            stalled_for = time.monotonic() - (body.last_progress if body else started)
+            if hopeless or not _may_pass(failure) or stalled_for + pause >= self._timeout:
+                raise failure
+            time.sleep(random.uniform(pause / 2, pause))
+
+    def _request(self, operation: str, params: dict[str, Any]) -> Reply:
+        """Leaves out the condition where the store has none. Callers also check for themselves."""
+        plain = {name: value for name, value in params.items() if not name.startswith("If")}
+        if len(plain) == len(params) or operation in self._without_conditions:
+            return self._call(operation, plain)
+        try:
+            return self._call(operation, params)
+        except ClientError as error:
+            if not isinstance(explain(error, ""), Unsupported):
+                raise
+        reply = self._call(operation, plain)
+        self._without_conditions.add(operation)
+        return reply
+
+    def _call(self, operation: str, params: dict[str, Any]) -> Reply:
+        if "Body" in params:
+            params["Body"].seek(0)
+        reply: Reply = getattr(self._client, operation)(Bucket=self.name, **params)
+        return reply
+
+
+def _may_pass(failure: MoverError) -> bool:
+    return isinstance(failure, TryLater) and not isinstance(failure, UploadGone)

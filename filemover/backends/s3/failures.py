@@ -1,0 +1,155 @@
+"""What a failed request means: for the operator, and for whether it may be sent again."""
+
+from botocore import exceptions as boto
+
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NeedsOperator,
+    NotFound,
+    TryLater,
+    Unreachable,
+)
+
+
+class Denied(NeedsOperator):
+    """The keys are good, but may not do this."""
+
+
+class ConditionFailed(NeedsOperator):
+    """The object is not as the request's `If-Match` or `If-None-Match` demands."""
+
+
+class Unsupported(NeedsOperator):
+    """The store lacks something that the request uses."""
+
+
+class UploadGone(TryLater):
+    """The multipart upload has been completed or aborted."""
+
+
+_KEYS = "check access_key and secret_key, or the AWS profile or role"
+_REGION = "set region to the bucket's own, and check endpoint_url"
+_KMS = "check kms_key, and allow kms:GenerateDataKey and kms:Decrypt on that key"
+_MEANINGS: dict[str, tuple[type[MoverError], str]] = {
+    code: (kind, remedy)
+    for codes, kind, remedy in (
+        ("InvalidAccessKeyId SignatureDoesNotMatch InvalidClientTokenId", LoginRefused, _KEYS),
+        ("ExpiredToken InvalidToken TokenRefreshRequired", LoginRefused, "renew the session"),
+        ("AccountProblem UserSuspended", LoginRefused, "ask the store's owner about the account"),
+        ("RequestTimeTooSkewed", NeedsOperator, "set this machine's clock"),
+        ("NoSuchBucket InvalidBucketName", NeedsOperator, "correct bucket, or create the bucket"),
+        ("301 307 PermanentRedirect TemporaryRedirect InvalidRegion", NeedsOperator, _REGION),
+        ("AuthorizationHeaderMalformed IllegalLocationConstraintException", NeedsOperator, _REGION),
+        (
+            "InvalidObjectState",
+            NeedsOperator,
+            "it is archived, as in Glacier; restore it first (aws s3api restore-object)",
+        ),
+        ("InvalidStorageClass", NeedsOperator, "set storage_class to one that this store has"),
+        ("KMS", NeedsOperator, _KMS),
+        ("QuotaExceeded 507", TryLater, "free some space or raise the quota"),
+        ("NoSuchKey 404", NotFound, ""),
+        ("NoSuchUpload", UploadGone, "let the bucket's lifecycle rule allow uploads more time"),
+        ("PreconditionFailed 412", ConditionFailed, ""),
+        ("NotImplemented 501", Unsupported, ""),
+    )
+    for code in codes.split()
+}
+_PERMISSIONS = {
+    "ListObjectsV2": "s3:ListBucket",
+    "HeadObject": "s3:GetObject and s3:ListBucket",
+    "GetObject": "s3:GetObject and s3:ListBucket",
+    "PutObject": "s3:PutObject",
+    "CreateMultipartUpload": "s3:PutObject",
+    "UploadPart": "s3:PutObject",
+    "CompleteMultipartUpload": "s3:PutObject",
+    "AbortMultipartUpload": "s3:AbortMultipartUpload",
+    "ListParts": "s3:ListMultipartUploadParts",
+    "ListMultipartUploads": "s3:ListBucketMultipartUploads",
+    "DeleteObject": "s3:DeleteObject",
+}
+# With these the store itself says that it did nothing. A bare 503 may be a proxy's.
+_TURNED_AWAY = {
+    "SlowDown",
+    "ServiceUnavailable",
+    "KMS.ThrottlingException",
+    "RequestTimeout",
+    "IncompleteBody",
+    "BadDigest",
+}
+_NEVER_CONNECTED = (
+    boto.EndpointConnectionError,
+    boto.ConnectTimeoutError,
+    boto.ProxyConnectionError,
+)
+_NO_KEYS = (
+    boto.NoCredentialsError,
+    boto.PartialCredentialsError,
+    boto.CredentialRetrievalError,
+    boto.ProfileNotFound,
+    boto.SSOError,
+    boto.TokenRetrievalError,
+)
+_BAD_SETUP = (boto.ConfigParseError, boto.InvalidConfigError, boto.ParamValidationError)
+
+
+def status_of(error: Exception) -> int:
+    """The reply's HTTP status, or 0 if there was none."""
+    if isinstance(error, boto.ClientError):
+        return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    return 0
+
+
+def _code(error: boto.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code") or str(status_of(error))
+
+
+def _turned_away(error: boto.ClientError) -> bool:
+    return _code(error) in _TURNED_AWAY or status_of(error) in (408, 409, 429)
+
+
+def _is_untrusted(error: Exception) -> bool:
+    return isinstance(error, boto.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error)
+
+
+def may_have_acted(error: Exception) -> bool:
+    """Whether a request that failed like this may still have taken effect."""
+    if isinstance(error, boto.ClientError):
+        return status_of(error) >= 500 and isinstance(explain(error, ""), Unreachable)
+    return isinstance(explain(error, ""), Unreachable) and not isinstance(error, _NEVER_CONNECTED)
+
+
+def explain(error: Exception, action: str) -> MoverError:
+    """`action` completes "cannot …"."""
+    if isinstance(error, boto.ClientError):
+        return _explain_reply(error, action)
+    cause = f"cannot {action}: {error}"
+    if isinstance(error, _NO_KEYS):
+        return LoginRefused(cause, "give access_key and secret_key, or a working AWS profile")
+    if isinstance(error, _BAD_SETUP):
+        return NeedsOperator(cause, "check the connection and the AWS configuration files")
+    if _is_untrusted(error):
+        return LoginRefused(cause, "check endpoint_url, or name its CA's file in AWS_CA_BUNDLE")
+    if isinstance(error, _NEVER_CONNECTED):
+        return Unreachable(cause, "check the network, region and endpoint_url")
+    return Unreachable(cause)
+
+
+def _explain_reply(error: boto.ClientError, action: str) -> MoverError:
+    code, status = _code(error), status_of(error)
+    message = error.response.get("Error", {}).get("Message")
+    cause = f"cannot {action}: {code}" + (f" ({message})" if message else "")
+    if _turned_away(error):
+        return TryLater(cause)
+    if meaning := _MEANINGS.get(code.partition(".")[0]) or _MEANINGS.get(str(status)):
+        kind, remedy = meaning
+        return kind(cause, remedy)
+    if status >= 500:
+        return Unreachable(cause)
+    if status == 401 or error.operation_name not in _PERMISSIONS:
+        # The other operations are those by which boto3 gets a role's keys.
+        return LoginRefused(cause, _KEYS)
+    if status == 403:
+        return Denied(cause, f"allow {_PERMISSIONS[error.operation_name]} for these keys")
+    return NeedsOperator(cause, "check endpoint_url, region, storage_class and kms_key")

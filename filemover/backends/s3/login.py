@@ -1,0 +1,103 @@
+"""Finds a connection's keys, and makes the one boto3 client that its whole pool shares."""
+
+import threading
+from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import boto3
+import botocore.session
+from botocore.config import Config
+from botocore.credentials import RefreshableCredentials
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.loaders import Loader, create_loader
+
+from filemover import secrets
+from filemover.backends.s3 import S3Connection
+from filemover.backends.s3.bucket import Bucket
+from filemover.backends.s3.failures import explain
+from filemover.backends.s3.multipart import PARTS_IN_FLIGHT
+from filemover.errors import LoginRefused, NeedsOperator
+from filemover.model import CHUNK_SIZE
+
+_buckets: WeakValueDictionary[tuple[S3Connection, object], Bucket] = WeakValueDictionary()
+_buckets_lock = threading.Lock()
+
+
+def open_bucket(connection: S3Connection) -> Bucket:
+    """The bucket under the keys as they are now."""
+    try:
+        session = _session(connection)
+        identity = (connection, _fixed_keys(session))
+        with _buckets_lock:
+            bucket = _buckets.get(identity)
+            if bucket is None or bucket.login_refused:
+                bucket = _buckets[identity] = _new_bucket(connection, session)
+        return bucket
+    except (BotoCoreError, ClientError) as error:
+        raise explain(error, f"log in to the bucket {connection.bucket}") from None
+    except (ValueError, OSError) as error:
+        raise NeedsOperator(
+            f"cannot set up the bucket {connection.bucket}: {error}",
+            "check endpoint_url, the AWS_ variables and the AWS configuration files",
+        ) from None
+
+
+@cache
+def _loader() -> Loader:
+    """It keeps the parsed description of S3, which is most of a client's cost."""
+    return create_loader()
+
+
+def _session(connection: S3Connection) -> botocore.session.Session:
+    session = botocore.session.Session(profile=connection.profile)
+    session.register_component("data_loader", _loader())
+    if connection.access_key and connection.secret_key:
+        keys = connection.access_key.reveal().strip(), connection.secret_key.reveal().strip()
+        if not all(key and key.isascii() and key.isprintable() for key in keys):
+            raise LoginRefused(
+                "access_key or secret_key is empty, or holds a character that no key has",
+                "copy the key again",
+            )
+        session.set_credentials(*keys)
+    return session
+
+
+def _fixed_keys(session: botocore.session.Session) -> object:
+    """The session's keys, or None for a role's, which renew themselves."""
+    credentials = session.get_credentials()
+    if credentials is None:
+        raise NoCredentialsError
+    if isinstance(credentials, RefreshableCredentials):
+        return None
+    keys = credentials.get_frozen_credentials()
+    secrets.hide(keys.secret_key or "")
+    return keys
+
+
+def _new_bucket(connection: S3Connection, session: botocore.session.Session) -> Bucket:
+    config = Config(
+        connect_timeout=connection.timeout,
+        read_timeout=connection.timeout,
+        tcp_keepalive=True,
+        max_pool_connections=connection.max_connections * PARTS_IN_FLIGHT,
+        # boto3 would also repeat a request that has taken effect.
+        retries={"total_max_attempts": 1},
+        # The signed Content-MD5 covers the content, and some stores reject the newer checksums.
+        s3={"payload_signing_enabled": False},
+        request_checksum_calculation="when_required",
+        response_checksum_validation=(
+            "when_required" if connection.endpoint_url else "when_supported"
+        ),
+    )
+    client = boto3.Session(botocore_session=session).client(
+        "s3", region_name=connection.region, endpoint_url=connection.endpoint_url, config=config
+    )
+    client.meta.events.register_last("before-call.s3.PutObject", _send_small_content_at_once)
+    return Bucket(connection, client)
+
+
+def _send_small_content_at_once(params: dict[str, Any], **_: object) -> None:
+    """Asking for leave to send it would cost a round trip for each file."""
+    if len(params["body"]) < CHUNK_SIZE:
+        params["headers"].pop("Expect", None)

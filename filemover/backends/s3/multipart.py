@@ -1,0 +1,158 @@
+"""Content of more than one part: an open multipart upload is its staged copy."""
+
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from itertools import count
+
+from filemover.backends.base import Upload
+from filemover.backends.s3.bucket import Bucket, Reply
+from filemover.backends.s3.failures import Denied, Unsupported, UploadGone
+from filemover.backends.s3.handle import Handle
+from filemover.backends.s3.spool import Body, Part, Spool
+from filemover.errors import NeedsOperator, NotFound, ReplyLost, Unreachable
+
+PARTS_IN_FLIGHT = 4
+FIRST_PART = 8 * 2**20
+LARGEST_PART = 5 * 2**30
+MOST_PARTS = 10_000
+# An upload begun later than this many seconds after we meant to begin one is not taken for ours.
+_BEGUN_WITHIN = 5
+
+
+def part_size(number: int, total: int | None) -> int:
+    """Parts grow only if the length is unknown, since some stores want them all alike."""
+    if total is None:
+        size = FIRST_PART << (number - 1) // 1000
+    else:
+        size = max(FIRST_PART, -(-total // MOST_PARTS))
+    if number > MOST_PARTS or size > LARGEST_PART:
+        raise NeedsOperator("the file is too large for S3's 10,000 parts", "split it")
+    return size
+
+
+class Multipart:
+    def __init__(self, bucket: Bucket, upload: Upload) -> None:
+        self._bucket = bucket
+        self._upload = upload
+        self._key = upload.path
+        self._url = bucket.url(upload.path)
+
+    def stage(self, spool: Spool, first: Part) -> None:
+        upload_id = self._begin()
+        etags = self._send_parts(upload_id, spool, first)
+        Handle(spool.size, spool.md5, upload_id=upload_id, etags=etags).attach(self._upload)
+
+    def _begin(self) -> str:
+        self._remember(self._survey())
+        try:
+            reply = self._bucket.send_once(
+                "create_multipart_upload",
+                f"write {self._url}",
+                Key=self._key,
+                **self._bucket.new_object_options,
+            )
+        except ReplyLost as error:
+            raise Unreachable(error.cause) from None  # The final name is not in doubt.
+        upload_id: str = reply["UploadId"]
+        self._remember(Handle(upload_id=upload_id))
+        return upload_id
+
+    def _remember(self, handle: Handle) -> None:
+        handle.attach(self._upload)
+        self._upload.remember(self._upload)
+
+    def _survey(self) -> Handle:
+        """What tells our upload from others, should its id never reach the journal."""
+        if not self._upload.blind:
+            with suppress(Denied, Unsupported, NotFound):
+                uploads, now = self._open_uploads()
+                return Handle(begun_at=now, earlier_ids=[each["UploadId"] for each in uploads])
+        return Handle()
+
+    def _open_uploads(self) -> tuple[list[Reply], float]:
+        """The open uploads to this key, and the store's time."""
+        # The key sorts before all others that it is a prefix of, so one page is enough.
+        reply = self._bucket.send(
+            "list_multipart_uploads", f"list the uploads to {self._url}", Prefix=self._key
+        )
+        date = reply["ResponseMetadata"]["HTTPHeaders"].get("date")
+        uploads = [each for each in reply.get("Uploads", ()) if each["Key"] == self._key]
+        return uploads, parsedate_to_datetime(date).timestamp() if date else time.time()
+
+    def _send_parts(self, upload_id: str, spool: Spool, part: Part) -> list[str]:
+        receipts: list[Future[str]] = []
+        in_flight: dict[Future[str], Body] = {}
+
+        def wait_until_at_most(limit: int) -> None:
+            while len(in_flight) > limit:
+                for finished in wait(in_flight, return_when=FIRST_COMPLETED).done:
+                    del in_flight[finished]
+                    finished.result()
+
+        with ThreadPoolExecutor(PARTS_IN_FLIGHT, "s3-part") as senders:
+            try:
+                for number in count(1):
+                    wait_until_at_most(PARTS_IN_FLIGHT - 1)
+                    body = Body(part)
+                    part.remove()  # Its space is freed when the body is closed.
+                    receipts.append(senders.submit(self._send, upload_id, number, part, body))
+                    in_flight[receipts[-1]] = body
+                    if not spool.has_more:
+                        break
+                    part = spool.cut(part_size(number + 1, self._upload.size))
+                wait_until_at_most(0)
+            finally:
+                # After a failure, this breaks off the other requests.
+                for body in in_flight.values():
+                    body.close()
+        return [receipt.result() for receipt in receipts]
+
+    def _send(self, upload_id: str, number: int, part: Part, body: Body) -> str:
+        with body:
+            reply = self._bucket.send(
+                "upload_part",
+                f"write {self._url}",
+                Key=self._key,
+                UploadId=upload_id,
+                PartNumber=number,
+                Body=body,
+                ContentMD5=part.content_md5,
+            )
+        return str(reply["ETag"])
+
+    def has_parts(self, upload_id: str) -> bool:
+        """False also if the upload is no longer open."""
+        action = f"look at the upload to {self._url}"
+        try:
+            reply = self._bucket.send(
+                "list_parts", action, Key=self._key, UploadId=upload_id, MaxParts=1
+            )
+        except (UploadGone, NotFound):
+            return False
+        return bool(reply.get("Parts"))
+
+    def abort(self, handle: Handle) -> None:
+        if upload_id := handle.upload_id or self._unjournalled_id(handle):
+            action = f"abort the upload to {self._url}"
+            with suppress(UploadGone, NotFound):
+                self._bucket.send(
+                    "abort_multipart_upload", action, Key=self._key, UploadId=upload_id
+                )
+
+    def _unjournalled_id(self, handle: Handle) -> str | None:
+        """Ours was begun just after the survey, and has no parts.
+
+        In any doubt it is left to the lifecycle rule: an upload without parts costs nothing.
+        """
+        if not handle.begun_at:
+            return None
+        candidates: list[str] = [
+            each["UploadId"]
+            for each in self._open_uploads()[0]
+            if each["UploadId"] not in handle.earlier_ids
+            and each["Initiated"].timestamp() <= handle.begun_at + _BEGUN_WITHIN
+            and not self.has_parts(each["UploadId"])
+        ]
+        return candidates[0] if len(candidates) == 1 else None

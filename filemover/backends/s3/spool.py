@@ -1,0 +1,95 @@
+"""Cuts a stream into scratch files, since a request must know its length and MD5 beforehand."""
+
+import base64
+import hashlib
+import io
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from filemover.errors import from_os_error
+
+
+class Part(NamedTuple):
+    """Some content in a scratch file."""
+
+    file: str
+    size: int
+    md5: str
+
+    @property
+    def content_md5(self) -> str:
+        return base64.b64encode(bytes.fromhex(self.md5)).decode()
+
+    def remove(self) -> None:
+        # What cannot be removed here is left to the engine.
+        with suppress(OSError):
+            os.unlink(self.file)
+
+
+class Spool:
+    """Hashes bytes before they reach the disk, so the store's check covers the disk too."""
+
+    def __init__(self, chunks: Iterator[bytes], scratch: Callable[[], Path]) -> None:
+        self.size = 0
+        self._chunks = filter(None, chunks)
+        self._scratch = scratch
+        self._whole = hashlib.md5(usedforsecurity=False)
+        self._ahead = memoryview(next(self._chunks, b""))
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._ahead)
+
+    @property
+    def md5(self) -> str:
+        return self._whole.hexdigest()
+
+    def cut(self, limit: int) -> Part:
+        """The next `limit` bytes, or all that are left."""
+        path, start = self._scratch(), self.size
+        # The first part's hash is that of the whole so far.
+        digest = hashlib.md5(usedforsecurity=False) if start else self._whole
+        try:
+            with open(path, "wb") as file:
+                while self._ahead and (room := start + limit - self.size):
+                    piece = self._ahead[:room]
+                    digest.update(piece)
+                    if start:
+                        self._whole.update(piece)
+                    file.write(piece)
+                    self.size += len(piece)
+                    self._ahead = self._ahead[room:] or memoryview(next(self._chunks, b""))
+        except OSError as error:
+            raise from_os_error(error, f"write the scratch file {path}") from None
+        return Part(str(path), self.size - start, digest.hexdigest())
+
+
+class Body(io.BufferedReader):
+    """A part as the content of a request, which knows how far that request has got."""
+
+    def __init__(self, part: Part) -> None:
+        try:
+            super().__init__(io.FileIO(part.file))
+        except OSError as error:
+            raise from_os_error(error, f"read the scratch file {part.file}") from None
+        self._size = part.size
+        self.last_progress = time.monotonic()
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether some of it has surely not been sent."""
+        return self.tell() < self._size
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.last_progress = time.monotonic()
+        return super().read(size)

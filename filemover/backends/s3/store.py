@@ -1,0 +1,233 @@
+"""A bucket as a store. Objects appear whole, so nothing ever has a temporary name."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from botocore.exceptions import BotoCoreError
+from urllib3.exceptions import HTTPError
+
+from filemover import names
+from filemover.backends.base import Store, Upload
+from filemover.backends.s3.bucket import Bucket, Reply
+from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
+from filemover.backends.s3.handle import Handle
+from filemover.backends.s3.multipart import Multipart, part_size
+from filemover.backends.s3.spool import Body, Part, Spool
+from filemover.errors import (
+    MoverError,
+    NameTaken,
+    NeedsOperator,
+    NotFound,
+    ReplyLost,
+    SourceChanged,
+)
+from filemover.model import CHUNK_SIZE, Chunks, Entry, Finding, Subfolder
+
+_LONGEST_KEY = 1024
+_MD5_NOTE = "md5"
+
+
+def _entry(key: str, size: int, described: Reply) -> Entry:
+    etag = described["ETag"].strip('"')
+    # A listing may give fractions of a second, which a HEAD never does.
+    mtime = int(described["LastModified"].timestamp())
+    # An ETag may look like an MD5 and not be one, and a note is a mere claim. Both together do.
+    md5 = etag if described.get("Metadata", {}).get(_MD5_NOTE) == etag else None
+    return Entry(key, key, size, mtime, f"{size}:{mtime}:{etag}", md5)
+
+
+def _etag(entry: Entry) -> str:
+    return entry.stamp.split(":", 2)[-1]
+
+
+def _objection_to(key: str) -> str | None:
+    try:
+        return "is over 1,024 bytes long" if len(key.encode()) > _LONGEST_KEY else None
+    except UnicodeEncodeError:
+        return "is not UTF-8"
+
+
+class S3Store(Store):
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
+
+    def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
+        prefix = folder and folder + "/"
+        action = f"list {self._bucket.url(prefix)}"
+        params = {"Prefix": prefix} if recursive else {"Prefix": prefix, "Delimiter": "/"}
+        while True:
+            page = self._bucket.send("list_objects_v2", action, **params)
+            token = page.get("NextContinuationToken")
+            if "IsTruncated" not in page or (page["IsTruncated"] and not token):
+                raise NeedsOperator(
+                    f"cannot {action}: the reply is not a whole listing",
+                    "check that endpoint_url names an S3 server, without the bucket",
+                )
+            for each in page.get("Contents", ()):
+                if each["Size"] or not each["Key"].endswith("/"):  # Else it marks a folder.
+                    yield _entry(each["Key"], each["Size"], each)
+            for each in page.get("CommonPrefixes", ()):
+                if subfolder := each["Prefix"][:-1]:
+                    yield Subfolder(subfolder)
+            if not page["IsTruncated"]:
+                return
+            params["ContinuationToken"] = str(token)
+
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        if _objection_to(path):
+            return None
+        action = f"look at {self._bucket.url(path)}"
+        try:
+            reply = self._bucket.send("head_object", action, Key=path)
+        except NotFound:
+            return None
+        except NeedsOperator as refusal:
+            # The reply to a HEAD has no body, so it takes a GET to learn the cause.
+            self._bucket.send("get_object", action, Key=path, Range="bytes=0-0")["Body"].close()
+            raise refusal from None
+        return _entry(path, reply["ContentLength"], reply)
+
+    def read(self, entry: Entry) -> Chunks:
+        url = self._bucket.url(entry.key)
+        try:
+            reply = self._bucket.send(
+                "get_object", f"read {url}", Key=entry.key, IfMatch=f'"{_etag(entry)}"'
+            )
+        except ConditionFailed:
+            raise SourceChanged(f"{url} has changed") from None
+        with closing(reply["Body"]) as body:
+            if reply["ETag"].strip('"') != _etag(entry):
+                raise SourceChanged(f"{url} has changed")
+            try:
+                yield from body.iter_chunks(CHUNK_SIZE)
+            except (BotoCoreError, HTTPError) as error:
+                raise explain(error, f"read {url}") from None
+
+    def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        if objection := _objection_to(upload.path):
+            raise NeedsOperator(
+                f"the name {upload.path!r} {objection}, which S3 does not allow",
+                "rename the file, for example with a rename step",
+            )
+        limit = part_size(1, upload.size)
+        spool = Spool(chunks, upload.scratch)
+        first = spool.cut(limit)
+        if spool.has_more:
+            Multipart(self._bucket, upload).stage(spool, first)
+        else:
+            Handle(first.size, first.md5, first.file).attach(upload)
+            upload.deferred = not upload.in_place
+        if upload.in_place:
+            self._expose(upload)
+
+    def staged(self, upload: Upload) -> Entry | None:
+        if upload.in_place:
+            return self.stat(upload.path)
+        handle = Handle.of(upload)
+        if handle.etags:
+            exists = Multipart(self._bucket, upload).has_parts(handle.upload_id)
+        else:
+            # A scratch file that has outlasted a crash may have been sent already.
+            exists = upload.deferred and os.path.exists(handle.file)
+        return Entry(upload.path, upload.path, handle.size, 0, "", handle.md5) if exists else None
+
+    def publish(self, upload: Upload) -> None:
+        if not upload.deferred and not Handle.of(upload).etags:
+            raise NotFound(f"nothing is staged for {self._bucket.url(upload.path)}")
+        self._expose(upload)
+
+    def _expose(self, upload: Upload) -> None:
+        handle = Handle.of(upload)
+        try:
+            if handle.etags:
+                self._complete(upload, handle)
+            else:
+                self._put(upload, Part(handle.file, handle.size, handle.md5))
+        except ConditionFailed:
+            raise NameTaken(f"{self._bucket.url(upload.path)} exists") from None
+
+    def _put(self, upload: Upload, part: Part) -> None:
+        options = {"Metadata": {_MD5_NOTE: part.md5}, **self._bucket.new_object_options}
+        try:
+            with Body(part) as body:
+                self._write(upload, "put_object", Body=body, ContentMD5=part.content_md5, **options)
+        except ReplyLost:
+            part.remove()  # Or `staged` would invite a second delivery.
+            raise
+        part.remove()
+
+    def _complete(self, upload: Upload, handle: Handle) -> None:
+        parts = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(handle.etags, 1)]
+        try:
+            self._write(
+                upload,
+                "complete_multipart_upload",
+                UploadId=handle.upload_id,
+                MultipartUpload={"Parts": parts},
+            )
+        except UploadGone as error:
+            # An earlier request, whose reply was lost, may have completed it only now.
+            raise ReplyLost(error.cause) from None
+
+    def _write(self, upload: Upload, operation: str, **params: Any) -> None:
+        check = None
+        if not upload.replace:
+            params["IfNoneMatch"] = "*"
+            check = partial(self._require_free, upload.path)
+        action = f"write {self._bucket.url(upload.path)}"
+        self._bucket.send_once(operation, action, check, Key=upload.path, **params)
+
+    def _require_free(self, key: str) -> None:
+        """Some stores ignore a condition without saying so."""
+        if self.stat(key):
+            raise ConditionFailed(key)
+
+    def discard(self, upload: Upload) -> None:
+        handle = Handle.of(upload)
+        if not handle.file:
+            Multipart(self._bucket, upload).abort(handle)
+        elif upload.deferred:
+            Part(handle.file, handle.size, handle.md5).remove()
+
+    def delete(self, entry: Entry) -> None:
+        url = self._bucket.url(entry.key)
+
+        def require_unchanged() -> None:
+            found = self.stat(entry.key)
+            if found is None:
+                raise NotFound(f"{url} is gone")
+            if found.stamp != entry.stamp:
+                raise ConditionFailed(url)
+
+        try:
+            self._bucket.send_once(
+                "delete_object",
+                f"remove {url}",
+                require_unchanged,
+                Key=entry.key,
+                IfMatch=f'"{_etag(entry)}"',
+            )
+        except ConditionFailed:
+            raise SourceChanged(f"{url} has changed") from None
+
+    def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
+        """A small trial upload does not need the permissions that a large one does."""
+        key = names.join(folder, ".filemover-check")
+        no_upload = {"Key": key, "UploadId": "none"}
+        probes = (
+            ("list_parts", "verify a large upload", no_upload),
+            ("abort_multipart_upload", "clear away a failed upload", no_upload),
+            ("list_multipart_uploads", "find an upload after a crash", {"Prefix": key}),
+        )
+        findings = []
+        for operation, purpose, params in probes if writes else ():
+            try:
+                self._bucket.send(operation, f"{purpose} in {self._bucket.url(folder)}", **params)
+            except Denied as error:
+                findings.append(Finding(f"{error.cause}; {error.remedy}", is_error=False))
+            except MoverError:
+                continue  # As a rule, that there is no such upload.
+        return findings
