@@ -1,0 +1,119 @@
+"""Which keys a server may show: those in `host_key`, or else those in known_hosts."""
+
+import base64
+import hashlib
+import hmac
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from paramiko import PKey
+
+from filemover.errors import LoginRefused, from_os_error
+
+_USUAL_FILES = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
+_KEY_LINE = re.compile(r"(?<!\S)((?:ssh|ecdsa|sk)-\S+)\s+(AAAA[A-Za-z0-9+/]+)=*(?!\S)")
+_SHA256 = re.compile(r"(?:^|\s|(?i:SHA256:))([A-Za-z0-9+/]{43})=?(?!\S)")
+_MD5 = re.compile(r"(?:^|\s|MD5:)((?:[0-9a-f]{2}:){15}[0-9a-f]{2})(?!\S)", re.IGNORECASE)
+
+
+class HostKey(NamedTuple):
+    fingerprint: str
+    type: str | None = None
+    """None for a bare fingerprint, which does not tell."""
+
+
+def parse_host_key(text: str) -> HostKey:
+    """A fingerprint or a public key, alone or in a line of `ssh-keygen` or `ssh-keyscan`."""
+    if key := _key_in(text):
+        return key
+    if found := _SHA256.search(text):
+        return HostKey(f"SHA256:{found[1]}")
+    if found := _MD5.search(text):
+        return HostKey(f"MD5:{found[1].lower()}")
+    raise ValueError(
+        "this is not a host key; write a whole fingerprint (SHA256:…) or key (ssh-ed25519 AAAA…)"
+    )
+
+
+def _key_in(line: str) -> HostKey | None:
+    found = _KEY_LINE.search(line)
+    if not found or len(found[2]) % 4 == 1:
+        return None
+    digest = hashlib.sha256(base64.b64decode(found[2] + "==")).digest()
+    return HostKey("SHA256:" + base64.b64encode(digest).decode().rstrip("="), found[1])
+
+
+@dataclass(frozen=True)
+class Trust:
+    keys: tuple[HostKey, ...]
+    revoked: frozenset[str] = frozenset()
+    origin: str = "`host_key`"
+
+    @classmethod
+    def from_known_hosts(cls, file: Path | None, host: str, port: int) -> Self:
+        # paramiko's own reader knows neither markers nor wildcards, and stops at a bad line.
+        files = [str(file)] if file else [os.path.expanduser(each) for each in _USUAL_FILES]
+        name = host.lower() if port == 22 else f"[{host.lower()}]:{port}"
+        found = [each for path in files for each in _entries(path, name)]
+        return cls(
+            tuple(key for marker, key in found if not marker),
+            frozenset(key.fingerprint for marker, key in found if marker == "@revoked"),
+            " or ".join(files),
+        )
+
+    def may_accept(self, key_type: str) -> bool:
+        return any(key.type in (None, key_type) for key in self.keys)
+
+    def accepts(self, key: PKey) -> bool:
+        """Raises LoginRefused for a revoked key."""
+        if key.fingerprint in self.revoked:
+            raise LoginRefused(
+                f"the host key {key.fingerprint} is marked as revoked in {self.origin}",
+                "ask the server's owner for its new key",
+            )
+        spellings = (key.fingerprint, "MD5:" + key.get_fingerprint().hex(":"))
+        return any(known.fingerprint in spellings for known in self.keys)
+
+    def refusal(self, server: str, shown: list[PKey]) -> LoginRefused:
+        keys = ", ".join(f"{key.fingerprint} ({key.get_name()})" for key in shown)
+        if self.keys:
+            return LoginRefused(
+                f"the host key of {server} is not the one in {self.origin}: it shows {keys}",
+                "this may be an impostor; if the server's owner confirms the key, set `host_key`",
+            )
+        return LoginRefused(
+            f"the host key of {server} is unknown: it shows {keys}",
+            f"if the server's owner confirms it, set `host_key: {shown[0].fingerprint}`",
+        )
+
+
+def _entries(path: str, name: str) -> Iterator[tuple[str, HostKey]]:
+    """The marker and key of each line that is about the host `name`."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    except (FileNotFoundError, PermissionError):
+        return  # Under systemd, the home folder may be closed.
+    except OSError as error:
+        raise from_os_error(error, f"read {path}") from None
+    for line in text.splitlines():
+        fields = line.split()
+        marker = fields.pop(0) if fields and fields[0].startswith("@") else ""
+        if len(fields) < 3 or fields[0].startswith("#") or not _covers(fields[0], name):
+            continue
+        if key := _key_in(" ".join(fields[1:3])):
+            yield marker, key
+
+
+def _covers(hosts: str, name: str) -> bool:
+    if hashed := re.fullmatch(r"\|1\|([A-Za-z0-9+/]{27}=)\|(\S+)", hosts):
+        digest = hmac.digest(base64.b64decode(hashed[1]), name.encode(), "sha1")
+        return base64.b64encode(digest).decode() == hashed[2]
+    # Only `*` and `?` are wildcards. Brackets go around a host that has a port.
+    patterns = hosts.lower().replace("[", "[[]").split(",")
+    fitting = [each for each in patterns if fnmatchcase(name, each.removeprefix("!"))]
+    return bool(fitting) and not any(each.startswith("!") for each in fitting)

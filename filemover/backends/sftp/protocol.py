@@ -1,0 +1,201 @@
+"""Sends SFTP requests and matches replies to them, so that many can share one round trip.
+
+paramiko's own client drops the status of pipelined writes, and needs names to be UTF-8.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from paramiko import Channel
+
+from filemover.backends.sftp.packets import (
+    LIMITS,
+    VERSION,
+    Attributes,
+    Garbled,
+    Packet,
+    Refusal,
+    Reply,
+    Request,
+    Status,
+    pack,
+)
+from filemover.backends.sftp.ssh import LINK_ERRORS
+from filemover.errors import NeedsOperator, ReplyLost, Unreachable
+
+T = TypeVar("T")
+
+_SIZE_ALL_SERVERS_TAKE = 32 * 1024
+_LARGEST_REQUEST = 255 * 1024
+_LARGEST_REPLY = 4 * 1024 * 1024
+_SSH_PACKET = 32 * 1024
+
+
+class Session:
+    """`ask` gives a request's number. Pass it once to a method that awaits it, or to `forget`.
+
+    Those methods raise Refusal, or Unreachable, after which the session stays closed.
+    """
+
+    def __init__(self, channel: Channel, server: str, encoding: str) -> None:
+        self._channel = channel
+        self._server = server
+        self._encoding = encoding
+        self._last_number = 0
+        self._unsent = [pack(Request.INIT, VERSION)]
+        self._replies: dict[int, Packet | None] = {}
+        self._error_if_broken = Unreachable
+        self.extensions = self._greet()
+        self.read_size, self.write_size = self._limits()
+        # Other servers borrow OpenSSH's extensions, and other subsystems run behind its sshd.
+        banner = channel.get_transport().remote_version
+        self.is_openssh = "OpenSSH" in banner and LIMITS in self.extensions
+
+    def _greet(self) -> dict[bytes, bytes]:
+        self.flush()
+        try:
+            packet = self._receive()
+            if (packet.kind, packet.number) != (Reply.VERSION, VERSION):
+                raise Garbled
+            return packet.extensions()
+        except Garbled:
+            self.close()
+            raise NeedsOperator(
+                f"{self._server} does not answer in SFTP version 3",
+                "if the account's login scripts print text, have them print nothing",
+            ) from None
+
+    def _limits(self) -> tuple[int, int]:
+        if LIMITS in self.extensions:
+            with suppress(Refusal, ValueError):
+                _, read, write, *_ = self.numbers(self.ask(Request.EXTENDED, LIMITS))
+                if read and write:
+                    return min(read, _LARGEST_REQUEST), min(write, _LARGEST_REQUEST)
+        return _SIZE_ALL_SERVERS_TAKE, _SIZE_ALL_SERVERS_TAKE
+
+    def ask(self, kind: Request, *fields: int | bytes | str) -> int:
+        """Queue a request, to go out with the others at the next wait. Text is a path."""
+        encoded = [self._encode(each) if isinstance(each, str) else each for each in fields]
+        number = self._last_number = (self._last_number + 1) % 2**32
+        self._unsent.append(pack(kind, number, *encoded))
+        self._replies[number] = None
+        return number
+
+    def forget(self, *numbers: int) -> None:
+        """Send what is queued, and drop these replies. Never raises."""
+        for number in numbers:
+            self._replies.pop(number, None)
+        with suppress(Unreachable):
+            self.flush()
+
+    def done(self, number: int) -> None:
+        self._await(number, Reply.STATUS, lambda packet: None)
+
+    def handle(self, number: int) -> bytes:
+        return self._await(number, Reply.HANDLE, Packet.string)
+
+    def attributes(self, number: int) -> Attributes:
+        return self._await(number, Reply.ATTRIBUTES, Packet.attributes)
+
+    def numbers(self, number: int) -> list[int]:
+        return self._await(number, Reply.EXTENDED, Packet.numbers)
+
+    def data(self, number: int) -> bytes:
+        """Empty at the end of the file."""
+        return self._await(number, Reply.DATA, Packet.string, at_end=b"")
+
+    def names(self, number: int) -> list[tuple[bytes, bytes, Attributes]]:
+        """Empty at the end of the folder."""
+        return self._await(number, Reply.NAME, Packet.names, at_end=[])
+
+    def decode(self, name: bytes) -> str:
+        return name.decode(self._encoding, "surrogateescape")
+
+    def _encode(self, path: str) -> bytes:
+        try:
+            return (path or ".").encode(self._encoding, "surrogateescape")
+        except UnicodeEncodeError:
+            raise NeedsOperator(
+                f"the name {path} cannot be written in {self._encoding}",
+                "rename the file, or change the connection's `encoding`",
+            ) from None
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Around requests that change a final name: a break inside is a ReplyLost."""
+        if self.is_closed:
+            raise self._broken("is closed")
+        self._error_if_broken = ReplyLost
+        try:
+            yield
+        finally:
+            self._error_if_broken = Unreachable
+
+    @property
+    def is_closed(self) -> bool:
+        return self._channel.closed
+
+    def close(self) -> None:
+        self._channel.get_transport().close()
+
+    def _await(
+        self, number: int, kind: Reply, parse: Callable[[Packet], T], at_end: T | None = None
+    ) -> T:
+        self.flush()
+        try:
+            while (packet := self._replies[number]) is None:
+                arrived = self._receive()
+                if arrived.number in self._replies:
+                    self._replies[arrived.number] = arrived
+            del self._replies[number]
+            if packet.kind == Reply.STATUS and (refusal := packet.refusal()).status != Status.OK:
+                if refusal.status in (Status.NO_CONNECTION, Status.CONNECTION_LOST):
+                    raise self._broken(f"broke behind a gateway: {refusal}")
+                if refusal.status == Status.EOF and at_end is not None:
+                    return at_end
+                raise refusal
+            if packet.kind != kind:
+                raise Garbled
+            return parse(packet)
+        except Garbled:
+            raise self._broken("carried a reply that is not SFTP") from None
+
+    def flush(self) -> None:
+        data = b"".join(self._unsent)
+        self._unsent.clear()
+        position = 0
+        with self._link():
+            while position < len(data):
+                if not (sent := self._channel.send(data[position : position + _SSH_PACKET])):
+                    raise EOFError
+                position += sent
+
+    def _receive(self) -> Packet:
+        with self._link():
+            length = int.from_bytes(self._read(4))
+            if length > _LARGEST_REPLY:
+                raise Garbled
+            return Packet(self._read(length))
+
+    def _read(self, length: int) -> bytes:
+        pieces = []
+        while length:
+            if not (piece := self._channel.recv(length)):
+                raise EOFError
+            pieces.append(piece)
+            length -= len(piece)
+        return b"".join(pieces)
+
+    @contextmanager
+    def _link(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise self._broken(f"made no progress for {self._channel.gettimeout():g}s") from None
+        except LINK_ERRORS:
+            raise self._broken("was lost") from None
+
+    def _broken(self, how: str) -> Unreachable:
+        self.close()
+        return self._error_if_broken(f"the connection to {self._server} {how}")

@@ -1,0 +1,177 @@
+"""Opens an SSH channel to a trusted server's SFTP subsystem, with a deadline on every wait."""
+
+import errno
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from paramiko import Channel, PKey, SSHException, Transport
+from paramiko.ssh_exception import IncompatiblePeer
+
+from filemover.backends.sftp.host_keys import Trust
+from filemover.backends.sftp.login import Credentials
+from filemover.errors import LoginRefused, NeedsOperator, Unreachable
+
+LINK_ERRORS = (OSError, EOFError, SSHException)
+"""What paramiko raises when a connection breaks."""
+
+_FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
+# More than is ever asked for at once, so that the server never waits for room to reply.
+_WINDOW = 16 * 1024 * 1024
+_LARGEST_PACKET = 128 * 1024
+_KEEPALIVE_SECONDS = 60
+
+# paramiko logs a traceback for each failure that it also raises.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
+
+# Servers penalise connections that end before a login, so the search for a key is not repeated.
+_accepted_key_types: dict["Server", str] = {}
+
+
+class _Socket:
+    """A socket for paramiko, which would retry a blocked write for ever."""
+
+    def __init__(self, connected: socket.socket, patience: float) -> None:
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = connected
+        self._patience = patience
+        self.recv = connected.recv
+        self.settimeout = connected.settimeout
+        self.close = connected.close
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._socket, name)
+
+    def send(self, data: bytes) -> int:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._socket.send(data)
+            except TimeoutError:
+                if time.monotonic() > deadline:
+                    raise BrokenPipeError(errno.EPIPE, "the server takes no more data") from None
+
+
+@dataclass(frozen=True)
+class Server:
+    host: str
+    port: int
+    timeout: float
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def open_sftp(self, trust: Trust, credentials: Credentials) -> Channel:
+        transport = self._trusted_transport(trust)
+        with self._stage(transport, "the login"):
+            credentials.log_in(transport, str(self))
+        transport.set_keepalive(_KEEPALIVE_SECONDS)
+        with self._stage(transport, "the start of SFTP"):
+            channel = transport.open_session(_WINDOW, _LARGEST_PACKET, 2 * self.timeout)
+            try:
+                channel.invoke_subsystem("sftp")
+            except SSHException:
+                if not channel.closed or not transport.is_active():
+                    raise
+                raise NeedsOperator(
+                    f"{self} does not offer SFTP to {credentials.user}",
+                    "ask the server's owner to enable it",
+                ) from None
+        channel.settimeout(self.timeout)
+        return channel
+
+    def _trusted_transport(self, trust: Trust) -> Transport:
+        """A server shows one key for each connection, so finding the pinned one may take more."""
+        shown: list[PKey] = []
+        while True:
+            transport = self._dial()
+            untried = self._choose_algorithms(transport, trust, shown)
+            with self._stage(transport, "the SSH handshake"):
+                try:
+                    transport.start_client()
+                except IncompatiblePeer as error:
+                    if shown:
+                        break
+                    raise NeedsOperator(
+                        f"cannot agree on encryption with {self}: {error}",
+                        "the server must offer more than DSA and SHA-1; ask its owner to update it",
+                    ) from None
+                key = transport.get_remote_server_key()
+                if trust.accepts(key):
+                    _accepted_key_types[self] = key.get_name()
+                    return transport
+            transport.close()
+            shown.append(key)
+            if not any(map(trust.may_accept, untried - {key.get_name()})):
+                break
+        raise trust.refusal(str(self), shown)
+
+    def _choose_algorithms(self, transport: Transport, trust: Trust, shown: list[PKey]) -> set[str]:
+        """Gives the key types on offer: all that were not shown yet, the likeliest first."""
+
+        def rank(algorithm: str) -> tuple[bool, bool]:
+            key_type = _key_type(algorithm)
+            return not trust.may_accept(key_type), key_type != _accepted_key_types.get(self)
+
+        options = transport.get_security_options()
+        options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FAST_CIPHERS)
+        tried = {key.get_name() for key in shown}
+        untried = [each for each in options.key_types if _key_type(each) not in tried]
+        options.key_types = sorted(untried, key=rank)
+        return set(map(_key_type, untried))
+
+    def _dial(self) -> Transport:
+        try:
+            connected = socket.create_connection((self.host, self.port), self.timeout)
+        except (OSError, UnicodeError) as error:
+            raise Unreachable(
+                f"cannot connect to {self}: {getattr(error, 'strerror', None) or error}",
+                "check `host`, `port` and the firewall",
+            ) from None
+        transport = Transport(_Socket(connected, self.timeout))  # type: ignore[arg-type]
+        # Longer than the deadline of `_stage`, which can tell a silence from a refusal.
+        transport.banner_timeout = transport.handshake_timeout = 2 * self.timeout
+        transport.auth_timeout = 2 * self.timeout
+        transport.clear_to_send_timeout = self.timeout
+        return transport
+
+    @contextmanager
+    def _stage(self, transport: Transport, name: str) -> Iterator[None]:
+        """Closes the transport if the block fails, or to wake a block that takes too long."""
+        late = threading.Event()
+
+        def give_up() -> None:
+            late.set()
+            transport.close()
+
+        timer = threading.Timer(self.timeout, give_up)
+        timer.daemon = True
+        timer.start()
+        with ExitStack() as on_failure:
+            on_failure.callback(transport.close)
+            try:
+                yield
+            except (LoginRefused, *LINK_ERRORS) as error:
+                if late.is_set():
+                    raise Unreachable(
+                        f"{self} did not finish {name} within {self.timeout:g}s",
+                        "check that it is an SFTP server, or raise `timeout`",
+                    ) from None
+                if isinstance(error, LoginRefused):
+                    raise
+                raise Unreachable(
+                    f"{self} broke off {name}: {str(error) or 'it hung up'}",
+                    "check that it is an SFTP server, and allows `max_connections` sessions",
+                ) from None
+            finally:
+                timer.cancel()
+            on_failure.pop_all()
+
+
+def _key_type(algorithm: str) -> str:
+    return "ssh-rsa" if algorithm.startswith("rsa-") else algorithm

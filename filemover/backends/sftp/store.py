@@ -1,0 +1,200 @@
+"""Lists, reads, renames and removes files on an SFTP server."""
+
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import chain
+
+from filemover import names
+from filemover.backends.base import Upload
+from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore
+from filemover.backends.sftp import refusals, uploads
+from filemover.backends.sftp.packets import (
+    FOR_READING,
+    POSIX_RENAME,
+    Attributes,
+    Refusal,
+    Request,
+    Status,
+    attribute_fields,
+)
+from filemover.backends.sftp.protocol import Session
+from filemover.backends.sftp.refusals import explain
+from filemover.backends.sftp.streams import Reader
+from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, SourceChanged
+from filemover.model import Chunks, Entry, Subfolder
+
+_PAGES_IN_FLIGHT = 8
+_TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
+
+
+def _entry(path: str, found: Attributes) -> Entry:
+    mode = None if found.mode is None else found.mode & 0o777
+    return Entry(path, path, found.size, found.mtime or 0, found.stamp, mode=mode)
+
+
+class SftpStore(RenamingStore):
+    def __init__(self, open_session: Callable[[], Session]) -> None:
+        self._open_session = open_session
+        self._current = open_session()
+        self._hung_up = False
+
+    @property
+    def _session(self) -> Session:
+        if self._hung_up:
+            self._current = self._open_session()
+            self._hung_up = False
+        return self._current
+
+    def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
+        try:
+            for raw_name, ls_line, found in self._children(folder):
+                # Whatever a server calls a file, it must not lead out of the folder.
+                name = names.split(self._session.decode(raw_name))[1]
+                if name in ("", ".", ".."):
+                    continue
+                kind = stat.S_IFMT(found.mode or 0) or _TYPES_IN_LS.get(ls_line[:1], stat.S_IFREG)
+                if kind == stat.S_IFDIR:
+                    yield Subfolder(names.join(folder, name))
+                elif kind == stat.S_IFREG:
+                    yield _entry(names.join(folder, name), found)
+        except Refusal as refusal:
+            raise explain(refusal, f"list {folder or 'the login folder'}") from None
+
+    def _children(self, folder: str) -> Iterator[tuple[bytes, bytes, Attributes]]:
+        session = self._session
+        handle = session.handle(session.ask(Request.OPENDIR, folder))
+        # A server that answered out of order could report the end before the last page.
+        window = _PAGES_IN_FLIGHT if session.is_openssh else 1
+        pages: deque[int] = deque()
+        try:
+            while True:
+                while len(pages) < window:
+                    pages.append(session.ask(Request.READDIR, handle))
+                if not (page := session.names(pages.popleft())):
+                    return
+                yield from page
+        finally:
+            session.forget(*pages, session.ask(Request.CLOSE, handle))
+
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        try:
+            found = self._look(path)
+        except Refusal as refusal:
+            raise explain(refusal, f"look at {path}", refusals.IF_NO_LOOKING) from None
+        if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
+            raise NameTaken(f"{path} is a folder, link or device", "move it away")
+        return _entry(path, found) if found else None
+
+    def _look(self, path: str, request: Request = Request.LSTAT) -> Attributes | None:
+        try:
+            return self._session.attributes(self._session.ask(request, path))
+        except Refusal as refusal:
+            if refusal.missing:
+                return None
+            if refusal.forbidden and request == Request.LSTAT:
+                return self._look(path, Request.STAT)
+            raise
+
+    def _exists(self, path: str) -> bool | None:
+        """None if the server does not tell."""
+        with suppress(Refusal):
+            return self._look(path) is not None
+        return None
+
+    def read(self, entry: Entry) -> Chunks:
+        session, path = self._session, entry.path
+        # Some servers hand a file out only once, so a newer version must not even be opened.
+        if not names.split(path)[1].startswith(TEMPORARY_PREFIX) and self._has_changed(entry):
+            raise SourceChanged(f"{path} has changed")
+        try:
+            opening = session.ask(Request.OPEN, path, FOR_READING, *attribute_fields())
+            with closing(Reader(session, session.handle(opening), entry.size)) as reader:
+                length = 0
+                for piece in reader:
+                    length += len(piece)
+                    yield piece
+                after = reader.attributes()
+        except Refusal as refusal:
+            raise explain(refusal, f"read {path}", refusals.IF_NO_READING) from None
+        changed = self._has_changed(entry) if after is None else after.stamp != entry.stamp
+        if changed or entry.size not in (None, length):
+            raise SourceChanged(f"{path} changed while it was read")
+
+    def _has_changed(self, entry: Entry) -> bool:
+        with suppress(Refusal):
+            found = self._look(entry.path)
+            return found is not None and found.stamp != entry.stamp
+        return False
+
+    def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        session = self._session
+        # A source that cannot be opened should leave no trace, least of all under a final name.
+        content = chain([next(chunks, b"")], chunks)
+        if not upload.in_place:
+            uploads.write_hidden(session, upload, content)
+            return
+        try:
+            uploads.write_in_place(session, upload, content)
+        finally:
+            self._hung_up = session.is_closed
+
+    def sync_folders(self, folders: Iterable[str]) -> None:
+        uploads.sync_folders(self._session, sorted(set(folders)))
+
+    def rename(self, old: str, new: str, *, replace: bool) -> None:
+        session = self._session
+        # The protocol has a plain rename refuse a taken name, but only OpenSSH is known to.
+        if not replace and not session.is_openssh and self.stat(new):
+            raise NameTaken(f"{new} exists")
+        replacing = replace and POSIX_RENAME in session.extensions
+        try:
+            with session.changing():
+                if replacing:
+                    session.done(session.ask(Request.EXTENDED, POSIX_RENAME, old, new))
+                else:
+                    session.done(session.ask(Request.RENAME, old, new))
+        except Refusal as refusal:
+            raise self._rename_failure(refusal, old, new, replace) from None
+
+    def _rename_failure(self, refusal: Refusal, old: str, new: str, replace: bool) -> MoverError:
+        action = f"rename {old} to {new}"
+        if refusal.missing:
+            return NotFound(f"cannot {action}: {refusal}", refusals.IF_TAKEN_AWAY)
+        if refusal.status not in (Status.FAILURE, Status.EXISTS):
+            return explain(refusal, action, refusals.IF_NO_RENAME)
+        taken = refusal.status == Status.EXISTS or self.stat(new) is not None
+        if taken and not replace:
+            return NameTaken(f"{new} exists")
+        if taken:
+            return NeedsOperator(
+                f"cannot replace {new} in one step: {refusal}",
+                "set `atomic: false` on the destination to overwrite it in place",
+            )
+        return NeedsOperator(f"cannot {action}: {refusal}", refusals.IF_NO_RENAME)
+
+    def unlink(self, path: str) -> None:
+        try:
+            self._session.done(self._session.ask(Request.REMOVE, path))
+        except Refusal as refusal:
+            if not refusal.missing and self._exists(path) is False:
+                raise NotFound(f"{path} is gone") from None
+            error = explain(refusal, f"remove {path}")
+            # Only NeedsOperator gives a source that was set aside its name back.
+            raise error if refusal.missing else NeedsOperator(error.cause, error.remedy) from None
+
+    def delete_folder(self, path: str) -> None:
+        try:
+            self._session.done(self._session.ask(Request.RMDIR, path))
+        except Refusal as refusal:
+            # A folder that is not empty gives a bare "Failure".
+            if refusal.forbidden:
+                raise explain(refusal, f"remove the folder {path}") from None
+
+    def ping(self) -> None:
+        with suppress(Refusal):
+            self._session.names(self._session.ask(Request.REALPATH, "."))
+
+    def close(self) -> None:
+        self._current.close()

@@ -1,0 +1,150 @@
+"""Moves an open file's content, with a bounded number of requests on their way."""
+
+from collections import deque
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+
+from filemover.backends.sftp.packets import (
+    FSYNC,
+    Attributes,
+    Refusal,
+    Request,
+    Status,
+    offset_fields,
+)
+from filemover.backends.sftp.protocol import Session
+
+_BYTES_IN_FLIGHT = 2 * 1024 * 1024
+_REQUESTS_IN_FLIGHT = 64
+_SMALLEST_READ = 1024
+# A single flush at the end of a huge file could outlast `timeout`.
+_FLUSH_EVERY = 256 * 1024 * 1024
+
+
+def _window(request_size: int) -> int:
+    return min(_REQUESTS_IN_FLIGHT, _BYTES_IN_FLIGHT // request_size)
+
+
+class Reader:
+    """Yields a file from its start to its end, or to just past the `size` that it should have."""
+
+    def __init__(self, session: Session, handle: bytes, size: int | None) -> None:
+        self._session = session
+        self._handle = handle
+        # One byte more shows whether the file has grown.
+        self._limit = 2**63 if size is None else size + 1
+        self._step = session.read_size
+        self._asked_up_to = 0
+        self._reads: deque[tuple[int, int, int]] = deque()
+        self._last_look: int | None = None
+
+    def __iter__(self) -> Generator[bytes, None, None]:
+        while self._ask_ahead():
+            number, offset, length = self._reads.popleft()
+            data = self._session.data(number)[:length]
+            if not data:
+                return
+            if len(data) < length:
+                self._step = min(self._step, max(len(data), _SMALLEST_READ))
+                self._ask_again(offset + len(data), offset + length)
+            yield data
+
+    def attributes(self) -> Attributes | None:
+        """The open file's, as of after the last read; None if the server does not tell."""
+        with suppress(Refusal):
+            return self._session.attributes(self._last_look or self._look())
+        return None
+
+    def close(self) -> None:
+        # Closing a file that was only read can lose nothing, so the reply is not worth a wait.
+        closing = self._session.ask(Request.CLOSE, self._handle)
+        self._session.forget(closing, self._last_look or 0, *(read[0] for read in self._reads))
+
+    def _ask_ahead(self) -> bool:
+        while self._asked_up_to < self._limit and len(self._reads) < _window(self._step):
+            # The extra byte gets a request of its own, or the end would look like a short read.
+            length = min(self._step, self._limit - 1 - self._asked_up_to) or 1
+            self._reads.append(self._ask(self._asked_up_to, length))
+            self._asked_up_to += length
+        if self._asked_up_to == self._limit and self._last_look is None:
+            self._last_look = self._look()
+        return bool(self._reads)
+
+    def _ask_again(self, start: int, end: int) -> None:
+        offsets = range(start, end, self._step)
+        reads = [self._ask(offset, min(self._step, end - offset)) for offset in offsets]
+        self._reads.extendleft(reversed(reads))
+        if self._last_look is not None:
+            self._session.forget(self._last_look)
+            self._last_look = None
+
+    def _ask(self, offset: int, length: int) -> tuple[int, int, int]:
+        number = self._session.ask(Request.READ, self._handle, *offset_fields(offset), length)
+        return number, offset, length
+
+    def _look(self) -> int:
+        return self._session.ask(Request.FSTAT, self._handle)
+
+
+class Writer:
+    """Fills a file. Nothing counts as written until `confirm` has seen every status."""
+
+    def __init__(self, session: Session, handle: bytes, *, durable: bool) -> None:
+        self._session = session
+        self._handle = handle
+        self._durable = durable and FSYNC in session.extensions
+        self._is_open = True
+        self._unconfirmed: deque[tuple[int, bool]] = deque()
+
+    def write(self, chunks: Iterable[bytes]) -> None:
+        session, step = self._session, self._session.write_size
+        offset = flushed = 0
+        for piece in _pieces(chunks, step):
+            self.confirm(leaving=_window(step))
+            self._ask(Request.WRITE, self._handle, *offset_fields(offset), piece)
+            offset += len(piece)
+            if len(piece) == step:
+                session.flush()
+            if offset - flushed >= _FLUSH_EVERY:
+                self.sync()
+                flushed = offset
+
+    def sync(self) -> None:
+        if self._durable:
+            self._ask(Request.EXTENDED, FSYNC, self._handle, optional=True)
+
+    def close(self) -> None:
+        self._is_open = False
+        self._ask(Request.CLOSE, self._handle)
+
+    def confirm(self, leaving: int = 0) -> None:
+        while len(self._unconfirmed) > leaving:
+            number, optional = self._unconfirmed.popleft()
+            try:
+                self._session.done(number)
+            except Refusal as refusal:
+                # A server need not flush, but a flush that fails has lost data.
+                if not (optional and (refusal.forbidden or refusal.status == Status.BAD_MESSAGE)):
+                    raise
+
+    def abandon(self) -> None:
+        if self._is_open:
+            self.close()
+        self._session.forget(*(number for number, _ in self._unconfirmed))
+
+    def _ask(self, kind: Request, *fields: int | bytes, optional: bool = False) -> None:
+        self._unconfirmed.append((self._session.ask(kind, *fields), optional))
+
+
+def _pieces(chunks: Iterable[bytes], size: int) -> Generator[bytes, None, None]:
+    """The same content, in pieces of exactly `size` but for the last."""
+    rest = b""
+    for chunk in chunks:
+        start = size - len(rest)
+        rest += chunk[:start]
+        while len(rest) == size:
+            yield rest
+            rest = chunk[start : start + size]
+            start += size
+    if rest:
+        yield rest

@@ -1,0 +1,177 @@
+"""Creates and fills one file on the server, in two round trips if it is small."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from filemover import names
+from filemover.backends.base import Upload
+from filemover.backends.renaming import staging_path
+from filemover.backends.sftp import refusals
+from filemover.backends.sftp.packets import (
+    CREATE,
+    EXCLUSIVE,
+    FOR_READING,
+    FOR_WRITING,
+    FSYNC,
+    TRUNCATE,
+    Refusal,
+    Request,
+    Status,
+    attribute_fields,
+)
+from filemover.backends.sftp.protocol import Session
+from filemover.backends.sftp.streams import Writer
+from filemover.errors import MoverError, NameTaken, NeedsOperator
+
+_FOLDERS_AT_ONCE = 16
+
+
+def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
+    writer = _create(session, upload)
+    try:
+        writer.write(chunks)
+        writer.sync()
+        writer.close()
+        look = session.ask(Request.LSTAT, staging_path(upload))
+        try:
+            writer.confirm()
+            _require_kept(session, look, upload)
+        finally:
+            session.forget(look)
+    except Refusal as refusal:
+        raise _write_failure(session, refusal, upload) from None
+    finally:
+        writer.abandon()
+
+
+def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
+    """A failure ends the session, since a mailbox server takes a closed file for a whole one."""
+    with session.changing():
+        writer = _create(session, upload)
+        try:
+            try:
+                writer.write(chunks)
+                writer.sync()
+                writer.confirm()
+                writer.close()
+                writer.confirm()
+            except Refusal as refusal:
+                raise _write_failure(session, refusal, upload) from None
+        except MoverError:
+            session.close()
+            raise
+
+
+def _require_kept(session: Session, look: int, upload: Upload) -> None:
+    try:
+        session.attributes(look)
+    except Refusal as refusal:
+        if refusal.missing:
+            raise NeedsOperator(
+                f"the temporary copy of {upload.path} vanished as soon as it was written",
+                refusals.IF_TAKEN_AWAY,
+            ) from None
+
+
+def _write_failure(session: Session, refusal: Refusal, upload: Upload) -> MoverError:
+    folder = names.split(upload.path)[0]
+    return refusals.explain_write(session, refusal, f"write {upload.path}", folder)
+
+
+def _create(session: Session, upload: Upload) -> Writer:
+    path, folder = staging_path(upload), names.split(upload.path)[0]
+    exclusive = upload.in_place and not upload.replace
+    flags = FOR_WRITING | CREATE | (EXCLUSIVE if exclusive else TRUNCATE)
+    try:
+        try:
+            handle = _open(session, path, flags, upload.mode)
+        except Refusal as refusal:
+            if not refusal.missing:
+                raise
+            _make_folder(session, folder)
+            handle = _open(session, path, flags, upload.mode)
+    except Refusal as refusal:
+        if exclusive and not refusal.missing:
+            _require_free(session, refusal, path)
+        remedy = refusals.ALLOW if upload.in_place else refusals.IF_NO_HIDDEN_NAMES
+        action = f"create {upload.path}"
+        raise refusals.explain_write(session, refusal, action, folder, remedy) from None
+    if upload.mode is not None:
+        # The server's umask has narrowed the mode. Whether it may be widened is the server's say.
+        session.forget(session.ask(Request.FSETSTAT, handle, *attribute_fields(upload.mode)))
+    return Writer(session, handle, durable=not upload.blind)
+
+
+def _open(session: Session, path: str, flags: int, mode: int | None) -> bytes:
+    try:
+        return session.handle(session.ask(Request.OPEN, path, flags, *attribute_fields(mode)))
+    except Refusal as refusal:
+        if mode is None or not refusal.forbidden:
+            raise
+    return _open(session, path, flags, None)
+
+
+def _require_free(session: Session, refusal: Refusal, path: str) -> None:
+    try:
+        session.attributes(session.ask(Request.LSTAT, path))
+    except Refusal as second:
+        if second.missing:
+            if refusal.status != Status.UNSUPPORTED:
+                return
+            raise NeedsOperator(
+                f"cannot create {path}: the server cannot promise not to overwrite",
+                "set `if_exists: replace` on the destination",
+            ) from None
+        raise NeedsOperator(
+            f"cannot create {path}, which may exist: {refusal}", refusals.IF_NO_LOOKING
+        ) from None
+    raise NameTaken(f"{path} exists")
+
+
+def _make_folder(session: Session, path: str, *, with_parents: bool = True) -> None:
+    parent = names.split(path)[0]
+    try:
+        session.done(session.ask(Request.MKDIR, path, *attribute_fields()))
+    except Refusal as refusal:
+        if refusal.missing and with_parents and parent != path:
+            _make_folder(session, parent)
+            _make_folder(session, path, with_parents=False)
+            return
+        if refusal.missing:
+            raise NeedsOperator(
+                f"cannot make the folder {path}: {refusal}",
+                "move away the file that stands where a folder should be",
+            ) from None
+        # Another session may just have made it.
+        try:
+            session.attributes(session.ask(Request.STAT, path))
+        except Refusal as second:
+            if second.missing or refusal.forbidden:
+                action = f"make the folder {path}"
+                raise refusals.explain_write(session, refusal, action, parent) from None
+    sync_folders(session, [parent])
+
+
+def sync_folders(session: Session, folders: list[str]) -> None:
+    """OpenSSH opens a folder as it would a file, and can then flush it."""
+    if FSYNC not in session.extensions:
+        return
+    for start in range(0, len(folders), _FOLDERS_AT_ONCE):
+        opened = {
+            folder: session.ask(Request.OPEN, folder, FOR_READING, *attribute_fields())
+            for folder in folders[start : start + _FOLDERS_AT_ONCE]
+        }
+        flushes = {}
+        for folder, number in opened.items():
+            with suppress(Refusal):
+                handle = session.handle(number)
+                flushes[folder] = session.ask(Request.EXTENDED, FSYNC, handle)
+                session.forget(session.ask(Request.CLOSE, handle))
+        for folder, number in flushes.items():
+            try:
+                session.done(number)
+            except Refusal as refusal:
+                # From another server, this may only mean that it does not flush folders.
+                if refusal.status == Status.FAILURE and session.is_openssh:
+                    session.forget(*flushes.values())
+                    raise refusals.explain(refusal, f"flush {folder or '.'} to disk") from None

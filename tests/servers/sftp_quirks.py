@@ -1,0 +1,149 @@
+"""Stands between sshd and OpenSSH's sftp-server, and adds the habits of other servers.
+
+Usage: sftp_quirks.py QUIRK,QUIRK SFTP_SERVER [ARGUMENT...]
+"""
+
+import os
+import struct
+import subprocess
+import sys
+import time
+
+OPEN, CLOSE, READ, WRITE, RENAME, EXTENDED = 3, 4, 5, 6, 18, 200
+VERSION, STATUS, HANDLE = 2, 101, 102
+DENIED, FAILURE = 3, 4
+
+
+def string(data):
+    return len(data).to_bytes(4) + data
+
+
+def receive(stream):
+    return stream.read(int.from_bytes(stream.read(4)))
+
+
+def first_field(packet):
+    return packet[9 : 9 + int.from_bytes(packet[5:9])]
+
+
+def other_fields(packet):
+    return packet[9 + len(first_field(packet)) :]
+
+
+def status(request, code):
+    text = b"Failure" if code == FAILURE else b"Permission denied"
+    return bytes([STATUS]) + request[1:5] + code.to_bytes(4) + string(text) + string(b"")
+
+
+def is_extension(request, name):
+    return request[0] == EXTENDED and first_field(request).startswith(name)
+
+
+def opens_for_writing(request):
+    return request[0] == OPEN and other_fields(request)[3] & 2
+
+
+# Each quirk gets a request and the way to the real server, and gives the reply.
+
+
+def short_reads(request, forward):
+    if request[0] == READ:
+        request = request[:-4] + min(int.from_bytes(request[-4:]), 5000).to_bytes(4)
+    return forward(request)
+
+
+def rejects_one_write(request, forward):
+    if request[0] == WRITE:
+        offset, length = struct.unpack_from(">QI", other_fields(request))
+        if offset <= 500_000 < offset + length:
+            return status(request, FAILURE)
+    return forward(request)
+
+
+def disk_full(request, forward):
+    if is_extension(request, b"statvfs"):
+        reply = forward(request)
+        return reply[:29] + bytes(16) + reply[45:]
+    return rejects_one_write(request, forward)
+
+
+def fails_on_close(request, forward):
+    reply = forward(request)
+    return status(request, FAILURE) if request[0] == CLOSE else reply
+
+
+def fails_on_fsync(request, forward):
+    return status(request, FAILURE) if is_extension(request, b"fsync") else forward(request)
+
+
+def denies_fsync(request, forward):
+    return status(request, DENIED) if is_extension(request, b"fsync") else forward(request)
+
+
+def denies_opening_with_attributes(request, forward):
+    denied = request[0] == OPEN and any(other_fields(request)[4:8])
+    return status(request, DENIED) if denied else forward(request)
+
+
+def takes_uploads_away(request, forward, uploads={}):
+    """A closed upload moves to the login folder."""
+    reply = forward(request)
+    if opens_for_writing(request) and reply[0] == HANDLE:
+        uploads[first_field(reply)] = first_field(request)
+    if request[0] == CLOSE and (path := uploads.pop(first_field(request), None)):
+        os.rename(path, os.path.basename(path))
+    return reply
+
+
+def removes_on_open(request, forward):
+    reply = forward(request)
+    if request[0] == OPEN and reply[0] == HANDLE and not opens_for_writing(request):
+        os.unlink(first_field(request))
+    return reply
+
+
+def no_extensions(request, forward):
+    reply = forward(request)
+    return reply[:5] if reply[0] == VERSION else reply
+
+
+def rename_overwrites(request, forward):
+    if request[0] == RENAME:
+        extension = string(b"posix-rename@openssh.com")
+        request = bytes([EXTENDED]) + request[1:5] + extension + request[5:]
+    return forward(request)
+
+
+def hangs_up_after_rename(request, forward):
+    reply = forward(request)
+    if request[0] == RENAME:
+        sys.exit()
+    return reply
+
+
+def cuts_data_short(request, forward):
+    reply = forward(request)
+    return reply[:-1] if request[0] == READ else reply
+
+
+def never_answers(request, forward):
+    time.sleep(60)
+
+
+def main(quirks, *command):
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def answer(request, quirks):
+        if quirks:
+            return globals()[quirks[0]](request, lambda request: answer(request, quirks[1:]))
+        server.stdin.write(string(request))
+        server.stdin.flush()
+        return receive(server.stdout)
+
+    while request := receive(sys.stdin.buffer):
+        sys.stdout.buffer.write(string(answer(request, quirks.split(","))))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
