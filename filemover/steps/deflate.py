@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, cast
 
 from pydantic import Field
 from zlib_ng import zlib_ng
@@ -17,7 +17,11 @@ from zlib_ng import zlib_ng
 from filemover.model import Chunks
 
 Level = Annotated[int, Field(ge=1, le=9)]
+# The library's stubs declare it as an instance.
+ZlibError = cast("type[Exception]", zlib_ng.error)
 
+FEED_SIZE = 128 * 1024
+"""How much to give a decompressor at a time. At each call it copies what it has not used yet."""
 BLOCK_SIZE = 512 * 1024
 _WINDOW = 32 * 1024
 _RAW = -zlib_ng.MAX_WBITS

@@ -10,14 +10,12 @@ from zlib_ng import zlib_ng
 from filemover.errors import BadContent
 from filemover.model import CHUNK_SIZE, Chunks, Item
 from filemover.steps.base import Context, Step
-from filemover.steps.deflate import Deflater, Level
+from filemover.steps.deflate import FEED_SIZE, Deflater, Level, ZlibError
 
 _UNPACKED_SUFFIX = {".gz": "", ".gzip": "", ".tgz": ".tar"}
 # It holds no name and no time, so the same content always gives the same bytes.
 _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03"
 _GZIP_FORMAT = 16 + zlib_ng.MAX_WBITS
-# zlib copies the input that it has not used yet at each call, so it gets little at a time.
-_FEED_SIZE = 128 * 1024
 
 
 class Gzip(Step):
@@ -64,7 +62,7 @@ def _decompress(chunks: Chunks, path: str) -> Chunks:
                 problem = "is damaged or has other data after its end"
             try:
                 content = member.decompress(data, CHUNK_SIZE)
-            except zlib_ng.error as error:
+            except ZlibError as error:
                 reason = str(error).rpartition(": ")[2]
                 raise BadContent(f"{path} {problem} ({reason})", "have it sent again") from None
             if content:
@@ -76,5 +74,5 @@ def _decompress(chunks: Chunks, path: str) -> Chunks:
 
 def _small_pieces(chunks: Chunks) -> Iterator[bytes]:
     for chunk in chunks:
-        for start in range(0, len(chunk), _FEED_SIZE):
-            yield chunk[start : start + _FEED_SIZE]
+        for start in range(0, len(chunk), FEED_SIZE):
+            yield chunk[start : start + FEED_SIZE]
