@@ -1,0 +1,101 @@
+"""Reads the two kinds of password protection: WinZip's AES, and the older ZipCrypto."""
+
+import hashlib
+import hmac
+import struct
+from collections.abc import Iterator
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from zlib_ng import zlib_ng
+
+from filemover.steps.deflate import FEED_SIZE
+from filemover.steps.zip import records
+from filemover.steps.zip.directory import Archive, Damaged, Member
+
+_AES_FIELD = struct.Struct("<H2sBH")
+_AES_BLOCK, _VERIFIER_SIZE, _MAC_SIZE, _ROUNDS = 16, 2, 10, 1000
+_ZIPCRYPTO_HEADER_SIZE = 12
+_CRC_TABLE = [zlib_ng.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
+
+
+class WrongPassword(Exception):
+    pass
+
+
+def method_of(member: Member) -> int:
+    """How the member is compressed. AES takes that field for itself and has its own."""
+    return _aes_settings(member)[1] if member.method == records.AES else member.method
+
+
+def decrypted(archive: Archive, member: Member, password: bytes) -> Iterator[bytes]:
+    """The member's compressed bytes."""
+    start = archive.start_of(member)
+    if not member.is_encrypted:
+        return _pieces(archive, start, start + member.packed_size)
+    decrypt = _aes if member.method == records.AES else _zipcrypto
+    return decrypt(archive, member, start, password)
+
+
+def _pieces(archive: Archive, start: int, end: int) -> Iterator[bytes]:
+    for offset in range(start, end, FEED_SIZE):
+        yield archive.read(offset, min(FEED_SIZE, end - offset))
+
+
+def _aes_settings(member: Member) -> tuple[int, int]:
+    """The key's size and the compression method."""
+    if len(member.aes_field) == _AES_FIELD.size and member.is_encrypted:
+        _, _, strength, method = _AES_FIELD.unpack(member.aes_field)
+        if strength in (1, 2, 3):
+            return 8 + 8 * strength, method
+    raise Damaged("its AES settings cannot be read")
+
+
+def _aes(archive: Archive, member: Member, start: int, password: bytes) -> Iterator[bytes]:
+    key_size = _aes_settings(member)[0]
+    head = archive.read(start, key_size // 2 + _VERIFIER_SIZE)
+    salt, verifier = head[:-_VERIFIER_SIZE], head[-_VERIFIER_SIZE:]
+    keys = hashlib.pbkdf2_hmac("sha1", password, salt, _ROUNDS, 2 * key_size + _VERIFIER_SIZE)
+    if keys[-_VERIFIER_SIZE:] != verifier:
+        raise WrongPassword
+    mac = hmac.new(keys[key_size:-_VERIFIER_SIZE], digestmod="sha1")
+    # This is CTR mode, but with a little-endian counter, which no library mode offers.
+    cipher = Cipher(algorithms.AES(keys[:key_size]), modes.ECB()).encryptor()
+    counters = range(1, 1)
+    end = start + member.packed_size - _MAC_SIZE
+    for piece in _pieces(archive, start + len(head), end):
+        mac.update(piece)
+        counters = range(counters.stop, counters.stop - (-len(piece) // _AES_BLOCK))
+        stream = cipher.update(b"".join([each.to_bytes(_AES_BLOCK, "little") for each in counters]))
+        yield (int.from_bytes(piece) ^ int.from_bytes(stream[: len(piece)])).to_bytes(len(piece))
+    if not hmac.compare_digest(mac.digest()[:_MAC_SIZE], archive.read(end, _MAC_SIZE)):
+        raise Damaged("its authentication code is wrong")
+
+
+def _zipcrypto(archive: Archive, member: Member, start: int, password: bytes) -> Iterator[bytes]:
+    keys = _ZipCryptoKeys()
+    keys.advance(password, decrypt=False)
+    header = keys.advance(archive.read(start, _ZIPCRYPTO_HEADER_SIZE))
+    expected = member.time >> 8 if member.flags & records.HAS_DESCRIPTOR else member.crc >> 24
+    if header[-1] != expected & 0xFF:
+        raise WrongPassword
+    yield from map(keys.advance, _pieces(archive, start + len(header), start + member.packed_size))
+
+
+class _ZipCryptoKeys:
+    def __init__(self) -> None:
+        self._keys = (0x12345678, 0x23456789, 0x34567890)
+
+    def advance(self, data: bytes, *, decrypt: bool = True) -> bytes:
+        """Stir the plain form of `data` into the keys, and return it."""
+        first, second, third = self._keys
+        table, plain = _CRC_TABLE, bytearray()
+        for byte in data:
+            if decrypt:
+                low = third & 0xFFFF | 2
+                byte ^= low * (low ^ 1) >> 8 & 0xFF
+            plain.append(byte)
+            first = first >> 8 ^ table[first & 0xFF ^ byte]
+            second = (second + (first & 0xFF)) * 134775813 + 1 & 0xFFFFFFFF
+            third = third >> 8 ^ table[third & 0xFF ^ second >> 24]
+        self._keys = (first, second, third)
+        return bytes(plain)
