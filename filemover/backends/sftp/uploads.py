@@ -91,7 +91,12 @@ def _create(session: Session, upload: Upload) -> Writer:
             _make_folder(session, folder)
             handle = _open(session, path, flags, upload.mode)
     except Refusal as refusal:
-        if exclusive and not refusal.missing:
+        if refusal.missing:
+            raise NeedsOperator(
+                f"cannot create {upload.path}: {refusal}",
+                "move away the file that stands where a folder should be",
+            ) from None
+        if exclusive:
             _require_free(session, refusal, path)
         remedy = refusals.ALLOW if upload.in_place else refusals.IF_NO_HIDDEN_NAMES
         action = f"create {upload.path}"
@@ -138,10 +143,7 @@ def _make_folder(session: Session, path: str, *, with_parents: bool = True) -> N
             _make_folder(session, path, with_parents=False)
             return
         if refusal.missing:
-            raise NeedsOperator(
-                f"cannot make the folder {path}: {refusal}",
-                "move away the file that stands where a folder should be",
-            ) from None
+            raise
         # Another session may just have made it.
         try:
             session.attributes(session.ask(Request.STAT, path))

@@ -1,0 +1,224 @@
+"""Host keys, credentials and the options that name them."""
+
+import logging
+import socket
+import threading
+from contextlib import closing
+
+import pytest
+from paramiko import Channel, HostKeys
+from pydantic import ValidationError
+
+from filemover.errors import LoginRefused, NeedsOperator, Unreachable
+from tests.servers.openssh import PASSWORD, OpenSsh, make_key
+from tests.servers.site import wait_until
+
+KINDS = ("ed25519", "ecdsa", "rsa")
+STRANGER = "SHA256:" + "A" * 43
+INTERACTIVE = ["UsePAM yes", "KbdInteractiveAuthentication yes"]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with OpenSsh(host_keys=KINDS) as server:
+        yield server
+
+
+def connection(server, **options):
+    return server.site(server.home, **options).connection()
+
+
+def log_in(server, **options):
+    with closing(connection(server, **options).connect()) as store:
+        assert store.stat("nothing") is None
+
+
+def refusal(server, kind=LoginRefused, **options):
+    with pytest.raises(kind) as caught:
+        log_in(server, **options)
+    return f"{caught.value.cause}; {caught.value.remedy}"
+
+
+def attempts(server):
+    """How many credentials the server has judged, once every connection has ended."""
+    wait_until(lambda: "[preauth]" in server.log.splitlines()[-1], "the last connection's end")
+    return sum(line.startswith(("Failed ", "Accepted ")) for line in server.log.splitlines())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_of_the_servers_keys_can_be_pinned_in_any_spelling(server, kind):
+    fingerprint, md5 = server.fingerprint(kind), server.fingerprint(kind, "md5")
+    for spelling in (
+        fingerprint,
+        [STRANGER, fingerprint + "="],
+        f"256 {fingerprint} partner@example ({kind.upper()})",
+        f"ssh-{kind} 255 {fingerprint.removeprefix('SHA256:')}",
+        md5.removeprefix("MD5:").upper(),
+        server.key_line(kind),
+        f"sftp.example.com {server.key_line(kind)}\r\n",
+    ):
+        log_in(server, host_key=spelling)
+
+
+def test_the_search_for_a_pinned_key_is_not_repeated(server):
+    log_in(server, host_key=server.fingerprint("rsa"))
+    before = server.log.count("Connection from")
+    log_in(server, host_key=server.fingerprint("rsa"))
+    log_in(server, host_key=server.key_line("ecdsa"))
+    assert server.log.count("Connection from") == before + 2
+
+
+def test_a_wrong_or_unknown_key_is_shown_and_gets_no_credential(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    other_key = make_key(tmp_path / "other").with_suffix(".pub").read_text()
+    with OpenSsh(host_keys=KINDS[:2]) as server:
+        told = refusal(server, host_key=STRANGER, password=PASSWORD)
+        assert server.fingerprint("ed25519") in told and server.fingerprint("ecdsa") in told
+        assert "impostor" in refusal(server, host_key=other_key)
+        assert f"`host_key: {server.fingerprint()}`" in refusal(server, host_key=None)
+        assert attempts(server) == 0
+
+
+@pytest.mark.parametrize(
+    ("lines", "told"),
+    [
+        ("{name} {key}", None),
+        ("{hashed} {key}", None),
+        ("other,[127.0.0.?]:*\t{key}\r", None),
+        (
+            "# x\nrubbish\n|1|a|b {key}\n@cert-authority * {key}\n@revoked x {key}\n{name} {key}",
+            None,
+        ),
+        ("127.0.0.1 {key}", "unknown"),
+        ("#{name},* {key}", "unknown"),
+        ("*,!{name} {key}", "unknown"),
+        ("@cert-authority * {key}", "unknown"),
+        ("{name} {key}\n@revoked * {key}", "revoked"),
+        ("{name} ssh-rsa AAAAB3Nz", "impostor"),
+    ],
+)
+def test_known_hosts_is_read_as_ssh_reads_it(server, tmp_path, lines, told):
+    name = f"[127.0.0.1]:{server.port}"
+    text = lines.format(name=name, hashed=HostKeys.hash_host(name), key=server.key_line("rsa"))
+    (tmp_path / "hosts").write_text(text + "\n")
+    options = {"host_key": None, "known_hosts": str(tmp_path / "hosts")}
+    if told:
+        assert told in refusal(server, **options).replace(str(tmp_path), "")
+    else:
+        log_in(server, **options)
+
+
+def test_the_users_own_known_hosts_is_the_default(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/known_hosts").write_text(f"[127.0.0.1]:{server.port} {server.key_line()}")
+    log_in(server, host_key=None)
+
+
+@pytest.mark.parametrize(
+    "kind", ["ed25519 -a 1", "ecdsa -a 1", "rsa -b 2048 -a 1", "rsa -b 2048 -m PEM"]
+)
+def test_a_key_is_unlocked_by_its_passphrase(server, tmp_path, kind):
+    key = make_key(tmp_path / "key", *kind.split(), passphrase="open sésame")
+    key.write_bytes(key.read_bytes().replace(b"\n", b"\r\n"))
+    server.authorize(key)
+    log_in(server, key_file=str(key), passphrase="open sésame")
+    with pytest.raises(ValidationError, match="add its `passphrase`"):
+        connection(server, key_file=str(key))
+    with pytest.raises(ValidationError, match="passphrase is wrong"):
+        connection(server, key_file=str(key), passphrase="open barley")
+
+
+def test_a_rotated_password_is_read_anew(server, tmp_path):
+    secret = tmp_path / "password"
+    secret.write_text("last year's")
+    rotating = connection(server, key_file=None, password=f"${{file:{secret}}}")
+    with pytest.raises(LoginRefused):
+        rotating.connect()
+    secret.write_text(PASSWORD)
+    rotating.connect().close()
+
+
+@pytest.mark.parametrize(
+    "config", [[], INTERACTIVE, [*INTERACTIVE, "PasswordAuthentication no"]], ids=str
+)
+def test_each_credential_is_tried_once(tmp_path, config):
+    stranger = str(make_key(tmp_path / "key"))
+    with OpenSsh(config=config) as server:
+        told = refusal(server, key_file=stranger, password="wrong horse")
+        assert "refused the key and the password of partner" in told
+        assert "horse" not in told
+        assert attempts(server) == 2
+        log_in(server, key_file=stranger, password=PASSWORD)
+        log_in(server, key_file=None, password=PASSWORD)
+
+
+@pytest.mark.parametrize("methods", ["publickey,password", "password,publickey"])
+def test_a_server_may_want_both_credentials(methods):
+    with OpenSsh(config=[f"AuthenticationMethods {methods}"]) as server:
+        log_in(server, password=PASSWORD)
+        assert "log in by password" in refusal(server)
+        assert "log in by publickey" in refusal(server, key_file=None, password=PASSWORD)
+
+
+@pytest.mark.parametrize(
+    ("setting", "told"),
+    [
+        ("KexAlgorithms diffie-hellman-group14-sha1", "SHA-1"),
+        ("Subsystem other /bin/false", "does not offer SFTP"),
+        ("Subsystem sftp echo Welcome to our server", "login scripts"),
+    ],
+)
+def test_an_unfit_server_is_explained(setting, told):
+    with OpenSsh(config=[setting]) as server:
+        assert told in refusal(server, NeedsOperator)
+
+
+def test_a_server_that_never_greets_ends_the_attempt(server):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        told = refusal(server, Unreachable, port=str(mute.getsockname()[1]), timeout="200ms")
+    assert "handshake within 0.2s" in told
+
+
+def test_a_server_that_freezes_at_the_subsystem_request_ends_the_attempt(monkeypatch):
+    invoke = Channel.invoke_subsystem
+    with OpenSsh() as server:
+        monkeypatch.setattr(
+            Channel, "invoke_subsystem", lambda *request: server.pause() and invoke(*request)
+        )
+        assert "start of SFTP within 2s" in refusal(server, Unreachable, timeout="2s")
+
+
+def test_another_protocol_is_an_error_without_a_traceback(server, monkeypatch):
+    logged = []
+    monkeypatch.setattr(logging.lastResort, "handle", logged.append)
+    monkeypatch.setattr(logging.root, "handlers", [logging.lastResort])
+
+    def greet():
+        with listener.accept()[0] as client:
+            client.sendall(b"220 FTP server ready\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=greet).start()
+        told = refusal(server, Unreachable, port=str(listener.getsockname()[1]))
+    assert "check that it is an SFTP server" in told
+    assert logged == []
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({"key_file": None}, "nothing to log in with"),
+        ({"key_file": __file__}, "not a private"),
+        ({"passphrase": "needless"}, "has no passphrase"),
+        ({"key_file": None, "password": "x", "passphrase": "x"}, "unlocks a `key_file`"),
+        ({"known_hosts": __file__}, "remove one"),
+        ({"host_key": "SHA256:2Qm0kq5sB1dYx7mJ"}, "not a host key"),
+        ({"host": "sftp://127.0.0.1"}, "only the server's name"),
+        ({"host": "127.0.0.1:22"}, "only the server's name"),
+        ({"encoding": "utf-16"}, "paths cannot be in"),
+    ],
+)
+def test_options_that_cannot_work_are_rejected(server, options, told):
+    with pytest.raises(ValidationError, match=told):
+        connection(server, **options)
