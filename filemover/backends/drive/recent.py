@@ -1,0 +1,49 @@
+"""What this process has just put in Drive, shared by all its clients.
+
+Drive cannot refuse a name that is taken, and its listings can lag. So clients take turns on a
+name, and look up by id whatever one of them has made and no listing has shown yet.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
+
+_MOST_REMEMBERED = 2000
+
+_guard = threading.Lock()
+_turns: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
+_unlisted: dict[str, tuple[str, str]] = {}
+
+
+@contextmanager
+def turn(parent: str, name: str) -> Iterator[None]:
+    """Keep other clients from giving out this name meanwhile."""
+    with _guard:
+        lock = _turns.setdefault((parent, name), threading.Semaphore())
+    with lock:
+        yield
+
+
+def note(file_id: str, parent: str, name: str) -> None:
+    with _guard:
+        _unlisted[file_id] = (parent, name)
+        if len(_unlisted) > _MOST_REMEMBERED:
+            del _unlisted[next(iter(_unlisted))]
+
+
+def forget(file_id: str, name: str) -> None:
+    """It is listed or gone. A lagging listing may show it under an earlier name."""
+    with _guard:
+        if file_id in _unlisted and _unlisted[file_id][1] == name:
+            del _unlisted[file_id]
+
+
+def unlisted(parent: str, name: str | None) -> dict[str, str]:
+    """The names, by id, of what a listing may lack."""
+    with _guard:
+        return {
+            file_id: its_name
+            for file_id, (its_parent, its_name) in _unlisted.items()
+            if its_parent == parent and name in (None, its_name)
+        }

@@ -1,0 +1,91 @@
+"""Google's resumable upload, for content whose length is known only at its end.
+
+The client's own loop wants to seek, and sends a backwards range if the content ends with a part.
+"""
+
+from collections.abc import Iterator
+
+import httpx
+from googleapiclient.http import MediaInMemoryUpload
+
+from filemover.backends.google.failures import Interrupted, Rejected
+from filemover.backends.google.session import Json, Request, Session
+from filemover.errors import NotFound, TryLater
+
+_BLOCK = 256 * 1024
+PART_SIZE = 32 * _BLOCK
+
+
+class ResumableUpload:
+    def __init__(self, session: Session, metadata: Json, media_type: str, action: str) -> None:
+        self._session = session
+        self._action = action
+        self._unconfirmed = bytearray()
+        self._offset = 0
+        self._offset_is_sure = True
+        self._finished = False
+        request = session.files.create(
+            body=metadata,
+            media_body=MediaInMemoryUpload(b"", resumable=True),
+            fields="id",
+            supportsAllDrives=True,
+        )
+        request.headers["x-upload-content-type"] = media_type
+        self._url = session.patiently(lambda: self._start(request))
+
+    def _start(self, request: Request) -> str:
+        if url := self._session.send(request, self._action).headers.get("location"):
+            return str(url)
+        raise Interrupted(f"cannot {self._action}: Drive gave no address to send it to")
+
+    def send(self, chunks: Iterator[bytes]) -> None:
+        for chunk in chunks:
+            for start in range(0, len(chunk), _BLOCK):
+                self._unconfirmed += chunk[start : start + _BLOCK]
+                # A part goes only once more follows it, since the last must say that it is.
+                while len(self._unconfirmed) > PART_SIZE:
+                    self._session.patiently(lambda: self._advance(last=False))
+        while not self._finished:
+            self._session.patiently(lambda: self._advance(last=True))
+
+    def _advance(self, *, last: bool) -> None:
+        """Get further, or raise."""
+        before = self._offset
+        if self._offset_is_sure:
+            self._put_part(last)
+        else:
+            self._put("*/*", 0)
+            if self._offset == before and not self._finished:
+                self._put_part(last)
+        if self._finished and not last:
+            raise TryLater(f"cannot {self._action}: Drive ended the upload early")
+        if self._offset == before and not self._finished:
+            raise Interrupted(f"cannot {self._action}: Drive keeps none of what is sent")
+
+    def _put_part(self, last: bool) -> None:
+        length = len(self._unconfirmed) if last else PART_SIZE
+        end = self._offset + length
+        span = f"{self._offset}-{end - 1}" if length else "*"
+        self._put(f"{span}/{end if last else '*'}", length)
+
+    def _put(self, content_range: str, length: int) -> None:
+        headers = {"content-range": f"bytes {content_range}", "content-length": str(length)}
+        starts = range(0, length, _BLOCK)
+        body = (bytes(self._unconfirmed[start : start + _BLOCK]) for start in starts)
+        self._offset_is_sure = False
+        try:
+            reply = self._session.send(Request("PUT", self._url, headers, body), self._action)
+        except (NotFound, Rejected) as error:
+            raise TryLater(f"{error.cause}; the upload has to start again") from None
+        self._take_stock(reply)
+
+    def _take_stock(self, reply: httpx.Response) -> None:
+        if reply.is_success:
+            self._finished = True
+            return
+        _, _, last_byte = reply.headers.get("range", "").rpartition("-")
+        kept = int(last_byte) + 1 if last_byte.isdecimal() else 0
+        if not 0 <= kept - self._offset <= len(self._unconfirmed):
+            raise TryLater(f"cannot {self._action}: Drive has lost its place in the upload")
+        del self._unconfirmed[: kept - self._offset]
+        self._offset, self._offset_is_sure = kept, True

@@ -1,0 +1,176 @@
+"""Finds things by path, where Drive knows only ids. Folders of one name count as one.
+
+Nothing is cached: a folder keeps its id when it is renamed, moved or trashed.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from filemover.backends.drive import recent
+from filemover.backends.drive.node import FIELDS, FOLDER, Node
+from filemover.backends.google.failures import Exists, Rejected
+from filemover.backends.google.naming import has_stand_ins
+from filemover.backends.google.session import Json, Session
+from filemover.errors import NeedsOperator, NotFound, TryLater
+
+_MOST_RESTARTS = 3
+
+
+class Tree:
+    def __init__(self, session: Session, top_id: str, exports: Mapping[str, str]) -> None:
+        self._session = session
+        self._top_id = top_id
+        self._exports = exports
+        self.check_top()
+
+    def check_top(self) -> None:
+        """Raises if `folder_id` is out of reach, which Drive shows as files being absent."""
+        top = self._fetch(self._top_id)
+        if top is None:
+            raise NeedsOperator(
+                f"Drive has no folder {self._top_id} that {self._session.account} may see",
+                "check folder_id, and share the folder with that account",
+            )
+        if not top.is_folder:
+            raise NeedsOperator(
+                f"folder_id names '{top.name}', which is not a folder",
+                "open the folder itself in a browser, and copy its address",
+            )
+        if top.trashed:
+            raise NeedsOperator(f"the folder '{top.name}' is in Drive's trash", "restore it")
+        self._top = top
+
+    def get(self, file_id: str) -> Node | None:
+        """None if it is deleted or trashed."""
+        node = self._fetch(file_id)
+        if node and not node.trashed:
+            return node
+        self.check_top()
+        return None
+
+    def _fetch(self, file_id: str) -> Node | None:
+        request = self._session.files.get(fileId=file_id, fields=FIELDS, supportsAllDrives=True)
+        try:
+            return Node.parse(self._session.call(request, "look in Drive"), self._exports)
+        except NotFound:
+            return None
+
+    def folders(self, path: str, *, make: bool = False) -> list[Node]:
+        """Every folder at `path`, the oldest first."""
+        found = [self._top]
+        for name in filter(None, path.split("/")):
+            parents, found = found, self._subfolders(found, name)
+            if make and not found:
+                with recent.turn(parents[0].id, name):
+                    found = self._subfolders(parents, name) or [self._make(parents[0], name)]
+        return found
+
+    def _subfolders(self, parents: Sequence[Node], name: str) -> list[Node]:
+        found = (node for node in self.children(parents, name) if node.is_folder)
+        return sorted(found, key=lambda node: (node.created, node.id))
+
+    def _make(self, parent: Node, name: str) -> Node:
+        folder_id = self.new_id()
+        body = {"id": folder_id, "name": name, "mimeType": FOLDER, "parents": [parent.id]}
+        request = self._session.files.create(body=body, fields="id", supportsAllDrives=True)
+        try:
+            with suppress(Exists):  # An earlier try went through.
+                self._session.call(request, f"make the folder {name}")
+        finally:
+            recent.note(folder_id, parent.id, name)
+        if folder := self.get(folder_id):
+            return folder
+        raise TryLater(f"the folder {name} was removed as soon as it was made")
+
+    def new_id(self) -> str:
+        """An id under which a create can be repeated without making a second file."""
+        request = self._session.files.generateIds(count=1, fields="ids")
+        return str(self._session.call(request, "get an id from Drive")["ids"][0])
+
+    def named(self, parents: Sequence[Node], name: str) -> list[Node]:
+        """What has this name now, each confirmed by id."""
+        ids = [node.id for node in self.children(parents, name)]
+        return [node for node in map(self.get, ids) if node and is_at(node, parents, name)]
+
+    def children(self, parents: Sequence[Node], name: str | None = None) -> Iterator[Node]:
+        for parent in parents:
+            if "canListChildren" not in parent.capabilities:
+                raise NeedsOperator(
+                    f"{self._session.account} may not look into the folder '{parent.name}'",
+                    "share the folder with that account",
+                )
+            unlisted = recent.unlisted(parent.id, name)
+            for node in self._search(parent, name):
+                # Drive's search ignores letter case.
+                if name in (None, node.name):
+                    recent.forget(node.id, node.name)
+                    unlisted.pop(node.id, None)
+                    yield node
+            for file_id, noted_name in unlisted.items():
+                late = self.get(file_id)
+                if late is None or late.parent != parent.id:
+                    recent.forget(file_id, noted_name)
+                elif name in (None, late.name):
+                    yield late
+
+    def _search(self, parent: Node, name: str | None) -> Iterator[Node]:
+        query = f"{_quoted(parent.id)} in parents and trashed = false"
+        if name is not None and not has_stand_ins(name):
+            stem, _, suffix = name.rpartition(".")
+            spellings = [name, stem] if suffix in self._exports.values() else [name]
+            query += f" and ({' or '.join(f'name = {_quoted(each)}' for each in spellings)})"
+        seen = set()
+        for page in self._pages(query, parent):
+            if page.get("incompleteSearch"):
+                raise TryLater(f"Drive gave an incomplete listing of '{parent.name}'")
+            for resource in page.get("files", ()):
+                if resource["id"] not in seen:
+                    seen.add(resource["id"])
+                    yield Node.parse(resource, self._exports)
+
+    def _pages(self, query: str, parent: Node) -> Iterator[Json]:
+        token, restarts = None, 0
+        while True:
+            request = self._session.files.list(
+                q=query,
+                fields=f"nextPageToken,incompleteSearch,files({FIELDS})",
+                pageSize=1000,
+                pageToken=token,
+                corpora="drive" if parent.drive else "user",
+                driveId=parent.drive,
+                includeItemsFromAllDrives=True,
+                supportsAllDrives=True,
+            )
+            try:
+                page = self._session.call(request, f"list '{parent.name}'")
+            except NotFound as error:
+                # To the engine, NotFound would say that a file is gone.
+                raise NeedsOperator(error.cause, "check that it is still shared") from None
+            except Rejected as error:
+                if token is None:
+                    raise
+                if restarts == _MOST_RESTARTS:
+                    raise TryLater(error.cause) from None
+                token, restarts = None, restarts + 1
+                continue
+            yield page
+            if not (token := page.get("nextPageToken")):
+                return
+
+
+def is_at(node: Node, parents: Sequence[Node], name: str) -> bool:
+    return node.name == name and any(node.parent == parent.id for parent in parents)
+
+
+def require_unicode(path: str) -> None:
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise NeedsOperator(
+            f"the name {path!r} is not UTF-8, so Drive cannot hold it", "rename the file"
+        ) from None
+
+
+def _quoted(text: str) -> str:
+    require_unicode(text)
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"

@@ -1,0 +1,172 @@
+"""Sends the requests that Google's client builds.
+
+They go out through httpx. The client's own transport, httplib2, holds each reply in memory and
+silently sends a request again when the connection drops, even one that publishes a file.
+"""
+
+import json
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeVar
+
+import httpx
+from google.auth.exceptions import RefreshError
+from googleapiclient.discovery import build_from_document
+from googleapiclient.discovery_cache import get_static_doc
+from googleapiclient.http import build_http
+
+from filemover.backends.google import failures
+from filemover.backends.google.credentials import Credentials
+from filemover.backends.google.failures import Interrupted, Postponed
+from filemover.errors import ReplyLost, TryLater, Unreachable
+from filemover.model import CHUNK_SIZE, Chunks
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 64.0
+
+_tls_context = cache(httpx.create_ssl_context)
+
+
+class Request(NamedTuple):
+    """The parts of the client's `HttpRequest` that are sent."""
+
+    method: str
+    uri: str
+    headers: dict[str, str]
+    body: str | Iterable[bytes] | None = None
+
+
+@cache
+def _collection(api: str, version: str, name: str, endpoint: str | None) -> Any:
+    document = json.loads(get_static_doc(api, version))
+    # The `api_endpoint` option would leave uploads on https.
+    document["rootUrl"] = endpoint or document["rootUrl"]
+    # The client spells the schemas out in docstrings, which for Sheets take over 50 MiB.
+    document["schemas"] = {schema: {"type": "object"} for schema in document["schemas"]}
+    return getattr(build_from_document(document, http=build_http()), name)()
+
+
+class Session:
+    """One login. Each `action` completes "cannot …" in an error."""
+
+    def __init__(
+        self, credentials: Credentials, subject: str | None, endpoint: str | None, timeout: float
+    ) -> None:
+        service_account = getattr(credentials, "service_account_email", None)
+        self.account: str = subject or service_account or "the authorised user"
+        self.owns_nothing = bool(service_account and not subject)
+        self._credentials = credentials
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._http = httpx.Client(timeout=timeout, verify=_tls_context())
+
+    @property
+    def files(self) -> Any:
+        return _collection("drive", "v3", "files", self._endpoint)
+
+    @property
+    def spreadsheets(self) -> Any:
+        return _collection("sheets", "v4", "spreadsheets", self._endpoint)
+
+    def call(self, request: Request, action: str) -> Json:
+        """The answer to a request that is safe to repeat."""
+        return _decode(self.patiently(lambda: self.send(request, action)), action)
+
+    def commit(self, request: Request, action: str) -> Json:
+        """The answer to a request that is sent once. Raises ReplyLost or Postponed."""
+        self.patiently(self._log_in)
+        try:
+            return _decode(self.send(request, action), action)
+        except Interrupted as error:
+            raise ReplyLost(error.cause) from None
+
+    def download(self, request: Request, action: str) -> Chunks:
+        # A compressed reply could unpack to pieces of any size.
+        request.headers["accept-encoding"] = "identity"
+        reply = self.patiently(lambda: self.send(request, action, stream=True))
+        with closing(reply), _transport(action):
+            yield from reply.iter_bytes(CHUNK_SIZE)
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Repeat `attempt` through rate limits and 5xx, with jittered doubling, until `timeout`."""
+        deadline = time.monotonic() + self._timeout
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                return attempt()
+            except (Postponed, Interrupted) as error:
+                wait = random.uniform(pause / 2, pause)
+                if time.monotonic() + wait >= deadline:
+                    # As a plainer kind, so that no outer call starts over.
+                    kind = TryLater if isinstance(error, Postponed) else Unreachable
+                    raise kind(error.cause, error.remedy) from None
+            time.sleep(wait)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def send(self, request: Request, action: str, *, stream: bool = False) -> httpx.Response:
+        """One try. Any reply of 400 or above raises."""
+        had_token = self._credentials.valid
+        self._log_in()
+        headers = dict(request.headers)
+        self._credentials.apply(headers)
+        built = self._http.build_request(
+            request.method, request.uri, headers=headers, content=request.body
+        )
+        with _transport(action):
+            # To an upload, 308 means "go on".
+            reply = self._http.send(built, stream=stream, follow_redirects=request.method == "GET")
+            if not reply.is_error:
+                return reply
+            with closing(reply):
+                reply.read()
+        error = failures.from_reply(reply, action, self.account)
+        if reply.status_code == 401 and had_token:
+            self._credentials.token = None
+            raise Postponed(error.cause)
+        raise error
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _log_in(self) -> None:
+        if not self._credentials.valid:
+            try:
+                self._credentials.refresh(self._ask_for_token)
+            except RefreshError as error:
+                raise failures.from_refusal(error, self.account) from None
+
+    def _ask_for_token(
+        self, url: str, method: str, headers: dict[str, str], body: bytes
+    ) -> SimpleNamespace:
+        action = "log in to Google"
+        with _transport(action):
+            reply = self._http.request(method, url, headers=headers, content=body)
+        if reply.is_server_error or reply.status_code == 429:
+            raise failures.from_reply(reply, action, self.account)
+        _decode(reply, action)
+        return SimpleNamespace(status=reply.status_code, headers=reply.headers, data=reply.content)
+
+
+@contextmanager
+def _transport(action: str) -> Iterator[None]:
+    try:
+        yield
+    except httpx.RequestError as error:
+        raise failures.from_transport(error, action) from None
+
+
+def _decode(reply: httpx.Response, action: str) -> Json:
+    try:
+        return {} if reply.status_code == 204 else dict(reply.json())
+    except (ValueError, TypeError):
+        raise Interrupted(
+            f"cannot {action}: {reply.url.host} does not answer as Google ({reply.status_code})",
+            "check any proxy, and endpoint_url",
+        ) from None
