@@ -1,0 +1,136 @@
+"""A Google Sheets book as a source."""
+
+import io
+import time
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+
+from filemover.backends import sheet
+from filemover.errors import NeedsOperator, NotFound, SourceChanged
+from tests.servers.google.trials import connected, read_all
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=time.time(), time=lambda: clock.now)
+    monkeypatch.setattr(sheet, "time", clock)
+    return clock
+
+
+@pytest.fixture
+def site(site_of, clock):
+    return site_of("sheet")
+
+
+@pytest.fixture
+def book(site):
+    with connected(site) as book:
+        yield book
+
+
+@pytest.mark.parametrize(
+    ("typed", "delivered"),
+    [
+        ("a,b,c\n1,,\n,,\n,2,\n", "a,b,c\r\n1,,\r\n,,\r\n,2,\r\n"),
+        ("Title\n\na,b,\n,,\n", "Title,\r\n,\r\na,b\r\n"),
+        (
+            '"x,y","say ""hi""","two\nlines",é 中,007\n',
+            '"x,y","say ""hi""","two\nlines",é 中,007\r\n',
+        ),
+        ("", ""),
+    ],
+)
+def test_a_tab_is_a_csv_file_with_rows_of_one_length(site, book, typed, delivered):
+    site.put("Tab.csv", typed.encode())
+    assert read_all(book) == [("Tab.csv", delivered.encode())]
+
+
+def test_every_tab_with_cells_is_read_whatever_its_name(site, book):
+    for title in ("Q1/Q2", "it's", "A1", "x!y: 100%?"):
+        site.put(f"{title}.csv", title.encode())
+    site.book.tabs["Chart"] = None
+    assert read_all(book) == [
+        ("A1.csv", b"A1\r\n"),
+        ("Q1／Q2.csv", b"Q1/Q2\r\n"),
+        ("it's.csv", b"it's\r\n"),
+        ("x!y: 100%?.csv", b"x!y: 100%?\r\n"),
+    ]
+    assert [book.stat(entry.path) for entry in book.list("", False)] == list(book.list("", False))
+    assert book.stat("Chart.csv") is None
+
+
+def test_a_long_tab_is_read_in_pieces_and_keeps_its_gaps(site, book):
+    rows = [b"%d,%s," % (number, b"x" * 300) for number in range(3800)]
+    content = b"\r\n".join([*rows, *[b",,"] * 4000, b"a,b,widest", b""])
+    site.put("Long.csv", content)
+    assert read_all(book) == [("Long.csv", content)]
+    assert site.google.calls.count("sheets.spreadsheets.values.get") == 3
+
+
+def test_an_edit_gives_a_new_stamp_and_ends_the_old_version(site, book):
+    site.put("a.csv", b"1\n")
+    entry = book.stat("a.csv")
+    assert book.stat("a.csv") == entry
+    site.put("a.csv", b"2\n")
+    assert book.stat("a.csv").stamp != entry.stamp
+    with pytest.raises(SourceChanged):
+        b"".join(book.read(entry))
+
+
+@pytest.mark.parametrize("edit", ["put", "take"])
+def test_an_edit_during_reading_is_noticed(site, book, edit):
+    site.put("a.csv", b"1\n")
+    edits = {"put": lambda: site.put("a.csv", b"2\n"), "take": lambda: site.take("a.csv")}
+    site.google.before("values.get", edits[edit])
+    with pytest.raises(SourceChanged):
+        read_all(book)
+
+
+def test_tabs_are_looked_at_again_for_what_formulas_changed(site, book, clock):
+    site.put("a.csv", b"1\n")
+    entry = book.stat("a.csv")
+    site.book.tabs["a"] = [["2"]]
+    clock.now += 600
+    assert book.stat("a.csv").stamp != entry.stamp
+    assert b"".join(book.read(entry)) == b"2\r\n"
+
+
+def test_the_xlsx_keeps_its_stamp_until_the_book_is_edited(site, clock):
+    site.put("a.csv", b"1\n")
+    with connected(site, format="xlsx") as book:
+        (entry,) = book.list("", False)
+        ((path, content),) = read_all(book)
+        assert (path, zipfile.ZipFile(io.BytesIO(content)).namelist()) == ("Book.xlsx", ["a"])
+        clock.now += 86400
+        assert book.stat(path) == entry
+        site.put("b.csv", b"2\n")
+        assert book.stat(path).stamp != entry.stamp
+
+
+def test_a_rate_limit_is_waited_out(site, book):
+    site.put("a.csv", b"1\n")
+    site.google.fail("values.get", 429, "RATE_LIMIT_EXCEEDED")
+    assert read_all(book) == [("a.csv", b"1\r\n")]
+
+
+def test_a_book_has_no_folders(book):
+    with pytest.raises(NotFound, match="no folder Tab") as raised:
+        read_all(book, "Tab")
+    assert "match" in raised.value.remedy
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"roles": {}}, "share the book"),
+        ({"mime_type": "application/vnd.ms-excel"}, "save it as Google Sheets"),
+        ({"trashed": True}, "restore it"),
+    ],
+)
+def test_a_book_that_cannot_be_read_is_explained(site, book, change, words):
+    vars(site.book).update(change)
+    with pytest.raises(NeedsOperator) as raised:
+        book.stat("a.csv")
+    assert words in raised.value.remedy
