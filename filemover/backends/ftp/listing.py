@@ -1,0 +1,120 @@
+"""Reads listings: MLSD's facts, and LIST as Unix and IIS servers write it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+from filemover.errors import NeedsOperator
+
+Kind = Literal["file", "folder", "other"]
+
+_FACTS = re.compile(r"((?:[^ =;]+=[^;]*;)+) (.+)", re.DOTALL)
+_UNIX = re.compile(
+    r"([-a-zD])[-a-zA-Z]{9}\S? +(?:\S+ +){1,5}?(\d+) +"
+    r"([^\d ]+ +\d\d? (?: \d{4}|\d{4} ?| ?\d\d?:\d\d)|\d{4}-\d\d-\d\d \d\d:\d\d) (.+)",
+    re.DOTALL,
+)
+_IIS = re.compile(
+    r"(\d\d-\d\d-\d{2,4} +\d\d:\d\d(?:[AP]M)?) +(?:<([A-Z]+)> +|(\d+) )(.+)", re.DOTALL
+)
+_FILLER = re.compile(r"(total \d+)?")
+_EXACT_TIME = re.compile(r"\d{14}")
+_TIME_FORMATS = (
+    "%Y%m%d%H%M%S",
+    "%b %d %Y",
+    "%Y-%m-%d %H:%M",
+    *(f"%m-%d-{year} {time}" for year in ("%y", "%Y") for time in ("%I:%M%p", "%H:%M")),
+)
+
+
+class Listed(NamedTuple):
+    name: str
+    kind: Kind
+    size: int | None
+    time: str
+    """As the server wrote it."""
+
+
+def exact_time(text: str) -> str:
+    """The `YYYYMMDDhhmmss` at the start of `text`, if any. Fractions vary between commands."""
+    found = _EXACT_TIME.match(text)
+    return found[0] if found else ""
+
+
+def seconds(time: str, now: datetime) -> float:
+    """A listed time, taken as UTC; 0 if it cannot be read."""
+    for form in _TIME_FORMATS:
+        with suppress(ValueError):
+            return datetime.strptime(time, form).replace(tzinfo=UTC).timestamp()
+    # The year is left out for recent files. The server's zone may be a day ahead.
+    for year in (now.year + 1, now.year, now.year - 1):
+        with suppress(ValueError):
+            moment = datetime.strptime(f"{year} {time}", "%Y %b %d %H:%M").replace(tzinfo=UTC)
+            if moment <= now + timedelta(days=2):
+                return moment.timestamp()
+    return 0.0
+
+
+def parse(lines: Iterable[str]) -> Iterator[Listed]:
+    """What the lines describe, apart from the folder itself and its parent."""
+    for listed in _rejoined(lines):
+        # A server may give whole paths, and must not lead outside the folder with them.
+        name = listed.name.rstrip("/").rpartition("/")[2]
+        if name not in ("", ".", ".."):
+            yield listed._replace(name=name)
+
+
+def _rejoined(lines: Iterable[str]) -> Iterator[Listed]:
+    last = None
+    for line in lines:
+        if listed := parse_facts(line) or _parse_unix(line) or _parse_iis(line):
+            if last:
+                yield last
+            last = listed
+        elif _FILLER.fullmatch(line):
+            continue
+        elif last and last.kind != "other" and last.name not in (".", ".."):
+            # The rest of a name with a line break in it, which will fail alone.
+            last = last._replace(name=f"{last.name}\r\n{line}".replace("/", "\\"))
+        else:
+            raise NeedsOperator(
+                f"the server's listing has a line of an unknown form: {line[:200]!r}",
+                "have the server offer MLSD, or list in Unix or MS-DOS style",
+            )
+    if last:
+        yield last
+
+
+def parse_facts(line: str) -> Listed | None:
+    if not (found := _FACTS.fullmatch(line)):
+        return None
+    facts = dict(fact.split("=", 1) for fact in found[1].lower().split(";")[:-1])
+    kind, size = facts.get("type", "file"), facts.get("size", "")
+    return Listed(
+        "." if kind in ("cdir", "pdir") else found[2],
+        "file" if kind == "file" else "folder" if kind == "dir" else "other",
+        int(size) if size.isdecimal() else None,
+        exact_time(facts.get("modify", "")),
+    )
+
+
+def _parse_unix(line: str) -> Listed | None:
+    if not (found := _UNIX.fullmatch(line)):
+        return None
+    letter, size, time, name = found.groups()
+    return Listed(
+        name.partition(" -> ")[0] if letter == "l" else name,
+        "file" if letter == "-" else "folder" if letter == "d" else "other",
+        int(size),
+        " ".join(time.split()),
+    )
+
+
+def _parse_iis(line: str) -> Listed | None:
+    if not (found := _IIS.fullmatch(line)):
+        return None
+    time, label, size, name = found.groups()
+    kind: Kind = "file" if size else "folder" if label == "DIR" else "other"
+    return Listed(name, kind, int(size) if size else None, " ".join(time.split()))

@@ -1,0 +1,184 @@
+"""Commands and transfers on one control connection."""
+
+import ftplib
+import socket
+import ssl
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from filemover import names
+from filemover.backends.ftp import wire
+from filemover.backends.ftp.replies import Refused
+from filemover.backends.tls import distrust
+from filemover.errors import NeedsOperator, ReplyLost, Unreachable
+from filemover.model import CHUNK_SIZE, Chunks
+from filemover.secrets import mask
+from filemover.units import format_duration
+
+_CLOSING = "421"
+_COMPLETE = ("226", "250")
+
+
+class Unspeakable(NeedsOperator):
+    """A name that cannot stand in a command."""
+
+
+class Session:
+    """Raises Refused while it stays usable. After Unreachable it is closed."""
+
+    def __init__(
+        self, host: str, port: int, timeout: float, encoding: str, tls: ssl.SSLContext | None
+    ) -> None:
+        self.host, self.port, self.encoding, self.tls = host, port, encoding, tls
+        self.home = "/"
+        self.features: set[str] = set()
+        self.knows_mdtm = True
+        """Until it proves not to: old servers have MDTM, but no FEAT to say so."""
+        self.abandoned = False
+        """It was closed to break off a transfer, with the server in good health."""
+        self._timeout = timeout
+        self._control = wire.Control(timeout)
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def dial(self) -> None:
+        with self._talking("check host and port"):
+            self._control.attach(wire.dial(self.host, self.port, self._timeout))
+
+    def encrypt(self) -> None:
+        assert self.tls
+        with self._talking("check port and tls"):
+            self._control.attach(
+                self.tls.wrap_socket(self._control.sock, server_hostname=self.host)
+            )
+
+    def await_greeting(self) -> None:
+        with self._talking("check port and tls; a server that wants tls: implicit stays silent"):
+            if self._control.getresp().startswith("1"):  # "Ready in a moment."
+                self._control.getresp()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._control.close()
+
+    def encode(self, text: str) -> str:
+        """`text` as it goes over the wire, one character for each byte."""
+        if any(character in text for character in "\r\n\0"):
+            raise Unspeakable(f"FTP cannot carry the line break in {text!r}", "rename the file")
+        try:
+            return text.encode(self.encoding, "surrogateescape").decode("latin-1")
+        except UnicodeEncodeError:
+            raise Unspeakable(
+                f"{text!r} cannot be spelled in {self.encoding}",
+                "rename the file, or correct the connection's encoding",
+            ) from None
+
+    def decode(self, text: str) -> str:
+        return text.encode("latin-1").decode(self.encoding, "surrogateescape")
+
+    def absolute(self, path: str) -> str:
+        """Holds in any working folder, and no server takes its start for an option or a `~`."""
+        return path if path.startswith("/") else names.join(self.home, path)
+
+    def ask(self, command: str, path: str | None = None, *, changes: bool = False) -> str:
+        """The positive reply to a command. If it `changes` something, silence is ReplyLost."""
+        argument = "" if path is None else self.absolute(path)
+        line = self.encode(command) + (argument and " " + self.encode(argument))
+        self._require_open()
+        with self._talking(argument=argument, changes=changes):
+            return self.decode(self._control.sendcmd(line))
+
+    def download(self, command: str, path: str | None = None) -> Chunks:
+        with self._transfer(command, path) as data:
+            with self._talking(), data.makefile("rb") as stream:
+                while chunk := stream.read(CHUNK_SIZE):
+                    yield chunk
+            self._complete(data)
+
+    def upload(self, path: str, chunks: Iterable[bytes], *, changes: bool) -> None:
+        with self._transfer("STOR", path, changes=changes) as data:
+            for chunk in chunks:
+                with self._talking(changes=changes):
+                    self._send(data, chunk)
+            self._complete(data, changes=changes)
+
+    def _send(self, data: socket.socket, chunk: bytes) -> None:
+        try:
+            wire.send(data, chunk)
+        except (ConnectionError, ssl.SSLError):
+            self._control.getresp()  # Raises the server's reason, such as a full disk.
+            raise
+
+    def _complete(self, data: socket.socket, *, changes: bool = False) -> None:
+        with self._talking(changes=changes):
+            wire.finish(data)
+            reply = self._control.getresp()
+            if not reply.startswith(_COMPLETE):
+                raise ftplib.error_reply(reply)
+        # vsftpd's way to refuse a listing.
+        if reply.endswith("(but failed to open directory)."):
+            raise Refused("550 Failed to open directory.")
+
+    @contextmanager
+    def _transfer(
+        self, command: str, path: str | None, *, changes: bool = False
+    ) -> Iterator[socket.socket]:
+        self._require_open()
+        with self._talking("let the server's passive ports through the firewall"):
+            data = wire.dial(*self._control.makepasv(), self._timeout)
+        try:
+            reply = self.ask(command, path, changes=changes)
+            with self._talking(changes=changes):
+                if not reply.startswith("1"):
+                    self._control.getresp()  # Some servers send a 200 ahead of the 150.
+                data = self._secured(data)
+            yield data
+        except Refused:
+            wire.reset(data)
+            raise
+        except BaseException:
+            # Servers differ in how many replies follow a broken-off transfer.
+            wire.reset(data)
+            self.abandoned = self._control.file is not None
+            self.close()
+            raise
+        data.close()
+
+    def _secured(self, data: socket.socket) -> socket.socket:
+        control = self._control.sock
+        if not isinstance(control, ssl.SSLSocket):
+            return data
+        # Resuming the session proves to the server that both connections have one client.
+        return control.context.wrap_socket(data, server_hostname=self.host, session=control.session)
+
+    def _require_open(self) -> None:
+        if self._control.file is None:
+            raise Unreachable(f"the session with {self} has ended")
+
+    @contextmanager
+    def _talking(
+        self, remedy: str = "", *, argument: str = "", changes: bool = False
+    ) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, ftplib.Error) as error:
+            is_reply = isinstance(error, ftplib.error_temp | ftplib.error_perm)
+            if is_reply and str(error)[:3].isdecimal() and not str(error).startswith(_CLOSING):
+                raise Refused(self.decode(str(error)), argument) from None
+            self.close()
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise distrust(error, self.host) from None
+            kind = ReplyLost if changes else Unreachable
+            raise kind(f"no FTP connection to {self}: {self._reason(error)}", remedy) from None
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"no answer for {format_duration(self._timeout)}"
+        if isinstance(error, ssl.SSLError):
+            return f"TLS failed ({error.reason or error.strerror})"
+        if isinstance(error, OSError):
+            return error.strerror or str(error)
+        if isinstance(error, EOFError):
+            return "the server hung up"
+        return f"the server says {mask(str(error))[:200]!r}"

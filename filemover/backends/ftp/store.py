@@ -1,0 +1,165 @@
+"""Reads and writes files on an FTP server."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from inspect import GEN_CREATED, getgeneratorstate
+
+from filemover import names
+from filemover.backends.base import Upload
+from filemover.backends.ftp import lookup
+from filemover.backends.ftp.replies import Refused
+from filemover.backends.ftp.session import Session, Unspeakable
+from filemover.backends.renaming import RenamingStore, staging_path
+from filemover.errors import (
+    MoverError,
+    NameTaken,
+    NeedsOperator,
+    NotFound,
+    SourceChanged,
+    TryLater,
+    Unreachable,
+)
+from filemover.model import Chunks, Entry, Subfolder
+
+_NO_RENAMES = "if the server allows no renames, set atomic: false"
+_NO_HIDDEN_FILES = (
+    "check this account's permissions; if the server takes no hidden files, set atomic: false"
+)
+_NO_LOOKS = (
+    "if the server hides what it receives, set atomic: false, verify: none and if_exists: replace"
+)
+
+
+class FtpStore(RenamingStore):
+    def __init__(self, open_session: Callable[[], Session]) -> None:
+        self._open_session = open_session
+        self._current = open_session()
+
+    @property
+    def _session(self) -> Session:
+        if self._current.abandoned:
+            self._current.abandoned = False  # A login that fails is not tried twice.
+            self._current = self._open_session()
+        return self._current
+
+    def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
+        return lookup.children(self._session, folder)
+
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        try:
+            return lookup.stat(self._session, path)
+        except NeedsOperator as error:
+            if type(error) is NeedsOperator:
+                raise NeedsOperator(error.cause, f"{error.remedy}; {_NO_LOOKS}") from None
+            raise
+
+    def read(self, entry: Entry) -> Chunks:
+        self._require(entry)
+        received = 0
+        try:
+            with closing(self._session.download("RETR", entry.path)) as chunks:
+                for chunk in chunks:
+                    received += len(chunk)
+                    yield chunk
+        except Refused as refusal:
+            self._require(entry)
+            raise refusal.error(f"read {entry.path}") from None
+        # A mailbox server removes what has been fetched, so a file that is gone is in order.
+        after = self.stat(entry.path)
+        if after and after.stamp != entry.stamp:
+            raise SourceChanged(f"{entry.path} changed while it was read")
+        if entry.size not in (None, received):
+            kind = TryLater if after else SourceChanged
+            raise kind(f"the server sent {received} bytes of {entry.path}, which has {entry.size}")
+
+    def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        self._session.encode(upload.path)  # Fail before the upload, not at the rename.
+        path = staging_path(upload)
+        if upload.in_place and not upload.replace:
+            self._require_vacant(path)
+        try:
+            self._store(path, chunks, is_final=upload.in_place)
+        except Refused as refusal:
+            if upload.in_place:
+                raise refusal.error(f"write {upload.path}") from None
+            raise refusal.error(f"write {upload.path}", _NO_HIDDEN_FILES) from None
+        if upload.mode is not None and not upload.blind:
+            with suppress(Refused, Unreachable):
+                self._session.ask(f"SITE CHMOD {upload.mode:03o}", path)
+
+    def _store(self, path: str, chunks: Iterator[bytes], *, is_final: bool) -> None:
+        content = (chunk for chunk in chunks)
+        try:
+            self._session.upload(path, content, changes=is_final)
+        except Refused:
+            if getgeneratorstate(content) != GEN_CREATED:
+                raise
+            # Also if the folder is there by now: another session may just have made it.
+            self._make_folder(names.split(path)[0])
+            self._session.upload(path, content, changes=is_final)
+
+    def _make_folder(self, folder: str) -> None:
+        parent, name = names.split(folder)
+        if not name or lookup.can_enter(self._session, folder):
+            return
+        self._make_folder(parent)
+        try:
+            self._session.ask("MKD", folder)
+        except Refused as refusal:
+            if not lookup.can_enter(self._session, folder):
+                raise refusal.error(f"open or make the folder {folder}") from None
+
+    def discard(self, upload: Upload) -> None:
+        with suppress(Unspeakable):  # Then nothing was staged.
+            super().discard(upload)
+
+    def rename(self, old: str, new: str, *, replace: bool) -> None:
+        # Many servers overwrite without a word, and no command may come between RNFR and RNTO.
+        if not replace:
+            self._require_vacant(new)
+        try:
+            self._session.ask("RNFR", old)
+            self._session.ask("RNTO", new, changes=True)
+        except Refused as refusal:
+            raise self._why_not_renamed(refusal, old, new, replace) from None
+
+    def _why_not_renamed(self, refusal: Refused, old: str, new: str, replace: bool) -> MoverError:
+        if self.stat(old) is None:
+            return NotFound(f"{old} is gone", "if the server takes uploads away, set atomic: false")
+        if self.stat(new) is None:
+            return refusal.error(f"rename {old} to {new}", _NO_RENAMES)
+        if not replace:
+            return NameTaken(f"{new} exists")
+        remedy = "if the server renames over no file, set atomic: false or if_exists: rename"
+        return refusal.error(f"replace {new}", remedy)
+
+    def _require_vacant(self, path: str) -> None:
+        if self.stat(path):
+            raise NameTaken(f"{path} exists")
+
+    def unlink(self, path: str) -> None:
+        try:
+            self._session.ask("DELE", path, changes=True)
+        except Refused as refusal:
+            if self.stat(path) is None:
+                raise NotFound(f"{path} is gone") from None
+            raise refusal.error(f"remove {path}") from None
+
+    def delete_folder(self, path: str) -> None:
+        # Some servers remove a folder with all that is in it, and some not their working folder.
+        with suppress(NotFound):
+            if lookup.is_empty(self._session, path):
+                lookup.can_enter(self._session, "")
+                try:
+                    self._session.ask("RMD", path)
+                except Refused as refusal:
+                    if lookup.is_empty(self._session, path):
+                        raise refusal.error(f"remove the folder {path}") from None
+
+    def ping(self) -> None:
+        with suppress(Refused):  # Even a refusal is a sign of life.
+            self._session.ask("NOOP")
+
+    def close(self) -> None:
+        self._current.abandoned = False
+        self._current.close()

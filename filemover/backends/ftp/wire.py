@@ -1,0 +1,74 @@
+"""The sockets under a session: ftplib with what it lacks, and data connections."""
+
+import ftplib
+import select
+import socket
+import ssl
+import struct
+import time
+from contextlib import suppress
+
+# The control connection is silent during a transfer, and firewalls forget silent connections.
+_KEEPALIVE_SECONDS = 30
+
+
+def dial(host: str, port: int, timeout: float) -> socket.socket:
+    link = socket.create_connection((host, port), timeout)
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return link
+
+
+class Control(ftplib.FTP):
+    """Speaks Latin-1, which keeps every byte, over a socket that the caller may encrypt."""
+
+    sock: socket.socket
+
+    def __init__(self, timeout: float) -> None:
+        super().__init__(encoding="latin-1")
+        self._patience = timeout
+        self._deadline = 0.0
+
+    def attach(self, link: socket.socket) -> None:
+        self.sock, self.af = link, link.family
+        self.file = link.makefile("r", encoding=self.encoding, newline="\n")
+
+    def getmultiline(self) -> str:
+        self._deadline = time.monotonic() + self._patience
+        return super().getmultiline()
+
+    def getline(self) -> str:
+        # The socket's own timeout would not end a reply that goes on line after line.
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        return super().getline()
+
+
+def send(data: socket.socket, chunk: bytes) -> None:
+    """As `sendall`, whose timeout is for the whole chunk however well it progresses."""
+    rest = memoryview(chunk)
+    while rest:
+        rest = rest[data.send(rest) :]
+
+
+def finish(data: socket.socket) -> None:
+    """Say that nothing more comes. Some servers never answer TLS's farewell, so do not wait."""
+    if isinstance(data, ssl.SSLSocket):
+        writable = select.poll()
+        writable.register(data, select.POLLOUT)
+        if not writable.poll(1000 * (data.gettimeout() or 0)):
+            raise TimeoutError
+        data.setblocking(False)
+        with suppress(OSError):
+            data.unwrap()
+    with suppress(OSError):
+        data.shutdown(socket.SHUT_WR)
+
+
+def reset(data: socket.socket) -> None:
+    """Close so that the server sees a broken transfer. A plain close means "end of file"."""
+    with suppress(OSError):
+        data.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    data.close()
