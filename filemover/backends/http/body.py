@@ -1,0 +1,48 @@
+"""Checks that an answer's body is the file, and all of it."""
+
+import base64
+import hashlib
+import re
+
+import httpx
+
+from filemover.backends.http.client import shown
+from filemover.errors import TryLater
+from filemover.model import CHUNK_SIZE, Chunks
+
+_DIGEST_HEADERS = ("Content-Digest", "Repr-Digest", "Digest", "X-Goog-Hash")
+_DIGEST = re.compile(r"(?<![\w-])(md5|sha-256|sha-512)=:?([\w+/]+=*)", re.IGNORECASE)
+
+
+def length(response: httpx.Response) -> int | None:
+    text = response.headers.get("Content-Length", "")
+    return int(text) if text.isdecimal() and "Transfer-Encoding" not in response.headers else None
+
+
+def marks_its_end(response: httpx.Response) -> bool:
+    """If not, a connection that breaks looks like the end of the file."""
+    chunked = "Transfer-Encoding" in response.headers
+    return chunked or length(response) is not None or bool(_digests(response))
+
+
+def checked(response: httpx.Response) -> Chunks:
+    """The bytes as they were sent. httpx itself insists on the length or the last chunk."""
+    hashes = [(hashlib.new(name), expected) for name, expected in _digests(response)]
+    for chunk in response.iter_raw(CHUNK_SIZE):
+        for running, _ in hashes:
+            running.update(chunk)
+        yield chunk
+    for running, expected in hashes:
+        in_base64 = base64.b64encode(running.digest()).decode()
+        if (
+            expected.rstrip("=") != in_base64.rstrip("=")
+            and expected.lower() != running.hexdigest()
+        ):
+            raise TryLater(f"{shown(response.url)} arrived with another {running.name} than stated")
+
+
+def _digests(response: httpx.Response) -> set[tuple[str, str]]:
+    stated = [response.headers.get(name, "") for name in _DIGEST_HEADERS]
+    stated.append("md5=" + response.headers.get("Content-MD5", ""))
+    found = _DIGEST.findall(",".join(stated))
+    return {(name.lower().replace("-", ""), value) for name, value in found}

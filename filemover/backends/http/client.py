@@ -1,0 +1,140 @@
+"""Requests to one web server: credentials, redirects, and what its failures mean."""
+
+import logging
+import re
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+
+import httpx
+
+from filemover.backends.tls import distrust
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NeedsOperator,
+    NotFound,
+    TryLater,
+    Unreachable,
+)
+from filemover.secrets import mask
+from filemover.units import format_duration
+
+# httpx would log each URL with its query, which may be a key.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+_MOST_REDIRECTS = 10
+_CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
+_QUERY_OR_LOGIN = re.compile(r"\?\S*|(?<=//)[^/\s]*@")
+
+
+class Garbled(Unreachable):
+    """The server hung up, or its answer is not HTTP."""
+
+
+def shown(url: httpx.URL) -> str:
+    """`url` without the parts that may be secret."""
+    return str(url.copy_with(userinfo=b"", query=None, fragment=None))
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+class WebClient:
+    def __init__(
+        self,
+        url: httpx.URL,
+        headers: Mapping[str, str],
+        login: httpx.Auth | None,
+        tls: ssl.SSLContext,
+        timeout: float,
+    ) -> None:
+        for name, value in headers.items():
+            if _CONTROL_CHARACTER.search(value.strip()):
+                raise NeedsOperator(f"the header {name} has a line break in it", "remove that")
+        self.url = url
+        self.headers = httpx.Headers(
+            {name: value.strip() for name, value in headers.items()}, encoding="utf-8"
+        )
+        self._login = login
+        self._timeout = timeout
+        self._client = httpx.Client(
+            verify=tls,
+            timeout=timeout,
+            headers={"Accept-Encoding": "identity", "User-Agent": "filemover"},
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def open(self, method: str, url: httpx.URL, etag: str = "") -> Iterator[httpx.Response]:
+        """The 200 answer, or 304 if the file still has that `etag`, with its body unread."""
+        conditions = {"If-None-Match": etag} if etag else {}
+        is_home = True
+        for _ in range(_MOST_REDIRECTS + 1):
+            # httpx's own redirects would carry every header but Authorization to other hosts.
+            is_home = is_home and _origin(url) == _origin(self.url)
+            headers = httpx.Headers(self.headers if is_home else None, encoding="utf-8")
+            headers.update(conditions)
+            with self._translating(url):
+                request = self._client.build_request(method, url, headers=headers)
+                login = self._login if is_home else None
+                with closing(self._client.send(request, auth=login, stream=True)) as response:
+                    if method == "HEAD":
+                        response.read()  # Or the connection could not be used again.
+                    if response.next_request is None:
+                        if response.status_code not in ((200, 203, 304) if etag else (200, 203)):
+                            raise _failure(response, is_home)
+                        yield response
+                        return
+                    url = _redirected(url, response.next_request.url)
+        raise NeedsOperator(f"{shown(url)} redirects without end", "check url and from")
+
+    @contextmanager
+    def _translating(self, url: httpx.URL) -> Iterator[None]:
+        action = f"cannot fetch {shown(url)}"
+        try:
+            yield
+        except httpx.TimeoutException:
+            raise Unreachable(f"{action}: no answer for {format_duration(self._timeout)}") from None
+        except (httpx.InvalidURL, UnicodeError):
+            raise NeedsOperator(f"{action}: it leads to no valid address", "check url") from None
+        except httpx.HTTPError as error:
+            cause: BaseException | None = error
+            while cause := cause and (cause.__cause__ or cause.__context__):
+                if isinstance(cause, ssl.SSLCertVerificationError):
+                    raise distrust(cause, url.host) from None
+            reason = mask(_QUERY_OR_LOGIN.sub("", str(error)))[:200]
+            if isinstance(error, httpx.ConnectError):
+                raise Unreachable(f"{action}: {reason}", "check url") from None
+            raise Garbled(f"{action}: {reason}") from None
+
+
+def _redirected(old: httpx.URL, new: httpx.URL) -> httpx.URL:
+    if new.scheme not in ("https", old.scheme):
+        raise NeedsOperator(
+            f"{shown(old)} redirects to {shown(new)}, which is not protected by TLS",
+            "ask the server's owner for an https address",
+        )
+    return new
+
+
+def _failure(response: httpx.Response, is_home: bool) -> MoverError:
+    status = response.status_code
+    cause = (
+        f"{shown(response.url)} answers {status} {httpx.codes.get_reason_phrase(status)}".strip()
+    )
+    if status in (404, 410):
+        return NotFound(cause, "check url and from; write the name as it is, without %-escapes")
+    if status in (401, 403) and not is_home:
+        remedy = "credentials do not follow a redirect to another server; if it is yours, set url"
+        return NeedsOperator(cause, remedy)
+    if status == 401:
+        return LoginRefused(cause, "check user and password, or headers")
+    if status == 403:
+        return NeedsOperator(cause, "check the credentials, and that they may read this file")
+    if status in (202, 204, 408, 425, 429) or status >= 500:
+        return TryLater(cause)
+    return NeedsOperator(cause, "check url, from and headers")

@@ -1,0 +1,159 @@
+"""Tells the versions of a file on a web server apart, and reads one."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+from secrets import token_hex
+from urllib.parse import quote
+
+import httpx
+
+from filemover import names
+from filemover.backends.base import Source
+from filemover.backends.http import body
+from filemover.backends.http.client import Garbled, WebClient, shown
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NeedsOperator,
+    NotFound,
+    SourceChanged,
+    TryLater,
+    Unreachable,
+)
+from filemover.model import Chunks, Entry
+
+NO_QUERY = ("a path on a web server cannot hold a '?'", "put the query in the connection's url")
+
+_URL_ITSELF = "."
+"""The key of the file when `url` names it and `from` adds nothing."""
+_ETAG = "etag:"
+_UNCHECKED = "unchecked:"
+# Times are whole seconds, and many ETags are made of them: a young file can change unnoticed.
+_TRUSTED_AGE = 2
+_PAGE_EXTENSIONS = ("", ".htm", ".html", ".php", ".asp", ".aspx", ".jsp")
+
+
+class HttpSource(Source):
+    def __init__(self, web: WebClient) -> None:
+        self._web = web
+        self._last_seen: dict[str, Entry] = {}
+
+    def list(self, folder: str, recursive: bool) -> Iterator[Entry]:
+        url = self._web.url
+        path = folder or names.split(url.path.rstrip("/"))[1] or url.host
+        yield self._look(folder or _URL_ITSELF, path)
+
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        try:
+            return self._look(key or path, path)
+        except NotFound:
+            return None
+
+    def read(self, entry: Entry) -> Chunks:
+        url, received = self._url(entry.key), 0
+        with self._web.open("GET", url) as response:
+            self._require_file(response, url, entry.path)
+            is_comparable = self._confirm(entry, _stamp(response))
+            for chunk in body.checked(response):
+                received += len(chunk)
+                yield chunk
+        after = self.stat(entry.path, entry.key) if is_comparable else None
+        if after and after.stamp != entry.stamp:
+            raise SourceChanged(f"{entry.path} changed while it was read")
+        size = entry.size
+        if size is None and not body.marks_its_end(response):
+            # Two connections will hardly break at the same byte.
+            with self._web.open("GET", url) as again:
+                size = sum(map(len, again.iter_raw()))
+        if size not in (None, received):
+            raise TryLater(f"{shown(url)} sent {received} bytes where {size} were expected")
+
+    def close(self) -> None:
+        self._web.close()
+
+    def _url(self, key: str) -> httpx.URL:
+        if key == _URL_ITSELF:
+            return self._web.url
+        if "?" in key:
+            raise NeedsOperator(*NO_QUERY)
+        folder, mark, query = self._web.url.raw_path.partition(b"?")
+        path = quote(names.to_bytes(key), safe="/:@,=").encode()
+        return self._web.url.copy_with(raw_path=folder.rstrip(b"/") + b"/" + path + mark + query)
+
+    def _look(self, key: str, path: str) -> Entry:
+        try:
+            entry = self._ask("HEAD", key, path)
+            if entry.size != 0:  # Some servers state the length of HEAD's own empty body.
+                return entry
+        except MoverError as error:
+            # Servers refuse HEAD with all kinds of statuses, or by hanging up.
+            if isinstance(error, LoginRefused | Unreachable) and not isinstance(error, Garbled):
+                raise
+        return self._ask("GET", key, path)
+
+    def _ask(self, method: str, key: str, path: str) -> Entry:
+        # Never If-Modified-Since: it would hide a new file that has an older date.
+        last = self._last_seen.get(key)
+        etag = last.stamp.removeprefix(_ETAG) if last else ""
+        with self._web.open(method, self._url(key), etag) as response:
+            if last and response.status_code == httpx.codes.NOT_MODIFIED:
+                return last
+            mtime = _time(response, "Last-Modified") or time.time()
+            if stamp := _stamp(response):
+                entry = Entry(key, path, body.length(response), mtime, stamp)
+            else:
+                entry = Entry(key, path, None, mtime, _UNCHECKED + token_hex(8))
+        self._last_seen.pop(key, None)
+        if entry.stamp.startswith(_ETAG) and entry.size != 0:
+            self._last_seen[key] = entry
+        return entry
+
+    def _confirm(self, entry: Entry, stamp: str | None) -> bool:
+        """Whether the download's `stamp` is that of `entry`. Raises if it is another version's."""
+        if entry.stamp.startswith(_UNCHECKED):
+            return False
+        if stamp == entry.stamp:
+            return True
+        # Some servers stamp HEAD and GET differently, or each answer anew. They must still work.
+        latest = self._look(entry.key, entry.path).stamp
+        is_erratic = stamp and stamp != latest and not latest.startswith(_UNCHECKED)
+        if latest == entry.stamp or is_erratic:
+            return False
+        raise SourceChanged(f"{entry.path} has changed")
+
+    def _require_file(self, response: httpx.Response, url: httpx.URL, path: str) -> None:
+        name = names.split(path)[1].lower()
+        coding = response.headers.get("Content-Encoding", "").lower()
+        is_wanted = "Accept-Encoding" in self._web.headers or name.endswith((".gz", ".tgz"))
+        if coding in ("gzip", "x-gzip", "deflate", "br", "zstd", "compress") and not is_wanted:
+            raise NeedsOperator(
+                f"{shown(url)} comes compressed with {coding}, though it was asked for as it is",
+                f"to take the compressed bytes, put Accept-Encoding: {coding} under headers",
+            )
+        is_page = response.headers.get("Content-Type", "").lower().startswith("text/html")
+        is_elsewhere = names.split(response.url.path)[1] != names.split(url.path)[1]
+        if is_page and is_elsewhere and names.split_extension(name)[1] not in _PAGE_EXTENSIONS:
+            raise NeedsOperator(
+                f"{shown(url)} redirects to a web page, {shown(response.url)}",
+                "if that is a login or error page, check the credentials; else name it in url",
+            )
+
+
+def _stamp(response: httpx.Response) -> str | None:
+    """What stands for these very bytes, if the server offers anything."""
+    modified = _time(response, "Last-Modified")
+    if modified and (_time(response, "Date") or time.time()) - modified < _TRUSTED_AGE:
+        return None
+    etag: str = response.headers.get("ETag", "")
+    if etag and etag.isascii() and not etag.startswith("W/"):
+        return _ETAG + etag
+    return f"modified:{modified:.0f}:{body.length(response)}" if modified else None
+
+
+def _time(response: httpx.Response, header: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        if parts := parsedate_tz(response.headers.get(header)):
+            return mktime_tz(parts)
+    return None
