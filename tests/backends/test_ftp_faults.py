@@ -121,6 +121,16 @@ def test_a_closed_folder_is_not_an_absent_one(server, store):
         store.stat("closed/a")
 
 
+def test_a_folder_made_during_the_look_is_not_a_closed_one(server, store):
+    def refuse_then_make(session, *_):
+        del server.script["CWD"]
+        server.site().put("new/a", b"x")
+        session.respond("550 Failed to change directory.")
+
+    server.script["CWD"] = refuse_then_make
+    assert fetch(store, "new") == {"new/a": b"x"}
+
+
 def test_a_free_name_is_found_without_a_listing(tmp_path):
     with Vsftpd(tmp_path, dirlist_enable=False) as server, connect(server.site()) as store:
         assert store.stat("a") is None

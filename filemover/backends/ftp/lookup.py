@@ -129,6 +129,8 @@ def _enter(session: Session, folder: str) -> None:
             raise refusal.error(f"open the folder {shown}") from None
         listed = None if refusal.says_absent else _find_in_parent(session, folder)
         if listed and listed.kind != "file":
+            if can_enter(session, folder):  # Another session has just made it.
+                return
             raise refusal.error(f"open the folder {shown}") from None
         raise NotFound(
             f"{session} has no folder {shown}", "check the path; a relative one starts at the login"
