@@ -1,5 +1,6 @@
 """SFTP servers that refuse, fail, hang or behave like mailboxes."""
 
+import hashlib
 import os
 import random
 import socket
@@ -192,7 +193,26 @@ def test_any_failed_part_of_a_write_fails_the_upload(partner_that, quirk, told):
 def test_a_file_is_flushed_before_its_rename_and_its_folder_after(partner, requests):
     partner.deliver(b"x")
     partner.store.sync_folders([partner.site.root])
-    assert " ".join(requests) == "OPEN WRITE fsync CLOSE LSTAT RENAME OPEN fsync CLOSE"
+    assert " ".join(requests) == "OPEN WRITE fsync READ CLOSE LSTAT RENAME OPEN fsync CLOSE"
+
+
+def test_a_small_file_is_verified_by_what_the_server_holds(partner_that, requests):
+    partner = partner_that("garbles_writes", "short_reads")
+    upload = partner.upload()
+    partner.store.stage(upload, iter([b"12345"]))
+    requests.clear()
+    assert partner.store.staged(upload).md5 == hashlib.md5(b"1234?").hexdigest()
+    assert requests == []
+    partner.store.stage(upload, iter([CONTENT[:6000]]))
+    assert partner.store.staged(upload).md5 is None
+
+
+@pytest.mark.parametrize("ending", ["publish", "discard"])
+def test_a_copy_that_another_client_consumed_is_no_longer_staged(stack, partner, ending):
+    upload = partner.upload()
+    partner.store.stage(upload, iter([b"x"]))
+    getattr(Partner(stack, partner.site).store, ending)(upload)
+    assert partner.store.staged(upload) is None
 
 
 def test_a_folder_that_fails_to_flush_is_reported(partner_that):
@@ -287,6 +307,8 @@ def test_a_server_that_hides_its_files_keeps_them(partner_that):
 
 def test_a_denied_read_back_names_the_other_checks(partner_that):
     partner = partner_that(denies="read")
+    partner.deliver(b"x")
+    assert partner.site.files() == {"a": b"x"}
     assert "`verify: size`" in failure(NeedsOperator, partner.read, partner.offer())
 
 

@@ -6,6 +6,7 @@ it is root. So it needs no system user or folder, and behaves alike for every co
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -75,6 +76,11 @@ class OpenSsh:
     def __exit__(self, *_):
         self.stop()
         self._temporary.cleanup()
+        # pam_wrapper copies its settings there, and a killed sshd leaves them behind.
+        for copy in Path("/tmp").glob("pam.*/sshd"):
+            with suppress(OSError):
+                if f"{self.folder}/" in copy.read_text():
+                    shutil.rmtree(copy.parent)
 
     def site(self, folder, **changes):
         """A local folder as this server shows it. A change to None takes the option out."""

@@ -60,6 +60,10 @@ def rejects_one_write(request, forward):
     return forward(request)
 
 
+def garbles_writes(request, forward):
+    return forward(request[:-1] + b"?" if request[0] == WRITE else request)
+
+
 def disk_full(request, forward):
     if is_extension(request, b"statvfs"):
         reply = forward(request)

@@ -26,7 +26,7 @@ _HostKey = Annotated[HostKey, from_text(lambda text, _: parse_host_key(text))]
 class SftpConnection(Connection):
     """An account on an SFTP server."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True)
+    traits: ClassVar[Traits] = Traits(file_system=True, proof="read-back")
 
     host: str
     """The server's name or address."""

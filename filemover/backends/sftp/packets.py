@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from filemover.model import Entry
+
 VERSION = 3
 
 FSYNC = b"fsync@openssh.com"
@@ -91,6 +93,10 @@ class Attributes(NamedTuple):
     @property
     def stamp(self) -> str:
         return f"{self.size}:{self.mtime}"
+
+    def entry(self, path: str, md5: str | None = None) -> Entry:
+        mode = None if self.mode is None else self.mode & 0o777
+        return Entry(path, path, self.size, self.mtime or 0, self.stamp, md5, mode)
 
 
 def pack(kind: Request, *fields: int | bytes) -> bytes:

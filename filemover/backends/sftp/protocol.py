@@ -30,6 +30,7 @@ _SIZE_ALL_SERVERS_TAKE = 32 * 1024
 _LARGEST_REQUEST = 255 * 1024
 _LARGEST_REPLY = 4 * 1024 * 1024
 _SSH_PACKET = 32 * 1024
+_HIGHEST_NUMBER = 2**32 - 1
 
 
 class Session:
@@ -77,14 +78,14 @@ class Session:
     def ask(self, kind: Request, *fields: int | bytes | str) -> int:
         """Queue a request, to go out with the others at the next wait. Text is a path."""
         encoded = [self._encode(each) if isinstance(each, str) else each for each in fields]
-        number = self._last_number = (self._last_number + 1) % 2**32
+        number = self._last_number = self._last_number % _HIGHEST_NUMBER + 1
         self._unsent.append(pack(kind, number, *encoded))
         self._replies[number] = None
         return number
 
-    def forget(self, *numbers: int) -> None:
+    def forget(self, *numbers: int | None) -> None:
         """Send what is queued, and drop these replies. Never raises."""
-        for number in numbers:
+        for number in filter(None, numbers):
             self._replies.pop(number, None)
         with suppress(Unreachable):
             self.flush()

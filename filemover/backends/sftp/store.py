@@ -28,10 +28,9 @@ from filemover.model import Chunks, Entry, Subfolder
 _PAGES_IN_FLIGHT = 8
 _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
 
-
-def _entry(path: str, found: Attributes) -> Entry:
-    mode = None if found.mode is None else found.mode & 0o777
-    return Entry(path, path, found.size, found.mtime or 0, found.stamp, mode=mode)
+# What `stage` has read back, by token, until `staged` asks. All clients share it, because any of
+# them may publish or discard that copy.
+_read_back: dict[str, tuple[Upload, Entry]] = {}
 
 
 class SftpStore(RenamingStore):
@@ -58,7 +57,7 @@ class SftpStore(RenamingStore):
                 if kind == stat.S_IFDIR:
                     yield Subfolder(names.join(folder, name))
                 elif kind == stat.S_IFREG:
-                    yield _entry(names.join(folder, name), found)
+                    yield found.entry(names.join(folder, name))
         except Refusal as refusal:
             raise explain(refusal, f"list {folder or 'the login folder'}") from None
 
@@ -85,7 +84,7 @@ class SftpStore(RenamingStore):
             raise explain(refusal, f"look at {path}", refusals.IF_NO_LOOKING) from None
         if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
             raise NameTaken(f"{path} is a folder, link or device", "move it away")
-        return _entry(path, found) if found else None
+        return found.entry(path) if found else None
 
     def _look(self, path: str, request: Request = Request.LSTAT) -> Attributes | None:
         try:
@@ -133,12 +132,26 @@ class SftpStore(RenamingStore):
         # A source that cannot be opened should leave no trace, least of all under a final name.
         content = chain([next(chunks, b"")], chunks)
         if not upload.in_place:
-            uploads.write_hidden(session, upload, content)
+            _read_back.pop(upload.token, None)
+            if entry := uploads.write_hidden(session, upload, content):
+                _read_back[upload.token] = upload, entry
             return
         try:
             uploads.write_in_place(session, upload, content)
         finally:
             self._hung_up = session.is_closed
+
+    def staged(self, upload: Upload) -> Entry | None:
+        written, entry = _read_back.pop(upload.token, (None, None))
+        return entry if written is upload else super().staged(upload)
+
+    def publish(self, upload: Upload) -> None:
+        _read_back.pop(upload.token, None)
+        super().publish(upload)
+
+    def discard(self, upload: Upload) -> None:
+        _read_back.pop(upload.token, None)
+        super().discard(upload)
 
     def sync_folders(self, folders: Iterable[str]) -> None:
         uploads.sync_folders(self._session, sorted(set(folders)))

@@ -58,7 +58,7 @@ class Reader:
     def close(self) -> None:
         # Closing a file that was only read can lose nothing, so the reply is not worth a wait.
         closing = self._session.ask(Request.CLOSE, self._handle)
-        self._session.forget(closing, self._last_look or 0, *(read[0] for read in self._reads))
+        self._session.forget(closing, self._last_look, *(read[0] for read in self._reads))
 
     def _ask_ahead(self) -> bool:
         while self._asked_up_to < self._limit and len(self._reads) < _window(self._step):
@@ -96,7 +96,8 @@ class Writer:
         self._is_open = True
         self._unconfirmed: deque[tuple[int, bool]] = deque()
 
-    def write(self, chunks: Iterable[bytes]) -> None:
+    def write(self, chunks: Iterable[bytes]) -> int:
+        """Gives the content's length."""
         session, step = self._session, self._session.write_size
         offset = flushed = 0
         for piece in _pieces(chunks, step):
@@ -108,6 +109,10 @@ class Writer:
             if offset - flushed >= _FLUSH_EVERY:
                 self.sync()
                 flushed = offset
+        return offset
+
+    def ask_to_read(self, length: int) -> int:
+        return self._session.ask(Request.READ, self._handle, *offset_fields(0), length)
 
     def sync(self) -> None:
         if self._durable:

@@ -1,5 +1,6 @@
 """Creates and fills one file on the server, in two round trips if it is small."""
 
+import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -22,26 +23,30 @@ from filemover.backends.sftp.packets import (
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.streams import Writer
 from filemover.errors import MoverError, NameTaken, NeedsOperator
+from filemover.model import Entry
 
 _FOLDERS_AT_ONCE = 16
+_SMALL = 64 * 1024
 
 
-def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
+def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> Entry | None:
+    """Gives the copy's entry with its MD5, if it could be read back in the same round trip."""
     writer = _create(session, upload)
+    reading = look = None
     try:
-        writer.write(chunks)
+        length = writer.write(chunks)
         writer.sync()
+        if length <= _SMALL and _may_read_back(session, upload):
+            reading = writer.ask_to_read(length + 1)
         writer.close()
         look = session.ask(Request.LSTAT, staging_path(upload))
-        try:
-            writer.confirm()
-            _require_kept(session, look, upload)
-        finally:
-            session.forget(look)
+        writer.confirm()
+        return _what_was_kept(session, upload, look, reading)
     except Refusal as refusal:
         raise _write_failure(session, refusal, upload) from None
     finally:
         writer.abandon()
+        session.forget(reading, look)
 
 
 def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
@@ -62,15 +67,28 @@ def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) ->
             raise
 
 
-def _require_kept(session: Session, look: int, upload: Upload) -> None:
+def _may_read_back(session: Session, upload: Upload) -> bool:
+    # Other servers may not mix reads with writes, or may store a file only as it is closed.
+    return session.is_openssh and not upload.in_place and not upload.blind
+
+
+def _what_was_kept(
+    session: Session, upload: Upload, look: int, reading: int | None
+) -> Entry | None:
     try:
-        session.attributes(look)
+        found = session.attributes(look)
     except Refusal as refusal:
         if refusal.missing:
             raise NeedsOperator(
                 f"the temporary copy of {upload.path} vanished as soon as it was written",
                 refusals.IF_TAKEN_AWAY,
             ) from None
+        return None
+    with suppress(Refusal):
+        if reading and len(content := session.data(reading)) == found.size:
+            md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()
+            return found.entry(staging_path(upload), md5)
+    return None
 
 
 def _write_failure(session: Session, refusal: Refusal, upload: Upload) -> MoverError:
@@ -82,6 +100,8 @@ def _create(session: Session, upload: Upload) -> Writer:
     path, folder = staging_path(upload), names.split(upload.path)[0]
     exclusive = upload.in_place and not upload.replace
     flags = FOR_WRITING | CREATE | (EXCLUSIVE if exclusive else TRUNCATE)
+    if _may_read_back(session, upload):
+        flags |= FOR_READING
     try:
         try:
             handle = _open(session, path, flags, upload.mode)
@@ -111,9 +131,10 @@ def _open(session: Session, path: str, flags: int, mode: int | None) -> bytes:
     try:
         return session.handle(session.ask(Request.OPEN, path, flags, *attribute_fields(mode)))
     except Refusal as refusal:
-        if mode is None or not refusal.forbidden:
+        if not refusal.forbidden or (mode is None and not flags & FOR_READING):
             raise
-    return _open(session, path, flags, None)
+    # It may be only the extras that the server minds.
+    return _open(session, path, flags & ~FOR_READING, None)
 
 
 def _require_free(session: Session, refusal: Refusal, path: str) -> None:
