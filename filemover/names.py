@@ -60,3 +60,16 @@ def to_bytes(path: str) -> bytes:
 
 def from_bytes(raw: bytes) -> str:
     return raw.decode("utf-8", "surrogateescape")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with control characters and undecodable bytes spelled as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else _escape(each) for each in text)
+
+
+def _escape(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return character.encode("unicode_escape").decode()

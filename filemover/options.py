@@ -100,6 +100,8 @@ def _positive(amount: float) -> float:
 
 
 def _local_path(text: str, scope: Scope) -> Path:
+    if not text.strip():
+        raise ValueError("this is empty; give a path")
     return Path(os.path.normpath(scope.folder / os.path.expanduser(text)))
 
 
@@ -132,13 +134,17 @@ def _pattern(value: object, scope: Scope) -> Pattern:
         for key in value.keys() - {"regex"}:
             raise ValueError(f"unknown key '{key}'; {suggest(str(key), ['regex'])}")
         value = value.get("regex")
-    if not (text := as_text(value)):
-        raise ValueError("an empty pattern fits nothing; remove it")
+    text = as_text(value)
+    if not is_regex and re.search(r"(?<!\{)\{[^{}:]*,[^{}:]*\}", text):
+        raise ValueError(f"'{text}' has a choice in braces; write a list of patterns")
     pattern = Pattern(Template.parse(text, {"now"}, scope.constants, regex=is_regex), is_regex)
+    if not pattern.template.parts:
+        raise ValueError("this pattern is empty; fill it in or remove it")
     try:
         pattern.compile()
-    except re.error as error:
-        raise ValueError(f"'{text}' is not a valid pattern: {error.msg}") from None
+    except (re.error, OverflowError, RecursionError) as error:
+        reason = getattr(error, "msg", "it is too large")
+        raise ValueError(f"'{text}' is not a valid pattern: {reason}; correct it") from None
     return pattern
 
 

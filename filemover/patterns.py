@@ -25,8 +25,8 @@ def _translate(token: str) -> str:
         return ".*"
     if len(token) > 2 and token.startswith("["):
         negated = token[1] == "!"
-        members = re.sub(r"([\\\[\]^&~|])", r"\\\1", token[1 + negated : -1])
-        return f"[{'^' * negated}{members}]"
+        members = re.sub(r"([\\\[\]^&~|]|(?<=-)-)", r"\\\1", token[1 + negated : -1])
+        return f"(?!/)[{'^' * negated}{members}]"
     return re.escape(token)
 
 

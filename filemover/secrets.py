@@ -8,7 +8,8 @@ from pathlib import Path
 
 from filemover.errors import NeedsOperator, from_os_error, suggest
 
-_REFERENCE = re.compile(r"\$\{(\w+):([^}]*)\}")
+_SHELL_VARIABLE = re.compile(r"\$\{\w+\}")
+_REFERENCE = re.compile(rf"\$\{{(\w+):((?:{_SHELL_VARIABLE.pattern}|[^}}])*)\}}")
 # Masking "1" or "no" wherever it stands would garble messages and protect nothing.
 _SHORTEST_MASKED = 4
 _revealed: set[str] = set()
@@ -31,6 +32,10 @@ def has_reference(text: str) -> bool:
     return _REFERENCE.search(text) is not None
 
 
+def is_shell_variable(text: str) -> bool:
+    return _SHELL_VARIABLE.fullmatch(text) is not None
+
+
 @dataclass(frozen=True)
 class Vault:
     """Where references are looked up. Nothing is cached, so secrets can be rotated."""
@@ -40,6 +45,9 @@ class Vault:
 
     def expand(self, text: str, *, secret: bool = False) -> str:
         """`text` with its references replaced. Raises MoverError."""
+        if is_shell_variable(text):
+            # Sent as it stands, it would be a wrong password, and might lock the account.
+            raise NeedsOperator("${NAME} is not a reference", "write it like ${env:NAME}")
 
         def look_up(reference: re.Match[str]) -> str:
             kind, name = reference.groups()
@@ -57,7 +65,7 @@ class Vault:
         return os.environ[name]
 
     def _file(self, name: str) -> str:
-        return _read(self.folder / os.path.expandvars(name)).rstrip("\r\n")
+        return _read(self.folder / os.path.expanduser(os.path.expandvars(name))).rstrip("\r\n")
 
     def _entry(self, name: str) -> str:
         section, _, key = name.rpartition(".")

@@ -62,11 +62,14 @@ class Field(NamedTuple):
         if not self.format:
             return ".*"
         return "".join(
-            re.sub(r"\w+", _shape_of_word, re.escape(_SAMPLE_TIME.strftime(piece)))
-            if piece.startswith("%")
-            else re.escape(piece)
+            _shape_of_directive(piece) if piece.startswith("%") else re.escape(piece)
             for piece in _DIRECTIVE.split(self.format)
         )
+
+
+def _shape_of_directive(directive: str) -> str:
+    sample = re.escape(_SAMPLE_TIME.strftime(directive))
+    return re.sub(r"\w+", _shape_of_word, sample).replace(r"\+", "[+-]")
 
 
 def _shape_of_word(word: re.Match[str]) -> str:
@@ -87,6 +90,8 @@ class Template:
         regex: bool = False,
     ) -> "Template":
         """Raises ValueError. `constants`, such as `rule` and `var.NAME`, are filled in at once."""
+        if regex:
+            constants = {name: re.escape(value) for name, value in constants.items()}
         parts: list[str | Field] = []
         for part in _parts(text, fields, constants, _REGEX_TOKEN if regex else _TOKEN):
             if parts and isinstance(part, str) and isinstance(parts[-1], str):
@@ -147,6 +152,12 @@ def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> 
     name = time.group(1) if time else text
     if name.startswith("var."):
         raise ValueError(f"{{{text}}} is not defined; add '{name[4:]}' to the rule's vars")
+    if name.startswith(("env:", "file:", "secret:")):
+        raise ValueError("${…} does not work here; use {var.NAME}, or a command's env")
+    if name.startswith("match.") and name not in fields:
+        groups = [each for each in fields if each.startswith("match.")]
+        advice = suggest(name, groups) if groups else "give the rule a match with {regex: …}"
+        raise ValueError(f"{{{text}}} is not a group of the rule's regex; {advice}")
     if name not in fields:
         advice = suggest(name, [*fields, *constants])
         raise ValueError(
@@ -165,6 +176,6 @@ def check_time_format(time_format: str) -> str:
     """Raises ValueError for what `strftime` would quietly leave as it is."""
     directives = _DIRECTIVE.findall(time_format)
     unknown = [each for each in directives if each != "%%" and "%" in _SAMPLE_TIME.strftime(each)]
-    if unknown or not directives:
+    if unknown or not directives or "%" in _DIRECTIVE.sub("", time_format):
         raise ValueError(f"'{time_format}' is not a date format; write it like %Y%m%d_%H%M%S")
     return time_format

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 from filemover.config.folders import Folder, Layout, Target, local
 from filemover.config.problems import Keys
-from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
 
@@ -71,16 +70,12 @@ def _twins(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
 
 
 def _own_tail(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
-    source, recursive = layout.sources[name], rulebook.rules[name].recursive
     for role, keys, location, folder in layout.targets[name]:
-        if folder.may_be(source):
+        if folder.is_same(layout.sources[name]):
             yield keys, f"the {role} {location} is the rule's own source; choose another folder"
-        elif recursive and Folder(folder.address, folder.root) == source:
-            yield (
-                keys,
-                f"the rule would find its own files again in the {role} {location}; "
-                "put a fixed folder before the first field",
-            )
+        elif layout.scans(name, folder):
+            cause = f"the rule would find its own files again in the {role} {location}"
+            yield keys, f"{cause}; put a fixed folder before the first field"
 
 
 def _clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
@@ -95,10 +90,25 @@ def _clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflic
             yield keys, "only a fixed folder can be cleared; take the fields out of its path"
             continue
         cleared = layout.targets[name][index].folder
-        for what, folder in _not_to_be_cleared(name, rulebook, layout):
-            if cleared.holds(folder) or folder.may_be(cleared):
-                yield keys, f"this would delete {what}; clear a folder that holds nothing else"
-                break
+        if what := next(_lost_by_clearing(cleared, name, rulebook, layout), None):
+            yield keys, f"this would delete {what}; clear a folder that holds nothing else"
+
+
+def _lost_by_clearing(
+    cleared: Folder, clearer: str, rulebook: Rulebook, layout: Layout
+) -> Iterator[str]:
+    for what, folder in _not_to_be_cleared(clearer, rulebook, layout):
+        if cleared.holds(folder) or folder.may_be(cleared):
+            yield what
+    if local(rulebook.state_dir).holds(cleared):
+        yield "a part of the state folder"
+    for name in rulebook.rules:
+        if layout.scans(name, cleared):
+            yield f"a part of the source of '{name}'"
+        for target in layout.targets[name]:
+            # An archive may keep the source's subfolders, so anything below it may be its own.
+            if target.role != "destination" and cleared.is_inside(target.folder):
+                yield f"a part of the {target.role} of '{name}'"
 
 
 def _not_to_be_cleared(
@@ -118,12 +128,12 @@ def _not_to_be_cleared(
 
 
 def _cycles(rulebook: Rulebook, layout: Layout) -> Iterator[tuple[str, Keys, str]]:
-    rules = {name: rule for name, rule in rulebook.rules.items() if rule.enabled}
+    rules = [name for name, rule in rulebook.rules.items() if rule.enabled]
     feeders: dict[str, dict[str, Target]] = {name: {} for name in rules}
     for writer in rules:
         for target in layout.targets[writer]:
             for reader in rules:
-                if reader != writer and _finds(reader, rules[reader], target, layout):
+                if reader != writer and layout.scans(reader, target.folder):
                     feeders[reader][writer] = target
     while True:
         try:
@@ -136,14 +146,3 @@ def _cycles(rulebook: Rulebook, layout: Layout) -> Iterator[tuple[str, Keys, str
         yield cycle[0], keys, f"files would go round for ever: {route}; change one of the folders"
         for writer, reader in pairwise(cycle):
             del feeders[reader][writer]
-
-
-def _finds(name: str, rule: Rule, target: Target, layout: Layout) -> bool:
-    """Whether the rule's scan reaches what is put into `target`."""
-    source = layout.sources[name]
-    if target.folder.may_be(source):
-        return True
-    if not rule.recursive or source.rest or not source.holds(target.folder):
-        return False
-    own = [each.folder for each in layout.targets[name] if each.folder.root != source.root]
-    return not any(source.holds(each) and each.holds(target.folder) for each in own)

@@ -9,7 +9,7 @@ from filemover.config.gaps import report_gaps
 from filemover.config.problems import Problems
 from filemover.config.references import Expansion
 from filemover.config.tree import Map
-from filemover.config.validation import EXPECTED_MAP, validate
+from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
 from filemover.errors import NeedsOperator, suggest
 from filemover.options import Scope
 from filemover.rules.location import LOCAL
@@ -21,8 +21,8 @@ def read_connections(section: Map, scope: Scope, problems: Problems) -> dict[str
     for name, written in section.items():
         kind = options = None
         if isinstance(written, Map):
-            written = written.without()
-            written.place = section.places[name]
+            written = written.at(section.places[name])
+            report_gaps(written, problems)
             kind = _kind(written, problems)
             if kind:
                 options = _read_options(kind, written.without("type"), scope, problems)
@@ -35,8 +35,12 @@ def read_connections(section: Map, scope: Scope, problems: Problems) -> dict[str
 def _kind(written: Map, problems: Problems) -> type[Connection] | None:
     name = written.get("type")
     if not isinstance(name, str):
-        advice = suggest("", plugins.available("backends"))
-        problems.add(written.locate(("type",)), "'type' is missing", advice)
+        misspelt = [key for key in written if "'type'" in suggest(key, ["type"]) and key != "type"]
+        if misspelt:
+            problems.add(written.places[misspelt[0]], unknown_key(misspelt[0], ["type"]))
+        else:
+            advice = suggest("", plugins.available("backends"))
+            problems.add(written.locate(("type",)), "'type' is missing", advice)
         return None
     try:
         return plugins.load("backends", name, Connection)  # type: ignore[type-abstract]
@@ -48,7 +52,6 @@ def _kind(written: Map, problems: Problems) -> type[Connection] | None:
 def _read_options(
     kind: type[Connection], written: Map, scope: Scope, problems: Problems
 ) -> Connection | None:
-    report_gaps("connections", written, problems)
     expansion = Expansion(kind, scope.vault, problems, scope.needs_secrets)
     written = expansion.apply(written, *written)
     if expansion.unresolved and not scope.needs_secrets:

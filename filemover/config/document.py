@@ -104,6 +104,9 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             is_plain = not event.style and not event.tag
             value = None if is_plain and event.value in _NO_VALUE else event.value
+            if "\0" in event.value:
+                cause = "\\0 in double quotes is a NUL character"
+                raise _Unreadable(_place(event, keys), cause, "put this in single quotes")
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._items(keys)
         else:
@@ -147,7 +150,7 @@ class _Builder:
         return items
 
     def _map(self, start: yaml.MappingStartEvent, keys: Keys) -> Map | str:
-        own, inherited = Map(_place(start, keys)), Map(_place(start, keys))
+        own = Map(_place(start, keys))
         strays = []
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
@@ -156,14 +159,12 @@ class _Builder:
             value = self._value(event, place.keys)
             if start.flow_style and value is None and _lacks_colon(key, event):
                 strays.append(key)
-            elif key.value == "<<":
-                inherited = inherited.over(self._merged(value, place))
             elif key.value in own:
                 cause = f"this key is already given on line {own.places[key.value].line}"
                 self._problems.add(place, cause, "remove or rename one of them")
             else:
                 own.put(key.value, value, place)
-        if len(strays) == 1 and not own and not inherited:
+        if len(strays) == 1 and not own:
             self._problems.explain(own.place, *PUT_IN_QUOTES)
             return f"{{{strays[0].value}}}"
         for stray in strays:
@@ -173,7 +174,9 @@ class _Builder:
                 "an entry in these braces is not 'key: value'",
                 "put a space after each colon, and text with a comma in quotes",
             )
-        return own.over(inherited) if inherited else own
+        if "<<" in own:
+            return own.without("<<").over(self._merged(own["<<"], own.places["<<"]))
+        return own
 
     def _merged(self, value: object, place: Place) -> Map:
         merged = Map(place)

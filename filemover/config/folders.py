@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.templates import Template
 
-_MAY_BE_EMPTY = ("dir", "source.dir")
+_EMPTY_AT_THE_TOP = ("dir", "source.dir")
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,40 @@ class Folder:
         """Whether the fixed part of `other` is this one's, or lies below it."""
         return self.address == other.address and names.below(self.root, other.root) is not None
 
-    def may_be(self, other: "Folder") -> bool:
-        """Whether both are one folder, or are for some filling of their fields."""
-        if self.root == other.root and self.rest == other.rest:
-            return self.address == other.address
-        return self._may_become(other) or other._may_become(self)
-
-    def _may_become(self, other: "Folder") -> bool:
-        if self.rest is None or other.rest or not self.holds(other):
-            return False
+    def is_same(self, other: "Folder") -> bool:
+        """Whether both are one folder, on some date or for a file that is in no subfolder."""
         if self.root == other.root:
-            return all(
-                not part.strip("/.") if isinstance(part, str) else part.name in _MAY_BE_EMPTY
-                for part in self.rest.parts
-            )
-        below = names.below(self.root, other.root) or ""
-        return re.fullmatch(self.rest.pattern(re.escape).rstrip("/"), below) is not None
+            return self.address == other.address and self._shape == other._shape
+        return any(
+            ".*" not in one._shape and one._fits(two, one._shape)
+            for one, two in ((self, other), (other, self))
+        )
+
+    def may_be(self, other: "Folder") -> bool:
+        """Whether some file's name could make this folder the fixed part of `other`."""
+        return bool(self.rest and self._fits(other, self.rest.pattern(re.escape).rstrip("/")))
+
+    def is_inside(self, other: "Folder") -> bool:
+        """Whether a recursive scan of `other` comes upon this folder."""
+        if not other.rest:
+            return other.holds(self)
+        if self.root == other.root:
+            return self.address == other.address and self._shape.startswith(other._shape + "/")
+        return other._fits(self, other._shape + "(/.*)?")
+
+    def _fits(self, other: "Folder", shape: str) -> bool:
+        below = names.below(self.root, other.root) if self.address == other.address else None
+        return bool(below and re.fullmatch(shape, below))
+
+    @cached_property
+    def _shape(self) -> str:
+        """A regular expression for what follows the root."""
+        parts = self.rest.parts if self.rest else ()
+        kept = (
+            each for each in parts if isinstance(each, str) or each.name not in _EMPTY_AT_THE_TOP
+        )
+        segments = Template(tuple(kept)).pattern(re.escape).split("/")
+        return "/".join(each for each in segments if each not in ("", r"\."))
 
 
 class Target(NamedTuple):
@@ -59,9 +78,22 @@ class Layout:
 
     def __init__(self, rulebook: Rulebook) -> None:
         self._connections = rulebook.connections
-        rules = rulebook.rules.items()
-        self.sources = {name: self._folder(rule.source) for name, rule in rules}
-        self.targets = {name: list(self._targets(rule)) for name, rule in rules}
+        self._rules = rulebook.rules
+        self.sources = {name: self._folder(rule.source) for name, rule in self._rules.items()}
+        self.targets = {name: list(self._targets(rule)) for name, rule in self._rules.items()}
+
+    def scans(self, name: str, folder: Folder) -> bool:
+        """Whether the rule finds files in `folder`."""
+        source = self.sources[name]
+        if not (folder.root.startswith(source.root) or source.root.startswith(folder.root)):
+            return False
+        if folder.is_same(source):
+            return True
+        if not self._rules[name].recursive or not folder.is_inside(source):
+            return False
+        # A scan leaves out the fixed folders that the rule itself fills.
+        own = (each.folder for each in self.targets[name] if each.folder.root != source.root)
+        return not any(source.holds(each) and each.holds(folder) for each in own)
 
     def _folder(self, location: Location) -> Folder:
         if location.connection == LOCAL:

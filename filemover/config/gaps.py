@@ -8,14 +8,14 @@ from filemover.config.tree import Map, leaves
 _MARKED = re.compile(r"TODO:\s+(.+)", re.DOTALL)
 
 
-def report_gaps(section: str, written: Map, problems: Problems) -> None:
+def report_gaps(written: Map, problems: Problems) -> None:
     """`written` is the settings, one connection, or one rule.
 
     A key without a value never counts as left out: `match:` would take every file.
     """
     for keys, place, value in leaves(written, written.place):
         marked = _MARKED.fullmatch(value or "")
-        if marked and (section == "connections" or keys[0] == "from" or "steps" in keys):
+        if marked and keys != ("description",):
             problems.explain(place, f"this is a marked gap: {marked[1]}", "fill it in")
         elif value is None and not _is_bare_step(keys):
             problems.explain(

@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC
 from pathlib import Path
+from zoneinfo import ZoneInfoNotFoundError
 
 from filemover.config.conflicts import conflicts
 from filemover.config.connections import read_connections
@@ -94,7 +96,7 @@ def _sections(document: object, problems: Problems) -> dict[str, Map]:
             if not key.startswith("x-"):
                 problems.add(top.places[key], unknown_key(key, list(SECTIONS)))
         elif isinstance(value, Map):
-            sections[key] = value
+            sections[key] = value.at(top.places[key])
         elif value is not None:
             problems.explain(top.places[key], EXPECTED_MAP)
     if not sections["rules"]:
@@ -106,19 +108,28 @@ def _sections(document: object, problems: Problems) -> dict[str, Map]:
 def _with_secrets_file(settings: Map, scope: Scope, problems: Problems) -> Scope:
     if "secrets_file" not in settings:
         return scope
-    chosen = _read_settings(settings.only(["secrets_file"]), scope, problems).secrets_file
+    alone = settings.only(["secrets_file"])
+    alone.put("timezone", "UTC", settings.place)
+    chosen = _read_settings(alone, scope, problems).secrets_file
     return replace(scope, vault=replace(scope.vault, secrets_file=chosen)) if chosen else scope
 
 
 def _read_settings(written: Map, scope: Scope, problems: Problems) -> Settings:
     """If they have problems, the defaults stand in, so that the rest can be checked."""
-    report_gaps("settings", written, problems)
+    report_gaps(written, problems)
     vital = Expansion(Settings, scope.vault, problems)
     others = Expansion(Settings, scope.vault, problems, scope.needs_secrets, vital.references)
     written = vital.apply(written, *_NEEDED_TO_READ_THE_JOURNAL)
     written = others.apply(written, *written.without(*_NEEDED_TO_READ_THE_JOURNAL))
-    usable = written.without(*others.unresolved)
-    return validate(Settings, usable, scope, problems, references=vital.references) or Settings()
+    if not scope.needs_secrets:
+        written = written.without(*others.unresolved)
+    settings = None
+    try:
+        settings = validate(Settings, written, scope, problems, references=vital.references)
+    except ZoneInfoNotFoundError:
+        cause = "this host's time zone has no known name"
+        problems.add(written.place, cause, "set timezone, as in America/Denver")
+    return settings or Settings.model_construct(timezone=UTC)
 
 
 def _check_names(kind: str, section: Map, problems: Problems) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from filemover.names import printable
+
 Keys = tuple[str | int, ...]
 """The way to a value: keys of maps, and positions in lists from 0."""
 
@@ -35,8 +37,7 @@ class Problem:
     def __str__(self) -> str:
         position = f"{self.file}:{self.line}" if self.line else str(self.file)
         advice = "; ".join(filter(None, (self.cause, self.remedy)))
-        text = ": ".join(filter(None, (position, self.where, advice)))
-        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+        return printable(": ".join(filter(None, (position, self.where, advice))))
 
 
 class RulesError(Exception):
@@ -56,7 +57,7 @@ class Problems:
     def __init__(self, file: Path) -> None:
         self.rule_count = 0
         self._file = file
-        self._found: dict[tuple[Place, str, str], list[str]] = {}
+        self._found: dict[tuple[Place, str, str], dict[str, None]] = {}
         self._explained: set[Place] = set()
 
     def add(self, place: Place, cause: str, remedy: str = "", *, rule: str = "") -> None:
@@ -64,9 +65,9 @@ class Problems:
             return
         if not remedy:
             cause, _, remedy = cause.partition("; ")
-        rules = self._found.setdefault((place, cause, remedy), [])
-        if rule and place.keys[:2] != ("rules", rule) and rule not in rules:
-            rules.append(rule)
+        rules = self._found.setdefault((place, cause, remedy), {})
+        if rule and place.keys[:2] != ("rules", rule) and place.keys[:1] != (rule,):
+            rules[rule] = None
 
     def explain(self, place: Place, cause: str, remedy: str = "") -> None:
         """Add the problem from which anything else that is wrong at `place` would follow."""
@@ -81,7 +82,9 @@ class Problems:
 
     def error(self) -> RulesError:
         problems = [
-            Problem(self._file, place.line, place.where + self._users(place, rules), cause, remedy)
+            Problem(
+                self._file, place.line, place.where + self._users(place, [*rules]), cause, remedy
+            )
             for (place, cause, remedy), rules in self._found.items()
         ]
         return RulesError(sorted(problems, key=lambda problem: problem.line))

@@ -9,7 +9,7 @@ from filemover.config.problems import Keys, Place, Problems
 from filemover.config.shapes import holds_secret, type_at
 from filemover.config.tree import Items, Map
 from filemover.errors import MoverError
-from filemover.secrets import Vault, has_reference
+from filemover.secrets import Vault, has_reference, is_shell_variable
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Expansion:
             for index, place in enumerate(value.places):
                 items.put(self._fill(value[index], place, (*keys, index)), place)
             return items
-        if isinstance(value, str) and has_reference(value):
+        if isinstance(value, str) and (has_reference(value) or is_shell_variable(value)):
             annotation = type_at(self.model, keys)
             if annotation and not holds_secret(annotation):
                 return self._expand(value, place, str(keys[0]))

@@ -34,17 +34,22 @@ def read_rules(
         name: _read_rule(name, each, variables, scope, problems) for name, each in written.items()
     }
 
-    # A default that every rule replaces would otherwise fail only when a new rule needs it.
     idle = [key for key in defaults if all(key in section[name] for name in written)]
-    if idle and (valid := next(filter(rules.get, rules), None)):
-        trial = _completed(defaults.only(idle), written[valid], defaults.place)
-        _read_rule(valid, trial, variables, scope, problems)
+    _check_idle_defaults(defaults.only(idle), scope, problems)
     return {name: rule for name, rule in rules.items() if rule}, written
 
 
+def _check_idle_defaults(idle: Map, scope: Scope, problems: Problems) -> None:
+    """A default that every rule replaces would otherwise fail only when a new rule needs it."""
+    if "from" not in idle:
+        idle.put("from", ".", idle.place)
+    variables = {name: name for name in _mentioned("var", idle)}
+    groups = {f"match.{group}" for group in _mentioned("match", idle)}
+    _read_rule("defaults", idle, variables, replace(scope, groups=groups), problems)
+
+
 def _completed(own: Map, defaults: Map, place: Place) -> Map:
-    rule = own.over(defaults)
-    rule.place = place
+    rule = own.over(defaults).at(place)
     for key in _MERGED:
         if isinstance(own.get(key), Map) and isinstance(defaults.get(key), Map):
             rule[key] = own[key].over(defaults[key])
@@ -56,14 +61,17 @@ def _read_rule(
 ) -> Rule | None:
     if written.get("description", "") is None:
         written = written.without("description")
-    report_gaps("rules", written, problems)
+    report_gaps(written, problems)
     expansion = Expansion(Rule, scope.vault, problems, scope.needs_secrets)
-    written = expansion.apply(written, *_TAKE_REFERENCES).without(*expansion.unresolved)
+    written = expansion.apply(written, *_TAKE_REFERENCES)
+    if not scope.needs_secrets:
+        written = written.without(*expansion.unresolved)
 
     values = {**_own_variables(written, problems), **variables}
     constants = {"rule": name} | {f"var.{key}": value for key, value in values.items()}
     scope = replace(scope, constants=constants)
-    scope = replace(scope, groups={f"match.{group}" for group in _groups(written, scope)})
+    groups = {f"match.{group}" for group in _groups(written, scope)}
+    scope = replace(scope, groups=groups.union(scope.groups))
     rule = validate(Rule, written, scope, problems, rule=name, references=expansion.references)
     return rule.model_copy(update={"vars": values}) if rule and variables else rule
 

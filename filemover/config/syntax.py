@@ -21,6 +21,11 @@ _NEEDS_QUOTES = re.compile(
 )
 _LONGEST_LINE_REPAIRED = 1000
 _INDENT = "line it up with its neighbours, and put text with special characters in quotes"
+_PASTED = {
+    r"[ -]*\t\s*[^\s#]": ("this line is indented with a tab", "indent with spaces"),
+    r"[ -]*(\w+:)?\xa0": ("this line has a no-break space", "type a plain space in its place"),
+    r"```": ("this line is Markdown, not YAML", "remove it"),
+}
 _MEANINGS = {
     "mapping values are not allowed": (
         "a colon stands where no key can",
@@ -29,6 +34,7 @@ _MEANINGS = {
     "expected ':'": ("this is not 'key: value'", "put a colon and a space after the key"),
     "escape": ("a backslash is special in double quotes", "put this in single quotes"),
     "hexdecimal": ("a backslash is special in double quotes", "put this in single quotes"),
+    "nesting depth": ("this is nested too deep", "check the brackets"),
     "quoted scalar": ("this quote is never closed", "close it"),
     "flow sequence": ("this [ is not closed, or a comma is missing", "correct the list"),
     "flow mapping": ("this { is not closed, or a comma is missing", "correct the map"),
@@ -58,8 +64,11 @@ def explain(error: MarkedYAMLError, lines: list[str]) -> tuple[Place, str, str]:
         return Place(min(getattr(mark, "line", 0) + 1, len(lines)))
 
     noticed = place(error.problem_mark)
-    if re.match(r"[ -]*\t", lines[noticed.line - 1]):
-        return noticed, "this line is indented with a tab", "indent with spaces"
+    # The parser may notice only on the line after.
+    for number in range(max(noticed.line - 1, 1), noticed.line + 1):
+        for start, meaning in _PASTED.items():
+            if re.match(start, lines[number - 1]):
+                return Place(number), *meaning
     for words, meaning in _MEANINGS.items():
         if words in f"{error.context} {error.problem}":
             return place(error.context_mark or error.problem_mark), *meaning

@@ -23,6 +23,10 @@ class Map(dict[str, Any]):
             merged.places.update(each.places)
         return merged
 
+    def at(self, place: Place) -> "Map":
+        """A copy whose own problems are reported at `place`."""
+        return Map(place).over(self)
+
     def only(self, keys: Iterable[str]) -> "Map":
         chosen = Map(self.place)
         for key in keys:

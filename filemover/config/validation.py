@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from filemover.config.problems import Keys, Problems
 from filemover.config.shapes import keys_of, model_in, type_at
-from filemover.config.tree import Map
+from filemover.config.tree import Items, Map
 from filemover.errors import suggest
 from filemover.options import Scope
 
@@ -54,7 +54,15 @@ def validate(
         keys = failure["loc"]
         if failure["type"] == "missing" and any(f"mean '{keys[-1]}'" in each for each in unknown):
             continue
+        if isinstance(failure["input"], Items) and None in failure["input"]:
+            # The entry without a value is reported at its own line.
+            continue
+        if failure["type"] == "too_short" and any(keys == each["loc"][:-1] for each in failures):
+            # Entries that failed are not counted, and each has its own message.
+            continue
         message = _describe(model, failure)
+        if failure["type"] == "extra_forbidden" and keys[-1] in scope.connections:
+            message = f"'{keys[-1]}:' is read as a key; leave out the space, or put this in quotes"
         for value, reference in references.items():
             message = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _literally(reference), message)
         problems.add(written.locate(keys), message, rule=rule)

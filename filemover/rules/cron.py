@@ -116,13 +116,18 @@ class Cron:
         for hour in self.hours:
             for minute in self.minutes:
                 wall = datetime.combine(day, time(hour, minute), moment.tzinfo)
-                # A time that the clocks skip is made up as soon as they have jumped.
-                while wall.timestamp() > wall.replace(fold=1).timestamp():
-                    wall += timedelta(minutes=1)
-                yield wall.timestamp()
-                # A time that comes twice counts twice only for what runs every hour.
-                if len(self.hours) == 24:
-                    yield wall.replace(fold=1).timestamp()
+                if len(self.hours) < 24:
+                    # Once, even if the time comes twice. If it is skipped, right after the jump.
+                    while _is_skipped(wall):
+                        wall += timedelta(minutes=1)
+                    yield wall.timestamp()
+                elif not _is_skipped(wall):
+                    # What runs every hour keeps its pace through a change of the clocks.
+                    yield from {wall.timestamp(), wall.replace(fold=1).timestamp()}
 
     def __str__(self) -> str:
         return self.text
+
+
+def _is_skipped(wall: datetime) -> bool:
+    return wall.timestamp() > wall.replace(fold=1).timestamp()

@@ -41,6 +41,11 @@ class Location:
         root = os.path.normpath(names.join(source.root, self.root))
         return Location(source.connection, "" if root == "." else root, self.rest)
 
+    def is_within(self, other: "Location") -> bool:
+        return (
+            self.connection == other.connection and names.below(other.root, self.root) is not None
+        )
+
     def __str__(self) -> str:
         return spell(self.connection, names.join(self.root, str(self.rest or "")))
 
@@ -48,13 +53,18 @@ class Location:
 def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = False) -> Location:
     if not text.strip():
         raise ValueError("this is empty; give a folder or connection:folder")
-    if "${" in text:
-        raise ValueError("${…} does not work in a location; use {var.NAME} or a connection")
+    if text != text.strip():
+        raise ValueError(f"{text!r} starts or ends with a space; remove it")
+    if "${" in text or re.match(r"\$[A-Z_]+(/|$)", text):
+        raise ValueError("$NAME and ${…} do not work in a location; use {var.NAME} or a connection")
     connection, text = _split_connection(text, scope)
-    for name, value in scope.constants.items():
-        if text.find(f"{{{name}}}") > 0 and ".." in value.split("/"):
-            raise ValueError(f"{{{name}}} is '{value}', which would lead outside the folder")
-    root, rest = _split_at_first_field(Template.parse(text, fields, scope.constants))
+    _check_constants(text, scope)
+    template = Template.parse(text, fields, scope.constants)
+    if not connection and _CONNECTION.match(str(template)):
+        raise ValueError("a variable cannot choose the connection; write its name before the colon")
+    root, rest = _split_at_first_field(template)
+    if rest and ".." in str(rest).split("/"):
+        raise ValueError("'..' cannot follow a field; write the folder without it")
     if connection:
         return Location(connection, scope.connections[connection](root), rest)
     root = os.path.expanduser(root)
@@ -63,15 +73,26 @@ def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = F
     return Location(LOCAL, os.path.normpath(scope.folder / root).replace("//", "/"), rest)
 
 
+def _check_constants(text: str, scope: Scope) -> None:
+    """One that starts the folder may name any. One further on may only lead below."""
+    for name, value in scope.constants.items():
+        if text.startswith(f"{{{name}}}") and not value.strip():
+            raise ValueError(f"{{{name}}} is empty, so the folder has no start; give it a value")
+        if f"{{{name}}}" in text[1:] and ".." in value.split("/"):
+            raise ValueError(f"{{{name}}} is '{value}', which would lead outside the folder")
+
+
 def _split_connection(text: str, scope: Scope) -> tuple[str, str]:
     found = _CONNECTION.match(text)
     if not found:
         return LOCAL, text
     name, folder = found.group(1), text[found.end() :]
+    if folder.startswith("//"):
+        raise ValueError("a URL is not a location; add a connection and write NAME:folder")
     if name not in scope.connections:
-        if folder.startswith("//"):
-            raise ValueError("a URL is not a location; add a connection and write NAME:folder")
         raise ValueError(f"there is no connection '{name}'; {suggest(name, scope.connections)}")
+    if folder.startswith(" "):
+        raise ValueError(f"a space follows '{name}:'; remove it")
     return name, folder
 
 

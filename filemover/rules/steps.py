@@ -12,12 +12,16 @@ from filemover.steps.base import Step
 def _step(value: object, info: ValidationInfo) -> Step:
     written = {value: None} if isinstance(value, str) else value
     if not isinstance(written, dict) or len(written) != 1:
-        raise ValueError("a step is a name, or a name with its options indented below it")
+        raise ValueError(
+            "this is not one step; write a name, or a name with its options indented below it"
+        )
     ((name, options),) = written.items()
     kind = plugins.load("steps", name, Step)  # type: ignore[type-abstract]
     if options is not None and not isinstance(options, dict):
         if not kind.shorthand:
-            raise ValueError(f"'{name}' takes a map of options: {', '.join(kind.model_fields)}")
+            raise ValueError(
+                f"'{name}' takes a map of options; use: {', '.join(kind.model_fields)}"
+            )
         options = {kind.shorthand: options}
     try:
         return kind.model_validate(options or {}, context=info.context)

@@ -1,0 +1,95 @@
+"""What is allowed in a rules file, but is seldom what its writer meant."""
+
+import re
+from collections.abc import Iterator
+
+from filemover.config.folders import Layout
+from filemover.names import printable
+from filemover.patterns import Pattern
+from filemover.rules.rule import Rule
+from filemover.rules.rulebook import Rulebook
+from filemover.rules.schedule import Manual
+
+_WILD = re.compile(r"[*?\[{](?:.*[*?\]}])?", re.DOTALL)
+
+
+def warnings(rulebook: Rulebook) -> Iterator[str]:
+    """One line each, starting with the name of a rule."""
+    layout = Layout(rulebook)
+    for name, rule in rulebook.rules.items():
+        if not rule.enabled:
+            continue
+        for check in (_held_removals, _idle_patterns, _never_runs, _own_tail):
+            for message in check(name, rulebook, layout):
+                yield printable(f"{name}: {message}")
+
+
+def _held_removals(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[str]:
+    rule = rulebook.rules[name]
+    if not rule.removes_source:
+        return
+    for other_name, other in rulebook.rules.items():
+        if other.enabled and other.removes_source:
+            continue
+        meet = layout.scans(name, layout.sources[other_name]) or layout.scans(
+            other_name, layout.sources[name]
+        )
+        if not meet or not _may_share_files(rule, other):
+            continue
+        stay = f"files that '{other_name}' also takes will not be removed"
+        if other.enabled:
+            yield f"{stay}, as it keeps its sources; give both the same remove_source"
+        else:
+            yield f"{stay} while it is disabled; enable it, delete it, or narrow its match"
+
+
+def _may_share_files(one: Rule, other: Rule) -> bool:
+    if one.match is None or other.match is None:
+        return one.match is other.match
+    return any(
+        _may_overlap(mine, theirs)
+        for mine in one.match.items
+        for theirs in other.match.items
+        if not _excludes(one, theirs) and not _excludes(other, mine)
+    )
+
+
+def _excludes(rule: Rule, pattern: Pattern) -> bool:
+    return rule.exclude is not None and pattern in rule.exclude.items
+
+
+def _may_overlap(one: Pattern, other: Pattern) -> bool:
+    """Globs are told apart by their fixed start and end. Regular expressions cannot be."""
+    if one.is_regex or other.is_regex:
+        return True
+    pieces = [_WILD.split(str(each).lower().rpartition("/")[2]) for each in (one, other)]
+    short_start, long_start = sorted((each[0] for each in pieces), key=len)
+    short_end, long_end = sorted((each[-1] for each in pieces), key=len)
+    return long_start.startswith(short_start) and long_end.endswith(short_end)
+
+
+def _idle_patterns(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
+    rule = rulebook.rules[name]
+    for patterns in filter(None, (rule.match, rule.exclude)):
+        for glob in (str(pattern) for pattern in patterns.items if not pattern.is_regex):
+            if re.search(r"[,;|] ?\*| \*\.", glob):
+                yield f"'{glob}' is one pattern; for several, write a list"
+            elif glob.startswith(("/", "./")):
+                yield f"'{glob}' fits nothing; write the path as it goes on from 'from'"
+            elif "/" in glob.replace("**/", "") and not rule.recursive:
+                yield f"'{glob}' fits nothing, as subfolders are not scanned; add recursive: true"
+
+
+def _never_runs(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
+    rule = rulebook.rules[name]
+    if isinstance(rule.schedule, Manual) and not rule.on_demand:
+        yield "it never runs, as it is manual but not on_demand; change one of them"
+
+
+def _own_tail(name: str, _: Rulebook, layout: Layout) -> Iterator[str]:
+    for role, _keys, location, folder in layout.targets[name]:
+        if folder.may_be(layout.sources[name]):
+            yield (
+                f"for some file names the {role} {location} is the rule's own source; "
+                "put a fixed folder before the first field"
+            )
