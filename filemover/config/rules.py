@@ -101,7 +101,7 @@ def _groups(written: Map, scope: Scope) -> Iterator[str | int]:
         if pattern.is_regex:
             expression = pattern.compile()
             yield from expression.groupindex
-            yield from range(expression.groups + 1)
+            yield from range(1, expression.groups + 1)
 
 
 def _mentioned(owner: str, written: Map) -> Iterator[str]:

@@ -136,6 +136,8 @@ def test_groups_of_the_regex_are_fields(read, refused):
     match = {"regex": r"(?P<site>\w+)_(\d+)"}
     assert read(one(match=match, to="o/{match.site}/{match.2}")).rules["job"].to[0].path.rest
     assert "did you mean 'match.site'" in refused(one(match=match, to="o/{match.sit}"))[0]
+    for number in (0, 3):
+        assert "not a group" in refused(one(match=match, to=f"o/{{match.{number}}}"))[0]
     (problem,) = refused(one(match={"regex": "("}, to="o/{match.site}"))
     assert "not a valid pattern" in problem
 
