@@ -169,6 +169,8 @@ class Exchange(BaseHTTPRequestHandler):
         request = EnvironBuilder(
             path, self.server.url, query, self.command, headers=self.headers.items(), data=self.body
         ).get_environ()
+        # moto takes the key from the raw URI, but finds no route for a path with a line break.
+        request["PATH_INFO"] = request["PATH_INFO"].replace("\n", " ")
         request["RAW_URI"] = request["REQUEST_URI"] = self.path
         # moto's conditions hold only for one request at a time.
         with self.server.moto_lock:

@@ -91,7 +91,7 @@ _NO_KEYS = (
     boto.SSOError,
     boto.TokenRetrievalError,
 )
-_BAD_SETUP = (boto.ConfigParseError, boto.InvalidConfigError, boto.ParamValidationError)
+_BAD_SETUP = (boto.ConfigParseError, boto.InvalidConfigError, boto.EndpointResolutionError)
 
 
 def status_of(error: Exception) -> int:
@@ -109,6 +109,10 @@ def _turned_away(error: boto.ClientError) -> bool:
     return _code(error) in _TURNED_AWAY or status_of(error) in (408, 409, 429)
 
 
+def _meaning(error: boto.ClientError) -> tuple[type[MoverError], str] | None:
+    return _MEANINGS.get(_code(error).partition(".")[0]) or _MEANINGS.get(str(status_of(error)))
+
+
 def _is_untrusted(error: Exception) -> bool:
     return isinstance(error, boto.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error)
 
@@ -116,7 +120,7 @@ def _is_untrusted(error: Exception) -> bool:
 def may_have_acted(error: Exception) -> bool:
     """Whether a request that failed like this may still have taken effect."""
     if isinstance(error, boto.ClientError):
-        return status_of(error) >= 500 and isinstance(explain(error, ""), Unreachable)
+        return status_of(error) >= 500 and not (_turned_away(error) or _meaning(error))
     return isinstance(explain(error, ""), Unreachable) and not isinstance(error, _NEVER_CONNECTED)
 
 
@@ -142,10 +146,12 @@ def _explain_reply(error: boto.ClientError, action: str) -> MoverError:
     cause = f"cannot {action}: {code}" + (f" ({message})" if message else "")
     if _turned_away(error):
         return TryLater(cause)
-    if meaning := _MEANINGS.get(code.partition(".")[0]) or _MEANINGS.get(str(status)):
+    if meaning := _meaning(error):
         kind, remedy = meaning
         return kind(cause, remedy)
-    if status >= 500:
+    if status == 500:
+        return TryLater(cause)  # It may concern just this object, so other work goes on.
+    if status > 500:
         return Unreachable(cause)
     if status == 401 or error.operation_name not in _PERMISSIONS:
         # The other operations are those by which boto3 gets a role's keys.

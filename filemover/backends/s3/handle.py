@@ -16,6 +16,8 @@ class Handle:
     upload_id: str = ""
     etags: list[str] = field(default_factory=list)
     """The store's receipts for the parts, in order."""
+    written: bool = False
+    """With `atomic: false`: the store has accepted the content under its final name."""
     begun_at: float = 0.0
     """While `upload_id` is being asked for: the store's time just before."""
     earlier_ids: list[str] = field(default_factory=list)

@@ -80,6 +80,7 @@ def _new_bucket(connection: S3Connection, session: botocore.session.Session) -> 
         connect_timeout=connection.timeout,
         read_timeout=connection.timeout,
         tcp_keepalive=True,
+        parameter_validation=False,
         max_pool_connections=connection.max_connections * PARTS_IN_FLIGHT,
         # boto3 would also repeat a request that has taken effect.
         retries={"total_max_attempts": 1},

@@ -1,5 +1,6 @@
 """Content of more than one part: an open multipart upload is its staged copy."""
 
+import re
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -19,6 +20,8 @@ LARGEST_PART = 5 * 2**30
 MOST_PARTS = 10_000
 # An upload begun later than this many seconds after we meant to begin one is not taken for ours.
 _BEGUN_WITHIN = 5
+# The replies about an upload repeat its key in XML, which has no way to write these.
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def part_size(number: int, total: int | None) -> int:
@@ -40,6 +43,11 @@ class Multipart:
         self._url = bucket.url(upload.path)
 
     def stage(self, spool: Spool, first: Part) -> None:
+        if _NOT_IN_XML.search(self._key):
+            raise NeedsOperator(
+                f"the name {self._key!r} has a control character, which a large upload cannot have",
+                "rename the file, for example with a rename step",
+            )
         upload_id = self._begin()
         etags = self._send_parts(upload_id, spool, first)
         Handle(spool.size, spool.md5, upload_id=upload_id, etags=etags).attach(self._upload)

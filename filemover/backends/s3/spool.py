@@ -6,6 +6,7 @@ import io
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -54,13 +55,15 @@ class Spool:
         # The first part's hash is that of the whole so far.
         digest = hashlib.md5(usedforsecurity=False) if start else self._whole
         try:
-            with open(path, "wb") as file:
+            with open(path, "wb") as file, ThreadPoolExecutor(1, "s3-hash") as helper:
                 while self._ahead and (room := start + limit - self.size):
                     piece = self._ahead[:room]
+                    # Two hashes in a row would be slower than a fast network.
+                    hashing = helper.submit(self._whole.update, piece) if start else None
                     digest.update(piece)
-                    if start:
-                        self._whole.update(piece)
                     file.write(piece)
+                    if hashing:
+                        hashing.result()
                     self.size += len(piece)
                     self._ahead = self._ahead[room:] or memoryview(next(self._chunks, b""))
         except OSError as error:

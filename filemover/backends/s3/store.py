@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -79,16 +80,23 @@ class S3Store(Store):
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         if _objection_to(path):
             return None
-        action = f"look at {self._bucket.url(path)}"
         try:
-            reply = self._bucket.send("head_object", action, Key=path)
+            reply = self._describe(path)
         except NotFound:
             return None
-        except NeedsOperator as refusal:
-            # The reply to a HEAD has no body, so it takes a GET to learn the cause.
-            self._bucket.send("get_object", action, Key=path, Range="bytes=0-0")["Body"].close()
-            raise refusal from None
         return _entry(path, reply["ContentLength"], reply)
+
+    def _describe(self, key: str) -> Reply:
+        action = f"look at {self._bucket.url(key)}"
+        try:
+            return self._bucket.send("head_object", action, Key=key)
+        except NotFound:
+            raise
+        except NeedsOperator:
+            # The refusal of a HEAD has no body, so it takes a GET to learn the cause.
+            reply = self._bucket.send("get_object", action, Key=key)
+            reply["Body"].close()
+            return reply
 
     def read(self, entry: Entry) -> Chunks:
         url = self._bucket.url(entry.key)
@@ -122,11 +130,15 @@ class S3Store(Store):
             upload.deferred = not upload.in_place
         if upload.in_place:
             self._expose(upload)
+            replace(Handle.of(upload), written=True).attach(upload)
 
     def staged(self, upload: Upload) -> Entry | None:
-        if upload.in_place:
-            return self.stat(upload.path)
         handle = Handle.of(upload)
+        if upload.in_place:
+            found = self.stat(upload.path)
+            if found and handle.written and found.size == handle.size:
+                return found._replace(md5=handle.md5)
+            return found
         if handle.etags:
             exists = Multipart(self._bucket, upload).has_parts(handle.upload_id)
         else:

@@ -1,0 +1,588 @@
+"""S3 as a source and a destination, on moto and on Ceph."""
+
+import hashlib
+import random
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, repeat
+
+import pytest
+
+from filemover.backends.base import Upload
+from filemover.backends.s3 import multipart
+from filemover.backends.s3.multipart import FIRST_PART, LARGEST_PART, MOST_PARTS, part_size
+from filemover.errors import (
+    LoginRefused,
+    NameTaken,
+    NeedsOperator,
+    NotFound,
+    ReplyLost,
+    SourceChanged,
+    TryLater,
+    Unreachable,
+)
+from filemover.model import CHUNK_SIZE, Subfolder
+from tests.servers.s3_front import corrupt, error_reply, lose_reply, refuse, stall
+from tests.servers.site import free_port
+
+SMALL = b"payroll"
+LARGE = random.Random(3).randbytes(FIRST_PART + 5)
+
+on_both_servers = pytest.mark.parametrize("kind", ["s3", "radosgw"])
+both_sizes = pytest.mark.parametrize("content", [SMALL, LARGE], ids=["small", "large"])
+
+
+def final_request(content):
+    return "PutObject" if content == SMALL else "CompleteMultipartUpload"
+
+
+class Crash(BaseException):
+    pass
+
+
+class Desk:
+    """A client, with what the engine would give it."""
+
+    def __init__(self, site, scratch):
+        self.site, self.scratch, self.faults = site, scratch, site.faults
+        self.journal = []
+        self._numbers = count()
+        self.connect()
+
+    def connect(self, **changes):
+        self.store = self.site.connection(**changes).connect()
+
+    def upload(self, path="a", **options):
+        return Upload(
+            self.site.path(path),
+            "token",
+            scratch=lambda: self.scratch / str(next(self._numbers)),
+            remember=lambda upload: self.journal.append(after_a_crash(upload)),
+            **options,
+        )
+
+    def stage(self, content, path="a", **options):
+        upload = self.upload(path, **options)
+        self.store.stage(upload, iter([content]))
+        return upload
+
+    def deliver(self, content, path="a", **options):
+        self.store.publish(self.stage(content, path, **options))
+
+    def stat(self, path="a"):
+        return self.store.stat(self.site.path(path))
+
+    def read(self, entry):
+        return b"".join(self.store.read(entry))
+
+    def listing(self, recursive=True):
+        return list(self.store.list(self.site.root, recursive))
+
+    def begin_foreign_upload(self, path="a"):
+        where = {"Bucket": self.site.bucket, "Key": self.site.path(path)}
+        return where | {"UploadId": self.site.client.create_multipart_upload(**where)["UploadId"]}
+
+    def open_ids(self):
+        return {upload_id for _, upload_id in self.site.leftovers()}
+
+
+def after_a_crash(upload):
+    return Upload(upload.path, upload.token, upload.scratch, upload.remember, upload.handle)
+
+
+@pytest.fixture
+def kind():
+    return "s3"
+
+
+@pytest.fixture
+def desk(kind, site_of, tmp_path):
+    return Desk(site_of(kind), tmp_path)
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("filemover.backends.s3.bucket._PAUSES", (0, 0, 0))
+
+
+class TestListing:
+    @on_both_servers
+    def test_folder_markers_are_skipped_and_empty_files_kept(self, desk):
+        assert desk.listing() == []
+        desk.site.client.put_object(Bucket=desk.site.bucket, Key="site/")
+        desk.site.put("sub/", b"")
+        desk.site.put("empty", b"")
+        desk.site.client.put_object(Bucket=desk.site.bucket, Key="site2/other")
+        (empty,) = desk.listing()
+        assert (empty.path, empty.size) == ("site/empty", 0)
+        assert desk.listing(recursive=False) == [empty, Subfolder("site/sub")]
+        assert list(desk.store.list("", False)) == [Subfolder("site"), Subfolder("site2")]
+
+    def test_every_page_is_read_and_a_failed_one_fails_the_listing(self, desk):
+        paths = [f"{number:04}" for number in range(1001)]
+        for path in paths:
+            desk.site.put(path, b"")
+        assert [entry.path for entry in desk.listing()] == list(map(desk.site.path, paths))
+        desk.faults.add("ListObjectsV2", refuse(403, "AccessDenied"), after=1)
+        with pytest.raises(NeedsOperator):
+            desk.listing()
+
+    def test_an_empty_page_does_not_end_the_listing(self, desk):
+        def first_page(exchange):
+            token = "<NextContinuationToken>site/0</NextContinuationToken>"
+            page = f"<IsTruncated>true</IsTruncated>{token}"
+            exchange.reply(200, {}, f"<ListBucketResult>{page}</ListBucketResult>".encode())
+
+        def second_page(exchange):
+            exchange.path = exchange.path.replace("continuation-token=", "start-after=")
+            exchange.serve()
+
+        desk.site.put("a", b"x")
+        desk.faults.add("ListObjectsV2", first_page)
+        desk.faults.add("ListObjectsV2", second_page)
+        assert [entry.path for entry in desk.listing()] == ["site/a"]
+
+    @pytest.mark.parametrize(
+        "page", [b"", b"<html></html>", b"<R><IsTruncated>true</IsTruncated></R>"]
+    )
+    def test_a_reply_that_is_no_listing_is_not_an_empty_one(self, desk, page):
+        desk.faults.add("ListObjectsV2", lambda exchange: exchange.reply(200, {}, page))
+        with pytest.raises(NeedsOperator, match="not a whole listing"):
+            desk.listing()
+
+    @pytest.mark.parametrize("kind", ["radosgw"])
+    def test_keys_that_are_no_clean_paths_stay_as_they_are(self, desk):
+        paths = ["a//b", "../x", "./y", "line\nbreak", "a+b %41", "ctrl\x01", "content/"]
+        for path in paths:
+            desk.site.put(path, path.encode())
+        entries = desk.listing()
+        assert {entry.path: desk.read(entry) for entry in entries} == {
+            f"site/{path}": path.encode() for path in paths
+        }
+        for entry in entries:
+            desk.store.delete(entry)
+        assert desk.site.files() == {}
+
+    @on_both_servers
+    @both_sizes
+    def test_only_a_sure_md5_is_given(self, desk, content):
+        desk.deliver(content)
+        desk.site.put("foreign", b"x")
+        desk.site.put("lying", b"x", Metadata={"md5": "0" * 32})
+        sure = hashlib.md5(content).hexdigest() if content == SMALL else None
+        found = [desk.stat(path) for path in ("a", "foreign", "lying")]
+        assert [entry.md5 for entry in found] == [sure, None, None]
+        assert desk.listing() == [entry._replace(md5=None) for entry in found]
+
+
+class TestReading:
+    def test_an_archived_object_is_held_with_the_remedy(self, desk):
+        desk.site.put("a", b"x", StorageClass="GLACIER")
+        with pytest.raises(NeedsOperator, match="InvalidObjectState") as caught:
+            desk.read(desk.stat())
+        assert "restore" in caught.value.remedy
+
+    def test_a_body_cut_short_is_an_error(self, desk):
+        def cut(exchange):
+            status, headers, content = exchange.carry_out()
+            exchange.reply(status, headers, content[:-1])
+            exchange.hang_up()
+
+        desk.site.put("a", SMALL)
+        desk.faults.add("GetObject", cut)
+        with pytest.raises(Unreachable):
+            desk.read(desk.stat())
+
+    def test_a_compressed_object_is_read_as_it_is_stored(self, desk):
+        desk.site.put("a", b"not really gzip", ContentEncoding="gzip")
+        assert desk.read(desk.stat()) == b"not really gzip"
+
+
+class TestStaging:
+    def test_small_content_waits_on_disk_and_goes_in_one_request(self, desk):
+        upload = desk.stage(SMALL, replace=True, blind=True)
+        assert upload.deferred
+        assert [file.read_bytes() for file in desk.scratch.iterdir()] == [SMALL]
+        assert desk.store.staged(after_a_crash(upload)) is None
+        with pytest.raises(NotFound):
+            desk.store.publish(after_a_crash(upload))
+        desk.store.publish(upload)
+        assert desk.faults.requests == ["PutObject"]
+        assert desk.store.staged(upload) is None
+        assert list(desk.scratch.iterdir()) == []
+
+    def test_a_blind_upload_needs_only_the_right_to_write(self, desk):
+        desk.deliver(LARGE, replace=True, blind=True)
+        assert desk.faults.requests == [
+            "CreateMultipartUpload",
+            *["UploadPart"] * 2,
+            "CompleteMultipartUpload",
+        ]
+
+    @pytest.mark.parametrize("size", [FIRST_PART, FIRST_PART + 1, 2 * FIRST_PART])
+    def test_pieces_of_any_size_are_cut_right(self, desk, size):
+        content = (LARGE * 2)[:size]
+        upload = desk.upload()
+        desk.store.stage(upload, iter([b"", content[:3], b"", content[3:-1], content[-1:], b""]))
+        assert upload.deferred == (size == FIRST_PART)
+        assert desk.store.staged(upload).md5 == hashlib.md5(content).hexdigest()
+        desk.store.publish(upload)
+        assert desk.site.files() == {"a": content}
+
+    @pytest.mark.parametrize("kind", ["radosgw"])
+    def test_memory_and_scratch_space_stay_flat(self, desk):
+        def chunks():
+            for chunk in repeat(LARGE[:CHUNK_SIZE], 80):
+                assert len(list(desk.scratch.iterdir())) <= 1
+                yield chunk
+
+        desk.stat()
+        upload = desk.upload()
+        tracemalloc.start()
+        try:
+            desk.store.stage(upload, chunks())
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < FIRST_PART
+        assert desk.store.staged(upload).size == 80 * CHUNK_SIZE
+        desk.store.discard(upload)
+
+    def test_parts_are_large_enough_for_five_tebibytes(self):
+        growing = [part_size(number, None) for number in range(1, MOST_PARTS + 1)]
+        assert sum(growing) > 5 * 2**40
+        assert max(growing) <= LARGEST_PART
+        assert part_size(1, 5 * 2**40) * MOST_PARTS >= 5 * 2**40
+        for number, total in ((MOST_PARTS + 1, None), (1, LARGEST_PART * MOST_PARTS + 1)):
+            with pytest.raises(NeedsOperator, match="too large"):
+                part_size(number, total)
+
+    @on_both_servers
+    @both_sizes
+    def test_atomic_false_writes_at_once_and_still_keeps_what_is_there(self, desk, content):
+        upload = desk.stage(content, in_place=True)
+        assert not upload.deferred
+        assert desk.store.staged(upload).md5 == hashlib.md5(content).hexdigest()
+        second = desk.upload(in_place=True)
+        with pytest.raises(NameTaken):
+            desk.store.stage(second, iter([content + b"!"]))
+        desk.store.discard(second)
+        assert (desk.site.files(), desk.site.leftovers()) == ({"a": content}, [])
+
+    @both_sizes
+    def test_storage_class_and_kms_key_reach_the_object(self, desk, content):
+        desk.connect(storage_class="standard_ia", kms_key="alias/payroll")
+        desk.deliver(content)
+        head = desk.site.client.head_object(Bucket=desk.site.bucket, Key="site/a")
+        assert (head["StorageClass"], head["SSEKMSKeyId"]) == ("STANDARD_IA", "alias/payroll")
+
+    @both_sizes
+    def test_an_etag_that_is_no_md5_is_no_mismatch(self, desk, content):
+        def as_under_kms(exchange):
+            status, headers, body = exchange.carry_out()
+            exchange.reply(status, headers | {"ETag": f'"{"f" * 32}"'}, body)
+
+        desk.faults.add(final_request(content), as_under_kms)
+        desk.deliver(content)
+        desk.faults.add("HeadObject", as_under_kms)
+        assert desk.stat().md5 is None
+
+    @pytest.mark.parametrize(
+        ("name", "cause"), [("\udcff", "UTF-8"), ("é" * 512, "1,024"), ("\x01", "control")]
+    )
+    def test_a_name_that_s3_cannot_hold_fails_with_the_cause(self, desk, name, cause):
+        assert desk.stat(name) is None
+        upload = desk.upload(name)
+        with pytest.raises(NeedsOperator, match=cause):
+            desk.store.stage(upload, iter([LARGE]))
+        desk.store.discard(upload)
+
+    @on_both_servers
+    @pytest.mark.parametrize("name", ["a b+c%41 é&<", "line\nbreak"])
+    def test_large_content_goes_under_an_awkward_name(self, desk, name):
+        upload = desk.stage(LARGE, name)
+        assert desk.store.staged(upload).size == len(LARGE)
+        desk.store.publish(upload)
+        assert desk.site.files() == {name: LARGE}
+
+    def test_a_full_scratch_disk_means_try_later(self, desk):
+        upload = replace(desk.upload(), scratch=lambda: "/dev/full")
+        with pytest.raises(TryLater, match="No space"):
+            desk.store.stage(upload, iter([SMALL]))
+
+
+@pytest.mark.usefixtures("no_pauses")
+class TestDamage:
+    @both_sizes
+    def test_content_damaged_on_the_way_is_sent_again(self, desk, content):
+        desk.faults.add("PutObject", corrupt)
+        desk.faults.add("UploadPart", corrupt)
+        desk.deliver(content)
+        assert desk.site.files() == {"a": content}
+
+    @on_both_servers
+    def test_content_damaged_on_the_scratch_disk_is_never_published(self, desk):
+        upload = desk.stage(SMALL)
+        next(desk.scratch.iterdir()).write_bytes(SMALL.upper())
+        with pytest.raises(TryLater, match="BadDigest") as caught:
+            desk.store.publish(upload)
+        assert not isinstance(caught.value, Unreachable)
+        assert desk.site.files() == {}
+
+    def test_a_part_whose_reply_is_lost_is_sent_again(self, desk):
+        desk.faults.add("UploadPart", lose_reply)
+        desk.deliver(LARGE)
+        assert desk.site.files() == {"a": LARGE}
+
+    def test_a_refused_part_ends_an_endless_upload(self, desk):
+        desk.faults.add("UploadPart", refuse(403, "AccessDenied"))
+        upload = desk.upload()
+        with pytest.raises(NeedsOperator, match="AccessDenied"):
+            desk.store.stage(upload, repeat(LARGE))
+        desk.store.discard(upload)
+        assert desk.site.leftovers() == []
+
+
+@pytest.mark.usefixtures("no_pauses")
+class TestPublishing:
+    @both_sizes
+    @pytest.mark.parametrize("answer", [None, (500, "InternalError"), (503, ""), (504, "")])
+    def test_a_write_that_may_have_happened_is_never_repeated(self, desk, content, answer):
+        def fail_afterwards(exchange):
+            exchange.carry_out()
+            exchange.reply(*error_reply(*answer))
+
+        upload = desk.stage(content)
+        desk.faults.add(final_request(content), fail_afterwards if answer else lose_reply)
+        with pytest.raises(ReplyLost):
+            desk.store.publish(upload)
+        assert desk.faults.requests.count(final_request(content)) == 1
+        assert desk.site.files() == {"a": content}
+        assert desk.store.staged(upload) is None
+
+    def test_a_failure_inside_a_200_is_a_failure(self, desk):
+        upload = desk.stage(LARGE)
+        desk.faults.add("CompleteMultipartUpload", refuse(200, "InternalError"))
+        with pytest.raises(ReplyLost):
+            desk.store.publish(upload)
+        assert desk.store.staged(upload)
+        desk.store.publish(upload)
+        assert desk.site.files() == {"a": LARGE}
+
+    @pytest.mark.parametrize("answer", [(503, "SlowDown"), (409, "ConditionalRequestConflict")])
+    def test_a_write_that_was_turned_away_is_repeated_and_never_in_doubt(self, desk, answer):
+        desk.faults.add("PutObject", refuse(*answer), times=5)
+        upload = desk.stage(SMALL)
+        with pytest.raises(TryLater) as caught:
+            desk.store.publish(upload)
+        assert not isinstance(caught.value, Unreachable)
+        assert desk.store.staged(upload)
+        desk.store.publish(upload)
+        assert desk.site.files() == {"a": SMALL}
+
+    def test_a_completion_in_conflict_is_left_to_a_new_upload(self, desk):
+        desk.faults.add("CompleteMultipartUpload", refuse(409, "ConditionalRequestConflict"))
+        with pytest.raises(TryLater) as caught:
+            desk.deliver(LARGE)
+        assert not isinstance(caught.value, Unreachable)
+
+    def test_a_refused_connection_is_not_in_doubt(self, desk):
+        desk.connect(endpoint_url=f"http://127.0.0.1:{free_port()}")
+        with pytest.raises(Unreachable) as caught:
+            desk.deliver(SMALL, replace=True)
+        assert not isinstance(caught.value, ReplyLost)
+
+    def test_a_write_that_broke_off_midway_is_not_in_doubt(self, desk):
+        def reset(exchange):
+            exchange.close_connection = True
+            exchange.rfile.close()
+            exchange.connection.close()
+
+        desk.faults.add("PutObject", reset)
+        desk.deliver(LARGE[:FIRST_PART])
+        assert desk.faults.requests.count("PutObject") == 2
+
+    def test_a_silent_server_is_given_up_on_without_a_second_wait(self, desk):
+        desk.connect(timeout="500ms")
+        desk.faults.add("HeadObject", stall)
+        desk.faults.add("PutObject", stall)
+        with pytest.raises(Unreachable):
+            desk.stat()
+        with pytest.raises(ReplyLost):
+            desk.deliver(SMALL, replace=True)
+        assert desk.faults.requests == ["HeadObject", "PutObject"]
+
+    def test_a_lost_removal_is_not_repeated(self, desk):
+        desk.site.put("a", SMALL)
+        desk.faults.add("DeleteObject", lose_reply)
+        with pytest.raises(ReplyLost):
+            desk.store.delete(desk.stat())
+        assert desk.faults.requests.count("DeleteObject") == 1
+
+    @on_both_servers
+    def test_of_many_writers_to_one_name_one_wins(self, desk):
+        def wins(upload):
+            try:
+                with closing(desk.site.connection().connect()) as store:
+                    store.publish(upload)
+            except NameTaken:
+                return False
+            return True
+
+        uploads = [desk.stage(bytes([number])) for number in range(8)]
+        with ThreadPoolExecutor(8) as pool:
+            outcomes = list(pool.map(wins, uploads))
+        assert outcomes.count(True) == 1
+        assert desk.site.files() == {"a": bytes([outcomes.index(True)])}
+
+
+def ignore_conditions(exchange):
+    del exchange.headers["If-Match"], exchange.headers["If-None-Match"]
+    exchange.serve()
+
+
+def reject_conditions(exchange):
+    if "If-Match" in exchange.headers or "If-None-Match" in exchange.headers:
+        exchange.reply(*error_reply(501, "NotImplemented"))
+    else:
+        exchange.serve()
+
+
+class TestConditions:
+    def overtake(self, desk, operation):
+        def overtaken(exchange):
+            desk.site.put("a", b"theirs")
+            exchange.serve()
+
+        desk.faults.add(operation, overtaken)
+
+    @both_sizes
+    def test_a_name_taken_after_the_last_look_is_kept(self, desk, content):
+        self.overtake(desk, final_request(content))
+        with pytest.raises(NameTaken):
+            desk.deliver(content)
+        assert desk.site.files() == {"a": b"theirs"}
+
+    def test_a_source_replaced_after_the_last_look_is_kept(self, desk):
+        desk.site.put("a", SMALL)
+        self.overtake(desk, "DeleteObject")
+        with pytest.raises(SourceChanged):
+            desk.store.delete(desk.stat())
+        assert desk.site.files() == {"a": b"theirs"}
+
+    @both_sizes
+    @pytest.mark.parametrize("manner", [ignore_conditions, reject_conditions])
+    def test_a_store_without_conditions_works_and_is_still_checked(self, desk, content, manner):
+        for operation in (final_request(content), "GetObject", "DeleteObject"):
+            desk.faults.add(operation, manner, times=20)
+        desk.deliver(content)
+        old = desk.stat()
+        assert desk.read(old) == content
+        desk.site.put("a", b"theirs")
+        with pytest.raises(NameTaken):
+            desk.deliver(content)
+        with pytest.raises(SourceChanged):
+            desk.read(old)
+        with pytest.raises(SourceChanged):
+            desk.store.delete(old)
+        assert desk.site.files() == {"a": b"theirs"}
+        desk.store.delete(desk.stat())
+        assert desk.site.files() == {}
+
+
+class TestAborting:
+    def crash_before_the_id_is_journalled(self, desk):
+        def remember(upload):
+            if desk.journal:
+                raise Crash
+            desk.journal.append(after_a_crash(upload))
+
+        with pytest.raises(Crash):
+            desk.store.stage(replace(desk.upload(), remember=remember), iter([LARGE]))
+
+    @on_both_servers
+    def test_an_upload_whose_id_was_never_journalled_is_told_from_others(self, desk):
+        before = desk.begin_foreign_upload()
+        self.crash_before_the_id_is_journalled(desk)
+        longer_name, busy = desk.begin_foreign_upload("ab"), desk.begin_foreign_upload()
+        desk.site.client.upload_part(**busy, PartNumber=1, Body=b"x")
+        for _ in range(2):
+            desk.store.discard(desk.journal[0])
+            assert desk.open_ids() == {each["UploadId"] for each in (before, longer_name, busy)}
+
+    def test_in_doubt_no_upload_is_aborted(self, desk):
+        self.crash_before_the_id_is_journalled(desk)
+        desk.begin_foreign_upload()
+        desk.store.discard(desk.journal[0])
+        assert len(desk.open_ids()) == 2
+
+    @pytest.mark.parametrize("kind", ["radosgw"])
+    def test_an_upload_begun_too_late_to_be_ours_is_left(self, desk, monkeypatch):
+        monkeypatch.setattr(multipart, "_BEGUN_WITHIN", -5)
+        self.crash_before_the_id_is_journalled(desk)
+        desk.store.discard(desk.journal[0])
+        assert len(desk.open_ids()) == 1
+
+    def test_a_lost_start_is_not_in_doubt_and_leaves_nothing(self, desk):
+        desk.faults.add("CreateMultipartUpload", lose_reply)
+        upload = desk.upload()
+        with pytest.raises(Unreachable) as caught:
+            desk.store.stage(upload, iter([LARGE]))
+        assert not isinstance(caught.value, ReplyLost)
+        desk.store.discard(upload)
+        assert desk.site.leftovers() == []
+
+    def test_uploads_work_without_the_right_to_list_them_and_check_says_so(self, desk):
+        assert desk.store.diagnose("site", writes=True, removes=True) == []
+        desk.faults.add("ListMultipartUploads", refuse(403, "AccessDenied"), times=2)
+        desk.deliver(LARGE)
+        assert desk.site.files() == {"a": LARGE}
+        (finding,) = desk.store.diagnose("site", writes=True, removes=True)
+        assert "s3:ListBucketMultipartUploads" in finding.message
+        assert not finding.is_error
+
+
+class TestRefusals:
+    @on_both_servers
+    @pytest.mark.parametrize("key", ["access_key", "secret_key"])
+    def test_a_wrong_key_is_a_refused_login_whatever_is_asked(self, desk, key):
+        desk.connect(**{key: "mistaken"})
+        for attempt in (desk.listing, desk.stat, lambda: desk.deliver(SMALL, replace=True)):
+            with pytest.raises(LoginRefused) as caught:
+                attempt()
+            assert "mistaken" not in caught.value.cause
+
+    @on_both_servers
+    def test_a_missing_bucket_is_not_a_missing_file(self, desk):
+        desk.connect(bucket="no-such-bucket")
+        for attempt in (desk.listing, lambda: desk.deliver(SMALL), lambda: desk.deliver(LARGE)):
+            with pytest.raises(NeedsOperator, match="NoSuchBucket") as caught:
+                attempt()
+            assert not isinstance(caught.value, NotFound)
+            assert "create the bucket" in caught.value.remedy
+
+    def test_a_denied_look_is_not_an_absent_file(self, desk):
+        for operation in ("HeadObject", "GetObject"):
+            desk.faults.add(operation, refuse(403, "AccessDenied"))
+        with pytest.raises(NeedsOperator, match="AccessDenied") as caught:
+            desk.stat()
+        assert not isinstance(caught.value, LoginRefused | NotFound)
+        assert "s3:GetObject and s3:ListBucket" in caught.value.remedy
+
+    @pytest.mark.parametrize(
+        ("status", "code", "remedy"),
+        [
+            (403, "AccessDenied", "s3:PutObject"),
+            (400, "AuthorizationHeaderMalformed", "region"),
+            (403, "RequestTimeTooSkewed", "clock"),
+            (400, "KMS.NotFoundException", "kms_key"),
+            (400, "InvalidStorageClass", "storage_class"),
+        ],
+    )
+    def test_a_refusal_names_its_remedy(self, desk, status, code, remedy):
+        desk.faults.add("PutObject", refuse(status, code))
+        with pytest.raises(NeedsOperator, match=code) as caught:
+            desk.deliver(SMALL)
+        assert remedy in caught.value.remedy
