@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 
 lock: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--group dev --output-file requirements.lock pyproject.toml
+		--all-extras --group dev --output-file requirements.lock pyproject.toml
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

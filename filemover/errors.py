@@ -1,6 +1,7 @@
 """The few ways in which moving a file can fail, each named for what to do about it."""
 
 import errno
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -12,6 +13,9 @@ class MoverError(Exception):
         super().__init__(cause)
         self.cause = cause
         self.remedy = remedy
+        # A stream carries an error through other steps and stores, so the first to see it signs.
+        self.step: str | None = None
+        self.connection: str | None = None
 
 
 class TryLater(MoverError):
@@ -79,6 +83,17 @@ def from_os_error(error: OSError, action: str) -> MoverError:
     code = error.errno or 0
     kind = NotFound if code == errno.ENOENT else TryLater if code in _PASSING else NeedsOperator
     return kind(f"cannot {action}: {error.strerror or error}", _REMEDIES.get(code, ""))
+
+
+def as_mover_error(error: Exception) -> MoverError:
+    """`error`, or else an account of this bug, in filemover or a plug-in, that fits on a line."""
+    if isinstance(error, MoverError):
+        return error
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return NeedsOperator(
+        f"unexpected {type(error).__name__} at {place.filename}:{place.lineno}: {error}",
+        "please report this",
+    )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

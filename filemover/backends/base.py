@@ -30,6 +30,10 @@ class Traits:
     """How the log names a verification by the `md5` of an `Entry`."""
 
 
+def _no_scratch() -> Path:
+    raise RuntimeError("this upload can be discarded, but not staged")
+
+
 @dataclass(slots=True)
 class Upload:
     """One output on its way to its final name."""
@@ -37,9 +41,9 @@ class Upload:
     path: str
     token: str
     """Unique to this upload, short, and safe in a name."""
-    scratch: Callable[[], Path]
+    scratch: Callable[[], Path] = _no_scratch
     """Gives a new local file name that only this user can reach. The engine removes the file."""
-    remember: Callable[["Upload"], None]
+    remember: Callable[["Upload"], None] = lambda _: None
     """Journals `handle` durably. Call it before making anything that `token` cannot find again."""
     handle: str = ""
     """The store's own note. After a crash, only it, `path`, `token` and `in_place` are known."""

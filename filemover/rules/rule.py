@@ -19,6 +19,8 @@ from filemover.rules.destination import Archive, Destination
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
 from filemover.rules.schedule import Interval, Schedule
 from filemover.rules.steps import Steps
+from filemover.templates import Field as TemplateField
+from filemover.templates import Template
 from filemover.units import parse_duration
 
 _SETTLE_WITH_WRITERS_VISIBLE = 5.0
@@ -34,7 +36,7 @@ def parse_moment(text: str) -> datetime | float:
             return parse_duration(text)
         except ValueError:
             raise ValueError(
-                f"'{text}' is neither a date like 2027-01-31 nor a duration like 7d"
+                f"'{text}' is neither a date nor a duration; write it like 2027-01-31 or 7d"
             ) from None
 
 
@@ -111,6 +113,26 @@ class Rule(Options):
     @property
     def commands(self) -> list[Command]:
         return [command for command in (self.before, self.after) if command]
+
+    @cached_property
+    def companions(self) -> list[Template]:
+        """The files that come with each source file."""
+        return list(dict.fromkeys(filter(None, (self.wait_for, self.verify_against))))
+
+    @cached_property
+    def date_fields(self) -> list[TemplateField]:
+        """The fields in `from` and `match`, which change what the rule looks for as time passes."""
+        patterns = self.match.items if self.match else ()
+        templates = (self.source.rest, *(pattern.template for pattern in patterns))
+        return [field for template in templates if template for field in template.fields]
+
+    def groups(self, path: str) -> dict[str, str]:
+        """`match.GROUP` for a file."""
+        found = self.match.any_date.search(path) if self.match else None
+        if not found:
+            return {}
+        groups = (*enumerate(found.groups(""), 1), *found.groupdict("").items())
+        return {f"match.{name}": text for name, text in groups}
 
     def settle_time(self, writers_visible: bool) -> float:
         if self.settle is not None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from tzlocal import get_localzone
 
 from filemover.errors import suggest
-from filemover.options import LocalPath, Options, from_text
+from filemover.options import LocalPath, Options, PositiveDuration, from_text
 
 
 def _zone(name: str) -> ZoneInfo:
@@ -23,6 +23,13 @@ def _zone(name: str) -> ZoneInfo:
         if not advice.startswith("did"):
             advice = "write it like America/Denver"
         raise ValueError(f"'{name}' is not a time zone; {advice}") from None
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
+        raise ValueError(f"'{text}' is not host:port; write it like 127.0.0.1:9464")
+    return host.strip("[]"), int(port)
 
 
 def default_state_dir(rules_file: Path) -> Path:
@@ -45,5 +52,9 @@ class Settings(Options):
         default_factory=get_localzone
     )
     """For schedules, templates and the log. By default, the host's."""
+    listen: Annotated[tuple[str, int], from_text(lambda text, _: _address(text))] | None = None
+    """`host:port` on which the service answers `/metrics` and `/healthz`."""
+    keep_history: PositiveDuration = 400 * 86400.0
+    """How long a finished transfer stays in the journal, once nothing depends on it."""
     secrets_file: LocalPath | None = None
     """The INI file behind `${secret:section.key}`: `.secrets.ini` beside the rules file."""

@@ -1,12 +1,15 @@
 """What a step is, and what it may ask of the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar
 
-from filemover.model import Finding, Item
+from pydantic.alias_generators import to_snake
+
+from filemover.errors import MoverError
+from filemover.model import Chunks, Finding, Item
 from filemover.options import FilePatterns, Options
 from filemover.templates import Values
 
@@ -65,4 +68,23 @@ def apply_steps(steps: Sequence[Step], item: Item, context: Context) -> list[Ite
 def _apply(step: Step, item: Item, context: Context) -> Iterable[Item]:
     if step.match and not step.match.fits(item.path, context.values(item).now):
         return [item]
-    return step.apply(item, context)
+    with _signing(step):
+        results = list(step.apply(item, context))
+    return [each if each.open == item.open else _signed(step, each) for each in results]
+
+
+def _signed(step: Step, item: Item) -> Item:
+    def open_signed() -> Chunks:
+        with _signing(step):
+            yield from item.open()
+
+    return item._replace(open=open_signed)
+
+
+@contextmanager
+def _signing(step: Step) -> Iterator[None]:
+    try:
+        yield
+    except MoverError as error:
+        error.step = error.step or to_snake(type(step).__name__)
+        raise

@@ -1,5 +1,6 @@
 """Folders on this machine, mounted shares included."""
 
+import sys
 from typing import ClassVar
 
 from filemover.backends.base import Connection, Traits
@@ -8,6 +9,8 @@ from filemover.backends.local.store import LocalStore
 
 class LocalConnection(Connection):
     traits: ClassVar[Traits] = Traits(file_system=True)
+
+    max_connections: int = sys.maxsize
 
     def connect(self) -> LocalStore:
         return LocalStore()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from filemover.backends.base import Upload
 from filemover.backends.local import linux
-from filemover.backends.renaming import RenamingStore, staging_path
+from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
 from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error
 from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
 
@@ -112,7 +112,8 @@ class LocalStore(RenamingStore):
         before = os.fstat(descriptor)
         if _stamp(before) != entry.stamp:
             raise SourceChanged(f"{entry.path} has changed")
-        if self._has_writer(descriptor, before):
+        # A child of this process holds our own staged files open between its fork and its exec.
+        if TEMPORARY_PREFIX not in entry.path and self._has_writer(descriptor, before):
             raise NotReady(f"{entry.path} is still open for writing")
         left = before.st_size
         while left and (chunk := os.read(descriptor, min(left, CHUNK_SIZE))):

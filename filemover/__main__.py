@@ -1,0 +1,3 @@
+from filemover.cli.main import main
+
+main()

@@ -1,0 +1,88 @@
+"""`filemover check`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, NamedTuple
+
+import typer
+
+from filemover.cli.context import JsonOption, RulesOption, print_json, read_rules
+from filemover.config.problems import RulesError
+from filemover.config.warnings import warnings
+from filemover.engine.pool import Pool
+from filemover.engine.probe import probe
+from filemover.model import Finding
+from filemover.names import printable
+from filemover.rules.rulebook import Rulebook
+from filemover.secrets import mask
+
+
+class Remark(NamedTuple):
+    level: str
+    message: str
+
+
+def check(
+    rules: RulesOption = None,
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Also try every location. Nothing is left behind.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Validate the rules, and the keys and programs that they name.
+
+    Example: filemover check --connect
+    """
+    try:
+        rulebook = read_rules(rules)
+    except RulesError as error:
+        if not as_json:
+            raise
+        print_json([Remark("error", str(problem))._asdict() for problem in error.problems])
+        raise typer.Exit(2) from None
+    of_rules = _show(_inspect(rulebook), quietly=as_json)
+    of_places = _show(_connect(rulebook), quietly=as_json) if connect else []
+    status = 2 if _has_error(of_rules) else 1 if _has_error(of_places) else 0
+    if as_json:
+        print_json([remark._asdict() for remark in of_rules + of_places])
+    elif status == 0:
+        count = len(rulebook.rules)
+        print(f"{printable(str(rulebook.path))}: {count} rule{'s' * (count != 1)}, no errors")
+    raise typer.Exit(status)
+
+
+def _has_error(remarks: list[Remark]) -> bool:
+    return any(remark.level == "error" for remark in remarks)
+
+
+def _show(remarks: Iterator[Remark], *, quietly: bool) -> list[Remark]:
+    shown = []
+    for level, message in remarks:
+        shown.append(Remark(level, printable(mask(message))))
+        if not quietly:
+            print(f"{level:<7} {shown[-1].message}", flush=True)
+    return shown
+
+
+def _remark(subject: str, finding: Finding) -> Remark:
+    return Remark("error" if finding.is_error else "warning", f"{subject}: {finding.message}")
+
+
+def _inspect(rulebook: Rulebook) -> Iterator[Remark]:
+    yield from (Remark("warning", warning) for warning in warnings(rulebook))
+    for name, rule in rulebook.rules.items():
+        steps = [*rule.steps, *(step for each in rule.to for step in each.steps)]
+        for findings in [*(step.check() for step in steps), *(c.check() for c in rule.commands)]:
+            yield from (_remark(name, finding) for finding in findings if rule.enabled)
+
+
+def _connect(rulebook: Rulebook) -> Iterator[Remark]:
+    pools = {name: Pool(name, connection) for name, connection in rulebook.connections.items()}
+    now = datetime.now(rulebook.settings.timezone)
+    for name, rule in rulebook.rules.items():
+        for location, findings in probe(rule, pools, now) if rule.enabled else ():
+            yield from (_remark(f"{name}: {location}", finding) for finding in findings)
+            if not findings:
+                yield Remark("ok", f"{name}: {location}")
+    for pool in pools.values():
+        pool.close_idle(0)

@@ -1,0 +1,113 @@
+"""What the commands share: their common options, the rules, and an engine to work with."""
+
+import json
+import os
+import pwd
+import resource
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from filemover import joblog
+from filemover.config.loader import find_rules_file, load
+from filemover.engine.engine import Engine
+from filemover.errors import MoverError, suggest
+from filemover.journal.database import JournalError
+from filemover.journal.journal import Journal
+from filemover.names import printable
+from filemover.rules.rule import parse_moment
+from filemover.rules.rulebook import Rulebook
+from filemover.secrets import mask
+
+RulesOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--rules",
+        "-r",
+        metavar="PATH",
+        help="The rules file. Else $FILEMOVER_RULES, ./rules.yaml or /etc/filemover/rules.yaml.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+_OPEN_FILES = 65536
+
+
+class Usage(MoverError):
+    """The command line is wrong."""
+
+
+def complain(error: MoverError | JournalError) -> None:
+    text = "; ".join(filter(None, (error.cause, error.remedy)))
+    print(f"filemover: {printable(mask(text))}", file=sys.stderr)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def read_rules(
+    path: Path | None, variables: Mapping[str, str] = {}, *, needs_secrets: bool = True
+) -> Rulebook:
+    return load(find_rules_file(path), variables=variables, needs_secrets=needs_secrets)
+
+
+def rules_named(rulebook: Rulebook, wanted: Sequence[str]) -> list[str]:
+    """The rules that have one of these names or groups; with none given, all."""
+    rules = rulebook.rules
+    known = {*rules, *(rule.group for rule in rules.values() if rule.group)}
+    for name in wanted:
+        if name not in known:
+            raise Usage(f"there is no rule or group '{name}'", suggest(name, known))
+    return [name for name, rule in rules.items() if not wanted or {name, rule.group} & {*wanted}]
+
+
+def moment(text: str, option: str, rulebook: Rulebook) -> datetime:
+    """A date in the rules' time zone, or a duration ago."""
+    zone = rulebook.settings.timezone
+    try:
+        given = parse_moment(text)
+    except ValueError as error:
+        raise Usage(f"{option}: {error}") from None
+    if isinstance(given, datetime):
+        return given.replace(tzinfo=given.tzinfo or zone).astimezone(zone)
+    return datetime.fromtimestamp(datetime.now(zone).timestamp() - given, zone)
+
+
+@contextmanager
+def working_engine(rulebook: Rulebook, fixed_now: datetime | None = None) -> Iterator[Engine]:
+    user = _become_owner(rulebook.state_dir)
+    settings = rulebook.settings
+    joblog.configure(settings.log_file, settings.log_format, settings.timezone)
+    if user:
+        joblog.get_log().info("running_as", user=user, cause="it owns the state folder")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    with (
+        closing(Journal(rulebook.state_dir)) as journal,
+        closing(Engine(rulebook, journal, fixed_now=fixed_now)) as engine,
+    ):
+        yield engine
+
+
+def _become_owner(state_dir: Path) -> str | None:
+    """Under sudo, or root would make files and folders that the service cannot use afterwards."""
+    if os.geteuid() != 0 or not state_dir.exists() or (status := state_dir.stat()).st_uid == 0:
+        return None
+    try:
+        account = pwd.getpwuid(status.st_uid)
+    except KeyError:
+        name, group = str(status.st_uid), status.st_gid
+        os.setgroups([])
+    else:
+        name, group = account.pw_name, account.pw_gid
+        os.initgroups(name, group)
+        os.environ.update(HOME=account.pw_dir, USER=name, LOGNAME=name)
+    os.setgid(group)
+    os.setuid(status.st_uid)
+    return name

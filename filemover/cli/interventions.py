@@ -1,0 +1,181 @@
+"""`filemover retry`, `skip` and `resend`."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated
+
+import typer
+
+from filemover.cli.context import (
+    RulesOption,
+    Usage,
+    complain,
+    moment,
+    read_rules,
+    rules_named,
+    working_engine,
+)
+from filemover.engine import interventions
+from filemover.engine.engine import Engine
+from filemover.engine.route import Route
+from filemover.engine.scan import Scanner
+from filemover.errors import MoverError
+from filemover.journal.records import Transfer
+from filemover.names import printable
+from filemover.rules.location import spell
+
+Ids = Annotated[
+    list[int] | None,
+    typer.Argument(metavar="[ID]...", help="As in the job log and status.", show_default=False),
+]
+RuleOption = Annotated[
+    list[str] | None, typer.Option("--rule", metavar="NAME", help="A rule or group. Repeatable.")
+]
+Chosen = dict[Route, Iterable[Transfer]]
+
+
+def retry(
+    ids: Ids = None,
+    rule: RuleOption = None,
+    new_mounts: Annotated[
+        bool,
+        typer.Option(
+            "--new-mounts", help="Accept the rule's folders on the disks they are on now."
+        ),
+    ] = False,
+    rules: RulesOption = None,
+) -> None:
+    """Try a failed or in_doubt file again, at once.
+
+    For one in doubt, this says that the delivery or command did not happen.
+
+    Example: filemover retry 812
+    """
+    with working_engine(read_rules(rules)) as engine:
+        chosen = _choose(engine, ids, rule, _stuck)
+        for route in chosen if new_mounts else ():
+            with engine.journal.commit():
+                engine.journal.rules.forget_mount_points(route.id)
+        _apply(chosen, lambda route, transfer: interventions.retry(route, transfer.id))
+
+
+def skip(
+    ids: Ids = None,
+    rule: RuleOption = None,
+    delivered: Annotated[
+        bool,
+        typer.Option("--delivered", help="Accept it as done, and go on to archive and remove it."),
+    ] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="With --rule: every file that is in the source now.")
+    ] = False,
+    rules: RulesOption = None,
+) -> None:
+    """Give up on a file. It stays in the source, and a new version of it will be taken.
+
+    With --rule, this is for the rule's failed and in_doubt files.
+
+    Example: filemover skip --delivered 812
+    """
+    if everything and (delivered or not rule):
+        raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
+    action = interventions.accept if delivered else interventions.skip
+    with working_engine(read_rules(rules)) as engine:
+        chosen = _choose(engine, ids, rule, _all_present if everything else _stuck)
+        _apply(chosen, lambda route, transfer: action(route, transfer.id))
+
+
+def resend(
+    ids: Ids = None,
+    rule: RuleOption = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Files finished since a date, or a duration such as 7d."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    rules: RulesOption = None,
+) -> None:
+    """Deliver files again, from the archive or the kept source. Commands are not run again.
+
+    A destination that still has the same content gets no second copy.
+
+    Example: filemover resend --rule payroll --since 2027-01-04
+    """
+    rulebook = read_rules(rules)
+    if since and ids:
+        raise Usage("--since does not go with ids", "leave out one of them")
+    start = moment(since, "--since", rulebook).timestamp() if since else 0.0
+    if since and not rule:
+        rule = list(rulebook.rules)
+
+    def delivered(route: Route) -> Iterable[Transfer]:
+        finished = route.journal.transfers.finished_since(route.id, start)
+        return (each for each in finished if each.outcome == "delivered" and not each.resends)
+
+    with working_engine(rulebook) as engine:
+        _apply(
+            _choose(engine, ids, rule, delivered), _show_copy if dry_run else interventions.resend
+        )
+
+
+def _show_copy(route: Route, transfer: Transfer) -> None:
+    connection, entry = interventions.copy_to_resend(route, transfer)
+    origin = spell(connection, entry.path)
+    print(printable(f"{route.name}: would resend {transfer.id} {transfer.path} from {origin}"))
+
+
+def _stuck(route: Route) -> Iterable[Transfer]:
+    unfinished = route.journal.transfers.unfinished(route.id)
+    return (each for each in unfinished if _is_stuck(each))
+
+
+def _all_present(route: Route) -> Iterable[Transfer]:
+    Scanner(route).scan()
+    return route.journal.transfers.unfinished(route.id)
+
+
+def _choose(
+    engine: Engine,
+    ids: list[int] | None,
+    names: list[str] | None,
+    of_rule: Callable[[Route], Iterable[Transfer]],
+) -> Chosen:
+    if bool(ids) == bool(names):
+        raise Usage("give either ids or --rule", "filemover status and history show the ids")
+    chosen: dict[Route, list[Transfer]] = {}
+    routes = {route.id: route for route in engine.routes.values()}
+    for number in dict.fromkeys(ids or ()):
+        transfer = engine.journal.transfers.get(number) if 0 < number < 2**63 else None
+        if transfer is None:
+            nearest = engine.journal.transfers.nearest(min(max(number, 0), 2**62))
+            advice = f"the nearest is {nearest.id} ({nearest.path})" if nearest else "there is none"
+            raise Usage(f"no file has the id {number}", advice)
+        if transfer.rule not in routes:
+            raise Usage(f"the rule of {number} is no longer in the rules file", "put it back")
+        chosen.setdefault(routes[transfer.rule], []).append(transfer)
+    named = [engine.routes[name] for name in rules_named(engine.rulebook, names)] if names else []
+    return {**chosen, **{route: of_rule(route) for route in named}}
+
+
+def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> None:
+    """Do it to each, advance those that it has made due, and exit 1 if any is still stuck."""
+    count, stuck = 0, False
+    for route, transfers in chosen.items():
+        route.journal.claims.recover(route.id)
+        ids = []
+        for transfer in transfers:
+            count += 1
+            try:
+                ids.append(action(route, transfer) or transfer.id)
+            except MoverError as error:
+                complain(error)
+                stuck = True
+        interventions.advance_now(route, ids)
+        stuck |= any(map(_is_stuck, map(route.journal.transfers.get, ids)))
+        stuck |= any(route.outcomes[each] for each in ("vanished", "quarantined"))
+    if not count:
+        print("No file needs that.")
+    raise typer.Exit(1 if stuck else 0)
+
+
+def _is_stuck(transfer: Transfer | None) -> bool:
+    return transfer is not None and transfer.state in ("failed", "in_doubt")

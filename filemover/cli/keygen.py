@@ -1,0 +1,19 @@
+"""`filemover keygen`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from filemover.names import printable
+
+
+def keygen(file: Annotated[Path, typer.Argument(help="Where to write the key.")]) -> None:
+    """Make a key for encrypt: {key_file: FILE}. An existing file is never replaced.
+
+    Example: filemover keygen keys/backups.key
+    """
+    from filemover.steps.encryption import generate_key
+
+    generate_key(file)
+    print(f"Wrote {printable(str(file))}. Keep a copy elsewhere: without it, nothing decrypts.")

@@ -1,0 +1,138 @@
+"""`filemover once`."""
+
+import os
+import signal
+import sys
+import threading
+from typing import Annotated
+
+import typer
+
+from filemover.cli.context import (
+    JsonOption,
+    RulesOption,
+    Usage,
+    moment,
+    print_json,
+    read_rules,
+    rules_named,
+    working_engine,
+)
+from filemover.cli.dry_run import show_routes
+from filemover.config.folders import Layout
+from filemover.engine.engine import Engine
+from filemover.engine.runner import Runner
+from filemover.rules.rulebook import Rulebook
+
+
+def once(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RULE or GROUP]...", help="By default, all.", show_default=False),
+    ] = None,
+    rules: RulesOption = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show each file's route, and change nothing.")
+    ] = False,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Give {var.NAME} a value. Repeatable."),
+    ] = None,
+    now: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Let {now} stand for this date.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Take files that have been delivered before, too.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make one pass, then exit. It is safe beside the service.
+
+    Example: filemover once payroll --now 2027-01-04 --dry-run
+    """
+    rulebook = read_rules(rules, _variables(assignments or []))
+    chosen = _choose(rulebook, names or [])
+    fixed_now = moment(now, "--now", rulebook) if now else None
+    if dry_run:
+        succeeded = show_routes(rulebook, chosen, fixed_now, again=again, as_json=as_json)
+        raise typer.Exit(0 if succeeded else 1)
+    with working_engine(rulebook, fixed_now) as engine:
+        runners = [Runner(engine.routes[name], once=True, again=again) for name in chosen]
+        _run_all(engine, runners)
+        summaries = {runner.route.name: _summarise(runner) for runner in runners}
+    if as_json:
+        print_json(summaries)
+    succeeded = all(summary["ok"] for summary in summaries.values())
+    raise typer.Exit(0 if succeeded else 1)
+
+
+def _variables(assignments: list[str]) -> dict[str, str]:
+    for text in assignments:
+        if "=" not in text:
+            raise Usage(f"--set {text} has no value", "write --set NAME=VALUE")
+    return dict(text.split("=", 1) for text in assignments)
+
+
+def _choose(rulebook: Rulebook, names: list[str]) -> list[str]:
+    chosen = []
+    for name in rules_named(rulebook, names):
+        rule = rulebook.rules[name]
+        if rule.enabled and rule.on_demand:
+            chosen.append(name)
+        elif name in names:
+            key = "on_demand" if rule.enabled else "enabled"
+            raise Usage(f"the rule '{name}' has {key}: false", "change that to run it")
+    return chosen
+
+
+def _run_all(engine: Engine, runners: list[Runner]) -> None:
+    layout = Layout(engine.rulebook)
+    finished = {runner.route.name: threading.Event() for runner in runners}
+
+    def work(runner: Runner) -> None:
+        name = runner.route.name
+        try:
+            # So that one pass takes a file along a whole chain of rules.
+            for other, event in finished.items():
+                targets = layout.targets[other] if other != name else []
+                if any(layout.scans(name, target.folder) for target in targets):
+                    event.wait()
+            runner.request_scan()
+            runner.work()
+        finally:
+            finished[name].set()
+
+    def stop(_number: int, _frame: object) -> None:
+        if engine.stopping.is_set():
+            os._exit(1)
+        engine.stopping.set()
+        for runner in runners:
+            runner.wake()
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    engine.sweep_spool()
+    for runner in runners:
+        threading.Thread(target=work, args=(runner,), daemon=True).start()
+    if sys.stderr.isatty():
+        from filemover.cli.progress import show_progress
+
+        show_progress({runner.route: finished[runner.route.name] for runner in runners})
+    for event in finished.values():
+        event.wait()
+
+
+def _summarise(runner: Runner) -> dict[str, int]:
+    route = runner.route
+    backlog = {
+        state: files for state, (files, _) in route.journal.transfers.backlog(route.id).items()
+    }
+    counts = {"delivered": 0, **route.outcomes, **backlog}
+    ok = not (
+        counts.keys() & {"failed", "in_doubt", "quarantined"}
+        or runner.troubles.present
+        or runner.breakdowns
+        or route.engine.stopping.is_set()
+    )
+    (route.log.info if ok else route.log.warning)("finished", **counts)
+    return {"ok": ok, **counts}

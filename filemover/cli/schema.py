@@ -1,0 +1,12 @@
+"""`filemover schema`."""
+
+from filemover.cli.context import RulesOption, print_json
+from filemover.config.schema import json_schema
+
+
+def schema(_rules: RulesOption = None) -> None:
+    """Print the JSON Schema of a rules file, for completion in editors.
+
+    Example: filemover schema > rules.schema.json
+    """
+    print_json(json_schema())

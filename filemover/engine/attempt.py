@@ -1,0 +1,203 @@
+"""One try at advancing one transfer, and the batch that it travels in."""
+
+import shutil
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from filemover import names
+from filemover.engine.content import SourceContent, read_file, write_file
+from filemover.engine.route import Route
+from filemover.errors import MoverError, as_mover_error, from_os_error
+from filemover.journal.database import JournalError
+from filemover.journal.records import Claim, Delivery, Role, Transfer
+from filemover.model import Chunks, Entry, Item
+from filemover.rules.location import LOCAL
+from filemover.templates import Values
+
+T = TypeVar("T")
+_LONGEST_NAME = 255
+
+
+class Failure(NamedTuple):
+    step: str
+    destination: str | None
+    """Set if it stops the file only at that destination."""
+    error: MoverError
+
+
+class Batch:
+    """Transfers of one rule that share their syncs and commits."""
+
+    def __init__(self, route: Route, claim: Claim) -> None:
+        self.route = route
+        self.token = claim.token
+        self.resources = ExitStack()
+        self._numbers = count()
+        self._spool = route.journal.spool / claim.token
+        self.resources.callback(shutil.rmtree, self._spool, ignore_errors=True)
+        self.names: list[tuple[str, str]] = []
+        self.resources.callback(self._free_names)
+        self.attempts = [Attempt(self, transfer) for transfer in claim.transfers]
+        by_id = {attempt.transfer.id: attempt for attempt in self.attempts}
+        earlier = [transfer.id for transfer in claim.transfers if transfer.attempts > 1]
+        for delivery in route.journal.deliveries.of(earlier):
+            by_id[delivery.transfer].deliveries[delivery.key] = delivery
+
+    def _free_names(self) -> None:
+        for name in self.names:
+            del self.route.names_in_use[name]
+
+    def new_token(self) -> str:
+        return f"{self.token}-{next(self._numbers)}"
+
+    def scratch(self) -> Path:
+        try:
+            self._spool.mkdir(0o700, exist_ok=True)
+        except OSError as error:
+            raise from_os_error(error, f"make the spool folder {self._spool}") from None
+        return self._spool / str(next(self._numbers))
+
+    def commit(self, *, durable: bool = True) -> AbstractContextManager[None]:
+        return self.route.journal.commit(self.token, durable=durable)
+
+    def save(self, deliveries: Sequence[Delivery], *, durable: bool = True) -> None:
+        """Commit these, along with all that has been learnt about the sources' content."""
+        if not deliveries:
+            return
+        with self.commit(durable=durable):
+            self.route.journal.deliveries.save(deliveries)
+            self.save_content()
+
+    def save_content(self) -> None:
+        learnt = [attempt.transfer for attempt in self.attempts if attempt.take_md5()]
+        self.route.journal.transfers.save_content(learnt)
+
+
+class Attempt:
+    """Also the `Context` that the transfer's steps are given."""
+
+    def __init__(self, batch: Batch, transfer: Transfer) -> None:
+        self.batch = batch
+        self.route = route = batch.route
+        self.transfer = transfer
+        self.started = time.monotonic()
+        self.failures: list[Failure] = []
+        self.deliveries: dict[tuple[str, str, Role], Delivery] = {}
+        self.outputs: list[Item] = []
+        self.companions: list[Entry] = []
+        """The marker and checksum files that came with the source."""
+        self.successor: Entry | None = None
+        """The new version that has taken the file's place."""
+        self.wake_at: float | None = None
+        """If the file was not ready, when to look again. Otherwise the next scan does."""
+        self.forgotten = False
+        """Nothing was ever done with it, and it is gone, so it leaves no trace."""
+        self.is_empty = False
+        self.removed = False
+        pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
+        self.content = SourceContent(route, pool, transfer.entry, transfer.md5)
+        self._values: Values | None = None
+        self._spooled: dict[Callable[[], Chunks], Path] = {}
+        self._spooling: dict[Callable[[], Chunks], threading.Lock] = {}
+
+    def doing(self, step: str, destination: str | None = None) -> "Guard":
+        """A block whose failure is this attempt's alone."""
+        return Guard((self,), step, destination)
+
+    def may_go_to(self, destination: str | None) -> bool:
+        return not self.failures or all(
+            failure.destination not in (None, destination) for failure in self.failures
+        )
+
+    def take_md5(self) -> bool:
+        """Move a newly learnt MD5 into the transfer, and say whether there was one."""
+        if self.transfer.md5 or not self.content.md5:
+            return False
+        self.transfer.size, self.transfer.md5 = self.content.size, self.content.md5
+        return True
+
+    @property
+    def item(self) -> Item:
+        """The file as it arrived."""
+        return Item(names.confined(self.transfer.path), self.content.open, self.content.size)
+
+    def is_source(self, item: Item) -> bool:
+        return item.open == self.content.open
+
+    def fetch(self) -> None:
+        """Bring a remote source into the spool, so that it is read from afar only once."""
+        if not self.content.pool.is_local:
+            self.spool(self.item)
+
+    def via_spool(self, item: Item) -> Item:
+        """`item`, but made only once however often it is opened."""
+
+        def open_spooled() -> Chunks:
+            yield from read_file(self.spool(item))
+
+        return item._replace(open=open_spooled)
+
+    def values(self, item: Item) -> Values:
+        if self._values is None:
+            transfer, rule = self.transfer, self.route.rule
+            now = datetime.fromtimestamp(transfer.taken_at or time.time(), self.route.zone)
+            extra = {"rule": self.route.name, **rule.groups(transfer.path)}
+            self._values = Values(now, "", transfer.path, transfer.mtime, extra)
+        now, _, source_path, mtime, known = self._values
+        return Values(now, item.path, source_path, mtime, known)
+
+    def spool(self, item: Item) -> Path:
+        with self._spooling.setdefault(item.open, threading.Lock()):
+            if item.open not in self._spooled:
+                folder = self.scratch()
+                try:
+                    folder.mkdir()
+                except OSError as error:
+                    raise from_os_error(error, f"make the spool folder {folder}") from None
+                # Under its own name, since commands go by the extension.
+                name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
+                path = folder / names.from_bytes(name)
+                write_file(path, item.open())
+                self._spooled[item.open] = path
+                if self.is_source(item):
+                    self.content.spooled = path
+            return self._spooled[item.open]
+
+    def scratch(self) -> Path:
+        return self.batch.scratch()
+
+    def hold(self, resource: AbstractContextManager[T]) -> T:
+        return self.batch.resources.enter_context(resource)
+
+    def log_output(self, program: str, line: str) -> None:
+        self.route.log.info("output", id=self.transfer.id, program=program, line=line)
+
+
+class Guard:
+    """Turns an error in a `with` block into a failure of some attempts, and lets the rest go on."""
+
+    __slots__ = ("_attempts", "_destination", "_step")
+
+    def __init__(
+        self, attempts: Sequence[Attempt], step: str, destination: str | None = None
+    ) -> None:
+        self._attempts = attempts
+        self._step = step
+        self._destination = destination
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if not isinstance(error, Exception) or isinstance(error, JournalError):
+            return False
+        known = as_mover_error(error).with_traceback(None)
+        for attempt in self._attempts:
+            attempt.failures.append(Failure(known.step or self._step, self._destination, known))
+        return True

@@ -1,0 +1,102 @@
+"""The marker and checksum files that come with a source: `wait_for` and `verify_against`."""
+
+import hashlib
+import re
+from contextlib import closing
+
+from filemover import names
+from filemover.engine.attempt import Attempt
+from filemover.engine.content import SourceContent
+from filemover.errors import BadContent, NeedsOperator, NotReady
+from filemover.model import Entry, Item
+from filemover.templates import Template
+
+_LARGEST_CHECKSUM_FILE = 16 * 2**20
+_DIGEST = re.compile(r"(?<![0-9a-z])(?:[0-9a-f]{64}|[0-9a-f]{32})(?![0-9a-z])", re.IGNORECASE)
+_ALGORITHMS = {32: "md5", 64: "sha256"}
+
+
+class AwaitsCompanion(NotReady):
+    """No timer helps. The next scan or event looks again."""
+
+
+def path_of(attempt: Attempt, template: Template) -> str:
+    name = names.confined(template.render(attempt.values(attempt.item)))
+    return names.join(names.split(attempt.transfer.source)[0], name)
+
+
+def find(attempt: Attempt, template: Template) -> Entry | None:
+    with attempt.content.pool.source() as source:
+        return source.stat(path_of(attempt, template))
+
+
+def wait_for_all(attempt: Attempt) -> None:
+    rule = attempt.route.rule
+    for template in rule.companions:
+        entry = find(attempt, template)
+        if entry is None:
+            raise AwaitsCompanion(f"{names.split(path_of(attempt, template))[1]} is not there yet")
+        attempt.companions.append(entry)
+    if rule.verify_against:
+        _verify(attempt, attempt.companions[-1])
+
+
+def as_items(attempt: Attempt) -> list[Item]:
+    """For the archive or the quarantine. They are spooled, as that may be on their connection."""
+    folder = names.split(attempt.item.path)[0]
+    items = []
+    for entry in attempt.companions:
+        name = names.split(entry.path)[1]
+        item = Item(names.join(folder, name), _content(attempt, entry).open, entry.size, name)
+        attempt.spool(item)
+        items.append(attempt.via_spool(item))
+    return items
+
+
+def _content(attempt: Attempt, entry: Entry) -> SourceContent:
+    return SourceContent(attempt.route, attempt.content.pool, entry, None)
+
+
+def _verify(attempt: Attempt, checksums: Entry) -> None:
+    label, name = names.split(checksums.path)[1], names.split(attempt.transfer.source)[1]
+    if (checksums.size or 0) > _LARGEST_CHECKSUM_FILE:
+        raise NeedsOperator(f"{label} is over 16 MiB", "name a checksum file in verify_against")
+    if checksums.size == 0:
+        raise AwaitsCompanion(f"{label} is still empty")
+    expected = digest_for(name, b"".join(_content(attempt, checksums).open()))
+    if expected is None:
+        raise NeedsOperator(
+            f"{label} has no MD5 or SHA-256 for {name}", "write it with md5sum or sha256sum"
+        )
+    attempt.fetch()
+    digest = hashlib.new(_ALGORITHMS[len(expected)], usedforsecurity=False)
+    with closing(attempt.content.open()) as chunks:
+        for chunk in chunks:
+            digest.update(chunk)
+    if digest.hexdigest() == expected:
+        return
+    # Both times are by the source's clock.
+    if checksums.mtime < attempt.transfer.mtime:
+        raise AwaitsCompanion(f"{label} does not fit, and is older than the file")
+    kind = BadContent if attempt.route.quarantine else NeedsOperator
+    raise kind(
+        f"its checksum is {digest.hexdigest()}, but {label} says {expected}",
+        "have both files sent again",
+    )
+
+
+def digest_for(name: str, checksum_file: bytes) -> str | None:
+    """From a bare digest, or the lines of md5sum, BSD's md5, certutil or Get-FileHash."""
+    # Digests are ASCII, so dropping NULs is all that UTF-16 from PowerShell needs.
+    lines = names.from_bytes(checksum_file.replace(b"\0", b"")).splitlines()
+    mention = re.compile(rf"(?:^|[\s*(/\\]){re.escape(name)}\)?(?=\s*$|\s*=|:)", re.IGNORECASE)
+    every, named = set(), set()
+    for line in lines:
+        rest, mentions = mention.subn(" ", line)
+        if found := _DIGEST.search(rest):
+            every.add(found.group().lower())
+            if mentions:
+                named.add(found.group().lower())
+    candidates = named or every
+    one_of_each_kind = len(candidates) == len({len(each) for each in candidates})
+    return max(candidates, key=len) if candidates and one_of_each_kind else None

@@ -1,0 +1,108 @@
+"""Streams of content: measured as they pass, and read from the source as one version."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from filemover.backends.base import Source
+from filemover.engine.pool import Pool
+from filemover.engine.route import Route
+from filemover.errors import MoverError, NotFound, SourceChanged, Stopping, from_os_error
+from filemover.model import CHUNK_SIZE, Chunks, Entry
+
+
+class Meter:
+    """The size and MD5 of a stream, once all of it has passed."""
+
+    __slots__ = ("md5", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.md5: str | None = None
+
+    def measure(self, chunks: Chunks) -> Chunks:
+        digest = hashlib.md5(usedforsecurity=False)
+        size = 0
+        try:
+            for chunk in chunks:
+                digest.update(chunk)
+                size += len(chunk)
+                yield chunk
+        finally:
+            chunks.close()
+        self.size, self.md5 = size, digest.hexdigest()
+
+
+def drain(chunks: Iterable[bytes]) -> None:
+    for _ in chunks:
+        pass
+
+
+def measured(chunks: Chunks) -> Meter:
+    meter = Meter()
+    drain(meter.measure(chunks))
+    return meter
+
+
+def md5_of(source: Source, entry: Entry) -> str | None:
+    return entry.md5 or measured(source.read(entry)).md5
+
+
+def read_file(path: Path) -> Chunks:
+    try:
+        with path.open("rb", buffering=0) as file:
+            while chunk := file.read(CHUNK_SIZE):
+                yield chunk
+    except OSError as error:
+        raise from_os_error(error, f"read the spool file {path}") from None
+
+
+def write_file(path: Path, chunks: Chunks) -> None:
+    try:
+        with closing(chunks), path.open("wb") as file:
+            file.writelines(chunks)
+    except OSError as error:
+        raise from_os_error(error, f"write the spool file {path}") from None
+
+
+class SourceContent:
+    """One version of a source file. Every read that ends without an error gave the same bytes."""
+
+    def __init__(self, route: Route, pool: Pool, entry: Entry, md5: str | None) -> None:
+        self._route = route
+        self.pool = pool
+        self.entry = entry
+        self.md5 = md5
+        self.size = entry.size
+        self.contradicted = False
+        """Its content has changed although its stamp has not."""
+        self.reserved = False
+        """The caller has reserved room in the pool for the next read."""
+        self.spooled: Path | None = None
+
+    def open(self) -> Chunks:
+        return read_file(self.spooled) if self.spooled else self._read()
+
+    def _read(self) -> Chunks:
+        route, meter = self._route, Meter()
+        try:
+            with self.pool.source(reserved=self.reserved) as source:
+                chunks = meter.measure(source.read(self.entry))
+                try:
+                    for chunk in chunks:
+                        if route.engine.stopping.is_set():
+                            raise Stopping("filemover is stopping")
+                        route.bytes_read += len(chunk)
+                        yield chunk
+                finally:
+                    chunks.close()
+        except NotFound as error:
+            raise SourceChanged(error.cause) from None
+        except MoverError as error:
+            error.step = "read"
+            raise
+        if self.md5 not in (None, meter.md5):
+            self.contradicted = True
+            raise SourceChanged(f"{self.entry.path} has changed")
+        self.size, self.md5 = meter.size, meter.md5

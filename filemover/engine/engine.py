@@ -1,0 +1,61 @@
+"""A rulebook joined to a journal and to live connections."""
+
+import os
+import shutil
+import threading
+import time
+from datetime import datetime
+
+from filemover.engine.pool import Pool
+from filemover.engine.route import Route
+from filemover.engine.selection import selections
+from filemover.journal.journal import Journal
+from filemover.journal.rules import Identity
+from filemover.names import printable
+from filemover.rules.rulebook import Rulebook
+
+
+def identities(rulebook: Rulebook) -> dict[str, Identity]:
+    return {
+        name: Identity(*map(printable, map(str, (rulebook.path, rule.source, rule.match))))
+        for name, rule in rulebook.rules.items()
+    }
+
+
+class Engine:
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        journal: Journal,
+        *,
+        previous: "Engine | None" = None,
+        fixed_now: datetime | None = None,
+    ) -> None:
+        """`previous` is the engine before a reload, whose unchanged connections are kept."""
+        self.rulebook = rulebook
+        self.journal = journal
+        self.fixed_now = fixed_now
+        self.stopping: threading.Event = previous.stopping if previous else threading.Event()
+        self.pools: dict[str, Pool] = {}
+        for name, connection in rulebook.connections.items():
+            kept = previous.pools.get(name) if previous else None
+            same = kept and kept.connection == connection
+            self.pools[name] = kept if kept and same else Pool(name, connection)
+        with journal.commit():
+            self.rule_ids = journal.rules.register(identities(rulebook), time.time())
+        self.routes: dict[str, Route] = {
+            name: Route(self, name, selection) for name, selection in selections(rulebook).items()
+        }
+        for name, route in previous.routes.items() if previous else ():
+            if name in self.routes:
+                self.routes[name].command_turn = route.command_turn
+
+    def sweep_spool(self) -> None:
+        """Remove what dead workers left. Each batch's folder is named for its claim."""
+        folders = os.listdir(self.journal.spool)
+        for name in set(folders) - self.journal.claims.tokens():
+            shutil.rmtree(self.journal.spool / name, ignore_errors=True)
+
+    def close(self) -> None:
+        for pool in self.pools.values():
+            pool.close_idle(0)

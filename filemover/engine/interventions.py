@@ -1,0 +1,169 @@
+"""What an operator can decide about a transfer: `retry`, `skip` and `resend`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from filemover.backends.base import Upload
+from filemover.engine import pacing
+from filemover.engine.journey import advance
+from filemover.engine.route import Route
+from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound
+from filemover.journal.claims import Queue
+from filemover.journal.records import Delivery, Transfer
+from filemover.model import Entry
+from filemover.rules.location import spell
+
+_REOPENS = ("skipped", "left")
+
+
+@contextmanager
+def _editing(route: Route, transfer_id: int) -> Iterator[tuple[Transfer, list[Delivery]]]:
+    """Saves the changes that the block makes, while no worker can take the transfer."""
+    journal = route.journal
+    with journal.commit():
+        transfer = journal.transfers.get(transfer_id)
+        if transfer is None:
+            raise NotFound(f"transfer {transfer_id} is gone")
+        if transfer.claim:
+            raise NeedsOperator(f"{transfer.path} is being worked on", "try again in a moment")
+        deliveries = journal.deliveries.of([transfer_id])
+        journal.deliveries.delete(deliveries)
+        yield transfer, deliveries
+        journal.deliveries.save(deliveries)
+        journal.transfers.release([transfer])
+
+
+def _make_due(transfer: Transfer) -> None:
+    transfer.state, transfer.due = "waiting", time.time()
+    transfer.failures = transfer.waits = 0
+    transfer.step = transfer.remedy = ""
+    if transfer.outcome is None:
+        transfer.cause = ""
+
+
+def retry(route: Route, transfer_id: int) -> None:
+    """Whatever is in doubt did not happen."""
+    with _editing(route, transfer_id) as (transfer, deliveries):
+        if transfer.state == "done":
+            if transfer.outcome not in _REOPENS:
+                raise NeedsOperator(
+                    f"{transfer.path} is finished ({transfer.outcome})",
+                    f"to deliver it again: filemover resend {transfer.id}",
+                )
+            transfer.outcome = transfer.finished_at = None
+        deliveries[:] = [each for each in deliveries if each.state != "left"]
+        for delivery in deliveries:
+            if delivery.state == "in_doubt":
+                delivery.state = "partial" if delivery.in_place else "staging"
+        route.journal.commands.resolve(transfer_id, succeeded=False)
+        _make_due(transfer)
+    route.log.info("retry", id=transfer.id, file=transfer.path)
+
+
+def accept(route: Route, transfer_id: int) -> None:
+    """Whatever is in doubt did happen. With nothing in doubt, the file counts as delivered."""
+    with _editing(route, transfer_id) as (transfer, deliveries):
+        _require_unfinished(transfer)
+        for delivery in deliveries:
+            if delivery.state == "in_doubt":
+                delivery.state, delivery.verified = "delivered", "operator"
+                delivery.delivered_at = time.time()
+        route.journal.commands.resolve(transfer_id, succeeded=True)
+        dropped = []
+        if transfer.state != "in_doubt":
+            dropped = _drop_unsettled(deliveries)
+            route.journal.transfers.accept(transfer_id, True)
+        _make_due(transfer)
+    route.log.info("accepted", id=transfer.id, file=transfer.path)
+    _discard(route, dropped)
+
+
+def skip(route: Route, transfer_id: int) -> None:
+    """Give up on this version. Its source stays."""
+    with _editing(route, transfer_id) as (transfer, deliveries):
+        _require_unfinished(transfer)
+        # It might have been delivered, so that is kept on record.
+        for delivery in deliveries:
+            if delivery.state == "publishing":
+                delivery.state = "in_doubt"
+        dropped = _drop_unsettled(deliveries)
+        transfer.state, transfer.due, transfer.failures = "done", None, 0
+        transfer.outcome = transfer.outcome or "skipped"
+        transfer.finished_at = transfer.finished_at or time.time()
+        transfer.step = transfer.remedy = ""
+        transfer.stamp = transfer.seen or transfer.stamp
+    route.log.info("skipped", id=transfer.id, file=transfer.path)
+    _discard(route, dropped + [each for each in deliveries if each.state == "in_doubt"])
+
+
+def _require_unfinished(transfer: Transfer) -> None:
+    if transfer.state == "done":
+        raise NeedsOperator(f"{transfer.path} is finished already ({transfer.outcome})")
+
+
+def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
+    kept = [each for each in deliveries if each.is_settled or each.state == "in_doubt"]
+    dropped = [each for each in deliveries if each not in kept]
+    deliveries[:] = kept
+    return dropped
+
+
+def _discard(route: Route, deliveries: list[Delivery]) -> None:
+    """As far as it goes: giving up must also work while the destination is down."""
+    for each in deliveries:
+        upload = Upload(each.path, each.token, handle=each.handle, in_place=bool(each.in_place))
+        try:
+            with route.pool(each.connection).store() as store:
+                store.discard(upload)
+        except MoverError as error:
+            to = spell(each.connection, each.path)
+            route.log.warning("leftover", id=each.transfer, to=to, cause=error.cause)
+
+
+def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:
+    """The connection and file that still hold the version: its archive copy, or its source."""
+    if transfer.state != "done":
+        raise NeedsOperator(
+            f"{transfer.path} is not finished", f"to try it again: filemover retry {transfer.id}"
+        )
+    places: list[tuple[str, str, str | None]] = [
+        (each.connection, each.path, None)
+        for each in route.journal.deliveries.of([transfer.id])
+        if (each.role, each.member, each.state) == ("archive", "", "delivered")
+    ]
+    if transfer.latest or transfer.resends:
+        places.append((transfer.connection, transfer.source, transfer.key))
+    for connection, path, key in places:
+        with route.pool(connection).source() as source, suppress(NameTaken):
+            entry = source.stat(path, key)
+            if entry and entry.size in (None, transfer.size):
+                return connection, entry
+    raise NotFound(
+        f"{transfer.path} is neither in the archive nor in the source any more",
+        "have it sent again; archive: true keeps a copy of each file",
+    )
+
+
+def resend(route: Route, transfer: Transfer) -> int:
+    """Gives the id of the new transfer."""
+    connection, entry = copy_to_resend(route, transfer)
+    with route.journal.commit():
+        new = route.journal.transfers.add_resend(transfer, connection, entry, time.time())
+    route.log.info("resend", id=new, file=transfer.path, of=transfer.id)
+    return new
+
+
+def advance_now(route: Route, ids: Sequence[int]) -> None:
+    """One attempt at each of these, and at no others."""
+    claims = route.journal.claims
+    size = 1 if route.rule.order else route.batch_files
+    divide = partial(pacing.divide, batches=size, most_files=size)
+    for start in range(0, len(ids), size):
+        queue = Queue(route.id, only=ids[start : start + size])
+        for claim in claims.take(queue, time.time(), size, divide):
+            try:
+                advance(route, claim)
+            finally:
+                claims.let_go(claim.token)

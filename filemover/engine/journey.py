@@ -1,0 +1,200 @@
+"""The journey of a batch, the same for `once`, the service, and recovery after a crash.
+
+claim → stage, verify, sync → commit → publish, sync → commit → after, archive → commit → remove
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from filemover.engine import companions, mounts, versions
+from filemover.engine.attempt import Attempt, Batch, Guard
+from filemover.engine.conclusion import conclude
+from filemover.engine.content import drain
+from filemover.engine.hooks import run_hook
+from filemover.engine.lane import Lane
+from filemover.engine.recovery import recover
+from filemover.engine.removal import remove_sources, wants_removal
+from filemover.engine.route import Route
+from filemover.engine.targets import Target
+from filemover.errors import BadContent, Stopping
+from filemover.journal.records import Claim
+from filemover.model import Item
+from filemover.secrets import mask
+from filemover.steps.base import apply_steps
+
+_EMPTY_ZIP_SIZE = 22
+
+
+def advance(route: Route, claim: Claim) -> None:
+    """Take each transfer as far as it can go now. Raises only JournalError."""
+    batch = Batch(route, claim)
+    with batch.resources:
+        with Guard(batch.attempts, "read"):
+            mounts.require(route, route.rule.source)
+        reachable = [attempt for attempt in batch.attempts if not attempt.failures]
+        recover(batch, reachable)
+        prepared = [attempt for attempt in reachable if _prepare(attempt)]
+
+        first = [target for target in route.destinations if not target.options.publish_last]
+        last = [target for target in route.destinations if target.options.publish_last]
+        _deliver(batch, first, prepared, _outputs)
+        _deliver(batch, last, _unhindered(prepared), _outputs)
+        for attempt in _unhindered(prepared):
+            _finish_outputs(attempt)
+        if route.archive:
+            originals = [each for each in _unhindered(prepared) if not each.transfer.resends]
+            _deliver(batch, [route.archive], originals, _originals)
+        for attempt in _unhindered(prepared):
+            attempt.transfer.outcome = "empty" if attempt.is_empty else "delivered"
+        if route.quarantine:
+            _quarantine(batch, route.quarantine, reachable)
+
+        removable = [each for each in reachable if not each.failures and wants_removal(each)]
+        _commit_outcomes(batch, removable)
+        also_retired = remove_sources(batch, removable)
+    conclude(batch, also_retired)
+
+
+def _unhindered(attempts: list[Attempt]) -> list[Attempt]:
+    return [each for each in attempts if not each.failures and each.transfer.outcome is None]
+
+
+def _prepare(attempt: Attempt) -> bool:
+    """Whether it is ready to be delivered, with its outputs known."""
+    route, transfer = attempt.route, attempt.transfer
+    if transfer.outcome and not transfer.finished_at:
+        return False  # Only the removal is left.
+    with attempt.doing("read"):
+        if route.engine.stopping.is_set():
+            raise Stopping("filemover is stopping")
+        if not versions.confirm(attempt) or transfer.outcome:
+            return False
+        if route.engine.fixed_now and not attempt.deliveries:
+            transfer.taken_at = route.engine.fixed_now.timestamp()
+        if transfer.accepted:
+            return True
+        _require_only_destination(attempt)
+        if not transfer.resends:
+            companions.wait_for_all(attempt)
+        if not _skips_empty(attempt, _looks_empty(attempt)):
+            _make_outputs(attempt)
+    return attempt.may_go_to(None)
+
+
+def _require_only_destination(attempt: Attempt) -> None:
+    """Some servers remove a file once it is read, so it is left unread while it cannot go."""
+    route = attempt.route
+    if not attempt.content.pool.is_local and len(route.destinations) == 1:
+        with route.pool_of(route.destinations[0]).store():
+            return
+
+
+def _looks_empty(attempt: Attempt) -> bool:
+    if attempt.route.rule.empty == "deliver":
+        return False
+    is_zip = attempt.transfer.path.lower().endswith(".zip")
+    if attempt.content.size not in (None, 0, _EMPTY_ZIP_SIZE if is_zip else 0):
+        return False
+    # Read it all the same: only that shows that nobody is about to write more.
+    attempt.fetch()
+    drain(attempt.content.open())
+    return attempt.content.size in (0, _EMPTY_ZIP_SIZE if is_zip else 0)
+
+
+def _skips_empty(attempt: Attempt, is_empty: bool) -> bool:
+    if is_empty and attempt.route.rule.empty == "fail":
+        raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
+    attempt.is_empty = is_empty
+    return is_empty
+
+
+def _make_outputs(attempt: Attempt) -> None:
+    route, item = attempt.route, attempt.item
+    if route.rule.before and not attempt.transfer.resends:
+        with attempt.doing("before"):
+            run_hook(attempt, "before", route.rule.before, [item])
+        if not attempt.may_go_to(None):
+            return
+    attempt.outputs = apply_steps(route.rule.steps, item, attempt)
+    _skips_empty(attempt, not attempt.outputs)
+
+
+def _outputs(attempt: Attempt) -> list[Item]:
+    route = attempt.route
+    if len(route.destinations) + bool(route.rule.after) < 2:
+        return attempt.outputs
+    # Not teed: the slowest destination would hold the rest.
+    return [
+        item if item.size is not None or attempt.is_source(item) else attempt.via_spool(item)
+        for item in attempt.outputs
+    ]
+
+
+def _originals(attempt: Attempt) -> list[Item]:
+    return [attempt.item, *companions.as_items(attempt)]
+
+
+def _deliver(
+    batch: Batch,
+    targets: list[Target],
+    attempts: list[Attempt],
+    items_of: Callable[[Attempt], list[Item]],
+) -> None:
+    def deliver_to(target: Target) -> None:
+        Lane(batch, target).deliver(attempts, items_of)
+
+    if len(targets) == 1:
+        deliver_to(targets[0])
+    elif targets and attempts:
+        # Side by side, so that one that hangs does not hold the others.
+        with ThreadPoolExecutor(len(targets)) as threads:
+            list(threads.map(deliver_to, targets))
+
+
+def _finish_outputs(attempt: Attempt) -> None:
+    route, transfer = attempt.route, attempt.transfer
+    with attempt.doing("after"):
+        unrouted = [
+            item
+            for item in attempt.outputs
+            if route.destinations
+            and not any(target.takes(item, attempt) for target in route.destinations)
+        ]
+        for item in unrouted:
+            route.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
+        if transfer.accepted:
+            return
+        went_nowhere = unrouted and not (attempt.deliveries or route.archive or route.rule.commands)
+        if went_nowhere:
+            transfer.outcome, transfer.cause = "left", "no destination takes it"
+        elif any(each.state == "left" for each in attempt.deliveries.values()):
+            transfer.outcome, transfer.cause = "left", "its name is taken by other content"
+        elif route.rule.after and not transfer.resends:
+            run_hook(attempt, "after", route.rule.after, attempt.outputs)
+
+
+def _quarantine(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
+    hopeless = {
+        attempt: attempt.failures
+        for attempt in attempts
+        if attempt.failures
+        and not attempt.transfer.resends
+        and all(isinstance(failure.error, BadContent) for failure in attempt.failures)
+    }
+    for attempt in hopeless:
+        attempt.failures = []
+    _deliver(batch, [target], list(hopeless), _originals)
+    for attempt, failures in hopeless.items():
+        if attempt.failures:
+            attempt.failures += failures
+        else:
+            attempt.transfer.outcome = "quarantined"
+            attempt.transfer.cause = mask(failures[0].error.cause)
+
+
+def _commit_outcomes(batch: Batch, attempts: list[Attempt]) -> None:
+    """No source is touched until the journal on disk says that it is no longer needed."""
+    if attempts:
+        with batch.commit():
+            batch.save_content()
+            batch.route.journal.transfers.save_outcome([attempt.transfer for attempt in attempts])

@@ -1,0 +1,176 @@
+"""Takes a batch's files to one target: name, stage, verify, publish, then checksums and markers."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from filemover import names
+from filemover.engine import mounts, pacing
+from filemover.engine.attempt import Attempt, Batch, Guard
+from filemover.engine.clearing import clear_once
+from filemover.engine.occupants import choose_name, is_blind, is_same_folder, own_tail
+from filemover.engine.parcel import Parcel, deliveries_of
+from filemover.engine.publishing import abandon, publish, record
+from filemover.engine.staging import stage
+from filemover.engine.targets import Target
+from filemover.journal.records import Delivery, Role
+from filemover.model import Chunks, Item
+from filemover.templates import Template
+
+_PRIVATE_MODE = 0o640
+
+
+class Load(NamedTuple):
+    item: Item
+    path: str
+    role: Role
+
+
+class Lane:
+    def __init__(self, batch: Batch, target: Target) -> None:
+        self._batch = batch
+        self._route = batch.route
+        self._target = target
+        self._options = target.options
+        self._pool = batch.route.pool_of(target)
+        self._markers: set[str] = set()
+
+    def deliver(self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]) -> None:
+        attempts = self._going(attempts)
+        if not attempts:
+            return
+        with Guard(attempts, "deliver", self._target.id):
+            self._check_folder()
+        self._ship(attempts, lambda attempt: self._outputs(attempt, items_of(attempt)))
+        if checksum := self._options.checksum:
+            self._ship(attempts, lambda attempt: self._beside(attempt, checksum, "checksum"))
+        if marker := self._options.marker:
+            self._ship(attempts, lambda attempt: self._beside(attempt, marker, "marker"))
+
+    def _going(self, attempts: list[Attempt]) -> list[Attempt]:
+        return [attempt for attempt in attempts if attempt.may_go_to(self._target.id)]
+
+    def _check_folder(self) -> None:
+        location, source = self._options.path, self._route.rule.source
+        mounts.require(self._route, location)
+        both_local = self._pool.is_local and self._route.source.is_local
+        if both_local and not location.rest and is_same_folder(location.root, source.root):
+            raise own_tail(location.root)
+
+    def _outputs(self, attempt: Attempt, items: list[Item]) -> Iterator[Load]:
+        for item in items:
+            if self._target.takes(item, attempt):
+                for output, path in self._target.prepare(item, attempt):
+                    yield Load(output, path, self._target.role)
+
+    def _beside(self, attempt: Attempt, template: Template, role: Role) -> Iterator[Load]:
+        for delivery in list(attempt.deliveries.values()):
+            here = (delivery.destination, delivery.role) == (self._target.id, "output")
+            if not here or delivery.state != "delivered":
+                continue
+            folder, name = names.split(delivery.path)
+            text = _checksum_line(delivery) if role == "checksum" else b""
+            item = Item(name, _giving(text), len(text), delivery.member)
+            path = names.join(folder, names.confined(template.render(attempt.values(item))))
+            if role == "checksum" or path not in self._markers:  # Outputs may share a marker.
+                self._markers.add(path)
+                yield Load(item, path, role)
+
+    def _ship(self, attempts: list[Attempt], loads_of: Callable[[Attempt], Iterator[Load]]) -> None:
+        planned: dict[Attempt, list[tuple[Parcel, Item]]] = {}
+        for attempt in self._going(attempts):
+            plan = planned[attempt] = []
+            with attempt.doing("deliver", self._target.id):
+                self._plan(attempt, list(loads_of(attempt)), plan)
+        parcels = [parcel for plan in planned.values() for parcel, _ in plan]
+        record(self._batch, [parcel for parcel in parcels if parcel.delivery.is_settled])
+        # Before any upload begins, so that after a crash each one can be found and removed.
+        self._batch.save(deliveries_of(each for each in parcels if not each.delivery.is_settled))
+
+        staged: list[Parcel] = []
+        since = time.monotonic()
+        for attempt, plan in planned.items():
+            with attempt.doing("upload", self._target.id):
+                self._stage_all(attempt, plan, staged)
+            if time.monotonic() - since > pacing.SLOW_SECONDS:
+                publish(self._batch, staged)
+                staged, since = [], time.monotonic()
+        publish(self._batch, staged)
+        abandon(self._batch, parcels)
+
+    def _plan(self, attempt: Attempt, loads: list[Load], plan: list[tuple[Parcel, Item]]) -> None:
+        for item, path, role in loads:
+            earlier = attempt.deliveries.get((self._target.id, item.member, role))
+            if earlier and earlier.is_settled:
+                continue
+            if self._options.clear:
+                clear_once(attempt, self._target)
+            token = self._batch.new_token()
+            if earlier and earlier.state == "partial":
+                delivery = replace(earlier, token=token, replaces=True)
+            else:
+                delivery = Delivery(
+                    *(attempt.transfer.id, self._target.id, item.member, role, self._route.id),
+                    *(self._target.connection, path, "staging", token),
+                    in_place=not self._options.atomic,
+                )
+                choose_name(attempt, self._target, item, delivery)
+            attempt.deliveries[delivery.key] = delivery
+            plan.append((self._parcel(attempt, delivery, item), item))
+
+    def _parcel(self, attempt: Attempt, delivery: Delivery, item: Item) -> Parcel:
+        parcel = Parcel(attempt, delivery)
+        upload = parcel.upload
+        upload.blind, upload.mode, upload.size = (
+            is_blind(self._target),
+            self._options.mode,
+            item.size,
+        )
+        if item.private:
+            upload.default_mode = _PRIVATE_MODE
+        elif attempt.transfer.mode is not None and attempt.content.pool.is_local:
+            upload.default_mode = attempt.transfer.mode
+        return parcel
+
+    def _stage_all(
+        self, attempt: Attempt, plan: list[tuple[Parcel, Item]], staged: list[Parcel]
+    ) -> None:
+        plan = [(parcel, item) for parcel, item in plan if not parcel.delivery.is_settled]
+        if not plan or not attempt.may_go_to(self._target.id):
+            return
+        if not self._may_stream(attempt):
+            attempt.fetch()
+        if not self._options.atomic:
+            # These are seen as they are written, so each step must have succeeded beforehand.
+            plan = [(parcel, _proven(attempt, item)) for parcel, item in plan]
+        for parcel, item in plan:
+            stage(parcel, item, self._options)
+            staged.append(parcel)
+
+    def _may_stream(self, attempt: Attempt) -> bool:
+        route = self._route
+        readers = len(route.destinations) + bool(route.archive) + bool(route.rule.after)
+        return readers == 1 and attempt.content.pool is not self._pool
+
+
+def _proven(attempt: Attempt, item: Item) -> Item:
+    if attempt.is_source(item):
+        return item
+    attempt.spool(item)
+    return attempt.via_spool(item)
+
+
+def _giving(content: bytes) -> Callable[[], Chunks]:
+    def give() -> Chunks:
+        yield content
+
+    return give
+
+
+def _checksum_line(delivery: Delivery) -> bytes:
+    """As md5sum writes it, which marks a line that has escapes with a backslash."""
+    name = names.split(delivery.path)[1]
+    escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    mark = "\\" if escaped != name else ""
+    return names.to_bytes(f"{mark}{delivery.md5}  {escaped}\n")

@@ -1,0 +1,112 @@
+"""Walks a rule's source, and says when each file in it will be ready."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from filemover import names
+from filemover.backends.base import Source, Traits
+from filemover.engine.selection import Selection
+from filemover.errors import LoginRefused, MoverError, NotFound, Unreachable
+from filemover.model import Entry, Subfolder
+from filemover.rules.rule import Rule
+from filemover.templates import Values
+
+_FINER_THAN_HOURS = re.compile(r"%[-_0]?[MSTRXcrs]")
+_MOST_DATES = 50_000
+
+
+def ready_at(rule: Rule, traits: Traits, entry: Entry, now: float) -> float:
+    """When the file will have settled, if it is first seen like this `now`."""
+    if not traits.file_system:
+        return now + (rule.settle or 0)
+    changed_at = now if entry.changed_at is None else min(entry.changed_at, now)
+    return changed_at + rule.settle_time(entry.writers_visible)
+
+
+def oldest_wanted(rule: Rule, now: datetime, first_scan: float | None) -> float:
+    if isinstance(rule.since, datetime):
+        return rule.since.replace(tzinfo=rule.since.tzinfo or now.tzinfo).timestamp()
+    if rule.since is None:
+        return float("-inf")
+    return (first_scan or now.timestamp()) - rule.since
+
+
+def _dates(rule: Rule, now: datetime, last_scan: float | None) -> list[datetime]:
+    """One moment for each way in which the rule's dates have read since its last scan."""
+    fields = rule.date_fields
+    if not fields or last_scan is None:
+        return [now]
+    step = 60 if any(_FINER_THAN_HOURS.search(field.format) for field in fields) else 900
+    seconds = range(int(now.timestamp()), int(last_scan), -step)[:_MOST_DATES]
+    moments = [datetime.fromtimestamp(each, now.tzinfo) for each in (last_scan, *seconds)]
+    readings = {tuple(field.fill(Values(each)) for field in fields): each for each in moments}
+    return [*readings.values(), now]
+
+
+class Listing:
+    """The files that a rule wants, as of one moment."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        now: datetime,
+        first_scan: float | None,
+        last_scan: float | None,
+    ) -> None:
+        self._selection = selection
+        self._rule = rule = selection.rule
+        self._now = now
+        dates = _dates(rule, now, last_scan)
+        self._folders = sorted({rule.source.folder(Values(each)) for each in dates})
+        self._match = selection.matcher(dates)
+        self._oldest = oldest_wanted(rule, now, first_scan)
+
+    def walk(self, source: Source) -> Iterator[tuple[Entry, str]]:
+        """Each file with its relative path. One bad subfolder raises only after all the others."""
+        problem: MoverError | None = None
+        for top in self._folders:
+            folders = [top]
+            while folders:
+                folder = folders.pop()
+                try:
+                    yield from self._list(source, top, folder, folders)
+                except (Unreachable, LoginRefused):
+                    raise
+                except NotFound as error:
+                    problem = problem or (self._missing(source, error) if folder == top else None)
+                except MoverError as error:
+                    problem = problem or error
+        if problem:
+            raise problem
+
+    def _list(
+        self, source: Source, top: str, folder: str, subfolders: list[str]
+    ) -> Iterator[tuple[Entry, str]]:
+        for found in source.list(folder, self._rule.recursive):
+            if isinstance(found, Subfolder):
+                if self._selection.enters(found.path):
+                    subfolders.append(found.path)
+            elif path := self._wanted(found, top):
+                yield found, path
+
+    def _missing(self, source: Source, error: NotFound) -> MoverError | None:
+        location = self._rule.source
+        if location.rest:
+            # Today's folder may be yet to come, but the one above it must be there.
+            if not self._selection.root.address:
+                for _ in source.list(location.root, False):
+                    break
+            return None
+        return NotFound(error.cause, error.remedy or "make the folder, or correct 'from'")
+
+    def path_of(self, entry: Entry) -> str | None:
+        """The relative path of a file that an event has named, if it is wanted."""
+        return next(filter(None, (self._wanted(entry, top) for top in self._folders)), None)
+
+    def _wanted(self, entry: Entry, top: str) -> str | None:
+        path = names.below(top, entry.path)
+        if path is None or entry.mtime < self._oldest:
+            return None
+        path = path or names.split(entry.path)[1]  # An HTTP source names its one file.
+        return path if self._selection.takes(entry.path, path, self._match, self._now) else None

@@ -1,0 +1,31 @@
+"""Notices that a share is gone, before its bare mount point is taken for an empty folder."""
+
+import os
+
+from filemover.engine.route import Route
+from filemover.errors import NeedsOperator
+from filemover.rules.location import LOCAL, Location
+
+
+def _mount_point(folder: str) -> str:
+    path = os.path.realpath(folder)
+    while not os.path.ismount(path):
+        path = os.path.dirname(path)
+    return path
+
+
+def require(route: Route, location: Location) -> None:
+    """Raises NeedsOperator if a local folder's file system is no longer mounted."""
+    if location.connection != LOCAL:
+        return
+    rules = route.journal.rules
+    present, recorded = _mount_point(location.root), rules.mount_point(route.id, location.root)
+    if present == recorded:
+        return
+    if recorded and not os.path.ismount(recorded):
+        raise NeedsOperator(
+            f"{recorded} is no longer mounted, and {location.root} was on it",
+            f"mount it; if it is gone for good: filemover retry --rule {route.name} --new-mounts",
+        )
+    with route.journal.commit():
+        rules.note_mount_point(route.id, location.root, present)

@@ -1,0 +1,196 @@
+"""Chooses an output's final name, and deals with whatever already stands there."""
+
+import os
+from itertools import count
+
+from filemover import names
+from filemover.backends.base import Upload
+from filemover.backends.renaming import staging_path
+from filemover.engine.attempt import Attempt
+from filemover.engine.content import md5_of, measured
+from filemover.engine.parcel import Parcel
+from filemover.engine.targets import Target
+from filemover.errors import NameTaken, NeedsOperator, NotFound, NotReady, TryLater
+from filemover.journal.records import Delivery
+from filemover.model import Entry, Item
+from filemover.rules.location import spell
+
+# Up to this size a remote source is spooled before it is compared: some servers serve it only once.
+_CHEAP_TO_SPOOL = 64 * 2**20
+
+
+def is_blind(target: Target) -> bool:
+    return target.options.verify == "none" and target.options.if_exists == "replace"
+
+
+def choose_name(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
+    """Set the delivery's `path` and `replaces`, or else settle it as delivered or left."""
+    policy, wanted = target.options.if_exists, delivery.path
+    for number in count():
+        delivery.path = names.numbered(wanted, number) if number else wanted
+        if not _reserve(attempt, delivery, may_share=policy != "rename"):
+            continue
+        if is_blind(target):
+            delivery.replaces = True
+            return
+        with attempt.route.pool_of(target).store() as store:
+            entry = store.stat(delivery.path)
+        if entry is None:
+            delivery.replaces = policy == "replace"
+            return
+        if _Occupant(attempt, target, item, delivery, entry).make_way():
+            return
+
+
+def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
+    name, in_use = (delivery.connection, delivery.path), attempt.route.names_in_use
+    holder = in_use.setdefault(name, delivery)
+    if holder is delivery:
+        attempt.batch.names.append(name)
+        return True
+    if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
+        raise NeedsOperator(
+            f"two outputs of this file would both be {spell(*name)}",
+            "keep their names apart, or set if_exists: rename",
+        )
+    return may_share
+
+
+class _Occupant:
+    """A file found at the name that an output wants."""
+
+    def __init__(
+        self, attempt: Attempt, target: Target, item: Item, delivery: Delivery, entry: Entry
+    ) -> None:
+        self._attempt = attempt
+        self._target = target
+        self._item = item
+        self._delivery = delivery
+        self._entry = entry
+        self._pool = attempt.route.pool_of(target)
+        self._md5: str | None = None
+        self._last = attempt.route.journal.deliveries.last_at(delivery.connection, delivery.path)
+        self._label = spell(delivery.connection, delivery.path)
+
+    def make_way(self) -> bool:
+        """False if the output must try another name."""
+        delivery, policy = self._delivery, self._target.options.if_exists
+        self._refuse_own_tail()
+        if self._target.role != "output":
+            return False  # The archive keeps every arrival, even an identical one.
+        if self._has_same_content():
+            self._accept()
+        elif policy == "replace" and self._is_from_later_file():
+            delivery.state = "left"
+        elif policy == "replace" or (policy != "rename" and self._is_own_earlier_copy()):
+            delivery.replaces = True
+        elif policy == "leave":
+            delivery.state = "left"
+        elif policy == "wait":
+            raise NameTaken(
+                f"{self._label} exists, with other content",
+                "have it taken away, or set if_exists to replace or rename",
+            )
+        else:
+            return False
+        return True
+
+    def _its_md5(self) -> str | None:
+        if self._md5 is None:
+            with self._pool.store() as store:
+                try:
+                    self._md5 = md5_of(store, self._entry)
+                except (NotFound, NotReady):
+                    raise TryLater(f"{self._label} exists, and is changing") from None
+        return self._md5
+
+    def _has_same_content(self) -> bool:
+        item, options = self._item, self._target.options
+        if item.size is not None and item.size != self._entry.size:
+            return False
+        if options.verify != "md5" and options.if_exists != "wait":
+            return False  # A server that hides what it receives cannot show it for comparison.
+        if (self._attempt.content.size or 0) <= _CHEAP_TO_SPOOL:
+            self._attempt.fetch()
+        ours = measured(item.open())
+        self._delivery.size, self._delivery.md5 = ours.size, ours.md5
+        return ours.size == self._entry.size and ours.md5 == self._its_md5()
+
+    def _accept(self) -> None:
+        delivery, last = self._delivery, self._last
+        # Whoever wrote it may not have synced it, and the source may be about to go.
+        upload = Parcel(self._attempt, delivery).upload
+        upload.in_place = True
+        with self._pool.store() as store:
+            store.sync([upload])
+        delivery.state, delivery.verified = "delivered", "already-there"
+        delivery.ours = bool(last and last.ours and last.md5 == delivery.md5)
+
+    def _is_own_earlier_copy(self) -> bool:
+        last, transfer, route = self._last, self._attempt.transfer, self._attempt.route
+        if not (last and last.ours and last.rule == route.id and last.size == self._entry.size):
+            return False
+        earlier = route.journal.transfers.get(last.transfer)
+        if earlier is None:
+            return False
+        if transfer.resends:
+            replaceable = earlier.md5 == transfer.md5
+        else:
+            kept = earlier.key == transfer.key and not route.rule.removes_source
+            replaceable = kept or last.role == self._delivery.role == "checksum"
+        return replaceable and last.md5 == self._its_md5()
+
+    def _is_from_later_file(self) -> bool:
+        last, transfer = self._last, self._attempt.transfer
+        other = self._attempt.route.journal.transfers.get(last.transfer) if last else None
+        return bool(other and other.rule == transfer.rule and other.found_at > transfer.found_at)
+
+    def _refuse_own_tail(self) -> None:
+        """A source that is taken for its own copy would be removed, and nothing would be left."""
+        transfer, entry = self._attempt.transfer, self._entry
+        looks_alike = (
+            entry.size == transfer.size
+            and abs(entry.mtime - transfer.mtime) < 2
+            and names.split(entry.path)[1] == names.split(transfer.source)[1]
+        )
+        if looks_alike and self._is_the_source():
+            raise own_tail(self._label)
+
+    def _is_the_source(self) -> bool:
+        transfer, source = self._attempt.transfer, self._attempt.content.pool
+        if not (source.traits.file_system and self._pool.traits.file_system):
+            return (self._entry.key, self._entry.stamp) == (transfer.key, transfer.stamp)
+        if source.is_local and self._pool.is_local:
+            return is_same_folder(names.split(self._entry.path)[0], names.split(transfer.source)[0])
+        return self._shows_in_source()
+
+    def _shows_in_source(self) -> bool:
+        """Whether a file made in the destination's folder appears in the source's."""
+        attempt, delivery = self._attempt, self._delivery
+        in_place, delivery.in_place = delivery.in_place, False
+        attempt.batch.save([delivery])
+        probe: Upload = Parcel(attempt, delivery).upload
+        delivery.in_place = in_place
+        name = names.split(staging_path(probe))[1]
+        try:
+            with self._pool.store() as store:
+                store.stage(probe, iter(()))
+            with attempt.content.pool.source() as source:
+                folder = names.split(attempt.transfer.source)[0]
+                return source.stat(names.join(folder, name)) is not None
+        finally:
+            with self._pool.store() as store:
+                store.discard(probe)
+
+
+def is_same_folder(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def own_tail(destination: str) -> NeedsOperator:
+    return NeedsOperator(
+        f"{destination} is the source under another name", "give the rule another destination"
+    )

@@ -1,0 +1,50 @@
+"""A delivery in progress: its journal row, its content, and its upload."""
+
+from collections.abc import Iterable
+
+from filemover.backends.base import Upload
+from filemover.engine.attempt import Attempt, Guard
+from filemover.journal.records import Delivery
+from filemover.rules.location import spell
+
+
+class Parcel:
+    __slots__ = ("attempt", "delivery", "pool", "upload")
+
+    def __init__(self, attempt: Attempt, delivery: Delivery) -> None:
+        self.attempt = attempt
+        self.delivery = delivery
+        self.pool = attempt.route.pool(delivery.connection)
+        self.upload = Upload(
+            delivery.path,
+            delivery.token,
+            attempt.scratch,
+            self._remember,
+            delivery.handle,
+            bool(delivery.in_place),
+            bool(delivery.replaces),
+        )
+
+    def _remember(self, upload: Upload) -> None:
+        self.delivery.handle = upload.handle
+        self.attempt.batch.save([self.delivery])
+
+    def doing(self, step: str) -> Guard:
+        return Guard((self.attempt,), step, self.delivery.destination)
+
+    @property
+    def may_go(self) -> bool:
+        return self.attempt.may_go_to(self.delivery.destination)
+
+    def __str__(self) -> str:
+        return spell(self.delivery.connection, self.delivery.path)
+
+
+def deliveries_of(parcels: Iterable[Parcel]) -> list[Delivery]:
+    return [parcel.delivery for parcel in parcels]
+
+
+def doing_together(parcels: list[Parcel], step: str) -> Guard:
+    """A block that fails for all these parcels, which share a destination, or for none."""
+    attempts = list({parcel.attempt: None for parcel in parcels})
+    return Guard(attempts, step, parcels[0].delivery.destination)

@@ -1,0 +1,179 @@
+"""The clients of one connection, shared by all its rules, and its pause when it is down."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Generic, TypeVar, cast
+
+from filemover.backends.base import Connection, Source, Store
+from filemover.engine.pacing import backoff
+from filemover.errors import LoginRefused, MoverError, Unreachable
+from filemover.rules.location import LOCAL
+
+_PING_AFTER_IDLE = 2.0
+_CLOSE_AFTER_IDLE = 120.0
+_LONGEST_PAUSE = 30.0
+LOGIN_PAUSE = 900.0
+_PATIENCE_WHEN_DOWN = 2.0
+
+Client = TypeVar("Client", bound=Source)
+
+
+class Pool:
+    def __init__(self, name: str, connection: Connection) -> None:
+        self.name = name
+        self.connection = connection
+        self.traits = connection.traits
+        self.is_local = name == LOCAL
+        self._capacity = threading.Semaphore(connection.max_connections)
+        self._idle: list[tuple[Source, float]] = []
+        self._lock = threading.Lock()
+        self._first_login = threading.Lock()
+        self._proven = False
+        self._failures = 0
+        self._last_error: MoverError | None = None
+        self._paused_until = 0.0
+        # Local clients hold nothing, so all threads share one and skip the book-keeping.
+        self._shared = connection.connect() if self.is_local else None
+
+    def source(self, *, reserved: bool = False) -> "Lease[Source]":
+        return Lease(self, reserved)
+
+    def store(self, *, reserved: bool = False) -> "Lease[Store]":
+        return Lease(self, reserved)
+
+    def resume(self) -> None:
+        """End a pause, because an operator has asked for another try."""
+        self._paused_until = 0.0
+
+    def close_idle(self, idle_for: float = _CLOSE_AFTER_IDLE) -> None:
+        with self._lock:
+            limit = time.monotonic() - idle_for
+            stale = [client for client, since in self._idle if since <= limit]
+            self._idle = self._idle[len(stale) :]
+        for client in stale:
+            client.close()
+
+    def _take(self) -> Source:
+        while True:
+            self._refuse_if_paused()
+            with self._lock:
+                if not self._idle:
+                    break
+                client, since = self._idle.pop()
+            try:
+                if time.monotonic() - since > _PING_AFTER_IDLE:
+                    client.ping()
+                return client
+            except MoverError:
+                client.close()
+                # Its neighbours have been idle for longer, and each could cost a time-out.
+                self.close_idle(0)
+        return self._connect()
+
+    def _connect(self) -> Source:
+        # Until a login has worked they go one at a time, so a bad password is tried just once.
+        if not self._proven:
+            if not self._first_login.acquire(timeout=_PATIENCE_WHEN_DOWN if self._failures else -1):
+                raise self._repeat_last_error()
+            try:
+                self._refuse_if_paused()
+                if not self._proven:
+                    return self._log_in()
+            finally:
+                self._first_login.release()
+        return self._log_in()
+
+    def _log_in(self) -> Source:
+        try:
+            client = self.connection.connect()
+        except MoverError as error:
+            self._note_failure(error, logging_in=True)
+            raise
+        self._proven = True
+        return client
+
+    def _give_back(self, client: Source, error: BaseException | None) -> None:
+        if isinstance(error, MoverError) and error.connection is None:
+            error.connection = self.name
+            if isinstance(error, Unreachable | LoginRefused):
+                client.close()
+                self.close_idle(0)
+                self._note_failure(error, logging_in=False)
+                return
+        elif isinstance(error, Exception) and not isinstance(error, MoverError):
+            client.close()
+            return
+        self._failures = 0
+        with self._lock:
+            self._idle.append((client, time.monotonic()))
+
+    def _note_failure(self, error: MoverError, *, logging_in: bool) -> None:
+        error.connection = self.name
+        now = time.monotonic()
+        with self._lock:
+            self._proven = False
+            self._last_error = error
+            if isinstance(error, LoginRefused):
+                self._paused_until = now + LOGIN_PAUSE
+            elif now >= self._paused_until:
+                self._failures += 1
+                # One broken session says little about the server, so it costs no pause.
+                if logging_in or self._failures > 1:
+                    self._paused_until = now + min(backoff(self._failures) / 4, _LONGEST_PAUSE)
+
+    def _refuse_if_paused(self) -> None:
+        if time.monotonic() < self._paused_until:
+            raise self._repeat_last_error()
+
+    def _repeat_last_error(self) -> MoverError:
+        last = self._last_error
+        assert last
+        kind = LoginRefused if isinstance(last, LoginRefused) else Unreachable
+        error = kind(last.cause, last.remedy)
+        error.connection = self.name
+        return error
+
+
+class Lease(Generic[Client]):
+    """A client for the length of a `with` block. Hold one at a time, or `reserve` first."""
+
+    __slots__ = ("_client", "_pool", "_reserved")
+
+    def __init__(self, pool: Pool, reserved: bool) -> None:
+        self._pool = pool
+        self._reserved = reserved
+
+    def __enter__(self) -> Client:
+        pool = self._pool
+        if pool._shared:
+            return cast("Client", pool._shared)
+        if not self._reserved:
+            pool._refuse_if_paused()
+            pool._capacity.acquire()
+        try:
+            self._client = pool._take()
+        except BaseException:
+            self._free()
+            raise
+        return cast("Client", self._client)
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if not self._pool._shared:
+            self._pool._give_back(self._client, error)
+            self._free()
+
+    def _free(self) -> None:
+        if not self._reserved:
+            self._pool._capacity.release()
+
+
+@contextmanager
+def reserve(*pools: Pool) -> Iterator[None]:
+    """Room for a client in each. Always in one order, so two opposite rules cannot deadlock."""
+    with ExitStack() as stack:
+        for pool in sorted(pools, key=lambda pool: pool.name):
+            if not pool.is_local:
+                stack.enter_context(pool._capacity)
+        yield

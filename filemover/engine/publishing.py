@@ -1,0 +1,143 @@
+"""Gives verified uploads their final names, and clears away those that will get none."""
+
+import time
+
+from filemover import names
+from filemover.engine import mounts
+from filemover.engine.attempt import Batch
+from filemover.engine.parcel import Parcel, deliveries_of, doing_together
+from filemover.engine.staging import taken_away
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, ReplyLost
+
+_EVENTS = {"archive": "archived", "quarantine": "copied"}
+
+
+def publish(batch: Batch, parcels: list[Parcel]) -> None:
+    """All are staged and verified, and share a destination."""
+    parcels = [parcel for parcel in parcels if parcel.may_go or parcel.upload.in_place]
+    if waiting := [parcel for parcel in parcels if not parcel.upload.deferred]:
+        _publish_together(batch, waiting)
+    # No staged copy would tell recovery that these were never sent, so each has its own intent.
+    for parcel in parcels:
+        if parcel.upload.deferred and parcel.may_go:
+            _publish_together(batch, [parcel])
+
+
+def _publish_together(batch: Batch, parcels: list[Parcel]) -> None:
+    with doing_together(parcels, "sync"):
+        if target := batch.route.targets.get(parcels[0].delivery.destination):
+            mounts.require(batch.route, target.options.path)
+        with parcels[0].pool.store() as store:
+            store.sync([parcel.upload for parcel in parcels])
+        for parcel in parcels:
+            parcel.delivery.state = "publishing"
+        batch.save(deliveries_of(parcels))
+        confirm(batch, [each for each in parcels if each.upload.in_place or _rename(each)])
+
+
+def _rename(parcel: Parcel) -> bool:
+    if not parcel.may_go:
+        parcel.delivery.state = "staging"
+        return False
+    with parcel.doing("publish"):
+        try:
+            with parcel.pool.store() as store:
+                store.publish(parcel.upload)
+        except ReplyLost:
+            raise
+        except NotFound:
+            raise taken_away(parcel) from None
+        except MoverError:
+            parcel.delivery.state = "staging"
+            raise
+        return True
+    return False
+
+
+def confirm(batch: Batch, parcels: list[Parcel]) -> None:
+    """Make the final names of these durable, and record them as delivered."""
+    if not parcels:
+        return
+    target = batch.route.targets.get(parcels[0].delivery.destination)
+    with parcels[0].pool.store() as store:
+        paths = (parcel.delivery.path for parcel in parcels if not parcel.upload.blind)
+        store.sync_folders({names.split(path)[0] for path in paths})
+    for parcel in parcels:
+        parcel.delivery.state, parcel.delivery.ours = "delivered", True
+        if target and target.options.prunes:
+            _note_stamp(parcel)
+    record(batch, parcels)
+
+
+def _note_stamp(parcel: Parcel) -> None:
+    """So that retention can tell that the file is unchanged without reading it."""
+    try:
+        with parcel.pool.store() as store:
+            entry = store.stat(parcel.delivery.path)
+    except MoverError:
+        return
+    if entry and entry.size == parcel.delivery.size:
+        parcel.delivery.stamp = entry.stamp
+
+
+def record(batch: Batch, parcels: list[Parcel]) -> None:
+    """Commit and log deliveries that are settled."""
+    for parcel in parcels:
+        if parcel.delivery.state == "delivered":
+            parcel.delivery.delivered_at = time.time()
+    # The intent covers these until the next durable commit, which precedes whatever follows.
+    batch.save(deliveries_of(parcels), durable=False)
+    log, now = batch.route.log, time.monotonic()
+    for parcel in parcels:
+        delivery, transfer = parcel.delivery, parcel.attempt.transfer
+        if delivery.state == "left":
+            cause = "the name is taken by other content"
+            log.warning("left", id=transfer.id, file=transfer.path, to=str(parcel), cause=cause)
+            continue
+        log.info(
+            _EVENTS.get(delivery.role, "delivered"),
+            id=transfer.id,
+            file=transfer.path,
+            to=str(parcel),
+            size=delivery.size,
+            md5=delivery.md5,
+            verified=delivery.verified,
+            took=round(now - parcel.attempt.started, 3),
+        )
+
+
+def abandon(batch: Batch, parcels: list[Parcel]) -> None:
+    """Remove what is left of those that were not published, and then their rows."""
+    unsettled = [parcel for parcel in parcels if not parcel.delivery.is_settled]
+    if not unsettled:
+        return
+    # First, or after a crash a missing staged copy would pass for one that was published.
+    batch.save(deliveries_of(unsettled))
+    cleaned = [parcel for parcel in unsettled if _clean_up(parcel)]
+    with batch.commit(durable=False):
+        batch.route.journal.deliveries.delete(deliveries_of(cleaned))
+    for parcel in cleaned:
+        del parcel.attempt.deliveries[parcel.delivery.key]
+
+
+def _clean_up(parcel: Parcel) -> bool:
+    state = parcel.delivery.state
+    if state not in ("staging", "partial"):
+        return False
+    with parcel.doing("discard"):
+        try:
+            with parcel.pool.store() as store:
+                if state == "staging":
+                    store.discard(parcel.upload)
+                elif partial := store.stat(parcel.delivery.path):
+                    store.delete(partial)
+        except LoginRefused:
+            raise
+        except NeedsOperator as error:
+            # A server that never allows deleting must not keep the file from being sent again.
+            parcel.attempt.route.log.warning(
+                "leftover", id=parcel.delivery.transfer, to=str(parcel), cause=error.cause
+            )
+            return state == "staging"
+        return True
+    return False

@@ -1,0 +1,116 @@
+"""Removes sources whose outcome is on disk, if every rule that gets them agrees."""
+
+from contextlib import suppress
+
+from filemover import names
+from filemover.engine import companions, versions
+from filemover.engine.attempt import Attempt, Batch, Guard
+from filemover.engine.listing import oldest_wanted
+from filemover.engine.selection import Selection
+from filemover.errors import NotFound, SourceChanged
+from filemover.journal.records import Transfer
+from filemover.templates import Template
+
+_DONE_WITH = ("delivered", "empty", "quarantined")
+
+
+def wants_removal(attempt: Attempt) -> bool:
+    transfer = attempt.transfer
+    if transfer.resends or transfer.finished_at or not attempt.content.pool.traits.writable:
+        return False
+    if transfer.outcome == "quarantined":
+        return True
+    return transfer.outcome in _DONE_WITH and attempt.route.rule.removes_source
+
+
+def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str]]:
+    """Gives (rule, key) for the other rules' transfers of the files that are now gone."""
+    gone: dict[Attempt, list[tuple[int, str]]] = {}
+    for attempt in attempts:
+        with attempt.doing("remove"):
+            others = _agreeing_rules(attempt)
+            if others is not None and _remove(attempt):
+                gone[attempt] = others
+    if not gone:
+        return []
+    # Or a power cut could bring a file back that the journal has as removed, and so as new.
+    with Guard(list(gone), "remove"):
+        with batch.route.source.store() as store:
+            store.sync_folders({names.split(attempt.transfer.source)[0] for attempt in gone})
+        for attempt in gone:
+            attempt.transfer.latest = False
+            attempt.removed = True
+        return [other for others in gone.values() for other in others]
+    return []
+
+
+def _agreeing_rules(attempt: Attempt) -> list[tuple[int, str]] | None:
+    """(rule, key) for each other rule that gets the file, or None if one still needs it."""
+    route, transfer = attempt.route, attempt.transfer
+    if not route.selection.neighbours:
+        return []
+    agreeing = []
+    for other, their_path in route.selection.other_takers(transfer.source):
+        rule_id = route.engine.rule_ids[other.name]
+        key = their_path if transfer.key == transfer.source else transfer.key
+        theirs = route.journal.transfers.latest(rule_id, key)
+        if objection := _objection(attempt, other, rule_id, theirs):
+            route.log.info("kept", id=transfer.id, file=transfer.path, cause=objection)
+            return None
+        agreeing.append((rule_id, key))
+    return agreeing
+
+
+def _objection(attempt: Attempt, other: Selection, rule_id: int, theirs: Transfer | None) -> str:
+    route, ours = attempt.route, attempt.transfer
+    first_scan = route.journal.rules.get(rule_id).first_scan
+    if ours.mtime < oldest_wanted(other.rule, route.now(), first_scan):
+        return ""
+    same_version = theirs and (theirs.stamp == ours.stamp or (ours.md5 and theirs.md5 == ours.md5))
+    outcome = theirs.outcome if theirs and same_version else None
+    if not other.rule.removes_source and outcome != "quarantined":
+        return f"the rule {other.name} keeps its sources"
+    return "" if outcome in _DONE_WITH else f"the rule {other.name} has not delivered it yet"
+
+
+def _remove(attempt: Attempt) -> bool:
+    # An earlier attempt may have set the file aside, so this comes before any look at its name.
+    try:
+        _remove_version(attempt)
+    except SourceChanged:
+        if not versions.compare(attempt):
+            return attempt.successor is None
+        _remove_version(attempt)
+    return True
+
+
+def _remove_version(attempt: Attempt) -> None:
+    transfer, pool = attempt.transfer, attempt.route.pool(attempt.transfer.connection)
+    for template in attempt.route.rule.companions:
+        _remove_companion(attempt, template)
+    with suppress(NotFound), pool.store() as store:
+        store.remove_source(transfer.entry, f"{transfer.id}-{int(transfer.found_at)}")
+
+
+def _remove_companion(attempt: Attempt, template: Template) -> None:
+    """Before its source: a marker left behind would vouch for the next file of that name."""
+    transfer = attempt.transfer
+    entry = companions.find(attempt, template)
+    if entry is None or _is_still_needed(attempt, template):
+        return
+    with attempt.content.pool.store() as store:
+        # A marker follows its file. If the file is still ours after this look, so is the marker.
+        source = store.stat(transfer.source, transfer.key)
+        if source is None or source.stamp == transfer.stamp:
+            with suppress(NotFound, SourceChanged):
+                store.delete(entry)
+
+
+def _is_still_needed(attempt: Attempt, template: Template) -> bool:
+    """Whether a file that may share the marker has yet to be delivered."""
+    if template.uses("name", "source.name"):
+        return False
+    folder, name = names.split(attempt.transfer.path)
+    start = names.split_extension(name)[0] + "." if template.uses("stem", "source.stem") else ""
+    prefix = f"{folder}/{start}" if folder else start
+    return attempt.route.journal.transfers.any_undelivered(attempt.route.id, prefix)

@@ -1,0 +1,52 @@
+"""`report`: a CSV file with every file of a run."""
+
+import csv
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+
+from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.engine.route import Route
+from filemover.errors import from_os_error
+from filemover.names import printable
+from filemover.rules.location import Location, spell
+from filemover.templates import Values
+
+_COLUMNS = ("id", "file", "size", "md5", "outcome", "destinations", "cause")
+
+
+def write_report(route: Route, location: Location, started: float) -> None:
+    now = route.engine.fixed_now or datetime.fromtimestamp(started, route.zone)
+    path = Path(location.folder(Values(now)))
+    draft = path.with_name(f"{TEMPORARY_PREFIX}report-{route.id}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(chain([_COLUMNS], _rows(route, started)))
+        os.replace(draft, path)
+    except OSError as error:
+        raise from_os_error(error, f"write the report {path}") from None
+    route.log.info("reported", path=str(path))
+
+
+def _rows(route: Route, started: float) -> Iterator[tuple[object, ...]]:
+    transfers = route.journal.transfers
+    unfinished = (each for each in transfers.unfinished(route.id) if not each.finished_at)
+    for transfer in chain(transfers.finished_since(route.id, started), unfinished):
+        destinations = "; ".join(
+            spell(each.connection, each.path)
+            for each in route.journal.deliveries.of([transfer.id])
+            if each.delivered_at
+        )
+        outcome = transfer.outcome if transfer.state == "done" else transfer.state
+        yield (
+            *(transfer.id, _text(transfer.path), transfer.size, transfer.md5, outcome),
+            *(_text(destinations), _text(transfer.cause)),
+        )
+
+
+def _text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return ("'" if cell.startswith(("=", "+", "-", "@")) else "") + printable(cell)

@@ -1,0 +1,198 @@
+"""Keeps one rule going: scans when asked, starts batches when due, and ends each run."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from filemover.engine import pacing
+from filemover.engine.crew import Crew
+from filemover.engine.report import write_report
+from filemover.engine.retention import prune
+from filemover.engine.route import Route
+from filemover.engine.scan import Scanner
+from filemover.engine.troubles import Troubles
+from filemover.journal.claims import Queue
+from filemover.journal.database import JournalError
+from filemover.rules.schedule import Interval
+
+# `once` waits for a file to settle this many times. If it still changes, it is left for later.
+_WAITS_IN_ONE_PASS = 3
+_MOST_HINTS = 10_000
+_RECHECK_SECONDS = 0.25
+
+
+class Run(NamedTuple):
+    started: float
+    scanned: bool
+    """False if it was only for events or retries, or if its scan failed."""
+
+
+class Runner:
+    """`work` runs in a thread of its own. The other methods may be called from any."""
+
+    def __init__(self, route: Route, *, once: bool = False, again: bool = False) -> None:
+        self.route = route
+        self._once = once
+        self._again = again
+        rule = route.rule
+        self._patient = Queue(route.id, rule.order, rule.retries, _WAITS_IN_ONE_PASS)
+        self._wake = threading.Event()
+        self._crew = Crew(route, self._patient if once else Queue(route.id, rule.order), self.wake)
+        self._scanner = Scanner(route)
+        self.troubles = Troubles(route)
+        self._lock = threading.Lock()
+        self._hints: dict[str, bool] = {}
+        self._busy_hints: dict[str, bool] = {}
+        self._recheck_at = 0.0
+        self._scan_at: float | None = None
+        self._run_started: float | None = None
+        self._run_scanned = False
+        self._retired = False
+        self._needs_rearming = True
+        self.breakdowns = 0
+        self.before_scan: Callable[[Runner], None] = lambda _: None
+        self.after_run: Callable[[Runner, Run], None] = lambda _, __: None
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def request_scan(self) -> None:
+        self._scan_at = 0.0
+        self.wake()
+
+    def hint(self, path: str, *, renamed: bool) -> None:
+        """An event has named this file. It only brings forward what a scan would find."""
+        with self._lock:
+            if len(self._hints) < _MOST_HINTS:
+                self._hints[path] = renamed
+            else:
+                self._scan_at = 0.0
+        self.wake()
+
+    def retire(self) -> None:
+        """Take on nothing more. `work` returns when the batches in flight have ended."""
+        self._retired = True
+        self.wake()
+
+    def work(self) -> None:
+        while True:
+            self._wake.clear()
+            if self._retired or self.route.engine.stopping.is_set():
+                pause, finished = None, not self._crew.is_busy
+            else:
+                pause, finished = self._turn_or_back_off()
+            if finished:
+                return
+            self._wake.wait(pause)
+
+    def _turn_or_back_off(self) -> tuple[float | None, bool]:
+        try:
+            return self._turn()
+        except JournalError as error:
+            self.breakdowns += 1
+            self.route.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+            if self._once and self.breakdowns > self.route.rule.retries:
+                self.retire()
+            else:
+                self._needs_rearming = True
+                self.route.engine.stopping.wait(pacing.backoff(self.breakdowns))
+            return 0, False
+
+    def _turn(self) -> tuple[float | None, bool]:
+        """Gives the seconds until the next turn, if not woken, and whether `once` is over."""
+        was_idle = not self._crew.is_busy
+        if breakdown := self._crew.breakdown:
+            self._crew.breakdown = None
+            raise breakdown
+        if self._needs_rearming:
+            self._rearm()
+        if self._scan_at is not None and self._scan_at <= time.time():
+            self._scan()
+        self._look_at_hints()
+        begun = time.time()
+        pause = self._crew.dispatch()
+        if self._crew.is_busy or not was_idle:
+            self._run_started = self._run_started or begun
+        elif self._crew.breakdown is None and not self._run_goes_on():
+            self._end_run()
+            if self._once:
+                return None, True
+        timers = [self._scan_at, self._recheck_at if self._busy_hints else None]
+        pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
+        return min((each for each in pauses if each is not None), default=None), False
+
+    def _rearm(self) -> None:
+        route = self.route
+        self._recover()
+        with route.journal.commit(durable=False):
+            route.journal.transfers.rearm(route.id, time.time(), commands=self._once)
+        # An edit of the rules may have taken away what was failing.
+        steps = [f"prune {each.id}" for each in route.targets.values() if each.options.prunes]
+        steps += ["report"] if route.rule.report else []
+        for step in self.troubles.present.keys() - steps:
+            if step.startswith(("prune ", "report")):
+                self.troubles.clear(step, quietly=True)
+        self._needs_rearming = False
+
+    def _recover(self) -> None:
+        if freed := self.route.journal.claims.recover(self.route.id):
+            self.route.engine.sweep_spool()
+            self.route.log.info("recovering", files=freed)
+
+    def _scan(self) -> None:
+        route, retries = self.route, self.route.rule.retries
+        self._run_started = self._run_started or time.time()
+        self.before_scan(self)
+        self._recover()
+        if any(each.clear for each in route.rule.to):
+            with route.journal.commit():
+                route.journal.rules.open_run(route.id)
+        self._scan_at = None
+        try:
+            scan = partial(self._scanner.scan, again=self._again)
+            failures = self.troubles.attempt("scan", scan, retries)
+        except JournalError:
+            self._scan_at = 0.0
+            raise
+        self._again = False
+        self._run_scanned |= not failures
+        if failures and (failures <= retries or not self._once) and self._scan_at is None:
+            self._scan_at = time.time() + pacing.backoff(failures)
+
+    def _look_at_hints(self) -> None:
+        with self._lock:
+            hints, self._hints = self._hints, {}
+        if self._busy_hints and time.time() >= self._recheck_at:
+            hints, self._busy_hints = self._busy_hints | hints, {}
+        if hints and (busy := self._scanner.look(hints)):
+            self._busy_hints |= busy
+            self._recheck_at = time.time() + _RECHECK_SECONDS
+
+    def _run_goes_on(self) -> bool:
+        """`once` and cron runs wait for files to settle, and for their retries."""
+        route = self.route
+        if isinstance(route.rule.schedule, Interval) and not self._once:
+            return False
+        if self._once and self._scan_at is not None:
+            return True
+        return bool(route.journal.claims.upcoming(self._patient))
+
+    def _end_run(self) -> None:
+        route, started = self.route, self._run_started
+        if started is None:
+            return
+        for target in route.targets.values():
+            if target.options.prunes:
+                self.troubles.attempt(f"prune {target.id}", partial(prune, route, target))
+        if route.rule.report and self._crew.met_new_files:
+            self.troubles.attempt(
+                "report", partial(write_report, route, route.rule.report, started)
+            )
+        if any(each.clear for each in route.rule.to):
+            with route.journal.commit():
+                route.journal.rules.close_run(route.id)
+        self.after_run(self, Run(started, self._run_scanned))
+        self._run_started, self.breakdowns = None, 0
+        self._run_scanned = self._crew.met_new_files = False

@@ -1,0 +1,103 @@
+"""Sends an output to its store, and verifies what arrived."""
+
+from contextlib import closing, nullcontext
+from itertools import chain
+
+from filemover.backends.base import Store
+from filemover.engine.content import Meter, md5_of
+from filemover.engine.parcel import Parcel
+from filemover.engine.pool import reserve
+from filemover.errors import InDoubt, MoverError, NeedsOperator, NotFound, NotReady, TryLater
+from filemover.model import Chunks, Item
+from filemover.rules.destination import Destination
+
+_TAKEN_AWAY = (
+    "if the server takes files away as they arrive, set atomic: false and verify: none "
+    "on this destination"
+)
+
+
+def stage(parcel: Parcel, item: Item, options: Destination) -> None:
+    attempt, pool = parcel.attempt, parcel.pool
+    content = attempt.content
+    # Straight from one connection to another takes a client of each at the same time.
+    streams = not (content.pool.is_local or content.spooled)
+    with reserve(pool, content.pool) if streams else nullcontext():
+        content.reserved = streams
+        try:
+            with pool.store(reserved=streams) as store:
+                _send(store, parcel, item)
+                if options.verify != "none":
+                    _verify(store, parcel, options)
+        finally:
+            content.reserved = False
+
+
+def _send(store: Store, parcel: Parcel, item: Item) -> None:
+    attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
+    # The source is hashed as it is read, so content that no step has changed needs no more.
+    meter = None if attempt.is_source(item) else Meter()
+    with closing(meter.measure(item.open()) if meter else item.open()) as chunks:
+        if upload.in_place:
+            _send_in_place(store, parcel, chunks)
+        else:
+            store.stage(upload, chunks)
+    sent = meter or attempt.content
+    delivery.size, delivery.md5, delivery.handle = sent.size, sent.md5, upload.handle
+
+
+def _send_in_place(store: Store, parcel: Parcel, chunks: Chunks) -> None:
+    delivery = parcel.delivery
+    first = next(chunks, b"")  # A source that cannot be read should not cost the final name.
+    all_read = False
+
+    def rest() -> Chunks:
+        nonlocal all_read
+        try:
+            yield from chunks
+        except MoverError:
+            delivery.state = "partial"
+            raise
+        all_read = True
+
+    delivery.state = "publishing"
+    parcel.attempt.batch.save([delivery])
+    try:
+        store.stage(parcel.upload, chain([first], rest()))
+    except MoverError as error:
+        if delivery.state == "publishing" and isinstance(error, NeedsOperator):
+            delivery.state = "staging"
+        elif not all_read:
+            delivery.state = "partial"
+        raise
+
+
+def _verify(store: Store, parcel: Parcel, options: Destination) -> None:
+    delivery = parcel.delivery
+    try:
+        staged = store.staged(parcel.upload)
+        if staged is None:
+            raise NotFound("gone")
+        if staged.size != delivery.size:
+            raise _damaged(parcel, f"{staged.size} of {delivery.size} bytes arrived")
+        if options.verify == "size":
+            delivery.verified = "size"
+            return
+        if md5_of(store, staged) != delivery.md5:
+            raise _damaged(parcel, "its MD5 differs from that of what was sent")
+    except NotFound:
+        raise taken_away(parcel) from None
+    except NotReady:
+        raise TryLater(f"the upload to {parcel} changed while it was verified") from None
+    delivery.verified = parcel.pool.traits.proof if staged.md5 else "read-back"
+
+
+def _damaged(parcel: Parcel, how: str) -> TryLater:
+    if parcel.upload.in_place:
+        parcel.delivery.state = "partial"
+    return TryLater(f"the upload to {parcel} is damaged: {how}", "check the server's disk")
+
+
+def taken_away(parcel: Parcel) -> InDoubt:
+    parcel.delivery.state = "in_doubt"
+    return InDoubt(f"the upload to {parcel} vanished, and may have been taken", _TAKEN_AWAY)

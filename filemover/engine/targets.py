@@ -1,0 +1,86 @@
+"""Destinations, the archive and the quarantine, as one kind of thing to deliver to."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from filemover import names
+from filemover.journal.records import Role
+from filemover.model import Item
+from filemover.rules.destination import Destination
+from filemover.rules.rule import Rule
+from filemover.steps.base import Context, apply_steps
+from filemover.steps.naming import Rename, Timestamp
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str
+    """What the journal knows it by. It outlasts edits of all but the location."""
+    role: Role
+    options: Destination
+
+    @property
+    def connection(self) -> str:
+        return self.options.path.connection
+
+    def takes(self, item: Item, context: Context) -> bool:
+        match, exclude = self.options.match, self.options.exclude
+        if not (match or exclude):
+            return True
+        now = context.values(item).now
+        return (not match or match.fits(item.path, now)) and not (
+            exclude and exclude.fits(item.path, now)
+        )
+
+    def prepare(self, item: Item, context: Context) -> list[tuple[Item, str]]:
+        """What `item` becomes here, each with its whole path."""
+        items = apply_steps(self.options.steps, item, context)
+        return [(each, self._path(each, context)) for each in items]
+
+    def _path(self, item: Item, context: Context) -> str:
+        location = self.options.path
+        if location.rest is None:
+            return names.join(location.root, item.path)
+        places_subfolder = location.rest.uses("dir", "source.dir")
+        tail = names.split(item.path)[1] if places_subfolder else item.path
+        return names.join(location.folder(context.values(item)), tail)
+
+
+def destinations(rule: Rule) -> list[Target]:
+    locations = Counter(str(each.path) for each in rule.to)
+    ids: Counter[str] = Counter()
+    targets = []
+    for each in rule.to:
+        # Not by position: after a reordering, one's retention would remove the other's files.
+        name = str(each.path)
+        if locations[name] > 1:
+            name += f" for {each.match or '*'}" + (f" but {each.exclude}" if each.exclude else "")
+        ids[name] += 1
+        name += f" ({ids[name]})" if ids[name] > 1 else ""
+        targets.append(Target(names.printable(name), "output", each))
+    return targets
+
+
+def archive(rule: Rule) -> Target | None:
+    if not (rule.archive and rule.archive_location):
+        return None
+    name = rule.archive.name
+    options = Destination.model_construct(
+        path=rule.archive_location,
+        steps=(Rename.model_construct(name=name) if name else Timestamp.model_construct(),),
+        if_exists="rename",
+        keep_for=rule.archive.keep_for,
+        keep_last=rule.archive.keep_last,
+    )
+    return Target(names.printable(f"archive {options.path}"), "archive", options)
+
+
+def quarantine(rule: Rule) -> Target | None:
+    if not rule.quarantine:
+        return None
+    options = Destination.model_construct(path=rule.quarantine, if_exists="rename")
+    return Target(names.printable(f"quarantine {options.path}"), "quarantine", options)
+
+
+def all_targets(rule: Rule) -> list[Target]:
+    return [*destinations(rule), *filter(None, (archive(rule), quarantine(rule)))]

@@ -1,0 +1,60 @@
+"""Failures of a rule as a whole: journalled for `status`, and logged when they begin and end."""
+
+import time
+from collections.abc import Callable
+
+from filemover.engine.route import Route
+from filemover.errors import LoginRefused, Stopping, as_mover_error
+from filemover.journal.database import JournalError
+from filemover.journal.records import Trouble
+from filemover.secrets import mask
+
+
+class Troubles:
+    def __init__(self, route: Route) -> None:
+        self._route = route
+        self._failures: dict[str, int] = {}
+        self.present = route.journal.rules.troubles(route.id)
+
+    def attempt(self, step: str, work: Callable[[], object], retries: int = 0) -> int:
+        """Do `work`, and give the number of times in a row that it has now failed."""
+        try:
+            work()
+        except JournalError:
+            raise
+        except Stopping:
+            pass
+        except Exception as error:
+            self._note(step, error, retries)
+        else:
+            self.clear(step)
+        return self._failures.get(step, 0)
+
+    def _note(self, step: str, raised: Exception, retries: int) -> None:
+        route, error = self._route, as_mover_error(raised)
+        before, earlier = self._failures.get(step, 0), self.present.get(step)
+        failures = max(before + 1, retries + 1 if isinstance(error, LoginRefused) else 0)
+        self._failures[step] = failures
+        since = earlier.since if earlier else time.time()
+        trouble = Trouble(route.id, step, mask(error.cause), mask(error.remedy), failures, since)
+        self.present[step] = trouble
+        if (
+            before
+            and earlier
+            and earlier.cause == trouble.cause
+            and not before <= retries < failures
+        ):
+            return
+        with route.journal.commit():
+            route.journal.rules.note_trouble(trouble)
+        log = route.log.error if failures > retries else route.log.warning
+        event = "failed" if failures > retries else "retrying"
+        log(event, step=step, cause=trouble.cause, remedy=trouble.remedy)
+
+    def clear(self, step: str, *, quietly: bool = False) -> None:
+        self._failures.pop(step, None)
+        if self.present.pop(step, None):
+            with self._route.journal.commit():
+                self._route.journal.rules.clear_trouble(self._route.id, step)
+            if not quietly:
+                self._route.log.info("recovered", step=step)

@@ -1,0 +1,129 @@
+"""The job log: one line for each event, as text or JSON."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+from filemover.errors import from_os_error
+from filemover.names import printable
+from filemover.secrets import mask
+from filemover.units import format_duration, format_size
+
+Log = structlog.typing.FilteringBoundLogger
+
+_LEVELS = {"info": "INFO ", "warning": "WARN ", "error": "ERROR"}
+_FOR_PEOPLE: dict[str, Callable[[Any], str]] = {"size": format_size, "took": format_duration}
+# The fields that can quote a server or a program, and so a secret.
+_MASKED = ("cause", "remedy", "line")
+
+
+def get_log() -> Log:
+    log: Log = structlog.get_logger()
+    return log
+
+
+@lru_cache(maxsize=1)
+def _time(second: int, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(second, zone).astimezone(zone).isoformat()
+
+
+def _quoted(text: str) -> str:
+    if text.isprintable() and text and " " not in text and '"' not in text and "\\" not in text:
+        return text
+    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def _as_text(moment: str, level: str, event: EventDict) -> str:
+    words = [moment, _LEVELS[level], event.pop("rule", "filemover"), event.pop("event")]
+    words += [
+        f"{key}={_FOR_PEOPLE[key](value) if key in _FOR_PEOPLE else _quoted(str(value))}"
+        for key, value in event.items()
+        if value is not None and value != ""
+    ]
+    return " ".join(words)
+
+
+def _as_json(moment: str, level: str, event: EventDict) -> str:
+    return json.dumps({"time": moment, "level": level, **event})
+
+
+class _LogFile:
+    """Follows its name, so that logrotate needs to send no signal."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = self._open()
+
+    def _open(self) -> int:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640)
+        self._inode = os.fstat(descriptor).st_ino
+        return descriptor
+
+    def write(self, line: str) -> None:
+        if self._has_moved():
+            with suppress(OSError):
+                old, self._descriptor = self._descriptor, self._open()
+                os.close(old)
+        os.write(self._descriptor, line.encode())
+
+    def _has_moved(self) -> bool:
+        try:
+            return os.stat(self._path).st_ino != self._inode
+        except OSError:
+            return True
+
+
+class _Sink:
+    def __init__(self) -> None:
+        self.zone: tzinfo | None = None
+        self.render = _as_text
+        self.file: _LogFile | None = None
+        self._lock = threading.Lock()
+
+    def process(self, _logger: object, level: str, event: EventDict) -> str:
+        for key in _MASKED:
+            if key in event:
+                event[key] = mask(event[key])
+        return self.render(_time(int(time.time()), self.zone), level, event) + "\n"
+
+    def write(self, line: str) -> None:
+        # A log that cannot be written must not stop a transfer halfway.
+        with self._lock:
+            with suppress(OSError):
+                sys.stderr.write(line)
+            if self.file:
+                with suppress(OSError):
+                    self.file.write(line)
+
+    info = warning = error = write
+
+
+_sink = _Sink()
+structlog.configure(
+    processors=[_sink.process],
+    logger_factory=lambda *_: _sink,
+    wrapper_class=structlog.make_filtering_bound_logger("info"),
+    cache_logger_on_first_use=True,
+)
+
+
+def configure(path: Path | None, form: str, zone: tzinfo) -> None:
+    """Takes effect at once, also for loggers in use. Raises MoverError."""
+    try:
+        _sink.file = _LogFile(path) if path else None
+    except OSError as error:
+        raise from_os_error(error, f"open the job log {path}") from None
+    _sink.render = _as_json if form == "json" else _as_text
+    _sink.zone = zone

@@ -1,0 +1,126 @@
+"""Hands out due transfers in batches, and takes them back from dead owners."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from filemover.journal.database import Database, JournalError, marks
+from filemover.journal.owners import Owners
+from filemover.journal.records import Claim
+from filemover.journal.transfers import Transfers
+
+_ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
+_ENDLESS = 2**31 - 1
+
+
+class Queue(NamedTuple):
+    """The transfers of a rule that a worker is willing to advance."""
+
+    rule: int
+    order: Literal["oldest", "name"] | None = None
+    most_failures: int = _ENDLESS
+    most_waits: int = _ENDLESS
+    only: Sequence[int] = ()
+
+
+class Candidate(NamedTuple):
+    id: int
+    size: int | None
+    due: float
+
+
+class Claims:
+    def __init__(self, database: Database, owners: Owners) -> None:
+        self._database = database
+        self._owners = owners
+        self._transfers = Transfers(database)
+        self._in_hand: set[str] = set()
+
+    def upcoming(self, queue: Queue, limit: int = 1) -> list[Candidate]:
+        """The unclaimed transfers that are next, whether or not their time has come."""
+        sql = (
+            "SELECT id, size, due FROM transfers WHERE rule = ? AND due IS NOT NULL"
+            " AND claim IS NULL AND failures <= ? AND waits <= ?"
+        )
+        values = [queue.rule, queue.most_failures, queue.most_waits]
+        if queue.only:
+            sql += f" AND id IN ({marks(queue.only)})"
+            values += queue.only
+        if queue.order:
+            sql += (
+                " AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?)"
+                " AND id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
+                f" ORDER BY {_ORDER_BY[queue.order]} LIMIT 1)"
+            )
+            values += [queue.rule, queue.rule]
+        rows = self._database.rows(f"{sql} ORDER BY due LIMIT ?", [*values, limit])
+        return list(map(Candidate._make, rows))
+
+    def take(
+        self,
+        queue: Queue,
+        now: float,
+        limit: int,
+        divide: Callable[[list[Candidate]], Sequence[Sequence[int]]],
+    ) -> list[Claim]:
+        """Claim each batch of ids that `divide` makes of up to `limit` due transfers."""
+        claims: list[Claim] = []
+        try:
+            with self._database.transaction(durable=False):
+                due = [each for each in self.upcoming(queue, limit) if each.due <= now]
+                for ids in divide(due):
+                    claims.append(self._claim(queue.rule, ids, now))
+                    self._in_hand.add(claims[-1].token)
+        except JournalError:
+            self._in_hand.difference_update(claim.token for claim in claims)
+            raise
+        return claims
+
+    def _claim(self, rule: int, ids: Sequence[int], now: float) -> Claim:
+        token = secrets.token_hex(6)
+        self._database.execute(
+            "INSERT INTO claims (token, rule, owner) VALUES (?, ?, ?)",
+            [token, rule, self._owners.me],
+        )
+        self._database.execute(
+            "UPDATE transfers SET claim = ?, attempts = attempts + 1,"
+            f" taken_at = COALESCE(taken_at, ?) WHERE id IN ({marks(ids)}) AND claim IS NULL",
+            [token, now, *ids],
+        )
+        mine = f"id IN ({marks(ids)}) AND claim = ? ORDER BY id"
+        return Claim(token, self._transfers.select(mine, [*ids, token]))
+
+    def confirm(self, token: str) -> None:
+        if not self._database.rows("SELECT 1 FROM claims WHERE token = ?", [token]):
+            raise JournalError("another worker has taken over these files")
+
+    def end(self, token: str) -> None:
+        self._database.execute("DELETE FROM claims WHERE token = ?", [token])
+
+    def let_go(self, token: str) -> None:
+        """This process has stopped working on it. If it was not ended, `recover` will free it."""
+        self._in_hand.discard(token)
+
+    def tokens(self) -> set[str]:
+        return {token for (token,) in self._database.rows("SELECT token FROM claims")}
+
+    def any_open(self, rule: int) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM claims WHERE rule = ? LIMIT 1", [rule]))
+
+    def recover(self, rule: int) -> int:
+        """Free the transfers that nobody is working on any more, and say how many."""
+        freed = 0
+        for token, owner in self._database.rows(
+            "SELECT token, owner FROM claims WHERE rule = ?", [rule]
+        ):
+            mine = owner == self._owners.me
+            if token in self._in_hand if mine else self._owners.is_alive(owner):
+                continue
+            with self._database.transaction():
+                self.end(token)
+                freed += self._database.execute(
+                    "UPDATE transfers SET claim = NULL"
+                    " WHERE rule = ? AND due IS NOT NULL AND claim = ?",
+                    [rule, token],
+                )
+        return freed

@@ -1,0 +1,94 @@
+"""The `deliveries` table."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from filemover.journal.database import Database, marks
+from filemover.journal.records import Delivery
+from filemover.names import from_bytes, to_bytes
+
+_NAMES = [field.name for field in fields(Delivery)]
+_COLUMNS = ", ".join(f"deliveries.{name}" for name in _NAMES)
+_KEY = "transfer = ? AND destination = ? AND member = ? AND role = ?"
+_SAVE = (
+    f"INSERT INTO deliveries ({', '.join(_NAMES)}) VALUES ({marks(_NAMES)})"
+    " ON CONFLICT (transfer, destination, member, role) DO UPDATE SET "
+    + ", ".join(f"{name} = excluded.{name}" for name in _NAMES[6:])
+)
+
+
+def _from_row(row: Sequence[Any]) -> Delivery:
+    member, path = from_bytes(row[2]), from_bytes(row[6])
+    return Delivery(row[0], row[1], member, row[3], row[4], row[5], path, *row[7:])
+
+
+class Deliveries:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def _select(self, rest: str, values: Sequence[object]) -> list[Delivery]:
+        rows = self._database.rows(f"SELECT {_COLUMNS} FROM deliveries {rest}", values)
+        return list(map(_from_row, rows))
+
+    def of(self, transfers: Sequence[int]) -> list[Delivery]:
+        if not transfers:
+            return []
+        return self._select(f"WHERE transfer IN ({marks(transfers)})", transfers)
+
+    def last_at(self, connection: str, path: str) -> Delivery | None:
+        """What filemover, under any rule, last delivered to this name."""
+        found = self._select(
+            "WHERE path = ? AND delivered_at IS NOT NULL AND connection = ?"
+            " ORDER BY delivered_at DESC LIMIT 1",
+            [to_bytes(path), connection],
+        )
+        return found[0] if found else None
+
+    def any_unfinished_at(self, rule: int, destinations: Sequence[str]) -> bool:
+        """Whether a transfer that is still on its way has published something at one of these."""
+        return bool(
+            self._database.rows(
+                "SELECT 1 FROM transfers JOIN deliveries ON deliveries.transfer = transfers.id"
+                " WHERE transfers.rule = ? AND transfers.state <> 'done' AND outcome IS NULL"
+                f" AND deliveries.state <> 'staging' AND destination IN ({marks(destinations)})"
+                " LIMIT 1",
+                [rule, *destinations],
+            )
+        )
+
+    def retained(
+        self, rule: int, destination: str, delivered_before: float
+    ) -> list[tuple[int, str, float]]:
+        """(id, path, mtime) of the finished transfers that have a file of ours there."""
+        rows = self._database.rows(
+            "SELECT DISTINCT transfers.id, transfers.path, mtime"
+            " FROM deliveries JOIN transfers ON deliveries.transfer = transfers.id"
+            " WHERE deliveries.rule = ? AND ours = 1 AND delivered_at < ? AND destination = ?"
+            " AND finished_at IS NOT NULL",
+            [rule, delivered_before, destination],
+        )
+        return [(transfer, from_bytes(path), mtime) for transfer, path, mtime in rows]
+
+    def save(self, deliveries: Sequence[Delivery]) -> None:
+        self._database.execute_many(
+            _SAVE,
+            [
+                (
+                    *(d.transfer, d.destination, to_bytes(d.member), d.role, d.rule, d.connection),
+                    *(to_bytes(d.path), d.state, d.token, d.handle, int(d.in_place)),
+                    *(int(d.replaces), d.size, d.md5, d.verified, int(d.ours), d.stamp),
+                    d.delivered_at,
+                )
+                for d in deliveries
+            ],
+        )
+
+    def delete(self, deliveries: Sequence[Delivery]) -> None:
+        self._database.execute_many(
+            f"DELETE FROM deliveries WHERE {_KEY}",
+            [
+                (each.transfer, each.destination, to_bytes(each.member), each.role)
+                for each in deliveries
+            ],
+        )

@@ -1,0 +1,149 @@
+"""The journal's rows. Fields stand in the order of the columns that they are read from."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from filemover.model import Entry
+
+State = Literal["waiting", "failed", "in_doubt", "done"]
+Outcome = Literal["delivered", "empty", "left", "skipped", "quarantined", "superseded", "vanished"]
+Role = Literal["output", "checksum", "marker", "archive", "quarantine"]
+DeliveryState = Literal[
+    "staging",  # A hidden copy may exist.
+    "publishing",  # The final name may exist: the intent record.
+    "partial",  # `atomic: false` broke off, so what stands at the final name is ours to replace.
+    "in_doubt",
+    "delivered",
+    "left",
+    "pruned",
+]
+Hook = Literal["before", "after"]
+
+
+@dataclass(slots=True)
+class Transfer:
+    """One version of one source file, under one rule."""
+
+    id: int
+    rule: int
+    connection: str
+    key: str
+    source: str
+    """The file's whole path."""
+    path: str
+    """Its path below the rule's `from`."""
+    size: int | None
+    mtime: float
+    mode: int | None
+    stamp: str
+    seen: str
+    """The stamp at the last look. While it differs from `stamp`, this may be a past version."""
+    found_at: float
+    due: float | None
+    """When to advance it. None if it is done, or waits for a marker or an operator."""
+    md5: str | None
+    state: State
+    outcome: Outcome | None
+    """Once this is set, only the source's removal can be left to do."""
+    latest: bool
+    """Scans compare the file of this key with this transfer."""
+    resends: int | None
+    """The transfer that this one repeats, at an operator's request."""
+    accepted: bool
+    """An operator has declared it delivered, so only archiving and removal are left."""
+    claim: str | None
+    attempts: int
+    failures: int
+    """Failed attempts in a row."""
+    waits: int
+    """Attempts in a row that found the file not ready."""
+    taken_at: float | None
+    """What `{now}` stands for."""
+    finished_at: float | None
+    step: str
+    cause: str
+    remedy: str
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.key, self.source, self.size, self.mtime, self.stamp)
+
+    def adopt(self, entry: Entry) -> None:
+        self.size = self.size if entry.size is None else entry.size
+        if not self.resends:
+            self.mtime, self.mode = entry.mtime, entry.mode
+        self.stamp = self.seen = entry.stamp
+
+
+@dataclass(slots=True)
+class Delivery:
+    """One output at one destination."""
+
+    transfer: int
+    destination: str
+    member: str
+    role: Role
+    rule: int
+    connection: str
+    path: str
+    state: DeliveryState = "staging"
+    token: str = ""
+    handle: str = ""
+    in_place: bool = False
+    replaces: bool = False
+    size: int | None = None
+    md5: str | None = None
+    verified: str = "none"
+    ours: bool = False
+    """filemover put it there and has not seen it go or change, so retention may remove it."""
+    stamp: str = ""
+    """Of the published file, where retention will want to know whether it has changed."""
+    delivered_at: float | None = None
+
+    @property
+    def key(self) -> tuple[str, str, Role]:
+        return self.destination, self.member, self.role
+
+    @property
+    def is_settled(self) -> bool:
+        return self.state in ("delivered", "left", "pruned")
+
+
+class Sighting(NamedTuple):
+    """A file that a scan found for a rule."""
+
+    entry: Entry
+    path: str
+    due: float
+
+
+class Claim(NamedTuple):
+    """The right to advance some transfers. It lapses when its owner dies."""
+
+    token: str
+    transfers: list[Transfer]
+
+
+class RuleRecord(NamedTuple):
+    id: int
+    name: str
+    rules_file: str
+    source: str
+    selector: str
+    created_at: float
+    first_scan: float | None
+    last_scan: float | None
+    """The start of the last scan that succeeded."""
+    run: int
+    run_is_open: bool
+
+
+class Trouble(NamedTuple):
+    """A failure of a rule as a whole, such as of its scan."""
+
+    rule: int
+    step: str
+    cause: str
+    remedy: str
+    failures: int
+    since: float

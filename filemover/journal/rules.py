@@ -1,0 +1,133 @@
+"""What the journal keeps for each rule: its identity, scans, troubles, mounts and clears."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from filemover.journal.database import Database
+from filemover.journal.records import RuleRecord, Trouble
+from filemover.names import from_bytes, printable, to_bytes
+
+_COLUMNS = ", ".join(RuleRecord._fields)
+
+
+class Identity(NamedTuple):
+    """What a rule is recognised by after it has been renamed."""
+
+    rules_file: str
+    source: str
+    selector: str
+
+
+class Rules:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[RuleRecord]:
+        rows = self._database.rows(f"SELECT {_COLUMNS} FROM rules ORDER BY id")
+        return list(map(RuleRecord._make, rows))
+
+    def get(self, rule: int) -> RuleRecord:
+        (row,) = self._database.rows(f"SELECT {_COLUMNS} FROM rules WHERE id = ?", [rule])
+        return RuleRecord._make(row)
+
+    def recognise(self, rules: Mapping[str, Identity]) -> dict[str, RuleRecord]:
+        """The record of each rule that has one, under its present name or an earlier one."""
+        records = self.all()
+        found = {record.name: record for record in records if record.name in rules}
+        orphans = [record for record in reversed(records) if record.name not in rules]
+        # Where several rules of one folder were renamed at once, their `match` tells them apart.
+        for exact in (True, False):
+            for name, identity in rules.items():
+                heirs = (each for each in orphans if _may_be_renamed(each, identity, exact))
+                if name not in found and (record := next(heirs, None)):
+                    found[name] = record
+                    orphans.remove(record)
+        return found
+
+    def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
+        found = self.recognise(rules)
+        self._database.execute_many(
+            "UPDATE rules SET name = ?, rules_file = ?, source = ?, selector = ? WHERE id = ?",
+            [(name, *rules[name], record.id) for name, record in found.items()],
+        )
+        self._database.execute_many(
+            "INSERT INTO rules (name, rules_file, source, selector, created_at)"
+            " VALUES (?, ?, ?, ?, ?)",
+            [(name, *identity, now) for name, identity in rules.items() if name not in found],
+        )
+        return {record.name: record.id for record in self.all() if record.name in rules}
+
+    def note_first_scan(self, rule: int, moment: float) -> None:
+        self._database.execute(
+            "UPDATE rules SET first_scan = COALESCE(first_scan, ?) WHERE id = ?", [moment, rule]
+        )
+
+    def note_scan(self, rule: int, moment: float) -> None:
+        self._database.execute("UPDATE rules SET last_scan = ? WHERE id = ?", [moment, rule])
+
+    def open_run(self, rule: int) -> None:
+        """Begin a run, or take up one that was cut short, so that it does not clear twice."""
+        self._database.execute(
+            "UPDATE rules SET run = run + 1, run_is_open = 1 WHERE id = ? AND run_is_open = 0",
+            [rule],
+        )
+
+    def close_run(self, rule: int) -> None:
+        self._database.execute("UPDATE rules SET run_is_open = 0 WHERE id = ?", [rule])
+
+    def is_cleared(self, rule: int, folder: str) -> bool:
+        """Whether the rule's latest run has emptied the folder."""
+        return bool(
+            self._database.rows(
+                "SELECT 1 FROM clears JOIN rules ON rules.id = clears.rule"
+                " WHERE rule = ? AND folder = ? AND clears.run = rules.run",
+                [rule, folder],
+            )
+        )
+
+    def note_cleared(self, rule: int, folder: str) -> None:
+        self._database.execute(
+            "INSERT INTO clears (rule, folder, run) SELECT id, ?, run FROM rules WHERE id = ?"
+            " ON CONFLICT (rule, folder) DO UPDATE SET run = excluded.run",
+            [folder, rule],
+        )
+
+    def mount_point(self, rule: int, folder: str) -> str | None:
+        rows = self._database.rows(
+            "SELECT mount_point FROM mounts WHERE rule = ? AND folder = ?", [rule, to_bytes(folder)]
+        )
+        return from_bytes(rows[0][0]) if rows else None
+
+    def note_mount_point(self, rule: int, folder: str, mount_point: str) -> None:
+        self._database.execute(
+            "INSERT INTO mounts (rule, folder, mount_point) VALUES (?, ?, ?)"
+            " ON CONFLICT (rule, folder) DO UPDATE SET mount_point = excluded.mount_point",
+            [rule, to_bytes(folder), to_bytes(mount_point)],
+        )
+
+    def forget_mount_points(self, rule: int) -> None:
+        self._database.execute("DELETE FROM mounts WHERE rule = ?", [rule])
+
+    def troubles(self, rule: int) -> dict[str, Trouble]:
+        rows = self._database.rows(
+            f"SELECT {', '.join(Trouble._fields)} FROM troubles WHERE rule = ?", [rule]
+        )
+        return {trouble.step: trouble for trouble in map(Trouble._make, rows)}
+
+    def note_trouble(self, trouble: Trouble) -> None:
+        self.clear_trouble(trouble.rule, trouble.step)
+        self._database.execute(
+            f"INSERT INTO troubles ({', '.join(Trouble._fields)}) VALUES (?, ?, ?, ?, ?, ?)",
+            trouble._replace(cause=printable(trouble.cause), remedy=printable(trouble.remedy)),
+        )
+
+    def clear_trouble(self, rule: int, step: str) -> None:
+        self._database.execute("DELETE FROM troubles WHERE rule = ? AND step = ?", [rule, step])
+
+
+def _may_be_renamed(record: RuleRecord, identity: Identity, exact: bool) -> bool:
+    # Rules files in one folder share a journal, and one may not take over the other's rules.
+    same_file = record.rules_file == identity.rules_file or not os.path.exists(record.rules_file)
+    same_files_taken = record.selector == identity.selector or not exact
+    return same_file and record.source == identity.source and same_files_taken

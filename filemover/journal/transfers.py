@@ -1,0 +1,191 @@
+"""The `transfers` table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from filemover.journal.database import Database, marks
+from filemover.journal.records import Sighting, Transfer
+from filemover.model import Entry
+from filemover.names import from_bytes, printable, to_bytes
+
+COLUMNS = ", ".join(f"transfers.{field.name}" for field in fields(Transfer))
+_PAGE = 500
+
+
+def from_row(row: Sequence[Any]) -> Transfer:
+    key, source, path = map(from_bytes, row[3:6])
+    return Transfer(row[0], row[1], row[2], key, source, path, *row[6:])
+
+
+class Known(NamedTuple):
+    """As much of a file's latest transfer as a scan needs."""
+
+    id: int
+    seen: str
+    state: str
+    claim: str | None
+
+
+class Transfers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def select(self, condition: str, values: Sequence[object] = ()) -> list[Transfer]:
+        rows = self._database.rows(f"SELECT {COLUMNS} FROM transfers WHERE {condition}", values)
+        return list(map(from_row, rows))
+
+    def each(self, condition: str, values: Sequence[object] = ()) -> Iterator[Transfer]:
+        """As `select`, a page at a time. Only the ids are all in memory."""
+        ids = self._database.ids(f"SELECT id FROM transfers WHERE {condition}", values)
+        for start in range(0, len(ids), _PAGE):
+            page = ids[start : start + _PAGE].tolist()
+            yield from self.select(f"id IN ({marks(page)}) ORDER BY id", page)
+
+    def known(self, rule: int, keys: Sequence[str]) -> dict[str, Known]:
+        rows = self._database.rows(
+            "SELECT key, id, seen, state, claim FROM transfers"
+            f" WHERE rule = ? AND latest = 1 AND key IN ({marks(keys)})",
+            [rule, *map(to_bytes, keys)],
+        )
+        return {from_bytes(row[0]): Known._make(row[1:]) for row in rows}
+
+    def get(self, transfer: int) -> Transfer | None:
+        return next(iter(self.select("id = ?", [transfer])), None)
+
+    def nearest(self, transfer: int) -> Transfer | None:
+        around = self.select("id <= ? ORDER BY id DESC LIMIT 1", [transfer])
+        around += self.select("id > ? ORDER BY id LIMIT 1", [transfer])
+        return min(around, key=lambda each: abs(each.id - transfer), default=None)
+
+    def latest(self, rule: int, key: str) -> Transfer | None:
+        found = self.select("rule = ? AND latest = 1 AND key = ?", [rule, to_bytes(key)])
+        return found[0] if found else None
+
+    def held(self, rule: int) -> Iterator[Transfer]:
+        """Those that wait for a marker or an operator."""
+        return self.each("rule = ? AND due IS NULL AND state <> 'done'", [rule])
+
+    def unfinished(self, rule: int) -> Iterator[Transfer]:
+        return self.each("rule = ? AND state <> 'done'", [rule])
+
+    def finished_since(self, rule: int, moment: float) -> Iterator[Transfer]:
+        return self.each("rule = ? AND finished_at >= ?", [rule, moment])
+
+    def backlog(self, rule: int) -> dict[str, tuple[int, int]]:
+        """Files and bytes for each state but `done`."""
+        rows = self._database.rows(
+            "SELECT state, COUNT(*), COALESCE(SUM(size), 0) FROM transfers"
+            " WHERE rule = ? AND state <> 'done' GROUP BY state",
+            [rule],
+        )
+        return {state: (files, int(size)) for state, files, size in rows}
+
+    def any_undelivered(self, rule: int, prefix: str) -> bool:
+        """Whether a file whose path starts with `prefix` is still on its way."""
+        return bool(
+            self._database.rows(
+                "SELECT 1 FROM transfers WHERE rule = ? AND state <> 'done' AND outcome IS NULL"
+                " AND path >= ? AND path < ? LIMIT 1",
+                [rule, to_bytes(prefix), to_bytes(prefix) + b"\xff\xff"],
+            )
+        )
+
+    def add(self, rule: int, connection: str, sightings: Sequence[Sighting], now: float) -> None:
+        self._database.execute_many(
+            "INSERT INTO transfers"
+            " (rule, connection, key, source, path, size, mtime, mode, stamp, seen, found_at, due)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [
+                (
+                    *(rule, connection, to_bytes(entry.key), to_bytes(entry.path), to_bytes(path)),
+                    *(entry.size, entry.mtime, entry.mode, entry.stamp, entry.stamp, now, due),
+                )
+                for entry, path, due in sightings
+            ],
+        )
+
+    def look_again(self, changes: Sequence[tuple[str, float, int]]) -> None:
+        """For each (stamp seen, due, id), have a worker find out whether it is a new version."""
+        self._database.execute_many(
+            "UPDATE transfers SET seen = ?, due = ?, waits = 0,"
+            " state = CASE state WHEN 'done' THEN 'waiting' ELSE state END"
+            " WHERE id = ? AND claim IS NULL",
+            changes,
+        )
+
+    def rearm(self, rule: int, now: float, *, commands: bool) -> None:
+        """Give a new round of attempts to what was not ready or has failed, if so in a command."""
+        self._database.execute(
+            "UPDATE transfers SET failures = 0, waits = 0,"
+            " due = CASE state WHEN 'waiting' THEN due ELSE ? END"
+            " WHERE rule = ? AND state <> 'done' AND claim IS NULL AND failures + waits > 0"
+            + ("" if commands else " AND step NOT IN ('before', 'after')"),
+            [now, rule],
+        )
+
+    def add_resend(self, original: Transfer, connection: str, copy: Entry, now: float) -> int:
+        """A transfer that delivers `copy` as if it were the original's source."""
+        (row,) = self._database.rows(
+            "INSERT INTO transfers (rule, connection, key, source, path, size, mtime, mode, md5,"
+            " stamp, seen, found_at, due, taken_at, latest, resends)"
+            " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, 0, id"
+            " FROM transfers WHERE id = ? RETURNING id",
+            [
+                *(connection, to_bytes(copy.key), to_bytes(copy.path), copy.stamp, copy.stamp),
+                *(now, now, original.id),
+            ],
+        )
+        return int(row[0])
+
+    def accept(self, transfer: int, accepted: bool) -> None:
+        self._database.execute(
+            "UPDATE transfers SET accepted = ? WHERE id = ?", [int(accepted), transfer]
+        )
+
+    def save_content(self, transfers: Sequence[Transfer]) -> None:
+        """What is known of the version, which must be on disk before anything is done with it."""
+        self._database.execute_many(
+            "UPDATE transfers SET size = ?, stamp = ?, md5 = ?, taken_at = ? WHERE id = ?",
+            [(each.size, each.stamp, each.md5, each.taken_at, each.id) for each in transfers],
+        )
+
+    def save_outcome(self, transfers: Sequence[Transfer]) -> None:
+        self._database.execute_many(
+            "UPDATE transfers SET stamp = ?, md5 = ?, outcome = ?, cause = ? WHERE id = ?",
+            [
+                (each.stamp, each.md5, each.outcome, printable(each.cause), each.id)
+                for each in transfers
+            ],
+        )
+
+    def release(self, transfers: Sequence[Transfer]) -> None:
+        """Save all that an attempt has changed, and give up the claim."""
+        self._database.execute_many(
+            # Another rule may have removed the file meanwhile, so `latest` never goes back to 1.
+            "UPDATE transfers SET claim = NULL, latest = latest * ?,"
+            " size = ?, mtime = ?, mode = ?, stamp = ?, seen = ?, md5 = ?, state = ?, outcome = ?,"
+            " due = ?, failures = ?, waits = ?, taken_at = ?, finished_at = ?,"
+            " step = ?, cause = ?, remedy = ? WHERE id = ?",
+            [
+                (
+                    *(int(t.latest), t.size, t.mtime, t.mode, t.stamp, t.seen, t.md5, t.state),
+                    *(t.outcome, t.due, t.failures, t.waits, t.taken_at, t.finished_at),
+                    *(printable(t.step), printable(t.cause), printable(t.remedy), t.id),
+                )
+                for t in transfers
+            ],
+        )
+
+    def retire(self, files: Sequence[tuple[int, str]]) -> None:
+        """For each (rule, key), whatever is found there from now on is new."""
+        self._database.execute_many(
+            "UPDATE transfers SET latest = 0 WHERE rule = ? AND latest = 1 AND key = ?",
+            [(rule, to_bytes(key)) for rule, key in files],
+        )
+
+    def delete(self, ids: Sequence[int]) -> None:
+        rows = [(each,) for each in ids]
+        self._database.execute_many("DELETE FROM deliveries WHERE transfer = ?", rows)
+        self._database.execute_many("DELETE FROM commands WHERE transfer = ?", rows)
+        self._database.execute_many("DELETE FROM transfers WHERE id = ?", rows)
