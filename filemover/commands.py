@@ -9,6 +9,7 @@ from shutil import which
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     Field,
     PlainValidator,
     PrivateAttr,
@@ -55,6 +56,13 @@ def _arguments(value: object, info: ValidationInfo) -> tuple[Template, ...]:
     return arguments
 
 
+def _variable_name(name: str) -> str:
+    if not as_text(name) or "=" in name:
+        raise ValueError(f"'{name}' cannot name a variable; write NAME: value")
+    return name
+
+
+_VariableName = Annotated[str, AfterValidator(_variable_name)]
 _WORDS = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 
 
@@ -65,7 +73,7 @@ class Command(Options):
     """A string, split as a shell would and then filled in, or a list of arguments."""
     timeout: PositiveDuration = 600.0
     """After this long it is ended, with its child processes."""
-    env: dict[str, SecretText] = Field(default_factory=dict)
+    env: dict[_VariableName, SecretText] = Field(default_factory=dict)
     """More environment variables. This is the way to hand it a secret."""
 
     _folder: Path = PrivateAttr()
@@ -79,6 +87,11 @@ class Command(Options):
     def _remember_folder(self, info: ValidationInfo) -> "Command":
         self._folder = scope_of(info).folder
         return self
+
+    @property
+    def uses_path(self) -> bool:
+        """Whether its arguments ask for the content as a local file."""
+        return any(word.uses("path") or "FILEMOVER_PATH" in str(word) for word in self.run)
 
     def program(self, values: Values, variables: Mapping[str, str]) -> Program:
         """Raises MoverError."""

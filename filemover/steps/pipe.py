@@ -1,0 +1,46 @@
+"""The step that passes content through a user's command."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from filemover import names
+from filemover.commands import Command
+from filemover.errors import from_os_error
+from filemover.model import CHUNK_SIZE, Chunks, Item
+from filemover.steps.base import Context, Step
+
+
+class Pipe(Command, Step):
+    """Passes the content through a command's standard input and output."""
+
+    shorthand: ClassVar[str] = "run"
+
+    def apply(self, item: Item, context: Context) -> Iterable[Item]:
+        return [item._replace(open=partial(self._output, item, context), size=None)]
+
+    def _output(self, item: Item, context: Context) -> Chunks:
+        values = context.values(item)
+        variables = {
+            "FILEMOVER_RULE": values.extra["rule"],
+            "FILEMOVER_NAME": names.split(item.path)[1],
+        }
+        spooled = context.spool(item) if self.uses_path else None
+        if spooled:
+            variables["FILEMOVER_PATH"] = str(spooled)
+            values = values._replace(extra={**values.extra, "path": str(spooled)})
+        program = self.program(values, variables)
+        with closing(_read(spooled) if spooled else item.open()) as chunks:
+            ended = yield from program.stream(chunks, partial(context.log_output, program.name))
+        ended.require_success()
+
+
+def _read(path: Path) -> Chunks:
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(CHUNK_SIZE):
+                yield chunk
+    except OSError as error:
+        raise from_os_error(error, f"read {path}") from None

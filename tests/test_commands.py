@@ -1,0 +1,87 @@
+import pytest
+from pydantic import ValidationError
+
+from filemover.commands import Command
+from filemover.errors import InDoubt, NeedsOperator
+from filemover.options import Scope
+from filemover.secrets import Vault
+from filemover.templates import Values
+from tests.steps.context import NOW
+from tests.steps.streams import eventually, processes_with
+
+
+@pytest.fixture
+def command(tmp_path):
+    scope = Scope(Vault(tmp_path, tmp_path / ".secrets.ini"))
+    return lambda written: Command.model_validate(written, context=scope)
+
+
+def run(command, name="a.csv"):
+    lines = []
+    command.program(Values(NOW, name), {"FILEMOVER_NAME": name}).run(lines.append)
+    return lines
+
+
+@pytest.mark.parametrize("name", ["a b", "it's", "$(date)", "%s", "{name}", "a;b"])
+def test_a_name_stays_one_argument(command, name):
+    assert run(command("printf '<%s>' {name}"), name) == [f"<{name}>"]
+
+
+def test_a_name_is_not_taken_for_an_option(command):
+    with pytest.raises(NeedsOperator, match="for an option"):
+        run(command("basename {name}"), "-a")
+    assert run(command("basename -- {name}"), "-a") == ["-a"]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ("", "empty"),
+        ([], "empty"),
+        ("echo 'a", "cannot be split"),
+        ("cat | sort", "without a shell"),
+        ("{name} x", "may not choose the program"),
+        ("sh -c 'cat {name}'", "as code"),
+        ({"run": "true", "env": {"A=B": "c"}}, "cannot name a variable"),
+        ({"run": "true", "timeout": "0"}, "more than zero"),
+    ],
+)
+def test_a_bad_command_is_refused(command, written, cause):
+    with pytest.raises(ValidationError, match=cause):
+        command(written)
+
+
+def test_it_runs_in_the_rules_folder_and_its_secrets_are_masked(command, tmp_path):
+    (tmp_path / "token").write_text("tangerine-42\n")
+    written = {"run": "sh -c 'pwd; echo is $TOKEN'", "env": {"TOKEN": "${file:token}"}}
+    assert run(command(written)) == [str(tmp_path), "is ***"]
+
+
+def test_a_failure_quotes_the_last_line(command):
+    with pytest.raises(NeedsOperator, match="sh exited with status 3: no luck"):
+        run(command("sh -c 'echo no luck >&2; exit 3'"))
+
+
+def test_a_killed_command_is_in_doubt(command):
+    with pytest.raises(InDoubt, match="signal 9"):
+        run(command("sh -c 'kill -9 $$'"))
+
+
+def test_the_deadline_ends_the_children_too(command, tmp_path):
+    env = {"MARK": str(tmp_path / "mark")}
+    with pytest.raises(InDoubt, match="was ended after"):
+        run(command({"run": "sh -c 'sleep 600 & wait'", "timeout": "300ms", "env": env}))
+    eventually(lambda: not processes_with(env["MARK"]))
+
+
+def test_endless_output_is_cut_in_the_log(command):
+    lines = run(command("seq 5000"))
+    assert lines[999:] == ["1000", "(only the first 1000 lines are logged)"]
+
+
+def test_check_finds_a_program_that_cannot_run(command, tmp_path):
+    script = tmp_path / "load"
+    script.write_text("#!/bin/sh\n")
+    assert "not an executable" in next(iter(command("./load").check())).message
+    script.chmod(0o755)
+    assert not list(command("./load").check())
