@@ -1,0 +1,163 @@
+"""Runs GnuPG in a private home that nothing outlives."""
+
+import os
+import selectors
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from filemover.errors import NeedsOperator, from_os_error
+from filemover.processes import Exit, LogLine, Program, end
+
+_PATIENCE = 120.0
+_CLEANING_TIME = 10.0
+_MOST_STATUS_LINES = 1000
+_GPG = (
+    *("gpg", "--no-options", "--no-tty", "--quiet", "--disable-dirmngr", "--no-autostart"),
+    # The key files are the whole of the trust, and nothing is written once they are imported.
+    *("--trust-model=always", "--no-auto-check-trustdb", "--no-random-seed-file", "--lock-never"),
+    "--pinentry-mode=loopback",
+)
+_AGENT = (
+    *("gpg-agent", "--quiet", "--disable-scdaemon", "--auto-expand-secmem"),
+    # Otherwise it would spend up to half a second on the passphrase for each file.
+    "--s2k-count=65536",
+    # It stays in the process group of the command that follows.
+    *("--no-detach", "--daemon", "--"),
+)
+# Its input ends when filemover lets go of the home or dies, by kill -9 too.
+_JANITOR = """
+trap '' HUP INT TERM
+echo ready
+exec >/dev/null 2>&1
+read -r _
+kill 0
+gpgconf --remove-socketdir
+rm -rf -- "$GNUPGHOME"
+"""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one run of gpg said on its status descriptor, and how it ended."""
+
+    lines: dict[str, list[list[str]]]
+    exit: Exit
+
+    def has(self, *keywords: str) -> bool:
+        return any(keyword in self.lines for keyword in keywords)
+
+    def all(self, keyword: str) -> list[list[str]]:
+        """The arguments of each line with this keyword."""
+        return self.lines.get(keyword, [])
+
+
+@dataclass(frozen=True)
+class Home:
+    folder: Path
+    passphrase: str = field(repr=False)
+
+    def program(self, *arguments: str) -> Program:
+        variables = {"GNUPGHOME": str(self.folder), "LC_ALL": "C"}
+        return Program(arguments, Path("/"), variables, _PATIENCE, progress_extends_timeout=True)
+
+    def stream(
+        self, arguments: Sequence[str], chunks: Iterator[bytes], log: LogLine
+    ) -> Generator[bytes, None, Report]:
+        """What gpg makes of `chunks`. The caller must judge the `Report` that is returned."""
+        with ExitStack() as stack:
+            try:
+                passphrase = stack.enter_context(_in_memory(self.passphrase))
+                status, lines = stack.enter_context(_status_pipe())
+            except OSError as error:
+                raise from_os_error(error, "run gpg") from None
+            options = (f"--passphrase-fd={passphrase}", f"--status-fd={status}")
+            gpg = self.program(*_GPG, *options, *arguments)
+            ended = yield from replace(gpg, descriptors=(passphrase, status)).stream(chunks, log)
+        if ended.status < 0:
+            raise NeedsOperator(str(ended))
+        return Report(lines, ended)
+
+    def run(self, arguments: Sequence[str], content: bytes = b"") -> tuple[bytes, Report]:
+        stream = self.stream(arguments, iter([content]), lambda _: None)
+        output = b""
+        try:
+            while True:
+                output += next(stream)
+        except StopIteration as stop:
+            return output, stop.value
+
+
+@contextmanager
+def _in_memory(text: str) -> Iterator[int]:
+    with open(os.memfd_create("passphrase"), "wb", buffering=0) as file:
+        file.write(os.fsencode(text) + b"\n")
+        file.seek(0)
+        yield file.fileno()
+
+
+@contextmanager
+def _status_pipe() -> Iterator[tuple[int, dict[str, list[list[str]]]]]:
+    """Apart from standard error, where text from the file could pass for a verdict."""
+    lines: dict[str, list[list[str]]] = {}
+    reading, writing = os.pipe()
+
+    def collect() -> None:
+        with open(reading, encoding="ascii", errors="replace", newline="\n") as pipe:
+            for line in pipe:
+                _, keyword, *arguments = line.split()
+                if len(seen := lines.setdefault(keyword, [])) < _MOST_STATUS_LINES:
+                    seen.append(arguments)
+
+    collector = threading.Thread(target=collect, daemon=True)
+    collector.start()
+    try:
+        yield writing, lines
+    finally:
+        os.close(writing)
+        collector.join()
+
+
+@contextmanager
+def private_home(passphrase: str, *, with_agent: bool) -> Iterator[Home]:
+    """An empty home. Secret keys take an agent. Raises MoverError."""
+    for name in ("gpg", "gpg-agent") if with_agent else ("gpg",):
+        if not shutil.which(name):
+            raise NeedsOperator(f"{name} is not installed", "install GnuPG 2.2 or later")
+    # In memory, so that no key survives a power cut; and short enough for the agent's socket.
+    parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else "/tmp"
+    try:
+        home = Home(Path(tempfile.mkdtemp(prefix="filemover-gpg-", dir=parent)), passphrase)
+    except OSError as error:
+        raise from_os_error(error, f"make a folder for gpg in {parent}") from None
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, home.folder, ignore_errors=True)
+        program = home.program(*(_AGENT if with_agent else ()), "/bin/sh", "-c", _JANITOR)
+        janitor = program.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
+        stack.callback(_dismiss, janitor)
+        _await_ready(janitor)
+        yield home
+
+
+def _await_ready(janitor: subprocess.Popen[bytes]) -> None:
+    assert janitor.stdout and janitor.stderr
+    with janitor.stdout, janitor.stderr, selectors.PollSelector() as selector:
+        selector.register(janitor.stdout, selectors.EVENT_READ)
+        if selector.select(_PATIENCE) and janitor.stdout.readline():
+            return
+        end(janitor)
+        said = " ".join(janitor.stderr.read().decode(errors="replace").split())
+    raise NeedsOperator(f"gpg-agent did not start: {said}", "check the installation of GnuPG")
+
+
+def _dismiss(janitor: subprocess.Popen[bytes]) -> None:
+    assert janitor.stdin
+    janitor.stdin.close()
+    with suppress(subprocess.TimeoutExpired):
+        janitor.wait(_CLEANING_TIME)
+    end(janitor)
