@@ -1,7 +1,6 @@
 """Finds a connection's keys, and makes the one boto3 client that its whole pool shares."""
 
 import threading
-from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -10,11 +9,11 @@ import botocore.session
 from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
-from botocore.loaders import Loader, create_loader
 
 from filemover import secrets
 from filemover.backends.s3 import S3Connection
 from filemover.backends.s3.bucket import Bucket
+from filemover.backends.s3.descriptions import shared_loader
 from filemover.backends.s3.failures import explain
 from filemover.backends.s3.multipart import PARTS_IN_FLIGHT
 from filemover.errors import LoginRefused, NeedsOperator
@@ -43,15 +42,9 @@ def open_bucket(connection: S3Connection) -> Bucket:
         ) from None
 
 
-@cache
-def _loader() -> Loader:
-    """It keeps the parsed description of S3, which is most of a client's cost."""
-    return create_loader()
-
-
 def _session(connection: S3Connection) -> botocore.session.Session:
     session = botocore.session.Session(profile=connection.profile)
-    session.register_component("data_loader", _loader())
+    session.register_component("data_loader", shared_loader())
     if connection.access_key and connection.secret_key:
         keys = connection.access_key.reveal().strip(), connection.secret_key.reveal().strip()
         if not all(key and key.isascii() and key.isprintable() for key in keys):
