@@ -16,8 +16,9 @@ Conflict = tuple[Keys, str]
 def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
     """Each with the name of its rule."""
     layout = Layout(rulebook)
+    checks = (_purpose, _group, _abilities, _twins, _own_tail, _clearing, _mail)
     for name in rulebook.rules:
-        for check in (_purpose, _group, _abilities, _twins, _own_tail, _clearing):
+        for check in checks:
             for keys, message in check(name, rulebook, layout):
                 yield name, keys, message
     yield from _cycles(rulebook, layout)
@@ -33,6 +34,13 @@ def _group(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
     group = rulebook.rules[name].group
     if group in rulebook.rules:
         yield ("group",), f"'{group}' is also the name of a rule; rename one of them"
+
+
+def _mail(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
+    for key, recipients in rulebook.rules[name].notify:
+        if any(each.is_address for each in recipients) and not rulebook.settings.email:
+            cause = "an email address needs a mail server, and valid settings name none"
+            yield ("notify", key), f"{cause}; give settings.email a host and a from"
 
 
 def _abilities(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:

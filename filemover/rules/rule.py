@@ -16,7 +16,9 @@ from filemover.options import (
     from_text,
 )
 from filemover.rules.destination import Archive, Destination
+from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
+from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval, Schedule
 from filemover.rules.steps import Steps
 from filemover.templates import Field as TemplateField
@@ -99,8 +101,12 @@ class Rule(Options):
     """Where a file that can never succeed is moved. Without it, such a file stays."""
     retries: int = Field(default=3, ge=0, le=1000)
     """Further attempts before `once` gives up and before the service alerts."""
+    notify: Notify = Field(default_factory=Notify)
+    """Who is told of `success` and of `failure`."""
     report: ReportLocation | None = None
     """A local CSV file, written for each run that found files."""
+    expect: Expectation = None
+    """`true` or a map: the files that must come. A miss is a failure."""
 
     @cached_property
     def removes_source(self) -> bool:

@@ -10,6 +10,7 @@ from tzlocal import get_localzone
 
 from filemover.errors import suggest
 from filemover.options import LocalPath, Options, PositiveDuration, from_text
+from filemover.rules.email import Email
 
 
 def _zone(name: str) -> ZoneInfo:
@@ -52,6 +53,8 @@ class Settings(Options):
         default_factory=get_localzone
     )
     """For schedules, templates and the log. By default, the host's."""
+    email: Email | None = None
+    """The mail server, for the addresses in `notify`."""
     listen: Annotated[tuple[str, int], from_text(lambda text, _: _address(text))] | None = None
     """`host:port` on which the service answers `/metrics` and `/healthz`."""
     keep_history: PositiveDuration = 400 * 86400.0

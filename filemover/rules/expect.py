@@ -1,0 +1,43 @@
+"""A rule's `expect`: how many files must come, and by when."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from filemover.options import Options, PositiveDuration, from_text
+from filemover.rules.cron import Cron
+
+
+class Expect(Options):
+    """Files that must come. With neither `by` nor `within`, they must come in each run."""
+
+    at_least: int = Field(default=1, ge=1, le=1_000_000_000)
+    """How many files."""
+    by: Annotated[Cron, from_text(lambda text, _: Cron.parse(text))] | None = None
+    """Five cron fields. The files must be delivered between one such time and the next."""
+    within: PositiveDuration | None = None
+    """The files must be delivered in any stretch of this length."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self.by and self.within:
+            raise ValueError("by and within exclude each other; remove one of the two")
+        return self
+
+    @property
+    def in_each_run(self) -> bool:
+        return not (self.by or self.within)
+
+    def next_deadline(self, now: datetime) -> datetime | None:
+        """The next time of `by`, in `now`'s time zone. The other forms have no fixed times."""
+        return self.by.next_after(now) if self.by else None
+
+
+def _switch(value: object) -> object:
+    if isinstance(value, str) and value.lower() in ("true", "yes", "on"):
+        return {}
+    return None if isinstance(value, str) and value.lower() in ("false", "no", "off") else value
+
+
+Expectation = Annotated[Expect | None, BeforeValidator(_switch)]

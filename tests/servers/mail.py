@@ -1,0 +1,89 @@
+"""A real SMTP server, aiosmtpd, that keeps what it is sent."""
+
+import asyncio
+import email
+import email.policy
+import ssl
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from tests.servers import certificates
+from tests.servers.loopback import Server
+from tests.servers.site import wait_until
+
+
+class MailServer(Server):
+    """`with MailServer(folder) as mail`. By default it insists on STARTTLS and a login."""
+
+    def __init__(self, folder, *, tls="explicit", password="mail-pa55word"):
+        super().__init__(folder)
+        self.tls, self.password = tls, password
+        self.messages = []
+        """Each is an `EmailMessage`, with the envelope's `recipients`."""
+        self.logins = []
+        """Whether each attempt succeeded."""
+        self.refusals = {}
+        """The reply for each address that is not taken."""
+        self.stalls = False
+        """While true, a message is neither taken nor refused."""
+        self._certificate = certificates.issue(self.folder)
+        self._controller = None
+
+    @property
+    def settings(self):
+        """What to put under `settings.email`."""
+        settings = {"host": "127.0.0.1", "port": self.port, "from": "filemover@example.com"}
+        if self.tls != "none":
+            settings["ca_file"] = str(self._certificate.ca_file)
+        if self.password:
+            settings |= {"user": "mover", "password": self.password}
+        return settings | {"tls": self.tls}
+
+    def wait_for(self, count, seconds=30):
+        """The messages, once there are that many."""
+        wait_until(lambda: len(self.messages) >= count, f"{count} messages", seconds)
+        return self.messages
+
+    def start(self):
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self._certificate.cert_file, self._certificate.key_file)
+        self._controller = Controller(
+            self,
+            hostname="127.0.0.1",
+            port=self.port,
+            server_hostname="localhost",
+            ready_timeout=30,
+            ssl_context=context if self.tls == "implicit" else None,
+            tls_context=context if self.tls == "explicit" else None,
+            require_starttls=self.tls == "explicit",
+            authenticator=self._authenticate,
+            auth_require_tls=self.tls == "explicit",
+        )
+        self._controller.start()
+
+    def stop(self):
+        if self._controller:
+            self._controller.stop()
+            self._controller = None
+
+    def _authenticate(self, _server, _session, _envelope, _mechanism, login):
+        self.logins.append(login == (b"mover", (self.password or "").encode()))
+        return AuthResult(success=self.logins[-1], handled=False)
+
+    async def handle_RCPT(self, _server, session, envelope, address, _options):
+        if self.password and not session.authenticated:
+            return "530 5.7.0 Authentication required"
+        if address in self.refusals:
+            return self.refusals[address]
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, _server, _session, envelope):
+        while self.stalls:
+            await asyncio.sleep(0.05)
+        content = envelope.content.replace(b"\r\n", b"\n")
+        message = email.message_from_bytes(content, policy=email.policy.default)
+        message.recipients = envelope.rcpt_tos
+        self.messages.append(message)
+        return "250 OK"
