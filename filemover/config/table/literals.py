@@ -1,0 +1,23 @@
+"""Spells a cell's text so that a rules file reads it as that text, and as nothing more."""
+
+import glob
+import re
+
+from filemover.rules.location import spell
+
+DOLLAR = "{var.dollar}"
+"""A location may not hold `${`, and has no escape for it. A variable's value is only text."""
+
+
+def in_template(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def in_glob(text: str) -> str:
+    return in_template(glob.escape(text))
+
+
+def location(connection: str, folder: str) -> str:
+    if not connection and re.match(r"[^/]*:|\$", folder):
+        folder = f"./{folder}"
+    return spell(connection, in_template(folder).replace("${", DOLLAR + "{"))

@@ -1,0 +1,66 @@
+"""Where a row takes its files from, and where it puts them."""
+
+import posixpath
+import re
+from typing import Literal, NamedTuple
+
+from filemover.config.table.rows import Row
+
+Side = Literal["Source", "Dest"]
+
+LOCAL = "local"
+READ_ONLY = ("sheet", "http")
+
+_KINDS = {
+    "linux": "sftp",
+    "ftp": "sftp",
+    "sftp": "sftp",
+    "aws": "s3",
+    "drive": "drive",
+    "sheet": "sheet",
+    "http": "http",
+}
+
+
+class Place(NamedTuple):
+    """The five cells that describe one end of a row."""
+
+    row: Row
+    side: Side
+    kind: str
+    """LOCAL, or a connection's `type`."""
+
+    def column(self, name: str) -> str:
+        return f"{self.side}_{name}"
+
+    def cell(self, name: str) -> str:
+        return self.row[self.column(name)]
+
+    @property
+    def folder(self) -> str:
+        return "" if self.kind == "sheet" else re.sub("^/+", "/", self.cell("Dir"))
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal for two places that are one folder, however it is spelled."""
+        folder = posixpath.normpath(self.folder)
+        if self.kind == LOCAL:
+            return self.kind, folder
+        if self.kind == "sftp":
+            home = "" if folder.startswith("/") else self.cell("Userid")
+            return self.kind, self.cell("Server").lower(), home, folder
+        return self.kind, self.cell("Server"), folder.strip("/") or "."
+
+
+def place_of(row: Row, side: Side) -> Place:
+    """If its kind is wrong, a local one stands in, so that the rest of the row can be checked."""
+    column = f"{side}_Linux_Ftp_Aws_Drive"
+    word = row[column].lower()
+    choices = [each for each in _KINDS if side == "Source" or each not in READ_ONLY]
+    if word not in choices:
+        role = "source" if side == "Source" else "destination"
+        cause = f"this is not a kind of {role}" if word else "this is empty"
+        row.error(column, f"{cause}; use one of: {', '.join(choices)}")
+        return Place(row, side, LOCAL)
+    is_local = word == "linux" and row[f"{side}_Server"].lower() in ("", "localhost")
+    return Place(row, side, LOCAL if is_local else _KINDS[word])

@@ -1,0 +1,118 @@
+"""The table's columns and rows, and what there is to say about their cells.
+
+No remark quotes a cell: in a row whose cells have slipped, any of them may be a password.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from filemover.names import printable
+
+COLUMNS = (
+    "Rule_Name",
+    "Description",
+    "Grouping_Name",
+    "Service_Flag",
+    "Batch_Flag",
+    "Source_Linux_Ftp_Aws_Drive",
+    "Source_Server",
+    "Source_Userid",
+    "Source_Password",
+    "Source_Dir",
+    "Source_File",
+    "Exclude_String",
+    "Dest_Linux_Ftp_Aws_Drive",
+    "Dest_Server",
+    "Dest_Userid",
+    "Dest_Password",
+    "Dest_Dir",
+    "Dest_File",
+    "Lower_Case_Flag",
+    "Add_Datetime_Flag",
+    "Gzip_Gunzip",
+    "Zip_Unzip",
+    "Encrypt_Decrypt",
+    "Remove_Source_Flag",
+    "Archive_Flag",
+    "Pre_Exit_Call",
+    "Post_Exit_Call",
+    "Email_Job_Log",
+)
+PASSWORDS = ("Source_Password", "Dest_Password")
+
+# Access writes -1 for yes.
+_YES = {"y", "yes", "t", "true", "1", "-1", "1.0", "on"}
+NO = {"", "n", "no", "f", "false", "0", "0.0", "off", "none"}
+
+
+class Remark(NamedTuple):
+    row: int
+    """As a spreadsheet counts them, or 0 if it is about no one row."""
+    column: str
+    message: str
+
+    def __str__(self) -> str:
+        place = [f"row {self.row}"] * bool(self.row) + [f"column {self.column}"] * bool(self.column)
+        return printable(": ".join(filter(None, (", ".join(place), self.message))))
+
+
+class TableError(Exception):
+    """The table cannot be imported. Its text has one line for each reason."""
+
+
+@dataclass
+class Remarks:
+    table: Path
+    errors: list[Remark] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+
+    def error(self, row: int, column: str, message: str) -> None:
+        self.errors.append(Remark(row, column, message))
+
+    def note(self, row: int, column: str, message: str) -> None:
+        self.notes.append(Remark(row, column, message))
+
+    def failure(self) -> TableError:
+        errors = sorted(self.errors, key=lambda remark: remark.row)
+        return TableError("\n".join(f"{printable(str(self.table))}: {each}" for each in errors))
+
+
+class Gap(str):
+    """Stands in the rules file for a value that the table lacks."""
+
+    def __new__(cls, missing: str) -> "Gap":
+        return super().__new__(cls, f"TODO: {missing}")
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    cells: Mapping[str, str]
+    remarks: Remarks
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells[column]
+
+    def error(self, column: str, message: str) -> None:
+        self.remarks.error(self.number, column, message)
+
+    def note(self, column: str, message: str) -> None:
+        self.remarks.note(self.number, column, message)
+
+    def drop(self, column: str, reason: str) -> None:
+        """Say so, if there is anything in the cell."""
+        if self[column]:
+            self.note(column, f"not carried over: {reason}")
+
+    def gap(self, column: str, reason: str, missing: str) -> Gap:
+        """For a cell that cannot be carried over, and that the rule cannot do without."""
+        self.drop(column, reason)
+        return Gap(missing)
+
+    def flag(self, column: str) -> bool:
+        word = self[column].lower()
+        if word not in _YES | NO:
+            self.error(column, "this is neither Y nor N; write one of them")
+        return word in _YES

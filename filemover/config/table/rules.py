@@ -1,0 +1,160 @@
+"""The `rules` section: one rule for each row."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from filemover.commands import Command
+from filemover.config.loader import NAME
+from filemover.config.table import literals
+from filemover.config.table.connections import Connections
+from filemover.config.table.places import READ_ONLY, Place, place_of
+from filemover.config.table.rows import NO, PASSWORDS, Row
+from filemover.config.table.selection import folder, selection
+from filemover.config.table.steps import steps
+from filemover.config.table.writing import ImportedRule, Written, one_or_more
+from filemover.options import Scope
+from filemover.secrets import Vault
+
+# A shorter password, such as "test", turns up in other text by chance.
+_SHORTEST_TELLING_PASSWORD = 6
+_ADDRESS = r"[\w.+'%=&-]+@[\w.-]*\w"
+_RECIPIENT = re.compile(rf"""(?:"[^"]*"\s*|[^<>@;,]*)<({_ADDRESS})>|({_ADDRESS})""")
+
+
+def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
+    rule_names = _rule_names(rows)
+    groups = _group_names(rows, set(rule_names))
+    sources = [place_of(row, "Source") for row in rows]
+    readers = defaultdict(list)
+    for source in sources:
+        readers[source.identity].append(source)
+
+    rules = []
+    for name, row, source in zip(rule_names, rows, sources, strict=True):
+        written = {
+            "description": _description(row),
+            "group": groups.get(row["Grouping_Name"], ""),
+            **_when(row),
+            **selection(source, connections.name_for(source), readers[source.identity]),
+            "before": _command(row, "Pre_Exit_Call"),
+            "steps": steps(row),
+            "to": _destination(source, connections),
+            "after": _command(row, "Post_Exit_Call"),
+            **_fate(source),
+            "notify": _notify(row),
+        }
+        if any(literals.DOLLAR in str(written[key]) for key in ("from", "to")):
+            written["vars"] = {"dollar": "$"}
+        filled = {key: value for key, value in written.items() if value or value is False}
+        rules.append(ImportedRule(name, row.number, filled))
+    return rules
+
+
+def _as_name(text: str) -> str:
+    return text if NAME.fullmatch(text) else re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:90]
+
+
+def _rule_names(rows: list[Row]) -> list[str]:
+    first_rows: dict[str, int] = {}
+    names = [_as_name(row["Rule_Name"]) for row in rows]
+    for row, name in zip(rows, names, strict=True):
+        if not name:
+            row.error("Rule_Name", "this rule has no name; give it one, or remove the row")
+        elif first_rows.setdefault(name, row.number) != row.number:
+            row.error("Rule_Name", f"row {first_rows[name]} has this name too; rename one of them")
+        elif name != row["Rule_Name"]:
+            row.note("Rule_Name", f"now {name}, as a name has only letters, digits, _, - and .")
+    return names
+
+
+def _group_names(rows: list[Row], rule_names: set[str]) -> dict[str, str]:
+    """Each group's new name. No two groups become one, and none has the name of a rule."""
+    given = dict.fromkeys(filter(None, (row["Grouping_Name"] for row in rows)))
+    groups = {each: each for each in given if NAME.fullmatch(each) and each not in rule_names}
+    for row in rows:
+        group = row["Grouping_Name"]
+        if group and group not in groups:
+            name = _as_name(group) or "group"
+            while name in rule_names or name in groups.values():
+                name += "_group"
+            groups[group] = name
+        if group and groups[group] != group:
+            reason = (
+                "a rule has its name" if group in rule_names else "a name cannot hold that text"
+            )
+            row.note("Grouping_Name", f"now {groups[group]}, as {reason}")
+    return groups
+
+
+def _passwords_in(row: Row, column: str) -> list[str]:
+    passwords = (row[each] for each in PASSWORDS if len(row[each]) >= _SHORTEST_TELLING_PASSWORD)
+    return sorted((each for each in passwords if each in row[column]), key=len, reverse=True)
+
+
+def _description(row: Row) -> str:
+    text = row["Description"]
+    if passwords := _passwords_in(row, "Description"):
+        row.note("Description", "the password in it was replaced by ***")
+    for password in passwords:
+        text = text.replace(password, "***")
+    return re.sub(r"\r\n?", "\n", text).replace("\0", "")
+
+
+def _when(row: Row) -> Written:
+    choices: dict[tuple[bool, bool], Written] = {
+        (True, True): {},
+        (True, False): {"on_demand": False},
+        (False, True): {"schedule": "manual"},
+        (False, False): {"enabled": False},
+    }
+    return choices[row.flag("Service_Flag"), row.flag("Batch_Flag")]
+
+
+def _destination(source: Place, connections: Connections) -> str:
+    destination = place_of(source.row, "Dest")
+    connection = connections.name_for(destination)
+    if destination.identity == source.identity:
+        reason = "the rule would find its own files again"
+        return source.row.gap("Dest_Dir", reason, "a folder other than the source")
+    return folder(destination, connection)
+
+
+def _command(row: Row, column: str) -> str:
+    if not row[column]:
+        return ""
+    if _passwords_in(row, column):
+        reason = "it holds a password, which a process list would show"
+        return row.gap(column, reason, "the command, with its password under env")
+    command = literals.in_template(row[column])
+    try:
+        Command.model_validate(command, context=Scope(Vault(Path(), Path())))
+    except ValidationError as error:
+        reason = str(error.errors()[0]["ctx"]["error"])
+        return row.gap(column, reason, f"a script that does this: {row[column]}")
+    return command
+
+
+def _fate(source: Place) -> Written:
+    row = source.row
+    asked = [column for column in ("Archive_Flag", "Remove_Source_Flag") if row.flag(column)]
+    if source.kind in READ_ONLY:
+        for column in asked:
+            row.drop(column, "this source can only be read; it stays, and is delivered once")
+        return {}
+    if "Archive_Flag" in asked:
+        return {"archive": True}
+    return {"remove_source": True} if asked else {}
+
+
+def _notify(row: Row) -> Written:
+    text = row["Email_Job_Log"]
+    if text.lower() in NO:
+        return {}
+    addresses: list[object] = [named or bare for named, bare in _RECIPIENT.findall(text)]
+    if re.search(r"[^\s,;]", _RECIPIENT.sub("", text)) or not addresses:
+        reason = "a part of it is not an email address"
+        addresses.append(row.gap("Email_Job_Log", reason, "an email address"))
+    return {"success": one_or_more(list(dict.fromkeys(addresses)))}
