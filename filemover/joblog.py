@@ -12,25 +12,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import structlog
-from structlog.typing import EventDict
-
 from filemover.errors import from_os_error
 from filemover.names import printable
 from filemover.secrets import mask
 from filemover.units import format_duration, format_size
 
-Log = structlog.typing.FilteringBoundLogger
+Fields = dict[str, Any]
 
 _LEVELS = {"info": "INFO ", "warning": "WARN ", "error": "ERROR"}
 _FOR_PEOPLE: dict[str, Callable[[Any], str]] = {"size": format_size, "took": format_duration}
 # The fields that can quote a server or a program, and so a secret.
 _MASKED = ("cause", "remedy", "line")
-
-
-def get_log() -> Log:
-    log: Log = structlog.get_logger()
-    return log
 
 
 @lru_cache(maxsize=1)
@@ -44,18 +36,18 @@ def _quoted(text: str) -> str:
     return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
-def _as_text(moment: str, level: str, event: EventDict) -> str:
-    words = [moment, _LEVELS[level], event.pop("rule", "filemover"), event.pop("event")]
+def _as_text(moment: str, level: str, rule: str | None, event: str, fields: Fields) -> str:
+    words = [moment, _LEVELS[level], rule or "filemover", event]
     words += [
         f"{key}={_FOR_PEOPLE[key](value) if key in _FOR_PEOPLE else _quoted(str(value))}"
-        for key, value in event.items()
+        for key, value in fields.items()
         if value is not None and value != ""
     ]
     return " ".join(words)
 
 
-def _as_json(moment: str, level: str, event: EventDict) -> str:
-    return json.dumps({"time": moment, "level": level, **event})
+def _as_json(moment: str, level: str, rule: str | None, event: str, fields: Fields) -> str:
+    return json.dumps({"time": moment, "level": level, "rule": rule, "event": event, **fields})
 
 
 class _LogFile:
@@ -92,31 +84,41 @@ class _Sink:
         self.file: _LogFile | None = None
         self._lock = threading.Lock()
 
-    def process(self, _logger: object, level: str, event: EventDict) -> str:
+    def write(self, level: str, rule: str | None, event: str, fields: Fields) -> None:
         for key in _MASKED:
-            if key in event:
-                event[key] = mask(event[key])
-        return self.render(_time(int(time.time()), self.zone), level, event) + "\n"
-
-    def write(self, line: str) -> None:
-        # A log that cannot be written must not stop a transfer halfway.
+            if key in fields:
+                fields[key] = mask(fields[key])
+        line = self.render(_time(int(time.time()), self.zone), level, rule, event, fields) + "\n"
         with self._lock:
-            with suppress(OSError):
-                sys.stderr.write(line)
-            if self.file:
-                with suppress(OSError):
-                    self.file.write(line)
-
-    info = warning = error = write
+            for stream in (sys.stderr, self.file):
+                try:
+                    if stream:
+                        stream.write(line)
+                except OSError:
+                    continue  # A log that cannot be written must not stop a transfer halfway.
 
 
 _sink = _Sink()
-structlog.configure(
-    processors=[_sink.process],
-    logger_factory=lambda *_: _sink,
-    wrapper_class=structlog.make_filtering_bound_logger("info"),
-    cache_logger_on_first_use=True,
-)
+
+
+class Log:
+    """The lines of one rule, or else of the service as a whole."""
+
+    def __init__(self, rule: str | None = None) -> None:
+        self._rule = rule
+
+    def info(self, event: str, /, **fields: object) -> None:
+        _sink.write("info", self._rule, event, fields)
+
+    def warning(self, event: str, /, **fields: object) -> None:
+        _sink.write("warning", self._rule, event, fields)
+
+    def error(self, event: str, /, **fields: object) -> None:
+        _sink.write("error", self._rule, event, fields)
+
+
+def get_log() -> Log:
+    return Log()
 
 
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:

@@ -1,9 +1,11 @@
 """Runs the real command line on a rules file in a folder of its own."""
 
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import yaml
@@ -49,6 +51,12 @@ class Project(FolderSite):
 
     def tree(self, folder):
         return tree(self.folder / folder)
+
+    def journal(self, sql, *values):
+        """For the few tests that must turn the clock back, or look behind the commands."""
+        path = self.folder / ".filemover/journal.db"
+        with closing(sqlite3.connect(path, timeout=30)) as database, database:
+            return database.execute(sql, values).fetchall()
 
     def run(self, *arguments, status=0, **options):
         """Run a command to its end, and insist on its exit status."""

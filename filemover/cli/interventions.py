@@ -1,6 +1,7 @@
 """`filemover retry`, `skip` and `resend`."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -65,6 +66,10 @@ def skip(
         bool,
         typer.Option("--delivered", help="Accept it as done, and go on to archive and remove it."),
     ] = False,
+    to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="With --delivered: just this delivery did happen."),
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="With --rule: every file that is in the source now.")
     ] = False,
@@ -78,7 +83,9 @@ def skip(
     """
     if everything and (delivered or not rule):
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
-    action = interventions.accept if delivered else interventions.skip
+    if to and not delivered:
+        raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
+    action = partial(interventions.accept, only=to or ()) if delivered else interventions.skip
     with working_engine(read_rules(rules)) as engine:
         chosen = _choose(engine, ids, rule, _all_present if everything else _stuck)
         _apply(chosen, lambda route, transfer: action(route, transfer.id))

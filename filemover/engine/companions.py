@@ -89,7 +89,7 @@ def digest_for(name: str, checksum_file: bytes) -> str | None:
     """From a bare digest, or the lines of md5sum, BSD's md5, certutil or Get-FileHash."""
     # Digests are ASCII, so dropping NULs is all that UTF-16 from PowerShell needs.
     lines = names.from_bytes(checksum_file.replace(b"\0", b"")).splitlines()
-    mention = re.compile(rf"(?:^|[\s*(/\\]){re.escape(name)}\)?(?=\s*$|\s*=|:)", re.IGNORECASE)
+    mention = re.compile(rf"(?:\s\s|[\t*(/\\]|^){re.escape(name)}\)?(?=\s*$|\s*=|:)", re.IGNORECASE)
     every, named = set(), set()
     for line in lines:
         rest, mentions = mention.subn(" ", line)

@@ -39,6 +39,8 @@ def _update(attempt: Attempt, now: float) -> bool:
     transfer = attempt.transfer
     attempt.take_md5()
     errors = [failure.error for failure in attempt.failures]
+    if transfer.resends and errors and all(isinstance(each, SourceChanged) for each in errors):
+        transfer.outcome, transfer.cause, errors = "vanished", "the copy to resend has changed", []
     if attempt.content.contradicted:
         transfer.stamp = ""
     if any(isinstance(error, SourceChanged) for error in errors):
@@ -93,6 +95,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
         transfer.failures = 0  # A command has its own retries.
     before = transfer.failures
     transfer.failures += 1
+    attempt.route.failed_attempts += 1
     delays = [_delay(attempt, failure) for failure in failures]
     soonest = min((delay for delay in delays if delay is not None), default=None)
     if soonest is None or soonest >= LOGIN_PAUSE:

@@ -48,7 +48,7 @@ class Engine:
         }
         for name, route in previous.routes.items() if previous else ():
             if name in self.routes:
-                self.routes[name].command_turn = route.command_turn
+                self.routes[name].succeed(route)
 
     def sweep_spool(self) -> None:
         """Remove what dead workers left. Each batch's folder is named for its claim."""

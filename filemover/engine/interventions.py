@@ -9,7 +9,7 @@ from filemover.backends.base import Upload
 from filemover.engine import pacing
 from filemover.engine.journey import advance
 from filemover.engine.route import Route
-from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound
+from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.journal.records import Delivery, Transfer
 from filemover.model import Entry
@@ -62,15 +62,21 @@ def retry(route: Route, transfer_id: int) -> None:
     route.log.info("retry", id=transfer.id, file=transfer.path)
 
 
-def accept(route: Route, transfer_id: int) -> None:
-    """Whatever is in doubt did happen. With nothing in doubt, the file counts as delivered."""
+def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
+    """What is in doubt did happen, or `only` those deliveries did.
+
+    With nothing in doubt, the whole file counts as delivered.
+    """
     with _editing(route, transfer_id) as (transfer, deliveries):
         _require_unfinished(transfer)
-        for delivery in deliveries:
-            if delivery.state == "in_doubt":
-                delivery.state, delivery.verified = "delivered", "operator"
-                delivery.delivered_at = time.time()
-        route.journal.commands.resolve(transfer_id, succeeded=True)
+        doubts = {spell(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"}
+        for path in only or doubts:
+            if path not in doubts:
+                raise NotFound(f"no delivery to {path} is in doubt", suggest(path, doubts))
+            doubts[path].state, doubts[path].verified = "delivered", "operator"
+            doubts[path].delivered_at = time.time()
+        if not only:
+            route.journal.commands.resolve(transfer_id, succeeded=True)
         dropped = []
         if transfer.state != "in_doubt":
             dropped = _drop_unsettled(deliveries)

@@ -14,6 +14,7 @@ from filemover.engine.hooks import run_hook
 from filemover.engine.lane import Lane
 from filemover.engine.recovery import recover
 from filemover.engine.removal import remove_sources, wants_removal
+from filemover.engine.rescue import is_rescued, rescue_if_gone
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
 from filemover.errors import BadContent, Stopping
@@ -49,6 +50,10 @@ def advance(route: Route, claim: Claim) -> None:
         if route.quarantine:
             _quarantine(batch, route.quarantine, reachable)
 
+        for attempt in prepared:
+            if attempt.failures:
+                rescue_if_gone(attempt)
+
         removable = [each for each in reachable if not each.failures and wants_removal(each)]
         _commit_outcomes(batch, removable)
         also_retired = remove_sources(batch, removable)
@@ -74,7 +79,7 @@ def _prepare(attempt: Attempt) -> bool:
         if transfer.accepted:
             return True
         _require_only_destination(attempt)
-        if not transfer.resends:
+        if route.rule.companions and not (transfer.resends or is_rescued(attempt)):
             companions.wait_for_all(attempt)
         if not _skips_empty(attempt, _looks_empty(attempt)):
             _make_outputs(attempt)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from filemover import names
-from filemover.engine import mounts, pacing
+from filemover.engine import mounts, own_tail, pacing
 from filemover.engine.attempt import Attempt, Batch, Guard
 from filemover.engine.clearing import clear_once
-from filemover.engine.occupants import choose_name, is_blind, is_same_folder, own_tail
+from filemover.engine.occupants import choose_name, is_blind
 from filemover.engine.parcel import Parcel, deliveries_of
 from filemover.engine.publishing import abandon, publish, record
 from filemover.engine.staging import stage
@@ -52,11 +52,8 @@ class Lane:
         return [attempt for attempt in attempts if attempt.may_go_to(self._target.id)]
 
     def _check_folder(self) -> None:
-        location, source = self._options.path, self._route.rule.source
-        mounts.require(self._route, location)
-        both_local = self._pool.is_local and self._route.source.is_local
-        if both_local and not location.rest and is_same_folder(location.root, source.root):
-            raise own_tail(location.root)
+        mounts.require(self._route, self._options.path)
+        own_tail.refuse_folder(self._options.path, self._route.rule.source)
 
     def _outputs(self, attempt: Attempt, items: list[Item]) -> Iterator[Load]:
         for item in items:
@@ -98,6 +95,9 @@ class Lane:
                 staged, since = [], time.monotonic()
         publish(self._batch, staged)
         abandon(self._batch, parcels)
+        for parcel in filter(_may_land_on_source, parcels):
+            with parcel.doing("deliver"):
+                own_tail.refuse_if_rewritten(parcel.attempt, parcel.delivery)
 
     def _plan(self, attempt: Attempt, loads: list[Load], plan: list[tuple[Parcel, Item]]) -> None:
         for item, path, role in loads:
@@ -143,7 +143,7 @@ class Lane:
             attempt.fetch()
         if not self._options.atomic:
             # These are seen as they are written, so each step must have succeeded beforehand.
-            plan = [(parcel, _proven(attempt, item)) for parcel, item in plan]
+            plan = [(parcel, _proven(parcel, item)) for parcel, item in plan]
         for parcel, item in plan:
             stage(parcel, item, self._options)
             staged.append(parcel)
@@ -154,8 +154,13 @@ class Lane:
         return readers == 1 and attempt.content.pool is not self._pool
 
 
-def _proven(attempt: Attempt, item: Item) -> Item:
-    if attempt.is_source(item):
+def _may_land_on_source(parcel: Parcel) -> bool:
+    return parcel.upload.blind and own_tail.has_sources_name(parcel.attempt, parcel.delivery)
+
+
+def _proven(parcel: Parcel, item: Item) -> Item:
+    attempt = parcel.attempt
+    if attempt.is_source(item) and not _may_land_on_source(parcel):
         return item
     attempt.spool(item)
     return attempt.via_spool(item)

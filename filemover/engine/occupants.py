@@ -1,11 +1,9 @@
 """Chooses an output's final name, and deals with whatever already stands there."""
 
-import os
 from itertools import count
 
 from filemover import names
-from filemover.backends.base import Upload
-from filemover.backends.renaming import staging_path
+from filemover.engine import own_tail
 from filemover.engine.attempt import Attempt
 from filemover.engine.content import md5_of, measured
 from filemover.engine.parcel import Parcel
@@ -75,7 +73,7 @@ class _Occupant:
     def make_way(self) -> bool:
         """False if the output must try another name."""
         delivery, policy = self._delivery, self._target.options.if_exists
-        self._refuse_own_tail()
+        own_tail.refuse_occupant(self._attempt, delivery, self._entry)
         if self._target.role != "output":
             return False  # The archive keeps every arrival, even an identical one.
         if self._has_same_content():
@@ -144,53 +142,3 @@ class _Occupant:
         last, transfer = self._last, self._attempt.transfer
         other = self._attempt.route.journal.transfers.get(last.transfer) if last else None
         return bool(other and other.rule == transfer.rule and other.found_at > transfer.found_at)
-
-    def _refuse_own_tail(self) -> None:
-        """A source that is taken for its own copy would be removed, and nothing would be left."""
-        transfer, entry = self._attempt.transfer, self._entry
-        looks_alike = (
-            entry.size == transfer.size
-            and abs(entry.mtime - transfer.mtime) < 2
-            and names.split(entry.path)[1] == names.split(transfer.source)[1]
-        )
-        if looks_alike and self._is_the_source():
-            raise own_tail(self._label)
-
-    def _is_the_source(self) -> bool:
-        transfer, source = self._attempt.transfer, self._attempt.content.pool
-        if not (source.traits.file_system and self._pool.traits.file_system):
-            return (self._entry.key, self._entry.stamp) == (transfer.key, transfer.stamp)
-        if source.is_local and self._pool.is_local:
-            return is_same_folder(names.split(self._entry.path)[0], names.split(transfer.source)[0])
-        return self._shows_in_source()
-
-    def _shows_in_source(self) -> bool:
-        """Whether a file made in the destination's folder appears in the source's."""
-        attempt, delivery = self._attempt, self._delivery
-        in_place, delivery.in_place = delivery.in_place, False
-        attempt.batch.save([delivery])
-        probe: Upload = Parcel(attempt, delivery).upload
-        delivery.in_place = in_place
-        name = names.split(staging_path(probe))[1]
-        try:
-            with self._pool.store() as store:
-                store.stage(probe, iter(()))
-            with attempt.content.pool.source() as source:
-                folder = names.split(attempt.transfer.source)[0]
-                return source.stat(names.join(folder, name)) is not None
-        finally:
-            with self._pool.store() as store:
-                store.discard(probe)
-
-
-def is_same_folder(one: str, other: str) -> bool:
-    try:
-        return os.path.samefile(one, other)
-    except OSError:
-        return False
-
-
-def own_tail(destination: str) -> NeedsOperator:
-    return NeedsOperator(
-        f"{destination} is the source under another name", "give the rule another destination"
-    )

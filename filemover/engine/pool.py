@@ -15,7 +15,7 @@ _PING_AFTER_IDLE = 2.0
 _CLOSE_AFTER_IDLE = 120.0
 _LONGEST_PAUSE = 30.0
 LOGIN_PAUSE = 900.0
-_PATIENCE_WHEN_DOWN = 2.0
+_PATIENCE = 2.0
 
 Client = TypeVar("Client", bound=Source)
 
@@ -31,6 +31,7 @@ class Pool:
         self._lock = threading.Lock()
         self._first_login = threading.Lock()
         self._proven = False
+        self._first_use_over = threading.Event()
         self._failures = 0
         self._last_error: MoverError | None = None
         self._paused_until = 0.0
@@ -75,14 +76,18 @@ class Pool:
     def _connect(self) -> Source:
         # Until a login has worked they go one at a time, so a bad password is tried just once.
         if not self._proven:
-            if not self._first_login.acquire(timeout=_PATIENCE_WHEN_DOWN if self._failures else -1):
+            if not self._first_login.acquire(timeout=_PATIENCE if self._failures else -1):
                 raise self._repeat_last_error()
             try:
                 self._refuse_if_paused()
                 if not self._proven:
+                    self._first_use_over.clear()
                     return self._log_in()
             finally:
                 self._first_login.release()
+        # Over HTTP it is the first request that logs in.
+        self._first_use_over.wait(_PATIENCE)
+        self._refuse_if_paused()
         return self._log_in()
 
     def _log_in(self) -> Source:
@@ -162,6 +167,7 @@ class Lease(Generic[Client]):
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if not self._pool._shared:
             self._pool._give_back(self._client, error)
+            self._pool._first_use_over.set()
             self._free()
 
     def _free(self) -> None:

@@ -6,6 +6,7 @@ from filemover import names
 from filemover.engine import companions, versions
 from filemover.engine.attempt import Attempt, Batch, Guard
 from filemover.engine.listing import oldest_wanted
+from filemover.engine.rescue import is_rescued
 from filemover.engine.selection import Selection
 from filemover.errors import NotFound, SourceChanged
 from filemover.journal.records import Transfer
@@ -20,7 +21,8 @@ def wants_removal(attempt: Attempt) -> bool:
         return False
     if transfer.outcome == "quarantined":
         return True
-    return transfer.outcome in _DONE_WITH and attempt.route.rule.removes_source
+    removes = attempt.route.rule.removes_source or is_rescued(attempt)
+    return removes and transfer.outcome in _DONE_WITH
 
 
 def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str]]:
@@ -35,8 +37,10 @@ def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str
         return []
     # Or a power cut could bring a file back that the journal has as removed, and so as new.
     with Guard(list(gone), "remove"):
-        with batch.route.source.store() as store:
-            store.sync_folders({names.split(attempt.transfer.source)[0] for attempt in gone})
+        for pool in {attempt.content.pool for attempt in gone}:
+            paths = (each.transfer.source for each in gone if each.content.pool is pool)
+            with pool.store() as store:
+                store.sync_folders({names.split(path)[0] for path in paths})
         for attempt in gone:
             attempt.transfer.latest = False
             attempt.removed = True
@@ -47,7 +51,7 @@ def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str
 def _agreeing_rules(attempt: Attempt) -> list[tuple[int, str]] | None:
     """(rule, key) for each other rule that gets the file, or None if one still needs it."""
     route, transfer = attempt.route, attempt.transfer
-    if not route.selection.neighbours:
+    if not route.selection.neighbours or is_rescued(attempt):
         return []
     agreeing = []
     for other, their_path in route.selection.other_takers(transfer.source):

@@ -27,7 +27,7 @@ class Route:
         self.rule = rule = engine.rulebook.rules[name]
         self.selection = selection
         self.zone = engine.rulebook.settings.timezone
-        self.log = joblog.get_log().bind(rule=name)
+        self.log = joblog.Log(name)
         self.loaded_at = time.time()
 
         self.source = engine.pools[rule.source.connection]
@@ -49,6 +49,15 @@ class Route:
         self.outcomes: Counter[str] = Counter()
         self.bytes_read = 0
         self.bytes_finished = 0
+        self.failed_attempts = 0
+
+    def succeed(self, previous: "Route") -> None:
+        """Take over from the same rule before a reload, whose batches may still be in flight."""
+        self.command_turn, self.outcomes = previous.command_turn, previous.outcomes
+        self.bytes_finished, self.failed_attempts = (
+            previous.bytes_finished,
+            previous.failed_attempts,
+        )
 
     def pool(self, connection: str) -> Pool:
         if connection not in self.engine.pools:

@@ -7,7 +7,16 @@ from filemover.backends.base import Store
 from filemover.engine.content import Meter, md5_of
 from filemover.engine.parcel import Parcel
 from filemover.engine.pool import reserve
-from filemover.errors import InDoubt, MoverError, NeedsOperator, NotFound, NotReady, TryLater
+from filemover.errors import (
+    InDoubt,
+    LoginRefused,
+    MoverError,
+    NameTaken,
+    NotFound,
+    NotReady,
+    TryLater,
+    Unreachable,
+)
 from filemover.model import Chunks, Item
 from filemover.rules.destination import Destination
 
@@ -26,27 +35,27 @@ def stage(parcel: Parcel, item: Item, options: Destination) -> None:
         content.reserved = streams
         try:
             with pool.store(reserved=streams) as store:
-                _send(store, parcel, item)
+                _send(store, parcel, item, options)
                 if options.verify != "none":
                     _verify(store, parcel, options)
         finally:
             content.reserved = False
 
 
-def _send(store: Store, parcel: Parcel, item: Item) -> None:
+def _send(store: Store, parcel: Parcel, item: Item, options: Destination) -> None:
     attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
     # The source is hashed as it is read, so content that no step has changed needs no more.
     meter = None if attempt.is_source(item) else Meter()
     with closing(meter.measure(item.open()) if meter else item.open()) as chunks:
         if upload.in_place:
-            _send_in_place(store, parcel, chunks)
+            _send_in_place(store, parcel, chunks, options.if_exists == "replace")
         else:
             store.stage(upload, chunks)
     sent = meter or attempt.content
     delivery.size, delivery.md5, delivery.handle = sent.size, sent.md5, upload.handle
 
 
-def _send_in_place(store: Store, parcel: Parcel, chunks: Chunks) -> None:
+def _send_in_place(store: Store, parcel: Parcel, chunks: Chunks, replaces_any: bool) -> None:
     delivery = parcel.delivery
     first = next(chunks, b"")  # A source that cannot be read should not cost the final name.
     all_read = False
@@ -65,10 +74,11 @@ def _send_in_place(store: Store, parcel: Parcel, chunks: Chunks) -> None:
     try:
         store.stage(parcel.upload, chain([first], rest()))
     except MoverError as error:
-        if delivery.state == "publishing" and isinstance(error, NeedsOperator):
-            delivery.state = "staging"
-        elif not all_read:
-            delivery.state = "partial"
+        may_be_whole = all_read and isinstance(error, Unreachable)
+        if delivery.state == "publishing" and not may_be_whole:
+            # Where a file was to be replaced, what stands there may still be that file.
+            untouched = replaces_any or isinstance(error, NameTaken | LoginRefused)
+            delivery.state = "staging" if untouched else "partial"
         raise
 
 

@@ -5,6 +5,7 @@ import time
 from filemover.engine.attempt import Attempt
 from filemover.engine.content import SourceContent, drain
 from filemover.engine.listing import ready_at
+from filemover.engine.rescue import is_rescued
 from filemover.errors import NameTaken, NotReady
 from filemover.journal.records import Transfer
 from filemover.model import Entry
@@ -24,9 +25,9 @@ def _is_unwanted(attempt: Attempt) -> bool:
     transfer, route = attempt.transfer, attempt.route
     if transfer.resends or transfer.outcome or transfer.found_at >= route.loaded_at:
         return False
-    return transfer.connection != route.source.name or not route.selection.could_take(
-        transfer.source
-    )
+    if transfer.connection != route.source.name:
+        return not is_rescued(attempt)
+    return not route.selection.could_take(transfer.source)
 
 
 def compare(attempt: Attempt) -> bool:

@@ -39,7 +39,7 @@ class Journal(Tables):
         used = _has_been_used(state_dir)
         try:
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
-            self.spool = state_dir / "spool"
+            self.spool, self.rescued = state_dir / "spool", state_dir / "rescued"
             self.spool.mkdir(0o700, exist_ok=True)
             create_file(state_dir / _JOURNAL)
             super().__init__(Database(state_dir / _JOURNAL))

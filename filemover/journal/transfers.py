@@ -138,6 +138,13 @@ class Transfers:
         )
         return int(row[0])
 
+    def relocate(self, transfer: int, connection: str, copy: Entry) -> None:
+        self._database.execute(
+            "UPDATE transfers SET connection = ?, key = ?, source = ?, stamp = ?, seen = ?,"
+            " latest = 0 WHERE id = ?",
+            [connection, to_bytes(copy.key), to_bytes(copy.path), copy.stamp, copy.stamp, transfer],
+        )
+
     def accept(self, transfer: int, accepted: bool) -> None:
         self._database.execute(
             "UPDATE transfers SET accepted = ? WHERE id = ?", [int(accepted), transfer]

@@ -1,0 +1,92 @@
+"""Refuses a destination that is the source under another name.
+
+A source that is taken for its own copy would be removed, and nothing would be left. The rules are
+checked for this when they are read, but links, mounts and servers can hide it until now.
+"""
+
+import os
+from dataclasses import replace
+
+from filemover import names
+from filemover.backends.renaming import staging_path
+from filemover.engine.attempt import Attempt
+from filemover.engine.content import md5_of
+from filemover.engine.parcel import Parcel
+from filemover.errors import NeedsOperator
+from filemover.journal.records import Delivery
+from filemover.model import Entry
+from filemover.rules.location import LOCAL, Location, spell
+
+
+def _refusal(destination: str) -> NeedsOperator:
+    return NeedsOperator(
+        f"{destination} is the source under another name", "give the rule another destination"
+    )
+
+
+def _is_same_folder(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def refuse_folder(destination: Location, source: Location) -> None:
+    fixed_and_local = destination.connection == source.connection == LOCAL and not destination.rest
+    if fixed_and_local and _is_same_folder(destination.root, source.root):
+        raise _refusal(destination.root)
+
+
+def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
+    return names.split(delivery.path)[1] == names.split(attempt.transfer.source)[1]
+
+
+def refuse_occupant(attempt: Attempt, delivery: Delivery, occupant: Entry) -> None:
+    transfer = attempt.transfer
+    looks_alike = occupant.size == transfer.size and abs(occupant.mtime - transfer.mtime) < 2
+    if (
+        looks_alike
+        and has_sources_name(attempt, delivery)
+        and _is_source(attempt, delivery, occupant)
+    ):
+        raise _refusal(spell(delivery.connection, delivery.path))
+
+
+def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
+    transfer = attempt.transfer
+    here, there = attempt.content.pool, attempt.route.pool(delivery.connection)
+    if not (here.traits.file_system and there.traits.file_system):
+        return (occupant.key, occupant.stamp) == (transfer.key, transfer.stamp)
+    if here.is_local and there.is_local:
+        return _is_same_folder(names.split(occupant.path)[0], names.split(transfer.source)[0])
+    return _shows_in_source(attempt, delivery)
+
+
+def _shows_in_source(attempt: Attempt, delivery: Delivery) -> bool:
+    """Whether a file made in the destination's folder appears in the source's."""
+    trial = Parcel(attempt, replace(delivery, in_place=False))
+    attempt.batch.save([trial.delivery])
+    name = names.split(staging_path(trial.upload))[1]
+    try:
+        with trial.pool.store() as store:
+            store.stage(trial.upload, iter(()))
+        with attempt.content.pool.source() as source:
+            folder = names.split(attempt.transfer.source)[0]
+            return source.stat(names.join(folder, name)) is not None
+    finally:
+        with trial.pool.store() as store:
+            store.discard(trial.upload)
+        with attempt.batch.commit(durable=False):
+            attempt.route.journal.deliveries.delete([trial.delivery])
+
+
+def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
+    """For a server that may be asked nothing: did the upload land on the source?"""
+    transfer = attempt.transfer
+    with attempt.content.pool.source() as source:
+        now = source.stat(transfer.source, transfer.key)
+        if not now or now.stamp == transfer.stamp or md5_of(source, now) != delivery.md5:
+            return
+    refusal = _refusal(spell(delivery.connection, delivery.path))
+    transfer.outcome, transfer.cause = "left", refusal.cause
+    raise refusal

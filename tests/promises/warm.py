@@ -1,0 +1,20 @@
+"""Imported once by the saboteur's fork server, so that its children start at once."""
+
+import gc
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import tests.promises.saboteur  # noqa: F401
+from filemover import plugins
+from filemover.config.loader import load
+
+for kind in ("backends", "steps"):
+    for point in plugins.available(kind).values():
+        point.load().model_rebuild()
+
+with TemporaryDirectory() as folder:
+    rules = Path(folder, "rules.yaml")
+    rules.write_text("rules: {warm: {from: in, to: out}}")
+    load(rules)
+
+gc.freeze()
