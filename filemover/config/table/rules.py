@@ -1,7 +1,9 @@
 """The `rules` section: one rule for each row."""
 
 import re
+import unicodedata
 from collections import defaultdict
+from itertools import chain, count
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -33,10 +35,10 @@ def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
         readers[source.identity].append(source)
 
     rules = []
-    for name, row, source in zip(rule_names, rows, sources, strict=True):
+    for name, group, row, source in zip(rule_names, groups, rows, sources, strict=True):
         written = {
             "description": _description(row),
-            "group": groups.get(row["Grouping_Name"], ""),
+            "group": group,
             **_when(row),
             **selection(source, connections.name_for(source), readers[source.identity]),
             "before": _command(row, "Pre_Exit_Call"),
@@ -54,6 +56,7 @@ def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
 
 
 def _as_name(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
     return text if NAME.fullmatch(text) else re.sub(r"[^\w.-]+", "_", text).strip("_.-")[:90]
 
 
@@ -65,28 +68,27 @@ def _rule_names(rows: list[Row]) -> list[str]:
             row.error("Rule_Name", "this rule has no name; give it one, or remove the row")
         elif first_rows.setdefault(name, row.number) != row.number:
             row.error("Rule_Name", f"row {first_rows[name]} has this name too; rename one of them")
-        elif name != row["Rule_Name"]:
+        elif name != unicodedata.normalize("NFC", row["Rule_Name"]):
             row.note("Rule_Name", f"now {name}, as a name has only letters, digits, _, - and .")
     return names
 
 
-def _group_names(rows: list[Row], rule_names: set[str]) -> dict[str, str]:
-    """Each group's new name. No two groups become one, and none has the name of a rule."""
-    given = dict.fromkeys(filter(None, (row["Grouping_Name"] for row in rows)))
+def _group_names(rows: list[Row], rule_names: set[str]) -> list[str]:
+    """Each row's group. No two groups become one, and none has the name of a rule."""
+    given = [unicodedata.normalize("NFC", row["Grouping_Name"]) for row in rows]
     groups = {each: each for each in given if NAME.fullmatch(each) and each not in rule_names}
-    for row in rows:
-        group = row["Grouping_Name"]
+    for row, group in zip(rows, given, strict=True):
         if group and group not in groups:
             name = _as_name(group) or "group"
-            while name in rule_names or name in groups.values():
-                name += "_group"
-            groups[group] = name
+            choices = chain([name, f"{name}_group"], (f"{name}_{each}" for each in count(2)))
+            taken = rule_names.union(groups.values())
+            groups[group] = next(each for each in choices if each not in taken)
         if group and groups[group] != group:
             reason = (
                 "a rule has its name" if group in rule_names else "a name cannot hold that text"
             )
             row.note("Grouping_Name", f"now {groups[group]}, as {reason}")
-    return groups
+    return [groups.get(group, "") for group in given]
 
 
 def _passwords_in(row: Row, column: str) -> list[str]:
