@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
-from filemover.backends.base import Store
 from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.engine import own_tail
 from filemover.engine.attempt import Attempt
 from filemover.engine.targets import Target
 from filemover.errors import NotFound, TryLater
-from filemover.model import Subfolder
+from filemover.journal.records import Delivery
+from filemover.model import Entry, Subfolder
 from filemover.names import printable
 
 
@@ -27,26 +28,33 @@ def clear_once(attempt: Attempt, target: Target) -> None:
                 f"{location} cannot be cleared while an earlier file is only partly delivered",
                 "see filemover status",
             )
-        with route.pool_of(target).store() as store:
-            removed = _empty(store, location.root)
+        removed = _empty(attempt, target)
         with attempt.batch.commit():
             journal.rules.note_cleared(route.id, folder)
     route.log.info("cleared", folder=str(location), files=removed)
 
 
-def _empty(store: Store, folder: str) -> int:
-    try:
-        children = list(store.list(folder, True))
-    except NotFound:
-        return 0
-    removed = 0
-    for child in children:
-        if isinstance(child, Subfolder):
-            removed += _empty(store, child.path)
-            store.delete_folder(child.path)
-        elif TEMPORARY_PREFIX not in child.path:
+def _empty(attempt: Attempt, target: Target) -> int:
+    pool = attempt.route.pool_of(target)
+    files: list[Entry] = []
+    folders = [target.options.path.root]
+    with pool.store() as store:
+        for folder in folders:
             with suppress(NotFound):
-                store.delete(child)
-                removed += 1
-    store.sync_folders([folder])
-    return removed
+                for child in store.list(folder, True):
+                    if isinstance(child, Subfolder):
+                        folders.append(child.path)
+                    elif TEMPORARY_PREFIX not in child.path:
+                        files.append(child)
+    transfer, token = attempt.transfer, attempt.batch.new_token()
+    for file in files:
+        here = (target.id, token, target.role, transfer.rule, target.connection, file.path)
+        own_tail.refuse_occupant(attempt, Delivery(transfer.id, *here, token=token), file)
+    with pool.store() as store:
+        for file in files:
+            with suppress(NotFound):
+                store.delete(file)
+        for folder in reversed(folders[1:]):
+            store.delete_folder(folder)
+        store.sync_folders(folders[:1])
+    return len(files)

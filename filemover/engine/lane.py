@@ -146,6 +146,7 @@ class Lane:
             plan = [(parcel, _proven(parcel, item)) for parcel, item in plan]
         for parcel, item in plan:
             stage(parcel, item, self._options)
+            own_tail.refuse_staged(parcel)
             staged.append(parcel)
 
     def _may_stream(self, attempt: Attempt) -> bool:

@@ -59,25 +59,34 @@ def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
         return (occupant.key, occupant.stamp) == (transfer.key, transfer.stamp)
     if here.is_local and there.is_local:
         return _is_same_folder(names.split(occupant.path)[0], names.split(transfer.source)[0])
-    return _shows_in_source(attempt, delivery)
-
-
-def _shows_in_source(attempt: Attempt, delivery: Delivery) -> bool:
-    """Whether a file made in the destination's folder appears in the source's."""
     trial = Parcel(attempt, replace(delivery, in_place=False))
     attempt.batch.save([trial.delivery])
-    name = names.split(staging_path(trial.upload))[1]
     try:
-        with trial.pool.store() as store:
+        with there.store() as store:
             store.stage(trial.upload, iter(()))
-        with attempt.content.pool.source() as source:
-            folder = names.split(attempt.transfer.source)[0]
-            return source.stat(names.join(folder, name)) is not None
+        return _shows_in_source(trial)
     finally:
-        with trial.pool.store() as store:
+        with there.store() as store:
             store.discard(trial.upload)
         with attempt.batch.commit(durable=False):
             attempt.route.journal.deliveries.delete([trial.delivery])
+
+
+def refuse_staged(parcel: Parcel) -> None:
+    """Once for each destination: under a new name, an output would be taken again for ever."""
+    here, there, route = parcel.attempt.content.pool, parcel.pool, parcel.attempt.route
+    if parcel.delivery.destination in route.known_apart or parcel.upload.in_place:
+        return
+    if here.traits.file_system and there.traits.file_system and _shows_in_source(parcel):
+        raise _refusal(names.split(str(parcel))[0])
+    route.known_apart.add(parcel.delivery.destination)
+
+
+def _shows_in_source(parcel: Parcel) -> bool:
+    attempt, name = parcel.attempt, names.split(staging_path(parcel.upload))[1]
+    with attempt.content.pool.source() as source:
+        folder = names.split(attempt.transfer.source)[0]
+        return source.stat(names.join(folder, name)) is not None
 
 
 def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:

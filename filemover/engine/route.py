@@ -46,6 +46,8 @@ class Route:
         self.command_turn = threading.Lock()
         self.names_in_use: dict[tuple[str, str], Delivery] = {}
         """Each (connection, path) that a batch is about to publish."""
+        self.known_apart: set[str] = set()
+        """The targets that have been shown not to be the source under another name."""
         self.outcomes: Counter[str] = Counter()
         self.bytes_read = 0
         self.bytes_finished = 0
