@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from itertools import chain, count
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from filemover.config.table import literals
 from filemover.config.table.connections import Connections
 from filemover.config.table.places import READ_ONLY, Place, place_of
 from filemover.config.table.rows import NO, PASSWORDS, Row
-from filemover.config.table.selection import folder, selection
+from filemover.config.table.selection import folder, named_by_folder, selection
 from filemover.config.table.steps import steps
 from filemover.config.table.writing import ImportedRule, Written, one_or_more
 from filemover.options import Scope
@@ -30,9 +29,7 @@ def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
     rule_names = _rule_names(rows)
     groups = _group_names(rows, set(rule_names))
     sources = [place_of(row, "Source") for row in rows]
-    readers = defaultdict(list)
-    for source in sources:
-        readers[source.identity].append(source)
+    named = named_by_folder(sources)
 
     rules = []
     for name, group, row, source in zip(rule_names, groups, rows, sources, strict=True):
@@ -40,7 +37,7 @@ def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
             "description": _description(row),
             "group": group,
             **_when(row),
-            **selection(source, connections.name_for(source), readers[source.identity]),
+            **selection(source, connections.name_for(source), named[source.identity]),
             "before": _command(row, "Pre_Exit_Call"),
             "steps": steps(row),
             "to": _destination(source, connections),

@@ -1,6 +1,8 @@
 """Which files a row takes: its `from`, `match` and `exclude`."""
 
 import re
+from collections import defaultdict
+from itertools import chain
 
 from filemover import names
 from filemover.config.table import literals
@@ -12,8 +14,18 @@ _ALL = "#ALL#"
 _IGNORE_EXCLUDE = ("drive", "sheet", "http")
 
 
-def selection(source: Place, connection: str, neighbours: list[Place]) -> Written:
-    """`neighbours` are the sources of all rows that read the same folder."""
+Named = dict[str, list[Place]]
+"""The sources that name a file in one folder, by that name in lower case."""
+
+
+def named_by_folder(sources: list[Place]) -> dict[tuple[str, ...], Named]:
+    folders: dict[tuple[str, ...], Named] = defaultdict(lambda: defaultdict(list))
+    for source in filter(_is_named, sources):
+        folders[source.identity][source.cell("File").lower()].append(source)
+    return folders
+
+
+def selection(source: Place, connection: str, named: Named) -> Written:
     row = source.row
     if source.kind in _IGNORE_EXCLUDE:
         row.drop("Exclude_String", f"it has no effect on a {source.kind} row")
@@ -25,13 +37,13 @@ def selection(source: Place, connection: str, neighbours: list[Place]) -> Writte
     written: Written = {"from": folder(source, connection)}
     excluded: list[object] = [f"*{literals.in_glob(_unwanted(source))}*"] * bool(_unwanted(source))
     if source.cell("File").upper() == _ALL:
-        for other in neighbours:
+        for other in chain.from_iterable(named.values()):
             # A catch-all leaves only what another rule takes, and under the same account.
             is_apart = source.kind == "sftp" and other.cell("Userid") != source.cell("Userid")
-            if _is_named(other) and (_unwanted(other) or is_apart):
-                excluded += [each for each in _patterns(other, neighbours) if each not in excluded]
+            if _unwanted(other) or is_apart:
+                excluded += [each for each in _patterns(other, named) if each not in excluded]
     elif _is_named(source):
-        written["match"] = one_or_more(_patterns(source, neighbours))
+        written["match"] = one_or_more(_patterns(source, named))
     else:
         reason = "no name has a period or a slash before its first period, so it fitted no file"
         missing = "the files to take, such as sales.csv; without match, all are taken"
@@ -53,10 +65,9 @@ def _is_named(source: Place) -> bool:
     return source.cell("File").upper() != _ALL and bool(re.fullmatch("[^./]+", source.cell("File")))
 
 
-def _patterns(source: Place, neighbours: list[Place]) -> list[object]:
+def _patterns(source: Place, named: Named) -> list[object]:
     name = source.cell("File")
-    others = {other.cell("File") for other in neighbours} - {name}
-    if name.lower() in map(str.lower, others):
+    if any(other.cell("File") != name for other in named[name.lower()]):
         # Globs ignore letter case, so each of these rows would take the other's files.
         return [{"regex": rf"^{re.escape(name)}(\.|$)"}]
     return [literals.in_glob(name), f"{literals.in_glob(name)}.*"]
