@@ -42,6 +42,7 @@ def _rename(parcel: Parcel) -> bool:
     with parcel.doing("publish"):
         try:
             with parcel.pool.store() as store:
+                parcel.attempt.route.journal.fence()
                 store.publish(parcel.upload)
         except ReplyLost:
             raise

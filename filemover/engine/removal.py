@@ -93,6 +93,7 @@ def _remove_version(attempt: Attempt) -> None:
     for template in attempt.route.rule.companions:
         _remove_companion(attempt, template)
     with suppress(NotFound), pool.store() as store:
+        attempt.route.journal.fence()
         store.remove_source(transfer.entry, f"{transfer.id}-{int(transfer.found_at)}")
 
 
@@ -107,6 +108,7 @@ def _remove_companion(attempt: Attempt, template: Template) -> None:
         source = store.stat(transfer.source, transfer.key)
         if source is None or source.stamp == transfer.stamp:
             with suppress(NotFound, SourceChanged):
+                attempt.route.journal.fence()
                 store.delete(entry)
 
 

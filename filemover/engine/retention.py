@@ -63,7 +63,7 @@ def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
     # If something has been delivered to the name since, the file there is that delivery's.
     if last and last.transfer == delivery.transfer:
         with route.pool_of(target).store() as store, suppress(NotFound, NameTaken):
-            removed = _remove_if_unchanged(store, delivery)
+            removed = _remove_if_unchanged(route, store, delivery)
     delivery.ours = False
     if removed:
         delivery.state = "pruned"
@@ -75,11 +75,12 @@ def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
         )
 
 
-def _remove_if_unchanged(store: Store, delivery: Delivery) -> bool:
+def _remove_if_unchanged(route: Route, store: Store, delivery: Delivery) -> bool:
     entry = store.stat(delivery.path)
     if entry is None or entry.size != delivery.size:
         return False
     if entry.stamp != delivery.stamp and md5_of(store, entry) != delivery.md5:
         return False
+    route.journal.fence()
     store.delete(entry)
     return True

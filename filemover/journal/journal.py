@@ -60,6 +60,10 @@ class Journal(Tables):
                 self.claims.confirm(claim)
             yield
 
+    def fence(self) -> None:
+        """Call it right before publishing or removing. Raises if others may have taken over."""
+        self.owners.require_alive()
+
     def close(self) -> None:
         super().close()
         self.owners.close()

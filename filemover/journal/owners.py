@@ -28,6 +28,9 @@ class Owners:
         holder = fcntl.fcntl(self._descriptor, fcntl.F_OFD_GETLK, _byte(fcntl.F_WRLCK, owner))
         return owner == self.me or bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
 
+    def require_alive(self) -> None:
+        """The kernel keeps the lock of a paused process, so nobody can have taken it for dead."""
+
     @contextmanager
     def exclusive(self, rule: int) -> Iterator[None]:
         """Wait until no other thread or process is in this block for the rule."""
