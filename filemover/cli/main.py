@@ -1,12 +1,23 @@
 """The `filemover` command."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from filemover.cli import check, interventions, keygen, once, run, schema
+from filemover.cli import (
+    check,
+    history,
+    importing,
+    interventions,
+    keygen,
+    once,
+    run,
+    schema,
+    status,
+)
 from filemover.cli.context import Usage, complain
 from filemover.config.problems import RulesError
 from filemover.errors import MoverError
@@ -24,6 +35,8 @@ for command in (
     run.run,
     once.once,
     check.check,
+    status.status,
+    history.history,
     interventions.retry,
     interventions.skip,
     interventions.resend,
@@ -31,6 +44,7 @@ for command in (
     schema.schema,
 ):
     app.command()(command)
+app.command("import")(importing.import_table)
 
 
 def _show_version(wanted: bool) -> None:
@@ -61,3 +75,6 @@ def main() -> None:
     except (MoverError, JournalError) as error:
         complain(error)
         sys.exit(2 if isinstance(error, Usage) else 1)
+    finally:
+        # The collection at exit would only walk through all the libraries' objects.
+        gc.freeze()

@@ -1,0 +1,116 @@
+"""`filemover status`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from filemover.cli.completion import RuleOption, rule_names
+from filemover.cli.context import JsonOption, RulesOption, print_json
+from filemover.cli.reading import open_reading
+from filemover.cli.standing import (
+    STUCK,
+    RuleStanding,
+    ShownTrouble,
+    Standing,
+    Survey,
+    WaitingGroup,
+)
+from filemover.cli.terminal import aligned, clock, count_files, say, size_text
+
+_HEADINGS = ("RULE", "STATE", "WAITING", "FAILED", "LAST DELIVERY", "NEXT RUN", "NEXT DEADLINE")
+_TITLES = {
+    "in_doubt": "in doubt",
+    "working": "being worked on",
+    "marker": "waiting for a marker",
+    "behind": "behind another file",
+}
+
+
+def status(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RULE or GROUP]...",
+            help="By default, all.",
+            show_default=False,
+            autocompletion=rule_names,
+        ),
+    ] = None,
+    rule: RuleOption = None,
+    limit: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Files to show for each reason; 0 for all.")
+    ] = 5,
+    rules: RulesOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show each rule's last delivery, next run, failures, and the files that wait, and why.
+
+    The exit status is 1 if something has failed, is in doubt or is late.
+
+    Example: filemover status payroll
+    """
+    with open_reading(rules) as reading:
+        chosen = reading.named([*(names or ()), *(rule or ())])
+        standing = Survey(reading, limit or None).of(chosen)
+        if as_json:
+            print_json(asdict(standing))
+        else:
+            _show(standing)
+    raise typer.Exit(0 if standing.ok else 1)
+
+
+def _show(standing: Standing) -> None:
+    heading, *rows = aligned([_HEADINGS, *map(_row, standing.rules)])
+    say(heading, bold=True)
+    for rule, row in zip(standing.rules, rows, strict=True):
+        say(row, state=rule.state)
+    if not standing.running:
+        say()
+        say("filemover is not running; nothing moves until filemover run or once.")
+    if standing.troubles:
+        _show_details("The service", standing.troubles, [])
+    for rule in standing.rules:
+        if rule.troubles or rule.unfinished:
+            note = " (no longer in the rules file)" if rule.state == "removed" else ""
+            _show_details(rule.rule + note, rule.troubles, rule.unfinished)
+
+
+def _row(rule: RuleStanding) -> tuple[str, ...]:
+    stuck = sum(group.files for group in rule.unfinished if group.reason in STUCK)
+    waiting = sum(group.files for group in rule.unfinished) - stuck
+    times = (rule.last_delivery and rule.last_delivery.at, rule.next_run, rule.next_deadline)
+    last, run, deadline = (clock(each) if each else "" for each in times)
+    return (
+        *(rule.rule, rule.state, str(waiting), str(stuck)),
+        *(last or "-", run or rule.schedule or "-", deadline or "-"),
+    )
+
+
+def _show_details(title: str, troubles: list[ShownTrouble], groups: list[WaitingGroup]) -> None:
+    say()
+    say(title, bold=True)
+    for trouble in troubles:
+        what = "late" if trouble.step == "expect" else f"{trouble.step} failed"
+        say(f"  {what} since {clock(trouble.since or '')}", state="failed")
+        _show_fields("    ", cause=trouble.cause, remedy=trouble.remedy)
+    for group in groups:
+        _show_group(group)
+
+
+def _show_group(group: WaitingGroup) -> None:
+    title = _TITLES.get(group.reason, group.reason) + (f" at {group.step}" if group.step else "")
+    state = group.reason if group.reason in STUCK else "waiting"
+    say(f"  {title}: {count_files(group.files)}, {size_text(group.size)}", state=state)
+    for file in group.first:
+        say(f"    {file.id} {file.file}: {file.why}")
+        if group.reason in STUCK:
+            _show_fields("      ", cause=file.cause, remedy=file.remedy, resolve=file.resolve)
+    if more := group.files - len(group.first):
+        say(f"    and {more} more; --limit 0 shows all")
+
+
+def _show_fields(indent: str, **fields: str) -> None:
+    for name, text in fields.items():
+        if text:
+            say(f"{indent}{name + ':':<9}{text}")

@@ -1,0 +1,88 @@
+"""What pruning asks: which old transfers nothing depends on, and whose source has gone missing."""
+
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from filemover.journal.database import Database, marks
+from filemover.journal.records import Transfer
+from filemover.journal.transfers import Transfers
+
+_OLD = "rule = ? AND finished_at < ?"
+# A rule may replace only its own earlier copy, and knows that copy by its transfer: the last
+# version to be delivered, or else a resend of it.
+_MAY_BE_REPLACED = (
+    "EXISTS (SELECT 1 FROM transfers AS other WHERE other.rule = transfers.rule"
+    " AND other.key = transfers.key AND other.latest = 1 AND other.id <> transfers.id"
+    " AND COALESCE(other.outcome, '') <> 'delivered')"
+    " OR EXISTS (SELECT 1 FROM transfers AS other"
+    " WHERE other.id = transfers.resends AND other.latest = 1)"
+)
+
+
+class Expiry(NamedTuple):
+    """Which of a rule's transfers are old enough to go."""
+
+    rule: int
+    finished_before: float
+    without_retention: Sequence[str] | None
+    """If the rule has any retention, the targets that have none. A file of ours elsewhere holds
+    its transfer, also at a target that only another `--set` gives."""
+
+
+class Aging:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._transfers = Transfers(database)
+
+    def is_due(self, expiry: Expiry, last_pruned_before: float) -> bool:
+        return bool(
+            self._database.rows(
+                f"SELECT 1 WHERE EXISTS (SELECT 1 FROM transfers WHERE {_OLD})"
+                " AND NOT EXISTS (SELECT 1 FROM prunings WHERE rule = ? AND pruned_at >= ?)",
+                [expiry.rule, expiry.finished_before, expiry.rule, last_pruned_before],
+            )
+        )
+
+    def note_pruning(self, rule: int, now: float) -> None:
+        self._database.execute(
+            "INSERT INTO prunings (rule, pruned_at) VALUES (?, ?)"
+            " ON CONFLICT (rule) DO UPDATE SET pruned_at = excluded.pruned_at",
+            [rule, now],
+        )
+
+    def old(self, expiry: Expiry) -> "array[int]":
+        return self._database.ids(
+            f"SELECT id FROM transfers WHERE {_OLD}", [expiry.rule, expiry.finished_before]
+        )
+
+    def unneeded(self, expiry: Expiry, ids: Sequence[int]) -> list[Transfer]:
+        """Those of `ids` that nothing in the journal depends on. Their sources may still."""
+        condition = (
+            f"id IN ({marks([0, *ids])}) AND finished_at < ? AND state = 'done' AND claim IS NULL"
+            f" AND NOT ({_MAY_BE_REPLACED})"
+        )
+        values: list[object] = [0, *ids, expiry.finished_before]
+        if expiry.without_retention is not None:
+            targets = ["", *expiry.without_retention]
+            condition += (
+                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE transfer = transfers.id"
+                f" AND ours = 1 AND destination NOT IN ({marks(targets)}))"
+            )
+            values += targets
+        return self._transfers.select(condition, values)
+
+    def absent_since(self, ids: Sequence[int]) -> dict[int, float]:
+        sql = f"SELECT transfer, since FROM absences WHERE transfer IN ({marks(ids)})"
+        return dict(self._database.rows(sql, ids))
+
+    def note_absent(self, ids: Sequence[int], now: float) -> None:
+        self._database.execute_many(
+            "INSERT INTO absences (transfer, since) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            [(each, now) for each in ids],
+        )
+
+    def forget_absence(self, ids: Sequence[int]) -> None:
+        self._database.execute_many(
+            "DELETE FROM absences WHERE transfer = ?", [(each,) for each in ids]
+        )

@@ -1,0 +1,82 @@
+"""What `status` and `/metrics` ask: the unfinished transfers, sorted by why they wait."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from filemover.journal.database import Database, marks
+from filemover.journal.records import Transfer
+from filemover.journal.transfers import Transfers
+
+Reason = Literal[
+    "in_doubt", "failed", "interrupted", "working", "marker", "behind", "settling", "queued"
+]
+
+_UNFINISHED = "rule = ? AND state <> 'done'"
+_ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
+
+
+class Group(NamedTuple):
+    reason: Reason
+    step: str
+    """Where they failed, if they did."""
+    files: int
+    size: int
+    found_at: float
+    """When the one that has waited longest was found."""
+    oldest_mtime: float
+
+
+class Backlog:
+    """Of one rule, at one moment."""
+
+    def __init__(
+        self,
+        database: Database,
+        rule: int,
+        now: float,
+        order: str | None = None,
+        lapsed_claims: Collection[str] = (),
+    ) -> None:
+        self._database = database
+        self._transfers = Transfers(database)
+        self._rule = rule
+        self.head = self._first_in(order) if order else None
+        """Under `order`, the transfer that the others wait for."""
+        lapsed = ["", *lapsed_claims]
+        self._reason = (
+            "CASE WHEN state <> 'waiting' THEN state"
+            f" WHEN claim IS NOT NULL AND claim IN ({marks(lapsed)}) THEN 'interrupted'"
+            " WHEN claim IS NOT NULL THEN 'working' WHEN due IS NULL THEN 'marker'"
+            " WHEN id <> ? THEN 'behind' WHEN due > ? THEN 'settling' ELSE 'queued' END"
+        )
+        self._values = [*lapsed, self.head.id if self.head else None, now]
+
+    def _first_in(self, order: str) -> Transfer | None:
+        condition = f"{_UNFINISHED} ORDER BY {_ORDER_BY[order]} LIMIT 1"
+        return next(iter(self._transfers.select(condition, [self._rule])), None)
+
+    def groups(self) -> list[Group]:
+        rows = self._database.rows(
+            f"SELECT {self._reason}, step, COUNT(*), CAST(COALESCE(SUM(size), 0) AS BIGINT),"
+            f" MIN(found_at), MIN(mtime) FROM transfers WHERE {_UNFINISHED} GROUP BY 1, 2",
+            [*self._values, self._rule],
+        )
+        return list(map(Group._make, rows))
+
+    def first(self, group: Group, limit: int | None) -> list[Transfer]:
+        # Both bounds spare a small group a walk through the whole backlog.
+        count = min(group.files, limit or group.files)
+        return self._transfers.select(
+            f"{_UNFINISHED} AND mtime >= ? AND step = ? AND {self._reason} = ?"
+            " ORDER BY mtime, id LIMIT ?",
+            [self._rule, group.oldest_mtime, group.step, *self._values, group.reason, count],
+        )
+
+
+def last_delivered(database: Database, rule: int) -> Transfer | None:
+    found = Transfers(database).select(
+        "rule = ? AND finished_at IS NOT NULL AND outcome = 'delivered'"
+        " ORDER BY finished_at DESC, id DESC LIMIT 1",
+        [rule],
+    )
+    return found[0] if found else None

@@ -1,0 +1,135 @@
+"""What `history` asks: transfers by name, rule, state and date, newest first."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from filemover.journal.database import Database, marks
+from filemover.journal.deliveries import Deliveries
+from filemover.journal.records import Delivery, Outcome, State, Transfer
+from filemover.journal.transfers import Transfers
+from filemover.patterns import Matcher, Pattern
+from filemover.templates import Template
+
+STATES: tuple[str, ...] = (*get_args(State), *get_args(Outcome))
+
+# SQLite's LIKE ignores the case of ASCII letters. PostgreSQL needs its own spelling of these two.
+_LIKE = "CAST({0} AS TEXT) LIKE ?"
+_BEYOND_ASCII = "LENGTH({0}) <> LENGTH(CAST({0} AS TEXT))"
+_NOT_PLAIN = re.compile(r"(?:\*\*/|\[!?\]?[^\]]*\]|[*?\\]|[^ -~])+")
+_MOST_LETTERS = 8
+_LONGEST_LIKE = 200
+_FIRST_WINDOW = 2_000
+_WINDOW = 50_000
+_PAGE = 200
+
+
+class Glob:
+    """Fits as a rule's `match` does. With a `/`, it may begin at any folder of a whole path."""
+
+    def __init__(self, text: str) -> None:
+        self._text = unicodedata.normalize("NFC", text)
+        self.on_path = "/" in text
+        anywhere = "**/" if self.on_path and not text.startswith("/") else ""
+        self._matcher = Matcher([Pattern(Template((anywhere + text,)))], [None])
+
+    def fits(self, path: str) -> bool:
+        # A name such as `report [1].csv` is also found as it is pasted.
+        return bool(self._matcher.search(path)) or f"/{path}".endswith(f"/{self._text}")
+
+    def sieve(self, column: str) -> tuple[str, list[object]]:
+        """SQL that lets through all that fits, and little else."""
+        like = _LIKE.format(column)
+        plain = _NOT_PLAIN.sub("%", self._text)
+        conditions = [like]
+        values: list[object] = [f"%{plain[-_LONGEST_LIKE:]}"]
+        outside_sets = re.sub(r"\[.*\]", "", self._text, flags=re.DOTALL)
+        letters = {each: None for each in outside_sets if each.isalpha() and not each.isascii()}
+        for letter in list(letters)[:_MOST_LETTERS]:
+            cases = {letter, letter.lower(), letter.upper(), letter.upper().lower()}
+            spellings = cases | {unicodedata.normalize("NFD", each) for each in cases}
+            conditions.append(f"({' OR '.join([like] * len(spellings))})")
+            values += [f"%{each}%" for each in spellings]
+        if letters:
+            conditions.insert(0, _BEYOND_ASCII.format(column))
+        return " AND ".join(conditions), values
+
+
+@dataclass(frozen=True)
+class Search:
+    glob: Glob | None = None
+    rules: Sequence[int] | None = None
+    states: Sequence[str] = ()
+    """States and outcomes."""
+    since: float | None = None
+    """Leaves out what was finished earlier."""
+
+    def condition(self) -> tuple[str, list[object]]:
+        conditions: list[str] = ["1 = 1"]
+        values: list[object] = []
+        if self.rules is not None:
+            # `+ 0` keeps the planner on the ids, where it can stop at the first few.
+            conditions.append(f"rule + 0 IN ({marks([0, *self.rules])})")
+            values += [0, *self.rules]
+        if self.states:
+            conditions.append("(state IN ({0}) OR outcome IN ({0}))".format(marks(self.states)))
+            values += [*self.states, *self.states]
+        if self.since is not None:
+            conditions.append("(finished_at >= ? OR state <> 'done')")
+            values.append(self.since)
+        return " AND ".join(conditions), values
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._transfers = Transfers(database)
+        self._deliveries = Deliveries(database)
+
+    def find(self, search: Search) -> Iterator[tuple[Transfer, list[Delivery]]]:
+        """Lazily, so that a caller who wants the newest few reads little of the journal."""
+        condition, values = search.condition()
+        for low, high in self._windows():
+            ids = self._candidates(search, low, high)
+            for start in range(0, len(ids), _PAGE):
+                page = ids[start : start + _PAGE]
+                transfers = self._transfers.select(
+                    f"id IN ({marks(page)}) AND {condition} ORDER BY id DESC", [*page, *values]
+                )
+                deliveries: dict[int, list[Delivery]] = {each.id: [] for each in transfers}
+                for delivery in self._deliveries.of(list(deliveries)):
+                    deliveries[delivery.transfer].append(delivery)
+                for transfer in transfers:
+                    if not search.glob or _fits(search.glob, transfer, deliveries[transfer.id]):
+                        yield transfer, deliveries[transfer.id]
+
+    def _windows(self) -> Iterator[tuple[int, int]]:
+        """Ranges of ids, from the newest down."""
+        below, size = 2**62, _FIRST_WINDOW
+        newest = "SELECT MAX(id) FROM transfers WHERE id < ?"
+        while high := self._database.rows(newest, [below])[0][0]:
+            below, size = high - size + 1, _WINDOW
+            yield below, high
+
+    def _candidates(self, search: Search, low: int, high: int) -> list[int]:
+        condition, values = search.condition()
+        if search.glob:
+            source, of_source = search.glob.sieve("source" if search.glob.on_path else "path")
+            delivered, of_delivered = search.glob.sieve("path")
+            sql = (
+                f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {source} AND {condition}"
+                f" UNION SELECT id FROM transfers WHERE {condition} AND id IN"
+                f" (SELECT transfer FROM deliveries WHERE transfer BETWEEN ? AND ? AND {delivered})"
+            )
+            values = [low, high, *of_source, *values, *values, low, high, *of_delivered]
+        else:
+            sql = f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {condition}"
+            values = [low, high, *values]
+        return self._database.ids(sql, values)[::-1].tolist()
+
+
+def _fits(glob: Glob, transfer: Transfer, deliveries: list[Delivery]) -> bool:
+    source = transfer.source if glob.on_path else transfer.path
+    return glob.fits(source) or any(glob.fits(each.path) for each in deliveries)

@@ -1,0 +1,197 @@
+"""`listen`: `/metrics` for Prometheus, and `/healthz`."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import NamedTuple, get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from filemover.engine.engine import Engine
+from filemover.engine.route import Route
+from filemover.errors import NeedsOperator
+from filemover.journal.backlog import Backlog, Group, last_delivered
+from filemover.journal.database import JournalError
+from filemover.journal.journal import Tables, open_for_reading
+from filemover.journal.records import Outcome
+from filemover.names import printable
+
+Address = tuple[str, int]
+
+_WHOLE_SERVICE = 0
+# Figures serve for this many times as long as they took, so scrapes cannot keep a core busy.
+_REUSE_FACTOR = 20
+
+
+class _Figures(NamedTuple):
+    groups: list[Group]
+    troubles: int
+    last_success: float
+
+    def files(self, state: str) -> int:
+        return sum(
+            group.files
+            for group in self.groups
+            if (group.reason if group.reason in ("failed", "in_doubt") else "waiting") == state
+        )
+
+
+class _Metrics(Collector):
+    def __init__(self, engine: Callable[[], Engine], tables: Tables) -> None:
+        self._engine = engine
+        self._tables = tables
+        self._lock = threading.Lock()
+        self._figures: dict[int, tuple[float, _Figures]] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        routes = list(self._engine().routes.values())
+        yield from _counters(routes)
+        with self._lock:
+            figures = {route.name: self._figures_of(route.id) for route in routes}
+        yield from _gauges(figures, time.time())
+        yield GaugeMetricFamily(
+            "filemover_service_troubles",
+            "Failures of the whole service, such as a refused reload.",
+            len(self._tables.rules.troubles(_WHOLE_SERVICE)),
+        )
+
+    def _figures_of(self, rule: int) -> _Figures:
+        started, database = time.monotonic(), self._tables.database
+        if rule not in self._figures or self._figures[rule][0] <= started:
+            last = last_delivered(database, rule)
+            figures = _Figures(
+                Backlog(database, rule, time.time()).groups(),
+                len(self._tables.rules.troubles(rule)),
+                (last and last.finished_at) or 0.0,
+            )
+            self._figures[rule] = started + (time.monotonic() - started) * _REUSE_FACTOR, figures
+        return self._figures[rule][1]
+
+
+def _counters(routes: list[Route]) -> list[Metric]:
+    files = CounterMetricFamily("filemover_files", "Files finished.", labels=["rule", "outcome"])
+    size = CounterMetricFamily("filemover_bytes", "Source bytes of those files.", labels=["rule"])
+    failures = CounterMetricFamily("filemover_failures", "Failed attempts.", labels=["rule"])
+    for route in routes:
+        for outcome in get_args(Outcome):
+            files.add_metric([route.name, outcome], route.outcomes[outcome])
+        size.add_metric([route.name], route.bytes_finished)
+        failures.add_metric([route.name], route.failed_attempts)
+    return [files, size, failures]
+
+
+def _gauges(figures: dict[str, _Figures], now: float) -> list[Metric]:
+    def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"filemover_{name}", meaning, labels=["rule", *labels])
+
+    files = gauge("backlog_files", "Unfinished files.", "state")
+    size = gauge("backlog_bytes", "The size of the unfinished files.")
+    age = gauge("oldest_waiting_seconds", "Time since the oldest unfinished file was found.")
+    success = gauge("last_success_timestamp_seconds", "The last delivery, or else 0.")
+    troubles = gauge("troubles", "Failures of the rule as a whole, such as a missed deadline.")
+    for rule, each in figures.items():
+        for state in ("waiting", "failed", "in_doubt"):
+            files.add_metric([rule, state], each.files(state))
+        size.add_metric([rule], sum(group.size for group in each.groups))
+        age.add_metric([rule], now - min((group.found_at for group in each.groups), default=now))
+        success.add_metric([rule], each.last_success)
+        troubles.add_metric([rule], each.troubles)
+    return [files, size, age, success, troubles]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: "Listener"
+    timeout = 10
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        try:
+            if path == "/metrics":
+                encode, kind = choose_encoder(self.headers.get("Accept", ""))
+                self._answer(HTTPStatus.OK, encode(self.server.registry), kind)
+            elif path == "/healthz":
+                self.server.tables.rules.troubles(_WHOLE_SERVICE)
+                self._answer(HTTPStatus.OK, b"ok\n")
+            else:
+                self._answer(HTTPStatus.NOT_FOUND, b"use /metrics or /healthz\n")
+        except JournalError as error:
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{printable(error.cause)}\n".encode())
+
+    def _answer(
+        self, status: HTTPStatus, body: bytes, kind: str = "text/plain; charset=utf-8"
+    ) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Scrapes have no place in the job log."""
+
+
+class Listener(ThreadingTCPServer):
+    """Serves until it is closed. `engine` gives the present one, which a reload replaces."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, address: Address, engine: Callable[[], Engine]) -> None:
+        self.address = address
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        try:
+            super().__init__(address, _Handler)
+        except (OSError, TypeError) as error:  # The latter for a name that IDNA cannot spell.
+            reason = getattr(error, "strerror", error)
+            raise NeedsOperator(
+                f"cannot listen on {address[0]}:{address[1]}: {reason}",
+                "give settings.listen a free port and an address of this machine",
+            ) from None
+        # A connection of its own, or a scrape would hold up every commit.
+        tables = open_for_reading(engine().rulebook.state_dir)
+        assert tables
+        self.tables = tables
+        self.registry = CollectorRegistry()
+        self.registry.register(_Metrics(engine, tables))
+        ProcessCollector(registry=self.registry)
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+        self.tables.close()
+
+
+class Monitor:
+    """Keeps a listener wherever the settings want one."""
+
+    def __init__(self, engine: Callable[[], Engine]) -> None:
+        self._engine = engine
+        self._listener: Listener | None = None
+
+    def listen(self, address: Address | None) -> None:
+        """If this raises, the earlier address goes on."""
+        earlier = self._listener.address if self._listener else None
+        if address == earlier:
+            return
+        # First, since the new address may overlap with the old, as 0.0.0.0 does with any.
+        if self._listener:
+            self._listener.close()
+            self._listener = None
+        try:
+            self._listener = Listener(address, self._engine) if address else None
+        except NeedsOperator:
+            self.listen(earlier)
+            raise

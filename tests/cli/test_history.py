@@ -1,0 +1,158 @@
+import hashlib
+import json
+import os
+import pty
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from filemover.journal.history import Glob, History, Search
+from filemover.journal.journal import Journal
+from filemover.journal.records import Sighting
+from filemover.model import Entry
+from tests.harness import FILEMOVER
+
+
+def history(project, *arguments):
+    return json.loads(project.run("history", "--json", *arguments).stdout)
+
+
+def files(project, *arguments):
+    return sorted(each["file"] for each in history(project, *arguments))
+
+
+def test_one_command_tells_a_files_whole_journey(project):
+    project.rule(steps=["lowercase", "gzip"], archive=True, before="true", after="true")
+    project.put("in/Tuesday.csv", b"pay")
+    project.once()
+    delivered = project.tree("out")["tuesday.csv.gz"]
+
+    (journey,) = history(project, "tuesday.*")
+    assert (journey["state"], journey["size"]) == ("delivered", 3)
+    assert journey["md5"] == hashlib.md5(b"pay").hexdigest()
+    output, archive = journey["deliveries"]
+    assert output["to"] == str(project.folder / "out/tuesday.csv.gz")
+    assert (output["size"], output["md5"]) == (len(delivered), hashlib.md5(delivered).hexdigest())
+    assert (output["verified"], archive["role"]) == ("read-back", "archive")
+    assert [each["hook"] for each in journey["commands"]] == ["before", "after"]
+    assert journey["source_state"] == "removed"
+
+    text = project.run("history", "*.GZ").stdout
+    for fact in ("Tuesday.csv: delivered", output["md5"], "read-back", "succeeded", "removed"):
+        assert fact in text
+
+
+def test_versions_and_retention_show(project):
+    project.rule(to={"path": "out", "if_exists": "rename", "keep_last": 1})
+    for content in (b"first", b"second"):
+        project.put("in/a.txt", content)
+        project.once()
+    new, old = history(project)
+    assert (new["source_state"], old["source_state"]) == ("kept", "replaced")
+    assert [each["deliveries"][0]["state"] for each in (new, old)] == ["delivered", "pruned"]
+    assert "pruned by retention" in project.run("history").stdout
+
+
+def test_filters_and_limit(project):
+    project.write_rules("""
+        defaults: {from: in, to: out, settle: 0s, retries: 0}
+        rules:
+          texts: {match: "*.txt"}
+          packed: {match: "*.gz", steps: gunzip, group: hard}
+    """)
+    for name in ("a.txt", "b.txt", "bad.gz"):
+        project.put(f"in/{name}", b"not gzip")
+    project.once(status=1)
+    assert files(project, "--rule", "texts") == ["a.txt", "b.txt"]
+    assert files(project, "--rule", "hard") == files(project, "--state", "Failed") == ["bad.gz"]
+    assert files(project, "*.txt", "--state", "delivered", "--since", "1h") == ["a.txt", "b.txt"]
+    assert files(project, "--since", "2999-01-01") == ["bad.gz"]
+    assert "filemover retry" in project.run("history", "bad.gz").stdout
+    limited = project.run("history", "--limit", 2, "--json")
+    assert len(json.loads(limited.stdout)) == 2
+    assert "--limit 0" in limited.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--rule", "jobb"], "did you mean 'job'"),
+        (["--state", "faild"], "did you mean 'failed'"),
+        (["--since", "Tuesday"], "neither a date nor a duration"),
+        (["[z-a]"], "is not a glob"),
+    ],
+)
+def test_bad_usage(project, arguments, message):
+    project.rule()
+    assert message in project.run("history", *arguments, status=2).stderr
+
+
+def test_before_any_run_nothing_is_made(project):
+    project.rule()
+    assert history(project) == []
+    assert not (project.folder / ".filemover").exists()
+
+
+def test_a_name_cannot_steer_the_terminal(project):
+    project.rule()
+    project.put(os.fsdecode(b"in/[red]\x1b[2J\n\xff.txt"), b"x")
+    project.once()
+    assert "\x1b" not in project.run("history").stdout
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"NO_COLOR": ""}
+    subprocess.run([FILEMOVER, "history"], cwd=project.folder, stdout=theirs, env=environment)
+    os.close(theirs)
+    shown = os.read(ours, 65536)
+    os.close(ours)
+    assert b"\x1b[32m" in shown
+    assert b"\x1b[2J" not in shown
+    assert rb"[red]\x1b[2J\n\xff.txt" in shown
+
+
+NAMES = [
+    "A_b%.CSV",
+    "axb.csv",
+    "Отчёт.txt",
+    "Cafe\u0301.txt",
+    "r [1].pdf",
+    "sub/d{x}.pdf",
+    "\udcff",
+]
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """The names, and then enough others to fill more than one window."""
+    paths = [*NAMES, *(f"{number}.bin" for number in range(2500))]
+    found = [Sighting(Entry(each, f"/in/{each}", 1, 0, ""), each, 0) for each in paths]
+    with closing(Journal(tmp_path_factory.mktemp("state"))) as journal:
+        with journal.commit():
+            journal.transfers.add(1, "", found, 0)
+        yield History(journal.database)
+
+
+@pytest.mark.parametrize(
+    ("glob", "expected"),
+    [
+        ("a_b%.csv", [0]),
+        ("a[x_]b*", [1, 0]),
+        ("оТЧЁТ.*", [2]),
+        ("CAFÉ.txt", [3]),
+        ("caf?.txt", [3]),
+        ("r [1].pdf", [4]),
+        ("d{x}.pdf", [5]),
+        ("SUB/*", [5]),
+        ("/in/*.pdf", [4]),
+        ("\udcff", [6]),
+        ("xb.csv", []),
+    ],
+)
+def test_globs(crowded, glob, expected):
+    found = [transfer.path for transfer, _ in crowded.find(Search(Glob(glob)))]
+    assert found == [NAMES[each] for each in expected]
+
+
+def test_no_transfer_falls_between_windows(crowded):
+    ids = [transfer.id for transfer, _ in crowded.find(Search())]
+    assert ids == list(range(2500 + len(NAMES), 0, -1))
