@@ -11,8 +11,10 @@ from filemover.config.problems import RulesError
 from filemover.config.warnings import warnings
 from filemover.engine.pool import Pool
 from filemover.engine.probe import probe
+from filemover.errors import MoverError
 from filemover.model import Finding
 from filemover.names import printable
+from filemover.rules.email import Email
 from filemover.rules.rulebook import Rulebook
 from filemover.secrets import mask
 
@@ -25,7 +27,10 @@ class Remark(NamedTuple):
 def check(
     rules: RulesOption = None,
     connect: Annotated[
-        bool, typer.Option("--connect", help="Also try every location. Nothing is left behind.")
+        bool,
+        typer.Option(
+            "--connect", help="Also try every location and the mail login. Leaves no trace."
+        ),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -86,3 +91,15 @@ def _connect(rulebook: Rulebook) -> Iterator[Remark]:
                 yield Remark("ok", f"{name}: {location}")
     for pool in pools.values():
         pool.close_idle(0)
+    if rulebook.settings.email:
+        yield _try_mail(rulebook.settings.email)
+
+
+def _try_mail(settings: Email) -> Remark:
+    from filemover.service.notices import mail
+
+    try:
+        with mail.session(settings):
+            return Remark("ok", "email: {}:{}".format(*settings.endpoint))
+    except MoverError as error:
+        return Remark("error", f"email: {error.cause}; {error.remedy}")

@@ -23,6 +23,8 @@ from filemover.config.folders import Layout
 from filemover.engine.engine import Engine
 from filemover.engine.runner import Runner
 from filemover.rules.rulebook import Rulebook
+from filemover.service import deadlines
+from filemover.service.notices.notifier import Notifier
 
 
 def once(
@@ -58,8 +60,12 @@ def once(
         raise typer.Exit(0 if succeeded else 1)
     with working_engine(rulebook, fixed_now) as engine:
         runners = [Runner(engine.routes[name], once=True, again=again) for name in chosen]
+        notifier = Notifier(engine, once=True)
+        for runner in runners:
+            runner.after_run = notifier.after_run
         _run_all(engine, runners)
-        summaries = {runner.route.name: _summarise(runner) for runner in runners}
+        missed = notifier.finish(chosen)
+        summaries = {runner.route.name: _summarise(runner, missed) for runner in runners}
     if as_json:
         print_json(summaries)
     succeeded = all(summary["ok"] for summary in summaries.values())
@@ -122,7 +128,7 @@ def _run_all(engine: Engine, runners: list[Runner]) -> None:
         event.wait()
 
 
-def _summarise(runner: Runner) -> dict[str, int]:
+def _summarise(runner: Runner, missed: set[str]) -> dict[str, int]:
     route = runner.route
     backlog = {
         state: files for state, (files, _) in route.journal.transfers.backlog(route.id).items()
@@ -130,7 +136,8 @@ def _summarise(runner: Runner) -> dict[str, int]:
     counts = {"delivered": 0, **route.outcomes, **backlog}
     ok = not (
         counts.keys() & {"failed", "in_doubt", "quarantined"}
-        or runner.troubles.present
+        or runner.troubles.present.keys() - {deadlines.STEP}
+        or route.name in missed
         or runner.breakdowns
         or route.engine.stopping.is_set()
     )

@@ -20,6 +20,7 @@ from filemover.rules.cron import Cron
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
 from filemover.service import systemd
+from filemover.service.notices.notifier import Notifier
 from filemover.service.scheduling import Timetable
 from filemover.service.watching import Watcher
 
@@ -45,6 +46,7 @@ class Service:
         self._runners: list[Runner] = []
         self._timetable = Timetable()
         self._watcher = Watcher()
+        self._notifier = Notifier(engine)
         self._loaded = self._last_seen = _stamp(engine.rulebook.path)
 
     def run(self) -> int:
@@ -53,6 +55,7 @@ class Service:
             signal.signal(number, lambda number, _: self._signals.put(number))
         self.engine.sweep_spool()
         self._start_rules()
+        self._notifier.start()
         self._log.info("started", rules=len(self._runners), pid=os.getpid())
         systemd.notify("READY=1", self._status())
         while self._tick():
@@ -91,6 +94,7 @@ class Service:
             if route.rule.enabled and not isinstance(route.rule.schedule, Manual)
         ]
         for runner in self._runners:
+            runner.after_run = self._notifier.after_run
             self._schedule(runner)
             thread = self._threads[runner] = threading.Thread(target=runner.work, daemon=True)
             thread.start()
@@ -136,7 +140,9 @@ class Service:
             raise NeedsOperator("state_dir has changed", "restart the service")
         settings = rulebook.settings
         joblog.configure(settings.log_file, settings.log_format, settings.timezone)
-        self.engine = Engine(rulebook, old.journal, previous=old)
+        engine = Engine(rulebook, old.journal, previous=old)
+        self._notifier.follow(engine)
+        self.engine = engine
         self._timetable.clear()
         for runner in self._runners:
             runner.retire()
@@ -152,6 +158,7 @@ class Service:
     def _refuse(self, problems: list[str]) -> None:
         for problem in problems:
             self._log.error("reload_refused", cause=problem, remedy="the old rules go on")
+        self._notifier.reload_refused(problems)
 
     def _status(self) -> str:
         return f"STATUS=running {len(self._runners)} rules"
@@ -172,6 +179,7 @@ class Service:
                     break
                 thread.join(0.1)
         self._watcher.stop()
+        self._notifier.stop()
         self.engine.close()
         self._log.info("stopped")
 

@@ -1,0 +1,42 @@
+"""How far each rule's `expect` has been judged, and the deliveries that it counts."""
+
+from filemover.journal.database import Database
+
+_DELIVERED = (
+    "SELECT finished_at FROM transfers WHERE rule = ? AND finished_at > ? AND finished_at <= ?"
+    " AND outcome = 'delivered' AND resends IS NULL ORDER BY finished_at DESC LIMIT ?"
+)
+
+
+class Deadlines:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def enrol(self, rule: int, form: str, now: float) -> None:
+        """A new or changed `form` is judged from `now` on."""
+        self._database.execute(
+            "INSERT INTO deadlines (rule, form, judged_to) VALUES (?, ?, ?) ON CONFLICT (rule)"
+            " DO UPDATE SET form = excluded.form, judged_to = excluded.judged_to"
+            " WHERE deadlines.form <> excluded.form",
+            [rule, form, now],
+        )
+
+    def dismiss(self, rule: int) -> None:
+        self._database.execute("DELETE FROM deadlines WHERE rule = ?", [rule])
+
+    def judged_to(self, rule: int) -> float | None:
+        rows = self._database.rows("SELECT judged_to FROM deadlines WHERE rule = ?", [rule])
+        return rows[0][0] if rows else None
+
+    def advance(self, rule: int, old: float, new: float) -> bool:
+        """False if another process has been first."""
+        sql = "UPDATE deadlines SET judged_to = ? WHERE rule = ? AND judged_to = ?"
+        return bool(self._database.execute(sql, [new, rule, old]))
+
+    def delivered(self, rule: int, start: float, end: float, most: int) -> tuple[int, float]:
+        """Of the last files delivered in this stretch: how many, and when the first of them was."""
+        (row,) = self._database.rows(
+            f"SELECT COUNT(*), MIN(finished_at) FROM ({_DELIVERED}) AS latest",
+            [rule, start, end, most],
+        )
+        return row[0], row[1] or start

@@ -1,0 +1,213 @@
+"""What each rule's recipients have been told, and so what is news to them.
+
+A message is made in one transaction, which begins with `take_turn`. What it tells is marked
+with that turn first and read back by the mark, so that nothing is marked and left out.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
+
+from filemover.journal.database import Database
+from filemover.journal.records import Transfer, Trouble
+from filemover.journal.transfers import Transfers
+
+Kind = Literal["success", "failure"]
+
+# A transfer is dated before it is committed, so a time alone cannot say what has been told.
+# Those that finished this recently are remembered one by one.
+_OVERLAP_SECONDS = 180.0
+_MOST_LISTED = 10
+
+_ALERTED = "SELECT 1 FROM alerts WHERE alerts.rule = transfers.rule AND alerts.transfer = id"
+_LOST = "outcome IN ('quarantined', 'vanished', 'superseded')"
+_NEWS = {
+    "success": "outcome IN ('delivered', 'empty', 'left')",
+    "failure": f"{_LOST} AND (outcome <> 'superseded' OR EXISTS ({_ALERTED}))",
+}
+_OUTCOME = "CASE WHEN outcome = 'delivered' AND size = 0 THEN 'empty' ELSE outcome END"
+_TOPIC = "state || ' ' || step"
+_IN_TROUBLE = "rule = ? AND state IN ('failed', 'in_doubt')"
+_UNALERTED = (
+    f"{_IN_TROUBLE} AND (state = 'in_doubt' OR failures > ?)"
+    f" AND NOT EXISTS ({_ALERTED} AND topic = {_TOPIC})"
+)
+_ENDED = (
+    "rule = ? AND transfer <> 0 AND NOT EXISTS"
+    " (SELECT 1 FROM transfers WHERE id = alerts.transfer AND state <> 'done')"
+)
+
+
+class Audience(NamedTuple):
+    """A rule's `success` or `failure` recipients."""
+
+    rule: int
+    kind: Kind
+    horizon: float
+    """What finished before this is no news."""
+    told_at: float
+    pause: float
+    """How long after `told_at` the next message may come."""
+    turn: int
+    """The number of its last message."""
+
+
+class Files(NamedTuple):
+    """Some transfers, however many."""
+
+    first: list[Transfer]
+    totals: dict[str, int]
+    """By outcome, or for those that fail by state."""
+    size: int
+
+    @property
+    def number(self) -> int:
+        return sum(self.totals.values())
+
+
+class Notices:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._transfers = Transfers(database)
+
+    def enrol(self, rule: int, kind: Kind, now: float) -> None:
+        self._database.execute(
+            "INSERT INTO audiences (rule, kind, horizon) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            [rule, kind, now],
+        )
+
+    def dismiss(self, rule: int, kind: Kind) -> None:
+        for table in ("audiences", "announcements"):
+            self._database.execute(f"DELETE FROM {table} WHERE rule = ? AND kind = ?", [rule, kind])
+        if kind == "failure":
+            self._database.execute("DELETE FROM alerts WHERE rule = ?", [rule])
+
+    def audiences(self, rule: int) -> list[Audience]:
+        rows = self._database.rows(
+            f"SELECT {', '.join(Audience._fields)} FROM audiences WHERE rule = ? ORDER BY kind",
+            [rule],
+        )
+        return list(map(Audience._make, rows))
+
+    def take_turn(self, audience: Audience, now: float, pause: float) -> Audience | None:
+        """None if another process has been first."""
+        taken = self._database.execute(
+            "UPDATE audiences SET turn = turn + 1, told_at = ?, pause = ?"
+            " WHERE rule = ? AND kind = ? AND turn = ?",
+            [now, pause, audience.rule, audience.kind, audience.turn],
+        )
+        return audience._replace(turn=audience.turn + 1, told_at=now) if taken else None
+
+    def last_unannounced(self, audience: Audience) -> float | None:
+        """When the latest transfer finished that this audience has yet to hear of."""
+        condition, values = _unannounced(audience)
+        rows = self._database.rows(
+            f"SELECT finished_at FROM transfers WHERE {condition}"
+            " ORDER BY finished_at DESC LIMIT 1",
+            values,
+        )
+        return rows[0][0] if rows else None
+
+    def announce(self, audience: Audience) -> Files:
+        """The deliveries, or for `failure` the losses, since its last message."""
+        condition, values = _unannounced(audience)
+        self._database.execute(
+            "INSERT INTO announcements (rule, kind, transfer, finished_at, turn)"
+            f" SELECT rule, ?, id, finished_at, ? FROM transfers WHERE {condition}",
+            [audience.kind, audience.turn, *values],
+        )
+        files = self._files(
+            "id IN (SELECT transfer FROM announcements WHERE rule = ? AND kind = ? AND turn = ?)",
+            [audience.rule, audience.kind, audience.turn],
+        )
+        self._move_horizon(audience, audience.told_at - _OVERLAP_SECONDS)
+        return files
+
+    def tidy(self, audience: Audience, now: float) -> None:
+        """For one that has no news. It makes its own transaction."""
+        if audience.horizon < audience.told_at < now - _OVERLAP_SECONDS:
+            with self._database.transaction(durable=False):
+                self._move_horizon(audience, audience.told_at)
+
+    def _move_horizon(self, audience: Audience, horizon: float) -> None:
+        whose = [audience.rule, audience.kind, horizon]
+        self._database.execute(
+            "UPDATE audiences SET horizon = ? WHERE rule = ? AND kind = ? AND horizon < ?",
+            [horizon, *whose],
+        )
+        self._database.execute(
+            "DELETE FROM announcements WHERE rule = ? AND kind = ? AND finished_at < ?", whose
+        )
+
+    def count_changes(self, rule: int, retries: int) -> int:
+        """The transfers that have begun or ceased to fail since the last message."""
+        (row,) = self._database.rows(
+            f"SELECT (SELECT COUNT(*) FROM transfers WHERE {_UNALERTED})"
+            f" + (SELECT COUNT(*) FROM alerts WHERE {_ENDED})",
+            [rule, retries, rule],
+        )
+        return int(row[0])
+
+    def alert(self, audience: Audience, retries: int) -> Files:
+        """The transfers that have begun to fail, or now fail in another step."""
+        self._database.execute(
+            "INSERT INTO alerts (rule, transfer, topic, turn)"
+            f" SELECT rule, id, {_TOPIC}, ? FROM transfers WHERE {_UNALERTED}",
+            [audience.turn, audience.rule, retries],
+        )
+        return self._files(
+            "id IN (SELECT transfer FROM alerts WHERE rule = ? AND turn = ?)",
+            [audience.rule, audience.turn],
+            by="state",
+        )
+
+    def still_failing(self, rule: int, before_turn: int) -> Files:
+        return self._files(
+            f"{_IN_TROUBLE} AND EXISTS ({_ALERTED}) AND NOT EXISTS ({_ALERTED} AND turn >= ?)",
+            [rule, before_turn],
+            by="state",
+        )
+
+    def end_alerts(self, audience: Audience) -> Files:
+        """The transfers that had failed, and have come to a good end or been skipped."""
+        mark = [audience.rule, -audience.turn]
+        self._database.execute(f"UPDATE alerts SET turn = ? WHERE {_ENDED}", mark[::-1])
+        files = self._files(
+            f"id IN (SELECT transfer FROM alerts WHERE rule = ? AND turn = ?) AND NOT {_LOST}", mark
+        )
+        self._database.execute("DELETE FROM alerts WHERE rule = ? AND turn = ?", mark)
+        return files
+
+    def alerted_troubles(self, rule: int) -> dict[str, float]:
+        """Each one's step, with its `since`."""
+        sql = "SELECT topic, since FROM alerts WHERE rule = ? AND transfer = 0"
+        return dict(self._database.rows(sql, [rule]))
+
+    def set_alerted_troubles(self, rule: int, troubles: Collection[Trouble]) -> None:
+        self._database.execute("DELETE FROM alerts WHERE rule = ? AND transfer = 0", [rule])
+        self._database.execute_many(
+            "INSERT INTO alerts (rule, transfer, topic, since, turn) VALUES (?, 0, ?, ?, 0)",
+            [(rule, each.step, each.since) for each in troubles],
+        )
+
+    def _files(self, condition: str, values: Sequence[object], by: str = _OUTCOME) -> Files:
+        rows = self._database.rows(
+            f"SELECT {by}, COUNT(*), COALESCE(SUM(size), 0) FROM transfers WHERE {condition}"
+            " GROUP BY 1 ORDER BY 1",
+            values,
+        )
+        # One of each kind comes first, or a thousand of one would hide the one of another.
+        first = self._transfers.select(
+            f"{condition} ORDER BY ROW_NUMBER() OVER"
+            f" (PARTITION BY state, outcome, step ORDER BY id), id LIMIT {_MOST_LISTED}",
+            values,
+        )
+        return Files(first, {row[0]: row[1] for row in rows}, sum(int(row[2]) for row in rows))
+
+
+def _unannounced(audience: Audience) -> tuple[str, list[object]]:
+    return (
+        f"rule = ? AND finished_at >= ? AND {_NEWS[audience.kind]} AND NOT EXISTS"
+        " (SELECT 1 FROM announcements AS told WHERE told.rule = transfers.rule AND kind = ?"
+        " AND transfer = id AND told.finished_at = transfers.finished_at)",
+        [audience.rule, audience.horizon, audience.kind],
+    )

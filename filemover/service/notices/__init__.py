@@ -1,0 +1,1 @@
+"""`notify`: finds news in the journal, puts it into words, and sends it."""

@@ -1,0 +1,112 @@
+"""One rule's news: whether there is any, when to tell it, and the letters that do."""
+
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from filemover.journal.journal import Journal
+from filemover.journal.notices import Audience, Notices
+from filemover.journal.outbox import Letter, Outbox
+from filemover.journal.records import Trouble
+from filemover.names import printable
+from filemover.rules.notify import Notify
+from filemover.service.notices import pacing, wording
+from filemover.service.notices.wording import Section
+
+
+@dataclass
+class Desk:
+    """Speaks for one rule, or with no `name` for the rules file."""
+
+    journal: Journal
+    rules_file: str
+    rule: int
+    name: str
+    notify: Notify
+    retries: int = 0
+
+    def __post_init__(self) -> None:
+        self._notices = Notices(self.journal.database)
+
+    def enrol(self, now: float) -> None:
+        """Call it in a transaction. Those who are new hear of files that finish from `now` on."""
+        for kind in ("success", "failure"):
+            if getattr(self.notify, kind):
+                self._notices.enrol(self.rule, kind, now)
+            else:
+                self._notices.dismiss(self.rule, kind)
+
+    def news(self, now: float, remind_after: float) -> dict[Audience, object]:
+        """Those who have news, each with a value that changes as long as more comes in."""
+        found: dict[Audience, object] = {}
+        for audience in self._notices.audiences(self.rule):
+            signs: list[object] = [self._notices.last_unannounced(audience)]
+            if audience.kind == "failure":
+                alerted = self._notices.alerted_troubles(self.rule)
+                troubles = {each.step: each.since for each in self._troubles(alerted)}
+                signs.append(self._notices.count_changes(self.rule, self.retries))
+                signs.append(troubles.items() ^ alerted.items())
+                if audience.turn and now - audience.told_at > remind_after:
+                    failing = self._notices.still_failing(self.rule, audience.turn + 1)
+                    signs.append(len(troubles) + failing.number)
+            if any(signs):
+                found[audience] = signs
+            else:
+                self._notices.tidy(audience, now)
+        return found
+
+    def tell(self, audiences: list[Audience], now: float, remind_after: float) -> None:
+        """Someone who is in both audiences gets one letter."""
+        sections: dict[str, list[Section]] = {}
+        with self.journal.commit():
+            for before in audiences:
+                audience = self._notices.take_turn(before, now, pacing.next_pause(before, now))
+                if not audience:
+                    continue
+                if audience.kind == "success":
+                    told = list(self._successes(audience))
+                else:
+                    told = list(self._failures(audience, now - before.told_at > remind_after))
+                for key in {each.key for each in getattr(self.notify, audience.kind)}:
+                    sections.setdefault(key, []).extend(told)
+            letters = [self._letter(key, told, now) for key, told in sections.items() if told]
+            Outbox(self.journal.database).add(letters)
+
+    def _troubles(self, alerted: dict[str, float]) -> list[Trouble]:
+        # A restart counts a scan's failures afresh, which must not pass for its recovery.
+        return [
+            each
+            for each in self.journal.rules.troubles(self.rule).values()
+            if each.step != "scan" or each.failures > self.retries or each.step in alerted
+        ]
+
+    def _successes(self, audience: Audience) -> Iterator[Section]:
+        if (files := self._notices.announce(audience)).number:
+            yield wording.successes(files, self.journal.deliveries)
+
+    def _failures(self, audience: Audience, remind: bool) -> Iterator[Section]:
+        notices, name = self._notices, self.name
+        alerted = notices.alerted_troubles(self.rule)
+        troubles = self._troubles(alerted)
+        notices.set_alerted_troubles(self.rule, troubles)
+        for trouble in troubles:
+            is_old = alerted.get(trouble.step) == trouble.since
+            if remind or not is_old:
+                yield wording.trouble(name, trouble, again=is_old)
+        if (failed := notices.alert(audience, self.retries)).number:
+            yield wording.failures(name, failed)
+        if (lost := notices.announce(audience)).number:
+            yield wording.losses(name, lost, self.journal.deliveries)
+        if (old := notices.still_failing(self.rule, audience.turn)).number and remind:
+            yield wording.failures(name, old, again=True)
+        cleared = sorted(alerted.keys() - {each.step for each in troubles})
+        if (ended := notices.end_alerts(audience)).number or cleared:
+            yield wording.recovery(cleared, ended, len(troubles) + failed.number + old.number)
+
+    def _letter(self, recipient: str, sections: list[Section], now: float) -> Letter:
+        about = f"filemover {self.name}".strip()
+        subject = f"{about}: {'; '.join(each.headline for each in sections)}"
+        origin = printable(f"From {about} on {socket.gethostname()}, {self.rules_file}")
+        body = "\n\n".join([*(each.text for each in sections), origin])
+        is_alarm = any(each.is_alarm for each in sections)
+        return Letter(recipient, self.name, is_alarm, subject, body, now)

@@ -1,0 +1,166 @@
+"""Watches every rule's deadlines and news, in one thread for the service and at `once`'s end."""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from functools import partial
+
+from filemover import joblog
+from filemover.engine.engine import Engine
+from filemover.engine.route import Route
+from filemover.engine.runner import Run, Runner
+from filemover.errors import as_mover_error
+from filemover.journal.claims import Queue
+from filemover.journal.database import JournalError
+from filemover.journal.records import Trouble
+from filemover.names import printable
+from filemover.rules.notify import Notify
+from filemover.rules.schedule import Interval
+from filemover.secrets import mask
+from filemover.service import deadlines
+from filemover.service.notices.courier import Courier
+from filemover.service.notices.news import Desk
+from filemover.service.notices.pacing import Gathering
+
+_RULES_FILE = 0
+"""The rule id under which a refused reload is journalled."""
+_TICK_SECONDS = 0.5
+_IDLE_SECONDS = 30.0
+_ONCE_WAITS_SECONDS = 15.0
+_STOP_WAITS_SECONDS = 3.0
+_MOST_PROBLEMS_TOLD = 10
+# A daily run or deadline comes a little before or after 24 hours, and should make one message.
+_REMIND_AFTER_A_RUN = 23 * 3600.0
+_REMIND_WHEN_IDLE = 25 * 3600.0
+
+
+class _Watch:
+    """One rule, or without a route the rules file."""
+
+    def __init__(self, desk: Desk, route: Route | None, now: float) -> None:
+        desk.enrol(now)
+        self._desk = desk
+        self._route = route
+        self.expectation = deadlines.enrol(route, now) if route else None
+        self.in_runs = bool(route and not isinstance(route.rule.schedule, Interval))
+        self._gathering = Gathering(in_runs=self.in_runs)
+        self.is_needed = bool(self.expectation or desk.notify.success or desk.notify.failure)
+        self.next_look = self.rests_until = 0.0
+        self.run_has_ended = False
+
+    def look(self) -> None:
+        now, started = time.time(), time.monotonic()
+        self.next_look = now + _IDLE_SECONDS
+        at_once, self.run_has_ended = self.run_has_ended, False
+        next_miss = self.expectation.watch_clock(now) if self.expectation else self.next_look
+        remind_after = _REMIND_AFTER_A_RUN if at_once else _REMIND_WHEN_IDLE
+        news = self._desk.news(now, remind_after)
+        ripe = self._gathering.ripe(news, now, busy=bool(news) and self._is_busy())
+        if audiences := list(news) if at_once else ripe:
+            self._desk.tell(audiences, now, remind_after)
+        self.next_look = min(self.next_look, now if news else next_miss)
+        # A huge backlog makes a look slow, and the rules need the journal meanwhile.
+        self.rests_until = now + min(20 * (time.monotonic() - started), _IDLE_SECONDS)
+
+    def _is_busy(self) -> bool:
+        if not (route := self._route):
+            return False
+        claims, rest_of_run = route.journal.claims, Queue(route.id, None, route.rule.retries, 1)
+        return claims.any_open(route.id) or (self.in_runs and bool(claims.upcoming(rest_of_run)))
+
+
+class Notifier:
+    def __init__(self, engine: Engine, *, once: bool = False) -> None:
+        self._journal = engine.journal
+        self._once = once
+        self._log = joblog.get_log()
+        self._courier = Courier(engine.journal)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self.follow(engine)
+
+    def follow(self, engine: Engine) -> None:
+        """Take up rules that have just been loaded."""
+        now, watches = time.time(), {}
+        desk = partial(Desk, self._journal, str(engine.rulebook.path))
+        rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
+        with self._journal.commit():
+            for name, route in engine.routes.items():
+                notify = route.rule.notify if route.rule.enabled else Notify()
+                watches[name] = _Watch(desk(route.id, name, notify, route.rule.retries), route, now)
+            if not self._once:
+                everyone = tuple(each for rule in rules for each in rule.notify.failure)
+                notify = Notify.model_construct(failure=everyone)
+                watches[""] = _Watch(desk(_RULES_FILE, "", notify), None, now)
+                self._journal.rules.clear_trouble(_RULES_FILE, "reload")
+        self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
+        self._courier.follow(engine.rulebook)
+
+    def after_run(self, runner: Runner, run: Run) -> None:
+        if not (watch := self._watches.get(runner.route.name)):
+            return
+        is_whole = run.scanned and (self._once or watch.in_runs)
+        if watch.expectation:
+            watch.expectation.judge_run(run, may_miss=is_whole)
+        watch.run_has_ended |= is_whole
+        watch.next_look = 0.0
+
+    def reload_refused(self, problems: list[str]) -> None:
+        more = len(problems) - _MOST_PROBLEMS_TOLD
+        told = problems[:_MOST_PROBLEMS_TOLD] + [f"and {more} more"] * (more > 0)
+        cause = printable(mask(" | ".join(told)))
+        remedy = "correct the rules file, with the help of filemover check; the old rules go on"
+        self._guard(partial(self._note, Trouble(_RULES_FILE, "reload", cause, remedy, 1, 0)))
+        if watch := self._watches.get(""):
+            watch.next_look = 0.0
+
+    def _note(self, trouble: Trouble) -> None:
+        with self._journal.commit():
+            earlier = self._journal.rules.troubles(trouble.rule).get(trouble.step)
+            if not earlier or earlier.cause != trouble.cause:
+                self._journal.rules.note_trouble(trouble._replace(since=time.time()))
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """What is left untold stays in the journal, for the next start."""
+        self._stopping.set()
+        self._thread.join()
+        self._courier.wait(_STOP_WAITS_SECONDS)
+
+    def _work(self) -> None:
+        while not self._stopping.wait(_TICK_SECONDS):
+            now = time.time()
+            for watch in self._watches.values():
+                if watch.next_look <= now and not 0 < watch.rests_until - now <= _IDLE_SECONDS:
+                    self._guard(watch.look)
+            if not self._guard(self._courier.dispatch):
+                self._stopping.wait(_IDLE_SECONDS)
+
+    def finish(self, names: Collection[str]) -> set[str]:
+        """End a pass over these rules. Gives those that missed their `expect`."""
+        missed = set()
+        for name in filter(self._watches.__contains__, names):
+            watch = self._watches[name]
+            # A miss is told first; if its files came late, a second look clears it.
+            for _ in range(2 if watch.expectation else 1):
+                watch.run_has_ended = True
+                self._guard(watch.look)
+            if watch.expectation and (watch.expectation.missed or watch.expectation.trouble):
+                missed.add(name)
+        self._guard(self._courier.dispatch)
+        if not self._courier.wait(_ONCE_WAITS_SECONDS):
+            self._log.warning(
+                "notice_failed", cause="no answer in time", remedy="the next run tries again"
+            )
+        return missed
+
+    def _guard(self, work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except Exception as raised:
+            error = raised if isinstance(raised, JournalError) else as_mover_error(raised)
+            self._log.error("failed", step="notify", cause=error.cause, remedy=error.remedy)
+            return False
+        return True

@@ -1,0 +1,45 @@
+"""When the service tells its news: soon, but a burst in one message and a trickle in few."""
+
+from filemover.journal.notices import Audience
+
+_QUIET_SECONDS = 1.5
+_LONGEST_WAIT = 30.0
+_LONGEST_WAIT_FOR_A_RUN = 3600.0
+_FIRST_PAUSE = 5.0
+_LONGEST_PAUSE = 900.0
+_CALM_SECONDS = 60.0
+
+
+def next_pause(audience: Audience, now: float) -> float:
+    """It doubles as long as one message follows on another."""
+    if now - audience.told_at > audience.pause + _CALM_SECONDS:
+        return _FIRST_PAUSE
+    return min(2 * audience.pause, _LONGEST_PAUSE)
+
+
+class Gathering:
+    """Holds one rule's news back while more is coming in."""
+
+    def __init__(self, *, in_runs: bool) -> None:
+        """`in_runs`: the rule's runs have an end, for which its successes should wait."""
+        self._in_runs = in_runs
+        self._news: dict[Audience, object] = {}
+        self._changed_at = 0.0
+        self._first_seen: dict[Audience, float] = {}
+
+    def ripe(self, news: dict[Audience, object], now: float, *, busy: bool) -> list[Audience]:
+        if busy or any(signs != self._news.get(each) for each, signs in news.items()):
+            self._changed_at = now
+        self._news = news
+        self._first_seen = {each: self._first_seen.get(each, now) for each in news}
+        is_quiet = now - self._changed_at >= _QUIET_SECONDS
+        return [
+            each
+            for each, first_seen in self._first_seen.items()
+            if not each.told_at <= now < each.told_at + each.pause
+            and (is_quiet or now - first_seen >= self._longest_wait(each))
+        ]
+
+    def _longest_wait(self, audience: Audience) -> float:
+        waits_for_end = self._in_runs and audience.kind == "success"
+        return _LONGEST_WAIT_FOR_A_RUN if waits_for_end else _LONGEST_WAIT

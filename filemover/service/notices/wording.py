@@ -1,0 +1,120 @@
+"""What a notice says. A subject holds no file name, and a body only printable ones."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from filemover.engine.conclusion import way_out
+from filemover.journal.deliveries import Deliveries
+from filemover.journal.notices import Files
+from filemover.journal.records import Transfer, Trouble
+from filemover.names import printable
+from filemover.rules.location import spell
+from filemover.units import format_size
+
+_MOST_DESTINATIONS = 4
+_HEADLINES = {"expect": "expected files are missing", "reload": "the edited rules were refused"}
+_CLEARED = {"expect": "the expected files have come", "reload": "the rules were loaded"}
+_AFTER_A_LOSS = {
+    "quarantined": "correct the file, and put it into the source again",
+    "vanished": "if it is still needed, have it sent again",
+    "superseded": "if this version is still needed, have it sent again",
+}
+
+
+class Section(NamedTuple):
+    headline: str
+    text: str
+    is_alarm: bool = False
+
+
+def _files(number: int) -> str:
+    return f"{number} file{'s' * (number != 1)}"
+
+
+def _totals(files: Files) -> str:
+    (first, number), *others = files.totals.items()
+    words = ", ".join([f"{_files(number)} {first}", *(f"{n} {what}" for what, n in others)])
+    return words.replace("_", " ")
+
+
+def _rest(files: Files) -> list[str]:
+    more = files.number - len(files.first)
+    return [f"... and {more} more"] if more else []
+
+
+def _fields(**fields: str) -> str:
+    lines = (f"{f'{key}:':<8} {printable(value)}" for key, value in fields.items() if value)
+    return "\n".join(lines)
+
+
+def _name(transfer: Transfer) -> str:
+    return f"{printable(transfer.path)} (id {transfer.id})"
+
+
+def _destinations(transfer: Transfer, deliveries: Deliveries) -> Iterator[str]:
+    made = [each for each in deliveries.of([transfer.id]) if each.delivered_at]
+    for each in made[:_MOST_DESTINATIONS]:
+        yield printable(spell(each.connection, each.path))
+    if len(made) > _MOST_DESTINATIONS:
+        yield f"{len(made) - _MOST_DESTINATIONS} more"
+
+
+def successes(files: Files, deliveries: Deliveries) -> Section:
+    lines = [f"{_totals(files)}, {format_size(files.size)} in all:"]
+    for transfer in files.first:
+        outcome = "empty" if transfer.size == 0 else transfer.outcome
+        lines.append(f"  {_name(transfer)}: {outcome}, {format_size(transfer.size or 0)}")
+        lines += (f"    to {place}" for place in _destinations(transfer, deliveries))
+    return Section(_totals(files), "\n".join(lines + _rest(files)))
+
+
+def failures(rule: str, files: Files, *, again: bool = False) -> Section:
+    blocks = [
+        _fields(
+            Rule=rule,
+            File=_name(each),
+            Step=each.step,
+            Cause=each.cause,
+            Remedy=each.remedy,
+            Resolve=way_out(each),
+        )
+        for each in files.first
+    ]
+    if files.number > 1:
+        blocks += [*_rest(files), f"To try them all again: filemover retry --rule {rule}"]
+    headline = f"unresolved: {_totals(files)}" if again else _totals(files)
+    return Section(headline, "\n\n".join([f"{headline}:", *blocks]), True)
+
+
+def losses(rule: str, files: Files, deliveries: Deliveries) -> Section:
+    blocks = [
+        _fields(
+            Rule=rule,
+            File=_name(each),
+            Step=each.step,
+            Outcome=str(each.outcome),
+            Cause=each.cause,
+            Copies=", ".join(_destinations(each, deliveries)),
+            Remedy=each.remedy or _AFTER_A_LOSS[str(each.outcome)],
+        )
+        for each in files.first
+    ]
+    text = "\n\n".join([f"{_totals(files)}:", *blocks, *_rest(files)])
+    return Section(_totals(files), text, True)
+
+
+def trouble(rule: str, trouble: Trouble, *, again: bool = False) -> Section:
+    headline = _HEADLINES.get(trouble.step, f"{trouble.step.split()[0]} failed")
+    text = _fields(Rule=rule, Step=trouble.step, Cause=trouble.cause, Remedy=trouble.remedy)
+    return Section(f"unresolved: {headline}" if again else headline, text, True)
+
+
+def recovery(steps: Sequence[str], files: Files, unresolved: int) -> Section:
+    lines = ["Cleared:"]
+    lines += (f"  {_CLEARED.get(step, f'{step} works again')}" for step in steps)
+    lines += (f"  {_name(each)}: {each.outcome}" for each in files.first)
+    lines += _rest(files)
+    if not unresolved:
+        return Section("recovered", "\n".join(lines))
+    lines.append(f"Not yet resolved: {unresolved}; see filemover status")
+    return Section("partly recovered", "\n".join(lines))
