@@ -19,6 +19,15 @@ def rule_names(context: typer.Context, incomplete: str) -> list[str]:
     return sorted(name for name in known if name.startswith(incomplete))
 
 
+NamesArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[RULE or GROUP]...",
+        help="By default, all.",
+        show_default=False,
+        autocompletion=rule_names,
+    ),
+]
 RuleOption = Annotated[
     list[str] | None,
     typer.Option(

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from filemover.cli.completion import NamesArgument
 from filemover.cli.context import (
     JsonOption,
     RulesOption,
@@ -25,13 +26,11 @@ from filemover.engine.runner import Runner
 from filemover.rules.rulebook import Rulebook
 from filemover.service import deadlines
 from filemover.service.notices.notifier import Notifier
+from filemover.service.pruning import prune_history
 
 
 def once(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[RULE or GROUP]...", help="By default, all.", show_default=False),
-    ] = None,
+    names: NamesArgument = None,
     rules: RulesOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show each file's route, and change nothing.")
@@ -65,6 +64,7 @@ def once(
             runner.after_run = notifier.after_run
         _run_all(engine, runners)
         missed = notifier.finish(chosen)
+        prune_history(runner.route for runner in runners)
         summaries = {runner.route.name: _summarise(runner, missed) for runner in runners}
     if as_json:
         print_json(summaries)

@@ -8,7 +8,7 @@ from typing import get_args
 from filemover.cli.reading import Reading
 from filemover.cli.terminal import clock
 from filemover.engine.conclusion import way_out
-from filemover.journal.backlog import Backlog, Group, Reason, last_delivered
+from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, Reason, last_delivered
 from filemover.journal.journal import Tables
 from filemover.journal.presence import Presence, presence
 from filemover.journal.records import Transfer
@@ -18,7 +18,6 @@ from filemover.rules.schedule import Interval
 from filemover.units import format_duration
 
 STUCK = ("in_doubt", "failed")
-_WHOLE_SERVICE = 0
 
 
 @dataclass
@@ -92,7 +91,7 @@ class Survey:
         rules = [self._rule(name, defined.get(name)) for name in names]
         # A rule that has left the rules file matters only while it has files.
         rules = [each for each in rules if each.state != "removed" or each.unfinished]
-        troubles = self._troubles(_WHOLE_SERVICE)
+        troubles = self._troubles(WHOLE_SERVICE)
         ok = not (troubles or any(each.state in (*STUCK, "late") for each in rules))
         return Standing(ok, self._presence.anyone, troubles, rules)
 

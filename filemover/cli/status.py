@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.completion import RuleOption, rule_names
+from filemover.cli.completion import NamesArgument, RuleOption
 from filemover.cli.context import JsonOption, RulesOption, print_json
 from filemover.cli.reading import open_reading
 from filemover.cli.standing import (
@@ -28,15 +28,7 @@ _TITLES = {
 
 
 def status(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[RULE or GROUP]...",
-            help="By default, all.",
-            show_default=False,
-            autocompletion=rule_names,
-        ),
-    ] = None,
+    names: NamesArgument = None,
     rule: RuleOption = None,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="Files to show for each reason; 0 for all.")

@@ -11,6 +11,9 @@ Reason = Literal[
     "in_doubt", "failed", "interrupted", "working", "marker", "behind", "settling", "queued"
 ]
 
+WHOLE_SERVICE = 0
+"""Stands for a rule's id in the troubles that belong to no rule."""
+
 _UNFINISHED = "rule = ? AND state <> 'done'"
 _ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
 

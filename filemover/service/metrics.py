@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.errors import NeedsOperator
-from filemover.journal.backlog import Backlog, Group, last_delivered
+from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_delivered
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
 from filemover.journal.records import Outcome
@@ -26,7 +26,6 @@ from filemover.names import printable
 
 Address = tuple[str, int]
 
-_WHOLE_SERVICE = 0
 # Figures serve for this many times as long as they took, so scrapes cannot keep a core busy.
 _REUSE_FACTOR = 20
 
@@ -60,7 +59,7 @@ class _Metrics(Collector):
         yield GaugeMetricFamily(
             "filemover_service_troubles",
             "Failures of the whole service, such as a refused reload.",
-            len(self._tables.rules.troubles(_WHOLE_SERVICE)),
+            len(self._tables.rules.troubles(WHOLE_SERVICE)),
         )
 
     def _figures_of(self, rule: int) -> _Figures:
@@ -118,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
                 encode, kind = choose_encoder(self.headers.get("Accept", ""))
                 self._answer(HTTPStatus.OK, encode(self.server.registry), kind)
             elif path == "/healthz":
-                self.server.tables.rules.troubles(_WHOLE_SERVICE)
+                self.server.tables.rules.troubles(WHOLE_SERVICE)
                 self._answer(HTTPStatus.OK, b"ok\n")
             else:
                 self._answer(HTTPStatus.NOT_FOUND, b"use /metrics or /healthz\n")

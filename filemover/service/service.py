@@ -20,7 +20,9 @@ from filemover.rules.cron import Cron
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
 from filemover.service import systemd
+from filemover.service.metrics import Monitor
 from filemover.service.notices.notifier import Notifier
+from filemover.service.pruning import Pruner
 from filemover.service.scheduling import Timetable
 from filemover.service.watching import Watcher
 
@@ -47,12 +49,15 @@ class Service:
         self._timetable = Timetable()
         self._watcher = Watcher()
         self._notifier = Notifier(engine)
+        self._monitor = Monitor(lambda: self.engine)
+        self._pruner = Pruner()
         self._loaded = self._last_seen = _stamp(engine.rulebook.path)
 
     def run(self) -> int:
         """Gives the exit status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
+        self._monitor.listen(self.engine.rulebook.settings.listen)
         self.engine.sweep_spool()
         self._start_rules()
         self._notifier.start()
@@ -99,6 +104,7 @@ class Service:
             thread = self._threads[runner] = threading.Thread(target=runner.work, daemon=True)
             thread.start()
         self._timetable.every(_HOUSEKEEPING_SECONDS, self._keep_house)
+        self._pruner.start(self.engine)
 
     def _schedule(self, runner: Runner) -> None:
         route = runner.route
@@ -114,6 +120,7 @@ class Service:
                 runner.request_scan()
 
     def _keep_house(self) -> None:
+        self._pruner.start(self.engine)
         for pool in self.engine.pools.values():
             pool.close_idle()
         # Another process may have left work for a rule whose next scan is hours away.
@@ -139,6 +146,7 @@ class Service:
         if rulebook.state_dir != old.rulebook.state_dir:
             raise NeedsOperator("state_dir has changed", "restart the service")
         settings = rulebook.settings
+        self._monitor.listen(settings.listen)
         joblog.configure(settings.log_file, settings.log_format, settings.timezone)
         engine = Engine(rulebook, old.journal, previous=old)
         self._notifier.follow(engine)
@@ -180,6 +188,7 @@ class Service:
                 thread.join(0.1)
         self._watcher.stop()
         self._notifier.stop()
+        self._monitor.listen(None)
         self.engine.close()
         self._log.info("stopped")
 

@@ -1,0 +1,46 @@
+import os
+import shlex
+
+import pytest
+import typer
+
+from filemover.cli.main import app
+
+COMMANDS = typer.main.get_command(app).commands
+
+
+def test_every_command_of_the_interface_is_there():
+    assert set(COMMANDS) == {
+        *("run", "once", "check", "status", "history", "retry", "skip", "resend"),
+        *("import", "keygen", "schema"),
+    }
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_that_parses(name, capsys):
+    command = COMMANDS[name]
+    with pytest.raises(SystemExit):
+        app([name, "--help"])
+    assert f"Example: filemover {name}" in capsys.readouterr().out
+    example = command.help.split(f"Example: filemover {name}")[1].splitlines()[0]
+    command.make_context(name, shlex.split(example.split(" > ")[0]))
+
+
+def complete(project, line):
+    words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    environment = os.environ | words | {"_FILEMOVER_COMPLETE": "complete_bash"}
+    return project.run(env=environment).stdout.split()
+
+
+def test_completion_offers_commands_rules_groups_and_states(project):
+    project.write_rules("rules: {payroll: {from: in, to: out, group: partners}}")
+    (project.folder / "other.yaml").write_text("rules: {pears: {from: in, to: out}}")
+    assert complete(project, "filemover his") == ["history"]
+    assert complete(project, "filemover once pa") == ["partners", "payroll"]
+    assert complete(project, "filemover history -r other.yaml --rule p") == ["pears"]
+    assert complete(project, "filemover history --state in") == ["in_doubt"]
+
+
+def test_completion_is_silent_about_bad_rules(project):
+    project.write_rules("rules: [")
+    assert complete(project, "filemover status p") == []
