@@ -1,5 +1,6 @@
 import csv
 import io
+import socket
 from datetime import UTC, datetime
 
 import pytest
@@ -12,6 +13,7 @@ from tests.servers.openssh import OpenSsh
 from tests.steps.archivers import archive_of
 
 TODAY = ("--now", "2027-01-04 09:00")
+AT_ONCE = {"    empty: skip": "    settle: 0s\n    retries: 0\n    empty: skip"}
 PDFS = {"A/1.pdf": b"%PDF one", "A/2.pdf": b"%PDF two", "B/3.pdf": b"%PDF three"}
 INDEXES = {
     "A/index.txt": b"x\tInvoice\t1.pdf\r\nx\tLetter\t2.pdf\r\n",
@@ -31,8 +33,7 @@ def mail(tmp_path_factory):
 def scanner(project, mail):
     with OpenSsh() as server:
         site = server.site(server.home / "outbound")
-        swaps = {"    empty: skip": "    settle: 0s\n    retries: 0\n    empty: skip"}
-        install(project, "documents", swaps, {"scanner": site.options}, mail.settings)
+        install(project, "documents", AT_ONCE, {"scanner": site.options}, mail.settings)
         for name, content in (
             ZIPS | {"Test_20270103_1.zip": archive_of({"old.pdf": b"x"})}
         ).items():
@@ -94,7 +95,7 @@ def test_no_index_appears_while_its_pdfs_cannot_be_placed(project, scanner, mail
 
 def test_another_host_key_is_refused_and_mailed(project, scanner, mail):
     pinned = {key: value for key, value in scanner.options.items() if key != "host_key"}
-    install(project, "documents", {}, {"scanner": pinned}, mail.settings)
+    install(project, "documents", AT_ONCE, {"scanner": pinned}, mail.settings)
     project.once(*TODAY, status=1)
     assert project.tree("mnt") == project.tree("srv/staging") == {}
     (alert,) = mail.messages
@@ -106,3 +107,14 @@ def test_it_runs_every_half_hour(project, scanner):
     schedule = load(project.rules_file).rules["documents"].schedule
     moment = datetime(2027, 1, 4, 9, 1, tzinfo=UTC)
     assert schedule.next_after(moment) == moment.replace(minute=30)
+
+
+def test_a_mail_server_that_never_greets_costs_no_second_delivery(project, scanner, mail):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        email = mail.settings | {"port": silent.getsockname()[1], "timeout": "500ms"}
+        install(project, "documents", AT_ONCE, {"scanner": scanner.options}, email)
+        assert "documents@example.com" in project.once(*TODAY, status=None, timeout=60)
+    assert len(collect(project, "srv/import")) == 2
+    install(project, "documents", AT_ONCE, {"scanner": scanner.options}, mail.settings)
+    project.once(*TODAY)
+    assert (project.tree("srv/staging"), project.tree("srv/import")) == (PDFS, {})
