@@ -28,7 +28,7 @@ class Courier:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._outbox = Outbox(journal.database)
-        self._log = joblog.get_log()
+        self._log = joblog.Log()
         self._threads: dict[str, threading.Thread] = {}
         self._recipients: dict[str, Recipient] = {}
         self._email: Email | None = None

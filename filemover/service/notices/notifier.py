@@ -73,7 +73,7 @@ class Notifier:
     def __init__(self, engine: Engine, *, once: bool = False) -> None:
         self._journal = engine.journal
         self._once = once
-        self._log = joblog.get_log()
+        self._log = joblog.Log()
         self._courier = Courier(engine.journal)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)

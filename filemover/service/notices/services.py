@@ -17,7 +17,11 @@ def send(recipient: Recipient, letter: Letter) -> None:
 
     url = recipient.reveal()
     check_url(url)
-    asset = apprise.AppriseAsset(app_id="filemover", async_mode=False, interpret_emojis=False)
+    # With a timeout, Apprise sends in a thread of its own, for which the process's exit would wait.
+    # Its sockets have their timeouts anyway.
+    asset = apprise.AppriseAsset(
+        app_id="filemover", async_mode=False, service_timeout=0, interpret_emojis=False
+    )
     result = apprise.Apprise(url, asset=asset).notify(
         title=letter.subject,
         body=_ACTIVE_IN_CHAT.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", letter.body),
