@@ -117,10 +117,6 @@ class Log:
         _sink.write("error", self._rule, event, fields)
 
 
-def get_log() -> Log:
-    return Log()
-
-
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:
     """Takes effect at once, also for loggers in use. Raises MoverError."""
     try:

@@ -58,6 +58,9 @@ class Upload:
     """What `cp` would start from. Only the local disk uses it."""
     size: int | None = None
     """The content's length, if it is known beforehand."""
+    wants_read_back: bool = False
+    was_read_back: bool = False
+    """Set by a `stage` that has read the copy back, if that was wanted, and found it identical."""
     deferred: bool = False
     """Set by a `stage` that sent nothing, because `publish` does it all in one request."""
 

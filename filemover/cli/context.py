@@ -81,21 +81,21 @@ def moment(text: str, option: str, rulebook: Rulebook) -> datetime:
 
 @contextmanager
 def working_engine(rulebook: Rulebook, fixed_now: datetime | None = None) -> Iterator[Engine]:
-    user = _become_owner(rulebook.state_dir)
+    user = become_owner(rulebook.state_dir)
     settings = rulebook.settings
     joblog.configure(settings.log_file, settings.log_format, settings.timezone)
     if user:
-        joblog.get_log().info("running_as", user=user, cause="it owns the state folder")
+        joblog.Log().info("running_as", user=user, cause="it owns the state folder")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     with (
-        closing(Journal(rulebook.state_dir)) as journal,
+        closing(Journal(rulebook.state_dir, settings.database, settings.shared_folders)) as journal,
         closing(Engine(rulebook, journal, fixed_now=fixed_now)) as engine,
     ):
         yield engine
 
 
-def _become_owner(state_dir: Path) -> str | None:
+def become_owner(state_dir: Path) -> str | None:
     """Under sudo, or root would make files and folders that the service cannot use afterwards."""
     if os.geteuid() != 0 or not state_dir.exists() or (status := state_dir.stat()).st_uid == 0:
         return None

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from filemover.cli.completion import RuleOption
 from filemover.cli.context import (
     RulesOption,
     Usage,
@@ -27,9 +28,6 @@ from filemover.rules.location import spell
 Ids = Annotated[
     list[int] | None,
     typer.Argument(metavar="[ID]...", help="As in the job log and status.", show_default=False),
-]
-RuleOption = Annotated[
-    list[str] | None, typer.Option("--rule", metavar="NAME", help="A rule or group. Repeatable.")
 ]
 Chosen = dict[Route, Iterable[Transfer]]
 

@@ -8,7 +8,6 @@ from filemover.engine.conclusion import way_out
 from filemover.journal.journal import Tables
 from filemover.journal.records import Delivery, Hook, Role, Transfer
 from filemover.rules.location import spell
-from filemover.rules.rule import Rule
 
 
 @dataclass
@@ -57,7 +56,6 @@ class Narrator:
     def __init__(self, reading: Reading, tables: Tables) -> None:
         self._stamp = reading.stamp
         self._tables = tables
-        self._rules = reading.rules
         self._names = {number: name for name, number in reading.ids.items()}
 
     def journey(self, transfer: Transfer, deliveries: list[Delivery]) -> Journey:
@@ -69,7 +67,7 @@ class Narrator:
             file=transfer.path,
             state=(transfer.state == "done" and transfer.outcome) or transfer.state,
             source=spell(transfer.connection, transfer.source),
-            source_state=self._source_state(transfer, self._rules.get(name)),
+            source_state=_source_state(transfer),
             size=transfer.size,
             md5=transfer.md5,
             found_at=self._stamp(transfer.found_at),
@@ -96,15 +94,10 @@ class Narrator:
             for member, succeeded in self._tables.commands.of(transfer.id, hook).items()
         ]
 
-    def _source_state(self, transfer: Transfer, rule: Rule | None) -> str:
-        if transfer.outcome == "vanished":
-            return "gone"
-        if transfer.latest or transfer.resends:
-            return "kept"
-        if transfer.outcome not in ("delivered", "empty", "quarantined"):
-            return "replaced"
-        removes = transfer.outcome == "quarantined" or (rule and rule.removes_source)
-        # Only a removal leaves a name without a latest version.
-        if removes or not self._tables.transfers.latest(transfer.rule, transfer.key):
-            return "removed"
-        return "replaced"
+
+def _source_state(transfer: Transfer) -> str:
+    if transfer.outcome == "vanished":
+        return "gone"
+    if transfer.removed:
+        return "removed"
+    return "kept" if transfer.latest or transfer.resends else "replaced"

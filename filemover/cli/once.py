@@ -135,7 +135,7 @@ def _summarise(runner: Runner, missed: set[str]) -> dict[str, int]:
     }
     counts = {"delivered": 0, **route.outcomes, **backlog}
     ok = not (
-        counts.keys() & {"failed", "in_doubt", "quarantined"}
+        counts.keys() & {"failed", "in_doubt", "quarantined", "vanished"}
         or runner.troubles.present.keys() - {deadlines.STEP}
         or route.name in missed
         or runner.breakdowns

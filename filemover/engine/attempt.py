@@ -76,7 +76,7 @@ class Batch:
 
     def save_content(self) -> None:
         learnt = [attempt.transfer for attempt in self.attempts if attempt.take_md5()]
-        self.route.journal.transfers.save_content(learnt)
+        self.route.journal.transfers.save(learnt)
 
 
 class Attempt:
@@ -99,7 +99,6 @@ class Attempt:
         self.forgotten = False
         """Nothing was ever done with it, and it is gone, so it leaves no trace."""
         self.is_empty = False
-        self.removed = False
         pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
         self.content = SourceContent(route, pool, transfer.entry, transfer.md5)
         self._values: Values | None = None

@@ -25,9 +25,9 @@ def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
     ]
     transfers = route.journal.transfers
     with batch.commit():
-        transfers.release([attempt.transfer for attempt in batch.attempts])
+        transfers.save([attempt.transfer for attempt in batch.attempts])
         transfers.delete([attempt.transfer.id for attempt in batch.attempts if attempt.forgotten])
-        transfers.retire(also_retired)
+        transfers.retire(also_retired, removed=True)
         transfers.add(route.id, route.source.name, successors, now)
         route.journal.claims.end(batch.token)
     for attempt in news:
@@ -37,6 +37,7 @@ def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
 def _update(attempt: Attempt, now: float) -> bool:
     """Says whether there is news for the log."""
     transfer = attempt.transfer
+    transfer.claim = None
     attempt.take_md5()
     errors = [failure.error for failure in attempt.failures]
     if transfer.resends and errors and all(isinstance(each, SourceChanged) for each in errors):
@@ -149,7 +150,7 @@ def _log_outcome(attempt: Attempt, about: dict[str, object]) -> None:
         route.log.warning(transfer.outcome, **about, cause=transfer.cause)
     elif transfer.outcome in ("empty", "skipped"):
         route.log.info(transfer.outcome, **about)
-    if attempt.removed:
+    if transfer.removed:
         route.log.info("removed", **about)
 
 

@@ -32,7 +32,7 @@ def _editing(route: Route, transfer_id: int) -> Iterator[tuple[Transfer, list[De
         journal.deliveries.delete(deliveries)
         yield transfer, deliveries
         journal.deliveries.save(deliveries)
-        journal.transfers.release([transfer])
+        journal.transfers.save([transfer])
 
 
 def _make_due(transfer: Transfer) -> None:
@@ -80,7 +80,7 @@ def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
         dropped = []
         if transfer.state != "in_doubt":
             dropped = _drop_unsettled(deliveries)
-            route.journal.transfers.accept(transfer_id, True)
+            transfer.accepted = True
         _make_due(transfer)
     route.log.info("accepted", id=transfer.id, file=transfer.path)
     _discard(route, dropped)

@@ -202,4 +202,4 @@ def _commit_outcomes(batch: Batch, attempts: list[Attempt]) -> None:
     if attempts:
         with batch.commit():
             batch.save_content()
-            batch.route.journal.transfers.save_outcome([attempt.transfer for attempt in attempts])
+            batch.route.journal.transfers.save([attempt.transfer for attempt in attempts])

@@ -127,6 +127,7 @@ class Lane:
             self._options.mode,
             item.size,
         )
+        upload.wants_read_back = self._options.verify == "md5"
         if item.private:
             upload.default_mode = _PRIVATE_MODE
         elif attempt.transfer.mode is not None and attempt.content.pool.is_local:

@@ -42,7 +42,7 @@ def _rename(parcel: Parcel) -> bool:
     with parcel.doing("publish"):
         try:
             with parcel.pool.store() as store:
-                parcel.attempt.route.journal.fence()
+                parcel.attempt.route.journal.fence(parcel.attempt.batch.token)
                 store.publish(parcel.upload)
         except ReplyLost:
             raise
@@ -83,9 +83,10 @@ def _note_stamp(parcel: Parcel) -> None:
 
 def record(batch: Batch, parcels: list[Parcel]) -> None:
     """Commit and log deliveries that are settled."""
+    moment = time.time()
     for parcel in parcels:
         if parcel.delivery.state == "delivered":
-            parcel.delivery.delivered_at = time.time()
+            parcel.delivery.delivered_at = moment
     # The intent covers these until the next durable commit, which precedes whatever follows.
     batch.save(deliveries_of(parcels), durable=False)
     log, now = batch.route.log, time.monotonic()

@@ -42,8 +42,7 @@ def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str
             with pool.store() as store:
                 store.sync_folders({names.split(path)[0] for path in paths})
         for attempt in gone:
-            attempt.transfer.latest = False
-            attempt.removed = True
+            attempt.transfer.latest, attempt.transfer.removed = False, True
         return [other for others in gone.values() for other in others]
     return []
 
@@ -93,7 +92,7 @@ def _remove_version(attempt: Attempt) -> None:
     for template in attempt.route.rule.companions:
         _remove_companion(attempt, template)
     with suppress(NotFound), pool.store() as store:
-        attempt.route.journal.fence()
+        attempt.route.journal.fence(attempt.batch.token)
         store.remove_source(transfer.entry, f"{transfer.id}-{int(transfer.found_at)}")
 
 
@@ -108,7 +107,7 @@ def _remove_companion(attempt: Attempt, template: Template) -> None:
         source = store.stat(transfer.source, transfer.key)
         if source is None or source.stamp == transfer.stamp:
             with suppress(NotFound, SourceChanged):
-                attempt.route.journal.fence()
+                attempt.route.journal.fence(attempt.batch.token)
                 store.delete(entry)
 
 

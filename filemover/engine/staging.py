@@ -36,7 +36,9 @@ def stage(parcel: Parcel, item: Item, options: Destination) -> None:
         try:
             with pool.store(reserved=streams) as store:
                 _send(store, parcel, item, options)
-                if options.verify != "none":
+                if parcel.upload.was_read_back:
+                    parcel.delivery.verified = "read-back"
+                elif options.verify != "none":
                     _verify(store, parcel, options)
         finally:
             content.reserved = False

@@ -4,28 +4,37 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
+from filemover.journal.host import ALONE, Host
 from filemover.journal.records import Delivery
 from filemover.names import from_bytes, to_bytes
 
-_NAMES = [field.name for field in fields(Delivery)]
+_NAMES = [field.name for field in fields(Delivery)[:-1]]
 _COLUMNS = ", ".join(f"deliveries.{name}" for name in _NAMES)
 _KEY = "transfer = ? AND destination = ? AND member = ? AND role = ?"
-_SAVE = (
-    f"INSERT INTO deliveries ({', '.join(_NAMES)}) VALUES ({marks(_NAMES)})"
-    " ON CONFLICT (transfer, destination, member, role) DO UPDATE SET "
-    + ", ".join(f"{name} = excluded.{name}" for name in _NAMES[6:])
+_CHANGES = Changes(
+    "deliveries",
+    key=_NAMES[:4],
+    mutable=_NAMES[6:],
+    encoders={"member": to_bytes, "path": to_bytes, "in_place": int, "replaces": int, "ours": int},
+)
+_OVERWRITE = f"({', '.join(_NAMES[:4])}) DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in _NAMES[6:]
 )
 
 
 def _from_row(row: Sequence[Any]) -> Delivery:
     member, path = from_bytes(row[2]), from_bytes(row[6])
-    return Delivery(row[0], row[1], member, row[3], row[4], row[5], path, *row[7:])
+    delivery = Delivery(row[0], row[1], member, row[3], row[4], row[5], path, *row[7:])
+    delivery.stored = _CHANGES.snapshot(delivery)
+    return delivery
 
 
 class Deliveries:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, host: Host = ALONE) -> None:
         self._database = database
+        self._host = host
 
     def _select(self, rest: str, values: Sequence[object]) -> list[Delivery]:
         rows = self._database.rows(f"SELECT {_COLUMNS} FROM deliveries {rest}", values)
@@ -38,11 +47,12 @@ class Deliveries:
 
     def last_at(self, connection: str, path: str) -> Delivery | None:
         """What filemover, under any rule, last delivered to this name."""
-        found = self._select(
-            "WHERE path = ? AND delivered_at IS NOT NULL AND connection = ?"
-            " ORDER BY delivered_at DESC LIMIT 1",
-            [to_bytes(path), connection],
-        )
+        condition = "path = ? AND delivered_at IS NOT NULL AND connection = ?"
+        values = [to_bytes(path), connection]
+        if self._host.owns(connection, path):
+            condition += " AND rule IN (SELECT id FROM rules WHERE host = ?)"
+            values.append(self._host.name)
+        found = self._select(f"WHERE {condition} ORDER BY delivered_at DESC LIMIT 1", values)
         return found[0] if found else None
 
     def any_unfinished_at(self, rule: int, destinations: Sequence[str]) -> bool:
@@ -71,20 +81,16 @@ class Deliveries:
         return [(transfer, from_bytes(path), mtime) for transfer, path, mtime in rows]
 
     def save(self, deliveries: Sequence[Delivery]) -> None:
-        self._database.execute_many(
-            _SAVE,
-            [
-                (
-                    *(d.transfer, d.destination, to_bytes(d.member), d.role, d.rule, d.connection),
-                    *(to_bytes(d.path), d.state, d.token, d.handle, int(d.in_place)),
-                    *(int(d.replaces), d.size, d.md5, d.verified, int(d.ours), d.stamp),
-                    d.delivered_at,
-                )
-                for d in deliveries
-            ],
-        )
+        _CHANGES.update(self._database, [each for each in deliveries if each.stored])
+        if new := [each for each in deliveries if not each.stored]:
+            columns = {name: _CHANGES.column(name, new) for name in _NAMES}
+            insert(self._database, "deliveries", columns, _OVERWRITE)
+            for delivery in new:
+                delivery.stored = _CHANGES.snapshot(delivery)
 
     def delete(self, deliveries: Sequence[Delivery]) -> None:
+        for delivery in deliveries:
+            delivery.stored = None
         self._database.execute_many(
             f"DELETE FROM deliveries WHERE {_KEY}",
             [

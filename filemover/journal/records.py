@@ -1,7 +1,7 @@
 """The journal's rows. Fields stand in the order of the columns that they are read from."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from filemover.model import Entry
 
@@ -60,9 +60,13 @@ class Transfer:
     taken_at: float | None
     """What `{now}` stands for."""
     finished_at: float | None
+    removed: bool
+    """filemover has removed the source, under this rule or another."""
     step: str
     cause: str
     remedy: str
+    stored: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
+    """Not a column: the row as the journal has it, so that only changes are written."""
 
     @property
     def entry(self) -> Entry:
@@ -99,6 +103,8 @@ class Delivery:
     stamp: str = ""
     """Of the published file, where retention will want to know whether it has changed."""
     delivered_at: float | None = None
+    stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
+    """As for a transfer. None if the journal does not have this row."""
 
     @property
     def key(self) -> tuple[str, str, Role]:

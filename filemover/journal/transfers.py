@@ -4,18 +4,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
 from filemover.journal.records import Sighting, Transfer
 from filemover.model import Entry
 from filemover.names import from_bytes, printable, to_bytes
 
-COLUMNS = ", ".join(f"transfers.{field.name}" for field in fields(Transfer))
+COLUMNS = ", ".join(f"transfers.{field.name}" for field in fields(Transfer)[:-1])
 _PAGE = 500
+_CHANGES = Changes(
+    "transfers",
+    key=["id"],
+    mutable=[
+        *("size", "mtime", "mode", "stamp", "seen", "md5", "state", "outcome", "due", "latest"),
+        *("accepted", "claim", "failures", "waits", "taken_at", "finished_at", "removed"),
+        *("step", "cause", "remedy"),
+    ],
+    encoders=dict.fromkeys(("latest", "accepted", "removed"), int)
+    | dict.fromkeys(("cause", "remedy"), printable),
+    # Another rule may have removed the file meanwhile, so it never goes back to 1.
+    expressions={"latest": "latest * ?"},
+)
 
 
 def from_row(row: Sequence[Any]) -> Transfer:
     key, source, path = map(from_bytes, row[3:6])
-    return Transfer(row[0], row[1], row[2], key, source, path, *row[6:])
+    transfer = Transfer(row[0], row[1], row[2], key, source, path, *row[6:])
+    transfer.stored = _CHANGES.snapshot(transfer)
+    return transfer
 
 
 class Known(NamedTuple):
@@ -92,18 +108,26 @@ class Transfers:
         )
 
     def add(self, rule: int, connection: str, sightings: Sequence[Sighting], now: float) -> None:
-        self._database.execute_many(
-            "INSERT INTO transfers"
-            " (rule, connection, key, source, path, size, mtime, mode, stamp, seen, found_at, due)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            [
-                (
-                    *(rule, connection, to_bytes(entry.key), to_bytes(entry.path), to_bytes(path)),
-                    *(entry.size, entry.mtime, entry.mode, entry.stamp, entry.stamp, now, due),
-                )
-                for entry, path, due in sightings
-            ],
-        )
+        if not sightings:
+            return
+        entries, paths, due = zip(*sightings, strict=True)
+        keys, sources, sizes, mtimes, stamps, _, modes, *_ = zip(*entries, strict=True)
+        count = len(sightings)
+        columns: dict[str, Sequence[object]] = {
+            "rule": [rule] * count,
+            "connection": [connection] * count,
+            "key": list(map(to_bytes, keys)),
+            "source": list(map(to_bytes, sources)),
+            "path": list(map(to_bytes, paths)),
+            "size": sizes,
+            "mtime": mtimes,
+            "mode": modes,
+            "stamp": stamps,
+            "seen": stamps,
+            "found_at": [now] * count,
+            "due": due,
+        }
+        insert(self._database, "transfers", columns, "DO NOTHING")
 
     def look_again(self, changes: Sequence[tuple[str, float, int]]) -> None:
         """For each (stamp seen, due, id), have a worker find out whether it is a new version."""
@@ -145,50 +169,15 @@ class Transfers:
             [connection, to_bytes(copy.key), to_bytes(copy.path), copy.stamp, copy.stamp, transfer],
         )
 
-    def accept(self, transfer: int, accepted: bool) -> None:
-        self._database.execute(
-            "UPDATE transfers SET accepted = ? WHERE id = ?", [int(accepted), transfer]
-        )
+    def save(self, transfers: Sequence[Transfer]) -> None:
+        _CHANGES.update(self._database, transfers)
 
-    def save_content(self, transfers: Sequence[Transfer]) -> None:
-        """What is known of the version, which must be on disk before anything is done with it."""
-        self._database.execute_many(
-            "UPDATE transfers SET size = ?, stamp = ?, md5 = ?, taken_at = ? WHERE id = ?",
-            [(each.size, each.stamp, each.md5, each.taken_at, each.id) for each in transfers],
-        )
-
-    def save_outcome(self, transfers: Sequence[Transfer]) -> None:
-        self._database.execute_many(
-            "UPDATE transfers SET stamp = ?, md5 = ?, outcome = ?, cause = ? WHERE id = ?",
-            [
-                (each.stamp, each.md5, each.outcome, printable(each.cause), each.id)
-                for each in transfers
-            ],
-        )
-
-    def release(self, transfers: Sequence[Transfer]) -> None:
-        """Save all that an attempt has changed, and give up the claim."""
-        self._database.execute_many(
-            # Another rule may have removed the file meanwhile, so `latest` never goes back to 1.
-            "UPDATE transfers SET claim = NULL, latest = latest * ?,"
-            " size = ?, mtime = ?, mode = ?, stamp = ?, seen = ?, md5 = ?, state = ?, outcome = ?,"
-            " due = ?, failures = ?, waits = ?, taken_at = ?, finished_at = ?,"
-            " step = ?, cause = ?, remedy = ? WHERE id = ?",
-            [
-                (
-                    *(int(t.latest), t.size, t.mtime, t.mode, t.stamp, t.seen, t.md5, t.state),
-                    *(t.outcome, t.due, t.failures, t.waits, t.taken_at, t.finished_at),
-                    *(printable(t.step), printable(t.cause), printable(t.remedy), t.id),
-                )
-                for t in transfers
-            ],
-        )
-
-    def retire(self, files: Sequence[tuple[int, str]]) -> None:
+    def retire(self, files: Sequence[tuple[int, str]], *, removed: bool = False) -> None:
         """For each (rule, key), whatever is found there from now on is new."""
         self._database.execute_many(
-            "UPDATE transfers SET latest = 0 WHERE rule = ? AND latest = 1 AND key = ?",
-            [(rule, to_bytes(key)) for rule, key in files],
+            "UPDATE transfers SET latest = 0, removed = ?"
+            " WHERE rule = ? AND latest = 1 AND key = ?",
+            [(int(removed), rule, to_bytes(key)) for rule, key in files],
         )
 
     def delete(self, ids: Sequence[int]) -> None:

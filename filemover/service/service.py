@@ -42,7 +42,7 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 class Service:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._log = joblog.get_log()
+        self._log = joblog.Log()
         self._signals: SimpleQueue[int] = SimpleQueue()
         self._threads: dict[Runner, threading.Thread] = {}
         self._runners: list[Runner] = []

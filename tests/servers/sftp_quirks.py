@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 OPEN, CLOSE, READ, WRITE, RENAME, EXTENDED = 3, 4, 5, 6, 18, 200
 VERSION, STATUS, HANDLE = 2, 101, 102
@@ -102,7 +103,8 @@ def takes_uploads_away(request, forward, uploads={}):
 def removes_on_open(request, forward):
     reply = forward(request)
     if request[0] == OPEN and reply[0] == HANDLE and not opens_for_writing(request):
-        os.unlink(first_field(request))
+        with suppress(IsADirectoryError):
+            os.unlink(first_field(request))
     return reply
 
 

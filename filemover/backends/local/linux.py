@@ -8,8 +8,10 @@ import signal
 from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_HARMLESS_SIGNAL = int(signal.SIGURG)
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
+_SYNC_FILE_RANGE_WRITE = 2
 _NETWORK_TYPES = (
     *("nfs", "cifs", "smb", "fuse", "9p", "ceph", "virtiofs", "afs", "lustre", "gpfs"),
     *("gfs2", "ocfs2", "vboxsf", "beegfs"),
@@ -44,11 +46,17 @@ def syncfs(descriptor: int) -> None:
         raise OSError(code, os.strerror(code))
 
 
+def start_write_back(descriptor: int, offset: int, length: int) -> None:
+    """Have the disk work while the rest is copied, so that the final sync finds little to do."""
+    offsets = ctypes.c_int64(offset), ctypes.c_int64(length)
+    _libc.sync_file_range(descriptor, *offsets, _SYNC_FILE_RANGE_WRITE)
+
+
 def has_writer(descriptor: int) -> bool | None:
     """Whether any process has the file open for writing; None if that cannot be known."""
     try:
         # A writer that arrives during the lease signals its holder, by default fatally.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, _HARMLESS_SIGNAL)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except OSError as error:

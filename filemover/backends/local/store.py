@@ -14,9 +14,10 @@ from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
 
 # O_NONBLOCK, in case a pipe has taken the file's place.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 # `syncfs` also flushes what others have written, so it pays only for many files.
 _SYNCFS_FROM = 16
+_WRITE_BACK_EVERY = 8 * 2**20
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -132,10 +133,10 @@ class LocalStore(RenamingStore):
                 if upload.mode is not None:
                     with suppress(PermissionError):
                         os.fchmod(descriptor, upload.mode)
-                for chunk in chunks:
-                    written = os.write(descriptor, chunk)
-                    while written < len(chunk):
-                        written += os.write(descriptor, memoryview(chunk)[written:])
+                # A share is read back after it is closed, since only then is it sure to be sent.
+                compares = upload.wants_read_back and not upload.in_place
+                compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
+                upload.was_read_back = _write(descriptor, chunks, compares)
             finally:
                 os.close(descriptor)
         except OSError as error:
@@ -217,6 +218,21 @@ class LocalStore(RenamingStore):
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
                 raise from_os_error(error, f"remove the folder {path}") from None
+
+
+def _write(descriptor: int, chunks: Iterator[bytes], compares: bool) -> bool:
+    """Says whether it has compared all that it wrote, and found it so. That saves a second hash."""
+    offset = flushed = 0
+    for chunk in chunks:
+        written = os.write(descriptor, chunk)
+        while written < len(chunk):
+            written += os.write(descriptor, memoryview(chunk)[written:])
+        compares = compares and os.pread(descriptor, written + 1, offset) == chunk
+        offset += written
+        if offset - flushed >= _WRITE_BACK_EVERY:
+            linux.start_write_back(descriptor, flushed, offset - flushed)
+            flushed = offset
+    return compares
 
 
 def _make_folder(path: str) -> None:

@@ -70,6 +70,7 @@ CREATE TABLE transfers (
     waits INTEGER NOT NULL DEFAULT 0,
     taken_at DOUBLE PRECISION,
     finished_at DOUBLE PRECISION,
+    removed INTEGER NOT NULL DEFAULT 0,
     step TEXT NOT NULL DEFAULT '',
     cause TEXT NOT NULL DEFAULT '',
     remedy TEXT NOT NULL DEFAULT ''

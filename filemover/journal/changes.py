@@ -1,0 +1,78 @@
+"""Writes many rows at once, and of those only the columns that have changed.
+
+A batch's rows mostly change alike, so this takes a few statements where one for each row and all
+its columns would cost more than moving the file.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Protocol
+
+from filemover.journal.database import Database, marks
+
+_MOST_VALUES = 30_000  # SQLite takes 32,766 in a statement.
+
+
+class Record(Protocol):
+    stored: tuple[Any, ...] | None
+
+
+def insert(
+    database: Database, table: str, columns: Mapping[str, Sequence[object]], on_conflict: str
+) -> None:
+    """`columns` has, for each column, its value in each row."""
+    rows = list(zip(*columns.values(), strict=True))
+    step = _MOST_VALUES // len(columns)
+    for start in range(0, len(rows), step):
+        page = rows[start : start + step]
+        database.execute(
+            f"INSERT INTO {table} ({', '.join(columns)})"
+            f" VALUES {','.join([f'({marks(page[0])})'] * len(page))} ON CONFLICT {on_conflict}",
+            list(chain.from_iterable(page)),
+        )
+
+
+class Changes:
+    def __init__(
+        self,
+        table: str,
+        key: Sequence[str],
+        mutable: Sequence[str],
+        encoders: Mapping[str, Callable[[Any], object]],
+        expressions: Mapping[str, str] = {},
+    ) -> None:
+        """`expressions` says how a column is set, where that is not just `?`."""
+        self._table = table
+        self._key = key
+        self._mutable = mutable
+        self._encoders = encoders
+        self._expressions = expressions
+        self.snapshot = attrgetter(*mutable)
+
+    def column(self, name: str, records: Sequence[Record]) -> Sequence[object]:
+        values = map(attrgetter(name), records)
+        encode = self._encoders.get(name)
+        return list(map(encode, values) if encode else values)
+
+    def update(self, database: Database, records: Sequence[Record]) -> None:
+        pairs = zip(records, map(self.snapshot, records), strict=True)
+        changed = [(record, now) for record, now in pairs if now != record.stored]
+        for start in range(0, len(changed), _MOST_VALUES):
+            self._update(database, changed[start : start + _MOST_VALUES])
+        for record, now in changed:
+            record.stored = now
+
+    def _update(self, database: Database, changed: list[tuple[Record, tuple[Any, ...]]]) -> None:
+        records = [record for record, _ in changed]
+        before = zip(*(record.stored or () for record in records), strict=True)
+        after = zip(*(now for _, now in changed), strict=True)
+        names = [n for n, old, new in zip(self._mutable, before, after, strict=True) if old != new]
+        settings = ", ".join(f"{name} = {self._expressions.get(name, '?')}" for name in names)
+        sql = f"UPDATE {self._table} SET {settings} WHERE "
+        *others, ids = [self.column(name, records) for name in (*names, *reversed(self._key))]
+        sql += "".join(f"{name} = ? AND " for name in reversed(self._key[1:])) + self._key[0]
+        if all(column.count(column[0]) == len(ids) for column in others):
+            database.execute(f"{sql} IN ({marks(ids)})", [*(column[0] for column in others), *ids])
+        else:
+            database.execute_many(f"{sql} = ?", list(zip(*others, ids, strict=True)))
