@@ -7,8 +7,10 @@ import time
 from datetime import datetime
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
 
 from filemover import joblog
+from filemover.backends.local import linux
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
@@ -26,14 +28,21 @@ from filemover.service.pruning import Pruner
 from filemover.service.scheduling import Timetable
 from filemover.service.watching import Watcher
 
+if TYPE_CHECKING:
+    from filemover.service.cluster.cluster import Cluster
+
 _TICK_SECONDS = 1.0
 _HOUSEKEEPING_SECONDS = 30.0
 _STOP_GRACE_SECONDS = 10.0
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
+    """None while the file is missing or open for writing."""
     try:
-        status = path.stat()
+        with path.open("rb") as file:
+            if linux.has_writer(file.fileno()):
+                return None
+            status = os.fstat(file.fileno())
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -51,6 +60,7 @@ class Service:
         self._notifier = Notifier(engine)
         self._monitor = Monitor(lambda: self.engine)
         self._pruner = Pruner()
+        self._cluster = _join_cluster(engine)
         self._loaded = self._last_seen = _stamp(engine.rulebook.path)
 
     def run(self) -> int:
@@ -59,12 +69,15 @@ class Service:
             signal.signal(number, lambda number, _: self._signals.put(number))
         self._monitor.listen(self.engine.rulebook.settings.listen)
         self.engine.sweep_spool()
-        self._start_rules()
+        self._start_rules(self._new_runners(self.engine))
         self._notifier.start()
+        if self._cluster:
+            self._cluster.start()
         self._log.info("started", rules=len(self._runners), pid=os.getpid())
         systemd.notify("READY=1", self._status())
         while self._tick():
-            if not all(self._threads[runner].is_alive() for runner in self._runners):
+            is_whole = all(self._threads[runner].is_alive() for runner in self._runners)
+            if not is_whole or (self._cluster and not self._cluster.is_alive):
                 self._log.error("failed", cause="a rule's thread has died")
                 self._stop()
                 return 1
@@ -78,7 +91,7 @@ class Service:
             return False
         # A file that is still being saved may be valid, and lack its last steps.
         before, self._last_seen = self._last_seen, _stamp(self.engine.rulebook.path)
-        if received or before == self._last_seen != self._loaded:
+        if received or (before and before == self._last_seen != self._loaded):
             self._loaded = self._last_seen
             self._reload()
         return True
@@ -91,27 +104,34 @@ class Service:
         except Empty:
             return None
 
-    def _start_rules(self) -> None:
-        routes = self.engine.routes.values()
-        self._runners = [
-            Runner(route)
-            for route in routes
+    def _new_runners(self, engine: Engine) -> list[Runner]:
+        routes = [
+            route
+            for route in engine.routes.values()
             if route.rule.enabled and not isinstance(route.rule.schedule, Manual)
         ]
+        return self._cluster.runners(routes) if self._cluster else list(map(Runner, routes))
+
+    def _start_rules(self, runners: list[Runner]) -> None:
+        self._runners = runners
         for runner in self._runners:
             runner.after_run = self._notifier.after_run
             self._schedule(runner)
             thread = self._threads[runner] = threading.Thread(target=runner.work, daemon=True)
             thread.start()
+        if self._cluster:
+            self._cluster.follow(self.engine, runners)
         self._timetable.every(_HOUSEKEEPING_SECONDS, self._keep_house)
         self._pruner.start(self.engine)
 
     def _schedule(self, runner: Runner) -> None:
         route = runner.route
         schedule = route.rule.schedule
+        if isinstance(schedule, Interval) and route.source.is_local:
+            runner.before_scan = self._watcher.watch
+        if self._cluster and not route.home:
+            return  # Its slots are in the journal, so that each comes once among all hosts.
         if isinstance(schedule, Interval):
-            if route.source.is_local:
-                runner.before_scan = self._watcher.watch
             self._timetable.every(schedule.seconds, runner.request_scan)
             runner.request_scan()
         elif isinstance(schedule, Cron):
@@ -145,10 +165,14 @@ class Service:
         old = self.engine
         if rulebook.state_dir != old.rulebook.state_dir:
             raise NeedsOperator("state_dir has changed", "restart the service")
-        settings = rulebook.settings
+        settings, earlier = rulebook.settings, old.rulebook.settings
+        for key in ("database", "shared_folders"):
+            if getattr(settings, key) != getattr(earlier, key):
+                raise NeedsOperator(f"{key} has changed", "restart the service")
         self._monitor.listen(settings.listen)
         joblog.configure(settings.log_file, settings.log_format, settings.timezone)
         engine = Engine(rulebook, old.journal, previous=old)
+        runners = self._new_runners(engine)
         self._notifier.follow(engine)
         self.engine = engine
         self._timetable.clear()
@@ -161,7 +185,7 @@ class Service:
         old.close()
         for pool in self.engine.pools.values():
             pool.resume()
-        self._start_rules()
+        self._start_rules(runners)
 
     def _refuse(self, problems: list[str]) -> None:
         for problem in problems:
@@ -186,11 +210,21 @@ class Service:
                 elif time.monotonic() > deadline:
                     break
                 thread.join(0.1)
+        if self._cluster:
+            self._cluster.stop()
         self._watcher.stop()
         self._notifier.stop()
         self._monitor.listen(None)
         self.engine.close()
         self._log.info("stopped")
+
+
+def _join_cluster(engine: Engine) -> "Cluster | None":
+    if not engine.rulebook.settings.database:
+        return None
+    from filemover.service.cluster.cluster import Cluster
+
+    return Cluster(engine)
 
 
 def _has_missed_a_slot(route: Route, cron: Cron) -> bool:
