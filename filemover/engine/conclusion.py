@@ -65,9 +65,9 @@ def _finish(transfer: Transfer, now: float) -> bool:
     transfer.state, transfer.due = "done", None
     transfer.finished_at = transfer.finished_at or now
     transfer.failures = transfer.waits = 0
-    transfer.step = transfer.remedy = ""
+    transfer.remedy = ""
     if transfer.outcome in ("delivered", "empty"):
-        transfer.cause = ""
+        transfer.step = transfer.cause = ""
     return is_news
 
 

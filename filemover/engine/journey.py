@@ -193,7 +193,7 @@ def _quarantine(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
         if attempt.failures:
             attempt.failures += failures
         else:
-            attempt.transfer.outcome = "quarantined"
+            attempt.transfer.outcome, attempt.transfer.step = "quarantined", failures[0].step
             attempt.transfer.cause = mask(failures[0].error.cause)
 
 

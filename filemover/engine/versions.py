@@ -16,7 +16,9 @@ def confirm(attempt: Attempt) -> bool:
     transfer = attempt.transfer
     if _is_unwanted(attempt):
         return _gone(attempt, "the rule no longer takes it")
-    if transfer.seen == transfer.stamp != "" and transfer.outcome != "vanished":
+    # A first read checks the stamp by itself. A retry may well fail before it gets that far.
+    is_fresh = transfer.state == "waiting" and transfer.outcome != "vanished"
+    if is_fresh and transfer.seen == transfer.stamp != "":
         return True
     return compare(attempt)
 
