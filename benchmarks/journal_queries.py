@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 from filemover.config.loader import load
-from filemover.engine.engine import identities
+from filemover.engine.homes import enrol
 from filemover.journal.journal import Journal
 from filemover.journal.records import Delivery, Sighting
 from filemover.model import Entry
@@ -59,7 +59,7 @@ def fill(rules_file: Path, transfers: int, backlog: int) -> None:
     rulebook, now = load(rules_file, needs_secrets=False), time.time()
     with closing(Journal(rulebook.state_dir)) as journal:
         with journal.commit():
-            ids = list(journal.rules.register(identities(rulebook), now).values())
+            ids = list(enrol(rulebook, journal, now).values())
         for start in range(0, transfers, BATCH):
             finished = start < transfers - backlog
             rule = ids[start // BATCH % RULES if finished else 0]

@@ -1,5 +1,7 @@
 """Runs the real command line on a rules file in a folder of its own."""
 
+import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -10,17 +12,21 @@ from pathlib import Path
 
 import yaml
 
+from tests.servers import postgres
 from tests.servers.site import FolderSite, tree, wait_until
 
 FILEMOVER = str(Path(sys.executable).with_name("filemover"))
+ON_POSTGRES = "FILEMOVER_TEST_POSTGRES" in os.environ
 REPOSITORY = Path(__file__).parent.parent
 
 
 class Project(FolderSite):
     """A folder with `rules.yaml` and an empty `in`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, database=None):
+        """With a `postgres.Schema`, or FILEMOVER_TEST_POSTGRES=1, the journal is in PostgreSQL."""
         super().__init__(folder)
+        self.database = database or (postgres.new_schema() if ON_POSTGRES else None)
         self.rules_file = self.folder / "rules.yaml"
         self._services = []
         (self.folder / "in").mkdir(exist_ok=True)
@@ -39,7 +45,14 @@ class Project(FolderSite):
             if isinstance(rules, str)
             else yaml.safe_dump(rules, sort_keys=False)
         )
-        self.rules_file.write_text(text)
+        self.rules_file.write_text(self._with_database(text) if self.database else text)
+
+    def _with_database(self, text):
+        entry = f'database: "{self.database.url}"'
+        if not re.search(r"^settings:", text, re.MULTILINE):
+            return f"{text}\nsettings: {{{entry}}}\n"
+        text = re.sub(r"^settings: \{", rf"\g<0>{entry}, ", text, flags=re.MULTILINE)
+        return re.sub(r"^settings:\n( +)", rf"\g<0>{entry}\n\1", text, flags=re.MULTILINE)
 
     def rule(self, sites={}, settings=None, **keys):
         """Write one rule, `job`, that by default goes from `in` to `out` without settling."""
@@ -54,6 +67,8 @@ class Project(FolderSite):
 
     def journal(self, sql, *values):
         """For the few tests that must turn the clock back, or look behind the commands."""
+        if self.database:
+            return self.database.run(sql, values)
         path = self.folder / ".filemover/journal.db"
         with closing(sqlite3.connect(path, timeout=30)) as database, database:
             return database.execute(sql, values).fetchall()

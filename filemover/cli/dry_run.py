@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from filemover.cli.context import complain
-from filemover.engine.engine import identities
+from filemover.engine.homes import identities
 from filemover.engine.pool import Pool
 from filemover.engine.preview import Preview, Prospect
 from filemover.engine.selection import selections
@@ -41,8 +41,9 @@ def _prospects(
     again: bool,
     failures: list[MoverError],
 ) -> Iterator[Prospect]:
-    tables = open_for_reading(rulebook.state_dir)
-    records = tables.rules.recognise(identities(rulebook)) if tables else {}
+    settings = rulebook.settings
+    tables = open_for_reading(rulebook.state_dir, settings.database, settings.shared_folders)
+    records = tables.rules.recognise(identities(rulebook, tables.host)) if tables else {}
     pools = {name: Pool(name, connection) for name, connection in rulebook.connections.items()}
     now = fixed_now or datetime.now(rulebook.settings.timezone)
     for name, selection in selections(rulebook).items():

@@ -134,6 +134,9 @@ def _stuck(route: Route) -> Iterable[Transfer]:
 
 
 def _all_present(route: Route) -> Iterable[Transfer]:
+    if not route.is_here:
+        print(f"{route.name}: only {route.home} can look into its source; run this there too.")
+        return []
     Scanner(route).scan()
     return route.journal.transfers.unfinished(route.id)
 
@@ -147,7 +150,7 @@ def _choose(
     if bool(ids) == bool(names):
         raise Usage("give either ids or --rule", "filemover status and history show the ids")
     chosen: dict[Route, list[Transfer]] = {}
-    routes = {route.id: route for route in engine.routes.values()}
+    routes = {route.id: route for route in (*engine.routes.values(), *engine.twins())}
     for number in dict.fromkeys(ids or ()):
         transfer = engine.journal.transfers.get(number) if 0 < number < 2**63 else None
         if transfer is None:
@@ -157,7 +160,8 @@ def _choose(
         if transfer.rule not in routes:
             raise Usage(f"the rule of {number} is no longer in the rules file", "put it back")
         chosen.setdefault(routes[transfer.rule], []).append(transfer)
-    named = [engine.routes[name] for name in rules_named(engine.rulebook, names)] if names else []
+    wanted = rules_named(engine.rulebook, names) if names else []
+    named = [route for route in routes.values() if route.name in wanted]
     return {**chosen, **{route: of_rule(route) for route in named}}
 
 
@@ -174,7 +178,10 @@ def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> N
             except MoverError as error:
                 complain(error)
                 stuck = True
-        interventions.advance_now(route, ids)
+        if route.is_here:
+            interventions.advance_now(route, ids)
+        elif ids:
+            route.log.info("elsewhere", host=route.home, files=len(ids))
         stuck |= any(map(_is_stuck, map(route.journal.transfers.get, ids)))
         stuck |= any(route.outcomes[each] for each in ("vanished", "quarantined"))
     if not count:

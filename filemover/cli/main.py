@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from filemover.cli import (
+    carrying,
     check,
     history,
     importing,
@@ -40,6 +41,7 @@ for command in (
     interventions.retry,
     interventions.skip,
     interventions.resend,
+    carrying.carry_journal,
     keygen.keygen,
     schema.schema,
 ):

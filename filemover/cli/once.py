@@ -58,6 +58,7 @@ def once(
         succeeded = show_routes(rulebook, chosen, fixed_now, again=again, as_json=as_json)
         raise typer.Exit(0 if succeeded else 1)
     with working_engine(rulebook, fixed_now) as engine:
+        chosen = _those_here(engine, chosen, names or [])
         runners = [Runner(engine.routes[name], once=True, again=again) for name in chosen]
         notifier = Notifier(engine, once=True)
         for runner in runners:
@@ -89,6 +90,15 @@ def _choose(rulebook: Rulebook, names: list[str]) -> list[str]:
             key = "on_demand" if rule.enabled else "enabled"
             raise Usage(f"the rule '{name}' has {key}: false", "change that to run it")
     return chosen
+
+
+def _those_here(engine: Engine, chosen: list[str], names: list[str]) -> list[str]:
+    for route in (engine.routes[name] for name in chosen):
+        if not route.is_here and route.name in names:
+            raise Usage(f"only the host {route.home} runs the rule '{route.name}'", "run it there")
+        if not route.is_here:
+            route.log.info("elsewhere", host=route.home)
+    return [name for name in chosen if engine.routes[name].is_here]
 
 
 def _run_all(engine: Engine, runners: list[Runner]) -> None:

@@ -13,9 +13,10 @@ import yaml
 from filemover.cli.context import Usage, read_rules
 from filemover.config.loader import find_rules_file
 from filemover.config.problems import RulesError
-from filemover.engine.engine import identities
+from filemover.engine.homes import identities
 from filemover.errors import suggest
-from filemover.journal.journal import Tables, open_for_reading
+from filemover.journal.journal import Tables, is_in_postgres, open_for_reading
+from filemover.journal.rules import split_name
 from filemover.names import printable
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
@@ -38,7 +39,10 @@ class Reading:
 
     @property
     def rules(self) -> dict[str, Rule]:
-        return dict(self.rulebook.rules) if self.rulebook else {}
+        """Also as `name@host`, for those that other hosts run on folders of their own."""
+        rules = self.rulebook.rules if self.rulebook else {}
+        twins = {each: rules[name] for each in self.ids if (name := _plain(each)) in rules}
+        return {**rules, **twins}
 
     def named(self, wanted: Sequence[str]) -> list[str]:
         """The rules that have one of these names or groups; with none given, all."""
@@ -48,13 +52,18 @@ class Reading:
         for name in wanted:
             if name not in known:
                 raise Usage(f"there is no rule or group '{name}'", suggest(name, known))
-        return [name for name in every if not wanted or {name, groups.get(name)} & {*wanted}]
+        aliases = {name: {name, _plain(name), groups.get(name)} for name in every}
+        return [name for name in every if not wanted or aliases[name] & {*wanted}]
 
     def stamp(self, moment: float | None) -> str | None:
         if moment is None:
             return None
         local = datetime.fromtimestamp(moment, self.zone).astimezone(self.zone)
         return local.isoformat(timespec="seconds")
+
+
+def _plain(name: str) -> str:
+    return name.partition("@")[0]
 
 
 @contextmanager
@@ -67,7 +76,7 @@ def open_reading(given: Path | None) -> Iterator[Reading]:
     except RulesError as error:
         errors = error
     state_dir = rulebook.state_dir if rulebook else _likely_state_dir(path)
-    reading = Reading(state_dir, open_for_reading(state_dir), rulebook)
+    reading = Reading(state_dir, _open(state_dir, rulebook), rulebook)
     if reading.tables:
         with closing(reading.tables):
             reading.ids = _ids(reading.tables, path, rulebook)
@@ -80,12 +89,23 @@ def open_reading(given: Path | None) -> Iterator[Reading]:
         raise errors
 
 
+def _open(state_dir: Path, rulebook: Rulebook | None) -> Tables | None:
+    if not rulebook:
+        return None if is_in_postgres(state_dir) else open_for_reading(state_dir)
+    settings = rulebook.settings
+    return open_for_reading(state_dir, settings.database, settings.shared_folders)
+
+
 def _ids(tables: Tables, path: Path, rulebook: Rulebook | None) -> dict[str, int]:
-    present = tables.rules.recognise(identities(rulebook)) if rulebook else {}
+    present = tables.rules.recognise(identities(rulebook, tables.host)) if rulebook else {}
     ids = {name: record.id for name, record in present.items()}
     for record in tables.rules.all():
         # Rules files in one folder share a journal.
-        if record.rules_file == printable(str(path)) and record not in present.values():
+        name, host = split_name(record)
+        is_twin = host and rulebook and name in rulebook.rules
+        if (
+            is_twin or record.rules_file == printable(str(path))
+        ) and record not in present.values():
             ids[record.name] = record.id
     return ids
 

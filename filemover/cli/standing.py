@@ -9,8 +9,9 @@ from filemover.cli.reading import Reading
 from filemover.cli.terminal import clock
 from filemover.engine.conclusion import way_out
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, Reason, last_delivered
+from filemover.journal.hosts import SAME_RULES, STEP, Hosts, disagreement
 from filemover.journal.journal import Tables
-from filemover.journal.presence import Presence, presence
+from filemover.journal.presence import Presence, presence, presence_among_hosts
 from filemover.journal.records import Transfer
 from filemover.rules.cron import Cron
 from filemover.rules.rule import Rule
@@ -61,6 +62,7 @@ class LastDelivery:
 class RuleStanding:
     rule: str
     state: str = "ok"
+    host: str | None = None
     schedule: str | None = None
     next_run: str | None = None
     next_deadline: str | None = None
@@ -70,11 +72,21 @@ class RuleStanding:
 
 
 @dataclass
+class ShownHost:
+    host: str
+    state: str
+    last_seen: str | None
+    version: str
+    rules: str
+
+
+@dataclass
 class Standing:
     ok: bool
     running: bool
     troubles: list[ShownTrouble]
     rules: list[RuleStanding]
+    hosts: list[ShownHost]
 
 
 class Survey:
@@ -84,16 +96,29 @@ class Survey:
         self._limit = limit
         self._now = time.time()
         tables = reading.tables
-        self._presence = presence(reading.state_dir, tables.database) if tables else Presence()
+        self._homes = tables.rules.homes() if tables else {}
+        self._hosts = Hosts(tables.database).all() if tables and tables.host.name else []
+        if tables and tables.host.name:
+            self._presence = presence_among_hosts(tables.database)
+        else:
+            self._presence = presence(reading.state_dir, tables.database) if tables else Presence()
 
     def of(self, names: list[str]) -> Standing:
         defined = self._reading.rules
         rules = [self._rule(name, defined.get(name)) for name in names]
         # A rule that has left the rules file matters only while it has files.
         rules = [each for each in rules if each.state != "removed" or each.unfinished]
-        troubles = self._troubles(WHOLE_SERVICE)
+        # The journal has this one only after a while, when it is worth a notice.
+        troubles = [each for each in self._troubles(WHOLE_SERVICE) if each.step != STEP]
+        if difference := disagreement(self._hosts):
+            troubles.append(ShownTrouble(STEP, difference, SAME_RULES, None))
+        stamp = self._reading.stamp
+        hosts = [
+            ShownHost(each.name, each.state, stamp(each.seen_at), each.version, each.fingerprint)
+            for each in self._hosts
+        ]
         ok = not (troubles or any(each.state in (*STUCK, "late") for each in rules))
-        return Standing(ok, self._presence.anyone, troubles, rules)
+        return Standing(ok, self._presence.anyone, troubles, rules, hosts)
 
     def _rule(self, name: str, rule: Rule | None) -> RuleStanding:
         standing, reading = RuleStanding(name), self._reading
@@ -103,6 +128,7 @@ class Survey:
         if rule and not dormant:
             self._add_plans(standing, rule)
         if reading.tables and name in reading.ids:
+            standing.host = self._homes.get(reading.ids[name])
             self._add_files(standing, reading.tables, reading.ids[name], rule)
             # Nothing would ever clear those of a rule that does not run.
             standing.troubles = [] if dormant else self._troubles(reading.ids[name])

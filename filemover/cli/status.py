@@ -19,6 +19,7 @@ from filemover.cli.standing import (
 from filemover.cli.terminal import aligned, clock, count_files, say, size_text
 
 _HEADINGS = ("RULE", "STATE", "WAITING", "FAILED", "LAST DELIVERY", "NEXT RUN", "NEXT DEADLINE")
+_HOST_HEADINGS = ("HOST", "STATE", "LAST SEEN", "VERSION", "RULES FILE", "ALONE RUNS")
 _TITLES = {
     "in_doubt": "in doubt",
     "working": "being worked on",
@@ -57,6 +58,8 @@ def _show(standing: Standing) -> None:
     say(heading, bold=True)
     for rule, row in zip(standing.rules, rows, strict=True):
         say(row, state=rule.state)
+    if standing.hosts:
+        _show_hosts(standing)
     if not standing.running:
         say()
         say("filemover is not running; nothing moves until filemover run or once.")
@@ -66,6 +69,19 @@ def _show(standing: Standing) -> None:
         if rule.troubles or rule.unfinished:
             note = " (no longer in the rules file)" if rule.state == "removed" else ""
             _show_details(rule.rule + note, rule.troubles, rule.unfinished)
+
+
+def _show_hosts(standing: Standing) -> None:
+    cells = []
+    for host in standing.hosts:
+        own = ", ".join(rule.rule for rule in standing.rules if rule.host == host.host)
+        seen = clock(host.last_seen or "")
+        cells.append((host.host, host.state, seen, host.version, host.rules, own or "-"))
+    heading, *rows = aligned([_HOST_HEADINGS, *cells])
+    say()
+    say(heading, bold=True)
+    for host, row in zip(standing.hosts, rows, strict=True):
+        say(row, state="failed" if host.state == "lost" else "ok")
 
 
 def _row(rule: RuleStanding) -> tuple[str, ...]:
@@ -84,7 +100,8 @@ def _show_details(title: str, troubles: list[ShownTrouble], groups: list[Waiting
     say(title, bold=True)
     for trouble in troubles:
         what = "late" if trouble.step == "expect" else f"{trouble.step} failed"
-        say(f"  {what} since {clock(trouble.since or '')}", state="failed")
+        since = f" since {clock(trouble.since)}" if trouble.since else ""
+        say(f"  {what}{since}", state="failed")
         _show_fields("    ", cause=trouble.cause, remedy=trouble.remedy)
     for group in groups:
         _show_group(group)

@@ -1,5 +1,7 @@
 """From a rules file to a `Rulebook`, or to all that is wrong with it."""
 
+import hashlib
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -28,7 +30,8 @@ NAME = re.compile(r"\w[\w.-]{0,99}")
 """Of a rule, group or connection: safe in a log line, a location and a command line."""
 
 _USUAL_FILES = (Path("rules.yaml"), Path("/etc/filemover/rules.yaml"))
-_NEEDED_TO_READ_THE_JOURNAL = ("state_dir", "database", "timezone")
+_NEEDED_TO_READ_THE_JOURNAL = ("state_dir", "database", "shared_folders", "timezone")
+_ALIKE = ("shared_folders", "timezone")
 
 
 def find_rules_file(given: Path | None) -> Path:
@@ -80,12 +83,23 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
         if rule.group:
             _check_name("group", rule.group, written[name].places["group"], problems)
 
-    rulebook = Rulebook(path, settings, connections, rules)
+    fingerprint = _fingerprint(sections) if settings.database else ""
+    rulebook = Rulebook(path, settings, connections, rules, fingerprint)
+    for name, rule in rules.items():
+        if rule.host and "database" not in sections["settings"]:
+            problems.add(written[name].places["host"], "this needs settings.database", rule=name)
     for name, keys, message in conflicts(rulebook):
         problems.add(written[name].locate(keys), message, rule=name)
     if problems:
         raise problems.error()
     return rulebook
+
+
+def _fingerprint(sections: dict[str, Map]) -> str:
+    """Without most settings, which may rightly differ from host to host."""
+    shared = [sections[name] for name in SECTIONS if name != "settings"]
+    shared.append(sections["settings"].only(filter(sections["settings"].__contains__, _ALIKE)))
+    return hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def _sections(document: object, problems: Problems) -> dict[str, Map]:

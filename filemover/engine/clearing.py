@@ -53,7 +53,7 @@ def _empty(attempt: Attempt, target: Target) -> int:
     with pool.store() as store:
         for file in files:
             with suppress(NotFound):
-                attempt.route.journal.fence()
+                attempt.route.journal.fence(attempt.batch.token)
                 store.delete(file)
         for folder in reversed(folders[1:]):
             store.delete_folder(folder)

@@ -19,7 +19,7 @@ class Crew:
         self._route = route
         self._queue = queue
         self._on_batch_end = on_batch_end
-        self._started: dict[str, float] = {}
+        self._started: dict[object, float] = {}
         self.breakdown: JournalError | None = None
         """Why a batch could not be ended, so that its claim is still to be freed."""
         self.met_new_files = False
@@ -28,6 +28,11 @@ class Crew:
     def is_busy(self) -> bool:
         return bool(self._started)
 
+    @property
+    def has_work(self) -> bool:
+        """Whether the run has batches that have yet to end."""
+        return self.is_busy
+
     def dispatch(self) -> float | None:
         """Start what is due. Gives the seconds until more could be, if time alone decides that."""
         route, claims = self._route, self._route.journal.claims
@@ -35,30 +40,44 @@ class Crew:
             now = time.time()
             if upcoming[0].due > now:
                 return upcoming[0].due - now
-            ages = [time.monotonic() - started for started in self._started.copy().values()]
-            brisk = [age for age in ages if age < pacing.SLOW_SECONDS]
-            room = min(route.width - len(brisk), route.width + pacing.MOST_SLOW_BATCHES - len(ages))
+            room, pause = self._room()
             if room <= 0:
-                return pacing.SLOW_SECONDS - max(brisk) if brisk else None
+                return pause
             divide = partial(pacing.divide, batches=room, most_files=route.batch_files)
             for claim in claims.take(self._queue, now, room * route.batch_files, divide):
                 self._start(claim)
         return None
 
+    def _room(self) -> tuple[int, float | None]:
+        """How many more batches may start, and the seconds until time alone may raise that."""
+        width = self._route.width
+        ages = [time.monotonic() - started for started in self._started.copy().values()]
+        brisk = [age for age in ages if age < pacing.SLOW_SECONDS]
+        room = min(width - len(brisk), width + pacing.MOST_SLOW_BATCHES - len(ages))
+        return room, pacing.SLOW_SECONDS - max(brisk) if brisk else None
+
     def _start(self, claim: Claim) -> None:
         self.met_new_files |= any(each.failures == each.waits == 0 for each in claim.transfers)
-        self._started[claim.token] = time.monotonic()
-        threading.Thread(target=self._advance, args=(claim,), daemon=True).start()
+        self._spawn(partial(self._advance, claim))
 
     def _advance(self, claim: Claim) -> None:
         try:
             advance(self._route, claim)
+        finally:
+            self._route.journal.claims.let_go(claim.token)
+
+    def _spawn(self, work: Callable[[], None]) -> None:
+        self._started[work] = time.monotonic()
+        threading.Thread(target=self._do, args=(work,), daemon=True).start()
+
+    def _do(self, work: Callable[[], None]) -> None:
+        try:
+            work()
         except JournalError as error:
             self.breakdown = error
         except Exception as error:
             bug = as_mover_error(error)
             self.breakdown = JournalError(bug.cause, bug.remedy)
         finally:
-            self._route.journal.claims.let_go(claim.token)
-            del self._started[claim.token]
+            del self._started[work]
             self._on_batch_end()

@@ -4,22 +4,16 @@ import os
 import shutil
 import threading
 import time
+from copy import copy
 from datetime import datetime
 
+from filemover.engine.homes import enrol
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
 from filemover.engine.selection import selections
 from filemover.journal.journal import Journal
-from filemover.journal.rules import Identity
-from filemover.names import printable
+from filemover.journal.rules import split_name
 from filemover.rules.rulebook import Rulebook
-
-
-def identities(rulebook: Rulebook) -> dict[str, Identity]:
-    return {
-        name: Identity(*map(printable, map(str, (rulebook.path, rule.source, rule.match))))
-        for name, rule in rulebook.rules.items()
-    }
 
 
 class Engine:
@@ -42,13 +36,24 @@ class Engine:
             same = kept and kept.connection == connection
             self.pools[name] = kept if kept and same else Pool(name, connection)
         with journal.commit():
-            self.rule_ids = journal.rules.register(identities(rulebook), time.time())
+            self.rule_ids = enrol(rulebook, journal, time.time())
+            self.homes = journal.rules.homes()
         self.routes: dict[str, Route] = {
             name: Route(self, name, selection) for name, selection in selections(rulebook).items()
         }
         for name, route in previous.routes.items() if previous else ():
             if name in self.routes:
                 self.routes[name].succeed(route)
+
+    def twins(self) -> list[Route]:
+        """The same rules on other hosts' own folders. An operator may decide on their transfers."""
+        twins = []
+        for record in self.journal.rules.all():
+            name, host = split_name(record)
+            if host and name in self.routes and record.id != self.rule_ids[name]:
+                twins.append(copy(self.routes[name]))
+                twins[-1].id = record.id
+        return twins
 
     def sweep_spool(self) -> None:
         """Remove what dead workers left. Each batch's folder is named for its claim."""

@@ -54,7 +54,7 @@ def _run(attempt: Attempt, hook: Hook, program: Program, item: Item) -> None:
     route, batch = attempt.route, attempt.batch
     commands, key = route.journal.commands, (attempt.transfer.id, hook, item.member)
     # A rule's commands run one at a time, as they did in the script that it replaces.
-    with route.command_turn:
+    with route.command_turn, route.journal.owners.command_turn(route.id):
         if route.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
         with batch.commit():

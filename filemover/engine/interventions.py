@@ -142,6 +142,9 @@ def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:
     if transfer.latest or transfer.resends:
         places.append((transfer.connection, transfer.source, transfer.key))
     for connection, path, key in places:
+        if not route.is_here and route.journal.host.owns(connection, path):
+            # Without a stamp, its own host compares the content before it sends anything.
+            return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
         with route.pool(connection).source() as source, suppress(NameTaken):
             entry = source.stat(path, key)
             if entry and entry.size in (None, transfer.size):

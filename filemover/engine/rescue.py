@@ -39,4 +39,5 @@ def rescue_if_gone(attempt: Attempt) -> None:
         with attempt.batch.commit():
             attempt.batch.save_content()
             route.journal.transfers.relocate(transfer.id, LOCAL, copy)
+            route.journal.claims.keep_here(transfer.id)
         route.log.warning("rescued", id=transfer.id, file=transfer.path, path=path)

@@ -53,6 +53,15 @@ class Route:
         self.bytes_finished = 0
         self.failed_attempts = 0
 
+    @property
+    def home(self) -> str:
+        """Among several hosts, the only one that may run it. Empty if any may."""
+        return self.engine.homes.get(self.id, "")
+
+    @property
+    def is_here(self) -> bool:
+        return self.home in ("", self.journal.host.name)
+
     def succeed(self, previous: "Route") -> None:
         """Take over from the same rule before a reload, whose batches may still be in flight."""
         self.command_turn, self.outcomes = previous.command_turn, previous.outcomes

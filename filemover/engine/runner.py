@@ -14,13 +14,14 @@ from filemover.engine.route import Route
 from filemover.engine.scan import Scanner
 from filemover.engine.troubles import Troubles
 from filemover.journal.claims import Queue
-from filemover.journal.database import JournalError
+from filemover.journal.database import JournalAway, JournalError
 from filemover.rules.schedule import Interval
 
 # `once` waits for a file to settle this many times. If it still changes, it is left for later.
 _WAITS_IN_ONE_PASS = 3
 _MOST_HINTS = 10_000
 _RECHECK_SECONDS = 0.25
+_AWAY_SECONDS = 1.0
 
 
 class Run(NamedTuple):
@@ -79,18 +80,31 @@ class Runner:
     def work(self) -> None:
         while True:
             self._wake.clear()
-            if self._retired or self.route.engine.stopping.is_set():
-                pause, finished = None, not self._crew.is_busy
+            if self._is_ending:
+                pause, finished = None, self._wind_down()
             else:
                 pause, finished = self._turn_or_back_off()
             if finished:
                 return
             self._wake.wait(pause)
 
+    @property
+    def _is_ending(self) -> bool:
+        return self._retired or self.route.engine.stopping.is_set()
+
+    def _wind_down(self) -> bool:
+        """Whether all has ended."""
+        return not self._crew.is_busy
+
     def _turn_or_back_off(self) -> tuple[float | None, bool]:
         try:
             return self._turn()
         except JournalError as error:
+            if isinstance(error, JournalAway) and not self._once:
+                # The service says so once for all rules, and none should be late when it is back.
+                self._needs_rearming = True
+                self.route.engine.stopping.wait(_AWAY_SECONDS)
+                return 0, False
             self.breakdowns += 1
             self.route.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
             if self._once and self.breakdowns > self.route.rule.retries:
@@ -102,18 +116,14 @@ class Runner:
 
     def _turn(self) -> tuple[float | None, bool]:
         """Gives the seconds until the next turn, if not woken, and whether `once` is over."""
-        was_idle = not self._crew.is_busy
-        if breakdown := self._crew.breakdown:
-            self._crew.breakdown = None
-            raise breakdown
-        if self._needs_rearming:
-            self._rearm()
+        was_idle = not self._crew.has_work
+        self._mend()
         if self._scan_at is not None and self._scan_at <= time.time():
             self._scan()
         self._look_at_hints()
         begun = time.time()
         pause = self._crew.dispatch()
-        if self._crew.is_busy or not was_idle:
+        if self._crew.has_work or not was_idle:
             self._run_started = self._run_started or begun
         elif self._crew.breakdown is None and not self._run_goes_on():
             self._end_run()
@@ -122,6 +132,13 @@ class Runner:
         timers = [self._scan_at, self._recheck_at if self._busy_hints else None]
         pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
         return min((each for each in pauses if each is not None), default=None), False
+
+    def _mend(self) -> None:
+        if breakdown := self._crew.breakdown:
+            self._crew.breakdown = None
+            raise breakdown
+        if self._needs_rearming:
+            self._rearm()
 
     def _rearm(self) -> None:
         route = self.route

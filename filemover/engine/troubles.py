@@ -16,6 +16,14 @@ class Troubles:
         self._failures: dict[str, int] = {}
         self.present = route.journal.rules.troubles(route.id)
 
+    def refresh(self) -> None:
+        """Go on from what other hosts have noted or cleared."""
+        self.present = self._route.journal.rules.troubles(self._route.id)
+        self._failures = {
+            step: max(trouble.failures, self._failures.get(step, 0))
+            for step, trouble in self.present.items()
+        }
+
     def attempt(self, step: str, work: Callable[[], object], retries: int = 0) -> int:
         """Do `work`, and give the number of times in a row that it has now failed."""
         try:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from filemover.journal.database import Database, JournalError, marks
@@ -30,9 +31,10 @@ class Candidate(NamedTuple):
 
 
 class Claims:
-    def __init__(self, database: Database, owners: Owners) -> None:
+    def __init__(self, database: Database, owners: Owners, host: str) -> None:
         self._database = database
         self._owners = owners
+        self._host = host
         self._transfers = Transfers(database)
         self._in_hand: set[str] = set()
 
@@ -42,7 +44,10 @@ class Claims:
             "SELECT id, size, due FROM transfers WHERE rule = ? AND due IS NOT NULL"
             " AND claim IS NULL AND failures <= ? AND waits <= ?"
         )
-        values = [queue.rule, queue.most_failures, queue.most_waits]
+        values: list[object] = [queue.rule, queue.most_failures, queue.most_waits]
+        if self._host:
+            sql += " AND host IN ('', ?)"
+            values.append(self._host)
         if queue.only:
             sql += f" AND id IN ({marks(queue.only)})"
             values += queue.only
@@ -101,6 +106,10 @@ class Claims:
         """This process has stopped working on it. If it was not ended, `recover` will free it."""
         self._in_hand.discard(token)
 
+    def keep_here(self, transfer: int) -> None:
+        """From now on, no other host is handed it."""
+        self._database.execute("UPDATE transfers SET host = ? WHERE id = ?", [self._host, transfer])
+
     def tokens(self) -> set[str]:
         return {token for (token,) in self._database.rows("SELECT token FROM claims")}
 
@@ -109,12 +118,11 @@ class Claims:
 
     def recover(self, rule: int) -> int:
         """Free the transfers that nobody is working on any more, and say how many."""
-        freed = 0
+        freed, is_alive = 0, cache(self._owners.is_alive)
         for token, owner in self._database.rows(
             "SELECT token, owner FROM claims WHERE rule = ?", [rule]
         ):
-            mine = owner == self._owners.me
-            if token in self._in_hand if mine else self._owners.is_alive(owner):
+            if token in self._in_hand or (owner != self._owners.me and is_alive(owner)):
                 continue
             with self._database.transaction():
                 self.end(token)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 from filemover.journal.database import Database, marks
@@ -15,8 +16,6 @@ from filemover.templates import Template
 
 STATES: tuple[str, ...] = (*get_args(State), *get_args(Outcome))
 
-# SQLite's LIKE ignores the case of ASCII letters. PostgreSQL needs its own spelling of these two.
-_LIKE = "CAST({0} AS TEXT) LIKE ?"
 _BEYOND_ASCII = "LENGTH({0}) <> LENGTH(CAST({0} AS TEXT))"
 _NOT_PLAIN = re.compile(r"(?:\*\*/|\[!?\]?[^\]]*\]|[*?\\]|[^ -~])+")
 _MOST_LETTERS = 8
@@ -39,12 +38,14 @@ class Glob:
         # A name such as `report [1].csv` is also found as it is pasted.
         return bool(self._matcher.search(path)) or f"/{path}".endswith(f"/{self._text}")
 
-    def sieve(self, column: str) -> tuple[str, list[object]]:
+    def sieve(self, database: Database, column: str) -> tuple[str, list[object]]:
         """SQL that lets through all that fits, and little else."""
-        like = _LIKE.format(column)
+        like = database.like.format(column)
         plain = _NOT_PLAIN.sub("%", self._text)
         conditions = [like]
         values: list[object] = [f"%{plain[-_LONGEST_LIKE:]}"]
+        if not database.like_reads_utf8:
+            return like, values
         outside_sets = re.sub(r"\[.*\]", "", self._text, flags=re.DOTALL)
         letters = {each: None for each in outside_sets if each.isalpha() and not each.isascii()}
         for letter in list(letters)[:_MOST_LETTERS]:
@@ -116,8 +117,9 @@ class History:
     def _candidates(self, search: Search, low: int, high: int) -> list[int]:
         condition, values = search.condition()
         if search.glob:
-            source, of_source = search.glob.sieve("source" if search.glob.on_path else "path")
-            delivered, of_delivered = search.glob.sieve("path")
+            sieve = partial(search.glob.sieve, self._database)
+            source, of_source = sieve("source" if search.glob.on_path else "path")
+            delivered, of_delivered = sieve("path")
             sql = (
                 f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {source} AND {condition}"
                 f" UNION SELECT id FROM transfers WHERE {condition} AND id IN"

@@ -1,31 +1,38 @@
 """Opens the state folder, and gathers the journal's tables in one object."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filemover.errors import from_os_error
 from filemover.journal.claims import Claims
 from filemover.journal.commands import Commands
-from filemover.journal.database import Database, JournalError, create_file
+from filemover.journal.database import Database, JournalError
 from filemover.journal.deliveries import Deliveries
-from filemover.journal.owners import Owners
+from filemover.journal.host import ALONE, Host, host_name, note_host_name
+from filemover.journal.leases import Leases, session_name
+from filemover.journal.owners import FileLocks, Owners
 from filemover.journal.rules import Rules
+from filemover.journal.sqlite import SqliteDatabase, create_file
 from filemover.journal.transfers import Transfers
+from filemover.secrets import Secret
 
-_JOURNAL = "journal.db"
-_OWNERS = "owners.lock"
+JOURNAL_FILE = "journal.db"
+OWNERS_FILE = "owners.lock"
+# Made once the state folder's journal is in PostgreSQL.
+LEASES_FILE = "leases.lock"
 
 
 class Tables:
     """All that a reader needs. Methods that write expect to be called in a transaction."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, host: Host) -> None:
         self.database = database
-        self.rules = Rules(database)
+        self.host = host
+        self.rules = Rules(database, host.name)
         self.transfers = Transfers(database)
-        self.deliveries = Deliveries(database)
+        self.deliveries = Deliveries(database, host)
         self.commands = Commands(database)
 
     def close(self) -> None:
@@ -33,24 +40,24 @@ class Tables:
 
 
 class Journal(Tables):
-    """The journal as a worker has it."""
+    """The journal as a worker has it: in the state folder, or else in PostgreSQL at `url`."""
 
-    def __init__(self, state_dir: Path) -> None:
-        used = _has_been_used(state_dir)
-        try:
+    owners: Owners
+
+    def __init__(
+        self, state_dir: Path, url: Secret | None = None, shared_folders: Sequence[Path] = ()
+    ) -> None:
+        self.spool, self.rescued = state_dir / "spool", state_dir / "rescued"
+        with _using(state_dir):
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
-            self.spool, self.rescued = state_dir / "spool", state_dir / "rescued"
             self.spool.mkdir(0o700, exist_ok=True)
-            create_file(state_dir / _JOURNAL)
-            super().__init__(Database(state_dir / _JOURNAL))
-            if used and not self.database.version():
-                raise _missing(state_dir)
-            self.database.migrate()
-            self.owners = Owners(state_dir / _OWNERS)
-        except OSError as error:
-            failure = from_os_error(error, f"use the state folder {state_dir}")
-            raise JournalError(failure.cause, failure.remedy) from None
-        self.claims = Claims(self.database, self.owners)
+            if url:
+                database, self.owners = _join_others(state_dir, url)
+            else:
+                database, self.owners = _open_alone(state_dir)
+            host = Host(host_name(state_dir), [*map(str, shared_folders)]) if url else ALONE
+        super().__init__(database, host)
+        self.claims = Claims(database, self.owners, host.name)
 
     @contextmanager
     def commit(self, claim: str | None = None, *, durable: bool = True) -> Iterator[None]:
@@ -60,39 +67,103 @@ class Journal(Tables):
                 self.claims.confirm(claim)
             yield
 
-    def fence(self) -> None:
+    def fence(self, claim: str | None = None) -> None:
         """Call it right before publishing or removing. Raises if others may have taken over."""
-        self.owners.require_alive()
+        self.owners.require_alive(claim)
 
     def close(self) -> None:
         super().close()
         self.owners.close()
 
 
-def open_for_reading(state_dir: Path) -> Tables | None:
+def _open_alone(state_dir: Path) -> tuple[Database, Owners]:
+    used = _has_been_used(state_dir)
+    create_file(state_dir / JOURNAL_FILE)
+    database = SqliteDatabase(state_dir / JOURNAL_FILE)
+    if used and not database.version():
+        raise _missing(state_dir)
+    database.migrate()
+    return database, FileLocks(state_dir / OWNERS_FILE)
+
+
+def _join_others(state_dir: Path, url: Secret) -> tuple[Database, Owners]:
+    from filemover.journal.postgres import PostgresDatabase
+
+    name, for_leases = host_name(state_dir), _open_postgres(state_dir, url)
+    for_leases.migrate()
+    note_host_name(state_dir, name)
+    locks = FileLocks(state_dir / LEASES_FILE)
+    return PostgresDatabase(url, session_name(locks.me)), Leases(for_leases, locks)
+
+
+def _open_postgres(state_dir: Path, url: Secret) -> Database:
+    from filemover.journal.postgres import PostgresDatabase
+
+    if os.path.exists(state_dir / JOURNAL_FILE):
+        raise JournalError(
+            f"settings.database is set, but this host's history is in {state_dir / JOURNAL_FILE}; "
+            "without it, every file that is still there would be delivered again",
+            "bring it along with filemover carry-journal",
+        )
+    database = PostgresDatabase(url)
+    if not database.version() and os.path.exists(state_dir / LEASES_FILE):
+        raise JournalError(
+            "this host has used a journal before, but the one in settings.database is empty; "
+            "every file that is still there would be delivered again",
+            f"correct the URL, restore a backup, or remove {state_dir} to start afresh",
+        )
+    return database
+
+
+def open_for_reading(
+    state_dir: Path, url: Secret | None = None, shared_folders: Sequence[Path] = ()
+) -> Tables | None:
     """None if no rule has run yet."""
-    path = state_dir / _JOURNAL
+    path = state_dir / JOURNAL_FILE
     if os.path.exists(state_dir) and not os.access(state_dir, os.X_OK):
         raise _unreadable(state_dir, "enter")
+    if url:
+        with _using(state_dir):
+            host = Host(host_name(state_dir), [*map(str, shared_folders)])
+        database = _open_postgres(state_dir, url)
+        return Tables(database, host) if database.version() else None
     if not _has_been_used(state_dir):
         return None
     if not os.access(path, os.R_OK):
         raise _unreadable(path, "read")
-    tables = Tables(Database(path, read_only=True))
+    tables = Tables(SqliteDatabase(path, read_only=True), ALONE)
     tables.database.version()
     return tables
 
 
+def is_in_postgres(state_dir: Path) -> bool:
+    return os.path.exists(state_dir / LEASES_FILE)
+
+
+@contextmanager
+def _using(state_dir: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        failure = from_os_error(error, f"use the state folder {state_dir}")
+        raise JournalError(failure.cause, failure.remedy) from None
+
+
 def _has_been_used(state_dir: Path) -> bool:
-    used = os.path.exists(state_dir / _OWNERS)
-    if used and not os.path.exists(state_dir / _JOURNAL):
+    if is_in_postgres(state_dir):
+        raise JournalError(
+            f"the journal of {state_dir} is in PostgreSQL, but settings.database is not set",
+            f"set it, or remove {state_dir} to start afresh",
+        )
+    used = os.path.exists(state_dir / OWNERS_FILE)
+    if used and not os.path.exists(state_dir / JOURNAL_FILE):
         raise _missing(state_dir)
     return used
 
 
 def _missing(state_dir: Path) -> JournalError:
     return JournalError(
-        f"{state_dir} has been used, but its {_JOURNAL} is missing or empty; "
+        f"{state_dir} has been used, but its {JOURNAL_FILE} is missing or empty; "
         "without it, every file that is still there would be delivered again",
         f"restore it from a backup, or remove {state_dir} to start afresh",
     )

@@ -1,11 +1,12 @@
-"""Who is alive. Each process locks one byte of a file, which the kernel frees when it dies."""
+"""Who is alive, and so may keep what it has claimed."""
 
 import fcntl
 import os
 import secrets
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 _FLOCK = struct.Struct("hhqqi")
@@ -13,33 +14,70 @@ _FLOCK = struct.Struct("hhqqi")
 _FIRST_OWNER = 2**40
 
 
+class Owners(ABC):
+    me: int
+
+    @abstractmethod
+    def is_alive(self, owner: int) -> bool:
+        """Once this has said no, that owner's `require_alive` fails."""
+
+    @abstractmethod
+    def require_alive(self, claim: str | None) -> None:
+        """Raises JournalError unless this process, and the claim, are safe for a while yet."""
+
+    @abstractmethod
+    def exclusive(self, rule: int) -> AbstractContextManager[None]:
+        """Wait until no other thread or process is in this block for the rule."""
+
+    @abstractmethod
+    def command_turn(self, rule: int) -> AbstractContextManager[None]:
+        """Wait until no other host is running one of the rule's commands."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def new_owner() -> int:
+    return _FIRST_OWNER + secrets.randbits(60)
+
+
 def _byte(kind: int, offset: int) -> bytes:
     return _FLOCK.pack(kind, os.SEEK_SET, offset, 1, 0)
 
 
-class Owners:
+class FileLocks(Owners):
+    """On one host. Each process locks one byte of a file, which the kernel frees when it dies."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o640)
-        self.me = _FIRST_OWNER + secrets.randbits(60)
+        self.me = new_owner()
         fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, _byte(fcntl.F_WRLCK, self.me))
+
+    def place(self) -> str:
+        """The same for just those processes that see each other's locks."""
+        status = os.fstat(self._descriptor)
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}:{status.st_dev}:{status.st_ino}"
 
     def is_alive(self, owner: int) -> bool:
         holder = fcntl.fcntl(self._descriptor, fcntl.F_OFD_GETLK, _byte(fcntl.F_WRLCK, owner))
         return owner == self.me or bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
 
-    def require_alive(self) -> None:
+    def require_alive(self, claim: str | None) -> None:
         """The kernel keeps the lock of a paused process, so nobody can have taken it for dead."""
 
     @contextmanager
     def exclusive(self, rule: int) -> Iterator[None]:
-        """Wait until no other thread or process is in this block for the rule."""
         descriptor = os.open(self._path, os.O_RDWR)
         try:
             fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, _byte(fcntl.F_WRLCK, rule))
             yield
         finally:
             os.close(descriptor)
+
+    def command_turn(self, rule: int) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from filemover.errors import from_os_error
 from filemover.journal.database import Database
+from filemover.journal.journal import OWNERS_FILE
+from filemover.journal.leases import HAS_LAPSED
 
 _FLOCK = struct.Struct("hhqqi")
 _TO_THE_END = 0
@@ -19,8 +21,14 @@ class Presence(NamedTuple):
     lapsed_claims: frozenset[str] = frozenset()
 
 
+def presence_among_hosts(database: Database) -> Presence:
+    living = f"SELECT owner FROM leases WHERE NOT {HAS_LAPSED}"
+    lapsed = database.rows(f"SELECT token FROM claims WHERE owner NOT IN ({living})")
+    return Presence(bool(database.rows(living)), frozenset(token for (token,) in lapsed))
+
+
 def presence(state_dir: Path, database: Database) -> Presence:
-    path = state_dir / "owners.lock"
+    path = state_dir / OWNERS_FILE
     try:
         with path.open("rb") as file:
 

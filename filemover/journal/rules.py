@@ -17,11 +17,24 @@ class Identity(NamedTuple):
     rules_file: str
     source: str
     selector: str
+    host: str = ""
+    """Whose own folder its source is. Each such host has a record of its own, `name@host`."""
+
+
+def split_name(record: RuleRecord) -> tuple[str, str]:
+    """The name in the rules file, and `Identity.host`."""
+    name, _, host = record.name.partition("@")
+    return name, host
+
+
+def _record_name(name: str, host: str) -> str:
+    return f"{name}@{host}" if host else name
 
 
 class Rules:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, host: str) -> None:
         self._database = database
+        self._host = host
 
     def all(self) -> list[RuleRecord]:
         rows = self._database.rows(f"SELECT {_COLUMNS} FROM rules ORDER BY id")
@@ -34,8 +47,14 @@ class Rules:
     def recognise(self, rules: Mapping[str, Identity]) -> dict[str, RuleRecord]:
         """The record of each rule that has one, under its present name or an earlier one."""
         records = self.all()
-        found = {record.name: record for record in records if record.name in rules}
-        orphans = [record for record in reversed(records) if record.name not in rules]
+        by_name = {record.name: record for record in records}
+        found: dict[str, RuleRecord] = {}
+        for name, identity in rules.items():
+            # The later spellings are for a source that has become shared, or a host's own.
+            for host in (identity.host, "", identity.host or self._host):
+                if record := by_name.get(_record_name(name, host)):
+                    found.setdefault(name, record)
+        orphans = [record for record in reversed(records) if split_name(record)[0] not in rules]
         # Where several rules of one folder were renamed at once, their `match` tells them apart.
         for exact in (True, False):
             for name, identity in rules.items():
@@ -47,16 +66,25 @@ class Rules:
 
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)
+        rows = {name: (_record_name(name, each.host), *each[:3]) for name, each in rules.items()}
         self._database.execute_many(
             "UPDATE rules SET name = ?, rules_file = ?, source = ?, selector = ? WHERE id = ?",
-            [(name, *rules[name], record.id) for name, record in found.items()],
+            [(*rows[name], record.id) for name, record in found.items()],
         )
         self._database.execute_many(
             "INSERT INTO rules (name, rules_file, source, selector, created_at)"
             " VALUES (?, ?, ?, ?, ?)",
-            [(name, *identity, now) for name, identity in rules.items() if name not in found],
+            [(*row, now) for name, row in rows.items() if name not in found],
         )
-        return {record.name: record.id for record in self.all() if record.name in rules}
+        ids = {record.name: record.id for record in self.all()}
+        return {name: ids[row[0]] for name, row in rows.items()}
+
+    def homes(self) -> dict[int, str]:
+        """For each rule that only one host may run, that host."""
+        return dict(self._database.rows("SELECT id, host FROM rules WHERE host <> ''"))
+
+    def set_home(self, rule: int, host: str) -> None:
+        self._database.execute("UPDATE rules SET host = ? WHERE id = ?", [host, rule])
 
     def note_first_scan(self, rule: int, moment: float) -> None:
         self._database.execute(
@@ -130,4 +158,5 @@ def _may_be_renamed(record: RuleRecord, identity: Identity, exact: bool) -> bool
     # Rules files in one folder share a journal, and one may not take over the other's rules.
     same_file = record.rules_file == identity.rules_file or not os.path.exists(record.rules_file)
     same_files_taken = record.selector == identity.selector or not exact
-    return same_file and record.source == identity.source and same_files_taken
+    same_source = record.source == identity.source and split_name(record)[1] in ("", identity.host)
+    return same_file and same_source and same_files_taken

@@ -73,6 +73,8 @@ class Rule(Options):
     """Leave files modified before this date, or this long before the rule's first run."""
     schedule: Schedule = Interval(30.0)
     """A duration, five cron fields, or `manual`."""
+    host: str = Field(default="", pattern=r"^[\w.-]*$")
+    """With `settings.database`: the only host that runs it, as `status` names it."""
     on_demand: bool = True
     """Whether `filemover once` may run it."""
     settle: Duration | None = None

@@ -17,6 +17,8 @@ class Rulebook:
     connections: Mapping[str, Connection]
     """By name, with the local disks under `LOCAL`."""
     rules: Mapping[str, Rule]
+    fingerprint: str = ""
+    """With `settings.database`: equal for files that differ only in comments and layout."""
 
     @property
     def state_dir(self) -> Path:

@@ -9,7 +9,7 @@ from pydantic import Field
 from tzlocal import get_localzone
 
 from filemover.errors import suggest
-from filemover.options import LocalPath, Options, PositiveDuration, from_text
+from filemover.options import LocalPath, OneOrMore, Options, PositiveDuration, SecretText, from_text
 from filemover.rules.email import Email
 
 
@@ -59,5 +59,9 @@ class Settings(Options):
     """`host:port` on which the service answers `/metrics` and `/healthz`."""
     keep_history: PositiveDuration = 400 * 86400.0
     """How long a finished transfer stays in the journal, once nothing depends on it."""
+    database: SecretText | None = None
+    """A PostgreSQL URL, for several hosts. By default the journal is a file in `state_dir`."""
+    shared_folders: OneOrMore[LocalPath] = ()
+    """With `database`: the local folders that are the same on all hosts, such as NFS mounts."""
     secrets_file: LocalPath | None = None
     """The INI file behind `${secret:section.key}`: `.secrets.ini` beside the rules file."""

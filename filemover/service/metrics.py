@@ -159,7 +159,8 @@ class Listener(ThreadingTCPServer):
                 "give settings.listen a free port and an address of this machine",
             ) from None
         # A connection of its own, or a scrape would hold up every commit.
-        tables = open_for_reading(engine().rulebook.state_dir)
+        rulebook = engine().rulebook
+        tables = open_for_reading(rulebook.state_dir, rulebook.settings.database)
         assert tables
         self.tables = tables
         self.registry = CollectorRegistry()

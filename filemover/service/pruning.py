@@ -44,7 +44,7 @@ class Pruner:
 
     def start(self, engine: Engine) -> None:
         if not self._thread.is_alive():
-            routes = list(engine.routes.values())
+            routes = [route for route in engine.routes.values() if route.is_here]
             self._thread = threading.Thread(target=prune_history, args=(routes,), daemon=True)
             self._thread.start()
 

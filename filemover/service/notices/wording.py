@@ -12,8 +12,16 @@ from filemover.rules.location import spell
 from filemover.units import format_size
 
 _MOST_DESTINATIONS = 4
-_HEADLINES = {"expect": "expected files are missing", "reload": "the edited rules were refused"}
-_CLEARED = {"expect": "the expected files have come", "reload": "the rules were loaded"}
+_HEADLINES = {
+    "expect": "expected files are missing",
+    "reload": "the edited rules were refused",
+    "hosts": "the hosts' rules differ",
+}
+_CLEARED = {
+    "expect": "the expected files have come",
+    "reload": "the rules were loaded",
+    "hosts": "the hosts have the same rules",
+}
 _AFTER_A_LOSS = {
     "quarantined": "correct the file, and put it into the source again",
     "vanished": "if it is still needed, have it sent again",

@@ -1,0 +1,36 @@
+"""Copies a SQLite journal into an empty PostgreSQL one, ids and all."""
+
+from filemover.journal.database import JournalError
+from filemover.journal.postgres import PostgresDatabase
+from filemover.journal.sqlite import SqliteDatabase
+
+# These speak of running processes, or are the target's own.
+_LEFT_BEHIND = {"schema_version", "leases", "turns", "hosts", "runs"}
+
+
+def carry(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:
+    """Gives the number of transfers. Call it in a transaction of each."""
+    if target.rows("SELECT 1 FROM transfers LIMIT 1"):
+        raise JournalError(
+            f"{target.name} has files in it already, and two journals cannot be merged",
+            "carry the journal into an empty database, before any other host starts",
+        )
+    if target.rows("SELECT 1 FROM hosts WHERE has_stopped = 0"):
+        raise JournalError(f"another host is using {target.name}", "stop its service first")
+    target.execute("DELETE FROM runs")
+    for table in sorted(source.tables() - _LEFT_BEHIND):
+        columns = ", ".join(source.columns(table))
+        target.execute(f"DELETE FROM {table}")
+        with target.connection.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
+            for row in source.query(f"SELECT {columns} FROM {table}"):
+                copy.write_row(row)
+        target.execute(f"ANALYZE {table}")
+    # A rescued copy is in this host's state folder, which no other can read.
+    target.execute(
+        "UPDATE transfers SET host = ? WHERE connection = '' AND latest = 0 AND state <> 'done'",
+        [host],
+    )
+    # An id that has been in the job log is not given out again, even if its row is gone.
+    for table, last in source.rows("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
+        target.execute("SELECT setval(pg_get_serial_sequence(?, 'id'), ?)", [table, last])
+    return int(target.rows("SELECT COUNT(*) FROM transfers")[0][0])

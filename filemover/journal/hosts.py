@@ -1,0 +1,59 @@
+"""The hosts whose service uses this PostgreSQL journal, and the rules that each has loaded."""
+
+from typing import Literal, NamedTuple
+
+from filemover.journal.database import Database
+from filemover.journal.leases import LEASE_SECONDS, NOW
+
+STEP = "hosts"
+"""Of the trouble that their rules differ."""
+SAME_RULES = "give all hosts the same rules file"
+
+_LISTED_SECONDS = 7 * 86400
+
+
+class HostRecord(NamedTuple):
+    name: str
+    place: str
+    """Tells two machines of one name apart."""
+    version: str
+    fingerprint: str
+    """Of its rules."""
+    seen_at: float
+    state: Literal["running", "stopped", "lost"]
+
+
+class Hosts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[HostRecord]:
+        rows = self._database.rows(
+            "SELECT name, place, version, fingerprint, seen_at,"
+            " CASE WHEN has_stopped = 1 THEN 'stopped'"
+            f" WHEN seen_at < {NOW} - ? THEN 'lost' ELSE 'running' END"
+            f" FROM hosts WHERE seen_at > {NOW} - ? ORDER BY name",
+            [LEASE_SECONDS, _LISTED_SECONDS],
+        )
+        return list(map(HostRecord._make, rows))
+
+    def report(self, name: str, place: str, version: str, fingerprint: str) -> None:
+        self._database.execute(
+            f"INSERT INTO hosts VALUES (?, ?, ?, ?, {NOW}, 0) ON CONFLICT (name) DO UPDATE SET"
+            " place = excluded.place, version = excluded.version, has_stopped = 0,"
+            " fingerprint = excluded.fingerprint, seen_at = excluded.seen_at",
+            [name, place, version, fingerprint],
+        )
+
+    def note_stop(self, name: str) -> None:
+        self._database.execute("UPDATE hosts SET has_stopped = 1 WHERE name = ?", [name])
+
+
+def disagreement(hosts: list[HostRecord]) -> str:
+    """In words, if the running ones have different rules."""
+    camps: dict[str, list[str]] = {}
+    for host in hosts:
+        if host.state == "running":
+            camps.setdefault(host.fingerprint, []).append(host.name)
+    parts = [f"{fingerprint} on {', '.join(names)}" for fingerprint, names in camps.items()]
+    return f"the hosts' rules differ: {'; '.join(parts)}" if len(parts) > 1 else ""

@@ -1,0 +1,85 @@
+"""Puts jobs into Procrastinate's tables, within the journal's transactions.
+
+A job only says where to look. Whether there is anything to do, and who may do it, is in the
+journal, so one that is lost, repeated or finished twice does no harm.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from filemover.journal.database import JournalAway
+from filemover.journal.leases import LEASE_SECONDS
+from filemover.journal.postgres import PostgresDatabase, missing_extra
+
+try:
+    from procrastinate import SyncPsycopgConnector
+    from procrastinate.exceptions import ConnectorException
+    from procrastinate.jobs import Job
+    from procrastinate.manager import JobManager
+    from procrastinate.schema import SchemaManager
+except ImportError:
+    raise missing_extra() from None
+
+
+def scan_queue(rule: int) -> str:
+    return f"scan-{rule}"
+
+
+def advance_queue(rule: int) -> str:
+    return f"advance-{rule}"
+
+
+class Offered(NamedTuple):
+    """A rule's `advance` jobs that have not ended."""
+
+    ids: set[int]
+    waiting: int
+    """The jobs that no host has begun."""
+
+
+class Jobs:
+    def __init__(self, database: PostgresDatabase) -> None:
+        self._database = database
+        self._manager = JobManager(SyncPsycopgConnector())
+        with database.transaction():
+            if "procrastinate_jobs" not in database.tables():
+                database.run_script(SchemaManager.get_schema())
+
+    def workers(self) -> int:
+        sql = (
+            "SELECT COUNT(*) FROM procrastinate_workers"
+            " WHERE last_heartbeat > now() - make_interval(secs => ?)"
+        )
+        return int(self._database.rows(sql, [LEASE_SECONDS])[0][0])
+
+    def offered(self, rule: int) -> Offered:
+        rows = self._database.rows(
+            "SELECT args, status = 'todo' FROM procrastinate_jobs WHERE queue_name = ?",
+            [advance_queue(rule)],
+        )
+        ids = {each for arguments, _ in rows for each in arguments["ids"]}
+        return Offered(ids, sum(is_waiting for _, is_waiting in rows))
+
+    def ask_for_scan(self, rule: int) -> None:
+        """Not by a `queueing_lock`, which would keep a stalled job from being retried."""
+        queue = scan_queue(rule)
+        sql = (
+            "SELECT 1 FROM procrastinate_jobs WHERE queue_name = ? UNION ALL SELECT 1"
+            " FROM turns JOIN leases USING (owner) WHERE rule = ? AND purpose = 'run'"
+        )
+        if not self._database.rows(sql, [queue, rule]):
+            with self._database.transaction():
+                if not self._database.rows(sql, [queue, rule]):
+                    self._defer([Job(queue=queue, task_name="scan", lock=None, queueing_lock=None)])
+
+    def offer(self, rule: int, batches: Sequence[list[int]]) -> None:
+        job = Job(queue=advance_queue(rule), task_name="advance", lock=None, queueing_lock=None)
+        if batches:
+            with self._database.transaction():
+                self._defer([job.evolve(task_kwargs={"ids": ids}) for ids in batches])
+
+    def _defer(self, jobs: list[Job]) -> None:
+        try:
+            self._manager.batch_defer_jobs(jobs, connection=self._database.connection)
+        except ConnectorException as error:
+            raise JournalAway(f"cannot add a job: {error.__cause__}") from None

@@ -1,0 +1,167 @@
+"""Who is alive among several hosts: each process renews a lease, by the database's clock.
+
+An owner is dead once its row is deleted, which anyone may do when the lease has lapsed. A process
+that finds its row gone goes on as a new owner, so its old claims and turns stay void.
+"""
+
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Literal
+
+from filemover.journal.database import Database, JournalError
+from filemover.journal.owners import FileLocks, Owners, new_owner
+
+LEASE_SECONDS = 15.0
+NOW = "date_part('epoch', clock_timestamp())"
+"""SQL for the database's clock."""
+
+_RENEW_SECONDS = 2.0
+# What passes the fence has at least this long before anyone can take over.
+_MARGIN_SECONDS = 5.0
+_SLOWEST_FENCE_SECONDS = 1.0
+_TURN_POLL_SECONDS = 0.05
+
+# Nobody could renew while the server was down, so after its start all get a whole term.
+HAS_LAPSED = (
+    "GREATEST(renewed_at, date_part('epoch', pg_postmaster_start_time()))"
+    f" < {NOW} - {LEASE_SECONDS}"
+)
+_IS_SAFE = f"renewed_at > {NOW} - {LEASE_SECONDS - _MARGIN_SECONDS}"
+
+Purpose = Literal["clear", "command", "run"]
+
+
+def session_name(process: int) -> str:
+    return f"filemover {process}"
+
+
+def _uptime() -> float:
+    """Unlike `time.monotonic`, it goes on while the machine is suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Leases(Owners):
+    def __init__(self, database: Database, locks: FileLocks) -> None:
+        """`database` is a connection of its own, which never waits for the journal's writers."""
+        self._database = database
+        self._locks = locks
+        self.place = locks.place()
+        self._unreturned: set[str] = set()
+        self._closing = threading.Event()
+        self._renewing = threading.Lock()
+        self._enter()
+        self._thread = threading.Thread(target=self._keep_renewing, daemon=True)
+        self._thread.start()
+
+    def _enter(self) -> None:
+        owner = new_owner()
+        self._database.rows(
+            f"INSERT INTO leases VALUES (?, ?, ?, {NOW}) ON CONFLICT DO NOTHING RETURNING 1",
+            [owner, self._locks.me, self.place],
+        )
+        self.me = owner
+
+    def _renew(self) -> None:
+        sql = f"UPDATE leases SET renewed_at = {NOW} WHERE owner = ? RETURNING 1"
+        with self._renewing:
+            if not self._database.rows(sql, [self.me]):
+                self._enter()
+
+    def _keep_renewing(self) -> None:
+        while not self._closing.wait(_RENEW_SECONDS):
+            with suppress(JournalError):  # The rules report it.
+                self._renew()
+                for token in self._unreturned.copy():
+                    self.return_turn(token)
+                self._bury_lapsed()
+
+    def _bury_lapsed(self) -> None:
+        sql = f"DELETE FROM leases WHERE {HAS_LAPSED} RETURNING process"
+        for (process,) in self._database.rows(sql):
+            # If it was paused halfway through a statement, no time-out frees the writers' lock.
+            self._database.rows(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+                " WHERE application_name = ? AND usename = current_user AND xact_start IS NOT NULL",
+                [session_name(process)],
+            )
+
+    def is_alive(self, owner: int) -> bool:
+        rows = self._database.rows("SELECT process, place FROM leases WHERE owner = ?", [owner])
+        for process, place in rows:
+            if place != self.place or self._locks.is_alive(process):
+                return True
+            # On this very host the kernel knows, so a restart need not wait for the lapse.
+            self._revoke(owner)
+        return False
+
+    def require_alive(self, claim: str | None) -> None:
+        whose = "(SELECT owner FROM claims WHERE token = ?)" if claim else "?"
+        sql, owner = f"SELECT {_IS_SAFE} FROM leases WHERE owner = {whose}", claim or self.me
+        while True:
+            asked = _uptime()
+            rows = self._database.rows(sql, [owner])
+            if not rows:
+                raise JournalError("this host was silent for too long, so others have taken over")
+            if not rows[0][0]:
+                self._renew()
+            elif _uptime() - asked < _SLOWEST_FENCE_SECONDS:
+                return
+
+    def take_turn(self, rule: int, purpose: Purpose) -> str | None:
+        """The token to return it with, or None if it is somebody else's turn."""
+        token, rows = secrets.token_hex(8), self._database.rows
+        holders = rows("SELECT owner FROM turns WHERE rule = ? AND purpose = ?", [rule, purpose])
+        previous = holders[0][0] if holders else 0
+        if holders and self.is_alive(previous):
+            return None
+        try:
+            taken = rows(
+                "INSERT INTO turns VALUES (?, ?, ?, ?) ON CONFLICT (rule, purpose)"
+                " DO UPDATE SET owner = excluded.owner, token = excluded.token"
+                " WHERE turns.owner = ? OR turns.token = excluded.token RETURNING 1",
+                [rule, purpose, self.me, token, previous],
+            )
+        except JournalError:
+            self._unreturned.add(token)
+            raise
+        return token if taken else None
+
+    def has_turn(self, token: str) -> bool:
+        sql = "SELECT 1 FROM turns JOIN leases USING (owner) WHERE token = ?"
+        return bool(self._database.rows(sql, [token]))
+
+    def return_turn(self, token: str) -> None:
+        """If the database is away, the next renewal does it."""
+        self._unreturned.add(token)
+        with suppress(JournalError):
+            self._database.rows("DELETE FROM turns WHERE token = ? RETURNING 1", [token])
+            self._unreturned.discard(token)
+
+    @contextmanager
+    def _turn(self, rule: int, purpose: Purpose) -> Iterator[None]:
+        while not (token := self.take_turn(rule, purpose)):
+            time.sleep(_TURN_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            self.return_turn(token)
+
+    def exclusive(self, rule: int) -> AbstractContextManager[None]:
+        return self._turn(rule, "clear")
+
+    def command_turn(self, rule: int) -> AbstractContextManager[None]:
+        return self._turn(rule, "command")
+
+    def _revoke(self, owner: int) -> None:
+        self._database.rows("DELETE FROM leases WHERE owner = ? RETURNING 1", [owner])
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        with suppress(JournalError):  # Then it lapses.
+            self._revoke(self.me)
+        self._database.close()
+        self._locks.close()

@@ -1,0 +1,155 @@
+"""This host's part among several: its worker, its runners, and its word to the others."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+
+from filemover import joblog
+from filemover.engine.engine import Engine
+from filemover.engine.route import Route
+from filemover.engine.runner import Runner
+from filemover.errors import NeedsOperator
+from filemover.journal.backlog import WHOLE_SERVICE
+from filemover.journal.database import JournalError
+from filemover.journal.host import HOST_FILE
+from filemover.journal.hosts import SAME_RULES, STEP, HostRecord, Hosts, disagreement
+from filemover.journal.jobs import Jobs
+from filemover.journal.leases import Leases
+from filemover.journal.postgres import PostgresDatabase
+from filemover.journal.records import Trouble
+from filemover.journal.runs import Runs
+from filemover.service.cluster.runner import SpreadRunner
+from filemover.service.cluster.worker import Worker
+
+_TICK_SECONDS = 0.25
+_REPORT_SECONDS = 2.0
+# A new rules file reaches the hosts one after another, which is no cause for a notice.
+_ROLLOUT_SECONDS = 120.0
+
+
+class Cluster:
+    def __init__(self, engine: Engine) -> None:
+        journal, url = engine.journal, engine.rulebook.settings.database
+        assert url and isinstance(journal.database, PostgresDatabase)
+        assert isinstance(journal.owners, Leases)
+        self._journal = journal
+        self._leases = journal.owners
+        self._jobs = Jobs(journal.database)
+        self._hosts = Hosts(journal.database)
+        self._worker = Worker(url)
+        self._log = joblog.Log()
+        self._version = version("filemover")
+        self._fingerprint = engine.rulebook.fingerprint
+        self._runners: Sequence[Runner] = ()
+        self._states: dict[str, str] = {}
+        self._difference = ""
+        self._differs_since = 0.0
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        with journal.commit():
+            self._refuse_namesake(engine)
+            self._report()
+
+    def _refuse_namesake(self, engine: Engine) -> None:
+        name, place = self._journal.host.name, self._leases.place
+        for host in self._hosts.all():
+            if (host.name, host.state) == (name, "running") and host.place != place:
+                raise NeedsOperator(
+                    f"another host is running under the name {name}, or was until a moment ago",
+                    f"write a name of its own into {engine.rulebook.state_dir / HOST_FILE}",
+                )
+
+    def runners(self, routes: Sequence[Route]) -> list[Runner]:
+        """For those of the rules that this host has a part in."""
+        spread = [
+            SpreadRunner(route, self._jobs, self._leases, self._worker)
+            for route in routes
+            if not route.home
+        ]
+        with self._journal.commit():
+            for runner in spread:
+                runner.enrol(time.time())
+        return [*spread, *(Runner(route) for route in routes if route.home and route.is_here)]
+
+    def follow(self, engine: Engine, runners: Sequence[Runner]) -> None:
+        """Take up rules that have just been loaded."""
+        self._fingerprint, self._runners = engine.rulebook.fingerprint, runners
+        spread = [each for each in runners if isinstance(each, SpreadRunner)]
+        self._worker.handlers = {
+            queue: handler for each in spread for queue, handler in each.handlers().items()
+        }
+
+    def start(self) -> None:
+        self._worker.thread.start()
+        self._thread.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive() and self._worker.thread.is_alive()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._worker.stop()
+        self._thread.join()
+        with suppress(JournalError), self._journal.commit():
+            self._hosts.note_stop(self._journal.host.name)
+
+    def _work(self) -> None:
+        next_report, failure = 0.0, ""
+        while not self._stopping.is_set():
+            try:
+                self._attend()
+                if time.monotonic() > next_report:
+                    next_report = time.monotonic() + _REPORT_SECONDS
+                    self._compare_hosts()
+            except JournalError as error:
+                if error.cause != failure:
+                    self._log.error(
+                        "failed", step="journal", cause=error.cause, remedy=error.remedy
+                    )
+                failure = error.cause
+            else:
+                if failure:
+                    self._log.info("recovered", step="journal")
+                failure = ""
+            self._stopping.wait(_TICK_SECONDS)
+
+    def _attend(self) -> None:
+        now = time.time()
+        astir = Runs(self._journal.database).astir(now)
+        for runner in self._runners:
+            if runner.route.id in astir and isinstance(runner, SpreadRunner):
+                runner.attend(now)
+            elif runner.route.id in astir:
+                runner.wake()  # An operator on another host may have made something due.
+
+    def _report(self) -> None:
+        name = self._journal.host.name
+        self._hosts.report(name, self._leases.place, self._version, self._fingerprint)
+
+    def _compare_hosts(self) -> None:
+        with self._journal.commit():
+            self._report()
+            hosts = self._hosts.all()
+            self._note_difference(disagreement(hosts))
+        self._log_changes(hosts)
+
+    def _note_difference(self, difference: str) -> None:
+        rules, now = self._journal.rules, time.time()
+        if difference != self._difference:
+            self._difference, self._differs_since = difference, now
+            if difference:
+                self._log.warning("rules_differ", cause=difference, remedy=SAME_RULES)
+        noted = rules.troubles(WHOLE_SERVICE).get(STEP)
+        if noted and not difference:
+            rules.clear_trouble(WHOLE_SERVICE, STEP)
+        elif difference and not noted and now - self._differs_since > _ROLLOUT_SECONDS:
+            rules.note_trouble(Trouble(WHOLE_SERVICE, STEP, difference, SAME_RULES, 1, now))
+
+    def _log_changes(self, hosts: list[HostRecord]) -> None:
+        for host in hosts:
+            if host.state == "lost" and self._states.get(host.name) == "running":
+                self._log.warning("host_lost", host=host.name)
+        self._states = {host.name: host.state for host in hosts}

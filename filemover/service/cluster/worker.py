@@ -1,0 +1,145 @@
+"""Takes jobs from Procrastinate for this host, and puts back those of dead hosts.
+
+Procrastinate's own worker has one limit for all queues, so a stalled rule would take up the room
+of the others. This one asks only for the queues that have room.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import psycopg
+from procrastinate import PsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job, Status
+from procrastinate.manager import JobManager
+from psycopg_pool import AsyncConnectionPool
+
+from filemover.journal.database import JournalError
+from filemover.journal.leases import LEASE_SECONDS
+from filemover.journal.postgres import conninfo
+from filemover.secrets import Secret
+
+_HEARTBEAT_SECONDS = 2.0
+_POLL_SECONDS = 0.5
+_CONNECT_SECONDS = 3.0
+
+Done = Callable[[], None]
+
+
+class Handler(NamedTuple):
+    """Of one queue. Both functions return at once."""
+
+    has_room: Callable[[], bool]
+    start: Callable[..., None]
+    """Takes `Done` and the job's arguments."""
+
+
+class Worker:
+    def __init__(self, url: Secret) -> None:
+        self._url = url
+        self.handlers: Mapping[str, Handler] = {}
+        self._ended: deque[Job] = deque()
+        self._id: int | None = None
+        self._is_stopping = False
+        self._loop = asyncio.new_event_loop()
+        self._news = asyncio.Event()
+        self.thread = threading.Thread(
+            target=lambda: self._loop.run_until_complete(self._work()), daemon=True
+        )
+        # Their warnings repeat what the rules report, and may quote the URL.
+        for name in ("procrastinate", "psycopg"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    def wake(self) -> None:
+        self._loop.call_soon_threadsafe(self._news.set)
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self.wake()
+        self.thread.join(_CONNECT_SECONDS)
+
+    async def _work(self) -> None:
+        while not self._is_stopping:
+            try:
+                await self._connect_and_serve()
+            except (ConnectorException, psycopg.Error, JournalError):
+                await asyncio.sleep(_POLL_SECONDS)
+
+    async def _connect_and_serve(self) -> None:
+        pool: AsyncConnectionPool[Any] = AsyncConnectionPool(
+            conninfo(self._url, "filemover jobs"),
+            min_size=1,
+            timeout=_CONNECT_SECONDS,
+            # Or a pause of this process could leave a job's row locked.
+            configure=lambda connection: connection.set_autocommit(True),
+            open=False,
+        )
+        async with pool:
+            connector = PsycopgConnector()
+            await connector.open_async(pool)
+            manager = JobManager(connector)
+            # As a new worker, so that a job whose reply was lost is put back like a dead host's.
+            if self._id:
+                await manager.unregister_worker(self._id)
+            self._id = await manager.register_worker()
+            listener = asyncio.create_task(manager.listen_for_jobs(on_notification=self._hear))
+            try:
+                await self._serve(manager, self._id, listener)
+            finally:
+                listener.cancel()
+                await asyncio.gather(listener, return_exceptions=True)
+            await self._finish_ended(manager)
+            await manager.unregister_worker(self._id)
+
+    async def _hear(self, **_: object) -> None:
+        self._news.set()
+
+    async def _serve(self, manager: JobManager, me: int, listener: asyncio.Task[None]) -> None:
+        next_heartbeat = 0.0
+        while not (self._is_stopping or listener.done()):
+            self._news.clear()
+            if time.monotonic() > next_heartbeat:
+                next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+                await manager.update_heartbeat(me)
+                await _retry_stalled(manager)
+            await self._finish_ended(manager)
+            handlers = self.handlers
+            queues = [queue for queue, handler in handlers.items() if handler.has_room()]
+            if queues and (job := await manager.fetch_job(queues, me)):
+                handlers[job.queue].start(partial(self._end, job), **job.task_kwargs)
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), _POLL_SECONDS)
+
+    def _end(self, job: Job) -> None:
+        self._ended.append(job)
+        self.wake()
+
+    async def _finish_ended(self, manager: JobManager) -> None:
+        while self._ended:
+            with _Overtaken():
+                await manager.finish_job(self._ended.popleft(), Status.SUCCEEDED, delete_job=True)
+
+
+async def _retry_stalled(manager: JobManager) -> None:
+    await manager.prune_stalled_workers(LEASE_SECONDS)
+    for job in await manager.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
+        with _Overtaken():
+            await manager.retry_job(job)
+
+
+class _Overtaken:
+    """A block that does nothing if another host has retried or finished the job first."""
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        return error is not None and isinstance(error.__cause__, psycopg.errors.RaiseException)
