@@ -7,7 +7,7 @@ from filemover.model import Entry
 
 State = Literal["waiting", "failed", "in_doubt", "done"]
 Outcome = Literal["delivered", "empty", "left", "skipped", "quarantined", "superseded", "vanished"]
-Role = Literal["output", "checksum", "marker", "archive", "quarantine"]
+Role = Literal["output", "checksum", "marker", "archive", "quarantine", "download"]
 DeliveryState = Literal[
     "staging",  # A hidden copy may exist.
     "publishing",  # The final name may exist: the intent record.
@@ -103,6 +103,8 @@ class Delivery:
     stamp: str = ""
     """Of the published file, where retention will want to know whether it has changed."""
     delivered_at: float | None = None
+    progress: str = ""
+    """While a large one is staged: hashes of what has been sent, so that it can be resumed."""
     stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
     """As for a transfer. None if the journal does not have this row."""
 

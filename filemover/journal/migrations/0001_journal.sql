@@ -101,6 +101,7 @@ CREATE TABLE deliveries (
     ours INTEGER NOT NULL,
     stamp TEXT NOT NULL,
     delivered_at DOUBLE PRECISION,
+    progress TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (transfer, destination, member, role)
 );
 CREATE INDEX deliveries_by_path ON deliveries (path) WHERE delivered_at IS NOT NULL;
