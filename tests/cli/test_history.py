@@ -12,6 +12,7 @@ from filemover.journal.journal import Journal
 from filemover.journal.records import Sighting
 from filemover.model import Entry
 from tests.harness import FILEMOVER
+from tests.servers import postgres
 
 
 def history(project, *arguments):
@@ -121,12 +122,13 @@ NAMES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def crowded(tmp_path_factory):
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def crowded(request, tmp_path_factory):
     """The names, and then enough others to fill more than one window."""
     paths = [*NAMES, *(f"{number}.bin" for number in range(2500))]
     found = [Sighting(Entry(each, f"/in/{each}", 1, 0, ""), each, 0) for each in paths]
-    with closing(Journal(tmp_path_factory.mktemp("state"))) as journal:
+    url = postgres.new_schema().secret if request.param == "postgres" else None
+    with closing(Journal(tmp_path_factory.mktemp("state"), url)) as journal:
         with journal.commit():
             journal.transfers.add(1, "", found, 0)
         yield History(journal.database)

@@ -4,6 +4,7 @@ import gc
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import filemover.journal.postgres  # noqa: F401
 import tests.promises.saboteur  # noqa: F401
 from filemover import plugins
 from filemover.config.loader import load

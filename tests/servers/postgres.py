@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from filemover.secrets import Secret, Vault
 from tests.servers import debian
 from tests.servers.site import free_port, wait_until
 
@@ -21,6 +22,10 @@ PASSWORD = "hunter2-of-the-journal"
 
 class Schema(NamedTuple):
     url: str
+
+    @property
+    def secret(self):
+        return Secret(self.url, Vault(Path(), Path()))
 
     def run(self, sql, values=()):
         import psycopg

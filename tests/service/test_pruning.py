@@ -1,7 +1,5 @@
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -9,9 +7,8 @@ DAY = 86400
 
 
 def edit_journal(project, *statements):
-    with closing(sqlite3.connect(project.folder / ".filemover/journal.db")) as journal, journal:
-        for statement in statements:
-            journal.execute(statement)
+    for statement in statements:
+        project.journal(statement)
 
 
 def let_pass(project, days):
