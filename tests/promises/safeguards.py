@@ -1,0 +1,170 @@
+"""Takes out each safeguard in turn, in a copy of the project, and confirms that a test goes red.
+
+    python -m tests.promises.safeguards [PART OF A NAME ...]
+
+It is not part of CI. When the code of a safeguard changes, its text below must follow.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.harness import REPOSITORY
+
+
+class Safeguard(NamedTuple):
+    name: str
+    file: str
+    text: str
+    without: str
+    test: str
+
+
+POWER = "promises/test_power_loss.py::test_"
+GUARDS = "promises/test_last_defences.py::test_"
+FAILURES = "promises/test_every_failure_point.py::test_no_failure_breaks_a_promise"
+READY = "end_to_end/test_readiness.py::test_"
+CONTRACT = "backends/test_contract.py::test_"
+LOCAL = "backends/local/store.py"
+
+# fmt: off
+SAFEGUARDS = [
+    Safeguard("the read-back", "engine/staging.py",
+              "md5_of(store, staged) != delivery.md5", "False",
+              "end_to_end/test_sftp_faults.py::test_a_short_or_garbled_write_is_a_failure"),
+    Safeguard("the read-back of a local copy", LOCAL,
+              "os.pread(descriptor, written + 1, offset) == chunk", "True",
+              GUARDS + "a_local_copy_that_reads_back_wrong_is_not_published[garbles-md5]"),
+    Safeguard("the check of a copy's size", "engine/staging.py",
+              "staged.size != delivery.size", "False",
+              GUARDS + "a_local_copy_that_reads_back_wrong_is_not_published[drops-size]"),
+    Safeguard("the sync of a copy", "engine/publishing.py",
+              "store.sync([parcel.upload for parcel in parcels])", "pass", POWER + "one_file"),
+    Safeguard("the sync of a large batch", LOCAL, "_flush(folder, linux.syncfs)", "pass",
+              POWER + "a_batch_with_an_archive_and_new_folders[100]"),
+    Safeguard("the sync of a new folder", LOCAL, "_flush(parent, os.fsync)", "pass",
+              POWER + "a_batch_with_an_archive_and_new_folders[3]"),
+    Safeguard("the sync of a final name", "engine/publishing.py",
+              "store.sync_folders(", "bool(", POWER + "one_file"),
+    Safeguard("the sync of a removal", "engine/removal.py",
+              "store.sync_folders(", "bool(", POWER + "one_file"),
+    Safeguard("the sync of a copy that was already there", "engine/occupants.py",
+              "store.sync([upload])", "pass",
+              POWER + "a_copy_that_someone_else_wrote_is_synced_too"),
+    Safeguard("the sync of the journal", "journal/sqlite.py",
+              "'FULL' if durable", "'NORMAL' if durable", POWER + "one_file"),
+    Safeguard("the sync on an SFTP server", "backends/sftp/uploads.py",
+              "writer.sync()\n        if length", "if length",
+              POWER + "an_sftp_server_syncs_the_upload_and_its_folder"),
+    Safeguard("the intent record", "engine/publishing.py",
+              'parcel.delivery.state = "publishing"', "pass",
+              FAILURES + "[local-plain-True-death]"),
+    Safeguard("the intent of a write in place", "engine/staging.py",
+              "parcel.attempt.batch.save([delivery])", "pass",
+              FAILURES + "[local-in place-True-death]"),
+    Safeguard("the command's intent", "engine/hooks.py",
+              "commands.start(*key)", "pass", FAILURES + "[local-commands-True-death]"),
+    Safeguard("the record of an upload before it begins", "engine/lane.py",
+              "self._batch.save(deliveries_of(each for", "bool(deliveries_of(each for",
+              FAILURES + "[local-plain-True-death]"),
+    Safeguard("the outcome's commit before removal", "engine/journey.py",
+              "_commit_outcomes(batch, removable)", "pass", POWER + "one_file"),
+    Safeguard("the doubt after a crash", "engine/recovery.py",
+              'parcel.delivery.state = "in_doubt"', 'parcel.delivery.state = "staging"',
+              FAILURES + "[local-plain-True-death]"),
+    Safeguard("the content check in recovery", "engine/recovery.py",
+              "md5_of(store, entry) == delivery.md5", "True",
+              GUARDS + "a_strangers_file_does_not_pass_for_ours_after_a_crash"),
+    Safeguard("the check before removal", "backends/renaming.py",
+              "if found.stamp != entry.stamp:", "if False:",
+              CONTRACT + "a_changed_file_is_neither_read_nor_removed_as_its_old_version[local]"),
+    Safeguard("the check of a source set aside", LOCAL,
+              "return _same_but_for_ctime(status, entry) and not (", "return not (",
+              GUARDS + "a_source_replaced_just_before_its_removal_survives"),
+    Safeguard("the writer check before removal", LOCAL,
+              "busy = linux.has_writer(descriptor)", "busy = False",
+              READY + "a_source_that_a_writer_has_opened_since_its_delivery_is_not_removed"),
+    Safeguard("the writer check before reading", LOCAL,
+              "and self._has_writer(descriptor, before)", "and False",
+              READY + "once_leaves_a_file_that_stays_open"),
+    Safeguard("the check of a source after reading", LOCAL,
+              "if left or not intact or not _same_but_for_ctime(after, entry):", "if False:",
+              GUARDS + "a_source_that_changes_while_it_is_read_is_not_delivered_as_a_mix"),
+    Safeguard("the rename that does not replace", LOCAL,
+              "linux.rename_without_replacing(old, new)", "os.rename(old, new)",
+              CONTRACT + "a_name_taken_meanwhile_is_not_overwritten[local]"),
+    Safeguard("the conditional write on S3", "backends/s3/store.py",
+              'params["IfNoneMatch"] = "*"', "pass",
+              CONTRACT + "a_name_taken_meanwhile_is_not_overwritten[s3]"),
+    Safeguard("the masking of secrets", "secrets.py",
+              'text = text.replace(value, "***")', "pass",
+              "promises/test_secrets.py::test_steps_and_commands_that_fail[literal]"),
+]
+# fmt: on
+
+
+class Copy:
+    def __init__(self, folder):
+        self.folder = folder
+        for name in ("filemover", "tests"):
+            ignored = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(REPOSITORY / name, folder / name, ignore=ignored)
+        shutil.copy(REPOSITORY / "pyproject.toml", folder)
+        self.is_green = cache(lambda test: self._pytest(test) == 0)
+        # Tests start the command in other folders, where only PYTHONPATH leads to the copy.
+        asked = self._python("-c", "import filemover; print(filemover.__file__)", cwd="/")
+        assert Path(asked.stdout.strip()).is_relative_to(folder), f"{asked.stdout} is not the copy"
+
+    def _python(self, *arguments, cwd):
+        environment = os.environ | {"PYTHONPATH": str(self.folder)}
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+    def _pytest(self, test):
+        return self._python("-m", "pytest", "-x", f"tests/{test}", cwd=self.folder).returncode
+
+    def fault_with(self, safeguard):
+        """Why it is not shown to be tested, or None."""
+        path = self.folder / "filemover" / safeguard.file
+        whole = path.read_text() if path.exists() else ""
+        if (times := whole.count(safeguard.text)) != 1:
+            return (
+                f"TEXT NOT FOUND: {safeguard.file} has {safeguard.text!r} {times} times, not once"
+            )
+        if not self.is_green(safeguard.test):
+            return f"NO EVIDENCE: {safeguard.test} is missing, or fails with the safeguard in place"
+        weakened = whole.replace(safeguard.text, safeguard.without)
+        compile(weakened, path, "exec")
+        _rewrite(path, weakened)
+        status = self._pytest(safeguard.test)
+        _rewrite(path, whole)
+        return None if status == 1 else f"UNTESTED: {safeguard.test} does not fail without it"
+
+
+def _rewrite(path, text):
+    path.write_text(text)
+    # Python takes a file of the same size and second for unchanged.
+    shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
+
+
+def main():
+    wanted = sys.argv[1:] or [""]
+    chosen = [each for each in SAFEGUARDS if any(part in each.name for part in wanted)]
+    faults = 0
+    with tempfile.TemporaryDirectory(prefix="safeguards-") as folder:
+        copy = Copy(Path(folder))
+        for safeguard in chosen:
+            fault = copy.fault_with(safeguard)
+            faults += bool(fault)
+            print(f"{safeguard.name}: {fault or f'red in {safeguard.test}'}", flush=True)
+    print(f"{len(chosen) - faults} of {len(chosen)} safeguards turn a test red when taken out")
+    sys.exit(bool(faults or not chosen))
+
+
+if __name__ == "__main__":
+    main()
