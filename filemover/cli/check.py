@@ -12,6 +12,8 @@ from filemover.config.warnings import warnings
 from filemover.engine.pool import Pool
 from filemover.engine.probe import probe
 from filemover.errors import MoverError
+from filemover.journal.database import JournalError
+from filemover.journal.journal import open_for_reading
 from filemover.model import Finding
 from filemover.names import printable
 from filemover.rules.email import Email
@@ -28,9 +30,7 @@ def check(
     rules: RulesOption = None,
     connect: Annotated[
         bool,
-        typer.Option(
-            "--connect", help="Also try every location and the mail login. Leaves no trace."
-        ),
+        typer.Option("--connect", help="Also try every location and login. Leaves no trace."),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -93,6 +93,17 @@ def _connect(rulebook: Rulebook) -> Iterator[Remark]:
         pool.close_idle(0)
     if rulebook.settings.email:
         yield _try_mail(rulebook.settings.email)
+    if rulebook.settings.database:
+        yield _try_database(rulebook)
+
+
+def _try_database(rulebook: Rulebook) -> Remark:
+    try:
+        if tables := open_for_reading(rulebook.state_dir, rulebook.settings.database):
+            tables.close()
+    except JournalError as error:
+        return Remark("error", "; ".join(filter(None, (error.cause, error.remedy))))
+    return Remark("ok", "database")
 
 
 def _try_mail(settings: Email) -> Remark:

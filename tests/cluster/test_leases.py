@@ -7,6 +7,8 @@ import pytest
 from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
+from filemover.journal.leases import session_name
+from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.records import Sighting
 from filemover.model import Entry
 from tests.servers.site import wait_until
@@ -68,3 +70,20 @@ def test_a_rescued_copy_is_handed_only_to_the_host_that_has_it(journals):
         a.claims.keep_here(1)
     assert take(b) is None
     assert take(a)
+
+
+def test_a_host_that_stands_still_in_a_transaction_does_not_hold_the_others(journals):
+    a, b = journals
+    with pytest.raises(JournalError), a.commit():
+        a.claims.keep_here(1)
+        assert take(b)
+
+
+def test_the_session_of_a_lapsed_host_is_ended_whatever_it_is_doing(hosts, journals):
+    with (
+        closing(PostgresDatabase(hosts.database.secret, session_name(7))) as lapsed,
+        pytest.raises(JournalError, match="administrator command"),
+        lapsed.transaction(),
+    ):
+        hosts.database.run("INSERT INTO leases VALUES (7, 7, 'elsewhere', 0)")
+        lapsed.rows("SELECT pg_sleep(60)")

@@ -40,8 +40,9 @@ def test_a_bad_url_is_explained_and_not_shown(project, url, cause):
 def test_a_wrong_password_is_explained_and_not_shown(project):
     project.rule(settings={"database": "${env:JOURNAL}"})
     url = postgres.new_schema().url.replace(postgres.PASSWORD, SECRET)
-    for command in ("run", "status"):
-        error = project.run(command, status=1, env=os.environ | {"JOURNAL": url}).stderr
+    for command in (["run"], ["status"], ["check", "--connect"]):
+        result = project.run(*command, status=1, env=os.environ | {"JOURNAL": url})
+        error = result.stdout + result.stderr
         assert "password authentication failed" in error and SECRET not in error
 
 

@@ -169,7 +169,7 @@ class Upheaval(ExitStack):
             "lost": sorted(set(self.names) - taken.keys()),
             "doubled": [name for name, times in taken.items() if times > 1],
             "partial": self.consumer.partial,
-            "sources left": self.outbox.paths() + [*map(str, self.sftp.folder.glob("outbox/*"))],
+            "sources left": [*self.outbox.paths(), *self.sftp.folder.glob("outbox/*")],
             "hidden copies left": len([*self.sftp.folder.glob("inbox/.*")]),
             "delivered by": {k: len(re.findall(" delivered id=", log)) for k, log in logs.items()},
         }
