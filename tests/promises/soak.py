@@ -201,7 +201,7 @@ class Soak:
                 print(f"{kill} kills, {self.arrived():,} files arrived", file=sys.stderr)
 
     def let_it_work(self, fed):
-        """Half the kills are aimed at one route's work, or they would all fall before the logins."""
+        """Half the kills wait for one route to be at work, or all would fall before the logins."""
         if fed and self.chance.random() < 0.5:
             flow = self.chance.choice(fed)
             deadline = time.monotonic() + LONGEST_LIFE

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from filemover.engine.companions import digest_for
+from filemover.engine.checksums import digest_for
 from filemover.errors import MoverError
 from tests.promises.forked import Forked
 from tests.steps.archivers import archive_of
@@ -188,13 +188,12 @@ def test_the_largest_checksum_file_of_nonsense(project, filler):
     assert "has no MD5 or SHA-256" in refusal(project, "once")
 
 
-@pytest.mark.parametrize("script", ["seq 200000", "head -c 10000000 /dev/zero | tr '\\0' x"])
-def test_a_commands_flood_of_output_is_cut(project, script):
-    project.rule(after=["sh", "-c", script])
+def test_a_commands_flood_of_output_is_cut(project):
+    project.rule(after=["sh", "-c", "head -c 10000000 /dev/zero | tr '\\0' x; seq 200000"])
     project.put("in/a", b"a")
     log = capped(project, "once", status=0)
-    assert "only the first 1000 lines" in log
-    assert log.count("\n") < 1010 and max(map(len, log.splitlines())) < 4096 + 200
+    assert "only the first 1000 lines" in log and "x" * 4096 in log and "x" * 4097 not in log
+    assert log.count("\n") < 1010
 
 
 def test_the_longest_name_is_delivered(project):
