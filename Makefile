@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: run test lint lock
+.PHONY: run test lint lock reference
 
 run: .venv/installed
 	$(BIN)/filemover run --rules rules.example.yaml
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 lock: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--all-extras --group dev --output-file requirements.lock pyproject.toml
+
+reference: .venv/installed
+	$(BIN)/python -m tests.reference > docs/reference.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

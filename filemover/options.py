@@ -22,7 +22,7 @@ from pydantic import (
 
 from filemover.errors import MoverError, suggest
 from filemover.patterns import Pattern, Patterns
-from filemover.secrets import Secret, Vault
+from filemover.secrets import LARGEST_FILE, Secret, Vault
 from filemover.templates import FILE_FIELDS, Template
 from filemover.units import parse_duration, parse_size
 
@@ -106,10 +106,16 @@ def _local_path(text: str, scope: Scope) -> Path:
 
 
 def _readable_file(text: str, scope: Scope) -> Path:
+    if "\n" in text or "-----BEGIN" in text or text.startswith("{"):
+        raise ValueError("this is a key, not a file's name; save it in a file, and name that")
     path = _local_path(os.path.expandvars(text), scope)
-    if scope.needs_secrets and not (os.path.isfile(path) and os.access(path, os.R_OK)):
+    if not scope.needs_secrets:
+        return path
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         cause = "is not a readable file" if os.path.lexists(path) else "does not exist"
         raise ValueError(f"{path} {cause}; relative paths start at the rules file's folder")
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is over 4 MiB, too large for a key; name the key's file")
     return path
 
 

@@ -19,6 +19,7 @@ from filemover.secrets import mask
 from filemover.units import format_duration
 
 _LONGEST_LINE = 4096
+_MOST_READ_OF_A_LINE = 16 * _LONGEST_LINE
 _MOST_LINES = 1000
 _LONGEST_POLL = 3600.0
 # With these, a child could speak to systemd in filemover's name.
@@ -199,6 +200,13 @@ def end(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
+def _start_of_line(stream: IO[bytes]) -> bytes:
+    start = rest = stream.readline(_MOST_READ_OF_A_LINE)
+    while rest and not rest.endswith(b"\n"):
+        rest = stream.readline(_MOST_READ_OF_A_LINE)
+    return start
+
+
 class Relay:
     """Passes what a program prints to the job log, as it comes."""
 
@@ -209,8 +217,9 @@ class Relay:
 
     def _relay(self, stream: IO[bytes], log: LogLine) -> None:
         with stream:
-            for number, raw in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b"")):
-                line = mask(raw.decode(errors="backslashreplace").rstrip())
+            for number, raw in enumerate(iter(lambda: _start_of_line(stream), b"")):
+                # Masked before it is cut, or the cut could leave half a secret.
+                line = mask(raw.decode(errors="backslashreplace"))[:_LONGEST_LINE].rstrip()
                 self._last = line or self._last
                 if number < _MOST_LINES and line:
                     log(line)

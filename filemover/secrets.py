@@ -4,6 +4,7 @@ import configparser
 import os
 import re
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 
 from filemover.errors import NeedsOperator, from_os_error, suggest
@@ -12,6 +13,8 @@ _SHELL_VARIABLE = re.compile(r"\$\{\w+\}")
 _REFERENCE = re.compile(rf"\$\{{(\w+):((?:{_SHELL_VARIABLE.pattern}|[^}}])*)\}}")
 # Masking "1" or "no" wherever it stands would garble messages and protect nothing.
 _SHORTEST_MASKED = 4
+LARGEST_FILE = 4 * 2**20
+"""Of keys, credentials or secrets, which are read whole."""
 _revealed: set[str] = set()
 
 
@@ -24,7 +27,8 @@ def mask(text: str) -> str:
 
 def hide(value: str) -> str:
     """Have `mask` remove `value` from now on, line by line as a command would print it."""
-    _revealed.update(line for line in value.splitlines() if len(line) >= _SHORTEST_MASKED)
+    lines = map(str.strip, value.splitlines())
+    _revealed.update(line for line in lines if len(line) >= _SHORTEST_MASKED)
     return value
 
 
@@ -53,7 +57,8 @@ class Vault:
             kind, name = reference.groups()
             readers = {"env": self._variable, "file": self._file, "secret": self._entry}
             if kind not in readers:
-                raise NeedsOperator(f"${{{kind}:…}} is not a reference", suggest(kind, readers))
+                # Not quoted, since this may be part of a password.
+                raise NeedsOperator("this kind of ${…} is not a reference", suggest(kind, readers))
             value = readers[kind](name)
             return hide(value) if secret or kind == "secret" else value
 
@@ -81,12 +86,17 @@ class Vault:
             ) from None
         if not parser.has_option(section, key):
             known = [f"{each}.{key}" for each in parser.sections() for key in parser[each]]
-            raise NeedsOperator(f"{self.secrets_file} has no {name}", suggest(name, known))
+            # They are not listed, since a password on a line of its own can pass for a key.
+            near = get_close_matches(name, known, n=1, cutoff=0.75)
+            advice = suggest(name, near) if near else f"add '{key} = …' under [{section}]"
+            raise NeedsOperator(f"{self.secrets_file} has no {name}", advice)
         return parser[section][key]
 
 
 def _read(path: Path) -> str:
     try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise NeedsOperator(f"{path} is over 4 MiB, too large for secrets", "name another file")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise from_os_error(error, f"read {path}") from None

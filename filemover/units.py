@@ -34,6 +34,12 @@ def parse_size(text: str) -> int:
     return int(float(found.group(1)) * _BYTES[found.group(2)])
 
 
+def spell_duration(seconds: float) -> str:
+    """Exactly, as it would be written in a rules file."""
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0 < seconds), "s")
+    return f"{seconds / _SECONDS[unit]:g}{unit}"
+
+
 def format_duration(seconds: float) -> str:
     for unit in "dhm":
         if seconds >= 2 * _SECONDS[unit]:

@@ -5,10 +5,14 @@ from typing import Annotated
 
 import typer
 
+from filemover.cli.context import RulesOption
 from filemover.names import printable
 
 
-def keygen(file: Annotated[Path, typer.Argument(help="Where to write the key.")]) -> None:
+def keygen(
+    file: Annotated[Path, typer.Argument(help="Where to write the key.")],
+    _rules: RulesOption = None,
+) -> None:
     """Make a key for encrypt: {key_file: FILE}. An existing file is never replaced.
 
     Example: filemover keygen keys/backups.key

@@ -22,6 +22,8 @@ class Place(NamedTuple):
     @property
     def where(self) -> str:
         steps = (f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+        # What follows `=` in a key is a value in the wrong place, and may be a secret.
+        steps = (step.partition("=")[0] for step in steps)
         return "".join(steps).removeprefix(".")
 
 

@@ -15,9 +15,12 @@ from pydantic.fields import FieldInfo
 from filemover import plugins
 from filemover.backends.base import Connection
 from filemover.config.shapes import model_in
+from filemover.rules.location import Location
 from filemover.rules.rule import Rule
+from filemover.rules.schedule import Interval
 from filemover.rules.settings import Settings
 from filemover.steps.base import Step
+from filemover.units import spell_duration
 
 Schema = dict[str, Any]
 T = TypeVar("T")
@@ -121,9 +124,13 @@ def _one_line(text: str | None) -> str:
 
 def _notes(field: FieldInfo) -> Schema:
     notes: Schema = {"description": _one_line(field.description)}
-    # Other defaults are held in a form that is not how they are written.
-    if isinstance(field.default, str | int) and not _is_parsed(field.metadata):
-        notes["default"] = field.default
+    default = field.default
+    if isinstance(default, str | int) and not _is_parsed(field.metadata):
+        notes["default"] = default
+    elif isinstance(default, float):
+        notes["default"] = spell_duration(default)
+    elif isinstance(default, str | Interval | Location):
+        notes["default"] = str(default)
     return notes
 
 

@@ -1,18 +1,17 @@
 """The marker and checksum files that come with a source: `wait_for` and `verify_against`."""
 
 import hashlib
-import re
 from contextlib import closing
 
 from filemover import names
 from filemover.engine.attempt import Attempt
+from filemover.engine.checksums import digest_for
 from filemover.engine.content import SourceContent
 from filemover.errors import BadContent, NeedsOperator, NotReady
 from filemover.model import Entry, Item
 from filemover.templates import Template
 
 _LARGEST_CHECKSUM_FILE = 16 * 2**20
-_DIGEST = re.compile(r"(?<![0-9a-z])(?:[0-9a-f]{64}|[0-9a-f]{32})(?![0-9a-z])", re.IGNORECASE)
 _ALGORITHMS = {32: "md5", 64: "sha256"}
 
 
@@ -83,20 +82,3 @@ def _verify(attempt: Attempt, checksums: Entry) -> None:
         f"its checksum is {digest.hexdigest()}, but {label} says {expected}",
         "have both files sent again",
     )
-
-
-def digest_for(name: str, checksum_file: bytes) -> str | None:
-    """From a bare digest, or the lines of md5sum, BSD's md5, certutil or Get-FileHash."""
-    # Digests are ASCII, so dropping NULs is all that UTF-16 from PowerShell needs.
-    lines = names.from_bytes(checksum_file.replace(b"\0", b"")).splitlines()
-    mention = re.compile(rf"(?:\s\s|[\t*(/\\]|^){re.escape(name)}\)?(?=\s*$|\s*=|:)", re.IGNORECASE)
-    every, named = set(), set()
-    for line in lines:
-        rest, mentions = mention.subn(" ", line)
-        if found := _DIGEST.search(rest):
-            every.add(found.group().lower())
-            if mentions:
-                named.add(found.group().lower())
-    candidates = named or every
-    one_of_each_kind = len(candidates) == len({len(each) for each in candidates})
-    return max(candidates, key=len) if candidates and one_of_each_kind else None

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class SqliteDatabase(Database):
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         super().__init__(f"the journal {path}")
+        self._writable_path = None if read_only else path
         self._durable: bool | None = None
         with self._translating():
             self._connection = sqlite3.connect(
@@ -77,6 +78,12 @@ class SqliteDatabase(Database):
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+        if self._writable_path:
+            # The group can read only while SQLite's side files exist. A reader leaves them behind.
+            with suppress(JournalError):
+                reader = SqliteDatabase(self._writable_path, read_only=True)
+                with closing(reader):
+                    reader.version()
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -91,3 +98,11 @@ def create_file(path: Path) -> None:
     """SQLite gives its side files the same mode, so that the group may read those too."""
     if not path.exists():
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o640))
+        # The folders above may be new too, and SQLite flushes only its own.
+        for folder in path.parent.parents:
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from filemover.options import from_text
 from filemover.rules.cron import Cron
-from filemover.units import parse_duration
+from filemover.units import parse_duration, spell_duration
 
 _SHORTEST_INTERVAL = 0.1
 
@@ -13,6 +13,9 @@ _SHORTEST_INTERVAL = 0.1
 @dataclass(frozen=True)
 class Interval:
     seconds: float
+
+    def __str__(self) -> str:
+        return spell_duration(self.seconds)
 
 
 @dataclass(frozen=True)

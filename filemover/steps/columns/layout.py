@@ -9,6 +9,7 @@ from filemover.errors import BadContent, NeedsOperator, suggest
 from filemover.steps.columns.rows import Row, value_of
 
 HEAD_ROWS = 20
+_HEAD_CELLS = 100_000
 _USUAL_DELIMITERS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
 _QUOTED = re.compile(r'"[^"]*"')
 _EXCEL_HINT = re.compile(r"sep=.", re.IGNORECASE)
@@ -59,7 +60,10 @@ class Layout:
                 if not self._missing(row):
                     return row
                 titles.append(row)
-                if len(titles) == HEAD_ROWS:
+                if (
+                    len(titles) == HEAD_ROWS
+                    or sum(len(each.cells) for each in titles) > _HEAD_CELLS
+                ):
                     break
             yield row, []
         if titles:

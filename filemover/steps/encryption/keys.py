@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.model import Finding
+from filemover.secrets import LARGEST_FILE
 
-_LARGEST_FILE = 4 * 1024 * 1024
 _WARN_AHEAD = 30 * 86400
 
 
@@ -20,11 +20,11 @@ def read_key_file(path: Path) -> bytes:
     """Raises NeedsOperator, whatever went wrong: the file being moved is not to blame."""
     try:
         with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
+            content = file.read(LARGEST_FILE + 1)
     except OSError as error:
         failure = from_os_error(error, f"read the key {path}")
         raise NeedsOperator(failure.cause, failure.remedy) from None
-    if len(content) > _LARGEST_FILE:
+    if len(content) > LARGEST_FILE:
         raise NeedsOperator(f"{path} is over 4 MiB, too large for a key", "name the key's file")
     return content.removeprefix(BOM_UTF8)
 

@@ -12,6 +12,7 @@ from filemover.errors import BadContent, NeedsOperator, from_os_error
 from filemover.steps.zip import records
 
 _LONGEST_COMMENT = 0xFFFF
+_LONGEST_NAME = 4096
 _DOS_FOLDER = 0x10
 
 
@@ -128,6 +129,11 @@ class Archive:
                 f"the name {raw_name!r} in {self.path} is not {encoding}",
                 "correct unzip's encoding",
             ) from None
+        if len(name) > _LONGEST_NAME:
+            raise BadContent(
+                f"a name in {self.path} is too long, at over {_LONGEST_NAME:,} characters",
+                "have the archive made again",
+            )
         member = Member(
             *(name.replace("\\", "/"), zlib_ng.crc32(raw_name), flags, method, time, crc),
             *(packed_size, size, offset, attributes, extras.get(records.AES_TAG, b"")),

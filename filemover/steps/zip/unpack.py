@@ -35,7 +35,7 @@ class Unzip(Step):
     """Of the password, and of names not marked as UTF-8. Else UTF-8, or cp437 from Windows."""
 
     max_size: Size = 100 * 1024**3
-    """Refuse an archive whose files add up to more."""
+    """Refuse an archive whose files add up to more: by default, 100GiB."""
 
     max_files: PositiveInt = 100_000
     """Refuse an archive with more files."""
