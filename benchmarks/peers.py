@@ -1,0 +1,265 @@
+"""filemover, with its default settings, beside the tools that it replaces.
+
+python -m benchmarks.peers [--runs N] [WORK ...]
+
+The contenders take turns, every output is checked, and the ratio is the peer's median time over
+filemover's, so above 1 filemover is faster.
+"""
+
+import argparse
+import hashlib
+import os
+import platform
+import shlex
+import statistics
+import subprocess
+import time
+
+from benchmarks.bench import (
+    SETTLE_SECONDS,
+    Bench,
+    digests,
+    md5_of,
+    program,
+    write_csv,
+    write_random,
+    write_small_files,
+)
+from benchmarks.delay import delayed
+from tests.servers.site import wait_until
+from tests.steps.partner import Partner
+
+RCLONE_CONFIG = ("--config", os.devnull)
+
+
+def rclone(*arguments):
+    return [program("rclone"), *RCLONE_CONFIG, *map(str, arguments)]
+
+
+def rclone_sftp(site, hashes=True):
+    options = site.options
+    commands = "md5sum_command=md5sum,sha1sum_command=none" if hashes else "disable_hashcheck"
+    login = ",".join(f"{key}={options[key]}" for key in ("host", "port", "user", "key_file"))
+    return f":sftp,{login},shell_type=unix,{commands}:{site.root}"
+
+
+def rclone_s3(site):
+    options = site.options
+    return (
+        f":s3,provider=Ceph,endpoint='{options['endpoint_url']}',no_check_bucket,"
+        f"access_key_id={options['access_key']},secret_access_key={options['secret_key']}"
+        f":{site.bucket}/{site.root}"
+    )
+
+
+def contest(bench, expected, by_filemover, **peers):
+    """Contenders that each fill an empty folder `out` with the `expected` files."""
+
+    def checked(work):
+        def run():
+            bench.empty("out", ".filemover")
+            (bench.folder / "out").mkdir()
+            seconds = work()
+            assert digests(bench.folder / "out") == expected
+            return seconds
+
+        return run
+
+    return {name: checked(work) for name, work in {"filemover": by_filemover, **peers}.items()}
+
+
+def csv_gzip_pgp_sftp(bench):
+    write_csv(source := bench.folder / "in/pay.csv", 512)
+    home = bench.folder / "gnupg"
+    home.mkdir(0o700)
+    bench.callback(subprocess.run, ["gpgconf", "--homedir", home, "--kill", "all"])
+    Partner(home, bench.folder).make_key("bank")
+    site = bench.sshd.site(bench.folder / "out")
+    gpg = f"gpg --homedir {home} --disable-dirmngr --batch --quiet --trust-model always"
+    output, sizes = bench.folder / "out/pay.csv.gz.gpg", {}
+
+    def checked(name, seconds):
+        plain = subprocess.check_output(f"{gpg} -d {output} | gzip -d | md5sum", shell=True)
+        assert plain[:32].decode() == md5_of(source)
+        sizes[name] = output.stat().st_size
+        output.unlink()
+        assert sizes["filemover"] <= 1.03 * min(sizes.values()), sizes
+        return seconds
+
+    def by_filemover():
+        steps = ["gzip", {"encrypt": {"pgp": "bank.pub"}}]
+        bench.rule({"far": site}, steps=steps, to=site.location("far"))
+        return checked("filemover", bench.once())
+
+    def by_pipe():
+        upload = shlex.join(rclone("rcat", f"{rclone_sftp(site)}/{output.name}"))
+        pipe = f"{program('pigz')} -6 < {source} | {gpg} -z 0 -e -r bank | {upload}"
+        return checked("pipe", bench.run("bash", "-o", "pipefail", "-c", pipe))
+
+    return {"filemover": by_filemover, "pigz, gpg, rclone rcat": by_pipe}
+
+
+def small_files_moved(bench):
+    source = bench.other_disk / "in"
+    write_small_files(source, 20_000)
+    bench.rule(source=str(source), remove_source=True)
+
+    def refilled(work):
+        def run():
+            write_small_files(source, 20_000)
+            time.sleep(SETTLE_SECONDS)
+            seconds = work()
+            assert not os.listdir(source)
+            return seconds
+
+        return run
+
+    rsync = [program("rsync"), "-r", "--fsync", "--remove-source-files", f"{source}/", "out"]
+    peers = {
+        "rsync --fsync": refilled(lambda: bench.run(*rsync)),
+        "rclone": refilled(lambda: bench.run(*rclone("move", source, "out"))),
+    }
+    return contest(bench, digests(source), refilled(bench.once), **peers)
+
+
+def large_local(bench):
+    write_random(bench.folder / "in/large", 1024)
+    bench.rule()
+    command = f"{shlex.join(rclone('copy', 'in', 'out'))} && sync"
+    peers = {"rclone, then sync": lambda: bench.run("sh", "-c", command)}
+    return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
+
+
+def large_to_sftp(bench):
+    write_random(bench.folder / "in/large", 512)
+    site = bench.sshd.site(bench.folder / "out")
+    bench.rule({"far": site}, to=site.location("far"))
+    peers = {"rclone with MD5": lambda: bench.run(*rclone("copy", "in", rclone_sftp(site)))}
+    return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
+
+
+def large_from_sftp(bench):
+    write_random(bench.folder / "in/large", 512)
+    site = bench.sshd.site(bench.folder / "in")
+    # The one change to the defaults: a remote file is otherwise watched for 30 seconds first.
+    bench.rule({"far": site}, source=site.location("far"), settle="0s")
+    peers = {"rclone with MD5": lambda: bench.run(*rclone("copy", rclone_sftp(site), "out"))}
+    return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
+
+
+def small_to_distant_sftp(bench):
+    write_small_files(bench.folder / "in", 1000)
+    port = bench.enter_context(delayed(bench.sshd.port, 0.020))
+    site = bench.sshd.site(bench.folder / "out", port=str(port))
+    bench.rule({"far": site}, to=site.location("far"))
+    count = site.connection().max_connections
+    # Without hashes, which would cost rclone a remote command for each file.
+    command = rclone("copy", "--transfers", count, "in", rclone_sftp(site, hashes=False))
+    peers = {f"rclone, {count} transfers": lambda: bench.run(*command)}
+    return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
+
+
+def to_s3(bench):
+    expected, site = digests(bench.folder / "in"), bench.new_bucket()
+
+    def checked(seconds):
+        assert {path: hashlib.md5(it).hexdigest() for path, it in site.files().items()} == expected
+        site.clear()
+        return seconds
+
+    def by_filemover():
+        bench.rule({"far": site}, to=site.location("far"))
+        return checked(bench.once())
+
+    command = rclone("copy", "in", rclone_s3(site))
+    return {"filemover": by_filemover, "rclone": lambda: checked(bench.run(*command))}
+
+
+def large_to_s3(bench):
+    write_random(bench.folder / "in/large", 512)
+    return to_s3(bench)
+
+
+def small_to_s3(bench):
+    write_small_files(bench.folder / "in", 1000)
+    return to_s3(bench)
+
+
+def rename_to_delivery_p95(bench):
+    folder = bench.folder
+    (folder / "lsyncd.lua").write_text(
+        f'sync {{default.rsync, source="{folder}/in", target="{folder}/out", delay=0,'
+        f' rsync={{binary="{program("rsync")}"}}}}'
+    )
+
+    def delay_of(name):
+        (folder / "draft").write_bytes(content := os.urandom(4096))
+        delivered = folder / "out" / name
+        started = time.perf_counter()
+        os.rename(folder / "draft", folder / "in" / name)
+        while not delivered.exists():
+            assert time.perf_counter() - started < 30
+            time.sleep(0.0001)
+        seconds = time.perf_counter() - started
+        assert delivered.read_bytes() == content
+        time.sleep(0.1)
+        return seconds
+
+    def watched_by(start):
+        bench.empty("in", "out", ".filemover")
+        for name in ("in", "out"):
+            (folder / name).mkdir()
+        process = start()
+        try:
+            time.sleep(1)
+            return statistics.quantiles([delay_of(str(n)) for n in range(100)], n=20)[-1]
+        finally:
+            process.terminate()
+            wait_until(lambda: process.poll() is not None)
+
+    bench.rule()
+    lsyncd = [program("lsyncd"), "-nodaemon", "-log", "scarce", folder / "lsyncd.lua"]
+    return {
+        "filemover": lambda: watched_by(lambda: bench.project.start().process),
+        "lsyncd": lambda: watched_by(lambda: subprocess.Popen(lsyncd, stdout=subprocess.DEVNULL)),
+    }
+
+
+WORKS = {
+    work.__name__: work
+    for work in (
+        *(csv_gzip_pgp_sftp, small_files_moved, large_local, large_to_sftp, large_from_sftp),
+        *(small_to_distant_sftp, large_to_s3, small_to_s3, rename_to_delivery_p95),
+    )
+}
+
+
+def versions():
+    yield f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    for name, option in (("rclone", "version"), ("rsync", "--version"), ("pigz", "--version")):
+        yield subprocess.check_output([program(name), option], text=True).splitlines()[0]
+    yield "lsyncd " + subprocess.check_output([program("lsyncd"), "-version"], text=True).strip()
+    gpg = [program("gpg", "gnupg"), "--disable-dirmngr", "--version"]
+    yield subprocess.check_output(gpg, text=True).splitlines()[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("works", nargs="*", metavar="WORK", help=", ".join(WORKS))
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    print(*versions(), sep="\n")
+    for name in arguments.works or WORKS:
+        with Bench() as bench:
+            contenders = WORKS[name](bench)
+            time.sleep(SETTLE_SECONDS)
+            rounds = [[run() for run in contenders.values()] for _ in range(arguments.runs)]
+        ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
+        for peer, seconds in zip(list(contenders)[1:], theirs, strict=True):
+            print(
+                f"{name}: {ours:.4g} s; {peer}: {seconds:.4g} s; {seconds / ours:.2f}x", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Prints docs/reference.md from the schema. `make reference` runs it."""
+
+from filemover.config.schema import json_schema
+
+INTRODUCTION = """# Rules reference
+
+Every key of a rules file. [Rules](rules.md) explains how they work together. This page is made
+from the schema by `make reference`.
+
+A rules file has `settings`, `connections`, `defaults` (any key of a rule) and `rules`.
+"""
+
+
+def maps_in(schema):
+    """The maps with named keys that a value may be, or be a list of."""
+    if "description" in schema and "properties" in schema:
+        yield schema
+    for part in [*schema.get("anyOf", []), *filter(None, [schema.get("items")])]:
+        yield from maps_in(part)
+
+
+def choices(schema):
+    parts = [schema, *schema.get("anyOf", [])]
+    return [value for part in parts for value in part.get("enum", [])]
+
+
+def table(options, leave_out=()):
+    keys = {key: each for key, each in options["properties"].items() if key not in leave_out}
+    if keys:
+        yield "| Key | Default | Meaning |\n|---|---|---|"
+    for key, option in keys.items():
+        default = option.get("default", "")
+        shown = f"`{str(default).lower() if isinstance(default, bool) else default}`"
+        shown = "required" if key in options.get("required", ()) else shown.replace("``", "")
+        meaning = option["description"]
+        if values := choices(option):
+            meaning += f" One of {', '.join(f'`{value}`' for value in values)}."
+        yield f"| `{key}` | {shown} | {meaning} |"
+    yield ""
+
+
+def section(title, options, leave_out=(), level="##"):
+    yield f"{level} {title}\n\n{options['description']}\n"
+    yield from table(options, leave_out)
+
+
+def with_parts(title, options, prefix):
+    yield from section(title, options)
+    parts = {}
+    for key, option in options["properties"].items():
+        for part in maps_in(
+            {name: it for name, it in option.items() if name != "description"}
+            | ({"description": option["description"]} if "properties" in option else {})
+        ):
+            parts.setdefault(str(part["properties"]), ({}, part))[0][f"`{prefix}{key}`"] = None
+    for keys, part in parts.values():
+        yield from section(" and ".join(keys), part, level="###")
+
+
+def reference():
+    schema = json_schema()
+    yield INTRODUCTION
+    yield from with_parts(
+        "`settings`", next(maps_in(schema["properties"]["settings"])), "settings."
+    )
+    yield from with_parts("A rule", schema["definitions"]["rule"] | {"required": ["from"]}, "")
+
+    yield "## Connections\n\nEach has a `type`, and that type's keys.\n"
+    connection = schema["properties"]["connections"]["anyOf"][0]["additionalProperties"]
+    for kind in connection["allOf"]:
+        name = kind["if"]["properties"]["type"]["const"]
+        yield from section(f"[`{name}`](backends/{name}.md)", kind["then"], ["type"], "###")
+
+    yield "## Steps\n\nEach also takes `match`, to touch only some files.\n"
+    for name, step in schema["definitions"]["step"]["anyOf"][-1]["properties"].items():
+        options = next(maps_in({"anyOf": step.get("anyOf", [step])}))
+        yield from section(f"`{name}`", options, ["match"], "###")
+
+
+def text():
+    return "\n".join(reference()).replace("\n\n\n", "\n\n").rstrip() + "\n"
+
+
+if __name__ == "__main__":
+    print(text(), end="")

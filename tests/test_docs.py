@@ -1,0 +1,69 @@
+"""The manual shows only rules that load, and leaves out no option."""
+
+import re
+
+import pytest
+import typer
+
+from filemover.cli.main import app
+from filemover.config.loader import load
+from filemover.config.schema import json_schema
+from tests import reference
+from tests.harness import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+SHOWN_RULES = [
+    pytest.param(block, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+def described(schema):
+    """Each key that a map in the schema has, with its description."""
+    if isinstance(schema, list):
+        return [pair for each in schema for pair in described(each)]
+    if not isinstance(schema, dict):
+        return []
+    own = schema["properties"].items() if "description" in schema and "properties" in schema else ()
+    return [(key, it.get("description")) for key, it in own] + described(list(schema.values()))
+
+
+@pytest.mark.parametrize("text", SHOWN_RULES)
+def test_every_rules_file_in_the_docs_loads(text, tmp_path):
+    # With stand-ins for the secrets and key files, so that no connection escapes validation.
+    text = re.sub(r"\$\{(env|file|secret):[^}]*\}", "stand-in", text)
+    (tmp_path / "rules.yaml").write_text(text)
+    assert load(tmp_path / "rules.yaml", needs_secrets=False).rules
+
+
+def test_the_reference_is_up_to_date():
+    assert (REPOSITORY / "docs/reference.md").read_text() == reference.text(), "run make reference"
+
+
+def test_every_key_is_in_the_reference_with_a_meaning():
+    keys = [pair for pair in described(json_schema()) if pair[0] != "type"]
+    assert len(keys) > 100
+    assert [key for key, meaning in keys if not meaning] == []
+    text = reference.text()
+    assert [key for key, _ in keys if f"`{key}`" not in text] == []
+
+
+def test_every_command_and_option_is_in_the_manual():
+    manual = "\n".join(page.read_text() for page in PAGES)
+    commands = typer.main.get_command(app).commands
+    options = {each for command in commands.values() for it in command.params for each in it.opts}
+    wanted = [*(f"`{name}" for name in commands), *(it for it in options if it.startswith("--"))]
+    assert [word for word in wanted if word not in manual] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings
+            ]
