@@ -5,17 +5,25 @@ It raises only the errors of `filemover.errors`, and never retries a call that c
 name. Retry, verification and ordering are the engine's.
 """
 
+import hashlib
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from pydantic import Field
 
-from filemover.model import Chunks, Entry, Finding, Subfolder
-from filemover.options import Options, PositiveDuration
+from filemover.backends.throttle import Throttle
+from filemover.errors import TryLater
+from filemover.model import CHUNK_SIZE, Chunks, Entry, Finding, Subfolder
+from filemover.options import Options, PositiveDuration, Size
+
+
+class StartOver(TryLater):
+    """What was kept of a broken transfer cannot be built on."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,10 @@ class Traits:
     """Files grow in place and have modes, and `/in` is not `in`. Elsewhere they appear whole."""
     proof: str = "server-md5"
     """How the log names a verification by the `md5` of an `Entry`."""
+    resumes: bool = False
+    """`read_from` fetches only what it gives, and `stage` can go on from `resume_point`."""
+    sends_parts: bool = False
+    """`stage` gathers content before sending it, so it applies `Upload.throttle` itself."""
 
 
 def _no_scratch() -> Path:
@@ -63,10 +75,21 @@ class Upload:
     """Set by a `stage` that has read the copy back, if that was wanted, and found it identical."""
     deferred: bool = False
     """Set by a `stage` that sent nothing, because `publish` does it all in one request."""
+    resumable: bool = False
+    """It may be kept after a break. A store that sends parts calls `remember` before each."""
+    offset: int = 0
+    """The staged copy has this much already, and `stage` is given only the rest."""
+    head_md5: "hashlib._Hash | None" = None
+    """The running MD5 of the content before `offset`."""
+    throttle: Throttle | None = None
+    """For traffic that the engine cannot see in a stream, if the connection has a `bandwidth`."""
 
 
 class Source(ABC):
     """A client that can read."""
+
+    chunk_size = CHUNK_SIZE
+    """How much to take from the network at a time. A `bandwidth` lowers it."""
 
     @abstractmethod
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
@@ -92,6 +115,14 @@ class Source(ABC):
         early, the client stays usable or raises Unreachable at its next use.
         """
 
+    def read_from(self, entry: Entry, start: int) -> Chunks:
+        """As `read`, but without the first `start` bytes. May raise StartOver."""
+        with closing(self.read(entry)) as chunks:
+            for chunk in chunks:
+                if rest := chunk[start:]:
+                    yield rest
+                start = max(start - len(chunk), 0)
+
     def ping(self) -> None:
         """Raises Unreachable if the session did not outlast being idle."""
         return
@@ -112,7 +143,8 @@ class Store(Source):
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         """Take in the content where no consumer sees it, making folders as needed.
 
-        Errors from `chunks` pass through as they are. After any error the engine calls `discard`.
+        Errors from `chunks` pass through as they are. After any error the engine calls `discard`,
+        or later resumes. With an `offset` that it cannot go on from, it raises StartOver.
         """
 
     @abstractmethod
@@ -136,6 +168,10 @@ class Store(Source):
     @abstractmethod
     def delete(self, entry: Entry) -> None:
         """Delete that version, checking as late as possible. Raises SourceChanged or NotFound."""
+
+    def resume_point(self, upload: Upload, limit: int) -> int:
+        """The last offset up to `limit` from which a broken `stage` can go on. 0 always can."""
+        return 0
 
     def remove_source(self, entry: Entry, token: str) -> None:
         """As `delete`, but safe against a producer. The same `token` resumes a broken-off call."""
@@ -163,6 +199,8 @@ class Connection(Options, ABC):
     """An attempt ends after this long without progress."""
     max_connections: int = Field(default=4, ge=1, le=64)
     """How many sessions one filemover process may have open at once."""
+    bandwidth: Size | None = None
+    """The most content each second, such as 2MB, for all sessions and both directions together."""
 
     @abstractmethod
     def connect(self) -> Source:

@@ -40,6 +40,10 @@ class RenamingStore(Store):
     def staged(self, upload: Upload) -> Entry | None:
         return self.stat(staging_path(upload))
 
+    def resume_point(self, upload: Upload, limit: int) -> int:
+        staged = self.stat(staging_path(upload))
+        return min(staged.size or 0, limit) if staged else 0
+
     def publish(self, upload: Upload) -> None:
         self.rename(staging_path(upload), upload.path, replace=upload.replace)
 

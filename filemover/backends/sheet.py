@@ -113,7 +113,7 @@ class _Workbook(_Book):
 
     def _content(self, entry: Entry) -> Chunks:
         request = self._session.files.export_media(fileId=self._id, mimeType=MEDIA_TYPES["xlsx"])
-        return self._session.download(request, f"export {entry.path}")
+        return self._session.download(request, f"export {entry.path}", self.chunk_size)
 
 
 class _Tabs(_Book):

@@ -4,15 +4,18 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filemover import names
+from filemover.backends.base import StartOver
 from filemover.engine.content import SourceContent, read_file, write_file
+from filemover.engine.download import Download
 from filemover.engine.route import Route
+from filemover.engine.trail import LARGE
 from filemover.errors import MoverError, as_mover_error, from_os_error
 from filemover.journal.database import JournalError
 from filemover.journal.records import Claim, Delivery, Role, Transfer
@@ -43,11 +46,16 @@ class Batch:
         self.resources.callback(shutil.rmtree, self._spool, ignore_errors=True)
         self.names: list[tuple[str, str]] = []
         self.resources.callback(self._free_names)
+        for pool in route.engine.pools.values():
+            if pool.throttle:
+                pool.throttle.stopping = route.engine.stopping
         self.attempts = [Attempt(self, transfer) for transfer in claim.transfers]
         by_id = {attempt.transfer.id: attempt for attempt in self.attempts}
         earlier = [transfer.id for transfer in claim.transfers if transfer.attempts > 1]
         for delivery in route.journal.deliveries.of(earlier):
-            by_id[delivery.transfer].deliveries[delivery.key] = delivery
+            attempt = by_id[delivery.transfer]
+            is_kept = delivery.progress and delivery.state == "staging"
+            (attempt.kept if is_kept else attempt.deliveries)[delivery.key] = delivery
 
     def _free_names(self) -> None:
         for name in self.names:
@@ -89,6 +97,8 @@ class Attempt:
         self.started = time.monotonic()
         self.failures: list[Failure] = []
         self.deliveries: dict[tuple[str, str, Role], Delivery] = {}
+        self.kept: dict[tuple[str, str, Role], Delivery] = {}
+        """Partial copies to go on from. They do not count as something done with the file."""
         self.outputs: list[Item] = []
         self.companions: list[Entry] = []
         """The marker and checksum files that came with the source."""
@@ -124,7 +134,10 @@ class Attempt:
     @property
     def item(self) -> Item:
         """The file as it arrived."""
-        return Item(names.confined(self.transfer.path), self.content.open, self.content.size)
+        content = self.content
+        if (content.size or 0) >= LARGE and not content.assembly and Download.suits(content):
+            content.assembly = Download(self)
+        return Item(names.confined(self.transfer.path), content.open, content.size)
 
     def is_source(self, item: Item) -> bool:
         return item.open == self.content.open
@@ -162,11 +175,22 @@ class Attempt:
                 # Under its own name, since commands go by the extension.
                 name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
                 path = folder / names.from_bytes(name)
-                write_file(path, item.open())
+                self._write(path, item)
                 self._spooled[item.open] = path
                 if self.is_source(item):
                     self.content.spooled = path
             return self._spooled[item.open]
+
+    def _write(self, path: Path, item: Item) -> None:
+        download = self.content.assembly
+        if isinstance(download, Download):
+            with suppress(StartOver):  # Then it has dropped what it had.
+                if not self.is_source(item):
+                    write_file(path, item.open())
+                    return
+                if download.link(path):
+                    return
+        write_file(path, item.open())
 
     def scratch(self) -> Path:
         return self.batch.scratch()

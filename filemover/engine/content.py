@@ -1,11 +1,11 @@
 """Streams of content: measured as they pass, and read from the source as one version."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from filemover.backends.base import Source
+from filemover.backends.base import Source, StartOver
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping, from_os_error
@@ -15,23 +15,25 @@ from filemover.model import CHUNK_SIZE, Chunks, Entry
 class Meter:
     """The size and MD5 of a stream, once all of it has passed."""
 
-    __slots__ = ("md5", "size")
+    __slots__ = ("digest", "md5", "passed", "size")
 
     def __init__(self) -> None:
         self.size = 0
         self.md5: str | None = None
+        self.passed = 0
+        self.digest = hashlib.md5(usedforsecurity=False)
+        """Of what has `passed` so far."""
 
     def measure(self, chunks: Chunks) -> Chunks:
-        digest = hashlib.md5(usedforsecurity=False)
-        size = 0
+        digest = self.digest
         try:
             for chunk in chunks:
                 digest.update(chunk)
-                size += len(chunk)
+                self.passed += len(chunk)
                 yield chunk
         finally:
             chunks.close()
-        self.size, self.md5 = size, digest.hexdigest()
+        self.size, self.md5 = self.passed, digest.hexdigest()
 
 
 def drain(chunks: Iterable[bytes]) -> None:
@@ -66,6 +68,12 @@ def write_file(path: Path, chunks: Chunks) -> None:
         raise from_os_error(error, f"write the spool file {path}") from None
 
 
+Fetch = Callable[[int], Chunks]
+"""Gives the source from an offset on."""
+Assembly = Callable[[Fetch, Meter], Chunks]
+"""Gives the whole source, but may have its start at hand. The meter measures what it gives."""
+
+
 class SourceContent:
     """One version of a source file. Every read that ends without an error gave the same bytes."""
 
@@ -80,29 +88,46 @@ class SourceContent:
         self.reserved = False
         """The caller has reserved room in the pool for the next read."""
         self.spooled: Path | None = None
+        self.assembly: Assembly | None = None
+        """How a large remote source is read, so that a break does not lose what has come."""
 
     def open(self) -> Chunks:
-        return read_file(self.spooled) if self.spooled else self._read()
+        return read_file(self.spooled) if self.spooled else self._read(Meter(), self.assembly)
 
-    def _read(self) -> Chunks:
-        route, meter = self._route, Meter()
+    def open_with(self, meter: Meter, assembly: Assembly | None = None) -> Chunks:
+        """As `open`, for a caller that follows the hash as it grows."""
+        if self.spooled:
+            return meter.measure(read_file(self.spooled))
+        return self._read(meter, assembly or self.assembly)
+
+    def _read(self, meter: Meter, assembly: Assembly | None) -> Chunks:
+        route = self._route
+        chunks = meter.measure(assembly(self._fetch, meter) if assembly else self._fetch(0))
         try:
-            with self.pool.source(reserved=self.reserved) as source:
-                chunks = meter.measure(source.read(self.entry))
-                try:
-                    for chunk in chunks:
-                        if route.engine.stopping.is_set():
-                            raise Stopping("filemover is stopping")
-                        route.bytes_read += len(chunk)
-                        yield chunk
-                finally:
-                    chunks.close()
+            for chunk in chunks:
+                if route.engine.stopping.is_set():
+                    raise Stopping("filemover is stopping")
+                route.bytes_read += len(chunk)
+                yield chunk
         except NotFound as error:
             raise SourceChanged(error.cause) from None
         except MoverError as error:
             error.step = "read"
             raise
+        finally:
+            chunks.close()
         if self.md5 not in (None, meter.md5):
             self.contradicted = True
             raise SourceChanged(f"{self.entry.path} has changed")
         self.size, self.md5 = meter.size, meter.md5
+
+    def _fetch(self, start: int) -> Chunks:
+        with self.pool.source(reserved=self.reserved) as source:
+            yield from source.read_from(self.entry, start) if start else source.read(self.entry)
+
+    def require_md5(self, md5: str) -> None:
+        """For content that was pieced together: is it what was read before, and the store has?"""
+        with self.pool.source(reserved=self.reserved) as source:
+            now = source.stat(self.entry.path, self.entry.key)
+        if {self.md5, now.md5 if now else None} - {None, md5}:
+            raise StartOver(f"the pieces of {self.entry.path} do not have its MD5")

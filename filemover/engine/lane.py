@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from filemover import names
-from filemover.engine import mounts, own_tail, pacing
+from filemover.engine import mounts, own_tail, pacing, resuming
 from filemover.engine.attempt import Attempt, Batch, Guard
 from filemover.engine.clearing import clear_once
 from filemover.engine.occupants import choose_name, is_blind
@@ -14,6 +14,7 @@ from filemover.engine.parcel import Parcel, deliveries_of
 from filemover.engine.publishing import abandon, publish, record
 from filemover.engine.staging import stage
 from filemover.engine.targets import Target
+from filemover.engine.trail import LARGE
 from filemover.journal.records import Delivery, Role
 from filemover.model import Chunks, Item
 from filemover.templates import Template
@@ -116,6 +117,8 @@ class Lane:
                     in_place=not self._options.atomic,
                 )
                 choose_name(attempt, self._target, item, delivery)
+                if attempt.kept:
+                    resuming.inherit(attempt, delivery, self._resumes(attempt, item))
             attempt.deliveries[delivery.key] = delivery
             plan.append((self._parcel(attempt, delivery, item), item))
 
@@ -128,11 +131,18 @@ class Lane:
             item.size,
         )
         upload.wants_read_back = self._options.verify == "md5"
+        upload.resumable = self._resumes(attempt, item)
         if item.private:
             upload.default_mode = _PRIVATE_MODE
         elif attempt.transfer.mode is not None and attempt.content.pool.is_local:
             upload.default_mode = attempt.transfer.mode
         return parcel
+
+    def _resumes(self, attempt: Attempt, item: Item) -> bool:
+        if ((attempt.content.size if item.size is None else item.size) or 0) < LARGE:
+            return False
+        # Only a hidden copy can wait, and only an MD5 shows that the pieces make the whole.
+        return self._pool.traits.resumes and self._options.atomic and self._options.verify == "md5"
 
     def _stage_all(
         self, attempt: Attempt, plan: list[tuple[Parcel, Item]], staged: list[Parcel]
@@ -152,6 +162,8 @@ class Lane:
 
     def _may_stream(self, attempt: Attempt) -> bool:
         route = self._route
+        if self._pool.throttle and self._pool.traits.sends_parts:
+            return False  # The source's server would give up while a part trickles out.
         readers = len(route.destinations) + bool(route.archive) + bool(route.rule.after)
         return readers == 1 and attempt.content.pool is not self._pool
 

@@ -4,17 +4,19 @@ from collections.abc import Iterable
 
 from filemover.backends.base import Upload
 from filemover.engine.attempt import Attempt, Guard
+from filemover.engine.trail import Trail
 from filemover.journal.records import Delivery
 from filemover.rules.location import spell
 
 
 class Parcel:
-    __slots__ = ("attempt", "delivery", "pool", "upload")
+    __slots__ = ("attempt", "delivery", "pool", "trail", "upload")
 
     def __init__(self, attempt: Attempt, delivery: Delivery) -> None:
         self.attempt = attempt
         self.delivery = delivery
         self.pool = attempt.route.pool(delivery.connection)
+        self.trail: Trail | None = None
         self.upload = Upload(
             delivery.path,
             delivery.token,
@@ -27,6 +29,8 @@ class Parcel:
 
     def _remember(self, upload: Upload) -> None:
         self.delivery.handle = upload.handle
+        if self.trail:
+            self.trail.note()
         self.attempt.batch.save([self.delivery])
 
     def doing(self, step: str) -> Guard:

@@ -7,7 +7,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Generic, TypeVar, cast
 
 from filemover.backends.base import Connection, Source, Store
+from filemover.backends.throttle import Throttle
 from filemover.engine.pacing import backoff
+from filemover.engine.throttled import throttled
 from filemover.errors import LoginRefused, MoverError, Unreachable
 from filemover.rules.location import LOCAL
 
@@ -26,6 +28,7 @@ class Pool:
         self.connection = connection
         self.traits = connection.traits
         self.is_local = name == LOCAL
+        self.throttle = Throttle(connection.bandwidth) if connection.bandwidth else None
         self._capacity = threading.Semaphore(connection.max_connections)
         self._idle: list[tuple[Source, float]] = []
         self._lock = threading.Lock()
@@ -97,7 +100,7 @@ class Pool:
             self._note_failure(error, logging_in=True)
             raise
         self._proven = True
-        return client
+        return throttled(client, self.traits, self.throttle) if self.throttle else client
 
     def _give_back(self, client: Source, error: BaseException | None) -> None:
         if isinstance(error, MoverError) and error.connection is None:

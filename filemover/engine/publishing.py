@@ -7,7 +7,14 @@ from filemover.engine import mounts
 from filemover.engine.attempt import Batch
 from filemover.engine.parcel import Parcel, deliveries_of, doing_together
 from filemover.engine.staging import taken_away
-from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, ReplyLost
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NeedsOperator,
+    NotFound,
+    ReplyLost,
+    Unreachable,
+)
 
 _EVENTS = {"archive": "archived", "quarantine": "copied"}
 
@@ -48,8 +55,10 @@ def _rename(parcel: Parcel) -> bool:
             raise
         except NotFound:
             raise taken_away(parcel) from None
-        except MoverError:
+        except MoverError as error:
             parcel.delivery.state = "staging"
+            if not isinstance(error, Unreachable):
+                parcel.delivery.progress = ""  # The store may object to this very copy.
             raise
         return True
     return False
@@ -65,6 +74,7 @@ def confirm(batch: Batch, parcels: list[Parcel]) -> None:
         store.sync_folders({names.split(path)[0] for path in paths})
     for parcel in parcels:
         parcel.delivery.state, parcel.delivery.ours = "delivered", True
+        parcel.delivery.progress = ""
         if target and target.options.prunes:
             _note_stamp(parcel)
     record(batch, parcels)
@@ -109,13 +119,16 @@ def record(batch: Batch, parcels: list[Parcel]) -> None:
 
 
 def abandon(batch: Batch, parcels: list[Parcel]) -> None:
-    """Remove what is left of those that were not published, and then their rows."""
+    """Remove what is left of those that were not published, and then their rows.
+
+    Those with progress stay, until the end of the batch shows whether they may be resumed.
+    """
     unsettled = [parcel for parcel in parcels if not parcel.delivery.is_settled]
     if not unsettled:
         return
     # First, or after a crash a missing staged copy would pass for one that was published.
     batch.save(deliveries_of(unsettled))
-    cleaned = [parcel for parcel in unsettled if _clean_up(parcel)]
+    cleaned = [each for each in unsettled if not each.delivery.progress and _clean_up(each)]
     with batch.commit(durable=False):
         batch.route.journal.deliveries.delete(deliveries_of(cleaned))
     for parcel in cleaned:

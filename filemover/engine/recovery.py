@@ -5,22 +5,62 @@ from filemover.engine.attempt import Attempt, Batch
 from filemover.engine.content import md5_of
 from filemover.engine.parcel import Parcel, doing_together
 from filemover.engine.publishing import abandon, confirm, publish
+from filemover.engine.resuming import is_useless
 from filemover.errors import InDoubt, LoginRefused, NeedsOperator, NotReady
+from filemover.journal.records import Delivery
+from filemover.rules.location import spell
 
 
 def recover(batch: Batch, attempts: list[Attempt]) -> None:
+    """Copies that were kept to be resumed are judged only when the batch ends."""
+
+    def at_the_end(error_kind: object, *_: object) -> None:
+        for attempt in () if error_kind else attempts:
+            if attempt.kept or attempt.failures:
+                _keep_or_drop(attempt)
+
+    batch.resources.push(at_the_end)
+    rows = [(attempt, each) for attempt in attempts for each in attempt.deliveries.values()]
+    _settle(batch, [(attempt, each) for attempt, each in rows if not each.is_settled])
+
+
+def _keep_or_drop(attempt: Attempt) -> None:
+    broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
+    copies = [*attempt.kept.values(), *broken]
+    useless = [each for each in copies if is_useless(attempt, each)]
+    for each in useless:
+        each.progress = ""
+        attempt.deliveries[each.key] = each
+    attempt.batch.save(copies)
+    _settle(attempt.batch, [(attempt, each) for each in useless])
+    if attempt.deliveries:
+        attempt.forgotten = False  # Or the copy that could not be removed would be forgotten too.
+
+
+def _settle(batch: Batch, deliveries: list[tuple[Attempt, Delivery]]) -> None:
     by_destination: dict[str, list[Parcel]] = {}
-    for attempt in attempts:
-        for delivery in attempt.deliveries.values():
-            if not delivery.is_settled:
-                with attempt.doing("recover", delivery.destination):
-                    parcel = Parcel(attempt, delivery)
-                    by_destination.setdefault(delivery.destination, []).append(parcel)
+    for attempt, delivery in deliveries:
+        if delivery.state == "staging" and delivery.connection not in batch.route.engine.pools:
+            _write_off(attempt, delivery)
+            continue
+        with attempt.doing("recover", delivery.destination):
+            parcel = Parcel(attempt, delivery)
+            by_destination.setdefault(delivery.destination, []).append(parcel)
     for destination, parcels in by_destination.items():
         with doing_together(parcels, "recover"):
             if target := batch.route.targets.get(destination):
                 mounts.require(batch.route, target.options.path)
             _recover_at_destination(batch, parcels)
+
+
+def _write_off(attempt: Attempt, delivery: Delivery) -> None:
+    """A hidden copy that nothing can reach any more must not hold the file for ever."""
+    route, to = attempt.route, spell(delivery.connection, delivery.path)
+    cause = "its connection is no longer in the rules"
+    route.log.warning("leftover", id=delivery.transfer, to=to, cause=cause)
+    with attempt.batch.commit(durable=False):
+        route.journal.deliveries.delete([delivery])
+    del attempt.deliveries[delivery.key]
 
 
 def _recover_at_destination(batch: Batch, parcels: list[Parcel]) -> None:

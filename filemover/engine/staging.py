@@ -3,7 +3,8 @@
 from contextlib import closing, nullcontext
 from itertools import chain
 
-from filemover.backends.base import Store
+from filemover.backends.base import StartOver, Store
+from filemover.engine import resuming
 from filemover.engine.content import Meter, md5_of
 from filemover.engine.parcel import Parcel
 from filemover.engine.pool import reserve
@@ -27,6 +28,16 @@ _TAKEN_AWAY = (
 
 
 def stage(parcel: Parcel, item: Item, options: Destination) -> None:
+    try:
+        _stage(parcel, item, options)
+    except StartOver as doubt:
+        if parcel.upload.in_place:
+            raise
+        resuming.start_over(parcel, doubt)
+        _stage(parcel, item, options)
+
+
+def _stage(parcel: Parcel, item: Item, options: Destination) -> None:
     attempt, pool = parcel.attempt, parcel.pool
     content = attempt.content
     # Straight from one connection to another takes a client of each at the same time.
@@ -34,8 +45,11 @@ def stage(parcel: Parcel, item: Item, options: Destination) -> None:
     with reserve(pool, content.pool) if streams else nullcontext():
         content.reserved = streams
         try:
+            if parcel.upload.resumable:
+                resuming.send(parcel, item, reserved=streams)
             with pool.store(reserved=streams) as store:
-                _send(store, parcel, item, options)
+                if not parcel.upload.resumable:
+                    _send(store, parcel, item, options)
                 if parcel.upload.was_read_back:
                     parcel.delivery.verified = "read-back"
                 elif options.verify != "none":
@@ -105,11 +119,12 @@ def _verify(store: Store, parcel: Parcel, options: Destination) -> None:
 
 
 def _damaged(parcel: Parcel, how: str) -> TryLater:
+    parcel.delivery.progress = ""
     if parcel.upload.in_place:
         parcel.delivery.state = "partial"
     return TryLater(f"the upload to {parcel} is damaged: {how}", "check the server's disk")
 
 
 def taken_away(parcel: Parcel) -> InDoubt:
-    parcel.delivery.state = "in_doubt"
+    parcel.delivery.state, parcel.delivery.progress = "in_doubt", ""
     return InDoubt(f"the upload to {parcel} vanished, and may have been taken", _TAKEN_AWAY)

@@ -101,9 +101,9 @@ def test_the_wrong_kind_of_tls_is_explained(tmp_path, offered, asked, error, rem
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"host": "ftp://example.com/in"}, "just a name"),
-        ({"host": "example.com:21"}, "just a name"),
-        ({"encoding": "utf-16"}, "cannot carry names"),
+        ({"host": "ftp://example.com/in"}, "only the server's name"),
+        ({"host": "example.com:21"}, "only the server's name"),
+        ({"encoding": "utf-16"}, "paths cannot be in"),
         ({"tls": "none", "ca_file": __file__}, "no certificate is checked"),
     ],
 )

@@ -11,7 +11,7 @@ from filemover.options import OneOrMore
 
 
 class DriveConnection(GoogleConnection):
-    traits: ClassVar[Traits] = Traits(proof="md5Checksum")
+    traits: ClassVar[Traits] = Traits(proof="md5Checksum", resumes=True, sends_parts=True)
 
     folder_id: GoogleId
     """The id or address of the folder or shared drive where paths start. `root` is My Drive."""

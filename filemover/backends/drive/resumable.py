@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import httpx
 from googleapiclient.http import MediaInMemoryUpload
 
+from filemover.backends.base import Upload
 from filemover.backends.google.failures import Interrupted, Rejected
 from filemover.backends.google.session import Json, Request, Session
 from filemover.errors import NotFound, TryLater
@@ -16,27 +17,48 @@ _BLOCK = 256 * 1024
 PART_SIZE = 32 * _BLOCK
 
 
-class ResumableUpload:
-    def __init__(self, session: Session, metadata: Json, media_type: str, action: str) -> None:
+def begin(session: Session, metadata: Json, media_type: str, action: str) -> str:
+    """Gives the address to send the content to."""
+    request = session.files.create(
+        body=metadata,
+        media_body=MediaInMemoryUpload(b"", resumable=True),
+        fields="id",
+        supportsAllDrives=True,
+    )
+    request.headers["x-upload-content-type"] = media_type
+
+    def ask() -> str:
+        if url := session.send(request, action).headers.get("location"):
+            return str(url)
+        raise Interrupted(f"cannot {action}: Drive gave no address to send it to")
+
+    return session.patiently(ask)
+
+
+def kept(session: Session, url: str, action: str) -> int:
+    """How much Drive has of an unfinished upload. It forgets one after a week."""
+    request = Request("PUT", url, {"content-range": "bytes */*", "content-length": "0"})
+    try:
+        return _length_kept(session.patiently(lambda: session.send(request, action))) if url else 0
+    except (NotFound, Rejected):
+        return 0
+
+
+def _length_kept(reply: httpx.Response) -> int:
+    _, _, last_byte = reply.headers.get("range", "").rpartition("-")
+    return int(last_byte) + 1 if last_byte.isdecimal() else 0
+
+
+class Sender:
+    def __init__(self, session: Session, url: str, upload: Upload) -> None:
         self._session = session
-        self._action = action
+        self._url = url
+        self._upload = upload
+        self._action = f"write {upload.path}"
         self._unconfirmed = bytearray()
-        self._offset = 0
+        self._offset = upload.offset
         self._offset_is_sure = True
         self._finished = False
-        request = session.files.create(
-            body=metadata,
-            media_body=MediaInMemoryUpload(b"", resumable=True),
-            fields="id",
-            supportsAllDrives=True,
-        )
-        request.headers["x-upload-content-type"] = media_type
-        self._url = session.patiently(lambda: self._start(request))
-
-    def _start(self, request: Request) -> str:
-        if url := self._session.send(request, self._action).headers.get("location"):
-            return str(url)
-        raise Interrupted(f"cannot {self._action}: Drive gave no address to send it to")
 
     def send(self, chunks: Iterator[bytes]) -> None:
         for chunk in chunks:
@@ -63,6 +85,8 @@ class ResumableUpload:
             raise Interrupted(f"cannot {self._action}: Drive keeps none of what is sent")
 
     def _put_part(self, last: bool) -> None:
+        if self._upload.resumable:
+            self._upload.remember(self._upload)
         length = len(self._unconfirmed) if last else PART_SIZE
         end = self._offset + length
         span = f"{self._offset}-{end - 1}" if length else "*"
@@ -72,6 +96,8 @@ class ResumableUpload:
         headers = {"content-range": f"bytes {content_range}", "content-length": str(length)}
         starts = range(0, length, _BLOCK)
         body = (bytes(self._unconfirmed[start : start + _BLOCK]) for start in starts)
+        if self._upload.throttle:
+            body = self._upload.throttle.paced(body)
         self._offset_is_sure = False
         try:
             reply = self._session.send(Request("PUT", self._url, headers, body), self._action)
@@ -83,8 +109,7 @@ class ResumableUpload:
         if reply.is_success:
             self._finished = True
             return
-        _, _, last_byte = reply.headers.get("range", "").rpartition("-")
-        kept = int(last_byte) + 1 if last_byte.isdecimal() else 0
+        kept = _length_kept(reply)
         if not 0 <= kept - self._offset <= len(self._unconfirmed):
             raise TryLater(f"cannot {self._action}: Drive has lost its place in the upload")
         del self._unconfirmed[: kept - self._offset]

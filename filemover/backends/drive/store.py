@@ -1,4 +1,8 @@
-"""Reads and writes Drive's files. An entry's key, and an upload's handle, is the file's id."""
+"""Reads and writes Drive's files.
+
+An entry's key is the file's id. So is an upload's handle, where a space and the address to send
+to follow if it may be resumed.
+"""
 
 import hashlib
 import mimetypes
@@ -7,10 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 
 from filemover import names
-from filemover.backends.base import Store, Upload
-from filemover.backends.drive import diagnosis, recent
+from filemover.backends.base import StartOver, Store, Upload
+from filemover.backends.drive import diagnosis, recent, resumable
 from filemover.backends.drive.node import REPLACES, Node
-from filemover.backends.drive.resumable import ResumableUpload
 from filemover.backends.drive.tree import Tree, is_at, require_unicode
 from filemover.backends.google.exports import MEDIA_TYPES
 from filemover.backends.google.session import Json, Request, Session
@@ -29,6 +32,14 @@ from filemover.model import Chunks, Entry, Finding, Subfolder
 
 def _hidden_name(upload: Upload) -> str:
     return f"{TEMPORARY_PREFIX}{upload.token}.part"
+
+
+def _file_id(upload: Upload) -> str:
+    return upload.handle.partition(" ")[0]
+
+
+def _address(upload: Upload) -> str:
+    return upload.handle.partition(" ")[2]
 
 
 class DriveStore(Store):
@@ -67,6 +78,9 @@ class DriveStore(Store):
         return newest.entry(folder)
 
     def read(self, entry: Entry) -> Chunks:
+        return self.read_from(entry, 0)
+
+    def read_from(self, entry: Entry, start: int) -> Chunks:
         node = self._require(entry)
         files = self._session.files
         if node.export:
@@ -74,13 +88,14 @@ class DriveStore(Store):
         else:
             request = files.get_media(fileId=node.id, supportsAllDrives=True)
         digest = hashlib.md5(usedforsecurity=False)
-        with closing(self._session.download(request, f"read {entry.path}")) as chunks:
+        chunks = self._session.download(request, f"read {entry.path}", self.chunk_size, start)
+        with closing(chunks):
             for chunk in chunks:
                 digest.update(chunk)
                 yield chunk
         if digest.hexdigest() != node.md5:
             self._require(entry)
-            if node.md5:
+            if node.md5 and not start:  # The engine checks a file that it has pieced together.
                 raise TryLater(f"what was read of {entry.path} does not have Drive's md5Checksum")
 
     def _require(self, entry: Entry) -> Node:
@@ -93,18 +108,35 @@ class DriveStore(Store):
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         require_unicode(upload.path)
-        folder, name = names.split(upload.path)
-        parent = self._tree.folders(folder, make=True)[0]
-        upload.handle = self._tree.new_id()
-        upload.remember(upload)
-        metadata = {"id": upload.handle, "name": _hidden_name(upload), "parents": [parent.id]}
-        suffix = posixpath.splitext(name)[1].lower()
-        media_type = mimetypes.types_map.get(suffix, "application/octet-stream")
-        ResumableUpload(self._session, metadata, media_type, f"write {upload.path}").send(chunks)
-        recent.note(upload.handle, parent.id, _hidden_name(upload))
+        parent = self._tree.folders(names.split(upload.path)[0], make=True)[0]
+        if not upload.offset:
+            resumable.Sender(self._session, self._begin(upload, parent), upload).send(chunks)
+        elif not self._uploaded(upload):
+            resumable.Sender(self._session, _address(upload), upload).send(chunks)
+        elif any(chunks):
+            raise StartOver(f"Drive has ended the upload of {upload.path} early")
+        recent.note(_file_id(upload), parent.id, _hidden_name(upload))
         if upload.in_place:
             # Drive never refuses a rename, so `atomic: false` need not give anything up.
             self.publish(upload)
+
+    def _begin(self, upload: Upload, parent: Node) -> str:
+        upload.handle = self._tree.new_id()
+        upload.remember(upload)
+        metadata = {"id": upload.handle, "name": _hidden_name(upload), "parents": [parent.id]}
+        suffix = posixpath.splitext(upload.path)[1].lower()
+        media_type = mimetypes.types_map.get(suffix, "application/octet-stream")
+        address = resumable.begin(self._session, metadata, media_type, f"write {upload.path}")
+        if upload.resumable:
+            upload.handle += f" {address}"
+        return address
+
+    def resume_point(self, upload: Upload, limit: int) -> int:
+        if node := self._uploaded(upload):
+            kept = (node.size or 0) if node.name == _hidden_name(upload) else 0
+        else:
+            kept = resumable.kept(self._session, _address(upload), f"write {upload.path}")
+        return kept if kept <= limit else 0  # Drive cannot go back.
 
     def staged(self, upload: Upload) -> Entry | None:
         node = self._uploaded(upload)
@@ -115,7 +147,7 @@ class DriveStore(Store):
         return None
 
     def _uploaded(self, upload: Upload) -> Node | None:
-        return self._tree.get(upload.handle) if upload.handle else None
+        return self._tree.get(_file_id(upload)) if upload.handle else None
 
     def publish(self, upload: Upload) -> None:
         node = self._uploaded(upload)

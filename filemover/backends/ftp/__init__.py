@@ -1,6 +1,5 @@
 """FTP and FTPS servers."""
 
-import re
 from typing import ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -9,18 +8,17 @@ from filemover.backends.base import Connection, Traits
 from filemover.backends.ftp.login import log_in
 from filemover.backends.ftp.session import Session
 from filemover.backends.ftp.store import FtpStore
+from filemover.backends.servers import Host, PathEncoding
 from filemover.backends.tls import verifying_context
-from filemover.options import Encoding, ReadableFile, SecretText
-
-_NAME_OR_ADDRESS = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|(?:[0-9a-fA-F]*:){2,}[\w.%]*")
+from filemover.options import ReadableFile, SecretText
 
 
 class FtpConnection(Connection):
     """An FTP server, by default over TLS."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True)
+    traits: ClassVar[Traits] = Traits(file_system=True, resumes=True)
 
-    host: str
+    host: Host
     """The server's name or address."""
     port: int | None = Field(default=None, ge=1, le=65535)
     """21, or 990 with `tls: implicit`."""
@@ -33,15 +31,8 @@ class FtpConnection(Connection):
     password and the files unencrypted."""
     ca_file: ReadableFile | None = None
     """PEM certificates to trust in place of this machine's authorities."""
-    encoding: Encoding = "utf-8"
+    encoding: PathEncoding = "utf-8"
     """How the server spells file names."""
-
-    @field_validator("host")
-    @classmethod
-    def _is_bare(cls, host: str) -> str:
-        if not _NAME_OR_ADDRESS.fullmatch(host):
-            raise ValueError("give just a name or address, without ftp://, user, port or folder")
-        return host
 
     @field_validator("ca_file")
     @classmethod
@@ -49,13 +40,6 @@ class FtpConnection(Connection):
         if ca_file and info.data.get("tls") == "none":
             raise ValueError("with tls: none no certificate is checked; remove one of the two")
         return ca_file
-
-    @field_validator("encoding")
-    @classmethod
-    def _extends_ascii(cls, encoding: str) -> str:
-        if "/a".encode(encoding) != b"/a":
-            raise ValueError(f"FTP cannot carry names in {encoding}; try utf-8, latin-1 or cp1252")
-        return encoding
 
     def connect(self) -> FtpStore:
         return FtpStore(self._open_session)

@@ -26,6 +26,10 @@ class Refused(Exception):
         return self.code < 500 or self.code == 552  # 552: over the quota.
 
     @property
+    def is_broken_link(self) -> bool:
+        return self.code in (425, 426)
+
+    @property
     def is_unknown_command(self) -> bool:
         return self.code in (500, 502)
 

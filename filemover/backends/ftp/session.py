@@ -89,15 +89,17 @@ class Session:
         with self._talking(argument=argument, changes=changes):
             return self.decode(self._control.sendcmd(line))
 
-    def download(self, command: str, path: str | None = None) -> Chunks:
-        with self._transfer(command, path) as data:
+    def download(
+        self, command: str, path: str | None = None, start: int = 0, chunk_size: int = CHUNK_SIZE
+    ) -> Chunks:
+        with self._transfer(command, path, start) as data:
             with self._talking(), data.makefile("rb") as stream:
-                while chunk := stream.read(CHUNK_SIZE):
+                while chunk := stream.read(chunk_size):
                     yield chunk
             self._complete(data)
 
-    def upload(self, path: str, chunks: Iterable[bytes], *, changes: bool) -> None:
-        with self._transfer("STOR", path, changes=changes) as data:
+    def upload(self, path: str, chunks: Iterable[bytes], start: int = 0, *, changes: bool) -> None:
+        with self._transfer("STOR", path, start, changes=changes) as data:
             for chunk in chunks:
                 with self._talking(changes=changes):
                     self._send(data, chunk)
@@ -122,12 +124,14 @@ class Session:
 
     @contextmanager
     def _transfer(
-        self, command: str, path: str | None, *, changes: bool = False
+        self, command: str, path: str | None, start: int, *, changes: bool = False
     ) -> Iterator[socket.socket]:
         self._require_open()
         with self._talking("let the server's passive ports through the firewall"):
             data = wire.dial(*self._control.makepasv(), self._timeout)
         try:
+            if start:
+                self.ask(f"REST {start}")
             reply = self.ask(command, path, changes=changes)
             with self._talking(changes=changes):
                 if not reply.startswith("1"):

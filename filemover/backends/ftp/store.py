@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from inspect import GEN_CREATED, getgeneratorstate
 
 from filemover import names
-from filemover.backends.base import Upload
+from filemover.backends.base import StartOver, Upload
 from filemover.backends.ftp import lookup
 from filemover.backends.ftp.replies import Refused
 from filemover.backends.ftp.session import Session, Unspeakable
@@ -54,15 +54,21 @@ class FtpStore(RenamingStore):
             raise
 
     def read(self, entry: Entry) -> Chunks:
+        return self.read_from(entry, 0)
+
+    def read_from(self, entry: Entry, start: int) -> Chunks:
         self._require(entry)
-        received = 0
+        received = start
         try:
-            with closing(self._session.download("RETR", entry.path)) as chunks:
+            chunks = self._session.download("RETR", entry.path, start, self.chunk_size)
+            with closing(chunks):
                 for chunk in chunks:
                     received += len(chunk)
                     yield chunk
         except Refused as refusal:
             self._require(entry)
+            if received == start > 0 and not refusal.is_broken_link:
+                raise StartOver(f"cannot read the rest of {entry.path}: {refusal}") from None
             raise refusal.error(f"read {entry.path}") from None
         # A mailbox server removes what has been fetched, so a file that is gone is in order.
         after = self.stat(entry.path)
@@ -78,8 +84,13 @@ class FtpStore(RenamingStore):
         if upload.in_place and not upload.replace:
             self._require_vacant(path)
         try:
-            self._store(path, chunks, is_final=upload.in_place)
+            if upload.offset:
+                self._session.upload(path, chunks, upload.offset, changes=False)
+            else:
+                self._store(path, chunks, is_final=upload.in_place)
         except Refused as refusal:
+            if upload.offset and not refusal.is_broken_link:
+                raise StartOver(f"cannot add to the copy of {upload.path}: {refusal}") from None
             if upload.in_place:
                 raise refusal.error(f"write {upload.path}") from None
             raise refusal.error(f"write {upload.path}", _NO_HIDDEN_FILES) from None

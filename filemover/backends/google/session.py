@@ -19,11 +19,12 @@ from googleapiclient.discovery import build_from_document
 from googleapiclient.discovery_cache import get_static_doc
 from googleapiclient.http import build_http
 
+from filemover.backends.base import StartOver
 from filemover.backends.google import failures
 from filemover.backends.google.credentials import Credentials
 from filemover.backends.google.failures import Interrupted, Postponed
 from filemover.errors import ReplyLost, TryLater, Unreachable
-from filemover.model import CHUNK_SIZE, Chunks
+from filemover.model import Chunks
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -87,12 +88,16 @@ class Session:
         except Interrupted as error:
             raise ReplyLost(error.cause) from None
 
-    def download(self, request: Request, action: str) -> Chunks:
+    def download(self, request: Request, action: str, chunk_size: int, start: int = 0) -> Chunks:
         # A compressed reply could unpack to pieces of any size.
         request.headers["accept-encoding"] = "identity"
+        if start:
+            request.headers["range"] = f"bytes={start}-"
         reply = self.patiently(lambda: self.send(request, action, stream=True))
         with closing(reply), _transport(action):
-            yield from reply.iter_bytes(CHUNK_SIZE)
+            if start and not reply.headers.get("content-range", "").startswith(f"bytes {start}-"):
+                raise StartOver(f"cannot {action} from where it stopped")
+            yield from reply.iter_bytes(chunk_size)
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` through rate limits and 5xx, with jittered doubling, until `timeout`."""

@@ -18,7 +18,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 class HttpConnection(Connection):
     """A web server, as a source. `from` names one file."""
 
-    traits: ClassVar[Traits] = Traits(writable=False)
+    traits: ClassVar[Traits] = Traits(writable=False, resumes=True)
 
     url: str = Field(repr=False)
     """Where the path in `from` starts. A query in it is sent with every request."""

@@ -8,13 +8,17 @@ import httpx
 
 from filemover.backends.http.client import shown
 from filemover.errors import TryLater
-from filemover.model import CHUNK_SIZE, Chunks
+from filemover.model import Chunks
 
 _DIGEST_HEADERS = ("Content-Digest", "Repr-Digest", "Digest", "X-Goog-Hash")
 _DIGEST = re.compile(r"(?<![\w-])(md5|sha-256|sha-512)=:?([\w+/]+=*)", re.IGNORECASE)
 
 
 def length(response: httpx.Response) -> int | None:
+    """Of the whole file."""
+    if response.status_code == httpx.codes.PARTIAL_CONTENT:
+        whole = response.headers.get("Content-Range", "").rpartition("/")[2]
+        return int(whole) if whole.isdecimal() else None
     text = response.headers.get("Content-Length", "")
     return int(text) if text.isdecimal() and "Transfer-Encoding" not in response.headers else None
 
@@ -25,10 +29,17 @@ def marks_its_end(response: httpx.Response) -> bool:
     return chunked or length(response) is not None or bool(_digests(response))
 
 
-def checked(response: httpx.Response) -> Chunks:
+def is_rest(response: httpx.Response, start: int) -> bool:
+    """Whether it has the file from `start` on, and no digest that would take all of it to check."""
+    is_range = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+    is_partial = response.status_code == httpx.codes.PARTIAL_CONTENT
+    return is_partial and is_range and not _digests(response)
+
+
+def checked(response: httpx.Response, chunk_size: int) -> Chunks:
     """The bytes as they were sent. httpx itself insists on the length or the last chunk."""
     hashes = [(hashlib.new(name), expected) for name, expected in _digests(response)]
-    for chunk in response.iter_raw(CHUNK_SIZE):
+    for chunk in response.iter_raw(chunk_size):
         for running, _ in hashes:
             running.update(chunk)
         yield chunk

@@ -69,9 +69,17 @@ class WebClient:
         self._client.close()
 
     @contextmanager
-    def open(self, method: str, url: httpx.URL, etag: str = "") -> Iterator[httpx.Response]:
-        """The 200 answer, or 304 if the file still has that `etag`, with its body unread."""
-        conditions = {"If-None-Match": etag} if etag else {}
+    def open(
+        self, method: str, url: httpx.URL, etag: str = "", start: int = 0
+    ) -> Iterator[httpx.Response]:
+        """The 200 answer with its body unread, or one of those that `etag` or `start` asks for."""
+        conditions, expected = {}, [200, 203]
+        if etag:
+            conditions["If-None-Match"] = etag
+            expected.append(304)
+        if start:
+            conditions["Range"] = f"bytes={start}-"
+            expected += [206, 416]
         is_home = True
         for _ in range(_MOST_REDIRECTS + 1):
             # httpx's own redirects would carry every header but Authorization to other hosts.
@@ -85,7 +93,7 @@ class WebClient:
                     if method == "HEAD":
                         response.read()  # Or the connection could not be used again.
                     if response.next_request is None:
-                        if response.status_code not in ((200, 203, 304) if etag else (200, 203)):
+                        if response.status_code not in expected:
                             raise _failure(response, is_home)
                         yield response
                         return

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from filemover import names
-from filemover.backends.base import Source
+from filemover.backends.base import Source, StartOver
 from filemover.backends.http import body
 from filemover.backends.http.client import Garbled, WebClient, shown
 from filemover.errors import (
@@ -52,11 +52,16 @@ class HttpSource(Source):
             return None
 
     def read(self, entry: Entry) -> Chunks:
-        url, received = self._url(entry.key), 0
-        with self._web.open("GET", url) as response:
+        return self.read_from(entry, 0)
+
+    def read_from(self, entry: Entry, start: int) -> Chunks:
+        url, received = self._url(entry.key), start
+        with self._web.open("GET", url, start=start) as response:
+            if start and not (body.is_rest(response, start) and _stamp(response) == entry.stamp):
+                raise StartOver(f"{shown(url)} does not send the rest of the same version")
             self._require_file(response, url, entry.path)
             is_comparable = self._confirm(entry, _stamp(response))
-            for chunk in body.checked(response):
+            for chunk in body.checked(response, self.chunk_size):
                 received += len(chunk)
                 yield chunk
         after = self.stat(entry.path, entry.key) if is_comparable else None

@@ -8,7 +8,7 @@ from filemover.backends.local.store import LocalStore
 
 
 class LocalConnection(Connection):
-    traits: ClassVar[Traits] = Traits(file_system=True)
+    traits: ClassVar[Traits] = Traits(file_system=True, resumes=True)
 
     max_connections: int = sys.maxsize
 

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from filemover.backends.base import Upload
+from filemover.backends.base import StartOver, Upload
 from filemover.backends.local import linux
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
 from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error
@@ -128,15 +128,15 @@ class LocalStore(RenamingStore):
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         try:
-            descriptor = self._create(upload)
+            descriptor = _reopen(upload) if upload.offset else self._create(upload)
             try:
                 if upload.mode is not None:
                     with suppress(PermissionError):
                         os.fchmod(descriptor, upload.mode)
                 # A share is read back after it is closed, since only then is it sure to be sent.
-                compares = upload.wants_read_back and not upload.in_place
+                compares = upload.wants_read_back and not (upload.in_place or upload.offset)
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
-                upload.was_read_back = _write(descriptor, chunks, compares)
+                upload.was_read_back = _write(descriptor, chunks, upload.offset, compares)
             finally:
                 os.close(descriptor)
         except OSError as error:
@@ -220,9 +220,18 @@ class LocalStore(RenamingStore):
                 raise from_os_error(error, f"remove the folder {path}") from None
 
 
-def _write(descriptor: int, chunks: Iterator[bytes], compares: bool) -> bool:
+def _reopen(upload: Upload) -> int:
+    try:
+        descriptor = os.open(staging_path(upload), os.O_RDWR | os.O_NOFOLLOW)
+    except (FileNotFoundError, PermissionError) as error:
+        raise StartOver(f"cannot add to the copy of {upload.path}: {error.strerror}") from None
+    os.lseek(descriptor, upload.offset, os.SEEK_SET)
+    return descriptor
+
+
+def _write(descriptor: int, chunks: Iterator[bytes], offset: int, compares: bool) -> bool:
     """Says whether it has compared all that it wrote, and found it so. That saves a second hash."""
-    offset = flushed = 0
+    flushed = offset
     for chunk in chunks:
         written = os.write(descriptor, chunk)
         while written < len(chunk):

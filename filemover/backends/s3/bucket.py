@@ -17,7 +17,7 @@ from filemover.backends.s3.failures import (
     status_of,
 )
 from filemover.backends.s3.spool import Body
-from filemover.errors import LoginRefused, MoverError, ReplyLost, TryLater
+from filemover.errors import LoginRefused, MoverError, ReplyLost, Stopping, TryLater
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -74,6 +74,8 @@ class Bucket:
             try:
                 return self._request(operation, params)
             except (BotoCoreError, ClientError, ResponseParserError) as error:
+                if isinstance(error.__context__, Stopping):  # From a throttled body.
+                    raise error.__context__ from None
                 failure = explain(error, action)
                 self.login_refused |= isinstance(failure, LoginRefused)
                 cut_short = body is not None and body.is_unfinished

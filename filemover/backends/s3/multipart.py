@@ -2,12 +2,13 @@
 
 import re
 import time
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
 
-from filemover.backends.base import Upload
+from filemover.backends.base import StartOver, Upload
 from filemover.backends.s3.bucket import Bucket, Reply
 from filemover.backends.s3.failures import Denied, Unsupported, UploadGone
 from filemover.backends.s3.handle import Handle
@@ -49,8 +50,43 @@ class Multipart:
                 "rename the file, for example with a rename step",
             )
         upload_id = self._begin()
-        etags = self._send_parts(upload_id, spool, first)
+        etags = self._send_parts(upload_id, spool, first, 1)
         Handle(spool.size, spool.md5, upload_id=upload_id, etags=etags).attach(self._upload)
+
+    def resume(self, chunks: Iterator[bytes]) -> None:
+        upload = self._upload
+        upload_id, kept = Handle.of(upload).upload_id, self.kept_parts(upload.offset)
+        if sum(part["Size"] for part in kept) != upload.offset:
+            raise StartOver(f"the upload to {self._url} has lost parts")
+        spool, etags = Spool(chunks, upload), [part["ETag"] for part in kept]
+        if spool.has_more:
+            number = len(kept) + 1
+            first = spool.cut(part_size(number, upload.size))
+            etags += self._send_parts(upload_id, spool, first, number)
+        Handle(spool.size, spool.md5, upload_id=upload_id, etags=etags).attach(upload)
+
+    def kept_parts(self, limit: int) -> list[Reply]:
+        """The full parts that the store has, from the first to a gap or to `limit` bytes."""
+        kept: list[Reply] = []
+        with suppress(UploadGone, NotFound, Denied, Unsupported):
+            for number, part in enumerate(self._parts(Handle.of(self._upload).upload_id), 1):
+                limit -= part["Size"]
+                expected = number, part_size(number, self._upload.size)
+                if limit < 0 or (part["PartNumber"], part["Size"]) != expected:
+                    break
+                kept.append(part)
+        return kept
+
+    def _parts(self, upload_id: str, **params: int) -> Iterator[Reply]:
+        action = f"look at the upload to {self._url}"
+        while upload_id:
+            page = self._bucket.send(
+                "list_parts", action, Key=self._key, UploadId=upload_id, **params
+            )
+            yield from page.get("Parts", ())
+            if not (page.get("IsTruncated") and page.get("Parts")):
+                return
+            params["PartNumberMarker"] = page["Parts"][-1]["PartNumber"]
 
     def _begin(self) -> str:
         self._remember(self._survey())
@@ -89,7 +125,7 @@ class Multipart:
         uploads = [each for each in reply.get("Uploads", ()) if each["Key"] == self._key]
         return uploads, parsedate_to_datetime(date).timestamp() if date else time.time()
 
-    def _send_parts(self, upload_id: str, spool: Spool, part: Part) -> list[str]:
+    def _send_parts(self, upload_id: str, spool: Spool, part: Part, first: int) -> list[str]:
         receipts: list[Future[str]] = []
         in_flight: dict[Future[str], Body] = {}
 
@@ -101,9 +137,11 @@ class Multipart:
 
         with ThreadPoolExecutor(PARTS_IN_FLIGHT, "s3-part") as senders:
             try:
-                for number in count(1):
+                for number in count(first):
                     wait_until_at_most(PARTS_IN_FLIGHT - 1)
-                    body = Body(part)
+                    if self._upload.resumable:
+                        self._upload.remember(self._upload)
+                    body = Body(part, self._upload.throttle)
                     part.remove()  # Its space is freed when the body is closed.
                     receipts.append(senders.submit(self._send, upload_id, number, part, body))
                     in_flight[receipts[-1]] = body
@@ -132,14 +170,10 @@ class Multipart:
 
     def has_parts(self, upload_id: str) -> bool:
         """False also if the upload is no longer open."""
-        action = f"look at the upload to {self._url}"
         try:
-            reply = self._bucket.send(
-                "list_parts", action, Key=self._key, UploadId=upload_id, MaxParts=1
-            )
+            return any(self._parts(upload_id, MaxParts=1))
         except (UploadGone, NotFound):
             return False
-        return bool(reply.get("Parts"))
 
     def abort(self, handle: Handle) -> None:
         if upload_id := handle.upload_id or self._unjournalled_id(handle):

@@ -5,12 +5,13 @@ import hashlib
 import io
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
+from filemover.backends.base import Upload
+from filemover.backends.throttle import Throttle
 from filemover.errors import from_os_error
 
 
@@ -34,11 +35,11 @@ class Part(NamedTuple):
 class Spool:
     """Hashes bytes before they reach the disk, so the store's check covers the disk too."""
 
-    def __init__(self, chunks: Iterator[bytes], scratch: Callable[[], Path]) -> None:
-        self.size = 0
+    def __init__(self, chunks: Iterator[bytes], upload: Upload) -> None:
+        self.size = upload.offset
         self._chunks = filter(None, chunks)
-        self._scratch = scratch
-        self._whole = hashlib.md5(usedforsecurity=False)
+        self._scratch = upload.scratch
+        self._whole = upload.head_md5 or hashlib.md5(usedforsecurity=False)
         self._ahead = memoryview(next(self._chunks, b""))
 
     @property
@@ -74,12 +75,13 @@ class Spool:
 class Body(io.BufferedReader):
     """A part as the content of a request, which knows how far that request has got."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: Part, throttle: Throttle | None) -> None:
         try:
             super().__init__(io.FileIO(part.file))
         except OSError as error:
             raise from_os_error(error, f"read the scratch file {part.file}") from None
         self._size = part.size
+        self._throttle = throttle
         self.last_progress = time.monotonic()
 
     def __len__(self) -> int:
@@ -94,5 +96,8 @@ class Body(io.BufferedReader):
         return self.tell() < self._size
 
     def read(self, size: int | None = -1) -> bytes:
+        if self._throttle and size and size > 0:
+            size = min(size, self._throttle.piece, self._size - self.tell())
+            self._throttle.spend(size)
         self.last_progress = time.monotonic()
         return super().read(size)

@@ -11,7 +11,7 @@ from botocore.exceptions import BotoCoreError
 from urllib3.exceptions import HTTPError
 
 from filemover import names
-from filemover.backends.base import Store, Upload
+from filemover.backends.base import StartOver, Store, Upload
 from filemover.backends.s3.bucket import Bucket, Reply
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
 from filemover.backends.s3.handle import Handle
@@ -25,7 +25,7 @@ from filemover.errors import (
     ReplyLost,
     SourceChanged,
 )
-from filemover.model import CHUNK_SIZE, Chunks, Entry, Finding, Subfolder
+from filemover.model import Chunks, Entry, Finding, Subfolder
 
 _LONGEST_KEY = 1024
 _MD5_NOTE = "md5"
@@ -99,18 +99,24 @@ class S3Store(Store):
             return reply
 
     def read(self, entry: Entry) -> Chunks:
+        return self.read_from(entry, 0)
+
+    def read_from(self, entry: Entry, start: int) -> Chunks:
         url = self._bucket.url(entry.key)
+        span = {"Range": f"bytes={start}-"} if start else {}
         try:
             reply = self._bucket.send(
-                "get_object", f"read {url}", Key=entry.key, IfMatch=f'"{_etag(entry)}"'
+                "get_object", f"read {url}", Key=entry.key, IfMatch=f'"{_etag(entry)}"', **span
             )
         except ConditionFailed:
             raise SourceChanged(f"{url} has changed") from None
         with closing(reply["Body"]) as body:
             if reply["ETag"].strip('"') != _etag(entry):
                 raise SourceChanged(f"{url} has changed")
+            if start and not reply.get("ContentRange", "").startswith(f"bytes {start}-"):
+                raise StartOver(f"the store does not send a range of {url}")
             try:
-                yield from body.iter_chunks(CHUNK_SIZE)
+                yield from body.iter_chunks(self.chunk_size)
             except (BotoCoreError, HTTPError) as error:
                 raise explain(error, f"read {url}") from None
 
@@ -120,8 +126,11 @@ class S3Store(Store):
                 f"the name {upload.path!r} {objection}, which S3 does not allow",
                 "rename the file, for example with a rename step",
             )
+        if upload.offset:
+            Multipart(self._bucket, upload).resume(chunks)
+            return
         limit = part_size(1, upload.size)
-        spool = Spool(chunks, upload.scratch)
+        spool = Spool(chunks, upload)
         first = spool.cut(limit)
         if spool.has_more:
             Multipart(self._bucket, upload).stage(spool, first)
@@ -131,6 +140,9 @@ class S3Store(Store):
         if upload.in_place:
             self._expose(upload)
             replace(Handle.of(upload), written=True).attach(upload)
+
+    def resume_point(self, upload: Upload, limit: int) -> int:
+        return sum(part["Size"] for part in Multipart(self._bucket, upload).kept_parts(limit))
 
     def staged(self, upload: Upload) -> Entry | None:
         handle = Handle.of(upload)
@@ -164,7 +176,7 @@ class S3Store(Store):
     def _put(self, upload: Upload, part: Part) -> None:
         options = {"Metadata": {_MD5_NOTE: part.md5}, **self._bucket.new_object_options}
         try:
-            with Body(part) as body:
+            with Body(part, upload.throttle) as body:
                 self._write(upload, "put_object", Body=body, ContentMD5=part.content_md5, **options)
         except ReplyLost:
             part.remove()  # Or `staged` would invite a second delivery.

@@ -2,9 +2,10 @@
 
 from typing import Annotated, ClassVar, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from filemover.backends.base import Connection, Traits
+from filemover.backends.servers import Host, PathEncoding
 from filemover.backends.sftp import login
 from filemover.backends.sftp.host_keys import HostKey, Trust, parse_host_key
 from filemover.backends.sftp.protocol import Session
@@ -12,7 +13,6 @@ from filemover.backends.sftp.ssh import Server
 from filemover.backends.sftp.store import SftpStore
 from filemover.errors import MoverError
 from filemover.options import (
-    Encoding,
     OneOrMore,
     ReadableFile,
     SecretText,
@@ -26,9 +26,9 @@ _HostKey = Annotated[HostKey, from_text(lambda text, _: parse_host_key(text))]
 class SftpConnection(Connection):
     """An account on an SFTP server."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True, proof="read-back")
+    traits: ClassVar[Traits] = Traits(file_system=True, proof="read-back", resumes=True)
 
-    host: str
+    host: Host
     """The server's name or address."""
     port: int = Field(default=22, ge=1, le=65535)
     """The server's port."""
@@ -45,25 +45,11 @@ class SftpConnection(Connection):
     known_hosts: ReadableFile | None = None
     """Where to look up the server's key if there is no `host_key`. By default,
     `~/.ssh/known_hosts` and `/etc/ssh/ssh_known_hosts`."""
-    encoding: Encoding = "utf-8"
+    encoding: PathEncoding = "utf-8"
     """The encoding of file names on the server."""
     # OpenSSH starts to drop connections at ten unfinished logins.
     max_connections: int = Field(default=8, ge=1, le=64)
     """How many sessions one filemover process may have open at once."""
-
-    @field_validator("host")
-    @classmethod
-    def _bare_host(cls, host: str) -> str:
-        if not host or host.count(":") == 1 or set(host) & set("/@[ "):
-            raise ValueError("give only the server's name or address; `user` and `port` are keys")
-        return host
-
-    @field_validator("encoding")
-    @classmethod
-    def _fit_for_paths(cls, encoding: str) -> str:
-        if "/a.".encode(encoding) != b"/a.":
-            raise ValueError(f"paths cannot be in {encoding}; try utf-8, latin-1 or cp1252")
-        return encoding
 
     @model_validator(mode="after")
     def _can_log_in(self, info: ValidationInfo) -> Self:

@@ -103,14 +103,17 @@ class SftpStore(RenamingStore):
         return None
 
     def read(self, entry: Entry) -> Chunks:
+        return self.read_from(entry, 0)
+
+    def read_from(self, entry: Entry, start: int) -> Chunks:
         session, path = self._session, entry.path
         # Some servers hand a file out only once, so a newer version must not even be opened.
         if not names.split(path)[1].startswith(TEMPORARY_PREFIX) and self._has_changed(entry):
             raise SourceChanged(f"{path} has changed")
         try:
             opening = session.ask(Request.OPEN, path, FOR_READING, *attribute_fields())
-            with closing(Reader(session, session.handle(opening), entry.size)) as reader:
-                length = 0
+            with closing(Reader(session, session.handle(opening), start, entry.size)) as reader:
+                length = start
                 for piece in reader:
                     length += len(piece)
                     yield piece

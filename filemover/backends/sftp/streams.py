@@ -26,15 +26,15 @@ def _window(request_size: int) -> int:
 
 
 class Reader:
-    """Yields a file from its start to its end, or to just past the `size` that it should have."""
+    """Yields a file from `start` to its end, or to just past the `size` that it should have."""
 
-    def __init__(self, session: Session, handle: bytes, size: int | None) -> None:
+    def __init__(self, session: Session, handle: bytes, start: int, size: int | None) -> None:
         self._session = session
         self._handle = handle
         # One byte more shows whether the file has grown.
         self._limit = 2**63 if size is None else size + 1
         self._step = session.read_size
-        self._asked_up_to = 0
+        self._asked_up_to = start
         self._reads: deque[tuple[int, int, int]] = deque()
         self._last_look: int | None = None
 
@@ -96,10 +96,10 @@ class Writer:
         self._is_open = True
         self._unconfirmed: deque[tuple[int, bool]] = deque()
 
-    def write(self, chunks: Iterable[bytes]) -> int:
-        """Gives the content's length."""
+    def write(self, chunks: Iterable[bytes], offset: int = 0) -> int:
+        """Gives the offset of the end."""
         session, step = self._session, self._session.write_size
-        offset = flushed = 0
+        flushed = offset
         for piece in _pieces(chunks, step):
             self.confirm(leaving=_window(step))
             self._ask(Request.WRITE, self._handle, *offset_fields(offset), piece)

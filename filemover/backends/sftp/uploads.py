@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from filemover import names
-from filemover.backends.base import Upload
+from filemover.backends.base import StartOver, Upload
 from filemover.backends.renaming import staging_path
 from filemover.backends.sftp import refusals
 from filemover.backends.sftp.packets import (
@@ -31,18 +31,22 @@ _SMALL = 64 * 1024
 
 def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> Entry | None:
     """Gives the copy's entry with its MD5, if it could be read back in the same round trip."""
-    writer = _create(session, upload)
+    writer = _reopen(session, upload) if upload.offset else _create(session, upload)
     reading = look = None
     try:
-        length = writer.write(chunks)
+        length = writer.write(chunks, upload.offset)
         writer.sync()
         if length <= _SMALL and _may_read_back(session, upload):
+            if upload.throttle:
+                upload.throttle.spend(length)
             reading = writer.ask_to_read(length + 1)
         writer.close()
         look = session.ask(Request.LSTAT, staging_path(upload))
         writer.confirm()
         return _what_was_kept(session, upload, look, reading)
     except Refusal as refusal:
+        if upload.offset:  # Gateways to object stores write only from the start.
+            raise _no_adding(upload, refusal) from None
         raise _write_failure(session, refusal, upload) from None
     finally:
         writer.abandon()
@@ -94,6 +98,18 @@ def _what_was_kept(
 def _write_failure(session: Session, refusal: Refusal, upload: Upload) -> MoverError:
     folder = names.split(upload.path)[0]
     return refusals.explain_write(session, refusal, f"write {upload.path}", folder)
+
+
+def _reopen(session: Session, upload: Upload) -> Writer:
+    try:
+        handle = _open(session, staging_path(upload), FOR_WRITING, None)
+    except Refusal as refusal:
+        raise _no_adding(upload, refusal) from None
+    return Writer(session, handle, durable=True)
+
+
+def _no_adding(upload: Upload, refusal: Refusal) -> StartOver:
+    return StartOver(f"cannot add to the copy of {upload.path}: {refusal}")
 
 
 def _create(session: Session, upload: Upload) -> Writer:

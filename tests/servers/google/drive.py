@@ -69,7 +69,13 @@ class Drive:
         if call.parameters.get("alt") != "media":
             return file.resource(call.user)
         require(not file.mime_type.startswith(NATIVE), "Use Export", 403, "fileNotDownloadable")
-        return Reply(body=file.content)
+        content = file.content
+        if span := call.headers.get("range"):
+            start = int(span.removeprefix("bytes=").removesuffix("-"))
+            require(start < len(content), "Request range not satisfiable", 416)
+            headers = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"}
+            return Reply(206, content[start:], headers)
+        return Reply(body=content)
 
     def export(self, call):
         file = self.find(call, call.parameters["fileId"], shared_drives=True)

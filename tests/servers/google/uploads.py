@@ -11,7 +11,7 @@ BLOCK = 256 * 1024
 class Uploads:
     def __init__(self, drive, url):
         self._drive = drive
-        self._url = url
+        self.url = url
         self.sessions = {}
         self.most_kept = None
         """No more than this of each part is kept."""
@@ -23,9 +23,7 @@ class Uploads:
         blob.touch()
         upload_id = secrets.token_hex()
         self.sessions[upload_id] = (file, blob)
-        return Reply(
-            headers={"Location": f"{self._url}upload/drive/v3/files?upload_id={upload_id}"}
-        )
+        return Reply(headers={"Location": f"{self.url}upload/drive/v3/files?upload_id={upload_id}"})
 
     def put(self, call):
         upload_id = call.parameters["upload_id"]

@@ -1,0 +1,40 @@
+"""Holds all the sessions of a connection to one rate."""
+
+import threading
+import time
+from collections.abc import Iterable
+
+from filemover.errors import Stopping
+from filemover.model import CHUNK_SIZE, Chunks
+
+_PIECES_EACH_SECOND = 20
+# A stall up to this long is made up for. A longer one is idleness, which earns no burst.
+_CATCH_UP_SECONDS = 0.25
+
+
+class Throttle:
+    def __init__(self, rate: int) -> None:
+        self.piece = max(1, min(rate // _PIECES_EACH_SECOND, CHUNK_SIZE))
+        """So many bytes at a time keep a server from taking a slow session for a dead one."""
+        self.stopping = threading.Event()
+        self._rate = rate
+        self._lock = threading.Lock()
+        self._paid_until = 0.0
+
+    def spend(self, size: int) -> None:
+        """Wait until it is the turn of so many bytes. Raises Stopping."""
+        with self._lock:
+            now = time.monotonic()
+            if now - self._paid_until > _CATCH_UP_SECONDS:
+                self._paid_until = now
+            self._paid_until += size / self._rate
+            wait = self._paid_until - now
+        if self.stopping.wait(max(wait, 0)):
+            raise Stopping("filemover is stopping")
+
+    def paced(self, chunks: Iterable[bytes]) -> Chunks:
+        for chunk in chunks:
+            for start in range(0, len(chunk), self.piece):
+                piece = chunk[start : start + self.piece]
+                self.spend(len(piece))
+                yield piece

@@ -1,0 +1,38 @@
+"""Applies a connection's `bandwidth` to any client."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, cast
+
+from filemover.backends.base import Source, Store, Traits, Upload
+from filemover.backends.throttle import Throttle
+from filemover.model import Chunks, Entry
+
+
+def throttled(client: Source, traits: Traits, throttle: Throttle) -> Source:
+    client.chunk_size = throttle.piece
+    return cast("Source", _Throttled(cast("Store", client), traits, throttle))
+
+
+class _Throttled:
+    """Paces the calls that carry content, and passes the others on."""
+
+    def __init__(self, client: Store, traits: Traits, throttle: Throttle) -> None:
+        self._client = client
+        self._traits = traits
+        self._throttle = throttle
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    def read(self, entry: Entry) -> Chunks:
+        with closing(self._client.read(entry)) as chunks:
+            yield from self._throttle.paced(chunks)
+
+    def read_from(self, entry: Entry, start: int) -> Chunks:
+        with closing(self._client.read_from(entry, start)) as chunks:
+            yield from self._throttle.paced(chunks)
+
+    def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        upload.throttle = throttle = self._throttle
+        self._client.stage(upload, chunks if self._traits.sends_parts else throttle.paced(chunks))

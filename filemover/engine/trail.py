@@ -1,0 +1,117 @@
+"""The journalled hashes of a large stream's beginning, and how a stream is joined to one."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from filemover.backends.base import StartOver
+from filemover.engine.content import Fetch, Meter, SourceContent
+from filemover.journal.records import Delivery
+from filemover.model import Chunks
+
+if TYPE_CHECKING:
+    from filemover.engine.attempt import Attempt
+
+LARGE = 16 * 2**20
+"""From this size on, a broken transfer is resumed."""
+
+_SAVE_EVERY_BYTES = 4 * 2**20
+_SAVE_EVERY_SECONDS = 2.0
+# The first mark lies past any fixed header, so that it tells new ciphertext at once.
+_FIRST_MARK = 64 * 1024
+_OVERLAP = 64 * 1024
+
+
+class Mark(NamedTuple):
+    size: int
+    md5: str
+    """Of the first `size` bytes."""
+
+
+class Trail:
+    """A delivery's `progress`: an early and the latest mark of what `meter` has seen pass."""
+
+    def __init__(self, attempt: "Attempt", delivery: Delivery, meter: Meter) -> None:
+        self._batch = attempt.batch
+        self._delivery = delivery
+        self._meter = meter
+        self._stamp = attempt.content.entry.stamp
+        stamp, *marks = json.loads(delivery.progress or '[""]')
+        self._marks = [Mark(*mark) for mark in marks if stamp == self._stamp]
+        self._save_at = 0.0
+
+    @property
+    def reach(self) -> int:
+        return self._marks[-1].size if self._marks else 0
+
+    def note(self) -> None:
+        if self._meter.passed > max(self.reach, _FIRST_MARK):
+            self._marks[1:] = [Mark(self._meter.passed, self._meter.digest.hexdigest())]
+            self._delivery.progress = json.dumps([self._stamp, *self._marks])
+
+    def save(self) -> None:
+        """Not durably: a mark that is lost only costs some bytes."""
+        self.note()
+        self._batch.save([self._delivery], durable=False)
+        self._save_at = time.monotonic() + _SAVE_EVERY_SECONDS
+
+    @property
+    def is_due(self) -> bool:
+        unsaved = self._meter.passed - self.reach
+        if not self._marks:
+            return unsaved > _FIRST_MARK
+        return unsaved >= _SAVE_EVERY_BYTES or time.monotonic() > self._save_at
+
+    def checked(self, chunks: Chunks) -> Chunks:
+        """The same stream, which raises StartOver at a mark that it does not fit."""
+        digest, position, marks = hashlib.md5(usedforsecurity=False), 0, list(self._marks)
+        with closing(chunks):
+            for chunk in chunks:
+                unhashed = memoryview(chunk)
+                while marks and unhashed:
+                    piece = unhashed[: marks[0].size - position]
+                    digest.update(piece)
+                    position, unhashed = position + len(piece), unhashed[len(piece) :]
+                    if position == marks[0].size and marks.pop(0).md5 != digest.hexdigest():
+                        raise StartOver("the content is not the same as before the break")
+                yield chunk
+        if marks:
+            raise StartOver("the content is shorter than it was before the break")
+
+
+class Cut:
+    """Iterates over the first `size` bytes of a stream. After that, `rest` gives the others."""
+
+    def __init__(self, chunks: Iterator[bytes], size: int) -> None:
+        self._chunks = chunks
+        self._left = size
+        self._beyond = b""
+
+    def __iter__(self) -> Iterator[bytes]:
+        while self._left and (chunk := next(self._chunks, None)) is not None:
+            piece, self._beyond = chunk[: self._left], chunk[self._left :]
+            self._left -= len(piece)
+            yield piece
+
+    def rest(self) -> Iterator[bytes]:
+        return filter(None, chain([self._beyond], self._chunks))
+
+
+def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter: Meter) -> Chunks:
+    """The whole source: `size` bytes from a local `head`, and the rest from afar."""
+    seam, length = b"", 0
+    with closing(head):
+        for piece in Cut(head, size):
+            seam, length = (seam + piece[-_OVERLAP:])[-_OVERLAP:], length + len(piece)
+            yield piece
+    # The pieces overlap, which exposes a server that starts elsewhere, and most rewritten files.
+    with closing(fetch(length - len(seam))) as chunks:
+        overlap = Cut(chunks, len(seam))
+        if b"".join(overlap) != seam:
+            raise StartOver(f"the rest of {content.entry.path} does not fit what came before")
+        yield from overlap.rest()
+    content.require_md5(meter.digest.hexdigest())
