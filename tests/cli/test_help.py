@@ -12,7 +12,7 @@ COMMANDS = typer.main.get_command(app).commands
 def test_every_command_of_the_interface_is_there():
     assert set(COMMANDS) == {
         *("run", "once", "check", "status", "history", "retry", "skip", "resend"),
-        *("import", "keygen", "schema"),
+        *("import", "keygen", "schema", "carry-journal"),
     }
 
 
