@@ -30,20 +30,17 @@ def _time(second: int, zone: tzinfo | None) -> str:
     return datetime.fromtimestamp(second, zone).astimezone(zone).isoformat()
 
 
-def _quoted(text: str) -> str:
-    if text.isprintable() and text and " " not in text and '"' not in text and "\\" not in text:
-        return text
-    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
-
-
 def _as_text(moment: str, level: str, rule: str | None, event: str, fields: Fields) -> str:
-    words = [moment, _LEVELS[level], rule or "filemover", event]
-    words += [
-        f"{key}={_FOR_PEOPLE[key](value) if key in _FOR_PEOPLE else _quoted(str(value))}"
-        for key, value in fields.items()
-        if value is not None and value != ""
-    ]
-    return " ".join(words)
+    line = f"{moment} {_LEVELS[level]} {rule or 'filemover'} {event}"
+    for key, value in fields.items():
+        if isinstance(value, str):
+            if not value.isprintable() or " " in value or '"' in value or "\\" in value:
+                value = '"' + printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+        elif key in _FOR_PEOPLE and value is not None:
+            value = _FOR_PEOPLE[key](value)
+        if value is not None and value != "":
+            line += f" {key}={value}"
+    return line
 
 
 def _as_json(moment: str, level: str, rule: str | None, event: str, fields: Fields) -> str:
@@ -88,7 +85,11 @@ class _Sink:
         for key in _MASKED:
             if key in fields:
                 fields[key] = mask(fields[key])
-        line = self.render(_time(int(time.time()), self.zone), level, rule, event, fields) + "\n"
+        self.emit(
+            self.render(_time(int(time.time()), self.zone), level, rule, event, fields) + "\n"
+        )
+
+    def emit(self, line: str) -> None:
         with self._lock:
             for stream in (sys.stderr, self.file):
                 try:
@@ -115,6 +116,11 @@ class Log:
 
     def error(self, event: str, /, **fields: object) -> None:
         _sink.write("error", self._rule, event, fields)
+
+
+def relay(lines: str) -> None:
+    """Lines that another process has made."""
+    _sink.emit(lines)
 
 
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:

@@ -48,6 +48,8 @@ def numbered(path: str, number: int) -> str:
 
 def confined(path: str) -> str:
     """`path` as a clean relative path, which cannot lead out of the folder it is joined to."""
+    if "/" not in path and "\0" not in path and path not in (".", ".."):
+        return path
     parts = [part for part in path.split("/") if part and part != "."]
     if ".." in parts or "\0" in path:
         raise BadContent(f"the name {path!r} would lead outside its folder", "rename the file")

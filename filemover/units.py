@@ -41,10 +41,10 @@ def spell_duration(seconds: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    for unit in "dhm":
-        if seconds >= 2 * _SECONDS[unit]:
-            return f"{seconds / _SECONDS[unit]:.0f}{unit}"
-    return f"{seconds:.0f}s" if seconds >= 10 else f"{seconds:.1f}s"
+    if seconds < 10:
+        return f"{seconds:.1f}s"
+    unit = next(unit for unit in "dhms" if seconds >= 2 * _SECONDS[unit])
+    return f"{seconds / _SECONDS[unit]:.0f}{unit}"
 
 
 def format_size(size: int) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from filemover.cli.context import JsonOption, RulesOption, print_json, read_rules
+from filemover.cli.context import JsonOption, RulesOption, Usage, print_json, read_rules
 from filemover.config.problems import RulesError
 from filemover.config.warnings import warnings
 from filemover.engine.pool import Pool
@@ -32,20 +32,25 @@ def check(
         bool,
         typer.Option("--connect", help="Also try every location and login. Leaves no trace."),
     ] = False,
+    no_secrets: Annotated[
+        bool, typer.Option("--no-secrets", help="Check only the text: read no secret or key.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Validate the rules, and the keys and programs that they name.
 
     Example: filemover check --connect
     """
+    if connect and no_secrets:
+        raise Usage("--connect needs the secrets", "leave out --no-secrets")
     try:
-        rulebook = read_rules(rules)
+        rulebook = read_rules(rules, needs_secrets=not no_secrets)
     except RulesError as error:
         if not as_json:
             raise
         print_json([Remark("error", str(problem))._asdict() for problem in error.problems])
         raise typer.Exit(2) from None
-    of_rules = _show(_inspect(rulebook), quietly=as_json)
+    of_rules = _show(_inspect(rulebook, keys=not no_secrets), quietly=as_json)
     of_places = _show(_connect(rulebook), quietly=as_json) if connect else []
     status = 2 if _has_error(of_rules) else 1 if _has_error(of_places) else 0
     if as_json:
@@ -73,9 +78,9 @@ def _remark(subject: str, finding: Finding) -> Remark:
     return Remark("error" if finding.is_error else "warning", f"{subject}: {finding.message}")
 
 
-def _inspect(rulebook: Rulebook) -> Iterator[Remark]:
+def _inspect(rulebook: Rulebook, *, keys: bool) -> Iterator[Remark]:
     yield from (Remark("warning", warning) for warning in warnings(rulebook))
-    for name, rule in rulebook.rules.items():
+    for name, rule in rulebook.rules.items() if keys else ():
         steps = [*rule.steps, *(step for each in rule.to for step in each.steps)]
         for findings in [*(step.check() for step in steps), *(c.check() for c in rule.commands)]:
             yield from (_remark(name, finding) for finding in findings if rule.enabled)

@@ -8,6 +8,7 @@ import typer
 
 from filemover.cli.completion import RuleOption
 from filemover.cli.context import (
+    JsonOption,
     RulesOption,
     Usage,
     complain,
@@ -16,18 +17,29 @@ from filemover.cli.context import (
     rules_named,
     working_engine,
 )
+from filemover.cli.dry_run import show_copies
 from filemover.engine import interventions
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
 from filemover.journal.records import Transfer
-from filemover.names import printable
-from filemover.rules.location import spell
+
+
+def _id(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise Usage(
+            f"'{text}' is not an id", "give the number that status or history shows, or --rule NAME"
+        ) from None
+
 
 Ids = Annotated[
     list[int] | None,
-    typer.Argument(metavar="[ID]...", help="As in the job log and status.", show_default=False),
+    typer.Argument(
+        metavar="[ID]...", help="As in the job log and status.", show_default=False, parser=_id
+    ),
 ]
 Chosen = dict[Route, Iterable[Transfer]]
 
@@ -98,6 +110,7 @@ def resend(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
     rules: RulesOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Deliver files again, from the archive or the kept source. Commands are not run again.
 
@@ -108,6 +121,8 @@ def resend(
     rulebook = read_rules(rules)
     if since and ids:
         raise Usage("--since does not go with ids", "leave out one of them")
+    if as_json and not dry_run:
+        raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
     start = moment(since, "--since", rulebook).timestamp() if since else 0.0
     if since and not rule:
         rule = list(rulebook.rules)
@@ -117,15 +132,10 @@ def resend(
         return (each for each in finished if each.outcome == "delivered" and not each.resends)
 
     with working_engine(rulebook) as engine:
-        _apply(
-            _choose(engine, ids, rule, delivered), _show_copy if dry_run else interventions.resend
-        )
-
-
-def _show_copy(route: Route, transfer: Transfer) -> None:
-    connection, entry = interventions.copy_to_resend(route, transfer)
-    origin = spell(connection, entry.path)
-    print(printable(f"{route.name}: would resend {transfer.id} {transfer.path} from {origin}"))
+        chosen = _choose(engine, ids, rule, delivered)
+        if dry_run:
+            raise typer.Exit(0 if show_copies(chosen, as_json=as_json) else 1)
+        _apply(chosen, interventions.resend)
 
 
 def _stuck(route: Route) -> Iterable[Transfer]:
@@ -183,7 +193,7 @@ def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> N
         elif ids:
             route.log.info("elsewhere", host=route.home, files=len(ids))
         stuck |= any(map(_is_stuck, map(route.journal.transfers.get, ids)))
-        stuck |= any(route.outcomes[each] for each in ("vanished", "quarantined"))
+        stuck |= any(route.tally.outcomes[each] for each in ("vanished", "quarantined"))
     if not count:
         print("No file needs that.")
     raise typer.Exit(1 if stuck else 0)

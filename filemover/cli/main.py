@@ -1,6 +1,5 @@
 """The `filemover` command."""
 
-import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -77,6 +76,3 @@ def main() -> None:
     except (MoverError, JournalError) as error:
         complain(error)
         sys.exit(2 if isinstance(error, Usage) else 1)
-    finally:
-        # The collection at exit would only walk through all the libraries' objects.
-        gc.freeze()

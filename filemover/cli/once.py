@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.completion import NamesArgument
+from filemover.cli.completion import NamesArgument, RuleOption
 from filemover.cli.context import (
     JsonOption,
     RulesOption,
@@ -31,6 +31,7 @@ from filemover.service.pruning import prune_history
 
 def once(
     names: NamesArgument = None,
+    rule: RuleOption = None,
     rules: RulesOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show each file's route, and change nothing.")
@@ -52,13 +53,14 @@ def once(
     Example: filemover once payroll --now 2027-01-04 --dry-run
     """
     rulebook = read_rules(rules, _variables(assignments or []))
-    chosen = _choose(rulebook, names or [])
+    names = [*(names or ()), *(rule or ())]
+    chosen = _choose(rulebook, names)
     fixed_now = moment(now, "--now", rulebook) if now else None
     if dry_run:
         succeeded = show_routes(rulebook, chosen, fixed_now, again=again, as_json=as_json)
         raise typer.Exit(0 if succeeded else 1)
     with working_engine(rulebook, fixed_now) as engine:
-        chosen = _those_here(engine, chosen, names or [])
+        chosen = _those_here(engine, chosen, names)
         runners = [Runner(engine.routes[name], once=True, again=again) for name in chosen]
         notifier = Notifier(engine, once=True)
         for runner in runners:
@@ -81,6 +83,9 @@ def _variables(assignments: list[str]) -> dict[str, str]:
 
 
 def _choose(rulebook: Rulebook, names: list[str]) -> list[str]:
+    for name in names:
+        if name.endswith((".yaml", ".yml")) and name not in rulebook.rules:
+            raise Usage(f"there is no rule or group '{name}'", f"for a file, write --rules {name}")
     chosen = []
     for name in rules_named(rulebook, names):
         rule = rulebook.rules[name]
@@ -143,7 +148,7 @@ def _summarise(runner: Runner, missed: set[str]) -> dict[str, int]:
     backlog = {
         state: files for state, (files, _) in route.journal.transfers.backlog(route.id).items()
     }
-    counts = {"delivered": 0, **route.outcomes, **backlog}
+    counts = {"delivered": 0, **route.tally.outcomes, **backlog}
     ok = not (
         counts.keys() & {"failed", "in_doubt", "quarantined", "vanished"}
         or runner.troubles.present.keys() - {deadlines.STEP}

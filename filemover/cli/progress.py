@@ -28,19 +28,19 @@ def show_progress(finished: Mapping[Route, threading.Event]) -> None:
         while running := [route for route, event in finished.items() if not event.is_set()]:
             finished[running[0]].wait(_REFRESH_SECONDS)
             for route, task in tasks.items():
-                if route.bytes_read and route not in totals:
+                if route.tally.bytes_read and route not in totals:
                     totals[route] = _total(route)
                 files, size = totals.get(route, (0, 0))
                 progress.update(
                     task,
                     visible=route in running,
-                    total=max(size, route.bytes_read) or None,
-                    completed=route.bytes_read,
-                    files=f"{route.outcomes.total()}/{files} files" if files else "",
+                    total=max(size, route.tally.bytes_read) or None,
+                    completed=route.tally.bytes_read,
+                    files=f"{route.tally.outcomes.total()}/{files} files" if files else "",
                 )
 
 
 def _total(route: Route) -> tuple[int, int]:
     backlog = route.journal.transfers.backlog(route.id).values()
-    files = route.outcomes.total() + sum(files for files, _ in backlog)
-    return files, route.bytes_finished + sum(size for _, size in backlog)
+    files = route.tally.outcomes.total() + sum(files for files, _ in backlog)
+    return files, route.tally.bytes_finished + sum(size for _, size in backlog)

@@ -46,9 +46,6 @@ class Batch:
         self.resources.callback(shutil.rmtree, self._spool, ignore_errors=True)
         self.names: list[tuple[str, str]] = []
         self.resources.callback(self._free_names)
-        for pool in route.engine.pools.values():
-            if pool.throttle:
-                pool.throttle.stopping = route.engine.stopping
         self.attempts = [Attempt(self, transfer) for transfer in claim.transfers]
         by_id = {attempt.transfer.id: attempt for attempt in self.attempts}
         earlier = [transfer.id for transfer in claim.transfers if transfer.attempts > 1]

@@ -96,7 +96,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
         transfer.failures = 0  # A command has its own retries.
     before = transfer.failures
     transfer.failures += 1
-    attempt.route.failed_attempts += 1
+    attempt.route.tally.failed_attempts += 1
     delays = [_delay(attempt, failure) for failure in failures]
     soonest = min((delay for delay in delays if delay is not None), default=None)
     if soonest is None or soonest >= LOGIN_PAUSE:
@@ -142,8 +142,8 @@ def _log(attempt: Attempt) -> None:
 def _log_outcome(attempt: Attempt, about: dict[str, object]) -> None:
     transfer, route = attempt.transfer, attempt.route
     assert transfer.outcome
-    route.outcomes[transfer.outcome] += 1
-    route.bytes_finished += transfer.size or 0
+    route.tally.outcomes[transfer.outcome] += 1
+    route.tally.bytes_finished += transfer.size or 0
     if transfer.outcome == "quarantined":
         route.log.error("quarantined", **about, cause=transfer.cause)
     elif transfer.outcome in ("vanished", "superseded"):

@@ -88,6 +88,7 @@ class SourceContent:
         self.reserved = False
         """The caller has reserved room in the pool for the next read."""
         self.spooled: Path | None = None
+        self._furthest = 0
         self.assembly: Assembly | None = None
         """How a large remote source is read, so that a break does not lose what has come."""
 
@@ -107,7 +108,9 @@ class SourceContent:
             for chunk in chunks:
                 if route.engine.stopping.is_set():
                     raise Stopping("filemover is stopping")
-                route.bytes_read += len(chunk)
+                if meter.passed > self._furthest:
+                    route.tally.bytes_read += meter.passed - self._furthest
+                    self._furthest = meter.passed
                 yield chunk
         except NotFound as error:
             raise SourceChanged(error.cause) from None

@@ -7,6 +7,7 @@ from functools import partial
 
 from filemover.engine import pacing
 from filemover.engine.journey import advance
+from filemover.engine.relief.caller import Relief
 from filemover.engine.route import Route
 from filemover.errors import as_mover_error
 from filemover.journal.claims import Queue
@@ -23,6 +24,7 @@ class Crew:
         self.breakdown: JournalError | None = None
         """Why a batch could not be ended, so that its claim is still to be freed."""
         self.met_new_files = False
+        self._relief = Relief(route)
 
     @property
     def is_busy(self) -> bool:
@@ -46,7 +48,19 @@ class Crew:
             divide = partial(pacing.divide, batches=room, most_files=route.batch_files)
             for claim in claims.take(self._queue, now, room * route.batch_files, divide):
                 self._start(claim)
+                if len(claim.transfers) == route.batch_files:
+                    self.call_relief()
         return None
+
+    def call_relief(self) -> None:
+        """Start a second process, if the backlog is long enough for that to pay."""
+        if self._relief.is_called_for():
+            self.met_new_files = True
+            # It counts as slow from the start, so that it keeps no batch here from starting.
+            self._spawn(partial(self._relief.follow, self._on_batch_end), pacing.SLOW_SECONDS)
+
+    def dismiss_relief(self) -> None:
+        self._relief.dismiss()
 
     def _room(self) -> tuple[int, float | None]:
         """How many more batches may start, and the seconds until time alone may raise that."""
@@ -66,8 +80,8 @@ class Crew:
         finally:
             self._route.journal.claims.let_go(claim.token)
 
-    def _spawn(self, work: Callable[[], None]) -> None:
-        self._started[work] = time.monotonic()
+    def _spawn(self, work: Callable[[], None], age: float = 0) -> None:
+        self._started[work] = time.monotonic() - age
         threading.Thread(target=self._do, args=(work,), daemon=True).start()
 
     def _do(self, work: Callable[[], None]) -> None:

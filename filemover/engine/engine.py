@@ -7,6 +7,7 @@ import time
 from copy import copy
 from datetime import datetime
 
+from filemover.engine import download
 from filemover.engine.homes import enrol
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
@@ -24,8 +25,12 @@ class Engine:
         *,
         previous: "Engine | None" = None,
         fixed_now: datetime | None = None,
+        rule_ids: dict[str, int] | None = None,
     ) -> None:
-        """`previous` is the engine before a reload, whose unchanged connections are kept."""
+        """`previous` is the engine before a reload, whose unchanged connections are kept.
+
+        `rule_ids` are given if another process has enrolled these rules.
+        """
         self.rulebook = rulebook
         self.journal = journal
         self.fixed_now = fixed_now
@@ -35,8 +40,10 @@ class Engine:
             kept = previous.pools.get(name) if previous else None
             same = kept and kept.connection == connection
             self.pools[name] = kept if kept and same else Pool(name, connection)
+            if throttle := self.pools[name].throttle:
+                throttle.stopping = self.stopping
         with journal.commit():
-            self.rule_ids = enrol(rulebook, journal, time.time())
+            self.rule_ids = rule_ids or enrol(rulebook, journal, time.time())
             self.homes = journal.rules.homes()
         self.routes: dict[str, Route] = {
             name: Route(self, name, selection) for name, selection in selections(rulebook).items()
@@ -60,6 +67,7 @@ class Engine:
         folders = os.listdir(self.journal.spool)
         for name in set(folders) - self.journal.claims.tokens():
             shutil.rmtree(self.journal.spool / name, ignore_errors=True)
+        download.sweep(self.journal)
 
     def close(self) -> None:
         for pool in self.pools.values():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from filemover import names
 from filemover.engine import mounts, own_tail, pacing, resuming
 from filemover.engine.attempt import Attempt, Batch, Guard
+from filemover.engine.checksums import md5sum_line
 from filemover.engine.clearing import clear_once
 from filemover.engine.occupants import choose_name, is_blind
 from filemover.engine.parcel import Parcel, deliveries_of
@@ -68,7 +69,7 @@ class Lane:
             if not here or delivery.state != "delivered":
                 continue
             folder, name = names.split(delivery.path)
-            text = _checksum_line(delivery) if role == "checksum" else b""
+            text = md5sum_line(delivery.md5, name) if role == "checksum" else b""
             item = Item(name, _giving(text), len(text), delivery.member)
             path = names.join(folder, names.confined(template.render(attempt.values(item))))
             if role == "checksum" or path not in self._markers:  # Outputs may share a marker.
@@ -185,11 +186,3 @@ def _giving(content: bytes) -> Callable[[], Chunks]:
         yield content
 
     return give
-
-
-def _checksum_line(delivery: Delivery) -> bytes:
-    """As md5sum writes it, which marks a line that has escapes with a backslash."""
-    name = names.split(delivery.path)[1]
-    escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-    mark = "\\" if escaped != name else ""
-    return names.to_bytes(f"{mark}{delivery.md5}  {escaped}\n")

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Generic, TypeVar, cast
 
 from filemover.backends.base import Connection, Source, Store
@@ -39,13 +39,13 @@ class Pool:
         self._last_error: MoverError | None = None
         self._paused_until = 0.0
         # Local clients hold nothing, so all threads share one and skip the book-keeping.
-        self._shared = connection.connect() if self.is_local else None
+        self._shared = nullcontext(cast("Store", connection.connect())) if self.is_local else None
 
-    def source(self, *, reserved: bool = False) -> "Lease[Source]":
-        return Lease(self, reserved)
+    def source(self, *, reserved: bool = False) -> AbstractContextManager[Source]:
+        return self._shared or Lease(self, reserved)
 
-    def store(self, *, reserved: bool = False) -> "Lease[Store]":
-        return Lease(self, reserved)
+    def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
+        return self._shared or Lease(self, reserved)
 
     def resume(self) -> None:
         """End a pause, because an operator has asked for another try."""
@@ -155,8 +155,6 @@ class Lease(Generic[Client]):
 
     def __enter__(self) -> Client:
         pool = self._pool
-        if pool._shared:
-            return cast("Client", pool._shared)
         if not self._reserved:
             pool._refuse_if_paused()
             pool._capacity.acquire()
@@ -168,10 +166,9 @@ class Lease(Generic[Client]):
         return cast("Client", self._client)
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if not self._pool._shared:
-            self._pool._give_back(self._client, error)
-            self._pool._first_use_over.set()
-            self._free()
+        self._pool._give_back(self._client, error)
+        self._pool._first_use_over.set()
+        self._free()
 
     def _free(self) -> None:
         if not self._reserved:

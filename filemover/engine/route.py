@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,22 @@ from filemover.journal.records import Delivery
 
 if TYPE_CHECKING:
     from filemover.engine.engine import Engine
+
+
+@dataclass
+class Tally:
+    """What this process has done for a rule since it started."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    bytes_read: int = 0
+    bytes_finished: int = 0
+    failed_attempts: int = 0
+
+    def add(self, other: "Tally") -> None:
+        self.outcomes.update(other.outcomes)
+        self.bytes_read += other.bytes_read
+        self.bytes_finished += other.bytes_finished
+        self.failed_attempts += other.failed_attempts
 
 
 class Route:
@@ -38,6 +55,7 @@ class Route:
 
         pools = [self.source, *map(self.pool_of, self.targets.values())]
         sessions = [pool.connection.max_connections for pool in pools if not pool.is_local]
+        self.is_all_local = not sessions
         self.width = min(sessions, default=1)
         """Batches at once. On local disks, threads would only fight over the interpreter."""
         files = pacing.REMOTE_BATCH_FILES if sessions else pacing.LOCAL_BATCH_FILES
@@ -48,10 +66,7 @@ class Route:
         """Each (connection, path) that a batch is about to publish."""
         self.known_apart: set[str] = set()
         """The targets that have been shown not to be the source under another name."""
-        self.outcomes: Counter[str] = Counter()
-        self.bytes_read = 0
-        self.bytes_finished = 0
-        self.failed_attempts = 0
+        self.tally = Tally()
 
     @property
     def home(self) -> str:
@@ -64,11 +79,7 @@ class Route:
 
     def succeed(self, previous: "Route") -> None:
         """Take over from the same rule before a reload, whose batches may still be in flight."""
-        self.command_turn, self.outcomes = previous.command_turn, previous.outcomes
-        self.bytes_finished, self.failed_attempts = (
-            previous.bytes_finished,
-            previous.failed_attempts,
-        )
+        self.command_turn, self.tally = previous.command_turn, previous.tally
 
     def pool(self, connection: str) -> Pool:
         if connection not in self.engine.pools:

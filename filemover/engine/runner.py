@@ -41,7 +41,7 @@ class Runner:
         self._patient = Queue(route.id, rule.order, rule.retries, _WAITS_IN_ONE_PASS)
         self._wake = threading.Event()
         self._crew = Crew(route, self._patient if once else Queue(route.id, rule.order), self.wake)
-        self._scanner = Scanner(route)
+        self._scanner = Scanner(route, on_new_files=self._crew.call_relief)
         self.troubles = Troubles(route)
         self._lock = threading.Lock()
         self._hints: dict[str, bool] = {}
@@ -94,6 +94,7 @@ class Runner:
 
     def _wind_down(self) -> bool:
         """Whether all has ended."""
+        self._crew.dismiss_relief()
         return not self._crew.is_busy
 
     def _turn_or_back_off(self) -> tuple[float | None, bool]:
@@ -111,6 +112,8 @@ class Runner:
                 self.retire()
             else:
                 self._needs_rearming = True
+                if isinstance(self.route.rule.schedule, Interval) and not self._once:
+                    self._scan_at = 0.0  # Events may have been dropped with the error.
                 self.route.engine.stopping.wait(pacing.backoff(self.breakdowns))
             return 0, False
 

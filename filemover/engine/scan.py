@@ -1,7 +1,7 @@
 """Compares what is in a source with the journal, and records what is new or changed."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -18,8 +18,10 @@ _NOTE_SCAN_EVERY = 300.0
 
 
 class Scanner:
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, on_new_files: Callable[[], None] = lambda: None) -> None:
+        """`on_new_files` is called whenever a whole chunk of a listing was new."""
         self._route = route
+        self._on_new_files = on_new_files
         self._journal = route.journal
 
     def _listing(self) -> Listing:
@@ -110,6 +112,8 @@ class Scanner:
                 transfers.retire(repeated)
                 transfers.add(route.id, route.source.name, new, found_at)
                 transfers.look_again(changed)
+        if len(new) == _CHUNK:
+            self._on_new_files()
         return busy
 
     def _revisit_held(self) -> None:

@@ -15,6 +15,7 @@ def confirm(attempt: Attempt) -> bool:
     """Whether it is. If not, the attempt is given its outcome and any successor."""
     transfer = attempt.transfer
     if _is_unwanted(attempt):
+        attempt.forgotten = not (attempt.deliveries or attempt.kept or attempt.route.rule.commands)
         return _gone(attempt, "the rule no longer takes it")
     # A first read checks the stamp by itself. A retry may well fail before it gets that far.
     is_fresh = transfer.state == "waiting" and transfer.outcome != "vanished"
@@ -95,7 +96,7 @@ def _is_same_version(content: SourceContent, transfer: Transfer) -> bool:
 def _gone(attempt: Attempt, cause: str) -> bool:
     transfer = attempt.transfer
     transfer.seen = ""
-    if attempt.failures:
+    if attempt.failures or attempt.forgotten:
         return False  # It cannot be closed while a delivery of it is unaccounted for.
     if is_pristine(attempt) and transfer.state == "waiting" and not transfer.resends:
         attempt.forgotten = True

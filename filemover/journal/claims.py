@@ -38,7 +38,7 @@ class Claims:
         self._transfers = Transfers(database)
         self._in_hand: set[str] = set()
 
-    def upcoming(self, queue: Queue, limit: int = 1) -> list[Candidate]:
+    def upcoming(self, queue: Queue, limit: int = 1, skip: int = 0) -> list[Candidate]:
         """The unclaimed transfers that are next, whether or not their time has come."""
         sql = (
             "SELECT id, size, due FROM transfers WHERE rule = ? AND due IS NOT NULL"
@@ -58,7 +58,7 @@ class Claims:
                 f" ORDER BY {_ORDER_BY[queue.order]} LIMIT 1)"
             )
             values += [queue.rule, queue.rule]
-        rows = self._database.rows(f"{sql} ORDER BY due LIMIT ?", [*values, limit])
+        rows = self._database.rows(f"{sql} ORDER BY due LIMIT ? OFFSET ?", [*values, limit, skip])
         return list(map(Candidate._make, rows))
 
     def take(

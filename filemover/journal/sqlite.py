@@ -40,6 +40,7 @@ class SqliteDatabase(Database):
             )
             if not read_only:
                 self._connection.execute("PRAGMA journal_mode = WAL")
+                self._connection.execute("PRAGMA temp_store = MEMORY")
 
     def tables(self) -> set[str]:
         sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"

@@ -81,9 +81,9 @@ def _counters(routes: list[Route]) -> list[Metric]:
     failures = CounterMetricFamily("filemover_failures", "Failed attempts.", labels=["rule"])
     for route in routes:
         for outcome in get_args(Outcome):
-            files.add_metric([route.name, outcome], route.outcomes[outcome])
-        size.add_metric([route.name], route.bytes_finished)
-        failures.add_metric([route.name], route.failed_attempts)
+            files.add_metric([route.name, outcome], route.tally.outcomes[outcome])
+        size.add_metric([route.name], route.tally.bytes_finished)
+        failures.add_metric([route.name], route.tally.failed_attempts)
     return [files, size, failures]
 
 

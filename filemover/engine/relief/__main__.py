@@ -1,0 +1,6 @@
+from filemover.tuning import starting
+
+with starting():
+    from filemover.engine.relief.worker import work
+
+work()
