@@ -1,11 +1,12 @@
 """Errors that lie between keys or between rules, each of which is valid by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from filemover.config.folders import Folder, Layout, Target, local
 from filemover.config.problems import Keys
+from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
 
@@ -16,12 +17,22 @@ Conflict = tuple[Keys, str]
 def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
     """Each with the name of its rule."""
     layout = Layout(rulebook)
-    checks = (_purpose, _group, _abilities, _twins, _own_tail, _clearing, _mail)
+    checks = (_purpose, _group, _abilities, _twins, _own_tail, _clearing)
     for name in rulebook.rules:
         for check in checks:
             for keys, message in check(name, rulebook, layout):
                 yield name, keys, message
     yield from _cycles(rulebook, layout)
+
+
+def lacking_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:
+    """It goes by the keys that are written, since settings with an error are not kept."""
+    if rule.host and "database" not in written:
+        yield ("host",), "this needs settings.database; set that, or remove this"
+    for key, recipients in rule.notify:
+        if any(each.is_address for each in recipients) and "email" not in written:
+            cause = "an email address needs a mail server"
+            yield ("notify", key), f"{cause}; give settings.email a host and a from"
 
 
 def _purpose(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
@@ -34,13 +45,6 @@ def _group(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
     group = rulebook.rules[name].group
     if group in rulebook.rules:
         yield ("group",), f"'{group}' is also the name of a rule; rename one of them"
-
-
-def _mail(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
-    for key, recipients in rulebook.rules[name].notify:
-        if any(each.is_address for each in recipients) and not rulebook.settings.email:
-            cause = "an email address needs a mail server, and valid settings name none"
-            yield ("notify", key), f"{cause}; give settings.email a host and a from"
 
 
 def _abilities(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:

@@ -10,14 +10,14 @@ from datetime import UTC
 from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError
 
-from filemover.config.conflicts import conflicts
+from filemover.config.conflicts import conflicts, lacking_settings
 from filemover.config.connections import read_connections
 from filemover.config.document import read_document
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Place, Problem, Problems, RulesError
 from filemover.config.references import Expansion
 from filemover.config.rules import read_rules
-from filemover.config.tree import Map
+from filemover.config.tree import Items, Map
 from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
 from filemover.options import Scope
 from filemover.rules.location import LOCAL
@@ -86,8 +86,8 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     fingerprint = _fingerprint(sections) if settings.database else ""
     rulebook = Rulebook(path, settings, connections, rules, fingerprint)
     for name, rule in rules.items():
-        if rule.host and "database" not in sections["settings"]:
-            problems.add(written[name].places["host"], "this needs settings.database", rule=name)
+        for keys, message in lacking_settings(rule, sections["settings"]):
+            problems.add(written[name].locate(keys), message, rule=name)
     for name, keys, message in conflicts(rulebook):
         problems.add(written[name].locate(keys), message, rule=name)
     if problems:
@@ -111,6 +111,9 @@ def _sections(document: object, problems: Problems) -> dict[str, Map]:
                 problems.add(top.places[key], unknown_key(key, list(SECTIONS)))
         elif isinstance(value, Map):
             sections[key] = value.at(top.places[key])
+        elif isinstance(value, Items) and key in ("rules", "connections"):
+            remedy = "in place of each '-', write 'NAME:' with its keys indented below it"
+            problems.explain(top.places[key], f"{key} go by name, not in a list", remedy)
         elif value is not None:
             problems.explain(top.places[key], EXPECTED_MAP)
     if not sections["rules"]:

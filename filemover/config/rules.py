@@ -7,6 +7,7 @@ from dataclasses import replace
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Place, Problems
 from filemover.config.references import Expansion
+from filemover.config.shapes import keys_of
 from filemover.config.tree import Map, leaves
 from filemover.config.validation import EXPECTED_MAP, validate
 from filemover.errors import suggest
@@ -27,6 +28,9 @@ def read_rules(
     for name, own in section.items():
         if isinstance(own, Map):
             written[name] = _completed(own, defaults, section.places[name])
+        elif name in keys_of(Rule):
+            remedy = "indent it below a rule's name, as in 'rules: {copy: {from: in, to: out}}'"
+            problems.add(section.places[name], f"'{name}' stands outside any rule", remedy)
         else:
             problems.add(section.places[name], EXPECTED_MAP)
     _check_variables(variables, written.values(), problems)
@@ -118,4 +122,5 @@ def _check_variables(variables: Iterable[str], rules: Iterable[Map], problems: P
         known.update(_mentioned("var", rule), _own_variables(rule, problems))
     for name in variables:
         if name not in known:
-            problems.add(Place(0), f"--set {name}: no rule has this variable", suggest(name, known))
+            advice = suggest(name, known) if known else f"write {{var.{name}}} where it should go"
+            problems.add(Place(0), f"--set {name}: no rule has this variable", advice)

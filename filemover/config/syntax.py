@@ -21,9 +21,10 @@ _NEEDS_QUOTES = re.compile(
 )
 _LONGEST_LINE_REPAIRED = 1000
 _INDENT = "line it up with its neighbours, and put text with special characters in quotes"
-_PASTED = {
+_SLIPS = {
     r"[ -]*\t\s*[^\s#]": ("this line is indented with a tab", "indent with spaces"),
     r"[ -]*(\w+:)?\xa0": ("this line has a no-break space", "type a plain space in its place"),
+    r" *[a-z_]+:[^\s:]+$": ("this key's colon has no space", "put a colon and a space after it"),
     r"```": ("this line is Markdown, not YAML", "remove it"),
 }
 _MEANINGS = {
@@ -66,7 +67,7 @@ def explain(error: MarkedYAMLError, lines: list[str]) -> tuple[Place, str, str]:
     noticed = place(error.problem_mark)
     # The parser may notice only on the line after.
     for number in range(max(noticed.line - 1, 1), noticed.line + 1):
-        for start, meaning in _PASTED.items():
+        for start, meaning in _SLIPS.items():
             if re.match(start, lines[number - 1]):
                 return Place(number), *meaning
     for words, meaning in _MEANINGS.items():

@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from filemover.config.hints import advice_for_rule_key
 from filemover.config.problems import Keys, Problems
 from filemover.config.shapes import keys_of, model_in, type_at
 from filemover.config.tree import Items, Map
 from filemover.errors import suggest
 from filemover.options import Scope
+from filemover.rules.rule import Rule
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -78,7 +80,13 @@ def _describe(model: type[BaseModel], failure: Mapping[str, Any]) -> str:
     if kind == "missing":
         return f"'{keys[-1]}' is missing; add it"
     if kind == "extra_forbidden":
+        if model is Rule and len(keys) == 1 and (advice := advice_for_rule_key(keys[0])):
+            return f"unknown key '{keys[0]}'; {advice}"
         return unknown_key(keys[-1], _siblings(model, keys))
+    if model is Rule and keys == ("from",) and isinstance(failure["input"], Items):
+        return "a rule has one source; write a rule for each, and share the rest in defaults"
+    if kind == "model_type" and (inner := model_in(type_at(model, keys))):
+        return f"{EXPECTED_MAP}, with keys from: {', '.join(keys_of(inner))}"
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", details["expected"])
         if not isinstance(failure["input"], str):

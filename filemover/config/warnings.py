@@ -1,16 +1,20 @@
 """What is allowed in a rules file, but is seldom what its writer meant."""
 
+import mimetypes
+import os
 import re
 from collections.abc import Iterator
 
 from filemover.config.folders import Layout
 from filemover.names import printable
 from filemover.patterns import Pattern
+from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Manual
 
 _WILD = re.compile(r"[*?\[{](?:.*[*?\]}])?", re.DOTALL)
+_CURLY_QUOTES = ("\N{LEFT DOUBLE QUOTATION MARK}", "\N{LEFT SINGLE QUOTATION MARK}")
 
 
 def warnings(rulebook: Rulebook) -> Iterator[str]:
@@ -19,7 +23,14 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
     for name, rule in rulebook.rules.items():
         if not rule.enabled:
             continue
-        for check in (_held_removals, _idle_patterns, _never_runs, _own_tail):
+        for check in (
+            _held_removals,
+            _idle_patterns,
+            _odd_folders,
+            _brief_keeping,
+            _never_runs,
+            _own_tail,
+        ):
             for message in check(name, rulebook, layout):
                 yield printable(f"{name}: {message}")
 
@@ -72,12 +83,38 @@ def _idle_patterns(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
     rule = rulebook.rules[name]
     for patterns in filter(None, (rule.match, rule.exclude)):
         for glob in (str(pattern) for pattern in patterns.items if not pattern.is_regex):
+            suffix = "." + glob.lower().removeprefix(".")
             if re.search(r"[,;|] ?\*| \*\.", glob):
                 yield f"'{glob}' is one pattern; for several, write a list"
+            elif len(suffix) > 2 and suffix in mimetypes.types_map:
+                yield f"'{glob}' fits only that very name; for the suffix, write \"*{suffix}\""
+            elif re.search(r"^\^|\\[.dw]|\$$", glob):
+                yield f"'{glob}' is read as a glob; for a regular expression, write {{regex: …}}"
+            elif glob.startswith(_CURLY_QUOTES):
+                yield f"the curly quotes are part of the pattern {glob}; type straight ones"
             elif glob.startswith(("/", "./")):
                 yield f"'{glob}' fits nothing; write the path as it goes on from 'from'"
             elif "/" in glob.replace("**/", "") and not rule.recursive:
                 yield f"'{glob}' fits nothing, as subfolders are not scanned; add recursive: true"
+
+
+def _odd_folders(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
+    rule = rulebook.rules[name]
+    if rule.source.connection == LOCAL and os.path.isfile(rule.source.root):
+        yield f"{rule.source.root} is a file; put its folder in 'from', and its name in 'match'"
+    for path in (str(destination.path) for destination in rule.to):
+        if ", " in path:
+            yield f"{path} is one folder; for several, write a list"
+        elif path.endswith(("{name}", "{stem}{ext}")):
+            yield f"{path} makes a folder for each file; to name the file, use a rename step"
+
+
+def _brief_keeping(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
+    rule = rulebook.rules[name]
+    for place in filter(None, (*rule.to, rule.archive)):
+        minutes = (place.keep_for or 0) / 60
+        if minutes in range(1, 60):
+            yield f"keep_for: {minutes:.0f}m means minutes; for months, write {minutes * 30:.0f}d"
 
 
 def _never_runs(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from filemover.options import FilePatterns, FileTemplate, Options, PositiveDuration, from_text
+from filemover.rules.companions import CompanionName
 from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
 from filemover.rules.steps import Steps
 
@@ -49,9 +50,9 @@ class Destination(Retention):
     """The delivered file's permissions, such as 0640."""
     publish_last: bool = False
     """Publish here only when all other outputs of the same source file are in place."""
-    marker: FileTemplate | None = None
+    marker: CompanionName | None = None
     """An empty file written beside each delivery, after it."""
-    checksum: FileTemplate | None = None
+    checksum: CompanionName | None = None
     """A file in `md5sum`'s format written beside each delivery, before the marker."""
     clear: bool = False
     """Empty this folder before a run's first delivery. For cron and manual rules."""

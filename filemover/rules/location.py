@@ -14,6 +14,7 @@ LOCAL = ""
 """The name of the connection to this machine's disks."""
 
 _CONNECTION = re.compile(r"([^/{:]*):")
+_FIRST_CONNECTION = "describe the server under connections, or start a local folder with / or ./"
 
 
 def spell(connection: str, path: str) -> str:
@@ -90,7 +91,8 @@ def _split_connection(text: str, scope: Scope) -> tuple[str, str]:
     if folder.startswith("//"):
         raise ValueError("a URL is not a location; add a connection and write NAME:folder")
     if name not in scope.connections:
-        raise ValueError(f"there is no connection '{name}'; {suggest(name, scope.connections)}")
+        advice = suggest(name, scope.connections) if scope.connections else _FIRST_CONNECTION
+        raise ValueError(f"there is no connection '{name}'; {advice}")
     if folder.startswith(" "):
         raise ValueError(f"a space follows '{name}:'; remove it")
     return name, folder
@@ -106,6 +108,12 @@ def _split_at_first_field(template: Template) -> tuple[str, Template | None]:
     return root, replace(template, parts=(start, *others))
 
 
+def _source(text: str, scope: Scope) -> Location:
+    if "*" in text:
+        raise ValueError("this is a pattern; name just the folder, and put the pattern in match")
+    return _parse(text, scope, frozenset({"now"}))
+
+
 def _report(text: str, scope: Scope) -> Location:
     location = _parse(text, scope, frozenset({"now"}))
     if location.connection:
@@ -117,9 +125,7 @@ def _file_fields(scope: Scope) -> frozenset[str]:
     return FILE_FIELDS.union(scope.groups)
 
 
-SourceLocation = Annotated[
-    Location, from_text(lambda text, scope: _parse(text, scope, frozenset({"now"})))
-]
+SourceLocation = Annotated[Location, from_text(_source)]
 DestinationLocation = Annotated[
     Location, from_text(lambda text, scope: _parse(text, scope, _file_fields(scope)))
 ]

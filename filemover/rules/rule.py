@@ -10,11 +10,11 @@ from filemover.commands import Command
 from filemover.options import (
     Duration,
     FilePatterns,
-    FileTemplate,
     OneOrMore,
     Options,
     from_text,
 )
+from filemover.rules.companions import CompanionName
 from filemover.rules.destination import Archive, Destination
 from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
@@ -79,9 +79,9 @@ class Rule(Options):
     """Whether `filemover once` may run it."""
     settle: Duration | None = None
     """How long a file must stay unchanged: 5s where its writers can be seen, else 30s."""
-    wait_for: FileTemplate | None = None
+    wait_for: CompanionName | None = None
     """A marker file to wait for, such as `"{name}.done"`. It shares the source's fate."""
-    verify_against: FileTemplate | None = None
+    verify_against: CompanionName | None = None
     """A file with an MD5 or SHA-256 to wait for and check, such as `"{name}.md5"`."""
     order: Literal["oldest", "name"] | None = None
     """One file at a time, and a stuck file holds those behind it."""
