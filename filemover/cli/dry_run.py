@@ -1,18 +1,22 @@
-"""Prints what `once` would do."""
+"""Prints what `once` or `resend` would do."""
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
-from filemover.cli.context import complain
+from filemover.cli.context import complain, print_json
 from filemover.engine.homes import identities
+from filemover.engine.interventions import copy_to_resend
 from filemover.engine.pool import Pool
 from filemover.engine.preview import Preview, Prospect
+from filemover.engine.route import Route
 from filemover.engine.selection import selections
 from filemover.errors import MoverError
 from filemover.journal.journal import open_for_reading
+from filemover.journal.records import Transfer
 from filemover.names import printable
+from filemover.rules.location import spell
 from filemover.rules.rulebook import Rulebook
 from filemover.units import format_size
 
@@ -68,3 +72,25 @@ def _print(prospect: Prospect) -> int:
     for line in lines + prospect.notes:
         print(f"  {printable(line)}")
     return 1
+
+
+def show_copies(chosen: Mapping[Route, Iterable[Transfer]], *, as_json: bool) -> bool:
+    """Says whether each file still has a copy to resend."""
+    copies, complete = [], True
+    for route, transfers in chosen.items():
+        for transfer in transfers:
+            try:
+                connection, entry = copy_to_resend(route, transfer)
+            except MoverError as error:
+                complain(error)
+                complete = False
+                continue
+            origin = spell(connection, entry.path)
+            copy = {"rule": route.name, "id": transfer.id, "file": transfer.path, "from": origin}
+            if as_json:
+                copies.append(copy)
+            else:
+                print(printable("{rule}: would resend {id} {file} from {from}".format_map(copy)))
+    if as_json:
+        print_json(copies)
+    return complete

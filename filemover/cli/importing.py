@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.context import Usage
+from filemover.cli.context import RulesOption, Usage
 from filemover.errors import from_os_error
 from filemover.names import printable
 
@@ -22,6 +22,7 @@ def import_table(
     encoding: Annotated[
         str, typer.Option(metavar="NAME", help="The table's encoding, such as cp1252 or utf-16.")
     ] = "utf-8",
+    _rules: RulesOption = None,
 ) -> None:
     """Print the rules file for a table of rules. What the table lacks is marked TODO.
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from filemover.cli.context import RulesOption
+from filemover.errors import from_os_error
 from filemover.names import printable
 
 
@@ -19,5 +20,9 @@ def keygen(
     """
     from filemover.steps.encryption import generate_key
 
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise from_os_error(error, f"make the folder {file.parent}") from None
     generate_key(file)
     print(f"Wrote {printable(str(file))}. Keep a copy elsewhere: without it, nothing decrypts.")

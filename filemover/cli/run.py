@@ -1,17 +1,26 @@
 """`filemover run`."""
 
+from typing import Annotated
+
 import typer
 
-from filemover.cli.context import RulesOption, read_rules, working_engine
+from filemover.cli.context import RulesOption, Usage, read_rules, working_engine
 
 
-def run(rules: RulesOption = None) -> None:
+def run(
+    rules: RulesOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
+) -> None:
     """Run the service until SIGTERM or Ctrl-C.
+
+    For one pass, or for some rules only, use once.
 
     It reloads when the rules file is saved and on SIGHUP. After a bad edit the old rules go on.
 
     Example: filemover run --rules /etc/filemover/rules.yaml
     """
+    if dry_run:
+        raise Usage("run is the service, and has no dry run", "write filemover once --dry-run")
     # Only the service needs the scheduler and the watcher, which are slow to import.
     from filemover.service.service import Service
 

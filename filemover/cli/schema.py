@@ -1,10 +1,10 @@
 """`filemover schema`."""
 
-from filemover.cli.context import RulesOption, print_json
+from filemover.cli.context import JsonOption, RulesOption, print_json
 from filemover.config.schema import json_schema
 
 
-def schema(_rules: RulesOption = None) -> None:
+def schema(_rules: RulesOption = None, _as_json: JsonOption = False) -> None:
     """Print the JSON Schema of a rules file, for completion in editors.
 
     Example: filemover schema > rules.schema.json

@@ -26,6 +26,11 @@ def test_help_has_an_example_that_parses(name, capsys):
     command.make_context(name, shlex.split(example.split(" > ")[0]))
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_takes_the_rules_file(name):
+    assert ["--rules", "-r"] in [option.opts for option in COMMANDS[name].params]
+
+
 def complete(project, line):
     words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     environment = os.environ | words | {"_FILEMOVER_COMPLETE": "complete_bash"}
