@@ -25,6 +25,8 @@ _LOOK_AGAIN_SECONDS = 600
 
 
 class SheetConnection(GoogleConnection):
+    """A Google Sheets book, as a source."""
+
     traits: ClassVar[Traits] = Traits(writable=False)
 
     sheet_id: GoogleId

@@ -11,6 +11,8 @@ from filemover.options import OneOrMore
 
 
 class DriveConnection(GoogleConnection):
+    """A folder in Google Drive, or a shared drive."""
+
     traits: ClassVar[Traits] = Traits(proof="md5Checksum", resumes=True, sends_parts=True)
 
     folder_id: GoogleId
