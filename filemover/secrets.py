@@ -98,6 +98,8 @@ def _read(path: Path) -> str:
         if path.stat().st_size > LARGEST_FILE:
             raise NeedsOperator(f"{path} is over 4 MiB, too large for secrets", "name another file")
         return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise NeedsOperator(f"{path} does not exist", "put the secret in that file") from None
     except OSError as error:
         raise from_os_error(error, f"read {path}") from None
     except UnicodeDecodeError:

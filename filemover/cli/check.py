@@ -1,5 +1,7 @@
 """`filemover check`."""
 
+import os
+import stat
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, NamedTuple
@@ -80,6 +82,9 @@ def _remark(subject: str, finding: Finding) -> Remark:
 
 def _inspect(rulebook: Rulebook, *, keys: bool) -> Iterator[Remark]:
     yield from (Remark("warning", warning) for warning in warnings(rulebook))
+    secrets_file = rulebook.settings.secrets_file or rulebook.path.with_name(".secrets.ini")
+    if os.path.exists(secrets_file) and secrets_file.stat().st_mode & stat.S_IROTH:
+        yield Remark("warning", f"every user may read {secrets_file}; chmod o-r it")
     for name, rule in rulebook.rules.items() if keys else ():
         steps = [*rule.steps, *(step for each in rule.to for step in each.steps)]
         for findings in [*(step.check() for step in steps), *(c.check() for c in rule.commands)]:
@@ -96,6 +101,9 @@ def _connect(rulebook: Rulebook) -> Iterator[Remark]:
                 yield Remark("ok", f"{name}: {location}")
     for pool in pools.values():
         pool.close_idle(0)
+    nearest = next(filter(os.path.exists, (rulebook.state_dir, *rulebook.state_dir.parents)))
+    if not os.access(nearest, os.W_OK):
+        yield Remark("error", f"the journal cannot be kept in {nearest}; set settings.state_dir")
     if rulebook.settings.email:
         yield _try_mail(rulebook.settings.email)
     if rulebook.settings.database:

@@ -95,7 +95,11 @@ def skip(
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
-    action = partial(interventions.accept, only=to or ()) if delivered else interventions.skip
+    action = (
+        partial(interventions.accept, only=to or ())
+        if delivered
+        else partial(interventions.skip, as_seen=everything)
+    )
     with working_engine(read_rules(rules)) as engine:
         chosen = _choose(engine, ids, rule, _all_present if everything else _stuck)
         _apply(chosen, lambda route, transfer: action(route, transfer.id))

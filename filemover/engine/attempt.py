@@ -106,6 +106,8 @@ class Attempt:
         self.forgotten = False
         """Nothing was ever done with it, and it is gone, so it leaves no trace."""
         self.is_empty = False
+        self.kept_for = ""
+        """Why the source stays for now, if another rule has yet to deliver it."""
         pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
         self.content = SourceContent(route, pool, transfer.entry, transfer.md5)
         self._values: Values | None = None

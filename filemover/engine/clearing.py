@@ -1,5 +1,6 @@
 """`clear`: empties a destination once for each run, before its first delivery."""
 
+import time
 from contextlib import suppress
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
@@ -12,7 +13,14 @@ from filemover.model import Entry, Subfolder
 from filemover.names import printable
 
 
-def clear_once(attempt: Attempt, target: Target) -> None:
+def clear_before(attempt: Attempt, target: Target) -> None:
+    """Also for a target that merely lies in a folder that another clears."""
+    for each in attempt.route.clearing:
+        if target.options.path.is_within(each.options.path):
+            _clear_once(attempt, each)
+
+
+def _clear_once(attempt: Attempt, target: Target) -> None:
     route, location = attempt.route, target.options.path
     journal, folder = route.journal, printable(str(location))
     within = [each.id for each in route.targets.values() if each.options.path.is_within(location)]
@@ -23,6 +31,11 @@ def clear_once(attempt: Attempt, target: Target) -> None:
     with journal.owners.exclusive(route.id):
         if journal.rules.is_cleared(route.id, folder):
             return
+        # What failed in an earlier run belongs with what that run delivered.
+        if not journal.transfers.any_found_after(
+            route.id, journal.rules.cleared_at(route.id, folder)
+        ):
+            return
         if journal.deliveries.any_unfinished_at(route.id, within):
             raise TryLater(
                 f"{location} cannot be cleared while an earlier file is only partly delivered",
@@ -30,7 +43,7 @@ def clear_once(attempt: Attempt, target: Target) -> None:
             )
         removed = _empty(attempt, target)
         with attempt.batch.commit():
-            journal.rules.note_cleared(route.id, folder)
+            journal.rules.note_cleared(route.id, folder, time.time())
     route.log.info("cleared", folder=str(location), files=removed)
 
 

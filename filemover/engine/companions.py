@@ -7,9 +7,8 @@ from filemover import names
 from filemover.engine.attempt import Attempt
 from filemover.engine.checksums import digest_for
 from filemover.engine.content import SourceContent
-from filemover.errors import BadContent, NeedsOperator, NotReady
+from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
 from filemover.model import Entry, Item
-from filemover.templates import Template
 
 _LARGEST_CHECKSUM_FILE = 16 * 2**20
 _ALGORITHMS = {32: "md5", 64: "sha256"}
@@ -19,25 +18,32 @@ class AwaitsCompanion(NotReady):
     """No timer helps. The next scan or event looks again."""
 
 
-def path_of(attempt: Attempt, template: Template) -> str:
-    name = names.confined(template.render(attempt.values(attempt.item)))
-    return names.join(names.split(attempt.transfer.source)[0], name)
-
-
-def find(attempt: Attempt, template: Template) -> Entry | None:
-    with attempt.content.pool.source() as source:
-        return source.stat(path_of(attempt, template))
-
-
 def wait_for_all(attempt: Attempt) -> None:
     rule = attempt.route.rule
     for template in rule.companions:
-        entry = find(attempt, template)
+        name = names.confined(template.render(attempt.values(attempt.item)))
+        with attempt.content.pool.source() as source:
+            entry = source.stat(names.join(names.split(attempt.transfer.source)[0], name))
         if entry is None:
-            raise AwaitsCompanion(f"{names.split(path_of(attempt, template))[1]} is not there yet")
+            raise AwaitsCompanion(f"{name} is not there yet")
         attempt.companions.append(entry)
+    if rule.wait_for:
+        _spend_marker(attempt, attempt.companions[0])
     if rule.verify_against:
         _verify(attempt, attempt.companions[-1])
+
+
+def _spend_marker(attempt: Attempt, marker: Entry) -> None:
+    transfer = attempt.transfer
+    if marker.stamp == transfer.spent_marker:
+        name = names.split(marker.path)[1]
+        raise AwaitsCompanion(f"{name} is still the one that came with the version before")
+    # A marker follows its file, so it is this version's only if the file has not changed since.
+    with attempt.content.pool.source() as source:
+        now = source.stat(transfer.source, transfer.key)
+    if now is None or now.stamp != transfer.stamp:
+        raise SourceChanged(f"{transfer.source} has changed")
+    transfer.marker = marker.stamp
 
 
 def as_items(attempt: Attempt) -> list[Item]:

@@ -19,7 +19,12 @@ def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
     route, now = batch.route, time.time()
     news = [attempt for attempt in batch.attempts if _update(attempt, now)]
     successors = [
-        Sighting(attempt.successor, attempt.transfer.path, now)
+        Sighting(
+            attempt.successor,
+            attempt.transfer.path,
+            now,
+            attempt.transfer.marker or attempt.transfer.spent_marker,
+        )
         for attempt in batch.attempts
         if attempt.successor
     ]
@@ -49,7 +54,7 @@ def _update(attempt: Attempt, now: float) -> bool:
     if attempt.forgotten:
         return False
     if not errors:
-        return _finish(transfer, now)
+        return _finish(attempt, now)
     if real := [
         each for each in attempt.failures if not isinstance(each.error, NotReady | Stopping)
     ]:
@@ -60,14 +65,17 @@ def _update(attempt: Attempt, now: float) -> bool:
     return _wait(attempt, now)
 
 
-def _finish(transfer: Transfer, now: float) -> bool:
+def _finish(attempt: Attempt, now: float) -> bool:
+    transfer = attempt.transfer
     is_news = transfer.finished_at is None
     transfer.state, transfer.due = "done", None
     transfer.finished_at = transfer.finished_at or now
     transfer.failures = transfer.waits = 0
     transfer.remedy = ""
     if transfer.outcome in ("delivered", "empty"):
-        transfer.step = transfer.cause = ""
+        transfer.step, transfer.cause = "share" if attempt.kept_for else "", attempt.kept_for
+    if transfer.removed and not is_news:
+        attempt.route.log.info("removed", id=transfer.id, file=transfer.path)
     return is_news
 
 
@@ -96,6 +104,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
         transfer.failures = 0  # A command has its own retries.
     before = transfer.failures
     transfer.failures += 1
+    transfer.has_failed = True
     attempt.route.tally.failed_attempts += 1
     delays = [_delay(attempt, failure) for failure in failures]
     soonest = min((delay for delay in delays if delay is not None), default=None)

@@ -86,8 +86,8 @@ def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
     _discard(route, dropped)
 
 
-def skip(route: Route, transfer_id: int) -> None:
-    """Give up on this version. Its source stays."""
+def skip(route: Route, transfer_id: int, *, as_seen: bool = False) -> None:
+    """Give up on this version or, `as_seen`, on whichever the last scan saw. Its source stays."""
     with _editing(route, transfer_id) as (transfer, deliveries):
         _require_unfinished(transfer)
         # It might have been delivered, so that is kept on record.
@@ -99,7 +99,7 @@ def skip(route: Route, transfer_id: int) -> None:
         transfer.outcome = transfer.outcome or "skipped"
         transfer.finished_at = transfer.finished_at or time.time()
         transfer.step = transfer.remedy = ""
-        transfer.stamp = transfer.seen or transfer.stamp
+        transfer.stamp = transfer.seen = transfer.seen if as_seen else transfer.stamp
     route.log.info("skipped", id=transfer.id, file=transfer.path)
     _discard(route, dropped + [each for each in deliveries if each.state == "in_doubt"])
 

@@ -9,7 +9,7 @@ from filemover import names
 from filemover.engine import mounts, own_tail, pacing, resuming
 from filemover.engine.attempt import Attempt, Batch, Guard
 from filemover.engine.checksums import md5sum_line
-from filemover.engine.clearing import clear_once
+from filemover.engine.clearing import clear_before
 from filemover.engine.occupants import choose_name, is_blind
 from filemover.engine.parcel import Parcel, deliveries_of
 from filemover.engine.publishing import abandon, publish, record
@@ -106,8 +106,8 @@ class Lane:
             earlier = attempt.deliveries.get((self._target.id, item.member, role))
             if earlier and earlier.is_settled:
                 continue
-            if self._options.clear:
-                clear_once(attempt, self._target)
+            if self._route.clearing:
+                clear_before(attempt, self._target)
             token = self._batch.new_token()
             if earlier and earlier.state == "partial":
                 delivery = replace(earlier, token=token, replaces=True)

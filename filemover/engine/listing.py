@@ -1,5 +1,6 @@
 """Walks a rule's source, and says when each file in it will be ready."""
 
+import os
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -76,6 +77,8 @@ class Listing:
                 except NotFound as error:
                     problem = problem or (self._missing(source, error) if folder == top else None)
                 except MoverError as error:
+                    if folder == top and os.path.isfile(top) and not self._selection.root.address:
+                        error.remedy = "name its folder in 'from', and the file in 'match'"
                     problem = problem or error
         if problem:
             raise problem

@@ -9,7 +9,7 @@ from filemover.engine.content import md5_of, measured
 from filemover.engine.parcel import Parcel
 from filemover.engine.targets import Target
 from filemover.errors import NameTaken, NeedsOperator, NotFound, NotReady, TryLater
-from filemover.journal.records import Delivery
+from filemover.journal.records import Delivery, Transfer
 from filemover.model import Entry, Item
 from filemover.rules.location import spell
 
@@ -129,14 +129,24 @@ class _Occupant:
         if not (last and last.ours and last.rule == route.id and last.size == self._entry.size):
             return False
         earlier = route.journal.transfers.get(last.transfer)
+        while earlier and earlier.resends:
+            earlier = route.journal.transfers.get(earlier.resends)
         if earlier is None:
             return False
         if transfer.resends:
             replaceable = earlier.md5 == transfer.md5
         else:
-            kept = earlier.key == transfer.key and not route.rule.removes_source
+            kept = not route.rule.removes_source and self._is_same_file(earlier)
             replaceable = kept or last.role == self._delivery.role == "checksum"
         return replaceable and last.md5 == self._its_md5()
+
+    def _is_same_file(self, earlier: Transfer) -> bool:
+        transfer = self._attempt.transfer
+        if earlier.key == transfer.key or earlier.source != transfer.source:
+            return earlier.key == transfer.key
+        # On Drive, one that is uploaded again has a new key, but so has a second of that name.
+        with self._attempt.content.pool.source() as source:
+            return source.stat(earlier.source, earlier.key) is None
 
     def _is_from_later_file(self) -> bool:
         last, transfer = self._last, self._attempt.transfer

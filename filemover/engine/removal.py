@@ -3,21 +3,22 @@
 from contextlib import suppress
 
 from filemover import names
-from filemover.engine import companions, versions
+from filemover.engine import versions
 from filemover.engine.attempt import Attempt, Batch, Guard
 from filemover.engine.listing import oldest_wanted
 from filemover.engine.rescue import is_rescued
 from filemover.engine.selection import Selection
+from filemover.engine.spent_companions import SpentCompanions
 from filemover.errors import NotFound, SourceChanged
 from filemover.journal.records import Transfer
-from filemover.templates import Template
 
 _DONE_WITH = ("delivered", "empty", "quarantined")
 
 
 def wants_removal(attempt: Attempt) -> bool:
     transfer = attempt.transfer
-    if transfer.resends or transfer.finished_at or not attempt.content.pool.traits.writable:
+    is_over = transfer.finished_at and (transfer.step != "share" or not transfer.latest)
+    if is_over or transfer.resends or not attempt.content.pool.traits.writable:
         return False
     if transfer.outcome == "quarantined":
         return True
@@ -28,10 +29,11 @@ def wants_removal(attempt: Attempt) -> bool:
 def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str]]:
     """Gives (rule, key) for the other rules' transfers of the files that are now gone."""
     gone: dict[Attempt, list[tuple[int, str]]] = {}
+    companions = SpentCompanions(batch.route)
     for attempt in attempts:
         with attempt.doing("remove"):
             others = _agreeing_rules(attempt)
-            if others is not None and _remove(attempt):
+            if others is not None and _remove(attempt, companions):
                 gone[attempt] = others
     if not gone:
         return []
@@ -58,7 +60,9 @@ def _agreeing_rules(attempt: Attempt) -> list[tuple[int, str]] | None:
         key = their_path if transfer.key == transfer.source else transfer.key
         theirs = route.journal.transfers.latest(rule_id, key)
         if objection := _objection(attempt, other, rule_id, theirs):
-            route.log.info("kept", id=transfer.id, file=transfer.path, cause=objection)
+            if not transfer.finished_at:
+                route.log.info("kept", id=transfer.id, file=transfer.path, cause=objection)
+            attempt.kept_for = objection if other.rule.removes_source else ""
             return None
         agreeing.append((rule_id, key))
     return agreeing
@@ -76,46 +80,21 @@ def _objection(attempt: Attempt, other: Selection, rule_id: int, theirs: Transfe
     return "" if outcome in _DONE_WITH else f"the rule {other.name} has not delivered it yet"
 
 
-def _remove(attempt: Attempt) -> bool:
+def _remove(attempt: Attempt, companions: SpentCompanions) -> bool:
     # An earlier attempt may have set the file aside, so this comes before any look at its name.
     try:
-        _remove_version(attempt)
+        _remove_version(attempt, companions)
     except SourceChanged:
         if not versions.compare(attempt):
             return attempt.successor is None
-        _remove_version(attempt)
+        _remove_version(attempt, companions)
     return True
 
 
-def _remove_version(attempt: Attempt) -> None:
-    transfer, pool = attempt.transfer, attempt.route.pool(attempt.transfer.connection)
-    for template in attempt.route.rule.companions:
-        _remove_companion(attempt, template)
-    with suppress(NotFound), pool.store() as store:
-        attempt.route.journal.fence(attempt.batch.token)
+def _remove_version(attempt: Attempt, companions: SpentCompanions) -> None:
+    route, transfer = attempt.route, attempt.transfer
+    if (route.rule.companions or route.selection.neighbours) and not is_rescued(attempt):
+        companions.remove(attempt)
+    with suppress(NotFound), route.pool(transfer.connection).store() as store:
+        route.journal.fence(attempt.batch.token)
         store.remove_source(transfer.entry, f"{transfer.id}-{int(transfer.found_at)}")
-
-
-def _remove_companion(attempt: Attempt, template: Template) -> None:
-    """Before its source: a marker left behind would vouch for the next file of that name."""
-    transfer = attempt.transfer
-    entry = companions.find(attempt, template)
-    if entry is None or _is_still_needed(attempt, template):
-        return
-    with attempt.content.pool.store() as store:
-        # A marker follows its file. If the file is still ours after this look, so is the marker.
-        source = store.stat(transfer.source, transfer.key)
-        if source is None or source.stamp == transfer.stamp:
-            with suppress(NotFound, SourceChanged):
-                attempt.route.journal.fence(attempt.batch.token)
-                store.delete(entry)
-
-
-def _is_still_needed(attempt: Attempt, template: Template) -> bool:
-    """Whether a file that may share the marker has yet to be delivered."""
-    if template.uses("name", "source.name"):
-        return False
-    folder, name = names.split(attempt.transfer.path)
-    start = names.split_extension(name)[0] + "." if template.uses("stem", "source.stem") else ""
-    prefix = f"{folder}/{start}" if folder else start
-    return attempt.route.journal.transfers.any_undelivered(attempt.route.id, prefix)

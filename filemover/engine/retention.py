@@ -44,16 +44,18 @@ def _expired(route: Route, target: Target) -> list[int]:
     now = time.time()
     old = deliveries.retained(route.id, target.id, now - (options.keep_for or 0))
     if not old or options.keep_last is None:
-        return [transfer for transfer, _, _ in old]
-    by_folder: dict[str, list[tuple[float, int]]] = {}
-    for transfer, path, mtime in deliveries.retained(route.id, target.id, now):
-        by_folder.setdefault(names.split(path)[0], []).append((mtime, transfer))
-    newest = {
-        transfer
-        for files in by_folder.values()
-        for _, transfer in sorted(files)[-options.keep_last :]
-    }
-    return [transfer for transfer, _, _ in old if transfer not in newest]
+        return [each.transfer for each in old]
+    # By version, since one that was sent again has several transfers.
+    by_folder: dict[str, set[tuple[float, str]]] = {}
+    for each in deliveries.retained(route.id, target.id, now):
+        if each.is_current:
+            by_folder.setdefault(names.split(each.path)[0], set()).add((each.mtime, each.path))
+    newest = {each for found in by_folder.values() for each in sorted(found)[-options.keep_last :]}
+    return [
+        each.transfer
+        for each in old
+        if not each.is_current or (each.mtime, each.path) not in newest
+    ]
 
 
 def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:

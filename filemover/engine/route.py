@@ -49,6 +49,7 @@ class Route:
 
         self.source = engine.pools[rule.source.connection]
         self.destinations = targets.destinations(rule)
+        self.clearing = [each for each in self.destinations if each.options.clear]
         self.archive = targets.archive(rule)
         self.quarantine = targets.quarantine(rule)
         self.targets = {target.id: target for target in targets.all_targets(rule)}

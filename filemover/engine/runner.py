@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ class Runner:
     def __init__(self, route: Route, *, once: bool = False, again: bool = False) -> None:
         self.route = route
         self._once = once
-        self._again = again
+        self._again_up_to = route.journal.transfers.last_id() if again else 0
         rule = route.rule
         self._patient = Queue(route.id, rule.order, rule.retries, _WAITS_IN_ONE_PASS)
         self._wake = threading.Event()
@@ -95,7 +96,13 @@ class Runner:
     def _wind_down(self) -> bool:
         """Whether all has ended."""
         self._crew.dismiss_relief()
-        return not self._crew.is_busy
+        if self._crew.is_busy:
+            return False
+        # If work is left, the run goes on after the reload or the restart.
+        with suppress(JournalError):
+            if not self.route.journal.claims.upcoming(self._patient):
+                self._end_run()
+        return True
 
     def _turn_or_back_off(self) -> tuple[float | None, bool]:
         try:
@@ -130,6 +137,7 @@ class Runner:
             self._run_started = self._run_started or begun
         elif self._crew.breakdown is None and not self._run_goes_on():
             self._end_run()
+            self.breakdowns = 0
             if self._once:
                 return None, True
         timers = [self._scan_at, self._recheck_at if self._busy_hints else None]
@@ -148,6 +156,7 @@ class Runner:
         self._recover()
         with route.journal.commit(durable=False):
             route.journal.transfers.rearm(route.id, time.time(), commands=self._once)
+            route.journal.transfers.reconsider_shared(route.id, time.time())
         # An edit of the rules may have taken away what was failing.
         steps = [f"prune {each.id}" for each in route.targets.values() if each.options.prunes]
         steps += ["report"] if route.rule.report else []
@@ -166,17 +175,16 @@ class Runner:
         self._run_started = self._run_started or time.time()
         self.before_scan(self)
         self._recover()
-        if any(each.clear for each in route.rule.to):
+        if route.clearing:
             with route.journal.commit():
                 route.journal.rules.open_run(route.id)
         self._scan_at = None
         try:
-            scan = partial(self._scanner.scan, again=self._again)
+            scan = partial(self._scanner.scan, again_up_to=self._again_up_to)
             failures = self.troubles.attempt("scan", scan, retries)
         except JournalError:
             self._scan_at = 0.0
             raise
-        self._again = False
         self._run_scanned |= not failures
         if failures and (failures <= retries or not self._once) and self._scan_at is None:
             self._scan_at = time.time() + pacing.backoff(failures)
@@ -210,9 +218,9 @@ class Runner:
             self.troubles.attempt(
                 "report", partial(write_report, route, route.rule.report, started)
             )
-        if any(each.clear for each in route.rule.to):
+        if route.clearing:
             with route.journal.commit():
                 route.journal.rules.close_run(route.id)
         self.after_run(self, Run(started, self._run_scanned))
-        self._run_started, self.breakdowns = None, 0
+        self._run_started = None
         self._run_scanned = self._crew.met_new_files = False

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
+from filemover import names
 from filemover.engine import mounts
 from filemover.engine.listing import Listing, ready_at
 from filemover.engine.route import Route
@@ -35,8 +36,8 @@ class Scanner:
         last_scan = None if route.engine.fixed_now else record.last_scan
         return Listing(route.selection, route.now(), record.first_scan, last_scan)
 
-    def scan(self, *, again: bool = False) -> None:
-        """Look at every file. With `again`, those that are done count as new."""
+    def scan(self, *, again_up_to: int = 0) -> None:
+        """Look at every file. Those that are done under an id up to that one count as new."""
         route, started = self._route, time.time()
         mounts.require(route, route.rule.source)
         listing = self._listing()
@@ -49,12 +50,12 @@ class Scanner:
                     found.extend(islice(files, _CHUNK))
                     if len(found) < _CHUNK:
                         break
-                    self._record(found, started, again=again)
+                    self._record(found, started, again_up_to=again_up_to)
                     found.clear()
                     if route.engine.stopping.is_set():
                         raise Stopping("stopping")
             finally:
-                self._record(found, started, again=again)
+                self._record(found, started, again_up_to=again_up_to)
         self._revisit_held()
         self._note_scan(started)
 
@@ -85,20 +86,22 @@ class Scanner:
         found: Iterable[tuple[Entry, str]],
         found_at: float,
         *,
-        again: bool = False,
+        again_up_to: int = 0,
         renamed: Mapping[str, bool] = {},
     ) -> list[str]:
         route, transfers, now = self._route, self._journal.transfers, time.time()
         keys = [entry.key for entry, _ in found]
         known = transfers.known(route.id, keys) if keys else {}
-        new, changed, repeated, busy = [], [], [], []
+        new, changed, moved, repeated, busy = [], [], [], [], []
         for entry, path in found:
             last = known.get(entry.key)
-            if last and again and last.state == "done":
+            if last and last.id <= again_up_to and last.state == "done":
                 repeated.append((route.id, entry.key))
                 last = None
             in_place = entry.writers_visible and renamed.get(entry.path)
-            if last and last.seen == entry.stamp and not (in_place and last.state == "waiting"):
+            if last and last.source and last.source != names.to_bytes(entry.path):
+                moved.append((entry.path, path, last.id))
+            elif last and last.seen == entry.stamp and not (in_place and last.state == "waiting"):
                 continue
             due = now if in_place else ready_at(route.rule, route.source.traits, entry, now)
             if not last:
@@ -111,6 +114,7 @@ class Scanner:
             with self._journal.commit(durable=False):
                 transfers.retire(repeated)
                 transfers.add(route.id, route.source.name, new, found_at)
+                transfers.follow(moved)
                 transfers.look_again(changed)
         if len(new) == _CHUNK:
             self._on_new_files()

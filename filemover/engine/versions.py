@@ -17,9 +17,8 @@ def confirm(attempt: Attempt) -> bool:
     if _is_unwanted(attempt):
         attempt.forgotten = not (attempt.deliveries or attempt.kept or attempt.route.rule.commands)
         return _gone(attempt, "the rule no longer takes it")
-    # A first read checks the stamp by itself. A retry may well fail before it gets that far.
-    is_fresh = transfer.state == "waiting" and transfer.outcome != "vanished"
-    if is_fresh and transfer.seen == transfer.stamp != "":
+    # Reading checks the stamp by itself, but what was tried before may never get that far.
+    if transfer.attempts == 1 and transfer.seen == transfer.stamp != "":
         return True
     return compare(attempt)
 
@@ -43,7 +42,7 @@ def compare(attempt: Attempt) -> bool:
         _let_settle(attempt, entry)
     content = SourceContent(attempt.route, attempt.content.pool, entry, None)
     if is_pristine(attempt):
-        transfer.size = entry.size
+        transfer.size, transfer.marker = entry.size, None
     elif entry.stamp == transfer.stamp or _is_same_version(content, transfer):
         content.md5 = transfer.md5
     else:
@@ -57,9 +56,10 @@ def compare(attempt: Attempt) -> bool:
 
 
 def is_pristine(attempt: Attempt) -> bool:
-    """Nothing has been done with this version, so the next may simply take over its transfer."""
+    """Nothing has been done or said about this version, so the next may take over its transfer."""
     transfer = attempt.transfer
-    return not (transfer.md5 or transfer.outcome or attempt.deliveries)
+    is_known = transfer.has_failed or transfer.accepted or transfer.outcome
+    return not (is_known or transfer.md5 or attempt.deliveries)
 
 
 def _look(attempt: Attempt) -> Entry | None:
@@ -85,8 +85,8 @@ def _is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     if entry.size is not None and entry.size != transfer.size:
         return False
     if md5 is None:
-        # It was skipped unread, and a mere `chown` must not send what the operator has ruled out.
-        return transfer.outcome == "skipped" and entry.mtime == transfer.mtime
+        # It was never read, and a mere `chown` must not undo what an operator has decided.
+        return entry.mtime == transfer.mtime
     if entry.md5:
         return entry.md5 == md5
     drain(content.open())
@@ -98,7 +98,7 @@ def _gone(attempt: Attempt, cause: str) -> bool:
     transfer.seen = ""
     if attempt.failures or attempt.forgotten:
         return False  # It cannot be closed while a delivery of it is unaccounted for.
-    if is_pristine(attempt) and transfer.state == "waiting" and not transfer.resends:
+    if is_pristine(attempt) and not transfer.resends:
         attempt.forgotten = True
     elif transfer.outcome is None:
         transfer.outcome, transfer.cause = "vanished", cause

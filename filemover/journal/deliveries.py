@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
@@ -31,6 +31,14 @@ def _from_row(row: Sequence[Any]) -> Delivery:
     return delivery
 
 
+class Retained(NamedTuple):
+    transfer: int
+    path: str
+    mtime: float
+    is_current: bool
+    """False if later deliveries have taken all its names."""
+
+
 class Deliveries:
     def __init__(self, database: Database, host: Host = ALONE) -> None:
         self._database = database
@@ -52,7 +60,8 @@ class Deliveries:
         if self._host.owns(connection, path):
             condition += " AND rule IN (SELECT id FROM rules WHERE host = ?)"
             values.append(self._host.name)
-        found = self._select(f"WHERE {condition} ORDER BY delivered_at DESC LIMIT 1", values)
+        order = "delivered_at DESC, transfer DESC"
+        found = self._select(f"WHERE {condition} ORDER BY {order} LIMIT 1", values)
         return found[0] if found else None
 
     def any_unfinished_at(self, rule: int, destinations: Sequence[str]) -> bool:
@@ -67,18 +76,20 @@ class Deliveries:
             )
         )
 
-    def retained(
-        self, rule: int, destination: str, delivered_before: float
-    ) -> list[tuple[int, str, float]]:
-        """(id, path, mtime) of the finished transfers that have a file of ours there."""
+    def retained(self, rule: int, destination: str, delivered_before: float) -> list[Retained]:
+        """The finished transfers that have had a file of ours there."""
         rows = self._database.rows(
-            "SELECT DISTINCT transfers.id, transfers.path, mtime"
+            "SELECT transfers.id, transfers.path, mtime, MAX(CASE WHEN NOT EXISTS ("
+            " SELECT 1 FROM deliveries AS later WHERE later.path = deliveries.path"
+            " AND later.delivered_at IS NOT NULL AND later.connection = deliveries.connection"
+            " AND later.rule = deliveries.rule AND (later.delivered_at, later.transfer)"
+            " > (deliveries.delivered_at, deliveries.transfer)) THEN 1 ELSE 0 END)"
             " FROM deliveries JOIN transfers ON deliveries.transfer = transfers.id"
             " WHERE deliveries.rule = ? AND ours = 1 AND delivered_at < ? AND destination = ?"
-            " AND finished_at IS NOT NULL",
+            " AND finished_at IS NOT NULL GROUP BY transfers.id",
             [rule, delivered_before, destination],
         )
-        return [(transfer, from_bytes(path), mtime) for transfer, path, mtime in rows]
+        return [Retained(row[0], from_bytes(row[1]), row[2], bool(row[3])) for row in rows]
 
     def save(self, deliveries: Sequence[Delivery]) -> None:
         _CHANGES.update(self._database, [each for each in deliveries if each.stored])

@@ -62,7 +62,14 @@ class Transfer:
     finished_at: float | None
     removed: bool
     """filemover has removed the source, under this rule or another."""
+    has_failed: bool
+    """At any time, so that an operator may know it by its id."""
+    marker: str | None
+    """The stamp of the `wait_for` file that vouched for it."""
+    spent_marker: str | None
+    """Likewise for the version before, for which alone that marker vouches."""
     step: str
+    """Where it last failed; or `share`, if its source stays until another rule has it too."""
     cause: str
     remedy: str
     stored: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
@@ -123,6 +130,7 @@ class Sighting(NamedTuple):
     entry: Entry
     path: str
     due: float
+    spent_marker: str | None = None
 
 
 class Claim(NamedTuple):

@@ -97,8 +97,9 @@ class Rules:
     def open_run(self, rule: int) -> None:
         """Begin a run, or take up one that was cut short, so that it does not clear twice."""
         self._database.execute(
-            "UPDATE rules SET run = run + 1, run_is_open = 1 WHERE id = ? AND run_is_open = 0",
-            [rule],
+            "UPDATE rules SET run = run + 1, run_is_open = 1 WHERE id = ? AND (run_is_open = 0"
+            " OR NOT EXISTS (SELECT 1 FROM transfers WHERE rule = ? AND due IS NOT NULL))",
+            [rule, rule],
         )
 
     def close_run(self, rule: int) -> None:
@@ -114,11 +115,16 @@ class Rules:
             )
         )
 
-    def note_cleared(self, rule: int, folder: str) -> None:
+    def cleared_at(self, rule: int, folder: str) -> float:
+        sql = "SELECT cleared_at FROM clears WHERE rule = ? AND folder = ?"
+        return next((float(row[0]) for row in self._database.rows(sql, [rule, folder])), 0.0)
+
+    def note_cleared(self, rule: int, folder: str, now: float) -> None:
         self._database.execute(
-            "INSERT INTO clears (rule, folder, run) SELECT id, ?, run FROM rules WHERE id = ?"
-            " ON CONFLICT (rule, folder) DO UPDATE SET run = excluded.run",
-            [folder, rule],
+            "INSERT INTO clears (rule, folder, run, cleared_at)"
+            " SELECT id, ?, run, ? FROM rules WHERE id = ? ON CONFLICT (rule, folder)"
+            " DO UPDATE SET run = excluded.run, cleared_at = excluded.cleared_at",
+            [folder, now, rule],
         )
 
     def mount_point(self, rule: int, folder: str) -> str | None:

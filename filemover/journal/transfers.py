@@ -18,9 +18,9 @@ _CHANGES = Changes(
     mutable=[
         *("size", "mtime", "mode", "stamp", "seen", "md5", "state", "outcome", "due", "latest"),
         *("accepted", "claim", "failures", "waits", "taken_at", "finished_at", "removed"),
-        *("step", "cause", "remedy"),
+        *("has_failed", "marker", "step", "cause", "remedy"),
     ],
-    encoders=dict.fromkeys(("latest", "accepted", "removed"), int)
+    encoders=dict.fromkeys(("latest", "accepted", "removed", "has_failed"), int)
     | dict.fromkeys(("cause", "remedy"), printable),
     # Another rule may have removed the file meanwhile, so it never goes back to 1.
     expressions={"latest": "latest * ?"},
@@ -41,6 +41,8 @@ class Known(NamedTuple):
     seen: str
     state: str
     claim: str | None
+    source: bytes | None
+    """Its path, where that is not its key and so can change."""
 
 
 class Transfers:
@@ -60,7 +62,7 @@ class Transfers:
 
     def known(self, rule: int, keys: Sequence[str]) -> dict[str, Known]:
         rows = self._database.rows(
-            "SELECT key, id, seen, state, claim FROM transfers"
+            "SELECT key, id, seen, state, claim, NULLIF(source, key) FROM transfers"
             f" WHERE rule = ? AND latest = 1 AND key IN ({marks(keys)})",
             [rule, *map(to_bytes, keys)],
         )
@@ -97,20 +99,19 @@ class Transfers:
         )
         return {state: (files, int(size)) for state, files, size in rows}
 
-    def any_undelivered(self, rule: int, prefix: str) -> bool:
-        """Whether a file whose path starts with `prefix` is still on its way."""
-        return bool(
-            self._database.rows(
-                "SELECT 1 FROM transfers WHERE rule = ? AND state <> 'done' AND outcome IS NULL"
-                " AND path >= ? AND path < ? LIMIT 1",
-                [rule, to_bytes(prefix), to_bytes(prefix) + b"\xff\xff"],
-            )
-        )
+    def any_found_after(self, rule: int, moment: float) -> bool:
+        """Whether a file that came after `moment` is still on its way."""
+        sql = "SELECT 1 FROM transfers WHERE rule = ? AND state <> 'done' AND outcome IS NULL"
+        sql += " AND resends IS NULL AND found_at > ? LIMIT 1"
+        return bool(self._database.rows(sql, [rule, moment]))
+
+    def last_id(self) -> int:
+        return int(self._database.rows("SELECT COALESCE(MAX(id), 0) FROM transfers")[0][0])
 
     def add(self, rule: int, connection: str, sightings: Sequence[Sighting], now: float) -> None:
         if not sightings:
             return
-        entries, paths, due = zip(*sightings, strict=True)
+        entries, paths, due, spent_markers = zip(*sightings, strict=True)
         keys, sources, sizes, mtimes, stamps, _, modes, *_ = zip(*entries, strict=True)
         count = len(sightings)
         columns: dict[str, Sequence[object]] = {
@@ -127,6 +128,8 @@ class Transfers:
             "found_at": [now] * count,
             "due": due,
         }
+        if any(spent_markers):
+            columns["spent_marker"] = spent_markers
         insert(self._database, "transfers", columns, "DO NOTHING")
 
     def look_again(self, changes: Sequence[tuple[str, float, int]]) -> None:
@@ -136,6 +139,21 @@ class Transfers:
             " state = CASE state WHEN 'done' THEN 'waiting' ELSE state END"
             " WHERE id = ? AND claim IS NULL",
             changes,
+        )
+
+    def follow(self, moves: Sequence[tuple[str, str, int]]) -> None:
+        """For each (whole path, relative path, id), a file that has been renamed or moved."""
+        self._database.execute_many(
+            "UPDATE transfers SET source = ?, path = ? WHERE id = ? AND claim IS NULL",
+            [(to_bytes(source), to_bytes(path), transfer) for source, path, transfer in moves],
+        )
+
+    def reconsider_shared(self, rule: int, now: float) -> None:
+        """Have those looked at again that stayed for another rule, which may be gone by now."""
+        self._database.execute(
+            "UPDATE transfers SET state = 'waiting', due = ?"
+            " WHERE rule = ? AND step = 'share' AND latest = 1 AND state = 'done'",
+            [now, rule],
         )
 
     def rearm(self, rule: int, now: float, *, commands: bool) -> None:

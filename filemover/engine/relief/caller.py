@@ -39,7 +39,7 @@ class Relief:
         self._route = route
         self._process: subprocess.Popen[bytes] | None = None
         rule = route.rule
-        takes_turns = rule.order or rule.commands or any(each.clear for each in rule.to)
+        takes_turns = rule.order or rule.commands or route.clearing
         has_spare_core = len(os.sched_getaffinity(0)) > 1 and not route.journal.host.name
         self._is_possible = route.is_all_local and has_spare_core and not takes_turns
 

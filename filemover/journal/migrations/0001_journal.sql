@@ -35,6 +35,7 @@ CREATE TABLE clears (
     rule BIGINT NOT NULL,
     folder TEXT NOT NULL,
     run BIGINT NOT NULL,
+    cleared_at DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (rule, folder)
 );
 
@@ -71,6 +72,9 @@ CREATE TABLE transfers (
     taken_at DOUBLE PRECISION,
     finished_at DOUBLE PRECISION,
     removed INTEGER NOT NULL DEFAULT 0,
+    has_failed INTEGER NOT NULL DEFAULT 0,
+    marker TEXT,
+    spent_marker TEXT,
     step TEXT NOT NULL DEFAULT '',
     cause TEXT NOT NULL DEFAULT '',
     remedy TEXT NOT NULL DEFAULT ''
@@ -80,6 +84,7 @@ CREATE INDEX transfers_due ON transfers (rule, due) WHERE due IS NOT NULL;
 CREATE INDEX transfers_open_by_age ON transfers (rule, mtime) WHERE state <> 'done';
 CREATE INDEX transfers_open_by_name ON transfers (rule, path) WHERE state <> 'done';
 CREATE INDEX transfers_held ON transfers (rule) WHERE due IS NULL AND state <> 'done';
+CREATE INDEX transfers_shared ON transfers (rule) WHERE step = 'share' AND latest = 1;
 CREATE INDEX transfers_finished ON transfers (rule, finished_at) WHERE finished_at IS NOT NULL;
 
 CREATE TABLE deliveries (

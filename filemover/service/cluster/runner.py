@@ -164,5 +164,5 @@ class SpreadRunner(Runner):
             done()
 
     def _wind_down(self) -> bool:
-        self._resign()
-        return super()._wind_down()
+        self._resign()  # The next leader goes on with the run, and ends it.
+        return not self._crew.is_busy
