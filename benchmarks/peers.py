@@ -253,8 +253,11 @@ def main():
         with Bench() as bench:
             contenders = WORKS[name](bench)
             time.sleep(SETTLE_SECONDS)
-            rounds = [[run() for run in contenders.values()] for _ in range(arguments.runs)]
-        ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
+            times = {contender: [] for contender in contenders}
+            for number in range(arguments.runs):
+                for contender in reversed(contenders) if number % 2 else contenders:
+                    times[contender].append(contenders[contender]())
+        ours, *theirs = map(statistics.median, times.values())
         for peer, seconds in zip(list(contenders)[1:], theirs, strict=True):
             print(
                 f"{name}: {ours:.4g} s; {peer}: {seconds:.4g} s; {seconds / ours:.2f}x", flush=True

@@ -25,7 +25,7 @@ def test_references(vault, monkeypatch):
     [
         ("${evn:A}", "", "did you mean 'env'"),
         ("${env:SURELY_UNSET}", "", "not set"),
-        ("${file:gone}", "", "No such file"),
+        ("${file:gone}", "", "does not exist"),
         ("${secret:a.pasword}", "[a]\npassword = hunter2", "did you mean 'a.password'"),
         ("${secret:a.b}", "[a]\nhunter2", "line 2"),
         ("${secret:a.b}", "b = hunter2", "line 1"),

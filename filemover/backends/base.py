@@ -173,6 +173,10 @@ class Store(Source):
         """The last offset up to `limit` from which a broken `stage` can go on. 0 always can."""
         return 0
 
+    def free_names(self, paths: Sequence[str]) -> set[str]:
+        """Those that surely hold nothing, as far as that can be told sooner than by each `stat`."""
+        return set()
+
     def remove_source(self, entry: Entry, token: str) -> None:
         """As `delete`, but safe against a producer. The same `token` resumes a broken-off call."""
         self.delete(entry)

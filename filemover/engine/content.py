@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -11,29 +12,43 @@ from filemover.engine.route import Route
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping, from_os_error
 from filemover.model import CHUNK_SIZE, Chunks, Entry
 
+# MD5 is slower than disks and networks, so large chunks are hashed while they are passed on.
+_HASHED_ASIDE_FROM = 128 * 1024
+_hashers = ThreadPoolExecutor(thread_name_prefix="md5")
+
 
 class Meter:
     """The size and MD5 of a stream, once all of it has passed."""
 
-    __slots__ = ("digest", "md5", "passed", "size")
+    __slots__ = ("_digest", "_hashing", "md5", "passed", "size")
 
     def __init__(self) -> None:
         self.size = 0
         self.md5: str | None = None
         self.passed = 0
-        self.digest = hashlib.md5(usedforsecurity=False)
-        """Of what has `passed` so far."""
+        self._digest = hashlib.md5(usedforsecurity=False)
+        self._hashing: Future[None] | None = None
 
     def measure(self, chunks: Chunks) -> Chunks:
-        digest = self.digest
         try:
             for chunk in chunks:
-                digest.update(chunk)
+                if self._hashing:
+                    self._hashing.result()
+                if len(chunk) < _HASHED_ASIDE_FROM:
+                    self._digest.update(chunk)
+                else:
+                    self._hashing = _hashers.submit(self._digest.update, chunk)
                 self.passed += len(chunk)
                 yield chunk
         finally:
             chunks.close()
-        self.size, self.md5 = self.passed, digest.hexdigest()
+        self.size, self.md5 = self.passed, self.md5_so_far()
+
+    def md5_so_far(self) -> str:
+        """Of what has `passed`."""
+        if self._hashing:
+            self._hashing.result()
+        return self._digest.hexdigest()
 
 
 def drain(chunks: Iterable[bytes]) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from filemover.engine.publishing import abandon, publish, record
 from filemover.engine.staging import stage
 from filemover.engine.targets import Target
 from filemover.engine.trail import LARGE
+from filemover.errors import MoverError
 from filemover.journal.records import Delivery, Role
 from filemover.model import Chunks, Item
 from filemover.templates import Template
@@ -78,10 +80,15 @@ class Lane:
 
     def _ship(self, attempts: list[Attempt], loads_of: Callable[[Attempt], Iterator[Load]]) -> None:
         planned: dict[Attempt, list[tuple[Parcel, Item]]] = {}
+        loads: dict[Attempt, list[Load]] = {}
         for attempt in self._going(attempts):
+            with attempt.doing("deliver", self._target.id):
+                loads[attempt] = list(loads_of(attempt))
+        free = self._free_names([load.path for each in loads.values() for load in each])
+        for attempt, its_loads in loads.items():
             plan = planned[attempt] = []
             with attempt.doing("deliver", self._target.id):
-                self._plan(attempt, list(loads_of(attempt)), plan)
+                self._plan(attempt, its_loads, free, plan)
         parcels = [parcel for plan in planned.values() for parcel, _ in plan]
         record(self._batch, [parcel for parcel in parcels if parcel.delivery.is_settled])
         # Before any upload begins, so that after a crash each one can be found and removed.
@@ -101,7 +108,16 @@ class Lane:
             with parcel.doing("deliver"):
                 own_tail.refuse_if_rewritten(parcel.attempt, parcel.delivery)
 
-    def _plan(self, attempt: Attempt, loads: list[Load], plan: list[tuple[Parcel, Item]]) -> None:
+    def _free_names(self, paths: list[str]) -> set[str]:
+        """Saves a round trip for each. If it fails, a look at each name will say why."""
+        if len(paths) > 1 and not is_blind(self._target):
+            with suppress(MoverError), self._pool.store() as store:
+                return store.free_names(paths)
+        return set()
+
+    def _plan(
+        self, attempt: Attempt, loads: list[Load], free: set[str], plan: list[tuple[Parcel, Item]]
+    ) -> None:
         for item, path, role in loads:
             earlier = attempt.deliveries.get((self._target.id, item.member, role))
             if earlier and earlier.is_settled:
@@ -117,7 +133,7 @@ class Lane:
                     *(self._target.connection, path, "staging", token),
                     in_place=not self._options.atomic,
                 )
-                choose_name(attempt, self._target, item, delivery)
+                choose_name(attempt, self._target, item, delivery, free)
                 if attempt.kept:
                     resuming.inherit(attempt, delivery, self._resumes(attempt, item))
             attempt.deliveries[delivery.key] = delivery

@@ -3,13 +3,16 @@
 import os
 
 from filemover.engine.route import Route
-from filemover.errors import NeedsOperator
+from filemover.errors import NeedsOperator, from_os_error
 from filemover.rules.location import LOCAL, Location
 
 
 def _mount_point(folder: str) -> str:
     path = os.path.realpath(folder)
-    while not os.path.ismount(path):
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    device = os.stat(path).st_dev
+    while path != "/" and os.stat(os.path.dirname(path)).st_dev == device:
         path = os.path.dirname(path)
     return path
 
@@ -19,7 +22,11 @@ def require(route: Route, location: Location) -> None:
     if location.connection != LOCAL:
         return
     rules = route.journal.rules
-    present, recorded = _mount_point(location.root), rules.mount_point(route.id, location.root)
+    try:
+        present = _mount_point(location.root)
+    except OSError as error:
+        raise from_os_error(error, f"look at {location.root}") from None
+    recorded = rules.mount_point(route.id, location.root)
     if present == recorded:
         return
     if recorded and not os.path.ismount(recorded):

@@ -1,5 +1,6 @@
 """Chooses an output's final name, and deals with whatever already stands there."""
 
+from collections.abc import Container
 from itertools import count
 
 from filemover import names
@@ -21,7 +22,9 @@ def is_blind(target: Target) -> bool:
     return target.options.verify == "none" and target.options.if_exists == "replace"
 
 
-def choose_name(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
+def choose_name(
+    attempt: Attempt, target: Target, item: Item, delivery: Delivery, free: Container[str]
+) -> None:
     """Set the delivery's `path` and `replaces`, or else settle it as delivered or left."""
     policy, wanted = target.options.if_exists, delivery.path
     for number in count():
@@ -31,8 +34,10 @@ def choose_name(attempt: Attempt, target: Target, item: Item, delivery: Delivery
         if is_blind(target):
             delivery.replaces = True
             return
-        with attempt.route.pool_of(target).store() as store:
-            entry = store.stat(delivery.path)
+        entry = None
+        if delivery.path not in free:
+            with attempt.route.pool_of(target).store() as store:
+                entry = store.stat(delivery.path)
         if entry is None:
             delivery.replaces = policy == "replace"
             return

@@ -50,7 +50,7 @@ class Trail:
 
     def note(self) -> None:
         if self._meter.passed > max(self.reach, _FIRST_MARK):
-            self._marks[1:] = [Mark(self._meter.passed, self._meter.digest.hexdigest())]
+            self._marks[1:] = [Mark(self._meter.passed, self._meter.md5_so_far())]
             self._delivery.progress = json.dumps([self._stamp, *self._marks])
 
     def save(self) -> None:
@@ -64,7 +64,8 @@ class Trail:
         unsaved = self._meter.passed - self.reach
         if not self._marks:
             return unsaved > _FIRST_MARK
-        return unsaved >= _SAVE_EVERY_BYTES or time.monotonic() > self._save_at
+        enough = max(_SAVE_EVERY_BYTES, self.reach // 100)
+        return unsaved >= enough or time.monotonic() > self._save_at
 
     def checked(self, chunks: Chunks) -> Chunks:
         """The same stream, which raises StartOver at a mark that it does not fit."""
@@ -114,4 +115,4 @@ def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter:
         if b"".join(overlap) != seam:
             raise StartOver(f"the rest of {content.entry.path} does not fit what came before")
         yield from overlap.rest()
-    content.require_md5(meter.digest.hexdigest())
+    content.require_md5(meter.md5_so_far())

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 
 from watchdog import events
-from watchdog.observers.api import ObservedWatch
+from watchdog.observers.api import EventEmitter, ObservedWatch
 from watchdog.observers.inotify import InotifyObserver
 from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
@@ -28,6 +28,7 @@ class _Folder(events.FileSystemEventHandler):
     def __init__(self) -> None:
         self.runners: list[Runner] = []
         self.watch: ObservedWatch | None = None
+        self.emitter: EventEmitter | None = None
         self.identity: tuple[int, int] | None = None
         """Of the folder that is being watched, which may since have been replaced."""
         self.complained = False
@@ -62,11 +63,16 @@ class Watcher:
             try:
                 status = os.stat(path)
                 identity = (status.st_dev, status.st_ino)
-                if identity != folder.identity or not self._is_alive(folder):
+                # A folder that is deleted and made again can get its old inode number.
+                if identity != folder.identity or not (
+                    folder.emitter and folder.emitter.is_alive()
+                ):
                     self._unwatch(folder)
                     folder.watch = self._observer.schedule(
                         folder, path, recursive=recursive, event_filter=_EVENTS
                     )
+                    emitters = self._observer.emitters
+                    folder.emitter = next(each for each in emitters if each.watch is folder.watch)
                     folder.identity, folder.complained = identity, False
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 self._unwatch(folder)  # The scan reports it.
@@ -78,11 +84,6 @@ class Watcher:
                         remedy="raise fs.inotify.max_user_watches and max_user_instances",
                     )
                 folder.complained = True
-
-    def _is_alive(self, folder: _Folder) -> bool:
-        # A folder that is deleted and made again can get its old inode number.
-        emitters = self._observer.emitters
-        return any(each.watch is folder.watch and each.is_alive() for each in emitters)
 
     def _unwatch(self, folder: _Folder) -> None:
         if folder.watch:

@@ -104,6 +104,15 @@ def test_what_is_published_is_whole_and_reads_back(site, store, upload_to, conte
     assert b"".join(store.read(as_journalled(store.stat(upload.path)))) == content
 
 
+@pytest.mark.parametrize("others", [0, 40])
+def test_no_name_that_is_taken_is_called_free(site, store, others):
+    wanted = [site.path(f"n{number:02}") for number in range(12)]
+    taken = ["n00", "n05", "n11"]
+    for name in (*taken, *(f"n03-{number}" for number in range(others))):
+        site.put(name, b"x")
+    assert store.free_names(wanted) <= set(wanted) - set(map(site.path, taken))
+
+
 def test_awkward_names_stay_as_they_are(site, store, upload_to):
     for name in AWKWARD_NAMES:
         upload = upload_to(name)

@@ -196,7 +196,8 @@ TEXTS = (
 @example("bank: in")
 @example("012345")
 def test_text_stays_text(text):
-    cells = {"Description": text, "Source_Dir": text, "Source_File": text.replace(".", "")}
+    source_dir = text.replace("*", "x")  # In `from` it would be a misplaced pattern.
+    cells = {"Description": text, "Source_Dir": source_dir, "Source_File": text.replace(".", "")}
     cells |= {"Dest_Dir": f"/{text}", "Dest_File": f"{text}#FILE#{text}"}
     result = Import(
         row(**cells, **dest("sftp", "host", text, "x" + text)),
@@ -209,7 +210,7 @@ def test_text_stays_text(text):
         assert (host.user, host.password.reveal()) == (text, "x" + text)
         assert rulebook.connections["lake"].secret_key.reveal() == text
     assert job.description == text
-    assert (job.source.connection, job.source.root) == ("", f"{folder}/{text}")
+    assert (job.source.connection, job.source.root) == ("", f"{folder}/{source_dir}")
     assert job.to[0].path.folder(Values(NOW)) == f"/{text}"
     assert job.steps[0].name.render(Values(NOW, "a.csv")) == f"{text}a{text}.csv"
     assert job.match.fits(f"{cells['Source_File']}.csv", NOW)

@@ -1,7 +1,7 @@
 """A bucket as a store. Objects appear whole, so nothing ever has a temporary name."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -28,6 +28,7 @@ from filemover.errors import (
 from filemover.model import Chunks, Entry, Finding, Subfolder
 
 _LONGEST_KEY = 1024
+_LEAST_WORTH_A_LISTING = 8
 _MD5_NOTE = "md5"
 
 
@@ -85,6 +86,19 @@ class S3Store(Store):
         except NotFound:
             return None
         return _entry(path, reply["ContentLength"], reply)
+
+    def free_names(self, paths: Sequence[str]) -> set[str]:
+        keys = [path for path in paths if not _objection_to(path)]
+        if len(keys) < _LEAST_WORTH_A_LISTING:
+            return set()
+        first, prefix = min(keys), os.path.commonprefix(keys)  # noqa: RUF071, keys are no paths
+        action = f"list {self._bucket.url(prefix)}"
+        # One short page. It speaks for the keys up to its last, or for all if it is the only one.
+        span = {"Prefix": prefix, "StartAfter": first[:-1], "MaxKeys": 2 * len(keys)}
+        page = self._bucket.send("list_objects_v2", action, **span)
+        taken = {each["Key"] for each in page.get("Contents", ())}
+        is_whole, last = page.get("IsTruncated") is False, max(taken, default="")
+        return {key for key in keys if key not in taken and (is_whole or key < last)}
 
     def _describe(self, key: str) -> Reply:
         action = f"look at {self._bucket.url(key)}"

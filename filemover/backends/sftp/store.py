@@ -2,7 +2,7 @@
 
 import stat
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 
@@ -31,6 +31,8 @@ _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
 # What `stage` has read back, by token, until `staged` asks. All clients share it, because any of
 # them may publish or discard that copy.
 _read_back: dict[str, tuple[Upload, Entry]] = {}
+
+_LOOKS_AT_ONCE = 64
 
 
 class SftpStore(RenamingStore):
@@ -85,6 +87,18 @@ class SftpStore(RenamingStore):
         if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
             raise NameTaken(f"{path} is a folder, link or device", "move it away")
         return found.entry(path) if found else None
+
+    def free_names(self, paths: Sequence[str]) -> set[str]:
+        session, free = self._session, set()
+        for start in range(0, len(paths), _LOOKS_AT_ONCE):
+            page = paths[start : start + _LOOKS_AT_ONCE]
+            for path, number in [(each, session.ask(Request.LSTAT, each)) for each in page]:
+                try:
+                    session.attributes(number)
+                except Refusal as refusal:
+                    if refusal.missing:
+                        free.add(path)
+        return free
 
     def _look(self, path: str, request: Request = Request.LSTAT) -> Attributes | None:
         try:
