@@ -102,7 +102,7 @@ def rescan(bench, tenths):
     start_up = min(bench.once() for _ in range(5))
     yield (
         f"{count} kept files rescanned in {whole - start_up:.2f} s, after {start_up:.2f} s of "
-        f"start-up; {opened} opened"
+        f"start-up; {opened} opened, to try a lease"
     )
 
 

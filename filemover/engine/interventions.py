@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from filemover.backends.base import Upload
-from filemover.engine import pacing
+from filemover.engine import leftovers, pacing
 from filemover.engine.journey import advance
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
@@ -121,11 +121,9 @@ def _discard(route: Route, deliveries: list[Delivery]) -> None:
     for each in deliveries:
         upload = Upload(each.path, each.token, handle=each.handle, in_place=bool(each.in_place))
         try:
-            with route.pool(each.connection).store() as store:
-                store.discard(upload)
+            leftovers.remove(route, each, upload)
         except MoverError as error:
-            to = spell(each.connection, each.path)
-            route.log.warning("leftover", id=each.transfer, to=to, cause=error.cause)
+            leftovers.report(route, each, error)
 
 
 def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:

@@ -3,14 +3,12 @@
 import time
 
 from filemover import names
-from filemover.engine import mounts
+from filemover.engine import leftovers, mounts
 from filemover.engine.attempt import Batch
 from filemover.engine.parcel import Parcel, deliveries_of, doing_together
 from filemover.engine.staging import taken_away
 from filemover.errors import (
-    LoginRefused,
     MoverError,
-    NeedsOperator,
     NotFound,
     ReplyLost,
     Unreachable,
@@ -140,19 +138,7 @@ def _clean_up(parcel: Parcel) -> bool:
     if state not in ("staging", "partial"):
         return False
     with parcel.doing("discard"):
-        try:
-            with parcel.pool.store() as store:
-                if state == "staging":
-                    store.discard(parcel.upload)
-                elif partial := store.stat(parcel.delivery.path):
-                    store.delete(partial)
-        except LoginRefused:
-            raise
-        except NeedsOperator as error:
-            # A server that never allows deleting must not keep the file from being sent again.
-            parcel.attempt.route.log.warning(
-                "leftover", id=parcel.delivery.transfer, to=str(parcel), cause=error.cause
-            )
-            return state == "staging"
-        return True
+        is_gone = leftovers.remove(parcel.attempt.route, parcel.delivery, parcel.upload)
+        # A partial file that stays must stay on record, as ours to replace.
+        return is_gone or state == "staging"
     return False

@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import partial
 
 from filemover.backends.base import StartOver
+from filemover.engine import leftovers
 from filemover.engine.attempt import Attempt
 from filemover.engine.content import Assembly, Fetch, Meter
 from filemover.engine.download import Download
@@ -18,7 +19,6 @@ from filemover.engine.trail import Cut, Trail, rejoin
 from filemover.errors import (
     LoginRefused,
     MoverError,
-    NeedsOperator,
     SourceChanged,
     Stopping,
     TryLater,
@@ -35,7 +35,7 @@ def inherit(attempt: Attempt, delivery: Delivery, resumable: bool) -> None:
     if resumable and not delivery.is_settled and kept.path == delivery.path:
         delivery.token, delivery.handle, delivery.progress = kept.token, kept.handle, kept.progress
     else:
-        _discard(Parcel(attempt, kept))
+        leftovers.remove(attempt.route, kept, Parcel(attempt, kept).upload)
     del attempt.kept[delivery.key]
 
 
@@ -44,22 +44,11 @@ def start_over(parcel: Parcel, doubt: StartOver) -> None:
     about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(parcel)}
     attempt.route.log.info("restarted", **about, cause=doubt.cause)
     delivery.progress, parcel.trail = "", None
-    _discard(parcel)
+    leftovers.remove(attempt.route, delivery, upload)
     delivery.token = upload.token = attempt.batch.new_token()
     delivery.handle = upload.handle = ""
     upload.offset, upload.head_md5 = 0, None
     attempt.batch.save([delivery])
-
-
-def _discard(parcel: Parcel) -> None:
-    try:
-        with parcel.pool.store() as store:
-            store.discard(parcel.upload)
-    except LoginRefused:
-        raise
-    except NeedsOperator as error:
-        log = parcel.attempt.route.log
-        log.warning("leftover", id=parcel.delivery.transfer, to=str(parcel), cause=error.cause)
 
 
 def send(parcel: Parcel, item: Item, *, reserved: bool) -> None:

@@ -105,6 +105,10 @@ class Transfers:
         sql += " AND resends IS NULL AND found_at > ? LIMIT 1"
         return bool(self._database.rows(sql, [rule, moment]))
 
+    def count_stuck(self) -> int:
+        sql = "SELECT COUNT(*) FROM transfers WHERE state IN ('failed', 'in_doubt')"
+        return int(self._database.rows(sql)[0][0])
+
     def last_id(self) -> int:
         return int(self._database.rows("SELECT COALESCE(MAX(id), 0) FROM transfers")[0][0])
 

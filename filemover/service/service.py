@@ -140,6 +140,7 @@ class Service:
                 runner.request_scan()
 
     def _keep_house(self) -> None:
+        systemd.notify(self._status())
         self._pruner.start(self.engine)
         for pool in self.engine.pools.values():
             pool.close_idle()
@@ -193,7 +194,12 @@ class Service:
         self._notifier.reload_refused(problems)
 
     def _status(self) -> str:
-        return f"STATUS=running {len(self._runners)} rules"
+        delivered = sum(route.tally.outcomes["delivered"] for route in self.engine.routes.values())
+        try:
+            health = f"{self.engine.journal.transfers.count_stuck()} failed or in doubt"
+        except JournalError:
+            health = "the journal cannot be read"
+        return f"STATUS={len(self._runners)} rules; {delivered} files delivered; {health}"
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
