@@ -70,6 +70,7 @@ def backlog(bench, tenths):
     time.sleep(SETTLE_SECONDS)
     os.sync()
     started, service, delays = time.perf_counter(), bench.project.start(), []
+    time.sleep(2)  # A file that is dropped before its folder is watched has to settle.
     waiting = "SELECT 1 FROM transfers WHERE due IS NOT NULL AND rule = 1 LIMIT 1"
     while not (folder / "out").exists() or bench.project.journal(waiting):
         (folder / "draft").write_bytes(b"x")

@@ -16,7 +16,7 @@ from filemover.secrets import Secret, hide, mask
 def missing_extra() -> JournalError:
     return JournalError(
         "settings.database needs the extra 'cluster', which is not installed",
-        "pip install 'filemover[cluster]'",
+        "in filemover's source folder, run pip install '.[cluster]'",
     )
 
 

@@ -62,7 +62,7 @@ def test_only_a_database_needs_the_extra(project):
     assert project.tree("out") == {"a": b"1"}
     project.rule(settings={"database": "postgresql://127.0.0.1/db"})
     result = without_the_extra(project, "run")
-    assert result.returncode == 1 and "pip install 'filemover[cluster]'" in result.stderr
+    assert result.returncode == 1 and "pip install '.[cluster]'" in result.stderr
 
 
 def test_a_host_for_a_rule_needs_a_database(project):
