@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.bench import MIB, SETTLE_SECONDS, Bench, md5_of, program, write_csv
@@ -23,9 +24,15 @@ def write_tiny_files(folder, count):
             (subfolder / f"file{number:07}.csv").write_bytes(b"%d" % number)
 
 
-def process_status(process, field):
-    text = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s*(\d+)", text).group(1))
+def memory_mib(process, field):
+    """Of a process and its children together."""
+    total = 0
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            text = status.read_text()
+            if re.search(rf"^P?Pid:\t{process.pid}$", text, re.MULTILINE):
+                total += sum(map(int, re.findall(rf"{field}:\s*(\d+)", text)))
+    return total / 1024
 
 
 def large_file(bench, tenths):
@@ -69,7 +76,7 @@ def backlog(bench, tenths):
     """)
     time.sleep(SETTLE_SECONDS)
     os.sync()
-    started, service, delays = time.perf_counter(), bench.project.start(), []
+    started, service, delays, peak = time.perf_counter(), bench.project.start(), [], 0
     time.sleep(2)  # A file that is dropped before its folder is watched has to settle.
     waiting = "SELECT 1 FROM transfers WHERE due IS NOT NULL AND rule = 1 LIMIT 1"
     while not (folder / "out").exists() or bench.project.journal(waiting):
@@ -78,8 +85,9 @@ def backlog(bench, tenths):
         os.rename(folder / "draft", folder / "urgent" / name)
         wait_until((folder / "sent" / name).exists)
         delays.append(time.perf_counter() - dropped)
+        peak = max(peak, memory_mib(service.process, "VmHWM"))
         time.sleep(1)
-    seconds, peak = time.perf_counter() - started, process_status(service.process, "VmHWM") / 1024
+    seconds = time.perf_counter() - started
     service.stop()
     assert sum(len(files) for _, _, files in os.walk(folder / "out")) == count
     assert not any(files for _, _, files in os.walk(folder / "in"))
@@ -122,9 +130,9 @@ def idle_rules(bench, tenths):
     time.sleep(15)
     before = processor_seconds()
     time.sleep(90)
-    share, memory = (processor_seconds() - before) / 90, process_status(service.process, "VmRSS")
+    share, memory = (processor_seconds() - before) / 90, memory_mib(service.process, "VmRSS")
     service.stop()
-    yield f"{count} idle rules use {share:.2%} of a core and {memory / 1024:.0f} MiB"
+    yield f"{count} idle rules use {share:.2%} of a core and {memory:.0f} MiB"
 
 
 def shared_pool(bench, tenths):

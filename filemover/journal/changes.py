@@ -12,6 +12,8 @@ from typing import Any, Protocol
 from filemover.journal.database import Database, marks
 
 _MOST_VALUES = 30_000  # SQLite takes 32,766 in a statement.
+# The driver caches a compiled statement for each number of rows, and long ones are large.
+_ROWS_IN_AN_INSERT = 25
 
 
 class Record(Protocol):
@@ -23,9 +25,8 @@ def insert(
 ) -> None:
     """`columns` has, for each column, its value in each row."""
     rows = list(zip(*columns.values(), strict=True))
-    step = _MOST_VALUES // len(columns)
-    for start in range(0, len(rows), step):
-        page = rows[start : start + step]
+    for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
+        page = rows[start : start + _ROWS_IN_AN_INSERT]
         database.execute(
             f"INSERT INTO {table} ({', '.join(columns)})"
             f" VALUES {','.join([f'({marks(page[0])})'] * len(page))} ON CONFLICT {on_conflict}",
