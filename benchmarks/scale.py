@@ -145,7 +145,8 @@ def shared_pool(bench, tenths):
     )
     bench.once()
     assert len(bench.project.tree("out")) == count
-    yield f"{count} rules on one connection logged in {bench.sshd.log.count('Accepted ')} times"
+    logins = bench.sshd.log.count("Accepted publickey")
+    yield f"{count} rules on one connection logged in {logins} times"
 
 
 WORKS = {work.__name__: work for work in (large_file, backlog, rescan, idle_rules, shared_pool)}
