@@ -13,7 +13,8 @@ _NAME_OR_ADDRESS = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|(?:[0-9a-fA-F]*
 def _bare(host: str) -> str:
     if not _NAME_OR_ADDRESS.fullmatch(host):
         raise ValueError(
-            "this is not a host; give its name or address, without user, port or folder"
+            "this is not a host; "
+            "give only the server's name or address, without user, port or folder"
         )
     return host
 
