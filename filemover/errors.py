@@ -96,6 +96,10 @@ def as_mover_error(error: Exception) -> MoverError:
     )
 
 
+def with_remedy(cause: str, remedy: str) -> str:
+    return "; ".join(filter(None, (cause, remedy)))
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Advice for a word that is not one of `known`: the nearest spelling, else all of them."""
     choices = sorted(known)

@@ -20,7 +20,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from filemover.errors import MoverError, suggest
+from filemover.errors import MoverError, suggest, with_remedy
 from filemover.patterns import Pattern, Patterns
 from filemover.secrets import LARGEST_FILE, Secret, Vault
 from filemover.templates import FILE_FIELDS, Template
@@ -84,7 +84,7 @@ def from_text(parse: Callable[[str, Scope], object]) -> PlainValidator:
         try:
             return parse(as_text(value), scope_of(info))
         except MoverError as error:
-            raise ValueError("; ".join(filter(None, (error.cause, error.remedy)))) from None
+            raise ValueError(with_remedy(error.cause, error.remedy)) from None
 
     return PlainValidator(validate, json_schema_input_type=str)
 

@@ -13,7 +13,7 @@ from filemover.config.problems import RulesError
 from filemover.config.warnings import warnings
 from filemover.engine.pool import Pool
 from filemover.engine.probe import probe
-from filemover.errors import MoverError
+from filemover.errors import MoverError, with_remedy
 from filemover.journal.database import JournalError
 from filemover.journal.journal import open_for_reading
 from filemover.model import Finding
@@ -115,7 +115,7 @@ def _try_database(rulebook: Rulebook) -> Remark:
         if tables := open_for_reading(rulebook.state_dir, rulebook.settings.database):
             tables.close()
     except JournalError as error:
-        return Remark("error", "; ".join(filter(None, (error.cause, error.remedy))))
+        return Remark("error", with_remedy(error.cause, error.remedy))
     return Remark("ok", "database")
 
 

@@ -16,7 +16,7 @@ import typer
 from filemover import joblog
 from filemover.config.loader import find_rules_file, load
 from filemover.engine.engine import Engine
-from filemover.errors import MoverError, suggest
+from filemover.errors import MoverError, suggest, with_remedy
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.names import printable
@@ -43,7 +43,7 @@ class Usage(MoverError):
 
 
 def complain(error: MoverError | JournalError) -> None:
-    text = "; ".join(filter(None, (error.cause, error.remedy)))
+    text = with_remedy(error.cause, error.remedy)
     print(f"filemover: {printable(mask(text))}", file=sys.stderr)
 
 

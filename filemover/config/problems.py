@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from filemover.errors import with_remedy
 from filemover.names import printable
 
 Keys = tuple[str | int, ...]
@@ -38,7 +39,7 @@ class Problem:
 
     def __str__(self) -> str:
         position = f"{self.file}:{self.line}" if self.line else str(self.file)
-        advice = "; ".join(filter(None, (self.cause, self.remedy)))
+        advice = with_remedy(self.cause, self.remedy)
         return printable(": ".join(filter(None, (position, self.where, advice))))
 
 

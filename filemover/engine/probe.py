@@ -12,7 +12,7 @@ from filemover.backends.base import Source, Store, Upload
 from filemover.engine.content import md5_of
 from filemover.engine.pool import Pool
 from filemover.engine.targets import Target, all_targets
-from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
 from filemover.model import Finding
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
@@ -34,7 +34,7 @@ def _findings(trial: Iterator[Finding]) -> list[Finding]:
     try:
         findings.extend(trial)
     except MoverError as error:
-        findings.append(Finding("; ".join(filter(None, (error.cause, error.remedy)))))
+        findings.append(Finding(with_remedy(error.cause, error.remedy)))
     return findings
 
 

@@ -16,7 +16,7 @@ from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.engine.runner import Runner
-from filemover.errors import MoverError, NeedsOperator
+from filemover.errors import MoverError, NeedsOperator, with_remedy
 from filemover.journal.database import JournalError
 from filemover.rules.cron import Cron
 from filemover.rules.rulebook import Rulebook
@@ -157,7 +157,7 @@ class Service:
         except RulesError as error:
             self._refuse([str(problem) for problem in error.problems])
         except (MoverError, JournalError) as error:
-            self._refuse(["; ".join(filter(None, (error.cause, error.remedy)))])
+            self._refuse([with_remedy(error.cause, error.remedy)])
         else:
             self._log.info("reloaded", rules=len(self._runners))
         systemd.notify("READY=1", self._status())

@@ -10,6 +10,7 @@ from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.engine.runner import Run, Runner
 from filemover.errors import as_mover_error
+from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 from filemover.journal.records import Trouble
@@ -22,7 +23,6 @@ from filemover.service.notices.courier import Courier
 from filemover.service.notices.news import Desk
 from filemover.service.notices.pacing import Gathering
 
-_RULES_FILE = 0
 """The rule id under which a refused reload is journalled."""
 _TICK_SECONDS = 0.5
 _IDLE_SECONDS = 30.0
@@ -91,8 +91,8 @@ class Notifier:
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
-                watches[""] = _Watch(desk(_RULES_FILE, "", notify), None, now)
-                self._journal.rules.clear_trouble(_RULES_FILE, "reload")
+                watches[""] = _Watch(desk(WHOLE_SERVICE, "", notify), None, now)
+                self._journal.rules.clear_trouble(WHOLE_SERVICE, "reload")
         self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
         self._courier.follow(engine.rulebook)
 
@@ -110,7 +110,7 @@ class Notifier:
         told = problems[:_MOST_PROBLEMS_TOLD] + [f"and {more} more"] * (more > 0)
         cause = printable(mask(" | ".join(told)))
         remedy = "correct the rules file, with the help of filemover check; the old rules go on"
-        self._guard(partial(self._note, Trouble(_RULES_FILE, "reload", cause, remedy, 1, 0)))
+        self._guard(partial(self._note, Trouble(WHOLE_SERVICE, "reload", cause, remedy, 1, 0)))
         if watch := self._watches.get(""):
             watch.next_look = 0.0
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
 from cryptography.exceptions import InvalidTag
 
-from filemover.errors import BadContent, MoverError, NeedsOperator, from_os_error
+from filemover.errors import BadContent, MoverError, NeedsOperator, from_os_error, with_remedy
 from filemover.model import Chunks, Finding
 from filemover.processes import exhaust
 from filemover.steps.encryption.keys import read_key_file
@@ -67,7 +67,7 @@ def check(paths: Sequence[Path]) -> Iterator[Finding]:
         try:
             _read_key(path)
         except MoverError as error:
-            yield Finding("; ".join(filter(None, (error.cause, error.remedy))))
+            yield Finding(with_remedy(error.cause, error.remedy))
 
 
 def encrypt(chunks: Chunks, path: Path) -> Chunks:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from filemover.errors import BadContent, MoverError, NeedsOperator
+from filemover.errors import BadContent, MoverError, NeedsOperator, with_remedy
 from filemover.model import Chunks, Finding
 from filemover.processes import exhaust
 from filemover.steps.base import Context
@@ -27,7 +27,7 @@ def check(files: KeyFiles) -> list[Finding]:
         with borrow(files) as keyring:
             return [finding for key in keyring.keys if (finding := key.finding())]
     except MoverError as error:
-        return [Finding("; ".join(filter(None, (error.cause, error.remedy))))]
+        return [Finding(with_remedy(error.cause, error.remedy))]
 
 
 @contextmanager
