@@ -23,7 +23,6 @@ from filemover.service.notices.courier import Courier
 from filemover.service.notices.news import Desk
 from filemover.service.notices.pacing import Gathering
 
-"""The rule id under which a refused reload is journalled."""
 _TICK_SECONDS = 0.5
 _IDLE_SECONDS = 30.0
 _ONCE_WAITS_SECONDS = 15.0
