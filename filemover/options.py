@@ -33,11 +33,7 @@ class Options(BaseModel):
     """A map in a rules file. Each field's docstring is its entry in the reference."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        use_attribute_docstrings=True,
-        defer_build=True,
-        hide_input_in_errors=True,
+        frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True
     )
 
 
@@ -86,7 +82,7 @@ def from_text(parse: Callable[[str, Scope], object]) -> PlainValidator:
         except MoverError as error:
             raise ValueError(with_remedy(error.cause, error.remedy)) from None
 
-    return PlainValidator(validate, json_schema_input_type=str)
+    return PlainValidator(validate)
 
 
 def as_list(value: object) -> list[Any]:

@@ -3,9 +3,12 @@
 An editor sees the types that YAML guesses, so this is as lenient as the loader is about them.
 """
 
+import ast
 import inspect
+import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -108,22 +111,39 @@ def _step() -> Schema:
 
 
 def _model(model: type[BaseModel]) -> Schema:
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    fields, docstrings = model.model_fields, dict(_docstrings(model))
     return {
         "type": "object",
         "description": _one_line(inspect.getdoc(model)),
-        "properties": {key: _field(field) | _notes(field) for key, field in fields.items()},
-        "required": [key for key, field in fields.items() if field.is_required()],
+        "properties": {
+            field.alias or name: _field(field) | _notes(field, docstrings.get(name))
+            for name, field in fields.items()
+        },
+        "required": [field.alias or name for name, field in fields.items() if field.is_required()],
         "additionalProperties": False,
     }
+
+
+def _docstrings(model: type[BaseModel]) -> Iterator[tuple[str, str]]:
+    """Of the fields, inherited ones first.
+
+    pydantic's `use_attribute_docstrings` would parse every model's source at every start.
+    """
+    for owner in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        with suppress(OSError, SyntaxError):  # A plug-in may come without its source.
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+            for pair in pairwise(ast.iter_child_nodes(definition)):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        yield name, text
 
 
 def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-def _notes(field: FieldInfo) -> Schema:
-    notes: Schema = {"description": _one_line(field.description)}
+def _notes(field: FieldInfo, docstring: str | None) -> Schema:
+    notes: Schema = {"description": _one_line(field.description or docstring)}
     default = field.default
     if isinstance(default, str | int) and not _is_parsed(field.metadata):
         notes["default"] = default
