@@ -16,12 +16,14 @@ from typing import IO, NamedTuple
 from filemover.errors import InDoubt, NeedsOperator, from_os_error
 from filemover.model import CHUNK_SIZE, Chunks
 from filemover.secrets import mask
+from filemover.streams import drain
 from filemover.units import format_duration
 
 _LONGEST_LINE = 4096
 _MOST_READ_OF_A_LINE = 16 * _LONGEST_LINE
 _MOST_LINES = 1000
 _LONGEST_POLL = 3600.0
+_TIME_TO_DIE = 5.0
 # With these, a child could speak to systemd in filemover's name.
 _NOT_INHERITED = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
@@ -117,7 +119,7 @@ class Program:
             process.stdout.close()
             messages.finish()
         if not status:
-            exhaust(chunks)
+            drain(chunks)
         return Exit(self.name, status, messages.last_words())
 
 
@@ -188,16 +190,12 @@ def _send(descriptor: int, content: memoryview) -> int:
         return 0
 
 
-def exhaust(chunks: Iterator[bytes]) -> None:
-    """Reads what is left, since only the end of a stream vouches for what came before."""
-    for _ in chunks:
-        pass
-
-
 def end(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError):
+    """Gives up on one that is another user's, as under sudo, or is stuck on a dead share."""
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_TIME_TO_DIE)
 
 
 def _start_of_line(stream: IO[bytes]) -> bytes:

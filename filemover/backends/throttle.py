@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from filemover.errors import Stopping
 from filemover.model import CHUNK_SIZE, Chunks
+from filemover.streams import sliced
 
 _PIECES_EACH_SECOND = 20
 # A stall up to this long is made up for. A longer one is idleness, which earns no burst.
@@ -33,8 +34,6 @@ class Throttle:
             raise Stopping("filemover is stopping")
 
     def paced(self, chunks: Iterable[bytes]) -> Chunks:
-        for chunk in chunks:
-            for start in range(0, len(chunk), self.piece):
-                piece = chunk[start : start + self.piece]
-                self.spend(len(piece))
-                yield piece
+        for piece in sliced(chunks, self.piece):
+            self.spend(len(piece))
+            yield piece

@@ -8,9 +8,10 @@ from typing import ClassVar, Protocol, TypeVar
 
 from pydantic.alias_generators import to_snake
 
-from filemover.errors import MoverError
+from filemover.errors import BadContent, MoverError
 from filemover.model import Chunks, Finding, Item
 from filemover.options import FilePatterns, Options
+from filemover.streams import drain
 from filemover.templates import Values
 
 T = TypeVar("T")
@@ -56,6 +57,24 @@ class Step(Options, ABC):
     def check(self) -> Iterable[Finding]:
         """What would stop this step, as far as can be told without a file."""
         return ()
+
+
+class PastLimit(BadContent):
+    """It is refused at once, however much more of it there is."""
+
+
+@contextmanager
+def judging(chunks: Chunks) -> Iterator[None]:
+    """A block that may blame the file for what is in `chunks`, but only if they end well.
+
+    A garbled download, a changed source or a failed `pipe` says so at its end.
+    """
+    try:
+        yield
+    except BadContent as error:
+        if not isinstance(error, PastLimit):
+            drain(chunks)
+        raise
 
 
 def apply_steps(steps: Sequence[Step], item: Item, context: Context) -> list[Item]:

@@ -15,6 +15,7 @@ from pydantic import Field
 from zlib_ng import zlib_ng
 
 from filemover.model import Chunks
+from filemover.streams import blocks
 
 Level = Annotated[int, Field(ge=1, le=9)]
 # The library's stubs declare it as an instance.
@@ -39,30 +40,23 @@ class Deflater:
         self.size = 0
 
     def compress(self, chunks: Chunks) -> Chunks:
-        blocks = self._blocks(chunks)
-        first = next(blocks)
+        counted = map(self._count, blocks(chunks, BLOCK_SIZE))
+        first = next(counted)
         if len(first) < BLOCK_SIZE:
             yield zlib_ng.compress(first, self._level, _RAW)
         else:
-            yield from self._on_threads(chain([first], blocks))
+            yield from self._on_threads(chain([first], counted))
 
-    def _blocks(self, chunks: Chunks) -> Iterator[bytes]:
-        """Full blocks, then one that is shorter, if only empty."""
-        pending = bytearray()
-        for chunk in chunks:
-            self.crc = zlib_ng.crc32(chunk, self.crc)
-            self.size += len(chunk)
-            pending += chunk
-            while len(pending) >= BLOCK_SIZE:
-                yield bytes(memoryview(pending)[:BLOCK_SIZE])
-                del pending[:BLOCK_SIZE]
-        yield bytes(pending)
+    def _count(self, block: bytes) -> bytes:
+        self.crc = zlib_ng.crc32(block, self.crc)
+        self.size += len(block)
+        return block
 
-    def _on_threads(self, blocks: Iterator[bytes]) -> Chunks:
+    def _on_threads(self, content: Iterator[bytes]) -> Chunks:
         running: deque[Future[bytes]] = deque()
         history = b""
         with ThreadPoolExecutor(_THREADS, "deflate") as pool:
-            for block in blocks:
+            for block in content:
                 running.append(pool.submit(self._compress_block, block, history))
                 history = block[-_WINDOW:]
                 if len(running) > _THREADS + 1:

@@ -1,7 +1,7 @@
 """The steps `gzip` and `gunzip`."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from posixpath import splitext
 from typing import ClassVar
 
@@ -9,8 +9,9 @@ from zlib_ng import zlib_ng
 
 from filemover.errors import BadContent
 from filemover.model import CHUNK_SIZE, Chunks, Item
-from filemover.steps.base import Context, Step
+from filemover.steps.base import Context, Step, judging
 from filemover.steps.deflate import FEED_SIZE, Deflater, Level, ZlibError
+from filemover.streams import sliced
 
 _UNPACKED_SUFFIX = {".gz": "", ".gzip": "", ".tgz": ".tar"}
 # It holds no name and no time, so the same content always gives the same bytes.
@@ -45,15 +46,19 @@ class Gunzip(Step):
         stem, suffix = splitext(item.path)
         if suffix.lower() not in _UNPACKED_SUFFIX:
             return [item]
-        path = stem + _UNPACKED_SUFFIX[suffix.lower()]
-        return [item.filtered(path, lambda chunks: _decompress(chunks, item.path))]
+
+        def decompress(chunks: Chunks) -> Chunks:
+            with judging(chunks):
+                yield from _decompress(sliced(chunks, FEED_SIZE), item.path)
+
+        return [item.filtered(stem + _UNPACKED_SUFFIX[suffix.lower()], decompress)]
 
 
-def _decompress(chunks: Chunks, path: str) -> Chunks:
+def _decompress(pieces: Chunks, path: str) -> Chunks:
     """A gzip file is one or more members, perhaps padded with zeros as on a tape."""
     member = zlib_ng.decompressobj(_GZIP_FORMAT)
     problem = "is damaged or is not a gzip file"
-    for data in _small_pieces(chunks):
+    for data in pieces:
         while data:
             if member.eof:
                 if not (data := data.lstrip(b"\0")):
@@ -70,9 +75,3 @@ def _decompress(chunks: Chunks, path: str) -> Chunks:
             data = member.unused_data if member.eof else member.unconsumed_tail
     if not member.eof:
         raise BadContent(f"{path} is cut short", "have it sent again")
-
-
-def _small_pieces(chunks: Chunks) -> Iterator[bytes]:
-    for chunk in chunks:
-        for start in range(0, len(chunk), FEED_SIZE):
-            yield chunk[start : start + FEED_SIZE]

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import ClassVar
 
 from filemover import names
 from filemover.commands import Command
-from filemover.errors import from_os_error
-from filemover.model import CHUNK_SIZE, Chunks, Item
+from filemover.model import Chunks, Item
 from filemover.steps.base import Context, Step
+from filemover.streams import read_file
 
 
 class Pipe(Command, Step):
@@ -32,15 +31,6 @@ class Pipe(Command, Step):
             variables["FILEMOVER_PATH"] = str(spooled)
             values = values._replace(extra={**values.extra, "path": str(spooled)})
         program = self.program(values, variables)
-        with closing(_read(spooled) if spooled else item.open()) as chunks:
+        with closing(read_file(spooled) if spooled else item.open()) as chunks:
             ended = yield from program.stream(chunks, partial(context.log_output, program.name))
         ended.require_success()
-
-
-def _read(path: Path) -> Chunks:
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(CHUNK_SIZE):
-                yield chunk
-    except OSError as error:
-        raise from_os_error(error, f"read {path}") from None

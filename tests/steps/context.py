@@ -27,7 +27,7 @@ class FolderContext(ExitStack):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.output = []
-        self._values = Values(now, source_path=source_path, mtime=mtime)
+        self._values = Values(now, source_path=source_path, mtime=mtime, extra={"rule": "test"})
         self._numbers = itertools.count()
 
     def values(self, item):

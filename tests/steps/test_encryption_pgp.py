@@ -14,9 +14,10 @@ from hypothesis import given, settings, strategies
 
 from filemover.errors import BadContent, NeedsOperator, SourceChanged, Unreachable
 from filemover.steps.encryption import gnupg
+from tests.servers.site import wait_until
 from tests.steps.context import FolderContext, make_item, make_step, read, run_step
 from tests.steps.partner import PASSPHRASE, open_partner
-from tests.steps.streams import LARGE, Upstream, contents, eventually, processes_with
+from tests.steps.streams import LARGE, Upstream, contents, processes_with
 
 TEXT = b"name,amount\nAda,100\n"
 LOCKED = {"pgp": "locked.sec", "passphrase": PASSPHRASE}
@@ -43,7 +44,7 @@ def homes(monkeypatch):
     assert set(threading.enumerate()) <= threads
     assert set(os.listdir("/proc/self/fd")) <= descriptors
     assert not any(home.exists() for home in made)
-    eventually(lambda: not any(processes_with(str(home)) for home in made))
+    wait_until(lambda: not any(processes_with(str(home)) for home in made))
 
 
 def decrypt(partner, content, **options):
@@ -325,4 +326,4 @@ with borrow(files) as keyring:
         assert running("gpg-agent", home)
         process.kill()
         process.wait()
-    eventually(lambda: not home.exists() and not processes_with(str(home)))
+    wait_until(lambda: not home.exists() and not processes_with(str(home)))

@@ -7,18 +7,14 @@ from hypothesis import given
 
 from filemover.errors import BadContent, NeedsOperator, Unreachable
 from filemover.model import CHUNK_SIZE, Item
-from tests.steps.context import FolderContext, make_item, make_step, read
-from tests.steps.streams import LARGE, Upstream, contents, eventually, processes_with
-
-
-class RuleContext(FolderContext):
-    def values(self, item):
-        return super().values(item)._replace(extra={"rule": "payroll"})
+from tests.servers.site import wait_until
+from tests.steps.context import FolderContext, make_item, make_step, read, run_step
+from tests.steps.streams import LARGE, Upstream, contents, processes_with
 
 
 @pytest.fixture
 def context():
-    with RuleContext() as context:
+    with FolderContext() as context:
         yield context
 
 
@@ -29,7 +25,7 @@ def mark(tmp_path):
     yield {"MARK": str(tmp_path / "mark")}
     assert set(threading.enumerate()) <= threads
     assert set(os.listdir("/proc/self/fd")) <= descriptors
-    eventually(lambda: not processes_with(str(tmp_path / "mark")))
+    wait_until(lambda: not processes_with(str(tmp_path / "mark")))
 
 
 def pipe(command, item, context):
@@ -46,7 +42,7 @@ def test_each_form_changes_the_content_and_keeps_the_name(command, context):
 
 @given(contents)
 def test_a_command_and_its_inverse_give_back_any_content(content):
-    with RuleContext() as context:
+    with FolderContext() as context:
         encoded = pipe("base64", make_item("a", content), context)
         assert read(pipe("base64 -d", encoded, context)) == content
 
@@ -68,7 +64,7 @@ def test_the_environment_and_the_log(context):
     name = "$(date) 'a'\n\udcff.csv"
     script = 'printf "%s %s" "$FILEMOVER_RULE" "$FILEMOVER_NAME"; echo note >&2'
     result = pipe(["sh", "-c", script], make_item(f"in/{name}", b""), context)
-    assert read(result) == b"payroll " + os.fsencode(name)
+    assert read(result) == b"test " + os.fsencode(name)
     assert context.output == [("sh", "note")]
 
 
@@ -134,6 +130,13 @@ def test_an_upstream_error_is_never_an_end_of_input(context, mark, tmp_path):
 def test_damage_past_what_the_command_reads_still_fails(context):
     with pytest.raises(BadContent):
         read(pipe("head -c 3", Upstream(error=BadContent("forged")).item, context))
+
+
+@pytest.mark.parametrize("step", ["gunzip", {"edit_columns": {"set": {"2": "x"}}}])
+def test_a_later_step_does_not_blame_the_file_for_what_a_failing_command_printed(step):
+    failing = {"pipe": "sh -c 'echo a,b; seq 500000; exit 3'"}
+    with pytest.raises(NeedsOperator, match="status 3"):
+        run_step([failing, step], "a.gz", b"")
 
 
 def test_closing_early_leaves_nothing(context, mark):

@@ -12,6 +12,7 @@ from filemover.backends.base import Upload
 from filemover.backends.google.failures import Interrupted, Rejected
 from filemover.backends.google.session import Json, Request, Session
 from filemover.errors import NotFound, TryLater
+from filemover.streams import sliced
 
 _BLOCK = 256 * 1024
 PART_SIZE = 32 * _BLOCK
@@ -61,12 +62,11 @@ class Sender:
         self._finished = False
 
     def send(self, chunks: Iterator[bytes]) -> None:
-        for chunk in chunks:
-            for start in range(0, len(chunk), _BLOCK):
-                self._unconfirmed += chunk[start : start + _BLOCK]
-                # A part goes only once more follows it, since the last must say that it is.
-                while len(self._unconfirmed) > PART_SIZE:
-                    self._session.patiently(lambda: self._advance(last=False))
+        for piece in sliced(chunks, _BLOCK):
+            self._unconfirmed += piece
+            # A part goes only once more follows it, since the last must say that it is.
+            while len(self._unconfirmed) > PART_SIZE:
+                self._session.patiently(lambda: self._advance(last=False))
         while not self._finished:
             self._session.patiently(lambda: self._advance(last=True))
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from filemover.model import CHUNK_SIZE, Chunks, Item
 from filemover.options import Encoding, from_text
-from filemover.steps.base import Context, Step
+from filemover.steps.base import Context, Step, judging
 from filemover.steps.columns.layout import Layout, is_number
 from filemover.steps.columns.rows import rewritten, split_rows
 from filemover.steps.columns.text import Text
@@ -64,7 +64,12 @@ class EditColumns(Step):
         values = context.values(item)
         values = values._replace(extra={**values.extra, "value": _OLD_VALUE})
         edits = [template.render(values).split(_OLD_VALUE) for template in self.set.values()]
-        return [item.filtered(item.path, lambda chunks: self._edit(chunks, item.path, edits))]
+
+        def edit(chunks: Chunks) -> Chunks:
+            with judging(chunks):
+                yield from self._edit(chunks, item.path, edits)
+
+        return [item.filtered(item.path, edit)]
 
     def _edit(self, chunks: Chunks, path: str, edits: list[list[str]]) -> Chunks:
         # Adding ASCII is right in any of the usual encodings. Adding more needs the true one.

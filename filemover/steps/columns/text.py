@@ -5,8 +5,10 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 
-from filemover.errors import BadContent, NeedsOperator
+from filemover.errors import NeedsOperator
 from filemover.model import Chunks
+from filemover.steps.base import PastLimit
+from filemover.streams import blocks
 
 LONGEST_ROW = 1_000_000
 _BLOCK_SIZE = 64 * 1024
@@ -23,15 +25,16 @@ class Text:
         """Unless `strict`, bytes that are wrong in the encoding are carried along."""
         self._path = path
         self._errors = "strict" if strict else "surrogateescape"
-        blocks = _blocks(chunks)
-        first = next(blocks)
+        content = blocks(chunks, _BLOCK_SIZE)
+        first = next(content)
         encoding = codecs.lookup(encoding).name
         self.mark, self._encoding = b"", _WITHOUT_MARK.get(encoding, encoding)
         for each in _MARKED:
             if first.startswith(mark := "\ufeff".encode(each)):
                 self.mark, self._encoding = mark, each
                 break
-        self._blocks = chain([first[len(self.mark) :]], blocks)
+        # An empty block tells the decoder that nothing follows.
+        self._blocks = chain([first[len(self.mark) :]], content, [b""])
 
     def lines(self) -> Iterator[str]:
         """Each with its line end."""
@@ -84,20 +87,8 @@ class Text:
         )
 
 
-def too_long(path: str, line: int) -> BadContent:
-    return BadContent(
+def too_long(path: str, line: int) -> PastLimit:
+    return PastLimit(
         f"the row at line {line} of {path} is longer than {LONGEST_ROW:,} characters",
         "look there for a quote that is never closed, or for missing line ends",
     )
-
-
-def _blocks(chunks: Chunks) -> Iterator[bytes]:
-    """Full blocks, what is left, and an empty one."""
-    pending = bytearray()
-    for chunk in chunks:
-        pending += chunk
-        while len(pending) >= _BLOCK_SIZE:
-            yield bytes(pending[:_BLOCK_SIZE])
-            del pending[:_BLOCK_SIZE]
-    yield bytes(pending)
-    yield b""

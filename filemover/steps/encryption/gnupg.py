@@ -120,7 +120,7 @@ def _status_pipe() -> Iterator[tuple[int, dict[str, list[list[str]]]]]:
         yield writing, lines
     finally:
         os.close(writing)
-        collector.join()
+        collector.join(_PATIENCE)
 
 
 @contextmanager

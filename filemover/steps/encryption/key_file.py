@@ -13,7 +13,6 @@ from cryptography.exceptions import InvalidTag
 
 from filemover.errors import BadContent, MoverError, NeedsOperator, from_os_error, with_remedy
 from filemover.model import Chunks, Finding
-from filemover.processes import exhaust
 from filemover.steps.encryption.keys import read_key_file
 
 # Part of the format: with any other value, no earlier file could be read.
@@ -88,7 +87,6 @@ def decrypt(chunks: Chunks, paths: Sequence[Path]) -> Chunks:
     header, rest = start[:_HEADER_SIZE], start[_HEADER_SIZE:]
     # A real header is random, and so would be ASCII once in 2**56 files.
     if header.removeprefix(BOM_UTF8).isascii():
-        exhaust(chunks)
         raise BadContent("the file is not encrypted with a key file", "have it sent encrypted")
     if not (decryptor := _decryptor_for(header, keys)):
         raise NeedsOperator(
@@ -99,8 +97,6 @@ def decrypt(chunks: Chunks, paths: Sequence[Path]) -> Chunks:
         yield from filter(None, map(decryptor.update, chain([rest], chunks)))
         yield decryptor.finalize()
     except InvalidTag:
-        # A source that changed while it was read says so at its end, and is not to blame.
-        exhaust(chunks)
         raise BadContent("the file is damaged or cut short", "have it sent again") from None
 
 

@@ -6,7 +6,6 @@ from functools import partial
 
 from filemover.errors import BadContent, MoverError, NeedsOperator, with_remedy
 from filemover.model import Chunks, Finding
-from filemover.processes import exhaust
 from filemover.steps.base import Context
 from filemover.steps.encryption.gnupg import Report
 from filemover.steps.encryption.keyring import KeyFiles, Keyring, borrow
@@ -71,17 +70,12 @@ def decrypt(chunks: Chunks, files: KeyFiles, context: Context) -> Chunks:
         ]
         log = partial(context.log_output, "gpg")
         report = yield from keyring.home.stream(arguments, chunks, log)
-        try:
-            _require_key(report, keyring)
-            _require_whole(report)
-            if senders:
-                _require_signature(report, senders)
-            elif not report.has("DECRYPTION_OKAY"):
-                raise BadContent("the file is not encrypted", "if it is signed, set signed_by")
-        except BadContent:
-            # A source that changed while it was read says so at its end, and is not to blame.
-            exhaust(chunks)
-            raise
+        _require_key(report, keyring)
+        _require_whole(report)
+        if senders:
+            _require_signature(report, senders)
+        elif not report.has("DECRYPTION_OKAY"):
+            raise BadContent("the file is not encrypted", "if it is signed, set signed_by")
 
 
 def _require_key(report: Report, keyring: Keyring) -> None:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, model_validator
 from filemover import names
 from filemover.model import Chunks, Finding, Item
 from filemover.options import OneOrMore, ReadableFile, SecretText
-from filemover.steps.base import Context, Step
+from filemover.steps.base import Context, Step, judging
 from filemover.steps.encryption import key_file, pgp
 from filemover.steps.encryption.keyring import KeyFiles
 from filemover.steps.encryption.keys import Role
@@ -92,9 +92,11 @@ class Decrypt(Step):
 
     def apply(self, item: Item, context: Context) -> Iterable[Item]:
         def decrypt(chunks: Chunks) -> Chunks:
-            if self.key_file:
-                return key_file.decrypt(chunks, self.key_file)
-            return pgp.decrypt(chunks, self._key_files(), context)
+            with judging(chunks):
+                if self.key_file:
+                    yield from key_file.decrypt(chunks, self.key_file)
+                else:
+                    yield from pgp.decrypt(chunks, self._key_files(), context)
 
         bare = _SUFFIX.sub("", item.path)
         path = item.path if names.split(bare)[1] in ("", ".", "..") else bare

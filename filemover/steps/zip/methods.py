@@ -15,6 +15,7 @@ from filemover.steps.deflate import ZlibError
 from filemover.steps.zip import records
 from filemover.steps.zip.ciphers import decrypted, method_of
 from filemover.steps.zip.directory import Archive, Damaged, Member
+from filemover.streams import blocks, drain, sliced
 from filemover.units import format_size
 
 Pieces = Iterator[bytes]
@@ -49,8 +50,7 @@ def content(archive: Archive, member: Member, password: bytes) -> Pieces:
     except (ZlibError, lzma.LZMAError, OSError, ValueError):
         raise Damaged("it cannot be decompressed") from None
     # A decompressor stops at its own end mark, which is before AES has checked its code.
-    for _ in pieces:
-        pass
+    drain(pieces)
     # AES may leave the CRC out, as it tells something about the content.
     omits_crc = member.method == records.AES and not member.crc
     if size != member.size or (crc != member.crc and not omits_crc):
@@ -69,24 +69,17 @@ def _deflate(pieces: Pieces, _member: Member) -> Pieces:
 
 def _deflate64(pieces: Pieces, _member: Member) -> Pieces:
     inflater = inflate64.Inflater()
-    pending = b""
-    # Zeros fill up the last feed. They follow the end mark, so they are never decoded.
-    for piece in chain(pieces, [bytes(_DEFLATE64_FEED - 1)]):
-        pending += piece
-        whole = len(pending) - len(pending) % _DEFLATE64_FEED
-        for start in range(0, whole, _DEFLATE64_FEED):
-            output = inflater.inflate(_in_feed_buffer(pending[start : start + _DEFLATE64_FEED]))
-            for offset in range(0, len(output), CHUNK_SIZE):
-                yield output[offset : offset + CHUNK_SIZE]
-            if inflater.eof:
-                return
-        pending = pending[whole:]
+    for feed in blocks(pieces, _DEFLATE64_FEED):
+        yield from sliced([inflater.inflate(_in_feed_buffer(feed))], CHUNK_SIZE)
+        if inflater.eof:
+            return
 
 
 def _in_feed_buffer(data: bytes) -> bytearray:
     """inflate64 1.0 never releases what it is given, so each thread gives it the same buffer."""
     buffer: bytearray = vars(_thread).setdefault("buffer", bytearray(_DEFLATE64_FEED))
-    buffer[:] = data
+    # Zeros fill up the last feed. They follow the end mark, so they are never decoded.
+    buffer[:] = data.ljust(_DEFLATE64_FEED, b"\0")
     return buffer
 
 
@@ -102,10 +95,10 @@ def _lzma(pieces: Pieces, member: Member) -> Pieces:
     # With this header it is an `.lzma` file, the one form that can end at a stated size.
     header = struct.pack("<BIQ", properties, dictionary, size % 2**64)
     stream = chain([header + first[_LZMA_HEADER.size :]], pieces)
-    return _drain(lzma.LZMADecompressor(lzma.FORMAT_ALONE), stream)
+    return _through(lzma.LZMADecompressor(lzma.FORMAT_ALONE), stream)
 
 
-def _drain(decompressor: bz2.BZ2Decompressor | lzma.LZMADecompressor, pieces: Pieces) -> Pieces:
+def _through(decompressor: bz2.BZ2Decompressor | lzma.LZMADecompressor, pieces: Pieces) -> Pieces:
     for piece in pieces:
         yield decompressor.decompress(piece, CHUNK_SIZE)
         while not (decompressor.eof or decompressor.needs_input):
@@ -118,6 +111,6 @@ _METHODS: dict[int, Callable[[Pieces, Member], Pieces]] = {
     records.STORED: lambda pieces, _: pieces,
     records.DEFLATE: _deflate,
     records.DEFLATE64: _deflate64,
-    records.BZIP2: lambda pieces, _: _drain(bz2.BZ2Decompressor(), pieces),
+    records.BZIP2: lambda pieces, _: _through(bz2.BZ2Decompressor(), pieces),
     records.LZMA: _lzma,
 }

@@ -17,6 +17,7 @@ from filemover.steps.zip import records
 from filemover.steps.zip.ciphers import WrongPassword
 from filemover.steps.zip.directory import Archive, Damaged, Member
 from filemover.steps.zip.methods import Unsupported, content
+from filemover.streams import drain
 from filemover.units import format_size
 
 _LEADS_OUTSIDE = re.compile(r"\A(/|[A-Za-z]:/)|(\A|/)\.\.(/|\Z)|\0")
@@ -55,8 +56,7 @@ class Unzip(Step):
         password = self._password(item.path) if protected else b""
         # A destination may show a file as soon as it gets it, so all are read once beforehand.
         for _, member in files:
-            for _ in _read(archive, member, password):
-                pass
+            drain(_read(archive, member, password))
         folder = names.split(item.path)[0]
         return (
             Item(

@@ -1,0 +1,40 @@
+"""Ways to cut, read and use up a stream of bytes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from filemover.errors import from_os_error
+from filemover.model import CHUNK_SIZE, Chunks
+
+
+def sliced(chunks: Iterable[bytes], size: int) -> Chunks:
+    """Pieces of `size` at most, none of them empty. Nothing is held back."""
+    for chunk in chunks:
+        for start in range(0, len(chunk), size):
+            yield chunk[start : start + size]
+
+
+def blocks(chunks: Iterable[bytes], size: int) -> Chunks:
+    """Pieces of just `size`, then one that is shorter, if only empty."""
+    pending = bytearray()
+    for chunk in chunks:
+        pending += chunk
+        while len(pending) >= size:
+            yield bytes(memoryview(pending)[:size])
+            del pending[:size]
+    yield bytes(pending)
+
+
+def drain(chunks: Iterable[bytes]) -> None:
+    """Read what is left, since only the end of a stream vouches for what came before."""
+    for _ in chunks:
+        pass
+
+
+def read_file(path: Path) -> Chunks:
+    try:
+        with path.open("rb", buffering=0) as file:
+            while chunk := file.read(CHUNK_SIZE):
+                yield chunk
+    except OSError as error:
+        raise from_os_error(error, f"read the spool file {path}") from None
