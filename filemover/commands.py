@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from shutil import which
 from typing import Annotated, Any
@@ -26,6 +26,9 @@ from filemover.templates import Template, Values
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", "<", ">", ">>", "2>&1"}
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+# Among the shell's other switches, as in `-ec` or `-cx`.
+_SCRIPT_SWITCH = re.compile(r"-[a-zA-Z]*c|-[eiluvx]*c[eiluvx]+")
 
 
 def _split(text: str) -> list[str]:
@@ -33,9 +36,21 @@ def _split(text: str) -> list[str]:
         words = shlex.split(text)
     except ValueError as error:
         raise ValueError(f"the command cannot be split into words: {error}") from None
-    for operator in _SHELL_OPERATORS.intersection(shlex.split(text, posix=False)):
+    for operator in _SHELL_OPERATORS.intersection(_QUOTED.sub("quoted", text).split()):
         raise ValueError(f"commands run without a shell, so '{operator}' needs a script or sh -c")
     return words
+
+
+def _scripts(words: list[str]) -> Iterator[int]:
+    """The places of the words that a shell may run as code."""
+    in_shell = awaits_script = False
+    for place, word in enumerate(words):
+        if awaits_script:
+            yield place
+            awaits_script = word.startswith(("-", "+")) or words[place - 1] == "-o"
+        else:
+            awaits_script = in_shell and bool(_SCRIPT_SWITCH.fullmatch(word))
+        in_shell = in_shell or os.path.basename(word) in _SHELLS
 
 
 def _arguments(value: object, info: ValidationInfo) -> tuple[Template, ...]:
@@ -45,14 +60,11 @@ def _arguments(value: object, info: ValidationInfo) -> tuple[Template, ...]:
     arguments = tuple(scope_of(info).template(word, "path") for word in words)
     if arguments[0].fields:
         raise ValueError("a file may not choose the program; name it without fields")
-    for index, word in enumerate(words[:-1]):
-        in_shell = any(os.path.basename(earlier) in _SHELLS for earlier in words[:index])
-        starts_script = in_shell and re.fullmatch(r"-[a-z]*c", word)
-        if starts_script and any(not field.format for field in arguments[index + 1].fields):
-            raise ValueError(
-                "the shell would run parts of a file's name as code; "
-                'write "$FILEMOVER_PATH" or "$FILEMOVER_NAME" in its script instead'
-            )
+    if any(not field.format for at in _scripts(words) for field in arguments[at].fields):
+        raise ValueError(
+            "the shell would run parts of a file's name as code; "
+            'write "$FILEMOVER_PATH" or "$FILEMOVER_NAME" in its script instead'
+        )
     return arguments
 
 
@@ -109,5 +121,6 @@ class Command(Options):
 
     def check(self) -> Iterable[Finding]:
         name = str(self.run[0])
-        if not which(self._folder / name if "/" in name else name):
+        search_path = self.env["PATH"].reveal() if "PATH" in self.env else None
+        if not which(self._folder / name if "/" in name else name, path=search_path):
             yield Finding(f"{name} is not an executable program; check its path and its mode")

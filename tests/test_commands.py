@@ -1,13 +1,18 @@
+import os
+import signal
+
 import pytest
 from pydantic import ValidationError
 
+from filemover import processes
 from filemover.commands import Command
 from filemover.errors import InDoubt, NeedsOperator
 from filemover.options import Scope
 from filemover.secrets import Vault
 from filemover.templates import Values
+from tests.servers.site import wait_until
 from tests.steps.context import NOW
-from tests.steps.streams import eventually, processes_with
+from tests.steps.streams import processes_with
 
 
 @pytest.fixture
@@ -42,6 +47,9 @@ def test_a_name_is_not_taken_for_an_option(command):
         ("cat | sort", "without a shell"),
         ("{name} x", "may not choose the program"),
         ("sh -c 'cat {name}'", "as code"),
+        ("sh -cx 'cat {name}'", "as code"),
+        ("sh -c -- 'cat {name}'", "as code"),
+        ("nice /bin/bash -c -o pipefail 'cat {name}'", "as code"),
         ({"run": "true", "env": {"A=B": "c"}}, "cannot name a variable"),
         ({"run": "true", "timeout": "0"}, "more than zero"),
     ],
@@ -49,6 +57,19 @@ def test_a_name_is_not_taken_for_an_option(command):
 def test_a_bad_command_is_refused(command, written, cause):
     with pytest.raises(ValidationError, match=cause):
         command(written)
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ('echo --where="a > 1 && b"', "--where=a > 1 && b"),
+        ('echo --who="Ann \'s"', "--who=Ann 's"),
+        ("echo \\; '|'", "; |"),
+        ("""sh -c 'echo "$2"' sh -source {name}""", "a.csv"),
+    ],
+)
+def test_what_is_quoted_or_follows_a_script_is_text(command, written, printed):
+    assert run(command(written)) == [printed]
 
 
 def test_it_runs_in_the_rules_folder_and_its_secrets_are_masked(command, tmp_path):
@@ -71,7 +92,21 @@ def test_the_deadline_ends_the_children_too(command, tmp_path):
     env = {"MARK": str(tmp_path / "mark")}
     with pytest.raises(InDoubt, match="was ended after"):
         run(command({"run": "sh -c 'sleep 600 & wait'", "timeout": "300ms", "env": env}))
-    eventually(lambda: not processes_with(env["MARK"]))
+    wait_until(lambda: not processes_with(env["MARK"]))
+
+
+def test_the_deadline_holds_for_a_command_that_cannot_be_ended(command, monkeypatch):
+    groups = []
+
+    def deny(group, _signal):
+        groups.append(group)
+        raise PermissionError
+
+    with monkeypatch.context() as patch, pytest.raises(InDoubt):
+        patch.setattr(os, "killpg", deny)
+        patch.setattr(processes, "_TIME_TO_DIE", 0.01)
+        run(command({"run": "sh -c 'exec sleep 600 >&- 2>&-'", "timeout": "50ms"}))
+    os.killpg(*groups, signal.SIGKILL)
 
 
 def test_endless_output_is_cut_in_the_log(command):
@@ -85,3 +120,5 @@ def test_check_finds_a_program_that_cannot_run(command, tmp_path):
     assert "not an executable" in next(iter(command("./load").check())).message
     script.chmod(0o755)
     assert not list(command("./load").check())
+    assert list(command("load").check())
+    assert not list(command({"run": "load", "env": {"PATH": str(tmp_path)}}).check())

@@ -1,7 +1,6 @@
 """Content, and checks that hold for every step that runs a process."""
 
 import random
-import time
 from pathlib import Path
 
 from hypothesis import strategies
@@ -42,10 +41,3 @@ def processes_with(text):
         except OSError:
             continue
     return found
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
