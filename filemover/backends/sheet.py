@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import tempfile
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,8 @@ from filemover.backends.google.exports import MEDIA_TYPES, NATIVE
 from filemover.backends.google.failures import Rejected
 from filemover.backends.google.naming import segment
 from filemover.backends.google.session import Json, Session
-from filemover.errors import NeedsOperator, NotFound, SourceChanged, from_os_error
+from filemover.backends.overflow import overflow_file
+from filemover.errors import NeedsOperator, NotFound, SourceChanged
 from filemover.model import CHUNK_SIZE, Chunks, Entry
 
 _CELLS_AT_ONCE = 100_000
@@ -134,16 +134,13 @@ class _Tabs(_Book):
 
     def _content(self, entry: Entry) -> Chunks:
         # Sheets leaves out trailing blanks, and the width to pad to is known only at the end.
-        try:
-            with tempfile.SpooledTemporaryFile(CHUNK_SIZE, "w+", encoding="ascii") as spool:
-                width = 0
-                for row in self._rows(entry):
-                    width = max(width, len(row))
-                    spool.write(json.dumps(row) + "\n")
-                spool.seek(0)
-                yield from _as_csv(map(json.loads, spool), width)
-        except OSError as error:
-            raise from_os_error(error, f"hold {entry.path} in a temporary file") from None
+        with overflow_file(entry.path) as spool:
+            width = 0
+            for row in self._rows(entry):
+                width = max(width, len(row))
+                spool.write(json.dumps(row).encode() + b"\n")
+            spool.seek(0)
+            yield from _as_csv(map(json.loads, spool), width)
 
     def _rows(self, entry: Entry) -> Iterator[Sequence[str]]:
         """Down to the last row that has a value."""

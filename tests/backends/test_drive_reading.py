@@ -12,11 +12,12 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.model import Subfolder
+from tests.backends.client_calls import connect
 from tests.servers.google.accounts import PERSON
 from tests.servers.google.drive import EXPORT_LIMIT
 from tests.servers.google.files import FOLDER, NATIVE
 from tests.servers.google.messages import Reply
-from tests.servers.google.trials import connected, read_all
+from tests.servers.google.trials import read_all
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def site(site_of):
 
 @pytest.fixture
 def store(site):
-    with connected(site) as store:
+    with connect(site) as store:
         yield store
 
 
@@ -112,7 +113,7 @@ def test_a_folder_that_may_not_be_opened_is_not_empty(site, store):
 def test_files_are_not_called_gone_when_access_is_withdrawn(site_of):
     site = site_of("shared-drive")
     site.put("a", b"x")
-    with connected(site) as store:
+    with connect(site) as store:
         entry = store.stat("work/a")
         site.top.roles.clear()
         for attempt in (lambda: store.stat("work/a"), lambda: store.delete(entry)):
@@ -134,7 +135,7 @@ def test_native_documents_are_exported(site, export, expected):
     kinds = {"Plan": "document", "Sums.xlsx": "spreadsheet", "Deck": "presentation"}
     for name, kind in kinds.items():
         site.add(name, b"words", mime_type=NATIVE + kind)
-    with connected(site, export=export) as store:
+    with connect(site, export=export) as store:
         assert read_all(store) == [(name, b"words") for name in expected]
         for entry in list(store.list("", False)):
             assert (entry.size, entry.md5) == (None, None)

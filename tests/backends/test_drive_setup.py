@@ -8,11 +8,12 @@ import httpx
 import pytest
 from pydantic import ValidationError
 
-from filemover.errors import LoginRefused, NeedsOperator, TryLater, Unreachable
+from filemover.errors import LoginRefused, NeedsOperator, NotFound, TryLater, Unreachable
+from tests.backends.client_calls import connect
 from tests.servers.google.accounts import DRIVE_SCOPE, PERSON, ROBOT, key_pair
 from tests.servers.google.files import FOLDER
 from tests.servers.google.messages import Reply
-from tests.servers.google.trials import connected, read_all, stage
+from tests.servers.google.trials import read_all, stage
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def accounts(site):
 
 
 def refusal(site, kind=NeedsOperator, **changes):
-    with pytest.raises(kind) as raised, connected(site, **changes):
+    with pytest.raises(kind) as raised, connect(site, **changes):
         pass
     line = f"{raised.value.cause}; {raised.value.remedy}"
     assert raised.value.remedy and "\n" not in line
@@ -34,7 +35,7 @@ def refusal(site, kind=NeedsOperator, **changes):
 
 
 def findings(site, folder, writes=False, removes=False, **changes):
-    with connected(site, **changes) as store:
+    with connect(site, **changes) as store:
         return list(store.diagnose(folder, writes=writes, removes=removes))
 
 
@@ -91,6 +92,15 @@ def test_a_wrong_credentials_file_is_explained_but_not_quoted(site, tmp_path, te
     assert "JSON key" in line and "hunter2" not in line
 
 
+def test_a_credentials_file_that_went_missing_is_not_a_file_gone_from_drive(site, tmp_path):
+    (tmp_path / "key.json").touch()
+    connection = site.connection(credentials_file=str(tmp_path / "key.json"))
+    (tmp_path / "key.json").unlink()
+    with pytest.raises(NeedsOperator, match="cannot read") as raised:
+        connection.connect()
+    assert not isinstance(raised.value, NotFound)
+
+
 def test_a_revoked_key_or_token_refuses_the_login_at_once(site, accounts):
     key_file = accounts.key_file(private_key=key_pair("revoked")[0])
     assert "revoked" in refusal(site, LoginRefused, credentials_file=key_file)
@@ -104,7 +114,7 @@ def test_impersonating_takes_a_service_account_with_delegation(site, accounts):
     options = {"credentials_file": accounts.key_file(), "impersonate": PERSON}
     assert "domain-wide delegation" in refusal(site, LoginRefused, **options)
     accounts.delegated_scopes.add(DRIVE_SCOPE)
-    with connected(site, **options) as store:
+    with connect(site, **options) as store:
         store.publish(stage(store, "a"))
     assert site.file("a").owner == PERSON
     assert findings(site, "", writes=True, removes=True, **options) == []
@@ -119,7 +129,7 @@ def test_a_missing_scope_or_api_is_explained(site, accounts):
 
 def test_an_expired_token_is_renewed_even_during_an_upload(site, accounts):
     site.google.before("files.create", accounts.tokens.clear)
-    with connected(site) as store:
+    with connect(site) as store:
         store.publish(stage(store, "a"))
     assert (site.files(), site.google.calls.count("token")) == ({"a": b"ours"}, 2)
 
@@ -137,14 +147,14 @@ def test_an_expired_token_is_renewed_even_during_an_upload(site, accounts):
 def test_a_passing_failure_is_waited_out(site, call, status, reason):
     site.put("a", b"x")
     site.google.fail(call, status, reason)
-    with connected(site) as store:
+    with connect(site) as store:
         assert read_all(store) == [("a", b"x")]
     assert site.google.faults[0].times == 0
 
 
 def test_backing_off_ends_with_the_timeout(site):
     site.google.fail("files.list", 403, "rateLimitExceeded", times=inf)
-    with connected(site, timeout="1s") as store, pytest.raises(TryLater) as raised:
+    with connect(site, timeout="1s") as store, pytest.raises(TryLater) as raised:
         read_all(store)
     assert "750 GB" in raised.value.remedy
     assert 1 <= site.google.calls.count("drive.files.list") <= 4
@@ -153,7 +163,7 @@ def test_backing_off_ends_with_the_timeout(site):
 def test_a_server_that_hangs_is_given_up(site):
     over = Event()
     site.google.intercept("files.list", lambda _: over.wait(60) and None)
-    with connected(site, timeout="1s") as store, pytest.raises(Unreachable, match="timed out"):
+    with connect(site, timeout="1s") as store, pytest.raises(Unreachable, match="timed out"):
         read_all(store)
     over.set()
 
@@ -169,7 +179,7 @@ def test_a_service_account_is_told_that_it_has_no_storage(site, accounts):
     assert findings(site, "", credentials_file=key_file) == []
     (finding,) = findings(site, "new/folder", writes=True, credentials_file=key_file)
     assert finding.is_error and "no storage" in finding.message
-    with connected(site, credentials_file=key_file) as store, pytest.raises(NeedsOperator) as error:
+    with connect(site, credentials_file=key_file) as store, pytest.raises(NeedsOperator) as error:
         stage(store, "a")
     assert "shared drive" in error.value.remedy
 

@@ -11,10 +11,11 @@ import pytest
 
 from filemover.backends.drive import resumable
 from filemover.errors import NameTaken, NeedsOperator, ReplyLost, TryLater, Unreachable
+from tests.backends.client_calls import connect
 from tests.servers.google.accounts import ROBOT
 from tests.servers.google.files import FOLDER, NATIVE
 from tests.servers.google.messages import Reply
-from tests.servers.google.trials import connected, journalled, new_upload, stage
+from tests.servers.google.trials import journalled, new_upload, stage
 from tests.servers.google.uploads import BLOCK
 
 PART = 2 * BLOCK
@@ -31,7 +32,7 @@ def site(site_of, monkeypatch):
 
 @pytest.fixture
 def store(site):
-    with connected(site) as store:
+    with connect(site) as store:
         yield store
 
 
@@ -59,7 +60,7 @@ def test_what_drive_did_not_keep_is_sent_again(site, store):
 
 def test_an_upload_that_gets_nowhere_ends(site):
     site.google.uploads.most_kept = 0
-    with connected(site, timeout="1s") as store, pytest.raises(Unreachable, match="keeps none"):
+    with connect(site, timeout="1s") as store, pytest.raises(Unreachable, match="keeps none"):
         stage(store, PATH, CONTENT)
 
 
@@ -80,7 +81,7 @@ def test_a_copy_stored_without_any_answer_is_found_by_its_remembered_id(site):
     upload, remembered = new_upload(PATH), []
     upload.remember = lambda upload: remembered.append(journalled(upload))
     site.google.fail("upload", 500, done=True, times=inf)
-    with connected(site, timeout="1s") as store:
+    with connect(site, timeout="1s") as store:
         with pytest.raises(Unreachable):
             store.stage(upload, iter([b"x"]))
         assert len(site.files()) == 1
@@ -130,7 +131,7 @@ def test_a_replacement_broken_off_anywhere_ends_with_one_file(site, store, step,
     md5 = store.staged(upload).md5
     # A dropped connection would not stop the second step, which is safe to repeat.
     site.google.fail("files.update", 403 if step else None, done=done, skip=step)
-    with connected(site) as dying, pytest.raises(ReplyLost):
+    with connect(site) as dying, pytest.raises(ReplyLost):
         dying.publish(upload)
     assert "a" in site.files()
     # As the engine recovers.
@@ -189,7 +190,7 @@ def test_racing_clients_make_each_folder_once_and_one_gets_the_name(site, laggin
     together = Barrier(4, timeout=60)
 
     def deliver(_):
-        with connected(site) as store:
+        with connect(site) as store:
             together.wait()
             upload = stage(store, "work/new/deep/a")
             together.wait()

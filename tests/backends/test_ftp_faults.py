@@ -2,6 +2,7 @@
 
 import os
 import socket
+import tempfile
 import threading
 import time
 from contextlib import closing, suppress
@@ -119,6 +120,14 @@ def test_a_closed_folder_is_not_an_absent_one(server, store):
     )
     with pytest.raises(NeedsOperator, match="cannot open the folder /closed"):
         store.stat("closed/a")
+
+
+def test_a_listing_that_cannot_be_kept_frees_no_name(server, store, monkeypatch, tmp_path):
+    server.script["MLST"] = DENIED
+    server.script["MLSD"] = sending(b"type=file;size=6; a\r\n" * 60_000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(TryLater, match="temporary file"):
+        store.stat("a")
 
 
 def test_a_folder_made_during_the_look_is_not_a_closed_one(server, store):

@@ -1,6 +1,7 @@
 """A Google Sheets book as a source."""
 
 import io
+import tempfile
 import time
 import zipfile
 from types import SimpleNamespace
@@ -8,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from filemover.backends import sheet
-from filemover.errors import NeedsOperator, NotFound, SourceChanged
-from tests.servers.google.trials import connected, read_all
+from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater
+from tests.backends.client_calls import connect
+from tests.servers.google.trials import read_all
 
 
 @pytest.fixture
@@ -26,7 +28,7 @@ def site(site_of, clock):
 
 @pytest.fixture
 def book(site):
-    with connected(site) as book:
+    with connect(site) as book:
         yield book
 
 
@@ -69,6 +71,13 @@ def test_a_long_tab_is_read_in_pieces_and_keeps_its_gaps(site, book):
     assert site.google.calls.count("sheets.spreadsheets.values.get") == 3
 
 
+def test_a_tab_that_cannot_be_kept_is_not_gone(site, book, monkeypatch, tmp_path):
+    site.put("Long.csv", (b"x" * 40_000 + b"\r\n") * 30)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(TryLater, match="temporary file"):
+        read_all(book)
+
+
 def test_an_edit_gives_a_new_stamp_and_ends_the_old_version(site, book):
     site.put("a.csv", b"1\n")
     entry = book.stat("a.csv")
@@ -99,7 +108,7 @@ def test_tabs_are_looked_at_again_for_what_formulas_changed(site, book, clock):
 
 def test_the_xlsx_keeps_its_stamp_until_the_book_is_edited(site, clock):
     site.put("a.csv", b"1\n")
-    with connected(site, format="xlsx") as book:
+    with connect(site, format="xlsx") as book:
         (entry,) = book.list("", False)
         ((path, content),) = read_all(book)
         assert (path, zipfile.ZipFile(io.BytesIO(content)).namelist()) == ("Book.xlsx", ["a"])

@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from filemover import names
@@ -12,8 +11,9 @@ from filemover.backends.ftp import listing
 from filemover.backends.ftp.listing import Listed
 from filemover.backends.ftp.replies import Refused
 from filemover.backends.ftp.session import Session, Unspeakable
-from filemover.errors import NameTaken, NotFound, from_os_error
-from filemover.model import CHUNK_SIZE, Entry, Subfolder
+from filemover.backends.overflow import overflow_file
+from filemover.errors import NameTaken, NotFound
+from filemover.model import Entry, Subfolder
 
 
 def children(session: Session, folder: str) -> Iterator[Entry | Subfolder]:
@@ -103,14 +103,12 @@ def _entry(session: Session, path: str, listed: Listed) -> Entry:
 def _listing(session: Session, folder: str) -> Iterator[Listed]:
     # LIST with a path would expand wildcards, and vsftpd lists a missing folder as empty.
     _enter(session, folder)
-    # No command can be sent until the listing has ended, and it may not fit in memory.
-    with SpooledTemporaryFile(CHUNK_SIZE) as spool:
+    # No command can be sent until the listing has ended.
+    with overflow_file(f"the listing of {session.absolute(folder)}") as spool:
         try:
             _fetch_listing(session, spool)
         except Refused as refusal:
             raise refusal.error(f"list {session.absolute(folder)}") from None
-        except OSError as error:
-            raise from_os_error(error, f"keep the listing of {folder} in a local file") from None
         # Where lines end in CRLF, as they should, a lone LF is part of a name.
         spool.seek(max(spool.tell() - 2, 0))
         end = "\r\n" if spool.read() == b"\r\n" else "\n"

@@ -7,7 +7,7 @@ from typing import Any
 from google.oauth2 import credentials as user
 from google.oauth2 import service_account
 
-from filemover.errors import NeedsOperator, from_os_error
+from filemover.errors import NeedsOperator
 
 _TOKEN_URL = "https://oauth2.googleapis.com/token"
 _SCOPES = "https://www.googleapis.com/auth/"
@@ -25,7 +25,11 @@ def load_credentials(
     try:
         return _parse(json.loads(path.read_bytes()), scope, subject, token_url)
     except OSError as error:
-        raise from_os_error(error, f"read {path}") from None
+        # Never NotFound, which would say that a file in Drive is gone.
+        raise NeedsOperator(
+            f"cannot read {path}: {error.strerror}",
+            "put it back where filemover's user can read it",
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError):
         raise NeedsOperator(f"{path} does not hold Google credentials", _REMEDY) from None
 

@@ -1,14 +1,9 @@
 """Short ways for the tests of Drive and Sheets to use a client as the engine does."""
 
 import secrets
-from contextlib import closing
 
 from filemover.backends.base import Upload
 from filemover.model import Entry
-
-
-def connected(site, **changes):
-    return closing(site.connection(**changes).connect())
 
 
 def stage(store, path, content=b"ours", **options):
