@@ -5,7 +5,6 @@ It raises only the errors of `filemover.errors`, and never retries a call that c
 name. Retry, verification and ordering are the engine's.
 """
 
-import hashlib
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -70,17 +69,16 @@ class Upload:
     """What `cp` would start from. Only the local disk uses it."""
     size: int | None = None
     """The content's length, if it is known beforehand."""
-    wants_read_back: bool = False
-    was_read_back: bool = False
-    """Set by a `stage` that has read the copy back, if that was wanted, and found it identical."""
+    wants_md5: bool = False
+    """`verify: md5`."""
+    proof: str = ""
+    """Set by a `stage` that has itself shown the copy to be what it was given: how."""
     deferred: bool = False
     """Set by a `stage` that sent nothing, because `publish` does it all in one request."""
     resumable: bool = False
     """It may be kept after a break. A store that sends parts calls `remember` before each."""
     offset: int = 0
     """The staged copy has this much already, and `stage` is given only the rest."""
-    head_md5: "hashlib._Hash | None" = None
-    """The running MD5 of the content before `offset`."""
     throttle: Throttle | None = None
     """For traffic that the engine cannot see in a stream, if the connection has a `bandwidth`."""
 
@@ -151,7 +149,7 @@ class Store(Source):
     def staged(self, upload: Upload) -> Entry | None:
         """The staged copy, or None if it is gone, as it is once published.
 
-        Right after `stage`, the entry has an `md5` or else `read` accepts it.
+        Right after a `stage` that gave no `proof`, the entry has an `md5` or `read` accepts it.
         """
 
     @abstractmethod

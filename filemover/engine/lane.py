@@ -147,7 +147,7 @@ class Lane:
             self._options.mode,
             item.size,
         )
-        upload.wants_read_back = self._options.verify == "md5"
+        upload.wants_md5 = self._options.verify == "md5"
         upload.resumable = self._resumes(attempt, item)
         if item.private:
             upload.default_mode = _PRIVATE_MODE

@@ -4,7 +4,6 @@ The output is always made from its first byte, and must fit the journalled hashe
 before. Only the sending is skipped, so the MD5 that the copy is verified by covers all of it.
 """
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -12,7 +11,7 @@ from functools import partial
 from filemover.backends.base import StartOver
 from filemover.engine import leftovers
 from filemover.engine.attempt import Attempt
-from filemover.engine.content import Assembly, Fetch, Meter
+from filemover.engine.content import Assembly, Fetch, Meter, drain
 from filemover.engine.download import Download
 from filemover.engine.parcel import Parcel
 from filemover.engine.trail import Cut, Trail, rejoin
@@ -47,7 +46,7 @@ def start_over(parcel: Parcel, doubt: StartOver) -> None:
     leftovers.remove(attempt.route, delivery, upload)
     delivery.token = upload.token = attempt.batch.new_token()
     delivery.handle = upload.handle = ""
-    upload.offset, upload.head_md5 = 0, None
+    upload.offset = 0
     attempt.batch.save([delivery])
 
 
@@ -108,9 +107,8 @@ def _skip_sent(parcel: Parcel, chunks: Iterator[bytes]) -> Iterator[bytes]:
     upload, transfer = parcel.upload, parcel.attempt.transfer
     if not upload.offset:
         return chunks
-    sent, upload.head_md5 = Cut(chunks, upload.offset), hashlib.md5(usedforsecurity=False)
-    for piece in sent:
-        upload.head_md5.update(piece)
+    sent = Cut(chunks, upload.offset)
+    drain(sent)
     about = {"id": transfer.id, "file": transfer.path, "to": str(parcel)}
     parcel.attempt.route.log.info("resumed", **about, kept=upload.offset)
     return sent.rest()

@@ -50,10 +50,8 @@ def _stage(parcel: Parcel, item: Item, options: Destination) -> None:
             with pool.store(reserved=streams) as store:
                 if not parcel.upload.resumable:
                     _send(store, parcel, item, options)
-                if parcel.upload.was_read_back:
-                    parcel.delivery.verified = "read-back"
-                elif options.verify != "none":
-                    _verify(store, parcel, options)
+                if options.verify != "none":
+                    parcel.delivery.verified = _verify(store, parcel)
         finally:
             content.reserved = False
 
@@ -98,24 +96,26 @@ def _send_in_place(store: Store, parcel: Parcel, chunks: Chunks, replaces_any: b
         raise
 
 
-def _verify(store: Store, parcel: Parcel, options: Destination) -> None:
-    delivery = parcel.delivery
+def _verify(store: Store, parcel: Parcel) -> str:
+    """Gives the way in which it was verified."""
+    delivery, upload = parcel.delivery, parcel.upload
+    if upload.proof:
+        return upload.proof if upload.wants_md5 else "size"
     try:
-        staged = store.staged(parcel.upload)
+        staged = store.staged(upload)
         if staged is None:
             raise NotFound("gone")
         if staged.size != delivery.size:
             raise _damaged(parcel, f"{staged.size} of {delivery.size} bytes arrived")
-        if options.verify == "size":
-            delivery.verified = "size"
-            return
+        if not upload.wants_md5:
+            return "size"
         if md5_of(store, staged) != delivery.md5:
             raise _damaged(parcel, "its MD5 differs from that of what was sent")
     except NotFound:
         raise taken_away(parcel) from None
     except NotReady:
         raise TryLater(f"the upload to {parcel} changed while it was verified") from None
-    delivery.verified = parcel.pool.traits.proof if staged.md5 else "read-back"
+    return parcel.pool.traits.proof if staged.md5 else "read-back"
 
 
 def _damaged(parcel: Parcel, how: str) -> TryLater:

@@ -227,7 +227,7 @@ class TestStaging:
         upload = desk.upload()
         desk.store.stage(upload, iter([b"", content[:3], b"", content[3:-1], content[-1:], b""]))
         assert upload.deferred == (size == FIRST_PART)
-        assert desk.store.staged(upload).md5 == hashlib.md5(content).hexdigest()
+        assert desk.store.staged(upload).size == size
         desk.store.publish(upload)
         assert desk.site.files() == {"a": content}
 
@@ -264,7 +264,7 @@ class TestStaging:
     def test_atomic_false_writes_at_once_and_still_keeps_what_is_there(self, desk, content):
         upload = desk.stage(content, in_place=True)
         assert not upload.deferred
-        assert desk.store.staged(upload).md5 == hashlib.md5(content).hexdigest()
+        assert upload.proof == "content-md5"
         second = desk.upload(in_place=True)
         with pytest.raises(NameTaken):
             desk.store.stage(second, iter([content + b"!"]))
@@ -465,6 +465,15 @@ class TestConditions:
             desk.deliver(content)
         assert desk.site.files() == {"a": b"theirs"}
 
+    @pytest.mark.parametrize("kind", ["radosgw"])
+    def test_ceph_refuses_a_taken_name_by_itself(self, desk, monkeypatch):
+        desk.site.put("a", b"theirs")
+        assert desk.stat()
+        monkeypatch.delattr(type(desk.store), "_require_free")
+        with pytest.raises(NameTaken):
+            desk.deliver(SMALL)
+        assert desk.site.files() == {"a": b"theirs"}
+
     def test_a_source_replaced_after_the_last_look_is_kept(self, desk):
         desk.site.put("a", SMALL)
         self.overtake(desk, "DeleteObject")
@@ -511,6 +520,12 @@ class TestAborting:
         for _ in range(2):
             desk.store.discard(desk.journal[0])
             assert desk.open_ids() == {each["UploadId"] for each in (before, longer_name, busy)}
+
+    def test_a_handle_from_journal_version_4_is_understood(self, desk):
+        upload = desk.stage(LARGE)
+        upload.handle = upload.handle[:-1] + ', "md5": "0", "written": true}'
+        desk.store.discard(after_a_crash(upload))
+        assert desk.site.leftovers() == []
 
     def test_in_doubt_no_upload_is_aborted(self, desk):
         self.crash_before_the_id_is_journalled(desk)

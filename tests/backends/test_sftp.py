@@ -1,6 +1,5 @@
 """SFTP servers that refuse, fail, hang or behave like mailboxes."""
 
-import hashlib
 import os
 import random
 import socket
@@ -196,23 +195,15 @@ def test_a_file_is_flushed_before_its_rename_and_its_folder_after(partner, reque
     assert " ".join(requests) == "OPEN WRITE fsync READ CLOSE LSTAT RENAME OPEN fsync CLOSE"
 
 
-def test_a_small_file_is_verified_by_what_the_server_holds(partner_that, requests):
-    partner = partner_that("garbles_writes", "short_reads")
-    upload = partner.upload()
-    partner.store.stage(upload, iter([b"12345"]))
-    requests.clear()
-    assert partner.store.staged(upload).md5 == hashlib.md5(b"1234?").hexdigest()
-    assert requests == []
-    partner.store.stage(upload, iter([CONTENT[:6000]]))
-    assert partner.store.staged(upload).md5 is None
-
-
-@pytest.mark.parametrize("ending", ["publish", "discard"])
-def test_a_copy_that_another_client_consumed_is_no_longer_staged(stack, partner, ending):
-    upload = partner.upload()
-    partner.store.stage(upload, iter([b"x"]))
-    getattr(Partner(stack, partner.site).store, ending)(upload)
-    assert partner.store.staged(upload) is None
+def test_a_small_file_is_verified_by_what_the_server_holds(partner, partner_that):
+    for host, content, proof in (
+        (partner, CONTENT[:6000], "read-back"),
+        (partner_that("garbles_writes"), b"12345", ""),
+        (partner_that("short_reads"), CONTENT[:6000], ""),
+    ):
+        upload = host.upload()
+        host.store.stage(upload, iter([content[:2], content[2:]]))
+        assert upload.proof == proof
 
 
 def test_a_folder_that_fails_to_flush_is_reported(partner_that):

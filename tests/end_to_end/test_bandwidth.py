@@ -64,7 +64,8 @@ def test_every_byte_is_waited_for_once(site_of, clock, tmp_path, kind, size, fil
                     upload = Upload(site.path(f"out{number}"), f"token{number}")
                     upload.scratch = lambda: tmp_path / str(next(numbers))
                     store.stage(upload, iter([content]))
-                    md5_of(store, store.staged(upload))
+                    if not upload.proof:
+                        md5_of(store, store.staged(upload))
                     store.publish(upload)
         pool.close_idle(0)
     assert relay.carried.total() / (clock.now - clock.start) == pytest.approx(RATE, rel=0.05)

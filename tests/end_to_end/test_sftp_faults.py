@@ -1,6 +1,7 @@
 """SFTP servers that deny, lose, hang or are not there."""
 
 import os
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -19,8 +20,8 @@ def serve(tmp_path_factory):
     """Gives a server with these faults, and a site on it."""
     with ExitStack() as stack:
 
-        def start(*arguments, quirks=(), **options):
-            server = stack.enter_context(OpenSsh(*arguments, quirks=quirks))
+        def start(*arguments, quirks=(), config=(), **options):
+            server = stack.enter_context(OpenSsh(*arguments, quirks=quirks, config=config))
             return server, server.site(tmp_path_factory.mktemp("far"), **options)
 
         yield start
@@ -136,6 +137,40 @@ def test_a_file_that_vanishes_once_opened_is_archived_too(project, serve):
     )
     Pass(project)
     assert project.tree("out") == project.tree("kept") == FILE
+
+
+def test_a_large_copy_is_hashed_by_a_server_that_can_and_else_read_back(project, serve):
+    name, content = "-$(touch x) 'a\\b\n.bin", os.urandom(9 * 2**20)
+    offers = {
+        "shell": serve("-P", "read"),
+        "not-wanted": serve(md5sum="false"),
+        "confined": serve(config=["ForceCommand internal-sftp"]),
+        "one-channel": serve(config=["MaxSessions 1"]),
+        "garbles": serve(quirks=["garbles_writes"]),
+    }
+    sites = {kind: site for kind, (_, site) in offers.items()}
+    for kind in sites:
+        project.put(f"{kind}/{name}/a.bin", content)
+    rules = {kind: route(kind, it.location(kind), recursive=True) for kind, it in sites.items()}
+    write_rules(project, sites, **rules)
+    done = Pass(project, failing=["garbles"])
+    assert "its MD5 differs" in done.log
+    assert dict(re.findall(r"(\S+) delivered .* verified=(\S+)", done.log)) == {
+        "shell": "server-md5",
+        **dict.fromkeys(["not-wanted", "confined", "one-channel"], "read-back"),
+    }
+    assert sites.pop("garbles").files() == {}
+    assert all(site.files() == {f"{name}/a.bin": content} for site in sites.values())
+    assert "Starting session: command" in offers["shell"][0].log
+    assert "Starting session: command" not in offers["not-wanted"][0].log
+
+
+def test_a_small_copy_that_reads_back_wrong_is_not_published(project, serve):
+    _, site = serve(quirks=["garbles_writes"])
+    project.put("in/a.bin", b"small")
+    push(project, site)
+    assert "its MD5 differs" in Pass(project, failing=["job"]).log
+    assert site.files() == {}
 
 
 def test_a_short_or_garbled_write_is_a_failure(project, serve):

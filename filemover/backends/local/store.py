@@ -134,9 +134,10 @@ class LocalStore(RenamingStore):
                     with suppress(PermissionError):
                         os.fchmod(descriptor, upload.mode)
                 # A share is read back after it is closed, since only then is it sure to be sent.
-                compares = upload.wants_read_back and not (upload.in_place or upload.offset)
+                compares = upload.wants_md5 and not (upload.in_place or upload.offset)
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
-                upload.was_read_back = _write(descriptor, chunks, upload.offset, compares)
+                if _write(descriptor, chunks, upload.offset, compares):
+                    upload.proof = "read-back"
             finally:
                 os.close(descriptor)
         except OSError as error:

@@ -52,7 +52,7 @@ def _storage_class(text: str) -> str:
 class S3Connection(Connection):
     """One bucket."""
 
-    traits: ClassVar[Traits] = Traits(proof="content-md5", resumes=True, sends_parts=True)
+    traits: ClassVar[Traits] = Traits(resumes=True, sends_parts=True)
 
     bucket: Annotated[str, AfterValidator(_bucket)]
     """The bucket's name."""

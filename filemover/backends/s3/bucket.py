@@ -1,6 +1,7 @@
 """Sends requests to one bucket, and repeats only those that cannot take effect twice."""
 
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 
 _PAUSES = (0.1, 0.3, 0.9)
+_CEPH_REQUEST_ID = re.compile(r"tx[0-9a-f]{21}-[0-9a-f]{10}-")
 
 
 class Bucket:
@@ -33,6 +35,8 @@ class Bucket:
     def __init__(self, connection: S3Connection, client: "S3Client") -> None:
         self.name = connection.bucket
         self.login_refused = False
+        self.has_conditional_put = client.meta.endpoint_url.endswith(".amazonaws.com")
+        """The store is known to honour `If-None-Match` on a PUT: it is Amazon's, or Ceph."""
         self.new_object_options: dict[str, Any] = {}
         if connection.storage_class:
             self.new_object_options["StorageClass"] = connection.storage_class
@@ -107,6 +111,8 @@ class Bucket:
         if "Body" in params:
             params["Body"].seek(0)
         reply: Reply = getattr(self._client, operation)(Bucket=self.name, **params)
+        if _CEPH_REQUEST_ID.match(reply["ResponseMetadata"].get("RequestId", "")):
+            self.has_conditional_put = True
         return reply
 
 

@@ -15,17 +15,20 @@ def shared_loader() -> Loader:
 
 
 class _LeanFileLoader(JSONFileLoader):
-    """Gives plain dicts, without the manual's text."""
+    """Gives plain dicts, without what only costs memory or time."""
 
     def load_file(self, file_path: str) -> Any:
         for suffix, open_file in ((".json", open), (".json.gz", gzip.open)):
             if os.path.isfile(file_path + suffix):
                 with open_file(file_path + suffix, "rb") as file:
-                    return json.load(file, object_hook=_without_prose)
+                    return json.load(file, object_hook=_lean)
         return None
 
 
-def _without_prose(described: dict[str, Any]) -> dict[str, Any]:
+def _lean(described: dict[str, Any]) -> dict[str, Any]:
     if isinstance(described.get("documentation"), str):
         described["documentation"] = ""
+    # No endpoint depends on these, but they would have boto3 work it out anew for each object.
+    if described.get("contextParam") in ({"name": "Key"}, {"name": "Prefix"}):
+        del described["contextParam"]
     return described

@@ -51,7 +51,7 @@ class Multipart:
             )
         upload_id = self._begin()
         etags = self._send_parts(upload_id, spool, first, 1)
-        Handle(spool.size, spool.md5, upload_id=upload_id, etags=etags).attach(self._upload)
+        Handle(spool.size, upload_id=upload_id, etags=etags).attach(self._upload)
 
     def resume(self, chunks: Iterator[bytes]) -> None:
         upload = self._upload
@@ -63,7 +63,7 @@ class Multipart:
             number = len(kept) + 1
             first = spool.cut(part_size(number, upload.size))
             etags += self._send_parts(upload_id, spool, first, number)
-        Handle(spool.size, spool.md5, upload_id=upload_id, etags=etags).attach(upload)
+        Handle(spool.size, upload_id=upload_id, etags=etags).attach(upload)
 
     def kept_parts(self, limit: int) -> list[Reply]:
         """The full parts that the store has, from the first to a gap or to `limit` bytes."""

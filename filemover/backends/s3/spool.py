@@ -6,7 +6,6 @@ import io
 import os
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -39,32 +38,22 @@ class Spool:
         self.size = upload.offset
         self._chunks = filter(None, chunks)
         self._scratch = upload.scratch
-        self._whole = upload.head_md5 or hashlib.md5(usedforsecurity=False)
         self._ahead = memoryview(next(self._chunks, b""))
 
     @property
     def has_more(self) -> bool:
         return bool(self._ahead)
 
-    @property
-    def md5(self) -> str:
-        return self._whole.hexdigest()
-
     def cut(self, limit: int) -> Part:
         """The next `limit` bytes, or all that are left."""
         path, start = self._scratch(), self.size
-        # The first part's hash is that of the whole so far.
-        digest = hashlib.md5(usedforsecurity=False) if start else self._whole
+        digest = hashlib.md5(usedforsecurity=False)
         try:
-            with open(path, "wb") as file, ThreadPoolExecutor(1, "s3-hash") as helper:
+            with open(path, "wb") as file:
                 while self._ahead and (room := start + limit - self.size):
                     piece = self._ahead[:room]
-                    # Two hashes in a row would be slower than a fast network.
-                    hashing = helper.submit(self._whole.update, piece) if start else None
                     digest.update(piece)
                     file.write(piece)
-                    if hashing:
-                        hashing.result()
                     self.size += len(piece)
                     self._ahead = self._ahead[room:] or memoryview(next(self._chunks, b""))
         except OSError as error:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -142,7 +141,13 @@ class S3Store(Store):
             )
         if upload.offset:
             Multipart(self._bucket, upload).resume(chunks)
-            return
+        else:
+            self._stage_anew(upload, chunks)
+        if upload.in_place:
+            self._expose(upload)
+        upload.proof = "content-md5"
+
+    def _stage_anew(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         limit = part_size(1, upload.size)
         spool = Spool(chunks, upload)
         first = spool.cut(limit)
@@ -151,26 +156,18 @@ class S3Store(Store):
         else:
             Handle(first.size, first.md5, first.file).attach(upload)
             upload.deferred = not upload.in_place
-        if upload.in_place:
-            self._expose(upload)
-            replace(Handle.of(upload), written=True).attach(upload)
 
     def resume_point(self, upload: Upload, limit: int) -> int:
         return sum(part["Size"] for part in Multipart(self._bucket, upload).kept_parts(limit))
 
     def staged(self, upload: Upload) -> Entry | None:
         handle = Handle.of(upload)
-        if upload.in_place:
-            found = self.stat(upload.path)
-            if found and handle.written and found.size == handle.size:
-                return found._replace(md5=handle.md5)
-            return found
         if handle.etags:
             exists = Multipart(self._bucket, upload).has_parts(handle.upload_id)
         else:
             # A scratch file that has outlasted a crash may have been sent already.
             exists = upload.deferred and os.path.exists(handle.file)
-        return Entry(upload.path, upload.path, handle.size, 0, "", handle.md5) if exists else None
+        return Entry(upload.path, upload.path, handle.size, 0, "") if exists else None
 
     def publish(self, upload: Upload) -> None:
         if not upload.deferred and not Handle.of(upload).etags:
@@ -214,7 +211,8 @@ class S3Store(Store):
         check = None
         if not upload.replace:
             params["IfNoneMatch"] = "*"
-            check = partial(self._require_free, upload.path)
+            if not (operation == "put_object" and self._bucket.has_conditional_put):
+                check = partial(self._require_free, upload.path)
         action = f"write {self._bucket.url(upload.path)}"
         self._bucket.send_once(operation, action, check, Key=upload.path, **params)
 
@@ -256,7 +254,7 @@ class S3Store(Store):
         key = names.join(folder, ".filemover-check")
         no_upload = {"Key": key, "UploadId": "none"}
         probes = (
-            ("list_parts", "verify a large upload", no_upload),
+            ("list_parts", "resume a large upload", no_upload),
             ("abort_multipart_upload", "clear away a failed upload", no_upload),
             ("list_multipart_uploads", "find an upload after a crash", {"Prefix": key}),
         )

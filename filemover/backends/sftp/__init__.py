@@ -26,7 +26,7 @@ _HostKey = Annotated[HostKey, from_text(lambda text, _: parse_host_key(text))]
 class SftpConnection(Connection):
     """An account on an SFTP server."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True, proof="read-back", resumes=True)
+    traits: ClassVar[Traits] = Traits(file_system=True, resumes=True)
 
     host: Host
     """The server's name or address."""
@@ -47,6 +47,9 @@ class SftpConnection(Connection):
     `~/.ssh/known_hosts` and `/etc/ssh/ssh_known_hosts`."""
     encoding: PathEncoding = "utf-8"
     """The encoding of file names on the server."""
+    md5sum: bool = True
+    """Whether a large upload may be verified by running `md5sum` on an OpenSSH server. Otherwise,
+    or if the account has no shell, it is read back."""
     # OpenSSH starts to drop connections at ten unfinished logins.
     max_connections: int = Field(default=8, ge=1, le=64)
     """How many sessions one filemover process may have open at once."""
@@ -67,7 +70,7 @@ class SftpConnection(Connection):
         return self
 
     def connect(self) -> SftpStore:
-        return SftpStore(self._open_session)
+        return SftpStore(self._open_session, self.address() if self.md5sum else None)
 
     def _open_session(self) -> Session:
         credentials = login.Credentials(

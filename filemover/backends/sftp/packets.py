@@ -94,9 +94,9 @@ class Attributes(NamedTuple):
     def stamp(self) -> str:
         return f"{self.size}:{self.mtime}"
 
-    def entry(self, path: str, md5: str | None = None) -> Entry:
+    def entry(self, path: str) -> Entry:
         mode = None if self.mode is None else self.mode & 0o777
-        return Entry(path, path, self.size, self.mtime or 0, self.stamp, md5, mode)
+        return Entry(path, path, self.size, self.mtime or 0, self.stamp, mode=mode)
 
 
 def pack(kind: Request, *fields: int | bytes) -> bytes:

@@ -29,7 +29,8 @@ T = TypeVar("T")
 _SIZE_ALL_SERVERS_TAKE = 32 * 1024
 _LARGEST_REQUEST = 255 * 1024
 _LARGEST_REPLY = 4 * 1024 * 1024
-_SSH_PACKET = 32 * 1024
+# What paramiko puts in one packet for OpenSSH. Given more, it would copy the slice again.
+_SSH_PACKET = 32 * 1024 - 64
 _HIGHEST_NUMBER = 2**32 - 1
 
 
@@ -41,6 +42,8 @@ class Session:
 
     def __init__(self, channel: Channel, server: str, encoding: str) -> None:
         self._channel = channel
+        self.transport = channel.get_transport()
+        self.timeout = channel.gettimeout() or 0.0
         self._server = server
         self._encoding = encoding
         self._last_number = 0
@@ -50,8 +53,7 @@ class Session:
         self.extensions = self._greet()
         self.read_size, self.write_size = self._limits()
         # Other servers borrow OpenSSH's extensions, and other subsystems run behind its sshd.
-        banner = channel.get_transport().remote_version
-        self.is_openssh = "OpenSSH" in banner and LIMITS in self.extensions
+        self.is_openssh = "OpenSSH" in self.transport.remote_version and LIMITS in self.extensions
 
     def _greet(self) -> dict[bytes, bytes]:
         self.flush()
@@ -77,7 +79,7 @@ class Session:
 
     def ask(self, kind: Request, *fields: int | bytes | str) -> int:
         """Queue a request, to go out with the others at the next wait. Text is a path."""
-        encoded = [self._encode(each) if isinstance(each, str) else each for each in fields]
+        encoded = [self.encode(each) if isinstance(each, str) else each for each in fields]
         number = self._last_number = self._last_number % _HIGHEST_NUMBER + 1
         self._unsent.append(pack(kind, number, *encoded))
         self._replies[number] = None
@@ -113,7 +115,7 @@ class Session:
     def decode(self, name: bytes) -> str:
         return name.decode(self._encoding, "surrogateescape")
 
-    def _encode(self, path: str) -> bytes:
+    def encode(self, path: str) -> bytes:
         try:
             return (path or ".").encode(self._encoding, "surrogateescape")
         except UnicodeEncodeError:
@@ -138,7 +140,7 @@ class Session:
         return self._channel.closed
 
     def close(self) -> None:
-        self._channel.get_transport().close()
+        self.transport.close()
 
     def _await(
         self, number: int, kind: Reply, parse: Callable[[Packet], T], at_end: T | None = None
@@ -193,7 +195,7 @@ class Session:
         try:
             yield
         except TimeoutError:
-            raise self._broken(f"made no progress for {self._channel.gettimeout():g}s") from None
+            raise self._broken(f"made no progress for {self.timeout:g}s") from None
         except LINK_ERRORS:
             raise self._broken("was lost") from None
 

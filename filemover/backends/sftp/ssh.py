@@ -24,6 +24,7 @@ _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
 _WINDOW = 16 * 1024 * 1024
 _LARGEST_PACKET = 128 * 1024
 _KEEPALIVE_SECONDS = 60
+_LONGEST_OUTPUT = 8192
 
 # paramiko logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -171,6 +172,22 @@ class Server:
             finally:
                 timer.cancel()
             on_failure.pop_all()
+
+
+def run(transport: Transport, command: str, given: bytes, deadline: float) -> bytes:
+    """The start of a command's output. Raises one of LINK_ERRORS."""
+    with transport.open_session(timeout=deadline) as channel:
+        # paramiko would wait for ever for the server to accept the command.
+        timer = threading.Timer(deadline, channel.close)
+        timer.daemon = True
+        timer.start()
+        try:
+            channel.exec_command(command)
+            channel.sendall(given)
+            channel.shutdown_write()
+            return channel.makefile("rb").read(_LONGEST_OUTPUT)
+        finally:
+            timer.cancel()
 
 
 def _key_type(algorithm: str) -> str:

@@ -9,7 +9,7 @@ from itertools import chain
 from filemover import names
 from filemover.backends.base import Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore
-from filemover.backends.sftp import refusals, uploads
+from filemover.backends.sftp import refusals, shell, uploads
 from filemover.backends.sftp.packets import (
     FOR_READING,
     POSIX_RENAME,
@@ -27,18 +27,17 @@ from filemover.model import Chunks, Entry, Subfolder
 
 _PAGES_IN_FLIGHT = 8
 _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
-
-# What `stage` has read back, by token, until `staged` asks. All clients share it, because any of
-# them may publish or discard that copy.
-_read_back: dict[str, tuple[Upload, Entry]] = {}
-
 _LOOKS_AT_ONCE = 64
+# A smaller copy is read back sooner than a command starts.
+_WORTH_MD5SUM = 8 * 2**20
 
 
 class SftpStore(RenamingStore):
-    def __init__(self, open_session: Callable[[], Session]) -> None:
+    def __init__(self, open_session: Callable[[], Session], shell_account: str | None) -> None:
+        """`shell_account` names the account, if `md5sum` may be run there."""
         self._open_session = open_session
         self._current = open_session()
+        self._shell_account = shell_account if self._current.is_openssh else None
         self._hung_up = False
 
     @property
@@ -149,9 +148,7 @@ class SftpStore(RenamingStore):
         # A source that cannot be opened should leave no trace, least of all under a final name.
         content = chain([next(chunks, b"")], chunks)
         if not upload.in_place:
-            _read_back.pop(upload.token, None)
-            if entry := uploads.write_hidden(session, upload, content):
-                _read_back[upload.token] = upload, entry
+            uploads.write_hidden(session, upload, content)
             return
         try:
             uploads.write_in_place(session, upload, content)
@@ -159,16 +156,10 @@ class SftpStore(RenamingStore):
             self._hung_up = session.is_closed
 
     def staged(self, upload: Upload) -> Entry | None:
-        written, entry = _read_back.pop(upload.token, (None, None))
-        return entry if written is upload else super().staged(upload)
-
-    def publish(self, upload: Upload) -> None:
-        _read_back.pop(upload.token, None)
-        super().publish(upload)
-
-    def discard(self, upload: Upload) -> None:
-        _read_back.pop(upload.token, None)
-        super().discard(upload)
+        entry, account = super().staged(upload), self._shell_account
+        if entry and account and upload.wants_md5 and (size := entry.size or 0) >= _WORTH_MD5SUM:
+            return entry._replace(md5=shell.md5sum(self._session, account, entry.path, size))
+        return entry
 
     def sync_folders(self, folders: Iterable[str]) -> None:
         uploads.sync_folders(self._session, sorted(set(folders)))

@@ -1,7 +1,6 @@
 """Creates and fills one file on the server, in two round trips if it is small."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from filemover import names
@@ -23,18 +22,18 @@ from filemover.backends.sftp.packets import (
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.streams import Writer
 from filemover.errors import MoverError, NameTaken, NeedsOperator
-from filemover.model import Entry
 
 _FOLDERS_AT_ONCE = 16
 _SMALL = 64 * 1024
 
 
-def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> Entry | None:
-    """Gives the copy's entry with its MD5, if it could be read back in the same round trip."""
+def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
+    """A small copy is read back in the same round trip."""
     writer = _reopen(session, upload) if upload.offset else _create(session, upload)
     reading = look = None
+    start = bytearray()
     try:
-        length = writer.write(chunks, upload.offset)
+        length = writer.write(_noting_start(chunks, start), upload.offset)
         writer.sync()
         if length <= _SMALL and _may_read_back(session, upload):
             if upload.throttle:
@@ -43,7 +42,9 @@ def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> E
         writer.close()
         look = session.ask(Request.LSTAT, staging_path(upload))
         writer.confirm()
-        return _what_was_kept(session, upload, look, reading)
+        if _kept_size(session, upload, look) == length and reading:
+            with suppress(Refusal):
+                upload.proof = "read-back" if session.data(reading) == start else ""
     except Refusal as refusal:
         if upload.offset:  # Gateways to object stores write only from the start.
             raise _no_adding(upload, refusal) from None
@@ -76,11 +77,15 @@ def _may_read_back(session: Session, upload: Upload) -> bool:
     return session.is_openssh and not upload.in_place and not upload.blind
 
 
-def _what_was_kept(
-    session: Session, upload: Upload, look: int, reading: int | None
-) -> Entry | None:
+def _noting_start(chunks: Iterable[bytes], start: bytearray) -> Iterator[bytes]:
+    for chunk in chunks:
+        start += chunk[: _SMALL - len(start)]
+        yield chunk
+
+
+def _kept_size(session: Session, upload: Upload, look: int) -> int | None:
     try:
-        found = session.attributes(look)
+        return session.attributes(look).size
     except Refusal as refusal:
         if refusal.missing:
             raise NeedsOperator(
@@ -88,11 +93,6 @@ def _what_was_kept(
                 refusals.IF_TAKEN_AWAY,
             ) from None
         return None
-    with suppress(Refusal):
-        if reading and len(content := session.data(reading)) == found.size:
-            md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()
-            return found.entry(staging_path(upload), md5)
-    return None
 
 
 def _write_failure(session: Session, refusal: Refusal, upload: Upload) -> MoverError:
