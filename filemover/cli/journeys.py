@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from filemover.cli.reading import Reading
-from filemover.engine.conclusion import way_out
+from filemover.engine.journey.news import way_out
 from filemover.journal.journal import Tables
 from filemover.journal.records import Delivery, Hook, Role, Transfer
 from filemover.rules.location import spell

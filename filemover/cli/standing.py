@@ -7,7 +7,7 @@ from typing import get_args
 
 from filemover.cli.reading import Reading
 from filemover.cli.terminal import clock
-from filemover.engine.conclusion import way_out
+from filemover.engine.journey.news import way_out
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, Reason, last_delivered
 from filemover.journal.hosts import SAME_RULES, STEP, Hosts, disagreement
 from filemover.journal.journal import Tables
@@ -16,7 +16,6 @@ from filemover.journal.records import Transfer
 from filemover.rules.cron import Cron
 from filemover.rules.rule import Rule
 from filemover.rules.schedule import Interval
-from filemover.units import format_duration
 
 STUCK = ("in_doubt", "failed")
 
@@ -141,7 +140,7 @@ class Survey:
             standing.schedule = "cron"
             standing.next_run = stamp(rule.schedule.next_after(now).timestamp())
         elif isinstance(rule.schedule, Interval):
-            standing.schedule = f"every {format_duration(rule.schedule.seconds)}"
+            standing.schedule = f"every {rule.schedule}"
         else:
             standing.schedule = "manual"
         if rule.expect and (deadline := rule.expect.next_deadline(now)):

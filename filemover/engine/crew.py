@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from filemover.engine import pacing
-from filemover.engine.journey import advance
+from filemover.engine.journey.advance import advance
 from filemover.engine.relief.caller import Relief
 from filemover.engine.route import Route
 from filemover.errors import as_mover_error

@@ -7,8 +7,8 @@ import time
 from copy import copy
 from datetime import datetime
 
-from filemover.engine import download
 from filemover.engine.homes import enrol
+from filemover.engine.journey.resume import download
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
 from filemover.engine.selection import selections

@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from filemover.backends.base import Upload
-from filemover.engine import leftovers, pacing
-from filemover.engine.journey import advance
+from filemover.engine import pacing
+from filemover.engine.journey import leftovers
+from filemover.engine.journey.advance import advance
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue

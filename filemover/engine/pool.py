@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
@@ -19,8 +19,6 @@ _LONGEST_PAUSE = 30.0
 LOGIN_PAUSE = 900.0
 _PATIENCE = 2.0
 
-Client = TypeVar("Client", bound=Source)
-
 
 class Pool:
     def __init__(self, name: str, connection: Connection) -> None:
@@ -29,7 +27,7 @@ class Pool:
         self.traits = connection.traits
         self.is_local = name == LOCAL
         self.throttle = Throttle(connection.bandwidth) if connection.bandwidth else None
-        self._capacity = threading.Semaphore(connection.max_connections)
+        self.capacity = threading.Semaphore(connection.max_connections)
         self._idle: list[tuple[Source, float]] = []
         self._lock = threading.Lock()
         self._first_login = threading.Lock()
@@ -42,10 +40,11 @@ class Pool:
         self._shared = nullcontext(cast("Store", connection.connect())) if self.is_local else None
 
     def source(self, *, reserved: bool = False) -> AbstractContextManager[Source]:
-        return self._shared or Lease(self, reserved)
+        """A client for the length of a `with` block. Hold one at a time, or `reserve` first."""
+        return self._shared or self._lease(reserved)
 
     def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
-        return self._shared or Lease(self, reserved)
+        return self._shared or self._lease(reserved)
 
     def resume(self) -> None:
         """End a pause, because an operator has asked for another try."""
@@ -58,6 +57,22 @@ class Pool:
             self._idle = self._idle[len(stale) :]
         for client in stale:
             client.close()
+
+    @contextmanager
+    def _lease(self, reserved: bool) -> Iterator[Store]:
+        if not reserved:
+            self._refuse_if_paused()
+        with nullcontext() if reserved else self.capacity:
+            client = self._take()
+            try:
+                yield cast("Store", client)
+            except BaseException as error:
+                self._give_back(client, error)
+                raise
+            else:
+                self._give_back(client, None)
+            finally:
+                self._first_use_over.set()
 
     def _take(self) -> Source:
         while True:
@@ -144,42 +159,11 @@ class Pool:
         return error
 
 
-class Lease(Generic[Client]):
-    """A client for the length of a `with` block. Hold one at a time, or `reserve` first."""
-
-    __slots__ = ("_client", "_pool", "_reserved")
-
-    def __init__(self, pool: Pool, reserved: bool) -> None:
-        self._pool = pool
-        self._reserved = reserved
-
-    def __enter__(self) -> Client:
-        pool = self._pool
-        if not self._reserved:
-            pool._refuse_if_paused()
-            pool._capacity.acquire()
-        try:
-            self._client = pool._take()
-        except BaseException:
-            self._free()
-            raise
-        return cast("Client", self._client)
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self._pool._give_back(self._client, error)
-        self._pool._first_use_over.set()
-        self._free()
-
-    def _free(self) -> None:
-        if not self._reserved:
-            self._pool._capacity.release()
-
-
 @contextmanager
 def reserve(*pools: Pool) -> Iterator[None]:
     """Room for a client in each. Always in one order, so two opposite rules cannot deadlock."""
     with ExitStack() as stack:
         for pool in sorted(pools, key=lambda pool: pool.name):
             if not pool.is_local:
-                stack.enter_context(pool._capacity)
+                stack.enter_context(pool.capacity)
         yield

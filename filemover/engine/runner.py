@@ -54,7 +54,7 @@ class Runner:
         self._retired = False
         self._needs_rearming = True
         self.breakdowns = 0
-        self.before_scan: Callable[[Runner], None] = lambda _: None
+        self.before_scan: Callable[[], None] = lambda: None
         self.after_run: Callable[[Runner, Run], None] = lambda _, __: None
 
     def wake(self) -> None:
@@ -173,7 +173,7 @@ class Runner:
     def _scan(self) -> None:
         route, retries = self.route, self.route.rule.retries
         self._run_started = self._run_started or time.time()
-        self.before_scan(self)
+        self.before_scan()
         self._recover()
         if route.clearing:
             with route.journal.commit():

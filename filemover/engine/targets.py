@@ -23,6 +23,11 @@ class Target:
     def connection(self) -> str:
         return self.options.path.connection
 
+    @property
+    def is_blind(self) -> bool:
+        """Nothing but the upload may be asked of its server."""
+        return self.options.verify == "none" and self.options.if_exists == "replace"
+
     def takes(self, item: Item, context: Context) -> bool:
         match, exclude = self.options.match, self.options.exclude
         if not (match or exclude):

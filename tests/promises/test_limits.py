@@ -16,7 +16,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from filemover.engine.checksums import digest_for
+from filemover.engine.journey.checksums import digest_for
 from filemover.errors import MoverError
 from tests.promises.forked import Forked
 from tests.steps.archivers import archive_of

@@ -12,7 +12,7 @@ from functools import partial
 from filemover import joblog
 from filemover.engine import pacing
 from filemover.engine.engine import Engine
-from filemover.engine.journey import advance
+from filemover.engine.journey.advance import advance
 from filemover.engine.relief.caller import Orders, fresh
 from filemover.engine.route import Route, Tally
 from filemover.journal.database import JournalError

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from filemover.engine.conclusion import way_out
+from filemover.engine.journey.news import way_out
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.notices import Files
 from filemover.journal.records import Transfer, Trouble

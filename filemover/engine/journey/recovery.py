@@ -1,38 +1,24 @@
 """Finds out what became of deliveries that a crash or a lost reply left open."""
 
 from filemover.engine import mounts
-from filemover.engine.attempt import Attempt, Batch
 from filemover.engine.content import md5_of
-from filemover.engine.parcel import Parcel, doing_together
-from filemover.engine.publishing import abandon, confirm, publish
-from filemover.engine.resuming import is_useless
+from filemover.engine.journey.attempt import Attempt, Batch
+from filemover.engine.journey.parcel import Parcel, doing_together
+from filemover.engine.journey.publishing import abandon, confirm, publish
+from filemover.engine.journey.resume.kept import give_up_useless
 from filemover.errors import InDoubt, LoginRefused, NeedsOperator, NotReady
 from filemover.journal.records import Delivery
 from filemover.rules.location import spell
 
 
 def recover(batch: Batch, attempts: list[Attempt]) -> None:
-    """Copies that were kept to be resumed are judged only when the batch ends."""
-
-    def at_the_end(error_kind: object, *_: object) -> None:
-        for attempt in () if error_kind else attempts:
-            if attempt.kept or attempt.failures:
-                _keep_or_drop(attempt)
-
-    batch.resources.push(at_the_end)
     rows = [(attempt, each) for attempt in attempts for each in attempt.deliveries.values()]
     _settle(batch, [(attempt, each) for attempt, each in rows if not each.is_settled])
 
 
-def _keep_or_drop(attempt: Attempt) -> None:
-    broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
-    copies = [*attempt.kept.values(), *broken]
-    useless = [each for each in copies if is_useless(attempt, each)]
-    for each in useless:
-        each.progress = ""
-        attempt.deliveries[each.key] = each
-    attempt.batch.save(copies)
-    _settle(attempt.batch, [(attempt, each) for each in useless])
+def clear_useless_copies(attempt: Attempt) -> None:
+    """Those that were kept to be resumed can be judged only when the attempt ends."""
+    _settle(attempt.batch, [(attempt, each) for each in give_up_useless(attempt)])
     if attempt.deliveries:
         attempt.forgotten = False  # Or the copy that could not be removed would be forgotten too.
 

@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.engine import own_tail
-from filemover.engine.attempt import Attempt
+from filemover.engine.journey import own_tail
+from filemover.engine.journey.attempt import Attempt
 from filemover.engine.targets import Target
 from filemover.errors import NotFound, TryLater
 from filemover.journal.records import Delivery

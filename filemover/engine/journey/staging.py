@@ -4,9 +4,9 @@ from contextlib import closing, nullcontext
 from itertools import chain
 
 from filemover.backends.base import StartOver, Store
-from filemover.engine import resuming
 from filemover.engine.content import Meter, md5_of
-from filemover.engine.parcel import Parcel
+from filemover.engine.journey.parcel import Parcel
+from filemover.engine.journey.resume.upload import send_resumably, start_over
 from filemover.engine.pool import reserve
 from filemover.errors import (
     InDoubt,
@@ -33,7 +33,7 @@ def stage(parcel: Parcel, item: Item, options: Destination) -> None:
     except StartOver as doubt:
         if parcel.upload.in_place:
             raise
-        resuming.start_over(parcel, doubt)
+        start_over(parcel, doubt)
         _stage(parcel, item, options)
 
 
@@ -46,7 +46,7 @@ def _stage(parcel: Parcel, item: Item, options: Destination) -> None:
         content.reserved = streams
         try:
             if parcel.upload.resumable:
-                resuming.send(parcel, item, reserved=streams)
+                send_resumably(parcel, item, reserved=streams)
             with pool.store(reserved=streams) as store:
                 if not parcel.upload.resumable:
                     _send(store, parcel, item, options)

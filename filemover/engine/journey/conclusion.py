@@ -1,23 +1,27 @@
-"""Ends a batch: each transfer's new state, when it is due again, and its line in the log."""
+"""Ends a batch: each transfer's new state, and when it is due again."""
 
 import time
+from collections.abc import Callable
 
-from filemover.engine import versions
-from filemover.engine.attempt import Attempt, Batch, Failure
-from filemover.engine.companions import AwaitsCompanion
+from filemover.engine.journey import news, versions
+from filemover.engine.journey.attempt import Attempt, Batch, Failure
+from filemover.engine.journey.companions import AwaitsCompanion
 from filemover.engine.pacing import backoff
 from filemover.engine.pool import LOGIN_PAUSE
 from filemover.errors import BadContent, InDoubt, LoginRefused, NotReady, SourceChanged, Stopping
-from filemover.journal.records import Sighting, Transfer
+from filemover.journal.records import Sighting
 from filemover.secrets import mask
 
 _COMMANDS = ("before", "after")
 _SHORTEST_WAIT = 1.0
 
+News = Callable[[Attempt], None] | None
+"""What to log after the commit, if anything."""
+
 
 def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
     route, now = batch.route, time.time()
-    news = [attempt for attempt in batch.attempts if _update(attempt, now)]
+    to_tell = [(attempt, _update(attempt, now)) for attempt in batch.attempts]
     successors = [
         Sighting(
             attempt.successor,
@@ -35,12 +39,12 @@ def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
         transfers.retire(also_retired, removed=True)
         transfers.add(route.id, route.source.name, successors, now)
         route.journal.claims.end(batch.token)
-    for attempt in news:
-        _log(attempt)
+    for attempt, tell in to_tell:
+        if tell:
+            tell(attempt)
 
 
-def _update(attempt: Attempt, now: float) -> bool:
-    """Says whether there is news for the log."""
+def _update(attempt: Attempt, now: float) -> News:
     transfer = attempt.transfer
     transfer.claim = None
     attempt.take_md5()
@@ -52,7 +56,7 @@ def _update(attempt: Attempt, now: float) -> bool:
     if any(isinstance(error, SourceChanged) for error in errors):
         transfer.seen, attempt.wake_at = "", now
     if attempt.forgotten:
-        return False
+        return None
     if not errors:
         return _finish(attempt, now)
     if real := [
@@ -61,11 +65,11 @@ def _update(attempt: Attempt, now: float) -> bool:
         return _fail(attempt, real, now)
     if any(isinstance(error, Stopping) for error in errors):
         transfer.due = now
-        return False
+        return None
     return _wait(attempt, now)
 
 
-def _finish(attempt: Attempt, now: float) -> bool:
+def _finish(attempt: Attempt, now: float) -> News:
     transfer = attempt.transfer
     is_news = transfer.finished_at is None
     transfer.state, transfer.due = "done", None
@@ -74,12 +78,12 @@ def _finish(attempt: Attempt, now: float) -> bool:
     transfer.remedy = ""
     if transfer.outcome in ("delivered", "empty"):
         transfer.step, transfer.cause = "share" if attempt.kept_for else "", attempt.kept_for
-    if transfer.removed and not is_news:
-        attempt.route.log.info("removed", id=transfer.id, file=transfer.path)
-    return is_news
+    if is_news:
+        return news.finished
+    return news.removed if transfer.removed else None
 
 
-def _wait(attempt: Attempt, now: float) -> bool:
+def _wait(attempt: Attempt, now: float) -> News:
     transfer, error = attempt.transfer, attempt.failures[0].error
     is_news = transfer.cause != error.cause and not isinstance(error, SourceChanged)
     if isinstance(error, AwaitsCompanion):
@@ -92,10 +96,10 @@ def _wait(attempt: Attempt, now: float) -> bool:
     transfer.state, transfer.failures = "waiting", 0
     transfer.waits += 1
     transfer.step, transfer.cause, transfer.remedy = "", error.cause, ""
-    return is_news
+    return news.waiting if is_news else None
 
 
-def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
+def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
     transfer, retries = attempt.transfer, attempt.route.rule.retries
     failures.sort(key=lambda failure: not isinstance(failure.error, InDoubt))
     step, _, error = failures[0]
@@ -114,7 +118,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     is_news = before == 0 or cause != transfer.cause or before <= retries < transfer.failures
     transfer.state = "in_doubt" if isinstance(error, InDoubt) else "failed"
     transfer.step, transfer.cause, transfer.remedy = step, cause, mask(error.remedy)
-    return is_news
+    return news.failed if is_news else None
 
 
 def _delay(attempt: Attempt, failure: Failure) -> float | None:
@@ -125,54 +129,3 @@ def _delay(attempt: Attempt, failure: Failure) -> float | None:
     if failure.step in _COMMANDS and failures > attempt.route.rule.retries:
         return None
     return LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(failures)
-
-
-def way_out(transfer: Transfer) -> str:
-    """The commands that resolve a failed or doubtful transfer."""
-    number = transfer.id
-    if transfer.state == "in_doubt":
-        return (
-            f"if it happened: filemover skip --delivered {number}; if not: filemover retry {number}"
-        )
-    return f"filemover retry {number}, or give up: filemover skip {number}"
-
-
-def _log(attempt: Attempt) -> None:
-    transfer, route = attempt.transfer, attempt.route
-    about = {"id": transfer.id, "file": transfer.path}
-    if transfer.state == "waiting":
-        route.log.info("waiting", **about, cause=transfer.cause)
-    elif transfer.state == "done":
-        _log_outcome(attempt, about)
-    else:
-        _log_failures(attempt, about)
-
-
-def _log_outcome(attempt: Attempt, about: dict[str, object]) -> None:
-    transfer, route = attempt.transfer, attempt.route
-    assert transfer.outcome
-    route.tally.outcomes[transfer.outcome] += 1
-    route.tally.bytes_finished += transfer.size or 0
-    if transfer.outcome == "quarantined":
-        route.log.error("quarantined", **about, cause=transfer.cause)
-    elif transfer.outcome in ("vanished", "superseded"):
-        route.log.warning(transfer.outcome, **about, cause=transfer.cause)
-    elif transfer.outcome in ("empty", "skipped"):
-        route.log.info(transfer.outcome, **about)
-    if transfer.removed:
-        route.log.info("removed", **about)
-
-
-def _log_failures(attempt: Attempt, about: dict[str, object]) -> None:
-    transfer, route = attempt.transfer, attempt.route
-    distinct = {each.error.cause: each for each in reversed(attempt.failures)}
-    for step, destination, error in reversed(distinct.values()):
-        if isinstance(error, NotReady | Stopping):
-            continue
-        details = {"step": step, "to": destination, "cause": error.cause, "remedy": error.remedy}
-        if isinstance(error, InDoubt):
-            route.log.error("in_doubt", **about, **details, resolve=way_out(transfer))
-        elif transfer.failures > route.rule.retries:
-            route.log.error("failed", **about, **details, resolve=way_out(transfer))
-        else:
-            route.log.warning("retrying", **about, **details)

@@ -4,9 +4,9 @@ import hashlib
 from contextlib import closing
 
 from filemover import names
-from filemover.engine.attempt import Attempt
-from filemover.engine.checksums import digest_for
 from filemover.engine.content import SourceContent
+from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.checksums import digest_for
 from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
 from filemover.model import Entry, Item
 

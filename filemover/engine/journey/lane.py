@@ -7,16 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from filemover import names
-from filemover.engine import mounts, own_tail, pacing, resuming
-from filemover.engine.attempt import Attempt, Batch, Guard
-from filemover.engine.checksums import md5sum_line
-from filemover.engine.clearing import clear_before
-from filemover.engine.occupants import choose_name, is_blind
-from filemover.engine.parcel import Parcel, deliveries_of
-from filemover.engine.publishing import abandon, publish, record
-from filemover.engine.staging import stage
+from filemover.engine import mounts, pacing
+from filemover.engine.journey import own_tail
+from filemover.engine.journey.attempt import Attempt, Batch, Guard
+from filemover.engine.journey.checksums import md5sum_line
+from filemover.engine.journey.clearing import clear_before
+from filemover.engine.journey.occupants import choose_name
+from filemover.engine.journey.parcel import Parcel, deliveries_of
+from filemover.engine.journey.publishing import abandon, publish, record
+from filemover.engine.journey.resume.kept import inherit, is_resumable
+from filemover.engine.journey.staging import stage
 from filemover.engine.targets import Target
-from filemover.engine.trail import LARGE
 from filemover.errors import MoverError
 from filemover.journal.records import Delivery, Role
 from filemover.model import Chunks, Item
@@ -110,7 +111,7 @@ class Lane:
 
     def _free_names(self, paths: list[str]) -> set[str]:
         """Saves a round trip for each. If it fails, a look at each name will say why."""
-        if len(paths) > 1 and not is_blind(self._target):
+        if len(paths) > 1 and not self._target.is_blind:
             with suppress(MoverError), self._pool.store() as store:
                 return store.free_names(paths)
         return set()
@@ -135,31 +136,22 @@ class Lane:
                 )
                 choose_name(attempt, self._target, item, delivery, free)
                 if attempt.kept:
-                    resuming.inherit(attempt, delivery, self._resumes(attempt, item))
+                    inherit(attempt, self._target, item, delivery)
             attempt.deliveries[delivery.key] = delivery
             plan.append((self._parcel(attempt, delivery, item), item))
 
     def _parcel(self, attempt: Attempt, delivery: Delivery, item: Item) -> Parcel:
         parcel = Parcel(attempt, delivery)
         upload = parcel.upload
-        upload.blind, upload.mode, upload.size = (
-            is_blind(self._target),
-            self._options.mode,
-            item.size,
-        )
+        upload.size, upload.mode = item.size, self._options.mode
+        upload.blind = self._target.is_blind
         upload.wants_md5 = self._options.verify == "md5"
-        upload.resumable = self._resumes(attempt, item)
+        upload.resumable = is_resumable(attempt, self._target, item)
         if item.private:
             upload.default_mode = _PRIVATE_MODE
         elif attempt.transfer.mode is not None and attempt.content.pool.is_local:
             upload.default_mode = attempt.transfer.mode
         return parcel
-
-    def _resumes(self, attempt: Attempt, item: Item) -> bool:
-        if ((attempt.content.size if item.size is None else item.size) or 0) < LARGE:
-            return False
-        # Only a hidden copy can wait, and only an MD5 shows that the pieces make the whole.
-        return self._pool.traits.resumes and self._options.atomic and self._options.verify == "md5"
 
     def _stage_all(
         self, attempt: Attempt, plan: list[tuple[Parcel, Item]], staged: list[Parcel]

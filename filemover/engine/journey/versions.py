@@ -2,10 +2,10 @@
 
 import time
 
-from filemover.engine.attempt import Attempt
 from filemover.engine.content import SourceContent, drain
+from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.rescue import is_rescued
 from filemover.engine.listing import ready_at
-from filemover.engine.rescue import is_rescued
 from filemover.errors import NameTaken, NotReady
 from filemover.journal.records import Transfer
 from filemover.model import Entry

@@ -4,10 +4,10 @@ from collections.abc import Container
 from itertools import count
 
 from filemover import names
-from filemover.engine import own_tail
-from filemover.engine.attempt import Attempt
 from filemover.engine.content import md5_of, measured
-from filemover.engine.parcel import Parcel
+from filemover.engine.journey import own_tail
+from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.parcel import Parcel
 from filemover.engine.targets import Target
 from filemover.errors import NameTaken, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.journal.records import Delivery, Transfer
@@ -16,10 +16,6 @@ from filemover.rules.location import spell
 
 # Up to this size a remote source is spooled before it is compared: some servers serve it only once.
 _CHEAP_TO_SPOOL = 64 * 2**20
-
-
-def is_blind(target: Target) -> bool:
-    return target.options.verify == "none" and target.options.if_exists == "replace"
 
 
 def choose_name(
@@ -31,7 +27,7 @@ def choose_name(
         delivery.path = names.numbered(wanted, number) if number else wanted
         if not _reserve(attempt, delivery, may_share=policy != "rename"):
             continue
-        if is_blind(target):
+        if target.is_blind:
             delivery.replaces = True
             return
         entry = None

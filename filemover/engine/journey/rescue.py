@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from filemover import names
 from filemover.backends.base import Upload
-from filemover.engine.attempt import Attempt
+from filemover.engine.journey.attempt import Attempt
 from filemover.errors import MoverError
 from filemover.rules.location import LOCAL
 

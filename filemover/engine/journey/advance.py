@@ -6,15 +6,16 @@ claim → stage, verify, sync → commit → publish, sync → commit → after,
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from filemover.engine import companions, mounts, versions
-from filemover.engine.attempt import Attempt, Batch, Guard
-from filemover.engine.conclusion import conclude
+from filemover.engine import mounts
 from filemover.engine.content import drain
-from filemover.engine.hooks import run_hook
-from filemover.engine.lane import Lane
-from filemover.engine.recovery import recover
-from filemover.engine.removal import remove_sources, wants_removal
-from filemover.engine.rescue import is_rescued, rescue_if_gone
+from filemover.engine.journey import companions, versions
+from filemover.engine.journey.attempt import Attempt, Batch, Guard
+from filemover.engine.journey.conclusion import conclude
+from filemover.engine.journey.hooks import run_hook
+from filemover.engine.journey.lane import Lane
+from filemover.engine.journey.recovery import clear_useless_copies, recover
+from filemover.engine.journey.removal import remove_sources, wants_removal
+from filemover.engine.journey.rescue import is_rescued, rescue_if_gone
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
 from filemover.errors import BadContent, Stopping
@@ -57,6 +58,9 @@ def advance(route: Route, claim: Claim) -> None:
         removable = [each for each in reachable if not each.failures and wants_removal(each)]
         _commit_outcomes(batch, removable)
         also_retired = remove_sources(batch, removable)
+        for attempt in reachable:
+            if attempt.kept or attempt.failures:
+                clear_useless_copies(attempt)
     conclude(batch, also_retired)
 
 

@@ -3,10 +3,11 @@
 import time
 
 from filemover import names
-from filemover.engine import leftovers, mounts
-from filemover.engine.attempt import Batch
-from filemover.engine.parcel import Parcel, deliveries_of, doing_together
-from filemover.engine.staging import taken_away
+from filemover.engine import mounts
+from filemover.engine.journey import leftovers
+from filemover.engine.journey.attempt import Batch
+from filemover.engine.journey.parcel import Parcel, deliveries_of, doing_together
+from filemover.engine.journey.staging import taken_away
 from filemover.errors import (
     MoverError,
     NotFound,

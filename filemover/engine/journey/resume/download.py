@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, staging_path
-from filemover.engine.content import Fetch, Meter, SourceContent, drain, read_file
-from filemover.engine.trail import Trail, rejoin
+from filemover.engine.content import Fetch, Meter, SourceContent, drain, read_file, write_file
+from filemover.engine.journey.resume.trail import Trail, rejoin
 from filemover.journal.journal import Journal
 from filemover.journal.records import Delivery
-from filemover.model import Chunks
+from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL
 
 if TYPE_CHECKING:
-    from filemover.engine.attempt import Attempt
+    from filemover.engine.journey.attempt import Attempt
 
 # The journal lives on the same disk.
 _ROOM_TO_LEAVE = 2**30
@@ -57,7 +57,15 @@ class Download:
     def suits(content: SourceContent) -> bool:
         return content.pool.traits.resumes and not content.pool.is_local
 
-    def link(self, path: Path) -> bool:
+    def write(self, path: Path, item: Item) -> None:
+        """Make a file of the source, or of an item that is made from it."""
+        with suppress(StartOver):  # Then it has dropped what it had, and a second try is whole.
+            if not (self._attempt.is_source(item) and self._link(path)):
+                write_file(path, item.open())
+            return
+        write_file(path, item.open())
+
+    def _link(self, path: Path) -> bool:
         """Complete the copy and give it a second name. False if that cannot be done."""
         with suppress(OSError):
             if self._has_room():

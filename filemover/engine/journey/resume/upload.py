@@ -1,4 +1,4 @@
-"""Sends a large output so that a broken upload can go on, and decides when it may.
+"""Sends a large output so that a broken upload can go on.
 
 The output is always made from its first byte, and must fit the journalled hashes of what was sent
 before. Only the sending is skipped, so the MD5 that the copy is verified by covers all of it.
@@ -6,36 +6,18 @@ before. Only the sending is skipped, so the MD5 that the copy is verified by cov
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 
 from filemover.backends.base import StartOver
-from filemover.engine import leftovers
-from filemover.engine.attempt import Attempt
 from filemover.engine.content import Assembly, Fetch, Meter, drain
-from filemover.engine.download import Download
-from filemover.engine.parcel import Parcel
-from filemover.engine.trail import Cut, Trail, rejoin
+from filemover.engine.journey import leftovers
+from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.parcel import Parcel
+from filemover.engine.journey.resume.download import Download
+from filemover.engine.journey.resume.trail import Cut, Trail, rejoin
 from filemover.errors import (
-    LoginRefused,
-    MoverError,
-    SourceChanged,
     Stopping,
-    TryLater,
-    Unreachable,
 )
-from filemover.journal.records import Delivery
 from filemover.model import Chunks, Item
-
-
-def inherit(attempt: Attempt, delivery: Delivery, resumable: bool) -> None:
-    """Let `delivery` go on with the copy that an earlier attempt kept, or else remove that."""
-    if not (kept := attempt.kept.get(delivery.key)):
-        return
-    if resumable and not delivery.is_settled and kept.path == delivery.path:
-        delivery.token, delivery.handle, delivery.progress = kept.token, kept.handle, kept.progress
-    else:
-        leftovers.remove(attempt.route, kept, Parcel(attempt, kept).upload)
-    del attempt.kept[delivery.key]
 
 
 def start_over(parcel: Parcel, doubt: StartOver) -> None:
@@ -50,7 +32,7 @@ def start_over(parcel: Parcel, doubt: StartOver) -> None:
     attempt.batch.save([delivery])
 
 
-def send(parcel: Parcel, item: Item, *, reserved: bool) -> None:
+def send_resumably(parcel: Parcel, item: Item, *, reserved: bool) -> None:
     attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
     meter = Meter()
     trail = parcel.trail = Trail(attempt, delivery, meter)
@@ -112,29 +94,3 @@ def _skip_sent(parcel: Parcel, chunks: Iterator[bytes]) -> Iterator[bytes]:
     about = {"id": transfer.id, "file": transfer.path, "to": str(parcel)}
     parcel.attempt.route.log.info("resumed", **about, kept=upload.offset)
     return sent.rest()
-
-
-def is_useless(attempt: Attempt, delivery: Delivery) -> bool:
-    """At the end of an attempt: whether a copy that was kept to be resumed should go."""
-    route = attempt.route
-    is_wanted = delivery.role == "download" or delivery.destination in route.targets
-    if attempt.transfer.outcome or not (is_wanted and delivery.progress):
-        return True
-    decisive = [
-        error
-        for _, destination, error in attempt.failures
-        if destination in (None, delivery.destination) or isinstance(error, SourceChanged)
-    ]
-    pool = route.engine.pools.get(delivery.connection)
-    is_break = partial(_is_break, on_disk=pool is None or pool.traits.file_system)
-    goes_on = any(is_break(failure.error) for failure in attempt.failures)
-    return not (goes_on and all(map(is_break, decisive)))
-
-
-def _is_break(error: MoverError, *, on_disk: bool) -> bool:
-    if isinstance(error, Unreachable | LoginRefused | Stopping):
-        return True
-    if isinstance(error, StartOver):
-        return False
-    # On a disk the remedy is to free space, which a partial copy would only take from other files.
-    return isinstance(error, TryLater) and not (on_disk and error.remedy)

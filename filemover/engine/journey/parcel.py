@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from filemover.backends.base import Upload
-from filemover.engine.attempt import Attempt, Guard
-from filemover.engine.trail import Trail
+from filemover.engine.journey.attempt import Attempt, Guard
+from filemover.engine.journey.resume.trail import Trail
 from filemover.journal.records import Delivery
 from filemover.rules.location import spell
 

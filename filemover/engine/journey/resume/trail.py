@@ -14,7 +14,7 @@ from filemover.journal.records import Delivery
 from filemover.model import Chunks
 
 if TYPE_CHECKING:
-    from filemover.engine.attempt import Attempt
+    from filemover.engine.journey.attempt import Attempt
 
 LARGE = 16 * 2**20
 """From this size on, a broken transfer is resumed."""

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from filemover import names
-from filemover.engine import versions
-from filemover.engine.attempt import Attempt, Batch, Guard
+from filemover.engine.journey import versions
+from filemover.engine.journey.attempt import Attempt, Batch, Guard
+from filemover.engine.journey.rescue import is_rescued
+from filemover.engine.journey.spent_companions import SpentCompanions
 from filemover.engine.listing import oldest_wanted
-from filemover.engine.rescue import is_rescued
 from filemover.engine.selection import Selection
-from filemover.engine.spent_companions import SpentCompanions
 from filemover.errors import NotFound, SourceChanged
 from filemover.journal.records import Transfer
 

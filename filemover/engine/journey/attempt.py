@@ -1,22 +1,20 @@
 """One try at advancing one transfer, and the batch that it travels in."""
 
-import shutil
-import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filemover import names
-from filemover.backends.base import StartOver
 from filemover.engine.content import SourceContent, read_file, write_file
-from filemover.engine.download import Download
+from filemover.engine.journey.resume.download import Download
+from filemover.engine.journey.resume.trail import LARGE
+from filemover.engine.journey.spool import Spool
 from filemover.engine.route import Route
-from filemover.engine.trail import LARGE
-from filemover.errors import MoverError, as_mover_error, from_os_error
+from filemover.errors import MoverError, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.journal.records import Claim, Delivery, Role, Transfer
 from filemover.model import Chunks, Entry, Item
@@ -24,7 +22,6 @@ from filemover.rules.location import LOCAL
 from filemover.templates import Values
 
 T = TypeVar("T")
-_LONGEST_NAME = 255
 
 
 class Failure(NamedTuple):
@@ -42,8 +39,8 @@ class Batch:
         self.token = claim.token
         self.resources = ExitStack()
         self._numbers = count()
-        self._spool = route.journal.spool / claim.token
-        self.resources.callback(shutil.rmtree, self._spool, ignore_errors=True)
+        self.spool = Spool(route.journal.spool / claim.token)
+        self.resources.callback(self.spool.remove)
         self.names: list[tuple[str, str]] = []
         self.resources.callback(self._free_names)
         self.attempts = [Attempt(self, transfer) for transfer in claim.transfers]
@@ -60,13 +57,6 @@ class Batch:
 
     def new_token(self) -> str:
         return f"{self.token}-{next(self._numbers)}"
-
-    def scratch(self) -> Path:
-        try:
-            self._spool.mkdir(0o700, exist_ok=True)
-        except OSError as error:
-            raise from_os_error(error, f"make the spool folder {self._spool}") from None
-        return self._spool / str(next(self._numbers))
 
     def commit(self, *, durable: bool = True) -> AbstractContextManager[None]:
         return self.route.journal.commit(self.token, durable=durable)
@@ -111,8 +101,6 @@ class Attempt:
         pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
         self.content = SourceContent(route, pool, transfer.entry, transfer.md5)
         self._values: Values | None = None
-        self._spooled: dict[Callable[[], Chunks], Path] = {}
-        self._spooling: dict[Callable[[], Chunks], threading.Lock] = {}
 
     def doing(self, step: str, destination: str | None = None) -> "Guard":
         """A block whose failure is this attempt's alone."""
@@ -164,35 +152,19 @@ class Attempt:
         return Values(now, item.path, source_path, mtime, known)
 
     def spool(self, item: Item) -> Path:
-        with self._spooling.setdefault(item.open, threading.Lock()):
-            if item.open not in self._spooled:
-                folder = self.scratch()
-                try:
-                    folder.mkdir()
-                except OSError as error:
-                    raise from_os_error(error, f"make the spool folder {folder}") from None
-                # Under its own name, since commands go by the extension.
-                name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
-                path = folder / names.from_bytes(name)
-                self._write(path, item)
-                self._spooled[item.open] = path
-                if self.is_source(item):
-                    self.content.spooled = path
-            return self._spooled[item.open]
+        path = self.batch.spool.copy_of(item, self._write)
+        if self.is_source(item):
+            self.content.spooled = path
+        return path
 
     def _write(self, path: Path, item: Item) -> None:
-        download = self.content.assembly
-        if isinstance(download, Download):
-            with suppress(StartOver):  # Then it has dropped what it had.
-                if not self.is_source(item):
-                    write_file(path, item.open())
-                    return
-                if download.link(path):
-                    return
-        write_file(path, item.open())
+        if isinstance(download := self.content.assembly, Download):
+            download.write(path, item)
+        else:
+            write_file(path, item.open())
 
     def scratch(self) -> Path:
-        return self.batch.scratch()
+        return self.batch.spool.scratch()
 
     def hold(self, resource: AbstractContextManager[T]) -> T:
         return self.batch.resources.enter_context(resource)

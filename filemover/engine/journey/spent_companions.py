@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from filemover import names
-from filemover.engine.attempt import Attempt
+from filemover.engine.journey.attempt import Attempt
 from filemover.engine.route import Route
 from filemover.engine.selection import Selection
 from filemover.errors import NotFound, SourceChanged

@@ -1,0 +1,1 @@
+"""What happens to a batch of files, from its claim to its conclusion. Start at `advance`."""

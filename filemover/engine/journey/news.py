@@ -1,0 +1,54 @@
+"""What the job log says about a transfer once its new state is committed."""
+
+from filemover.engine.journey.attempt import Attempt
+from filemover.errors import InDoubt, NotReady, Stopping
+from filemover.journal.records import Transfer
+
+
+def way_out(transfer: Transfer) -> str:
+    """The commands that resolve a failed or doubtful transfer."""
+    number = transfer.id
+    if transfer.state == "in_doubt":
+        return (
+            f"if it happened: filemover skip --delivered {number}; if not: filemover retry {number}"
+        )
+    return f"filemover retry {number}, or give up: filemover skip {number}"
+
+
+def waiting(attempt: Attempt) -> None:
+    transfer = attempt.transfer
+    attempt.route.log.info("waiting", id=transfer.id, file=transfer.path, cause=transfer.cause)
+
+
+def finished(attempt: Attempt) -> None:
+    transfer, route = attempt.transfer, attempt.route
+    assert transfer.outcome
+    route.tally.outcomes[transfer.outcome] += 1
+    route.tally.bytes_finished += transfer.size or 0
+    if transfer.outcome in ("quarantined", "vanished", "superseded"):
+        log = route.log.error if transfer.outcome == "quarantined" else route.log.warning
+        log(transfer.outcome, id=transfer.id, file=transfer.path, cause=transfer.cause)
+    elif transfer.outcome in ("empty", "skipped"):
+        route.log.info(transfer.outcome, id=transfer.id, file=transfer.path)
+    if transfer.removed:
+        removed(attempt)
+
+
+def removed(attempt: Attempt) -> None:
+    attempt.route.log.info("removed", id=attempt.transfer.id, file=attempt.transfer.path)
+
+
+def failed(attempt: Attempt) -> None:
+    transfer, route = attempt.transfer, attempt.route
+    about = {"id": transfer.id, "file": transfer.path}
+    distinct = {each.error.cause: each for each in reversed(attempt.failures)}
+    for step, destination, error in reversed(distinct.values()):
+        if isinstance(error, NotReady | Stopping):
+            continue
+        details = {"step": step, "to": destination, "cause": error.cause, "remedy": error.remedy}
+        if isinstance(error, InDoubt):
+            route.log.error("in_doubt", **about, **details, resolve=way_out(transfer))
+        elif transfer.failures > route.rule.retries:
+            route.log.error("failed", **about, **details, resolve=way_out(transfer))
+        else:
+            route.log.warning("retrying", **about, **details)
