@@ -40,17 +40,17 @@ class Deflater:
         self.size = 0
 
     def compress(self, chunks: Chunks) -> Chunks:
-        counted = map(self._count, blocks(chunks, BLOCK_SIZE))
-        first = next(counted)
+        content = blocks(map(self._count, chunks), BLOCK_SIZE)
+        first = next(content)
         if len(first) < BLOCK_SIZE:
             yield zlib_ng.compress(first, self._level, _RAW)
         else:
-            yield from self._on_threads(chain([first], counted))
+            yield from self._on_threads(chain([first], content))
 
-    def _count(self, block: bytes) -> bytes:
-        self.crc = zlib_ng.crc32(block, self.crc)
-        self.size += len(block)
-        return block
+    def _count(self, chunk: bytes) -> bytes:
+        self.crc = zlib_ng.crc32(chunk, self.crc)
+        self.size += len(chunk)
+        return chunk
 
     def _on_threads(self, content: Iterator[bytes]) -> Chunks:
         running: deque[Future[bytes]] = deque()
