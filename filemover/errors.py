@@ -6,16 +6,21 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-class MoverError(Exception):
+class ExplainedError(Exception):
     """A failure with a cause that an operator can read and, where one is known, a remedy."""
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause)
         self.cause = cause
         self.remedy = remedy
-        # A stream carries an error through other steps and stores, so the first to see it signs.
-        self.step: str | None = None
-        self.connection: str | None = None
+
+
+class MoverError(ExplainedError):
+    """A failure that one file or one rule can absorb, while the others go on."""
+
+    # A stream carries an error through other steps and stores, so the first to see it signs.
+    step: str | None = None
+    connection: str | None = None
 
 
 class TryLater(MoverError):
@@ -94,6 +99,11 @@ def as_mover_error(error: Exception) -> MoverError:
         f"unexpected {type(error).__name__} at {place.filename}:{place.lineno}: {error}",
         "please report this",
     )
+
+
+def explained(error: Exception) -> ExplainedError:
+    """As `as_mover_error`, for those who report the journal's failures too."""
+    return error if isinstance(error, ExplainedError) else as_mover_error(error)
 
 
 def with_remedy(cause: str, remedy: str) -> str:

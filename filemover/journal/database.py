@@ -8,14 +8,11 @@ from contextlib import AbstractContextManager, contextmanager
 from importlib.resources import files
 from typing import Any, ClassVar
 
+from filemover.errors import ExplainedError
 
-class JournalError(Exception):
+
+class JournalError(ExplainedError):
     """The journal cannot be used. It is no `MoverError`, as no single file may absorb it."""
-
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.remedy = remedy
 
 
 class JournalAway(JournalError):

@@ -9,10 +9,9 @@ from filemover import joblog
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.engine.runner import Run, Runner
-from filemover.errors import as_mover_error
+from filemover.errors import explained
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
-from filemover.journal.database import JournalError
 from filemover.journal.records import Trouble
 from filemover.names import printable
 from filemover.rules.notify import Notify
@@ -159,7 +158,7 @@ class Notifier:
         try:
             work()
         except Exception as raised:
-            error = raised if isinstance(raised, JournalError) else as_mover_error(raised)
+            error = explained(raised)
             self._log.error("failed", step="notify", cause=error.cause, remedy=error.remedy)
             return False
         return True
