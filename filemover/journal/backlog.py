@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+from filemover.journal.claims import ORDER_BY
 from filemover.journal.database import Database, marks
 from filemover.journal.records import Transfer
 from filemover.journal.transfers import Transfers
@@ -15,7 +16,6 @@ WHOLE_SERVICE = 0
 """Stands for a rule's id in the troubles that belong to no rule."""
 
 _UNFINISHED = "rule = ? AND state <> 'done'"
-_ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
 
 
 class Group(NamedTuple):
@@ -55,7 +55,7 @@ class Backlog:
         self._values = [*lapsed, self.head.id if self.head else None, now]
 
     def _first_in(self, order: str) -> Transfer | None:
-        condition = f"{_UNFINISHED} ORDER BY {_ORDER_BY[order]} LIMIT 1"
+        condition = f"{_UNFINISHED} ORDER BY {ORDER_BY[order]} LIMIT 1"
         return next(iter(self._transfers.select(condition, [self._rule])), None)
 
     def groups(self) -> list[Group]:

@@ -10,7 +10,7 @@ from filemover.journal.owners import Owners
 from filemover.journal.records import Claim
 from filemover.journal.transfers import Transfers
 
-_ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
+ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
 _ENDLESS = 2**31 - 1
 
 
@@ -55,7 +55,7 @@ class Claims:
             sql += (
                 " AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?)"
                 " AND id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
-                f" ORDER BY {_ORDER_BY[queue.order]} LIMIT 1)"
+                f" ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
             )
             values += [queue.rule, queue.rule]
         rows = self._database.rows(f"{sql} ORDER BY due LIMIT ? OFFSET ?", [*values, limit, skip])

@@ -41,8 +41,14 @@ def new_owner() -> int:
     return _FIRST_OWNER + secrets.randbits(60)
 
 
-def _byte(kind: int, offset: int) -> bytes:
-    return _FLOCK.pack(kind, os.SEEK_SET, offset, 1, 0)
+def _lock_on(start: int, length: int = 1) -> bytes:
+    return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
+
+
+def is_locked(descriptor: int, start: int, length: int = 1) -> bool:
+    """Whether a lock that was taken through another opening of the file covers any of this."""
+    holder = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _lock_on(start, length))
+    return bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
 
 
 class FileLocks(Owners):
@@ -52,7 +58,7 @@ class FileLocks(Owners):
         self._path = path
         self._descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o640)
         self.me = new_owner()
-        fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, _byte(fcntl.F_WRLCK, self.me))
+        fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, _lock_on(self.me))
 
     def place(self) -> str:
         """The same for just those processes that see each other's locks."""
@@ -61,8 +67,7 @@ class FileLocks(Owners):
         return f"{boot}:{status.st_dev}:{status.st_ino}"
 
     def is_alive(self, owner: int) -> bool:
-        holder = fcntl.fcntl(self._descriptor, fcntl.F_OFD_GETLK, _byte(fcntl.F_WRLCK, owner))
-        return owner == self.me or bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
+        return owner == self.me or is_locked(self._descriptor, owner)
 
     def require_alive(self, claim: str | None) -> None:
         """The kernel keeps the lock of a paused process, so nobody can have taken it for dead."""
@@ -71,7 +76,7 @@ class FileLocks(Owners):
     def exclusive(self, rule: int) -> Iterator[None]:
         descriptor = os.open(self._path, os.O_RDWR)
         try:
-            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, _byte(fcntl.F_WRLCK, rule))
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW, _lock_on(rule))
             yield
         finally:
             os.close(descriptor)

@@ -1,8 +1,5 @@
 """Which workers are alive, as a user who may only read the state folder can tell."""
 
-import fcntl
-import os
-import struct
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +7,8 @@ from filemover.errors import from_os_error
 from filemover.journal.database import Database
 from filemover.journal.journal import OWNERS_FILE
 from filemover.journal.leases import HAS_LAPSED
+from filemover.journal.owners import is_locked
 
-_FLOCK = struct.Struct("hhqqi")
 _TO_THE_END = 0
 
 
@@ -31,14 +28,8 @@ def presence(state_dir: Path, database: Database) -> Presence:
     path = state_dir / OWNERS_FILE
     try:
         with path.open("rb") as file:
-
-            def is_locked(start: int, length: int) -> bool:
-                wanted = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
-                holder = fcntl.fcntl(file, fcntl.F_OFD_GETLK, wanted)
-                return bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
-
-            claims = database.rows("SELECT token, owner FROM claims")
-            lapsed = frozenset(token for token, owner in claims if not is_locked(owner, 1))
-            return Presence(is_locked(0, _TO_THE_END), lapsed)
+            locks, claims = file.fileno(), database.rows("SELECT token, owner FROM claims")
+            lapsed = frozenset(token for token, owner in claims if not is_locked(locks, owner))
+            return Presence(is_locked(locks, 0, _TO_THE_END), lapsed)
     except OSError as error:
         raise from_os_error(error, f"read {path}") from None
