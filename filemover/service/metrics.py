@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
-from filemover.errors import NeedsOperator
+from filemover.errors import ExplainedError, NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_delivered
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
@@ -150,19 +150,20 @@ class Listener(ThreadingTCPServer):
     def __init__(self, address: Address, engine: Callable[[], Engine]) -> None:
         self.address = address
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        try:
-            super().__init__(address, _Handler)
-        except (OSError, TypeError) as error:  # The latter for a name that IDNA cannot spell.
-            reason = getattr(error, "strerror", error)
-            raise NeedsOperator(
-                f"cannot listen on {address[0]}:{address[1]}: {reason}",
-                "give settings.listen a free port and an address of this machine",
-            ) from None
         # A connection of its own, or a scrape would hold up every commit.
         rulebook = engine().rulebook
         tables = open_for_reading(rulebook.state_dir, rulebook.settings.database)
         assert tables
         self.tables = tables
+        try:
+            super().__init__(address, _Handler)
+        except (OSError, TypeError) as error:  # The latter for a name that IDNA cannot spell.
+            tables.close()
+            reason = getattr(error, "strerror", error)
+            raise NeedsOperator(
+                f"cannot listen on {address[0]}:{address[1]}: {reason}",
+                "give settings.listen a free port and an address of this machine",
+            ) from None
         self.registry = CollectorRegistry()
         self.registry.register(_Metrics(engine, tables))
         ProcessCollector(registry=self.registry)
@@ -192,6 +193,6 @@ class Monitor:
             self._listener = None
         try:
             self._listener = Listener(address, self._engine) if address else None
-        except NeedsOperator:
+        except ExplainedError:
             self.listen(earlier)
             raise

@@ -1,6 +1,5 @@
 """`keep_history`: forgets old transfers, but none that a scan or retention still goes by."""
 
-import threading
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,6 @@ from itertools import islice
 from filemover import names
 from filemover.backends.base import Source
 from filemover.engine import mounts
-from filemover.engine.engine import Engine
 from filemover.engine.listing import Listing
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NameTaken, NotFound, Stopping
@@ -34,19 +32,6 @@ def prune_history(routes: Iterable[Route]) -> None:
             return
         except JournalError as error:
             route.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
-
-
-class Pruner:
-    """For the service, whose timetable may not be kept waiting."""
-
-    def __init__(self) -> None:
-        self._thread = threading.Thread()
-
-    def start(self, engine: Engine) -> None:
-        if not self._thread.is_alive():
-            routes = [route for route in engine.routes.values() if route.is_here]
-            self._thread = threading.Thread(target=prune_history, args=(routes,), daemon=True)
-            self._thread.start()
 
 
 class _Pruning:

@@ -2,30 +2,31 @@
 
 import os
 import signal
-import threading
 import time
+from contextlib import ExitStack
 from datetime import datetime
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from filemover import joblog
-from filemover.backends.local import linux
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.engine.runner import Runner
-from filemover.errors import MoverError, NeedsOperator, with_remedy
+from filemover.errors import NeedsOperator, explained, with_remedy
 from filemover.journal.database import JournalError
 from filemover.rules.cron import Cron
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
+from filemover.rules.settings import Settings
 from filemover.service import systemd
 from filemover.service.metrics import Monitor
 from filemover.service.notices.notifier import Notifier
-from filemover.service.pruning import Pruner
-from filemover.service.scheduling import Timetable
+from filemover.service.pruning import prune_history
+from filemover.service.rules_file import RulesFile
+from filemover.service.scheduling import Chore, Timetable
+from filemover.service.threads import RuleThreads
 from filemover.service.watching import Watcher
 
 if TYPE_CHECKING:
@@ -33,19 +34,7 @@ if TYPE_CHECKING:
 
 _TICK_SECONDS = 1.0
 _HOUSEKEEPING_SECONDS = 30.0
-_STOP_GRACE_SECONDS = 10.0
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    """None while the file is missing or open for writing."""
-    try:
-        with path.open("rb") as file:
-            if linux.has_writer(file.fileno()):
-                return None
-            status = os.fstat(file.fileno())
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+_PRUNING_SECONDS = 3600.0
 
 
 class Service:
@@ -53,15 +42,16 @@ class Service:
         self.engine = engine
         self._log = joblog.Log()
         self._signals: SimpleQueue[int] = SimpleQueue()
-        self._threads: dict[Runner, threading.Thread] = {}
+        self._threads = RuleThreads(lambda: self.engine)
         self._runners: list[Runner] = []
         self._timetable = Timetable()
         self._watcher = Watcher()
         self._notifier = Notifier(engine)
         self._monitor = Monitor(lambda: self.engine)
-        self._pruner = Pruner()
+        self._housekeeping = Chore(self._keep_house)
+        self._pruning = Chore(self._prune)
         self._cluster = _join_cluster(engine)
-        self._loaded = self._last_seen = _stamp(engine.rulebook.path)
+        self._rules_file = RulesFile(engine.rulebook.path)
 
     def run(self) -> int:
         """Gives the exit status."""
@@ -76,8 +66,7 @@ class Service:
         self._log.info("started", rules=len(self._runners), pid=os.getpid())
         systemd.notify("READY=1", self._status())
         while self._tick():
-            is_whole = all(self._threads[runner].is_alive() for runner in self._runners)
-            if not is_whole or (self._cluster and not self._cluster.is_alive):
+            if self._threads.one_has_died or (self._cluster and not self._cluster.is_alive):
                 self._log.error("failed", cause="a rule's thread has died")
                 self._stop()
                 return 1
@@ -89,10 +78,8 @@ class Service:
         received = self._next_signal()
         if received not in (None, signal.SIGHUP):
             return False
-        # A file that is still being saved may be valid, and lack its last steps.
-        before, self._last_seen = self._last_seen, _stamp(self.engine.rulebook.path)
-        if received or (before and before == self._last_seen != self._loaded):
-            self._loaded = self._last_seen
+        if self._rules_file.has_news() or received:
+            self._rules_file.note_loading()
             self._reload()
         return True
 
@@ -113,22 +100,25 @@ class Service:
         return self._cluster.runners(routes) if self._cluster else list(map(Runner, routes))
 
     def _start_rules(self, runners: list[Runner]) -> None:
-        self._runners = runners
+        """In place of any that are running."""
+        self._watcher.follow(runners)
+        self._timetable.clear()
         for runner in self._runners:
+            runner.retire()
+        self._runners = runners
+        for runner in runners:
             runner.after_run = self._notifier.after_run
             self._schedule(runner)
-            thread = self._threads[runner] = threading.Thread(target=runner.work, daemon=True)
-            thread.start()
+            self._threads.start(runner)
         if self._cluster:
             self._cluster.follow(self.engine, runners)
-        self._timetable.every(_HOUSEKEEPING_SECONDS, self._keep_house)
-        self._pruner.start(self.engine)
+        self._timetable.every(_HOUSEKEEPING_SECONDS, self._housekeeping.start)
+        self._timetable.every(_PRUNING_SECONDS, self._pruning.start)
+        self._pruning.start()
 
     def _schedule(self, runner: Runner) -> None:
         route = runner.route
         schedule = route.rule.schedule
-        if isinstance(schedule, Interval) and route.source.is_local:
-            runner.before_scan = self._watcher.watch
         if self._cluster and not route.home:
             return  # Its slots are in the journal, so that each comes once among all hosts.
         if isinstance(schedule, Interval):
@@ -139,9 +129,11 @@ class Service:
             if _has_missed_a_slot(route, schedule):
                 runner.request_scan()
 
+    def _prune(self) -> None:
+        prune_history(route for route in self.engine.routes.values() if route.is_here)
+
     def _keep_house(self) -> None:
         systemd.notify(self._status())
-        self._pruner.start(self.engine)
         for pool in self.engine.pools.values():
             pool.close_idle()
         # Another process may have left work for a rule whose next scan is hours away.
@@ -153,16 +145,19 @@ class Service:
     def _reload(self) -> None:
         systemd.notify("RELOADING=1")
         try:
-            self._adopt(load(self.engine.rulebook.path))
+            engine, runners = self._prepare(load(self.engine.rulebook.path))
         except RulesError as error:
             self._refuse([str(problem) for problem in error.problems])
-        except (MoverError, JournalError) as error:
-            self._refuse([with_remedy(error.cause, error.remedy)])
+        except Exception as raised:
+            failure = explained(raised)
+            self._refuse([with_remedy(failure.cause, failure.remedy)])
         else:
+            self._adopt(engine, runners)
             self._log.info("reloaded", rules=len(self._runners))
         systemd.notify("READY=1", self._status())
 
-    def _adopt(self, rulebook: Rulebook) -> None:
+    def _prepare(self, rulebook: Rulebook) -> tuple[Engine, list[Runner]]:
+        """All of a reload that can fail."""
         old = self.engine
         if rulebook.state_dir != old.rulebook.state_dir:
             raise NeedsOperator("state_dir has changed", "restart the service")
@@ -170,21 +165,21 @@ class Service:
         for key in ("database", "shared_folders"):
             if getattr(settings, key) != getattr(earlier, key):
                 raise NeedsOperator(f"{key} has changed", "restart the service")
-        self._monitor.listen(settings.listen)
-        joblog.configure(settings.log_file, settings.log_format, settings.timezone)
-        engine = Engine(rulebook, old.journal, previous=old)
-        runners = self._new_runners(engine)
-        self._notifier.follow(engine)
-        self.engine = engine
-        self._timetable.clear()
-        for runner in self._runners:
-            runner.retire()
-        self._watcher.forget_all()
-        self._threads = {
-            each: thread for each, thread in self._threads.items() if thread.is_alive()
-        }
+        with ExitStack() as undo:
+            self._monitor.listen(settings.listen)
+            undo.callback(self._monitor.listen, earlier.listen)
+            _log_as(settings)
+            undo.callback(_log_as, earlier)
+            engine = Engine(rulebook, old.journal, previous=old)
+            runners = self._new_runners(engine)
+            self._notifier.follow(engine)
+            undo.pop_all()
+        return engine, runners
+
+    def _adopt(self, engine: Engine, runners: list[Runner]) -> None:
+        old, self.engine = self.engine, engine
         old.close()
-        for pool in self.engine.pools.values():
+        for pool in engine.pools.values():
             pool.resume()
         self._start_rules(runners)
 
@@ -204,25 +199,20 @@ class Service:
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
         self._timetable.stop()
-        self.engine.stopping.set()
-        for runner in self._threads:
-            runner.wake()
-        # Recovery mends whatever is cut off here, except a command, so those are waited for.
-        deadline = time.monotonic() + _STOP_GRACE_SECONDS
-        for runner, thread in self._threads.items():
-            while thread.is_alive() and self._signals.empty():
-                if runner.route.command_turn.locked():
-                    deadline = time.monotonic() + _STOP_GRACE_SECONDS
-                elif time.monotonic() > deadline:
-                    break
-                thread.join(0.1)
+        self._threads.stop(self._is_told_to_stop_again)
         if self._cluster:
             self._cluster.stop()
-        self._watcher.stop()
         self._notifier.stop()
         self._monitor.listen(None)
         self.engine.close()
         self._log.info("stopped")
+
+    def _is_told_to_stop_again(self) -> bool:
+        return not self._signals.empty() and self._signals.get() != signal.SIGHUP
+
+
+def _log_as(settings: Settings) -> None:
+    joblog.configure(settings.log_file, settings.log_format, settings.timezone)
 
 
 def _join_cluster(engine: Engine) -> "Cluster | None":

@@ -2,18 +2,23 @@
 
 import os
 import threading
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from watchdog import events
-from watchdog.observers.api import EventEmitter, ObservedWatch
+from watchdog.observers.api import EventEmitter
 from watchdog.observers.inotify import InotifyObserver
 from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.engine.runner import Runner
+from filemover.rules.schedule import Interval
 
 # By default a file that is moved out holds back all later events for half a second.
 InotifyMoveEventGrouper.delay = 0
+
+# A dead share must not hold up the start. What is left by then is watched before its next scan.
+_PATIENCE_SECONDS = 10.0
 
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -25,18 +30,22 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 class _Folder(events.FileSystemEventHandler):
-    def __init__(self) -> None:
-        self.runners: list[Runner] = []
-        self.watch: ObservedWatch | None = None
-        self.emitter: EventEmitter | None = None
-        self.identity: tuple[int, int] | None = None
+    def __init__(self, observer: InotifyObserver, root: str, recursive: bool) -> None:
+        self._observer = observer
+        # Without the slash, a symbolic link would be watched in place of its folder.
+        self._path = os.path.join(root, "")
+        self._recursive = recursive
+        self._lock = threading.Lock()
+        self._emitter: EventEmitter | None = None
+        self._identity: tuple[int, int] | None = None
         """Of the folder that is being watched, which may since have been replaced."""
-        self.complained = False
+        self._has_complained = False
+        self.runners: Sequence[Runner] = ()
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         path = os.fsdecode(event.dest_path if event.event_type == "moved" else event.src_path)
         if event.is_directory or isinstance(event, events.EventsLostEvent):
-            self.identity = None
+            self._identity = None
             for runner in self.runners:
                 runner.request_scan()
         elif path and TEMPORARY_PREFIX not in path:
@@ -44,57 +53,71 @@ class _Folder(events.FileSystemEventHandler):
             for runner in self.runners:
                 runner.hint(path, renamed=renamed)
 
+    def renew(self) -> None:
+        """Watch what is now at its path, if any rule still wants that. A dead share blocks this."""
+        with self._lock:
+            if not (runners := self.runners):
+                self._unwatch()
+                return
+            try:
+                self._watch()
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                self._unwatch()  # The scan reports it.
+            except OSError as error:
+                if not self._has_complained:
+                    runners[0].route.log.warning(
+                        "unwatched",
+                        cause=f"no events from {self._path}, so files wait for a scan: "
+                        f"{error.strerror}",
+                        remedy="raise fs.inotify.max_user_watches and max_user_instances",
+                    )
+                self._has_complained = True
+
+    def _watch(self) -> None:
+        status = os.stat(self._path)
+        identity = (status.st_dev, status.st_ino)
+        # A folder that is deleted and made again can get its old inode number.
+        if identity == self._identity and self._emitter and self._emitter.is_alive():
+            return
+        self._unwatch()
+        watch = self._observer.schedule(
+            self, self._path, recursive=self._recursive, event_filter=_EVENTS
+        )
+        self._emitter = next(each for each in self._observer.emitters.copy() if each.watch == watch)
+        self._identity, self._has_complained = identity, False
+
+    def _unwatch(self) -> None:
+        if self._emitter:
+            with suppress(KeyError):
+                self._observer.unschedule(self._emitter.watch)
+        self._emitter = None
+
 
 class Watcher:
     def __init__(self) -> None:
         self._observer = InotifyObserver(generate_full_events=True)
         self._folders: dict[tuple[str, bool], _Folder] = {}
-        self._lock = threading.Lock()
         self._observer.start()
 
-    def watch(self, runner: Runner) -> None:
-        """Call it before each scan: it also follows a folder that has been replaced."""
-        rule = runner.route.rule
-        path, recursive = rule.source.root, rule.recursive or rule.source.rest is not None
-        with self._lock:
-            folder = self._folders.setdefault((path, recursive), _Folder())
-            if runner not in folder.runners:
-                folder.runners = [*folder.runners, runner]
-            try:
-                status = os.stat(path)
-                identity = (status.st_dev, status.st_ino)
-                # A folder that is deleted and made again can get its old inode number.
-                if identity != folder.identity or not (
-                    folder.emitter and folder.emitter.is_alive()
-                ):
-                    self._unwatch(folder)
-                    folder.watch = self._observer.schedule(
-                        folder, path, recursive=recursive, event_filter=_EVENTS
-                    )
-                    emitters = self._observer.emitters
-                    folder.emitter = next(each for each in emitters if each.watch is folder.watch)
-                    folder.identity, folder.complained = identity, False
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
-                self._unwatch(folder)  # The scan reports it.
-            except OSError as error:
-                if not folder.complained:
-                    runner.route.log.warning(
-                        "unwatched",
-                        cause=f"no events from {path}, so files wait for a scan: {error.strerror}",
-                        remedy="raise fs.inotify.max_user_watches and max_user_instances",
-                    )
-                folder.complained = True
+    def follow(self, runners: Sequence[Runner]) -> None:
+        """Returns when their folders are watched. One that was watched before misses no event."""
+        wanted: dict[tuple[str, bool], list[Runner]] = {}
+        for runner in runners:
+            rule = runner.route.rule
+            if isinstance(rule.schedule, Interval) and runner.route.source.is_local:
+                recursive = rule.recursive or rule.source.rest is not None
+                wanted.setdefault((rule.source.root, recursive), []).append(runner)
+        folders = {key: _Folder(self._observer, *key) for key in wanted} | self._folders
+        for key, folder in folders.items():
+            folder.runners = wanted.get(key, ())
+            for runner in folder.runners:
+                runner.before_scan = folder.renew
+        self._folders = {key: folders[key] for key in wanted}
+        thread = threading.Thread(target=_renew, args=(folders.values(),), daemon=True)
+        thread.start()
+        thread.join(_PATIENCE_SECONDS)
 
-    def _unwatch(self, folder: _Folder) -> None:
-        if folder.watch:
-            with suppress(KeyError):
-                self._observer.unschedule(folder.watch)
-        folder.watch = folder.identity = None
 
-    def forget_all(self) -> None:
-        with self._lock:
-            self._observer.unschedule_all()
-            self._folders.clear()
-
-    def stop(self) -> None:
-        self._observer.stop()
+def _renew(folders: Iterable[_Folder]) -> None:
+    for folder in folders:
+        folder.renew()

@@ -1,3 +1,4 @@
+import signal
 import socket
 
 import httpx
@@ -62,6 +63,16 @@ def test_it_follows_a_reload_unless_the_port_is_taken(project, taken_port):
     assert scrape(second)["files_total", "delivered", "job"] == 1
     with pytest.raises(httpx.ConnectError):
         get(first, "/healthz")
+
+
+def test_a_refused_reload_keeps_the_old_address(project):
+    listen_on(project, port := free_port())
+    service = project.start()
+    (project.folder / "folder").mkdir()
+    project.rule(settings={"listen": f"127.0.0.1:{free_port()}", "log_file": "folder"})
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for("cannot open the job log")
+    assert get(port, "/healthz").status_code == 200
 
 
 def test_a_port_in_use_stops_the_start(project, taken_port):

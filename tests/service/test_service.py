@@ -9,6 +9,8 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -77,17 +79,32 @@ def test_sigterm_breaks_off_a_transfer_and_loses_nothing(project):
     project.take("in/big")
 
 
-def test_sigterm_lets_a_command_end(project):
+def test_sigterm_lets_a_command_end_even_if_a_reload_follows(project):
     project.rule(after=WAIT_FOR_GO, remove_source=True)
     project.put("in/a", b"x")
     service = project.start()
     wait_until((project.folder / "waiting").exists)
     service.process.terminate()
+    time.sleep(0.2)
+    service.process.send_signal(signal.SIGHUP)
     time.sleep(0.5)
     project.put("go", b"")
     assert service.process.wait(30) == 0
     project.once()
     assert project.tree("in") == {}
+
+
+def test_a_second_sigterm_does_not_wait_for_a_command(project):
+    project.rule(after=WAIT_FOR_GO)
+    project.put("in/a", b"x")
+    service = project.start()
+    wait_until((project.folder / "waiting").exists)
+    service.process.terminate()
+    time.sleep(0.2)
+    try:
+        service.stop()
+    finally:
+        project.put("go", b"")
 
 
 def test_a_saved_rules_file_takes_effect_without_disturbing_a_transfer(project):
@@ -103,6 +120,31 @@ def test_a_saved_rules_file_takes_effect_without_disturbing_a_transfer(project):
     service.wait_for("file=slow")
     service.stop()
     assert (set(project.tree("out")), set(project.tree("new"))) == ({"slow"}, {"later"})
+
+
+def test_a_connection_that_a_reload_replaces_is_closed_after_its_last_file(project, site_of):
+    site = site_of("sftp")
+
+    def write_rules(timeout):
+        rule = {"from": "in", "to": site.location("far"), "settle": "0s", "before": WAIT_FOR_GO}
+        connections = {"far": site.options | {"timeout": timeout}}
+        project.write_rules({"connections": connections, "rules": {"job": rule}})
+
+    def open_sockets():
+        descriptors = Path(f"/proc/{service.process.pid}/fd").iterdir()
+        return sum("socket:" in os.path.realpath(each) for each in descriptors)
+
+    write_rules("20s")
+    project.put("in/a", b"x")
+    service = project.start()
+    wait_until((project.folder / "waiting").exists)
+    before = open_sockets()
+    write_rules("30s")
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for("reloaded")
+    project.put("go", b"")
+    service.wait_for("delivered")
+    wait_until(lambda: open_sockets() <= before, seconds=5)
 
 
 @pytest.mark.parametrize("text", ["", "rules:\n  job:\n    from: in\n    too: new\n"])
@@ -137,6 +179,48 @@ def test_a_slow_file_does_not_hold_the_others_of_its_rule(project):
     project.put("go", b"")
 
 
+def rename_into(project, path):
+    project.put("draft", b"x")
+    os.rename(project.folder / "draft", project.folder / path)
+
+
+def test_all_folders_are_watched_by_the_start_and_by_the_end_of_a_reload(project):
+    def write_rules(count):
+        for number in range(count):
+            (project.folder / f"in/{number}").mkdir(exist_ok=True)
+        rules = {f"r{each}": {"from": f"in/{each}", "to": "out"} for each in range(count)}
+        project.write_rules({"defaults": {"settle": "1h"}, "rules": rules})
+
+    def watches():
+        infos = Path(f"/proc/{service.process.pid}/fdinfo").iterdir()
+        count = 0
+        for info in infos:
+            with suppress(FileNotFoundError):
+                count += info.read_text().count("inotify wd:")
+        return count
+
+    write_rules(60)
+    service = project.start()
+    assert watches() == 60
+    for times, count in enumerate((100, 5), 1):
+        write_rules(count)
+        service.process.send_signal(signal.SIGHUP)
+        service.wait_for("reloaded", times)
+        assert watches() == count
+    rename_into(project, "in/4/a")
+    service.wait_for("r4 delivered")
+
+
+@pytest.mark.parametrize("recursive", [False, True])
+def test_a_source_that_is_a_symbolic_link_has_events(project, recursive):
+    project.rule(source="link", settle="1h", recursive=recursive)
+    (project.folder / "in/sub").mkdir()
+    (project.folder / "link").symlink_to("in")
+    service = project.start()
+    rename_into(project, "in/sub/a" if recursive else "in/a")
+    service.wait_for("delivered", seconds=10)
+
+
 @pytest.mark.parametrize("replace", ["mv in old && mkdir in", "rmdir in && mkdir in"])
 def test_events_work_again_after_the_folder_is_replaced(project, replace):
     # Only an event lets a file go before it has settled.
@@ -146,8 +230,7 @@ def test_events_work_again_after_the_folder_is_replaced(project, replace):
     subprocess.run(replace, shell=True, cwd=project.folder, check=True)
 
     def drop_and_look():
-        project.put("draft", b"x")
-        os.rename(project.folder / "draft", project.folder / f"in/{time.monotonic_ns()}")
+        rename_into(project, f"in/{time.monotonic_ns()}")
         time.sleep(0.2)
         return "delivered" in service.log
 
