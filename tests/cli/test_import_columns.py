@@ -90,6 +90,10 @@ HTTP = source("http", "example.com") | {"Source_File": "rates.csv"}
         (HTTP | {"Archive_Flag": "Y"}, "Archive_Flag", None),
         (HTTP | {"Source_File": "#ALL#"}, "Source_File", "from"),
         (HTTP | {"Source_File": "get.php?id=7"}, "Source_File", "from"),
+        (HTTP | {"Source_File": "*.csv"}, "Source_File", "from"),
+        (HTTP | {"Source_Dir": "pub/*"}, "Source_Dir", "from"),
+        ({"Source_Dir": "/srv/*/in"}, "Source_Dir", "from"),
+        ({"Source_File": "sales*"}, "Source_File", None),
         ({"Source_File": "sales.csv"}, "Source_File", "match"),
         ({"Dest_Dir": "./in/"}, "Dest_Dir", "to"),
         ({"Post_Exit_Call": "load.sh > log"}, "Post_Exit_Call", "after"),
@@ -111,6 +115,12 @@ def test_a_cell_that_cannot_be_carried_over_is_named(cells, column, gap):
     assert [key for key, value in result.job.items() if "TODO: " in str(value)] == [gap] * bool(gap)
     assert not {"exclude", "archive"} & result.job.keys()
     assert "hunter22" not in result.text
+
+
+def test_wildcards_get_advice():
+    result = Import(row(Source_Dir="/srv/in/a*.csv", Exclude_String="*.bak"))
+    assert "one folder, such as /srv/in; choose its files with match" in result.job["from"]
+    assert result.noted == [(2, "Exclude_String"), (2, "Source_Dir")]
 
 
 def test_empty_cells_that_a_rule_needs_become_gaps():

@@ -34,7 +34,8 @@ def selection(source: Place, connection: str, named: Named) -> Written:
     if source.kind == "http":
         return {"from": _web_file(source, connection)}
 
-    written: Written = {"from": folder(source, connection)}
+    _note_wildcards(source)
+    written: Written = {"from": _source_folder(source, connection)}
     excluded: list[object] = [f"*{literals.in_glob(_unwanted(source))}*"] * bool(_unwanted(source))
     if source.cell("File").upper() == _ALL:
         for other in chain.from_iterable(named.values()):
@@ -55,6 +56,26 @@ def folder(place: Place, connection: str) -> str:
     if place.kind == LOCAL and not place.folder:
         return Gap("a local folder")
     return literals.location(connection, place.folder)
+
+
+def _source_folder(source: Place, connection: str) -> str:
+    if "*" not in source.folder:
+        return folder(source, connection)
+    reason = "a rule reads one folder, so it cannot hold *"
+    top = literals.location(connection, names.split(source.folder.partition("*")[0])[0])
+    missing = (
+        f"one folder, such as {top or '.'}; choose its files with match, "
+        "and for subfolders add recursive: true"
+    )
+    return source.row.gap("Source_Dir", reason, missing)
+
+
+def _note_wildcards(source: Place) -> None:
+    name = source.cell("File") if _is_named(source) else ""
+    for column, text in (("Source_File", name), ("Exclude_String", _unwanted(source))):
+        if re.search(r"[*?]", text):
+            remedy = "to make them wildcards, take away the [ ] around them"
+            source.row.note(column, f"* and ? are plain text in the table; {remedy}")
 
 
 def _unwanted(source: Place) -> str:
@@ -79,6 +100,9 @@ def _web_file(source: Place, connection: str) -> str:
         if "?" in source.row[column]:
             missing = f"{connection}:PATH of the file, with its query in the connection's url"
             return source.row.gap(column, "a path cannot hold a query", missing)
+        if "*" in source.row[column]:
+            missing = f"{connection}:PATH of one file; give each file a rule"
+            return source.row.gap(column, "a web site's files cannot be listed for a *", missing)
     if "." in name:
         return literals.location(connection, names.join(source.folder, name))
     if name.upper() == _ALL:
