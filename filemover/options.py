@@ -16,6 +16,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     PlainValidator,
+    TypeAdapter,
+    ValidationError,
     ValidationInfo,
     WithJsonSchema,
 )
@@ -27,6 +29,8 @@ from filemover.templates import FILE_FIELDS, Template
 from filemover.units import parse_duration, parse_size
 
 T = TypeVar("T")
+
+_SWITCH = TypeAdapter(bool, config=ConfigDict(defer_build=True))
 
 
 class Options(BaseModel):
@@ -87,6 +91,14 @@ def from_text(parse: Callable[[str, Scope], object]) -> PlainValidator:
 
 def as_list(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def as_switch(value: object) -> bool | None:
+    """What a `bool` option would make of it, or None if it is something else."""
+    try:
+        return _SWITCH.validate_python(value)
+    except ValidationError:
+        return None
 
 
 def _positive(amount: float) -> float:

@@ -74,6 +74,9 @@ class Vault:
 
     def _entry(self, name: str) -> str:
         section, _, key = name.rpartition(".")
+        if not section:
+            remedy = f"write it like ${{secret:SECTION.{key}}}"
+            raise NeedsOperator(f"${{secret:{name}}} names no section", remedy)
         parser = configparser.ConfigParser(interpolation=None)
         try:
             parser.read_string(_read(self.secrets_file))

@@ -130,8 +130,7 @@ def _not_to_be_cleared(
     yield "the state folder", local(rulebook.state_dir)
     if rulebook.settings.log_file:
         yield "the log", local(rulebook.settings.log_file)
-    if rulebook.settings.secrets_file:
-        yield "the secrets file", local(rulebook.settings.secrets_file)
+    yield "the secrets file", local(rulebook.secrets_file)
     for name, targets in layout.targets.items():
         yield f"the source of '{name}'", layout.sources[name]
         for target in targets:

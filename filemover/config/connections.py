@@ -1,10 +1,13 @@
 """Reads the `connections` section."""
 
+from collections.abc import Container
+from functools import partial
 from typing import Any
 
 from filemover import plugins
 from filemover.backends.base import Connection, Source
 from filemover.backends.local import LocalConnection
+from filemover.config.dormant import read_dormant
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Problems
 from filemover.config.references import Expansion
@@ -15,7 +18,9 @@ from filemover.options import Scope
 from filemover.rules.location import LOCAL
 
 
-def read_connections(section: Map, scope: Scope, problems: Problems) -> dict[str, Connection]:
+def read_connections(
+    section: Map, in_use: Container[str], scope: Scope, problems: Problems
+) -> dict[str, Connection]:
     """One that cannot be used gets a stand-in, so that the rules that name it can be read."""
     connections: dict[str, Connection] = {}
     for name, written in section.items():
@@ -25,7 +30,10 @@ def read_connections(section: Map, scope: Scope, problems: Problems) -> dict[str
             report_gaps(written, problems)
             kind = _kind(written, problems)
             if kind:
-                options = _read_options(kind, written.without("type"), scope, problems)
+                read = partial(_read_options, kind, written.without("type"))
+                options = (
+                    read(scope, problems) if name in in_use else read_dormant(read, scope, problems)
+                )
         else:
             problems.add(section.places[name], EXPECTED_MAP)
         connections[name] = options or _stand_in(name, kind or LocalConnection)
@@ -66,6 +74,10 @@ def _stand_in(name: str, kind: Any) -> Connection:
 
         def address(self) -> str:
             return f"unresolved:{name}"
+
+        def __reduce__(self) -> tuple[object, ...]:
+            # A second process gets the rulebook by pickle, which cannot name this class.
+            return _stand_in, (name, kind)
 
     connection: Connection = Unresolved.model_construct()
     return connection

@@ -13,16 +13,17 @@ from zoneinfo import ZoneInfoNotFoundError
 from filemover.config.conflicts import conflicts, lacking_settings
 from filemover.config.connections import read_connections
 from filemover.config.document import read_document
+from filemover.config.dormant import connections_in_use
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Place, Problem, Problems, RulesError
 from filemover.config.references import Expansion
-from filemover.config.rules import read_rules
+from filemover.config.rules import check_idle_defaults, read_rules, written_rules
 from filemover.config.tree import Items, Map
 from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
 from filemover.options import Scope
 from filemover.rules.location import LOCAL
 from filemover.rules.rulebook import Rulebook
-from filemover.rules.settings import Settings
+from filemover.rules.settings import SECRETS_FILE, Settings
 from filemover.secrets import Vault
 
 SECTIONS = ("settings", "connections", "defaults", "rules")
@@ -69,22 +70,26 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     path = Path(os.path.abspath(path))
     sections = _sections(read_document(path, problems), problems)
 
-    scope = Scope(Vault(path.parent, path.parent / ".secrets.ini"), needs_secrets=needs_secrets)
+    scope = Scope(Vault(path.parent, path.parent / SECRETS_FILE), needs_secrets=needs_secrets)
     scope = _with_secrets_file(sections["settings"], scope, problems)
     settings = _read_settings(sections["settings"], scope, problems)
     _check_names("connection", sections["connections"], problems)
-    connections = read_connections(sections["connections"], scope, problems)
+    _check_names("rule", sections["rules"], problems)
+    written = written_rules(sections["rules"], sections["defaults"], problems)
+    in_use = connections_in_use(written.values())
+    connections = read_connections(sections["connections"], in_use, scope, problems)
 
     spellers = {name: each.normalize for name, each in connections.items() if name != LOCAL}
     scope = replace(scope, connections=spellers)
-    _check_names("rule", sections["rules"], problems)
-    rules, written = read_rules(sections["rules"], sections["defaults"], variables, scope, problems)
+    rules = read_rules(written, variables, scope, problems)
+    check_idle_defaults(sections["defaults"], sections["rules"], scope, problems)
     for name, rule in rules.items():
         if rule.group:
             _check_name("group", rule.group, written[name].places["group"], problems)
 
     fingerprint = _fingerprint(sections) if settings.database else ""
-    rulebook = Rulebook(path, settings, connections, rules, fingerprint)
+    excused = tuple(dict.fromkeys(map(str, problems.excused)))
+    rulebook = Rulebook(path, settings, connections, rules, fingerprint, excused)
     for name, rule in rules.items():
         for keys, message in lacking_settings(rule, sections["settings"]):
             problems.add(written[name].locate(keys), message, rule=name)
@@ -98,7 +103,7 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
 def _fingerprint(sections: dict[str, Map]) -> str:
     """Without most settings, which may rightly differ from host to host."""
     shared = [sections[name] for name in SECTIONS if name != "settings"]
-    shared.append(sections["settings"].only(filter(sections["settings"].__contains__, _ALIKE)))
+    shared.append(sections["settings"].only(_ALIKE))
     return hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()[:8]
 
 

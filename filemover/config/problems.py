@@ -59,7 +59,9 @@ class Problems:
 
     def __init__(self, file: Path) -> None:
         self.rule_count = 0
-        self._file = file
+        self.file = file
+        self.excused: list[Problem] = []
+        """Those that would be errors if an enabled rule needed that part."""
         self._found: dict[tuple[Place, str, str], dict[str, None]] = {}
         self._explained: set[Place] = set()
 
@@ -86,7 +88,7 @@ class Problems:
     def error(self) -> RulesError:
         problems = [
             Problem(
-                self._file, place.line, place.where + self._users(place, [*rules]), cause, remedy
+                self.file, place.line, place.where + self._users(place, [*rules]), cause, remedy
             )
             for (place, cause, remedy), rules in self._found.items()
         ]

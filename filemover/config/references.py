@@ -28,9 +28,7 @@ class Expansion:
 
     def apply(self, written: Map, *keys: str) -> Map:
         """`written`, filled in below `keys`."""
-        filled: Map = self._fill(
-            written.only(filter(written.__contains__, keys)), written.place, ()
-        )
+        filled: Map = self._fill(written.only(keys), written.place, ())
         return filled.over(written)
 
     def _fill(self, value: object, place: Place, keys: Keys) -> Any:

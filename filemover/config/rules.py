@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
+from filemover.config.dormant import is_disabled, read_dormant
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Place, Problems
 from filemover.config.references import Expansion
@@ -19,10 +21,8 @@ _MERGED = ("notify", "vars")
 _TAKE_REFERENCES = ("notify",)
 
 
-def read_rules(
-    section: Map, defaults: Map, variables: Mapping[str, str], scope: Scope, problems: Problems
-) -> tuple[dict[str, Rule], dict[str, Map]]:
-    """The rules that are valid, and what is written for each."""
+def written_rules(section: Map, defaults: Map, problems: Problems) -> dict[str, Map]:
+    """Each rule's text, with its defaults."""
     problems.rule_count = len(section)
     written = {}
     for name, own in section.items():
@@ -33,18 +33,27 @@ def read_rules(
             problems.add(section.places[name], f"'{name}' stands outside any rule", remedy)
         else:
             problems.add(section.places[name], EXPECTED_MAP)
+    return written
+
+
+def read_rules(
+    written: Mapping[str, Map], variables: Mapping[str, str], scope: Scope, problems: Problems
+) -> dict[str, Rule]:
+    """Those that are valid."""
     _check_variables(variables, written.values(), problems)
-    rules = {
-        name: _read_rule(name, each, variables, scope, problems) for name, each in written.items()
-    }
+    rules = {}
+    for name, each in written.items():
+        read = partial(_read_rule, name, each, variables)
+        rule = read_dormant(read, scope, problems) if is_disabled(each) else read(scope, problems)
+        if rule:
+            rules[name] = rule
+    return rules
 
-    idle = [key for key in defaults if all(key in section[name] for name in written)]
-    _check_idle_defaults(defaults.only(idle), scope, problems)
-    return {name: rule for name, rule in rules.items() if rule}, written
 
-
-def _check_idle_defaults(idle: Map, scope: Scope, problems: Problems) -> None:
+def check_idle_defaults(defaults: Map, section: Map, scope: Scope, problems: Problems) -> None:
     """A default that every rule replaces would otherwise fail only when a new rule needs it."""
+    rules = [own for own in section.values() if isinstance(own, Map)]
+    idle = defaults.only(key for key in defaults if all(key in own for own in rules))
     if "from" not in idle:
         idle.put("from", ".", idle.place)
     variables = {name: name for name in _mentioned("var", idle)}

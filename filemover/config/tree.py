@@ -29,7 +29,7 @@ class Map(dict[str, Any]):
 
     def only(self, keys: Iterable[str]) -> "Map":
         chosen = Map(self.place)
-        for key in keys:
+        for key in filter(self.__contains__, keys):
             chosen.put(key, self[key], self.places[key])
         return chosen
 

@@ -18,7 +18,8 @@ _CURLY_QUOTES = ("\N{LEFT DOUBLE QUOTATION MARK}", "\N{LEFT SINGLE QUOTATION MAR
 
 
 def warnings(rulebook: Rulebook) -> Iterator[str]:
-    """One line each, starting with the name of a rule."""
+    """One line each."""
+    yield from (f"{problem} (no enabled rule needs it)" for problem in rulebook.excused)
     layout = Layout(rulebook)
     for name, rule in rulebook.rules.items():
         if not rule.enabled:

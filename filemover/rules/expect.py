@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from filemover.options import Options, PositiveDuration, from_text
+from filemover.options import Options, PositiveDuration, as_switch, from_text
 from filemover.rules.cron import Cron
 
 
@@ -35,9 +35,8 @@ class Expect(Options):
 
 
 def _switch(value: object) -> object:
-    if isinstance(value, str) and value.lower() in ("true", "yes", "on"):
-        return {}
-    return None if isinstance(value, str) and value.lower() in ("false", "no", "off") else value
+    is_on = as_switch(value)
+    return value if is_on is None else {} if is_on else None
 
 
 Expectation = Annotated[Expect | None, BeforeValidator(_switch)]

@@ -7,13 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from filemover.commands import Command
-from filemover.options import (
-    Duration,
-    FilePatterns,
-    OneOrMore,
-    Options,
-    from_text,
-)
+from filemover.options import Duration, FilePatterns, OneOrMore, Options, as_switch, from_text
 from filemover.rules.companions import CompanionName
 from filemover.rules.destination import Archive, Destination
 from filemover.rules.expect import Expectation
@@ -43,11 +37,9 @@ def parse_moment(text: str) -> datetime | float:
 
 
 def _archive(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}}
-    switches |= dict.fromkeys(("false", "no", "off"))
-    return switches.get(value.lower(), {"path": value})
+    if (is_on := as_switch(value)) is not None:
+        return {} if is_on else None
+    return {"path": value} if isinstance(value, str) else value
 
 
 class Rule(Options):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filemover.backends.base import Connection
 from filemover.rules.rule import Rule
-from filemover.rules.settings import Settings, default_state_dir
+from filemover.rules.settings import SECRETS_FILE, Settings, default_state_dir
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,18 @@ class Rulebook:
     rules: Mapping[str, Rule]
     fingerprint: str = ""
     """With `settings.database`: equal for files that differ only in comments and layout."""
+    excused: tuple[str, ...] = ()
+    """What disabled rules and unused connections lack, such as their secrets."""
 
     @property
     def state_dir(self) -> Path:
         return self.settings.state_dir or default_state_dir(self.path)
+
+    @property
+    def secrets_file(self) -> Path:
+        return self.settings.secrets_file or self.path.with_name(SECRETS_FILE)
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """Each rule's group, which may be empty."""
+        return {name: rule.group for name, rule in self.rules.items()}

@@ -12,6 +12,9 @@ from filemover.errors import suggest
 from filemover.options import LocalPath, OneOrMore, Options, PositiveDuration, SecretText, from_text
 from filemover.rules.email import Email
 
+SECRETS_FILE = ".secrets.ini"
+"""Beside the rules file, unless the settings name another."""
+
 
 def _zone(name: str) -> ZoneInfo:
     try:

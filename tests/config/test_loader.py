@@ -199,6 +199,13 @@ def test_without_secrets_nothing_secret_is_read(read, project, monkeypatch):
         rulebook.connections["bank"].connect()
 
 
+@pytest.mark.parametrize(("word", "is_on"), [("Y", True), ("on", True), ("N", False), ("0", False)])
+def test_archive_and_expect_take_the_words_of_any_switch(read, word, is_on):
+    rule = read(one(archive=word, expect=word, recursive=word)).rules["job"]
+    assert (rule.recursive, bool(rule.expect)) == (is_on, is_on)
+    assert (rule.archive and rule.archive.path.root) == ("archive" if is_on else None)
+
+
 def test_marked_gaps(refused):
     rules = with_bank(host_key="TODO: the fingerprint")
     rules["rules"]["job"] |= {
