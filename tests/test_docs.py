@@ -5,7 +5,7 @@ import re
 import pytest
 import typer
 
-from filemover.cli.main import app
+from filemover.cli.main import application
 from filemover.config.loader import load
 from filemover.config.schema import json_schema
 from tests import reference
@@ -51,7 +51,7 @@ def test_every_key_is_in_the_reference_with_a_meaning():
 
 def test_every_command_and_option_is_in_the_manual():
     manual = "\n".join(page.read_text() for page in PAGES)
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(application()).commands
     options = {each for command in commands.values() for it in command.params for each in it.opts}
     wanted = [*(f"`{name}" for name in commands), *(it for it in options if it.startswith("--"))]
     assert [word for word in wanted if word not in manual] == []

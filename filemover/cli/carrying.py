@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 from filemover.cli.context import RulesOption, Usage, become_owner, read_rules
+from filemover.cli.terminal import counted, say
 from filemover.engine.homes import enrol
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.journal.host import Host, host_name, note_host_name
@@ -15,7 +16,7 @@ from filemover.secrets import Secret
 
 
 def carry_journal(rules: RulesOption = None) -> None:
-    """Move this host's history into the PostgreSQL database in settings.database.
+    """Move this host's history into settings.database.
 
     Do it once, with the service stopped, before other hosts start. Then nothing is sent again.
 
@@ -35,7 +36,7 @@ def carry_journal(rules: RulesOption = None) -> None:
         path.rename(kept)
     except OSError as error:
         raise from_os_error(error, f"use the state folder {state_dir}") from None
-    print(f"Carried the history of {files} files. The old journal is kept as {kept}.")
+    say(f"Carried the history of {counted(files, 'file')}. The old journal is kept as {kept}.")
 
 
 def _carry(rulebook: Rulebook, url: Secret) -> int:

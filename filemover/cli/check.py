@@ -8,10 +8,11 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from filemover.cli.context import JsonOption, RulesOption, Usage, print_json, read_rules
+from filemover.cli.context import JsonOption, RulesOption, Usage, open_pools, print_json, read_rules
+from filemover.cli.terminal import counted, say
+from filemover.commands import Command
 from filemover.config.problems import RulesError
 from filemover.config.warnings import warnings
-from filemover.engine.pool import Pool
 from filemover.engine.probe import probe
 from filemover.errors import MoverError, with_remedy
 from filemover.journal.database import JournalError
@@ -21,6 +22,7 @@ from filemover.names import printable
 from filemover.rules.email import Email
 from filemover.rules.rulebook import Rulebook
 from filemover.secrets import mask
+from filemover.steps.base import Step
 
 
 class Remark(NamedTuple):
@@ -39,7 +41,7 @@ def check(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Validate the rules, and the keys and programs that they name.
+    """Validate the rules, with their keys and programs.
 
     Example: filemover check --connect
     """
@@ -58,8 +60,7 @@ def check(
     if as_json:
         print_json([remark._asdict() for remark in of_rules + of_places])
     elif status == 0:
-        count = len(rulebook.rules)
-        print(f"{printable(str(rulebook.path))}: {count} rule{'s' * (count != 1)}, no errors")
+        say(f"{rulebook.path}: {counted(len(rulebook.rules), 'rule')}, no errors")
     raise typer.Exit(status)
 
 
@@ -82,25 +83,24 @@ def _remark(subject: str, finding: Finding) -> Remark:
 
 def _inspect(rulebook: Rulebook, *, keys: bool) -> Iterator[Remark]:
     yield from (Remark("warning", warning) for warning in warnings(rulebook))
-    secrets_file = rulebook.settings.secrets_file or rulebook.path.with_name(".secrets.ini")
+    secrets_file = rulebook.secrets_file
     if os.path.exists(secrets_file) and secrets_file.stat().st_mode & stat.S_IROTH:
         yield Remark("warning", f"every user may read {secrets_file}; chmod o-r it")
-    for name, rule in rulebook.rules.items() if keys else ():
-        steps = [*rule.steps, *(step for each in rule.to for step in each.steps)]
-        for findings in [*(step.check() for step in steps), *(c.check() for c in rule.commands)]:
-            yield from (_remark(name, finding) for finding in findings if rule.enabled)
+    for name, rule in rulebook.rules.items():
+        if keys and rule.enabled:
+            parts: list[Step | Command] = [*rule.steps]
+            parts += [*(step for each in rule.to for step in each.steps), *rule.commands]
+            yield from (_remark(name, finding) for part in parts for finding in part.check())
 
 
 def _connect(rulebook: Rulebook) -> Iterator[Remark]:
-    pools = {name: Pool(name, connection) for name, connection in rulebook.connections.items()}
     now = datetime.now(rulebook.settings.timezone)
-    for name, rule in rulebook.rules.items():
-        for location, findings in probe(rule, pools, now) if rule.enabled else ():
-            yield from (_remark(f"{name}: {location}", finding) for finding in findings)
-            if not findings:
-                yield Remark("ok", f"{name}: {location}")
-    for pool in pools.values():
-        pool.close_idle(0)
+    with open_pools(rulebook) as pools:
+        for name, rule in rulebook.rules.items():
+            for location, findings in probe(rule, pools, now) if rule.enabled else ():
+                yield from (_remark(f"{name}: {location}", finding) for finding in findings)
+                if not findings:
+                    yield Remark("ok", f"{name}: {location}")
     nearest = next(filter(os.path.exists, (rulebook.state_dir, *rulebook.state_dir.parents)))
     if not os.access(nearest, os.W_OK):
         yield Remark("error", f"the journal cannot be kept in {nearest}; set settings.state_dir")
@@ -126,4 +126,4 @@ def _try_mail(settings: Email) -> Remark:
         with mail.session(settings):
             return Remark("ok", "email: {}:{}".format(*settings.endpoint))
     except MoverError as error:
-        return Remark("error", f"email: {error.cause}; {error.remedy}")
+        return Remark("error", f"email: {with_remedy(error.cause, error.remedy)}")

@@ -5,18 +5,17 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.context import read_rules
+from filemover.cli.context import names_and_groups, read_rules
 from filemover.config.problems import RulesError
 
 
 def rule_names(context: typer.Context, incomplete: str) -> list[str]:
     path = context.params.get("rules")
     try:
-        rules = read_rules(Path(path) if path else None, needs_secrets=False).rules
+        groups = read_rules(Path(path) if path else None, needs_secrets=False).groups
     except RulesError:
         return []
-    known = {*rules, *(rule.group for rule in rules.values() if rule.group)}
-    return sorted(name for name in known if name.startswith(incomplete))
+    return sorted(name for name in names_and_groups(groups) if name.startswith(incomplete))
 
 
 NamesArgument = Annotated[

@@ -5,9 +5,10 @@ import os
 import pwd
 import resource
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ import typer
 from filemover import joblog
 from filemover.config.loader import find_rules_file, load
 from filemover.engine.engine import Engine
+from filemover.engine.pool import Pool
 from filemover.errors import MoverError, suggest, with_remedy
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
@@ -51,32 +53,69 @@ def print_json(data: object) -> None:
     print(json.dumps(data, indent=2))
 
 
+def print_json_array(items: Iterable[object]) -> int:
+    """A line at a time, since there may be a million. Gives their number."""
+    count = 0
+    print("[", end="")
+    for count, item in enumerate(items, 1):
+        print("," * (count > 1), json.dumps(item), sep="\n", end="")
+    print("\n]" if count else "]")
+    return count
+
+
 def read_rules(
     path: Path | None, variables: Mapping[str, str] = {}, *, needs_secrets: bool = True
 ) -> Rulebook:
     return load(find_rules_file(path), variables=variables, needs_secrets=needs_secrets)
 
 
-def rules_named(rulebook: Rulebook, wanted: Sequence[str]) -> list[str]:
+def is_rules_file(word: str) -> bool:
+    return word.lower().endswith((".yaml", ".yml"))
+
+
+def rules_named(groups: Mapping[str, str], wanted: Sequence[str]) -> list[str]:
     """The rules that have one of these names or groups; with none given, all."""
-    rules = rulebook.rules
-    known = {*rules, *(rule.group for rule in rules.values() if rule.group)}
+    known = names_and_groups(groups)
     for name in wanted:
         if name not in known:
-            raise Usage(f"there is no rule or group '{name}'", suggest(name, known))
-    return [name for name, rule in rules.items() if not wanted or {name, rule.group} & {*wanted}]
+            as_file = is_rules_file(name) and f"for a file, write --rules {name}"
+            raise Usage(f"there is no rule or group '{name}'", as_file or suggest(name, known))
+    return [
+        name
+        for name, group in groups.items()
+        if not wanted or {name, without_host(name), group} & {*wanted}
+    ]
 
 
-def moment(text: str, option: str, rulebook: Rulebook) -> datetime:
+def names_and_groups(groups: Mapping[str, str]) -> set[str]:
+    return {*groups, *filter(None, groups.values())}
+
+
+def without_host(name: str) -> str:
+    """A rule that another host runs on a folder of its own goes by `name@host`."""
+    return name.partition("@")[0]
+
+
+def moment(text: str, option: str, zone: tzinfo | None) -> datetime:
     """A date in the rules' time zone, or a duration ago."""
-    zone = rulebook.settings.timezone
     try:
         given = parse_moment(text)
-    except ValueError as error:
+        if isinstance(given, datetime):
+            return given.replace(tzinfo=given.tzinfo or zone).astimezone(zone)
+    except (ValueError, OverflowError) as error:
         raise Usage(f"{option}: {error}") from None
-    if isinstance(given, datetime):
-        return given.replace(tzinfo=given.tzinfo or zone).astimezone(zone)
-    return datetime.fromtimestamp(datetime.now(zone).timestamp() - given, zone)
+    return datetime.fromtimestamp(time.time() - given, zone)
+
+
+@contextmanager
+def open_pools(rulebook: Rulebook) -> Iterator[dict[str, Pool]]:
+    """For a look at the locations that needs no journal."""
+    pools = {name: Pool(name, connection) for name, connection in rulebook.connections.items()}
+    try:
+        yield pools
+    finally:
+        for pool in pools.values():
+            pool.close_idle(0)
 
 
 @contextmanager

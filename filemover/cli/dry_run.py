@@ -1,21 +1,19 @@
 """Prints what `once` or `resend` would do."""
 
-import json
-import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from datetime import datetime
 
-from filemover.cli.context import complain, print_json
+from filemover.cli.context import complain, open_pools, print_json, print_json_array
+from filemover.cli.terminal import counted, say
 from filemover.engine.homes import identities
 from filemover.engine.interventions import copy_to_resend
-from filemover.engine.pool import Pool
 from filemover.engine.preview import Preview, Prospect
 from filemover.engine.route import Route
 from filemover.engine.selection import selections
 from filemover.errors import MoverError
 from filemover.journal.journal import open_for_reading
 from filemover.journal.records import Transfer
-from filemover.names import printable
 from filemover.rules.location import spell
 from filemover.rules.rulebook import Rulebook
 from filemover.units import format_size
@@ -28,11 +26,13 @@ def show_routes(
     failures: list[MoverError] = []
     prospects = _prospects(rulebook, chosen, fixed_now, again, failures)
     if as_json:
-        json.dump([each._asdict() for each in prospects], sys.stdout, indent=2)
-        print()
+        print_json_array(each._asdict() for each in prospects)
     else:
-        count = sum(_print(each) for each in prospects)
-        print(f"{count} file{'s' * (count != 1)} would be taken. Nothing was changed.")
+        count = 0
+        for prospect in prospects:
+            count += 1
+            _show(prospect)
+        say(f"{counted(count, 'file')} would be taken. Nothing was changed.")
     for error in failures:
         complain(error)
     return not failures
@@ -47,31 +47,27 @@ def _prospects(
 ) -> Iterator[Prospect]:
     settings = rulebook.settings
     tables = open_for_reading(rulebook.state_dir, settings.database, settings.shared_folders)
-    records = tables.rules.recognise(identities(rulebook, tables.host)) if tables else {}
-    pools = {name: Pool(name, connection) for name, connection in rulebook.connections.items()}
-    now = fixed_now or datetime.now(rulebook.settings.timezone)
-    for name, selection in selections(rulebook).items():
-        if name not in chosen:
-            continue
-        preview = Preview(
-            selection, now, (tables, records[name]) if tables and name in records else None
-        )
-        try:
-            pool = pools[selection.rule.source.connection]
-            yield from preview.prospects(pool, again=again, catch_up=not fixed_now)
-        except MoverError as error:
-            failures.append(MoverError(f"{name}: {error.cause}", error.remedy))
+    with closing(tables) if tables else nullcontext(), open_pools(rulebook) as pools:
+        records = tables.rules.recognise(identities(rulebook, tables.host)) if tables else {}
+        now, every = fixed_now or datetime.now(settings.timezone), selections(rulebook)
+        for name in chosen:
+            history = (tables, records[name]) if tables and name in records else None
+            preview = Preview(every[name], now, history)
+            try:
+                pool = pools[rulebook.rules[name].source.connection]
+                yield from preview.prospects(pool, again=again, catch_up=not fixed_now)
+            except MoverError as error:
+                failures.append(MoverError(f"{name}: {error.cause}", error.remedy))
 
 
-def _print(prospect: Prospect) -> int:
+def _show(prospect: Prospect) -> None:
     size = "" if prospect.size is None else f" ({format_size(prospect.size)})"
     lines = [f"-> {to}" for to in prospect.to]
     lines += [f"archived as {prospect.archive}"] if prospect.archive else []
     lines += ["removed from the source"] if prospect.removes_source else []
-    print(f"{prospect.rule}: {printable(prospect.file)}{size}")
+    say(f"{prospect.rule}: {prospect.file}{size}")
     for line in lines + prospect.notes:
-        print(f"  {printable(line)}")
-    return 1
+        say(f"  {line}")
 
 
 def show_copies(chosen: Mapping[Route, Iterable[Transfer]], *, as_json: bool) -> bool:
@@ -90,7 +86,7 @@ def show_copies(chosen: Mapping[Route, Iterable[Transfer]], *, as_json: bool) ->
             if as_json:
                 copies.append(copy)
             else:
-                print(printable("{rule}: would resend {id} {file} from {from}".format_map(copy)))
+                say("{rule}: would resend {id} {file} from {from}".format_map(copy))
     if as_json:
         print_json(copies)
     return complete

@@ -1,26 +1,22 @@
 """`filemover history`."""
 
-import json
 import re
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from datetime import datetime
 from itertools import islice
 from typing import Annotated
 
 import typer
 
 from filemover.cli.completion import RuleOption
-from filemover.cli.context import JsonOption, RulesOption, Usage
+from filemover.cli.context import JsonOption, RulesOption, Usage, moment, print_json_array
 from filemover.cli.journeys import Journey, Narrator, ShownDelivery
 from filemover.cli.reading import Reading, open_reading
 from filemover.cli.terminal import clock, say, size_text
 from filemover.errors import suggest
 from filemover.journal.history import STATES, Glob, History, Search
 from filemover.names import printable
-from filemover.rules.rule import parse_moment
 
 _DELIVERY_STATES = {
     "staging": "not yet at",
@@ -66,7 +62,9 @@ def history(
     rules: RulesOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show each file's journey, newest first: where it went, and how that was verified.
+    """Show each file's journey, newest first.
+
+    It says where the file went, and how that was verified.
 
     Example: filemover history 'pay*0105*' --rule payroll --since 7d
     """
@@ -75,10 +73,11 @@ def history(
             _glob(glob) if glob else None,
             [reading.ids[name] for name in reading.named(rule or ()) if name in reading.ids],
             list(map(_state, state or ())),
-            _since(since, reading) if since else None,
+            moment(since, "--since", reading.zone).timestamp() if since else None,
         )
         journeys = _journeys(reading, search)
-        count = (_print_json if as_json else _show)(islice(journeys, limit or None))
+        newest = islice(journeys, limit or None)
+        count = print_json_array(map(asdict, newest)) if as_json else _show(newest)
         sys.stdout.flush()
         if next(journeys, None):
             print(f"These are the newest {count}; --limit 0 shows all.", file=sys.stderr)
@@ -102,31 +101,11 @@ def _state(text: str) -> str:
     return state
 
 
-def _since(text: str, reading: Reading) -> float:
-    try:
-        given = parse_moment(text)
-        if isinstance(given, datetime):
-            return given.replace(tzinfo=given.tzinfo or reading.zone).timestamp()
-    except ValueError as error:
-        raise Usage(f"--since: {error}") from None
-    return time.time() - given
-
-
 def _journeys(reading: Reading, search: Search) -> Iterator[Journey]:
     if reading.tables:
         narrator = Narrator(reading, reading.tables)
         for transfer, deliveries in History(reading.tables.database).find(search):
             yield narrator.journey(transfer, deliveries)
-
-
-def _print_json(journeys: Iterable[Journey]) -> int:
-    """One array, a line at a time, since it may have a million."""
-    count = 0
-    print("[", end="")
-    for count, journey in enumerate(journeys, 1):
-        print("," * (count > 1), json.dumps(asdict(journey)), sep="\n", end="")
-    print("\n]" if count else "]")
-    return count
 
 
 def _show(journeys: Iterable[Journey]) -> int:

@@ -9,8 +9,7 @@ import typer
 from filemover.cli.context import RulesOption, Usage
 from filemover.errors import from_os_error
 from filemover.names import printable
-
-_USUAL_SECRETS_FILE = Path(".secrets.ini")
+from filemover.rules.settings import SECRETS_FILE
 
 
 def import_table(
@@ -31,7 +30,7 @@ def import_table(
     from filemover.config.table import TableError, convert, write_secrets
 
     # Where the rules will be saved is not known, so any other file needs its whole path.
-    unusual = secrets.absolute() if secrets and secrets != _USUAL_SECRETS_FILE else None
+    unusual = secrets.absolute() if secrets and secrets != Path(SECRETS_FILE) else None
     try:
         imported = convert(table, encoding, unusual)
     except TableError as error:

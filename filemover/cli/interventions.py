@@ -62,7 +62,7 @@ def retry(
     Example: filemover retry 812
     """
     with working_engine(read_rules(rules)) as engine:
-        chosen = _choose(engine, ids, rule, _stuck)
+        chosen = _choose(engine, ids, rule, _stuck, sends=True)
         for route in chosen if new_mounts else ():
             with engine.journal.commit():
                 engine.journal.rules.forget_mount_points(route.id)
@@ -127,16 +127,16 @@ def resend(
         raise Usage("--since does not go with ids", "leave out one of them")
     if as_json and not dry_run:
         raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
-    start = moment(since, "--since", rulebook).timestamp() if since else 0.0
+    start = moment(since, "--since", rulebook.settings.timezone).timestamp() if since else 0.0
     if since and not rule:
-        rule = list(rulebook.rules)
+        rule = [name for name, each in rulebook.rules.items() if each.enabled]
 
     def delivered(route: Route) -> Iterable[Transfer]:
         finished = route.journal.transfers.finished_since(route.id, start)
         return (each for each in finished if each.outcome == "delivered" and not each.resends)
 
     with working_engine(rulebook) as engine:
-        chosen = _choose(engine, ids, rule, delivered)
+        chosen = _choose(engine, ids, rule, delivered, sends=True)
         if dry_run:
             raise typer.Exit(0 if show_copies(chosen, as_json=as_json) else 1)
         _apply(chosen, interventions.resend)
@@ -160,7 +160,10 @@ def _choose(
     ids: list[int] | None,
     names: list[str] | None,
     of_rule: Callable[[Route], Iterable[Transfer]],
+    *,
+    sends: bool = False,
 ) -> Chosen:
+    """What `sends` files leaves out a group's disabled rules, as `once` does."""
     if bool(ids) == bool(names):
         raise Usage("give either ids or --rule", "filemover status and history show the ids")
     chosen: dict[Route, list[Transfer]] = {}
@@ -174,7 +177,9 @@ def _choose(
         if transfer.rule not in routes:
             raise Usage(f"the rule of {number} is no longer in the rules file", "put it back")
         chosen.setdefault(routes[transfer.rule], []).append(transfer)
-    wanted = rules_named(engine.rulebook, names) if names else []
+    wanted = rules_named(engine.rulebook.groups, names) if names else []
+    if names and sends:
+        wanted = [name for name in wanted if name in names or engine.rulebook.rules[name].enabled]
     named = [route for route in routes.values() if route.name in wanted]
     return {**chosen, **{route: of_rule(route) for route in named}}
 

@@ -1,51 +1,48 @@
 """The `filemover` command."""
 
+import io
 import sys
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from filemover.cli import (
-    carrying,
-    check,
-    history,
-    importing,
-    interventions,
-    keygen,
-    once,
-    run,
-    schema,
-    status,
-)
+from filemover.cli import slips
 from filemover.cli.context import Usage, complain
 from filemover.config.problems import RulesError
 from filemover.errors import MoverError
 from filemover.journal.database import JournalError
 
-app = typer.Typer(
-    name="filemover",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_COMMANDS = {
+    "run": "run:run",
+    "once": "once:once",
+    "check": "check:check",
+    "status": "status:status",
+    "history": "history:history",
+    "retry": "interventions:retry",
+    "skip": "interventions:skip",
+    "resend": "interventions:resend",
+    "carry-journal": "carrying:carry_journal",
+    "keygen": "keygen:keygen",
+    "schema": "schema:schema",
+    "import": "importing:import_table",
+}
 
-for command in (
-    run.run,
-    once.once,
-    check.check,
-    status.status,
-    history.history,
-    interventions.retry,
-    interventions.skip,
-    interventions.resend,
-    carrying.carry_journal,
-    keygen.keygen,
-    schema.schema,
-):
-    app.command()(command)
-app.command("import")(importing.import_table)
+
+def application(wanted: str = "") -> typer.Typer:
+    """If `wanted` is a command, the others are left out, so that they need not be imported."""
+    app = typer.Typer(
+        name="filemover",
+        callback=_options,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        app.command(name, cls=slips.Command)(resolve_name(f"filemover.cli.{_COMMANDS[name]}"))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -54,7 +51,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _version: Annotated[
         bool,
@@ -68,8 +64,12 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
+    words = sys.argv[1:]
     try:
-        app()
+        slips.refuse_options_first(words, _COMMANDS)
+        application(*words[:1])()
     except RulesError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

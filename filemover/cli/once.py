@@ -28,6 +28,9 @@ from filemover.service import deadlines
 from filemover.service.notices.notifier import Notifier
 from filemover.service.pruning import prune_history
 
+_YEARS = range(1000, 9000)
+"""They leave room for any shift, such as `{now-1d}`."""
+
 
 def once(
     names: NamesArgument = None,
@@ -55,7 +58,9 @@ def once(
     rulebook = read_rules(rules, _variables(assignments or []))
     names = [*(names or ()), *(rule or ())]
     chosen = _choose(rulebook, names)
-    fixed_now = moment(now, "--now", rulebook) if now else None
+    fixed_now = moment(now, "--now", rulebook.settings.timezone) if now else None
+    if fixed_now and fixed_now.year not in _YEARS:
+        raise Usage(f"--now {now} is too far off", "correct the year")
     if dry_run:
         succeeded = show_routes(rulebook, chosen, fixed_now, again=again, as_json=as_json)
         raise typer.Exit(0 if succeeded else 1)
@@ -83,11 +88,8 @@ def _variables(assignments: list[str]) -> dict[str, str]:
 
 
 def _choose(rulebook: Rulebook, names: list[str]) -> list[str]:
-    for name in names:
-        if name.endswith((".yaml", ".yml")) and name not in rulebook.rules:
-            raise Usage(f"there is no rule or group '{name}'", f"for a file, write --rules {name}")
     chosen = []
-    for name in rules_named(rulebook, names):
+    for name in rules_named(rulebook.groups, names):
         rule = rulebook.rules[name]
         if rule.enabled and rule.on_demand:
             chosen.append(name)
@@ -149,6 +151,7 @@ def _summarise(runner: Runner, missed: set[str]) -> dict[str, int]:
         state: files for state, (files, _) in route.journal.transfers.backlog(route.id).items()
     }
     counts = {"delivered": 0, **route.tally.outcomes, **backlog}
+    # A file that is `left` or still `waiting` is where the rules want it.
     ok = not (
         counts.keys() & {"failed", "in_doubt", "quarantined", "vanished"}
         or runner.troubles.present.keys() - {deadlines.STEP}

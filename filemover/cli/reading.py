@@ -10,11 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from filemover.cli.context import Usage, read_rules
+from filemover.cli.context import read_rules, rules_named, without_host
 from filemover.config.loader import find_rules_file
 from filemover.config.problems import RulesError
 from filemover.engine.homes import identities
-from filemover.errors import suggest
 from filemover.journal.journal import Tables, is_in_postgres, open_for_reading
 from filemover.journal.rules import split_name
 from filemover.names import printable
@@ -41,29 +40,19 @@ class Reading:
     def rules(self) -> dict[str, Rule]:
         """Also as `name@host`, for those that other hosts run on folders of their own."""
         rules = self.rulebook.rules if self.rulebook else {}
-        twins = {each: rules[name] for each in self.ids if (name := _plain(each)) in rules}
+        twins = {each: rules[name] for each in self.ids if (name := without_host(each)) in rules}
         return {**rules, **twins}
 
     def named(self, wanted: Sequence[str]) -> list[str]:
         """The rules that have one of these names or groups; with none given, all."""
         groups = {name: rule.group for name, rule in self.rules.items()}
-        every = list({**groups, **self.ids})
-        known = {*every, *filter(None, groups.values())}
-        for name in wanted:
-            if name not in known:
-                raise Usage(f"there is no rule or group '{name}'", suggest(name, known))
-        aliases = {name: {name, _plain(name), groups.get(name)} for name in every}
-        return [name for name in every if not wanted or aliases[name] & {*wanted}]
+        return rules_named({name: groups.get(name, "") for name in (*groups, *self.ids)}, wanted)
 
     def stamp(self, moment: float | None) -> str | None:
         if moment is None:
             return None
         local = datetime.fromtimestamp(moment, self.zone).astimezone(self.zone)
         return local.isoformat(timespec="seconds")
-
-
-def _plain(name: str) -> str:
-    return name.partition("@")[0]
 
 
 @contextmanager

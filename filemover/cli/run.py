@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from filemover.cli.context import RulesOption, Usage, read_rules, working_engine
+from filemover.cli.slips import surplus
 
 
 def run(
     rules: RulesOption = None,
+    rule: Annotated[str | None, typer.Option("--rule", hidden=True)] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
 ) -> None:
     """Run the service until SIGTERM or Ctrl-C.
@@ -19,6 +21,8 @@ def run(
 
     Example: filemover run --rules /etc/filemover/rules.yaml
     """
+    if rule:
+        raise surplus("run", rule)
     if dry_run:
         raise Usage("run is the service, and has no dry run", "write filemover once --dry-run")
     # Only the service needs the scheduler and the watcher, which are slow to import.

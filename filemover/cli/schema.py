@@ -5,7 +5,7 @@ from filemover.config.schema import json_schema
 
 
 def schema(_rules: RulesOption = None, _as_json: JsonOption = False) -> None:
-    """Print the JSON Schema of a rules file, for completion in editors.
+    """Print the JSON Schema of a rules file, for editors.
 
     Example: filemover schema > rules.schema.json
     """

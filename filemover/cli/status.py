@@ -16,7 +16,7 @@ from filemover.cli.standing import (
     Survey,
     WaitingGroup,
 )
-from filemover.cli.terminal import aligned, clock, count_files, say, size_text
+from filemover.cli.terminal import aligned, clock, counted, say, size_text
 
 _HEADINGS = ("RULE", "STATE", "WAITING", "FAILED", "LAST DELIVERY", "NEXT RUN", "NEXT DEADLINE")
 _HOST_HEADINGS = ("HOST", "STATE", "LAST SEEN", "VERSION", "RULES FILE", "ALONE RUNS")
@@ -37,7 +37,9 @@ def status(
     rules: RulesOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show each rule's last delivery, next run, failures, and the files that wait, and why.
+    """Show what waits, fails or is late, and why.
+
+    It also shows each rule's last delivery and next run.
 
     The exit status is 1 if something has failed, is in doubt or is late.
 
@@ -110,7 +112,7 @@ def _show_details(title: str, troubles: list[ShownTrouble], groups: list[Waiting
 def _show_group(group: WaitingGroup) -> None:
     title = _TITLES.get(group.reason, group.reason) + (f" at {group.step}" if group.step else "")
     state = group.reason if group.reason in STUCK else "waiting"
-    say(f"  {title}: {count_files(group.files)}, {size_text(group.size)}", state=state)
+    say(f"  {title}: {counted(group.files, 'file')}, {size_text(group.size)}", state=state)
     for file in group.first:
         say(f"    {file.id} {file.file}: {file.why}")
         if group.reason in STUCK:

@@ -35,5 +35,5 @@ def size_text(size: int | None) -> str:
     return "size unknown" if size is None else format_size(size)
 
 
-def count_files(count: int) -> str:
-    return f"{count} file{'s' * (count != 1)}"
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -4,9 +4,9 @@ import shlex
 import pytest
 import typer
 
-from filemover.cli.main import app
+from filemover.cli.main import application
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(application()).commands
 
 
 def test_every_command_of_the_interface_is_there():
@@ -20,7 +20,7 @@ def test_every_command_of_the_interface_is_there():
 def test_help_has_an_example_that_parses(name, capsys):
     command = COMMANDS[name]
     with pytest.raises(SystemExit):
-        app([name, "--help"])
+        application(name)([name, "--help"])
     assert f"Example: filemover {name}" in capsys.readouterr().out
     example = command.help.split(f"Example: filemover {name}")[1].splitlines()[0]
     command.make_context(name, shlex.split(example.split(" > ")[0]))

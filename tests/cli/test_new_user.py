@@ -11,7 +11,8 @@ from tests.harness import FILEMOVER
 from tests.servers.site import free_port
 
 ONE = "rules:\n  job:\n    from: in\n    to: out\n"
-SFTP = "connections: {bank: {type: sftp, host: 127.0.0.1, user: u, %s}}\n" + ONE
+TO_BANK = ONE.replace("out", "bank:out")
+SFTP = "connections: {bank: {type: sftp, host: 127.0.0.1, user: u, %s}}\n" + TO_BANK
 MAIL = "email: {host: 127.0.0.1, from: a@example.com}"
 
 
@@ -55,6 +56,17 @@ MISTAKES = [
     (ONE, "once rules.yaml", 2, "no rule or group … write --rules rules.yaml"),
     (ONE, "once --set day=1", 2, "no rule has this variable; write {var.day}"),
     (ONE, "run --dry-run", 2, "has no dry run; write filemover once --dry-run"),
+    (ONE, "run job", 2, "runs every rule … write filemover once job"),
+    (ONE, "run --rule job", 2, "runs every rule … write filemover once job"),
+    (ONE, "-r x.yaml check --json", 2, "after the command; write filemover check -r x.yaml --json"),
+    (ONE, "check rules.yaml", 2, "named with --rules; write filemover check --rules rules.yaml"),
+    (ONE, "check job", 2, "looks at every rule; leave out job"),
+    (ONE, "status rules.yaml", 2, "no rule or group … for a file, write --rules rules.yaml"),
+    (ONE, "history a.csv b.csv", 2, "takes one glob; put it in quotes"),
+    (ONE, "keygen a b", 2, "b is one argument too many; see filemover keygen --help"),
+    (ONE, "once --now 0227-01-04", 2, "too far off; correct the year"),
+    (ONE, "resend --since 9999-12-31T23:00-12:00", 2, "--since: date value out of range"),
+    (SFTP % "password: '${secret:pw}'", "check", 2, "no section … like ${secret:SECTION.pw}"),
     (ONE, "retry a.csv", 2, "'a.csv' is not an id; give the number"),
 ]
 

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -143,3 +144,35 @@ def test_a_journal_from_a_later_version_is_refused(project):
     project.once()
     project.journal("UPDATE schema_version SET version = 99")
     assert "upgrade filemover" in project.once(status=1)
+
+
+def test_a_file_that_the_rules_say_to_leave_is_no_failure(project):
+    project.rule(to={"path": "out", "match": "*.csv", "if_exists": "leave"})
+    for path in ("in/a.csv", "in/b.txt", "out/a.csv"):
+        project.put(path, path.encode())
+    summary = json.loads(project.run("once", "--json").stdout)
+    assert summary == {"job": {"ok": True, "delivered": 0, "left": 2}}
+
+
+def test_a_local_pass_imports_and_reads_only_what_it_needs(project):
+    project.rule()
+    script = """
+import inspect, sys
+from filemover.cli.main import main
+inspect.findsource = None
+try:
+    main()
+finally:
+    print(*sys.modules)
+"""
+    command = [sys.executable, "-c", script, "once"]
+    result = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=True)
+    slow = {"apprise", "apscheduler", "boto3", "httpx", "paramiko", "rich", "filemover.cli.status"}
+    assert "filemover.cli.once" in result.stdout and slow.isdisjoint(result.stdout.split())
+
+
+def test_a_name_that_the_locale_cannot_spell_is_shown_in_escapes(project):
+    project.rule()
+    project.put("in/給与.csv", b"x")
+    shown = project.run("once", "--dry-run", env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert r"job: \u7d66\u4e0e.csv" in shown.stdout

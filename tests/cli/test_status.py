@@ -173,3 +173,8 @@ def test_a_missing_permission_is_named(project):
     journal.chmod(0o600)
     with only_in_the_group(journal.parent) as member:
         assert f"permission to read {journal}" in project.run("status", status=1, **member).stderr
+
+
+def test_an_interval_is_shown_as_it_was_written(project):
+    project.rule(schedule="150s")
+    assert "every 150s" in project.run("status").stdout

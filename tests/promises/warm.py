@@ -7,8 +7,10 @@ from tempfile import TemporaryDirectory
 import filemover.journal.postgres  # noqa: F401
 import tests.promises.saboteur  # noqa: F401
 from filemover import plugins
+from filemover.cli.main import application
 from filemover.config.loader import load
 
+application()
 for kind in ("backends", "steps"):
     for point in plugins.available(kind).values():
         point.load().model_rebuild()
