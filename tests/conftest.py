@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from tests import harness
 from tests.harness import Project
 from tests.servers import open_site
 
@@ -36,6 +37,12 @@ def servers():
 def site_of(servers, tmp_path_factory):
     """Gives an empty `Site` of a kind named in `tests.servers.KINDS`."""
     return lambda kind: open_site(kind, servers, tmp_path_factory.mktemp(kind))
+
+
+@pytest.fixture
+def on_sqlite(monkeypatch):
+    """For `usefixtures`: the test is about one host's journal, whatever the others run on."""
+    monkeypatch.setattr(harness, "ON_POSTGRES", False)
 
 
 @pytest.fixture

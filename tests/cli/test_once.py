@@ -107,6 +107,7 @@ def test_a_missing_source_is_an_error_that_holds_up_no_other_rule(project):
     assert "recovered" in project.once()
 
 
+@pytest.mark.usefixtures("on_sqlite")
 def test_check_connect_leaves_nothing_behind(project):
     project.rule(to="out/new", archive=True)
     assert project.run("check", "--connect").stdout.count("ok ") == 3
@@ -126,6 +127,7 @@ def test_check_reports_a_missing_program_and_rules_that_disagree(project):
 
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: path.write_bytes(b"")])
+@pytest.mark.usefixtures("on_sqlite")
 def test_a_lost_journal_stops_everything(project, damage):
     project.rule()
     project.put("in/a", b"x")

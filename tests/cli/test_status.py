@@ -4,6 +4,8 @@ import os
 import shlex
 from contextlib import contextmanager
 
+import pytest
+
 from tests.servers.site import wait_until
 
 
@@ -71,6 +73,7 @@ def test_a_marker_and_settling(project):
     assert reasons(project)["b.csv"][1].startswith("settling until 2")
 
 
+@pytest.mark.usefixtures("on_sqlite")
 def test_work_in_hand_is_told_from_that_of_a_dead_worker(project):
     project.rule(before="sh -c 'touch begun; while test -e begun; do sleep 0.1; done'")
     project.put("in/a.csv", b"x")
@@ -103,6 +106,7 @@ def test_a_retry_and_a_rules_trouble(project):
     assert (job["state"], job["unfinished"][0]["files"]) == ("removed", 1)
 
 
+@pytest.mark.usefixtures("on_sqlite")
 def test_it_still_answers_after_a_bad_edit(project):
     project.rule(settings={"state_dir": "state"})
     project.put("in/a.csv", b"x")
@@ -166,6 +170,7 @@ def test_the_group_can_read_while_nothing_runs(project):
     assert_the_group_can_read(project)
 
 
+@pytest.mark.usefixtures("on_sqlite")
 def test_a_missing_permission_is_named(project):
     project.rule()
     project.once()

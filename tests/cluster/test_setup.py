@@ -7,17 +7,13 @@ import sys
 
 import pytest
 
-from tests import harness
 from tests.harness import Project
 from tests.servers import postgres
 from tests.servers.site import free_port
 
+pytestmark = pytest.mark.usefixtures("on_sqlite")
+
 SECRET = "s3cr3t"
-
-
-@pytest.fixture(autouse=True)
-def starts_on_sqlite(monkeypatch):
-    monkeypatch.setattr(harness, "ON_POSTGRES", False)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +77,7 @@ def test_a_carried_journal_resends_nothing(project, hosts):
     project.database = hosts.database
     project.rule()
     assert "filemover carry-journal" in project.run("once", status=1).stderr
-    assert "history of 1 files" in project.run("carry-journal").stdout
+    assert "history of 1 file." in project.run("carry-journal").stdout
     assert json.loads(project.run("history", "caf*", "--json").stdout) == before
 
     hosts["b"].rule()

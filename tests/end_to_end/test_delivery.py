@@ -86,6 +86,7 @@ def test_a_file_that_failed_earlier_does_not_replace_a_later_one(project):
     assert (project.tree("out"), set(project.tree("in"))) == ({"latest": b"second"}, {"first"})
 
 
+@pytest.mark.usefixtures("on_sqlite")
 def test_modes(project):
     project.rule(to=["copy", {"path": "set", "mode": "0664"}])
     project.put("in/a", b"x")

@@ -7,6 +7,8 @@ import pytest
 
 from tests.servers.site import wait_until
 
+pytestmark = pytest.mark.usefixtures("on_sqlite")
+
 FILES = {str(number): str(number).encode() for number in range(12_000)}
 
 

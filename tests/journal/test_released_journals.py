@@ -25,6 +25,7 @@ def restore(project, dump):
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
+@pytest.mark.usefixtures("on_sqlite")
 def test_it_opens_whole(project, dump):
     restore(project, dump)
     project.once(status=1)

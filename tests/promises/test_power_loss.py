@@ -13,6 +13,8 @@ from tests.promises.disk import Disk, read_calls, strace
 from tests.servers import debian
 from tests.servers.openssh import OpenSsh
 
+pytestmark = pytest.mark.usefixtures("on_sqlite")
+
 INTENTS = "SELECT path, token, state FROM deliveries WHERE state IN ('publishing', 'delivered')"
 FINISHED = "SELECT source FROM transfers WHERE outcome = 'delivered'"
 FREED = "SELECT source FROM transfers WHERE removed = 1"
