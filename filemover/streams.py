@@ -1,6 +1,7 @@
-"""Ways to cut, read and use up a stream of bytes."""
+"""Ways to cut, read, write and use up a stream of bytes."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 from filemover.errors import from_os_error
@@ -38,3 +39,11 @@ def read_file(path: Path) -> Chunks:
                 yield chunk
     except OSError as error:
         raise from_os_error(error, f"read the spool file {path}") from None
+
+
+def write_file(path: Path, chunks: Chunks) -> None:
+    try:
+        with closing(chunks), path.open("wb") as file:
+            file.writelines(chunks)
+    except OSError as error:
+        raise from_os_error(error, f"write the spool file {path}") from None

@@ -1,16 +1,16 @@
 """Streams of content: measured as they pass, and read from the source as one version."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 from filemover.backends.base import Source, StartOver
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
-from filemover.errors import MoverError, NotFound, SourceChanged, Stopping, from_os_error
-from filemover.model import CHUNK_SIZE, Chunks, Entry
+from filemover.errors import MoverError, NotFound, SourceChanged, Stopping
+from filemover.model import Chunks, Entry
+from filemover.streams import drain, read_file
 
 # MD5 is slower than disks and networks, so large chunks are hashed while they are passed on.
 _HASHED_ASIDE_FROM = 128 * 1024
@@ -51,11 +51,6 @@ class Meter:
         return self._digest.hexdigest()
 
 
-def drain(chunks: Iterable[bytes]) -> None:
-    for _ in chunks:
-        pass
-
-
 def measured(chunks: Chunks) -> Meter:
     meter = Meter()
     drain(meter.measure(chunks))
@@ -64,23 +59,6 @@ def measured(chunks: Chunks) -> Meter:
 
 def md5_of(source: Source, entry: Entry) -> str | None:
     return entry.md5 or measured(source.read(entry)).md5
-
-
-def read_file(path: Path) -> Chunks:
-    try:
-        with path.open("rb", buffering=0) as file:
-            while chunk := file.read(CHUNK_SIZE):
-                yield chunk
-    except OSError as error:
-        raise from_os_error(error, f"read the spool file {path}") from None
-
-
-def write_file(path: Path, chunks: Chunks) -> None:
-    try:
-        with closing(chunks), path.open("wb") as file:
-            file.writelines(chunks)
-    except OSError as error:
-        raise from_os_error(error, f"write the spool file {path}") from None
 
 
 Fetch = Callable[[int], Chunks]

@@ -10,7 +10,7 @@ from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
 from filemover.engine.pacing import backoff
 from filemover.engine.throttled import throttled
-from filemover.errors import LoginRefused, MoverError, Unreachable
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, Unreachable
 from filemover.rules.location import LOCAL
 
 _PING_AFTER_IDLE = 2.0
@@ -113,6 +113,8 @@ class Pool:
             client = self.connection.connect()
         except MoverError as error:
             self._note_failure(error, logging_in=True)
+            if isinstance(error, NotFound):  # A missing key must not pass for a file that is gone.
+                raise NeedsOperator(error.cause, error.remedy) from None
             raise
         self._proven = True
         return throttled(client, self.traits, self.throttle) if self.throttle else client

@@ -146,7 +146,7 @@ def _overlap(one: Place, other: Place) -> bool:
 
 def _kept_by_filemover(rulebook: Rulebook) -> Iterator[Place]:
     settings = rulebook.settings
-    for path in (rulebook.path, rulebook.state_dir, settings.log_file, settings.secrets_file):
+    for path in (rulebook.path, rulebook.state_dir, settings.log_file, rulebook.secrets_file):
         if path:
             yield Place("", os.path.realpath(path))
     for rule in rulebook.rules.values():

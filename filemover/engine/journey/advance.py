@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from filemover.engine import mounts
-from filemover.engine.content import drain
 from filemover.engine.journey import companions, versions
 from filemover.engine.journey.attempt import Attempt, Batch, Guard
 from filemover.engine.journey.conclusion import conclude
@@ -23,6 +22,7 @@ from filemover.journal.records import Claim
 from filemover.model import Item
 from filemover.secrets import mask
 from filemover.steps.base import apply_steps
+from filemover.streams import drain
 
 _EMPTY_ZIP_SIZE = 22
 

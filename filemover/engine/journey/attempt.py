@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filemover import names
-from filemover.engine.content import SourceContent, read_file, write_file
+from filemover.engine.content import SourceContent
 from filemover.engine.journey.resume.download import Download
 from filemover.engine.journey.resume.trail import LARGE
 from filemover.engine.journey.spool import Spool
@@ -19,6 +19,7 @@ from filemover.journal.database import JournalError
 from filemover.journal.records import Claim, Delivery, Role, Transfer
 from filemover.model import Chunks, Entry, Item
 from filemover.rules.location import LOCAL
+from filemover.streams import read_file, write_file
 from filemover.templates import Values
 
 T = TypeVar("T")

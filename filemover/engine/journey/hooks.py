@@ -2,13 +2,14 @@
 
 from filemover import names
 from filemover.commands import Command
-from filemover.engine.content import drain, measured, read_file
+from filemover.engine.content import measured
 from filemover.engine.journey.attempt import Attempt
 from filemover.errors import InDoubt, MoverError, Stopping
 from filemover.journal.records import Hook
 from filemover.model import Item
 from filemover.processes import Program
 from filemover.rules.location import spell
+from filemover.streams import drain, read_file
 
 
 def run_hook(attempt: Attempt, hook: Hook, command: Command, items: list[Item]) -> None:

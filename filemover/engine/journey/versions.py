@@ -2,13 +2,14 @@
 
 import time
 
-from filemover.engine.content import SourceContent, drain
+from filemover.engine.content import SourceContent
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.rescue import is_rescued
 from filemover.engine.listing import ready_at
 from filemover.errors import NameTaken, NotReady
 from filemover.journal.records import Transfer
 from filemover.model import Entry
+from filemover.streams import drain
 
 
 def confirm(attempt: Attempt) -> bool:

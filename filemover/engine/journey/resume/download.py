@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, staging_path
-from filemover.engine.content import Fetch, Meter, SourceContent, drain, read_file, write_file
+from filemover.engine.content import Fetch, Meter, SourceContent
 from filemover.engine.journey.resume.trail import Trail, rejoin
 from filemover.journal.journal import Journal
 from filemover.journal.records import Delivery
 from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL
+from filemover.streams import drain, read_file, write_file
 
 if TYPE_CHECKING:
     from filemover.engine.journey.attempt import Attempt

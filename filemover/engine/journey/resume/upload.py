@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from filemover.backends.base import StartOver
-from filemover.engine.content import Assembly, Fetch, Meter, drain
+from filemover.engine.content import Assembly, Fetch, Meter
 from filemover.engine.journey import leftovers
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.parcel import Parcel
@@ -18,6 +18,7 @@ from filemover.errors import (
     Stopping,
 )
 from filemover.model import Chunks, Item
+from filemover.streams import drain
 
 
 def start_over(parcel: Parcel, doubt: StartOver) -> None:
