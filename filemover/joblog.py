@@ -67,6 +67,9 @@ class _LogFile:
                 os.close(old)
         os.write(self._descriptor, line.encode())
 
+    def close(self) -> None:
+        os.close(self._descriptor)
+
     def _has_moved(self) -> bool:
         try:
             return os.stat(self._path).st_ino != self._inode
@@ -78,7 +81,7 @@ class _Sink:
     def __init__(self) -> None:
         self.zone: tzinfo | None = None
         self.render = _as_text
-        self.file: _LogFile | None = None
+        self._file: _LogFile | None = None
         self._lock = threading.Lock()
 
     def write(self, level: str, rule: str | None, event: str, fields: Fields) -> None:
@@ -89,9 +92,15 @@ class _Sink:
             self.render(_time(int(time.time()), self.zone), level, rule, event, fields) + "\n"
         )
 
+    def turn_to(self, file: _LogFile | None) -> None:
+        with self._lock:
+            if self._file:
+                self._file.close()
+            self._file = file
+
     def emit(self, line: str) -> None:
         with self._lock:
-            for stream in (sys.stderr, self.file):
+            for stream in (sys.stderr, self._file):
                 try:
                     if stream:
                         stream.write(line)
@@ -126,7 +135,7 @@ def relay(lines: str) -> None:
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:
     """Takes effect at once, also for loggers in use. Raises MoverError."""
     try:
-        _sink.file = _LogFile(path) if path else None
+        _sink.turn_to(_LogFile(path) if path else None)
     except OSError as error:
         raise from_os_error(error, f"open the job log {path}") from None
     _sink.render = _as_json if form == "json" else _as_text

@@ -119,6 +119,11 @@ class Template:
     def uses(self, *wanted: str) -> bool:
         return any(field.name in wanted for field in self.fields)
 
+    @property
+    def is_named_for_file(self) -> bool:
+        """Whether it holds the file's stem, so that unrelated files do not share what it names."""
+        return self.uses("name", "stem", "source.name", "source.stem")
+
     def __str__(self) -> str:
         return "".join(part if isinstance(part, str) else _spell(part) for part in self.parts)
 

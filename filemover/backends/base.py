@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -39,6 +39,13 @@ class Traits:
     """`read_from` fetches only what it gives, and `stage` can go on from `resume_point`."""
     sends_parts: bool = False
     """`stage` gathers content before sending it, so it applies `Upload.throttle` itself."""
+
+
+class Proof(NamedTuple):
+    method: str
+    """As the log names it."""
+    md5: str | None = None
+    """The copy's, if the store has not itself compared it with what it was given."""
 
 
 def _no_scratch() -> Path:
@@ -71,8 +78,8 @@ class Upload:
     """The content's length, if it is known beforehand."""
     wants_md5: bool = False
     """`verify: md5`."""
-    proof: str = ""
-    """Set by a `stage` that has itself shown the copy to be what it was given: how."""
+    proof: Proof | None = None
+    """Set by a `stage` that has checked the copy, which spares the engine a look at it."""
     deferred: bool = False
     """Set by a `stage` that sent nothing, because `publish` does it all in one request."""
     resumable: bool = False
@@ -178,6 +185,10 @@ class Store(Source):
     def remove_source(self, entry: Entry, token: str) -> None:
         """As `delete`, but safe against a producer. The same `token` resumes a broken-off call."""
         self.delete(entry)
+
+    def is_set_aside(self, entry: Entry, token: str) -> bool:
+        """Whether a `remove_source` was broken off after it had taken the file's name away."""
+        return False
 
     def delete_folder(self, path: str) -> None:
         """Delete a folder if it is empty, where folders exist."""

@@ -76,6 +76,9 @@ class RenamingStore(Store):
             return
         self._unlink_or_restore(aside, entry)
 
+    def is_set_aside(self, entry: Entry, token: str) -> bool:
+        return self.stat(_sibling(entry.path, token + ".gone")) is not None
+
     def _require(self, entry: Entry) -> None:
         found = self.stat(entry.path)
         if found is None:

@@ -147,9 +147,8 @@ def _run_all(engine: Engine, runners: list[Runner]) -> None:
 
 def _summarise(runner: Runner, missed: set[str]) -> dict[str, int]:
     route = runner.route
-    backlog = {
-        state: files for state, (files, _) in route.journal.transfers.backlog(route.id).items()
-    }
+    totals = route.journal.transfers.unfinished_totals(route.id)
+    backlog = {state: files for state, (files, _) in totals.items()}
     counts = {"delivered": 0, **route.tally.outcomes, **backlog}
     # A file that is `left` or still `waiting` is where the rules want it.
     ok = not (

@@ -41,6 +41,6 @@ def show_progress(finished: Mapping[Route, threading.Event]) -> None:
 
 
 def _total(route: Route) -> tuple[int, int]:
-    backlog = route.journal.transfers.backlog(route.id).values()
+    backlog = route.journal.transfers.unfinished_totals(route.id).values()
     files = route.tally.outcomes.total() + sum(files for files, _ in backlog)
     return files, route.tally.bytes_finished + sum(size for _, size in backlog)

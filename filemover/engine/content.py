@@ -1,65 +1,15 @@
-"""Streams of content: measured as they pass, and read from the source as one version."""
+"""Reads a source file as one version, however often it is read."""
 
-import hashlib
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from filemover.backends.base import Source, StartOver
+from filemover.backends.base import StartOver
+from filemover.engine.meter import Meter
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping
 from filemover.model import Chunks, Entry
-from filemover.streams import drain, read_file
-
-# MD5 is slower than disks and networks, so large chunks are hashed while they are passed on.
-_HASHED_ASIDE_FROM = 128 * 1024
-_hashers = ThreadPoolExecutor(thread_name_prefix="md5")
-
-
-class Meter:
-    """The size and MD5 of a stream, once all of it has passed."""
-
-    __slots__ = ("_digest", "_hashing", "md5", "passed", "size")
-
-    def __init__(self) -> None:
-        self.size = 0
-        self.md5: str | None = None
-        self.passed = 0
-        self._digest = hashlib.md5(usedforsecurity=False)
-        self._hashing: Future[None] | None = None
-
-    def measure(self, chunks: Chunks) -> Chunks:
-        try:
-            for chunk in chunks:
-                if self._hashing:
-                    self._hashing.result()
-                if len(chunk) < _HASHED_ASIDE_FROM:
-                    self._digest.update(chunk)
-                else:
-                    self._hashing = _hashers.submit(self._digest.update, chunk)
-                self.passed += len(chunk)
-                yield chunk
-        finally:
-            chunks.close()
-        self.size, self.md5 = self.passed, self.md5_so_far()
-
-    def md5_so_far(self) -> str:
-        """Of what has `passed`."""
-        if self._hashing:
-            self._hashing.result()
-        return self._digest.hexdigest()
-
-
-def measured(chunks: Chunks) -> Meter:
-    meter = Meter()
-    drain(meter.measure(chunks))
-    return meter
-
-
-def md5_of(source: Source, entry: Entry) -> str | None:
-    return entry.md5 or measured(source.read(entry)).md5
-
+from filemover.streams import read_file
 
 Fetch = Callable[[int], Chunks]
 """Gives the source from an offset on."""

@@ -19,9 +19,9 @@ _MOST_DATES = 50_000
 
 def ready_at(rule: Rule, traits: Traits, entry: Entry, now: float) -> float:
     """When the file will have settled, if it is first seen like this `now`."""
-    if not traits.file_system:
-        return now + (rule.settle or 0)
     changed_at = now if entry.changed_at is None else min(entry.changed_at, now)
+    if not traits.file_system:
+        return max(changed_at + (rule.settle or 0), now)
     return changed_at + rule.settle_time(entry.writers_visible)
 
 

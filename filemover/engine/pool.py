@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import cast
+from weakref import WeakValueDictionary
 
 from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
@@ -30,6 +31,7 @@ class Pool:
         self.capacity = threading.Semaphore(connection.max_connections)
         self._idle: list[tuple[Source, float]] = []
         self._lock = threading.Lock()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._first_login = threading.Lock()
         self._proven = False
         self._first_use_over = threading.Event()
@@ -45,6 +47,13 @@ class Pool:
 
     def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
         return self._shared or self._lease(reserved)
+
+    def turn(self, path: str) -> AbstractContextManager[object]:
+        """One thread at a time may write a final name, as some servers cannot refuse one."""
+        if self._shared:
+            return self._shared
+        with self._lock:
+            return self._turns.setdefault(path, threading.Semaphore())
 
     def resume(self) -> None:
         """End a pause, because an operator has asked for another try."""

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from filemover import names
 from filemover.backends.base import Source, Store, Upload
-from filemover.engine.content import md5_of
+from filemover.engine.meter import md5_of
 from filemover.engine.pool import Pool
 from filemover.engine.targets import Target, all_targets
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
@@ -97,7 +97,7 @@ def _try_upload(store: Store, folder: str, reads_back: bool) -> None:
         store.stat(upload.path)
         try:
             store.stage(upload, iter([_TRIAL]))
-            if reads_back and (staged := store.staged(upload)):
+            if reads_back and not upload.proof and (staged := store.staged(upload)):
                 md5_of(store, staged)
         finally:
             store.discard(upload)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from filemover import names
 from filemover.backends.base import Store
 from filemover.engine import mounts
-from filemover.engine.content import md5_of
+from filemover.engine.meter import md5_of
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable

@@ -1,7 +1,7 @@
 """Compares what is in a source with the journal, and records what is new or changed."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -77,8 +77,8 @@ class Scanner:
             busy += self._record(found[start : start + _CHUNK], now, renamed=hints)
         if companions := list(filter(route.selection.is_companion, hints)):
             if self._journal.claims.any_open(route.id):
-                busy.append(companions[0])
-            self._revisit_held()
+                busy += companions
+            self._revisit_held(companions)
         return {whole: hints[whole] for whole in busy}
 
     def _record(
@@ -96,7 +96,7 @@ class Scanner:
         for entry, path in found:
             last = known.get(entry.key)
             if last and last.id <= again_up_to and last.state == "done":
-                repeated.append((route.id, entry.key))
+                repeated.append(last.id)
                 last = None
             in_place = entry.writers_visible and renamed.get(entry.path)
             if last and last.source and last.source != names.to_bytes(entry.path):
@@ -120,11 +120,18 @@ class Scanner:
             self._on_new_files()
         return busy
 
-    def _revisit_held(self) -> None:
-        """Wake those that wait for a marker, and failed ones whose file has been taken away."""
+    def _revisit_held(self, companions: Sequence[str] = ()) -> None:
+        """Wake those that wait for a marker, and failed ones whose file has been taken away.
+
+        Given `companions` that have just arrived, it wakes only files that they may belong to.
+        """
         route, now = self._route, time.time()
+        are_own = all(each.is_named_for_file for each in route.rule.companions)
+        arrived = "/".join(names.split(each)[1] for each in companions) if are_own else ""
         changes = []
         for transfer in self._journal.transfers.held(route.id):
+            if arrived and names.split_extension(names.split(transfer.source)[1])[0] not in arrived:
+                continue
             if transfer.state == "waiting":
                 changes.append((transfer.seen, now, transfer.id))
             elif transfer.seen:

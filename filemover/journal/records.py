@@ -11,7 +11,7 @@ Role = Literal["output", "checksum", "marker", "archive", "quarantine", "downloa
 DeliveryState = Literal[
     "staging",  # A hidden copy may exist.
     "publishing",  # The final name may exist: the intent record.
-    "partial",  # `atomic: false` broke off, so what stands at the final name is ours to replace.
+    "partial",  # `atomic: false` broke off, and may have left a fragment at the final name.
     "in_doubt",
     "delivered",
     "left",
@@ -108,7 +108,8 @@ class Delivery:
     ours: bool = False
     """filemover put it there and has not seen it go or change, so retention may remove it."""
     stamp: str = ""
-    """Of the published file, where retention will want to know whether it has changed."""
+    """How to know the file at the final name again: first the one that it is to replace, or its
+    own beginning if it is written in place; once it is published, its own stamp, for retention."""
     delivered_at: float | None = None
     progress: str = ""
     """While a large one is staged: hashes of what has been sent, so that it can be resumed."""

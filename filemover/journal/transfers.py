@@ -90,7 +90,7 @@ class Transfers:
     def finished_since(self, rule: int, moment: float) -> Iterator[Transfer]:
         return self.each("rule = ? AND finished_at >= ?", [rule, moment])
 
-    def backlog(self, rule: int) -> dict[str, tuple[int, int]]:
+    def unfinished_totals(self, rule: int) -> dict[str, tuple[int, int]]:
         """Files and bytes for each state but `done`."""
         rows = self._database.rows(
             "SELECT state, COUNT(*), COALESCE(SUM(size), 0) FROM transfers"
@@ -194,12 +194,11 @@ class Transfers:
     def save(self, transfers: Sequence[Transfer]) -> None:
         _CHANGES.update(self._database, transfers)
 
-    def retire(self, files: Sequence[tuple[int, str]], *, removed: bool = False) -> None:
-        """For each (rule, key), whatever is found there from now on is new."""
+    def retire(self, ids: Sequence[int], *, removed: bool = False) -> None:
+        """Whatever is found in the place of these from now on is new."""
         self._database.execute_many(
-            "UPDATE transfers SET latest = 0, removed = ?"
-            " WHERE rule = ? AND latest = 1 AND key = ?",
-            [(int(removed), rule, to_bytes(key)) for rule, key in files],
+            "UPDATE transfers SET latest = 0, removed = ? WHERE id = ? AND latest = 1",
+            [(int(removed), each) for each in ids],
         )
 
     def delete(self, ids: Sequence[int]) -> None:

@@ -93,9 +93,11 @@ def test_what_is_published_is_whole_and_reads_back(site, store, upload_to, conte
     assert "new/folder/a.bin" not in site.files()
     staged = store.staged(upload)
     assert staged.size == len(content)
-    if not upload.proof:
-        md5 = staged.md5 or hashlib.md5(b"".join(store.read(staged))).hexdigest()
-        assert md5 == hashlib.md5(content).hexdigest()
+    expected = hashlib.md5(content).hexdigest()
+    if upload.proof:
+        assert upload.proof.md5 in (None, expected)
+    else:
+        assert (staged.md5 or hashlib.md5(b"".join(store.read(staged))).hexdigest()) == expected
     store.sync([upload])
     store.publish(upload)
     store.sync_folders([site.path("new/folder")])

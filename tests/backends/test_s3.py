@@ -264,7 +264,7 @@ class TestStaging:
     def test_atomic_false_writes_at_once_and_still_keeps_what_is_there(self, desk, content):
         upload = desk.stage(content, in_place=True)
         assert not upload.deferred
-        assert upload.proof == "content-md5"
+        assert upload.proof.method == "content-md5"
         second = desk.upload(in_place=True)
         with pytest.raises(NameTaken):
             desk.store.stage(second, iter([content + b"!"]))

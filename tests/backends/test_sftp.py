@@ -1,5 +1,6 @@
 """SFTP servers that refuse, fail, hang or behave like mailboxes."""
 
+import hashlib
 import os
 import random
 import socket
@@ -195,15 +196,11 @@ def test_a_file_is_flushed_before_its_rename_and_its_folder_after(partner, reque
     assert " ".join(requests) == "OPEN WRITE fsync READ CLOSE LSTAT RENAME OPEN fsync CLOSE"
 
 
-def test_a_small_file_is_verified_by_what_the_server_holds(partner, partner_that):
-    for host, content, proof in (
-        (partner, CONTENT[:6000], "read-back"),
-        (partner_that("garbles_writes"), b"12345", ""),
-        (partner_that("short_reads"), CONTENT[:6000], ""),
-    ):
-        upload = host.upload()
-        host.store.stage(upload, iter([content[:2], content[2:]]))
-        assert upload.proof == proof
+def test_a_small_file_is_verified_by_what_the_server_holds(partner_that):
+    partner = partner_that("garbles_writes")
+    upload = partner.upload()
+    partner.store.stage(upload, iter([b"12345"]))
+    assert upload.proof == ("read-back", hashlib.md5(b"1234?").hexdigest())
 
 
 def test_a_folder_that_fails_to_flush_is_reported(partner_that):

@@ -9,7 +9,7 @@ import pytest
 
 from filemover.backends import throttle
 from filemover.backends.base import Upload
-from filemover.engine.content import md5_of
+from filemover.engine.meter import md5_of
 from filemover.engine.pool import Pool
 from tests.servers.relay import Relay
 from tests.servers.site import wait_until

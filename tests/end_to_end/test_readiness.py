@@ -199,3 +199,14 @@ def test_a_file_that_comes_back_resumes_where_it_was(project):
     subprocess.run(["mv", "away", "in/a"], cwd=project.folder, check=True)
     project.once()
     assert (project.tree("one"), project.tree("two")) == ({}, {"a": b"x"})
+
+
+def test_a_marker_wakes_only_its_own_file(project):
+    project.rule(wait_for="{name}.done", schedule="1h")
+    for number in range(200):
+        project.put(f"in/{number}.csv", b"x")
+    service = project.start()
+    service.wait_for("is not there yet", times=200)
+    project.put("in/0.csv.done", b"")
+    service.wait_for(" delivered ")
+    assert project.journal("SELECT COUNT(*) FROM transfers WHERE attempts > 1") == [(1,)]

@@ -239,3 +239,11 @@ def test_a_name_that_grows_too_long_fails_alone(project):
     project.rule(steps="gzip", remove_source=True)
     assert "File name too long" in project.once(status=1)
     assert (set(project.tree("out")), set(project.tree("in"))) == ({"short.gz"}, {"n" * 255})
+
+
+def test_the_default_secrets_file_is_never_taken(project):
+    project.put(".secrets.ini", b"[bank]\npassword = x\n")
+    project.put(".profile", b"x")
+    project.rule(source=".", match=".*")
+    project.once()
+    assert list(project.tree("out")) == [".profile"]

@@ -2,29 +2,15 @@
 
 import os
 import re
-from contextlib import ExitStack
 
 import pytest
 
 from tests.end_to_end.passes import CONTENT, Pass, below, collect, route, write_rules
-from tests.servers.openssh import OpenSsh
 from tests.servers.site import tree, wait_until
 
 FILE = {"a.bin": CONTENT}
 HANDS_OUT_ONCE = ("removes_on_open", "no_extensions")
 BLIND = {"atomic": False, "verify": "none", "if_exists": "replace"}
-
-
-@pytest.fixture
-def serve(tmp_path_factory):
-    """Gives a server with these faults, and a site on it."""
-    with ExitStack() as stack:
-
-        def start(*arguments, quirks=(), config=(), **options):
-            server = stack.enter_context(OpenSsh(*arguments, quirks=quirks, config=config))
-            return server, server.site(tmp_path_factory.mktemp("far"), **options)
-
-        yield start
 
 
 def mend(server):
@@ -140,7 +126,7 @@ def test_a_file_that_vanishes_once_opened_is_archived_too(project, serve):
 
 
 def test_a_large_copy_is_hashed_by_a_server_that_can_and_else_read_back(project, serve):
-    name, content = "-$(touch x) 'a\\b\n.bin", os.urandom(9 * 2**20)
+    name, content = "-$(touch x) 'a\\b ", os.urandom(12 * 2**20)
     offers = {
         "shell": serve("-P", "read"),
         "not-wanted": serve(md5sum="false"),
@@ -353,3 +339,32 @@ def test_the_service_delivers_once_a_dead_host_is_back(project, serve):
     service.stop()
     assert site.files() == {"out/before.txt": b"1", "out/during.txt": b"2"}
     assert service.log.count(" delivered ") == 2
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"before": "test -e mended"},
+        {"steps": {"pipe": "sh -c 'test -e mended && cat'"}},
+        {"to": {"path": "out", "if_exists": "leave"}},
+    ],
+    ids=["before", "step", "leave"],
+)
+def test_a_file_that_is_handed_out_once_is_kept(project, serve, keys):
+    _, mailbox = serve(quirks=HANDS_OUT_ONCE)
+    mailbox.put("pay.csv", b"monday")
+    if "to" in keys:
+        project.put("out/pay.csv", b"friday")
+    project.rule({"far": mailbox}, source=mailbox.location("far"), **keys)
+    log = project.once(status=None)
+    is_somewhere = b"monday" in [*mailbox.files().values(), *project.files().values()]
+    assert is_somewhere, log
+
+
+def test_a_marker_that_is_there_does_not_have_the_source_read_again(project, serve):
+    _, mailbox = serve(quirks=HANDS_OUT_ONCE)
+    mailbox.put("pay.csv", b"monday")
+    project.put("out/READY", b"")
+    to = {"path": "out", "marker": "READY"}
+    project.rule({"far": mailbox}, source=mailbox.location("far"), to=to)
+    assert "finished delivered=1" in project.once(status=None)

@@ -29,7 +29,8 @@ def test_a_missing_file_is_a_failure_unless_its_path_has_a_date(project, site_of
 
 
 def test_without_validators_only_new_content_is_delivered(project, web):
-    write_rules(project, {"web": web.site()}, job=route("web:a.csv", "out", steps="gzip"))
+    rule = route("web:a.csv", "out", steps="gzip", settle="200ms")
+    write_rules(project, {"web": web.site()}, job=rule)
     for content, is_new in ((b"one", True), (b"one", False), (b"two", True), (b"one", True)):
         web.answer = Answer(content)
         Pass(project)

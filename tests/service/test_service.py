@@ -322,3 +322,12 @@ def test_the_job_log_follows_logrotate_and_can_be_json(project):
     events = [json.loads(line) for line in project.files()["logs/job.log"].splitlines()]
     assert [event["event"] for event in events] == ["delivered", "stopped"]
     assert (events[0]["rule"], events[0]["file"], events[0]["size"]) == ("job", "a\n\udcff", 5)
+
+
+def test_a_reload_closes_the_log_that_it_opens_anew(project):
+    project.rule(settings={"log_file": "job.log"})
+    service = project.start()
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for("reloaded")
+    opened = [each.resolve() for each in Path(f"/proc/{service.process.pid}/fd").iterdir()]
+    assert opened.count(project.folder / "job.log") == 1

@@ -109,7 +109,8 @@ class HttpSource(Source):
             if stamp := _stamp(response):
                 entry = Entry(key, path, body.length(response), mtime, stamp)
             else:
-                entry = Entry(key, path, None, mtime, _UNCHECKED + token_hex(8))
+                # Each look gives a new stamp, so it could never be seen to settle.
+                entry = Entry(key, path, None, mtime, _UNCHECKED + token_hex(8), changed_at=0)
         self._last_seen.pop(key, None)
         if entry.stamp.startswith(_ETAG) and entry.size != 0:
             self._last_seen[key] = entry

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from filemover.backends.base import StartOver, Upload
+from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.local import linux
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
 from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error
@@ -137,7 +137,7 @@ class LocalStore(RenamingStore):
                 compares = upload.wants_md5 and not (upload.in_place or upload.offset)
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
                 if _write(descriptor, chunks, upload.offset, compares):
-                    upload.proof = "read-back"
+                    upload.proof = Proof("read-back")
             finally:
                 os.close(descriptor)
         except OSError as error:

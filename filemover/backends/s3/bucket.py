@@ -4,6 +4,7 @@ import random
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -18,7 +19,7 @@ from filemover.backends.s3.failures import (
     status_of,
 )
 from filemover.backends.s3.spool import Body
-from filemover.errors import LoginRefused, MoverError, ReplyLost, Stopping, TryLater
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, ReplyLost, Stopping, TryLater
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -35,8 +36,6 @@ class Bucket:
     def __init__(self, connection: S3Connection, client: "S3Client") -> None:
         self.name = connection.bucket
         self.login_refused = False
-        self.has_conditional_put = client.meta.endpoint_url.endswith(".amazonaws.com")
-        """The store is known to honour `If-None-Match` on a PUT: it is Amazon's, or Ceph."""
         self.new_object_options: dict[str, Any] = {}
         if connection.storage_class:
             self.new_object_options["StorageClass"] = connection.storage_class
@@ -46,9 +45,21 @@ class Bucket:
         self._client = client
         self._timeout = connection.timeout
         self._without_conditions: set[str] = set()
+        self._is_ceph = False
+        self._has_versions: bool | None = None
 
     def url(self, key: str) -> str:
         return f"s3://{self.name}/{key}"
+
+    def has_conditional_put(self) -> bool:
+        """Whether `If-None-Match` is known to hold: at Amazon, and at Ceph without versioning."""
+        if self._is_ceph and self._has_versions is None:
+            self._has_versions = True
+            with suppress(NeedsOperator):
+                reply = self.send("get_bucket_versioning", f"look at {self.url('')}")
+                self._has_versions = "Status" in reply
+        is_amazon = self._client.meta.endpoint_url.endswith(".amazonaws.com")
+        return is_amazon or (self._is_ceph and self._has_versions is False)
 
     def send(self, operation: str, action: str, **params: Any) -> Reply:
         """A request that does no harm if it is carried out twice."""
@@ -112,7 +123,9 @@ class Bucket:
             params["Body"].seek(0)
         reply: Reply = getattr(self._client, operation)(Bucket=self.name, **params)
         if _CEPH_REQUEST_ID.match(reply["ResponseMetadata"].get("RequestId", "")):
-            self.has_conditional_put = True
+            self._is_ceph = True
+        if "VersionId" in reply:
+            self._has_versions = True
         return reply
 
 

@@ -58,6 +58,7 @@ _MEANINGS: dict[str, tuple[type[MoverError], str]] = {
 }
 _PERMISSIONS = {
     "ListObjectsV2": "s3:ListBucket",
+    "GetBucketVersioning": "s3:GetBucketVersioning",
     "HeadObject": "s3:GetObject and s3:ListBucket",
     "GetObject": "s3:GetObject and s3:ListBucket",
     "PutObject": "s3:PutObject",

@@ -10,7 +10,7 @@ from botocore.exceptions import BotoCoreError
 from urllib3.exceptions import HTTPError
 
 from filemover import names
-from filemover.backends.base import StartOver, Store, Upload
+from filemover.backends.base import Proof, StartOver, Store, Upload
 from filemover.backends.s3.bucket import Bucket, Reply
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
 from filemover.backends.s3.handle import Handle
@@ -145,7 +145,7 @@ class S3Store(Store):
             self._stage_anew(upload, chunks)
         if upload.in_place:
             self._expose(upload)
-        upload.proof = "content-md5"
+        upload.proof = Proof("content-md5")
 
     def _stage_anew(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         limit = part_size(1, upload.size)
@@ -211,7 +211,7 @@ class S3Store(Store):
         check = None
         if not upload.replace:
             params["IfNoneMatch"] = "*"
-            if not (operation == "put_object" and self._bucket.has_conditional_put):
+            if not (operation == "put_object" and self._bucket.has_conditional_put()):
                 check = partial(self._require_free, upload.path)
         action = f"write {self._bucket.url(upload.path)}"
         self._bucket.send_once(operation, action, check, Key=upload.path, **params)

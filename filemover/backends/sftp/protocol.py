@@ -21,7 +21,7 @@ from filemover.backends.sftp.packets import (
     Status,
     pack,
 )
-from filemover.backends.sftp.ssh import LINK_ERRORS
+from filemover.backends.sftp.ssh import LINK_ERRORS, send
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
 
 T = TypeVar("T")
@@ -29,8 +29,6 @@ T = TypeVar("T")
 _SIZE_ALL_SERVERS_TAKE = 32 * 1024
 _LARGEST_REQUEST = 255 * 1024
 _LARGEST_REPLY = 4 * 1024 * 1024
-# What paramiko puts in one packet for OpenSSH. Given more, it would copy the slice again.
-_SSH_PACKET = 32 * 1024 - 64
 _HIGHEST_NUMBER = 2**32 - 1
 
 
@@ -167,12 +165,8 @@ class Session:
     def flush(self) -> None:
         data = b"".join(self._unsent)
         self._unsent.clear()
-        position = 0
         with self._link():
-            while position < len(data):
-                if not (sent := self._channel.send(data[position : position + _SSH_PACKET])):
-                    raise EOFError
-                position += sent
+            send(self._channel, data)
 
     def _receive(self) -> Packet:
         with self._link():

@@ -1,33 +1,88 @@
-"""Has the server hash a file, where the account has a shell, so that it need not be read back."""
+"""Has the server hash an upload while it arrives, so that it need not be read back.
+
+That takes a shell account. Whatever goes wrong here only means that the copy is read back.
+"""
 
 import hashlib
 import re
 from contextlib import suppress
 
-from filemover.backends.sftp.protocol import Session
-from filemover.backends.sftp.ssh import LINK_ERRORS, run
+from paramiko import Channel
 
-_MD5_OF_NOTHING = hashlib.md5(usedforsecurity=False).hexdigest()
+from filemover.backends.sftp.protocol import Session
+from filemover.backends.sftp.ssh import LINK_ERRORS, start_command
+
+_BLOCK = 2**20
+_READ = f"dd bs={_BLOCK} count=$blocks <&3"
+# It reads the file's name, and then numbers of blocks to hash, so no name is part of a command.
+# GNU's `nocache` sets the disk to work meanwhile, which leaves little for the final flush.
+_FOLLOW = (
+    f"sh -c 'IFS= read -r file; while read blocks; do {_READ} iflag=nocache || {_READ}; done"
+    """ 3<"$file" 2>/dev/null | md5sum'"""
+)
+# Each takes a new process there, so a smaller file is sooner read back.
+_BLOCKS_AT_ONCE = 8
 _SLOWEST_HASHING = 10 * 2**20
+_MD5_OF_NOTHING = hashlib.md5(usedforsecurity=False).hexdigest()
 
 # For all sessions, so that a server that hangs up when it is asked is asked only once.
 _has_md5sum: dict[str, bool] = {}
 
 
-def md5sum(session: Session, account: str, path: str, size: int) -> str | None:
-    """None if the server cannot tell."""
-    if account not in _has_md5sum:
-        # Without input, since an account that is confined to SFTP would take it for requests.
-        _has_md5sum[account] = _digest(session, "md5sum", b"", 0) == _MD5_OF_NOTHING
-    if not _has_md5sum[account]:
-        return None
-    # The name goes in as input, so no shell ever sees it.
-    return _digest(session, "xargs -0 md5sum --", session.encode(path), size)
+class RemoteMd5:
+    """For the file at `path`, which is written from its start to its end. No account, no try."""
+
+    def __init__(self, session: Session, account: str | None, path: str) -> None:
+        self._session = session
+        self._account = account or ""
+        self._name = session.encode(path)
+        self._is_possible = bool(account) and b"\n" not in self._name
+        self._command: Channel | None = None
+        self._blocks = 0
+
+    def follow(self, size: int) -> None:
+        """The server has confirmed this much."""
+        if self._is_possible and size // _BLOCK - self._blocks >= _BLOCKS_AT_ONCE:
+            self._hash_up_to(size // _BLOCK)
+
+    def finish(self, size: int) -> str | None:
+        if not (self._command and self._is_possible):
+            return None
+        self._hash_up_to(size // _BLOCK + 1)
+        return _digest(self._command, self._session.timeout + size / _SLOWEST_HASHING)
+
+    def close(self) -> None:
+        if self._command:
+            with suppress(*LINK_ERRORS):
+                self._command.close()
+
+    def _hash_up_to(self, blocks: int) -> None:
+        self._is_possible = False
+        with suppress(*LINK_ERRORS):
+            if not self._command and self._has_md5sum():
+                self._command = self._start(_FOLLOW)
+                self._command.sendall(self._name + b"\n")
+            if self._command:
+                self._command.sendall(b"%d\n" % (blocks - self._blocks))
+                self._blocks, self._is_possible = blocks, True
+
+    def _has_md5sum(self) -> bool:
+        if self._account not in _has_md5sum:
+            answer = None
+            # Without input, since an account that is confined to SFTP would take it for requests.
+            with suppress(*LINK_ERRORS), self._start("md5sum") as trial:
+                answer = _digest(trial, self._session.timeout)
+            _has_md5sum[self._account] = answer == _MD5_OF_NOTHING
+        return _has_md5sum[self._account]
+
+    def _start(self, command: str) -> Channel:
+        return start_command(self._session.transport, command, self._session.timeout)
 
 
-def _digest(session: Session, command: str, given: bytes, size: int) -> str | None:
+def _digest(command: Channel, patience: float) -> str | None:
     with suppress(*LINK_ERRORS):
-        output = run(session.transport, command, given, session.timeout + size / _SLOWEST_HASHING)
-        if found := re.match(rb"\\?([0-9a-f]{32}) ", output):
-            return found[1].decode()
+        command.shutdown_write()
+        command.settimeout(patience)
+        if found := re.match(rb"[0-9a-f]{32}(?= )", command.makefile("rb").read(33)):
+            return found[0].decode()
     return None

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import cast
 
 from paramiko import Channel, PKey, SSHException, Transport
 from paramiko.ssh_exception import IncompatiblePeer
@@ -23,8 +24,9 @@ _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
 # More than is ever asked for at once, so that the server never waits for room to reply.
 _WINDOW = 16 * 1024 * 1024
 _LARGEST_PACKET = 128 * 1024
+# What paramiko puts in one packet for OpenSSH.
+_PAYLOAD = 32 * 1024 - 64
 _KEEPALIVE_SECONDS = 60
-_LONGEST_OUTPUT = 8192
 
 # paramiko logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -35,12 +37,15 @@ _accepted_key_types: dict["Server", str] = {}
 
 
 class _Socket:
-    """A socket for paramiko, which would retry a blocked write for ever."""
+    """A socket for paramiko, which would make a call for each packet, and retry it for ever."""
 
     def __init__(self, connected: socket.socket, patience: float) -> None:
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = connected
         self._patience = patience
+        self._held: list[bytes] = []
+        self.has_more: int | None = None
+        """The thread whose next packet follows at once. Any other packet takes those held along."""
         self.recv = connected.recv
         self.settimeout = connected.settimeout
         self.close = connected.close
@@ -49,10 +54,18 @@ class _Socket:
         return getattr(self._socket, name)
 
     def send(self, data: bytes) -> int:
+        self._held.append(data)
+        if self.has_more != threading.get_ident():
+            held, self._held = self._held, []
+            self._send_all(memoryview(b"".join(held)))
+        return len(data)
+
+    def _send_all(self, data: memoryview) -> None:
         deadline = time.monotonic() + self._patience
-        while True:
+        while data:
             try:
-                return self._socket.send(data)
+                data = data[self._socket.send(data) :]
+                deadline = time.monotonic() + self._patience
             except TimeoutError:
                 if time.monotonic() > deadline:
                     raise BrokenPipeError(errno.EPIPE, "the server takes no more data") from None
@@ -174,20 +187,34 @@ class Server:
             on_failure.pop_all()
 
 
-def run(transport: Transport, command: str, given: bytes, deadline: float) -> bytes:
-    """The start of a command's output. Raises one of LINK_ERRORS."""
-    with transport.open_session(timeout=deadline) as channel:
-        # paramiko would wait for ever for the server to accept the command.
-        timer = threading.Timer(deadline, channel.close)
-        timer.daemon = True
-        timer.start()
-        try:
-            channel.exec_command(command)
-            channel.sendall(given)
-            channel.shutdown_write()
-            return channel.makefile("rb").read(_LONGEST_OUTPUT)
-        finally:
-            timer.cancel()
+def send(channel: Channel, data: bytes) -> None:
+    """As `sendall`, in fewer system calls. Raises one of LINK_ERRORS."""
+    link, position = cast("_Socket", channel.get_transport().sock), 0
+    try:
+        while position < len(data):
+            # Nothing is held if paramiko might next wait for the server to make room.
+            has_more = min(len(data) - position, channel.out_window_size) > _PAYLOAD
+            link.has_more = threading.get_ident() if has_more else None
+            if not (sent := channel.send(data[position : position + _PAYLOAD])):
+                raise EOFError
+            position += sent
+    finally:
+        link.has_more = None
+
+
+def start_command(transport: Transport, command: str, timeout: float) -> Channel:
+    """Raises one of LINK_ERRORS."""
+    channel = transport.open_session(timeout=timeout)
+    channel.settimeout(timeout)
+    # paramiko would wait for ever for the server to accept the command.
+    timer = threading.Timer(timeout, channel.close)
+    timer.daemon = True
+    timer.start()
+    try:
+        channel.exec_command(command)
+    finally:
+        timer.cancel()
+    return channel
 
 
 def _key_type(algorithm: str) -> str:

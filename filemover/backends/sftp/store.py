@@ -9,7 +9,7 @@ from itertools import chain
 from filemover import names
 from filemover.backends.base import Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore
-from filemover.backends.sftp import refusals, shell, uploads
+from filemover.backends.sftp import refusals, uploads
 from filemover.backends.sftp.packets import (
     FOR_READING,
     POSIX_RENAME,
@@ -28,8 +28,6 @@ from filemover.model import Chunks, Entry, Subfolder
 _PAGES_IN_FLIGHT = 8
 _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
 _LOOKS_AT_ONCE = 64
-# A smaller copy is read back sooner than a command starts.
-_WORTH_MD5SUM = 8 * 2**20
 
 
 class SftpStore(RenamingStore):
@@ -148,18 +146,12 @@ class SftpStore(RenamingStore):
         # A source that cannot be opened should leave no trace, least of all under a final name.
         content = chain([next(chunks, b"")], chunks)
         if not upload.in_place:
-            uploads.write_hidden(session, upload, content)
+            uploads.write_hidden(session, upload, content, self._shell_account)
             return
         try:
             uploads.write_in_place(session, upload, content)
         finally:
             self._hung_up = session.is_closed
-
-    def staged(self, upload: Upload) -> Entry | None:
-        entry, account = super().staged(upload), self._shell_account
-        if entry and account and upload.wants_md5 and (size := entry.size or 0) >= _WORTH_MD5SUM:
-            return entry._replace(md5=shell.md5sum(self._session, account, entry.path, size))
-        return entry
 
     def sync_folders(self, folders: Iterable[str]) -> None:
         uploads.sync_folders(self._session, sorted(set(folders)))

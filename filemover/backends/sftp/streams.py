@@ -1,7 +1,7 @@
 """Moves an open file's content, with a bounded number of requests on their way."""
 
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 
 from filemover.backends.sftp.packets import (
@@ -96,12 +96,18 @@ class Writer:
         self._is_open = True
         self._unconfirmed: deque[tuple[int, bool]] = deque()
 
-    def write(self, chunks: Iterable[bytes], offset: int = 0) -> int:
+    def write(
+        self,
+        chunks: Iterable[bytes],
+        offset: int = 0,
+        on_confirmed: Callable[[int], None] = lambda _: None,
+    ) -> int:
         """Gives the offset of the end."""
         session, step = self._session, self._session.write_size
         flushed = offset
         for piece in _pieces(chunks, step):
             self.confirm(leaving=_window(step))
+            on_confirmed(offset - len(self._unconfirmed) * step)
             self._ask(Request.WRITE, self._handle, *offset_fields(offset), piece)
             offset += len(piece)
             if len(piece) == step:

@@ -1,10 +1,11 @@
 """Creates and fills one file on the server, in two round trips if it is small."""
 
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 
 from filemover import names
-from filemover.backends.base import StartOver, Upload
+from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.renaming import staging_path
 from filemover.backends.sftp import refusals
 from filemover.backends.sftp.packets import (
@@ -20,6 +21,7 @@ from filemover.backends.sftp.packets import (
     attribute_fields,
 )
 from filemover.backends.sftp.protocol import Session
+from filemover.backends.sftp.shell import RemoteMd5
 from filemover.backends.sftp.streams import Writer
 from filemover.errors import MoverError, NameTaken, NeedsOperator
 
@@ -27,29 +29,33 @@ _FOLDERS_AT_ONCE = 16
 _SMALL = 64 * 1024
 
 
-def write_hidden(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
-    """A small copy is read back in the same round trip."""
+def write_hidden(
+    session: Session, upload: Upload, chunks: Iterable[bytes], shell_account: str | None
+) -> None:
+    """A small copy is read back in the same round trip, and a large one hashed where it is."""
+    path = staging_path(upload)
     writer = _reopen(session, upload) if upload.offset else _create(session, upload)
+    remote = RemoteMd5(session, shell_account if upload.wants_md5 else None, path)
     reading = look = None
-    start = bytearray()
     try:
-        length = writer.write(_noting_start(chunks, start), upload.offset)
+        length = writer.write(chunks, upload.offset, remote.follow)
         writer.sync()
         if length <= _SMALL and _may_read_back(session, upload):
             if upload.throttle:
                 upload.throttle.spend(length)
             reading = writer.ask_to_read(length + 1)
         writer.close()
-        look = session.ask(Request.LSTAT, staging_path(upload))
+        look = session.ask(Request.LSTAT, path)
         writer.confirm()
-        if _kept_size(session, upload, look) == length and reading:
-            with suppress(Refusal):
-                upload.proof = "read-back" if session.data(reading) == start else ""
+        if _kept_size(session, upload, look) == length:
+            md5 = _md5_of_reply(session, reading) if reading else remote.finish(length)
+            upload.proof = Proof("read-back" if reading else "server-md5", md5) if md5 else None
     except Refusal as refusal:
         if upload.offset:  # Gateways to object stores write only from the start.
             raise _no_adding(upload, refusal) from None
         raise _write_failure(session, refusal, upload) from None
     finally:
+        remote.close()
         writer.abandon()
         session.forget(reading, look)
 
@@ -77,10 +83,10 @@ def _may_read_back(session: Session, upload: Upload) -> bool:
     return session.is_openssh and not upload.in_place and not upload.blind
 
 
-def _noting_start(chunks: Iterable[bytes], start: bytearray) -> Iterator[bytes]:
-    for chunk in chunks:
-        start += chunk[: _SMALL - len(start)]
-        yield chunk
+def _md5_of_reply(session: Session, reading: int) -> str | None:
+    with suppress(Refusal):
+        return hashlib.md5(session.data(reading), usedforsecurity=False).hexdigest()
+    return None
 
 
 def _kept_size(session: Session, upload: Upload, look: int) -> int | None:

@@ -13,7 +13,7 @@ from filemover.engine.journey.conclusion import conclude
 from filemover.engine.journey.hooks import run_hook
 from filemover.engine.journey.lane import Lane
 from filemover.engine.journey.recovery import clear_useless_copies, recover
-from filemover.engine.journey.removal import remove_sources, wants_removal
+from filemover.engine.journey.removal import is_set_aside, remove_sources, wants_removal
 from filemover.engine.journey.rescue import is_rescued, rescue_if_gone
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
@@ -33,35 +33,49 @@ def advance(route: Route, claim: Claim) -> None:
     with batch.resources:
         with Guard(batch.attempts, "read"):
             mounts.require(route, route.rule.source)
-        reachable = [attempt for attempt in batch.attempts if not attempt.failures]
-        recover(batch, reachable)
-        prepared = [attempt for attempt in reachable if _prepare(attempt)]
-
-        first = [target for target in route.destinations if not target.options.publish_last]
-        last = [target for target in route.destinations if target.options.publish_last]
-        _deliver(batch, first, prepared, _outputs)
-        _deliver(batch, last, _unhindered(prepared), _outputs)
-        for attempt in _unhindered(prepared):
-            _finish_outputs(attempt)
-        if route.archive:
-            originals = [each for each in _unhindered(prepared) if not each.transfer.resends]
-            _deliver(batch, [route.archive], originals, _originals)
-        for attempt in _unhindered(prepared):
-            attempt.transfer.outcome = "empty" if attempt.is_empty else "delivered"
+        attempts = [attempt for attempt in batch.attempts if not attempt.failures]
+        recover(batch, attempts)
+        _deliver_everywhere(batch, [attempt for attempt in attempts if _prepare(attempt)])
+        # What arrived of a source that is gone still gets its markers.
+        _deliver(batch, route.destinations, list(filter(_is_cut_off, attempts)), lambda _: [])
         if route.quarantine:
-            _quarantine(batch, route.quarantine, reachable)
+            _quarantine(batch, route.quarantine, attempts)
 
-        for attempt in prepared:
-            if attempt.failures:
-                rescue_if_gone(attempt)
-
-        removable = [each for each in reachable if not each.failures and wants_removal(each)]
+        removable = [each for each in attempts if not each.failures and wants_removal(each)]
         _commit_outcomes(batch, removable)
         also_retired = remove_sources(batch, removable)
-        for attempt in reachable:
-            if attempt.kept or attempt.failures:
+        for attempt in attempts:
+            if attempt.kept or attempt.failures or attempt.transfer.outcome == "left":
+                rescue_if_gone(attempt)
                 clear_useless_copies(attempt)
     conclude(batch, also_retired)
+
+
+def _deliver_everywhere(batch: Batch, attempts: list[Attempt]) -> None:
+    """Each stage is only for those that have come through all before it."""
+    route = batch.route
+    first = [target for target in route.destinations if not target.options.publish_last]
+    last = [target for target in route.destinations if target.options.publish_last]
+    _deliver(batch, first, attempts, _outputs)
+    if last:
+        complete = [each for each in _unhindered(attempts) if not _is_left(each)]
+        _deliver(batch, last, complete, _outputs)
+    for attempt in _unhindered(attempts):
+        _finish_outputs(attempt)
+    if route.archive:
+        originals = [each for each in _unhindered(attempts) if not each.transfer.resends]
+        _deliver(batch, [route.archive], originals, _originals)
+    for attempt in _unhindered(attempts):
+        attempt.transfer.outcome = "empty" if attempt.is_empty else "delivered"
+
+
+def _is_left(attempt: Attempt) -> bool:
+    return any(each.state == "left" for each in attempt.deliveries.values())
+
+
+def _is_cut_off(attempt: Attempt) -> bool:
+    transfer = attempt.transfer
+    return transfer.outcome in ("vanished", "superseded") and not transfer.finished_at
 
 
 def _unhindered(attempts: list[Attempt]) -> list[Attempt]:
@@ -71,8 +85,11 @@ def _unhindered(attempts: list[Attempt]) -> list[Attempt]:
 def _prepare(attempt: Attempt) -> bool:
     """Whether it is ready to be delivered, with its outputs known."""
     route, transfer = attempt.route, attempt.transfer
-    if transfer.outcome and not transfer.finished_at:
-        return False  # Only the removal is left.
+    if transfer.outcome and (not transfer.finished_at or transfer.step == "share"):
+        with attempt.doing("remove"):
+            attempt.is_set_aside = is_set_aside(attempt)
+        if attempt.is_set_aside or attempt.failures or not transfer.finished_at:
+            return False  # Only the removal is left.
     with attempt.doing("read"):
         if route.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
@@ -176,7 +193,7 @@ def _finish_outputs(attempt: Attempt) -> None:
         went_nowhere = unrouted and not (attempt.deliveries or route.archive or route.rule.commands)
         if went_nowhere:
             transfer.outcome, transfer.cause = "left", "no destination takes it"
-        elif any(each.state == "left" for each in attempt.deliveries.values()):
+        elif _is_left(attempt):
             transfer.outcome, transfer.cause = "left", "its name is taken by other content"
         elif route.rule.after and not transfer.resends:
             run_hook(attempt, "after", route.rule.after, attempt.outputs)

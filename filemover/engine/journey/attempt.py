@@ -23,6 +23,7 @@ from filemover.streams import read_file, write_file
 from filemover.templates import Values
 
 T = TypeVar("T")
+_CHEAP_TO_SPOOL = 64 * 2**20
 
 
 class Failure(NamedTuple):
@@ -97,6 +98,9 @@ class Attempt:
         self.forgotten = False
         """Nothing was ever done with it, and it is gone, so it leaves no trace."""
         self.is_empty = False
+        self.is_set_aside = False
+        """An earlier attempt has begun to remove the source."""
+        self.first_stamp = transfer.stamp
         self.kept_for = ""
         """Why the source stays for now, if another rule has yet to deliver it."""
         pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
@@ -134,6 +138,11 @@ class Attempt:
         """Bring a remote source into the spool, so that it is read from afar only once."""
         if not self.content.pool.is_local:
             self.spool(self.item)
+
+    def fetch_if_small(self) -> None:
+        """Before a read that may not end in a delivery: some servers serve a file only once."""
+        if (self.content.size or 0) <= _CHEAP_TO_SPOOL:
+            self.fetch()
 
     def via_spool(self, item: Item) -> Item:
         """`item`, but made only once however often it is opened."""

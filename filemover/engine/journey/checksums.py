@@ -35,7 +35,7 @@ def digest_for(name: str, checksum_file: bytes) -> str | None:
     return max(digests, key=len) if digests and one_of_each_kind else None
 
 
-def md5sum_line(md5: str | None, name: str) -> bytes:
+def md5sum_line(md5: str, name: str) -> bytes:
     """md5sum marks a line that has escapes with a backslash."""
     escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     mark = "\\" if escaped != name else ""

@@ -8,7 +8,15 @@ from filemover.engine.journey.attempt import Attempt, Batch, Failure
 from filemover.engine.journey.companions import AwaitsCompanion
 from filemover.engine.pacing import backoff
 from filemover.engine.pool import LOGIN_PAUSE
-from filemover.errors import BadContent, InDoubt, LoginRefused, NotReady, SourceChanged, Stopping
+from filemover.errors import (
+    BadContent,
+    InDoubt,
+    LoginRefused,
+    NotReady,
+    SourceChanged,
+    Stopping,
+    TryLater,
+)
 from filemover.journal.records import Sighting
 from filemover.secrets import mask
 
@@ -19,7 +27,7 @@ News = Callable[[Attempt], None] | None
 """What to log after the commit, if anything."""
 
 
-def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
+def conclude(batch: Batch, also_retired: list[int]) -> None:
     route, now = batch.route, time.time()
     to_tell = [(attempt, _update(attempt, now)) for attempt in batch.attempts]
     successors = [
@@ -42,6 +50,7 @@ def conclude(batch: Batch, also_retired: list[tuple[int, str]]) -> None:
     for attempt, tell in to_tell:
         if tell:
             tell(attempt)
+    batch.attempts.clear()  # They refer to it, and would otherwise wait for the collector.
 
 
 def _update(attempt: Attempt, now: float) -> News:
@@ -53,8 +62,8 @@ def _update(attempt: Attempt, now: float) -> News:
         transfer.outcome, transfer.cause, errors = "vanished", "the copy to resend has changed", []
     if attempt.content.contradicted:
         transfer.stamp = ""
-    if any(isinstance(error, SourceChanged) for error in errors):
-        transfer.seen, attempt.wake_at = "", now
+    if changed := [error for error in errors if isinstance(error, SourceChanged)]:
+        _expect_change(attempt, changed[0], now)
     if attempt.forgotten:
         return None
     if not errors:
@@ -69,6 +78,17 @@ def _update(attempt: Attempt, now: float) -> News:
     return _wait(attempt, now)
 
 
+def _expect_change(attempt: Attempt, error: SourceChanged, now: float) -> None:
+    """The next attempt looks at once, unless the change has failed to show the times before."""
+    transfer = attempt.transfer
+    is_same_again = (transfer.cause, transfer.stamp) == (error.cause, attempt.first_stamp)
+    if is_same_again and transfer.waits > 1:
+        unreadable = TryLater(error.cause, "it is listed as before; check the server and its cache")
+        attempt.failures.insert(0, Failure("read", None, unreadable))
+    else:
+        transfer.seen, attempt.wake_at = "", now
+
+
 def _finish(attempt: Attempt, now: float) -> News:
     transfer = attempt.transfer
     is_news = transfer.finished_at is None
@@ -76,6 +96,8 @@ def _finish(attempt: Attempt, now: float) -> News:
     transfer.finished_at = transfer.finished_at or now
     transfer.failures = transfer.waits = 0
     transfer.remedy = ""
+    if transfer.seen:
+        transfer.seen = transfer.stamp  # If a scan saw another version meanwhile, it must again.
     if transfer.outcome in ("delivered", "empty"):
         transfer.step, transfer.cause = "share" if attempt.kept_for else "", attempt.kept_for
     if is_news:

@@ -2,8 +2,8 @@
 
 from filemover import names
 from filemover.commands import Command
-from filemover.engine.content import measured
 from filemover.engine.journey.attempt import Attempt
+from filemover.engine.meter import measured
 from filemover.errors import InDoubt, MoverError, Stopping
 from filemover.journal.records import Hook
 from filemover.model import Item

@@ -17,8 +17,9 @@ from filemover.engine.journey.parcel import Parcel, deliveries_of
 from filemover.engine.journey.publishing import abandon, publish, record
 from filemover.engine.journey.resume.kept import inherit, is_resumable
 from filemover.engine.journey.staging import stage
+from filemover.engine.meter import measured
 from filemover.engine.targets import Target
-from filemover.errors import MoverError
+from filemover.errors import MoverError, NeedsOperator
 from filemover.journal.records import Delivery, Role
 from filemover.model import Chunks, Item
 from filemover.templates import Template
@@ -67,12 +68,14 @@ class Lane:
                     yield Load(output, path, self._target.role)
 
     def _beside(self, attempt: Attempt, template: Template, role: Role) -> Iterator[Load]:
+        if attempt.transfer.outcome and not template.is_named_for_file:
+            return  # Its source is gone, and this one would also vouch for what never came.
         for delivery in list(attempt.deliveries.values()):
             here = (delivery.destination, delivery.role) == (self._target.id, "output")
             if not here or delivery.state != "delivered":
                 continue
             folder, name = names.split(delivery.path)
-            text = md5sum_line(delivery.md5, name) if role == "checksum" else b""
+            text = _checksum_of(delivery) if role == "checksum" else b""
             item = Item(name, _giving(text), len(text), delivery.member)
             path = names.join(folder, names.confined(template.render(attempt.values(item))))
             if role == "checksum" or path not in self._markers:  # Outputs may share a marker.
@@ -127,7 +130,7 @@ class Lane:
                 clear_before(attempt, self._target)
             token = self._batch.new_token()
             if earlier and earlier.state == "partial":
-                delivery = replace(earlier, token=token, replaces=True)
+                delivery = replace(earlier, token=token, replaces=True, size=None, md5=None)
             else:
                 delivery = Delivery(
                     *(attempt.transfer.id, self._target.id, item.member, role, self._route.id),
@@ -159,34 +162,50 @@ class Lane:
         plan = [(parcel, item) for parcel, item in plan if not parcel.delivery.is_settled]
         if not plan or not attempt.may_go_to(self._target.id):
             return
-        if not self._may_stream(attempt):
-            attempt.fetch()
+        if plan[0][0].delivery.role == self._target.role:  # Markers and checksums need no source.
+            self._fetch_as_needed(attempt, [item for _, item in plan])
         if not self._options.atomic:
-            # These are seen as they are written, so each step must have succeeded beforehand.
-            plan = [(parcel, _proven(parcel, item)) for parcel, item in plan]
+            plan = [(parcel, self._proven(parcel, item)) for parcel, item in plan]
         for parcel, item in plan:
             stage(parcel, item, self._options)
             own_tail.refuse_staged(parcel)
             staged.append(parcel)
 
-    def _may_stream(self, attempt: Attempt) -> bool:
-        route = self._route
-        if self._pool.throttle and self._pool.traits.sends_parts:
-            return False  # The source's server would give up while a part trickles out.
+    def _fetch_as_needed(self, attempt: Attempt, items: list[Item]) -> None:
+        route, pool = self._route, self._pool
+        if attempt.content.pool.is_local:
+            return
         readers = len(route.destinations) + bool(route.archive) + bool(route.rule.after)
-        return readers == 1 and attempt.content.pool is not self._pool
+        # The source's server would give up while a part trickles out.
+        trickles = pool.throttle and pool.traits.sends_parts
+        if readers > 1 or trickles or attempt.content.pool is pool:
+            attempt.fetch()
+        elif not all(map(attempt.is_source, items)):
+            attempt.fetch_if_small()
+
+    def _proven(self, parcel: Parcel, item: Item) -> Item:
+        """It is seen as it is written, so each step must have succeeded beforehand."""
+        attempt, has_checksum = parcel.attempt, self._options.checksum
+        if not attempt.is_source(item) or _may_land_on_source(parcel) or has_checksum:
+            parcel.upload.size = attempt.spool(item).stat().st_size
+            item = attempt.via_spool(item)
+        if has_checksum:  # Its MD5 must be known even if an operator has to say that it arrived.
+            meter = measured(item.open())
+            parcel.delivery.size, parcel.delivery.md5 = meter.size, meter.md5
+        return item
 
 
 def _may_land_on_source(parcel: Parcel) -> bool:
     return parcel.upload.blind and own_tail.has_sources_name(parcel.attempt, parcel.delivery)
 
 
-def _proven(parcel: Parcel, item: Item) -> Item:
-    attempt = parcel.attempt
-    if attempt.is_source(item) and not _may_land_on_source(parcel):
-        return item
-    attempt.spool(item)
-    return attempt.via_spool(item)
+def _checksum_of(delivery: Delivery) -> bytes:
+    if delivery.md5 is None:
+        raise NeedsOperator(
+            f"the MD5 of {delivery.path} is not known",
+            "write its checksum file by hand, and run filemover skip --delivered",
+        )
+    return md5sum_line(delivery.md5, names.split(delivery.path)[1])
 
 
 def _giving(content: bytes) -> Callable[[], Chunks]:

@@ -1,20 +1,24 @@
 """Removes what an unpublished upload has left at its store."""
 
 from filemover.backends.base import Upload
+from filemover.engine.journey.in_place import is_fragment
 from filemover.engine.route import Route
 from filemover.errors import LoginRefused, MoverError, NeedsOperator
 from filemover.journal.records import Delivery
 from filemover.rules.location import spell
 
 
-def remove(route: Route, delivery: Delivery, upload: Upload) -> bool:
+def remove(route: Route, delivery: Delivery, upload: Upload, *, just_written: bool = False) -> bool:
     """False if the store refuses, which must not keep the file from being sent again."""
     try:
         with route.pool(delivery.connection).store() as store:
             if delivery.state != "partial":
                 store.discard(upload)
-            elif partial := store.stat(delivery.path):
-                store.delete(partial)
+            elif found := store.stat(delivery.path):
+                # Since an earlier attempt, someone may have put another file there.
+                is_ours = just_written or is_fragment(delivery, store, found)
+                if is_ours:
+                    store.delete(found)
     except LoginRefused:
         raise
     except NeedsOperator as error:

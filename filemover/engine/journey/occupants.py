@@ -4,18 +4,15 @@ from collections.abc import Container
 from itertools import count
 
 from filemover import names
-from filemover.engine.content import md5_of, measured
 from filemover.engine.journey import own_tail
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.parcel import Parcel
+from filemover.engine.meter import md5_of, measured
 from filemover.engine.targets import Target
 from filemover.errors import NameTaken, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.journal.records import Delivery, Transfer
 from filemover.model import Entry, Item
 from filemover.rules.location import spell
-
-# Up to this size a remote source is spooled before it is compared: some servers serve it only once.
-_CHEAP_TO_SPOOL = 64 * 2**20
 
 
 def choose_name(
@@ -81,8 +78,10 @@ class _Occupant:
             self._accept()
         elif policy == "replace" and self._is_from_later_file():
             delivery.state = "left"
-        elif policy == "replace" or (policy != "rename" and self._is_own_earlier_copy()):
+        elif policy == "replace":
             delivery.replaces = True
+        elif (policy != "rename" or self._is_stale_checksum()) and self._is_own_earlier_copy():
+            delivery.replaces, delivery.stamp = True, self._entry.stamp
         elif policy == "leave":
             delivery.state = "left"
         elif policy == "wait":
@@ -109,8 +108,8 @@ class _Occupant:
             return False
         if options.verify != "md5" and options.if_exists != "wait":
             return False  # A server that hides what it receives cannot show it for comparison.
-        if (self._attempt.content.size or 0) <= _CHEAP_TO_SPOOL:
-            self._attempt.fetch()
+        if self._delivery.role == "output":
+            self._attempt.fetch_if_small()
         ours = measured(item.open())
         self._delivery.size, self._delivery.md5 = ours.size, ours.md5
         return ours.size == self._entry.size and ours.md5 == self._its_md5()
@@ -124,6 +123,15 @@ class _Occupant:
             store.sync([upload])
         delivery.state, delivery.verified = "delivered", "already-there"
         delivery.ours = bool(last and last.ours and last.md5 == delivery.md5)
+
+    def _is_stale_checksum(self) -> bool:
+        """It speaks of an earlier file, whose name the new output has taken."""
+        delivery, last = self._delivery, self._last
+        if not last or delivery.role != "checksum":
+            return False
+        output = self._attempt.deliveries[delivery.destination, delivery.member, "output"]
+        earlier = self._attempt.route.journal.deliveries.of([last.transfer])
+        return any((each.key, each.path) == (output.key, output.path) for each in earlier)
 
     def _is_own_earlier_copy(self) -> bool:
         last, transfer, route = self._last, self._attempt.transfer, self._attempt.route

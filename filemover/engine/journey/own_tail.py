@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from filemover import names
 from filemover.backends.renaming import staging_path
-from filemover.engine.content import md5_of
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.parcel import Parcel
+from filemover.engine.meter import md5_of
 from filemover.errors import NeedsOperator
 from filemover.journal.records import Delivery
 from filemover.model import Entry

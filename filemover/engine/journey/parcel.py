@@ -1,37 +1,30 @@
 """A delivery in progress: its journal row, its content, and its upload."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from filemover.backends.base import Upload
 from filemover.engine.journey.attempt import Attempt, Guard
-from filemover.engine.journey.resume.trail import Trail
 from filemover.journal.records import Delivery
 from filemover.rules.location import spell
 
 
 class Parcel:
-    __slots__ = ("attempt", "delivery", "pool", "trail", "upload")
+    __slots__ = ("attempt", "delivery", "pool", "upload")
 
     def __init__(self, attempt: Attempt, delivery: Delivery) -> None:
         self.attempt = attempt
         self.delivery = delivery
         self.pool = attempt.route.pool(delivery.connection)
-        self.trail: Trail | None = None
         self.upload = Upload(
             delivery.path,
             delivery.token,
             attempt.scratch,
-            self._remember,
+            partial(note_handle, attempt, delivery),
             delivery.handle,
             bool(delivery.in_place),
             bool(delivery.replaces),
         )
-
-    def _remember(self, upload: Upload) -> None:
-        self.delivery.handle = upload.handle
-        if self.trail:
-            self.trail.note()
-        self.attempt.batch.save([self.delivery])
 
     def doing(self, step: str) -> Guard:
         return Guard((self.attempt,), step, self.delivery.destination)
@@ -42,6 +35,11 @@ class Parcel:
 
     def __str__(self) -> str:
         return spell(self.delivery.connection, self.delivery.path)
+
+
+def note_handle(attempt: Attempt, delivery: Delivery, upload: Upload) -> None:
+    delivery.handle = upload.handle
+    attempt.batch.save([delivery])
 
 
 def deliveries_of(parcels: Iterable[Parcel]) -> list[Delivery]:

@@ -3,6 +3,7 @@
 import time
 
 from filemover import names
+from filemover.backends.base import Store
 from filemover.engine import mounts
 from filemover.engine.journey import leftovers
 from filemover.engine.journey.attempt import Batch
@@ -10,6 +11,7 @@ from filemover.engine.journey.parcel import Parcel, deliveries_of, doing_togethe
 from filemover.engine.journey.staging import taken_away
 from filemover.errors import (
     MoverError,
+    NameTaken,
     NotFound,
     ReplyLost,
     Unreachable,
@@ -47,7 +49,9 @@ def _rename(parcel: Parcel) -> bool:
         return False
     with parcel.doing("publish"):
         try:
-            with parcel.pool.store() as store:
+            with parcel.pool.store() as store, parcel.pool.turn(parcel.upload.path):
+                if parcel.delivery.stamp:
+                    _require_same_occupant(parcel, store)
                 parcel.attempt.route.journal.fence(parcel.attempt.batch.token)
                 store.publish(parcel.upload)
         except ReplyLost:
@@ -63,6 +67,13 @@ def _rename(parcel: Parcel) -> bool:
     return False
 
 
+def _require_same_occupant(parcel: Parcel, store: Store) -> None:
+    """It may replace only filemover's own earlier copy, and the upload may have taken long."""
+    found = store.stat(parcel.delivery.path)
+    if found and found.stamp != parcel.delivery.stamp:
+        raise NameTaken(f"{parcel} has changed meanwhile")
+
+
 def confirm(batch: Batch, parcels: list[Parcel]) -> None:
     """Make the final names of these durable, and record them as delivered."""
     if not parcels:
@@ -73,7 +84,7 @@ def confirm(batch: Batch, parcels: list[Parcel]) -> None:
         store.sync_folders({names.split(path)[0] for path in paths})
     for parcel in parcels:
         parcel.delivery.state, parcel.delivery.ours = "delivered", True
-        parcel.delivery.progress = ""
+        parcel.delivery.progress = parcel.delivery.stamp = ""
         if target and target.options.prunes:
             _note_stamp(parcel)
     record(batch, parcels)
@@ -139,7 +150,9 @@ def _clean_up(parcel: Parcel) -> bool:
     if state not in ("staging", "partial"):
         return False
     with parcel.doing("discard"):
-        is_gone = leftovers.remove(parcel.attempt.route, parcel.delivery, parcel.upload)
+        attempt, delivery = parcel.attempt, parcel.delivery
+        is_new = delivery.token.startswith(attempt.batch.token)
+        is_gone = leftovers.remove(attempt.route, delivery, parcel.upload, just_written=is_new)
         # A partial file that stays must stay on record, as ours to replace.
         return is_gone or state == "staging"
     return False

@@ -1,11 +1,11 @@
 """Finds out what became of deliveries that a crash or a lost reply left open."""
 
 from filemover.engine import mounts
-from filemover.engine.content import md5_of
 from filemover.engine.journey.attempt import Attempt, Batch
 from filemover.engine.journey.parcel import Parcel, doing_together
 from filemover.engine.journey.publishing import abandon, confirm, publish
 from filemover.engine.journey.resume.kept import give_up_useless
+from filemover.engine.meter import md5_of
 from filemover.errors import InDoubt, LoginRefused, NeedsOperator, NotReady
 from filemover.journal.records import Delivery
 from filemover.rules.location import spell
@@ -57,6 +57,8 @@ def _recover_at_destination(batch: Batch, parcels: list[Parcel]) -> None:
                 if _is_staged(parcel):
                     staged.append(parcel)
                 elif _has_arrived(parcel):
+                    if parcel.delivery.verified == "none":
+                        parcel.delivery.verified = "read-back"
                     arrived.append(parcel)
                 else:
                     parcel.delivery.state = "in_doubt"

@@ -20,19 +20,32 @@ def wants_removal(attempt: Attempt) -> bool:
     is_over = transfer.finished_at and (transfer.step != "share" or not transfer.latest)
     if is_over or transfer.resends or not attempt.content.pool.traits.writable:
         return False
-    if transfer.outcome == "quarantined":
+    if transfer.outcome == "quarantined" or attempt.is_set_aside:
         return True
     removes = attempt.route.rule.removes_source or is_rescued(attempt)
     return removes and transfer.outcome in _DONE_WITH
 
 
-def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str]]:
-    """Gives (rule, key) for the other rules' transfers of the files that are now gone."""
-    gone: dict[Attempt, list[tuple[int, str]]] = {}
-    companions = SpentCompanions(batch.route)
+def is_set_aside(attempt: Attempt) -> bool:
+    """If so, its removal must be finished, whatever the rules say by now."""
+    transfer, pool = attempt.transfer, attempt.route.engine.pools.get(attempt.transfer.connection)
+    if not (pool and pool.traits.writable and transfer.outcome in _DONE_WITH):
+        return False
+    with pool.store() as store:
+        return store.is_set_aside(transfer.entry, _token(transfer))
+
+
+def _token(transfer: Transfer) -> str:
+    return f"{transfer.id}-{int(transfer.found_at)}"
+
+
+def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[int]:
+    """Gives the other rules' transfers of the files that are now gone."""
+    gone: dict[Attempt, list[int]] = {}
+    companions = SpentCompanions(batch.route, attempts)
     for attempt in attempts:
         with attempt.doing("remove"):
-            others = _agreeing_rules(attempt)
+            others = _agreeing_transfers(attempt)
             if others is not None and _remove(attempt, companions):
                 gone[attempt] = others
     if not gone:
@@ -49,32 +62,37 @@ def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[tuple[int, str
     return []
 
 
-def _agreeing_rules(attempt: Attempt) -> list[tuple[int, str]] | None:
-    """(rule, key) for each other rule that gets the file, or None if one still needs it."""
+def _agreeing_transfers(attempt: Attempt) -> list[int] | None:
+    """Those of this version under the other rules, or None if a rule still needs the file."""
     route, transfer = attempt.route, attempt.transfer
     if not route.selection.neighbours or is_rescued(attempt):
         return []
     agreeing = []
     for other, their_path in route.selection.other_takers(transfer.source):
-        rule_id = route.engine.rule_ids[other.name]
-        key = their_path if transfer.key == transfer.source else transfer.key
-        theirs = route.journal.transfers.latest(rule_id, key)
-        if objection := _objection(attempt, other, rule_id, theirs):
+        theirs = _same_version(attempt, other, their_path)
+        if not attempt.is_set_aside and (objection := _objection(attempt, other, theirs)):
             if not transfer.finished_at:
                 route.log.info("kept", id=transfer.id, file=transfer.path, cause=objection)
             attempt.kept_for = objection if other.rule.removes_source else ""
             return None
-        agreeing.append((rule_id, key))
+        agreeing += [theirs.id] if theirs else []
     return agreeing
 
 
-def _objection(attempt: Attempt, other: Selection, rule_id: int, theirs: Transfer | None) -> str:
+def _same_version(attempt: Attempt, other: Selection, their_path: str) -> Transfer | None:
     route, ours = attempt.route, attempt.transfer
-    first_scan = route.journal.rules.get(rule_id).first_scan
-    if ours.mtime < oldest_wanted(other.rule, route.now(), first_scan):
+    key = their_path if ours.key == ours.source else ours.key
+    theirs = route.journal.transfers.latest(route.engine.rule_ids[other.name], key)
+    is_same = theirs and (theirs.stamp == ours.stamp or (ours.md5 and theirs.md5 == ours.md5))
+    return theirs if is_same else None
+
+
+def _objection(attempt: Attempt, other: Selection, theirs: Transfer | None) -> str:
+    route = attempt.route
+    first_scan = route.journal.rules.get(route.engine.rule_ids[other.name]).first_scan
+    if attempt.transfer.mtime < oldest_wanted(other.rule, route.now(), first_scan):
         return ""
-    same_version = theirs and (theirs.stamp == ours.stamp or (ours.md5 and theirs.md5 == ours.md5))
-    outcome = theirs.outcome if theirs and same_version else None
+    outcome = theirs.outcome if theirs else None
     if not other.rule.removes_source and outcome != "quarantined":
         return f"the rule {other.name} keeps its sources"
     return "" if outcome in _DONE_WITH else f"the rule {other.name} has not delivered it yet"
@@ -97,4 +115,4 @@ def _remove_version(attempt: Attempt, companions: SpentCompanions) -> None:
         companions.remove(attempt)
     with suppress(NotFound), route.pool(transfer.connection).store() as store:
         route.journal.fence(attempt.batch.token)
-        store.remove_source(transfer.entry, f"{transfer.id}-{int(transfer.found_at)}")
+        store.remove_source(transfer.entry, _token(transfer))

@@ -21,7 +21,8 @@ def is_rescued(attempt: Attempt) -> bool:
 
 def rescue_if_gone(attempt: Attempt) -> None:
     route, transfer, content = attempt.route, attempt.transfer, attempt.content
-    if content.pool.is_local or not content.spooled or transfer.outcome or transfer.resends:
+    is_undelivered = transfer.outcome == "left" or (attempt.failures and not transfer.outcome)
+    if content.pool.is_local or not content.spooled or not is_undelivered or transfer.resends:
         return
     path = str(route.journal.rescued / str(transfer.id))
     with suppress(MoverError, OSError):  # Then it is no worse off than before.

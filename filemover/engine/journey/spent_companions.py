@@ -3,7 +3,7 @@
 They go first, since one that was left behind would vouch for the next file of that name.
 """
 
-from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from filemover import names
@@ -14,53 +14,51 @@ from filemover.errors import NotFound, SourceChanged
 from filemover.model import Entry
 from filemover.templates import Template, Values
 
-_OWN_NAME = ("name", "source.name")
-Waiter = tuple[Selection, str, Entry]
-"""A rule, its spelling of a file's path, and that file."""
-
 
 class SpentCompanions:
     """For one batch, which lists a folder at most once."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, attempts: Sequence[Attempt]) -> None:
         self._route = route
-        self._waiters: dict[str, dict[str, list[Waiter]]] = {}
-        self._still_needed: set[str] = set()
+        self._attempts = attempts
+        self._needed: dict[str, set[str]] = {}
 
     def remove(self, attempt: Attempt) -> None:
+        for template, path in self._of(attempt):
+            if template.uses("name", "source.name") or path not in self._still_needed(attempt):
+                _remove(attempt, path)
+
+    def _of(self, attempt: Attempt) -> Iterator[tuple[Template, str]]:
         transfer, selection = attempt.transfer, self._route.selection
-        takers = [selection, *(other for other, _ in selection.other_takers(transfer.source))]
-        for taker in takers:
+        for taker in (selection, *(other for other, _ in selection.other_takers(transfer.source))):
             for template in taker.rule.companions:
                 # A list of checksums may name files that have yet to arrive.
-                is_list = not template.uses(*_OWN_NAME, "stem", "source.stem")
-                if template == taker.rule.wait_for or not is_list:
-                    path = _path(attempt, taker, template, transfer.entry)
-                    if template.uses(*_OWN_NAME) or not self._is_needed(attempt, path):
-                        _remove(attempt, path)
+                if template == taker.rule.wait_for or template.is_named_for_file:
+                    yield template, _path(attempt, taker, template, transfer.entry)
 
-    def _is_needed(self, attempt: Attempt, path: str) -> bool:
-        """Whether another file in the folder, under any rule, still waits for it."""
+    def _still_needed(self, attempt: Attempt) -> set[str]:
+        """The batch's companions that another file in the folder, under any rule, waits for."""
         folder = names.split(attempt.transfer.source)[0]
-        if folder not in self._waiters:
-            self._waiters[folder] = self._list_waiters(attempt, folder)
-        waiters = self._waiters[folder].pop(path, [])
-        if not all(self._is_past_waiting(*waiter) for waiter in waiters):
-            self._still_needed.add(path)
-        return path in self._still_needed
+        if folder not in self._needed:
+            spent = {path for each in self._attempts for _, path in self._of(each)}
+            needed: set[str] = set()
+            for taker, spelling, entry in self._files_in(attempt, folder):
+                paths = {_path(attempt, taker, each, entry) for each in taker.rule.companions}
+                if (paths & spent) - needed and not self._is_past_waiting(taker, spelling, entry):
+                    needed |= paths
+            self._needed[folder] = needed
+        return self._needed[folder]
 
-    def _list_waiters(self, attempt: Attempt, folder: str) -> dict[str, list[Waiter]]:
-        selection, waiters = self._route.selection, defaultdict(list)
+    def _files_in(self, attempt: Attempt, folder: str) -> Iterator[tuple[Selection, str, Entry]]:
+        """Each with a rule that gets it, and that rule's spelling of its path."""
+        selection = self._route.selection
         with attempt.content.pool.source() as source, suppress(NotFound):
             for entry in source.list(folder, False):
-                if not isinstance(entry, Entry):
-                    continue
-                own = [(selection, entry.path)] if selection.could_take(entry.path) else []
-                for taker, spelling in (*own, *selection.other_takers(entry.path)):
-                    for template in taker.rule.companions:
-                        path = _path(attempt, taker, template, entry)
-                        waiters[path].append((taker, spelling, entry))
-        return waiters
+                if isinstance(entry, Entry):
+                    if selection.could_take(entry.path):
+                        yield selection, entry.path, entry
+                    for taker, spelling in selection.other_takers(entry.path):
+                        yield taker, spelling, entry
 
     def _is_past_waiting(self, taker: Selection, spelling: str, entry: Entry) -> bool:
         route = self._route

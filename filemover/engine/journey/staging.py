@@ -1,24 +1,20 @@
 """Sends an output to its store, and verifies what arrived."""
 
 from contextlib import closing, nullcontext
-from itertools import chain
 
 from filemover.backends.base import StartOver, Store
-from filemover.engine.content import Meter, md5_of
+from filemover.engine.journey import in_place
 from filemover.engine.journey.parcel import Parcel
 from filemover.engine.journey.resume.upload import send_resumably, start_over
+from filemover.engine.meter import Meter, md5_of
 from filemover.engine.pool import reserve
 from filemover.errors import (
     InDoubt,
-    LoginRefused,
-    MoverError,
-    NameTaken,
     NotFound,
     NotReady,
     TryLater,
-    Unreachable,
 )
-from filemover.model import Chunks, Item
+from filemover.model import Item
 from filemover.rules.destination import Destination
 
 _TAKEN_AWAY = (
@@ -62,45 +58,19 @@ def _send(store: Store, parcel: Parcel, item: Item, options: Destination) -> Non
     meter = None if attempt.is_source(item) else Meter()
     with closing(meter.measure(item.open()) if meter else item.open()) as chunks:
         if upload.in_place:
-            _send_in_place(store, parcel, chunks, options.if_exists == "replace")
+            with parcel.pool.turn(upload.path):
+                in_place.send(parcel, store, chunks, replaces_any=options.if_exists == "replace")
         else:
             store.stage(upload, chunks)
     sent = meter or attempt.content
     delivery.size, delivery.md5, delivery.handle = sent.size, sent.md5, upload.handle
 
 
-def _send_in_place(store: Store, parcel: Parcel, chunks: Chunks, replaces_any: bool) -> None:
-    delivery = parcel.delivery
-    first = next(chunks, b"")  # A source that cannot be read should not cost the final name.
-    all_read = False
-
-    def rest() -> Chunks:
-        nonlocal all_read
-        try:
-            yield from chunks
-        except MoverError:
-            delivery.state = "partial"
-            raise
-        all_read = True
-
-    delivery.state = "publishing"
-    parcel.attempt.batch.save([delivery])
-    try:
-        store.stage(parcel.upload, chain([first], rest()))
-    except MoverError as error:
-        may_be_whole = all_read and isinstance(error, Unreachable)
-        if delivery.state == "publishing" and not may_be_whole:
-            # Where a file was to be replaced, what stands there may still be that file.
-            untouched = replaces_any or isinstance(error, NameTaken | LoginRefused)
-            delivery.state = "staging" if untouched else "partial"
-        raise
-
-
 def _verify(store: Store, parcel: Parcel) -> str:
     """Gives the way in which it was verified."""
     delivery, upload = parcel.delivery, parcel.upload
-    if upload.proof:
-        return upload.proof if upload.wants_md5 else "size"
+    if upload.proof and upload.proof.md5 in (None, delivery.md5):
+        return upload.proof.method if upload.wants_md5 else "size"
     try:
         staged = store.staged(upload)
         if staged is None:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, staging_path
-from filemover.engine.content import Fetch, Meter, SourceContent
+from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.journey.resume.trail import Trail, rejoin
+from filemover.engine.meter import Meter
 from filemover.journal.journal import Journal
 from filemover.journal.records import Delivery
 from filemover.model import Chunks, Item

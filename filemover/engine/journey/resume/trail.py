@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver
-from filemover.engine.content import Fetch, Meter, SourceContent
+from filemover.engine.content import Fetch, SourceContent
+from filemover.engine.meter import Mark, Meter
 from filemover.journal.records import Delivery
 from filemover.model import Chunks
 
@@ -26,12 +27,6 @@ _FIRST_MARK = 64 * 1024
 _OVERLAP = 64 * 1024
 
 
-class Mark(NamedTuple):
-    size: int
-    md5: str
-    """Of the first `size` bytes."""
-
-
 class Trail:
     """A delivery's `progress`: an early and the latest mark of what `meter` has seen pass."""
 
@@ -42,30 +37,33 @@ class Trail:
         self._stamp = attempt.content.entry.stamp
         stamp, *marks = json.loads(delivery.progress or '[""]')
         self._marks = [Mark(*mark) for mark in marks if stamp == self._stamp]
-        self._save_at = 0.0
+        self._saved_at, self._save_by = 0, 0.0
 
     @property
     def reach(self) -> int:
         return self._marks[-1].size if self._marks else 0
 
-    def note(self) -> None:
-        if self._meter.passed > max(self.reach, _FIRST_MARK):
-            self._marks[1:] = [Mark(self._meter.passed, self._meter.md5_so_far())]
+    def note(self, *, waits: bool = True) -> None:
+        """Unless it `waits` for the hash, the mark may be a few chunks behind."""
+        meter = self._meter
+        mark = meter.hashed if meter.hashed and self._marks and not waits else meter.catch_up()
+        if mark.size > max(self.reach, _FIRST_MARK):
+            self._marks[1:] = [mark]
             self._delivery.progress = json.dumps([self._stamp, *self._marks])
 
-    def save(self) -> None:
+    def save(self, *, waits: bool = False) -> None:
         """Not durably: a mark that is lost only costs some bytes."""
-        self.note()
+        self.note(waits=waits)
         self._batch.save([self._delivery], durable=False)
-        self._save_at = time.monotonic() + _SAVE_EVERY_SECONDS
+        self._saved_at, self._save_by = self._meter.passed, time.monotonic() + _SAVE_EVERY_SECONDS
 
     @property
     def is_due(self) -> bool:
-        unsaved = self._meter.passed - self.reach
+        unsaved = self._meter.passed - max(self._saved_at, self.reach)
         if not self._marks:
             return unsaved > _FIRST_MARK
         enough = max(_SAVE_EVERY_BYTES, self.reach // 100)
-        return unsaved >= enough or time.monotonic() > self._save_at
+        return unsaved >= enough or time.monotonic() > self._save_by
 
     def checked(self, chunks: Chunks) -> Chunks:
         """The same stream, which raises StartOver at a mark that it does not fit."""
@@ -115,4 +113,4 @@ def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter:
         if b"".join(overlap) != seam:
             raise StartOver(f"the rest of {content.entry.path} does not fit what came before")
         yield from overlap.rest()
-    content.require_md5(meter.md5_so_far())
+    content.require_md5(meter.catch_up().md5)

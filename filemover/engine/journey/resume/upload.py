@@ -7,13 +7,14 @@ before. Only the sending is skipped, so the MD5 that the copy is verified by cov
 from collections.abc import Iterator
 from contextlib import closing
 
-from filemover.backends.base import StartOver
-from filemover.engine.content import Assembly, Fetch, Meter
+from filemover.backends.base import StartOver, Upload
+from filemover.engine.content import Assembly, Fetch
 from filemover.engine.journey import leftovers
 from filemover.engine.journey.attempt import Attempt
-from filemover.engine.journey.parcel import Parcel
+from filemover.engine.journey.parcel import Parcel, note_handle
 from filemover.engine.journey.resume.download import Download
 from filemover.engine.journey.resume.trail import Cut, Trail, rejoin
+from filemover.engine.meter import Meter
 from filemover.errors import (
     Stopping,
 )
@@ -25,7 +26,7 @@ def start_over(parcel: Parcel, doubt: StartOver) -> None:
     attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
     about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(parcel)}
     attempt.route.log.info("restarted", **about, cause=doubt.cause)
-    delivery.progress, parcel.trail = "", None
+    delivery.progress = ""
     leftovers.remove(attempt.route, delivery, upload)
     delivery.token = upload.token = attempt.batch.new_token()
     delivery.handle = upload.handle = ""
@@ -36,7 +37,13 @@ def start_over(parcel: Parcel, doubt: StartOver) -> None:
 def send_resumably(parcel: Parcel, item: Item, *, reserved: bool) -> None:
     attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
     meter = Meter()
-    trail = parcel.trail = Trail(attempt, delivery, meter)
+    trail = Trail(attempt, delivery, meter)
+
+    def remember(upload: Upload) -> None:
+        trail.note(waits=False)
+        note_handle(attempt, delivery, upload)
+
+    upload.remember = remember
     if delivery.progress:
         with parcel.pool.store(reserved=reserved) as store:
             upload.offset = store.resume_point(upload, trail.reach)
@@ -51,7 +58,7 @@ def send_resumably(parcel: Parcel, item: Item, *, reserved: bool) -> None:
         finally:
             trail.note()
     delivery.size, delivery.md5, delivery.handle = meter.size, meter.md5, upload.handle
-    trail.save()
+    trail.save(waits=True)
 
 
 def _open(parcel: Parcel, item: Item, meter: Meter) -> Chunks:

@@ -1,0 +1,37 @@
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from tests.harness import Project
+from tests.promises import saboteur
+from tests.servers.openssh import OpenSsh
+
+
+@pytest.fixture
+def serve(tmp_path_factory):
+    """Gives a server with these faults, and a site on it."""
+    with ExitStack() as stack:
+
+        def start(*arguments, quirks=(), config=(), **options):
+            server = stack.enter_context(OpenSsh(*arguments, quirks=quirks, config=config))
+            return server, server.site(tmp_path_factory.mktemp("far"), **options)
+
+        yield start
+
+
+@pytest.fixture
+def killed_at(tmp_path_factory):
+    """Gives a project, made by `prepare`, whose `once` has died just before that operation."""
+
+    def kill(operation, prepare):
+        numbers = count(1)
+        while True:
+            project = Project(tmp_path_factory.mktemp("killed"))
+            prepare(project)
+            result = saboteur.run(project.folder, "once", way="death", at=next(numbers))
+            assert result.was_sabotaged
+            if f", {operation}\n" in result.log:
+                return project
+
+    return kill
