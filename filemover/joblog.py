@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache
@@ -20,9 +20,12 @@ from filemover.units import format_duration, format_size
 Fields = dict[str, Any]
 
 _LEVELS = {"info": "INFO ", "warning": "WARN ", "error": "ERROR"}
-_FOR_PEOPLE: dict[str, Callable[[Any], str]] = {"size": format_size, "took": format_duration}
+_FOR_PEOPLE: dict[str, Callable[[Any], str]] = {
+    "size": format_size,
+    "took": lru_cache(maxsize=1)(format_duration),
+}
 # The fields that can quote a server or a program, and so a secret.
-_MASKED = ("cause", "remedy", "line")
+_MASKED = {"cause", "remedy", "line"}
 
 
 @lru_cache(maxsize=1)
@@ -84,13 +87,13 @@ class _Sink:
         self._file: _LogFile | None = None
         self._lock = threading.Lock()
 
-    def write(self, level: str, rule: str | None, event: str, fields: Fields) -> None:
-        for key in _MASKED:
-            if key in fields:
+    def write(self, level: str, rule: str | None, event: str, each: Sequence[Fields]) -> None:
+        moment, lines = _time(int(time.time()), self.zone), []
+        for fields in each:
+            for key in _MASKED & fields.keys():
                 fields[key] = mask(fields[key])
-        self.emit(
-            self.render(_time(int(time.time()), self.zone), level, rule, event, fields) + "\n"
-        )
+            lines.append(self.render(moment, level, rule, event, fields))
+        self.emit("\n".join(lines) + "\n")
 
     def turn_to(self, file: _LogFile | None) -> None:
         with self._lock:
@@ -118,13 +121,18 @@ class Log:
         self._rule = rule
 
     def info(self, event: str, /, **fields: object) -> None:
-        _sink.write("info", self._rule, event, fields)
+        _sink.write("info", self._rule, event, [fields])
+
+    def info_for_each(self, event: str, each: Sequence[Fields]) -> None:
+        """A line for each, in one write."""
+        if each:
+            _sink.write("info", self._rule, event, each)
 
     def warning(self, event: str, /, **fields: object) -> None:
-        _sink.write("warning", self._rule, event, fields)
+        _sink.write("warning", self._rule, event, [fields])
 
     def error(self, event: str, /, **fields: object) -> None:
-        _sink.write("error", self._rule, event, fields)
+        _sink.write("error", self._rule, event, [fields])
 
 
 def relay(lines: str) -> None:

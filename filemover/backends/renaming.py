@@ -14,11 +14,11 @@ TEMPORARY_PREFIX = ".filemover-"
 
 def staging_path(upload: Upload) -> str:
     """Where `stage` writes. The real name is left out, since it may be as long as names can be."""
-    return upload.path if upload.in_place else _sibling(upload.path, upload.token + ".part")
+    return upload.path if upload.in_place else _sibling(upload.path, upload.token, ".part")
 
 
-def _sibling(path: str, label: str) -> str:
-    return path[: path.rfind("/") + 1] + TEMPORARY_PREFIX + label
+def _sibling(path: str, token: str, suffix: str) -> str:
+    return f"{path[: path.rfind('/') + 1]}{TEMPORARY_PREFIX}{token}{suffix}"
 
 
 class RenamingStore(Store):
@@ -59,7 +59,7 @@ class RenamingStore(Store):
     def remove_source(self, entry: Entry, token: str) -> None:
         # Between a check and a delete, a producer could put new data under the name. So the file
         # first gets a name that no producer uses, and is checked there.
-        aside = _sibling(entry.path, token + ".gone")
+        aside = _sibling(entry.path, token, ".gone")
         try:
             self._require(entry)
             self.rename(entry.path, aside, replace=False)
@@ -77,7 +77,7 @@ class RenamingStore(Store):
         self._unlink_or_restore(aside, entry)
 
     def is_set_aside(self, entry: Entry, token: str) -> bool:
-        return self.stat(_sibling(entry.path, token + ".gone")) is not None
+        return self.stat(_sibling(entry.path, token, ".gone")) is not None
 
     def _require(self, entry: Entry) -> None:
         found = self.stat(entry.path)

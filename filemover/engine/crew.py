@@ -7,7 +7,7 @@ from functools import partial
 
 from filemover.engine import pacing
 from filemover.engine.journey.advance import advance
-from filemover.engine.relief.caller import Relief
+from filemover.engine.relief.caller import Relief, shared_batch_files
 from filemover.engine.route import Route
 from filemover.errors import as_mover_error
 from filemover.journal.claims import Queue
@@ -45,8 +45,9 @@ class Crew:
             room, pause = self._room()
             if room <= 0:
                 return pause
-            divide = partial(pacing.divide, batches=room, most_files=route.batch_files)
-            for claim in claims.take(self._queue, now, room * route.batch_files, divide):
+            files = shared_batch_files(route) if self._relief.is_at_work else route.batch_files
+            divide = partial(pacing.divide, batches=room, most_files=files)
+            for claim in claims.take(self._queue, now, room * files, divide):
                 self._start(claim)
                 if len(claim.transfers) == route.batch_files:
                     self.call_relief()

@@ -50,6 +50,7 @@ class Route:
         self.source = engine.pools[rule.source.connection]
         self.destinations = targets.destinations(rule)
         self.clearing = [each for each in self.destinations if each.options.clear]
+        self.may_leave_outputs = bool(rule.to) and all(it.match or it.exclude for it in rule.to)
         self.archive = targets.archive(rule)
         self.quarantine = targets.quarantine(rule)
         self.targets = {target.id: target for target in targets.all_targets(rule)}

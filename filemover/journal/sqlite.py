@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -59,12 +60,26 @@ class SqliteDatabase(Database):
         if durable != self._durable:
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
-        self._connection.execute("BEGIN IMMEDIATE")
+        self._begin()
         try:
             yield
             self._connection.commit()
         finally:
             self._connection.rollback()
+
+    def _begin(self) -> None:
+        """SQLite's own wait sleeps longer and longer, while the lock may already lie idle."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        self._connection.execute("PRAGMA busy_timeout = 1")
+        try:
+            while not self._connection.in_transaction:
+                try:
+                    self._connection.execute("BEGIN IMMEDIATE")
+                except sqlite3.OperationalError as error:
+                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+        finally:
+            self._connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def query(self, sql: str, values: Sequence[object] = ()) -> Iterable[Any]:
         return self._connection.execute(sql, values)
@@ -91,8 +106,12 @@ class SqliteDatabase(Database):
         try:
             yield
         except sqlite3.Error as error:
-            remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+            remedy = _REMEDIES.get(_code(error), "")
             raise JournalError(f"cannot use {self.name}: {error}", remedy) from None
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def create_file(path: Path) -> None:

@@ -94,7 +94,7 @@ SAFEGUARDS = [
               "and self._has_writer(descriptor, before)", "and False",
               READY + "a_writer_that_stalls_for_longer_than_settle_is_waited_for"),
     Safeguard("the check of a source after reading", LOCAL,
-              "if left or not intact or not _same_but_for_ctime(after, entry):", "if False:",
+              "if left or not intact or not is_same:", "if False:",
               GUARDS + "a_source_that_changes_while_it_is_read_is_not_delivered_as_a_mix"),
     Safeguard("the rename that does not replace", LOCAL,
               "linux.rename_without_replacing(old, new)", "os.rename(old, new)",

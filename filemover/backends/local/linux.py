@@ -5,11 +5,13 @@ import errno
 import fcntl
 import os
 import signal
+import sys
 from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _HARMLESS_SIGNAL = int(signal.SIGURG)
 _AT_FDCWD = -100
+_PATH_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _RENAME_NOREPLACE = 1
 _SYNC_FILE_RANGE_WRITE = 2
 _NETWORK_TYPES = (
@@ -20,9 +22,8 @@ _NETWORK_TYPES = (
 
 def rename_without_replacing(old: str, new: str) -> None:
     """Raises FileExistsError."""
-    if not _libc.renameat2(
-        _AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), _RENAME_NOREPLACE
-    ):
+    raw_old, raw_new = old.encode(*_PATH_CODEC), new.encode(*_PATH_CODEC)
+    if not _libc.renameat2(_AT_FDCWD, raw_old, _AT_FDCWD, raw_new, _RENAME_NOREPLACE):
         return
     code = ctypes.get_errno()
     if code not in (errno.EINVAL, errno.ENOSYS):

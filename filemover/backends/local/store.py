@@ -123,7 +123,8 @@ class LocalStore(RenamingStore):
         after = os.fstat(descriptor)
         # A file that was replaced meanwhile has a new ctime, but what was read of it is whole.
         intact = after.st_ctime_ns == before.st_ctime_ns or after.st_nlink == 0
-        if left or not intact or not _same_but_for_ctime(after, entry):
+        is_same = after.st_size == before.st_size and after.st_mtime_ns == before.st_mtime_ns
+        if left or not intact or not is_same:
             raise SourceChanged(f"{entry.path} changed while it was read")
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:

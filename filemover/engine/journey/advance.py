@@ -70,7 +70,7 @@ def _deliver_everywhere(batch: Batch, attempts: list[Attempt]) -> None:
 
 
 def _is_left(attempt: Attempt) -> bool:
-    return any(each.state == "left" for each in attempt.deliveries.values())
+    return "left" in [each.state for each in attempt.deliveries.values()]
 
 
 def _is_cut_off(attempt: Attempt) -> bool:
@@ -180,12 +180,7 @@ def _deliver(
 def _finish_outputs(attempt: Attempt) -> None:
     route, transfer = attempt.route, attempt.transfer
     with attempt.doing("after"):
-        unrouted = [
-            item
-            for item in attempt.outputs
-            if route.destinations
-            and not any(target.takes(item, attempt) for target in route.destinations)
-        ]
+        unrouted = _unrouted(attempt) if route.may_leave_outputs else []
         for item in unrouted:
             route.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
         if transfer.accepted:
@@ -197,6 +192,11 @@ def _finish_outputs(attempt: Attempt) -> None:
             transfer.outcome, transfer.cause = "left", "its name is taken by other content"
         elif route.rule.after and not transfer.resends:
             run_hook(attempt, "after", route.rule.after, attempt.outputs)
+
+
+def _unrouted(attempt: Attempt) -> list[Item]:
+    targets = attempt.route.destinations
+    return [it for it in attempt.outputs if not any(each.takes(it, attempt) for each in targets)]
 
 
 def _quarantine(batch: Batch, target: Target, attempts: list[Attempt]) -> None:

@@ -39,6 +39,7 @@ class Batch:
     def __init__(self, route: Route, claim: Claim) -> None:
         self.route = route
         self.token = claim.token
+        self.started = time.monotonic()
         self.resources = ExitStack()
         self._numbers = count()
         self.spool = Spool(route.journal.spool / claim.token)
@@ -72,7 +73,8 @@ class Batch:
             self.save_content()
 
     def save_content(self) -> None:
-        learnt = [attempt.transfer for attempt in self.attempts if attempt.take_md5()]
+        unknown = (attempt for attempt in self.attempts if not attempt.transfer.md5)
+        learnt = [attempt.transfer for attempt in unknown if attempt.take_md5()]
         self.route.journal.transfers.save(learnt)
 
 
@@ -83,7 +85,6 @@ class Attempt:
         self.batch = batch
         self.route = route = batch.route
         self.transfer = transfer
-        self.started = time.monotonic()
         self.failures: list[Failure] = []
         self.deliveries: dict[tuple[str, str, Role], Delivery] = {}
         self.kept: dict[tuple[str, str, Role], Delivery] = {}
@@ -98,6 +99,7 @@ class Attempt:
         self.forgotten = False
         """Nothing was ever done with it, and it is gone, so it leaves no trace."""
         self.is_empty = False
+        self.has_removed_source = False
         self.is_set_aside = False
         """An earlier attempt has begun to remove the source."""
         self.first_stamp = transfer.stamp

@@ -50,6 +50,7 @@ def conclude(batch: Batch, also_retired: list[int]) -> None:
     for attempt, tell in to_tell:
         if tell:
             tell(attempt)
+    news.removed(batch)
     batch.attempts.clear()  # They refer to it, and would otherwise wait for the collector.
 
 
@@ -100,9 +101,7 @@ def _finish(attempt: Attempt, now: float) -> News:
         transfer.seen = transfer.stamp  # If a scan saw another version meanwhile, it must again.
     if transfer.outcome in ("delivered", "empty"):
         transfer.step, transfer.cause = "share" if attempt.kept_for else "", attempt.kept_for
-    if is_news:
-        return news.finished
-    return news.removed if transfer.removed else None
+    return news.finished if is_news else None
 
 
 def _wait(attempt: Attempt, now: float) -> News:

@@ -162,7 +162,8 @@ class Lane:
         plan = [(parcel, item) for parcel, item in plan if not parcel.delivery.is_settled]
         if not plan or not attempt.may_go_to(self._target.id):
             return
-        if plan[0][0].delivery.role == self._target.role:  # Markers and checksums need no source.
+        is_output = plan[0][0].delivery.role == self._target.role  # Not a marker or checksum.
+        if is_output and not attempt.content.pool.is_local:
             self._fetch_as_needed(attempt, [item for _, item in plan])
         if not self._options.atomic:
             plan = [(parcel, self._proven(parcel, item)) for parcel, item in plan]
@@ -173,8 +174,6 @@ class Lane:
 
     def _fetch_as_needed(self, attempt: Attempt, items: list[Item]) -> None:
         route, pool = self._route, self._pool
-        if attempt.content.pool.is_local:
-            return
         readers = len(route.destinations) + bool(route.archive) + bool(route.rule.after)
         # The source's server would give up while a part trickles out.
         trickles = pool.throttle and pool.traits.sends_parts

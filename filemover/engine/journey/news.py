@@ -1,6 +1,6 @@
 """What the job log says about a transfer once its new state is committed."""
 
-from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.attempt import Attempt, Batch
 from filemover.errors import InDoubt, NotReady, Stopping
 from filemover.journal.records import Transfer
 
@@ -30,12 +30,11 @@ def finished(attempt: Attempt) -> None:
         log(transfer.outcome, id=transfer.id, file=transfer.path, cause=transfer.cause)
     elif transfer.outcome in ("empty", "skipped"):
         route.log.info(transfer.outcome, id=transfer.id, file=transfer.path)
-    if transfer.removed:
-        removed(attempt)
 
 
-def removed(attempt: Attempt) -> None:
-    attempt.route.log.info("removed", id=attempt.transfer.id, file=attempt.transfer.path)
+def removed(batch: Batch) -> None:
+    gone = [attempt.transfer for attempt in batch.attempts if attempt.has_removed_source]
+    batch.route.log.info_for_each("removed", [{"id": each.id, "file": each.path} for each in gone])
 
 
 def failed(attempt: Attempt) -> None:

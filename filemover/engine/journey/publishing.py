@@ -102,30 +102,35 @@ def _note_stamp(parcel: Parcel) -> None:
 
 
 def record(batch: Batch, parcels: list[Parcel]) -> None:
-    """Commit and log deliveries that are settled."""
+    """Commit and log deliveries that are settled, and share a destination."""
+    if not parcels:
+        return
     moment = time.time()
     for parcel in parcels:
         if parcel.delivery.state == "delivered":
             parcel.delivery.delivered_at = moment
     # The intent covers these until the next durable commit, which precedes whatever follows.
     batch.save(deliveries_of(parcels), durable=False)
-    log, now = batch.route.log, time.monotonic()
+    log, took = batch.route.log, round(time.monotonic() - batch.started, 3)
+    lines = []
     for parcel in parcels:
         delivery, transfer = parcel.delivery, parcel.attempt.transfer
         if delivery.state == "left":
             cause = "the name is taken by other content"
             log.warning("left", id=transfer.id, file=transfer.path, to=str(parcel), cause=cause)
             continue
-        log.info(
-            _EVENTS.get(delivery.role, "delivered"),
-            id=transfer.id,
-            file=transfer.path,
-            to=str(parcel),
-            size=delivery.size,
-            md5=delivery.md5,
-            verified=delivery.verified,
-            took=round(now - parcel.attempt.started, 3),
+        lines.append(
+            {
+                "id": transfer.id,
+                "file": transfer.path,
+                "to": str(parcel),
+                "size": delivery.size,
+                "md5": delivery.md5,
+                "verified": delivery.verified,
+                "took": took,
+            }
         )
+    log.info_for_each(_EVENTS.get(parcels[0].delivery.role, "delivered"), lines)
 
 
 def abandon(batch: Batch, parcels: list[Parcel]) -> None:

@@ -58,6 +58,7 @@ def remove_sources(batch: Batch, attempts: list[Attempt]) -> list[int]:
                 store.sync_folders({names.split(path)[0] for path in paths})
         for attempt in gone:
             attempt.transfer.latest, attempt.transfer.removed = False, True
+            attempt.has_removed_source = True
         return [other for others in gone.values() for other in others]
     return []
 

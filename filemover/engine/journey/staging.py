@@ -1,6 +1,6 @@
 """Sends an output to its store, and verifies what arrived."""
 
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 from filemover.backends.base import StartOver, Store
 from filemover.engine.journey import in_place
@@ -34,22 +34,27 @@ def stage(parcel: Parcel, item: Item, options: Destination) -> None:
 
 
 def _stage(parcel: Parcel, item: Item, options: Destination) -> None:
-    attempt, pool = parcel.attempt, parcel.pool
-    content = attempt.content
+    content = parcel.attempt.content
+    if content.pool.is_local or content.spooled:
+        _send_and_verify(parcel, item, options, reserved=False)
+        return
     # Straight from one connection to another takes a client of each at the same time.
-    streams = not (content.pool.is_local or content.spooled)
-    with reserve(pool, content.pool) if streams else nullcontext():
-        content.reserved = streams
+    with reserve(parcel.pool, content.pool):
+        content.reserved = True
         try:
-            if parcel.upload.resumable:
-                send_resumably(parcel, item, reserved=streams)
-            with pool.store(reserved=streams) as store:
-                if not parcel.upload.resumable:
-                    _send(store, parcel, item, options)
-                if options.verify != "none":
-                    parcel.delivery.verified = _verify(store, parcel)
+            _send_and_verify(parcel, item, options, reserved=True)
         finally:
             content.reserved = False
+
+
+def _send_and_verify(parcel: Parcel, item: Item, options: Destination, *, reserved: bool) -> None:
+    if parcel.upload.resumable:
+        send_resumably(parcel, item, reserved=reserved)
+    with parcel.pool.store(reserved=reserved) as store:
+        if not parcel.upload.resumable:
+            _send(store, parcel, item, options)
+        if options.verify != "none":
+            parcel.delivery.verified = _verify(store, parcel)
 
 
 def _send(store: Store, parcel: Parcel, item: Item, options: Destination) -> None:

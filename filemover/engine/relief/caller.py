@@ -34,6 +34,12 @@ def fresh(route: Route) -> Queue:
     return Queue(route.id, most_failures=0, most_waits=0)
 
 
+def shared_batch_files(route: Route) -> int:
+    """Towards the end of the backlog batches are smaller, so that both processes end together."""
+    is_long = route.journal.claims.upcoming(fresh(route), skip=route.batch_files * 3 // 2)
+    return route.batch_files if is_long else route.batch_files // 3
+
+
 class Relief:
     def __init__(self, route: Route) -> None:
         self._route = route
@@ -42,6 +48,10 @@ class Relief:
         takes_turns = rule.order or rule.commands or route.clearing
         has_spare_core = len(os.sched_getaffinity(0)) > 1 and not route.journal.host.name
         self._is_possible = route.is_all_local and has_spare_core and not takes_turns
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._process is not None
 
     def is_called_for(self) -> bool:
         """If so, `follow` must be called."""

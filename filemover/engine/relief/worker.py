@@ -13,7 +13,7 @@ from filemover import joblog
 from filemover.engine import pacing
 from filemover.engine.engine import Engine
 from filemover.engine.journey.advance import advance
-from filemover.engine.relief.caller import Orders, fresh
+from filemover.engine.relief.caller import Orders, fresh, shared_batch_files
 from filemover.engine.route import Route, Tally
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
@@ -43,8 +43,9 @@ def _obey(engine: Engine, is_dismissed: threading.Event) -> None:
 
 
 def _advance_a_batch(route: Route) -> bool:
-    divide = partial(pacing.divide, batches=1, most_files=route.batch_files)
-    claims = route.journal.claims.take(fresh(route), time.time(), route.batch_files, divide)
+    files = shared_batch_files(route)
+    divide = partial(pacing.divide, batches=1, most_files=files)
+    claims = route.journal.claims.take(fresh(route), time.time(), files, divide)
     for claim in claims:
         with redirect_stderr(io.StringIO()) as lines:
             try:
