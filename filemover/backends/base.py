@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -80,8 +80,10 @@ class Upload:
     """`verify: md5`."""
     proof: Proof | None = None
     """Set by a `stage` that has checked the copy, which spares the engine a look at it."""
-    deferred: bool = False
-    """Set by a `stage` that sent nothing, because `publish` does it all in one request."""
+    deferred: Any = None
+    """What a `stage` has kept instead of sending it, because `publish` does all in one request."""
+    memory: int = 0
+    """How many bytes of it may be kept in memory."""
     resumable: bool = False
     """It may be kept after a break. A store that sends parts calls `remember` before each."""
     offset: int = 0

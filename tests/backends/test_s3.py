@@ -226,7 +226,7 @@ class TestStaging:
         content = (LARGE * 2)[:size]
         upload = desk.upload()
         desk.store.stage(upload, iter([b"", content[:3], b"", content[3:-1], content[-1:], b""]))
-        assert upload.deferred == (size == FIRST_PART)
+        assert bool(upload.deferred) == (size == FIRST_PART)
         assert desk.store.staged(upload).size == size
         desk.store.publish(upload)
         assert desk.site.files() == {"a": content}
@@ -448,6 +448,56 @@ def reject_conditions(exchange):
         exchange.reply(*error_reply(501, "NotImplemented"))
     else:
         exchange.serve()
+
+
+class TestTinyObjects:
+    """All but the first go past botocore."""
+
+    def deliver(self, desk, name):
+        desk.deliver(SMALL, name, size=len(SMALL), memory=CHUNK_SIZE)
+        assert list(desk.scratch.iterdir()) == []
+
+    @pytest.fixture
+    def without_botocore(self, desk, monkeypatch):
+        self.deliver(desk, "first")
+        monkeypatch.setattr(desk.store._bucket._client, "put_object", None)
+
+    @on_both_servers
+    def test_awkward_names_are_signed_right(self, desk, without_botocore):
+        names = ["a b+c%41 é&<", "~*'()!?#=", "line\nbreak", "sub/./x"]
+        for name in names:
+            self.deliver(desk, name)
+        assert desk.site.files() == dict.fromkeys(["first", *names], SMALL)
+        assert desk.stat(names[0]).md5 == hashlib.md5(SMALL).hexdigest()
+
+    def test_storage_class_and_kms_key_are_kept(self, desk):
+        desk.connect(storage_class="STANDARD_IA", kms_key="alias/k")
+        for name in "ab":
+            self.deliver(desk, name)
+        head = desk.site.client.head_object(Bucket=desk.site.bucket, Key=desk.site.path("b"))
+        assert (head["StorageClass"], head["SSEKMSKeyId"]) == ("STANDARD_IA", "alias/k")
+
+    @pytest.mark.parametrize("kind", ["radosgw"])
+    def test_a_taken_name_is_kept(self, desk):
+        self.deliver(desk, "first")
+        desk.site.put("a", b"theirs")
+        with pytest.raises(NameTaken):
+            self.deliver(desk, "a")
+        assert desk.site.get("a") == b"theirs"
+
+    @pytest.mark.parametrize("fault", [lose_reply, refuse(500, "InternalError"), refuse(200, "X")])
+    def test_one_that_may_have_arrived_is_not_sent_again(self, desk, without_botocore, fault):
+        desk.faults.add("PutObject", fault)
+        with pytest.raises(ReplyLost):
+            self.deliver(desk, "a")
+        assert desk.faults.requests.count("PutObject") == 2
+
+    @pytest.mark.parametrize("fault", [corrupt, refuse(503, "SlowDown"), refuse(403, "Whatever")])
+    def test_one_that_was_refused_is_sent_again(self, desk, fault):
+        self.deliver(desk, "first")
+        desk.faults.add("PutObject", fault)
+        self.deliver(desk, "a")
+        assert desk.site.get("a") == SMALL
 
 
 class TestConditions:

@@ -169,7 +169,15 @@ finally:
 """
     command = [sys.executable, "-c", script, "once"]
     result = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=True)
-    slow = {"apprise", "apscheduler", "boto3", "httpx", "paramiko", "rich", "filemover.cli.status"}
+    slow = {
+        "apprise",
+        "apscheduler",
+        "botocore",
+        "httpx",
+        "paramiko",
+        "rich",
+        "filemover.cli.status",
+    }
     assert "filemover.cli.once" in result.stdout and slow.isdisjoint(result.stdout.split())
 
 

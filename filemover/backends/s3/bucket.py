@@ -18,6 +18,7 @@ from filemover.backends.s3.failures import (
     may_have_acted,
     status_of,
 )
+from filemover.backends.s3.shortcut import Shortcut
 from filemover.backends.s3.spool import Body
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, ReplyLost, Stopping, TryLater
 
@@ -43,6 +44,7 @@ class Bucket:
             self.new_object_options["ServerSideEncryption"] = "aws:kms"
             self.new_object_options["SSEKMSKeyId"] = connection.kms_key
         self._client = client
+        self._shortcut = Shortcut(client)
         self._timeout = connection.timeout
         self._without_conditions: set[str] = set()
         self._is_ceph = False
@@ -119,12 +121,15 @@ class Bucket:
         return reply
 
     def _call(self, operation: str, params: dict[str, Any]) -> Reply:
-        if "Body" in params:
-            params["Body"].seek(0)
-        reply: Reply = getattr(self._client, operation)(Bucket=self.name, **params)
+        if body := params.get("Body"):
+            body.seek(0)
+        if body and body.is_in_memory:
+            reply = self._shortcut.put({"Bucket": self.name, **params})
+        else:
+            reply = getattr(self._client, operation)(Bucket=self.name, **params)
         if _CEPH_REQUEST_ID.match(reply["ResponseMetadata"].get("RequestId", "")):
             self._is_ceph = True
-        if "VersionId" in reply:
+        if reply.get("VersionId"):
             self._has_versions = True
         return reply
 

@@ -1,4 +1,4 @@
-"""Loads boto3's descriptions of services once, and in far less memory than its own loader takes."""
+"""Loads botocore's descriptions of services once, in far less memory than its own loader."""
 
 import gzip
 import json
@@ -28,7 +28,7 @@ class _LeanFileLoader(JSONFileLoader):
 def _lean(described: dict[str, Any]) -> dict[str, Any]:
     if isinstance(described.get("documentation"), str):
         described["documentation"] = ""
-    # No endpoint depends on these, but they would have boto3 work it out anew for each object.
+    # No endpoint depends on these, but they would have botocore work it out anew for each object.
     if described.get("contextParam") in ({"name": "Key"}, {"name": "Prefix"}):
         del described["contextParam"]
     return described

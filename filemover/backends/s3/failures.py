@@ -155,7 +155,7 @@ def _explain_reply(error: boto.ClientError, action: str) -> MoverError:
     if status > 500:
         return Unreachable(cause)
     if status == 401 or error.operation_name not in _PERMISSIONS:
-        # The other operations are those by which boto3 gets a role's keys.
+        # The other operations are those by which botocore gets a role's keys.
         return LoginRefused(cause, _KEYS)
     if status == 403:
         return Denied(cause, f"allow {_PERMISSIONS[error.operation_name]} for these keys")

@@ -9,9 +9,6 @@ from filemover.backends.base import Upload
 @dataclass
 class Handle:
     size: int = 0
-    md5: str = ""
-    file: str = ""
-    """The scratch file of content that goes in one request. `md5` is that file's."""
     upload_id: str = ""
     etags: list[str] = field(default_factory=list)
     """The store's receipts for the parts, in order."""

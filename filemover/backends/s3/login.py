@@ -1,11 +1,11 @@
-"""Finds a connection's keys, and makes the one boto3 client that its whole pool shares."""
+"""Finds a connection's keys, and makes the one botocore client that its whole pool shares."""
 
 import threading
 from typing import Any
 from weakref import WeakValueDictionary
 
-import boto3
 import botocore.session
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
@@ -75,7 +75,7 @@ def _new_bucket(connection: S3Connection, session: botocore.session.Session) -> 
         tcp_keepalive=True,
         parameter_validation=False,
         max_pool_connections=connection.max_connections * PARTS_IN_FLIGHT,
-        # boto3 would also repeat a request that has taken effect.
+        # botocore would also repeat a request that has taken effect.
         retries={"total_max_attempts": 1},
         # The signed Content-MD5 covers the content, and some stores reject the newer checksums.
         s3={"payload_signing_enabled": False},
@@ -84,14 +84,14 @@ def _new_bucket(connection: S3Connection, session: botocore.session.Session) -> 
             "when_required" if connection.endpoint_url else "when_supported"
         ),
     )
-    client = boto3.Session(botocore_session=session).client(
+    client: Any = session.create_client(
         "s3", region_name=connection.region, endpoint_url=connection.endpoint_url, config=config
     )
-    client.meta.events.register_last("before-call.s3.PutObject", _send_small_content_at_once)
+    client.meta.events.register("before-sign.s3.PutObject", _send_small_content_at_once)
     return Bucket(connection, client)
 
 
-def _send_small_content_at_once(params: dict[str, Any], **_: object) -> None:
+def _send_small_content_at_once(request: AWSRequest, **_: object) -> None:
     """Asking for leave to send it would cost a round trip for each file."""
-    if len(params["body"]) < CHUNK_SIZE:
-        params["headers"].pop("Expect", None)
+    if len(request.data or "") < CHUNK_SIZE:
+        del request.headers["Expect"]

@@ -30,7 +30,9 @@ def part_size(number: int, total: int | None) -> int:
     if total is None:
         size = FIRST_PART << (number - 1) // 1000
     else:
-        size = max(FIRST_PART, -(-total // MOST_PARTS))
+        # Larger parts cost the store less, but a break loses those in flight.
+        usual = min(max(total // 32, FIRST_PART), 2 * FIRST_PART)
+        size = max(usual, -(-total // MOST_PARTS))
     if number > MOST_PARTS or size > LARGEST_PART:
         raise NeedsOperator("the file is too large for S3's 10,000 parts", "split it")
     return size

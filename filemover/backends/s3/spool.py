@@ -15,9 +15,8 @@ from filemover.errors import from_os_error
 
 
 class Part(NamedTuple):
-    """Some content in a scratch file."""
-
-    file: str
+    content: str | bytes
+    """The name of a scratch file, or the bytes themselves."""
     size: int
     md5: str
 
@@ -28,7 +27,13 @@ class Part(NamedTuple):
     def remove(self) -> None:
         # What cannot be removed here is left to the engine.
         with suppress(OSError):
-            os.unlink(self.file)
+            if isinstance(self.content, str):
+                os.unlink(self.content)
+
+
+def held_in_memory(chunks: Iterator[bytes]) -> Part:
+    content = b"".join(chunks)
+    return Part(content, len(content), hashlib.md5(content, usedforsecurity=False).hexdigest())
 
 
 class Spool:
@@ -65,10 +70,14 @@ class Body(io.BufferedReader):
     """A part as the content of a request, which knows how far that request has got."""
 
     def __init__(self, part: Part, throttle: Throttle | None) -> None:
+        content = part.content
+        self.is_in_memory = isinstance(content, bytes)
         try:
-            super().__init__(io.FileIO(part.file))
+            super().__init__(
+                io.BytesIO(content) if isinstance(content, bytes) else io.FileIO(content)
+            )
         except OSError as error:
-            raise from_os_error(error, f"read the scratch file {part.file}") from None
+            raise from_os_error(error, f"read the scratch file {content!s}") from None
         self._size = part.size
         self._throttle = throttle
         self.last_progress = time.monotonic()

@@ -15,7 +15,7 @@ from filemover.backends.s3.bucket import Bucket, Reply
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
 from filemover.backends.s3.handle import Handle
 from filemover.backends.s3.multipart import Multipart, part_size
-from filemover.backends.s3.spool import Body, Part, Spool
+from filemover.backends.s3.spool import Body, Part, Spool, held_in_memory
 from filemover.errors import (
     MoverError,
     NameTaken,
@@ -28,6 +28,7 @@ from filemover.model import Chunks, Entry, Finding, Subfolder
 
 _LONGEST_KEY = 1024
 _LEAST_WORTH_A_LISTING = 8
+_TINY = 64 * 1024
 _MD5_NOTE = "md5"
 
 
@@ -49,6 +50,11 @@ def _objection_to(key: str) -> str | None:
         return "is over 1,024 bytes long" if len(key.encode()) > _LONGEST_KEY else None
     except UnicodeEncodeError:
         return "is not UTF-8"
+
+
+def _fits_in_memory(upload: Upload) -> bool:
+    limit = 0 if upload.throttle else min(upload.memory, _TINY)
+    return upload.size is not None and upload.size < limit
 
 
 class S3Store(Store):
@@ -141,46 +147,39 @@ class S3Store(Store):
             )
         if upload.offset:
             Multipart(self._bucket, upload).resume(chunks)
+        elif _fits_in_memory(upload):
+            upload.deferred = held_in_memory(chunks)
         else:
-            self._stage_anew(upload, chunks)
+            limit = part_size(1, upload.size)
+            spool = Spool(chunks, upload)
+            first = spool.cut(limit)
+            if spool.has_more:
+                Multipart(self._bucket, upload).stage(spool, first)
+            else:
+                upload.deferred = first
         if upload.in_place:
-            self._expose(upload)
+            self.publish(upload)
         upload.proof = Proof("content-md5")
-
-    def _stage_anew(self, upload: Upload, chunks: Iterator[bytes]) -> None:
-        limit = part_size(1, upload.size)
-        spool = Spool(chunks, upload)
-        first = spool.cut(limit)
-        if spool.has_more:
-            Multipart(self._bucket, upload).stage(spool, first)
-        else:
-            Handle(first.size, first.md5, first.file).attach(upload)
-            upload.deferred = not upload.in_place
 
     def resume_point(self, upload: Upload, limit: int) -> int:
         return sum(part["Size"] for part in Multipart(self._bucket, upload).kept_parts(limit))
 
     def staged(self, upload: Upload) -> Entry | None:
+        if upload.deferred:
+            return Entry(upload.path, upload.path, upload.deferred.size, 0, "")
         handle = Handle.of(upload)
-        if handle.etags:
-            exists = Multipart(self._bucket, upload).has_parts(handle.upload_id)
-        else:
-            # A scratch file that has outlasted a crash may have been sent already.
-            exists = upload.deferred and os.path.exists(handle.file)
-        return Entry(upload.path, upload.path, handle.size, 0, "") if exists else None
+        if handle.etags and Multipart(self._bucket, upload).has_parts(handle.upload_id):
+            return Entry(upload.path, upload.path, handle.size, 0, "")
+        return None
 
     def publish(self, upload: Upload) -> None:
-        if not upload.deferred and not Handle.of(upload).etags:
-            raise NotFound(f"nothing is staged for {self._bucket.url(upload.path)}")
-        self._expose(upload)
-
-    def _expose(self, upload: Upload) -> None:
-        handle = Handle.of(upload)
         try:
-            if handle.etags:
+            if upload.deferred:
+                self._put(upload, upload.deferred)
+            elif (handle := Handle.of(upload)).etags:
                 self._complete(upload, handle)
             else:
-                self._put(upload, Part(handle.file, handle.size, handle.md5))
+                raise NotFound(f"nothing is staged for {self._bucket.url(upload.path)}")
         except ConditionFailed:
             raise NameTaken(f"{self._bucket.url(upload.path)} exists") from None
 
@@ -190,9 +189,9 @@ class S3Store(Store):
             with Body(part, upload.throttle) as body:
                 self._write(upload, "put_object", Body=body, ContentMD5=part.content_md5, **options)
         except ReplyLost:
-            part.remove()  # Or `staged` would invite a second delivery.
+            self.discard(upload)  # Or `staged` would invite a second delivery.
             raise
-        part.remove()
+        self.discard(upload)
 
     def _complete(self, upload: Upload, handle: Handle) -> None:
         parts = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(handle.etags, 1)]
@@ -222,11 +221,11 @@ class S3Store(Store):
             raise ConditionFailed(key)
 
     def discard(self, upload: Upload) -> None:
-        handle = Handle.of(upload)
-        if not handle.file:
-            Multipart(self._bucket, upload).abort(handle)
-        elif upload.deferred:
-            Part(handle.file, handle.size, handle.md5).remove()
+        if upload.deferred:
+            upload.deferred.remove()
+            upload.deferred = None
+        else:
+            Multipart(self._bucket, upload).abort(Handle.of(upload))
 
     def delete(self, entry: Entry) -> None:
         url = self._bucket.url(entry.key)

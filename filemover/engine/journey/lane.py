@@ -25,6 +25,7 @@ from filemover.model import Chunks, Item
 from filemover.templates import Template
 
 _PRIVATE_MODE = 0o640
+_HELD_IN_MEMORY = 2**20
 
 
 class Load(NamedTuple):
@@ -94,6 +95,8 @@ class Lane:
             with attempt.doing("deliver", self._target.id):
                 self._plan(attempt, its_loads, free, plan)
         parcels = [parcel for plan in planned.values() for parcel, _ in plan]
+        for parcel in parcels:
+            parcel.upload.memory = _HELD_IN_MEMORY // len(parcels)
         record(self._batch, [parcel for parcel in parcels if parcel.delivery.is_settled])
         # Before any upload begins, so that after a crash each one can be found and removed.
         self._batch.save(deliveries_of(each for each in parcels if not each.delivery.is_settled))

@@ -1,5 +1,6 @@
 """Chooses an output's final name, and deals with whatever already stands there."""
 
+import time
 from collections.abc import Container
 from itertools import count
 
@@ -122,6 +123,7 @@ class _Occupant:
         with self._pool.store() as store:
             store.sync([upload])
         delivery.state, delivery.verified = "delivered", "already-there"
+        delivery.delivered_at = time.time()
         delivery.ours = bool(last and last.ours and last.md5 == delivery.md5)
 
     def _is_stale_checksum(self) -> bool:

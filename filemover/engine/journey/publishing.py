@@ -1,6 +1,7 @@
 """Gives verified uploads their final names, and clears away those that will get none."""
 
 import time
+from contextlib import suppress
 
 from filemover import names
 from filemover.backends.base import Store
@@ -25,10 +26,21 @@ def publish(batch: Batch, parcels: list[Parcel]) -> None:
     parcels = [parcel for parcel in parcels if parcel.may_go or parcel.upload.in_place]
     if waiting := [parcel for parcel in parcels if not parcel.upload.deferred]:
         _publish_together(batch, waiting)
-    # No staged copy would tell recovery that these were never sent, so each has its own intent.
+    if deferred := [parcel for parcel in parcels if parcel.upload.deferred]:
+        _publish_one_by_one(batch, deferred)
+
+
+def _publish_one_by_one(batch: Batch, parcels: list[Parcel]) -> None:
+    """No staged copy would tell recovery that one was never sent, so each has its own intent."""
+    sent: list[Parcel] = []
     for parcel in parcels:
-        if parcel.upload.deferred and parcel.may_go:
-            _publish_together(batch, [parcel])
+        if parcel.may_go:
+            parcel.delivery.state = "publishing"
+            batch.save(deliveries_of([*sent, parcel]))  # The one before shares its commit.
+            _log(batch, sent)
+            sent = [parcel] if _rename(parcel) else []
+            _mark_delivered(batch, sent)
+    record(batch, sent)
 
 
 def _publish_together(batch: Batch, parcels: list[Parcel]) -> None:
@@ -78,39 +90,41 @@ def confirm(batch: Batch, parcels: list[Parcel]) -> None:
     """Make the final names of these durable, and record them as delivered."""
     if not parcels:
         return
-    target = batch.route.targets.get(parcels[0].delivery.destination)
     with parcels[0].pool.store() as store:
         paths = (parcel.delivery.path for parcel in parcels if not parcel.upload.blind)
         store.sync_folders({names.split(path)[0] for path in paths})
-    for parcel in parcels:
-        parcel.delivery.state, parcel.delivery.ours = "delivered", True
-        parcel.delivery.progress = parcel.delivery.stamp = ""
-        if target and target.options.prunes:
-            _note_stamp(parcel)
+    _mark_delivered(batch, parcels)
     record(batch, parcels)
 
 
-def _note_stamp(parcel: Parcel) -> None:
+def _mark_delivered(batch: Batch, parcels: list[Parcel]) -> None:
+    moment = time.time()
+    target = batch.route.targets.get(parcels[0].delivery.destination) if parcels else None
+    prunes = target and target.options.prunes
+    for parcel in parcels:
+        delivery = parcel.delivery
+        delivery.state, delivery.delivered_at, delivery.ours = "delivered", moment, True
+        delivery.progress, delivery.stamp = "", _published_stamp(parcel) if prunes else ""
+
+
+def _published_stamp(parcel: Parcel) -> str:
     """So that retention can tell that the file is unchanged without reading it."""
-    try:
-        with parcel.pool.store() as store:
-            entry = store.stat(parcel.delivery.path)
-    except MoverError:
-        return
-    if entry and entry.size == parcel.delivery.size:
-        parcel.delivery.stamp = entry.stamp
+    with suppress(MoverError), parcel.pool.store() as store:
+        entry = store.stat(parcel.delivery.path)
+        return entry.stamp if entry and entry.size == parcel.delivery.size else ""
+    return ""
 
 
 def record(batch: Batch, parcels: list[Parcel]) -> None:
     """Commit and log deliveries that are settled, and share a destination."""
-    if not parcels:
-        return
-    moment = time.time()
-    for parcel in parcels:
-        if parcel.delivery.state == "delivered":
-            parcel.delivery.delivered_at = moment
     # The intent covers these until the next durable commit, which precedes whatever follows.
     batch.save(deliveries_of(parcels), durable=False)
+    _log(batch, parcels)
+
+
+def _log(batch: Batch, parcels: list[Parcel]) -> None:
+    if not parcels:
+        return
     log, took = batch.route.log, round(time.monotonic() - batch.started, 3)
     lines = []
     for parcel in parcels:
