@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.context import RulesOption, Usage, read_rules, working_engine
+from filemover.cli.context import RulesOption, Usage, working_engine
 from filemover.cli.slips import surplus
+from filemover.config.loader import find_rules_file, load
+from filemover.service.rules_file import RulesFile
 
 
 def run(
@@ -28,5 +30,7 @@ def run(
     # Only the service needs the scheduler and the watcher, which are slow to import.
     from filemover.service.service import Service
 
-    with working_engine(read_rules(rules)) as engine:
-        raise typer.Exit(Service(engine).run())
+    path = find_rules_file(rules)
+    rules_file = RulesFile(path)  # Before the load, or an edit saved in between would be missed.
+    with working_engine(load(path)) as engine:
+        raise typer.Exit(Service(engine, rules_file).run())

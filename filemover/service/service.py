@@ -38,7 +38,7 @@ _PRUNING_SECONDS = 3600.0
 
 
 class Service:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, rules_file: RulesFile) -> None:
         self.engine = engine
         self._log = joblog.Log()
         self._signals: SimpleQueue[int] = SimpleQueue()
@@ -51,7 +51,7 @@ class Service:
         self._housekeeping = Chore(self._keep_house)
         self._pruning = Chore(self._prune)
         self._cluster = _join_cluster(engine)
-        self._rules_file = RulesFile(engine.rulebook.path)
+        self._rules_file = rules_file
 
     def run(self) -> int:
         """Gives the exit status."""

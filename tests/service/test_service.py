@@ -7,9 +7,10 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -167,6 +168,22 @@ def test_a_rules_file_that_is_still_open_for_writing_is_not_loaded(project):
         assert "reloaded" not in service.log
         file.write(b"    steps: gzip\n")
     service.wait_for("reloaded")
+
+
+@pytest.mark.usefixtures("on_sqlite")
+def test_an_edit_saved_while_the_service_starts_is_not_missed(project):
+    project.rule()
+    project.once()
+    project.rule(settings={"log_file": "job.log"})
+    with closing(sqlite3.connect(project.folder / ".filemover/journal.db")) as journal:
+        journal.execute("BEGIN IMMEDIATE")  # Holds the start, once the rules have been read.
+        service = project.start("run")
+        wait_until((project.folder / "job.log").exists, "the log file")
+        project.rule(to="new")
+    service.wait_for("reloaded", seconds=10)
+    project.put("in/a", b"x")
+    service.wait_for("delivered")
+    assert project.tree("new") == {"a": b"x"}
 
 
 def test_a_slow_file_does_not_hold_the_others_of_its_rule(project):
