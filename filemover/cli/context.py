@@ -18,8 +18,7 @@ from filemover import joblog
 from filemover.config.loader import find_rules_file, load
 from filemover.engine.engine import Engine
 from filemover.engine.pool import Pool
-from filemover.errors import MoverError, suggest, with_remedy
-from filemover.journal.database import JournalError
+from filemover.errors import ExplainedError, MoverError, suggest, with_remedy
 from filemover.journal.journal import Journal
 from filemover.names import printable
 from filemover.rules.rule import parse_moment
@@ -44,7 +43,7 @@ class Usage(MoverError):
     """The command line is wrong."""
 
 
-def complain(error: MoverError | JournalError) -> None:
+def complain(error: ExplainedError) -> None:
     text = with_remedy(error.cause, error.remedy)
     print(f"filemover: {printable(mask(text))}", file=sys.stderr)
 

@@ -11,8 +11,7 @@ import typer
 from filemover.cli import slips
 from filemover.cli.context import Usage, complain
 from filemover.config.problems import RulesError
-from filemover.errors import MoverError
-from filemover.journal.database import JournalError
+from filemover.errors import ExplainedError
 
 _COMMANDS = {
     "run": "run:run",
@@ -73,6 +72,6 @@ def main() -> None:
     except RulesError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
-    except (MoverError, JournalError) as error:
+    except ExplainedError as error:
         complain(error)
         sys.exit(2 if isinstance(error, Usage) else 1)
