@@ -39,7 +39,9 @@ def _editing(route: Route, transfer_id: int) -> Iterator[tuple[Transfer, list[De
 def _make_due(transfer: Transfer) -> None:
     transfer.state, transfer.due = "waiting", time.time()
     transfer.failures = transfer.waits = 0
-    transfer.step = transfer.remedy = ""
+    transfer.remedy = ""
+    if transfer.step != "share":
+        transfer.step = ""
     if transfer.outcome is None:
         transfer.cause = ""
 
@@ -79,7 +81,7 @@ def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
         if not only:
             route.journal.commands.resolve(transfer_id, succeeded=True)
         dropped = []
-        if transfer.state != "in_doubt":
+        if transfer.state != "in_doubt" and not doubts:
             dropped = _drop_unsettled(deliveries)
             transfer.accepted = True
         _make_due(transfer)

@@ -175,7 +175,8 @@ class Runner:
         self._run_started = self._run_started or time.time()
         self.before_scan()
         self._recover()
-        if route.clearing:
+        # What a failed scan has missed belongs with what it found, and must not clear that away.
+        if route.clearing and "scan" not in self.troubles.present:
             with route.journal.commit():
                 route.journal.rules.open_run(route.id)
         self._scan_at = None

@@ -1,8 +1,10 @@
 """Several rules in one `once`, and what each of them did."""
 
+import io
 import json
 import random
 import re
+import zipfile
 
 CONTENT = random.Random(0).randbytes(1_000_000)
 
@@ -56,3 +58,10 @@ class Pass:
 
     def count(self, rule, event):
         return sum(line.split()[3] == event for line in self.of(rule).split("\n") if line)
+
+
+def zip_of(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in members:
+            archive.writestr(name, name)
+    return content.getvalue()

@@ -194,7 +194,7 @@ def test_drive_failures_keep_the_source_and_hold_no_other_rule(project, site_of)
 
 def test_a_file_that_is_listed_but_cannot_be_read_fails(project, site_of):
     site = site_of("s3")
-    site.put("pay.csv", b"monday")
+    site.put("pay\t.csv", b"monday")
     site.faults.add("GetObject", refuse(404, "NoSuchKey"), times=10_000)
     project.rule({"far": site}, source=site.location("far"), settle=None)
     assert "it is listed as before" in project.once(status=1)

@@ -1,50 +1,61 @@
 """What others do to sources and destinations between a failure and the next attempt."""
 
 import hashlib
+from itertools import count
 
 import pytest
 
+from tests.end_to_end.passes import route, write_rules, zip_of
+from tests.harness import Project
 from tests.promises import saboteur
 from tests.servers.relay import Relay
 from tests.servers.site import wait_until
 
+BIG = bytes(30 * 2**20)
 
-@pytest.fixture
-def broken_upload(project, serve):
-    """A site whose server died in the middle of an `atomic: false` upload, and is back."""
-    server, site = serve()
+
+def break_upload(project, server, site, **options):
+    """The server dies in the middle of an `atomic: false` upload, and comes back."""
+    to = {"path": site.location("far"), "atomic": False, **options}
+    project.put("in/pay.csv", BIG)
     with Relay(site) as relay:
-        to = {"path": site.location("far"), "atomic": False}
-        project.rule({"far": relay}, to=to, remove_source=True)
-        project.put("in/pay.csv", bytes(30 * 2**20))
-        relay.hold_at("up", 2**20)
+        project.rule({"far": relay}, to=to)
+        relay.hold_at("up", 4 * 2**20)
         once = project.start("once")
         assert relay.is_holding.wait(30)
         server.stop()
         relay.cut()
         assert once.process.wait(30) == 1
-        relay.go_on()
-        server.start()
-        yield site
+    server.start()
+    project.rule({"far": site}, to=to)
+
+
+@pytest.fixture
+def broken_upload(project, serve):
+    server, site = serve()
+    break_upload(project, server, site)
+    return site
 
 
 def test_a_copy_delivered_by_hand_outlasts_skip_delivered(project, broken_upload):
-    broken_upload.put("pay.csv", project.tree("in")["pay.csv"])
+    broken_upload.put("pay.csv", BIG)
     project.run("skip", "--delivered", 1)
-    assert (list(broken_upload.files()), list(project.tree("in"))) == (["pay.csv"], [])
+    assert broken_upload.files() == {"pay.csv": BIG}
 
 
-def test_their_file_is_not_taken_for_our_partial_one(project, broken_upload):
-    broken_upload.take("pay.csv")
+def test_their_file_is_not_taken_for_our_fragment(project, broken_upload):
     broken_upload.put("pay.csv", b"theirs")
-    project.once(status=None)
-    assert broken_upload.files()["pay.csv"][:10] == b"theirs"
+    project.once(status=1)
+    assert broken_upload.files() == {"pay.csv": b"theirs"}
 
 
-def test_our_own_fragment_is_replaced(project, broken_upload):
-    assert 0 < len(broken_upload.files()["pay.csv"]) < 30 * 2**20
+@pytest.mark.parametrize("denials", [(), ("-P", "read")], ids=["readable", "mailbox"])
+def test_our_own_fragment_is_replaced(project, serve, denials):
+    server, site = serve(*denials)
+    break_upload(project, server, site, verify="size", if_exists="rename")
+    assert 0 < len(site.files()["pay.csv"]) < len(BIG)
     project.once()
-    assert broken_upload.files() == {"pay.csv": bytes(30 * 2**20)}
+    assert site.files() == {"pay.csv": BIG}
 
 
 def test_a_new_version_goes_after_a_failed_removal_is_called_off(project, serve):
@@ -113,3 +124,69 @@ def test_a_recovered_delivery_gets_its_marker_though_the_source_is_gone(killed_a
     project.take("in/pay.csv")
     log = project.once(status=None)
     assert sorted(project.tree("out")) == ["pay.csv", "pay.csv.done"], log
+
+
+def test_a_zip_that_arrived_in_part_gets_no_marker(tmp_path_factory):
+    for number in count(1):
+        project = Project(tmp_path_factory.mktemp("zip"))
+        project.rule(steps="unzip", to={"path": "out", "marker": "{source.name}.done"})
+        project.put("in/pay.zip", zip_of(["a.csv", "b.csv"]))
+        assert saboteur.run(project.folder, "once", way="error", at=number).was_sabotaged
+        if list(project.tree("out")) == ["a.csv"]:
+            break
+    project.take("in/pay.zip")
+    log = project.once(status=None)
+    assert list(project.tree("out")) == ["a.csv"], log
+
+
+def test_a_superseded_version_does_not_overwrite_the_newer_checksum(project):
+    project.rule(to={"path": "out", "checksum": "{name}.md5"})
+    (obstacle := project.folder / "out/pay.csv.md5").mkdir(parents=True)
+    for content in (b"monday", b"tuesday!"):
+        project.put("in/pay.csv", content)
+        project.once(status=1)
+    obstacle.rmdir()
+    project.run("retry", 2)  # In the service, too, the newer has the shorter back-off.
+    log = project.once(status=None)
+    out = project.tree("out")
+    assert out["pay.csv.md5"].split()[0].decode() == hashlib.md5(out["pay.csv"]).hexdigest(), log
+
+
+def test_skip_delivered_gets_past_a_checksum_written_by_hand(killed_at):
+    to = {"path": "out", "atomic": False}
+
+    def prepare(project):
+        project.rule(to=to)
+        project.put("in/pay.csv", b"monday")
+
+    project = killed_at("sync", prepare)
+    project.rule(to={**to, "checksum": "{name}.md5"})
+    project.once(status=1)
+    assert "by hand" in project.run("skip", "--delivered", 1, status=1).stderr
+    project.put("out/pay.csv.md5", hashlib.md5(b"monday").hexdigest().encode() + b"  pay.csv\n")
+    project.run("skip", "--delivered", 1)
+
+
+def test_retention_spares_a_copy_that_another_rule_delivered(project):
+    rules = {"a": route("in", "out"), "b": route("also", {"path": "out", "keep_for": "1ms"})}
+    write_rules(project, {}, **rules)
+    for folder, rule in (("in", "a"), ("also", "b"), ("also", "b")):
+        project.put(f"{folder}/pay.csv", b"monday")
+        project.once(rule)
+    assert project.tree("out") == {"pay.csv": b"monday"}
+
+
+def test_a_shared_source_is_removed_after_an_outage(project, serve):
+    server, site = serve()
+    site.put("pay.csv", b"monday")
+    common = {"from": site.location("far"), "settle": "0s", "remove_source": True, "retries": 0}
+    rules = {name: {**common, "to": name} for name in "ab"}
+    project.write_rules({"connections": {"far": site.options}, "rules": rules})
+    project.once("a")
+    del rules["b"]
+    project.write_rules({"connections": {"far": site.options}, "rules": rules})
+    server.stop()
+    project.once(status=1)
+    server.start()
+    log = project.once()
+    assert site.files() == {}, log

@@ -7,6 +7,7 @@ through one process, so that its memory, descriptors and temporary files can be 
 """
 
 import argparse
+import os
 import random
 import socket
 import sys
@@ -131,6 +132,7 @@ class Soak:
         self.figures = Counter()
         self.service = None
         stack.callback(lambda: self.service and self.service.process.kill())
+        self.variables = {"TMPDIR": str(folder / "tmp")}
         (folder / "tmp").mkdir()
         self.flows, connections, rules = [], {}, {}
         for origin, target in ROUTES:
@@ -173,10 +175,6 @@ class Soak:
         for flow in self.flows:
             flow.consume()
 
-    def start(self):
-        folder = self.project.folder
-        self.service = Forked(folder, "run", variables={"TMPDIR": str(folder / "tmp")})
-
     def restart_a_server(self):
         kind = list(self.servers)[self.figures["server restarts"] % len(self.servers)]
         self.servers[kind].stop()
@@ -187,7 +185,7 @@ class Soak:
     def storm(self, files, kills):
         for kill in range(1, kills + 1):
             fed = self.produce(files * kill // kills)
-            self.start()
+            self.service = Forked(self.project.folder, "run", variables=self.variables)
             self.let_it_work(fed)
             if kill % KILLS_FOR_EACH_RESTART == 0:
                 self.restart_a_server()
@@ -231,7 +229,7 @@ class Soak:
         """Until nothing is left in any folder, or nothing has moved for a long time."""
         left, moved_at = None, time.monotonic()
         while left != 0 and time.monotonic() - moved_at < PATIENCE:
-            assert self.service.process.is_alive(), self.service.log[-5000:]
+            assert self.service.process.poll() is None, self.service.log[-5000:]
             time.sleep(0.2)
             self.resolve_doubts()
             if (now_left := sum(len(flow.remains()) for flow in self.flows)) != left:
@@ -241,7 +239,8 @@ class Soak:
     def calm(self, before, files):
         """Gives the service's use of each resource after each round of files."""
         samples = []
-        self.start()
+        # Not forked, so that its memory is that of a real service.
+        self.service = self.project.start(env=os.environ | self.variables)
         for number in range(1, CALM_ROUNDS + 1):
             self.produce(before + files * number // CALM_ROUNDS)
             if number % (CALM_ROUNDS // 4) == CALM_ROUNDS // 8:
@@ -250,8 +249,7 @@ class Soak:
             samples.append(self.sample())
             if not is_drained:
                 break
-        self.service.process.terminate()
-        assert self.service.finish() == 0, self.service.log[-5000:]
+        self.service.stop()
         return samples
 
     def sample(self):

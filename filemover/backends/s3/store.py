@@ -57,6 +57,11 @@ def _fits_in_memory(upload: Upload) -> bool:
     return upload.size is not None and upload.size < limit
 
 
+def _let_go(upload: Upload) -> None:
+    upload.deferred.remove()
+    upload.deferred = None
+
+
 class S3Store(Store):
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
@@ -189,9 +194,9 @@ class S3Store(Store):
             with Body(part, upload.throttle) as body:
                 self._write(upload, "put_object", Body=body, ContentMD5=part.content_md5, **options)
         except ReplyLost:
-            self.discard(upload)  # Or `staged` would invite a second delivery.
+            _let_go(upload)  # Or `staged` would invite a second delivery.
             raise
-        self.discard(upload)
+        _let_go(upload)
 
     def _complete(self, upload: Upload, handle: Handle) -> None:
         parts = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(handle.etags, 1)]
@@ -222,8 +227,7 @@ class S3Store(Store):
 
     def discard(self, upload: Upload) -> None:
         if upload.deferred:
-            upload.deferred.remove()
-            upload.deferred = None
+            _let_go(upload)
         else:
             Multipart(self._bucket, upload).abort(Handle.of(upload))
 

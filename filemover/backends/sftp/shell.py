@@ -22,7 +22,6 @@ _FOLLOW = (
 )
 # Each takes a new process there, so a smaller file is sooner read back.
 _BLOCKS_AT_ONCE = 8
-_SLOWEST_HASHING = 10 * 2**20
 _MD5_OF_NOTHING = hashlib.md5(usedforsecurity=False).hexdigest()
 
 # For all sessions, so that a server that hangs up when it is asked is asked only once.
@@ -49,7 +48,7 @@ class RemoteMd5:
         if not (self._command and self._is_possible):
             return None
         self._hash_up_to(size // _BLOCK + 1)
-        return _digest(self._command, self._session.timeout + size / _SLOWEST_HASHING)
+        return _digest(self._command, self._session.timeout)
 
     def close(self) -> None:
         if self._command:

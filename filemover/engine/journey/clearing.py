@@ -3,11 +3,12 @@
 import time
 from contextlib import suppress
 
+from filemover.backends.base import Store
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.engine.journey import own_tail
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.targets import Target
-from filemover.errors import NotFound, TryLater
+from filemover.errors import NotFound, SourceChanged, TryLater
 from filemover.journal.records import Delivery
 from filemover.model import Entry, Subfolder
 from filemover.names import printable
@@ -25,26 +26,25 @@ def _clear_once(attempt: Attempt, target: Target) -> None:
     journal, folder = route.journal, printable(str(location))
     within = [each.id for each in route.targets.values() if each.options.path.is_within(location)]
     # A file that an earlier run began here finishes among what it has already delivered.
-    resumed = any(each.destination in within for each in attempt.deliveries.values())
+    resumed = any(each.destination in within for each in list(attempt.deliveries.values()))
     if resumed or attempt.transfer.resends or journal.rules.is_cleared(route.id, folder):
         return
     with journal.owners.exclusive(route.id):
         if journal.rules.is_cleared(route.id, folder):
             return
+        cleared_at = journal.rules.cleared_at(route.id, folder)
         # What failed in an earlier run belongs with what that run delivered.
-        if not journal.transfers.any_found_after(
-            route.id, journal.rules.cleared_at(route.id, folder)
-        ):
-            return
-        if journal.deliveries.any_unfinished_at(route.id, within):
-            raise TryLater(
-                f"{location} cannot be cleared while an earlier file is only partly delivered",
-                "see filemover status",
-            )
-        removed = _empty(attempt, target)
+        if journal.transfers.any_found_after(route.id, cleared_at):
+            if journal.deliveries.any_unfinished_at(route.id, within):
+                raise TryLater(
+                    f"{location} cannot be cleared while an earlier file is only partly delivered",
+                    "see filemover status",
+                )
+            route.log.info("cleared", folder=str(location), files=_empty(attempt, target))
+            cleared_at = time.time()
+        # Either way the run's first delivery is at hand, and no later one may clear it away.
         with attempt.batch.commit():
-            journal.rules.note_cleared(route.id, folder, time.time())
-    route.log.info("cleared", folder=str(location), files=removed)
+            journal.rules.note_cleared(route.id, folder, cleared_at)
 
 
 def _empty(attempt: Attempt, target: Target) -> int:
@@ -67,8 +67,19 @@ def _empty(attempt: Attempt, target: Target) -> int:
         for file in files:
             with suppress(NotFound):
                 attempt.route.journal.fence(attempt.batch.token)
-                store.delete(file)
+                _delete(store, file)
         for folder in reversed(folders[1:]):
             store.delete_folder(folder)
         store.sync_folders(folders[:1])
     return len(files)
+
+
+def _delete(store: Store, file: Entry) -> None:
+    with suppress(SourceChanged):
+        return store.delete(file)
+    # Removing one name of a file changes the stamp of its others.
+    try:
+        if now := store.stat(file.path, file.key):
+            store.delete(now)
+    except SourceChanged:
+        raise TryLater(f"{file.path} cannot be cleared away while it is being written") from None

@@ -17,7 +17,8 @@ from filemover.errors import (
     Stopping,
     TryLater,
 )
-from filemover.journal.records import Sighting
+from filemover.journal.records import Sighting, Transfer
+from filemover.names import printable
 from filemover.secrets import mask
 
 _COMMANDS = ("before", "after")
@@ -82,8 +83,8 @@ def _update(attempt: Attempt, now: float) -> News:
 def _expect_change(attempt: Attempt, error: SourceChanged, now: float) -> None:
     """The next attempt looks at once, unless the change has failed to show the times before."""
     transfer = attempt.transfer
-    is_same_again = (transfer.cause, transfer.stamp) == (error.cause, attempt.first_stamp)
-    if is_same_again and transfer.waits > 1:
+    is_unchanged = transfer.stamp == attempt.first_stamp
+    if is_unchanged and transfer.cause == _as_journalled(error.cause) and transfer.waits > 1:
         unreadable = TryLater(error.cause, "it is listed as before; check the server and its cache")
         attempt.failures.insert(0, Failure("read", None, unreadable))
     else:
@@ -106,7 +107,8 @@ def _finish(attempt: Attempt, now: float) -> News:
 
 def _wait(attempt: Attempt, now: float) -> News:
     transfer, error = attempt.transfer, attempt.failures[0].error
-    is_news = transfer.cause != error.cause and not isinstance(error, SourceChanged)
+    cause = _as_journalled(error.cause)
+    is_news = transfer.cause != cause and not isinstance(error, SourceChanged)
     if isinstance(error, AwaitsCompanion):
         transfer.due = None
     else:
@@ -116,7 +118,7 @@ def _wait(attempt: Attempt, now: float) -> News:
         transfer.taken_at = None
     transfer.state, transfer.failures = "waiting", 0
     transfer.waits += 1
-    transfer.step, transfer.cause, transfer.remedy = "", error.cause, ""
+    _note_cause(transfer, "", cause, "")
     return news.waiting if is_news else None
 
 
@@ -124,7 +126,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
     transfer, retries = attempt.transfer, attempt.route.rule.retries
     failures.sort(key=lambda failure: not isinstance(failure.error, InDoubt))
     step, _, error = failures[0]
-    cause = mask(error.cause)
+    cause = _as_journalled(error.cause)
     if step in _COMMANDS and transfer.step != step:
         transfer.failures = 0  # A command has its own retries.
     before = transfer.failures
@@ -138,8 +140,18 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
     transfer.due = None if soonest is None else now + soonest
     is_news = before == 0 or cause != transfer.cause or before <= retries < transfer.failures
     transfer.state = "in_doubt" if isinstance(error, InDoubt) else "failed"
-    transfer.step, transfer.cause, transfer.remedy = step, cause, mask(error.remedy)
+    _note_cause(transfer, step, cause, mask(error.remedy))
     return news.failed if is_news else None
+
+
+def _as_journalled(cause: str) -> str:
+    return printable(mask(cause))
+
+
+def _note_cause(transfer: Transfer, step: str, cause: str, remedy: str) -> None:
+    if transfer.step != "share":  # That it stays for another rule must outlast any failure.
+        transfer.step = step
+    transfer.cause, transfer.remedy = cause, remedy
 
 
 def _delay(attempt: Attempt, failure: Failure) -> float | None:

@@ -50,20 +50,22 @@ def send(parcel: Parcel, store: Store, chunks: Chunks, *, replaces_any: bool) ->
 
 def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool:
     """Whether `entry` is empty, or else shorter than the output and begins as that did."""
-    if entry.size == 0:
-        return True
-    size, length, md5 = delivery.stamp.split() or ("0", "0", "")
-    if entry.size is None or entry.size >= int(size):
+    if entry.size == 0 or not delivery.stamp:
+        return entry.size == 0
+    size, length, md5 = delivery.stamp.split()
+    if 0 < int(size) <= (entry.size or 0):
         return False
     head = b""
     try:
         with closing(store.read(entry)) as chunks:
             while len(head) < int(length) and (chunk := next(chunks, None)) is not None:
                 head += chunk
+    except NotReady:
+        return False
     except LoginRefused:
         raise
-    except (NeedsOperator, NotReady):
-        return False
+    except NeedsOperator:
+        return int(size) > 0  # A mailbox shows only that it is shorter.
     return _md5(head[: int(length)]) == md5
 
 

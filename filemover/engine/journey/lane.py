@@ -69,11 +69,13 @@ class Lane:
                     yield Load(output, path, self._target.role)
 
     def _beside(self, attempt: Attempt, template: Template, role: Role) -> Iterator[Load]:
-        if attempt.transfer.outcome and not template.is_named_for_file:
-            return  # Its source is gone, and this one would also vouch for what never came.
         for delivery in list(attempt.deliveries.values()):
             here = (delivery.destination, delivery.role) == (self._target.id, "output")
             if not here or delivery.state != "delivered":
+                continue
+            if attempt.transfer.outcome and not self._may_still_follow(delivery, template):
+                continue
+            if role == "checksum" and delivery.md5 is None and attempt.transfer.accepted:
                 continue
             folder, name = names.split(delivery.path)
             text = _checksum_of(delivery) if role == "checksum" else b""
@@ -82,6 +84,12 @@ class Lane:
             if role == "checksum" or path not in self._markers:  # Outputs may share a marker.
                 self._markers.add(path)
                 yield Load(item, path, role)
+
+    def _may_still_follow(self, output: Delivery, template: Template) -> bool:
+        """Its source is gone, so nothing may vouch for members that never came, or a later file."""
+        last = self._route.journal.deliveries.last_at(output.connection, output.path)
+        is_its_own = template.uses("name") or not output.member
+        return is_its_own and last is not None and last.transfer == output.transfer
 
     def _ship(self, attempts: list[Attempt], loads_of: Callable[[Attempt], Iterator[Load]]) -> None:
         planned: dict[Attempt, list[tuple[Parcel, Item]]] = {}
@@ -129,7 +137,7 @@ class Lane:
             earlier = attempt.deliveries.get((self._target.id, item.member, role))
             if earlier and earlier.is_settled:
                 continue
-            if self._route.clearing:
+            if self._route.clearing and not plan:
                 clear_before(attempt, self._target)
             token = self._batch.new_token()
             if earlier and earlier.state == "partial":

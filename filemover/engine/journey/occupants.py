@@ -124,7 +124,8 @@ class _Occupant:
             store.sync([upload])
         delivery.state, delivery.verified = "delivered", "already-there"
         delivery.delivered_at = time.time()
-        delivery.ours = bool(last and last.ours and last.md5 == delivery.md5)
+        was_ours = last and last.ours and (last.rule, last.md5) == (delivery.rule, delivery.md5)
+        delivery.ours = bool(was_ours)
 
     def _is_stale_checksum(self) -> bool:
         """It speaks of an earlier file, whose name the new output has taken."""

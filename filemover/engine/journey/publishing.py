@@ -74,6 +74,8 @@ def _rename(parcel: Parcel) -> bool:
             parcel.delivery.state = "staging"
             if not isinstance(error, Unreachable):
                 parcel.delivery.progress = ""  # The store may object to this very copy.
+            if isinstance(error, NameTaken):
+                error.remedy = error.remedy or "the next attempt deals with it as if_exists says"
             raise
         return True
     return False

@@ -1,0 +1,55 @@
+"""`clear` in runs that do not go smoothly."""
+
+import os
+from itertools import count
+
+from tests.end_to_end.passes import zip_of
+from tests.harness import Project
+from tests.promises import saboteur
+
+CLEARED = {"path": "out", "clear": True}
+
+
+def test_a_scan_that_is_tried_again_does_not_clear_again(tmp_path_factory):
+    listings = 0
+    for number in count(1):
+        project = Project(tmp_path_factory.mktemp("scan"))
+        project.rule(to=CLEARED, schedule="manual", recursive=True, remove_source=True, retries=1)
+        project.put("in/a.csv", b"a")
+        project.put("in/sub/b.csv", b"b")
+        result = saboteur.run(project.folder, "once", way="error", at=number)
+        assert result.was_sabotaged
+        listings += ", list\n" in result.log
+        if listings == 2:  # That of the subfolder.
+            break
+    assert sorted(project.tree("out")) == ["a.csv", "sub/b.csv"], result.log
+
+
+def test_a_run_does_not_clear_away_what_it_has_just_delivered(project):
+    project.rule(to=CLEARED, schedule="manual", match="*.csv", wait_for="{name}.done")
+    for name in ("late.csv", "daily.csv", "daily.csv.done"):
+        project.put(f"in/{name}", b"monday")
+    project.once()
+    for name in ("late.csv.done", "daily.csv", "daily.csv.done"):
+        project.put(f"in/{name}", b"tuesday!")
+    log = project.once()
+    assert sorted(project.tree("out")) == ["daily.csv", "late.csv"], log
+
+
+def test_clear_beside_another_destination_copes_with_many_outputs(project):
+    blind = {**CLEARED, "verify": "none", "if_exists": "replace"}
+    project.rule(steps="unzip", to=["other", blind], schedule="manual")
+    project.put("out/old.csv", b"old")
+    project.put("in/pay.zip", zip_of(f"{number}.csv" for number in range(3000)))
+    log = project.once(status=None)
+    assert [line for line in log.splitlines() if "unexpected" in line] == []
+
+
+def test_clear_copes_with_hard_links(project):
+    project.rule(to=CLEARED, schedule="manual")
+    for number in range(20):
+        project.put(f"out/{number}.csv", b"old")
+        os.link(project.folder / f"out/{number}.csv", project.folder / f"out/{number}.bak")
+    project.put("in/pay.csv", b"monday")
+    log = project.once(status=None)
+    assert list(project.tree("out")) == ["pay.csv"], log
