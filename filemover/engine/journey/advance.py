@@ -7,24 +7,21 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from filemover.engine import mounts
-from filemover.engine.journey import companions, versions
+from filemover.engine.journey import companions
 from filemover.engine.journey.attempt import Attempt, Batch, Guard
 from filemover.engine.journey.conclusion import conclude
 from filemover.engine.journey.hooks import run_hook
 from filemover.engine.journey.lane import Lane
+from filemover.engine.journey.preparation import prepare
 from filemover.engine.journey.recovery import clear_useless_copies, recover
-from filemover.engine.journey.removal import is_set_aside, remove_sources, wants_removal
-from filemover.engine.journey.rescue import is_rescued, rescue_if_gone
+from filemover.engine.journey.removal import remove_sources, wants_removal
+from filemover.engine.journey.rescue import rescue_if_gone
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
-from filemover.errors import BadContent, Stopping
+from filemover.errors import BadContent
 from filemover.journal.records import Claim
 from filemover.model import Item
 from filemover.secrets import mask
-from filemover.steps.base import apply_steps
-from filemover.streams import drain
-
-_EMPTY_ZIP_SIZE = 22
 
 
 def advance(route: Route, claim: Claim) -> None:
@@ -35,7 +32,7 @@ def advance(route: Route, claim: Claim) -> None:
             mounts.require(route, route.rule.source)
         attempts = [attempt for attempt in batch.attempts if not attempt.failures]
         recover(batch, attempts)
-        _deliver_everywhere(batch, [attempt for attempt in attempts if _prepare(attempt)])
+        _deliver_everywhere(batch, [attempt for attempt in attempts if prepare(attempt)])
         # What arrived of a source that is gone still gets its markers.
         _deliver(batch, route.destinations, list(filter(_is_cut_off, attempts)), lambda _: [])
         if route.quarantine:
@@ -75,74 +72,12 @@ def _is_left(attempt: Attempt) -> bool:
 
 def _is_cut_off(attempt: Attempt) -> bool:
     transfer = attempt.transfer
-    return transfer.outcome in ("vanished", "superseded") and not transfer.finished_at
+    is_gone = transfer.outcome in ("vanished", "superseded")
+    return is_gone and bool(attempt.deliveries) and not transfer.finished_at
 
 
 def _unhindered(attempts: list[Attempt]) -> list[Attempt]:
     return [each for each in attempts if not each.failures and each.transfer.outcome is None]
-
-
-def _prepare(attempt: Attempt) -> bool:
-    """Whether it is ready to be delivered, with its outputs known."""
-    route, transfer = attempt.route, attempt.transfer
-    if transfer.outcome and (not transfer.finished_at or transfer.step == "share"):
-        with attempt.doing("remove"):
-            attempt.is_set_aside = is_set_aside(attempt)
-        if attempt.is_set_aside or attempt.failures or not transfer.finished_at:
-            return False  # Only the removal is left.
-    with attempt.doing("read"):
-        if route.engine.stopping.is_set():
-            raise Stopping("filemover is stopping")
-        if not versions.confirm(attempt) or transfer.outcome:
-            return False
-        if route.engine.fixed_now and not attempt.deliveries:
-            transfer.taken_at = route.engine.fixed_now.timestamp()
-        if transfer.accepted:
-            return True
-        _require_only_destination(attempt)
-        if route.rule.companions and not (transfer.resends or is_rescued(attempt)):
-            companions.wait_for_all(attempt)
-        if not _skips_empty(attempt, _looks_empty(attempt)):
-            _make_outputs(attempt)
-    return attempt.may_go_to(None)
-
-
-def _require_only_destination(attempt: Attempt) -> None:
-    """Some servers remove a file once it is read, so it is left unread while it cannot go."""
-    route = attempt.route
-    if not attempt.content.pool.is_local and len(route.destinations) == 1:
-        with route.pool_of(route.destinations[0]).store():
-            return
-
-
-def _looks_empty(attempt: Attempt) -> bool:
-    if attempt.route.rule.empty == "deliver":
-        return False
-    is_zip = attempt.transfer.path.lower().endswith(".zip")
-    if attempt.content.size not in (None, 0, _EMPTY_ZIP_SIZE if is_zip else 0):
-        return False
-    # Read it all the same: only that shows that nobody is about to write more.
-    attempt.fetch()
-    drain(attempt.content.open())
-    return attempt.content.size in (0, _EMPTY_ZIP_SIZE if is_zip else 0)
-
-
-def _skips_empty(attempt: Attempt, is_empty: bool) -> bool:
-    if is_empty and attempt.route.rule.empty == "fail":
-        raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
-    attempt.is_empty = is_empty
-    return is_empty
-
-
-def _make_outputs(attempt: Attempt) -> None:
-    route, item = attempt.route, attempt.item
-    if route.rule.before and not attempt.transfer.resends:
-        with attempt.doing("before"):
-            run_hook(attempt, "before", route.rule.before, [item])
-        if not attempt.may_go_to(None):
-            return
-    attempt.outputs = apply_steps(route.rule.steps, item, attempt)
-    _skips_empty(attempt, not attempt.outputs)
 
 
 def _outputs(attempt: Attempt) -> list[Item]:

@@ -4,34 +4,25 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
-from filemover import names
 from filemover.engine import mounts, pacing
 from filemover.engine.journey import own_tail
 from filemover.engine.journey.attempt import Attempt, Batch, Guard
-from filemover.engine.journey.checksums import md5sum_line
 from filemover.engine.journey.clearing import clear_before
 from filemover.engine.journey.occupants import choose_name
-from filemover.engine.journey.parcel import Parcel, deliveries_of
+from filemover.engine.journey.parcel import Load, Parcel, deliveries_of
 from filemover.engine.journey.publishing import abandon, publish, record
 from filemover.engine.journey.resume.kept import inherit, is_resumable
 from filemover.engine.journey.staging import stage
+from filemover.engine.journey.vouchers import Vouchers
 from filemover.engine.meter import measured
 from filemover.engine.targets import Target
-from filemover.errors import MoverError, NeedsOperator
-from filemover.journal.records import Delivery, Role
-from filemover.model import Chunks, Item
-from filemover.templates import Template
+from filemover.errors import MoverError
+from filemover.journal.records import Delivery
+from filemover.model import Item
 
 _PRIVATE_MODE = 0o640
 _HELD_IN_MEMORY = 2**20
-
-
-class Load(NamedTuple):
-    item: Item
-    path: str
-    role: Role
 
 
 class Lane:
@@ -41,7 +32,6 @@ class Lane:
         self._target = target
         self._options = target.options
         self._pool = batch.route.pool_of(target)
-        self._markers: set[str] = set()
 
     def deliver(self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]) -> None:
         attempts = self._going(attempts)
@@ -51,9 +41,9 @@ class Lane:
             self._check_folder()
         self._ship(attempts, lambda attempt: self._outputs(attempt, items_of(attempt)))
         if checksum := self._options.checksum:
-            self._ship(attempts, lambda attempt: self._beside(attempt, checksum, "checksum"))
+            self._ship(attempts, Vouchers(self._target, "checksum", checksum).loads)
         if marker := self._options.marker:
-            self._ship(attempts, lambda attempt: self._beside(attempt, marker, "marker"))
+            self._ship(attempts, Vouchers(self._target, "marker", marker).loads)
 
     def _going(self, attempts: list[Attempt]) -> list[Attempt]:
         return [attempt for attempt in attempts if attempt.may_go_to(self._target.id)]
@@ -67,29 +57,6 @@ class Lane:
             if self._target.takes(item, attempt):
                 for output, path in self._target.prepare(item, attempt):
                     yield Load(output, path, self._target.role)
-
-    def _beside(self, attempt: Attempt, template: Template, role: Role) -> Iterator[Load]:
-        for delivery in list(attempt.deliveries.values()):
-            here = (delivery.destination, delivery.role) == (self._target.id, "output")
-            if not here or delivery.state != "delivered":
-                continue
-            if attempt.transfer.outcome and not self._may_still_follow(delivery, template):
-                continue
-            if role == "checksum" and delivery.md5 is None and attempt.transfer.accepted:
-                continue
-            folder, name = names.split(delivery.path)
-            text = _checksum_of(delivery) if role == "checksum" else b""
-            item = Item(name, _giving(text), len(text), delivery.member)
-            path = names.join(folder, names.confined(template.render(attempt.values(item))))
-            if role == "checksum" or path not in self._markers:  # Outputs may share a marker.
-                self._markers.add(path)
-                yield Load(item, path, role)
-
-    def _may_still_follow(self, output: Delivery, template: Template) -> bool:
-        """Its source is gone, so nothing may vouch for members that never came, or a later file."""
-        last = self._route.journal.deliveries.last_at(output.connection, output.path)
-        is_its_own = template.uses("name") or not output.member
-        return is_its_own and last is not None and last.transfer == output.transfer
 
     def _ship(self, attempts: list[Attempt], loads_of: Callable[[Attempt], Iterator[Load]]) -> None:
         planned: dict[Attempt, list[tuple[Parcel, Item]]] = {}
@@ -207,19 +174,3 @@ class Lane:
 
 def _may_land_on_source(parcel: Parcel) -> bool:
     return parcel.upload.blind and own_tail.has_sources_name(parcel.attempt, parcel.delivery)
-
-
-def _checksum_of(delivery: Delivery) -> bytes:
-    if delivery.md5 is None:
-        raise NeedsOperator(
-            f"the MD5 of {delivery.path} is not known",
-            "write its checksum file by hand, and run filemover skip --delivered",
-        )
-    return md5sum_line(delivery.md5, names.split(delivery.path)[1])
-
-
-def _giving(content: bytes) -> Callable[[], Chunks]:
-    def give() -> Chunks:
-        yield content
-
-    return give

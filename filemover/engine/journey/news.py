@@ -1,8 +1,13 @@
-"""What the job log says about a transfer once its new state is committed."""
+"""What the job log says about a delivery or a transfer, once it is committed."""
+
+import time
 
 from filemover.engine.journey.attempt import Attempt, Batch
+from filemover.engine.journey.parcel import Parcel
 from filemover.errors import InDoubt, NotReady, Stopping
 from filemover.journal.records import Transfer
+
+_EVENTS = {"archive": "archived", "quarantine": "copied"}
 
 
 def way_out(transfer: Transfer) -> str:
@@ -13,6 +18,31 @@ def way_out(transfer: Transfer) -> str:
             f"if it happened: filemover skip --delivered {number}; if not: filemover retry {number}"
         )
     return f"filemover retry {number}, or give up: filemover skip {number}"
+
+
+def settled(batch: Batch, parcels: list[Parcel]) -> None:
+    if not parcels:
+        return
+    log, took = batch.route.log, round(time.monotonic() - batch.started, 3)
+    lines = []
+    for parcel in parcels:
+        delivery, transfer = parcel.delivery, parcel.attempt.transfer
+        if delivery.state == "left":
+            cause = "the name is taken by other content"
+            log.warning("left", id=transfer.id, file=transfer.path, to=str(parcel), cause=cause)
+            continue
+        lines.append(
+            {
+                "id": transfer.id,
+                "file": transfer.path,
+                "to": str(parcel),
+                "size": delivery.size,
+                "md5": delivery.md5,
+                "verified": delivery.verified,
+                "took": took,
+            }
+        )
+    log.info_for_each(_EVENTS.get(parcels[0].delivery.role, "delivered"), lines)
 
 
 def waiting(attempt: Attempt) -> None:

@@ -2,11 +2,21 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
 from filemover.backends.base import Upload
 from filemover.engine.journey.attempt import Attempt, Guard
-from filemover.journal.records import Delivery
+from filemover.journal.records import Delivery, Role
+from filemover.model import Item
 from filemover.rules.location import spell
+
+
+class Load(NamedTuple):
+    """Content, and the name that it wants at a target."""
+
+    item: Item
+    path: str
+    role: Role
 
 
 class Parcel:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from filemover import names
 from filemover.backends.base import Store
 from filemover.engine import mounts
-from filemover.engine.journey import leftovers
+from filemover.engine.journey import leftovers, news
 from filemover.engine.journey.attempt import Batch
 from filemover.engine.journey.parcel import Parcel, deliveries_of, doing_together
 from filemover.engine.journey.staging import taken_away
@@ -17,8 +17,6 @@ from filemover.errors import (
     ReplyLost,
     Unreachable,
 )
-
-_EVENTS = {"archive": "archived", "quarantine": "copied"}
 
 
 def publish(batch: Batch, parcels: list[Parcel]) -> None:
@@ -37,7 +35,7 @@ def _publish_one_by_one(batch: Batch, parcels: list[Parcel]) -> None:
         if parcel.may_go:
             parcel.delivery.state = "publishing"
             batch.save(deliveries_of([*sent, parcel]))  # The one before shares its commit.
-            _log(batch, sent)
+            news.settled(batch, sent)
             sent = [parcel] if _rename(parcel) else []
             _mark_delivered(batch, sent)
     record(batch, sent)
@@ -121,32 +119,7 @@ def record(batch: Batch, parcels: list[Parcel]) -> None:
     """Commit and log deliveries that are settled, and share a destination."""
     # The intent covers these until the next durable commit, which precedes whatever follows.
     batch.save(deliveries_of(parcels), durable=False)
-    _log(batch, parcels)
-
-
-def _log(batch: Batch, parcels: list[Parcel]) -> None:
-    if not parcels:
-        return
-    log, took = batch.route.log, round(time.monotonic() - batch.started, 3)
-    lines = []
-    for parcel in parcels:
-        delivery, transfer = parcel.delivery, parcel.attempt.transfer
-        if delivery.state == "left":
-            cause = "the name is taken by other content"
-            log.warning("left", id=transfer.id, file=transfer.path, to=str(parcel), cause=cause)
-            continue
-        lines.append(
-            {
-                "id": transfer.id,
-                "file": transfer.path,
-                "to": str(parcel),
-                "size": delivery.size,
-                "md5": delivery.md5,
-                "verified": delivery.verified,
-                "took": took,
-            }
-        )
-    log.info_for_each(_EVENTS.get(parcels[0].delivery.role, "delivered"), lines)
+    news.settled(batch, parcels)
 
 
 def abandon(batch: Batch, parcels: list[Parcel]) -> None:
