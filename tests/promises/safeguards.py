@@ -2,7 +2,7 @@
 
     python -m tests.promises.safeguards [PART OF A NAME ...]
 
-It is not part of CI. When the code of a safeguard changes, its text below must follow.
+CI only checks that the text of each is still found.
 """
 
 import os
@@ -29,6 +29,8 @@ POWER = "promises/test_power_loss.py::test_"
 GUARDS = "promises/test_last_defences.py::test_"
 FAILURES = "promises/test_every_failure_point.py::test_no_failure_breaks_a_promise"
 READY = "end_to_end/test_readiness.py::test_"
+OUTAGES = "end_to_end/test_outages.py::test_"
+SFTP = "end_to_end/test_sftp_faults.py::test_"
 CONTRACT = "backends/test_contract.py::test_"
 JOURNEY = "engine/journey/"
 LOCAL = "backends/local/store.py"
@@ -37,7 +39,7 @@ LOCAL = "backends/local/store.py"
 SAFEGUARDS = [
     Safeguard("the read-back", JOURNEY + "staging.py",
               "md5_of(store, staged) != delivery.md5", "False",
-              "end_to_end/test_sftp_faults.py::test_a_short_or_garbled_write_is_a_failure"),
+              SFTP + "a_short_or_garbled_write_is_a_failure"),
     Safeguard("the read-back of a local copy", LOCAL,
               "os.pread(descriptor, written + 1, offset) == chunk", "True",
               GUARDS + "a_local_copy_that_reads_back_wrong_is_not_published[garbles-md5]"),
@@ -63,9 +65,21 @@ SAFEGUARDS = [
               "writer.sync()\n        if length", "if length",
               POWER + "an_sftp_server_syncs_the_upload_and_its_folder"),
     Safeguard("the intent record", JOURNEY + "publishing.py",
-              'parcel.delivery.state = "publishing"', "pass",
+              'parcel.delivery.state = "publishing"\n        batch', "pass\n        batch",
               FAILURES + "[local-plain-True-death]"),
-    Safeguard("the intent of a write in place", JOURNEY + "staging.py",
+    Safeguard("the intent of a small S3 object", JOURNEY + "publishing.py",
+              "batch.save(deliveries_of([*sent, parcel]))", "pass",
+              FAILURES + "[s3-plain-True-death]"),
+    Safeguard("the comparison with an SFTP server's MD5", JOURNEY + "staging.py",
+              " and upload.proof.md5 in (None, delivery.md5)", "",
+              SFTP + "a_small_copy_that_reads_back_wrong_is_not_published"),
+    Safeguard("the check of a fragment", JOURNEY + "leftovers.py",
+              "is_fragment(delivery, store, found)", "True",
+              OUTAGES + "their_file_is_not_taken_for_our_fragment"),
+    Safeguard("the second look at a copy that is to be replaced", JOURNEY + "publishing.py",
+              "found.stamp != parcel.delivery.stamp", "False",
+              OUTAGES + "recovery_does_not_replace_what_came_during_the_outage"),
+    Safeguard("the intent of a write in place", JOURNEY + "in_place.py",
               "parcel.attempt.batch.save([delivery])", "pass",
               FAILURES + "[local-in place-True-death]"),
     Safeguard("the command's intent", JOURNEY + "hooks.py",

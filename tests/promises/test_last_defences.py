@@ -8,9 +8,10 @@ import pytest
 from filemover.backends.local.store import LocalStore
 from filemover.errors import SourceChanged
 from filemover.model import CHUNK_SIZE
-from tests.harness import Project
+from tests.harness import REPOSITORY, Project
 from tests.promises import saboteur
 from tests.promises.forked import Forked
+from tests.promises.safeguards import SAFEGUARDS
 
 CONTENT = b"the payroll"
 
@@ -81,3 +82,8 @@ def test_a_source_that_changes_while_it_is_read_is_not_delivered_as_a_mix(projec
     project.put("in/a", b"2" * 2 * CHUNK_SIZE)
     with pytest.raises(SourceChanged):
         list(chunks)
+
+
+def test_each_safeguard_can_still_be_taken_out():
+    for each in SAFEGUARDS:
+        assert (REPOSITORY / "filemover" / each.file).read_text().count(each.text) == 1, each.name
