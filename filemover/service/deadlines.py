@@ -39,6 +39,16 @@ def enrol(route: Route, now: float) -> "Expectation | None":
     return Expectation(route, expect)
 
 
+def counts_from(route: Route, now: float) -> float:
+    """Deliveries from this time on may yet be counted."""
+    expect = route.rule.expect
+    if not (expect and expect.by):
+        return now - (expect.within or 0) if expect else now
+    judged_to = Deadlines(route.journal.database).judged_to(route.id) or now
+    # Twice, since a miss is cleared by a count from the deadline before it.
+    return _slot_before(route, expect.by, _slot_before(route, expect.by, judged_to))
+
+
 class Expectation:
     def __init__(self, route: Route, expect: Expect) -> None:
         self._route = route
@@ -62,23 +72,23 @@ class Expectation:
     def _watch_deadlines(self, cron: Cron, now: float) -> float:
         if now >= self._deadline:
             judged_to = self._table.judged_to(self._route.id) or now
-            if self._slot_after(cron, judged_to) <= now:
+            if _slot_after(self._route, cron, judged_to) <= now:
                 self._judge_deadlines(cron, judged_to, now)
-            self._deadline = self._slot_after(cron, now)
+            self._deadline = _slot_after(self._route, cron, now)
         trouble = self.trouble
         if trouble and self._is_known(trouble):
-            start = self._slot_before(cron, trouble.since)
+            start = _slot_before(self._route, cron, trouble.since)
             if self._count(start, time.time()) == self._expect.at_least:
                 self._clear()
         return self._deadline
 
     def _judge_deadlines(self, cron: Cron, judged_to: float, now: float) -> None:
         misses = []
-        end = self._slot_before(cron, now)
+        end = _slot_before(self._route, cron, now)
         for _ in range(_MOST_DEADLINES_MADE_UP):
             if end <= judged_to:
                 break
-            start = self._slot_before(cron, end)
+            start = _slot_before(self._route, cron, end)
             if (count := self._count(start, end)) < self._expect.at_least:
                 misses.append((end, f"{self._share(count)} by {self._spell(end)}"))
             end = start
@@ -169,16 +179,18 @@ class Expectation:
             self._journal.rules.clear_trouble(self._route.id, STEP)
         self._route.log.info("recovered", step=STEP)
 
-    def _slot_after(self, cron: Cron, moment: float) -> float:
-        return cron.next_after(datetime.fromtimestamp(moment, self._route.zone)).timestamp()
-
-    def _slot_before(self, cron: Cron, moment: float) -> float:
-        minutes = range(int(moment) - _LONGEST_CRON_GAP, int(moment), 60)
-        index = bisect_left(minutes, moment, key=lambda each: self._slot_after(cron, each))
-        return self._slot_after(cron, minutes[index - 1])
-
     def _spell(self, moment: float) -> str:
         return f"{datetime.fromtimestamp(moment, self._route.zone):%Y-%m-%d %H:%M %Z}"
+
+
+def _slot_after(route: Route, cron: Cron, moment: float) -> float:
+    return cron.next_after(datetime.fromtimestamp(moment, route.zone)).timestamp()
+
+
+def _slot_before(route: Route, cron: Cron, moment: float) -> float:
+    minutes = range(int(moment) - _LONGEST_CRON_GAP, int(moment), 60)
+    index = bisect_left(minutes, moment, key=lambda each: _slot_after(route, cron, each))
+    return _slot_after(route, cron, minutes[index - 1])
 
 
 def _names_a_file(pattern: Pattern) -> bool:

@@ -1,4 +1,4 @@
-"""`keep_history`: forgets old transfers, but none that a scan or retention still goes by."""
+"""`keep_history`: forgets old transfers, but none that a scan, retention or `expect` goes by."""
 
 import time
 from bisect import bisect_left
@@ -15,6 +15,7 @@ from filemover.errors import MoverError, NameTaken, NotFound, Stopping
 from filemover.journal.aging import Aging, Expiry
 from filemover.journal.database import JournalError
 from filemover.journal.records import Transfer
+from filemover.service import deadlines
 
 _DAY = 86400.0
 # A share that is being restored shows some of its files and not yet the others.
@@ -42,7 +43,8 @@ class _Pruning:
         self._keep = route.engine.rulebook.settings.keep_history
         plain = [each.id for each in route.targets.values() if not each.options.prunes]
         has_retention = len(plain) < len(route.targets)
-        self._expiry = Expiry(route.id, self._now - self._keep, plain if has_retention else None)
+        before = min(self._now - self._keep, deadlines.counts_from(route, self._now))
+        self._expiry = Expiry(route.id, before, plain if has_retention else None)
 
     def run_if_due(self) -> None:
         route = self._route

@@ -114,3 +114,15 @@ def test_an_earlier_version_stays_until_its_copy_has_been_replaced(project):
     project.once()
     assert project.tree("out") == {"a": b"second version"}
     assert on_record(project) == ["a"]
+
+
+@pytest.mark.parametrize("expect", [{"within": "30d"}, {"by": "0 0 29 2 *"}])
+def test_a_delivery_stays_while_expect_counts_it(project, expect):
+    project.rule(remove_source=True, expect=expect, settings={"keep_history": "1d"})
+    deliver(project, "a")
+    let_pass(project, 2)
+    project.once()
+    assert on_record(project) == ["a"]
+    let_pass(project, 4000)
+    project.once(status=None)
+    assert on_record(project) == []
