@@ -53,3 +53,18 @@ def test_clear_copes_with_hard_links(project):
     project.put("in/pay.csv", b"monday")
     log = project.once(status=None)
     assert list(project.tree("out")) == ["pay.csv"], log
+
+
+def test_a_run_does_not_clear_away_the_rest_of_an_earlier_file(project):
+    late = {"path": "out/late", "steps": {"pipe": "sh -c 'test ! -e closed && cat'"}}
+    project.rule(to=[CLEARED, late], schedule="manual", order="name", remove_source=True)
+    project.put("in/a.csv", b"monday")
+    project.put("closed", b"")
+    project.once(status=1)
+    project.take("closed")
+    project.put("in/b.csv", b"tuesday")
+    log = project.once()
+    assert sorted(project.tree("out/late")) == ["a.csv", "b.csv"], log
+    project.put("in/c.csv", b"wednesday")
+    project.once()
+    assert sorted(project.tree("out")) == ["c.csv", "late/c.csv"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from filemover.backends.base import Store
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.engine.journey import own_tail
-from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.attempt import Attempt, Batch
 from filemover.engine.targets import Target
 from filemover.errors import NotFound, SourceChanged, TryLater
 from filemover.journal.records import Delivery
@@ -19,6 +19,17 @@ def clear_before(attempt: Attempt, target: Target) -> None:
     for each in attempt.route.clearing:
         if target.options.path.is_within(each.options.path):
             _clear_once(attempt, each)
+
+
+def spare(batch: Batch, target: Target) -> None:
+    """The rest of an earlier run's file has arrived there, so this run may no longer clear."""
+    route, rules = batch.route, batch.route.journal.rules
+    for each in route.clearing:
+        location = each.options.path
+        folder = printable(str(location))
+        if target.options.path.is_within(location) and not rules.is_cleared(route.id, folder):
+            with batch.commit():
+                rules.note_cleared(route.id, folder, rules.cleared_at(route.id, folder))
 
 
 def _clear_once(attempt: Attempt, target: Target) -> None:

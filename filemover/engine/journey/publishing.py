@@ -6,7 +6,7 @@ from contextlib import suppress
 from filemover import names
 from filemover.backends.base import Store
 from filemover.engine import mounts
-from filemover.engine.journey import leftovers, news
+from filemover.engine.journey import clearing, leftovers, news
 from filemover.engine.journey.attempt import Batch
 from filemover.engine.journey.parcel import Parcel, deliveries_of, doing_together
 from filemover.engine.journey.staging import taken_away
@@ -100,6 +100,8 @@ def confirm(batch: Batch, parcels: list[Parcel]) -> None:
 def _mark_delivered(batch: Batch, parcels: list[Parcel]) -> None:
     moment = time.time()
     target = batch.route.targets.get(parcels[0].delivery.destination) if parcels else None
+    if target and any(not parcel.attempt.transfer.resends for parcel in parcels):
+        clearing.spare(batch, target)
     prunes = target and target.options.prunes
     for parcel in parcels:
         delivery = parcel.delivery
