@@ -17,6 +17,7 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
             printable(str(rule.source)),
             printable(str(rule.match)),
             (rule.host or host.name) if _owns(host, rule.source) else "",
+            [each.id for each in targets.destinations(rule)],
         )
         for name, rule in rulebook.rules.items()
     }

@@ -28,7 +28,7 @@ _AWAY_SECONDS = 1.0
 class Run(NamedTuple):
     started: float
     scanned: bool
-    """False if it was only for events or retries, or if its scan failed."""
+    """False if it was only for events or retries, or if its scan failed or was stopped."""
 
 
 class Runner:
@@ -63,6 +63,11 @@ class Runner:
     def request_scan(self) -> None:
         self._scan_at = 0.0
         self.wake()
+
+    def take_up_run(self, scanned_at: float) -> None:
+        """Before `work`: go on with the run of that scan, if a reload or a stop cut it short."""
+        if self.route.journal.claims.upcoming(self._patient):
+            self._run_started, self._run_scanned = scanned_at, True
 
     def hint(self, path: str, *, renamed: bool) -> None:
         """An event has named this file. It only brings forward what a scan would find."""
@@ -181,14 +186,16 @@ class Runner:
                 route.journal.rules.open_run(route.id)
         self._scan_at = None
         try:
-            scan = partial(self._scanner.scan, again_up_to=self._again_up_to)
-            failures = self.troubles.attempt("scan", scan, retries)
+            failures = self.troubles.attempt("scan", self._scan_to_end, retries)
         except JournalError:
             self._scan_at = 0.0
             raise
-        self._run_scanned |= not failures
         if failures and (failures <= retries or not self._once) and self._scan_at is None:
             self._scan_at = time.time() + pacing.backoff(failures)
+
+    def _scan_to_end(self) -> None:
+        self._scanner.scan(again_up_to=self._again_up_to)
+        self._run_scanned = True
 
     def _look_at_hints(self) -> None:
         with self._lock:

@@ -1,10 +1,11 @@
 """What the journal keeps for each rule: its identity, scans, troubles, mounts and clears."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
-from filemover.journal.database import Database
+from filemover.journal.database import Database, marks
 from filemover.journal.records import RuleRecord, Trouble
 from filemover.names import from_bytes, printable, to_bytes
 
@@ -19,6 +20,7 @@ class Identity(NamedTuple):
     selector: str
     host: str = ""
     """Whose own folder its source is. Each such host has a record of its own, `name@host`."""
+    destinations: Sequence[str] = ()
 
 
 def split_name(record: RuleRecord) -> tuple[str, str]:
@@ -48,25 +50,41 @@ class Rules:
         """The record of each rule that has one, under its present name or an earlier one."""
         records = self.all()
         by_name = {record.name: record for record in records}
-        found: dict[str, RuleRecord] = {}
+        named: dict[str, RuleRecord] = {}
         for name, identity in rules.items():
             # The later spellings are for a source that has become shared, or a host's own.
             for host in (identity.host, "", identity.host or self._host):
                 if record := by_name.get(_record_name(name, host)):
-                    found.setdefault(name, record)
-        orphans = [record for record in reversed(records) if split_name(record)[0] not in rules]
+                    named.setdefault(name, record)
+        found = {name: each for name, each in named.items() if each.source == rules[name].source}
+        moved = [each for name, each in named.items() if name not in found]
+        free = [each for each in reversed(records) if split_name(each)[0] not in rules] + moved
         # Where several rules of one folder were renamed at once, their `match` tells them apart.
-        for exact in (True, False):
-            for name, identity in rules.items():
-                heirs = (each for each in orphans if _may_be_renamed(each, identity, exact))
-                if name not in found and (record := next(heirs, None)):
+        for exact, (name, identity) in product((True, False), rules.items()):
+            for record in () if name in found else free:
+                # A name that has passed to another folder may also mean that `from` was edited.
+                is_plain = name not in named and record not in moved
+                if _may_be_renamed(record, identity, exact) and (
+                    is_plain or self._has_delivered(record.id, identity.destinations)
+                ):
                     found[name] = record
-                    orphans.remove(record)
-        return found
+                    free.remove(record)
+                    break
+        return {name: each for name, each in named.items() if each in free} | found
+
+    def _has_delivered(self, rule: int, destinations: Sequence[str]) -> bool:
+        ids = ["", *destinations]
+        sql = f"SELECT 1 FROM deliveries WHERE rule = ? AND destination IN ({marks(ids)}) LIMIT 1"
+        return bool(self._database.rows(sql, [rule, *ids]))
 
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)
         rows = {name: (_record_name(name, each.host), *each[:3]) for name, each in rules.items()}
+        # Names are unique, so a record whose name goes to another must first step aside.
+        self._database.execute_many(
+            "UPDATE rules SET name = id || '~' || name WHERE name = ? AND id <> ?",
+            [(row[0], found[name].id if name in found else 0) for name, row in rows.items()],
+        )
         self._database.execute_many(
             "UPDATE rules SET name = ?, rules_file = ?, source = ?, selector = ? WHERE id = ?",
             [(*rows[name], record.id) for name, record in found.items()],

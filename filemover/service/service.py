@@ -12,7 +12,6 @@ from filemover import joblog
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
-from filemover.engine.route import Route
 from filemover.engine.runner import Runner
 from filemover.errors import NeedsOperator, explained, with_remedy
 from filemover.journal.database import JournalError
@@ -126,8 +125,12 @@ class Service:
             runner.request_scan()
         elif isinstance(schedule, Cron):
             self._timetable.at(schedule, route.zone, runner.request_scan)
-            if _has_missed_a_slot(route, schedule):
-                runner.request_scan()
+            record = route.journal.rules.get(route.id)
+            last = datetime.fromtimestamp(record.last_scan or record.created_at, route.zone)
+            if schedule.next_after(last).timestamp() <= time.time():
+                runner.request_scan()  # It has missed a slot.
+            elif record.last_scan:
+                runner.take_up_run(record.last_scan)
 
     def _prune(self) -> None:
         prune_history(route for route in self.engine.routes.values() if route.is_here)
@@ -221,9 +224,3 @@ def _join_cluster(engine: Engine) -> "Cluster | None":
     from filemover.service.cluster.cluster import Cluster
 
     return Cluster(engine)
-
-
-def _has_missed_a_slot(route: Route, cron: Cron) -> bool:
-    record = route.journal.rules.get(route.id)
-    last = datetime.fromtimestamp(record.last_scan or record.created_at, route.zone)
-    return cron.next_after(last).timestamp() <= time.time()

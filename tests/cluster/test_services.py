@@ -3,6 +3,7 @@
 import csv
 import time
 
+import psycopg
 import pytest
 
 from tests.cluster.hosts import Hosts
@@ -131,3 +132,20 @@ def test_nothing_moves_while_the_database_is_away_and_work_resumes(tmp_path, sha
         hosts.services["a"].wait_for("removed")
         assert tree(share.folder / "out") == {"a": b"1"} and not tree(share.folder / "in")
         hosts.stop()
+
+
+def test_a_scan_that_a_stop_cuts_short_is_made_by_the_next_host(hosts, share):
+    shared_rule(hosts, share, schedule=YEARLY, settle="1h")
+    fill(share, 600)
+    hosts.start("a")
+    waiting = "SELECT 1 FROM pg_locks WHERE relation = 'transfers'::regclass AND NOT granted"
+    with psycopg.connect(hosts.database.url) as hindrance:
+        wait_until(lambda: hosts.database.run("SELECT 1 FROM procrastinate_workers"))
+        hindrance.execute("LOCK TABLE transfers IN SHARE MODE")
+        let_a_slot_come(hosts)
+        wait_until(lambda: hosts.database.run(waiting), "the scan")
+        hosts.services["a"].process.terminate()
+        time.sleep(0.5)
+    hosts.services["a"].process.wait(30)
+    hosts.start("b")
+    wait_until(lambda: hosts.count("TRUE") == 600, "the rest of the scan", 10)

@@ -5,8 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from filemover.cli.context import working_engine
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
+from filemover.engine.runner import Runner
 from tests.servers.mail import MailServer
 
 MISSING = "filemover job: expected files are missing"
@@ -162,3 +164,18 @@ def test_the_services_idle_scans_are_no_runs_that_miss(project):
     service.wait_for("delivered")
     service.stop()
     assert "step=expect" not in service.log
+
+
+def test_a_scan_that_a_stop_cuts_short_is_no_run_that_misses(project):
+    project.rule(expect=True, settle="1h")
+    for number in range(501):
+        project.put(f"in/{number}", b"")
+    project.run("skip", "--rule", "job", "--all")
+    runs = []
+    with working_engine(load(project.rules_file)) as engine:
+        runner = Runner(engine.routes["job"], once=True)
+        runner.before_scan = engine.stopping.set
+        runner.after_run = lambda _, run: runs.append(run.scanned)
+        runner.request_scan()
+        runner.work()
+    assert runs == [False]

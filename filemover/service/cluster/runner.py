@@ -142,6 +142,8 @@ class SpreadRunner(Runner):
         route, now = self.route, time.time()
         if (due := self._runs.get(route.id).scan_due) <= now:
             self._scan()
+            if route.engine.stopping.is_set():
+                return  # It may have been cut short, so it stays due for the next leader.
             # After a failure it has planned a retry, which any host may make.
             retry, self._scan_at = self._scan_at, None
             next_due = min(self._slot_after(now), float("inf") if retry is None else retry)
