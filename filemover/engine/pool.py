@@ -174,7 +174,7 @@ class Pool:
 def reserve(*pools: Pool) -> Iterator[None]:
     """Room for a client in each. Always in one order, so two opposite rules cannot deadlock."""
     with ExitStack() as stack:
-        for pool in sorted(pools, key=lambda pool: pool.name):
+        for pool in sorted(set(pools), key=lambda pool: pool.name):
             if not pool.is_local:
                 stack.enter_context(pool.capacity)
         yield

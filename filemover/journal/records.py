@@ -121,6 +121,11 @@ class Delivery:
         return self.destination, self.member, self.role
 
     @property
+    def is_voucher(self) -> bool:
+        """It speaks for an output, and is made without the source."""
+        return self.role in ("checksum", "marker")
+
+    @property
     def is_settled(self) -> bool:
         return self.state in ("delivered", "left", "pruned")
 

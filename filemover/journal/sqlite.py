@@ -38,6 +38,7 @@ class SqliteDatabase(Database):
                 timeout=_BUSY_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
+                cached_statements=48,  # Each length of a list is another, and long ones are large.
             )
             if not read_only:
                 self._connection.execute("PRAGMA journal_mode = WAL")

@@ -126,6 +126,18 @@ def test_a_recovered_delivery_gets_its_marker_though_the_source_is_gone(killed_a
     assert sorted(project.tree("out")) == ["pay.csv", "pay.csv.done"], log
 
 
+def test_a_marker_alone_needs_only_one_session(project, serve):
+    _, site = serve(max_connections="1")
+    to = {"path": site.location("far", "out"), "marker": "{name}.done"}
+    project.rule({"far": site}, source=site.location("far", "in"), to=to)
+    site.put("in/pay.csv", b"monday")
+    (obstacle := site.folder / "out/pay.csv.done").mkdir(parents=True)
+    project.once(status=1)
+    obstacle.rmdir()
+    project.once(timeout=60)
+    assert site.files()["out/pay.csv.done"] == b""
+
+
 def test_a_zip_that_arrived_in_part_gets_no_marker(tmp_path_factory):
     for number in count(1):
         project = Project(tmp_path_factory.mktemp("zip"))

@@ -4,6 +4,7 @@
 
 The first four fifths of the files go while the service is killed again and again. The rest go
 through one process, so that its memory, descriptors and temporary files can be seen to stay flat.
+With `--kills 0`, all of them do.
 """
 
 import argparse
@@ -284,7 +285,8 @@ def report(soak, in_storm, samples):
         print(f"{name}: {count:,}")
     print("\nOne process, as the median in each quarter of its life:")
     broken = [name for name, files in faults.items() if files]
-    broken += [f"{name} moved nothing amid kills" for name, files in in_storm.items() if not files]
+    if soak.figures["kills"]:
+        broken += [f"{name} moved nothing amid kills" for name in in_storm if not in_storm[name]]
     size = max(len(samples) // 4, 1)
     for name in samples[0]:
         quarters = [
@@ -304,7 +306,7 @@ def main():
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    started, stormy = time.monotonic(), options.files * 4 // 5
+    started, stormy = time.monotonic(), options.files * 4 // 5 if options.kills else 0
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         soak = Soak(stack, folder, options.seed)

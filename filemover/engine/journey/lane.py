@@ -140,8 +140,7 @@ class Lane:
         plan = [(parcel, item) for parcel, item in plan if not parcel.delivery.is_settled]
         if not plan or not attempt.may_go_to(self._target.id):
             return
-        is_output = plan[0][0].delivery.role == self._target.role  # Not a marker or checksum.
-        if is_output and not attempt.content.pool.is_local:
+        if not (attempt.content.pool.is_local or plan[0][0].delivery.is_voucher):
             self._fetch_as_needed(attempt, [item for _, item in plan])
         if not self._options.atomic:
             plan = [(parcel, self._proven(parcel, item)) for parcel, item in plan]

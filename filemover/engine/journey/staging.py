@@ -35,7 +35,7 @@ def stage(parcel: Parcel, item: Item, options: Destination) -> None:
 
 def _stage(parcel: Parcel, item: Item, options: Destination) -> None:
     content = parcel.attempt.content
-    if content.pool.is_local or content.spooled:
+    if content.pool.is_local or content.spooled or parcel.delivery.is_voucher:
         _send_and_verify(parcel, item, options, reserved=False)
         return
     # Straight from one connection to another takes a client of each at the same time.
