@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 from contextlib import closing
 
 import pytest
@@ -31,6 +32,21 @@ def test_each_kind_of_tls_carries_files_both_ways(tmp_path, server_class, tls):
         for name, content in files.items():
             deliver(store, name, content)
         assert fetch(store, "") == server.site().files() == files
+
+
+def test_a_steady_tls_session_is_not_looked_up_for_each_transfer(site_of, monkeypatch):
+    site = site_of("vsftpd")
+    looks, session = [], ssl.SSLSocket.session
+
+    def look(link):
+        looks.append(link)
+        return session.fget(link)
+
+    with connect(site) as store:
+        monkeypatch.setattr(ssl.SSLSocket, "session", property(look))
+        for name in "abcdef":
+            deliver(store, site.path(name), b"x")
+    assert len(looks) == 2
 
 
 @pytest.mark.parametrize("server_class", [Vsftpd, Pyftpdlib])

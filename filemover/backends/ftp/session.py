@@ -154,7 +154,8 @@ class Session:
         if not isinstance(control, ssl.SSLSocket):
             return data
         # Resuming the session proves to the server that both connections have one client.
-        return control.context.wrap_socket(data, server_hostname=self.host, session=control.session)
+        session = self._control.tls_session(control)
+        return control.context.wrap_socket(data, server_hostname=self.host, session=session)
 
     def _require_open(self) -> None:
         if self._control.file is None:

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 # The control connection is silent during a transfer, and firewalls forget silent connections.
 _KEEPALIVE_SECONDS = 30
+_STEADY_SECONDS = 600
 
 
 def dial(host: str, port: int, timeout: float) -> socket.socket:
@@ -30,10 +31,20 @@ class Control(ftplib.FTP):
         super().__init__(encoding="latin-1")
         self._patience = timeout
         self._deadline = 0.0
+        self._tls_session: ssl.SSLSession | None = None
+        self._steady_until = 0.0
 
     def attach(self, link: socket.socket) -> None:
         self.sock, self.af = link, link.family
         self.file = link.makefile("r", encoding=self.encoding, newline="\n")
+
+    def tls_session(self, link: ssl.SSLSocket) -> ssl.SSLSession | None:
+        """Python 3.11 leaks memory at each look, so look seldom, unless the server renews it."""
+        if time.monotonic() > self._steady_until:
+            before, self._tls_session = self._tls_session, link.session
+            if before and before == self._tls_session:
+                self._steady_until = time.monotonic() + _STEADY_SECONDS
+        return self._tls_session
 
     def getmultiline(self) -> str:
         self._deadline = time.monotonic() + self._patience
