@@ -19,7 +19,6 @@ from filemover.cli.context import (
     rules_named,
     working_engine,
 )
-from filemover.cli.dry_run import show_routes
 from filemover.config.folders import Layout
 from filemover.engine.engine import Engine
 from filemover.engine.runner import Runner
@@ -62,6 +61,8 @@ def once(
     if fixed_now and fixed_now.year not in _YEARS:
         raise Usage(f"--now {now} is too far off", "correct the year")
     if dry_run:
+        from filemover.cli.dry_run import show_routes
+
         succeeded = show_routes(rulebook, chosen, fixed_now, again=again, as_json=as_json)
         raise typer.Exit(0 if succeeded else 1)
     with working_engine(rulebook, fixed_now) as engine:
