@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from filemover.journal.claims import Candidate
 
-LOCAL_BATCH_FILES = 1000
+LOCAL_BATCH_FILES = 2000
 REMOTE_BATCH_FILES = 32
 SLOW_SECONDS = 1.0
 """A batch that takes longer publishes what it has, and lets another start beside it."""
