@@ -11,7 +11,7 @@ from itertools import count, repeat
 import pytest
 
 from filemover.backends.base import Upload
-from filemover.backends.s3 import multipart
+from filemover.backends.s3 import bucket, multipart
 from filemover.backends.s3.multipart import FIRST_PART, LARGEST_PART, MOST_PARTS, part_size
 from filemover.errors import (
     LoginRefused,
@@ -523,6 +523,13 @@ class TestConditions:
         with pytest.raises(NameTaken):
             desk.deliver(SMALL)
         assert desk.site.files() == {"a": b"theirs"}
+
+    @pytest.mark.parametrize(
+        ("host", "is_amazon"),
+        [("s3", True), ("s3.eu-west-1", True), ("s3-proxy-1.eu-west-1.elb", False)],
+    )
+    def test_only_amazons_own_names_count_as_amazon(self, host, is_amazon):
+        assert bool(bucket._AMAZON.fullmatch(f"https://{host}.amazonaws.com")) == is_amazon
 
     def test_a_source_replaced_after_the_last_look_is_kept(self, desk):
         desk.site.put("a", SMALL)

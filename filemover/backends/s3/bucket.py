@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 
 _PAUSES = (0.1, 0.3, 0.9)
+# Not any name in that domain, which also has other people's servers.
+_AMAZON = re.compile(r"https://s3(\.[a-z]+(-[a-z]+)+-\d)?\.amazonaws\.com")
 _CEPH_REQUEST_ID = re.compile(r"tx[0-9a-f]{21}-[0-9a-f]{10}-")
 
 
@@ -47,6 +49,7 @@ class Bucket:
         self._shortcut = Shortcut(client)
         self._timeout = connection.timeout
         self._without_conditions: set[str] = set()
+        self._is_amazon = bool(_AMAZON.fullmatch(client.meta.endpoint_url))
         self._is_ceph = False
         self._has_versions: bool | None = None
 
@@ -60,8 +63,7 @@ class Bucket:
             with suppress(NeedsOperator):
                 reply = self.send("get_bucket_versioning", f"look at {self.url('')}")
                 self._has_versions = "Status" in reply
-        is_amazon = self._client.meta.endpoint_url.endswith(".amazonaws.com")
-        return is_amazon or (self._is_ceph and self._has_versions is False)
+        return self._is_amazon or (self._is_ceph and self._has_versions is False)
 
     def send(self, operation: str, action: str, **params: Any) -> Reply:
         """A request that does no harm if it is carried out twice."""

@@ -14,11 +14,11 @@ def remove(route: Route, delivery: Delivery, upload: Upload, *, just_written: bo
         with route.pool(delivery.connection).store() as store:
             if delivery.state != "partial":
                 store.discard(upload)
-            elif found := store.stat(delivery.path):
-                # Since an earlier attempt, someone may have put another file there.
-                is_ours = just_written or is_fragment(delivery, store, found)
-                if is_ours:
-                    store.delete(found)
+                return True
+            found = store.stat(delivery.path)
+            # Since an earlier attempt, someone may have put another file there.
+            if found and (just_written or is_fragment(delivery, store, found)):
+                store.delete(found)
     except LoginRefused:
         raise
     except NeedsOperator as error:
