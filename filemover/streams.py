@@ -1,7 +1,8 @@
 """Ways to cut, read, write and use up a stream of bytes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 from filemover.errors import from_os_error
@@ -24,6 +25,24 @@ def blocks(chunks: Iterable[bytes], size: int) -> Chunks:
             yield bytes(memoryview(pending)[:size])
             del pending[:size]
     yield bytes(pending)
+
+
+class Cut:
+    """Iterates over the first `size` bytes of a stream. After that, `rest` gives the others."""
+
+    def __init__(self, chunks: Iterator[bytes], size: int) -> None:
+        self._chunks = chunks
+        self._left = size
+        self._beyond = b""
+
+    def __iter__(self) -> Iterator[bytes]:
+        while self._left and (chunk := next(self._chunks, None)) is not None:
+            piece, self._beyond = chunk[: self._left], chunk[self._left :]
+            self._left -= len(piece)
+            yield piece
+
+    def rest(self) -> Iterator[bytes]:
+        return filter(None, chain([self._beyond], self._chunks))
 
 
 def drain(chunks: Iterable[bytes]) -> None:

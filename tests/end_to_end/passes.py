@@ -60,8 +60,8 @@ class Pass:
         return sum(line.split()[3] == event for line in self.of(rule).split("\n") if line)
 
 
-def zip_of(members):
+def zipped(members):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for name in members:
-            archive.writestr(name, name)
+        for name, data in members.items():
+            archive.writestr(name, data)
     return content.getvalue()

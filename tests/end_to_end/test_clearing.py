@@ -3,7 +3,7 @@
 import os
 from itertools import count
 
-from tests.end_to_end.passes import zip_of
+from tests.end_to_end.passes import zipped
 from tests.harness import Project
 from tests.promises import saboteur
 
@@ -40,7 +40,7 @@ def test_clear_beside_another_destination_copes_with_many_outputs(project):
     blind = {**CLEARED, "verify": "none", "if_exists": "replace"}
     project.rule(steps="unzip", to=["other", blind], schedule="manual")
     project.put("out/old.csv", b"old")
-    project.put("in/pay.zip", zip_of(f"{number}.csv" for number in range(3000)))
+    project.put("in/pay.zip", zipped({f"{number}.csv": b"x" for number in range(3000)}))
     log = project.once(status=None)
     assert [line for line in log.splitlines() if "unexpected" in line] == []
 

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from tests.end_to_end.passes import route, write_rules, zip_of
+from tests.end_to_end.passes import route, write_rules, zipped
 from tests.harness import Project
 from tests.promises import saboteur
 from tests.servers.relay import Relay
@@ -142,7 +142,7 @@ def test_a_zip_that_arrived_in_part_gets_no_marker(tmp_path_factory):
     for number in count(1):
         project = Project(tmp_path_factory.mktemp("zip"))
         project.rule(steps="unzip", to={"path": "out", "marker": "{source.name}.done"})
-        project.put("in/pay.zip", zip_of(["a.csv", "b.csv"]))
+        project.put("in/pay.zip", zipped({"a.csv": b"a", "b.csv": b"b"}))
         assert saboteur.run(project.folder, "once", way="error", at=number).was_sabotaged
         if list(project.tree("out")) == ["a.csv"]:
             break

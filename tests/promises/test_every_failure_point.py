@@ -4,16 +4,15 @@ By default local disks get every scenario and the other stores the plainest. Wit
 FILEMOVER_TEST_THOROUGH=1, every store gets every scenario, with and without a consumer.
 """
 
-import io
 import os
 import re
-import zipfile
 from collections import Counter
 from itertools import count
 from typing import NamedTuple
 
 import pytest
 
+from tests.end_to_end.passes import zipped
 from tests.harness import Project
 from tests.promises import saboteur
 from tests.promises.saboteur import WAYS
@@ -21,14 +20,6 @@ from tests.promises.saboteur import WAYS
 THOROUGH = "FILEMOVER_TEST_THOROUGH" in os.environ
 STORES = ("local", "sftp", "s3", "vsftpd", "drive")
 A, B = b"the first file", b"the second file"
-
-
-def zipped(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 class Scenario(NamedTuple):

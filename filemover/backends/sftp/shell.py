@@ -48,7 +48,7 @@ class RemoteMd5:
         if not (self._command and self._is_possible):
             return None
         self._hash_up_to(size // _BLOCK + 1)
-        return _digest(self._command, self._session.timeout)
+        return _digest(self._command)
 
     def close(self) -> None:
         if self._command:
@@ -70,7 +70,7 @@ class RemoteMd5:
             answer = None
             # Without input, since an account that is confined to SFTP would take it for requests.
             with suppress(*LINK_ERRORS), self._start("md5sum") as trial:
-                answer = _digest(trial, self._session.timeout)
+                answer = _digest(trial)
             _has_md5sum[self._account] = answer == _MD5_OF_NOTHING
         return _has_md5sum[self._account]
 
@@ -78,10 +78,9 @@ class RemoteMd5:
         return start_command(self._session.transport, command, self._session.timeout)
 
 
-def _digest(command: Channel, patience: float) -> str | None:
+def _digest(command: Channel) -> str | None:
     with suppress(*LINK_ERRORS):
         command.shutdown_write()
-        command.settimeout(patience)
         if found := re.match(rb"[0-9a-f]{32}(?= )", command.makefile("rb").read(33)):
             return found[0].decode()
     return None

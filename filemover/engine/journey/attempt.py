@@ -73,8 +73,7 @@ class Batch:
             self.save_content()
 
     def save_content(self) -> None:
-        unknown = (attempt for attempt in self.attempts if not attempt.transfer.md5)
-        learnt = [attempt.transfer for attempt in unknown if attempt.take_md5()]
+        learnt = [attempt.transfer for attempt in self.attempts if attempt.take_md5()]
         self.route.journal.transfers.save(learnt)
 
 

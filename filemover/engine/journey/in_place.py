@@ -16,6 +16,7 @@ from filemover.errors import (
 )
 from filemover.journal.records import Delivery
 from filemover.model import Chunks, Entry
+from filemover.streams import Cut
 
 _HEAD = 32 * 1024
 
@@ -55,18 +56,16 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool:
     size, length, md5 = delivery.stamp.split()
     if 0 < int(size) <= (entry.size or 0):
         return False
-    head = b""
     try:
         with closing(store.read(entry)) as chunks:
-            while len(head) < int(length) and (chunk := next(chunks, None)) is not None:
-                head += chunk
+            head = b"".join(Cut(chunks, int(length)))
     except NotReady:
         return False
     except LoginRefused:
         raise
     except NeedsOperator:
         return int(size) > 0  # A mailbox shows only that it is shorter.
-    return _md5(head[: int(length)]) == md5
+    return _md5(head) == md5
 
 
 def _md5(content: bytes) -> str:

@@ -3,9 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver
@@ -13,6 +11,7 @@ from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.meter import Mark, Meter
 from filemover.journal.records import Delivery
 from filemover.model import Chunks
+from filemover.streams import Cut
 
 if TYPE_CHECKING:
     from filemover.engine.journey.attempt import Attempt
@@ -80,24 +79,6 @@ class Trail:
                 yield chunk
         if marks:
             raise StartOver("the content is shorter than it was before the break")
-
-
-class Cut:
-    """Iterates over the first `size` bytes of a stream. After that, `rest` gives the others."""
-
-    def __init__(self, chunks: Iterator[bytes], size: int) -> None:
-        self._chunks = chunks
-        self._left = size
-        self._beyond = b""
-
-    def __iter__(self) -> Iterator[bytes]:
-        while self._left and (chunk := next(self._chunks, None)) is not None:
-            piece, self._beyond = chunk[: self._left], chunk[self._left :]
-            self._left -= len(piece)
-            yield piece
-
-    def rest(self) -> Iterator[bytes]:
-        return filter(None, chain([self._beyond], self._chunks))
 
 
 def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter: Meter) -> Chunks:

@@ -13,13 +13,13 @@ from filemover.engine.journey import leftovers
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.parcel import Parcel, note_handle
 from filemover.engine.journey.resume.download import Download
-from filemover.engine.journey.resume.trail import Cut, Trail, rejoin
+from filemover.engine.journey.resume.trail import Trail, rejoin
 from filemover.engine.meter import Meter
 from filemover.errors import (
     Stopping,
 )
 from filemover.model import Chunks, Item
-from filemover.streams import drain
+from filemover.streams import Cut, drain
 
 
 def start_over(parcel: Parcel, doubt: StartOver) -> None:
