@@ -35,6 +35,10 @@ class ReplyLost(Unreachable):
     """A request that changes something was sent, and may or may not have taken effect."""
 
 
+class AmbiguousReply(ReplyLost):
+    """The server has answered such a request, but with an error that leaves open what it did."""
+
+
 class NeedsOperator(MoverError):
     """It will go on failing until someone changes a permission, a key or the rules."""
 

@@ -37,6 +37,8 @@ class Traits:
     """How the log names a verification by the `md5` of an `Entry`."""
     resumes: bool = False
     """`read_from` fetches only what it gives, and `stage` can go on from `resume_point`."""
+    coarse_stamps: bool = False
+    """A stamp is only size and whole seconds, so content is compared before a source is removed."""
     sends_parts: bool = False
     """`stage` gathers content before sending it, so it applies `Upload.throttle` itself."""
 

@@ -4,28 +4,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from filemover import names
 from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.engine.places import Place, Places
 from filemover.patterns import Matcher, shy_affixes
-from filemover.rules.location import LOCAL, Location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
-
-
-class Place(NamedTuple):
-    """A path in the one spelling that holds across connection names and symbolic links."""
-
-    address: str
-    path: str
-
-
-def _place(rulebook: Rulebook, location: Location) -> Place:
-    if location.connection == LOCAL:
-        return Place("", os.path.realpath(location.root))
-    connection = rulebook.connections[location.connection]
-    return Place(f"{type(connection).__name__} {connection.address()}", location.root)
 
 
 class Selection:
@@ -118,11 +103,11 @@ class Selection:
 
 
 def selections(rulebook: Rulebook) -> dict[str, Selection]:
+    places = Places(rulebook)
     every = {
-        name: Selection(name, rule, _place(rulebook, rule.source))
-        for name, rule in rulebook.rules.items()
+        name: Selection(name, rule, places.of(rule.source)) for name, rule in rulebook.rules.items()
     }
-    kept = list(_kept_by_filemover(rulebook))
+    kept = list(_kept_by_filemover(rulebook, places))
     for selection in every.values():
         rule, root = selection.rule, selection.root
         selection.neighbours = [
@@ -131,7 +116,7 @@ def selections(rulebook: Rulebook) -> dict[str, Selection]:
             if other is not selection and _overlap(root, other.root)
         ]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
-        for place in (*kept, *(_place(rulebook, each) for each in outputs)):
+        for place in (*kept, *(places.of(each) for each in outputs)):
             if place.address == root.address and (tail := names.below(root.path, place.path)):
                 selection.own_paths.append(names.join(rule.source.root, tail))
     return every
@@ -144,7 +129,7 @@ def _overlap(one: Place, other: Place) -> bool:
     )
 
 
-def _kept_by_filemover(rulebook: Rulebook) -> Iterator[Place]:
+def _kept_by_filemover(rulebook: Rulebook, places: Places) -> Iterator[Place]:
     settings = rulebook.settings
     for path in (rulebook.path, rulebook.state_dir, settings.log_file, rulebook.secrets_file):
         if path:
@@ -152,4 +137,4 @@ def _kept_by_filemover(rulebook: Rulebook) -> Iterator[Place]:
     for rule in rulebook.rules.values():
         for location in (rule.archive_location, rule.quarantine):
             if location:
-                yield _place(rulebook, location)
+                yield places.of(location)

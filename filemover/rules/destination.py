@@ -42,6 +42,8 @@ class Destination(Retention):
     """Further steps, for this destination alone."""
     if_exists: Literal["wait", "replace", "rename", "leave"] = "wait"
     """What to do when the name is taken by other content."""
+    if_in_doubt: Literal["hold", "resend"] = "hold"
+    """What to do when a file may have arrived. `resend` is for where a duplicate does no harm."""
     verify: Literal["md5", "size", "none"] = "md5"
     """How the copy is checked before it is published."""
     atomic: bool = True

@@ -16,7 +16,7 @@ from filemover.options import ReadableFile, SecretText
 class FtpConnection(Connection):
     """An FTP server, by default over TLS."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True, resumes=True)
+    traits: ClassVar[Traits] = Traits(file_system=True, coarse_stamps=True, resumes=True)
 
     host: Host
     """The server's name or address."""

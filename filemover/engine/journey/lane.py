@@ -11,6 +11,7 @@ from filemover.engine.journey.attempt import Attempt, Batch, Guard
 from filemover.engine.journey.clearing import clear_before
 from filemover.engine.journey.occupants import choose_name
 from filemover.engine.journey.parcel import Load, Parcel, deliveries_of
+from filemover.engine.journey.permissions import Permissions
 from filemover.engine.journey.publishing import abandon, publish, record
 from filemover.engine.journey.resume.kept import inherit, is_resumable
 from filemover.engine.journey.staging import stage
@@ -21,7 +22,6 @@ from filemover.errors import MoverError
 from filemover.journal.records import Delivery
 from filemover.model import Item
 
-_PRIVATE_MODE = 0o640
 _HELD_IN_MEMORY = 2**20
 
 
@@ -32,6 +32,7 @@ class Lane:
         self._target = target
         self._options = target.options
         self._pool = batch.route.pool_of(target)
+        self._permissions = Permissions(target)
 
     def deliver(self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]) -> None:
         attempts = self._going(attempts)
@@ -124,14 +125,11 @@ class Lane:
     def _parcel(self, attempt: Attempt, delivery: Delivery, item: Item) -> Parcel:
         parcel = Parcel(attempt, delivery)
         upload = parcel.upload
-        upload.size, upload.mode = item.size, self._options.mode
+        upload.size = item.size
         upload.blind = self._target.is_blind
         upload.wants_md5 = self._options.verify == "md5"
         upload.resumable = is_resumable(attempt, self._target, item)
-        if item.private:
-            upload.default_mode = _PRIVATE_MODE
-        elif attempt.transfer.mode is not None and attempt.content.pool.is_local:
-            upload.default_mode = attempt.transfer.mode
+        self._permissions.apply(upload, attempt, item)
         return parcel
 
     def _stage_all(
