@@ -11,9 +11,10 @@ from itertools import count, repeat
 import pytest
 
 from filemover.backends.base import Upload
-from filemover.backends.s3 import bucket, multipart
+from filemover.backends.s3 import bucket, multipart, shortcut
 from filemover.backends.s3.multipart import FIRST_PART, LARGEST_PART, MOST_PARTS, part_size
 from filemover.errors import (
+    AmbiguousReply,
     LoginRefused,
     NameTaken,
     NeedsOperator,
@@ -24,8 +25,16 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.model import CHUNK_SIZE, Subfolder
-from tests.servers.s3_front import corrupt, error_reply, lose_reply, refuse, stall
-from tests.servers.site import free_port
+from tests.servers.dead_end import WAYS, dead_end
+from tests.servers.s3_front import (
+    answer,
+    corrupt,
+    error_reply,
+    fail_afterwards,
+    lose_reply,
+    refuse,
+    stall,
+)
 
 SMALL = b"payroll"
 LARGE = random.Random(3).randbytes(FIRST_PART + 5)
@@ -145,7 +154,13 @@ class TestListing:
         assert [entry.path for entry in desk.listing()] == ["site/a"]
 
     @pytest.mark.parametrize(
-        "page", [b"", b"<html></html>", b"<R><IsTruncated>true</IsTruncated></R>"]
+        "page",
+        [
+            b"",
+            b"<html></html>",
+            b"<R><IsTruncated>true</IsTruncated></R>",
+            b"<R><IsTruncated>false</IsTruncated><Contents><Key>site/a</Key></Contents></R>",
+        ],
     )
     def test_a_reply_that_is_no_listing_is_not_an_empty_one(self, desk, page):
         desk.faults.add("ListObjectsV2", lambda exchange: exchange.reply(200, {}, page))
@@ -348,16 +363,15 @@ class TestDamage:
 @pytest.mark.usefixtures("no_pauses")
 class TestPublishing:
     @both_sizes
-    @pytest.mark.parametrize("answer", [None, (500, "InternalError"), (503, ""), (504, "")])
-    def test_a_write_that_may_have_happened_is_never_repeated(self, desk, content, answer):
-        def fail_afterwards(exchange):
-            exchange.carry_out()
-            exchange.reply(*error_reply(*answer))
-
+    @pytest.mark.parametrize(
+        "error", [None, (500, "InternalError"), (503, "ServiceUnavailable"), (503, ""), (504, "")]
+    )
+    def test_a_write_that_may_have_happened_is_never_repeated(self, desk, content, error):
         upload = desk.stage(content)
-        desk.faults.add(final_request(content), fail_afterwards if answer else lose_reply)
-        with pytest.raises(ReplyLost):
+        desk.faults.add(final_request(content), fail_afterwards(*error) if error else lose_reply)
+        with pytest.raises(ReplyLost) as caught:
             desk.store.publish(upload)
+        assert type(caught.value) is (AmbiguousReply if error else ReplyLost)
         assert desk.faults.requests.count(final_request(content)) == 1
         assert desk.site.files() == {"a": content}
         assert desk.store.staged(upload) is None
@@ -388,11 +402,27 @@ class TestPublishing:
             desk.deliver(LARGE)
         assert not isinstance(caught.value, Unreachable)
 
-    def test_a_refused_connection_is_not_in_doubt(self, desk):
-        desk.connect(endpoint_url=f"http://127.0.0.1:{free_port()}")
-        with pytest.raises(Unreachable) as caught:
-            desk.deliver(SMALL, replace=True)
-        assert not isinstance(caught.value, ReplyLost)
+    @pytest.mark.parametrize("way", WAYS)
+    def test_a_request_that_was_never_sent_is_not_in_doubt(self, desk, monkeypatch, way):
+        uploads = [
+            desk.stage(b"", replace=True),
+            desk.stage(SMALL, replace=True, size=len(SMALL), memory=CHUNK_SIZE),
+            desk.upload(replace=True, handle='{"upload_id": "id", "etags": ["1"]}'),
+        ]
+        with dead_end(way, monkeypatch) as url:
+            desk.connect(endpoint_url=url, timeout="100ms")
+            desk.store._bucket._shortcut._example = shortcut._Example(f"{url}/b/", "r", {})
+            for upload in uploads:
+                with pytest.raises(Unreachable) as caught:
+                    desk.store.publish(upload)
+                assert type(caught.value) is Unreachable
+
+    def test_a_proxy_that_took_the_request_and_hung_up_leaves_it_in_doubt(self, desk, monkeypatch):
+        with dead_end("cutting proxy", monkeypatch) as url:
+            monkeypatch.setenv("http_proxy", url.replace("https", "http"))
+            desk.connect(timeout="9s")
+            with pytest.raises(ReplyLost):
+                desk.deliver(b"", replace=True)
 
     def test_a_write_that_broke_off_midway_is_not_in_doubt(self, desk):
         def reset(exchange):
@@ -436,6 +466,83 @@ class TestPublishing:
             outcomes = list(pool.map(wins, uploads))
         assert outcomes.count(True) == 1
         assert desk.site.files() == {"a": bytes([outcomes.index(True)])}
+
+
+PAGE = {"Content-Type": "text/html", "ETag": '"page"'}
+FALSE_SUCCESSES = {
+    "empty": answer(b""),
+    "blank": answer(b" \n "),
+    "empty-etag": answer(b"<Result><ETag></ETag></Result>", {"ETag": ""}),
+    "cut": answer(b"<?xml version='1.0'?><Result><ETag>"),
+    "error": answer(error_reply(200, "InternalError")[2], {"ETag": '"1"'}),
+    "html": answer(b"<!doctype html><p>Sign in<br>", PAGE),
+    "xhtml": answer(b"<html><body>Maintenance</body></html>", PAGE),
+}
+
+
+@pytest.mark.usefixtures("no_pauses")
+@pytest.mark.parametrize("fault", FALSE_SUCCESSES.values(), ids=FALSE_SUCCESSES)
+class TestFalseSuccess:
+    def test_a_put_is_ambiguous_and_can_be_repeated(self, desk, fault):
+        desk.deliver(SMALL, "first", size=len(SMALL), memory=CHUNK_SIZE)
+        for name, memory in (("spooled", 0), ("tiny", CHUNK_SIZE)):
+            upload = desk.stage(SMALL, name, size=len(SMALL), memory=memory)
+            desk.faults.add("PutObject", fault)
+            with pytest.raises(AmbiguousReply):
+                desk.store.publish(upload)
+            assert desk.store.staged(upload) is None
+            desk.store.publish(upload)
+            assert desk.site.get(name) == SMALL
+
+    def test_no_step_of_a_large_upload_is_taken_for_done(self, desk, fault):
+        desk.faults.add("CreateMultipartUpload", fault)
+        with pytest.raises(Unreachable):
+            desk.stage(LARGE)
+        for operation in ("UploadPart", "CompleteMultipartUpload", "ListParts"):
+            desk.faults.add(operation, fault)
+        upload = desk.stage(LARGE)
+        with pytest.raises(AmbiguousReply):
+            desk.store.publish(upload)
+        assert desk.store.staged(upload)
+        desk.store.publish(upload)
+        assert desk.site.files() == {"a": LARGE}
+
+    def test_an_upload_is_not_taken_for_aborted(self, desk, fault):
+        where = desk.begin_foreign_upload()
+        desk.site.client.upload_part(**where, PartNumber=1, Body=b"x")
+        desk.faults.add("AbortMultipartUpload", fault, times=4)
+        with pytest.raises(TryLater):
+            desk.store.discard(desk.upload(handle=f'{{"upload_id": "{where["UploadId"]}"}}'))
+
+    def test_an_object_is_not_taken_for_absent_empty_or_removed(self, desk, fault):
+        desk.site.put("a", SMALL)
+        for operation in ("HeadObject", "GetObject", "DeleteObject"):
+            desk.faults.add(operation, fault)
+        entry = desk.stat()
+        assert desk.read(entry) == SMALL
+        with pytest.raises(TryLater):
+            desk.store.delete(entry)
+        desk.faults.add("ListObjectsV2", fault, times=8)
+        with pytest.raises((NeedsOperator, TryLater)):
+            desk.listing()
+
+
+def test_a_store_may_answer_a_removal_with_200(desk):
+    desk.site.put("a", SMALL)
+    desk.faults.add("DeleteObject", lambda each: each.reply(200, *each.carry_out()[1:]))
+    desk.store.delete(desk.stat())
+    assert desk.site.files() == {}
+
+
+def test_an_empty_body_under_the_right_etag_is_not_the_object(desk):
+    desk.site.put("a", SMALL)
+
+    def emptied(exchange):
+        exchange.reply(200, exchange.carry_out()[1] | {"Content-Length": 0}, b"")
+
+    desk.faults.add("GetObject", emptied)
+    with pytest.raises(TryLater, match="0 of its 7 bytes"):
+        desk.read(desk.stat())
 
 
 def ignore_conditions(exchange):

@@ -1,6 +1,7 @@
 """moto behind a front that checks what moto does not, and that fails when a test asks it to.
 
-It checks signatures and Content-MD5, and rejects the newer checksum headers as some stores do.
+It checks signatures, Content-MD5 and a completion's If-Match, and rejects the newer checksum
+headers as some stores do.
 """
 
 import base64
@@ -63,6 +64,19 @@ class Faults:
 
 def refuse(status, code):
     return lambda exchange: exchange.reply(*error_reply(status, code))
+
+
+def answer(content, headers={}):
+    """Answer 200 without carrying the request out."""
+    return lambda exchange: exchange.reply(200, headers, content)
+
+
+def fail_afterwards(status, code):
+    def fail(exchange):
+        exchange.carry_out()
+        exchange.reply(*error_reply(status, code))
+
+    return fail
 
 
 def lose_reply(exchange):
@@ -136,6 +150,12 @@ class Exchange(BaseHTTPRequestHandler):
                 return error_reply(400, "MissingContentMD5")
             if base64.b64decode(self.headers["Content-MD5"]) != hashlib.md5(self.body).digest():
                 return error_reply(400, "BadDigest")
+        if self.operation == "CompleteMultipartUpload" and "If-Match" in self.headers:
+            where = EnvironBuilder(self.path.partition("?")[0], self.server.url, method="HEAD")
+            where.headers.extend(Authorization=self.headers["Authorization"])
+            etag = run_wsgi_app(self.server.moto, where.get_environ())[2].get("ETag", "")
+            if etag.strip('"') != self.headers["If-Match"].strip('"'):
+                return error_reply(412, "PreconditionFailed")
         return self._ask_moto()
 
     def reply(self, status, headers, content):

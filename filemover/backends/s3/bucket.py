@@ -14,23 +14,21 @@ from filemover.backends.s3 import S3Connection
 from filemover.backends.s3.failures import (
     Unsupported,
     UploadGone,
+    doubt_after,
     explain,
-    may_have_acted,
     status_of,
 )
+from filemover.backends.s3.replies import Reply, is_from_ceph, require_success
 from filemover.backends.s3.shortcut import Shortcut
 from filemover.backends.s3.spool import Body
-from filemover.errors import LoginRefused, MoverError, NeedsOperator, ReplyLost, Stopping, TryLater
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, Stopping, TryLater
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-Reply = dict[str, Any]
-
 _PAUSES = (0.1, 0.3, 0.9)
 # Not any name in that domain, which also has other people's servers.
 _AMAZON = re.compile(r"https://s3(\.[a-z]+(-[a-z]+)+-\d)?\.amazonaws\.com")
-_CEPH_REQUEST_ID = re.compile(r"tx[0-9a-f]{21}-[0-9a-f]{10}-")
 
 
 class Bucket:
@@ -48,7 +46,7 @@ class Bucket:
         self._client = client
         self._shortcut = Shortcut(client)
         self._timeout = connection.timeout
-        self._without_conditions: set[str] = set()
+        self._unsupported: set[tuple[str, ...]] = set()
         self._is_amazon = bool(_AMAZON.fullmatch(client.meta.endpoint_url))
         self._is_ceph = False
         self._has_versions: bool | None = None
@@ -98,8 +96,8 @@ class Bucket:
                 failure = explain(error, action)
                 self.login_refused |= isinstance(failure, LoginRefused)
                 cut_short = body is not None and body.is_unfinished
-                if not repeatable and not cut_short and may_have_acted(error):
-                    raise ReplyLost(failure.cause) from None
+                if not repeatable and not cut_short and (doubt := doubt_after(error)):
+                    raise doubt(failure.cause) from None
                 # After a conflict, S3 wants a multipart upload made anew.
                 hopeless = operation == "complete_multipart_upload" and status_of(error) == 409
             pause = next(pauses, self._timeout)
@@ -111,7 +109,8 @@ class Bucket:
     def _request(self, operation: str, params: dict[str, Any]) -> Reply:
         """Leaves out the condition where the store has none. Callers also check for themselves."""
         plain = {name: value for name, value in params.items() if not name.startswith("If")}
-        if len(plain) == len(params) or operation in self._without_conditions:
+        conditions = (operation, *params.keys() - plain.keys())
+        if len(plain) == len(params) or conditions in self._unsupported:
             return self._call(operation, plain)
         try:
             return self._call(operation, params)
@@ -119,7 +118,7 @@ class Bucket:
             if not isinstance(explain(error, ""), Unsupported):
                 raise
         reply = self._call(operation, plain)
-        self._without_conditions.add(operation)
+        self._unsupported.add(conditions)
         return reply
 
     def _call(self, operation: str, params: dict[str, Any]) -> Reply:
@@ -129,7 +128,8 @@ class Bucket:
             reply = self._shortcut.put({"Bucket": self.name, **params})
         else:
             reply = getattr(self._client, operation)(Bucket=self.name, **params)
-        if _CEPH_REQUEST_ID.match(reply["ResponseMetadata"].get("RequestId", "")):
+        require_success(operation, reply)
+        if is_from_ceph(reply):
             self._is_ceph = True
         if reply.get("VersionId"):
             self._has_versions = True

@@ -1,12 +1,17 @@
 """What a failed request means: for the operator, and for whether it may be sent again."""
 
+import traceback
+
 from botocore import exceptions as boto
+from botocore.parsers import ResponseParserError
 
 from filemover.errors import (
+    AmbiguousReply,
     LoginRefused,
     MoverError,
     NeedsOperator,
     NotFound,
+    ReplyLost,
     TryLater,
     Unreachable,
 )
@@ -70,20 +75,19 @@ _PERMISSIONS = {
     "ListMultipartUploads": "s3:ListBucketMultipartUploads",
     "DeleteObject": "s3:DeleteObject",
 }
-# With these the store itself says that it did nothing. A bare 503 may be a proxy's.
+# With these the store itself says that it did nothing. Any other 503 leaves that open.
 _TURNED_AWAY = {
     "SlowDown",
-    "ServiceUnavailable",
     "KMS.ThrottlingException",
     "RequestTimeout",
     "IncompleteBody",
     "BadDigest",
 }
-_NEVER_CONNECTED = (
-    boto.EndpointConnectionError,
-    boto.ConnectTimeoutError,
-    boto.ProxyConnectionError,
-)
+# An error that arose within one of these functions came before the request's first byte.
+_BEFORE_SENDING = {
+    ("urllib3.connection", "connect"),
+    ("botocore.credentials", "get_frozen_credentials"),
+}
 _NO_KEYS = (
     boto.NoCredentialsError,
     boto.PartialCredentialsError,
@@ -118,11 +122,31 @@ def _is_untrusted(error: Exception) -> bool:
     return isinstance(error, boto.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 
-def may_have_acted(error: Exception) -> bool:
-    """Whether a request that failed like this may still have taken effect."""
+def doubt_after(error: Exception) -> type[ReplyLost] | None:
+    """Return the error to raise if the failed request may still have taken effect."""
+    if _was_never_sent(error):
+        return None
     if isinstance(error, boto.ClientError):
-        return status_of(error) >= 500 and not (_turned_away(error) or _meaning(error))
-    return isinstance(explain(error, ""), Unreachable) and not isinstance(error, _NEVER_CONNECTED)
+        is_open = status_of(error) >= 500 and not (_turned_away(error) or _meaning(error))
+        return AmbiguousReply if is_open else None
+    if isinstance(error, ResponseParserError):
+        return AmbiguousReply
+    return ReplyLost if isinstance(explain(error, ""), Unreachable) else None
+
+
+def _was_never_sent(error: BaseException | None) -> bool:
+    """Judge by where the error arose, since its type does not tell.
+
+    botocore gives a cut handshake the type of a cut reply, and it says that it could not connect
+    to a proxy that took the request and then hung up.
+    """
+    # A MoverError in the chain belongs to an earlier request.
+    while error and not isinstance(error, MoverError):
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _BEFORE_SENDING:
+                return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def explain(error: Exception, action: str) -> MoverError:
@@ -136,7 +160,9 @@ def explain(error: Exception, action: str) -> MoverError:
         return NeedsOperator(cause, "check the connection and the AWS configuration files")
     if _is_untrusted(error):
         return LoginRefused(cause, "check endpoint_url, or name its CA's file in AWS_CA_BUNDLE")
-    if isinstance(error, _NEVER_CONNECTED):
+    if isinstance(error, ResponseParserError):
+        return Unreachable(cause, "if it lasts, check any proxy, and endpoint_url")
+    if _was_never_sent(error):
         return Unreachable(cause, "check the network, region and endpoint_url")
     return Unreachable(cause)
 
@@ -150,7 +176,7 @@ def _explain_reply(error: boto.ClientError, action: str) -> MoverError:
     if meaning := _meaning(error):
         kind, remedy = meaning
         return kind(cause, remedy)
-    if status == 500:
+    if status == 500 or code == "ServiceUnavailable":
         return TryLater(cause)  # It may concern just this object, so other work goes on.
     if status > 500:
         return Unreachable(cause)

@@ -9,11 +9,12 @@ from email.utils import parsedate_to_datetime
 from itertools import count
 
 from filemover.backends.base import StartOver, Upload
-from filemover.backends.s3.bucket import Bucket, Reply
+from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import Denied, Unsupported, UploadGone
 from filemover.backends.s3.handle import Handle
+from filemover.backends.s3.replies import Reply, confirms_removal
 from filemover.backends.s3.spool import Body, Part, Spool
-from filemover.errors import NeedsOperator, NotFound, ReplyLost, Unreachable
+from filemover.errors import NeedsOperator, NotFound, ReplyLost, TryLater, Unreachable
 
 PARTS_IN_FLIGHT = 4
 FIRST_PART = 8 * 2**20
@@ -181,9 +182,11 @@ class Multipart:
         if upload_id := handle.upload_id or self._unjournalled_id(handle):
             action = f"abort the upload to {self._url}"
             with suppress(UploadGone, NotFound):
-                self._bucket.send(
+                reply = self._bucket.send(
                     "abort_multipart_upload", action, Key=self._key, UploadId=upload_id
                 )
+                if not confirms_removal(reply) and self.has_parts(upload_id):
+                    raise TryLater(f"cannot {action}: the reply says OK, but it is still open")
 
     def _unjournalled_id(self, handle: Handle) -> str | None:
         """Ours was begun just after the survey, and has no parts.

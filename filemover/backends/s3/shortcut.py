@@ -55,12 +55,15 @@ class Shortcut:
         headers["content-md5"], headers["content-length"] = params["ContentMD5"], str(len(content))
         if "IfNoneMatch" in params:
             headers["if-none-match"] = params["IfNoneMatch"]
+        if "IfMatch" in params:
+            headers["if-match"] = params["IfMatch"]
         self._sign(url, example.region, headers)
         request = AWSPreparedRequest("PUT", url, headers, content, False)  # type: ignore[arg-type]
         answer = self._client._endpoint.http_session.send(request)
         status = answer.status_code
-        if status == 200 and "ETag" in answer.headers:
-            return {"ResponseMetadata": {}, "VersionId": answer.headers.get("x-amz-version-id")}
+        if status == 200 and not answer.content:
+            etag, version = answer.headers.get("ETag", ""), answer.headers.get("x-amz-version-id")
+            return {"ResponseMetadata": {}, "ETag": etag, "VersionId": version}
         if 300 <= status < 500:
             return None
         failure = {"status_code": max(status, 500), "headers": {}, "body": answer.content}

@@ -19,6 +19,8 @@ class Part(NamedTuple):
     """The name of a scratch file, or the bytes themselves."""
     size: int
     md5: str
+    was_sent: bool = False
+    """A request with this content may have taken effect."""
 
     @property
     def content_md5(self) -> str:

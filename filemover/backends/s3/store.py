@@ -11,18 +11,21 @@ from urllib3.exceptions import HTTPError
 
 from filemover import names
 from filemover.backends.base import Proof, StartOver, Store, Upload
-from filemover.backends.s3.bucket import Bucket, Reply
+from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
 from filemover.backends.s3.handle import Handle
 from filemover.backends.s3.multipart import Multipart, part_size
+from filemover.backends.s3.replies import Reply, confirms_removal
 from filemover.backends.s3.spool import Body, Part, Spool, held_in_memory
 from filemover.errors import (
+    AmbiguousReply,
     MoverError,
     NameTaken,
     NeedsOperator,
     NotFound,
     ReplyLost,
     SourceChanged,
+    TryLater,
 )
 from filemover.model import Chunks, Entry, Finding, Subfolder
 
@@ -43,6 +46,17 @@ def _entry(key: str, size: int, described: Reply) -> Entry:
 
 def _etag(entry: Entry) -> str:
     return entry.stamp.split(":", 2)[-1]
+
+
+def _marks_folder(listed: Reply) -> bool:
+    return not listed.get("Size") and listed.get("Key", "").endswith("/")
+
+
+def _is_listing(page: Reply) -> bool:
+    if "IsTruncated" not in page or (page["IsTruncated"] and not page.get("NextContinuationToken")):
+        return False
+    objects = (each for each in page.get("Contents", ()) if not _marks_folder(each))
+    return all(each.keys() >= {"Key", "Size", "ETag", "LastModified"} for each in objects)
 
 
 def _objection_to(key: str) -> str | None:
@@ -72,21 +86,20 @@ class S3Store(Store):
         params = {"Prefix": prefix} if recursive else {"Prefix": prefix, "Delimiter": "/"}
         while True:
             page = self._bucket.send("list_objects_v2", action, **params)
-            token = page.get("NextContinuationToken")
-            if "IsTruncated" not in page or (page["IsTruncated"] and not token):
+            if not _is_listing(page):
                 raise NeedsOperator(
                     f"cannot {action}: the reply is not a whole listing",
                     "check that endpoint_url names an S3 server, without the bucket",
                 )
             for each in page.get("Contents", ()):
-                if each["Size"] or not each["Key"].endswith("/"):  # Else it marks a folder.
+                if not _marks_folder(each):
                     yield _entry(each["Key"], each["Size"], each)
             for each in page.get("CommonPrefixes", ()):
                 if subfolder := each["Prefix"][:-1]:
                     yield Subfolder(subfolder)
             if not page["IsTruncated"]:
                 return
-            params["ContinuationToken"] = str(token)
+            params["ContinuationToken"] = page["NextContinuationToken"]
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         if _objection_to(path):
@@ -139,10 +152,17 @@ class S3Store(Store):
                 raise SourceChanged(f"{url} has changed")
             if start and not reply.get("ContentRange", "").startswith(f"bytes {start}-"):
                 raise StartOver(f"the store does not send a range of {url}")
+            received = start
             try:
-                yield from body.iter_chunks(self.chunk_size)
+                for chunk in body.iter_chunks(self.chunk_size):
+                    received += len(chunk)
+                    yield chunk
             except (BotoCoreError, HTTPError) as error:
                 raise explain(error, f"read {url}") from None
+        if received < (entry.size or 0):
+            raise TryLater(
+                f"cannot read {url}: the store sent {received} of its {entry.size} bytes"
+            )
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         if objection := _objection_to(upload.path):
@@ -170,8 +190,8 @@ class S3Store(Store):
         return sum(part["Size"] for part in Multipart(self._bucket, upload).kept_parts(limit))
 
     def staged(self, upload: Upload) -> Entry | None:
-        if upload.deferred:
-            return Entry(upload.path, upload.path, upload.deferred.size, 0, "")
+        if part := upload.deferred:
+            return None if part.was_sent else Entry(upload.path, upload.path, part.size, 0, "")
         handle = Handle.of(upload)
         if handle.etags and Multipart(self._bucket, upload).has_parts(handle.upload_id):
             return Entry(upload.path, upload.path, handle.size, 0, "")
@@ -193,6 +213,9 @@ class S3Store(Store):
         try:
             with Body(part, upload.throttle) as body:
                 self._write(upload, "put_object", Body=body, ContentMD5=part.content_md5, **options)
+        except AmbiguousReply:
+            upload.deferred = part._replace(was_sent=True)  # The engine may have it sent again.
+            raise
         except ReplyLost:
             _let_go(upload)  # Or `staged` would invite a second delivery.
             raise
@@ -242,7 +265,7 @@ class S3Store(Store):
                 raise ConditionFailed(url)
 
         try:
-            self._bucket.send_once(
+            reply = self._bucket.send_once(
                 "delete_object",
                 f"remove {url}",
                 require_unchanged,
@@ -251,6 +274,12 @@ class S3Store(Store):
             )
         except ConditionFailed:
             raise SourceChanged(f"{url} has changed") from None
+        if (
+            not confirms_removal(reply)
+            and (left := self.stat(entry.key))
+            and left.stamp == entry.stamp
+        ):
+            raise TryLater(f"cannot remove {url}: the reply says OK, but it is still there")
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
         """A small trial upload does not need the permissions that a large one does."""
