@@ -8,6 +8,7 @@ from typing import Annotated
 from filemover import names
 from filemover.errors import suggest
 from filemover.options import Scope, from_text
+from filemover.rules.false_folders import mistake_in_local_folder, mistake_in_separators
 from filemover.templates import FILE_FIELDS, Template, Values
 
 LOCAL = ""
@@ -54,8 +55,9 @@ class Location:
 def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = False) -> Location:
     if not text.strip():
         raise ValueError("this is empty; give a folder or connection:folder")
+    _refuse_false_folder(text.strip(), scope)
     if text != text.strip():
-        raise ValueError(f"{text!r} starts or ends with a space; remove it")
+        raise ValueError("this starts or ends with a space; remove it")
     if "${" in text or re.match(r"\$[A-Z_]+(/|$)", text):
         raise ValueError("$NAME and ${…} do not work in a location; use {var.NAME} or a connection")
     connection, text = _split_connection(text, scope)
@@ -74,13 +76,28 @@ def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = F
     return Location(LOCAL, os.path.normpath(scope.folder / root).replace("//", "/"), rest)
 
 
+def _refuse_false_folder(text: str, scope: Scope) -> None:
+    """Raise ValueError if the text, with its variables filled in, was not meant as a folder."""
+    for name, value in scope.constants.items():
+        if value == "/":
+            text = text.replace(f"{{{name}}}/", "/")  # The root folder does not start a share.
+        text = text.replace(f"{{{name}}}", value)
+    found = _CONNECTION.match(text)
+    if found and found[1] in scope.connections:
+        mistake = mistake_in_separators(text[found.end() :])
+    else:
+        mistake = mistake_in_local_folder(text)
+    if mistake:
+        raise ValueError(mistake)
+
+
 def _check_constants(text: str, scope: Scope) -> None:
     """One that starts the folder may name any. One further on may only lead below."""
     for name, value in scope.constants.items():
         if text.startswith(f"{{{name}}}") and not value.strip():
             raise ValueError(f"{{{name}}} is empty, so the folder has no start; give it a value")
         if f"{{{name}}}" in text[1:] and ".." in value.split("/"):
-            raise ValueError(f"{{{name}}} is '{value}', which would lead outside the folder")
+            raise ValueError(f"{{{name}}} holds '..', which would lead outside the folder")
 
 
 def _split_connection(text: str, scope: Scope) -> tuple[str, str]:

@@ -206,9 +206,10 @@ TEXTS = (
 @example("bank: in")
 @example("012345")
 def test_text_stays_text(text):
-    source_dir = text.replace("*", "x")  # In `from` it would be a misplaced pattern.
+    # These would be a misplaced pattern, a Windows path or an address.
+    source_dir, dest_dir = re.sub(r"[*\\@%]", "x", text), "/" + text.replace("\\", "x")
     cells = {"Description": text, "Source_Dir": source_dir, "Source_File": text.replace(".", "")}
-    cells |= {"Dest_Dir": f"/{text}", "Dest_File": f"{text}#FILE#{text}"}
+    cells |= {"Dest_Dir": dest_dir, "Dest_File": f"{text}#FILE#{text}"}
     result = Import(
         row(**cells, **dest("sftp", "host", text, "x" + text)),
         row(Rule_Name="rest", Source_Dir="other", Exclude_String=text),
@@ -221,7 +222,7 @@ def test_text_stays_text(text):
         assert rulebook.connections["lake"].secret_key.reveal() == text
     assert job.description == text
     assert (job.source.connection, job.source.root) == ("", f"{folder}/{source_dir}")
-    assert job.to[0].path.folder(Values(NOW)) == f"/{text}"
+    assert job.to[0].path.folder(Values(NOW)) == dest_dir
     assert job.steps[0].name.render(Values(NOW, "a.csv")) == f"{text}a{text}.csv"
     assert job.match.fits(f"{cells['Source_File']}.csv", NOW)
     assert not job.match.fits("x.csv", NOW)

@@ -19,7 +19,8 @@ LOCATION = TypeAdapter(DestinationLocation)
 SCOPE = Scope(
     Vault(Path("/base"), Path("/base/secrets")),
     {"bank": LocalConnection().normalize},
-    {"var.top": "/top", "var.up": "../x", "var.none": "", "var.site": "bank", "var.far": "bank:x"},
+    {"var.top": "/top", "var.up": "../x", "var.none": "", "var.site": "bank", "var.far": "bank:x"}
+    | {"var.root": "/"},
 )
 
 
@@ -36,6 +37,14 @@ def parse(text):
         ("{var.top}/x", "", "/top/x"),
         ("{now:%H:%M}", "", "/base/00:00"),
         ("out/y{now:%Y}/{dir}", "", "/base/out/y2027/sub"),
+        ("./ap@example.com", "", "/base/ap@example.com"),
+        ("mail/ap@example.com", "", "/base/mail/ap@example.com"),
+        ("icons@2x", "", "/base/icons@2x"),
+        ("./\\\\files\\pay", "", "/base/\\\\files\\pay"),
+        ("/srv/./a\\b", "", "/srv/a\\b"),
+        ("{var.root}/x", "", "/x"),
+        ("bank:ap@example.com", "bank", "ap@example.com"),
+        ("bank:./a\\b", "bank", "a\\b"),
         ("bank:", "bank", ""),
         ("bank:/", "bank", "/"),
         ("bank:/{now:%Y}", "bank", "/2027"),
@@ -67,6 +76,40 @@ def test_folders(text, connection, folder):
 def test_refused(text, words):
     with pytest.raises(ValidationError, match=words):
         parse(text)
+
+
+@pytest.mark.parametrize("key", ["from", "to", "archive", "quarantine", "report"])
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (r"\\fileserver\finance", "name the mount point"),
+        ("\\fileserver\finance", "name the mount point"),
+        ("//me:hunter2@fileserver/finance", "name the mount point"),
+        (r"C:\finance", "name the mount point"),
+        ("C:/finance", "name the mount point"),
+        (r"out\2027", "write /"),
+        (r"/mnt/share\finance", "write /"),
+        ("out\new", "write /"),
+        ("%TEMP%/out", "{var.NAME}"),
+        ("~nobody-at-all/out", "the whole path"),
+        ("ap@example.com", "only for notify"),
+        ("Payables <ap@example.com>", "only for notify"),
+        ("mailto:ap@example.com", "only for notify"),
+        ("me@host:inbound", "NAME:folder"),
+        ("me:hunter2{@10.0.0.1/inbound ", "NAME:folder"),
+        ("sftp://me:hunter2@host/inbound ", "space"),
+    ],
+)
+def test_a_place_that_is_no_folder_is_refused_unquoted(refused, key, text, advice):
+    for keys in ({key: text}, {key: "{var.place}", "vars": {"place": text}}):
+        (line,) = refused({"rules": {"job": {"from": "in", "to": "out"} | keys}})
+        assert f"rules.job.{key}" in line and "hunter2" not in line
+        assert advice in line or "cannot choose the connection" in line
+
+
+def test_backslashes_are_refused_on_a_connection_too():
+    with pytest.raises(ValidationError, match="write /"):
+        parse(r"bank:inbound\2027")
 
 
 PIECES = [*"/.:~{}a \0", "..", "bank:", "{dir}", "{stem}", "{now:%Y}", "{var.up}", "{var.none}"]

@@ -5,6 +5,7 @@ import re
 from typing import Literal, NamedTuple
 
 from filemover.config.table.rows import Row
+from filemover.rules.false_folders import mistake_in_local_folder, mistake_in_separators
 
 Side = Literal["Source", "Dest"]
 
@@ -39,6 +40,13 @@ class Place(NamedTuple):
     @property
     def folder(self) -> str:
         return "" if self.kind == "sheet" else re.sub("^/+", "/", self.cell("Dir"))
+
+    @property
+    def folder_mistake(self) -> str | None:
+        """Why a rules file would refuse the folder, such as for a Windows share."""
+        if self.kind == LOCAL:
+            return mistake_in_local_folder(self.cell("Dir"))
+        return mistake_in_separators(self.folder)
 
     @property
     def identity(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from filemover.config.table import literals
 from filemover.config.table.places import LOCAL, Place
 from filemover.config.table.rows import Gap
 from filemover.config.table.writing import Written, one_or_more
+from filemover.rules.false_folders import mistake_in_separators
 
 _ALL = "#ALL#"
 _IGNORE_EXCLUDE = ("drive", "sheet", "http")
@@ -55,11 +56,13 @@ def selection(source: Place, connection: str, named: Named) -> Written:
 def folder(place: Place, connection: str) -> str:
     if place.kind == LOCAL and not place.folder:
         return Gap("a local folder")
+    if mistake := place.folder_mistake:
+        return place.row.gap(place.column("Dir"), mistake, "a folder, or connection:folder")
     return literals.location(connection, place.folder)
 
 
 def _source_folder(source: Place, connection: str) -> str:
-    if "*" not in source.folder:
+    if "*" not in source.folder or source.folder_mistake:
         return folder(source, connection)
     reason = "a rule reads one folder, so it cannot hold *"
     top = literals.location(connection, names.split(source.folder.partition("*")[0])[0])
@@ -103,6 +106,8 @@ def _web_file(source: Place, connection: str) -> str:
         if "*" in source.row[column]:
             missing = f"{connection}:PATH of one file; give each file a rule"
             return source.row.gap(column, "a web site's files cannot be listed for a *", missing)
+    if mistake := mistake_in_separators(names.join(source.folder, name)):
+        return source.row.gap("Source_Dir", mistake, f"{connection}:PATH of the file")
     if "." in name:
         return literals.location(connection, names.join(source.folder, name))
     if name.upper() == _ALL:
