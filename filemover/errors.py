@@ -1,9 +1,11 @@
 """The few ways in which moving a file can fail, each named for what to do about it."""
 
 import errno
+import re
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import takewhile
 
 
 class ExplainedError(Exception):
@@ -114,9 +116,49 @@ def with_remedy(cause: str, remedy: str) -> str:
     return "; ".join(filter(None, (cause, remedy)))
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """Advice for a word that is not one of `known`: the nearest spelling, else all of them."""
+# A wrong guess at one of these would delete or overwrite files, or choose another format.
+_ONLY_FOR_TYPOS = {
+    *("keeplast", "keepfor", "clear", "removesource", "replace", "resend"),
+    *("zip", "unzip", "gzip", "gunzip", "encrypt", "decrypt"),
+}
+
+
+def suggest(word: str, known: Iterable[str], *, likeness: float = 0.8) -> str:
+    """Return advice for a word that is not one of `known`: a near spelling, else all of them."""
     choices = sorted(known)
-    if nearest := get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean '{nearest[0]}'?"
+    if guess := _guess(_bare(word), {_bare(each): each for each in choices}, likeness):
+        return f"did you mean '{guess}'?"
     return f"use one of: {', '.join(choices)}" if choices else "none is defined"
+
+
+def _bare(word: str) -> str:
+    return re.sub(r"[-_ ]", "", word.lower())
+
+
+def _guess(word: str, known: dict[str, str], likeness: float) -> str | None:
+    if word in known:
+        return known[word]
+    if typos := [each for each in known if _is_typo(word, each)]:
+        return known[get_close_matches(word, typos, 1, 0)[0]]
+    # Another start is another word, as in "unflatten" or "min_size".
+    alike = [each for each in known if each[:2] == word[:2] and each not in _ONLY_FOR_TYPOS]
+    nearest = get_close_matches(word, alike, 1, likeness)
+    return known[nearest[0]] if nearest else None
+
+
+def _is_typo(word: str, right: str) -> bool:
+    """Return True if one letter is swapped with the next, left out, added or wrong."""
+    start = _common_length(word, right)
+    end = _common_length(word[start:][::-1], right[start:][::-1])
+    typed, meant = word[start : len(word) - end], right[start : len(right) - end]
+    if len(meant) == 2 and typed == meant[::-1]:
+        return True
+    if len(typed) > 1 or len(meant) > 1 or not word:
+        return False
+    is_doubled = not meant and typed == word[start - 1 : start]
+    # One other letter makes another word of a short one, such as "bzip", "ungzip" or "clean".
+    return not typed or is_doubled or right not in _ONLY_FOR_TYPOS or len(right) > 6
+
+
+def _common_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))

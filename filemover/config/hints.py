@@ -8,7 +8,6 @@ _OTHER_WORDS = {
     "from": ("source", "src", "input"),
     "to": ("destination", "destinations", "dest", "dst", "target", "output"),
     "match": ("pattern", "include", "filter", "glob"),
-    "remove_source": ("delete", "move"),
     "schedule": ("cron", "interval", "every"),
 }
 
@@ -17,6 +16,8 @@ def advice_for_rule_key(key: str) -> str | None:
     for ours, others in _OTHER_WORDS.items():
         if key.lower() in others:
             return f"did you mean '{ours}'?"
+    if key.lower() in ("delete", "move", "remove"):
+        return "to delete each source file after its delivery, write remove_source: true"
     if key in plugins.available("steps"):
         return "it is a step, so list it under steps"
     if key in keys_of(Retention):

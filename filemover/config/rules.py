@@ -131,5 +131,6 @@ def _check_variables(variables: Iterable[str], rules: Iterable[Map], problems: P
         known.update(_mentioned("var", rule), _own_variables(rule, problems))
     for name in variables:
         if name not in known:
-            advice = suggest(name, known) if known else f"write {{var.{name}}} where it should go"
+            where = f"write {{var.{name}}} where it should go"
+            advice = suggest(name, known, likeness=0.6) if known else where
             problems.add(Place(0), f"--set {name}: no rule has this variable", advice)
