@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
@@ -15,6 +16,9 @@ from filemover.rules.location import Location, spell
 from filemover.templates import Values
 
 _COLUMNS = ("id", "file", "size", "md5", "outcome", "destinations", "cause")
+# A spreadsheet that splits at semicolons starts a cell after each, even within our quotes.
+# Commas are safe within quotes, and tabs are spelled as escapes.
+_BEFORE_FORMULA = re.compile(r"""(?:\A|(?<=[;|]))(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])""")
 
 
 def write_report(route: Route, location: Location, started: float) -> None:
@@ -24,7 +28,10 @@ def write_report(route: Route, location: Location, started: float) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(chain([_COLUMNS], _rows(route, started)))
+            plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            for row in chain([_COLUMNS], _rows(route, started)):
+                # Some spreadsheets split at commas and semicolons alike.
+                (quoting if any(";" in str(cell) for cell in row) else plain).writerow(row)
         os.replace(draft, path)
     except OSError as error:
         raise from_os_error(error, f"write the report {path}") from None
@@ -48,5 +55,5 @@ def _rows(route: Route, started: float) -> Iterator[tuple[object, ...]]:
 
 
 def _text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return ("'" if cell.startswith(("=", "+", "-", "@")) else "") + printable(cell)
+    """Return the cell with an apostrophe wherever a spreadsheet could find a formula's start."""
+    return _BEFORE_FORMULA.sub("'", printable(cell))
