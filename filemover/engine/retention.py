@@ -1,6 +1,7 @@
 """`keep_for` and `keep_last`: removes files that filemover put there and that are unchanged."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from filemover import names
@@ -10,7 +11,9 @@ from filemover.engine.meter import md5_of
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
+from filemover.journal.deliveries import Retained
 from filemover.journal.records import Delivery
+from filemover.journal.retention import Arrival, arrivals
 from filemover.rules.location import spell
 
 # A marker goes before the file that it vouches for.
@@ -40,22 +43,65 @@ def prune(route: Route, target: Target) -> None:
 
 
 def _expired(route: Route, target: Target) -> list[int]:
+    """Return the transfers whose files at the target are due for removal."""
     options, deliveries = target.options, route.journal.deliveries
     now = time.time()
     old = deliveries.retained(route.id, target.id, now - (options.keep_for or 0))
     if not old or options.keep_last is None:
         return [each.transfer for each in old]
-    # By version, since one that was sent again has several transfers.
-    by_folder: dict[str, set[tuple[float, str]]] = {}
+    by_folder: dict[str, list[Retained]] = {}
     for each in deliveries.retained(route.id, target.id, now):
-        if each.is_current:
-            by_folder.setdefault(names.split(each.path)[0], set()).add((each.mtime, each.path))
-    newest = {each for found in by_folder.values() for each in sorted(found)[-options.keep_last :]}
-    return [
-        each.transfer
-        for each in old
-        if not each.is_current or (each.mtime, each.path) not in newest
+        by_folder.setdefault(names.split(each.path)[0], []).append(each)
+    times = arrivals(route.journal.database, route.id, target.id)
+    surplus: set[int] = set()
+    for files in by_folder.values():
+        # Another process may have pruned some meanwhile.
+        if files := [each for each in files if each.transfer in times]:
+            surplus.update(_surplus(route, target, files, times))
+    return [each.transfer for each in old if each.transfer in surplus]
+
+
+def _surplus(
+    route: Route, target: Target, files: list[Retained], times: dict[int, Arrival]
+) -> Iterator[int]:
+    """Yield those of one subfolder's transfers that `keep_last` does not keep."""
+    count = target.options.keep_last or 0
+    # Files that one scan found arrived together. Ids give the order, as a clock can be set back.
+    scans: dict[float, int] = {}
+    # By version, since one that was sent again has several transfers.
+    arrived: dict[tuple[float, str], int] = {}
+    for each in sorted(files, key=lambda each: each.transfer):
+        scan = scans.setdefault(times[each.transfer].found_at, each.transfer)
+        arrived.setdefault((each.mtime, each.path), scan)
+    by_date = sorted({(each.mtime, each.path) for each in files if each.is_current})
+    by_arrival = sorted(by_date, key=arrived.__getitem__)
+    kept = {*by_date[-count:], *by_arrival[-count:]}
+    last_found = max(scans, key=scans.__getitem__)
+    for each in files:
+        if not each.is_current:
+            yield each.transfer
+        elif (each.mtime, each.path) not in kept:
+            is_followed = times[each.transfer].delivered_at < last_found
+            if is_followed or _has_other_copy(route, target, each.transfer):
+                yield each.transfer
+
+
+def _has_other_copy(route: Route, target: Target, transfer_id: int) -> bool:
+    """Return True if the source is kept, or the archive or another destination has it all."""
+    transfer = route.journal.transfers.get(transfer_id)
+    if not (route.rule.removes_source or (transfer and transfer.removed)):
+        return True
+    copies = [
+        each
+        for each in route.journal.deliveries.of([transfer_id])
+        if each.state == "delivered" and each.role in ("output", "archive")
     ]
+    elsewhere = [each for each in copies if each.destination != target.id]
+    if target.role == "archive":
+        return bool(elsewhere)
+    here = {each.member for each in copies if each.destination == target.id}
+    is_archived = any(each.role == "archive" for each in elsewhere)
+    return is_archived or here <= {each.member for each in elsewhere}
 
 
 def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
