@@ -1,11 +1,13 @@
 """Prints what `once` or `resend` would do."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
 from datetime import datetime
 
 from filemover.cli.context import complain, open_pools, print_json, print_json_array
 from filemover.cli.terminal import counted, say
+from filemover.config.overwrites import lossy_overwrites
 from filemover.engine.homes import identities
 from filemover.engine.interventions import copy_to_resend
 from filemover.engine.preview import Preview, Prospect
@@ -14,6 +16,7 @@ from filemover.engine.selection import selections
 from filemover.errors import MoverError
 from filemover.journal.journal import open_for_reading
 from filemover.journal.records import Transfer
+from filemover.names import printable
 from filemover.rules.location import spell
 from filemover.rules.rulebook import Rulebook
 from filemover.units import format_size
@@ -33,6 +36,9 @@ def show_routes(
             count += 1
             _show(prospect)
         say(f"{counted(count, 'file')} would be taken. Nothing was changed.")
+    for name in chosen:
+        for warning in lossy_overwrites(rulebook.rules[name]):
+            print(printable(f"warning: {name}: {warning}"), file=sys.stderr)
     for error in failures:
         complain(error)
     return not failures
@@ -50,9 +56,10 @@ def _prospects(
     with closing(tables) if tables else nullcontext(), open_pools(rulebook) as pools:
         records = tables.rules.recognise(identities(rulebook, tables.host)) if tables else {}
         now, every = fixed_now or datetime.now(settings.timezone), selections(rulebook)
+        at_risk: dict[str, str] = {}
         for name in chosen:
             history = (tables, records[name]) if tables and name in records else None
-            preview = Preview(every[name], now, history)
+            preview = Preview(every[name], now, history, at_risk)
             try:
                 pool = pools[rulebook.rules[name].source.connection]
                 yield from preview.prospects(pool, again=again, catch_up=not fixed_now)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from filemover.config.folders import Layout
+from filemover.config.overwrites import lossy_overwrites
 from filemover.names import printable
 from filemover.patterns import Pattern
 from filemover.rules.location import LOCAL
@@ -31,6 +32,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
             _brief_keeping,
             _never_runs,
             _own_tail,
+            _overwrites,
         ):
             for message in check(name, rulebook, layout):
                 yield printable(f"{name}: {message}")
@@ -131,3 +133,7 @@ def _own_tail(name: str, _: Rulebook, layout: Layout) -> Iterator[str]:
                 f"for some file names the {role} {location} is the rule's own source; "
                 "put a fixed folder before the first field"
             )
+
+
+def _overwrites(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
+    return lossy_overwrites(rulebook.rules[name])

@@ -15,12 +15,20 @@ from filemover.errors import MoverError
 from filemover.journal.journal import Tables
 from filemover.journal.records import RuleRecord
 from filemover.model import Entry, Item
+from filemover.rules.destination import Destination
 from filemover.rules.location import spell
 from filemover.rules.rule import Rule
 from filemover.steps.base import apply_steps
 from filemover.templates import Values
 
 T = TypeVar("T")
+
+OVERWRITE_REMEDY = "add archive: true, set if_exists: rename, or give each file a name of its own"
+
+
+def may_lose_replaced(rule: Rule, destination: Destination) -> bool:
+    """Return True if a file that is replaced there is in neither the source nor an archive."""
+    return destination.if_exists == "replace" and rule.removes_source and not rule.archive
 
 
 class Prospect(NamedTuple):
@@ -63,8 +71,14 @@ class _DryContext:
 
 class Preview:
     def __init__(
-        self, selection: Selection, now: datetime, history: tuple[Tables, RuleRecord] | None
+        self,
+        selection: Selection,
+        now: datetime,
+        history: tuple[Tables, RuleRecord] | None,
+        at_risk: dict[str, str],
     ) -> None:
+        """`at_risk` is shared by all rules: the source of each name that must not be replaced."""
+        self._at_risk = at_risk
         self._selection = selection
         self._rule: Rule = selection.rule
         self._now = now
@@ -110,22 +124,33 @@ class Preview:
             if entry.size == 0 and rule.empty != "deliver":
                 notes.append(f"empty: {rule.empty}")
             else:
-                to = self._route(item, context, notes)
+                to = self._route(item, spell(rule.source.connection, entry.path), context, notes)
         except MoverError as error:
             notes.append(f"would fail: {error.cause}")
         return Prospect(name, path, entry.size, to, kept, rule.removes_source, notes)
 
-    def _route(self, item: Item, context: _DryContext, notes: list[str]) -> list[str]:
+    def _route(self, item: Item, source: str, context: _DryContext, notes: list[str]) -> list[str]:
         to = []
         for target in destinations(self._rule):
             try:
-                to += _paths(target, apply_steps(self._rule.steps, item, context), context)
+                paths = _paths(target, apply_steps(self._rule.steps, item, context), context)
+                to += paths
+                notes += self._overwrites(target, source, paths)
             except _Unopened as error:
                 to.append(names.join(str(target.options.path), "…"))
                 notes[:] = dict.fromkeys([*notes, error.cause])
             if target.options.clear:
                 notes.append(f"clears {target.options.path} first")
         return to
+
+    def _overwrites(self, target: Target, source: str, paths: list[str]) -> Iterator[str]:
+        """Yield a warning for each of the paths that an earlier file of this run goes to."""
+        for path in paths if may_lose_replaced(self._rule, target.options) else ():
+            if (other := self._at_risk.setdefault(path, source)) != source:
+                yield (
+                    f"warning: {other} also goes to {path}, so one replaces the other, "
+                    f"and both sources are removed; {OVERWRITE_REMEDY}"
+                )
 
 
 def _paths(target: Target, items: list[Item], context: _DryContext) -> list[str]:
