@@ -1,12 +1,13 @@
 """Ways to cut, read, write and use up a stream of bytes."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
 from filemover.errors import from_os_error
 from filemover.model import CHUNK_SIZE, Chunks
+from filemover.spool_space import require_space
 
 
 def sliced(chunks: Iterable[bytes], size: int) -> Chunks:
@@ -60,9 +61,20 @@ def read_file(path: Path) -> Chunks:
         raise from_os_error(error, f"read the spool file {path}") from None
 
 
-def write_file(path: Path, chunks: Chunks) -> None:
+def write_file(path: Path, chunks: Chunks, size: int | None = None) -> None:
+    """Write a whole file in the state folder, or none. Raises SpoolFull to spare the journal.
+
+    If `size` is known, a file that cannot fit is refused before anything is read.
+    """
     try:
         with closing(chunks), path.open("wb") as file:
-            file.writelines(chunks)
-    except OSError as error:
-        raise from_os_error(error, f"write the spool file {path}") from None
+            require_space(path, 0, size or 0)
+            for chunk in chunks:
+                require_space(path, file.tell(), len(chunk))
+                file.write(chunk)
+    except BaseException as error:
+        with suppress(OSError):
+            path.unlink()
+        if isinstance(error, OSError):
+            raise from_os_error(error, f"write the spool file {path}") from None
+        raise

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar
 
@@ -13,8 +13,12 @@ from filemover.model import Chunks, Finding, Item
 from filemover.options import FilePatterns, Options
 from filemover.streams import drain
 from filemover.templates import Values
+from filemover.units import format_size
 
 T = TypeVar("T")
+
+MAX_UNPACKED_SIZE = 100 * 1024**3
+"""The default `max_size` of the steps that unpack."""
 
 
 class Context(Protocol):
@@ -61,6 +65,20 @@ class Step(Options, ABC):
 
 class PastLimit(BadContent):
     """It is refused at once, however much more of it there is."""
+
+
+def limited(chunks: Chunks, max_size: int, path: str) -> Chunks:
+    """Pass on what the file `path` unpacks to, and raise PastLimit beyond `max_size` bytes."""
+    size = 0
+    with closing(chunks):
+        for chunk in chunks:
+            size += len(chunk)
+            if size > max_size:
+                raise PastLimit(
+                    f"{path} unpacks to more than max_size ({format_size(max_size)})",
+                    "if that is expected, raise max_size",
+                )
+            yield chunk
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from zlib_ng import zlib_ng
 
 from filemover.errors import BadContent
 from filemover.model import CHUNK_SIZE, Chunks, Item
-from filemover.steps.base import Context, Step, judging
+from filemover.options import Size
+from filemover.steps.base import MAX_UNPACKED_SIZE, Context, Step, judging, limited
 from filemover.steps.deflate import FEED_SIZE, Deflater, Level, ZlibError
 from filemover.streams import sliced
 
@@ -42,6 +43,9 @@ class Gzip(Step):
 class Gunzip(Step):
     """Unpacks a `.gz`, `.gzip` or `.tgz` file and drops the suffix. Others pass through."""
 
+    max_size: Size = MAX_UNPACKED_SIZE
+    """Refuse a file that unpacks to more: by default, 100GiB."""
+
     def apply(self, item: Item, context: Context) -> Iterable[Item]:
         stem, suffix = splitext(item.path)
         if suffix.lower() not in _UNPACKED_SUFFIX:
@@ -49,7 +53,8 @@ class Gunzip(Step):
 
         def decompress(chunks: Chunks) -> Chunks:
             with judging(chunks):
-                yield from _decompress(sliced(chunks, FEED_SIZE), item.path)
+                content = _decompress(sliced(chunks, FEED_SIZE), item.path)
+                yield from limited(content, self.max_size, item.path)
 
         return [item.filtered(stem + _UNPACKED_SUFFIX[suffix.lower()], decompress)]
 

@@ -279,3 +279,13 @@ def test_any_bytes_are_refused_or_survive_an_edit_that_changes_nothing(
     step = {"edit_columns": {"set": {column: "{value}"}, "encoding": encoding}}
     with suppress(MoverError):
         assert run_step(step, "a.csv", content, piece=piece) == {"a.csv": content}
+
+
+def test_a_gzip_that_unpacks_past_max_size(project):
+    project.rule(steps=[{"gunzip": {"max_size": "2MiB"}}], quarantine="bad")
+    project.put("in/a.gz", gzip.compress(bytes(MIB)) * 8192)
+    assert "unpacks to more than max_size" in refusal(project, "once")
+    assert project.tree("bad").keys() == {"a.gz"}
+    project.put("in/b.gz", gzip.compress(bytes(MIB)) * 2)
+    capped(project, "once", status=0)
+    assert project.tree("out") == {"b": bytes(2 * MIB)}

@@ -327,3 +327,12 @@ with borrow(files) as keyring:
         process.kill()
         process.wait()
     wait_until(lambda: not home.exists() and not processes_with(str(home)))
+
+
+def test_a_compressed_message_stops_at_max_size(partner, homes):
+    recipient = partner.fingerprint("acme")
+    packed = partner.gpg("-z9", "--encrypt", "--recipient", recipient, content=bytes(8 * 2**20))
+    assert len(packed) < 2**20
+    with pytest.raises(BadContent, match=r"a\.gpg unpacks to more than max_size"):
+        decrypt(partner, packed, max_size="1MiB")
+    assert len(decrypt(partner, packed, max_size="8MiB")) == 8 * 2**20

@@ -3,14 +3,20 @@
 import shutil
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from filemover import names
 from filemover.errors import from_os_error
 from filemover.model import Chunks, Item
+from filemover.spool_space import SpoolFull, require_space
 
 _LONGEST_NAME = 255
+_MOST_REMEMBERED = 10_000
+
+# By spool, transfer and output: the size at which a copy ran out of space.
+_too_large: dict[tuple[Path, int, str], int] = {}
 
 
 class Spool:
@@ -24,14 +30,29 @@ class Spool:
         _make(self._folder)
         return self._folder / str(next(self._numbers))
 
-    def copy_of(self, item: Item, write: Callable[[Path, Item], None]) -> Path:
-        """`write` is called only once for an item, however many threads ask."""
+    def copy_of(self, item: Item, write: Callable[[Path, Item], None], transfer: int = 0) -> Path:
+        """Return a file with the item's content. `write` makes it once, however many threads ask.
+
+        If a `transfer`'s item did not fit, it is not made again until there is space for more.
+        """
         with self._turns.setdefault(item.open, threading.Lock()):
             if item.open not in self._copies:
                 _make(folder := self.scratch())
                 # Under its own name, since commands go by the extension.
                 name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
-                write(path := folder / names.from_bytes(name), item)
+                path = folder / names.from_bytes(name)
+                key = (self._folder.parent, transfer, item.path)
+                with suppress(OSError):  # The write reports it.
+                    require_space(path, 0, _too_large.get(key, 0))
+                _too_large.pop(key, None)
+                try:
+                    write(path, item)
+                except SpoolFull as error:
+                    if len(_too_large) >= _MOST_REMEMBERED:
+                        _too_large.clear()
+                    if transfer and error.size != item.size:
+                        _too_large[key] = error.size
+                    raise
                 self._copies[item.open] = path
             return self._copies[item.open]
 

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, model_validator
 
 from filemover import names
 from filemover.model import Chunks, Finding, Item
-from filemover.options import OneOrMore, ReadableFile, SecretText
-from filemover.steps.base import Context, Step, judging
+from filemover.options import OneOrMore, ReadableFile, SecretText, Size
+from filemover.steps.base import MAX_UNPACKED_SIZE, Context, Step, judging, limited
 from filemover.steps.encryption import key_file, pgp
 from filemover.steps.encryption.keyring import KeyFiles
 from filemover.steps.encryption.keys import Role
@@ -27,7 +27,8 @@ _Files = Annotated[OneOrMore[ReadableFile], AfterValidator(_not_empty)]
 
 
 def _require_one_kind(step: Step) -> None:
-    given = {option for option in step.model_fields_set - {"match"} if getattr(step, option)}
+    options = step.model_fields_set - {"match", "max_size"}
+    given = {option for option in options if getattr(step, option)}
     if len(given & {"pgp", "key_file"}) != 1:
         raise ValueError("give either pgp, with OpenPGP keys, or key_file, with a shared key")
     if "key_file" in given and (others := sorted(given - {"key_file"})):
@@ -84,6 +85,8 @@ class Decrypt(Step):
     """Files with public keys. The file must be signed by one, and then need not be encrypted."""
     key_file: _Files = ()
     """Instead of `pgp`: keys made by `filemover keygen`. Whichever fits is used."""
+    max_size: Size = MAX_UNPACKED_SIZE
+    """Refuse a file that gives more, as OpenPGP may be compressed: by default, 100GiB."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -94,9 +97,10 @@ class Decrypt(Step):
         def decrypt(chunks: Chunks) -> Chunks:
             with judging(chunks):
                 if self.key_file:
-                    yield from key_file.decrypt(chunks, self.key_file)
+                    content = key_file.decrypt(chunks, self.key_file)
                 else:
-                    yield from pgp.decrypt(chunks, self._key_files(), context)
+                    content = pgp.decrypt(chunks, self._key_files(), context)
+                yield from limited(content, self.max_size, item.path)
 
         bare = _SUFFIX.sub("", item.path)
         path = item.path if names.split(bare)[1] in ("", ".", "..") else bare

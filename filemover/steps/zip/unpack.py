@@ -12,7 +12,7 @@ from filemover import names
 from filemover.errors import BadContent, NeedsOperator, from_os_error
 from filemover.model import Chunks, Item
 from filemover.options import Encoding, SecretText, Size
-from filemover.steps.base import Context, Step
+from filemover.steps.base import MAX_UNPACKED_SIZE, Context, Step
 from filemover.steps.zip import records
 from filemover.steps.zip.ciphers import WrongPassword
 from filemover.steps.zip.directory import Archive, Damaged, Member
@@ -35,7 +35,7 @@ class Unzip(Step):
     encoding: Encoding | None = None
     """Of the password, and of names not marked as UTF-8. Else UTF-8, or cp437 from Windows."""
 
-    max_size: Size = 100 * 1024**3
+    max_size: Size = MAX_UNPACKED_SIZE
     """Refuse an archive whose files add up to more: by default, 100GiB."""
 
     max_files: PositiveInt = 100_000
