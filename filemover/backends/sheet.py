@@ -1,25 +1,30 @@
 """A Google Sheets book as a source: each tab as a CSV file, or the whole as one xlsx."""
 
 import csv
+import hashlib
 import io
 import json
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import ClassVar, Literal, NamedTuple
 
 from filemover.backends.base import Source, Traits
 from filemover.backends.google import GoogleConnection, GoogleId
-from filemover.backends.google.exports import MEDIA_TYPES, NATIVE
-from filemover.backends.google.failures import Rejected
+from filemover.backends.google.exporting import export
+from filemover.backends.google.exports import NATIVE
+from filemover.backends.google.failures import Rejected, not_google
 from filemover.backends.google.naming import segment
 from filemover.backends.google.session import Json, Session
+from filemover.backends.google.value_range import rows_in
 from filemover.backends.overflow import overflow_file
 from filemover.errors import NeedsOperator, NotFound, SourceChanged
 from filemover.model import CHUNK_SIZE, Chunks, Entry
 
-_CELLS_AT_ONCE = 100_000
+# One request shows one version, but Google gives it only three minutes.
+_CELLS_AT_ONCE = 1_000_000
 # Formulas such as IMPORTRANGE change a tab without changing the book's modifiedTime.
 _LOOK_AGAIN_SECONDS = 600
 
@@ -50,6 +55,11 @@ class _Version(NamedTuple):
         """The stamp changes with the book, and with `occasion`."""
         mtime = datetime.fromisoformat(self.modified).timestamp()
         return Entry(key, segment(name), None, mtime, f"{self.modified}/{occasion}")
+
+
+class _Grid(NamedTuple):
+    rows: int
+    columns: int
 
 
 class _Book(Source):
@@ -88,24 +98,27 @@ class _Book(Source):
             raise SourceChanged(f"the book that holds {entry.path} has changed")
 
     def _version(self) -> _Version:
+        fields = ("name", "mimeType", "modifiedTime", "trashed")
         request = self._session.files.get(
-            fileId=self._id, fields="name,mimeType,modifiedTime,trashed", supportsAllDrives=True
+            fileId=self._id, fields=",".join(fields), supportsAllDrives=True
         )
         try:
-            book = self._session.call(request, "open the book")
+            title, kind, modified, trashed = self._session.call(
+                request, "open the book", itemgetter(*fields)
+            )
         except NotFound:
             raise NeedsOperator(
                 f"there is no book {self._id} that {self._session.account} may see",
                 "check sheet_id, and share the book with that account",
             ) from None
-        if book["mimeType"] != NATIVE + "spreadsheet":
+        if kind != NATIVE + "spreadsheet":
             raise NeedsOperator(
-                f"sheet_id names '{book['name']}', which is not a Google Sheets book",
+                f"sheet_id names '{title}', which is not a Google Sheets book",
                 "save it as Google Sheets, or fetch it with a drive connection",
             )
-        if book["trashed"]:
-            raise NeedsOperator(f"the book '{book['name']}' is in Drive's trash", "restore it")
-        return _Version(book["name"], book["modifiedTime"])
+        if trashed:
+            raise NeedsOperator(f"the book '{title}' is in Drive's trash", "restore it")
+        return _Version(title, modified)
 
 
 class _Workbook(_Book):
@@ -114,8 +127,7 @@ class _Workbook(_Book):
         return [version.entry(self._id, version.title.removesuffix(".xlsx") + ".xlsx")]
 
     def _content(self, entry: Entry) -> Chunks:
-        request = self._session.files.export_media(fileId=self._id, mimeType=MEDIA_TYPES["xlsx"])
-        return self._session.download(request, f"export {entry.path}", self.chunk_size)
+        return export(self._session, self._id, "xlsx", entry.path, self.chunk_size)
 
 
 class _Tabs(_Book):
@@ -124,13 +136,11 @@ class _Tabs(_Book):
         # The key is the name, since a tab that is deleted and made again gets another id.
         return [version.entry(title, f"{title}.csv", period) for title in self._grids()]
 
-    def _grids(self) -> dict[str, Json]:
+    def _grids(self) -> dict[str, _Grid]:
         """The size of each tab that has cells, by title."""
         fields = "sheets.properties(title,sheetType,gridProperties(rowCount,columnCount))"
         request = self._session.spreadsheets.get(spreadsheetId=self._id, fields=fields)
-        book = self._session.call(request, "list the book's tabs")
-        tabs = (sheet["properties"] for sheet in book.get("sheets", ()))
-        return {tab["title"]: tab["gridProperties"] for tab in tabs if tab["sheetType"] == "GRID"}
+        return self._session.call(request, "list the book's tabs", _parse_grids)
 
     def _content(self, entry: Entry) -> Chunks:
         # Sheets leaves out trailing blanks, and the width to pad to is known only at the end.
@@ -138,32 +148,71 @@ class _Tabs(_Book):
             width = 0
             for row in self._rows(entry):
                 width = max(width, len(row))
-                spool.write(json.dumps(row).encode() + b"\n")
+                spool.write(_as_line(row))
             spool.seek(0)
             yield from _as_csv(map(json.loads, spool), width)
 
     def _rows(self, entry: Entry) -> Iterator[Sequence[str]]:
-        """Down to the last row that has a value."""
+        """Yield the rows down to the last that has a value, all as they were at one moment."""
         if (grid := self._grids().get(entry.key)) is None:
             raise NotFound(f"{entry.path} is gone")
-        step = max(1, _CELLS_AT_ONCE // grid["columnCount"])
+        height, step = grid.rows, max(1, _CELLS_AT_ONCE // grid.columns)
+        if height <= step:
+            yield from self._values(entry)
+            return
+        # Drive's time can lag by minutes, so only the cells themselves show an edit. Each later
+        # page is read both before and after the first, which fixes the moment.
+        pages = {top: f"!{top + 1}:{min(top + step, height)}" for top in range(0, height, step)}
+        earlier = {top: _hash(self._values(entry, span)) for top, span in pages.items() if top}
+        changed = SourceChanged(f"the cells of {entry.path} changed while it was read")
         given = 0
-        for start in range(0, grid["rowCount"], step):
-            if rows := self._values(entry, start + 1, min(start + step, grid["rowCount"])):
-                yield from (() for _ in range(start - given))
-                yield from rows
-                given = start + len(rows)
+        for top, span in pages.items():
+            digest = hashlib.sha256()
+            for number, row in enumerate(self._values(entry, span), top):
+                digest.update(_as_line(row))
+                yield from (() for _ in range(number - given))
+                yield row
+                given = number + 1
+            if top and digest.digest() != earlier[top]:
+                raise changed
+        if self._grids().get(entry.key) != grid:
+            raise changed
 
-    def _values(self, entry: Entry, first: int, last: int) -> Sequence[Sequence[str]]:
-        title = entry.key.replace("'", "''")
+    def _values(self, entry: Entry, span: str = "") -> Iterator[Sequence[str]]:
+        """Yield the rows of one request, by default for the whole tab."""
+        title, action = entry.key.replace("'", "''"), f"read {entry.path}"
         request = self._session.spreadsheets.values().get(
-            spreadsheetId=self._id, range=f"'{title}'!{first}:{last}", fields="values"
+            spreadsheetId=self._id, range=f"'{title}'{span}", fields="range,values"
         )
         try:
-            return list(self._session.call(request, f"read {entry.path}").get("values", ()))
+            with self._session.stream(request, action) as reply:
+                try:
+                    yield from rows_in(reply.iter_bytes(self.chunk_size))
+                except ValueError:
+                    raise not_google(reply, action) from None
         except Rejected:
-            self._require(entry)  # The tab may have been renamed or cut short meanwhile.
+            # The tab may have been renamed or cut short meanwhile.
+            self._require(entry)
+            if span or entry.key not in self._grids():
+                raise SourceChanged(f"the tab of {entry.path} changed while it was read") from None
             raise
+
+
+def _parse_grids(book: Json) -> dict[str, _Grid]:
+    tabs = (sheet["properties"] for sheet in book["sheets"])
+    sizes = {tab["title"]: tab["gridProperties"] for tab in tabs if tab["sheetType"] == "GRID"}
+    return {title: _Grid(size["rowCount"], size["columnCount"]) for title, size in sizes.items()}
+
+
+def _as_line(row: Sequence[str]) -> bytes:
+    return json.dumps(row).encode() + b"\n"
+
+
+def _hash(rows: Iterator[Sequence[str]]) -> bytes:
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(_as_line(row))
+    return digest.digest()
 
 
 def _as_csv(rows: Iterator[list[str]], width: int) -> Chunks:

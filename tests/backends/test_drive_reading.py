@@ -1,5 +1,8 @@
 """Drive as a source: listing, reading and removing."""
 
+import io
+import zipfile
+
 import pytest
 
 from filemover.errors import (
@@ -16,12 +19,13 @@ from tests.backends.client_calls import connect
 from tests.servers.google.accounts import PERSON
 from tests.servers.google.drive import EXPORT_LIMIT
 from tests.servers.google.files import FOLDER, NATIVE
-from tests.servers.google.messages import Reply
+from tests.servers.google.messages import FALSE_SUCCESSES, Reply
 from tests.servers.google.trials import read_all
 
 
 @pytest.fixture
-def site(site_of):
+def site(site_of, monkeypatch):
+    monkeypatch.setattr("filemover.backends.google.session._FIRST_PAUSE", 0.01)
     return site_of("drive")
 
 
@@ -184,6 +188,83 @@ def test_a_file_that_someone_put_elsewhere_is_not_removed(site, store, change):
     with pytest.raises(SourceChanged):
         store.remove_source(entry, "token")
     assert site.trash() == []
+
+
+@pytest.mark.parametrize("reply", FALSE_SUCCESSES.values(), ids=FALSE_SUCCESSES)
+def test_a_false_success_is_no_empty_folder_and_no_removal(site, store, reply):
+    site.put("a", b"x")
+    site.google.intercept("files.list", lambda _: reply)
+    (entry,) = store.list("", False)
+    site.google.intercept("files.update", lambda _: reply)
+    with pytest.raises(ReplyLost):
+        store.remove_source(entry, "token")
+
+
+@pytest.mark.parametrize("name", ["empty", "no-content", "page"])
+def test_a_false_success_is_no_export(site, store, name):
+    site.add("Plan", b"words", mime_type=NATIVE + "document")
+    site.google.intercept("files.export", lambda _: FALSE_SUCCESSES[name])
+    with pytest.raises(Unreachable, match="does not answer as Google"):
+        read_all(store)
+
+
+def test_an_office_export_has_the_same_bytes_until_it_is_edited(site, store):
+    book = site.add("Sums", mime_type=NATIVE + "spreadsheet", tabs={"a": [["1"]]})
+    first = read_all(store)
+    assert read_all(store) == first
+    assert zipfile.ZipFile(io.BytesIO(first[0][1])).read("a") == b"[['1']]"
+    book.tabs["a"] = [["2"]]
+    assert read_all(store) != first
+
+
+@pytest.mark.parametrize(("was_read", "time_lags"), [(False, False), (True, False), (True, True)])
+def test_a_document_edited_during_its_removal_survives(site, store, was_read, time_lags):
+    file = site.add("Plan", b"old", mime_type=NATIVE + "document", time_lags=time_lags)
+    entry = store.stat("Plan.docx")
+    if was_read:
+        read_all(store)
+    site.google.before("files.update", lambda: site.drive.write(file, b"new"))
+    with pytest.raises(SourceChanged):
+        store.remove_source(entry, "token")
+    assert read_all(store) == [("Plan.docx", b"new")]
+    store.remove_source(store.stat("Plan.docx"), "token")
+    assert site.trash() == ["Plan"]
+
+
+def test_a_document_whose_exports_vary_can_be_removed(site, store):
+    site.add("Plan", b"words", mime_type=NATIVE + "document", exports_vary=True)
+    read_all(store)
+    store.remove_source(store.stat("Plan.docx"), "token")
+    assert site.trash() == ["Plan"]
+
+
+@pytest.mark.parametrize("change", ["name", "parent"])
+def test_a_file_put_elsewhere_during_its_removal_survives(site, store, change):
+    file, value = site.add("a", b"x"), {"name": "keep", "parent": site.folder("hold")}[change]
+    entry = store.stat("a")
+    site.google.before("files.update", lambda: setattr(file, change, value))
+    with pytest.raises(SourceChanged):
+        store.remove_source(entry, "token")
+    assert site.trash() == []
+
+
+def test_a_new_version_is_taken_out_of_the_trash_after_a_break(site, store):
+    file = site.add("a", b"old")
+    entry = store.stat("a")
+
+    def edit_and_hang_up(proceed):
+        site.drive.write(file, b"new")
+        proceed()
+
+    site.google.intercept("files.update", edit_and_hang_up)
+    with pytest.raises(ReplyLost):
+        store.remove_source(entry, "token")
+    assert store.is_set_aside(entry, "token") and not store.is_set_aside(entry, "another")
+    with pytest.raises(SourceChanged):
+        store.remove_source(entry, "token")
+    assert site.files() == {"a": b"new"}
+    file.trashed = True
+    assert not store.is_set_aside(entry, "token")
 
 
 def test_a_version_that_arrives_during_removal_survives(site, store):

@@ -10,11 +10,20 @@ from threading import Barrier
 import pytest
 
 from filemover.backends.drive import resumable
-from filemover.errors import NameTaken, NeedsOperator, ReplyLost, TryLater, Unreachable
+from filemover.backends.google.session import Request
+from filemover.errors import (
+    AmbiguousReply,
+    NameTaken,
+    NeedsOperator,
+    ReplyLost,
+    TryLater,
+    Unreachable,
+)
 from tests.backends.client_calls import connect
+from tests.servers.dead_end import WAYS, dead_end
 from tests.servers.google.accounts import ROBOT
 from tests.servers.google.files import FOLDER, NATIVE
-from tests.servers.google.messages import Reply
+from tests.servers.google.messages import FALSE_SUCCESSES, Reply
 from tests.servers.google.trials import journalled, new_upload, stage
 from tests.servers.google.uploads import BLOCK
 
@@ -105,12 +114,87 @@ def test_memory_is_flat_while_uploading(store):
 def test_a_publish_is_sent_once_and_its_outcome_can_be_told(site, store, status, done):
     upload = stage(store, PATH)
     site.google.fail("files.update", status, done=done)
-    with pytest.raises(ReplyLost):
+    with pytest.raises(ReplyLost) as raised:
         store.publish(upload)
+    assert type(raised.value) is (AmbiguousReply if status else ReplyLost)
     assert site.google.calls.count("drive.files.update") == 1
     assert (store.stat(PATH) is not None, store.staged(upload) is None) == (done, done)
     store.publish(journalled(upload))
     assert site.files() == {"a": b"ours"}
+
+
+@pytest.mark.parametrize("reply", FALSE_SUCCESSES.values(), ids=FALSE_SUCCESSES)
+def test_no_step_is_taken_for_done_on_a_false_success(site, store, reply):
+    site.put("a", b"old")
+    for call in ("generateIds", "files.create", "upload", "files.get", "files.list"):
+        site.google.intercept(call, lambda _: reply)
+    upload = stage(store, PATH, replace=True)
+    site.google.intercept("files.update", lambda _: reply)
+    with pytest.raises(AmbiguousReply):
+        store.publish(upload)
+    assert store.staged(upload) and site.trash() == []
+    site.google.intercept("files.update", lambda _: reply, skip=1)
+    store.publish(upload)
+    assert site.files() == {"a": b"ours"}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_request_that_was_never_sent_is_not_in_doubt(site, monkeypatch, way):
+    with dead_end(way, monkeypatch) as url, connect(site) as store:
+        store._session._http.timeout = 0.1
+        with pytest.raises(Unreachable) as raised:
+            store._session.commit(Request("PATCH", url, {}), "publish a", dict)
+    assert type(raised.value) is Unreachable
+
+
+def test_a_name_taken_just_before_the_rename_is_given_back(site, store):
+    upload = stage(store, PATH)
+    site.google.before("files.update", lambda: site.put("a", b"theirs"))
+    with pytest.raises(NameTaken):
+        store.publish(upload)
+    store.discard(upload)
+    assert (site.files(), site.trash()) == ({"a": b"theirs"}, [])
+
+
+def test_a_file_that_comes_just_before_the_rename_is_replaced_if_asked(site, store):
+    upload = stage(store, PATH, replace=True)
+    site.google.before("files.update", lambda: site.put("a", b"theirs"))
+    store.publish(upload)
+    assert site.files() == {"a": b"ours"}
+
+
+@pytest.mark.parametrize("fate", ["taken", "taken late", "replaced", "unknown"])
+def test_a_file_that_has_had_its_name_is_not_published_again(site, store, fate):
+    upload = stage(store, PATH)
+    ours = site.drive.files[upload.handle]
+
+    def rename_and_meddle(proceed):
+        reply = proceed()
+        theirs = site.add("a", b"theirs")
+        if fate == "taken":
+            ours.parent = site.folder("done")
+        elif fate == "taken late":
+            site.google.before("files.update", lambda: setattr(ours, "parent", site.folder("done")))
+        elif fate == "replaced":
+            theirs.properties = {f"replaces:{ours.id}": "yes"}
+        else:
+            site.google.fail("files.list", 403)
+        return reply
+
+    site.google.intercept("files.update", rename_and_meddle)
+    store.publish(upload)
+    assert ours.name == "a"
+
+
+def test_a_file_that_comes_just_before_its_folder_is_removed_survives(site, store):
+    folder = site.folder("sub")
+    site.add("cleared", b"x", folder, trashed=True)
+    site.google.before("files.update", lambda: site.put("sub/a", b"x"))
+    store.delete_folder("work/sub")
+    assert site.files() == {"sub/a": b"x"}
+    site.take("sub/a")
+    store.delete_folder("work/sub")
+    assert folder.trashed
 
 
 def test_the_name_is_checked_again_after_a_rate_limit(site, store):

@@ -1,6 +1,7 @@
 """A Google Sheets book as a source."""
 
 import io
+import json
 import tempfile
 import time
 import zipfile
@@ -9,8 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from filemover.backends import sheet
-from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater
+from filemover.backends.google.value_range import rows_in
+from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater, Unreachable
 from tests.backends.client_calls import connect
+from tests.servers.google.messages import Reply
 from tests.servers.google.trials import read_all
 
 
@@ -63,12 +66,58 @@ def test_every_tab_with_cells_is_read_whatever_its_name(site, book):
     assert book.stat("Chart.csv") is None
 
 
-def test_a_long_tab_is_read_in_pieces_and_keeps_its_gaps(site, book):
+@pytest.mark.parametrize(("cells_at_once", "requests"), [(None, 1), (100_000, 5)])
+def test_a_long_tab_keeps_its_gaps(site, book, monkeypatch, cells_at_once, requests):
+    if cells_at_once:
+        monkeypatch.setattr(sheet, "_CELLS_AT_ONCE", cells_at_once)
     rows = [b"%d,%s," % (number, b"x" * 300) for number in range(3800)]
     content = b"\r\n".join([*rows, *[b",,"] * 4000, b"a,b,widest", b""])
     site.put("Long.csv", content)
     assert read_all(book) == [("Long.csv", content)]
-    assert site.google.calls.count("sheets.spreadsheets.values.get") == 3
+    assert site.google.calls.count("sheets.spreadsheets.values.get") == requests
+
+
+@pytest.mark.parametrize("edit", ["sort", "insert", "remove"])
+@pytest.mark.parametrize(("pages", "request_"), [(1, 0), *((3, each) for each in range(5))])
+def test_a_file_is_one_version_though_the_time_lags(site, book, monkeypatch, pages, request_, edit):
+    monkeypatch.setattr(sheet, "_CELLS_AT_ONCE", 26 * 1200 // pages)
+    site.put("a.csv", b"".join(b"%d\n" % number for number in range(1200)))
+    rows, old = site.book.tabs["a"], site.files()
+    edits = {"sort": rows.reverse, "insert": lambda: rows.insert(0, ["x"]), "remove": rows.pop}
+    site.google.before("values.get", edits[edit], skip=request_)
+    try:
+        delivered = dict(read_all(book))
+    except SourceChanged:
+        assert pages > 1
+        delivered = dict(read_all(book))
+    assert delivered in (old, site.files())
+
+
+def test_a_formula_that_changes_at_each_request_does_not_hold_a_tab_back(site, book):
+    site.put("a.csv", b"x\n" * 8000)
+    rows = site.book.tabs["a"]
+    site.google.before("values.get", lambda: rows[-1].append("now"), times=9)
+    assert read_all(book)[0][1].endswith(b"x,now\r\n")
+
+
+@pytest.mark.parametrize("body", [b"", b"{}", b"<html>", b'{"range": "a", "values": [["1"], ["2"'])
+@pytest.mark.parametrize("call", ["values.get", "spreadsheets.get", "files.get"])
+def test_a_garbled_reply_is_no_empty_tab_or_book(site, call, body):
+    site.put("a.csv", b"1\n2\n")
+    site.google.intercept(call, lambda _: Reply(body=body), times=99)
+    with connect(site) as book:
+        book._session._timeout = 0
+        with pytest.raises(Unreachable, match="does not answer as Google"):
+            read_all(book)
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_rows_are_found_wherever_the_reply_is_cut(size):
+    rows = [["é 中", '"values": [', "]"], [], ["\\", "a\nb"]]
+    reply = {"range": "'\"values\": ['!A1:C3", "values": rows}
+    content = json.dumps(reply, indent=2, ensure_ascii=False).encode()
+    pieces = (content[start : start + size] for start in range(0, len(content), size))
+    assert list(rows_in(pieces)) == rows
 
 
 def test_a_tab_that_cannot_be_kept_is_not_gone(site, book, monkeypatch, tmp_path):
@@ -112,6 +161,7 @@ def test_the_xlsx_keeps_its_stamp_until_the_book_is_edited(site, clock):
         (entry,) = book.list("", False)
         ((path, content),) = read_all(book)
         assert (path, zipfile.ZipFile(io.BytesIO(content)).namelist()) == ("Book.xlsx", ["a"])
+        assert read_all(book) == [(path, content)]
         clock.now += 86400
         assert book.stat(path) == entry
         site.put("b.csv", b"2\n")

@@ -13,10 +13,13 @@ from filemover.model import Entry
 FOLDER = NATIVE + "folder"
 FIELDS = (
     "id,name,mimeType,parents,driveId,size,md5Checksum,createdTime,modifiedTime,trashed,"
-    "appProperties,capabilities(canListChildren,canAddChildren,canTrashChildren,canTrash,canDelete)"
+    "explicitlyTrashed,appProperties,"
+    "capabilities(canListChildren,canAddChildren,canTrashChildren,canTrash,canDelete)"
 )
 REPLACES = "replaces:"
 """With an id, a private property of a file that has taken that one's name."""
+REMOVAL = "removal"
+"""A private property with the token of the removal that has trashed the file."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,10 @@ class Node:
     created: str
     modified: str
     trashed: bool
+    explicitly_trashed: bool
+    """It was trashed itself, and not only with its folder."""
     replaces: frozenset[str]
+    removal: str
     capabilities: frozenset[str]
 
     @classmethod
@@ -58,7 +64,9 @@ class Node:
             created=resource["createdTime"],
             modified=resource["modifiedTime"],
             trashed=resource.get("trashed", False),
+            explicitly_trashed=resource.get("explicitlyTrashed", False),
             replaces=frozenset(key[len(REPLACES) :] for key in notes if key.startswith(REPLACES)),
+            removal=notes.get(REMOVAL, ""),
             capabilities=frozenset(key for key, can in resource["capabilities"].items() if can),
         )
 
@@ -75,9 +83,13 @@ class Node:
         return self.is_binary or self.export is not None
 
     @property
-    def stamp(self) -> str:
+    def place(self) -> str:
         # With the parent, since a file keeps its id when someone moves it out of a rule's reach.
-        return f"{self.id}:{self.parent}:{self.md5 or self.modified}"
+        return f"{self.id}:{self.parent}:"
+
+    @property
+    def stamp(self) -> str:
+        return self.place + (self.md5 or self.modified)
 
     def entry(self, folder: str) -> Entry:
         mtime = datetime.fromisoformat(self.modified).timestamp()

@@ -1,4 +1,4 @@
-"""What this process has just put in Drive, shared by all its clients.
+"""What this process has just put in Drive or exported from it, shared by all its clients.
 
 Drive cannot refuse a name that is taken, and its listings can lag. So clients take turns on a
 name, and look up by id whatever one of them has made and no listing has shown yet.
@@ -14,6 +14,7 @@ _MOST_REMEMBERED = 2000
 _guard = threading.Lock()
 _turns: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
 _unlisted: dict[str, tuple[str, str]] = {}
+_export_md5s: dict[tuple[str, str], str] = {}
 
 
 @contextmanager
@@ -47,3 +48,16 @@ def unlisted(parent: str, name: str | None) -> dict[str, str]:
             for file_id, (its_parent, its_name) in _unlisted.items()
             if its_parent == parent and name in (None, its_name)
         }
+
+
+def note_export(file_id: str, suffix: str, md5: str) -> None:
+    with _guard:
+        _export_md5s.pop((file_id, suffix), None)
+        _export_md5s[file_id, suffix] = md5
+        if len(_export_md5s) > _MOST_REMEMBERED:
+            del _export_md5s[next(iter(_export_md5s))]
+
+
+def export_md5(file_id: str, suffix: str) -> str | None:
+    """Return the MD5 of the document as it was last read in this format."""
+    return _export_md5s.get((file_id, suffix))

@@ -4,13 +4,14 @@ The client's own loop wants to seek, and sends a backwards range if the content 
 """
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 import httpx
 from googleapiclient.http import MediaInMemoryUpload
 
 from filemover.backends.base import Upload
 from filemover.backends.google.failures import Interrupted, Rejected
-from filemover.backends.google.session import Json, Request, Session
+from filemover.backends.google.session import Json, Request, Session, decode
 from filemover.errors import NotFound, TryLater
 from filemover.streams import sliced
 
@@ -107,6 +108,7 @@ class Sender:
 
     def _take_stock(self, reply: httpx.Response) -> None:
         if reply.is_success:
+            decode(reply, self._action, itemgetter("id"))
             self._finished = True
             return
         kept = _length_kept(reply)

@@ -14,17 +14,17 @@ from filemover import names
 from filemover.backends.base import StartOver, Store, Upload
 from filemover.backends.drive import diagnosis, recent, resumable
 from filemover.backends.drive.node import REPLACES, Node
+from filemover.backends.drive.trash import Trash
 from filemover.backends.drive.tree import Tree, is_at, require_unicode
-from filemover.backends.google.exports import MEDIA_TYPES
-from filemover.backends.google.session import Json, Request, Session
+from filemover.backends.google.exporting import export
+from filemover.backends.google.failures import Postponed
+from filemover.backends.google.session import Session
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.errors import (
     MoverError,
     NameTaken,
-    NeedsOperator,
     NotFound,
     ReplyLost,
-    SourceChanged,
     TryLater,
 )
 from filemover.model import Chunks, Entry, Finding, Subfolder
@@ -46,6 +46,7 @@ class DriveStore(Store):
     def __init__(self, session: Session, tree: Tree) -> None:
         self._session = session
         self._tree = tree
+        self._trash = Trash(session, tree)
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
         self._tree.check_top()
@@ -81,30 +82,25 @@ class DriveStore(Store):
         return self.read_from(entry, 0)
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
-        node = self._require(entry)
-        files = self._session.files
+        node = self._tree.require(entry)
         if node.export:
-            request = files.export_media(fileId=node.id, mimeType=MEDIA_TYPES[node.export])
+            if start:
+                raise StartOver(f"cannot export {entry.path} from where it stopped")
+            chunks = export(self._session, node.id, node.export, entry.path, self.chunk_size)
         else:
-            request = files.get_media(fileId=node.id, supportsAllDrives=True)
+            request = self._session.files.get_media(fileId=node.id, supportsAllDrives=True)
+            chunks = self._session.download(request, f"read {entry.path}", self.chunk_size, start)
         digest = hashlib.md5(usedforsecurity=False)
-        chunks = self._session.download(request, f"read {entry.path}", self.chunk_size, start)
         with closing(chunks):
             for chunk in chunks:
                 digest.update(chunk)
                 yield chunk
         if digest.hexdigest() != node.md5:
-            self._require(entry)
+            self._tree.require(entry)
             if node.md5 and not start:  # The engine checks a file that it has pieced together.
                 raise TryLater(f"what was read of {entry.path} does not have Drive's md5Checksum")
-
-    def _require(self, entry: Entry) -> Node:
-        node = self._tree.get(entry.key)
-        if node is None:
-            raise NotFound(f"{entry.path} is gone")
-        if node.stamp != entry.stamp or node.name != names.split(entry.path)[1]:
-            raise SourceChanged(f"{entry.path} has changed")
-        return node
+        if node.export:
+            recent.note_export(node.id, node.export, digest.hexdigest())
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         require_unicode(upload.path)
@@ -162,7 +158,7 @@ class DriveStore(Store):
         try:
             for old in old_files:
                 with suppress(NotFound):
-                    self._session.call(self._update(old, {"trashed": True}), "trash the old file")
+                    self._tree.update(old, {"trashed": True}, "trash the old file")
         except MoverError as error:
             raise ReplyLost(f"{upload.path} is in place, but {error.cause}", error.remedy) from None
 
@@ -178,12 +174,43 @@ class DriveStore(Store):
                 raise NameTaken(f"{upload.path} is a folder, shortcut or document", "move it away")
             if not upload.replace:
                 raise NameTaken(f"{upload.path} exists")
-            self._require_removable(other, f"replace {upload.path}")
+            self._trash.require_allowed(other, f"replace {upload.path}")
         # The same update records what it replaces, for whoever has to finish after a crash.
         changes = {"name": name, "appProperties": {REPLACES + old.id: "yes" for old in others}}
         recent.note(node.id, node.parent, name)
-        self._session.commit(self._update(node, changes), f"publish {upload.path}")
+        self._tree.update(node, changes, f"publish {upload.path}", once=True)
+        if self._has_rival(node, parents, name, others) and self._give_name_back(node, upload):
+            # Two processes may both have done so. The pause before the next try separates them.
+            raise Postponed(f"{upload.path} was taken by another file at the same moment")
         return others
+
+    def _has_rival(
+        self, node: Node, parents: Sequence[Node], name: str, old_files: Sequence[Node]
+    ) -> bool:
+        """Return True if a file took the name between the check and the rename of `node`."""
+        try:
+            holders = {each.id: each for each in self._tree.named(parents, name)}
+        except MoverError:
+            return False  # The file is published all the same.
+        if holders.pop(node.id, None) is None:
+            return False  # A consumer has taken it, so it must not be published again.
+        newcomers = holders.keys() - {old.id for old in old_files}
+        return any(node.id not in holders[each].replaces for each in newcomers)
+
+    def _give_name_back(self, node: Node, upload: Upload) -> bool:
+        """Make `node` a staged copy again. Return False if a consumer has just taken it."""
+        recent.note(node.id, node.parent, _hidden_name(upload))
+        try:
+            hidden = self._tree.update(node, {"name": _hidden_name(upload)}, "give the name back")
+            if hidden.parent == node.parent and not hidden.trashed:
+                return True
+            self._tree.update(node, {"name": names.split(upload.path)[1]}, "name it again")
+        except NotFound:
+            pass
+        except MoverError as error:
+            cause = f"{upload.path} shares its name with another file, and {error.cause}"
+            raise ReplyLost(cause, error.remedy) from None
+        return False
 
     def _replaced(self, node: Node, folder: str) -> Sequence[Node]:
         """The files that `node` replaces and that still share its path."""
@@ -195,49 +222,26 @@ class DriveStore(Store):
         if node is None or node.name != _hidden_name(upload):
             return
         action = f"remove the staged copy {node.name}"
-        if "canDelete" in node.capabilities:
-            request = self._session.files.delete(fileId=node.id, supportsAllDrives=True)
-        else:
-            self._require_removable(node, action)
-            request = self._update(node, {"trashed": True})
         with suppress(NotFound):
-            self._session.call(request, action)
+            if "canDelete" in node.capabilities:
+                request = self._session.files.delete(fileId=node.id, supportsAllDrives=True)
+                self._session.call(request, action, dict)
+            else:
+                self._trash.require_allowed(node, action)
+                self._tree.update(node, {"trashed": True}, action)
 
     def delete(self, entry: Entry) -> None:
-        action = f"remove {entry.path}"
+        self._trash.remove(entry)
 
-        def trash() -> None:
-            node = self._require(entry)
-            self._require_removable(node, action)
-            trashed = self._session.commit(self._update(node, {"trashed": True}), action)
-            # Drive has no conditional update, but its answer shows what went to the trash.
-            if trashed.get("md5Checksum") != node.md5:
-                restore = f"take the new version of {entry.path} back out of the trash"
-                self._session.call(self._update(node, {"trashed": False}), restore)
-                raise SourceChanged(f"{entry.path} has changed")
+    def remove_source(self, entry: Entry, token: str) -> None:
+        self._trash.remove(entry, token)
 
-        self._session.patiently(trash)
+    def is_set_aside(self, entry: Entry, token: str) -> bool:
+        return self._trash.wrongly_trashed(entry, token) is not None
 
     def delete_folder(self, path: str) -> None:
         for folder in self._tree.folders(path) if path else ():
-            if "canTrash" in folder.capabilities and not any(self._tree.children([folder])):
-                request = self._update(folder, {"trashed": True})
-                with suppress(NotFound):
-                    self._session.commit(request, f"remove the folder {path}")
-
-    def _require_removable(self, node: Node, action: str) -> None:
-        if "canTrash" not in node.capabilities:
-            account = self._session.account
-            raise NeedsOperator(
-                f"cannot {action}: {account} may not move it to the trash",
-                diagnosis.removal_remedy(node, account),
-            )
-
-    def _update(self, node: Node, changes: Json) -> Request:
-        request: Request = self._session.files.update(
-            fileId=node.id, body=changes, fields="id,md5Checksum", supportsAllDrives=True
-        )
-        return request
+            self._trash.remove_if_empty(folder, path)
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
         return diagnosis.diagnose(self._session, self._tree, folder, writes=writes, removes=removes)

@@ -5,15 +5,25 @@ Nothing is cached: a folder keeps its id when it is renamed, moved or trashed.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
+from typing import NamedTuple
 
+from filemover import names
 from filemover.backends.drive import recent
 from filemover.backends.drive.node import FIELDS, FOLDER, Node
 from filemover.backends.google.failures import Exists, Rejected
 from filemover.backends.google.naming import has_stand_ins
 from filemover.backends.google.session import Json, Session
-from filemover.errors import NeedsOperator, NotFound, TryLater
+from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater
+from filemover.model import Entry
 
 _MOST_RESTARTS = 3
+
+
+class _Page(NamedTuple):
+    nodes: list[Node]
+    is_incomplete: bool
+    next_token: str | None
 
 
 class Tree:
@@ -25,7 +35,7 @@ class Tree:
 
     def check_top(self) -> None:
         """Raises if `folder_id` is out of reach, which Drive shows as files being absent."""
-        top = self._fetch(self._top_id)
+        top = self.fetch(self._top_id)
         if top is None:
             raise NeedsOperator(
                 f"Drive has no folder {self._top_id} that {self._session.account} may see",
@@ -42,16 +52,43 @@ class Tree:
 
     def get(self, file_id: str) -> Node | None:
         """None if it is deleted or trashed."""
-        node = self._fetch(file_id)
+        node = self.fetch(file_id)
         if node and not node.trashed:
             return node
         self.check_top()
         return None
 
-    def _fetch(self, file_id: str) -> Node | None:
+    def require(self, entry: Entry) -> Node:
+        """Return the file if it is still that version, under that name."""
+        node = self.get(entry.key)
+        if node is None:
+            raise NotFound(f"{entry.path} is gone")
+        if node.stamp != entry.stamp or node.name != names.split(entry.path)[1]:
+            raise SourceChanged(f"{entry.path} has changed")
+        return node
+
+    def update(self, node: Node, changes: Json, action: str, *, once: bool = False) -> Node:
+        """Apply the changes, and return the file as it is then."""
+
+        def parse(resource: Json) -> Node:
+            updated = self._parse(resource)
+            if updated.id != node.id or (changes.get("trashed") and not updated.trashed):
+                raise ValueError("the reply does not show the change")
+            return updated
+
+        request = self._session.files.update(
+            fileId=node.id, body=changes, fields=FIELDS, supportsAllDrives=True
+        )
+        return (self._session.commit if once else self._session.call)(request, action, parse)
+
+    def _parse(self, resource: Json) -> Node:
+        return Node.parse(resource, self._exports)
+
+    def fetch(self, file_id: str) -> Node | None:
+        """Return the file even if it is trashed."""
         request = self._session.files.get(fileId=file_id, fields=FIELDS, supportsAllDrives=True)
         try:
-            return Node.parse(self._session.call(request, "look in Drive"), self._exports)
+            return self._session.call(request, "look in Drive", self._parse)
         except NotFound:
             return None
 
@@ -75,7 +112,7 @@ class Tree:
         request = self._session.files.create(body=body, fields="id", supportsAllDrives=True)
         try:
             with suppress(Exists):  # An earlier try went through.
-                self._session.call(request, f"make the folder {name}")
+                self._session.call(request, f"make the folder {name}", itemgetter("id"))
         finally:
             recent.note(folder_id, parent.id, name)
         if folder := self.get(folder_id):
@@ -85,7 +122,7 @@ class Tree:
     def new_id(self) -> str:
         """An id under which a create can be repeated without making a second file."""
         request = self._session.files.generateIds(count=1, fields="ids")
-        return str(self._session.call(request, "get an id from Drive")["ids"][0])
+        return self._session.call(request, "get an id from Drive", lambda got: str(got["ids"][0]))
 
     def named(self, parents: Sequence[Node], name: str) -> list[Node]:
         """What has this name now, each confirmed by id."""
@@ -113,6 +150,11 @@ class Tree:
                 elif name in (None, late.name):
                     yield late
 
+    def took_files_along(self, trashed_folder: Node) -> bool:
+        """Return True if the folder holds anything that is in the trash only because of it."""
+        pages = self._pages(f"{_quoted(trashed_folder.id)} in parents", trashed_folder)
+        return any(not node.explicitly_trashed for page in pages for node in page.nodes)
+
     def _search(self, parent: Node, name: str | None) -> Iterator[Node]:
         query = f"{_quoted(parent.id)} in parents and trashed = false"
         if name is not None and not has_stand_ins(name):
@@ -121,14 +163,18 @@ class Tree:
             query += f" and ({' or '.join(f'name = {_quoted(each)}' for each in spellings)})"
         seen = set()
         for page in self._pages(query, parent):
-            if page.get("incompleteSearch"):
+            if page.is_incomplete:
                 raise TryLater(f"Drive gave an incomplete listing of '{parent.name}'")
-            for resource in page.get("files", ()):
-                if resource["id"] not in seen:
-                    seen.add(resource["id"])
-                    yield Node.parse(resource, self._exports)
+            for node in page.nodes:
+                if node.id not in seen:
+                    seen.add(node.id)
+                    yield node
 
-    def _pages(self, query: str, parent: Node) -> Iterator[Json]:
+    def _parse_page(self, page: Json) -> _Page:
+        nodes = [self._parse(resource) for resource in page["files"]]
+        return _Page(nodes, page.get("incompleteSearch", False), page.get("nextPageToken"))
+
+    def _pages(self, query: str, parent: Node) -> Iterator[_Page]:
         token, restarts = None, 0
         while True:
             request = self._session.files.list(
@@ -142,7 +188,7 @@ class Tree:
                 supportsAllDrives=True,
             )
             try:
-                page = self._session.call(request, f"list '{parent.name}'")
+                page = self._session.call(request, f"list '{parent.name}'", self._parse_page)
             except NotFound as error:
                 # To the engine, NotFound would say that a file is gone.
                 raise NeedsOperator(error.cause, "check that it is still shared") from None
@@ -154,7 +200,7 @@ class Tree:
                 token, restarts = None, restarts + 1
                 continue
             yield page
-            if not (token := page.get("nextPageToken")):
+            if not (token := page.next_token):
                 return
 
 

@@ -23,6 +23,10 @@ class Interrupted(Unreachable):
     """A 5xx or a broken connection: the request may have been carried out."""
 
 
+class Unclear(Interrupted):
+    """An answer came, but it is a 5xx or lacks what Google would have sent."""
+
+
 class Rejected(NeedsOperator):
     """A 400: the request itself is wrong, or holds something that has expired."""
 
@@ -64,7 +68,7 @@ def from_reply(reply: httpx.Response, action: str, account: str) -> MoverError:
     if status == 429 or _RATE_LIMITS.intersection(reasons):
         return Postponed(cause, "if it lasts, lower max_connections; uploads stop at 750 GB a day")
     if status >= 500 or status == 408:
-        return Interrupted(cause)
+        return Unclear(cause)
     for reason in reasons:
         if reason in _REMEDIES:
             return NeedsOperator(cause, _REMEDIES[reason])
@@ -90,8 +94,15 @@ def from_refusal(error: RefreshError, account: str) -> LoginRefused:
     return LoginRefused(f"Google refused the login of {account}: {reason}", remedy)
 
 
-def from_transport(error: httpx.RequestError, action: str) -> Unreachable:
+def not_google(reply: httpx.Response, action: str) -> Unclear:
+    return Unclear(
+        f"cannot {action}: {reply.url.host} does not answer as Google ({reply.status_code})",
+        "check any proxy, and endpoint_url",
+    )
+
+
+def from_transport(error: httpx.RequestError, action: str, *, was_sent: bool) -> Unreachable:
     cause = f"cannot {action}: {error.request.url.host}: {str(error) or 'no answer'}"
-    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+    if not was_sent:
         return Unreachable(cause, "check the network, any proxy, and endpoint_url")
     return Interrupted(cause)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
+from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,8 +23,8 @@ from googleapiclient.http import build_http
 from filemover.backends.base import StartOver
 from filemover.backends.google import failures
 from filemover.backends.google.credentials import Credentials
-from filemover.backends.google.failures import Interrupted, Postponed
-from filemover.errors import ReplyLost, TryLater, Unreachable
+from filemover.backends.google.failures import Interrupted, Postponed, Unclear
+from filemover.errors import AmbiguousReply, ReplyLost, TryLater, Unreachable
 from filemover.model import Chunks
 
 T = TypeVar("T")
@@ -76,25 +77,32 @@ class Session:
     def spreadsheets(self) -> Any:
         return _collection("sheets", "v4", "spreadsheets", self._endpoint)
 
-    def call(self, request: Request, action: str) -> Json:
-        """The answer to a request that is safe to repeat."""
-        return _decode(self.patiently(lambda: self.send(request, action)), action)
+    def call(self, request: Request, action: str, parse: Callable[[Json], T]) -> T:
+        """Send a request that is safe to repeat, until `parse` accepts its answer."""
+        return self.patiently(lambda: decode(self.send(request, action), action, parse))
 
-    def commit(self, request: Request, action: str) -> Json:
-        """The answer to a request that is sent once. Raises ReplyLost or Postponed."""
+    def commit(self, request: Request, action: str, parse: Callable[[Json], T]) -> T:
+        """Send a request once. Raises ReplyLost or Postponed."""
         self.patiently(self._log_in)
         try:
-            return _decode(self.send(request, action), action)
+            return decode(self.send(request, action), action, parse)
         except Interrupted as error:
-            raise ReplyLost(error.cause) from None
+            kind = AmbiguousReply if isinstance(error, Unclear) else ReplyLost
+            raise kind(error.cause) from None
 
-    def download(self, request: Request, action: str, chunk_size: int, start: int = 0) -> Chunks:
+    @contextmanager
+    def stream(self, request: Request, action: str) -> Iterator[httpx.Response]:
+        """Give the answer to a request that is safe to repeat, with its body unread."""
         # A compressed reply could unpack to pieces of any size.
         request.headers["accept-encoding"] = "identity"
+        reply = self.patiently(lambda: self.send(request, action, stream=True))
+        with closing(reply), _transport(action, was_sent=True):
+            yield reply
+
+    def download(self, request: Request, action: str, chunk_size: int, start: int = 0) -> Chunks:
         if start:
             request.headers["range"] = f"bytes={start}-"
-        reply = self.patiently(lambda: self.send(request, action, stream=True))
-        with closing(reply), _transport(action):
+        with self.stream(request, action) as reply:
             if start and not reply.headers.get("content-range", "").startswith(f"bytes {start}-"):
                 raise StartOver(f"cannot {action} from where it stopped")
             yield from reply.iter_bytes(chunk_size)
@@ -121,10 +129,14 @@ class Session:
         self._log_in()
         headers = dict(request.headers)
         self._credentials.apply(headers)
-        built = self._http.build_request(
-            request.method, request.uri, headers=headers, content=request.body
-        )
-        with _transport(action):
+        with _transport(action) as extensions:
+            built = self._http.build_request(
+                request.method,
+                request.uri,
+                headers=headers,
+                content=request.body,
+                extensions=extensions,
+            )
             # To an upload, 308 means "go on".
             reply = self._http.send(built, stream=stream, follow_redirects=request.method == "GET")
             if not reply.is_error:
@@ -151,27 +163,34 @@ class Session:
         self, url: str, method: str, headers: dict[str, str], body: bytes
     ) -> SimpleNamespace:
         action = "log in to Google"
-        with _transport(action):
-            reply = self._http.request(method, url, headers=headers, content=body)
+        with _transport(action) as extensions:
+            reply = self._http.request(
+                method, url, headers=headers, content=body, extensions=extensions
+            )
         if reply.is_server_error or reply.status_code == 429:
             raise failures.from_reply(reply, action, self.account)
-        _decode(reply, action)
+        decode(reply, action, dict if reply.is_error else itemgetter("access_token"))
         return SimpleNamespace(status=reply.status_code, headers=reply.headers, data=reply.content)
 
 
 @contextmanager
-def _transport(action: str) -> Iterator[None]:
+def _transport(action: str, *, was_sent: bool = False) -> Iterator[Json]:
+    """Explain network errors. A request must carry the given extensions, which note its start."""
+
+    def trace(event: str, details: Json) -> None:
+        nonlocal was_sent
+        if event.endswith("send_request_headers.started"):
+            was_sent |= details["request"].method != b"CONNECT"  # That only opens a proxy's tunnel.
+
     try:
-        yield
+        yield {"trace": trace}
     except httpx.RequestError as error:
-        raise failures.from_transport(error, action) from None
+        raise failures.from_transport(error, action, was_sent=was_sent) from None
 
 
-def _decode(reply: httpx.Response, action: str) -> Json:
+def decode(reply: httpx.Response, action: str, parse: Callable[[Json], T]) -> T:
+    """Parse the reply's JSON. One that lacks a field which `parse` needs is no success."""
     try:
-        return {} if reply.status_code == 204 else dict(reply.json())
-    except (ValueError, TypeError):
-        raise Interrupted(
-            f"cannot {action}: {reply.url.host} does not answer as Google ({reply.status_code})",
-            "check any proxy, and endpoint_url",
-        ) from None
+        return parse({} if reply.status_code == 204 else {**reply.json()})
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise failures.not_google(reply, action) from None

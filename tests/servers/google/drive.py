@@ -83,9 +83,11 @@ class Drive:
         require(offered, "Export only supports Docs Editors files.", 403, "fileNotExportable")
         require(call.parameters["mimeType"] in offered, "The conversion is not supported.")
         content = file.content if file.blob else _zipped(file.tabs)
+        if file.exports_vary:
+            content = content + secrets.token_hex().encode()
         message = "This file is too large to be exported."
         require(len(content) <= EXPORT_LIMIT, message, 403, "exportSizeLimitExceeded")
-        return Reply(body=content)
+        return Reply(body=content, headers={"Content-Type": call.parameters["mimeType"]})
 
     def list(self, call):
         asked = call.parameters
@@ -173,10 +175,11 @@ def _require_capability(call, file, capability):
 
 
 def _zipped(tabs):
-    """Stands for an xlsx file. As Google's may, it has other bytes each time."""
+    """Stands for an xlsx file. Its dates and comment, and so its bytes, differ each time."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.comment = secrets.token_hex().encode()
         for title, rows in tabs.items():
-            archive.writestr(title, repr(rows))
+            date = (2000 + secrets.randbelow(30), 1, 1, 0, 0, 0)
+            archive.writestr(zipfile.ZipInfo(title, date), repr(rows), zipfile.ZIP_DEFLATED)
     return content.getvalue()

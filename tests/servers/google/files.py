@@ -37,8 +37,14 @@ class File:
     """A book's rows by title; None for a tab that is a chart."""
     created: str = ""
     modified: str = ""
+    time_lags: bool = False
+    """Edits leave `modified` as it is, as they can for minutes in a native document."""
+    exports_vary: bool = False
+    """No two exports have the same bytes."""
 
     def touch(self):
+        if self.time_lags and self.modified:
+            return
         now = datetime.now(UTC)
         if self.modified:
             now = max(now, datetime.fromisoformat(self.modified) + timedelta(milliseconds=1))
@@ -103,6 +109,7 @@ class File:
             "createdTime": self.created,
             "modifiedTime": self.modified,
             "trashed": self.in_trash,
+            "explicitlyTrashed": self.trashed,
             "appProperties": self.properties or None,
             "capabilities": self.capabilities(user),
         }

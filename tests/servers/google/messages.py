@@ -27,6 +27,16 @@ class Reply:
         return cls(status, json.dumps(value).encode(), {"Content-Type": "application/json"})
 
 
+FALSE_SUCCESSES = {
+    "empty": Reply(),
+    "no-content": Reply(204),
+    "no-fields": Reply.json({}),
+    "list": Reply.json([]),
+    "error": Reply.json({"error": {"code": 500}}),
+    "page": Reply(body=b"<html>Sign in</html>", headers={"Content-Type": "text/html"}),
+}
+
+
 class Refusal(Exception):
     def __init__(self, status, reason, message=""):
         message = message or reason

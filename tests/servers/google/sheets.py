@@ -22,13 +22,14 @@ class Sheets:
         }
 
     def values(self, call):
-        found = re.fullmatch(r"'((?:[^']|'')+)'!([1-9]\d*):(\d+)", call.parameters["range"])
+        found = re.fullmatch(r"'((?:[^']|'')+)'(?:!([1-9]\d*):(\d+))?", call.parameters["range"])
         rows = found and self._tabs(call).get(found[1].replace("''", "'"))
         require(rows is not None, f"Unable to parse range: {call.parameters['range']}")
-        first, last = int(found[2]), int(found[3])
-        require(first <= last <= _shape(rows)["gridProperties"]["rowCount"], "Exceeds grid limits")
+        height = _shape(rows)["gridProperties"]["rowCount"]
+        first, last = int(found[2] or 1), int(found[3] or height)
+        require(first <= last <= height, "Exceeds grid limits")
         values = _trimmed([_trimmed(row) for row in rows[first - 1 : last]])
-        return {"values": values} if values else {}
+        return {"range": f"'{found[1]}'!A{first}:Z{last}"} | ({"values": values} if values else {})
 
 
 def _shape(rows):

@@ -1,0 +1,102 @@
+"""Moves files and folders to the trash, and restores those that had changed just before.
+
+Drive has no conditional update, so the check can only follow the act.
+"""
+
+import hashlib
+import time
+from contextlib import suppress
+
+from filemover import names
+from filemover.backends.drive import diagnosis, recent
+from filemover.backends.drive.node import REMOVAL, Node
+from filemover.backends.drive.tree import Tree
+from filemover.backends.google.exporting import export
+from filemover.backends.google.session import Json, Session
+from filemover.errors import NeedsOperator, NotFound, SourceChanged
+from filemover.model import CHUNK_SIZE, Entry
+
+# An export may hold the time at which it was made, in whole seconds.
+_BETWEEN_EXPORTS = 1.1
+
+
+class Trash:
+    def __init__(self, session: Session, tree: Tree) -> None:
+        self._session = session
+        self._tree = tree
+
+    def remove(self, entry: Entry, token: str = "") -> None:
+        """Trash that version. A source has a `token`, by which a broken-off call is resumed."""
+        action = f"remove {entry.path}"
+        changes: Json = {"trashed": True} | ({"appProperties": {REMOVAL: token}} if token else {})
+
+        def trash() -> Node:
+            node = self._tree.require(entry)
+            self.require_allowed(node, action)
+            return self._tree.update(node, changes, action, once=True)
+
+        try:
+            trashed = self._session.patiently(trash)
+        except NotFound:
+            if (wrongly_trashed := self.wrongly_trashed(entry, token)) is None:
+                raise
+            trashed = wrongly_trashed
+        else:
+            if self._is_version(trashed, entry, is_source=bool(token)):
+                return
+        self.restore(trashed, entry.path)
+        raise SourceChanged(f"{entry.path} has changed")
+
+    def wrongly_trashed(self, entry: Entry, token: str) -> Node | None:
+        """Return the file if the removal with this token has trashed another version of it."""
+        node = self._tree.fetch(entry.key) if token else None
+        if node is None or not node.trashed or node.removal != token:
+            return None
+        return None if self._is_version(node, entry, is_source=True) else node
+
+    def restore(self, node: Node, path: str) -> None:
+        changes: Json = {"trashed": False}
+        if node.removal:
+            changes["appProperties"] = {REMOVAL: ""}
+        self._tree.update(node, changes, f"take {path} back out of the trash")
+
+    def remove_if_empty(self, folder: Node, path: str) -> None:
+        if "canTrash" in folder.capabilities and not any(self._tree.children([folder])):
+            with suppress(NotFound):
+                self._tree.update(folder, {"trashed": True}, f"remove the folder {path}")
+                if self._tree.took_files_along(folder):
+                    self.restore(folder, path)
+
+    def require_allowed(self, node: Node, action: str) -> None:
+        if "canTrash" not in node.capabilities:
+            account = self._session.account
+            raise NeedsOperator(
+                f"cannot {action}: {account} may not move it to the trash",
+                diagnosis.removal_remedy(node, account),
+            )
+
+    def _is_version(self, node: Node, entry: Entry, *, is_source: bool) -> bool:
+        if node.name != names.split(entry.path)[1] or not entry.stamp.startswith(node.place):
+            return False
+        if node.export and not is_source:
+            return True
+        if node.export and (md5 := recent.export_md5(node.id, node.export)):
+            return not self._was_edited(node, node.export, md5)
+        return node.stamp == entry.stamp
+
+    def _was_edited(self, node: Node, suffix: str, last_md5: str) -> bool:
+        """Compare by exports, since a document's time can lag by minutes."""
+
+        def fresh_md5() -> str:
+            digest = hashlib.md5(usedforsecurity=False)
+            for chunk in export(self._session, node.id, suffix, node.name, CHUNK_SIZE):
+                digest.update(chunk)
+            return digest.hexdigest()
+
+        try:
+            if (md5 := fresh_md5()) == last_md5:
+                return False
+            time.sleep(_BETWEEN_EXPORTS)
+            return fresh_md5() == md5  # Exports that always differ prove no edit.
+        except NeedsOperator:
+            return False  # If Drive exports nothing from the trash, the engine's check must do.
