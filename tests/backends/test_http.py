@@ -6,12 +6,15 @@ import hashlib
 import logging
 import os
 import random
+import time
 from contextlib import closing
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
 
+from filemover.backends.http import source as http_source
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -43,7 +46,8 @@ def web(tmp_path):
 
 
 @pytest.fixture
-def source(web):
+def source(web, monkeypatch):
+    monkeypatch.setattr(http_source, "_PAUSE_WHILE_YOUNG", 0)
     with connect(web.site()) as source:
         yield source
 
@@ -155,6 +159,69 @@ def test_erratic_etags_do_not_block_the_file(web, source, varies_by):
         b"content", {"ETag": f'"{request.method if varies_by == "method" else next(numbers)}"'}
     )
     assert fetch(source, "a") == {"a": b"content"}
+
+
+def serve_in_turn(web, *answers):
+    """Each GET gets the next of these, and the last for ever."""
+    left = list(answers)
+    web.answer = lambda _: left.pop(0) if len(left) > 1 else left[0]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Last-Modified": LONG_AGO, "Date": LONG_AGO}])
+@pytest.mark.parametrize(
+    "bodies",
+    [(b"oldNEW", b"NEWNEW"), (b"a", b"ab", b"abc"), (b"", b"a")],
+    ids=["torn", "growing", "emptied"],
+)
+def test_without_a_validator_a_change_during_the_download_is_noticed(web, source, headers, bodies):
+    entry = source.stat("a")
+    serve_in_turn(web, *(Answer(each, headers) for each in bodies))
+    with pytest.raises(SourceChanged):
+        list(source.read(entry))
+    assert fetch(source, "a") == {"a": bodies[-1]}
+
+
+def test_a_file_that_its_writer_has_just_left_unfinished_is_not_delivered(tmp_path, monkeypatch):
+    def go_on_writing(seconds):
+        assert seconds >= 2
+        (tmp_path / "a").write_bytes(b"half and half")
+
+    monkeypatch.setattr(http_source, "time", SimpleNamespace(time=time.time, sleep=go_on_writing))
+    with Nginx(tmp_path) as server, connect(server.site()) as source:
+        (tmp_path / "a").write_bytes(b"half")
+        os.utime(tmp_path / "a", (time.time() + 60,) * 2)
+        with pytest.raises(SourceChanged):
+            fetch(source, "a")
+
+
+def test_a_report_that_is_made_anew_for_each_request_is_delivered(web, source):
+    entry = source.stat("a")
+    serve_in_turn(web, *(Answer(b"made at %d" % number) for number in range(9)))
+    assert list(source.read(entry)) == [b"made at 0"]
+
+
+@pytest.mark.parametrize("status", [403, 404, 429])
+def test_a_file_that_is_handed_out_once_is_delivered(web, source, status):
+    entry = source.stat("a")
+    serve_in_turn(web, Answer(b"only copy"), Answer(status=status))
+    assert list(source.read(entry)) == [b"only copy"]
+
+
+def test_only_new_content_without_a_digest_is_fetched_twice(web, source):
+    with_digest = Answer(b"new", {"Content-MD5": encoded("md5", b"new")})
+    for web.answer, downloads in ((Answer(b"old"), 2), (Answer(b"old"), 1), (with_digest, 1)):
+        web.requests.clear()
+        fetch(source, "a")
+        assert [request.method for request in web.requests] == ["HEAD", *["GET"] * downloads]
+
+
+def test_only_the_latest_files_are_remembered(web, source, monkeypatch):
+    monkeypatch.setattr(http_source, "_MOST_REMEMBERED", 2)
+    web.answer = Answer(b"content", {"ETag": '"1"'})
+    for name in "abcca":
+        source.stat(name)
+    asked = [request.headers["If-None-Match"] for request in web.requests]
+    assert asked == [None, None, None, '"1"', None]
 
 
 def test_a_head_that_states_no_length_is_not_an_empty_file(web, source):

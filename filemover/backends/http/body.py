@@ -26,14 +26,18 @@ def length(response: httpx.Response) -> int | None:
 def marks_its_end(response: httpx.Response) -> bool:
     """If not, a connection that breaks looks like the end of the file."""
     chunked = "Transfer-Encoding" in response.headers
-    return chunked or length(response) is not None or bool(_digests(response))
+    return chunked or length(response) is not None or has_digest(response)
+
+
+def has_digest(response: httpx.Response) -> bool:
+    return bool(_digests(response))
 
 
 def is_rest(response: httpx.Response, start: int) -> bool:
     """Whether it has the file from `start` on, and no digest that would take all of it to check."""
     is_range = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
     is_partial = response.status_code == httpx.codes.PARTIAL_CONTENT
-    return is_partial and is_range and not _digests(response)
+    return is_partial and is_range and not has_digest(response)
 
 
 def checked(response: httpx.Response, chunk_size: int) -> Chunks:
@@ -50,6 +54,22 @@ def checked(response: httpx.Response, chunk_size: int) -> Chunks:
             and expected.lower() != running.hexdigest()
         ):
             raise TryLater(f"{shown(response.url)} arrived with another {running.name} than stated")
+
+
+class Fingerprint:
+    """The length and hash of one download, to compare it with another."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._hash = hashlib.sha256()
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._hash.update(chunk)
+
+    @property
+    def value(self) -> bytes:
+        return self._hash.digest()
 
 
 def _digests(response: httpx.Response) -> set[tuple[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from secrets import token_hex
+from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -24,6 +25,8 @@ from filemover.errors import (
 )
 from filemover.model import Chunks, Entry
 
+T = TypeVar("T")
+
 NO_QUERY = ("a path on a web server cannot hold a '?'", "put the query in the connection's url")
 
 _URL_ITSELF = "."
@@ -32,6 +35,9 @@ _ETAG = "etag:"
 _UNCHECKED = "unchecked:"
 # Times are whole seconds, and many ETags are made of them: a young file can change unnoticed.
 _TRUSTED_AGE = 2
+_PAUSE_WHILE_YOUNG = _TRUSTED_AGE
+# A path with a date in it names ever more files.
+_MOST_REMEMBERED = 100
 _PAGE_EXTENSIONS = ("", ".htm", ".html", ".php", ".asp", ".aspx", ".jsp")
 
 
@@ -39,6 +45,7 @@ class HttpSource(Source):
     def __init__(self, web: WebClient) -> None:
         self._web = web
         self._last_seen: dict[str, Entry] = {}
+        self._proven: dict[str, bytes] = {}
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry]:
         url = self._web.url
@@ -55,25 +62,63 @@ class HttpSource(Source):
         return self.read_from(entry, 0)
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
-        url, received = self._url(entry.key), start
+        url, received, content = self._url(entry.key), start, body.Fingerprint()
         with self._web.open("GET", url, start=start) as response:
             if start and not (body.is_rest(response, start) and _stamp(response) == entry.stamp):
                 raise StartOver(f"{shown(url)} does not send the rest of the same version")
             self._require_file(response, url, entry.path)
             is_comparable = self._confirm(entry, _stamp(response))
+            is_unproven = not body.has_digest(response) and not (
+                is_comparable and (entry.size is not None or body.marks_its_end(response))
+            )
             for chunk in body.checked(response, self.chunk_size):
                 received += len(chunk)
+                if is_unproven:
+                    content.add(chunk)
                 yield chunk
         after = self.stat(entry.path, entry.key) if is_comparable else None
         if after and after.stamp != entry.stamp:
             raise SourceChanged(f"{entry.path} changed while it was read")
-        size = entry.size
-        if size is None and not body.marks_its_end(response):
-            # Two connections will hardly break at the same byte.
-            with self._web.open("GET", url) as again:
-                size = sum(map(len, again.iter_raw()))
-        if size not in (None, received):
-            raise TryLater(f"{shown(url)} sent {received} bytes where {size} were expected")
+        if entry.size not in (None, received):
+            raise TryLater(f"{shown(url)} sent {received} bytes where {entry.size} were expected")
+        if is_unproven and self._proven.get(entry.key) != content.value:
+            self._prove(entry, response, content)
+            _remember(self._proven, entry.key, content.value)
+
+    def _prove(self, entry: Entry, response: httpx.Response, first: body.Fingerprint) -> None:
+        """Download the file again, where no header shows that `first` was one whole version."""
+        url, pause = self._url(entry.key), _PAUSE_WHILE_YOUNG if _is_young(response) else 0
+        is_whole = entry.size is not None or body.marks_its_end(response)
+        try:
+            second, its_start = self._measure(url, pause, first.size)
+            if not is_whole and second.size != first.size:
+                # Two connections will hardly break at the same byte.
+                raise TryLater(
+                    f"{shown(url)} sent {first.size} bytes where {second.size} were expected"
+                )
+            if second.value == first.value:
+                return
+            has_grown = its_start.value == first.value
+            # A report that is made for each request differs every time, and each is whole.
+            if not has_grown and self._measure(url, pause, 0)[0].value != second.value:
+                return
+        except MoverError as error:
+            if is_whole and not isinstance(error, Unreachable):
+                return  # Some links work only once, so this may be the only copy.
+            raise
+        raise SourceChanged(f"{entry.path} changed while it was read")
+
+    def _measure(
+        self, url: httpx.URL, pause: float, start_size: int
+    ) -> tuple[body.Fingerprint, body.Fingerprint]:
+        """Return the fingerprints of a new download, and of its first `start_size` bytes."""
+        time.sleep(pause)
+        whole, start = body.Fingerprint(), body.Fingerprint()
+        with self._web.open("GET", url) as response:
+            for chunk in response.iter_raw():
+                start.add(chunk[: start_size - start.size])
+                whole.add(chunk)
+        return whole, start
 
     def close(self) -> None:
         self._web.close()
@@ -113,7 +158,7 @@ class HttpSource(Source):
                 entry = Entry(key, path, None, mtime, _UNCHECKED + token_hex(8), changed_at=0)
         self._last_seen.pop(key, None)
         if entry.stamp.startswith(_ETAG) and entry.size != 0:
-            self._last_seen[key] = entry
+            _remember(self._last_seen, key, entry)
         return entry
 
     def _confirm(self, entry: Entry, stamp: str | None) -> bool:
@@ -147,11 +192,23 @@ class HttpSource(Source):
             )
 
 
+def _remember(memory: dict[str, T], key: str, value: T) -> None:
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > _MOST_REMEMBERED:
+        del memory[next(iter(memory))]
+
+
+def _is_young(response: httpx.Response) -> bool:
+    modified = _time(response, "Last-Modified")
+    return bool(modified and (_time(response, "Date") or time.time()) - modified < _TRUSTED_AGE)
+
+
 def _stamp(response: httpx.Response) -> str | None:
     """What stands for these very bytes, if the server offers anything."""
-    modified = _time(response, "Last-Modified")
-    if modified and (_time(response, "Date") or time.time()) - modified < _TRUSTED_AGE:
+    if _is_young(response):
         return None
+    modified = _time(response, "Last-Modified")
     etag: str = response.headers.get("ETag", "")
     if etag and etag.isascii() and not etag.startswith("W/"):
         return _ETAG + etag
