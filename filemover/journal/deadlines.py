@@ -1,6 +1,8 @@
 """How far each rule's `expect` has been judged, and the deliveries that it counts."""
 
 from filemover.journal.database import Database
+from filemover.journal.records import Transfer
+from filemover.journal.transfers import Transfers
 
 _DELIVERED = (
     "SELECT finished_at FROM transfers WHERE rule = ? AND finished_at > ? AND finished_at <= ?"
@@ -40,3 +42,17 @@ class Deadlines:
             [rule, start, end, most],
         )
         return row[0], row[1] or start
+
+    def undelivered(self, rule: int, start: float, most: int) -> list[Transfer]:
+        """Return files that have come but do not count: unfinished, or given up since `start`."""
+        transfers, limit = Transfers(self._database), f"AND resends IS NULL LIMIT {most}"
+        found = transfers.select(f"rule = ? AND state IN ('failed', 'in_doubt') {limit}", [rule])
+        found += transfers.select(
+            f"rule = ? AND state <> 'done' AND state = 'waiting' {limit}", [rule]
+        )
+        found += transfers.select(
+            "rule = ? AND finished_at > ? AND state = 'done'"
+            f" AND outcome IN ('left', 'quarantined', 'empty') {limit}",
+            [rule, start],
+        )
+        return found[:most]

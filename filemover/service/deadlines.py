@@ -3,7 +3,7 @@
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime
 
 from filemover.engine.listing import Listing
@@ -12,11 +12,12 @@ from filemover.engine.runner import Run
 from filemover.errors import MoverError
 from filemover.journal.deadlines import Deadlines
 from filemover.journal.notices import Notices
-from filemover.journal.records import Trouble
+from filemover.journal.records import Transfer, Trouble
 from filemover.patterns import Matcher, Pattern
 from filemover.rules.cron import Cron
 from filemover.rules.expect import Expect
 from filemover.secrets import mask
+from filemover.service.misses import MOST_NAMED, Miss, summary_in
 from filemover.templates import Values
 from filemover.units import format_duration
 
@@ -78,8 +79,10 @@ class Expectation:
         trouble = self.trouble
         if trouble and self._is_known(trouble):
             start = _slot_before(self._route, cron, trouble.since)
-            if self._count(start, time.time()) == self._expect.at_least:
+            if (count := self._count(start)) == self._expect.at_least:
                 self._clear()
+            else:
+                self._update(trouble, self._miss(summary_in(trouble.cause), count, start))
         return self._deadline
 
     def _judge_deadlines(self, cron: Cron, judged_to: float, now: float) -> None:
@@ -90,15 +93,17 @@ class Expectation:
                 break
             start = _slot_before(self._route, cron, end)
             if (count := self._count(start, end)) < self._expect.at_least:
-                misses.append((end, f"{self._share(count)} by {self._spell(end)}"))
+                misses.append((start, end, count))
             end = start
         with self._journal.commit():
             if self._table.advance(self._route.id, judged_to, now) and misses:
-                self._note("; ".join(cause for _, cause in misses), since=misses[0][0])
+                summary = "; ".join(f"{self._share(n)} by {self._spell(by)}" for _, by, n in misses)
+                start, end, count = misses[0]
+                self._note(self._miss(summary, count, start), since=end)
 
     def _watch_stretch(self, within: float, now: float) -> float:
         route, at_least = self._route, self._expect.at_least
-        count, oldest = self._table.delivered(route.id, now - within, now, at_least)
+        count, oldest = self._table.delivered(route.id, now - within, math.inf, at_least)
         trouble = self.trouble
         if count == at_least:
             if trouble and self._is_known(trouble):
@@ -107,11 +112,15 @@ class Expectation:
         first_deadline = (self._table.judged_to(route.id) or now) + within
         if now < first_deadline:
             return first_deadline
-        if not trouble:
+        if trouble:
+            start = trouble.since - within
+            self._update(trouble, self._miss(summary_in(trouble.cause), count, start))
+        else:
             with self._journal.commit():
                 if not self.trouble:
                     stretch = f"in the {format_duration(within)} up to {self._spell(now)}"
-                    self._note(f"{self._share(count)} {stretch}", since=now)
+                    miss = self._miss(f"{self._share(count)} {stretch}", count, now - within)
+                    self._note(miss, since=now)
         return math.inf
 
     def judge_run(self, run: Run, *, may_miss: bool) -> None:
@@ -121,15 +130,16 @@ class Expectation:
         trouble = self.trouble
         if not (may_miss or trouble):
             return
-        cause = self._shortfall(run)
-        if not cause and trouble:
+        miss = self._shortfall(run)
+        if not miss and trouble:
             self._clear()
-        elif cause and may_miss:
+        elif miss and may_miss:
+            is_same = trouble and summary_in(trouble.cause) == summary_in(mask(miss.cause))
             with self._journal.commit():
-                self._note(cause, trouble.since if trouble and trouble.cause == cause else None)
+                self._note(miss, trouble.since if trouble and is_same else None)
 
-    def _shortfall(self, run: Run) -> str:
-        route, at_least = self._route, self._expect.at_least
+    def _shortfall(self, run: Run) -> Miss | None:
+        route = self._route
         now = route.engine.fixed_now or datetime.fromtimestamp(run.started, route.zone)
         patterns = route.rule.match.items if route.rule.match else ()
         absent = {
@@ -138,22 +148,46 @@ class Expectation:
             if _names_a_file(pattern)
         }
         finished = route.journal.transfers.finished_since(route.id, run.started)
-        _strike_off(absent, (each.path for each in finished if each.outcome != "vanished"))
-        unseen = len(absent)
-        if absent:
-            try:
-                with route.source.source() as source:
-                    files = Listing(route.selection, now, None, None).walk(source)
-                    _strike_off(absent, (path for _, path in files))
-            except MoverError as error:
-                return f"cannot look for {', '.join(absent)}: {error.cause}"
-        if absent:
-            return f"{', '.join(absent)} {'is' if len(absent) == 1 else 'are'} not in the source"
-        count = self._count(run.started, time.time()) + unseen
-        return f"{self._share(count)} in this run" if count < at_least else ""
+        named: dict[str, Transfer | None] = {}
+        for each in finished if absent else ():
+            if each.outcome not in ("vanished", "superseded"):
+                named |= dict.fromkeys(_fitting(absent, each.path), each)
+        absent = {name: matcher for name, matcher in absent.items() if name not in named}
+        try:
+            earlier = self._in_source(absent, now)
+        except MoverError as error:
+            return Miss(f"cannot look for {', '.join(absent)}: {error.cause}")
+        named |= earlier
+        lacking = [name for name in absent if name not in earlier]
+        undelivered = {name: each for name, each in named.items() if each and not _counts(each)}
+        if lacking or undelivered:
+            summary = _listed(lacking, "not in the source") or _listed(undelivered, "not delivered")
+            return Miss(summary, len(lacking) + len(undelivered), list(undelivered.values()))
+        count = self._count(run.started) + len(earlier)
+        if count >= self._expect.at_least:
+            return None
+        return self._miss(f"{self._share(count)} in this run", count, run.started)
 
-    def _count(self, start: float, end: float) -> int:
+    def _in_source(self, wanted: dict[str, Matcher], now: datetime) -> dict[str, Transfer | None]:
+        """Return those of the named files that are in the source, each with its transfer."""
+        route = self._route
+        found: dict[str, Transfer | None] = {}
+        if not wanted:
+            return found
+        with route.source.source() as source:
+            for entry, path in Listing(route.selection, now, None, None).walk(source):
+                for name in _fitting(wanted, path):
+                    found[name] = route.journal.transfers.latest(route.id, entry.key)
+                if len(found) == len(wanted):
+                    break
+        return found
+
+    def _count(self, start: float, end: float = math.inf) -> int:
         return self._table.delivered(self._route.id, start, end, self._expect.at_least)[0]
+
+    def _miss(self, summary: str, count: int, start: float) -> Miss:
+        undelivered = self._table.undelivered(self._route.id, start, MOST_NAMED + 1)
+        return Miss(summary, self._expect.at_least - count, undelivered)
 
     def _share(self, count: int) -> str:
         at_least = self._expect.at_least
@@ -161,13 +195,22 @@ class Expectation:
             return "no file was delivered"
         return f"{count} of {at_least} files {'was' if count == 1 else 'were'} delivered"
 
-    def _note(self, cause: str, since: float | None) -> None:
-        route = self._route
-        remedy = f"ask the sender, and see whether filemover status shows {route.name} waiting"
-        trouble = Trouble(route.id, STEP, mask(cause), remedy, 1, since or time.time())
+    def _note(self, miss: Miss, since: float | None) -> None:
+        trouble = self._as_trouble(miss, since or time.time())
         self._journal.rules.note_trouble(trouble)
         self.missed = True
-        route.log.error("failed", step=STEP, cause=cause, remedy=remedy)
+        self._route.log.error("failed", step=STEP, cause=trouble.cause, remedy=trouble.remedy)
+
+    def _update(self, trouble: Trouble, miss: Miss) -> None:
+        """Keep a miss's words true, as when its file comes late and fails. That is no new miss."""
+        if (updated := self._as_trouble(miss, trouble.since)) != trouble:
+            with self._journal.commit():
+                if self.trouble == trouble:
+                    self._journal.rules.note_trouble(updated)
+
+    def _as_trouble(self, miss: Miss, since: float) -> Trouble:
+        remedy = miss.remedy(self._route.name)
+        return Trouble(self._route.id, STEP, mask(miss.cause), mask(remedy), 1, since)
 
     def _is_known(self, trouble: Trouble) -> bool:
         """Files that come late must not clear a miss before anyone has heard of it."""
@@ -198,9 +241,14 @@ def _names_a_file(pattern: Pattern) -> bool:
     return not pattern.is_regex and not any(set(text) & set("*?[") for text in texts)
 
 
-def _strike_off(absent: dict[str, Matcher], paths: Iterable[str]) -> None:
-    for path in paths if absent else ():
-        for name in [name for name, matcher in absent.items() if matcher.search(path)]:
-            del absent[name]
-        if not absent:
-            return
+def _fitting(wanted: dict[str, Matcher], path: str) -> list[str]:
+    return [name for name, matcher in wanted.items() if matcher.search(path)]
+
+
+def _counts(transfer: Transfer) -> bool:
+    """Return True if a named file was delivered, or an operator has declared it done."""
+    return transfer.outcome in ("delivered", "skipped")
+
+
+def _listed(names: Collection[str], state: str) -> str:
+    return f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {state}" if names else ""

@@ -179,3 +179,63 @@ def test_a_scan_that_a_stop_cuts_short_is_no_run_that_misses(project):
         runner.request_scan()
         runner.work()
     assert runs == [False]
+
+
+FATES = {
+    "failed": ({"to": "blocked"}, "has come and failed at upload"),
+    "marker": ({"wait_for": "{name}.done"}, "has come and is waiting"),
+    "left": ({"to": {"path": "taken", "if_exists": "leave"}}, "has come and was left"),
+    "quarantined": ({"steps": "gunzip", "quarantine": "bad"}, "has come and was quarantined"),
+}
+
+
+def miss(project):
+    ((cause, remedy),) = project.journal("SELECT cause, remedy FROM troubles WHERE step = 'expect'")
+    return cause, remedy
+
+
+@pytest.mark.parametrize(
+    ("form", "fate"),
+    [
+        *((form, "failed") for form in ("run", "named", "by", "within")),
+        *(("named", "quarantined"), ("by", "marker"), ("within", "left")),
+    ],
+)
+def test_a_miss_says_what_became_of_a_file_that_has_come(project, daily, form, fate):
+    keys, words = FATES[fate]
+    expect = {"by": {"by": daily}, "within": {"within": "3h"}}.get(form, True)
+    match = "a.gz" if form == "named" else None
+    project.rule(settings={"timezone": "UTC"}, expect=expect, match=match, **keys)
+    project.put("blocked", b"a file where the folder should be")
+    project.put("taken/a.gz", b"theirs")
+    if form in ("by", "within"):
+        project.once()
+        pass_hours(project, 4)
+    project.put("in/a.gz", b"1")
+    project.once(status=1)
+    cause, remedy = miss(project)
+    assert f"a.gz (id 1) {words}: " in cause and "sender" not in remedy
+    project.run("history", 1)
+
+
+def test_a_miss_is_reworded_when_its_file_comes_late_and_fails(project):
+    project.rule(expect={"within": "1h", "at_least": 2}, to="blocked")
+    project.put("blocked", b"")
+    project.once()
+    pass_hours(project, 2)
+    project.once(status=1)
+    assert miss(project)[1].startswith("ask the sender")
+    project.put("in/a.csv", b"1")
+    project.once(status=1)
+    cause, remedy = miss(project)
+    assert "a.csv (id 1) has come and failed" in cause and remedy.endswith("for the rest")
+
+
+@pytest.mark.parametrize("match", ["a.csv", "*.csv"])
+def test_an_empty_file_that_is_skipped_does_not_count(project, match):
+    project.rule(expect=True, match=match, empty="skip")
+    project.put("in/a.csv", b"")
+    assert "has come and was skipped as empty" in project.once(status=1)
+    project.once(status=1)
+    project.put("in/a.csv", b"1")
+    project.once()

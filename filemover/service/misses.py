@@ -1,0 +1,55 @@
+"""Puts a miss of `expect` into words: what is lacking, and what became of files that have come."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from filemover.journal.records import Transfer
+from filemover.names import printable
+
+MOST_NAMED = 3
+_BUT = ", though "
+
+
+class Miss(NamedTuple):
+    summary: str
+    lacking: int = 1
+    """How many more files it would have taken."""
+    undelivered: Sequence[Transfer] = ()
+    """Files that have come, and do not count."""
+
+    @property
+    def cause(self) -> str:
+        fates = "; ".join(map(_fate, self.undelivered[:MOST_NAMED]))
+        more = "; and more" if len(self.undelivered) > MOST_NAMED else ""
+        return printable(f"{self.summary}{_BUT}{fates}{more}" if fates else self.summary)
+
+    def remedy(self, rule: str) -> str:
+        ours = [each for each in self.undelivered if each.outcome != "empty"]
+        if not ours:
+            return f"ask the sender, and see whether filemover status shows {rule} waiting"
+        first = ours[0]
+        advice = [first.remedy] if first.remedy and first.state == "failed" else []
+        advice += [f"see filemover history {first.id}"]
+        if len(ours) < min(self.lacking, MOST_NAMED + 1):
+            advice += ["ask the sender for the rest"]
+        return printable("; ".join(advice))
+
+
+def summary_in(cause: str) -> str:
+    """Return the part of a cause that stays the same while the files' fates change."""
+    return cause.partition(_BUT)[0]
+
+
+def _fate(transfer: Transfer) -> str:
+    why = transfer.cause
+    if transfer.state == "failed":
+        fate = f"failed at {transfer.step}"
+    elif transfer.state == "in_doubt":
+        fate = "is in doubt"
+    elif transfer.state == "waiting":
+        fate = "is waiting" if why else "is on its way"
+    elif transfer.outcome == "empty":
+        fate, why = "was skipped as empty", ""
+    else:
+        fate = f"was {transfer.outcome}"
+    return f"{transfer.path} (id {transfer.id}) has come and {fate}" + f": {why}" * bool(why)
