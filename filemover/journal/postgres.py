@@ -29,8 +29,10 @@ except ImportError:
 # So long, a lost connection is only waited for: a quick restart then fails no transfer.
 _PATIENCE_SECONDS = 10.0
 _RECONNECT_SECONDS = 0.2
-# Without these, a server that has dropped off the network is waited for for many minutes.
 _DEFAULTS = {
+    # A standby would take the connection while the primary is away, and refuse every write.
+    "target_session_attrs": "read-write",
+    # Without these, a server that has dropped off the network is waited for for many minutes.
     "connect_timeout": "5",
     "tcp_user_timeout": "15000",
     "keepalives_idle": "5",
@@ -96,7 +98,7 @@ class PostgresDatabase(Database):
         try:
             self.connection = self._connect()
         except psycopg.Error as error:
-            remedy = "check the URL, and that the server is up and admits this host"
+            remedy = "check the URL, and that the primary server is up and admits this host"
             raise JournalError(self._explain(error), remedy) from None
 
     def _connect(self) -> psycopg.Connection[Any]:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -105,9 +106,8 @@ class Postgres:
     def log(self):
         return (self._folder / "log").read_text(errors="replace")
 
-    def start(self):
+    def start(self, ready="ready to accept connections"):
         """Start it, or start it again on the same port."""
-        ready = "ready to accept connections"
         starts = self.log.count(ready)
         settings = {
             "listen_addresses": "127.0.0.1",
@@ -131,6 +131,19 @@ class Postgres:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
             self._process = None
+
+    @contextmanager
+    def standby(self):
+        """A second server, which has this one's data as it is now, and can only be read."""
+        with Postgres() as standby:
+            standby.stop()
+            self.stop()
+            shutil.rmtree(standby._data)
+            subprocess.run(["cp", "-a", self._data, standby._data], check=True)
+            (standby._data / "standby.signal").touch()
+            self.start()
+            standby.start("ready to accept read-only connections")
+            yield standby
 
     def new_schema(self):
         name = f"test_{uuid.uuid4().hex[:12]}"
