@@ -44,6 +44,8 @@ class Hosts:
             " fingerprint = excluded.fingerprint, seen_at = excluded.seen_at",
             [name, place, version, fingerprint],
         )
+        # If the database's clock was set back, a dead host must not seem alive that much longer.
+        self._database.execute(f"UPDATE hosts SET seen_at = {NOW} WHERE seen_at > {NOW}")
 
     def note_stop(self, name: str) -> None:
         self._database.execute("UPDATE hosts SET has_stopped = 1 WHERE name = ?", [name])

@@ -52,6 +52,13 @@ class Jobs:
         )
         return int(self._database.rows(sql, [LEASE_SECONDS])[0][0])
 
+    def rewind_heartbeats(self) -> None:
+        """Let a dead host's jobs stall on time, even if the database's clock was set back."""
+        self._database.execute(
+            "UPDATE procrastinate_workers SET last_heartbeat = clock_timestamp()"
+            " WHERE last_heartbeat > clock_timestamp()"
+        )
+
     def offered(self, rule: int) -> Offered:
         rows = self._database.rows(
             "SELECT args, status = 'todo' FROM procrastinate_jobs WHERE queue_name = ?",

@@ -26,8 +26,8 @@ _TURN_POLL_SECONDS = 0.05
 
 # Nobody could renew while the server was down, so after its start all get a whole term.
 HAS_LAPSED = (
-    "GREATEST(renewed_at, date_part('epoch', pg_postmaster_start_time()))"
-    f" < {NOW} - {LEASE_SECONDS}"
+    f"(renewed_at < {NOW} - {LEASE_SECONDS}"
+    f" AND ABS({NOW} - date_part('epoch', pg_postmaster_start_time())) > {LEASE_SECONDS})"
 )
 _IS_SAFE = f"renewed_at > {NOW} - {LEASE_SECONDS - _MARGIN_SECONDS}"
 
@@ -79,6 +79,10 @@ class Leases(Owners):
                 self._bury_lapsed()
 
     def _bury_lapsed(self) -> None:
+        # If the database's clock was set back, a dead host's term must not last that much longer.
+        self._database.rows(
+            f"UPDATE leases SET renewed_at = {NOW} WHERE renewed_at > {NOW} RETURNING 1"
+        )
         sql = f"DELETE FROM leases WHERE {HAS_LAPSED} RETURNING process"
         for (process,) in self._database.rows(sql):
             # If it was paused halfway through a statement, no time-out frees the writers' lock.

@@ -3,12 +3,23 @@
 from typing import NamedTuple
 
 from filemover.journal.database import Database
+from filemover.names import from_bytes
 
 
 class Plan(NamedTuple):
     scan_due: float
     started: float | None
     """Of the run that has yet to be ended, by this host or another."""
+
+
+class Stranded(NamedTuple):
+    """A rescued copy on a host that its rule no longer runs on."""
+
+    id: int
+    rule: int
+    host: str
+    path: str
+    source: str
 
 
 class Runs:
@@ -56,3 +67,18 @@ class Runs:
             " AND claim IS NULL",
             [host, rule, now],
         ).tolist()
+
+    def stranded(self) -> list[Stranded]:
+        rows = self._database.rows(
+            "SELECT transfers.id, rule, transfers.host, path, transfers.source FROM transfers"
+            " JOIN rules ON rules.id = rule WHERE transfers.host <> '' AND state <> 'done'"
+            " AND rules.host NOT IN ('', transfers.host) ORDER BY transfers.id"
+        )
+        return [
+            Stranded(row[0], row[1], row[2], from_bytes(row[3]), from_bytes(row[4])) for row in rows
+        ]
+
+    def with_trouble(self, step: str) -> set[int]:
+        """Return the rules that have a trouble in this step."""
+        rows = self._database.rows("SELECT rule FROM troubles WHERE step = ?", [step])
+        return {rule for (rule,) in rows}

@@ -2,26 +2,38 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime, tzinfo
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from apscheduler.executors.debug import DebugExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from filemover.rules.cron import Cron
+from filemover.service.clock import ClockSteps
+
+_CLOCK_CHECK_SECONDS = 1.0
+# As in cron, a clock that is set back further than this was wrong, and its slots do not count.
+_LONGEST_REPEAT = 3 * 3600.0
 
 
 class _CronSlots(BaseTrigger):  # type: ignore[misc]
     """APScheduler's own cron trigger differs from cron on weekdays and daylight saving."""
 
-    def __init__(self, cron: Cron, zone: tzinfo) -> None:
+    def __init__(self, cron: Cron, zone: tzinfo, done_until: float) -> None:
         self._cron = cron
         self._zone = zone
+        self._done_until = done_until
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
-        return self._cron.next_after((previous or now).astimezone(self._zone)).astimezone(UTC)
+        after = (previous or now).timestamp()
+        if self._done_until - after <= _LONGEST_REPEAT:
+            after = max(after, self._done_until)
+        return self._cron.next_after(datetime.fromtimestamp(after, self._zone)).astimezone(UTC)
 
 
 class Chore:
@@ -51,6 +63,31 @@ class Timetable:
         )
         self._scheduler.start()
         self._at_intervals: dict[float, list[Callable[[], object]]] = {}
+        self._latest_time = time.time()
+        self._stopping = threading.Event()
+        threading.Thread(target=self._follow_clock, daemon=True).start()
+
+    def _follow_clock(self) -> None:
+        """APScheduler plans by the wall clock, but does not notice when that is set."""
+        steps = ClockSteps()
+        while not self._stopping.wait(_CLOCK_CHECK_SECONDS):
+            step = steps.since_last_call()
+            if step < -_LONGEST_REPEAT:
+                self._latest_time = 0.0
+            self._latest_time = max(self._latest_time, time.time())
+            if step < 0:
+                self._plan_again(step)
+            elif step:
+                self._scheduler.wakeup()
+
+    def _plan_again(self, step: float) -> None:
+        """Keep the intervals' rhythm after a step back. Cron slots keep their times."""
+        for job in self._scheduler.get_jobs():
+            with suppress(JobLookupError):  # A reload has removed it.
+                if isinstance(job.trigger, IntervalTrigger):
+                    job.modify(next_run_time=job.next_run_time + timedelta(seconds=step))
+                elif step < -_LONGEST_REPEAT:
+                    job.reschedule(job.trigger)
 
     def every(self, seconds: float, function: Callable[[], object]) -> None:
         """Those of one interval share a job, or hundreds of rules would each wake that thread."""
@@ -60,14 +97,23 @@ class Timetable:
             trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
             self._scheduler.add_job(_call_each, trigger, [functions])
 
-    def at(self, cron: Cron, zone: tzinfo, function: Callable[[], object]) -> None:
-        self._scheduler.add_job(function, _CronSlots(cron, zone))
+    def at(
+        self,
+        cron: Cron,
+        zone: tzinfo,
+        function: Callable[[], object],
+        last_run: float | None = None,
+    ) -> None:
+        """Call `function` at each slot, but not at one that the clock has passed before."""
+        done_until = max(self._latest_time, last_run or 0)
+        self._scheduler.add_job(function, _CronSlots(cron, zone, done_until))
 
     def clear(self) -> None:
         self._scheduler.remove_all_jobs()
         self._at_intervals.clear()
 
     def stop(self) -> None:
+        self._stopping.set()
         self._scheduler.shutdown(wait=False)
 
 

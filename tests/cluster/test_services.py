@@ -1,6 +1,7 @@
 """What happens once among several services, and what they say of each other."""
 
 import csv
+import signal
 import time
 
 import psycopg
@@ -8,7 +9,7 @@ import pytest
 
 from tests.cluster.hosts import Hosts
 from tests.servers.mail import MailServer
-from tests.servers.postgres import Postgres
+from tests.servers.postgres import Postgres, Schema
 from tests.servers.site import FolderSite, tree, wait_until
 
 YEARLY = "0 0 1 1 *"
@@ -149,3 +150,48 @@ def test_a_scan_that_a_stop_cuts_short_is_made_by_the_next_host(hosts, share):
     hosts.services["a"].process.wait(30)
     hosts.start("b")
     wait_until(lambda: hosts.count("TRUE") == 600, "the rest of the scan", 10)
+
+
+def test_every_connection_returns_to_the_primary(tmp_path, share):
+    with Postgres() as primary, primary.standby() as standby:
+        ports = f"{primary.port},127.0.0.1:{standby.port}"
+        both = Schema(primary.url.replace(f":{primary.port}/", f":{ports}/"))
+        with Hosts(tmp_path, both, "a") as hosts:
+            shared_rule(hosts, share, schedule="200ms")
+            hosts.start()
+            primary.stop()
+            time.sleep(1.5)
+            primary.start()
+            share.put("in/a", b"1")
+            hosts.services["a"].wait_for("delivered", seconds=20)
+            sql = "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'filemover%'"
+            assert not Schema(standby.url).run(sql)
+            hosts.stop()
+
+
+def test_a_good_reload_clears_only_its_own_hosts_refusal(hosts, share):
+    shared_rule(hosts, share)
+    hosts.start()
+    rules = hosts["b"].rules_file.read_text()
+    hosts["b"].rules_file.write_text(rules.replace("retries", "retrys"))
+    wait_until(lambda: hosts.database.run("SELECT 1 FROM troubles"))
+    hosts.services["a"].process.send_signal(signal.SIGHUP)
+    hosts.services["a"].wait_for("reloaded")
+    assert "retrys" in hosts["a"].run("status", status=1).stdout
+    hosts["b"].rules_file.write_text(rules)
+    hosts.services["b"].wait_for("reloaded")
+    hosts["a"].run("status")
+
+
+def test_a_dead_host_is_noticed_although_the_databases_clock_was_set_back(hosts, share):
+    shared_rule(hosts, share)
+    hosts.start("a")
+    later = time.time() + 3600
+    hosts.database.run("INSERT INTO leases VALUES (7, 7, 'elsewhere', ?)", [later])
+    hosts.database.run("INSERT INTO hosts VALUES ('c', 'elsewhere', '', '', ?, 1)", [later])
+    hosts.database.run("INSERT INTO procrastinate_workers VALUES (DEFAULT, now() + '1h')")
+    latest = (
+        "SELECT GREATEST(MAX(renewed_at), MAX(seen_at), date_part('epoch', MAX(last_heartbeat)))"
+        " FROM leases, hosts, procrastinate_workers"
+    )
+    wait_until(lambda: hosts.database.run(latest)[0][0] <= time.time(), "new terms", 10)

@@ -20,8 +20,11 @@ from filemover.journal.leases import Leases
 from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.records import Trouble
 from filemover.journal.runs import Runs
+from filemover.service.clock import ClockSteps
+from filemover.service.cluster.rescued import RescuedCopies
 from filemover.service.cluster.runner import SpreadRunner
 from filemover.service.cluster.worker import Worker
+from filemover.service.notices.notifier import reload_step
 
 _TICK_SECONDS = 0.25
 _REPORT_SECONDS = 2.0
@@ -43,6 +46,8 @@ class Cluster:
         self._version = version("filemover")
         self._fingerprint = engine.rulebook.fingerprint
         self._runners: Sequence[Runner] = ()
+        self._rescued = RescuedCopies(engine)
+        self._clock = ClockSteps()
         self._states: dict[str, str] = {}
         self._difference = ""
         self._differs_since = 0.0
@@ -76,6 +81,7 @@ class Cluster:
     def follow(self, engine: Engine, runners: Sequence[Runner]) -> None:
         """Take up rules that have just been loaded."""
         self._fingerprint, self._runners = engine.rulebook.fingerprint, runners
+        self._rescued.engine = engine
         spread = [each for each in runners if isinstance(each, SpreadRunner)]
         self._worker.handlers = {
             queue: handler for each in spread for queue, handler in each.handlers().items()
@@ -117,6 +123,8 @@ class Cluster:
             self._stopping.wait(_TICK_SECONDS)
 
     def _attend(self) -> None:
+        if self._clock.since_last_call() < 0:
+            self._restart_intervals()
         now = time.time()
         astir = Runs(self._journal.database).astir(now)
         for runner in self._runners:
@@ -124,6 +132,12 @@ class Cluster:
                 runner.attend(now)
             elif runner.route.id in astir:
                 runner.wake()  # An operator on another host may have made something due.
+
+    def _restart_intervals(self) -> None:
+        with self._journal.commit():
+            for runner in self._runners:
+                if isinstance(runner, SpreadRunner):
+                    runner.restart_interval(time.time())
 
     def _report(self) -> None:
         name = self._journal.host.name
@@ -134,7 +148,17 @@ class Cluster:
             self._report()
             hosts = self._hosts.all()
             self._note_difference(disagreement(hosts))
+            self._forget_former_hosts(hosts)
+            self._jobs.rewind_heartbeats()
         self._log_changes(hosts)
+        self._rescued.attend([host.name for host in hosts if host.state == "running"])
+
+    def _forget_former_hosts(self, hosts: list[HostRecord]) -> None:
+        """Clear the refused rules of hosts that are no longer listed, as they never will."""
+        listed = {reload_step(host.name) for host in hosts}
+        for step in self._journal.rules.troubles(WHOLE_SERVICE).keys() - listed:
+            if step.partition(" ")[0] == reload_step(""):
+                self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
 
     def _note_difference(self, difference: str) -> None:
         rules, now = self._journal.rules, time.time()

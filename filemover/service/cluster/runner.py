@@ -45,8 +45,12 @@ class SpreadRunner(Runner):
             f"{schedule} {route.zone}",
             self._slot_after(record.last_scan or record.created_at),
         )
-        if isinstance(schedule, Interval):
-            self._runs.request_scan(route.id, now)
+        self.restart_interval(now)
+
+    def restart_interval(self, now: float) -> None:
+        """Scan now, if the rule scans at an interval. Call it in a transaction."""
+        if isinstance(self.route.rule.schedule, Interval):
+            self._runs.request_scan(self.route.id, now)
 
     def _slot_after(self, moment: float) -> float:
         schedule = self.route.rule.schedule
@@ -146,6 +150,8 @@ class SpreadRunner(Runner):
                 return  # It may have been cut short, so it stays due for the next leader.
             # After a failure it has planned a retry, which any host may make.
             retry, self._scan_at = self._scan_at, None
+            if isinstance(route.rule.schedule, Interval):
+                now = min(now, time.time())  # The clock may have been set back during the scan.
             next_due = min(self._slot_after(now), float("inf") if retry is None else retry)
             with route.journal.commit():
                 self._runs.plan_scan(route.id, due, next_due)

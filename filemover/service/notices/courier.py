@@ -40,6 +40,9 @@ class Courier:
         notifies = [rule.notify for rule in rulebook.rules.values()]
         self._recipients = {to.key: to for each in notifies for to in each.success + each.failure}
         self._email = rulebook.settings.email
+        self.try_all_now()
+
+    def try_all_now(self) -> None:
         self._tried = set()
 
     def dispatch(self) -> None:

@@ -12,12 +12,14 @@ from filemover.engine.runner import Run, Runner
 from filemover.errors import explained
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
+from filemover.journal.clock_steps import rewind_audiences
 from filemover.journal.records import Trouble
 from filemover.names import printable
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval
 from filemover.secrets import mask
 from filemover.service import deadlines
+from filemover.service.clock import ClockSteps
 from filemover.service.notices.courier import Courier
 from filemover.service.notices.news import Desk
 from filemover.service.notices.pacing import Gathering
@@ -32,6 +34,11 @@ _REMIND_AFTER_A_RUN = 23 * 3600.0
 _REMIND_WHEN_IDLE = 25 * 3600.0
 
 
+def reload_step(host: str) -> str:
+    """Return the step of the trouble that a host has refused its rules, which only it clears."""
+    return f"reload {host}".strip()
+
+
 class _Watch:
     """One rule, or without a route the rules file."""
 
@@ -41,10 +48,13 @@ class _Watch:
         self._route = route
         self.expectation = deadlines.enrol(route, now) if route else None
         self.in_runs = bool(route and not isinstance(route.rule.schedule, Interval))
-        self._gathering = Gathering(in_runs=self.in_runs)
         self.is_needed = bool(self.expectation or desk.notify.success or desk.notify.failure)
-        self.next_look = self.rests_until = 0.0
         self.run_has_ended = False
+        self.forget_timers()
+
+    def forget_timers(self) -> None:
+        self._gathering = Gathering(in_runs=self.in_runs)
+        self.next_look = self.rests_until = 0.0
 
     def look(self) -> None:
         now, started = time.time(), time.monotonic()
@@ -71,6 +81,7 @@ class Notifier:
     def __init__(self, engine: Engine, *, once: bool = False) -> None:
         self._journal = engine.journal
         self._once = once
+        self._host = engine.journal.host.name
         self._log = joblog.Log()
         self._courier = Courier(engine.journal)
         self._stopping = threading.Event()
@@ -83,6 +94,7 @@ class Notifier:
         desk = partial(Desk, self._journal, str(engine.rulebook.path))
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
         with self._journal.commit():
+            rewind_audiences(self._journal.database)
             for name, route in engine.routes.items():
                 notify = route.rule.notify if route.rule.enabled else Notify()
                 watches[name] = _Watch(desk(route.id, name, notify, route.rule.retries), route, now)
@@ -90,7 +102,8 @@ class Notifier:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
                 watches[""] = _Watch(desk(WHOLE_SERVICE, "", notify), None, now)
-                self._journal.rules.clear_trouble(WHOLE_SERVICE, "reload")
+                for step in {reload_step(""), reload_step(self._host)}:
+                    self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
         self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
         self._courier.follow(engine.rulebook)
 
@@ -108,7 +121,8 @@ class Notifier:
         told = problems[:_MOST_PROBLEMS_TOLD] + [f"and {more} more"] * (more > 0)
         cause = printable(mask(" | ".join(told)))
         remedy = "correct the rules file, with the help of filemover check; the old rules go on"
-        self._guard(partial(self._note, Trouble(WHOLE_SERVICE, "reload", cause, remedy, 1, 0)))
+        trouble = Trouble(WHOLE_SERVICE, reload_step(self._host), cause, remedy, 1, 0)
+        self._guard(partial(self._note, trouble))
         if watch := self._watches.get(""):
             watch.next_look = 0.0
 
@@ -128,13 +142,25 @@ class Notifier:
         self._courier.wait(_STOP_WAITS_SECONDS)
 
     def _work(self) -> None:
+        steps, checked = ClockSteps(), time.monotonic()
         while not self._stopping.wait(_TICK_SECONDS):
+            before, checked = checked, time.monotonic()
+            if steps.since_last_call() < 0:
+                self._guard(partial(self._follow_clock_back, before))
             now = time.time()
             for watch in self._watches.values():
                 if watch.next_look <= now and not 0 < watch.rests_until - now <= _IDLE_SECONDS:
                     self._guard(watch.look)
             if not self._guard(self._courier.dispatch):
                 self._stopping.wait(_IDLE_SECONDS)
+
+    def _follow_clock_back(self, last_check: float) -> None:
+        """Take up the earlier time. It was set after `last_check`, by the monotonic clock."""
+        for watch in self._watches.values():
+            watch.forget_timers()
+        self._courier.try_all_now()
+        with self._journal.commit():
+            rewind_audiences(self._journal.database, time.monotonic() - last_check)
 
     def finish(self, names: Collection[str]) -> set[str]:
         """End a pass over these rules. Gives those that missed their `expect`."""

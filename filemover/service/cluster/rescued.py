@@ -1,0 +1,73 @@
+"""Rescued copies that lie on one host, while their rule has since been given to another."""
+
+import time
+from collections.abc import Collection
+
+from filemover.engine.crew import Crew
+from filemover.engine.engine import Engine
+from filemover.engine.route import Route
+from filemover.journal.claims import Queue
+from filemover.journal.records import Trouble
+from filemover.journal.runs import Runs, Stranded
+
+_STEP = "rescued"
+_MOST_AT_ONCE = 100
+
+
+class RescuedCopies:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._crews: dict[int, Crew] = {}
+
+    def attend(self, running_hosts: Collection[str]) -> None:
+        """Deliver those that this host has and can deliver, and report those that nobody can."""
+        journal = self.engine.journal
+        by_rule: dict[int, list[Stranded]] = {}
+        for each in Runs(journal.database).stranded():
+            by_rule.setdefault(each.rule, []).append(each)
+        troubled = Runs(journal.database).with_trouble(_STEP)
+        for route in self.engine.routes.values():
+            copies = by_rule.get(route.id, []) if route.rule.enabled else []
+            able = running_hosts if copies and _works_anywhere(route) else ()
+            mine = [each.id for each in copies if each.host == journal.host.name]
+            if able and mine:
+                self._deliver(route, mine[:_MOST_AT_ONCE])
+            stuck = [each for each in copies if each.host not in able]
+            if stuck and route.id not in troubled:
+                _report(route, stuck)
+            elif route.id in troubled and not stuck:
+                with journal.commit():
+                    journal.rules.clear_trouble(route.id, _STEP)
+
+    def _deliver(self, route: Route, ids: list[int]) -> None:
+        earlier = self._crews.get(route.id)
+        if earlier and earlier.is_busy:
+            return
+        route.journal.claims.recover(route.id)
+        queue = Queue(route.id, route.rule.order, only=ids)
+        self._crews[route.id] = Crew(route, queue, lambda: None)
+        self._crews[route.id].dispatch()
+        if earlier and earlier.breakdown:
+            raise earlier.breakdown
+
+
+def _works_anywhere(route: Route) -> bool:
+    """Return True if delivering needs none of the rule's own host's folders or commands."""
+    places = (target.options.path for target in route.targets.values())
+    owns = route.journal.host.owns
+    return not (route.rule.commands or any(owns(each.connection, each.root) for each in places))
+
+
+def _report(route: Route, copies: list[Stranded]) -> None:
+    first, more = copies[0], len(copies) - 1
+    cause = (
+        f"the only copy of {first.path} (id {first.id}) is {first.source} on {first.host}, "
+        f"but the rule now runs on {route.home}" + f"; the same holds for {more} more" * bool(more)
+    )
+    remedy = (
+        f"set host: {first.host} and run the service there until it is delivered, "
+        f"or deliver the copy by hand and run filemover skip {first.id}"
+    )
+    with route.journal.commit():
+        route.journal.rules.note_trouble(Trouble(route.id, _STEP, cause, remedy, 1, time.time()))
+    route.log.error("failed", step=_STEP, cause=cause, remedy=remedy)

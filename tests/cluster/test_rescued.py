@@ -1,0 +1,46 @@
+"""A file that its server handed out once lies on host a, and its rule is then given to host b."""
+
+import pytest
+
+from tests.servers.site import FolderSite, wait_until
+
+
+@pytest.fixture
+def share(tmp_path):
+    return FolderSite(tmp_path / "share")
+
+
+@pytest.fixture
+def pin_to_b(hosts, share, site_of):
+    """Has host a rescue `pay.csv`, as one destination is blocked. Gives the edit of the rules."""
+    site = site_of("sftp")
+    site.put("in/pay.csv", b"pay")
+    share.put("second", b"a file where the folder should be")
+    # The step stands in for a server that removes a file once it is read.
+    steps = [{"pipe": ["sh", "-c", f"cat; rm -f {site.folder}/in/pay.csv"]}]
+    keys = {"source": site.location("far", "in"), "steps": steps}
+    keys["to"] = [share.path("first"), share.path("second")]
+    arguments = {"far": site}, {"shared_folders": share.root}
+    hosts.rule(*arguments, **keys)
+    assert "rescued" in hosts["a"].once(status=1)
+    share.take("second")
+    return lambda **more: hosts.rule(*arguments, **keys, host="b", **more)
+
+
+def test_the_host_that_has_the_copy_delivers_it(hosts, share, pin_to_b):
+    pin_to_b()
+    hosts.start("b")
+    hosts.services["b"].wait_for("the only copy of pay.csv (id 1)")
+    hosts.start("a")
+    hosts.services["a"].wait_for("delivered")
+    wait_until(lambda: not hosts.database.run("SELECT 1 FROM troubles"))
+    assert share.files() == {"first/pay.csv": b"pay", "second/pay.csv": b"pay"}
+
+
+def test_it_is_told_if_delivering_needs_the_other_host(hosts, share, pin_to_b):
+    pin_to_b(after="true")
+    hosts.start()
+    wait_until(lambda: hosts.database.run("SELECT 1 FROM troubles"), "the trouble", 15)
+    status = hosts["b"].run("status", status=1).stdout
+    assert "rescued/1 on a" in status and "set host: a" in status
+    assert "second/pay.csv" not in share.files()

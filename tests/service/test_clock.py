@@ -1,0 +1,69 @@
+"""The real service, while its wall clock is set back or forward."""
+
+import signal
+import time
+
+import pytest
+
+from tests.harness import Project
+from tests.servers import postgres
+from tests.servers.clock import Clock
+from tests.servers.mail import MailServer
+from tests.servers.site import wait_until
+
+HOUR = 3600
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return Clock(tmp_path)
+
+
+def last_scan(project):
+    return project.journal("SELECT last_scan FROM rules")[0][0]
+
+
+@pytest.mark.parametrize("hosts", ["one", "several"])
+def test_scans_and_notices_go_on_when_the_clock_is_set_back(tmp_path, site_of, clock, hosts):
+    site = site_of("sftp")  # No event tells of its files.
+    database = postgres.new_schema() if hosts == "several" else None
+    settings = {"shared_folders": str(tmp_path)} if database else {}
+    with Project(tmp_path, database) as project, MailServer(tmp_path / "mail") as mail:
+        settings["email"] = mail.settings
+        keys = {"schedule": "200ms", "notify": {"success": "ops@example.com"}}
+        project.rule({"far": site}, settings, source=site.location("far", "in"), **keys)
+        clock.shift(HOUR)
+        site.put("in/before", b"1")
+        service = project.start(env=clock.environment)
+        mail.wait_for(1)
+        project.journal("UPDATE audiences SET horizon = told_at")
+        clock.shift(0)
+        time.sleep(1)
+        site.put("in/after", b"2")
+        service.wait_for(" delivered id=", 2, seconds=15)
+        message = mail.wait_for(2)[1].get_content()
+        service.stop()
+    assert "after (id" in message and "before (id" not in message
+
+
+def test_a_cron_slot_is_neither_repeated_nor_lost(project, clock):
+    def set_to(moment):
+        clock.shift(moment - time.time())
+
+    slot = (time.time() // HOUR + 2) * HOUR
+    project.rule(settings={"timezone": "UTC"}, schedule="@hourly")
+    set_to(slot - 600)
+    service = project.start(env=clock.environment)
+    set_to(slot + 1)
+    first = wait_until(lambda: last_scan(project), "the slot's run", 15)
+    time.sleep(1.2)
+
+    set_to(slot - 600)
+    service.process.send_signal(signal.SIGHUP)
+    service.wait_for("reloaded")
+    set_to(slot + 30)
+    time.sleep(1.5)
+    assert last_scan(project) == first
+    set_to(slot + HOUR + 1)
+    wait_until(lambda: last_scan(project) >= slot + HOUR, "the next slot's run", 15)
+    service.stop()
