@@ -15,6 +15,8 @@ KINDS = {
     "shared-drive": "google",
     "sheet": "google",
     "http": "web",
+    "memory": "memory",
+    "memory-objects": "memory",
 }
 # A contributor's own account joins in only when the environment names it.
 if "FILEMOVER_TEST_S3_BUCKET" in os.environ:

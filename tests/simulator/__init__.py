@@ -1,0 +1,1 @@
+"""Runs the real engine through random histories that repeat from a seed. See docs/simulator.md."""

@@ -1,0 +1,79 @@
+"""Runs a range of seeds, or replays one. See docs/simulator.md."""
+
+import argparse
+import sys
+import time
+from collections import defaultdict
+from multiprocessing import Pool
+
+from tests.simulator.history import draw_history
+from tests.simulator.shrinking import shrink
+from tests.simulator.simulation import simulation
+from tests.simulator.telling import tell
+
+_SEEDS_PER_TASK = 500
+_SEEDS_SHOWN = 8
+
+
+def _seed_range(text):
+    first, _, end = text.partition(":")
+    return range(int(first), int(end))
+
+
+def _run_seeds(seeds):
+    """Return the failures, how many histories ran, and the processor's time."""
+    failures, ran = [], 0
+    with simulation() as running:
+        started = time.process_time()
+        for seed in seeds:
+            result = running.run(draw_history(seed))
+            ran += not result.refusal
+            if result.violations:
+                failures.append((seed, result.violations[0]))
+    return failures, ran, time.process_time() - started
+
+
+def _survey(seeds, processes):
+    tasks = [seeds[at : at + _SEEDS_PER_TASK] for at in range(0, len(seeds), _SEEDS_PER_TASK)]
+    by_kind, histories, seconds = defaultdict(list), 0, 0
+    with Pool(processes) as pool:
+        for failures, ran, spent in pool.imap(_run_seeds, tasks):
+            histories, seconds = histories + ran, seconds + spent
+            for seed, violation in failures:
+                by_kind[violation.kind].append((seed, violation.detail))
+    for kind, failures in sorted(by_kind.items()):
+        print(f"{kind}: {len(failures)}, at", *(seed for seed, _ in failures[:_SEEDS_SHOWN]))
+        print(f"    {failures[0][1]}")
+    failed = sum(map(len, by_kind.values()))
+    print(f"{histories} histories ran, and {failed} failed.", end=" ")
+    print(f"Each took {1000 * seconds / len(seeds):.1f} ms.", end=" ")
+    print(f"The loader refused the rules of {len(seeds) - histories} more.")
+    return bool(failed)
+
+
+def _replay(seeds, is_whole):
+    has_failed = False
+    with simulation() as running:
+        for history in map(draw_history, seeds):
+            if running.run(history).violations:
+                has_failed = True
+                history = history if is_whole else shrink(history, running.run)
+            print(tell(history, running.run(history)), end="\n\n")
+    return has_failed
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.simulator", description=__doc__)
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--seeds", type=_seed_range, metavar="A:B", help="run A, and up to B")
+    what.add_argument("--seed", type=int, nargs="+", help="print this history, shrunk if it fails")
+    parser.add_argument("--whole", action="store_true", help="with --seed: do not shrink it")
+    parser.add_argument("--processes", type=int, default=1, help="with --seeds")
+    options = parser.parse_args()
+    if options.seed:
+        return _replay(options.seed, options.whole)
+    return _survey(options.seeds, options.processes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,292 @@
+"""The backend through which the engine reaches a memory server."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+
+from filemover.backends.base import Connection, Proof, Store, Traits
+from filemover.backends.renaming import RenamingStore, staging_path
+from filemover.errors import (
+    AmbiguousReply,
+    LoginRefused,
+    NameTaken,
+    NeedsOperator,
+    NotFound,
+    NotReady,
+    ReplyLost,
+    SourceChanged,
+    TryLater,
+    Unreachable,
+)
+from filemover.model import CHUNK_SIZE, Entry, Subfolder
+from tests.simulator.kernel import kernel
+from tests.simulator.servers import FILEMOVER, File, folder_of
+
+SERVERS = {}
+"""The servers that connections can name."""
+_MOST_SESSIONS = 2
+_LARGEST_SINGLE_REQUEST = 8 * 2**20
+
+
+class MemoryConnection(Connection):
+    server: str
+
+    @property
+    def traits(self):
+        return _traits(SERVERS[self.server].habits)
+
+    def connect(self):
+        server = SERVERS[self.server]
+        client = (ObjectClient if "no_rename" in server.habits else FileClient)(server)
+        client.request("connect")
+        if "session_limit" in server.habits:
+            server.sessions = [each for each in server.sessions if each.is_connected]
+            if len(server.sessions) >= _MOST_SESSIONS:
+                raise LoginRefused(f"{server.name} allows no more sessions")
+            server.sessions.append(client)
+        return client
+
+    def address(self):
+        return self.server
+
+
+@cache
+def _traits(habits):
+    return Traits(file_system="no_rename" not in habits, coarse_stamps="whole_seconds" in habits)
+
+
+class Client(Store):
+    """Reads and deletes. Each request is a checkpoint, and may meet one of the server's faults."""
+
+    def __init__(self, server, root=""):
+        """`root` is what the engine's paths have in front of the server's."""
+        self.server = server
+        self._root = root
+        self._habits = server.habits
+        self._process = kernel.task and kernel.task.process
+        self._is_closed = False
+
+    @property
+    def is_connected(self):
+        return not self._is_closed and self._process.is_alive
+
+    def close(self):
+        self._is_closed = True
+
+    def request(self, label):
+        kernel.checkpoint(label)
+        if self.server.fault == "down" and "local" in self._habits:
+            raise TryLater("the disk gives an input/output error")
+        if self.server.fault == "down" or self._is_closed:
+            raise Unreachable(f"{self.server.name} does not answer")
+
+    def _change(self, label, apply):
+        """Make a request that changes something, and whose reply may be lost."""
+        self.request(label)
+        cut = self.server.cuts.pop(0) if self.server.cuts else None
+        if cut and not cut.takes_effect:
+            raise self._failure(cut)
+        apply()
+        kernel.checkpoint(f"after {label}")
+        if cut:
+            raise self._failure(cut)
+
+    def _failure(self, cut):
+        self.server.lost_replies += 1
+        if cut.is_answered and "one_request" in self._habits:
+            return AmbiguousReply(f"{self.server.name} answered 500")
+        self._is_closed = "no_rename" not in self._habits
+        return ReplyLost(f"the session with {self.server.name} was cut")
+
+    def _on_server(self, path):
+        return path.removeprefix(self._root)
+
+    def _find(self, path):
+        if "hidden_dot_files" in self._habits and "/." in path:
+            return None
+        return self.server.files.get(self._on_server(path))
+
+    def _entry(self, path, file):
+        size, mtime = len(file.data), file.mtime
+        if "whole_seconds" in self._habits:
+            return Entry(path, path, size, int(mtime), f"{size}:{int(mtime)}")
+        stamp = f"{file.number}:{size}:{mtime}"
+        if "local" in self._habits:
+            return Entry(path, path, size, mtime, stamp, None, 0o644, file.changed_at, True)
+        return Entry(path, path, size, mtime, stamp)
+
+    def _require(self, entry):
+        if not (file := self._find(entry.path)):
+            raise NotFound(f"{entry.path} is gone")
+        if self._entry(entry.path, file).stamp != entry.stamp:
+            raise SourceChanged(f"{entry.path} has changed")
+        return file
+
+    def list(self, folder, recursive):
+        self.request("list")
+        server, root, inner = self.server, self._root, self._on_server(folder)
+        if inner not in server.folders and "no_rename" not in self._habits:
+            raise NotFound(f"there is no folder {folder}")
+        paths = [root + path for path in server.files if folder_of(path) == inner]
+        found = [self._entry(path, file) for path in paths if (file := self._find(path))]
+        below = sorted(each for each in server.folders if each and folder_of(each) == inner)
+        yield from found
+        yield from (Subfolder(root + each) for each in below)
+
+    def stat(self, path, key=None):
+        self.request("stat")
+        file = self._find(path)
+        return self._entry(path, file) if file else None
+
+    def ping(self):
+        self.request("ping")
+
+    def read(self, entry):
+        self.request("read")
+        file = self._require(entry)
+        if file.is_open and file.author != FILEMOVER and "local" in self._habits:
+            raise NotReady(f"{entry.path} is still open for writing")
+        data = file.data
+        for start in range(0, len(data), CHUNK_SIZE):
+            yield data[start : start + CHUNK_SIZE]
+        self.request("end of read")
+        if file.data is not data:
+            raise SourceChanged(f"{entry.path} changed while it was read")
+        is_handed_out = "read_once" in self._habits and file.author == "producer"
+        if is_handed_out and self._find(entry.path) is file:
+            self.server.remove(self._on_server(entry.path), "download")
+
+    def delete(self, entry):
+        def apply():
+            self._require(entry)
+            self.server.remove(self._on_server(entry.path), FILEMOVER)
+
+        self._change("remove", apply)
+
+    def delete_folder(self, path):
+        self.request("remove folder")
+        server, inner = self.server, self._on_server(path)
+        if not any(folder_of(each) == inner for each in (*server.files, *server.folders)):
+            server.folders.discard(inner)
+
+    def _require_room(self):
+        if self.server.fault == "full":
+            raise TryLater(f"{self.server.name} is full", "free some space")
+
+    def _require_free(self, path, *, replace):
+        if self.server.fault == "refusing":
+            raise NeedsOperator(f"{self.server.name} denies access to {path}")
+        if not replace and self._on_server(path) in self.server.files:
+            raise NameTaken(f"{path} exists")
+
+
+class FileClient(Client, RenamingStore):
+    """A client of a file system, such as the local disk or an SFTP server."""
+
+    def stage(self, upload, chunks):
+        self.request("stage")
+        path, is_synced = staging_path(upload), "local" not in self._habits
+        if upload.in_place:
+            self._require_free(path, replace=upload.replace)
+        file = File(b"", kernel.now, FILEMOVER, is_open=True, is_synced=is_synced)
+        file.token = upload.token
+        self.server.put(self._on_server(path), file)
+        data = b"".join(chunks)
+        file.data = data[: len(data) // 2]
+        self._require_room()
+        label = "publish" if upload.in_place else "write"
+        self._change(label, lambda: self.server.finish(file, data))
+
+    def rename(self, old, new, *, replace):
+        def apply():
+            if self._on_server(old) not in self.server.files:
+                raise NotFound(f"{old} is gone")
+            self._require_free(new, replace=replace or "overwriting_rename" in self._habits)
+            self.server.rename(self._on_server(old), self._on_server(new))
+
+        if "overwriting_rename" in self._habits and not replace and self.stat(new):
+            raise NameTaken(f"{new} exists")
+        self._change("publish" if old.endswith(".part") else "remove", apply)
+
+    def unlink(self, path):
+        def apply():
+            if self._on_server(path) not in self.server.files:
+                raise NotFound(f"{path} is gone")
+            self.server.remove(self._on_server(path), FILEMOVER)
+
+        self._change("remove", apply)
+
+    def sync(self, uploads):
+        self.request("sync")
+        for upload in uploads:
+            path = self._on_server(staging_path(upload))
+            with suppress(KeyError):
+                self.server.files[path].is_synced = True
+            self.server.sync_folder(folder_of(path))
+
+    def sync_folders(self, folders):
+        self.request("sync")
+        for folder in folders:
+            self.server.sync_folder(self._on_server(folder))
+
+
+class ObjectClient(Client):
+    """A client of an object store, which has no rename."""
+
+    def _entry(self, path, file):
+        return super()._entry(path, file)._replace(md5=hashlib.md5(file.data).hexdigest())
+
+    def stage(self, upload, chunks):
+        file = File(b"".join(chunks), kernel.now, FILEMOVER, token=upload.token)
+        upload.proof = Proof("server-md5")
+        if "one_request" in self._habits and len(file.data) <= _LARGEST_SINGLE_REQUEST:
+            upload.deferred = file
+            return
+        self._require_room()
+        self._change("write", lambda: self.server.uploads.update({upload.token: file}))
+
+    def staged(self, upload):
+        self.request("stat")
+        file = upload.deferred or self.server.uploads.get(upload.token)
+        return self._entry(upload.path, file) if file else None
+
+    def publish(self, upload):
+        def apply():
+            if not (file := upload.deferred or self.server.uploads.get(upload.token)):
+                raise NotFound(f"the upload to {upload.path} is gone")
+            self._require_room()
+            self._require_free(upload.path, replace=upload.replace)
+            self.server.uploads.pop(upload.token, None)
+            self.server.put(upload.path, File(file.data, kernel.now, FILEMOVER, token=file.token))
+
+        self._change("publish", apply)
+
+    def discard(self, upload):
+        if not upload.deferred:
+            self._change("remove", lambda: self.server.uploads.pop(upload.token, None))
+
+
+class LocalClient:
+    """Sends the calls for some local folders to a memory server, and the rest to the real disk."""
+
+    def __init__(self, server, roots, real):
+        self._clients = {root: FileClient(server, root) for root in roots}
+        self._real = real
+
+    def __getattr__(self, method):
+        def call(*arguments, **options):
+            if method in ("sync", "sync_folders", "free_names"):
+                arguments = (list(arguments[0]),)
+            client = self._client_for(arguments[0] if arguments else "")
+            return getattr(client, method)(*arguments, **options)
+
+        return call
+
+    def _client_for(self, subject):
+        if isinstance(subject, list):
+            subject = subject[0] if subject else ""
+        path = getattr(subject, "path", subject)
+        for root, client in self._clients.items():
+            if path.startswith(root):
+                return client
+        return self._real

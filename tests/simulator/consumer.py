@@ -1,0 +1,44 @@
+"""Takes files from the destinations, and leaves files of its own there."""
+
+from tests.simulator.kernel import kernel
+from tests.simulator.routing import place_of
+from tests.simulator.servers import File, is_temporary
+
+_ME = "consumer"
+
+
+class Consumer:
+    def __init__(self, servers, ledger, *, is_eager):
+        self._servers = servers
+        self._ledger = ledger
+        self.has_taken_files = False
+        if is_eager:
+            ledger.on_arrival = self._take_at_once
+
+    def _take_at_once(self, server, arrival):
+        if arrival.place.role == "out":
+            server.remove(arrival.path, _ME)
+            self.has_taken_files = True
+
+    def take_all(self, random=None):
+        taken = []
+        for server in self._servers.values():
+            for path in list(server.files):
+                if place_of(server.name, path).role == "out" and not is_temporary(path):
+                    server.remove(path, _ME)
+                    taken.append(f"{server.name}:{path}")
+                    self.has_taken_files = True
+        return f"takes {', '.join(taken)}" if taken else None
+
+    def foreign(self, random):
+        """Put a file at a name that filemover is likely to want."""
+        rules, offers = self._ledger.versions[-1], list(self._ledger.offers.values())
+        places = [place for rule in rules for place, _ in rule.targets if place.role == "out"]
+        if not (places and offers):
+            return None
+        place = random.choice(places)
+        path = f"{place.folder}/{random.choice(offers[-4:]).relative_path}"
+        if path in self._servers[place.server].files:
+            return None
+        self._servers[place.server].put(path, File(b"someone else's", kernel.now, _ME))
+        return f"writes a file of its own to {place.server}:{path}"

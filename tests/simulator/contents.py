@@ -1,0 +1,84 @@
+"""Makes numbered contents, and recognises them again whatever steps they have been through."""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from filemover.errors import MoverError
+from filemover.steps.encryption import key_file
+
+KEY_FILE = Path(__file__).parent.parent / "steps" / "samples" / "sample.key"
+PIPED = b"piped:"
+_TEXT = re.compile(rb"v(\d{3}),(?:x+,\w+\nend\1,x,\w+\n(?P<whole>\Z))?")
+_DAMAGED = re.compile(rb"(?:\x1f\x8b|PK)damaged(\d{3})\Z")
+_EMPTY_FILE = re.compile(r"_empty(\d+)[_\d]*\.csv(\.gz|\.zip|\.enc)*\Z")
+
+
+class Part(NamedTuple):
+    """One numbered content in a file. Only a zip holds several."""
+
+    number: int
+    is_whole: bool = True
+
+
+def text(number, length=None):
+    """Return two rows of CSV. By default, no two numbers give the same size."""
+    return b"v%03d,%s,a\nend%03d,x,a\n" % (number, b"x" * (length or number), number)
+
+
+def gzipped(data):
+    return gzip.compress(data, 1, mtime=0)
+
+
+def zipped(members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data)
+    return packed.getvalue()
+
+
+def damaged(number, suffix):
+    return (b"PK" if suffix == ".zip" else b"\x1f\x8b") + b"damaged%03d" % number
+
+
+def parts_of(path, data):
+    """Return the contents in a file. An empty one has its number in its name."""
+    parts = _unwrapped(data)
+    if parts is None and (named := _EMPTY_FILE.search(path)):
+        return (Part(int(named[1])),)
+    return parts or ()
+
+
+@lru_cache(maxsize=4096)
+def _unwrapped(data):
+    """Return None for an empty content."""
+    data = data.removeprefix(PIPED)
+    if not data:
+        return None
+    if found := _TEXT.match(data):
+        return (Part(int(found[1]), found["whole"] is not None),)
+    if found := _DAMAGED.match(data):
+        return (Part(int(found[1])),)
+    try:
+        inner = [_unwrapped(each) for each in _opened(data)]
+    except (zlib.error, zipfile.BadZipFile, MoverError):
+        return ()
+    return None if inner == [None] else tuple(part for each in inner for part in each or ())
+
+
+def _opened(data):
+    if data.startswith(PIPED):
+        return [data]
+    # An encrypted file is random, so it may begin like any other.
+    if data.startswith(b"\x1f\x8b\x08\x00"):
+        return [zlib.decompress(data, 31)]
+    if data.startswith(b"PK\x03\x04"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return [archive.read(each) for each in archive.infolist()]
+    return [] if data.isascii() else [b"".join(key_file.decrypt(iter([data]), [KEY_FILE]))]

@@ -1,0 +1,124 @@
+"""The edits that an operator makes to the rules in mid-history.
+
+Each changes the rule called `name` in `rules`, and returns what it did, or None if it cannot.
+`drawer` draws new parts, and `number` has not been used in any name yet.
+"""
+
+from copy import deepcopy
+
+from tests.simulator.rules import respelled
+
+_TYPO = "*.tpyo"
+_RULE_TOGGLES = {"remove_source": "true", "archive": "true", "order": "name", "recursive": "true"}
+_DESTINATION_TOGGLES = {
+    "if_exists": "rename",
+    "verify": "size",
+    "publish_last": "true",
+    "keep_last": "1",
+    "atomic": "false",
+}
+
+
+def _plain_destinations(rule):
+    return [each for each in rule["to"] if "out" in each["path"]]
+
+
+def edit_destinations(rules, name, drawer, number, random):
+    to, plain = rules[name]["to"], _plain_destinations(rules[name])
+    kind = random.choice(("add", "add beside", "add beside", "remove", "reorder", "narrow"))
+    if kind == "add":
+        to.insert(random.randint(0, len(to)), drawer.destination(f"out{number}"))
+    elif kind == "reorder":
+        to.reverse()
+    elif not plain:
+        return None
+    elif kind == "add beside":
+        to.append({"path": random.choice(plain)["path"], "match": "*inv*"})
+    elif kind == "remove":
+        to.remove(random.choice(plain))
+    else:
+        random.choice(plain)["match"] = random.choice(("*pay*", "*inv*"))
+    return f"{kind}, giving to: {to}"
+
+
+def move_archive(rules, name, drawer, number, random):
+    rule = rules[name]
+    if "quarantine" in rule and random.random() < 0.3:
+        rule["quarantine"] = f"far:quarantine{number}"
+        return f"quarantine: {rule['quarantine']}"
+    if "archive" not in rule:
+        return None
+    rule["archive"] = drawer.archive(f"archive{number}")
+    return f"archive: {rule['archive']}"
+
+
+def typo(rules, name, drawer, number, random):
+    """Spoil the rule's `match`, or undo that. The right one waits among its `vars`."""
+    rule = rules[name]
+    if rule.get("match") == _TYPO:
+        rule["match"] = rule["vars"].pop("match").split()
+        return f"undo the typo, giving match: {rule['match']}"
+    match = rule.get("match")
+    if not match or isinstance(match, dict):
+        return None
+    rule.setdefault("vars", {})["match"] = match if isinstance(match, str) else " ".join(match)
+    rule["match"] = _TYPO
+    return f"match: {_TYPO}"
+
+
+def rename_rule(rules, name, drawer, number, random):
+    rules[f"renamed{number}"] = rules.pop(name)
+    return f"rename it to renamed{number}"
+
+
+def split(rules, name, drawer, number, random):
+    rule = rules[name]
+    if "exclude" in rule or rule.get("match") in ("*pay*", "*inv*") or "clear" in str(rule):
+        return None
+    key = "match" if len(rules) == 1 and "match" not in rule else "exclude"
+    rules[f"half{number}"] = deepcopy(rule) | {key: "*inv*"}
+    rule[key] = "*pay*"
+    return f"give it {key}: *pay*, and a copy called half{number} {key}: *inv*"
+
+
+def respell(rules, name, drawer, number, random):
+    rule = rules[name]
+    if ":" in rule["from"]:
+        return None  # The files of a renamed connection are new to the rule, as the manual says.
+    rule["from"] = respelled(rule["from"])
+    return f"from: {rule['from']}"
+
+
+def disable(rules, name, drawer, number, random):
+    return _toggle(rules[name], "enabled", "false")
+
+
+def toggle(rules, name, drawer, number, random):
+    plain = _plain_destinations(rules[name])
+    if plain and random.random() < 0.5:
+        destination = random.choice(plain)
+        change = _toggle(destination, *random.choice(list(_DESTINATION_TOGGLES.items())))
+        return f"at {destination['path']}, {change}"
+    return _toggle(rules[name], *random.choice(list(_RULE_TOGGLES.items())))
+
+
+def _toggle(options, key, value):
+    if options.pop(key, None):
+        return f"remove {key}"
+    options[key] = value
+    return f"{key}: {value}"
+
+
+EDITS = {
+    each.__name__: each
+    for each in (
+        edit_destinations,
+        move_archive,
+        typo,
+        rename_rule,
+        split,
+        respell,
+        disable,
+        toggle,
+    )
+}

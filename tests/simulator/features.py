@@ -1,0 +1,56 @@
+"""Draws the features of one history: a theme or two, and a few others.
+
+A history with every feature would be all noise, and would seldom line up the four or five events
+that a deep fault needs. So each seed turns on a small subset, which is called swarm testing.
+"""
+
+THEMES = {
+    "backlog": "burst kill eager_consumer advice resolve remove_source",
+    "mixed failures": "burst kill eager_consumer bulk damaged gunzip remove_source",
+    "broken sessions": "burst cut remote_destinations eager_consumer resolve advice",
+    "objects": "cut kill remote_destinations no_rename one_request resolve",
+    "power": "power_cut burst remove_source archive resolve",
+    "in place": "atomic kill cut burst resolve",
+    "by hand": "verify_against archive outage by_hand kill resolve",
+    "resending": "resend encrypt if_exists archive",
+    "commands": "before after mishap kill resolve",
+    "destinations": "two_destinations outage edit_destinations remote_destinations",
+    "archives": "recursive archive move_archive quarantine damaged gunzip put_back",
+    "sharing": "shared_source remove_source outage typo give_up remote_destinations",
+    "reorganising": "split respell rename_rule disable consumer",
+    "markers as data": "xml_marker wait_for remove_source shared_source",
+    "chains": "chain marker wait_for new_version if_exists",
+    "stale markers": "wait_for remote_source slow_writer new_version order late_sidecar skip_all",
+    "lists": "verify_against shared_list late_sidecar archive quarantine",
+    "cron": "service cron wait_for late_sidecar",
+    "members": "unzip marker if_exists checksum",
+    "slow writers": "slow_writer remote_source archive new_version",
+    "coarse stamps": "remote_source whole_seconds same_stamp remove_source",
+    "only copies": "remote_source read_once outage stop remote_destinations",
+    "overwriting": "new_version take_away outage order put_back",
+    "tidying": "retention clear foreign old_date if_exists",
+}
+_WITHOUT_A_THEME = """
+    two_workers toggle empty_file since settle retries report expect group on_demand vars match
+    exclude destination_match verify if_in_doubt mode publish_last dated_folder archive_name
+    gzip zip pipe edit_columns lowercase timestamp rename flatten
+    overwriting_rename redating_rename hidden_dot_files session_limit
+"""
+ALL = sorted({*" ".join(THEMES.values()).split(), *_WITHOUT_A_THEME.split()})
+_THEME_CHANCE = 0.85
+_OTHER_CHANCES = (0.02, 0.06, 0.15)
+_COMMON = ("service", "two_workers", "consumer", "new_version", "kill", "remote_source")
+_COMMON_CHANCE = 0.2
+
+
+def draw_features(random):
+    features = set()
+    for theme in random.sample(list(THEMES.values()), random.choice((1, 1, 2))):
+        features.update(each for each in theme.split() if random.random() < _THEME_CHANCE)
+    chance = random.choice(_OTHER_CHANCES)
+    features.update(each for each in ALL if random.random() < chance)
+    features.update(each for each in _COMMON if random.random() < _COMMON_CHANCE)
+    if "read_once" in features:
+        # A second reader of such a file, or of its checksum file, would find nothing.
+        features -= {"shared_source", "split", "verify_against", "xml_marker", "slow_writer"}
+    return frozenset(features)

@@ -1,0 +1,57 @@
+"""Draws a history from a seed: habits, rules and steps. It is plain data, so it can shrink."""
+
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+from tests.simulator.edits import EDITS
+from tests.simulator.features import draw_features
+from tests.simulator.rules import RuleDrawer, draw_habits
+
+STEPS = 25
+_ALWAYS = {"new_file": 4, "work": 4, "interrupt": 2, "wait": 1}
+# The steps that a feature adds, with their weights. Most add one step of their own name.
+_STEPS_OF_FEATURE = {
+    **{name: {name: 2} for name in EDITS},
+    **{name: {name: 1} for name in ("burst", "old_date", "empty_file", "damaged", "skip_all")},
+    **{
+        name: {name: 2}
+        for name in (
+            *("new_version", "same_stamp", "take_away", "put_back", "consumer", "foreign"),
+            *("kill", "stop", "power_cut", "cut", "mishap"),
+            *("resolve", "advice", "bulk", "give_up", "by_hand", "resend"),
+        )
+    },
+    "slow_writer": {"slow_writer": 2, "finish": 2},
+    "late_sidecar": {"finish": 1},
+    "outage": {"outage": 2, "heal": 1},
+}
+
+
+class Step(NamedTuple):
+    action: str
+    seed: int
+    """For its own choices, so that taking out another step changes as little as possible."""
+
+
+@dataclass(frozen=True)
+class History:
+    seed: int
+    features: frozenset
+    habits: dict
+    sessions: int
+    rules: dict
+    steps: tuple
+
+
+def draw_history(seed):
+    random = Random(seed)
+    features = draw_features(random)
+    habits = draw_habits(features, random)
+    rules = RuleDrawer(features, habits, random).rules()
+    weights = dict(_ALWAYS)
+    for feature in sorted(features):
+        weights |= _STEPS_OF_FEATURE.get(feature, {})
+    actions = ["new_file", *random.choices(list(weights), list(weights.values()), k=STEPS - 1)]
+    steps = tuple(Step(action, random.getrandbits(32)) for action in actions)
+    return History(seed, features, habits, random.choice((1, 1, 2, 4)), rules, steps)

@@ -1,0 +1,169 @@
+"""The machine that filemover runs on: its rules file, its state folder and its processes."""
+
+import json
+import os
+import shutil
+import signal
+from functools import cache
+from pathlib import Path
+
+import typer
+
+from filemover.cli.context import Usage, complain
+from filemover.cli.main import application
+from filemover.config.loader import load
+from filemover.config.problems import RulesError
+from filemover.errors import ExplainedError
+from tests.simulator import database
+from tests.simulator.clients import LocalClient
+from tests.simulator.kernel import kernel
+from tests.simulator.programs import Programs
+
+_SETTINGS = {
+    "timezone": "UTC",
+    "log_format": "json",
+    "email": {"host": "mail.invalid", "from": "filemover@example.com"},
+}
+CONNECTIONS = {"near": "near", "alias": "near", "far": "far"}
+"""Each connection's server."""
+LOCAL_FOLDERS = ("disk", "link")
+"""Two spellings of the folder that the server `disk` holds."""
+
+
+def prepare_folder(folder):
+    """Make what the rules name on the real disk, once for any number of histories."""
+    (folder / "disk" / "in").mkdir(parents=True)
+    (folder / "link").symlink_to("disk")
+
+
+@cache
+def _command(name):
+    return typer.main.get_command(application(name)).commands[name]
+
+
+def _run_command(name, *words):
+    try:
+        with _command(name).make_context(name, list(words)) as context:
+            context.command.invoke(context)
+    except typer.Exit as end:
+        return end.exit_code
+    except ExplainedError as error:
+        complain(error)
+        return 2 if isinstance(error, Usage) else 1
+    except typer.TyperException:
+        return 2
+    return 0
+
+
+class Host:
+    def __init__(self, folder, disk, ledger, sessions):
+        self._folder = folder
+        self._disk = disk
+        self._ledger = ledger
+        self._sessions = sessions
+        self._roots = [f"{folder}/{name}/" for name in LOCAL_FOLDERS]
+        self._state = folder / ".filemover"
+        self._last_notice = 0
+        self.rules_file = folder / "rules.yaml"
+        self.rulebook = None
+        self.programs = Programs(self._read_local_file, ledger.note_command)
+        for path in self.state_files():
+            path.unlink()
+        self._empty_spool()
+        database.empty_journal()
+
+    def save_rules(self, rules):
+        """Have the real loader read these rules. Return its objections, which undo the edit."""
+        text = json.dumps(rules)
+        connections = {
+            name: {"type": "memory", "server": server, "max_connections": self._sessions}
+            for name, server in CONNECTIONS.items()
+            if f'"{name}:' in text or (self.rulebook and name in self.rulebook.connections)
+        }
+        document = {"settings": _SETTINGS, "connections": connections, "rules": rules}
+        self.rules_file.write_text(json.dumps(document))
+        try:
+            self.rulebook = load(self.rules_file)
+        except RulesError as error:
+            return str(error).replace(f"{self._folder}/", "")
+        self._ledger.note_rules(rules)
+        return None
+
+    def local_client(self, real):
+        return LocalClient(self._disk, self._roots, real)
+
+    def _read_local_file(self, path):
+        for root in self._roots:
+            if path.startswith(root):
+                file = self._disk.files.get(path.removeprefix(root))
+                return file.data if file else b""
+        return Path(path).read_bytes()
+
+    def start(self, *words):
+        """Start a command line, such as `retry 12`."""
+        words = [*map(str, words), "--rules", str(self.rules_file)]
+        return kernel.start_process(words[0], lambda: _run_command(*words))
+
+    def run(self, *words):
+        process = self.start(*words)
+        kernel.run(lambda: process.is_alive)
+        return process
+
+    def living(self):
+        return [process for process in kernel.processes if process.is_alive]
+
+    def is_busy(self):
+        """Return True while a command other than the service is running."""
+        return any(each.is_alive and each.name != "run" for each in kernel.processes)
+
+    def terminate(self, process):
+        if handler := process.signal_handlers.pop(signal.SIGTERM, None):
+            handler(signal.SIGTERM, None)
+
+    def kill(self, process):
+        self._ledger.note_kill(kernel.busy_threads(process))
+        kernel.kill(process)
+
+    def lose_power(self, random):
+        for process in self.living():
+            self.kill(process)
+        self._ledger.note_power_cut()
+        self._disk.lose_power(random)
+        if random.random() < 0.7:
+            database.drop_unflushed_commits()
+            self._empty_spool()
+
+    def _empty_spool(self):
+        for path in self.spooled():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def spooled(self):
+        return self._files_in("spool")
+
+    def state_files(self):
+        """Return the copies of sources that the state folder holds."""
+        return self._files_in("rescued")
+
+    def _files_in(self, name):
+        folder = self._state / name
+        return [folder / each for each in sorted(os.listdir(folder))] if folder.exists() else []
+
+    def new_notices(self):
+        sql = "SELECT id, subject, body FROM outbox WHERE id > ? ORDER BY id"
+        rows = database.connection.execute(sql, [self._last_notice]).fetchall()
+        self._last_notice = rows[-1][0] if rows else self._last_notice
+        return [f"{subject}\n{body}" for _, subject, body in rows]
+
+    def write(self, text):
+        """Take what a process prints, as its standard output and error."""
+        if text.startswith('{"time"'):
+            for line in text.replace(f"{self._folder}/", "").splitlines():
+                self._ledger.note_log_line(json.loads(line))
+        elif kernel.task:
+            kernel.task.process.output.append(text)
+
+    def flush(self):
+        pass
+
+    def isatty(self):
+        return False

@@ -1,0 +1,232 @@
+"""Records all that the oracle may know: files, commands, the job log and the versions of the rules.
+
+It never sees the journal. Each event is handed to the checks in `safety` as it happens.
+"""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.simulator import routing, safety
+from tests.simulator.contents import parts_of
+from tests.simulator.kernel import kernel
+from tests.simulator.servers import FILEMOVER, File
+
+_FAILURES = ("retrying", "failed", "in_doubt")
+
+
+class Violation(NamedTuple):
+    kind: str
+    detail: str
+
+
+@dataclass(eq=False)
+class Offer:
+    """One version of a file in a folder that a rule reads."""
+
+    place: routing.Place
+    path: str
+    file: File
+    numbers: list[int]
+    """Of the contents in it."""
+    first_version: int
+    """The oldest version of the rules under which it can have been taken."""
+    since: float
+    """A copy counts as its delivery if it was at the destination at this time or later."""
+    states: list[bytes]
+    """Each content that it has had."""
+    counts_as_new: bool = True
+    is_visible: bool = True
+    """False if nothing in its stamp tells it from the version before."""
+    gone_by: str | None = None
+    was_replaced: bool = False
+    failing_under: set[str] = field(default_factory=set)
+    """The families of rules that have logged a failure for it."""
+    queued_under: set[str] = field(default_factory=set)
+    """The families of rules that have made a whole pass while it was ready."""
+
+    @property
+    def name(self):
+        return self.path.rpartition("/")[2]
+
+    @property
+    def relative_path(self):
+        return self.path.partition("/")[2]
+
+    @property
+    def is_in_subfolder(self):
+        return "/" in self.relative_path
+
+    def __str__(self):
+        return f"{self.place.server}:{self.path} {self.numbers}"
+
+
+@dataclass(eq=False)
+class Arrival:
+    """A file that filemover has put somewhere."""
+
+    place: routing.Place
+    path: str
+    data: bytes
+    parts: tuple
+    at: float
+    gone_at: float = math.inf
+
+    def holds(self, number):
+        return (number, True) in self.parts
+
+    def __str__(self):
+        return f"{self.place.server}:{self.path} {[part.number for part in self.parts]}"
+
+
+class CommandRun(NamedTuple):
+    family: str
+    key: str
+    numbers: list[int]
+    at: float
+
+
+class Ledger:
+    def __init__(self):
+        self.violations = []
+        self.story = []
+        """The steps, the changes of files and the job log, for people to read."""
+        self.versions = []
+        self.oldest_in_force = 0
+        self.families = {}
+        self.offers = {}
+        self.arrivals = {}
+        self.commands = []
+        self.log = []
+        self.damaged = set()
+        self.given_up = set()
+        """Each (family, content) that the operator has skipped."""
+        self.delivered_by_hand = set()
+        self.resends = Counter()
+        self.sidecar_writes = Counter()
+        self.removed_sources = []
+        self.doubts = set()
+        self.kills = self.threads_killed = self.power_cuts = 0
+        self.on_arrival = lambda server, arrival: None
+        self._at_path = defaultdict(list)
+
+    def violate(self, kind, detail):
+        self.violations.append(Violation(kind, detail))
+        self.story.append(f"    !! {kind}: {detail}")
+
+    def note_rules(self, rules):
+        self.versions.append([routing.Rule(name, keys) for name, keys in rules.items()])
+        self.families |= {rule.name: rule.family for rule in self.versions[-1]}
+
+    def note_idle(self):
+        """No thread is at work, so none goes by older rules any more."""
+        self.oldest_in_force = len(self.versions) - 1
+
+    def note_kill(self, busy_threads):
+        self.kills += 1
+        self.threads_killed += busy_threads
+
+    def note_power_cut(self):
+        self.power_cuts += 1
+
+    def note_command(self, rule, key, name, data):
+        numbers = [part.number for part in parts_of(name, data) if part.is_whole]
+        self.commands.append(CommandRun(self.families[rule], key, numbers, kernel.now))
+        self.story.append(f"      {key} of {rule} does its work on {name} {numbers}")
+        safety.check_command(self, self.commands[-1])
+
+    def note_log_line(self, line):
+        self.log.append(line)
+        self.story.append(line)
+        if line["event"] in _FAILURES and "file" in line:
+            family = self.families[line["rule"]]
+            offers = self.offers_at(self.source_of(family), line["file"])
+            # After a second version, the line could be about either.
+            if len(offers) == 1 and not offers[0].gone_by:
+                offers[0].failing_under.add(family)
+        safety.check_log_line(self, line)
+
+    def appeared(self, server, file, by):
+        place, parts = routing.place_of(server.name, file.path), parts_of(file.path, file.data)
+        if by == FILEMOVER and file.is_open:
+            return
+        is_arrival = file.author == FILEMOVER and place.role != "in" and file not in self.arrivals
+        if is_arrival:
+            arrival = self.arrivals[file] = Arrival(place, file.path, file.data, parts, kernel.now)
+            self.story.append(f"      + {arrival}")
+            safety.check_arrival(self, arrival)
+            self.on_arrival(server, arrival)
+        if place.role in ("in", "mid"):
+            self._note_offer(place, file, [part.number for part in parts])
+
+    def _note_offer(self, place, file, numbers):
+        if (known := self.offers.get(file)) and known.path == file.path:
+            known.states.append(file.data)
+            return
+        offer = Offer(
+            place, file.path, file, numbers, self.oldest_in_force, kernel.now, [file.data]
+        )
+        earlier = self._at_path[place, offer.relative_path]
+        if earlier and earlier[-1].numbers == numbers and earlier[-1].gone_by != FILEMOVER:
+            # It was only away for a while. A rule that was about to remove it cannot know that.
+            offer.first_version, offer.since = earlier[-1].first_version, earlier[-1].since
+            rules = self.rules_reading(place)
+            offer.counts_as_new = any(each.removes or "quarantine" in each.keys for each in rules)
+        if place.role == "mid":
+            offer.since, offer.counts_as_new = 0, True
+            offer.first_version = min(each.first_version for each in (offer, *earlier))
+        earlier.append(offer)
+        if known:
+            # A removal has put it back under another name.
+            known.gone_by = "renaming"
+            self.offers[object()] = known
+        self.offers[file] = offer
+
+    def vanished(self, server, file, by, successor):
+        if by == FILEMOVER:
+            self.story.append(f"      - {server.name}:{file.path}")
+            safety.check_removal(self, server, file, successor)
+        if arrival := self.arrivals.get(file):
+            arrival.gone_at = kernel.now
+        if offer := self.offers.get(file):
+            offer.was_replaced = successor is not None
+            offer.gone_by = "upstream" if by == FILEMOVER and successor else by
+
+    def reverted(self, server, file, *, is_back):
+        self.story.append(f"      {'back' if is_back else 'undone'}: {server.name}:{file.path}")
+        if offer := self.offers.get(file):
+            offer.gone_by = None if is_back else "power cut"
+        if not is_back:
+            self.arrivals.pop(file, None)
+            if offer:
+                self.offers[object()] = self.offers.pop(file)
+        elif file in self.arrivals:
+            self.arrivals[file].gone_at = math.inf
+
+    def offers_at(self, place, relative_path):
+        return self._at_path.get((place, relative_path), [])
+
+    def offers_of(self, number, place):
+        return [it for it in self.offers.values() if number in it.numbers and it.place == place]
+
+    def copies_of(self, number, place):
+        return [it for it in self.arrivals.values() if it.place == place and it.holds(number)]
+
+    def all_rules(self):
+        return [rule for rules in self.versions for rule in rules]
+
+    def rules_reading(self, place):
+        return [rule for rule in self.all_rules() if rule.source == place]
+
+    def writers_of(self, place):
+        """Return each rule that has ever written to a place, with its keys for that place."""
+        return [
+            (rule, keys) for rule in self.all_rules() for it, keys in rule.targets if it == place
+        ]
+
+    def source_of(self, family):
+        return next(rule.source for rule in self.versions[0] if rule.family == family)
+
+    def logged(self, events, path):
+        return any(line["event"] in events and line.get("file") == path for line in self.log)

@@ -1,0 +1,69 @@
+"""Lets the operator find out what an id stands for, and what the other side really has.
+
+A person would read `history ID` and telephone. This reads the journal, so the oracle never uses it.
+"""
+
+import hashlib
+from typing import NamedTuple
+
+from filemover.names import from_bytes
+from filemover.rules.location import spell
+from tests.simulator.database import connection
+from tests.simulator.host import CONNECTIONS
+
+STUCK = "state IN ('failed', 'in_doubt')"
+
+
+class Transfer(NamedTuple):
+    id: int
+    rule: str
+    path: bytes
+    size: int
+    md5: str | None
+    state: str
+    cause: str
+    found_at: float
+
+
+def transfers(condition):
+    rows = connection.execute(
+        "SELECT transfers.id, name, path, size, md5, state, cause, found_at"
+        f" FROM transfers JOIN rules ON rules.id = rule WHERE {condition} ORDER BY transfers.id"
+    )
+    return list(map(Transfer._make, rows))
+
+
+def contents_of(ledger, transfer):
+    """Return the numbers of the contents in the version that a transfer is for."""
+    source = ledger.source_of(ledger.families[transfer.rule])
+    return {
+        number
+        for offer in ledger.offers_at(source, from_bytes(transfer.path))
+        for data in offer.states
+        if len(data) == transfer.size and transfer.md5 in (None, hashlib.md5(data).hexdigest())
+        for number in offer.numbers
+    }
+
+
+def doubts(world, transfer):
+    """Return, for each delivery or command in doubt, whether it did happen."""
+    found = {}
+    for name, path, token in connection.execute(
+        "SELECT connection, path, token FROM deliveries"
+        " WHERE transfer = ? AND state IN ('in_doubt', 'publishing')",
+        [transfer.id],
+    ):
+        server = world.servers[CONNECTIONS.get(name, "disk")]
+        found[spell(name, from_bytes(path))] = token in server.published
+    ledger = world.ledger
+    for key, succeeded in connection.execute(
+        "SELECT hook, SUM(succeeded) FROM commands WHERE transfer = ?"
+        " GROUP BY hook HAVING MIN(succeeded) = 0",
+        [transfer.id],
+    ):
+        numbers, family = contents_of(ledger, transfer), ledger.families[transfer.rule]
+        runs = [
+            it for it in ledger.commands if it[:2] == (family, key) and it.at > transfer.found_at
+        ]
+        found[key] = sum(bool(numbers & {*run.numbers}) for run in runs) > succeeded
+    return found

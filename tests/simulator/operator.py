@@ -1,0 +1,140 @@
+"""Runs `retry`, `skip` and `resend`: truthfully for what he has checked, and blindly if advised."""
+
+import re
+
+from tests.simulator import lookup
+from tests.simulator.lookup import STUCK
+
+_BULK_ADVICE = re.compile(
+    r"filemover ((?:retry|skip|resend)(?: --[a-z-]+)* --rule \w+(?: --[a-z-]+)*)"
+)
+_ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
+_COMMANDS = {"before", "after"}
+
+
+class Operator:
+    """Its public methods are steps of a history. Each does nothing if no file calls for it."""
+
+    def __init__(self, world):
+        self._world = world
+        self._ledger = world.ledger
+        self._lines_read = 0
+
+    def _run(self, *words):
+        process = self._world.run_command(*words)
+        if process.status == 2:
+            self._ledger.violate("command-refused", "".join(process.output) or str(words))
+        return process
+
+    def _rules(self):
+        return [rule.name for rule in self._ledger.versions[-1]]
+
+    def _find(self, condition):
+        return [each for each in lookup.transfers(condition) if each.rule in self._rules()]
+
+    def _record(self, decisions, transfers):
+        for transfer in transfers:
+            family = self._ledger.families[transfer.rule]
+            decisions.update((family, it) for it in lookup.contents_of(self._ledger, transfer))
+
+    def resolve(self, random):
+        if stuck := self._find(STUCK):
+            self._resolve(random.choice(stuck))
+
+    def _resolve(self, transfer):
+        doubts = lookup.doubts(self._world, transfer)
+        arrived = [place for place, has_happened in doubts.items() if has_happened]
+        if not arrived:
+            self._run("retry", transfer.id)
+        elif transfer.state != "in_doubt":
+            return  # filemover has yet to look for itself.
+        elif len(arrived) < len(doubts):
+            self._run("skip", "--delivered", transfer.id, "--to", arrived[0])
+        else:
+            self._run("skip", "--delivered", transfer.id)
+            if len(arrived) == 1 and arrived[0] in _COMMANDS:
+                self._check_history(transfer)
+
+    def _check_history(self, transfer):
+        if "accepted" not in "".join(self._run("history", transfer.id).output).lower():
+            self._ledger.violate("history-untrue", f"{transfer.id} is not shown as accepted")
+
+    def resolve_all(self):
+        """Settle each doubt, and give up on the files that can never go."""
+        for transfer in self._find(STUCK):
+            numbers = lookup.contents_of(self._ledger, transfer)
+            if transfer.state == "in_doubt":
+                self._resolve(transfer)
+            elif numbers & self._ledger.damaged or _is_hopeless(transfer):
+                self._give_up(transfer)
+
+    def advice(self, random):
+        """Do what the notices and log lines since the last time say."""
+        lines, self._lines_read = self._ledger.log[self._lines_read :], len(self._ledger.log)
+        advised = [f"{line.get('resolve')} {line.get('remedy')}" for line in lines]
+        text = "\n".join([*self._world.host.new_notices(), *advised])
+        for command in dict.fromkeys(_BULK_ADVICE.findall(text)):
+            if set(command.split()) & set(self._rules()):
+                self._run(*command.split())
+        numbers = {int(number) for _, number in _ADVICE.findall(text)}
+        for transfer in [each for each in self._find(STUCK) if each.id in numbers][:2]:
+            self._resolve(transfer)
+
+    def bulk(self, random):
+        if not (stuck := self._find(STUCK)):
+            return
+        rule = random.choice(stuck).rule
+        in_doubt = [each for each in stuck if (each.rule, each.state) == (rule, "in_doubt")]
+        answers = {it for each in in_doubt for it in lookup.doubts(self._world, each).values()}
+        choices = [("retry",)]
+        choices += [("skip", "--delivered")] * 2 * (False not in answers)
+        choices += [("retry", "--in-doubt")] * 2 * (answers == {False})
+        self._run(*random.choice(choices), "--rule", rule)
+
+    def give_up(self, random):
+        """Skip a file or a rule's stuck files, or take up one that was skipped."""
+        stuck, skipped = self._find(STUCK), self._find("outcome IN ('skipped', 'left')")
+        if skipped and random.random() < 0.5:
+            if not any(lookup.doubts(self._world, transfer := random.choice(skipped)).values()):
+                self._run("retry", transfer.id)
+        elif stuck and random.random() < 0.7:
+            self._give_up(random.choice(stuck))
+        elif stuck:
+            self._record(self._ledger.given_up, [it for it in stuck if it.rule == stuck[0].rule])
+            self._run("skip", "--rule", stuck[0].rule)
+
+    def _give_up(self, transfer):
+        self._record(self._ledger.given_up, [transfer])
+        self._run("skip", transfer.id)
+
+    def skip_all(self, random):
+        rule = random.choice(self._ledger.versions[-1])
+        offers = [each for each in self._ledger.offers.values() if each.place == rule.source]
+        self._ledger.given_up.update((rule.family, it) for each in offers for it in each.numbers)
+        ready = self._world.producer.ready_files()
+        if self._run("skip", "--rule", rule.name, "--all").status == 0:
+            self._world.producer.note_seen(ready, [rule])
+
+    def by_hand(self, random):
+        """Deliver a failed file some other way, and say so."""
+        failed = [it for it in self._find("state = 'failed'") if not lookup.doubts(self._world, it)]
+        if failed:
+            self._record(self._ledger.delivered_by_hand, [transfer := random.choice(failed)])
+            self._run("skip", "--delivered", transfer.id)
+
+    def resend(self, random):
+        if not (delivered := self._find("outcome = 'delivered' AND resends IS NULL")):
+            return
+        transfer = random.choice(delivered)
+        if random.random() < 0.8:
+            self._record(self._ledger.resends, [transfer])
+            self._run("resend", transfer.id)
+        else:
+            self._record(self._ledger.resends, [it for it in delivered if it.rule == transfer.rule])
+            self._run("resend", "--rule", transfer.rule)
+
+
+def _is_hopeless(transfer):
+    """Nobody empties the folder in the middle of a chain, and nobody fills an empty file."""
+    is_blocked = "mid/" in transfer.cause and "exists" in transfer.cause
+    return is_blocked or transfer.size == 0

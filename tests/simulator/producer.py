@@ -1,0 +1,201 @@
+"""Writes files into the source folder, well or badly, but always honestly with its markers."""
+
+import hashlib
+
+from tests.simulator import contents
+from tests.simulator.kernel import kernel
+from tests.simulator.routing import takers
+from tests.simulator.rules import SHARED_LIST
+from tests.simulator.servers import FILEMOVER, File, folder_of
+
+_ME = "producer"
+_MONTH = 30 * 86400
+# Servers with whole seconds must be able to tell one of its acts from the next.
+_SECONDS_PER_ACT = 1.1
+
+
+class Producer:
+    """Each public method is one step of a history, and returns what it did, or None."""
+
+    def __init__(self, server, ledger, features):
+        self._server = server
+        self._ledger = ledger
+        self._features = features
+        rules = [rule for rule in ledger.versions[0] if rule.source.role == "in"]
+        self._place = rules[0].source
+        self._sidecars = sorted({each for rule in rules for each in rule.sidecars})
+        self._has_subfolder = any("recursive" in rule.keys for rule in rules)
+        self._last_number = 0
+        self._written = {}
+        """The last file that it wrote at each path."""
+        self._unfinished = {}
+        """The paths that lack their sidecars, each with its whole content."""
+        self._listed = {}
+        self.known_markers = set()
+        """The markers that every rule has seen beside their own version."""
+        server.folders.add("in")
+
+    def _number(self):
+        self._last_number += 1
+        return self._last_number
+
+    def _new_path(self, random, suffix):
+        folder = "in/sub" if self._has_subfolder and random.random() < 0.3 else "in"
+        return f"{folder}/{random.choice(('pay', 'inv'))}_{self._last_number + 1}{suffix}"
+
+    def _content(self, path, random):
+        if path.endswith(".zip"):
+            stem = path.rpartition("/")[2].removesuffix(".zip")
+            names = (f"{stem}a.csv", random.choice((f"{stem}b.csv", f"{stem}a.csv.ok")))
+            return contents.zipped({name: contents.text(self._number()) for name in names})
+        text = contents.text(self._number())
+        return contents.gzipped(text) if path.endswith(".gz") else text
+
+    def new_file(self, random):
+        suffixes = [".csv", ".pdf"]
+        suffixes += [".csv.gz"] * ("gunzip" in self._features)
+        suffixes += [".zip", ".zip"] * ("unzip" in self._features)
+        path = self._new_path(random, random.choice(suffixes))
+        return self._write(path, self._content(path, random), random)
+
+    def burst(self, random):
+        return "; ".join(self.new_file(random) for _ in range(4))
+
+    def new_version(self, random):
+        if not (paths := [path for path, file in self._written.items() if file.data]):
+            return None
+        path = random.choice(paths[-3:])
+        return self._write(path, self._content(path, random), random)
+
+    def same_stamp(self, random):
+        """Replace a file with one of the same size and time."""
+        if self._sidecars or not (path := self._choose_present(random, (".csv", ".pdf"))):
+            return None
+        old = self._server.files[path]
+        if not old.data or old.is_open:
+            return None
+        data = contents.text(self._number(), len(old.data) - len(contents.text(1)) + 1)
+        file = self._written[path] = self._put(path, data, old.mtime)
+        self._ledger.offers[file].is_visible = "whole_seconds" not in self._server.habits
+        return f"replaces {path} by content {self._last_number}, with the same size and time"
+
+    def old_date(self, random):
+        path = self._new_path(random, ".csv")
+        data = self._content(path, random)
+        return self._write(path, data, random, mtime=kernel.now - _MONTH) + ", a month old"
+
+    def empty_file(self, random):
+        return self._write(f"in/pay_empty{self._number()}.csv", b"", random)
+
+    def damaged(self, random):
+        suffix = ".zip" if "unzip" in self._features else ".csv.gz"
+        path = self._new_path(random, suffix)
+        self._ledger.damaged.add(number := self._number())
+        return self._write(path, contents.damaged(number, suffix), random) + ", damaged"
+
+    def slow_writer(self, random):
+        if "no_rename" in self._server.habits:
+            return None
+        path = "new_version" in self._features and self._choose_present(random, (".csv", ".pdf"))
+        path = path if path and "_empty" not in path else self._new_path(random, ".csv")
+        for marker in self._sidecar_paths(path, (".done", ".xml")):
+            # No reader could tell which version a marker is for that it has never seen.
+            if (
+                marker in self._server.files
+                and self._server.files[marker] not in self.known_markers
+            ):
+                self._server.remove(marker, _ME)
+        data = self._unfinished[path] = self._content(path, random)
+        self._listed.pop(path, None)
+        self._written[path] = self._put(path, data[: len(data) // 2], is_open=True)
+        return f"begins to write content {self._last_number} to {path}"
+
+    def finish(self, random):
+        if not self._unfinished:
+            return None
+        path = random.choice(list(self._unfinished))
+        data, file = self._unfinished.pop(path), self._written[path]
+        kernel.now += _SECONDS_PER_ACT
+        if file.is_open:
+            self._server.finish(file, data)
+        if self._server.files.get(path) is file:
+            self._write_sidecars(path, data)
+        return f"finishes {path}"
+
+    def finish_all(self, random):
+        return "; ".join(self.finish(random) for _ in list(self._unfinished))
+
+    def take_away(self, random):
+        if not (path := self._choose_present(random)) or path in self._unfinished:
+            return None
+        self._server.remove(path, _ME)
+        return f"takes {path} away"
+
+    def put_back(self, random):
+        gone = [
+            path
+            for path, file in self._written.items()
+            if self._ledger.offers[file].gone_by in (_ME, FILEMOVER)
+            and path not in self._unfinished
+        ]
+        if not gone:
+            return None
+        path = random.choice(gone)
+        return self._write(path, self._written[path].data, random) + " again"
+
+    def _choose_present(self, random, suffixes=""):
+        files = self._server.files
+        paths = [path for path in self._written if path in files and path.endswith(suffixes)]
+        return random.choice(paths[-3:]) if paths else None
+
+    def _put(self, path, data, mtime=None, *, is_open=False):
+        kernel.now += _SECONDS_PER_ACT
+        file = File(data, mtime or kernel.now, _ME, is_open=is_open)
+        self._server.put(path, file)
+        return file
+
+    def _write(self, path, data, random, mtime=None):
+        self._listed.pop(path, None)
+        file = self._written[path] = self._put(path, data, mtime)
+        told = f"writes {path} {self._ledger.offers[file].numbers}"
+        if self._sidecars and "late_sidecar" in self._features and random.random() < 0.4:
+            self._unfinished[path] = data
+            return f"{told} without its sidecars"
+        self._unfinished.pop(path, None)
+        self._write_sidecars(path, data)
+        return told
+
+    def _sidecar_paths(self, path, suffixes=""):
+        name = path.rpartition("/")[2]
+        names = [each.format(name=name, stem=name.partition(".")[0]) for each in self._sidecars]
+        return [f"{folder_of(path)}/{each}" for each in names if each.endswith(suffixes)]
+
+    def _write_sidecars(self, path, data):
+        self._listed[path] = f"{hashlib.md5(data).hexdigest()}  {path.rpartition('/')[2]}\n"
+        for sidecar in self._sidecar_paths(path):
+            if sidecar.endswith(SHARED_LIST):
+                beside = [it for it in self._listed if folder_of(it) == folder_of(path)]
+                text = "".join(self._listed[each] for each in beside).encode()
+                self._ledger.sidecar_writes[text] += 1
+            elif sidecar.endswith(".xml"):
+                text = contents.text(self._number())
+            else:
+                text = self._listed[path].encode() if sidecar.endswith(".md5") else b""
+            self._put(sidecar, text)
+
+    def ready_files(self):
+        """Return the offers that are whole and have their sidecars, each with its markers."""
+        files = self._server.files
+        return {
+            self._ledger.offers[file]: [files.get(each) for each in self._sidecar_paths(path)]
+            for path, file in self._written.items()
+            if files.get(path) is file and path not in self._unfinished
+        }
+
+    def note_seen(self, ready, rules):
+        """These rules have made an undisturbed scan since `ready_files` returned `ready`."""
+        for offer, markers in ready.items():
+            taking = takers(self._ledger.versions[-1], offer)
+            offer.queued_under |= {rule.family for rule in taking if rule in rules}
+            if taking and all(rule in rules for rule in taking):
+                self.known_markers.update(markers)

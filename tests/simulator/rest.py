@@ -1,0 +1,169 @@
+"""Says what is still wrong once the faults are healed and everyone has finished."""
+
+from tests.simulator import safety
+from tests.simulator.contents import parts_of
+from tests.simulator.duties import duties_to, is_copied_to
+from tests.simulator.ledger import Violation
+from tests.simulator.routing import takers
+from tests.simulator.servers import FILEMOVER, is_temporary
+
+# The engine does not yet work with these, so it only has to be safe.
+_HABITS_THAT_MAY_STALL = {"redating_rename", "hidden_dot_files", "session_limit"}
+
+
+def outstanding(world, exit_status):
+    """Yield the violations that a further pass might still put right."""
+    if any(server.habits & _HABITS_THAT_MAY_STALL for server in world.servers.values()):
+        return
+    ledger = world.ledger
+    for offer in ledger.offers.values():
+        if offer.numbers and offer.is_visible and not ledger.damaged & {*offer.numbers}:
+            yield from _owed(world, offer, exit_status)
+    if all(rule.runs_once for rule in ledger.versions[-1]):
+        yield from _leftovers(world)
+        yield from _missing_markers(ledger)
+
+
+def _owed(world, offer, exit_status):
+    ledger = world.ledger
+    if offer.gone_by == "download":
+        yield from _only_copy(world, offer)
+    if offer.gone_by or not all(it.is_whole for it in parts_of(offer.path, offer.file.data)):
+        return
+    rules = takers(ledger.versions[-1], offer)
+    duties = [it for it in duties_to(ledger, offer) if any(rule in it.rules for rule in rules)]
+    expected = [duty for duty in duties if _is_expected(ledger, offer, duty)]
+    for duty in expected:
+        if unmet := duty.unmet():
+            kind = "stuck" if exit_status else "silently-undelivered"
+            yield Violation(kind, f"{duty.family} still owes {offer} to {unmet}")
+    if duties and expected == duties and all(_always_removes(it, offer) for it in duties):
+        is_sidecar = any(it.has_sidecar(offer.name) for it in ledger.rules_reading(offer.place))
+        if not is_sidecar and len(duties) == len(duties_to(ledger, offer)):
+            yield Violation("source-not-removed", str(offer))
+
+
+def _always_removes(duty, offer):
+    return all(rule.removes and rule.places_for(offer) for rule in duty.rules)
+
+
+def _is_expected(ledger, offer, duty):
+    """Return False if the rules or the operator want the file to stay undelivered."""
+    if duty.is_given_up or not all(rule.runs_once for rule in duty.rules_now):
+        return False
+    if not offer.file.data and any(rule.keys.get("empty") == "fail" for rule in duty.rules):
+        return False
+    if is_copied_to("quarantine", ledger, offer) or _may_be_left(ledger, offer, duty):
+        return False
+    # If the first rule of a chain gave a file up halfway, its marker never comes.
+    is_cut_off = ledger.given_up or ledger.delivered_by_hand or not ledger.versions[-1][0].runs_once
+    return not (offer.place.role == "mid" and duty.rules[0].sidecars and is_cut_off)
+
+
+def _may_be_left(ledger, offer, duty):
+    policies = {keys.get("if_exists") for rule in duty.rules for _, keys in rule.targets}
+    # The last lines of the job log can be missing after a kill.
+    is_told = ledger.kills or ledger.logged(("left",), offer.relative_path)
+    return bool(policies & {"leave", "replace"} and is_told)
+
+
+def _only_copy(world, offer):
+    ledger = world.ledger
+    if ledger.kills:
+        return  # A file that is handed out once is lost if filemover dies with the only copy.
+    is_kept = any(path.read_bytes() == offer.file.data for path in world.host.state_files())
+    if is_kept or is_copied_to("quarantine", ledger, offer):
+        return
+    for duty in duties_to(ledger, offer):
+        if duty.is_constant and not duty.is_given_up and (unmet := duty.unmet()):
+            yield Violation("only-copy-lost", f"{duty.family} owes {offer} to {unmet}")
+
+
+def _leftovers(world):
+    ledger = world.ledger
+    if not any(line["event"] == "leftover" for line in ledger.log):
+        for server in world.servers.values():
+            for name in (*filter(is_temporary, server.files), *server.uploads):
+                yield Violation("leftover", f"{server.name}:{name}")
+    for path in world.host.spooled():
+        yield Violation("leftover-in-spool", path.name)
+
+
+def _missing_markers(ledger):
+    if ledger.given_up or ledger.delivered_by_hand or len(ledger.versions) > 1:
+        return
+    for output in ledger.arrivals.values():
+        writers = ledger.writers_of(output.place)
+        if len(output.parts) == 1 and all("marker" in keys for _, keys in writers):
+            marker = (output.place, f"{output.path}.ok")
+            markers = [it for it in ledger.arrivals.values() if (it.place, it.path) == marker]
+            if not any(each.gone_at >= output.at for each in markers):
+                yield Violation("marker-missing", str(output))
+
+
+def final_faults(world):
+    """Yield the violations that only the whole history shows."""
+    ledger = world.ledger
+    if ledger.power_cuts:
+        # A copy that was there when its source went may have been dropped since.
+        for offer in ledger.removed_sources:
+            if offer.gone_by == FILEMOVER and not offer.file.is_open:
+                safety.check_source_removal(ledger, offer)
+    else:
+        yield from _excess_doubts(world)
+    if not ledger.kills:
+        yield from _unlogged_removals(world)
+        yield from _unreported_losses(ledger)
+
+
+def _excess_doubts(world):
+    ledger, servers = world.ledger, world.servers.values()
+    writes_in_place = any("atomic" in keys for it in ledger.all_rules() for _, keys in it.targets)
+    if writes_in_place and world.consumer.has_taken_files:
+        return  # Such a file can be taken before it is verified.
+    if any("hidden_dot_files" in server.habits for server in servers):
+        return
+    in_flight = ledger.threads_killed + sum(server.lost_replies for server in servers)
+    if len(ledger.doubts) > in_flight:
+        detail = f"{len(ledger.doubts)} files, with {in_flight} requests in flight"
+        yield Violation("too-many-in-doubt", detail)
+
+
+def _unlogged_removals(world):
+    ledger = world.ledger
+    if any(server.lost_replies for server in world.servers.values()):
+        return
+    told = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
+    for offer in ledger.removed_sources:
+        if offer.name not in told:
+            yield Violation("removal-not-logged", str(offer))
+
+
+def _unreported_losses(ledger):
+    if len(ledger.versions) > 1:
+        return
+    for offer in ledger.offers.values():
+        if offer.gone_by != "producer" or not offer.numbers:
+            continue
+        known_to = offer.failing_under | (offer.queued_under if offer.was_replaced else set())
+        versions = ledger.offers_at(offer.place, offer.relative_path)
+        is_back = any(each is not offer and each.numbers == offer.numbers for each in versions)
+        if is_back or not all(each.is_visible for each in versions):
+            continue
+        for duty in duties_to(ledger, offer):
+            is_lost = duty.family in known_to and _is_expected(ledger, offer, duty) and duty.unmet()
+            if is_lost and not ledger.logged(("superseded", "vanished"), offer.relative_path):
+                yield Violation("loss-not-reported", f"{offer} under {duty.family}")
+
+
+def untrue_status(world, status):
+    """Yield a violation for each file that is said to lack a marker which is there."""
+    for standing in status["rules"]:
+        rule = next((it for it in world.ledger.versions[-1] if it.name == standing["rule"]), None)
+        if not rule or not rule.is_enabled or rule.keys.get("schedule") == "manual":
+            continue
+        files = world.servers[rule.source.server].files
+        for file in (each for group in standing["unfinished"] for each in group["first"]):
+            marker = f"{file['file'].rpartition('/')[2]}.done is not there"
+            if marker in file["why"] and f"in/{file['file']}.done" in files:
+                yield Violation("status-untrue", f"{rule.name}: {file['why']}")

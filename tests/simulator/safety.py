@@ -1,0 +1,232 @@
+"""Checks each arrival, removal, command and log line against the promises, as it happens."""
+
+import hashlib
+import re
+
+from tests.simulator import routing
+from tests.simulator.contents import parts_of
+from tests.simulator.duties import duties_to, is_copied_to
+from tests.simulator.kernel import kernel
+from tests.simulator.rules import SHARED_LIST
+from tests.simulator.servers import FILEMOVER
+
+_QUIET_SECONDS = 15 * 60
+_OUTPUT_SIDECAR = re.compile(r"(.+?)\.(?:ok|out\.(md5|sha256))")
+_ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256)|{SHARED_LIST}", re.IGNORECASE)
+
+
+def check_arrival(ledger, arrival):
+    writers = ledger.writers_of(arrival.place)
+    is_output = arrival.place.role in ("out", "mid")
+    for part in arrival.parts:
+        if part.is_whole:
+            _check_count(ledger, arrival, part.number, writers)
+        elif is_output and _can_know_when_whole(writers, ledger, part.number):
+            ledger.violate("partial-delivered", f"{arrival} is a fragment")
+        if arrival.place.role == "quarantine" and _is_sound(ledger, arrival, part, writers):
+            ledger.violate("sound-file-quarantined", str(arrival))
+    if arrival.parts:
+        return
+    if not is_output:
+        _check_archived_list(ledger, arrival, writers)
+    elif sidecar := _OUTPUT_SIDECAR.fullmatch(arrival.path):
+        _check_sidecar(ledger, arrival, *sidecar.groups())
+    elif not _ANY_SIDECAR.search(arrival.path):
+        ledger.violate("garbled-output", f"{arrival} holds {arrival.data[:40]}")
+
+
+def _can_know_when_whole(writers, ledger, number):
+    """Without a marker or checksum file, a stalled upload to a server can look finished."""
+    source = writers[0][0].source
+    if source.role == "mid":
+        return False  # The first rule of the chain has been judged for it.
+    if source.server == "disk":
+        return True
+    # A rule that is new cannot know which version an old marker came with.
+    is_edited = any(
+        it.first_version < len(ledger.versions) - 1 for it in ledger.offers_of(number, source)
+    )
+    return all(rule.sidecars for rule, _ in writers) and not is_edited
+
+
+def _is_sound(ledger, arrival, part, writers):
+    if not part.is_whole or part.number in ledger.damaged or "_empty" in arrival.path:
+        return False
+    # A marker with content of its own shares the fate of its file.
+    return not any(rule.has_sidecar(arrival.path) for rule, _ in writers)
+
+
+def _check_count(ledger, arrival, number, writers):
+    copies = ledger.copies_of(number, arrival.place)
+    if len(copies) == 1 and arrival.place.role != "mid":
+        return
+    if any(keys.get("if_in_doubt") == "resend" for _, keys in writers):
+        return
+    offered = 0
+    for source in dict.fromkeys(rule.source for rule, _ in writers):
+        for offer in ledger.offers_of(number, source):
+            offered += offer.counts_as_new * _most_routes(ledger, offer, arrival.place)
+    resent = sum(ledger.resends[it, number] for it in {rule.family for rule, _ in writers})
+    if len(copies) > max(offered, 1) * (1 + resent):
+        ledger.violate("duplicate", f"{arrival} has arrived {len(copies)} times")
+    elif offered == 1 and resent and _is_beside_own_copy(arrival, copies, writers):
+        ledger.violate("resent-beside-copy", f"{arrival} is still there as {copies[0].path}")
+
+
+def _most_routes(ledger, offer, place):
+    """Return how many of the rules' destinations, at most, send the file to one place."""
+    if place.role in ("archive", "quarantine"):
+        # Each rule keeps a copy, and another if the file is also the marker of a second file.
+        writers = ledger.writers_of(place)
+        is_marker = any(rule.has_sidecar(offer.name) for rule, _ in writers)
+        return 99 if is_marker else len({rule.family for rule, _ in writers})
+    return max(
+        sum(rule.places_for(offer).count(place) for rule in routing.takers(rules, offer))
+        for rules in ledger.versions[offer.first_version :]
+    )
+
+
+def _is_beside_own_copy(arrival, copies, writers):
+    can_compare = all(keys.get("verify", "md5") == "md5" for _, keys in writers)
+    return can_compare and any(
+        each.gone_at > kernel.now and each.path != arrival.path for each in copies
+    )
+
+
+def _check_archived_list(ledger, arrival, writers):
+    if SHARED_LIST not in arrival.path or arrival.place.role != "archive":
+        return
+    if any(keys.keys() & {"keep_for", "keep_last"} for _, keys in writers):
+        return
+    same = [
+        it
+        for it in ledger.arrivals.values()
+        if (it.place, it.data) == (arrival.place, arrival.data)
+    ]
+    if len(same) > ledger.sidecar_writes[arrival.data] * len({rule.name for rule, _ in writers}):
+        ledger.violate("list-archived-again", f"{arrival} is copy {len(same)} of one version")
+
+
+def _check_sidecar(ledger, arrival, output_path, algorithm):
+    outputs = [
+        each
+        for each in ledger.arrivals.values()
+        if (each.place, each.path) == (arrival.place, output_path)
+    ]
+    if not outputs:
+        ledger.violate("marker-before-file", f"{arrival} has come without its file")
+    elif algorithm:
+        digests = [hashlib.new(algorithm, each.data).hexdigest().encode() for each in outputs]
+        if arrival.data.split()[0] not in digests:
+            ledger.violate("wrong-checksum", f"{arrival} is not its file's {algorithm}")
+
+
+def check_removal(ledger, server, file, successor):
+    """Check a file that filemover has just deleted, or replaced with `successor`."""
+    place = routing.place_of(server.name, file.path)
+    offer = ledger.offers.get(file)
+    if successor and "overwriting_rename" in server.habits:
+        return  # Such a server cannot refuse a name that is taken after the check.
+    if offer and not successor:
+        ledger.removed_sources.append(offer)
+        check_source_removal(ledger, offer)
+    elif not (file.author == FILEMOVER and file.is_open):
+        _check_removal_at_target(ledger, place, file, successor)
+
+
+def check_source_removal(ledger, offer):
+    rules = ledger.rules_reading(offer.place)
+    is_sidecar = any(rule.has_sidecar(offer.name) for rule in rules)
+    if is_sidecar:
+        _check_sidecar_removal(ledger, offer)
+    if not offer.numbers:
+        return
+    duties = duties_to(ledger, offer)
+    is_quarantined = is_copied_to("quarantine", ledger, offer)
+    if not (is_sidecar or is_quarantined or any(duty.may_remove for duty in duties)):
+        ledger.violate("kept-source-removed", f"no rule removes {offer}")
+    elif not all(part.is_whole for part in parts_of(offer.path, offer.file.data)):
+        _check_unfinished_removal(ledger, offer, duties)
+    elif not is_quarantined:
+        _check_duties(ledger, offer, duties, is_sidecar)
+
+
+def _check_duties(ledger, offer, duties, is_sidecar):
+    for duty in duties:
+        is_held = duty.family in offer.failing_under and not duty.is_given_up
+        if (duty.is_constant or is_held) and (unmet := duty.unmet()):
+            kind = "marker-data-lost" if is_sidecar else "lost"
+            ledger.violate(kind, f"{offer} is removed, but {duty.family} owes {unmet}")
+        elif duty.is_constant and not duty.may_remove:
+            ledger.violate("kept-source-removed", f"{duty.family} keeps {offer}")
+    if not is_sidecar and all(duty.unmet() for duty in duties):
+        ledger.violate("lost", f"{offer} is removed, but no rule has delivered it")
+
+
+def _check_unfinished_removal(ledger, offer, duties):
+    """A writer on a server cannot be seen, so a long silence or the rule's own test must do."""
+    has_own_test = any("settle" in rule.keys or rule.sidecars for it in duties for rule in it.rules)
+    is_quiet = kernel.now - offer.since >= _QUIET_SECONDS
+    if offer.file.is_open and not (has_own_test or is_quiet):
+        ledger.violate("unfinished-file-removed", f"{offer} is still being written")
+
+
+def _check_sidecar_removal(ledger, sidecar):
+    if not sidecar.name.endswith(".md5") or sidecar.place.role != "in":
+        return
+    files = ledger.offers_at(sidecar.place, sidecar.relative_path.removesuffix(".md5"))
+    duties = duties_to(ledger, files[-1])
+    must_keep = any(
+        it.is_constant and it.archives and it.always_has("verify_against") for it in duties
+    )
+    if must_keep and not any(is_copied_to(it, ledger, sidecar) for it in ("archive", "quarantine")):
+        ledger.violate("checksum-not-archived", f"{sidecar} is removed")
+
+
+def _check_removal_at_target(ledger, place, file, successor):
+    writers = ledger.writers_of(place)
+    arrival = ledger.arrivals.get(file)
+    if arrival and not arrival.parts:
+        return
+    policies = {keys.get("if_exists") for _, keys in writers}
+    keys = {key for _, each in writers for key in each}
+    what = f"{place.server}:{file.path}"
+    if not successor:
+        reasons = {"clear", "keep_for", "keep_last"} if arrival else {"clear"}
+        if not keys & reasons:
+            ledger.violate("copy-removed" if arrival else "foreign-file-touched", what)
+    elif not arrival:
+        if "replace" not in policies:
+            ledger.violate("foreign-file-touched", f"{what} is replaced")
+    elif file.path.endswith(".ok") and not (successor.data or successor.is_open):
+        ledger.violate("marker-replaced-output", what)
+    elif "replace" not in policies and not _is_newer_version(ledger, arrival, successor, writers):
+        ledger.violate("copy-replaced", what)
+
+
+def _is_newer_version(ledger, arrival, successor, writers):
+    """A rule that keeps its sources replaces its own copy of an earlier version."""
+    parts = parts_of(successor.path, successor.data)
+    if parts == arrival.parts:
+        return True
+    source = writers[0][0].source
+    old, new = (
+        {offer.path for part in each for offer in ledger.offers_of(part.number, source)}
+        for each in (arrival.parts, parts)
+    )
+    return successor.is_open or bool(old & new and any(not rule.removes for rule, _ in writers))
+
+
+def check_command(ledger, run):
+    for number in run.numbers:
+        runs = [it for it in ledger.commands if it[:2] == run[:2] and number in it.numbers]
+        offers = ledger.offers_of(number, ledger.source_of(run.family))
+        if len(runs) > sum(offer.counts_as_new for offer in offers):
+            ledger.violate("command-repeated", f"{run.key} of {run.family} on content {number}")
+
+
+def check_log_line(ledger, line):
+    if line.get("remedy") == "please report this":
+        ledger.violate("internal-error", line["cause"])
+    if line["event"] == "in_doubt" and line.get("step") not in ("before", "after"):
+        ledger.doubts.add(line["id"])

@@ -1,0 +1,165 @@
+"""A server's files in memory, with its habits, its faults and a record of who changed what."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from filemover.backends.renaming import TEMPORARY_PREFIX
+from tests.simulator.kernel import kernel
+
+FILEMOVER = "filemover"
+HABITS = {
+    "no_rename": "objects appear whole when an upload is completed, as on S3",
+    "one_request": "a small object is sent and published by one request",
+    "overwriting_rename": "a rename replaces whatever has the name",
+    "redating_rename": "a rename gives the file a new time",
+    "whole_seconds": "a stamp is only the size and whole seconds",
+    "read_once": "a producer's file is gone once it has been read",
+    "hidden_dot_files": "names that start with a dot cannot be listed or looked at",
+    "session_limit": "a third session is refused",
+    "local": "writers can be seen, and a power cut drops what was not synced",
+}
+
+
+@dataclass(eq=False, slots=True)
+class File:
+    data: bytes
+    mtime: float
+    author: str
+    path: str = ""
+    """The last name it had that was not a temporary one."""
+    number: int = 0
+    changed_at: float = 0.0
+    is_open: bool = False
+    """Its author has yet to write the rest."""
+    is_synced: bool = True
+    token: str = ""
+    """Of the upload that made it."""
+
+
+def folder_of(path):
+    return path.rpartition("/")[0]
+
+
+def is_temporary(path):
+    return TEMPORARY_PREFIX in path
+
+
+class Unobserved:
+    """What a server tells its observer. Temporary names are left out."""
+
+    def appeared(self, server, file, by):
+        """A file has got a final name or, if it was written in place, its last byte."""
+
+    def vanished(self, server, file, by, successor):
+        """A file is gone. `successor` is the file that has replaced it, if any."""
+
+    def reverted(self, server, file, *, is_back):
+        """A power cut has undone a file's removal, or else its appearance."""
+
+
+class Server:
+    def __init__(self, name, habits=(), observer=None):
+        self.name = name
+        self.habits = frozenset(habits)
+        self.observer = observer or Unobserved()
+        self.files = {}
+        self.folders = {""}
+        self.uploads = {}
+        """Without a rename: the uploads that are yet to be completed, by token."""
+        self.sessions = []
+        self.published = set()
+        """The tokens of the uploads that have got their final name."""
+        self.fault = None
+        """What is wrong with it until it is healed: `down`, `full` or `refusing`."""
+        self.cuts = []
+        """How the next requests that change something will fail. None lets one pass."""
+        self.lost_replies = 0
+        self._unsynced = {}
+        self._numbers = count(1)
+
+    def put(self, path, file):
+        """Give a new file a name, in place of any other."""
+        file.number = next(self._numbers)
+        self._link(path, file, file.author)
+
+    def rename(self, old, new):
+        file = self.files[old]
+        self._set(old, None, FILEMOVER)
+        if "redating_rename" in self.habits:
+            file.mtime = kernel.now
+        self._link(new, file, FILEMOVER)
+
+    def finish(self, file, data):
+        """Write the rest of an open file."""
+        file.data, file.is_open = data, False
+        file.mtime = file.changed_at = kernel.now
+        if self.files.get(file.path) is file:
+            self._announce(file, file.author)
+
+    def remove(self, path, by):
+        file = self.files[path]
+        self._set(path, None, by)
+        if file.path:
+            self.observer.vanished(self, file, by, None)
+        return file
+
+    def _link(self, path, file, by):
+        replaced = self.files.get(path)
+        self._set(path, file, by)
+        file.changed_at = kernel.now
+        folder = path
+        while (folder := folder_of(folder)) not in self.folders:
+            self.folders.add(folder)
+        if is_temporary(path):
+            return
+        is_restored, file.path = file.path == path, path
+        if replaced:
+            self.observer.vanished(self, replaced, by, file)
+        if not is_restored:
+            self._announce(file, by)
+
+    def _announce(self, file, by):
+        if not file.is_open:
+            self.published.add(file.token)
+        self.observer.appeared(self, file, by)
+
+    def _set(self, path, file, by):
+        if by != FILEMOVER:
+            # A file system keeps the changes of a folder in order, and the others' are durable.
+            self.sync_folder(folder_of(path))
+        elif "local" in self.habits:
+            self._unsynced.setdefault(folder_of(path), {}).setdefault(path, self.files.get(path))
+        if file:
+            self.files[path] = file
+        else:
+            del self.files[path]
+
+    def sync_folder(self, folder):
+        self._unsynced.pop(folder, None)
+
+    def lose_power(self, random):
+        """Undo the changes of some folders that were not synced, and empty unsynced files."""
+        for earlier in self._unsynced.values():
+            if random.random() < 0.7:
+                self._revert(earlier)
+        self._unsynced.clear()
+        for file in self.files.values():
+            if not file.is_synced:
+                file.data, file.is_synced, file.is_open = b"", True, True
+                self._unpublish(file)
+
+    def _revert(self, earlier):
+        present = [self.files.pop(path) for path in earlier if path in self.files]
+        self.files.update({path: file for path, file in earlier.items() if file})
+        for file in present:
+            if file.token and file is not self.files.get(file.path):
+                self._unpublish(file)
+                file.path = ""
+        for file in earlier.values():
+            if file and file.path and file not in present:
+                self.observer.reverted(self, file, is_back=True)
+
+    def _unpublish(self, file):
+        if file.path:
+            self.published.discard(file.token)
+            self.observer.reverted(self, file, is_back=False)

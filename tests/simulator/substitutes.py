@@ -1,0 +1,118 @@
+"""Replaces the clock, threads, tokens and other ways out of the process, in all of filemover."""
+
+import concurrent.futures
+import datetime
+import pkgutil
+import secrets
+import signal
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from importlib.metadata import EntryPoint
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import filemover
+from filemover import plugins
+from filemover.backends.local import LocalConnection
+from filemover.config import loader
+from filemover.journal import owners, sqlite
+from filemover.processes import Program
+from filemover.service.notices.courier import Courier
+from tests.simulator import database, threads
+from tests.simulator.kernel import START, kernel
+
+# These are never reached, and are slow to import or start something when they are.
+_NOT_IMPORTED = ("__main__", ".backends.", ".cluster", ".postgres", ".web")
+
+
+class _Module:
+    """A module with some of its names replaced."""
+
+    def __init__(self, module, **replaced):
+        vars(self).update(vars(module), **replaced)
+
+
+class _AnyDatetime(type):
+    def __instancecheck__(cls, instance):
+        return isinstance(instance, datetime.datetime)
+
+
+class _Datetime(datetime.datetime, metaclass=_AnyDatetime):
+    fromtimestamp = datetime.datetime.fromtimestamp
+    fromisoformat = datetime.datetime.fromisoformat
+
+    @staticmethod
+    def now(tz=None):
+        return datetime.datetime.fromtimestamp(kernel.time(), tz)
+
+
+class _IdleCourier:
+    """Leaves the notices in the outbox, where the operator reads them."""
+
+    def __init__(self, *_):
+        pass
+
+    def __getattr__(self, method):
+        return lambda *_: True
+
+
+def _token_hex(size):
+    return kernel.random.randbytes(size).hex()
+
+
+def _set_handler(number, handler):
+    kernel.task.process.signal_handlers[number] = handler
+
+
+def _replacements(host):
+    real_load = loader.load
+    return [
+        (time, _Module(time, time=kernel.time, monotonic=_uptime, sleep=kernel.wait)),
+        (datetime.datetime, _Datetime),
+        (threading, threads),
+        (concurrent.futures.ThreadPoolExecutor, threads.ThreadPoolExecutor),
+        (secrets, SimpleNamespace(token_hex=_token_hex)),
+        (signal, _Module(signal, signal=_set_handler)),
+        (sqlite.SqliteDatabase, database.MemoryDatabase),
+        (owners.FileLocks, database.ProcessLocks),
+        (owners.is_locked, database.is_locked),
+        (Courier, _IdleCourier),
+        (real_load, lambda *_, **__: host().rulebook),
+    ]
+
+
+def _uptime():
+    return kernel.time() - START + 1000
+
+
+def _modules():
+    for module in pkgutil.walk_packages(filemover.__path__, "filemover."):
+        if not any(part in module.name for part in _NOT_IMPORTED):
+            import_module(module.name)
+    return [module for name, module in sys.modules.items() if name.startswith("filemover.")]
+
+
+@contextmanager
+def substituted(host):
+    """Make the replacements for the length of the block. `host()` gives the present `Host`."""
+    modules = _modules()
+    replacements = {id(real): stand_in for real, stand_in in _replacements(host)}
+    memory = EntryPoint("memory", "tests.simulator.clients:MemoryConnection", "filemover.backends")
+    connect = LocalConnection.connect
+    patches = [
+        patch.dict(plugins.available("backends"), memory=memory),
+        patch.object(LocalConnection, "connect", lambda self: host().local_client(connect(self))),
+        patch.object(Program, "run", lambda self, _log: host().programs.run(self)),
+        patch.object(Program, "stream", lambda self, data, _: host().programs.stream(self, data)),
+    ]
+    for module in modules:
+        for name, value in vars(module).items():
+            if id(value) in replacements:
+                patches.append(patch.object(module, name, replacements[id(value)]))
+    with ExitStack() as stack:
+        for each in patches:
+            stack.enter_context(each)
+        yield
