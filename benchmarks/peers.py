@@ -1,4 +1,4 @@
-"""filemover, with its default settings, beside the tools that it replaces.
+"""filemover, with its default settings but for `md5sum`, beside the tools that it replaces.
 
 python -m benchmarks.peers [--runs N] [WORK ...]
 
@@ -74,7 +74,7 @@ def csv_gzip_pgp_sftp(bench):
     home.mkdir(0o700)
     bench.callback(subprocess.run, ["gpgconf", "--homedir", home, "--kill", "all"])
     Partner(home, bench.folder).make_key("bank")
-    site = bench.sshd.site(bench.folder / "out")
+    site = bench.sshd.site(bench.folder / "out", md5sum="true")
     gpg = f"gpg --homedir {home} --disable-dirmngr --batch --quiet --trust-model always"
     output, sizes = bench.folder / "out/pay.csv.gz.gpg", {}
 
@@ -132,7 +132,7 @@ def large_local(bench):
 
 def large_to_sftp(bench):
     write_random(bench.folder / "in/large", 512)
-    site = bench.sshd.site(bench.folder / "out")
+    site = bench.sshd.site(bench.folder / "out", md5sum="true")
     bench.rule({"far": site}, to=site.location("far"))
     peers = {"rclone with MD5": lambda: bench.run(*rclone("copy", "in", rclone_sftp(site)))}
     return contest(bench, digests(bench.folder / "in"), bench.once, **peers)

@@ -32,6 +32,13 @@ class Entry(NamedTuple):
     writers_visible: bool = False
 
 
+class Access(NamedTuple):
+    """The permission bits of a file or folder, and the group that its group bits are for."""
+
+    mode: int
+    group: int | None = None
+
+
 class Subfolder(NamedTuple):
     """A folder met in a listing."""
 

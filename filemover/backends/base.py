@@ -7,18 +7,20 @@ name. Retry, verification and ordering are the engine's.
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from filemover.backends.throttle import Throttle
 from filemover.errors import TryLater
-from filemover.model import CHUNK_SIZE, Chunks, Entry, Finding, Subfolder
+from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Finding, Subfolder
 from filemover.options import Options, PositiveDuration, Size
+from filemover.secrets import Secret
 
 
 class StartOver(TryLater):
@@ -48,6 +50,17 @@ class Proof(NamedTuple):
     """As the log names it."""
     md5: str | None = None
     """The copy's, if the store has not itself compared it with what it was given."""
+
+
+class Endpoint(NamedTuple):
+    """A connection's address, taken apart so that two names for one host can be recognised."""
+
+    host: str
+    rest: tuple[object, ...]
+    """All else that picks the place, such as the protocol, the port, and the user or bucket."""
+    login: object = None
+    """For a server that may keep a separate store for each of its names, as web servers do. Two
+    names for its address count as one only if this is equal too."""
 
 
 def _no_scratch() -> Path:
@@ -92,6 +105,14 @@ class Upload:
     """The staged copy has this much already, and `stage` is given only the rest."""
     throttle: Throttle | None = None
     """For traffic that the engine cannot see in a stream, if the connection has a `bandwidth`."""
+    replaces_stamp: str = ""
+    """If set, only the file with this stamp may be replaced. A store that can, enforces it."""
+    group: int | None = None
+    """If set, the group bits of `mode` apply only if the copy can be given this group."""
+    must_be_closed: bool = False
+    """If `mode` cannot be set, `stage` fails rather than fill a copy that everyone can read."""
+    folder_access: Mapping[str, Access] | None = None
+    """The mode and group for those folders that are not for everyone, if `stage` makes them."""
 
 
 class Source(ABC):
@@ -131,6 +152,14 @@ class Source(ABC):
                 if rest := chunk[start:]:
                     yield rest
                 start = max(start - len(chunk), 0)
+
+    def access(self, path: str) -> Access | None:
+        """The mode and group of a file or folder, or None if it is gone or they are not shown."""
+        return None
+
+    def real_path(self, folder: str) -> str:
+        """Resolve the login folder and links, as far as possible. The folder need not exist."""
+        return folder
 
     def ping(self) -> None:
         """Raises Unreachable if the session did not outlast being idle."""
@@ -194,6 +223,21 @@ class Store(Source):
         """Whether a `remove_source` was broken off after it had taken the file's name away."""
         return False
 
+    def find_aside(self, path: str, token: str) -> Entry | None:
+        """The file that a broken-off `remove_source` has left under a hidden name, if any."""
+        return None
+
+    def put_back(self, path: str, token: str) -> None:
+        """Give up a broken-off `remove_source`: what it set aside gets a visible name again."""
+        return
+
+    def finish_cut_publish(self, upload: Upload) -> None:
+        """Remove the staged copy if a broken-off `publish` may have shown it. Recovery calls it.
+
+        A rename that is made of a link and an unlink can be cut between the two.
+        """
+        return
+
     def delete_folder(self, path: str) -> None:
         """Delete a folder if it is empty, where folders exist."""
         return
@@ -226,6 +270,20 @@ class Connection(Options, ABC):
     @abstractmethod
     def address(self) -> str:
         """Which place this is, without secrets. Two connections to one place give the same."""
+
+    def endpoint(self) -> Endpoint | None:
+        """Return `address` in parts, or None if it names no host. It reads a store's web URL."""
+        address = self.address()
+        if not (self.traits.writable and address.startswith(("http://", "https://"))):
+            return None
+        url = urlsplit(address)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        secrets = [value.text for _, value in self if isinstance(value, Secret)]
+        return Endpoint(url.hostname or "", (url.scheme, port, url.path, url.query), secrets)
+
+    def login_folder(self) -> str | None:
+        """Return the absolute path at which relative ones start, once a login has shown it."""
+        return None
 
     def normalize(self, folder: str) -> str:
         """The one spelling of a folder that clients are given. The top or login folder is ''."""

@@ -1,20 +1,44 @@
 """What the stores that can rename have in common: hidden siblings, and safe removal."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
+from stat import S_IROTH, S_IXOTH
 
 from filemover import names
 from filemover.backends.base import Store, Upload
-from filemover.errors import NameTaken, NeedsOperator, NotFound, SourceChanged
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NameTaken,
+    NeedsOperator,
+    NotFound,
+    SourceChanged,
+    Unreachable,
+)
 from filemover.model import Entry
 
 TEMPORARY_PREFIX = ".filemover-"
+STAGED_SUFFIX = ".part"
 
 
 def staging_path(upload: Upload) -> str:
     """Where `stage` writes. The real name is left out, since it may be as long as names can be."""
-    return upload.path if upload.in_place else _sibling(upload.path, upload.token, ".part")
+    return upload.path if upload.in_place else _sibling(upload.path, upload.token, STAGED_SUFFIX)
+
+
+def upwards(folder: str) -> Iterator[str]:
+    """Yield `folder` and each folder above it, the top included."""
+    while True:
+        yield folder
+        folder, name = names.split(folder)
+        if not name:
+            return
+
+
+def _aside_path(path: str, token: str) -> str:
+    return _sibling(path, token, ".gone")
 
 
 def _sibling(path: str, token: str, suffix: str) -> str:
@@ -36,6 +60,23 @@ class RenamingStore(Store):
         if found is None:
             raise NotFound(f"{entry.path} is gone")
         return found.stamp == entry.stamp
+
+    def require_closed(self, upload: Upload) -> None:
+        """Refuse to fill a copy that `must_be_closed`, if the store shows it as open to all."""
+        if not upload.must_be_closed:
+            return
+        folder = names.split(upload.path)[0]
+        if self._lets_all(staging_path(upload), S_IROTH) and all(
+            self._lets_all(each, S_IXOTH) for each in upwards(self.real_path(folder))
+        ):
+            raise NeedsOperator(
+                f"everyone could read {upload.path}, unlike its source, as its mode cannot be set",
+                f"close the folder {folder or '.'} to others, or choose one where modes can be set",
+            )
+
+    def _lets_all(self, path: str, right: int) -> bool:
+        access = self.access(path)
+        return bool(access and access.mode & right)
 
     def staged(self, upload: Upload) -> Entry | None:
         return self.stat(staging_path(upload))
@@ -59,25 +100,51 @@ class RenamingStore(Store):
     def remove_source(self, entry: Entry, token: str) -> None:
         # Between a check and a delete, a producer could put new data under the name. So the file
         # first gets a name that no producer uses, and is checked there.
-        aside = _sibling(entry.path, token, ".gone")
+        aside = _aside_path(entry.path, token)
         try:
             self._require(entry)
             self.rename(entry.path, aside, replace=False)
-        except (NotFound, SourceChanged):
-            if self.stat(aside) is None:
+        except LoginRefused:
+            raise
+        except (NeedsOperator, SourceChanged) as error:
+            is_refusal = not isinstance(error, NotFound | NameTaken | SourceChanged)
+            if self._is_there(aside, may_be_refused=is_refusal):
+                self._finish_removal(aside, entry)
+            elif isinstance(error, NotFound | SourceChanged):
                 raise
-        except NameTaken:
-            # A rename made of link and unlink was cut short, and left both names.
-            self.unlink(aside)
-            self.rename(entry.path, aside, replace=False)
-        except NeedsOperator:
-            # Some servers allow deleting but not renaming.
-            self.delete(entry)
-            return
+            else:
+                self.delete(entry)  # Some servers allow deleting but not renaming.
+        else:
+            self._unlink_or_restore(aside, entry)
+
+    def _is_there(self, aside: str, *, may_be_refused: bool) -> bool:
+        try:
+            return self.stat(aside) is not None
+        except NeedsOperator as error:
+            # A server that forbids hidden names refuses a look at one too.
+            if may_be_refused and not isinstance(error, LoginRefused):
+                return False
+            raise
+
+    def _finish_removal(self, aside: str, entry: Entry) -> None:
+        """Finish what an earlier call began. The file's own name may be in use again."""
         self._unlink_or_restore(aside, entry)
+        with suppress(NameTaken):
+            found = self.stat(entry.path)
+            # A rename that was cut between its link and its unlink leaves both names. Only the
+            # content tells that from a new file, and the engine compares it.
+            if found and (found.size, found.mtime) == (entry.size, entry.mtime):
+                raise SourceChanged(f"{entry.path} is there again")
 
     def is_set_aside(self, entry: Entry, token: str) -> bool:
-        return self.stat(_sibling(entry.path, token, ".gone")) is not None
+        return self.find_aside(entry.path, token) is not None
+
+    def find_aside(self, path: str, token: str) -> Entry | None:
+        return self.stat(_aside_path(path, token))
+
+    def put_back(self, path: str, token: str) -> None:
+        if aside := self.find_aside(path, token):
+            self._restore(aside.path, path)
 
     def _require(self, entry: Entry) -> None:
         found = self.stat(entry.path)
@@ -91,14 +158,21 @@ class RenamingStore(Store):
             if not self.is_untouched(aside, entry):
                 raise SourceChanged(f"{entry.path} has changed")
             self.unlink(aside)
-        except NotFound:
+        except (NotFound, Unreachable, LoginRefused):
             raise
-        except (SourceChanged, NeedsOperator):
+        except MoverError:
             self._restore(aside, entry.path)
             raise
 
     def _restore(self, aside: str, path: str) -> None:
         for number in count():
-            with suppress(NameTaken):
+            try:
                 self.rename(aside, names.numbered(path, number) if number else path, replace=False)
-                return
+            except NameTaken:
+                continue
+            except MoverError as error:
+                if not isinstance(error, NotFound):
+                    error.cause = f"{path} is still set aside as {aside}: {error.cause}"
+                    error.remedy = "it is tried again; if that keeps failing, rename it by hand"
+                raise
+            return

@@ -1,4 +1,4 @@
-"""The options that SFTP and FTP connections have in common."""
+"""What SFTP and FTP connections have in common."""
 
 import re
 from typing import Annotated
@@ -27,3 +27,6 @@ def _extends_ascii(encoding: str) -> str:
 
 Host = Annotated[str, AfterValidator(_bare)]
 PathEncoding = Annotated[Encoding, AfterValidator(_extends_ascii)]
+
+login_folders: dict[str, str] = {}
+"""The login folder of each address, as a login in this process has shown it."""

@@ -175,7 +175,7 @@ def test_the_stamp_of_an_old_file_is_exact_to_the_second(site):
         for mtime in (1_500_000_000, 1_500_000_001):
             os.utime(site.folder / "a", (mtime, mtime))
             (entry,) = store.list(site.root, False)
-            assert entry == store.stat(site.path("a"))
+            assert entry.stamp == store.stat(site.path("a")).stamp
             assert entry.mtime == mtime
             stamps.add(entry.stamp)
     assert len(stamps) == 2

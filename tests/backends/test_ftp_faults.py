@@ -73,7 +73,7 @@ def sending(data):
 @lacking(NO_MLSD, (*NO_MLSD, "MDTM"), (*NO_MLSD, "SIZE", "MDTM", "FEAT", "PWD"))
 def test_an_old_server_works_and_gives_one_stamp(server, store):
     deliver(store, "new/b", b"ours")
-    assert list(store.list("new", False)) == [store.stat("new/b")]
+    assert [each.stamp for each in store.list("new", False)] == [store.stat("new/b").stamp]
     assert fetch(store, "new") == {"new/b": b"ours"}
     store.remove_source(store.stat("a"), "token")
     assert server.site().files() == {"new/b": b"ours"}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filemover.backends.ftp.listing import Listed, parse, seconds
+from filemover.backends.ftp.listing import parse, seconds
 from filemover.errors import NeedsOperator
 
 UNIX = "-rw-r--r--    1 0        0               5 Jan 04 06:00 "
@@ -29,7 +29,23 @@ UNIX = "-rw-r--r--    1 0        0               5 Jan 04 06:00 "
     ],
 )
 def test_each_form_of_line(line, listed):
-    assert list(parse(["total 8", line, "", "type=cdir; /in", UNIX + ".."])) == [Listed(*listed)]
+    found = parse(["total 8", line, "", "type=cdir; /in", UNIX + ".."])
+    assert [each[:4] for each in found] == [listed]
+
+
+@pytest.mark.parametrize(
+    ("line", "mode"),
+    [
+        (UNIX + "a", 0o644),
+        ("drwxr-s--T+ 2 0 0 4096 Mar  1  9:05 a", 0o750),
+        ("type=file;UNIX.mode=02640; a", 0o640),
+        ("type=file;unix.mode=0o600; a", 0o600),
+        ("type=file;unix.mode=rw; a", None),
+        ("01-04-27  06:00PM               1234 a", None),
+    ],
+)
+def test_modes(line, mode):
+    assert [each.mode for each in parse([line])] == [mode]
 
 
 @given(st.text(st.characters(exclude_characters="/\0"), min_size=1).filter(lambda n: n.strip(".")))

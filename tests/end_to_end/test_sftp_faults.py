@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.end_to_end.passes import CONTENT, Pass, below, collect, route, write_rules
+from tests.servers import debian
 from tests.servers.site import tree, wait_until
 
 FILE = {"a.bin": CONTENT}
@@ -128,11 +129,11 @@ def test_a_file_that_vanishes_once_opened_is_archived_too(project, serve):
 def test_a_large_copy_is_hashed_by_a_server_that_can_and_else_read_back(project, serve):
     name, content = "-$(touch x) 'a\\b ", os.urandom(12 * 2**20)
     offers = {
-        "shell": serve("-P", "read"),
-        "not-wanted": serve(md5sum="false"),
-        "confined": serve(config=["ForceCommand internal-sftp"]),
-        "one-channel": serve(config=["MaxSessions 1"]),
-        "garbles": serve(quirks=["garbles_writes"]),
+        "shell": serve("-P", "read", md5sum="true"),
+        "not-wanted": serve(),
+        "confined": serve(config=["ForceCommand internal-sftp"], md5sum="true"),
+        "one-channel": serve(config=["MaxSessions 1"], md5sum="true"),
+        "garbles": serve(quirks=["garbles_writes"], md5sum="true"),
     }
     sites = {kind: site for kind, (_, site) in offers.items()}
     for kind in sites:
@@ -149,6 +150,19 @@ def test_a_large_copy_is_hashed_by_a_server_that_can_and_else_read_back(project,
     assert all(site.files() == {f"{name}/a.bin": content} for site in sites.values())
     assert "Starting session: command" in offers["shell"][0].log
     assert "Starting session: command" not in offers["not-wanted"][0].log
+
+
+def test_a_forced_script_that_collects_uploads_never_runs_during_one(project, serve, tmp_path):
+    server = next(debian.unpack("openssh-sftp-server").glob("usr/lib/openssh/sftp-server"))
+    inbound, collected = tmp_path / "inbound", tmp_path / "collected"
+    collected.mkdir()
+    collect = f"find {inbound} -type f -exec mv -t {collected} {{}} +"
+    _, site = serve(config=[f"ForceCommand {server}; {collect}"], max_connections="1")
+    project.put("in/a.bin", content := os.urandom(30 * 2**20))
+    write_rules(project, {"far": site}, job=route("in", f"far:{inbound}"))
+    Pass(project)
+    wait_until(lambda: not os.listdir(inbound), "the script")
+    assert project.tree("collected") == {"a.bin": content}
 
 
 def test_a_small_copy_that_reads_back_wrong_is_not_published(project, serve):

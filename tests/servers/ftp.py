@@ -1,8 +1,9 @@
-"""Two real FTP servers: vsftpd, which has no MLSD, and pyftpdlib, which tests can bend."""
+"""Real FTP servers: vsftpd, which has no MLSD, Pure-FTPd, and pyftpdlib, which tests can bend."""
 
 import logging
 import os
 import secrets
+import subprocess
 import threading
 
 from pyftpdlib.authorizers import DummyAuthorizer
@@ -15,6 +16,7 @@ from tests.servers import certificates, debian
 from tests.servers.loopback import Daemon, Server, shared
 
 logging.getLogger("pyftpdlib").addHandler(logging.NullHandler())
+_PURE_HASH = "$5$tests$h/raKQxkrP0gO3KG9G5FlF/3pa0SjlvbXJ0hITqzKK5"
 
 
 def open_site(kind, servers, folder):
@@ -83,6 +85,32 @@ class Vsftpd(FtpServer, Daemon):
         (self.private / "vsftpd.conf").write_text("".join(lines))
         program, environment = debian.program("vsftpd", "vsftpd")
         self.launch([program, self.private / "vsftpd.conf"], environment)
+
+
+class PureFtpd(FtpServer, Daemon):
+    """`arguments` go to pure-ftpd, as in `PureFtpd(folder, "-L", "100:5")`.
+
+    It must be root to confine a login to its folder. Under uid_wrapper it only believes that it
+    is, and has no chroot, so it behaves alike for every contributor.
+    """
+
+    def __init__(self, folder, *arguments):
+        super().__init__(folder, "none", False, None)
+        self.arguments = arguments
+
+    def start(self):
+        program, environment = debian.program("pure-ftpd", "pure-ftpd")
+        wrapper = next(debian.unpack("libuid-wrapper").glob("usr/lib/**/libuid_wrapper.so"))
+        environment |= {"LD_PRELOAD": str(wrapper), "UID_WRAPPER": "1", "UID_WRAPPER_ROOT": "1"}
+        pure_pw, database = debian.program("pure-pw", "pure-ftpd")[0], self.private / "users.pdb"
+        account = f"partner:{_PURE_HASH}:4242:4242::{self.folder}::::::::::::\n"
+        (self.private / "users").write_text(account)
+        make = [pure_pw, "mkdb", database, "-f", self.private / "users"]
+        subprocess.run(make, env=os.environ | environment, check=True)
+        self.options |= {"user": "partner", "password": "correct horse"}
+        usual = ["-S", f"127.0.0.1,{self.port}", "-l", f"puredb:{database}", "-E", "-H"]
+        quiet = ["-f", "none", "-g", self.private / "pid"]
+        self.launch([program, *usual, *quiet, *self.arguments], environment)
 
 
 class _StayingFS(AbstractedFS):

@@ -90,6 +90,10 @@ def denies_opening_with_attributes(request, forward):
     return status(request, DENIED) if denied else forward(request)
 
 
+def denies_hidden_names(request, forward):
+    return status(request, DENIED) if b"/.filemover-" in request else forward(request)
+
+
 def takes_uploads_away(request, forward, uploads={}):
     """A closed upload moves to the login folder."""
     reply = forward(request)

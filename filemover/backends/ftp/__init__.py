@@ -1,14 +1,15 @@
 """FTP and FTPS servers."""
 
+from functools import partial
 from typing import ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from filemover.backends.base import Connection, Traits
+from filemover.backends.base import Connection, Endpoint, Traits
 from filemover.backends.ftp.login import log_in
 from filemover.backends.ftp.session import Session
 from filemover.backends.ftp.store import FtpStore
-from filemover.backends.servers import Host, PathEncoding
+from filemover.backends.servers import Host, PathEncoding, login_folders
 from filemover.backends.tls import verifying_context
 from filemover.options import ReadableFile, SecretText
 
@@ -47,6 +48,12 @@ class FtpConnection(Connection):
     def address(self) -> str:
         return f"ftp://{self.user}@{self.host.lower()}:{self._port()}"
 
+    def login_folder(self) -> str | None:
+        return login_folders.get(self.address())
+
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.host, ("ftp", self._port(), self.user))
+
     def _port(self) -> int:
         return self.port or (990 if self.tls == "implicit" else 21)
 
@@ -54,5 +61,9 @@ class FtpConnection(Connection):
         password = self.password.reveal() if self.password else ""
         context = None if self.tls == "none" else verifying_context(self.ca_file)
         session = Session(self.host, self._port(), self.timeout, self.encoding, context)
-        log_in(session, self.user, password, implicit_tls=self.tls == "implicit")
+        implicit = self.tls == "implicit"
+        session.log_in = partial(log_in, session, self.user, password, implicit_tls=implicit)
+        session.log_in()
+        if (home := session.position.login_folder).startswith("/"):
+            login_folders[self.address()] = home
         return session

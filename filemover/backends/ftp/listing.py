@@ -12,13 +12,14 @@ Kind = Literal["file", "folder", "other"]
 
 _FACTS = re.compile(r"((?:[^ =;]+=[^;]*;)+) (.+)", re.DOTALL)
 _UNIX = re.compile(
-    r"([-a-zD])[-a-zA-Z]{9}\S? +(?:\S+ +){1,5}?(\d+) +"
+    r"([-a-zD])([-a-zA-Z]{9})\S? +(?:\S+ +){1,5}?(\d+) +"
     r"([^\d ]+ +\d\d? (?: \d{4}|\d{4} ?| ?\d\d?:\d\d)|\d{4}-\d\d-\d\d \d\d:\d\d) (.+)",
     re.DOTALL,
 )
 _IIS = re.compile(
     r"(\d\d-\d\d-\d{2,4} +\d\d:\d\d(?:[AP]M)?) +(?:<([A-Z]+)> +|(\d+) )(.+)", re.DOTALL
 )
+_OCTAL = re.compile(r"(0o)?[0-7]+")
 _FILLER = re.compile(r"(total \d+)?")
 _EXACT_TIME = re.compile(r"\d{14}")
 _TIME_FORMATS = (
@@ -35,6 +36,7 @@ class Listed(NamedTuple):
     size: int | None
     time: str
     """As the server wrote it."""
+    mode: int | None = None
 
 
 def exact_time(text: str) -> str:
@@ -66,6 +68,11 @@ def parse(lines: Iterable[str]) -> Iterator[Listed]:
             yield listed._replace(name=name)
 
 
+def own_mode(lines: Iterable[str]) -> int | None:
+    """Return the mode of the listed folder itself, if it has a line."""
+    return next((listed.mode for listed in _rejoined(lines) if listed.name == "."), None)
+
+
 def _rejoined(lines: Iterable[str]) -> Iterator[Listed]:
     last = None
     for line in lines:
@@ -91,24 +98,26 @@ def parse_facts(line: str) -> Listed | None:
     if not (found := _FACTS.fullmatch(line)):
         return None
     facts = dict(fact.split("=", 1) for fact in found[1].lower().split(";")[:-1])
-    kind, size = facts.get("type", "file"), facts.get("size", "")
+    kind, size, mode = facts.get("type", "file"), facts.get("size", ""), facts.get("unix.mode", "")
     return Listed(
         "." if kind in ("cdir", "pdir") else found[2],
         "file" if kind == "file" else "folder" if kind == "dir" else "other",
         int(size) if size.isdecimal() else None,
         exact_time(facts.get("modify", "")),
+        int(mode, 8) & 0o777 if _OCTAL.fullmatch(mode) else None,
     )
 
 
 def _parse_unix(line: str) -> Listed | None:
     if not (found := _UNIX.fullmatch(line)):
         return None
-    letter, size, time, name = found.groups()
+    letter, rights, size, time, name = found.groups()
     return Listed(
         name.partition(" -> ")[0] if letter == "l" else name,
         "file" if letter == "-" else "folder" if letter == "d" else "other",
         int(size),
         " ".join(time.split()),
+        int("".join("1" if each in "rwxst" else "0" for each in rights), 2),
     )
 
 

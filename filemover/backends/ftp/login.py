@@ -1,14 +1,14 @@
 """From a host name to a session that is ready for transfers."""
 
 import codecs
-import re
 from contextlib import suppress
 
+from filemover.backends.ftp.position import Position, folder_in
 from filemover.backends.ftp.replies import Refused
 from filemover.backends.ftp.session import Session, Unspeakable
 from filemover.errors import LoginRefused, MoverError, Unreachable
 
-_QUOTED_FOLDER = re.compile(r'"(/(?:[^"]|"")*)"')
+_FACTS = {"TYPE", "SIZE", "MODIFY", "UNIX.MODE"}
 
 
 def log_in(session: Session, user: str, password: str, *, implicit_tls: bool) -> None:
@@ -64,14 +64,22 @@ def _prepare(session: Session) -> None:
     with suppress(Refused):
         lines = session.ask("FEAT").upper().split("\n")[1:-1]
         session.features = {line.strip().partition(" ")[0] for line in lines}
+        _ask_for_modes(session, next((each for each in lines if "UNIX.MODE;" in each), ""))
     if "UTF8" in session.features:
         is_utf8 = codecs.lookup(session.encoding).name == "utf-8"
         with suppress(Refused):
             session.ask("OPTS UTF8 ON" if is_utf8 else "OPTS UTF8 OFF")
     session.ask("TYPE I")
+    session.position = Position()
     with suppress(Refused):
-        if found := _QUOTED_FOLDER.search(session.ask("PWD")):
-            session.home = found[1].replace('""', '"')
+        session.position = Position(folder_in(session.ask("PWD")))
+
+
+def _ask_for_modes(session: Session, feature: str) -> None:
+    """`feature` is the line of FEAT that offers modes in listings, but has them switched off."""
+    offered = feature.strip().partition(" ")[2].replace("*", "").split(";")
+    if facts := [fact.lower() for fact in offered if fact in _FACTS]:
+        session.ask(f"OPTS MLST {';'.join(facts)};")
 
 
 def _failure(refusal: Refused, cause: str, remedy: str) -> MoverError:

@@ -2,27 +2,84 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import IO
 
 from filemover import names
 from filemover.backends.ftp import listing
 from filemover.backends.ftp.listing import Listed
-from filemover.backends.ftp.replies import Refused
+from filemover.backends.ftp.position import folder_in
+from filemover.backends.ftp.replies import Refused, require_whole
 from filemover.backends.ftp.session import Session, Unspeakable
 from filemover.backends.overflow import overflow_file
-from filemover.errors import NameTaken, NotFound
-from filemover.model import Entry, Subfolder
+from filemover.errors import NameTaken, NeedsOperator, NotFound
+from filemover.model import Access, Entry, Subfolder
 
 
 def children(session: Session, folder: str) -> Iterator[Entry | Subfolder]:
+    links: set[str] | None = None
     for listed in _listing(session, folder):
-        path = names.join(folder, listed.name)
-        if listed.kind == "file":
-            yield _entry(session, path, listed)
-        elif listed.kind == "folder":
-            yield Subfolder(path)
+        if listed.kind == "other":
+            continue
+        if links is None:
+            links = _unmarked_links(session, folder)
+        if listed.name not in links:
+            path = names.join(folder, listed.name)
+            yield _entry(session, path, listed) if listed.kind == "file" else Subfolder(path)
+
+
+def _unmarked_links(session: Session, folder: str) -> set[str]:
+    """Many servers' MLSD describes what a link leads to. Their LIST still shows the link."""
+    links: set[str] = set()
+    if "MLST" in session.features:
+        with suppress(NeedsOperator):  # Then MLSD's word is all that there is.
+            for listed in _listing(session, folder, by_facts=False):
+                if listed.kind == "other":
+                    links.add(listed.name)
+    return links
+
+
+def access(session: Session, path: str) -> Access | None:
+    """Groups are left out, since listings name them in too many ways to compare."""
+    if not session.shows_modes:
+        return None
+    listed = None
+    with suppress(Refused):
+        if "MLST" in session.features:
+            listed = _ask_about(session, path)
+        elif not can_enter(session, path):
+            listed = _status_of(session, path)
+    if not listed and not names.split(path)[1]:
+        # The top has no parent to list. Unless it lists itself, it is taken to be open.
+        with _lines(session, path) as lines:
+            return Access(listing.own_mode(lines) or 0o755)
+    listed = listed or _find_in_parent(session, path)
+    if not listed or (listed.kind == "other" and listed.name != "."):
+        return None
+    session.shows_modes = listed.mode is not None
+    return None if listed.mode is None else Access(listed.mode)
+
+
+def real_path(session: Session, folder: str) -> str:
+    parent, name = names.split(folder)
+    if session.position.absolute(folder).startswith("/") and name:
+        if not can_enter(session, folder):
+            return names.join(real_path(session, parent), name)
+        with suppress(Refused):
+            if (found := folder_in(session.ask("PWD"))).startswith("/"):
+                return found
+    return session.position.absolute(folder)
+
+
+def _status_of(session: Session, path: str) -> Listed | None:
+    """STAT gives a file's line of LIST, which saves listing its whole folder."""
+    lines = session.ask("STAT", path).split("\n")[1:-1]
+    with suppress(NeedsOperator):
+        for listed in listing.parse(line.lstrip(" ") for line in lines):
+            if listed.name == names.split(path)[1]:
+                return listed
+    return None
 
 
 def stat(session: Session, path: str) -> Entry | None:
@@ -31,7 +88,7 @@ def stat(session: Session, path: str) -> Entry | None:
     except Refused as refusal:
         if refusal.is_passing and refusal.code != 450:  # 450 may be "no such file".
             raise refusal.error(f"look at {path}") from None
-        if refusal.says_absent and _is_vacant(session, path):
+        if _is_vacant(session, path, refusal):
             return None
         listed = None
     listed = listed or _find_in_parent(session, path)
@@ -48,7 +105,7 @@ def is_empty(session: Session, folder: str) -> bool:
 
 def can_enter(session: Session, folder: str) -> bool:
     try:
-        session.ask("CWD", folder)
+        session.enter(folder)
     except Refused:
         return False
     return True
@@ -64,11 +121,14 @@ def _ask_about(session: Session, path: str) -> Listed | None:
     return Listed(path, "file", int(size), time) if time and size.isdecimal() else None
 
 
-def _is_vacant(session: Session, path: str) -> bool:
+def _is_vacant(session: Session, path: str, refusal: Refused) -> bool:
     """SIZE also fails on a folder, and on any name in a folder that is closed to us."""
-    if "MLST" in session.features:
+    has_facts = "MLST" in session.features
+    if has_facts and refusal.says_absent:
         return True
-    return not can_enter(session, path) and can_enter(session, names.split(path)[0])
+    if not (refusal.says_absent or refusal.says_unseen):
+        return False
+    return (has_facts or not can_enter(session, path)) and can_enter(session, names.split(path)[0])
 
 
 def _find_in_parent(session: Session, path: str) -> Listed | None:
@@ -97,31 +157,40 @@ def _entry(session: Session, path: str, listed: Listed) -> Entry:
     # LIST tells minutes at best, and only days for old files.
     time = listing.exact_time(listed.time) or _modified(session, path) or listed.time
     mtime = listing.seconds(time, datetime.now(UTC))
-    return Entry(path, path, listed.size, mtime, f"{listed.size}:{time}")
+    return Entry(path, path, listed.size, mtime, f"{listed.size}:{time}", mode=listed.mode)
 
 
-def _listing(session: Session, folder: str) -> Iterator[Listed]:
+def _listing(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Listed]:
+    """Raises CutListing after the last name, if the server has left others out."""
+    with _lines(session, folder, by_facts=by_facts) as lines:
+        reply = session.final_reply
+        yield from listing.parse(lines)
+    require_whole(reply, session.shown(folder))
+
+
+@contextmanager
+def _lines(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Iterator[str]]:
     # LIST with a path would expand wildcards, and vsftpd lists a missing folder as empty.
     _enter(session, folder)
     # No command can be sent until the listing has ended.
-    with overflow_file(f"the listing of {session.absolute(folder)}") as spool:
+    with overflow_file(f"the listing of {session.shown(folder)}") as spool:
         try:
-            _fetch_listing(session, spool)
+            _fetch_listing(session, spool, by_facts and "MLST" in session.features)
         except Refused as refusal:
-            raise refusal.error(f"list {session.absolute(folder)}") from None
+            raise refusal.error(f"list {session.shown(folder)}") from None
         # Where lines end in CRLF, as they should, a lone LF is part of a name.
         spool.seek(max(spool.tell() - 2, 0))
         end = "\r\n" if spool.read() == b"\r\n" else "\n"
         spool.seek(0)
         with io.TextIOWrapper(spool, "latin-1", newline=end) as lines:
-            yield from listing.parse(session.decode(line.removesuffix(end)) for line in lines)
+            yield (session.decode(line.removesuffix(end)) for line in lines)
 
 
 def _enter(session: Session, folder: str) -> None:
     try:
-        session.ask("CWD", folder)
+        session.enter(folder)
     except Refused as refusal:
-        shown = session.absolute(folder)
+        shown = session.shown(folder)
         is_top = not names.split(folder)[1]
         if refusal.is_passing or is_top:
             raise refusal.error(f"open the folder {shown}") from None
@@ -135,8 +204,8 @@ def _enter(session: Session, folder: str) -> None:
         ) from None
 
 
-def _fetch_listing(session: Session, spool: IO[bytes]) -> None:
-    if "MLST" in session.features:
+def _fetch_listing(session: Session, spool: IO[bytes], by_facts: bool) -> None:
+    if by_facts:
         _fetch(session, "MLSD", spool)
         return
     # -a shows hidden files, but some servers look for a file of that name.

@@ -3,11 +3,11 @@
 import ftplib
 import socket
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from filemover import names
 from filemover.backends.ftp import wire
+from filemover.backends.ftp.position import Position, folder_in
 from filemover.backends.ftp.replies import Refused
 from filemover.backends.tls import distrust
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
@@ -30,10 +30,16 @@ class Session:
         self, host: str, port: int, timeout: float, encoding: str, tls: ssl.SSLContext | None
     ) -> None:
         self.host, self.port, self.encoding, self.tls = host, port, encoding, tls
-        self.home = "/"
+        self.position = Position()
+        self.log_in: Callable[[], None] = lambda: None
+        """Dials and logs in. Where PWD is denied, only that leads back to the login folder."""
         self.features: set[str] = set()
         self.knows_mdtm = True
         """Until it proves not to: old servers have MDTM, but no FEAT to say so."""
+        self.shows_modes = True
+        """Until a line of a listing proves to have none."""
+        self.final_reply = ""
+        """The reply that ended the last transfer."""
         self.abandoned = False
         """It was closed to break off a transfer, with the server in good health."""
         self._timeout = timeout
@@ -77,13 +83,52 @@ class Session:
     def decode(self, text: str) -> str:
         return text.encode("latin-1").decode(self.encoding, "surrogateescape")
 
-    def absolute(self, path: str) -> str:
-        """Holds in any working folder, and no server takes its start for an option or a `~`."""
-        return path if path.startswith("/") else names.join(self.home, path)
+    def shown(self, path: str) -> str:
+        """Return `path` for a message."""
+        return self.position.absolute(path) or "the login folder"
 
     def ask(self, command: str, path: str | None = None, *, changes: bool = False) -> str:
         """The positive reply to a command. If it `changes` something, silence is ReplyLost."""
-        argument = "" if path is None else self.absolute(path)
+        return self._ask(command, "" if path is None else self._arguments(path)[0], changes)
+
+    def enter(self, folder: str) -> None:
+        """Change the working folder. No other method depends on which one that is."""
+        if self.position.is_in(folder):
+            return
+        if self.position.absolute(folder):
+            self.ask("CWD", folder)
+            self.position.note_entered(folder)
+        else:
+            self._return_to_login_folder()
+
+    def rename(self, old: str, new: str) -> None:
+        # No command may come between the two.
+        old, new = self._arguments(old, new)
+        self._ask("RNFR", old)
+        self._ask("RNTO", new, changes=True)
+
+    def _arguments(self, *paths: str) -> list[str]:
+        arguments = [self.position.argument(path) for path in paths]
+        if None in arguments:
+            self._return_to_login_folder()
+            return self._arguments(*paths)
+        return list(filter(None, arguments))
+
+    def _return_to_login_folder(self) -> None:
+        name = self.position.login_folder
+        with suppress(Refused):
+            # A PWD that says the same everywhere could not confirm the return.
+            if name and folder_in(self._ask("PWD")) != name:
+                self._ask("CWD", name)
+                if folder_in(self._ask("PWD")) == name:
+                    self.position.note_entered("")
+                    return
+        self._require_open()
+        self.close()
+        self._control = wire.Control(self._timeout)
+        self.log_in()
+
+    def _ask(self, command: str, argument: str = "", changes: bool = False) -> str:
         line = self.encode(command) + (argument and " " + self.encode(argument))
         self._require_open()
         with self._talking(argument=argument, changes=changes):
@@ -118,6 +163,7 @@ class Session:
             reply = self._control.getresp()
             if not reply.startswith(_COMPLETE):
                 raise ftplib.error_reply(reply)
+        self.final_reply = self.decode(reply)
         # vsftpd's way to refuse a listing.
         if reply.endswith("(but failed to open directory)."):
             raise Refused("550 Failed to open directory.")
@@ -126,13 +172,15 @@ class Session:
     def _transfer(
         self, command: str, path: str | None, start: int, *, changes: bool = False
     ) -> Iterator[socket.socket]:
+        argument = "" if path is None else self._arguments(path)[0]
         self._require_open()
+        self.final_reply = ""
         with self._talking("let the server's passive ports through the firewall"):
             data = wire.dial(*self._control.makepasv(), self._timeout)
         try:
             if start:
                 self.ask(f"REST {start}")
-            reply = self.ask(command, path, changes=changes)
+            reply = self._ask(command, argument, changes)
             with self._talking(changes=changes):
                 if not reply.startswith("1"):
                     self._control.getresp()  # Some servers send a 200 ahead of the 150.

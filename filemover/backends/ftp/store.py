@@ -1,6 +1,6 @@
 """Reads and writes files on an FTP server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from inspect import GEN_CREATED, getgeneratorstate
 
@@ -19,7 +19,7 @@ from filemover.errors import (
     TryLater,
     Unreachable,
 )
-from filemover.model import Chunks, Entry, Subfolder
+from filemover.model import Access, Chunks, Entry, Subfolder
 
 _NO_RENAMES = "if the server allows no renames, set atomic: false"
 _NO_HIDDEN_FILES = (
@@ -34,6 +34,8 @@ class FtpStore(RenamingStore):
     def __init__(self, open_session: Callable[[], Session]) -> None:
         self._open_session = open_session
         self._current = open_session()
+        self._sets_mode_first: bool | None = None
+        """Whether an empty file can be given a mode and then filled. None until it is tried."""
 
     @property
     def _session(self) -> Session:
@@ -52,6 +54,12 @@ class FtpStore(RenamingStore):
             if type(error) is NeedsOperator:
                 raise NeedsOperator(error.cause, f"{error.remedy}; {_NO_LOOKS}") from None
             raise
+
+    def access(self, path: str) -> Access | None:
+        return lookup.access(self._session, path)
+
+    def real_path(self, folder: str) -> str:
+        return lookup.real_path(self._session, folder)
 
     def read(self, entry: Entry) -> Chunks:
         return self.read_from(entry, 0)
@@ -87,7 +95,8 @@ class FtpStore(RenamingStore):
             if upload.offset:
                 self._session.upload(path, chunks, upload.offset, changes=False)
             else:
-                self._store(path, chunks, is_final=upload.in_place)
+                self._create_with_mode(upload)
+                self._store(upload, chunks)
         except Refused as refusal:
             if upload.offset and not refusal.is_broken_link:
                 raise StartOver(f"cannot add to the copy of {upload.path}: {refusal}") from None
@@ -95,42 +104,85 @@ class FtpStore(RenamingStore):
                 raise refusal.error(f"write {upload.path}") from None
             raise refusal.error(f"write {upload.path}", _NO_HIDDEN_FILES) from None
         if upload.mode is not None and not upload.blind:
-            with suppress(Refused, Unreachable):
-                self._session.ask(f"SITE CHMOD {upload.mode:03o}", path)
+            with suppress(Unreachable):
+                self._set_mode(path, upload.mode, upload.group)
 
-    def _store(self, path: str, chunks: Iterator[bytes], *, is_final: bool) -> None:
-        content = (chunk for chunk in chunks)
+    def _create_with_mode(self, upload: Upload) -> None:
+        """STOR takes no mode, so a file that is not for everyone is first made empty."""
+        mode, path = upload.mode, staging_path(upload)
+        # Under its final name, an empty file would pass for a finished upload.
+        if mode is None or mode & 0o044 == 0o044 or upload.in_place:
+            return
+        if self._sets_mode_first is False and not upload.must_be_closed:
+            return
+        self._store(upload, iter(()))
+        is_set = self._set_mode(path, mode | 0o600, upload.group)
+        self.require_closed(upload)
+        if self._sets_mode_first is None:
+            self._sets_mode_first = is_set and self._can_overwrite(path)
+        if not self._sets_mode_first:
+            self._vacate(path)
+
+    def _can_overwrite(self, path: str) -> bool:
         try:
-            self._session.upload(path, content, changes=is_final)
+            self._session.upload(path, (), changes=False)
+        except Refused:
+            return False
+        # Pure-FTPd can be set to keep both files.
+        if self.stat(renamed := f"{path}.1"):
+            self.unlink(renamed)
+            return False
+        return True
+
+    def _vacate(self, path: str) -> None:
+        try:
+            self.unlink(path)
+        except NeedsOperator:  # An account that may neither overwrite nor delete can still rename.
+            self._session.rename(path, f"{path}.empty")
+
+    def _set_mode(self, path: str, mode: int, group: int | None) -> bool:
+        try:
+            # FTP cannot give a file to a group.
+            self._session.ask(f"SITE CHMOD {mode if group is None else mode & 0o700:03o}", path)
+        except Refused:
+            return False
+        return True
+
+    def _store(self, upload: Upload, chunks: Iterator[bytes]) -> None:
+        path, content = staging_path(upload), (chunk for chunk in chunks)
+        try:
+            self._session.upload(path, content, changes=upload.in_place)
         except Refused:
             if getgeneratorstate(content) != GEN_CREATED:
                 raise
             # Also if the folder is there by now: another session may just have made it.
-            self._make_folder(names.split(path)[0])
-            self._session.upload(path, content, changes=is_final)
+            self._make_folder(names.split(path)[0], upload.folder_access or {})
+            self._session.upload(path, content, changes=upload.in_place)
 
-    def _make_folder(self, folder: str) -> None:
+    def _make_folder(self, folder: str, restricted: Mapping[str, Access]) -> None:
         parent, name = names.split(folder)
         if not name or lookup.can_enter(self._session, folder):
             return
-        self._make_folder(parent)
+        self._make_folder(parent, restricted)
         try:
             self._session.ask("MKD", folder)
         except Refused as refusal:
             if not lookup.can_enter(self._session, folder):
                 raise refusal.error(f"open or make the folder {folder}") from None
+        else:
+            if access := restricted.get(folder):
+                self._set_mode(folder, *access)
 
     def discard(self, upload: Upload) -> None:
         with suppress(Unspeakable):  # Then nothing was staged.
             super().discard(upload)
 
     def rename(self, old: str, new: str, *, replace: bool) -> None:
-        # Many servers overwrite without a word, and no command may come between RNFR and RNTO.
+        # Many servers overwrite without a word.
         if not replace:
             self._require_vacant(new)
         try:
-            self._session.ask("RNFR", old)
-            self._session.ask("RNTO", new, changes=True)
+            self._session.rename(old, new)
         except Refused as refusal:
             raise self._why_not_renamed(refusal, old, new, replace) from None
 

@@ -20,25 +20,19 @@ _NETWORK_TYPES = (
 )
 
 
+class NoExclusiveRename(Exception):
+    """The file system cannot rename without replacing. NFS and many FUSE file systems cannot."""
+
+
 def rename_without_replacing(old: str, new: str) -> None:
-    """Raises FileExistsError."""
+    """Raises FileExistsError or NoExclusiveRename."""
     raw_old, raw_new = old.encode(*_PATH_CODEC), new.encode(*_PATH_CODEC)
     if not _libc.renameat2(_AT_FDCWD, raw_old, _AT_FDCWD, raw_new, _RENAME_NOREPLACE):
         return
     code = ctypes.get_errno()
-    if code not in (errno.EINVAL, errno.ENOSYS):
-        raise OSError(code, os.strerror(code))
-    # NFS and many FUSE file systems lack the flag. A link refuses a taken name as well.
-    try:
-        os.link(old, new)
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS):
-            raise
-        if os.path.lexists(new):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
-        os.rename(old, new)
-    else:
-        os.unlink(old)
+    if code in (errno.EINVAL, errno.ENOSYS):
+        raise NoExclusiveRename
+    raise OSError(code, os.strerror(code))
 
 
 def syncfs(descriptor: int) -> None:

@@ -3,14 +3,14 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from filemover.backends.base import Proof, StartOver, Upload
-from filemover.backends.local import linux
+from filemover.backends.local import links, linux, modes
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
 from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error
-from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
+from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Subfolder
 
 # O_NONBLOCK, in case a pipe has taken the file's place.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -60,6 +60,17 @@ class LocalStore(RenamingStore):
         if not stat.S_ISREG(status.st_mode):
             raise NameTaken(f"{path} is a folder, link or device", "move it away")
         return self._entry(path, status)
+
+    def access(self, path: str) -> Access | None:
+        try:
+            return modes.access_of(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise from_os_error(error, f"look at {path}") from None
+
+    def real_path(self, folder: str) -> str:
+        return os.path.realpath(folder)
 
     def _entry(self, path: str, status: os.stat_result) -> Entry:
         own = not self._is_shared(status.st_dev)
@@ -132,8 +143,8 @@ class LocalStore(RenamingStore):
             descriptor = _reopen(upload) if upload.offset else self._create(upload)
             try:
                 if upload.mode is not None:
-                    with suppress(PermissionError):
-                        os.fchmod(descriptor, upload.mode)
+                    modes.set_access(descriptor, upload.mode, upload.group)
+                    self.require_closed(upload)
                 # A share is read back after it is closed, since only then is it sure to be sent.
                 compares = upload.wants_md5 and not (upload.in_place or upload.offset)
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
@@ -148,12 +159,14 @@ class LocalStore(RenamingStore):
         path = staging_path(upload)
         flags = _CREATE | (os.O_TRUNC if upload.in_place and upload.replace else os.O_EXCL)
         mode = (upload.default_mode if upload.mode is None else upload.mode) | stat.S_IRUSR
+        if upload.group is not None:
+            mode &= stat.S_IRWXU  # Until the copy has that group.
         try:
             return os.open(path, flags, mode)
         except FileExistsError:
             raise NameTaken(f"{path} exists") from None
         except FileNotFoundError:
-            _make_folder(os.path.dirname(path))
+            _make_folder(os.path.dirname(path), upload.folder_access or {})
             return os.open(path, flags, mode)
 
     def sync(self, uploads: Sequence[Upload]) -> None:
@@ -181,8 +194,11 @@ class LocalStore(RenamingStore):
         try:
             if replace:
                 os.rename(old, new)
-            else:
+                return
+            try:
                 linux.rename_without_replacing(old, new)
+            except linux.NoExclusiveRename:
+                links.rename_by_link(old, new)
         except FileExistsError:
             raise NameTaken(f"{new} exists") from None
         except OSError as error:
@@ -198,6 +214,12 @@ class LocalStore(RenamingStore):
         # Where nothing could be made, an unlink would fail for the same reason.
         if os.path.lexists(staging_path(upload)):
             super().discard(upload)
+        self.finish_cut_publish(upload)
+
+    def finish_cut_publish(self, upload: Upload) -> None:
+        linking = links.linking_path(staging_path(upload))
+        if not upload.in_place and os.path.lexists(linking):
+            self.unlink(linking)
 
     def is_untouched(self, aside: str, entry: Entry) -> bool:
         try:
@@ -246,12 +268,15 @@ def _write(descriptor: int, chunks: Iterator[bytes], offset: int, compares: bool
     return compares
 
 
-def _make_folder(path: str) -> None:
+def _make_folder(path: str, restricted: Mapping[str, Access]) -> None:
     parent = os.path.dirname(path)
     if not os.path.isdir(parent):
-        _make_folder(parent)
+        _make_folder(parent, restricted)
+    access = restricted.get(path)
     with suppress(FileExistsError):
-        os.mkdir(path)
+        os.mkdir(path, 0o700 if access else 0o777)
+        if access and access.group is not None:
+            modes.set_access(path, *access)
     _flush(parent, os.fsync)
 
 

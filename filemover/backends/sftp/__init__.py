@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from filemover.backends.base import Connection, Traits
-from filemover.backends.servers import Host, PathEncoding
+from filemover.backends.base import Connection, Endpoint, Traits
+from filemover.backends.servers import Host, PathEncoding, login_folders
 from filemover.backends.sftp import login
 from filemover.backends.sftp.host_keys import HostKey, Trust, parse_host_key
 from filemover.backends.sftp.protocol import Session
@@ -47,9 +47,9 @@ class SftpConnection(Connection):
     `~/.ssh/known_hosts` and `/etc/ssh/ssh_known_hosts`."""
     encoding: PathEncoding = "utf-8"
     """The encoding of file names on the server."""
-    md5sum: bool = True
-    """Whether a large upload may be verified by running `md5sum` on an OpenSSH server. Otherwise,
-    or if the account has no shell, it is read back."""
+    md5sum: bool = False
+    """Verify a large upload by running `md5sum` on an OpenSSH server, instead of reading it back.
+    Set it only for an account with a shell: a `ForceCommand` script would run in its place."""
     # OpenSSH starts to drop connections at ten unfinished logins.
     max_connections: int = Field(default=8, ge=1, le=64)
     """How many sessions one filemover process may have open at once."""
@@ -70,7 +70,10 @@ class SftpConnection(Connection):
         return self
 
     def connect(self) -> SftpStore:
-        return SftpStore(self._open_session, self.address() if self.md5sum else None)
+        store = SftpStore(self._open_session, self.address() if self.md5sum else None)
+        if not self.login_folder() and (home := store.real_path("")).startswith("/"):
+            login_folders[self.address()] = home
+        return store
 
     def _open_session(self) -> Session:
         credentials = login.Credentials(
@@ -87,6 +90,12 @@ class SftpConnection(Connection):
 
     def address(self) -> str:
         return f"sftp://{self.user}@{self.host.lower()}:{self.port}"
+
+    def login_folder(self) -> str | None:
+        return login_folders.get(self.address())
+
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.host, ("sftp", self.port, self.user))
 
     def normalize(self, folder: str) -> str:
         # SFTP knows no `~`, and would make a folder of that name.

@@ -24,6 +24,7 @@ class Request(IntEnum):
     WRITE = 6
     LSTAT = 7
     FSTAT = 8
+    SETSTAT = 9
     FSETSTAT = 10
     OPENDIR = 11
     READDIR = 12
@@ -89,6 +90,8 @@ class Attributes(NamedTuple):
     size: int | None
     mode: int | None
     mtime: int | None
+    owner: int | None
+    group: int | None
 
     @property
     def stamp(self) -> str:
@@ -113,6 +116,10 @@ def offset_fields(offset: int) -> tuple[int, int]:
 
 def attribute_fields(mode: int | None = None) -> tuple[int, ...]:
     return (0,) if mode is None else (_HAS_MODE, mode)
+
+
+def owner_fields(owner: int, group: int) -> tuple[int, ...]:
+    return _HAS_OWNER, owner, group
 
 
 class Packet:
@@ -140,13 +147,12 @@ class Packet:
     def attributes(self) -> Attributes:
         flags = self.int32()
         size = self.int64() if flags & _HAS_SIZE else None
-        if flags & _HAS_OWNER:
-            self._take(8)
+        owner, group = (self.int32(), self.int32()) if flags & _HAS_OWNER else (None, None)
         mode = self.int32() if flags & _HAS_MODE else None
         mtime = (self.int32(), self.int32())[1] if flags & _HAS_TIMES else None
         for _ in range(2 * self.int32() if flags & _HAS_MORE else 0):
             self.string()
-        return Attributes(size, mode, mtime)
+        return Attributes(size, mode, mtime, owner, group)
 
     def names(self) -> list[tuple[bytes, bytes, Attributes]]:
         """Each has a name, a line as `ls -l` prints it, and attributes."""

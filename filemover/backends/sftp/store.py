@@ -1,5 +1,6 @@
 """Lists, reads, renames and removes files on an SFTP server."""
 
+import re
 import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +9,7 @@ from itertools import chain
 
 from filemover import names
 from filemover.backends.base import Upload
-from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore
+from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
 from filemover.backends.sftp import refusals, uploads
 from filemover.backends.sftp.packets import (
     FOR_READING,
@@ -23,11 +24,12 @@ from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.refusals import explain
 from filemover.backends.sftp.streams import Reader
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, SourceChanged
-from filemover.model import Chunks, Entry, Subfolder
+from filemover.model import Access, Chunks, Entry, Subfolder
 
 _PAGES_IN_FLIGHT = 8
 _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
 _LOOKS_AT_ONCE = 64
+_SEVERAL_LINKS = re.compile(rb"\S+ +(?![01] )\d+ ")
 
 
 class SftpStore(RenamingStore):
@@ -84,6 +86,23 @@ class SftpStore(RenamingStore):
         if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
             raise NameTaken(f"{path} is a folder, link or device", "move it away")
         return found.entry(path) if found else None
+
+    def access(self, path: str) -> Access | None:
+        try:
+            found = self._look(path, Request.STAT)
+        except Refusal as refusal:
+            if refusal.forbidden:
+                return None
+            raise explain(refusal, f"look at {path}") from None
+        return Access(found.mode & 0o777, found.group) if found and found.mode else None
+
+    def real_path(self, folder: str) -> str:
+        session = self._session
+        with suppress(Refusal):
+            for raw_path, _, _ in session.names(session.ask(Request.REALPATH, folder)):
+                return session.decode(raw_path)
+        parent, name = names.split(folder)
+        return names.join(self.real_path(parent), name) if name else folder
 
     def free_names(self, paths: Sequence[str]) -> set[str]:
         session, free = self._session, set()
@@ -146,12 +165,29 @@ class SftpStore(RenamingStore):
         # A source that cannot be opened should leave no trace, least of all under a final name.
         content = chain([next(chunks, b"")], chunks)
         if not upload.in_place:
-            uploads.write_hidden(session, upload, content, self._shell_account)
+            checked = self._once_closed(upload, content)
+            uploads.write_hidden(session, upload, checked, self._shell_account)
             return
         try:
             uploads.write_in_place(session, upload, content)
         finally:
             self._hung_up = session.is_closed
+
+    def _once_closed(self, upload: Upload, content: Iterator[bytes]) -> Iterator[bytes]:
+        """The first piece is asked for when the file exists, and is still empty."""
+        self.require_closed(upload)
+        yield from content
+
+    def finish_cut_publish(self, upload: Upload) -> None:
+        # OpenSSH renames by a link and an unlink. Only its listings show the number of links.
+        if upload.in_place or upload.replace or not self._session.is_openssh:
+            return
+        folder, name = names.split(staging_path(upload))
+        raw_name = self._session.encode(name)
+        with suppress(Refusal):
+            lines = [line for each, line, _ in self._children(folder) if each == raw_name]
+            if lines and _SEVERAL_LINKS.match(lines[0]):
+                self.discard(upload)
 
     def sync_folders(self, folders: Iterable[str]) -> None:
         uploads.sync_folders(self._session, sorted(set(folders)))
@@ -194,7 +230,7 @@ class SftpStore(RenamingStore):
             if not refusal.missing and self._exists(path) is False:
                 raise NotFound(f"{path} is gone") from None
             error = explain(refusal, f"remove {path}")
-            # Only NeedsOperator gives a source that was set aside its name back.
+            # Many servers say only "Failure" when they mean that it is not allowed.
             raise error if refusal.missing else NeedsOperator(error.cause, error.remedy) from None
 
     def delete_folder(self, path: str) -> None:

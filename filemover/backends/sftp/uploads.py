@@ -1,13 +1,13 @@
 """Creates and fills one file on the server, in two round trips if it is small."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from filemover import names
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.renaming import staging_path
-from filemover.backends.sftp import refusals
+from filemover.backends.sftp import modes, refusals
 from filemover.backends.sftp.packets import (
     CREATE,
     EXCLUSIVE,
@@ -24,6 +24,7 @@ from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.shell import RemoteMd5
 from filemover.backends.sftp.streams import Writer
 from filemover.errors import MoverError, NameTaken, NeedsOperator
+from filemover.model import Access
 
 _FOLDERS_AT_ONCE = 16
 _SMALL = 64 * 1024
@@ -124,14 +125,15 @@ def _create(session: Session, upload: Upload) -> Writer:
     flags = FOR_WRITING | CREATE | (EXCLUSIVE if exclusive else TRUNCATE)
     if _may_read_back(session, upload):
         flags |= FOR_READING
+    mode = modes.initial_mode(upload.mode, upload.group)
     try:
         try:
-            handle = _open(session, path, flags, upload.mode)
+            handle = _open(session, path, flags, mode)
         except Refusal as refusal:
             if not refusal.missing:
                 raise
-            _make_folder(session, folder)
-            handle = _open(session, path, flags, upload.mode)
+            _make_folder(session, folder, upload.folder_access or {})
+            handle = _open(session, path, flags, mode)
     except Refusal as refusal:
         if refusal.missing:
             raise NeedsOperator(
@@ -144,8 +146,7 @@ def _create(session: Session, upload: Upload) -> Writer:
         action = f"create {upload.path}"
         raise refusals.explain_write(session, refusal, action, folder, remedy) from None
     if upload.mode is not None:
-        # The server's umask has narrowed the mode. Whether it may be widened is the server's say.
-        session.forget(session.ask(Request.FSETSTAT, handle, *attribute_fields(upload.mode)))
+        modes.set_access(session, handle, upload.mode, upload.group)
     return Writer(session, handle, durable=not upload.blind)
 
 
@@ -176,14 +177,16 @@ def _require_free(session: Session, refusal: Refusal, path: str) -> None:
     raise NameTaken(f"{path} exists")
 
 
-def _make_folder(session: Session, path: str, *, with_parents: bool = True) -> None:
+def _make_folder(
+    session: Session, path: str, restricted: Mapping[str, Access], *, with_parents: bool = True
+) -> None:
     parent = names.split(path)[0]
     try:
-        session.done(session.ask(Request.MKDIR, path, *attribute_fields()))
+        _ask_for_folder(session, path, restricted.get(path))
     except Refusal as refusal:
         if refusal.missing and with_parents and parent != path:
-            _make_folder(session, parent)
-            _make_folder(session, path, with_parents=False)
+            _make_folder(session, parent, restricted)
+            _make_folder(session, path, restricted, with_parents=False)
             return
         if refusal.missing:
             raise
@@ -195,6 +198,18 @@ def _make_folder(session: Session, path: str, *, with_parents: bool = True) -> N
                 action = f"make the folder {path}"
                 raise refusals.explain_write(session, refusal, action, parent) from None
     sync_folders(session, [parent])
+
+
+def _ask_for_folder(session: Session, path: str, access: Access | None) -> None:
+    try:
+        session.done(session.ask(Request.MKDIR, path, *attribute_fields(0o700 if access else None)))
+    except Refusal as refusal:
+        if not (access and refusal.forbidden):
+            raise
+        # It may be only the mode that the server minds.
+        session.done(session.ask(Request.MKDIR, path, *attribute_fields()))
+    if access:
+        modes.set_access(session, path, *access)
 
 
 def sync_folders(session: Session, folders: list[str]) -> None:

@@ -1,0 +1,47 @@
+"""Renames by a link and an unlink, where the file system has no rename that spares a taken name."""
+
+import errno
+import os
+from contextlib import suppress
+
+from filemover.backends.renaming import STAGED_SUFFIX, TEMPORARY_PREFIX
+from filemover.errors import AmbiguousReply
+
+
+def linking_path(staged: str) -> str:
+    """Return the name that a staged copy has while it is being linked to its final name."""
+    return staged.removesuffix(STAGED_SUFFIX) + ".link"
+
+
+def rename_by_link(old: str, new: str) -> None:
+    """Raises FileExistsError."""
+    if not (old.endswith(STAGED_SUFFIX) and os.path.basename(old).startswith(TEMPORARY_PREFIX)):
+        _link_and_unlink(old, new)
+        return
+    # Recovery takes a staged copy for one that nobody has seen, so that name must go first.
+    linking = linking_path(old)
+    os.rename(old, linking)
+    try:
+        _link_and_unlink(linking, new)
+    except OSError:
+        with suppress(OSError):
+            os.rename(linking, old)
+        raise
+
+
+def _link_and_unlink(old: str, new: str) -> None:
+    try:
+        os.link(old, new)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS):
+            raise
+        if os.path.lexists(new):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+        os.rename(old, new)
+        return
+    try:
+        os.unlink(old)
+    except OSError as error:
+        raise AmbiguousReply(
+            f"{new} was made, but {old} cannot be removed: {error.strerror}"
+        ) from None
