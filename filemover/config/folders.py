@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from filemover import names
 from filemover.config.problems import Keys
+from filemover.engine.places import Places
 from filemover.rules.location import LOCAL, Location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
@@ -77,7 +78,7 @@ class Layout:
     """Where each rule reads and writes."""
 
     def __init__(self, rulebook: Rulebook) -> None:
-        self._connections = rulebook.connections
+        self._places = Places(rulebook)
         self._rules = rulebook.rules
         self.sources = {name: self._folder(rule.source) for name, rule in self._rules.items()}
         self.targets = {name: list(self._targets(rule)) for name, rule in self._rules.items()}
@@ -96,10 +97,7 @@ class Layout:
         return not any(source.holds(each) and each.holds(folder) for each in own)
 
     def _folder(self, location: Location) -> Folder:
-        if location.connection == LOCAL:
-            return local(location.root, location.rest)
-        address = self._connections[location.connection].address()
-        return Folder(address, location.root, location.rest)
+        return Folder(*self._places.of(location), location.rest)
 
     def _targets(self, rule: Rule) -> Iterator[Target]:
         places: list[tuple[str, Keys, Location | None]] = [
