@@ -237,6 +237,28 @@ def test_finishing_a_replacement_spares_an_old_file_that_was_moved_away(site, st
     assert site.files() == {"a": b"new", "kept/a": b"old"}
 
 
+@pytest.mark.parametrize(
+    "meddling", [None, "twin", "edit before the rename", "edit before the trashing"]
+)
+def test_only_the_version_that_was_seen_is_replaced(site, store, meddling):
+    site.put("a", b"earlier")
+    upload = stage(store, PATH, replace=True, replaces_stamp=store.stat(PATH).stamp)
+    if meddling is None:
+        store.publish(upload)
+        assert site.files() == {"a": b"ours"}
+        return
+    if meddling == "twin":
+        site.add("a", b"theirs")
+    else:
+        site.google.before(
+            "files.update", lambda: site.put("a", b"theirs"), skip="trashing" in meddling
+        )
+    with pytest.raises(NameTaken):
+        store.publish(upload)
+    store.discard(upload)
+    assert (list(site.files().values())[-1], site.trash()) == (b"theirs", [])
+
+
 def test_replacing_takes_every_file_of_that_name(site, store):
     for name in ("a", "a", "A"):
         site.add(name, b"old")

@@ -638,6 +638,30 @@ class TestConditions:
     def test_only_amazons_own_names_count_as_amazon(self, host, is_amazon):
         assert bool(bucket._AMAZON.fullmatch(f"https://{host}.amazonaws.com")) == is_amazon
 
+    @on_both_servers
+    @both_sizes
+    def test_only_the_version_that_was_seen_is_replaced(self, desk, content):
+        desk.site.put("a", b"earlier")
+        seen = {"replace": True, "replaces_stamp": desk.stat().stamp}
+        desk.deliver(content, **seen)
+        with pytest.raises(NameTaken):
+            desk.deliver(SMALL + b"!", **seen)
+        assert desk.site.files() == {"a": content}
+        desk.site.take("a")
+        desk.deliver(SMALL, **seen)
+        assert desk.site.files() == {"a": SMALL}
+
+    @pytest.mark.parametrize(
+        ("content", "memory"), [(SMALL, 0), (SMALL, 99), (LARGE, 0)], ids=["small", "tiny", "large"]
+    )
+    def test_a_version_that_comes_after_the_last_look_is_not_replaced(self, desk, content, memory):
+        desk.deliver(b"earlier", size=7, memory=memory)
+        seen = {"replace": True, "replaces_stamp": desk.stat().stamp}
+        self.overtake(desk, final_request(content))
+        with pytest.raises(NameTaken):
+            desk.deliver(content, size=len(content), memory=memory, **seen)
+        assert desk.site.files() == {"a": b"theirs"}
+
     def test_a_source_replaced_after_the_last_look_is_kept(self, desk):
         desk.site.put("a", SMALL)
         self.overtake(desk, "DeleteObject")

@@ -156,11 +156,20 @@ class DriveStore(Store):
         else:
             old_files = self._replaced(node, folder)
         try:
-            for old in old_files:
-                with suppress(NotFound):
-                    self._tree.update(old, {"trashed": True}, "trash the old file")
+            all_gone = all(self._trash_old_file(old, upload) for old in old_files)
         except MoverError as error:
             raise ReplyLost(f"{upload.path} is in place, but {error.cause}", error.remedy) from None
+        if not all_gone and self._give_name_back(node, upload):
+            raise NameTaken(f"{upload.path} has changed meanwhile")
+
+    def _trash_old_file(self, old: Node, upload: Upload) -> bool:
+        """Return False, with the file restored, if it is not the version that may be replaced."""
+        with suppress(NotFound):
+            trashed = self._tree.update(old, {"trashed": True}, "trash the old file")
+            if upload.replaces_stamp not in ("", trashed.stamp):
+                self._trash.restore(trashed, upload.path)
+                return False
+        return True
 
     def _take_name(self, node: Node, upload: Upload) -> Sequence[Node]:
         """Rename `node` if it may have the name, and give the files that must now go."""
@@ -172,7 +181,7 @@ class DriveStore(Store):
         for other in others:
             if not other.is_binary:
                 raise NameTaken(f"{upload.path} is a folder, shortcut or document", "move it away")
-            if not upload.replace:
+            if not upload.replace or upload.replaces_stamp not in ("", other.stamp):
                 raise NameTaken(f"{upload.path} exists")
             self._trash.require_allowed(other, f"replace {upload.path}")
         # The same update records what it replaces, for whoever has to finish after a crash.

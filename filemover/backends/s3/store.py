@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -44,8 +44,8 @@ def _entry(key: str, size: int, described: Reply) -> Entry:
     return Entry(key, key, size, mtime, f"{size}:{mtime}:{etag}", md5)
 
 
-def _etag(entry: Entry) -> str:
-    return entry.stamp.split(":", 2)[-1]
+def _etag(stamp: str) -> str:
+    return stamp.split(":", 2)[-1]
 
 
 def _marks_folder(listed: Reply) -> bool:
@@ -143,12 +143,16 @@ class S3Store(Store):
         span = {"Range": f"bytes={start}-"} if start else {}
         try:
             reply = self._bucket.send(
-                "get_object", f"read {url}", Key=entry.key, IfMatch=f'"{_etag(entry)}"', **span
+                "get_object",
+                f"read {url}",
+                Key=entry.key,
+                IfMatch=f'"{_etag(entry.stamp)}"',
+                **span,
             )
         except ConditionFailed:
             raise SourceChanged(f"{url} has changed") from None
         with closing(reply["Body"]) as body:
-            if reply["ETag"].strip('"') != _etag(entry):
+            if reply["ETag"].strip('"') != _etag(entry.stamp):
                 raise SourceChanged(f"{url} has changed")
             if start and not reply.get("ContentRange", "").startswith(f"bytes {start}-"):
                 raise StartOver(f"the store does not send a range of {url}")
@@ -235,13 +239,34 @@ class S3Store(Store):
             raise ReplyLost(error.cause) from None
 
     def _write(self, upload: Upload, operation: str, **params: Any) -> None:
+        action = f"write {self._bucket.url(upload.path)}"
+        if upload.replaces_stamp:
+            with suppress(NotFound):  # Then it has been taken away, and the name must be free.
+                self._replace(upload, operation, action, params)
+                return
         check = None
-        if not upload.replace:
+        if upload.replaces_stamp or not upload.replace:
             params["IfNoneMatch"] = "*"
             if not (operation == "put_object" and self._bucket.has_conditional_put()):
                 check = partial(self._require_free, upload.path)
-        action = f"write {self._bucket.url(upload.path)}"
         self._bucket.send_once(operation, action, check, Key=upload.path, **params)
+
+    def _replace(self, upload: Upload, operation: str, action: str, params: dict[str, Any]) -> None:
+        """Write over the version that the engine has seen, and over no other."""
+        check = partial(self._require_version, upload.path, upload.replaces_stamp)
+        send = partial(self._bucket.send_once, operation, action, check, Key=upload.path, **params)
+        etag = _etag(upload.replaces_stamp)
+        try:
+            send(IfMatch=f'"{etag}"')
+        except ConditionFailed:
+            send(IfMatch=etag)  # In a PUT, Ceph 16 matches an ETag only without its quotes.
+
+    def _require_version(self, key: str, stamp: str) -> None:
+        found = self.stat(key)
+        if found is None:
+            raise NotFound(f"{self._bucket.url(key)} is gone")
+        if found.stamp != stamp:
+            raise ConditionFailed(key)
 
     def _require_free(self, key: str) -> None:
         """Some stores ignore a condition without saying so."""
@@ -256,21 +281,13 @@ class S3Store(Store):
 
     def delete(self, entry: Entry) -> None:
         url = self._bucket.url(entry.key)
-
-        def require_unchanged() -> None:
-            found = self.stat(entry.key)
-            if found is None:
-                raise NotFound(f"{url} is gone")
-            if found.stamp != entry.stamp:
-                raise ConditionFailed(url)
-
         try:
             reply = self._bucket.send_once(
                 "delete_object",
                 f"remove {url}",
-                require_unchanged,
+                partial(self._require_version, entry.key, entry.stamp),
                 Key=entry.key,
-                IfMatch=f'"{_etag(entry)}"',
+                IfMatch=f'"{_etag(entry.stamp)}"',
             )
         except ConditionFailed:
             raise SourceChanged(f"{url} has changed") from None
