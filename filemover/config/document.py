@@ -3,13 +3,14 @@
 It works from the parser's events, so that limits hold before anything large or deep is built.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from filemover.config.problems import Keys, Place, Problems
-from filemover.config.syntax import PUT_IN_QUOTES, explain, quote_value_at
+from filemover.config.syntax import NO_BREAK_SPACE, PUT_IN_QUOTES, explain, quote_value_at
 from filemover.config.tree import Items, Map
 from filemover.errors import from_os_error
 
@@ -104,6 +105,9 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             is_plain = not event.style and not event.tag
             value = None if is_plain and event.value in _NO_VALUE else event.value
+            # YAML reads "key:", a no-break space and a value as one piece of text.
+            if is_plain and re.match(r"\w+:\xa0", event.value):
+                raise _Unreadable(_place(event, keys), *NO_BREAK_SPACE)
             if "\0" in event.value:
                 cause = "\\0 in double quotes is a NUL character"
                 raise _Unreadable(_place(event, keys), cause, "put this in single quotes")

@@ -8,6 +8,7 @@ from yaml import MarkedYAMLError
 from filemover.config.problems import Place
 
 PUT_IN_QUOTES = ("YAML gives *, {, [, @, % and the like a meaning of its own", "put this in quotes")
+NO_BREAK_SPACE = ("this line has a no-break space", "type a plain space in its place")
 
 _FIELD = r"\{[\w.+-]+(?::[^\s{}][^{}]*)?\}"
 _CLASS = r"\[[^\s\[\],]+\]"
@@ -23,7 +24,7 @@ _LONGEST_LINE_REPAIRED = 1000
 _INDENT = "line it up with its neighbours, and put text with special characters in quotes"
 _SLIPS = {
     r"[ -]*\t\s*[^\s#]": ("this line is indented with a tab", "indent with spaces"),
-    r"[ -]*(\w+:)?\xa0": ("this line has a no-break space", "type a plain space in its place"),
+    r"[ -]*(\w+:)?\xa0": NO_BREAK_SPACE,
     r" *[a-z_]+:[^\s:]+$": ("this key's colon has no space", "put a colon and a space after it"),
     r"```": ("this line is Markdown, not YAML", "remove it"),
 }

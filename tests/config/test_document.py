@@ -110,6 +110,7 @@ def test_missing_quotes_do_not_hide_other_errors(refused):
     ("line", "words"),
     [
         ("\trecursive: true", "indented with a tab"),
+        ("    notify: {failure:\xa0x}", "no-break space"),
         ("    retries:\xa01\n    recursive: true", "no-break space"),
         ("```", "Markdown"),
         ("   recursive: true", "line it up"),
