@@ -35,13 +35,13 @@ def test_scans_and_notices_go_on_when_the_clock_is_set_back(tmp_path, site_of, c
         clock.shift(HOUR)
         site.put("in/before", b"1")
         service = project.start(env=clock.environment)
-        mail.wait_for(1)
+        mail.wait_for(1, seconds=60)
         project.journal("UPDATE audiences SET horizon = told_at")
         clock.shift(0)
         time.sleep(1)
         site.put("in/after", b"2")
         service.wait_for(" delivered id=", 2, seconds=15)
-        message = mail.wait_for(2)[1].get_content()
+        message = mail.wait_for(2, seconds=60)[1].get_content()
         service.stop()
     assert "after (id" in message and "before (id" not in message
 

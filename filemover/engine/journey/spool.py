@@ -27,8 +27,11 @@ class Spool:
         self._turns: dict[Callable[[], Chunks], threading.Lock] = {}
 
     def scratch(self) -> Path:
+        """Return a new name in the spool. Raises SpoolFull if only the journal's room is left."""
         _make(self._folder)
-        return self._folder / str(next(self._numbers))
+        path = self._folder / str(next(self._numbers))
+        _require_space(path, 1)
+        return path
 
     def copy_of(self, item: Item, write: Callable[[Path, Item], None], transfer: int = 0) -> Path:
         """Return a file with the item's content. `write` makes it once, however many threads ask.
@@ -42,8 +45,7 @@ class Spool:
                 name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
                 path = folder / names.from_bytes(name)
                 key = (self._folder.parent, transfer, item.path)
-                with suppress(OSError):  # The write reports it.
-                    require_space(path, 0, _too_large.get(key, 0))
+                _require_space(path, _too_large.get(key, 0))
                 _too_large.pop(key, None)
                 try:
                     write(path, item)
@@ -58,6 +60,11 @@ class Spool:
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _require_space(path: Path, size: int) -> None:
+    with suppress(OSError):  # The write reports it.
+        require_space(path, 0, size)
 
 
 def _make(folder: Path) -> None:
