@@ -110,7 +110,6 @@ def test_missing_quotes_do_not_hide_other_errors(refused):
     ("line", "words"),
     [
         ("\trecursive: true", "indented with a tab"),
-        ("    notify: {failure:\xa0x}", "no-break space"),
         ("    retries:\xa01\n    recursive: true", "no-break space"),
         ("```", "Markdown"),
         ("   recursive: true", "line it up"),
@@ -210,3 +209,8 @@ def test_any_slip_gives_rules_or_errors_with_lines(read, start, length, typed):
         assert read(FULL[:start] + typed + FULL[start + length :]).rules
     except RulesError as error:
         assert all(each.line and each.cause and each.remedy for each in error.problems), str(error)
+
+
+def test_a_no_break_space_after_a_maps_only_key(refused):
+    (problem,) = refused(f"settings:\n  timezone:\xa0UTC\n{RULE}")
+    assert problem.startswith("2: ") and "no-break space" in problem
