@@ -4,6 +4,10 @@ import re
 
 from filemover.errors import BadContent
 
+LONGEST_NAME = 255
+"""In bytes, on the usual file systems."""
+
+_KEPT_END = 48
 _WRAPPERS = r"gz|bz2|xz|zst|zip|7z|gpg|pgp|asc|enc"
 # Digits alone do not count as the inner suffix: `log.2027.01.04.gz` is not a `.04` file.
 _EXTENSION = re.compile(
@@ -44,6 +48,16 @@ def numbered(path: str, number: int) -> str:
     folder, name = split(path)
     stem, extension = split_extension(name)
     return join(folder, f"{stem}_{number}{extension}")
+
+
+def shortened(path: str) -> str:
+    """Cut a name that is too long for a disk. Its end, with any time and extension, stays."""
+    folder, name = split(path)
+    raw = to_bytes(name)
+    if len(raw) <= LONGEST_NAME:
+        return path
+    start, end = raw[: LONGEST_NAME - _KEPT_END], raw[-_KEPT_END:]
+    return join(folder, start.decode(errors="ignore") + end.decode(errors="ignore"))
 
 
 def confined(path: str) -> str:

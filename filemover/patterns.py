@@ -11,6 +11,8 @@ from filemover.templates import Template
 
 _GLOB_TOKEN = re.compile(r"\*\*/|\*+|\?|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+_ANY_DEPTH = ("/**", "/**/*")
+_LOOKS_AHEAD = re.compile(r"\$|\\[bBZz]|\(\?!")
 _UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".crdownload")
 
 
@@ -55,6 +57,32 @@ class Pattern:
             return affix[1:] in text
         escaped = "\\." if affix == "." else "~\\$"
         return f"/{escaped}" in f"/{text.lstrip('^')}"
+
+    def fits_all_below(self, folder: str) -> bool:
+        """Return True if it surely fits every file in the folder, at any depth."""
+        text = str(self)
+        is_open_ended = (
+            not _LOOKS_AHEAD.search(text) if self.is_regex else text.endswith(_ANY_DEPTH)
+        )
+        return (
+            self.on_path
+            and is_open_ended
+            and not self.template.fields
+            and bool(self.compile().search(unicodedata.normalize("NFC", f"{folder}/")))
+        )
+
+    def may_fit_below(self, folder: str) -> bool:
+        """Return False if it surely fits no file in the folder, at any depth."""
+        if self.is_regex or not self.on_path or self.template.fields:
+            return True
+        *globs, last = str(self).split("/")
+        parts = unicodedata.normalize("NFC", folder).split("/")
+        for glob, part in zip(globs, parts, strict=False):
+            if "**" in glob:
+                return True
+            if not re.fullmatch(_glob_to_regex(glob), part, re.IGNORECASE | re.DOTALL):
+                return False
+        return len(parts) <= len(globs) or "**" in last
 
     def __str__(self) -> str:
         return str(self.template)

@@ -177,6 +177,15 @@ def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> 
     return Field(name, -shift if sign == "-" else shift, check_time_format(time_format))
 
 
+def time_step(time_format: str) -> int | None:
+    """Return the seconds after which a format reads differently, unless that takes an hour."""
+    for seconds in (1, 60):
+        later = _SAMPLE_TIME + timedelta(seconds=seconds)
+        if later.strftime(time_format) != _SAMPLE_TIME.strftime(time_format):
+            return seconds
+    return None
+
+
 def check_time_format(time_format: str) -> str:
     """Raises ValueError for what `strftime` would quietly leave as it is."""
     directives = _DIRECTIVE.findall(time_format)

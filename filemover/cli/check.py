@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from datetime import datetime
 from typing import Annotated, NamedTuple
 
@@ -13,7 +14,10 @@ from filemover.cli.terminal import counted, say
 from filemover.commands import Command
 from filemover.config.problems import RulesError
 from filemover.config.warnings import warnings
+from filemover.engine.places import Places
 from filemover.engine.probe import probe
+from filemover.engine.repeats import Repeats
+from filemover.engine.selection import selections
 from filemover.errors import MoverError, with_remedy
 from filemover.journal.database import JournalError
 from filemover.journal.journal import open_for_reading
@@ -86,11 +90,25 @@ def _inspect(rulebook: Rulebook, *, keys: bool) -> Iterator[Remark]:
     secrets_file = rulebook.secrets_file
     if os.path.exists(secrets_file) and secrets_file.stat().st_mode & stat.S_IROTH:
         yield Remark("warning", f"every user may read {secrets_file}; chmod o-r it")
+    if keys or not rulebook.settings.database:
+        yield from _repeats(rulebook)
     for name, rule in rulebook.rules.items():
         if keys and rule.enabled:
             parts: list[Step | Command] = [*rule.steps]
             parts += [*(step for each in rule.to for step in each.steps), *rule.commands]
             yield from (_remark(name, finding) for part in parts for finding in part.check())
+
+
+def _repeats(rulebook: Rulebook) -> Iterator[Remark]:
+    """Warn of files that these rules would send again. `--connect` reports an unusable journal."""
+    settings, places = rulebook.settings, Places(rulebook)
+    with suppress(JournalError):
+        if tables := open_for_reading(
+            rulebook.state_dir, settings.database, settings.shared_folders
+        ):
+            with closing(tables):
+                for each in Repeats(rulebook, places, selections(rulebook, places), tables).find():
+                    yield Remark("warning", f"{each.rule}: {with_remedy(each.cause, each.remedy)}")
 
 
 def _connect(rulebook: Rulebook) -> Iterator[Remark]:

@@ -21,9 +21,15 @@ from filemover.names import printable
 _DELIVERY_STATES = {
     "staging": "not yet at",
     "publishing": "being published at",
+    "published": "published, but not yet flushed, at",
     "partial": "broken off at",
     "in_doubt": "in doubt at",
     "left": "left out, the name is taken:",
+}
+_COMMAND_STATES = {
+    "succeeded": "succeeded",
+    "started": "started, with no known end",
+    "accepted": "cut short; an operator accepted it as done",
 }
 _SOURCE_STATES = {
     "kept": "left in place",
@@ -133,6 +139,8 @@ def _stages(journey: Journey) -> Iterator[tuple[str, str]]:
     yield from _commands(journey, "after")
     if journey.accepted:
         yield "accepted", "an operator counted it as delivered"
+    if journey.reason != journey.cause:
+        yield "reason", journey.reason
     yield "cause", f"{journey.step}: {journey.cause}" if journey.step else journey.cause
     yield "remedy", journey.remedy
     yield "resolve", journey.resolve
@@ -155,7 +163,7 @@ def _delivery(delivery: ShownDelivery) -> Iterator[tuple[str, str]]:
 def _commands(journey: Journey, hook: str) -> Iterator[tuple[str, str]]:
     for command in journey.commands:
         if command.hook == hook:
-            ending = "succeeded" if command.state == "succeeded" else "started, with no known end"
+            ending = _COMMAND_STATES[command.state]
             yield hook, ending + (f" for {command.output}" if command.output else "")
 
 

@@ -1,7 +1,8 @@
 """`filemover retry`, `skip` and `resend`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -18,12 +19,13 @@ from filemover.cli.context import (
     working_engine,
 )
 from filemover.cli.dry_run import show_copies
-from filemover.engine import interventions
+from filemover.cli.terminal import counted, say
+from filemover.engine import interventions, waiting
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
-from filemover.journal.records import Transfer
+from filemover.journal.records import State, Transfer
 
 
 def _id(text: str) -> int:
@@ -53,20 +55,37 @@ def retry(
             "--new-mounts", help="Accept the rule's folders on the disks they are on now."
         ),
     ] = False,
+    in_doubt: Annotated[
+        bool,
+        typer.Option(
+            "--in-doubt", help="With --rule: its files in doubt, which may then arrive twice."
+        ),
+    ] = False,
     rules: RulesOption = None,
 ) -> None:
     """Try a failed or in_doubt file again, at once.
 
     For one in doubt, this says that the delivery or command did not happen.
 
+    With --rule, this is for the rule's failed files only.
+
     Example: filemover retry 812
     """
     with working_engine(read_rules(rules)) as engine:
-        chosen = _choose(engine, ids, rule, _stuck, sends=True)
+        chosen = _choose(
+            engine, ids, rule, _in_state("in_doubt" if in_doubt else "failed"), sends=True
+        )
+        for transfer in chain.from_iterable(chosen.values()) if ids and in_doubt else ():
+            if transfer.state != "in_doubt":
+                raise Usage(f"{transfer.id} is not in doubt", "leave out --in-doubt")
+        if rule and not in_doubt:
+            _mention(
+                chosen, "in_doubt", "ask the other side, then retry or skip --delivered each id"
+            )
         for route in chosen if new_mounts else ():
             with engine.journal.commit():
                 engine.journal.rules.forget_mount_points(route.id)
-        _apply(chosen, lambda route, transfer: interventions.retry(route, transfer.id))
+        raise typer.Exit(_apply(chosen, interventions.retry))
 
 
 def skip(
@@ -87,7 +106,8 @@ def skip(
 ) -> None:
     """Give up on a file. It stays in the source, and a new version of it will be taken.
 
-    With --rule, this is for the rule's failed and in_doubt files.
+    With --rule, this is for the rule's failed and in_doubt files; with --delivered too, only for
+    those in doubt.
 
     Example: filemover skip --delivered 812
     """
@@ -95,14 +115,20 @@ def skip(
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
-    action = (
+    action: Callable[[Route, Transfer], None] = (
         partial(interventions.accept, only=to or ())
         if delivered
         else partial(interventions.skip, as_seen=everything)
     )
     with working_engine(read_rules(rules)) as engine:
-        chosen = _choose(engine, ids, rule, _all_present if everything else _stuck)
-        _apply(chosen, lambda route, transfer: action(route, transfer.id))
+        stuck = _in_state("in_doubt") if delivered else _in_state("failed", "in_doubt")
+        formers = [] if delivered else engine.former_routes()
+        chosen = _choose(engine, ids, rule, _all_present if everything else stuck, formers=formers)
+        if rule and delivered:
+            _mention(chosen, "failed", "if you have delivered one by hand, give its id")
+        status = _apply(chosen, action)
+        interventions.release_sources(engine)
+    raise typer.Exit(status)
 
 
 def resend(
@@ -129,7 +155,7 @@ def resend(
         raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
     start = moment(since, "--since", rulebook.settings.timezone).timestamp() if since else 0.0
     if since and not rule:
-        rule = [name for name, each in rulebook.rules.items() if each.enabled]
+        rule = [name for name, each in rulebook.rules.items() if each.enabled and each.to]
 
     def delivered(route: Route) -> Iterable[Transfer]:
         finished = route.journal.transfers.finished_since(route.id, start)
@@ -139,19 +165,31 @@ def resend(
         chosen = _choose(engine, ids, rule, delivered, sends=True)
         if dry_run:
             raise typer.Exit(0 if show_copies(chosen, as_json=as_json) else 1)
-        _apply(chosen, interventions.resend)
+        raise typer.Exit(_apply(chosen, interventions.resend))
 
 
-def _stuck(route: Route) -> Iterable[Transfer]:
-    unfinished = route.journal.transfers.unfinished(route.id)
-    return (each for each in unfinished if _is_stuck(each))
+def _in_state(*states: State) -> Callable[[Route], Iterable[Transfer]]:
+    def of_rule(route: Route) -> Iterable[Transfer]:
+        return (it for it in route.journal.transfers.unfinished(route.id) if it.state in states)
+
+    return of_rule
+
+
+def _mention(routes: Iterable[Route], state: State, advice: str) -> None:
+    """Say how many files the command leaves alone, because they are in the other state."""
+    for route in routes:
+        if totals := route.journal.transfers.unfinished_totals(route.id).get(state):
+            files, words = counted(totals[0], "file"), state.replace("_", " ")
+            say(f"{route.name}: this leaves out {files} {words}; {advice}.")
 
 
 def _all_present(route: Route) -> Iterable[Transfer]:
     if not route.is_here:
         print(f"{route.name}: only {route.home} can look into its source; run this there too.")
         return []
-    Scanner(route).scan()
+    if route.name in route.engine.routes:
+        Scanner(route).scan()
+        waiting.note_settled(route)
     return route.journal.transfers.unfinished(route.id)
 
 
@@ -162,12 +200,13 @@ def _choose(
     of_rule: Callable[[Route], Iterable[Transfer]],
     *,
     sends: bool = False,
+    formers: Sequence[Route] = (),
 ) -> Chosen:
     """What `sends` files leaves out a group's disabled rules, as `once` does."""
     if bool(ids) == bool(names):
         raise Usage("give either ids or --rule", "filemover status and history show the ids")
     chosen: dict[Route, list[Transfer]] = {}
-    routes = {route.id: route for route in (*engine.routes.values(), *engine.twins())}
+    routes = {route.id: route for route in (*engine.routes.values(), *engine.twins(), *formers)}
     for number in dict.fromkeys(ids or ()):
         transfer = engine.journal.transfers.get(number) if 0 < number < 2**63 else None
         if transfer is None:
@@ -177,15 +216,16 @@ def _choose(
         if transfer.rule not in routes:
             raise Usage(f"the rule of {number} is no longer in the rules file", "put it back")
         chosen.setdefault(routes[transfer.rule], []).append(transfer)
-    wanted = rules_named(engine.rulebook.groups, names) if names else []
+    groups = {route.name: "" for route in formers} | engine.rulebook.groups
+    wanted = rules_named(groups, names) if names else []
     if names and sends:
         wanted = [name for name in wanted if name in names or engine.rulebook.rules[name].enabled]
     named = [route for route in routes.values() if route.name in wanted]
     return {**chosen, **{route: of_rule(route) for route in named}}
 
 
-def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> None:
-    """Do it to each, advance those that it has made due, and exit 1 if any is still stuck."""
+def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> int:
+    """Do it to each, and advance those that it has made due. Return 1 if any is still stuck."""
     count, stuck = 0, False
     for route, transfers in chosen.items():
         route.journal.claims.recover(route.id)
@@ -205,7 +245,7 @@ def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> N
         stuck |= any(route.tally.outcomes[each] for each in ("vanished", "quarantined"))
     if not count:
         print("No file needs that.")
-    raise typer.Exit(1 if stuck else 0)
+    return 1 if stuck else 0
 
 
 def _is_stuck(transfer: Transfer | None) -> bool:

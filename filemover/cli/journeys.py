@@ -47,6 +47,7 @@ class Journey:
     step: str
     cause: str
     remedy: str
+    reason: str
     resolve: str
     deliveries: list[ShownDelivery]
     commands: list[ShownCommand]
@@ -78,6 +79,7 @@ class Narrator:
             step=transfer.step,
             cause=transfer.cause,
             remedy=transfer.remedy,
+            reason=transfer.reason,
             resolve=way_out(transfer) if transfer.state in ("failed", "in_doubt") else "",
             deliveries=list(map(self._delivery, deliveries)),
             commands=self._commands(transfer),
@@ -88,11 +90,13 @@ class Narrator:
         return ShownDelivery(each.role, to, each.state, at, each.size, each.md5, each.verified)
 
     def _commands(self, transfer: Transfer) -> list[ShownCommand]:
-        return [
-            ShownCommand(hook, member, "succeeded" if succeeded else "started")
-            for hook in get_args(Hook)
-            for member, succeeded in self._tables.commands.of(transfer.id, hook).items()
-        ]
+        commands, shown = self._tables.commands, []
+        for hook in get_args(Hook):
+            for member, succeeded in commands.of(transfer.id, hook).items():
+                state = "succeeded" if succeeded else "started"
+                is_accepted = member in commands.accepted(transfer.id, hook)
+                shown.append(ShownCommand(hook, member, "accepted" if is_accepted else state))
+        return shown
 
 
 def _source_state(transfer: Transfer) -> str:

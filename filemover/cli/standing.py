@@ -1,5 +1,6 @@
 """Where each rule stands, as `status --json` prints it."""
 
+import os
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,6 +8,8 @@ from typing import get_args
 
 from filemover.cli.reading import Reading
 from filemover.cli.terminal import clock
+from filemover.engine.companion_shapes import companion_path
+from filemover.engine.journey.companions import NOT_THERE
 from filemover.engine.journey.news import way_out
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, Reason, last_delivered
 from filemover.journal.hosts import SAME_RULES, STEP, Hosts, disagreement
@@ -14,6 +17,7 @@ from filemover.journal.journal import Tables
 from filemover.journal.presence import Presence, presence, presence_among_hosts
 from filemover.journal.records import Transfer
 from filemover.rules.cron import Cron
+from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.schedule import Interval
 
@@ -155,7 +159,9 @@ class Survey:
         order, lapsed = rule.order if rule else None, self._presence.lapsed_claims
         backlog = Backlog(tables.database, rule_id, self._now, order, lapsed)
         for group in sorted(backlog.groups(), key=lambda each: get_args(Reason).index(each.reason)):
-            first = [self._file(each, group, backlog) for each in backlog.first(group, self._limit)]
+            first = [
+                self._file(each, group, backlog, rule) for each in backlog.first(group, self._limit)
+            ]
             standing.unfinished.append(
                 WaitingGroup(group.reason, group.step, group.files, group.size, first)
             )
@@ -165,15 +171,19 @@ class Survey:
         troubles = tables.rules.troubles(rule_id).values() if tables else ()
         return [ShownTrouble(t.step, t.cause, t.remedy, stamp(t.since)) for t in troubles]
 
-    def _file(self, transfer: Transfer, group: Group, backlog: Backlog) -> WaitingFile:
+    def _file(
+        self, transfer: Transfer, group: Group, backlog: Backlog, rule: Rule | None
+    ) -> WaitingFile:
         stamp = self._reading.stamp
         return WaitingFile(
             *(transfer.id, transfer.path, transfer.size, stamp(transfer.found_at)),
-            *(self._why(transfer, group.reason, backlog.head), stamp(transfer.due)),
+            *(self._why(transfer, group.reason, backlog.head, rule), stamp(transfer.due)),
             *(transfer.cause, transfer.remedy, way_out(transfer) if group.reason in STUCK else ""),
         )
 
-    def _why(self, transfer: Transfer, reason: Reason, head: Transfer | None) -> str:
+    def _why(
+        self, transfer: Transfer, reason: Reason, head: Transfer | None, rule: Rule | None
+    ) -> str:
         due = clock(self._reading.stamp(transfer.due) or "")
         if transfer.claim in self._presence.lapsed_claims:
             return "its worker was stopped; the rule's next run takes it up"
@@ -184,13 +194,27 @@ class Survey:
                 return "held until an operator decides"
             return f"next retry at {due}" if transfer.due > self._now else "its next retry is due"
         if reason == "marker":
-            return transfer.cause
+            return self._about_marker(transfer, rule)
         if reason == "behind" and head:
             stuck = f" ({head.state})" if head.state in STUCK else ""
             return f"behind {head.id} {head.path}{stuck}, since the rule has an order"
         if reason == "settling":
             return f"settling until {due}" + (f": {transfer.cause}" if transfer.cause else "")
         return "queued" if self._presence.anyone else "queued, but filemover is not running"
+
+    def _about_marker(self, transfer: Transfer, rule: Rule | None) -> str:
+        """Say what it waits for. A local marker is looked for now, as the last look may be old."""
+        if not (rule and transfer.cause.endswith(NOT_THERE)):
+            return transfer.cause
+        if transfer.connection != LOCAL:
+            return f"{transfer.cause}, as of the last look"
+        now = datetime.fromtimestamp(transfer.taken_at or self._now, self._reading.zone)
+        paths = (
+            companion_path(rule, it, transfer.entry, transfer.path, now) for it in rule.companions
+        )
+        if missing := next((path for path in paths if not os.path.exists(path)), None):
+            return f"{os.path.basename(missing)} {NOT_THERE}"
+        return "its marker has come, so it goes when the rule next looks"
 
 
 def _state(standing: RuleStanding, dormant: str) -> str:

@@ -7,6 +7,7 @@ from filemover.backends.base import StartOver
 from filemover.engine.meter import Meter
 from filemover.engine.pool import Pool
 from filemover.engine.route import Route
+from filemover.engine.samples import SAMPLED_FROM, Sampler
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping
 from filemover.model import Chunks, Entry
 from filemover.streams import read_file
@@ -26,6 +27,9 @@ class SourceContent:
         self.entry = entry
         self.md5 = md5
         self.size = entry.size
+        self.samples: str | None = None
+        self.outlasts_stop = False
+        """A stop lets the read finish, since the server may not hand the file out again."""
         self.contradicted = False
         """Its content has changed although its stamp has not."""
         self.reserved = False
@@ -47,10 +51,14 @@ class SourceContent:
     def _read(self, meter: Meter, assembly: Assembly | None) -> Chunks:
         route = self._route
         chunks = meter.measure(assembly(self._fetch, meter) if assembly else self._fetch(0))
+        is_sampled = self.pool.traits.coarse_stamps and (self.size or 0) >= SAMPLED_FROM
+        sampler = Sampler(self.size or 0) if is_sampled else None
         try:
             for chunk in chunks:
-                if route.engine.stopping.is_set():
+                if route.engine.stopping.is_set() and not self.outlasts_stop:
                     raise Stopping("filemover is stopping")
+                if sampler:
+                    sampler.add(chunk)
                 if meter.passed > self._furthest:
                     route.tally.bytes_read += meter.passed - self._furthest
                     self._furthest = meter.passed
@@ -65,6 +73,7 @@ class SourceContent:
         if self.md5 not in (None, meter.md5):
             self.contradicted = True
             raise SourceChanged(f"{self.entry.path} has changed")
+        self.samples = sampler.digest.hexdigest() if sampler else None
         self.size, self.md5 = meter.size, meter.md5
 
     def _fetch(self, start: int) -> Chunks:

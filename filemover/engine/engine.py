@@ -7,9 +7,14 @@ import time
 from copy import copy
 from datetime import datetime
 
-from filemover.engine.homes import enrol
+from filemover import joblog
+from filemover.engine.folder_history import FolderHistory
+from filemover.engine.journey import only_copy
 from filemover.engine.journey.resume import download
+from filemover.engine.places import Places
 from filemover.engine.pool import Pool
+from filemover.engine.registration import Registration, register
+from filemover.engine.repeats import Repeats
 from filemover.engine.route import Route
 from filemover.engine.selection import selections
 from filemover.journal.journal import Journal
@@ -25,11 +30,11 @@ class Engine:
         *,
         previous: "Engine | None" = None,
         fixed_now: datetime | None = None,
-        rule_ids: dict[str, int] | None = None,
+        registration: Registration | None = None,
     ) -> None:
         """`previous` is the engine before a reload, whose unchanged connections are kept.
 
-        `rule_ids` are given if another process has enrolled these rules.
+        `registration` is given if another process has registered these rules.
         """
         self.rulebook = rulebook
         self.journal = journal
@@ -42,11 +47,20 @@ class Engine:
             self.pools[name] = kept if kept and same else Pool(name, connection)
             if throttle := self.pools[name].throttle:
                 throttle.stopping = self.stopping
+        self.places = Places(rulebook)
+        every = selections(rulebook, self.places)
+        for repeat in () if registration else Repeats(rulebook, self.places, every, journal).find():
+            details = {"files": repeat.files, "cause": repeat.cause, "remedy": repeat.remedy}
+            joblog.Log(repeat.rule).warning("would_repeat", **details)
         with journal.commit():
-            self.rule_ids = rule_ids or enrol(rulebook, journal, time.time())
+            self.registration = registration or register(
+                rulebook, self.places, journal, time.time()
+            )
             self.homes = journal.rules.homes()
+        self.rule_ids = self.registration.rule_ids
+        self.folder_history = FolderHistory(rulebook, self.places, journal)
         self.routes: dict[str, Route] = {
-            name: Route(self, name, selection) for name, selection in selections(rulebook).items()
+            name: Route(self, name, selection) for name, selection in every.items()
         }
         for name, route in previous.routes.items() if previous else ():
             if name in self.routes:
@@ -62,12 +76,24 @@ class Engine:
                 twins[-1].id = record.id
         return twins
 
+    def former_routes(self) -> list[Route]:
+        """Stand in for the rules that have left the rules file, so that files can be skipped."""
+        formers = []
+        for record in self.journal.rules.all() if self.routes else ():
+            if record.id not in self.rule_ids.values() and split_name(record)[0] not in self.routes:
+                former = copy(next(iter(self.routes.values())))
+                former.id, former.name, former.log = record.id, record.name, joblog.Log(record.name)
+                formers.append(former)
+        return formers
+
     def sweep_spool(self) -> None:
-        """Remove what dead workers left. Each batch's folder is named for its claim."""
-        folders = os.listdir(self.journal.spool)
-        for name in set(folders) - self.journal.claims.tokens():
-            shutil.rmtree(self.journal.spool / name, ignore_errors=True)
+        """Remove what dead workers left. A batch's folder and receipts are named for its claim."""
+        tokens = {name.partition(".")[0] for name in os.listdir(self.journal.spool)}
+        for token in tokens - self.journal.claims.tokens():
+            shutil.rmtree(self.journal.spool / token, ignore_errors=True)
+            self.journal.receipts.close(token, has_ended=True)
         download.sweep(self.journal)
+        only_copy.sweep(self.journal)
 
     def close(self) -> None:
         for pool in self.pools.values():

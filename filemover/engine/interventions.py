@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from filemover import names
 from filemover.backends.base import Upload
 from filemover.engine import pacing
+from filemover.engine.engine import Engine
 from filemover.engine.journey import leftovers
 from filemover.engine.journey.advance import advance
 from filemover.engine.route import Route
@@ -40,38 +42,49 @@ def _make_due(transfer: Transfer) -> None:
     transfer.state, transfer.due = "waiting", time.time()
     transfer.failures = transfer.waits = 0
     transfer.remedy = ""
-    if transfer.step != "share":
+    if not transfer.awaits_removal:
         transfer.step = ""
     if transfer.outcome is None:
         transfer.cause = ""
 
 
-def retry(route: Route, transfer_id: int) -> None:
-    """Whatever is in doubt did not happen."""
-    with _editing(route, transfer_id) as (transfer, deliveries):
+def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
+    """A file must not get the treatment of a failed one if it has come into doubt meanwhile."""
+    if (transfer.state == "in_doubt") != (seen.state == "in_doubt"):
+        raise NeedsOperator(f"{transfer.path} has just changed its state", "see filemover status")
+
+
+def retry(route: Route, seen: Transfer) -> None:
+    """Try it again. If it is in doubt, whatever is in doubt did not happen."""
+    with _editing(route, seen.id) as (transfer, deliveries):
+        _require_unchanged(transfer, seen)
         if transfer.state == "done":
             if transfer.outcome not in _REOPENS:
                 raise NeedsOperator(
                     f"{transfer.path} is finished ({transfer.outcome})",
                     f"to deliver it again: filemover resend {transfer.id}",
                 )
-            transfer.outcome = transfer.finished_at = None
+            transfer.decide(None)
+            transfer.finished_at = None
         deliveries[:] = [each for each in deliveries if each.state != "left"]
-        for delivery in deliveries:
-            if delivery.state == "in_doubt":
-                delivery.state = "partial" if delivery.in_place else "staging"
-        route.journal.commands.resolve(transfer_id, succeeded=False)
+        # A doubt that another failure has hidden comes to light again, for the operator to judge.
+        if transfer.state in ("in_doubt", "done"):
+            for delivery in deliveries:
+                if delivery.state == "in_doubt":
+                    delivery.state = "partial" if delivery.in_place else "staging"
+            route.journal.commands.resolve(transfer.id, succeeded=False)
         _make_due(transfer)
     route.log.info("retry", id=transfer.id, file=transfer.path)
 
 
-def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
+def accept(route: Route, seen: Transfer, only: Sequence[str] = ()) -> None:
     """What is in doubt did happen, or `only` those deliveries did.
 
     With nothing in doubt, the whole file counts as delivered.
     """
-    with _editing(route, transfer_id) as (transfer, deliveries):
+    with _editing(route, seen.id) as (transfer, deliveries):
         _require_unfinished(transfer)
+        _require_unchanged(transfer, seen)
         doubts = {spell(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"}
         for path in only or doubts:
             if path not in doubts:
@@ -79,7 +92,7 @@ def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
             doubts[path].state, doubts[path].verified = "delivered", "operator"
             doubts[path].delivered_at = time.time()
         if not only:
-            route.journal.commands.resolve(transfer_id, succeeded=True)
+            route.journal.commands.resolve(transfer.id, succeeded=True)
         dropped = []
         if transfer.state != "in_doubt" and not doubts:
             dropped = _drop_unsettled(deliveries)
@@ -89,9 +102,9 @@ def accept(route: Route, transfer_id: int, only: Sequence[str] = ()) -> None:
     _discard(route, dropped)
 
 
-def skip(route: Route, transfer_id: int, *, as_seen: bool = False) -> None:
+def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
     """Give up on this version or, `as_seen`, on whichever the last scan saw. Its source stays."""
-    with _editing(route, transfer_id) as (transfer, deliveries):
+    with _editing(route, seen.id) as (transfer, deliveries):
         _require_unfinished(transfer)
         # It might have been delivered, so that is kept on record.
         for delivery in deliveries:
@@ -113,6 +126,9 @@ def _require_unfinished(transfer: Transfer) -> None:
 
 
 def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
+    for delivery in deliveries:
+        if delivery.state == "published":
+            delivery.state, delivery.delivered_at = "delivered", time.time()
     kept = [each for each in deliveries if each.is_settled or each.state == "in_doubt"]
     dropped = [each for each in deliveries if each not in kept]
     deliveries[:] = kept
@@ -125,6 +141,8 @@ def _discard(route: Route, deliveries: list[Delivery]) -> None:
         upload = Upload(each.path, each.token, handle=each.handle, in_place=bool(each.in_place))
         try:
             leftovers.remove(route, each, upload)
+            with route.pool(each.connection).store() as store:
+                store.sync_folders([names.split(each.path)[0]])
         except MoverError as error:
             leftovers.report(route, each, error)
 
@@ -134,6 +152,11 @@ def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:
     if transfer.state != "done":
         raise NeedsOperator(
             f"{transfer.path} is not finished", f"to try it again: filemover retry {transfer.id}"
+        )
+    if not route.destinations:
+        raise NeedsOperator(
+            f"the rule {route.name} has no destination, and resend does not run commands",
+            "to run them again, put the file back into the source, or use filemover once --again",
         )
     places: list[tuple[str, str, str | None]] = [
         (each.connection, each.path, None)
@@ -171,9 +194,21 @@ def advance_now(route: Route, ids: Sequence[int]) -> None:
     size = 1 if route.rule.order else route.batch_files
     divide = partial(pacing.divide, batches=size, most_files=size)
     for start in range(0, len(ids), size):
-        queue = Queue(route.id, only=ids[start : start + size])
-        for claim in claims.take(queue, time.time(), size, divide):
-            try:
-                advance(route, claim)
-            finally:
-                claims.let_go(claim.token)
+        left = set(ids[start : start + size])
+        queue = Queue(route.id, oldest_first=route.oldest_first)
+        while left and (
+            taken := claims.take(queue._replace(only=sorted(left)), time.time(), size, divide)
+        ):
+            for claim in taken:
+                left -= {each.id for each in claim.transfers}
+                try:
+                    advance(route, claim)
+                finally:
+                    claims.let_go(claim.token)
+
+
+def release_sources(engine: Engine) -> None:
+    """Let the other rules remove the sources that skipped transfers were holding."""
+    for route in engine.routes.values():
+        with engine.journal.commit(durable=False):
+            engine.journal.transfers.reconsider_removals(route.id, time.time())

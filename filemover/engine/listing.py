@@ -1,19 +1,20 @@
 """Walks a rule's source, and says when each file in it will be ready."""
 
 import os
-import re
 from collections.abc import Iterator
 from datetime import datetime
 
 from filemover import names
 from filemover.backends.base import Source, Traits
 from filemover.engine.selection import Selection
-from filemover.errors import LoginRefused, MoverError, NotFound, Unreachable
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, Unreachable
 from filemover.model import Entry, Subfolder
 from filemover.rules.rule import Rule
-from filemover.templates import Values
+from filemover.templates import Values, time_step
 
-_FINER_THAN_HOURS = re.compile(r"%[-_0]?[MSTRXcrs]")
+QUIET_SECONDS = 900.0
+"""How long a file whose writers cannot be seen must be left alone before it is removed."""
+
 _MOST_DATES = 50_000
 
 
@@ -23,6 +24,16 @@ def ready_at(rule: Rule, traits: Traits, entry: Entry, now: float) -> float:
     if not traits.file_system:
         return max(changed_at + (rule.settle or 0), now)
     return changed_at + rule.settle_time(entry.writers_visible)
+
+
+def quiet_at(traits: Traits, entry: Entry, now: float) -> float | None:
+    """Return when a file that is first seen like this `now` may be removed. None is at once.
+
+    An upload can stall for longer than `settle`, and a native document's time can lag.
+    """
+    if entry.writers_visible or not (traits.file_system or entry.size is None):
+        return None
+    return min(entry.mtime, now) + QUIET_SECONDS
 
 
 def oldest_wanted(rule: Rule, now: datetime, first_scan: float | None) -> float:
@@ -38,7 +49,7 @@ def _dates(rule: Rule, now: datetime, last_scan: float | None) -> list[datetime]
     fields = rule.date_fields
     if not fields or last_scan is None:
         return [now]
-    step = 60 if any(_FINER_THAN_HOURS.search(field.format) for field in fields) else 900
+    step = 60 if any(time_step(field.format) for field in fields) else 900
     seconds = range(int(now.timestamp()), int(last_scan), -step)[:_MOST_DATES]
     moments = [datetime.fromtimestamp(each, now.tzinfo) for each in (last_scan, *seconds)]
     readings = {tuple(field.fill(Values(each)) for field in fields): each for each in moments}
@@ -77,6 +88,10 @@ class Listing:
                 except NotFound as error:
                     problem = problem or (self._missing(source, error) if folder == top else None)
                 except MoverError as error:
+                    if isinstance(error, NeedsOperator) and self._selection.names_in_exclude(
+                        folder
+                    ):
+                        continue
                     if folder == top and os.path.isfile(top) and not self._selection.root.address:
                         error.remedy = "name its folder in 'from', and the file in 'match'"
                     problem = problem or error

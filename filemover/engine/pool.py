@@ -11,7 +11,14 @@ from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
 from filemover.engine.pacing import backoff
 from filemover.engine.throttled import throttled
-from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, Unreachable
+from filemover.errors import (
+    AmbiguousReply,
+    LoginRefused,
+    MoverError,
+    NeedsOperator,
+    NotFound,
+    Unreachable,
+)
 from filemover.rules.location import LOCAL
 
 _PING_AFTER_IDLE = 2.0
@@ -131,7 +138,8 @@ class Pool:
     def _give_back(self, client: Source, error: BaseException | None) -> None:
         if isinstance(error, MoverError) and error.connection is None:
             error.connection = self.name
-            if isinstance(error, Unreachable | LoginRefused):
+            is_answer = isinstance(error, AmbiguousReply)
+            if isinstance(error, Unreachable | LoginRefused) and not is_answer:
                 client.close()
                 self.close_idle(0)
                 self._note_failure(error, logging_in=False)

@@ -3,16 +3,20 @@
 import threading
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from filemover import joblog
 from filemover.engine import pacing, targets
+from filemover.engine.folder_history import SharedSource
+from filemover.engine.output_names import may_replace_each_other
 from filemover.engine.pool import Pool
 from filemover.engine.selection import Selection
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
+from filemover.journal.claims import Queue
+from filemover.journal.folders import FolderRecord
 from filemover.journal.records import Delivery
 
 if TYPE_CHECKING:
@@ -48,12 +52,28 @@ class Route:
         self.loaded_at = time.time()
 
         self.source = engine.pools[rule.source.connection]
-        self.destinations = targets.destinations(rule)
+        records = engine.registration.destinations[name]
+        self.records = {record.id: record for record in records}
+        self.destinations = [
+            replace(target, id=record.id)
+            for target, record in zip(targets.destinations(rule), records, strict=True)
+        ]
+        stored = self.journal.destinations.of(self.id)
+        self.twins = {
+            record.id: [
+                it.id for it in stored if it.id != record.id and it.makes_same_files(record)
+            ]
+            for record in records
+        }
+        """For each destination, the others, past or present, that put the same files there."""
+        self.oldest_first = any(may_replace_each_other(rule, each) for each in rule.to)
         self.clearing = [each for each in self.destinations if each.options.clear]
         self.may_leave_outputs = bool(rule.to) and all(it.match or it.exclude for it in rule.to)
         self.archive = targets.archive(rule)
         self.quarantine = targets.quarantine(rule)
-        self.targets = {target.id: target for target in targets.all_targets(rule)}
+        self.targets = {
+            it.id: it for it in (*self.destinations, self.archive, self.quarantine) if it
+        }
 
         pools = [self.source, *map(self.pool_of, self.targets.values())]
         sessions = [pool.connection.max_connections for pool in pools if not pool.is_local]
@@ -69,6 +89,42 @@ class Route:
         self.known_apart: set[str] = set()
         """The targets that have been shown not to be the source under another name."""
         self.tally = Tally()
+        self.again = False
+        """`once --again`: what has been delivered before goes again."""
+        self.serves_once: bool | None = None
+        """Whether the source's server removed the last file that was read. None if none was."""
+        self.downloads: set[int] = set()
+        """The transfers that a stop must wait for, since their files may not be served again."""
+        self.last_new_time = 0.0
+        """The latest `{now}` that was given to a file because its name was taken."""
+        self._shared_sources: tuple[int, list[SharedSource]] = (0, [])
+        self._noted_folders: set[FolderRecord] = set()
+
+    @property
+    def is_serial(self) -> bool:
+        """True if its batches go one at a time, in an order that matters."""
+        return bool(self.rule.order or self.oldest_first)
+
+    @property
+    def queue(self) -> Queue:
+        return Queue(self.id, self.rule.order, oldest_first=self.oldest_first)
+
+    def shared_sources(self) -> list[SharedSource]:
+        """Return each `from` that overlaps with this rule's, its own included.
+
+        It also brings the selection's former paths up to date.
+        """
+        history = self.engine.folder_history
+        if (version := history.refresh()) != self._shared_sources[0]:
+            self.selection.former_paths = history.former_paths(self.id, self.selection)
+            self._shared_sources = version, history.shared_sources(self.selection)
+        return self._shared_sources[1]
+
+    def note_folder(self, record: FolderRecord) -> None:
+        if record not in self._noted_folders:
+            with self.journal.commit(durable=False):
+                self.journal.folders.note(record)
+            self._noted_folders.add(record)
 
     @property
     def home(self) -> str:

@@ -4,17 +4,17 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from filemover.engine import pacing
+from filemover.engine import pacing, waiting
 from filemover.engine.crew import Crew
 from filemover.engine.report import write_report
 from filemover.engine.retention import prune
 from filemover.engine.route import Route
 from filemover.engine.scan import Scanner
 from filemover.engine.troubles import Troubles
-from filemover.journal.claims import Queue
 from filemover.journal.database import JournalAway, JournalError
 from filemover.rules.schedule import Interval
 
@@ -23,6 +23,11 @@ _WAITS_IN_ONE_PASS = 3
 _MOST_HINTS = 10_000
 _RECHECK_SECONDS = 0.25
 _AWAY_SECONDS = 1.0
+# A run does not wait for a file that is further off than this.
+_LONGEST_WAIT = 3600.0
+_REVISIT_SECONDS = 2.0
+_REMOTE_REVISIT_SECONDS = 10.0
+_CLOCK_TOLERANCE = 2.0
 
 
 class Run(NamedTuple):
@@ -39,9 +44,12 @@ class Runner:
         self._once = once
         self._again_up_to = route.journal.transfers.last_id() if again else 0
         rule = route.rule
-        self._patient = Queue(route.id, rule.order, rule.retries, _WAITS_IN_ONE_PASS)
+        route.again = again
+        self._patient = route.queue._replace(
+            most_failures=rule.retries, most_waits=_WAITS_IN_ONE_PASS
+        )
         self._wake = threading.Event()
-        self._crew = Crew(route, self._patient if once else Queue(route.id, rule.order), self.wake)
+        self._crew = Crew(route, self._patient if once else route.queue, self.wake)
         self._scanner = Scanner(route, on_new_files=self._crew.call_relief)
         self.troubles = Troubles(route)
         self._lock = threading.Lock()
@@ -53,6 +61,10 @@ class Runner:
         self._run_scanned = False
         self._retired = False
         self._needs_rearming = True
+        self._revisit_at = 0.0
+        self._clock_offset = time.time() - time.monotonic()
+        self._arrived: set[tuple[object, ...]] = set()
+        self._has_told_wait = False
         self.breakdowns = 0
         self.before_scan: Callable[[], None] = lambda: None
         self.after_run: Callable[[Runner, Run], None] = lambda _, __: None
@@ -66,7 +78,7 @@ class Runner:
 
     def take_up_run(self, scanned_at: float) -> None:
         """Before `work`: go on with the run of that scan, if a reload or a stop cut it short."""
-        if self.route.journal.claims.upcoming(self._patient):
+        if self._has_work_ahead():
             self._run_started, self._run_scanned = scanned_at, True
 
     def hint(self, path: str, *, renamed: bool) -> None:
@@ -105,7 +117,7 @@ class Runner:
             return False
         # If work is left, the run goes on after the reload or the restart.
         with suppress(JournalError):
-            if not self.route.journal.claims.upcoming(self._patient):
+            if not self._has_work_ahead():
                 self._end_run()
         return True
 
@@ -146,6 +158,7 @@ class Runner:
             if self._once:
                 return None, True
         timers = [self._scan_at, self._recheck_at if self._busy_hints else None]
+        timers.append(self._revisit_at if self._revisits else None)
         pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
         return min((each for each in pauses if each is not None), default=None), False
 
@@ -153,6 +166,12 @@ class Runner:
         if breakdown := self._crew.breakdown:
             self._crew.breakdown = None
             raise breakdown
+        earlier, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if self._clock_offset < earlier - _CLOCK_TOLERANCE:
+            # The clock has been set back, so every time that was planned is that much too late.
+            self._needs_rearming = True
+            self._recheck_at = self._revisit_at = 0.0
+            self._scan_at = self._scan_at and 0.0
         if self._needs_rearming:
             self._rearm()
 
@@ -161,7 +180,9 @@ class Runner:
         self._recover()
         with route.journal.commit(durable=False):
             route.journal.transfers.rearm(route.id, time.time(), commands=self._once)
-            route.journal.transfers.reconsider_shared(route.id, time.time())
+            route.journal.transfers.reconsider_removals(route.id, time.time())
+            settle = route.rule.settle_time(writers_visible=False)
+            route.journal.transfers.hasten(route.id, time.time() + settle)
         # An edit of the rules may have taken away what was failing.
         steps = [f"prune {each.id}" for each in route.targets.values() if each.options.prunes]
         steps += ["report"] if route.rule.report else []
@@ -205,6 +226,22 @@ class Runner:
         if hints and (busy := self._scanner.look(hints)):
             self._busy_hints |= busy
             self._recheck_at = time.time() + _RECHECK_SECONDS
+        self._revisit_between_scans()
+
+    @property
+    def _revisits(self) -> bool:
+        """True if files can wait for markers, or behind others, until a scan that is far off."""
+        return not self._once and bool(self.route.rule.companions or self.route.rule.order)
+
+    def _revisit_between_scans(self) -> None:
+        route, started = self.route, time.time()
+        if self._once or started < self._revisit_at:
+            return
+        earlier, self._arrived = self._arrived, waiting.arrived_companions(route)
+        waiting.revisit(route, wakes=not self._arrived <= earlier)
+        pause = _REVISIT_SECONDS if route.source.is_local else _REMOTE_REVISIT_SECONDS
+        # However many files wait, this takes only a small part of the time.
+        self._revisit_at = time.time() + max(pause, 20 * (time.time() - started))
 
     def _run_goes_on(self) -> bool:
         """`once` and cron runs wait for files to settle, and for their retries."""
@@ -213,12 +250,34 @@ class Runner:
             return False
         if self._once and self._scan_at is not None:
             return True
-        return bool(route.journal.claims.upcoming(self._patient))
+        self._tell_wait()
+        return self._has_work_ahead()
+
+    def _has_work_ahead(self) -> bool:
+        claims = self.route.journal.claims
+        return bool(claims.upcoming(self._patient, due_by=time.time() + _LONGEST_WAIT))
+
+    def _tell_wait(self) -> None:
+        """Say once in a run what it waits for, if that is a file that has yet to settle."""
+        route, now = self.route, time.time()
+        if self._has_told_wait or self._run_started is None:
+            return
+        for candidate in route.journal.claims.upcoming(self._patient):
+            transfer = route.journal.transfers.get(candidate.id)
+            if candidate.due > now + 1 and transfer and transfer.state == "waiting":
+                ready = datetime.fromtimestamp(candidate.due, route.zone)
+                cause = f"it must settle until {ready.isoformat(timespec='seconds')}"
+                if candidate.due > now + _LONGEST_WAIT:
+                    cause += ", so it is left for a later run"
+                route.log.info("waiting", id=transfer.id, file=transfer.path, cause=cause)
+                self._has_told_wait = candidate.due <= now + _LONGEST_WAIT
 
     def _end_run(self) -> None:
         route, started = self.route, self._run_started
         if started is None:
             return
+        if self._once and route.rule.order:
+            waiting.note_settled(route)
         for target in route.targets.values():
             if target.options.prunes:
                 self.troubles.attempt(f"prune {target.id}", partial(prune, route, target))
@@ -231,4 +290,5 @@ class Runner:
                 route.journal.rules.close_run(route.id)
         self.after_run(self, Run(started, self._run_scanned))
         self._run_started = None
+        self._has_told_wait = False
         self._run_scanned = self._crew.met_new_files = False

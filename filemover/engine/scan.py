@@ -1,16 +1,16 @@
 """Compares what is in a source with the journal, and records what is new or changed."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from filemover import names
-from filemover.engine import mounts
-from filemover.engine.listing import Listing, ready_at
+from filemover.engine import mounts, waiting
+from filemover.engine.listing import Listing
+from filemover.engine.registration import describe_source
 from filemover.engine.route import Route
+from filemover.engine.scan_changes import ScanChanges
 from filemover.errors import MoverError, Stopping
-from filemover.journal.records import Sighting
 from filemover.model import Entry
 from filemover.rules.schedule import Interval
 
@@ -24,6 +24,7 @@ class Scanner:
         self._route = route
         self._on_new_files = on_new_files
         self._journal = route.journal
+        self._source = describe_source(route.id, route.selection)
 
     def _listing(self) -> Listing:
         route = self._route
@@ -33,6 +34,8 @@ class Scanner:
                 self._journal.rules.note_first_scan(route.id, time.time())
             record = self._journal.rules.get(route.id)
         self._last_scan = record.last_scan
+        route.note_folder(self._source)
+        route.shared_sources()
         last_scan = None if route.engine.fixed_now else record.last_scan
         return Listing(route.selection, route.now(), record.first_scan, last_scan)
 
@@ -56,7 +59,7 @@ class Scanner:
                         raise Stopping("stopping")
             finally:
                 self._record(found, started, again_up_to=again_up_to)
-        self._revisit_held()
+        waiting.revisit(route)
         self._note_scan(started)
 
     def look(self, hints: Mapping[str, bool]) -> dict[str, bool]:
@@ -78,69 +81,24 @@ class Scanner:
         if companions := list(filter(route.selection.is_companion, hints)):
             if self._journal.claims.any_open(route.id):
                 busy += companions
-            self._revisit_held(companions)
+            waiting.wake_held(route, companions)
         return {whole: hints[whole] for whole in busy}
 
     def _record(
         self,
-        found: Iterable[tuple[Entry, str]],
+        found: Sequence[tuple[Entry, str]],
         found_at: float,
         *,
         again_up_to: int = 0,
         renamed: Mapping[str, bool] = {},
     ) -> list[str]:
-        route, transfers, now = self._route, self._journal.transfers, time.time()
-        keys = [entry.key for entry, _ in found]
-        known = transfers.known(route.id, keys) if keys else {}
-        new, changed, moved, repeated, busy = [], [], [], [], []
-        for entry, path in found:
-            last = known.get(entry.key)
-            if last and last.id <= again_up_to and last.state == "done":
-                repeated.append(last.id)
-                last = None
-            in_place = entry.writers_visible and renamed.get(entry.path)
-            if last and last.source and last.source != names.to_bytes(entry.path):
-                moved.append((entry.path, path, last.id))
-            elif last and last.seen == entry.stamp and not (in_place and last.state == "waiting"):
-                continue
-            due = now if in_place else ready_at(route.rule, route.source.traits, entry, now)
-            if not last:
-                new.append(Sighting(entry, path, due))
-            elif last.claim:
-                busy.append(entry.path)
-            else:
-                changed.append((entry.stamp, due, last.id))
-        if new or changed:
-            with self._journal.commit(durable=False):
-                transfers.retire(repeated)
-                transfers.add(route.id, route.source.name, new, found_at)
-                transfers.follow(moved)
-                transfers.look_again(changed)
-        if len(new) == _CHUNK:
+        """Return the paths of the files that have changed while a worker is busy with them."""
+        changes = ScanChanges(self._route, found_at, again_up_to)
+        changes.compare(found, renamed)
+        changes.commit()
+        if len(changes.new) == _CHUNK:
             self._on_new_files()
-        return busy
-
-    def _revisit_held(self, companions: Sequence[str] = ()) -> None:
-        """Wake those that wait for a marker, and failed ones whose file has been taken away.
-
-        Given `companions` that have just arrived, it wakes only files that they may belong to.
-        """
-        route, now = self._route, time.time()
-        are_own = all(each.is_named_for_file for each in route.rule.companions)
-        arrived = "/".join(names.split(each)[1] for each in companions) if are_own else ""
-        changes = []
-        for transfer in self._journal.transfers.held(route.id):
-            if arrived and names.split_extension(names.split(transfer.source)[1])[0] not in arrived:
-                continue
-            if transfer.state == "waiting":
-                changes.append((transfer.seen, now, transfer.id))
-            elif transfer.seen:
-                with suppress(MoverError), route.pool(transfer.connection).source() as source:
-                    if source.stat(transfer.source, transfer.key) is None:
-                        changes.append(("", now, transfer.id))
-        if changes:
-            with self._journal.commit(durable=False):
-                self._journal.transfers.look_again(changes)
+        return changes.busy
 
     def _note_scan(self, started: float) -> None:
         route = self._route

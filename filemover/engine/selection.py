@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 
 from filemover import names
 from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.engine.companion_shapes import CompanionShape
 from filemover.engine.places import Place, Places
 from filemover.patterns import Matcher, shy_affixes
 from filemover.rules.rule import Rule
@@ -24,16 +26,20 @@ class Selection:
         """The other rules whose folders overlap with this one's."""
         self.own_paths: list[str] = []
         """filemover's own folders and files within the source, whole."""
+        self.former_paths: list[str] = []
+        """Likewise the folders that were filemover's own under earlier rules."""
         rest = rule.source.rest
         self._dated_folder = re.compile(rf"{rest.pattern(re.escape)}(?:/|\Z)") if rest else None
-        shapes = [each.pattern(re.escape) for each in rule.companions]
-        self._companion = re.compile("|".join(shapes), re.DOTALL) if shapes else None
+        self.companions = [CompanionShape(each, rule.match) for each in rule.companions]
 
     def is_companion(self, path: str) -> bool:
-        return bool(self._companion and self._companion.fullmatch(names.split(path)[1]))
+        """Return True if the name is like that of this rule's markers or checksum files."""
+        return any(each.fits(path) for each in self.companions)
 
     def is_own(self, whole: str) -> bool:
-        return any(names.below(own, whole) is not None for own in self.own_paths)
+        return any(
+            names.below(own, whole) is not None for own in chain(self.own_paths, self.former_paths)
+        )
 
     def enters(self, whole: str) -> bool:
         """Whether a scan goes into this subfolder."""
@@ -41,7 +47,21 @@ class Selection:
             return False
         patterns = self.rule.match.items if self.rule.match else ()
         hidden = names.split(whole)[1].startswith(".")
-        return not hidden or any(pattern.spells_out(".") for pattern in patterns)
+        if hidden and not any(pattern.spells_out(".") for pattern in patterns):
+            return False
+        if not (folder := self._relative_folder(whole)):
+            return True
+        excluded = self.rule.exclude.items if self.rule.exclude else ()
+        may_match = not patterns or any(each.may_fit_below(folder) for each in patterns)
+        return may_match and not any(each.fits_all_below(folder) for each in excluded)
+
+    def names_in_exclude(self, whole: str) -> bool:
+        """Return True if `exclude` names this subfolder, or the files right in it."""
+        folder = self._relative_folder(whole)
+        return bool(folder) and any(self._excludes(path, None) for path in (folder, f"{folder}/"))
+
+    def _relative_folder(self, whole: str) -> str:
+        return (self._relative(f"{whole}/") or "").removesuffix("/")
 
     def matcher(self, dates: Sequence[datetime]) -> Matcher | None:
         match = self.rule.match
@@ -56,9 +76,13 @@ class Selection:
         affixes = shy_affixes(path)
         if not (match.search(path, affixes) if match else not affixes):
             return False
-        if self._excludes(path, now) or (self._companion and self.is_companion(path)):
+        if self._excludes(path, now):
             return False
-        if self.own_paths and self.is_own(whole):
+        if self.companions and any(
+            it.fits(path) and not it.is_data(path) for it in self.companions
+        ):
+            return False
+        if (self.own_paths or self.former_paths) and self.is_own(whole):
             return False
         return bool(match) or not (self.neighbours and self._belongs_to_another(whole))
 
@@ -82,6 +106,15 @@ class Selection:
         match = self.rule.match.any_date if self.rule.match else None
         return path is not None and self.takes(whole, path, match, None)
 
+    def takers(self, whole: str) -> list[tuple["Selection", str]]:
+        """Return every rule that gets this file as data, this one included."""
+        return [*([(self, whole)] if self.could_take(whole) else []), *self.other_takers(whole)]
+
+    def is_anyones_companion(self, whole: str) -> bool:
+        return any(
+            each.companions and each.is_companion(whole) for each in (self, *self.neighbours)
+        )
+
     def other_takers(self, whole: str) -> list[tuple["Selection", str]]:
         """The other rules that get this file, each with its own spelling of the path."""
         seen = self._as_neighbours_see(whole)
@@ -102,8 +135,8 @@ class Selection:
         return None if tail is None else tail or names.split(whole)[1]
 
 
-def selections(rulebook: Rulebook) -> dict[str, Selection]:
-    places = Places(rulebook)
+def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Selection]:
+    places = places or Places(rulebook)
     every = {
         name: Selection(name, rule, places.of(rule.source)) for name, rule in rulebook.rules.items()
     }
@@ -113,7 +146,7 @@ def selections(rulebook: Rulebook) -> dict[str, Selection]:
         selection.neighbours = [
             other
             for other in every.values()
-            if other is not selection and _overlap(root, other.root)
+            if other is not selection and overlap(root, other.root)
         ]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
         for place in (*kept, *(places.of(each) for each in outputs)):
@@ -122,7 +155,7 @@ def selections(rulebook: Rulebook) -> dict[str, Selection]:
     return every
 
 
-def _overlap(one: Place, other: Place) -> bool:
+def overlap(one: Place, other: Place) -> bool:
     return one.address == other.address and (
         names.below(one.path, other.path) is not None
         or names.below(other.path, one.path) is not None

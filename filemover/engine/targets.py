@@ -15,9 +15,11 @@ from filemover.steps.naming import Rename, Timestamp
 @dataclass(frozen=True)
 class Target:
     id: str
-    """What the journal knows it by. It outlasts edits of all but the location."""
+    """What the journal knows it by. A route has a destination's stored id here."""
     role: Role
     options: Destination
+    label: str
+    """How the job log names it."""
 
     @property
     def connection(self) -> str:
@@ -27,6 +29,10 @@ class Target:
     def is_blind(self) -> bool:
         """Nothing but the upload may be asked of its server."""
         return self.options.verify == "none" and self.options.if_exists == "replace"
+
+    def fitting(self, path: str) -> str:
+        """Shorten a name that filemover has made too long. An output's name is never changed."""
+        return path if self.role == "output" else names.shortened(path)
 
     def takes(self, item: Item, context: Context) -> bool:
         match, exclude = self.options.match, self.options.exclude
@@ -40,7 +46,7 @@ class Target:
     def prepare(self, item: Item, context: Context) -> list[tuple[Item, str]]:
         """What `item` becomes here, each with its whole path."""
         items = apply_steps(self.options.steps, item, context)
-        return [(each, self._path(each, context)) for each in items]
+        return [(each, self.fitting(self._path(each, context))) for each in items]
 
     def _path(self, item: Item, context: Context) -> str:
         location = self.options.path
@@ -51,18 +57,22 @@ class Target:
         return names.join(location.folder(context.values(item)), tail)
 
 
+def _target(name: str, role: Role, options: Destination) -> Target:
+    label = names.printable(name)
+    return Target(label, role, options, label)
+
+
 def destinations(rule: Rule) -> list[Target]:
     locations = Counter(str(each.path) for each in rule.to)
     ids: Counter[str] = Counter()
     targets = []
     for each in rule.to:
-        # Not by position: after a reordering, one's retention would remove the other's files.
         name = str(each.path)
         if locations[name] > 1:
             name += f" for {each.match or '*'}" + (f" but {each.exclude}" if each.exclude else "")
         ids[name] += 1
         name += f" ({ids[name]})" if ids[name] > 1 else ""
-        targets.append(Target(names.printable(name), "output", each))
+        targets.append(_target(name, "output", each))
     return targets
 
 
@@ -77,14 +87,14 @@ def archive(rule: Rule) -> Target | None:
         keep_for=rule.archive.keep_for,
         keep_last=rule.archive.keep_last,
     )
-    return Target(names.printable(f"archive {options.path}"), "archive", options)
+    return _target(f"archive {options.path}", "archive", options)
 
 
 def quarantine(rule: Rule) -> Target | None:
     if not rule.quarantine:
         return None
     options = Destination.model_construct(path=rule.quarantine, if_exists="rename")
-    return Target(names.printable(f"quarantine {options.path}"), "quarantine", options)
+    return _target(f"quarantine {options.path}", "quarantine", options)
 
 
 def all_targets(rule: Rule) -> list[Target]:

@@ -1,12 +1,14 @@
 """Applies a connection's `bandwidth` to any client."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, cast
 
 from filemover.backends.base import Source, Store, Traits, Upload
 from filemover.backends.throttle import Throttle
+from filemover.errors import Stopping
 from filemover.model import Chunks, Entry
+from filemover.streams import sliced
 
 
 def throttled(client: Source, traits: Traits, throttle: Throttle) -> Source:
@@ -26,12 +28,18 @@ class _Throttled:
         return getattr(self._client, name)
 
     def read(self, entry: Entry) -> Chunks:
-        with closing(self._client.read(entry)) as chunks:
-            yield from self._throttle.paced(chunks)
+        return self._paced(self._client.read(entry))
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
-        with closing(self._client.read_from(entry, start)) as chunks:
-            yield from self._throttle.paced(chunks)
+        return self._paced(self._client.read_from(entry, start))
+
+    def _paced(self, chunks: Chunks) -> Chunks:
+        with closing(chunks):
+            for piece in sliced(chunks, self._throttle.piece):
+                # At a stop the reader decides whether to break off, or to finish at full speed.
+                with suppress(Stopping):
+                    self._throttle.spend(len(piece))
+                yield piece
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         upload.throttle = throttle = self._throttle

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from filemover.journal.database import Database, JournalError, marks
 from filemover.journal.owners import Owners
+from filemover.journal.receipts import Receipts
 from filemover.journal.records import Claim
 from filemover.journal.transfers import Transfers
 
@@ -22,6 +23,8 @@ class Queue(NamedTuple):
     most_failures: int = _ENDLESS
     most_waits: int = _ENDLESS
     only: Sequence[int] = ()
+    oldest_first: bool = False
+    """One batch at a time, oldest file first. Unlike under `order`, a stuck file holds no other."""
 
 
 class Candidate(NamedTuple):
@@ -31,14 +34,17 @@ class Candidate(NamedTuple):
 
 
 class Claims:
-    def __init__(self, database: Database, owners: Owners, host: str) -> None:
+    def __init__(self, database: Database, owners: Owners, receipts: Receipts, host: str) -> None:
         self._database = database
         self._owners = owners
+        self._receipts = receipts
         self._host = host
         self._transfers = Transfers(database)
         self._in_hand: set[str] = set()
 
-    def upcoming(self, queue: Queue, limit: int = 1, skip: int = 0) -> list[Candidate]:
+    def upcoming(
+        self, queue: Queue, limit: int = 1, skip: int = 0, *, due_by: float | None = None
+    ) -> list[Candidate]:
         """The unclaimed transfers that are next, whether or not their time has come."""
         sql = (
             "SELECT id, size, due FROM transfers WHERE rule = ? AND due IS NOT NULL"
@@ -51,14 +57,21 @@ class Claims:
         if queue.only:
             sql += f" AND id IN ({marks(queue.only)})"
             values += queue.only
+        if due_by is not None:
+            sql += " AND due <= ?"
+            values.append(due_by)
+        if queue.order or queue.oldest_first:
+            sql += " AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?)"
+            values.append(queue.rule)
         if queue.order:
             sql += (
-                " AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?)"
                 " AND id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
                 f" ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
             )
-            values += [queue.rule, queue.rule]
-        rows = self._database.rows(f"{sql} ORDER BY due LIMIT ? OFFSET ?", [*values, limit, skip])
+            values.append(queue.rule)
+        by_age = queue.oldest_first and due_by is not None
+        sql += f" ORDER BY {'found_at, mtime, path' if by_age else 'due'} LIMIT ? OFFSET ?"
+        rows = self._database.rows(sql, [*values, limit, skip])
         return list(map(Candidate._make, rows))
 
     def take(
@@ -72,8 +85,8 @@ class Claims:
         claims: list[Claim] = []
         try:
             with self._database.transaction(durable=False):
-                due = [each for each in self.upcoming(queue, limit) if each.due <= now]
-                for ids in divide(due):
+                batches = divide(self.upcoming(queue, limit, due_by=now))
+                for ids in batches[:1] if queue.oldest_first else batches:
                     claims.append(self._claim(queue.rule, ids, now))
                     self._in_hand.add(claims[-1].token)
         except JournalError:
@@ -104,6 +117,7 @@ class Claims:
 
     def let_go(self, token: str) -> None:
         """This process has stopped working on it. If it was not ended, `recover` will free it."""
+        self._receipts.close(token, has_ended=False)
         self._in_hand.discard(token)
 
     def keep_here(self, transfer: int) -> None:
@@ -125,10 +139,12 @@ class Claims:
             if token in self._in_hand or (owner != self._owners.me and is_alive(owner)):
                 continue
             with self._database.transaction():
+                self._receipts.apply(token)
                 self.end(token)
                 freed += self._database.execute(
                     "UPDATE transfers SET claim = NULL"
                     " WHERE rule = ? AND due IS NOT NULL AND claim = ?",
                     [rule, token],
                 )
+            self._receipts.close(token, has_ended=True)
         return freed

@@ -5,6 +5,8 @@ from filemover.journal.records import Hook
 from filemover.names import from_bytes, to_bytes
 
 _KEY = "transfer = ? AND hook = ? AND member = ?"
+_SUCCEED = "UPDATE commands SET succeeded = 1"
+_FORGET = "DELETE FROM commands"
 
 
 class Commands:
@@ -19,19 +21,34 @@ class Commands:
         )
         return {from_bytes(member): bool(succeeded) for member, succeeded in rows}
 
+    def accepted(self, transfer: int, hook: Hook) -> set[str]:
+        """Return the members for which only an operator has said that the command did its work."""
+        rows = self._database.rows(
+            "SELECT member FROM commands WHERE transfer = ? AND hook = ? AND accepted = 1",
+            [transfer, hook],
+        )
+        return {from_bytes(member) for (member,) in rows}
+
     def start(self, transfer: int, hook: Hook, member: str) -> None:
         self._database.execute(
             "INSERT INTO commands (transfer, hook, member, succeeded) VALUES (?, ?, ?, 0)",
             [transfer, hook, to_bytes(member)],
         )
 
+    def inherit(self, transfer: int, earlier: int, hook: Hook) -> None:
+        """Count what the command did for another rule's transfer of the same file."""
+        self._database.execute(
+            "INSERT INTO commands (transfer, hook, member, succeeded, accepted)"
+            " SELECT ?, hook, member, succeeded, accepted FROM commands"
+            " WHERE transfer = ? AND hook = ? ON CONFLICT DO NOTHING",
+            [transfer, earlier, hook],
+        )
+
     def resolve(self, transfer: int, *, succeeded: bool) -> None:
         """Settle the commands that were cut short, as an operator says."""
-        self._end(succeeded, "transfer = ? AND succeeded = 0", [transfer])
+        change = f"{_SUCCEED}, accepted = 1" if succeeded else _FORGET
+        self._database.execute(f"{change} WHERE transfer = ? AND succeeded = 0", [transfer])
 
     def end(self, transfer: int, hook: Hook, member: str, *, succeeded: bool) -> None:
-        self._end(succeeded, _KEY, [transfer, hook, to_bytes(member)])
-
-    def _end(self, succeeded: bool, condition: str, values: list[object]) -> None:
-        change = "UPDATE commands SET succeeded = 1" if succeeded else "DELETE FROM commands"
-        self._database.execute(f"{change} WHERE {condition}", values)
+        change = _SUCCEED if succeeded else _FORGET
+        self._database.execute(f"{change} WHERE {_KEY}", [transfer, hook, to_bytes(member)])

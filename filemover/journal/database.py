@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib.resources import files
 from typing import Any, ClassVar
@@ -49,12 +49,22 @@ class Database(ABC):
             raise JournalError(f"{self.name} is from a newer filemover", "upgrade filemover")
         return version
 
-    def migrate(self) -> None:
+    @property
+    def is_outdated(self) -> bool:
+        return 0 < self.version() < len(_migrations())
+
+    def migrate(self, is_in_use: Callable[[], bool] = lambda: False) -> None:
+        """Bring the schema up to date, unless an older filemover is still using it."""
         migrations = _migrations()
         if self.version() == len(migrations):
             return
         with self.transaction():
             # Again, since another process may have been first.
+            if self.is_outdated and is_in_use():
+                raise JournalError(
+                    f"{self.name} must be upgraded, but an older filemover is still using it",
+                    "stop that one first, on every host, and then start this one",
+                )
             for script in migrations[self.version() :]:
                 self.run_script(script)
             self.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
 from filemover.journal.host import ALONE, Host
-from filemover.journal.records import Delivery
+from filemover.journal.records import Delivery, Role
 from filemover.names import from_bytes, to_bytes
 
 _NAMES = [field.name for field in fields(Delivery)[:-1]]
@@ -63,6 +63,24 @@ class Deliveries:
         order = "delivered_at DESC, transfer DESC"
         found = self._select(f"WHERE {condition} ORDER BY {order} LIMIT 1", values)
         return found[0] if found else None
+
+    def last_to(self, rule: int, destination: str, role: Role) -> Delivery | None:
+        """Return the rule's latest file at a target, unless filemover has removed it."""
+        found = self._select(
+            "WHERE rule = ? AND ours = 1 AND delivered_at IS NOT NULL AND destination = ?"
+            " AND role = ? ORDER BY delivered_at DESC LIMIT 1",
+            [rule, destination, role],
+        )
+        return found[0] if found else None
+
+    def has_companion(self, rule: int, destination: str, name: str, md5: str) -> bool:
+        """Return True if this version of a marker or checksum file is archived or quarantined."""
+        sql = (
+            "SELECT 1 FROM deliveries WHERE role IN ('archive', 'quarantine')"
+            " AND LENGTH(member) > 0 AND rule = ? AND md5 = ? AND destination = ? AND member = ?"
+            " AND state IN ('publishing', 'published', 'delivered') LIMIT 1"
+        )
+        return bool(self._database.rows(sql, [rule, md5, destination, to_bytes(name)]))
 
     def any_unfinished_at(self, rule: int, destinations: Sequence[str]) -> bool:
         """Whether a transfer that is still on its way has published something at one of these."""

@@ -10,9 +10,12 @@ from filemover.journal.claims import Claims
 from filemover.journal.commands import Commands
 from filemover.journal.database import Database, JournalError
 from filemover.journal.deliveries import Deliveries
+from filemover.journal.destinations import Destinations
+from filemover.journal.folders import Folders
 from filemover.journal.host import ALONE, Host, host_name, note_host_name
-from filemover.journal.leases import Leases, session_name
-from filemover.journal.owners import FileLocks, Owners
+from filemover.journal.leases import HAS_LAPSED, Leases, session_name
+from filemover.journal.owners import FileLocks, Owners, is_in_use
+from filemover.journal.receipts import ReceiptFiles, Receipts
 from filemover.journal.rules import Rules
 from filemover.journal.sqlite import SqliteDatabase, create_file
 from filemover.journal.transfers import Transfers
@@ -34,6 +37,8 @@ class Tables:
         self.transfers = Transfers(database)
         self.deliveries = Deliveries(database, host)
         self.commands = Commands(database)
+        self.destinations = Destinations(database)
+        self.folders = Folders(database)
 
     def close(self) -> None:
         self.database.close()
@@ -57,7 +62,8 @@ class Journal(Tables):
                 database, self.owners = _open_alone(state_dir)
             host = Host(host_name(state_dir), [*map(str, shared_folders)]) if url else ALONE
         super().__init__(database, host)
-        self.claims = Claims(database, self.owners, host.name)
+        self.receipts = Receipts(database) if url else ReceiptFiles(database, self.spool)
+        self.claims = Claims(database, self.owners, self.receipts, host.name)
 
     @contextmanager
     def commit(self, claim: str | None = None, *, durable: bool = True) -> Iterator[None]:
@@ -82,7 +88,7 @@ def _open_alone(state_dir: Path) -> tuple[Database, Owners]:
     database = SqliteDatabase(state_dir / JOURNAL_FILE)
     if used and not database.version():
         raise _missing(state_dir)
-    database.migrate()
+    database.migrate(lambda: used and is_in_use(state_dir / OWNERS_FILE))
     return database, FileLocks(state_dir / OWNERS_FILE)
 
 
@@ -90,7 +96,9 @@ def _join_others(state_dir: Path, url: Secret) -> tuple[Database, Owners]:
     from filemover.journal.postgres import PostgresDatabase
 
     name, for_leases = host_name(state_dir), _open_postgres(state_dir, url)
-    for_leases.migrate()
+    for_leases.migrate(
+        lambda: bool(for_leases.rows(f"SELECT 1 FROM leases WHERE NOT {HAS_LAPSED}"))
+    )
     note_host_name(state_dir, name)
     locks = FileLocks(state_dir / LEASES_FILE)
     return PostgresDatabase(url, session_name(locks.me)), Leases(for_leases, locks)
@@ -126,14 +134,20 @@ def open_for_reading(
         with _using(state_dir):
             host = Host(host_name(state_dir), [*map(str, shared_folders)])
         database = _open_postgres(state_dir, url)
+        if database.is_outdated:
+            raise JournalError(
+                f"{database.name} is from an older filemover",
+                "stop that one on every host; this one upgrades the journal when it starts",
+            )
         return Tables(database, host) if database.version() else None
     if not _has_been_used(state_dir):
         return None
     if not os.access(path, os.R_OK):
         raise _unreadable(path, "read")
-    tables = Tables(SqliteDatabase(path, read_only=True), ALONE)
-    tables.database.version()
-    return tables
+    file = SqliteDatabase(path, read_only=True)
+    if file.is_outdated:
+        file.migrate_a_copy()
+    return Tables(file, ALONE)
 
 
 def is_in_postgres(state_dir: Path) -> bool:

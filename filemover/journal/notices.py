@@ -22,7 +22,7 @@ _ALERTED = "SELECT 1 FROM alerts WHERE alerts.rule = transfers.rule AND alerts.t
 _LOST = "outcome IN ('quarantined', 'vanished', 'superseded')"
 _NEWS = {
     "success": "outcome IN ('delivered', 'empty', 'left')",
-    "failure": f"{_LOST} AND (outcome <> 'superseded' OR step <> '')",
+    "failure": f"{_LOST} AND (outcome <> 'superseded' OR readiness <> '')",
 }
 _OUTCOME = "CASE WHEN outcome = 'delivered' AND size = 0 THEN 'empty' ELSE outcome END"
 _TOPIC = "state || ' ' || step"

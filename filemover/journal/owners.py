@@ -12,6 +12,7 @@ from pathlib import Path
 _FLOCK = struct.Struct("hhqqi")
 # Bytes below this stand for rules, those above for owners.
 _FIRST_OWNER = 2**40
+_TO_THE_END = 0
 
 
 class Owners(ABC):
@@ -49,6 +50,12 @@ def is_locked(descriptor: int, start: int, length: int = 1) -> bool:
     """Whether a lock that was taken through another opening of the file covers any of this."""
     holder = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _lock_on(start, length))
     return bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
+
+
+def is_in_use(path: Path) -> bool:
+    """Return True if any process holds a lock in the owners' file."""
+    with path.open("rb") as file:
+        return is_locked(file.fileno(), 0, _TO_THE_END)
 
 
 class FileLocks(Owners):

@@ -7,9 +7,7 @@ from filemover.errors import from_os_error
 from filemover.journal.database import Database
 from filemover.journal.journal import OWNERS_FILE
 from filemover.journal.leases import HAS_LAPSED
-from filemover.journal.owners import is_locked
-
-_TO_THE_END = 0
+from filemover.journal.owners import is_in_use, is_locked
 
 
 class Presence(NamedTuple):
@@ -30,6 +28,6 @@ def presence(state_dir: Path, database: Database) -> Presence:
         with path.open("rb") as file:
             locks, claims = file.fileno(), database.rows("SELECT token, owner FROM claims")
             lapsed = frozenset(token for token, owner in claims if not is_locked(locks, owner))
-            return Presence(is_locked(locks, 0, _TO_THE_END), lapsed)
+            return Presence(is_in_use(path), lapsed)
     except OSError as error:
         raise from_os_error(error, f"read {path}") from None

@@ -11,6 +11,7 @@ Role = Literal["output", "checksum", "marker", "archive", "quarantine", "downloa
 DeliveryState = Literal[
     "staging",  # A hidden copy may exist.
     "publishing",  # The final name may exist: the intent record.
+    "published",  # The store has confirmed the final name, which may not be flushed yet.
     "partial",  # `atomic: false` broke off, and may have left a fragment at the final name.
     "in_doubt",
     "delivered",
@@ -18,6 +19,12 @@ DeliveryState = Literal[
     "pruned",
 ]
 Hook = Literal["before", "after"]
+Readiness = Literal[
+    "",  # Its producer may still have been writing it.
+    "settled",  # It stayed unchanged for long enough, and any marker was there.
+    "verified",  # It also fitted its checksum file.
+    "partial",  # It was delivered, and then its producer wrote more.
+]
 
 
 @dataclass(slots=True)
@@ -65,19 +72,53 @@ class Transfer:
     has_failed: bool
     """At any time, so that an operator may know it by its id."""
     marker: str | None
-    """The stamp of the `wait_for` file that vouched for it."""
+    """The stamp of the `wait_for` file that vouched for it, until that file is removed."""
     spent_marker: str | None
     """Likewise for the version before, for which alone that marker vouches."""
     step: str
-    """Where it last failed; or `share`, if its source stays until another rule has it too."""
+    """Where it last failed; or what the removal of its source waits for: `share` or `quiet`."""
     cause: str
     remedy: str
+    reason: str
+    """Why it has its outcome. Unlike `cause`, a later error never changes it."""
+    reason_step: str
+    readiness: Readiness
+    quiet_at: float | None
+    """If its writers cannot be seen, when it will have been left alone long enough to remove."""
+    samples: str | None
+    """A hash of some pieces of a large file, to tell it from another with the same stamp."""
+    served_once: bool
+    """Its server removed it as it was read."""
     stored: tuple[Any, ...] | None = field(default=None, compare=False, repr=False)
     """Not a column: the row as the journal has it, so that only changes are written."""
 
     @property
     def entry(self) -> Entry:
         return Entry(self.key, self.source, self.size, self.mtime, self.stamp)
+
+    @property
+    def awaits_removal(self) -> bool:
+        """True if it is finished, but its source has yet to be removed."""
+        return self.step in ("share", "quiet")
+
+    @property
+    def arrival(self) -> tuple[float, float, str]:
+        """Orders files by the scan that found them, and those of one scan by age."""
+        return self.found_at, self.mtime, self.path
+
+    def came_after(self, other: "Transfer") -> bool:
+        # Between scans it goes by id, since the clock may have been set back.
+        return (
+            self.arrival > other.arrival if self.found_at == other.found_at else self.id > other.id
+        )
+
+    def decide(self, outcome: Outcome | None, reason: str = "", step: str = "") -> None:
+        """Give the transfer its outcome, or with None take that back."""
+        self.outcome, self.reason, self.reason_step = outcome, reason, step
+
+    def differs(self, entry: Entry) -> bool:
+        """Return True if the file has been written to, and has not just had a `chmod`."""
+        return entry.size not in (None, self.size) or entry.mtime != self.mtime
 
     def adopt(self, entry: Entry) -> None:
         self.size = self.size if entry.size is None else entry.size
@@ -113,6 +154,8 @@ class Delivery:
     delivered_at: float | None = None
     progress: str = ""
     """While a large one is staged: hashes of what has been sent, so that it can be resumed."""
+    digest: str = ""
+    """`algorithm:hex`, if its checksum file holds another hash than MD5."""
     stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
     """As for a transfer. None if the journal does not have this row."""
 
@@ -136,6 +179,8 @@ class Sighting(NamedTuple):
     entry: Entry
     path: str
     due: float
+    readiness: Readiness = ""
+    quiet_at: float | None = None
     spent_marker: str | None = None
 
 

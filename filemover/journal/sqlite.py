@@ -44,6 +44,13 @@ class SqliteDatabase(Database):
                 self._connection.execute("PRAGMA journal_mode = WAL")
                 self._connection.execute("PRAGMA temp_store = MEMORY")
 
+    def migrate_a_copy(self) -> None:
+        """Go on with an upgraded temporary copy, so that a reader changes nothing."""
+        with self._translating(), closing(self._connection) as original:
+            self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            original.backup(self._connection)
+        self.migrate()
+
     def tables(self) -> set[str]:
         sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
         return {name for (name,) in self.rows(sql)}

@@ -12,16 +12,20 @@ from filemover.names import from_bytes, printable, to_bytes
 
 COLUMNS = ", ".join(f"transfers.{field.name}" for field in fields(Transfer)[:-1])
 _PAGE = 500
+_FINISHED = "rule = ? AND latest = 1 AND state = 'done'"
+_RECONSIDER = f"UPDATE transfers SET state = 'waiting', due = ? WHERE {_FINISHED}"
+_IS_QUIET = "step = 'quiet' AND quiet_at <= ?"
 _CHANGES = Changes(
     "transfers",
     key=["id"],
     mutable=[
         *("size", "mtime", "mode", "stamp", "seen", "md5", "state", "outcome", "due", "latest"),
         *("accepted", "claim", "failures", "waits", "taken_at", "finished_at", "removed"),
-        *("has_failed", "marker", "step", "cause", "remedy"),
+        *("has_failed", "marker", "step", "cause", "remedy", "reason", "reason_step"),
+        *("readiness", "quiet_at", "samples", "served_once"),
     ],
-    encoders=dict.fromkeys(("latest", "accepted", "removed", "has_failed"), int)
-    | dict.fromkeys(("cause", "remedy"), printable),
+    encoders=dict.fromkeys(("latest", "accepted", "removed", "has_failed", "served_once"), int)
+    | dict.fromkeys(("cause", "remedy", "reason"), printable),
     # Another rule may have removed the file meanwhile, so it never goes back to 1.
     expressions={"latest": "latest * ?"},
 )
@@ -43,6 +47,9 @@ class Known(NamedTuple):
     claim: str | None
     source: bytes | None
     """Its path, where that is not its key and so can change."""
+    connection: str
+    is_settling: bool
+    """It waits, and has not yet been seen to be ready."""
 
 
 class Transfers:
@@ -62,7 +69,8 @@ class Transfers:
 
     def known(self, rule: int, keys: Sequence[str]) -> dict[str, Known]:
         rows = self._database.rows(
-            "SELECT key, id, seen, state, claim, NULLIF(source, key) FROM transfers"
+            "SELECT key, id, seen, state, claim, NULLIF(source, key), connection,"
+            " state = 'waiting' AND readiness = '' AND outcome IS NULL FROM transfers"
             f" WHERE rule = ? AND latest = 1 AND key IN ({marks(keys)})",
             [rule, *map(to_bytes, keys)],
         )
@@ -79,6 +87,31 @@ class Transfers:
     def latest(self, rule: int, key: str) -> Transfer | None:
         found = self.select("rule = ? AND latest = 1 AND key = ?", [rule, to_bytes(key)])
         return found[0] if found else None
+
+    def latest_of(self, rule: int, keys: Sequence[str]) -> dict[str, Transfer]:
+        condition = f"rule = ? AND latest = 1 AND key IN ({marks(keys)})"
+        found = self.select(condition, [rule, *map(to_bytes, keys)]) if keys else []
+        return {each.key: each for each in found}
+
+    def kept(self, rule: int) -> Iterator[Transfer]:
+        """Yield the delivered transfers whose sources were left in place."""
+        return self.each("rule = ? AND latest = 1 AND outcome = 'delivered'", [rule])
+
+    def settling(self, rule: int, now: float) -> Iterator[Transfer]:
+        """Yield the unclaimed transfers that should be ready by now, but were not seen to be."""
+        return self.each(
+            "rule = ? AND due <= ? AND state = 'waiting' AND readiness = '' AND claim IS NULL"
+            " AND outcome IS NULL AND resends IS NULL",
+            [rule, now],
+        )
+
+    def resends_of(self, transfer: int) -> list[int]:
+        return self._database.ids("SELECT id FROM transfers WHERE resends = ?", [transfer]).tolist()
+
+    def has_spent(self, rule: int, key: str, marker: str) -> bool:
+        """Return True if a marker with this stamp outlasted an earlier file of this key."""
+        sql = "SELECT 1 FROM transfers WHERE rule = ? AND key = ? AND marker = ? AND removed = 1"
+        return bool(self._database.rows(sql, [rule, to_bytes(key), marker]))
 
     def held(self, rule: int) -> Iterator[Transfer]:
         """Those that wait for a marker or an operator."""
@@ -115,7 +148,7 @@ class Transfers:
     def add(self, rule: int, connection: str, sightings: Sequence[Sighting], now: float) -> None:
         if not sightings:
             return
-        entries, paths, due, spent_markers = zip(*sightings, strict=True)
+        entries, paths, due, readiness, quiet_at, spent_markers = zip(*sightings, strict=True)
         keys, sources, sizes, mtimes, stamps, _, modes, *_ = zip(*entries, strict=True)
         count = len(sightings)
         columns: dict[str, Sequence[object]] = {
@@ -131,7 +164,10 @@ class Transfers:
             "seen": stamps,
             "found_at": [now] * count,
             "due": due,
+            "readiness": readiness,
         }
+        if any(quiet_at):
+            columns["quiet_at"] = quiet_at
         if any(spent_markers):
             columns["spent_marker"] = spent_markers
         insert(self._database, "transfers", columns, "DO NOTHING")
@@ -145,20 +181,44 @@ class Transfers:
             changes,
         )
 
-    def follow(self, moves: Sequence[tuple[str, str, int]]) -> None:
-        """For each (whole path, relative path, id), a file that has been renamed or moved."""
+    def note_settled(self, sightings: Sequence[tuple[str | None, int, str, float]]) -> None:
+        """For each (marker's stamp, id, stamp, time), note that the file was then seen ready."""
         self._database.execute_many(
-            "UPDATE transfers SET source = ?, path = ? WHERE id = ? AND claim IS NULL",
-            [(to_bytes(source), to_bytes(path), transfer) for source, path, transfer in moves],
+            "UPDATE transfers SET readiness = 'settled', marker = ?"
+            " WHERE id = ? AND stamp = ? AND due <= ? AND claim IS NULL",
+            sightings,
         )
 
-    def reconsider_shared(self, rule: int, now: float) -> None:
-        """Have those looked at again that stayed for another rule, which may be gone by now."""
-        self._database.execute(
-            "UPDATE transfers SET state = 'waiting', due = ?"
-            " WHERE rule = ? AND step = 'share' AND latest = 1 AND state = 'done'",
-            [now, rule],
+    def follow(self, connection: str, moves: Sequence[tuple[Entry, str, int]]) -> None:
+        """For each (file, relative path, id), note the file's new name or new spelling."""
+        self._database.execute_many(
+            "UPDATE transfers SET connection = ?, key = ?, source = ?, path = ?"
+            " WHERE id = ? AND claim IS NULL",
+            [
+                (connection, to_bytes(entry.key), to_bytes(entry.path), to_bytes(path), transfer)
+                for entry, path, transfer in moves
+            ],
         )
+
+    def distrust_stamp(self, transfer: int, now: float) -> None:
+        """Have a worker compare the file's content, although its stamp is unchanged."""
+        self._database.execute(
+            "UPDATE transfers SET stamp = '' WHERE id = ? AND claim IS NULL", [transfer]
+        )
+        self.look_again([("", now, transfer)])
+
+    def reconsider_removals(self, rule: int, now: float) -> None:
+        """Make the transfers due whose sources had to stay, since the reason may be gone."""
+        for step in ("share", "quiet"):
+            self._database.execute(f"{_RECONSIDER} AND step = '{step}'", [now, rule])
+
+    def any_quiet(self, rule: int, now: float) -> bool:
+        sql = f"SELECT 1 FROM transfers WHERE {_FINISHED} AND {_IS_QUIET} LIMIT 1"
+        return bool(self._database.rows(sql, [rule, now]))
+
+    def reconsider_quiet(self, rule: int, now: float) -> None:
+        """Make the transfers due whose sources have been quiet for long enough to remove."""
+        self._database.execute(f"{_RECONSIDER} AND {_IS_QUIET}", [now, rule, now])
 
     def rearm(self, rule: int, now: float, *, commands: bool) -> None:
         """Give a new round of attempts to what was not ready or has failed, if so in a command."""
@@ -168,6 +228,13 @@ class Transfers:
             " WHERE rule = ? AND state <> 'done' AND claim IS NULL AND failures + waits > 0"
             + ("" if commands else " AND step NOT IN ('before', 'after')"),
             [now, rule],
+        )
+
+    def hasten(self, rule: int, latest: float) -> None:
+        """Let no transfer wait beyond `latest`, as after an edit of `settle` or a clock change."""
+        self._database.execute(
+            "UPDATE transfers SET due = ? WHERE rule = ? AND due > ? AND claim IS NULL",
+            [latest, rule, latest],
         )
 
     def add_resend(self, original: Transfer, connection: str, copy: Entry, now: float) -> int:
@@ -184,11 +251,19 @@ class Transfers:
         )
         return int(row[0])
 
-    def relocate(self, transfer: int, connection: str, copy: Entry) -> None:
+    def relocate(self, transfer: int, connection: str, path: str) -> None:
+        """Make a copy the transfer's source. Without a stamp, its content will be compared."""
         self._database.execute(
-            "UPDATE transfers SET connection = ?, key = ?, source = ?, stamp = ?, seen = ?,"
-            " latest = 0 WHERE id = ?",
-            [connection, to_bytes(copy.key), to_bytes(copy.path), copy.stamp, copy.stamp, transfer],
+            "UPDATE transfers SET connection = ?, key = ?, source = ?, stamp = '', seen = '',"
+            " latest = 0, served_once = 0 WHERE id = ?",
+            [connection, to_bytes(path), to_bytes(path), transfer],
+        )
+
+    def forget_markers(self, ids: Sequence[int]) -> None:
+        """Note that the markers of these are gone, so that the next of any stamp is new."""
+        self._database.execute_many(
+            "UPDATE transfers SET marker = NULL WHERE id = ? AND marker IS NOT NULL",
+            [(each,) for each in ids],
         )
 
     def save(self, transfers: Sequence[Transfer]) -> None:

@@ -55,9 +55,10 @@ class Destination(Retention):
     marker: CompanionName | None = None
     """An empty file written beside each delivery, after it."""
     checksum: CompanionName | None = None
-    """A file in `md5sum`'s format written beside each delivery, before the marker."""
+    """A file in `md5sum`'s format written beside each delivery, before the marker. The suffix
+    `.sha1`, `.sha256` or `.sha512` picks that hash."""
     clear: bool = False
-    """Empty this folder before a run's first delivery. For cron and manual rules."""
+    """Empty this folder when a run's first copy is ready. For cron and manual rules."""
 
     @model_validator(mode="before")
     @classmethod

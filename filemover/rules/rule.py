@@ -74,7 +74,7 @@ class Rule(Options):
     wait_for: CompanionName | None = None
     """A marker file to wait for, such as `"{name}.done"`. It shares the source's fate."""
     verify_against: CompanionName | None = None
-    """A file with an MD5 or SHA-256 to wait for and check, such as `"{name}.md5"`."""
+    """A file with an MD5 or SHA digest to wait for and check, such as `"{name}.md5"`."""
     order: Literal["oldest", "name"] | None = None
     """One file at a time, and a stuck file holds those behind it."""
     empty: Literal["deliver", "skip", "fail"] = "deliver"

@@ -124,8 +124,8 @@ class Service:
             self._timetable.every(schedule.seconds, runner.request_scan)
             runner.request_scan()
         elif isinstance(schedule, Cron):
-            self._timetable.at(schedule, route.zone, runner.request_scan)
             record = route.journal.rules.get(route.id)
+            self._timetable.at(schedule, route.zone, runner.request_scan, record.last_scan)
             last = datetime.fromtimestamp(record.last_scan or record.created_at, route.zone)
             if schedule.next_after(last).timestamp() <= time.time():
                 runner.request_scan()  # It has missed a slot.

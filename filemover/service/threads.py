@@ -35,7 +35,9 @@ class RuleThreads:
                 pool.close_idle(0)
 
     def stop(self, is_urgent: Callable[[], bool]) -> None:
-        """Recovery mends whatever is cut off here, except a command, so those are waited for."""
+        """Recovery mends whatever is cut off here, except a command or a download that may not be
+        served again, so those are waited for.
+        """
         self._engine().stopping.set()
         threads = self._threads.copy()
         for runner in threads:
@@ -45,7 +47,7 @@ class RuleThreads:
             while thread.is_alive():
                 if is_urgent():
                     return
-                if runner.route.command_turn.locked():
+                if runner.route.command_turn.locked() or runner.route.downloads:
                     deadline = time.monotonic() + _STOP_GRACE_SECONDS
                 elif time.monotonic() > deadline:
                     break

@@ -111,7 +111,7 @@ def test_a_file_accepted_as_delivered_is_still_archived(project):
     project.put("in/a", b"ours")
     project.put("out/a", b"theirs")
     project.once(status=1)
-    project.run("skip", "--delivered", "--rule", "job")
+    project.run("skip", "--delivered", 1)
     assert (project.tree("in"), project.tree("out")) == ({"archive/a": b"ours"}, {"a": b"theirs"})
     assert runs(project) == 0
 

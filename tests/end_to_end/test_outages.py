@@ -168,14 +168,16 @@ def test_skip_delivered_gets_past_a_checksum_written_by_hand(killed_at):
     to = {"path": "out", "atomic": False}
 
     def prepare(project):
-        project.rule(to=to)
+        project.rule(to=to, steps="gzip")
         project.put("in/pay.csv", b"monday")
 
     project = killed_at("sync", prepare)
-    project.rule(to={**to, "checksum": "{name}.md5"})
+    digest = hashlib.sha256(project.tree("out")["pay.csv.gz"]).hexdigest()
+    project.take("out/pay.csv.gz")
+    project.rule(to={**to, "checksum": "{name}.sha256"}, steps="gzip")
     project.once(status=1)
     assert "by hand" in project.run("skip", "--delivered", 1, status=1).stderr
-    project.put("out/pay.csv.md5", hashlib.md5(b"monday").hexdigest().encode() + b"  pay.csv\n")
+    project.put("out/pay.csv.gz.sha256", f"{digest}  pay.csv.gz\n".encode())
     project.run("skip", "--delivered", 1)
 
 

@@ -206,6 +206,8 @@ def test_a_pending_file_that_the_edited_rule_excludes_does_not_go(project):
     project.once(status=1)
     project.take("out")
     project.rule(exclude="secret*")
+    assert "no longer takes it" in project.once(status=1)
+    project.run("skip", 1)
     project.once()
     assert project.tree("out") == {}
 

@@ -5,16 +5,18 @@ claim → stage, verify, sync → commit → publish, sync → commit → after,
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 from filemover.engine import mounts
 from filemover.engine.journey import companions
 from filemover.engine.journey.attempt import Attempt, Batch, Guard
 from filemover.engine.journey.conclusion import conclude
 from filemover.engine.journey.hooks import run_hook
+from filemover.engine.journey.inheritance import inherit
 from filemover.engine.journey.lane import Lane
 from filemover.engine.journey.preparation import prepare
 from filemover.engine.journey.recovery import clear_useless_copies, recover
-from filemover.engine.journey.removal import remove_sources, wants_removal
+from filemover.engine.journey.removal import Removal, wants_removal
 from filemover.engine.journey.rescue import rescue_if_gone
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
@@ -28,6 +30,7 @@ def advance(route: Route, claim: Claim) -> None:
     """Take each transfer as far as it can go now. Raises only JournalError."""
     batch = Batch(route, claim)
     with batch.resources:
+        inherit(batch)
         with Guard(batch.attempts, "read"):
             mounts.require(route, route.rule.source)
         attempts = [attempt for attempt in batch.attempts if not attempt.failures]
@@ -40,12 +43,12 @@ def advance(route: Route, claim: Claim) -> None:
 
         removable = [each for each in attempts if not each.failures and wants_removal(each)]
         _commit_outcomes(batch, removable)
-        also_retired = remove_sources(batch, removable)
+        removed = Removal(batch, removable).run()
         for attempt in attempts:
             if attempt.kept or attempt.failures or attempt.transfer.outcome == "left":
                 rescue_if_gone(attempt)
                 clear_useless_copies(attempt)
-    conclude(batch, also_retired)
+    conclude(batch, removed)
 
 
 def _deliver_everywhere(batch: Batch, attempts: list[Attempt]) -> None:
@@ -61,7 +64,7 @@ def _deliver_everywhere(batch: Batch, attempts: list[Attempt]) -> None:
         _finish_outputs(attempt)
     if route.archive:
         originals = [each for each in _unhindered(attempts) if not each.transfer.resends]
-        _deliver(batch, [route.archive], originals, _originals)
+        _keep_originals(batch, route.archive, originals)
     for attempt in _unhindered(attempts):
         attempt.transfer.outcome = "empty" if attempt.is_empty else "delivered"
 
@@ -91,8 +94,15 @@ def _outputs(attempt: Attempt) -> list[Item]:
     ]
 
 
-def _originals(attempt: Attempt) -> list[Item]:
-    return [attempt.item, *companions.as_items(attempt)]
+def _keep_originals(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
+    """Copy the files as they arrived, with their companions, to the archive or the quarantine."""
+    route, lacks_shared = batch.route, False
+    for attempt in attempts if route.rule.companions else ():
+        with attempt.doing("deliver", target.id):
+            lacks_shared = lacks_shared or companions.lacks_shared(attempt, target)
+    # Or batches side by side would each bring a copy of a checksum list.
+    with route.journal.owners.exclusive(route.id) if lacks_shared else nullcontext():
+        _deliver(batch, [target], attempts, lambda it: [it.item, *companions.as_items(it, target)])
 
 
 def _deliver(
@@ -122,9 +132,9 @@ def _finish_outputs(attempt: Attempt) -> None:
             return
         went_nowhere = unrouted and not (attempt.deliveries or route.archive or route.rule.commands)
         if went_nowhere:
-            transfer.outcome, transfer.cause = "left", "no destination takes it"
+            transfer.decide("left", "no destination takes it")
         elif _is_left(attempt):
-            transfer.outcome, transfer.cause = "left", "its name is taken by other content"
+            transfer.decide("left", "its name is taken by other content")
         elif route.rule.after and not transfer.resends:
             run_hook(attempt, "after", route.rule.after, attempt.outputs)
 
@@ -144,13 +154,12 @@ def _quarantine(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
     }
     for attempt in hopeless:
         attempt.failures = []
-    _deliver(batch, [target], list(hopeless), _originals)
+    _keep_originals(batch, target, list(hopeless))
     for attempt, failures in hopeless.items():
         if attempt.failures:
             attempt.failures += failures
         else:
-            attempt.transfer.outcome, attempt.transfer.step = "quarantined", failures[0].step
-            attempt.transfer.cause = mask(failures[0].error.cause)
+            attempt.transfer.decide("quarantined", mask(failures[0].error.cause), failures[0].step)
 
 
 def _commit_outcomes(batch: Batch, attempts: list[Attempt]) -> None:

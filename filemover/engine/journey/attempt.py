@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filemover import names
 from filemover.engine.content import SourceContent
+from filemover.engine.journey import only_copy
+from filemover.engine.journey.checksums import Checksums
 from filemover.engine.journey.resume.download import Download
 from filemover.engine.journey.resume.trail import LARGE
 from filemover.engine.journey.spool import Spool
@@ -19,6 +23,7 @@ from filemover.journal.database import JournalError
 from filemover.journal.records import Claim, Delivery, Role, Transfer
 from filemover.model import Chunks, Entry, Item
 from filemover.rules.location import LOCAL
+from filemover.spool_space import SpoolFull
 from filemover.streams import read_file, write_file
 from filemover.templates import Values
 
@@ -31,6 +36,16 @@ class Failure(NamedTuple):
     destination: str | None
     """Set if it stops the file only at that destination."""
     error: MoverError
+
+
+@dataclass
+class Companion:
+    """A marker or checksum file that a batch has read."""
+
+    content: SourceContent
+    checksums: Checksums | None = None
+    kept_at: set[str] = field(default_factory=set)
+    """The targets to which one of the batch's files takes it along."""
 
 
 class Batch:
@@ -46,7 +61,12 @@ class Batch:
         self.resources.callback(self.spool.remove)
         self.names: list[tuple[str, str]] = []
         self.resources.callback(self._free_names)
-        self.attempts = [Attempt(self, transfer) for transfer in claim.transfers]
+        self.companions: dict[tuple[str, str], Companion] = {}
+        """By path and stamp, so that one that many files share is read once."""
+        transfers = claim.transfers
+        if any(each.options.if_exists == "replace" for each in route.destinations):
+            transfers = sorted(transfers, key=attrgetter("arrival"))  # The newest must go last.
+        self.attempts = [Attempt(self, transfer) for transfer in transfers]
         by_id = {attempt.transfer.id: attempt for attempt in self.attempts}
         earlier = [transfer.id for transfer in claim.transfers if transfer.attempts > 1]
         for delivery in route.journal.deliveries.of(earlier):
@@ -93,6 +113,11 @@ class Attempt:
         """The marker and checksum files that came with the source."""
         self.successor: Entry | None = None
         """The new version that has taken the file's place."""
+        self.has_read_successor = False
+        self.inherited_at: float | None = None
+        """When another rule finished the work that this transfer has taken over."""
+        self.has_download = False
+        """It has made a copy of its source that may be the only one."""
         self.wake_at: float | None = None
         """If the file was not ready, when to look again. Otherwise the next scan does."""
         self.forgotten = False
@@ -102,8 +127,8 @@ class Attempt:
         self.is_set_aside = False
         """An earlier attempt has begun to remove the source."""
         self.first_stamp = transfer.stamp
-        self.kept_for = ""
-        """Why the source stays for now, if another rule has yet to deliver it."""
+        self.kept_for = ("", "")
+        """If the source has to stay for now, the step that says for what, and the cause."""
         pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
         self.content = SourceContent(route, pool, transfer.entry, transfer.md5)
         self._values: Values | None = None
@@ -122,6 +147,7 @@ class Attempt:
         if self.transfer.md5 or not self.content.md5:
             return False
         self.transfer.size, self.transfer.md5 = self.content.size, self.content.md5
+        self.transfer.samples = self.content.samples
         return True
 
     @property
@@ -142,8 +168,16 @@ class Attempt:
 
     def fetch_if_small(self) -> None:
         """Before a read that may not end in a delivery: some servers serve a file only once."""
-        if (self.content.size or 0) <= _CHEAP_TO_SPOOL:
+        if (self.content.size or 0) <= _CHEAP_TO_SPOOL or self.route.serves_once:
             self.fetch()
+
+    def fetch_if_only_copy(self) -> None:
+        """Before a delivery that could stream, unless the server is known to keep its files."""
+        size = self.content.size or 0
+        is_kept = self.route.serves_once is False and size >= LARGE
+        if only_copy.may_be_served_once(self.content.pool) and not is_kept:
+            with suppress(SpoolFull):  # That is raised before anything is read.
+                self.fetch_if_small()
 
     def via_spool(self, item: Item) -> Item:
         """`item`, but made only once however often it is opened."""
@@ -163,16 +197,66 @@ class Attempt:
         return Values(now, item.path, source_path, mtime, known)
 
     def spool(self, item: Item) -> Path:
-        path = self.batch.spool.copy_of(item, self._write)
+        path = self.batch.spool.copy_of(item, self._write, self.transfer.id)
         if self.is_source(item):
             self.content.spooled = path
         return path
 
     def _write(self, path: Path, item: Item) -> None:
+        if self.is_source(item) and only_copy.may_be_served_once(self.content.pool):
+            self._download(path, item)
+        else:
+            self._write_any(path, item)
+
+    def _write_any(self, path: Path, item: Item) -> None:
         if isinstance(download := self.content.assembly, Download):
             download.write(path, item)
         else:
-            write_file(path, item.open())
+            write_file(path, item.open(), item.size)
+
+    def _download(self, path: Path, item: Item) -> None:
+        """Fetch a source that its server may remove as it is read."""
+        route, transfer, content = self.route, self.transfer, self.content
+        may_be_last_read = route.serves_once is not False
+        if may_be_last_read:
+            # If the download is cut off and the file is gone, that must be told.
+            transfer.readiness = transfer.readiness or "settled"
+            self.save(durable=False)
+            content.outlasts_stop = route.serves_once or (item.size or 0) <= _CHEAP_TO_SPOOL
+        try:
+            if content.outlasts_stop:
+                route.downloads.add(transfer.id)
+            self._write_any(path, item)
+        finally:
+            route.downloads.discard(transfer.id)
+        self.keep_download(path)
+        if may_be_last_read:
+            self.learn_if_served_once()
+
+    def keep_download(self, path: Path) -> None:
+        only_copy.keep(self.route.journal, self.transfer.id, path)
+        self.has_download = True
+
+    def learn_if_served_once(self) -> None:
+        """Look whether the source has outlasted its download. If not, secure the only copy."""
+        route, transfer, content = self.route, self.transfer, self.content
+        try:
+            with content.pool.source(reserved=content.reserved) as source:
+                entry = source.stat(transfer.source, transfer.key)
+        except MoverError:
+            return
+        if entry is None or entry.stamp == transfer.stamp:
+            route.serves_once = entry is None
+        if route.serves_once:
+            only_copy.flush(route.pool(LOCAL), only_copy.path_of(route.journal, transfer.id))
+            transfer.served_once = True
+            self.save()
+
+    def save(self, *, durable: bool = True) -> None:
+        """Commit the transfer as it is now, ahead of the batch's end."""
+        self.take_md5()
+        with self.batch.commit(durable=durable):
+            self.route.journal.transfers.save([self.transfer])
 
     def scratch(self) -> Path:
         return self.batch.spool.scratch()

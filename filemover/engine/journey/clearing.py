@@ -1,4 +1,4 @@
-"""`clear`: empties a destination once for each run, before its first delivery."""
+"""`clear`: empties a destination once for each run, when the run's first copy is ready."""
 
 import time
 from contextlib import suppress
@@ -14,11 +14,13 @@ from filemover.model import Entry, Subfolder
 from filemover.names import printable
 
 
-def clear_before(attempt: Attempt, target: Target) -> None:
-    """Also for a target that merely lies in a folder that another clears."""
-    for each in attempt.route.clearing:
-        if target.options.path.is_within(each.options.path):
-            _clear_once(attempt, each)
+def pending(attempt: Attempt, target: Target) -> list[Target]:
+    """Return the destinations that must be cleared before this file is published at `target`.
+
+    That includes one in whose folder the target merely lies.
+    """
+    around = (it for it in attempt.route.clearing if target.options.path.is_within(it.options.path))
+    return [each for each in around if _is_due(attempt, each)]
 
 
 def spare(batch: Batch, target: Target) -> None:
@@ -32,30 +34,54 @@ def spare(batch: Batch, target: Target) -> None:
                 rules.note_cleared(route.id, folder, rules.cleared_at(route.id, folder))
 
 
-def _clear_once(attempt: Attempt, target: Target) -> None:
+def _is_due(attempt: Attempt, target: Target) -> bool:
+    route, folder = attempt.route, printable(str(target.options.path))
+    journal, within = route.journal, _within(attempt, target)
+    # A file that an earlier run began here finishes among what it has already delivered.
+    resumed = any(
+        each.destination in within and each.state != "staging"
+        for each in list(attempt.deliveries.values())
+    )
+    if resumed or attempt.transfer.resends or journal.rules.is_cleared(route.id, folder):
+        return False
+    with journal.owners.exclusive(route.id):
+        if journal.rules.is_cleared(route.id, folder):
+            return False
+        cleared_at = journal.rules.cleared_at(route.id, folder)
+        if journal.transfers.any_found_after(route.id, cleared_at):
+            _require_nothing_partial(attempt, target)
+            return True
+        # What failed in an earlier run belongs with what that run delivered.
+        with attempt.batch.commit():
+            journal.rules.note_cleared(route.id, folder, cleared_at)
+    return False
+
+
+def clear(attempt: Attempt, target: Target) -> None:
+    """Empty the folder, unless this run has. Call it when a verified copy is ready to go there."""
     route, location = attempt.route, target.options.path
     journal, folder = route.journal, printable(str(location))
-    within = [each.id for each in route.targets.values() if each.options.path.is_within(location)]
-    # A file that an earlier run began here finishes among what it has already delivered.
-    resumed = any(each.destination in within for each in list(attempt.deliveries.values()))
-    if resumed or attempt.transfer.resends or journal.rules.is_cleared(route.id, folder):
-        return
     with journal.owners.exclusive(route.id):
         if journal.rules.is_cleared(route.id, folder):
             return
-        cleared_at = journal.rules.cleared_at(route.id, folder)
-        # What failed in an earlier run belongs with what that run delivered.
-        if journal.transfers.any_found_after(route.id, cleared_at):
-            if journal.deliveries.any_unfinished_at(route.id, within):
-                raise TryLater(
-                    f"{location} cannot be cleared while an earlier file is only partly delivered",
-                    "see filemover status",
-                )
-            route.log.info("cleared", folder=str(location), files=_empty(attempt, target))
-            cleared_at = time.time()
-        # Either way the run's first delivery is at hand, and no later one may clear it away.
+        _require_nothing_partial(attempt, target)
+        route.log.info("cleared", folder=str(location), files=_empty(attempt, target))
         with attempt.batch.commit():
-            journal.rules.note_cleared(route.id, folder, cleared_at)
+            journal.rules.note_cleared(route.id, folder, time.time())
+
+
+def _within(attempt: Attempt, target: Target) -> list[str]:
+    targets = attempt.route.targets.values()
+    return [each.id for each in targets if each.options.path.is_within(target.options.path)]
+
+
+def _require_nothing_partial(attempt: Attempt, target: Target) -> None:
+    route, folder = attempt.route, target.options.path
+    if route.journal.deliveries.any_unfinished_at(route.id, _within(attempt, target)):
+        raise TryLater(
+            f"{folder} cannot be cleared while an earlier file is only partly delivered",
+            "see filemover status",
+        )
 
 
 def _empty(attempt: Attempt, target: Target) -> int:

@@ -1,58 +1,72 @@
 """Ends a batch: each transfer's new state, and when it is due again."""
 
+import re
 import time
 from collections.abc import Callable
 
 from filemover.engine.journey import news, versions
 from filemover.engine.journey.attempt import Attempt, Batch, Failure
 from filemover.engine.journey.companions import AwaitsCompanion
+from filemover.engine.journey.removal import Removed
+from filemover.engine.journey.rescue import drop_spent_download
+from filemover.engine.listing import quiet_at
+from filemover.engine.output_names import seconds_between_names
 from filemover.engine.pacing import backoff
 from filemover.engine.pool import LOGIN_PAUSE
 from filemover.errors import (
     BadContent,
     InDoubt,
     LoginRefused,
+    MoverError,
+    NameTaken,
     NotReady,
     SourceChanged,
     Stopping,
     TryLater,
 )
 from filemover.journal.records import Sighting, Transfer
+from filemover.model import Entry
 from filemover.names import printable
 from filemover.secrets import mask
 
 _COMMANDS = ("before", "after")
 _SHORTEST_WAIT = 1.0
+_NEW_TIME = "its name is taken, so it gets a later time"
 
 News = Callable[[Attempt], None] | None
 """What to log after the commit, if anything."""
 
 
-def conclude(batch: Batch, also_retired: list[int]) -> None:
+def conclude(batch: Batch, removed: Removed) -> None:
     route, now = batch.route, time.time()
     to_tell = [(attempt, _update(attempt, now)) for attempt in batch.attempts]
-    successors = [
-        Sighting(
-            attempt.successor,
-            attempt.transfer.path,
-            now,
-            attempt.transfer.marker or attempt.transfer.spent_marker,
-        )
-        for attempt in batch.attempts
-        if attempt.successor
-    ]
+    successors = [_sighting(it, it.successor, now) for it in batch.attempts if it.successor]
     transfers = route.journal.transfers
     with batch.commit():
         transfers.save([attempt.transfer for attempt in batch.attempts])
         transfers.delete([attempt.transfer.id for attempt in batch.attempts if attempt.forgotten])
-        transfers.retire(also_retired, removed=True)
+        transfers.retire(removed.transfers, removed=True)
+        transfers.forget_markers(removed.without_markers)
         transfers.add(route.id, route.source.name, successors, now)
         route.journal.claims.end(batch.token)
+    route.journal.receipts.close(batch.token, has_ended=True)
     for attempt, tell in to_tell:
+        if attempt.has_download:
+            drop_spent_download(attempt)
         if tell:
             tell(attempt)
     news.removed(batch)
     batch.attempts.clear()  # They refer to it, and would otherwise wait for the collector.
+
+
+def _sighting(attempt: Attempt, successor: Entry, now: float) -> Sighting:
+    transfer = attempt.transfer
+    is_settled = attempt.has_read_successor and not attempt.route.rule.companions
+    return Sighting(
+        *(successor, transfer.path, now, "settled" if is_settled else ""),
+        quiet_at=quiet_at(attempt.content.pool.traits, successor, now),
+        spent_marker=transfer.marker or transfer.spent_marker,
+    )
 
 
 def _update(attempt: Attempt, now: float) -> News:
@@ -61,7 +75,8 @@ def _update(attempt: Attempt, now: float) -> News:
     attempt.take_md5()
     errors = [failure.error for failure in attempt.failures]
     if transfer.resends and errors and all(isinstance(each, SourceChanged) for each in errors):
-        transfer.outcome, transfer.cause, errors = "vanished", "the copy to resend has changed", []
+        transfer.decide("vanished", "the copy to resend has changed")
+        errors = []
     if attempt.content.contradicted:
         transfer.stamp = ""
     if changed := [error for error in errors if isinstance(error, SourceChanged)]:
@@ -73,6 +88,9 @@ def _update(attempt: Attempt, now: float) -> News:
     if real := [
         each for each in attempt.failures if not isinstance(each.error, NotReady | Stopping)
     ]:
+        is_first_clash = not (transfer.has_failed or transfer.cause == _NEW_TIME)
+        if _takes_new_time(attempt, real, now) and is_first_clash:
+            return _wait_for_new_time(transfer)
         return _fail(attempt, real, now)
     if any(isinstance(error, Stopping) for error in errors):
         transfer.due = now
@@ -80,11 +98,38 @@ def _update(attempt: Attempt, now: float) -> News:
     return _wait(attempt, now)
 
 
+def _takes_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
+    """Give `{now}` a later value, if the name is taken and nothing has gone anywhere yet."""
+    route, transfer = attempt.route, attempt.transfer
+    if attempt.deliveries or transfer.resends or route.engine.fixed_now:
+        return False
+    steps = [
+        seconds_between_names(route.rule, route.targets[destination].options)
+        for _, destination, error in failures
+        if isinstance(error, NameTaken) and destination in route.targets
+    ]
+    if not (step := max(filter(None, steps), default=0)):
+        return False
+    # Each file gets a time of its own, or those that clashed together would do so again.
+    is_first = not transfer.has_failed or transfer.step != "deliver"
+    latest = max(now, route.last_new_time) if is_first else now
+    transfer.taken_at = (latest // step + 1) * step
+    route.last_new_time = max(route.last_new_time, transfer.taken_at)
+    return True
+
+
+def _wait_for_new_time(transfer: Transfer) -> News:
+    transfer.state, transfer.due = "waiting", transfer.taken_at
+    transfer.waits += 1
+    _note_cause(transfer, "", _NEW_TIME, "")
+    return news.waiting
+
+
 def _expect_change(attempt: Attempt, error: SourceChanged, now: float) -> None:
     """The next attempt looks at once, unless the change has failed to show the times before."""
     transfer = attempt.transfer
     is_unchanged = transfer.stamp == attempt.first_stamp
-    if is_unchanged and transfer.cause == _as_journalled(error.cause) and transfer.waits > 1:
+    if is_unchanged and transfer.cause == _as_journalled(attempt, error) and transfer.waits > 1:
         unreadable = TryLater(error.cause, "it is listed as before; check the server and its cache")
         attempt.failures.insert(0, Failure("read", None, unreadable))
     else:
@@ -95,27 +140,37 @@ def _finish(attempt: Attempt, now: float) -> News:
     transfer = attempt.transfer
     is_news = transfer.finished_at is None
     transfer.state, transfer.due = "done", None
-    transfer.finished_at = transfer.finished_at or now
+    transfer.finished_at = transfer.finished_at or _inherited_end(attempt) or now
     transfer.failures = transfer.waits = 0
     transfer.remedy = ""
     if transfer.seen:
         transfer.seen = transfer.stamp  # If a scan saw another version meanwhile, it must again.
-    if transfer.outcome in ("delivered", "empty"):
-        transfer.step, transfer.cause = "share" if attempt.kept_for else "", attempt.kept_for
-    return news.finished if is_news else None
+    step, cause = attempt.kept_for
+    transfer.step, transfer.cause = step or transfer.reason_step, transfer.reason or cause
+    return news.finished if is_news and transfer.finished_at == now else None
+
+
+def _inherited_end(attempt: Attempt) -> float | None:
+    """Return when another rule finished the file, if there was nothing left to deliver."""
+    end = attempt.inherited_at
+    if end and all((each.delivered_at or 0) <= end for each in attempt.deliveries.values()):
+        return end
+    return None
 
 
 def _wait(attempt: Attempt, now: float) -> News:
     transfer, error = attempt.transfer, attempt.failures[0].error
-    cause = _as_journalled(error.cause)
+    cause = _as_journalled(attempt, error)
     is_news = transfer.cause != cause and not isinstance(error, SourceChanged)
     if isinstance(error, AwaitsCompanion):
         transfer.due = None
     else:
         settle = attempt.route.rule.settle_time(writers_visible=True)
         transfer.due = attempt.wake_at or now + max(settle, _SHORTEST_WAIT)
-    if versions.is_pristine(attempt) and not transfer.resends:
+    if versions.is_untouched(attempt) and not transfer.resends:
         transfer.taken_at = None
+        if error.step == "read" and not isinstance(error, SourceChanged):
+            transfer.readiness = ""  # Someone still has it open for writing.
     transfer.state, transfer.failures = "waiting", 0
     transfer.waits += 1
     _note_cause(transfer, "", cause, "")
@@ -126,7 +181,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
     transfer, retries = attempt.transfer, attempt.route.rule.retries
     failures.sort(key=lambda failure: not isinstance(failure.error, InDoubt))
     step, _, error = failures[0]
-    cause = _as_journalled(error.cause)
+    cause = _as_journalled(attempt, error)
     if step in _COMMANDS and transfer.step != step:
         transfer.failures = 0  # A command has its own retries.
     before = transfer.failures
@@ -139,17 +194,19 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
         transfer.failures = max(transfer.failures, retries + 1)
     transfer.due = None if soonest is None else now + soonest
     is_news = before == 0 or cause != transfer.cause or before <= retries < transfer.failures
-    transfer.state = "in_doubt" if isinstance(error, InDoubt) else "failed"
+    has_doubt = any(each.state == "in_doubt" for each in attempt.deliveries.values())
+    transfer.state = "in_doubt" if has_doubt or isinstance(error, InDoubt) else "failed"
     _note_cause(transfer, step, cause, mask(error.remedy))
     return news.failed if is_news else None
 
 
-def _as_journalled(cause: str) -> str:
-    return printable(mask(cause))
+def _as_journalled(attempt: Attempt, error: MoverError) -> str:
+    """Leave out the temporary names, or each attempt would seem to fail for a new cause."""
+    return printable(mask(re.sub(rf"{attempt.batch.token}(-\d+)?", "…", error.cause)))
 
 
 def _note_cause(transfer: Transfer, step: str, cause: str, remedy: str) -> None:
-    if transfer.step != "share":  # That it stays for another rule must outlast any failure.
+    if not transfer.awaits_removal:  # That must outlast any failure.
         transfer.step = step
     transfer.cause, transfer.remedy = cause, remedy
 
@@ -157,7 +214,7 @@ def _note_cause(transfer: Transfer, step: str, cause: str, remedy: str) -> None:
 def _delay(attempt: Attempt, failure: Failure) -> float | None:
     """How long until trying again could help, or None if only an operator may decide that."""
     failures = attempt.transfer.failures
-    if isinstance(failure.error, InDoubt | BadContent):
+    if isinstance(failure.error, InDoubt | BadContent | versions.NoLongerTaken):
         return None
     if failure.step in _COMMANDS and failures > attempt.route.rule.retries:
         return None

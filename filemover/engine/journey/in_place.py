@@ -1,11 +1,14 @@
 """`atomic: false`: writes under the final name, and knows a broken-off file of its own again."""
 
 import hashlib
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from itertools import chain
 
 from filemover.backends.base import Store
+from filemover.engine.content import SourceContent
 from filemover.engine.journey.parcel import Parcel
+from filemover.engine.meter import Meter, measured
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -15,29 +18,42 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.journal.records import Delivery
-from filemover.model import Chunks, Entry
+from filemover.model import Chunks, Entry, Item
 from filemover.streams import Cut
 
 _HEAD = 32 * 1024
 
 
-def send(parcel: Parcel, store: Store, chunks: Chunks, *, replaces_any: bool) -> None:
-    delivery, upload = parcel.delivery, parcel.upload
-    first = next(chunks, b"")  # A source that cannot be read should not cost the final name.
+def send(
+    parcel: Parcel, store: Store, chunks: Chunks, sent: Meter | SourceContent, *, replaces_any: bool
+) -> None:
+    """`sent` has the size and MD5 of `chunks`, once they have ended."""
+    delivery, upload, batch = parcel.delivery, parcel.upload, parcel.attempt.batch
+    # A source that cannot be read should not cost the final name.
+    first, second = next(chunks, b""), next(chunks, None)
     all_read = False
 
     def rest() -> Chunks:
+        """Hold back a chunk, so that recovery can know the file by the time it is whole."""
         nonlocal all_read
-        try:
-            yield from chunks
-        except MoverError:
-            delivery.state = "partial"
-            raise
+        if (held := second) is not None:
+            try:
+                for chunk in chunks:
+                    yield held
+                    held = chunk
+            except MoverError:
+                delivery.state = "partial"
+                raise
+            delivery.size, delivery.md5 = sent.size, sent.md5
+            batch.save([delivery], durable=False)
+            yield held
         all_read = True
 
+    if second is None:
+        delivery.size, delivery.md5 = sent.size, sent.md5
     head = first[:_HEAD]
     delivery.state, delivery.stamp = "publishing", f"{upload.size or 0} {len(head)} {_md5(head)}"
-    parcel.attempt.batch.save([delivery])
+    batch.save([delivery])
     try:
         store.stage(upload, chain([first], rest()))
     except MoverError as error:
@@ -49,10 +65,13 @@ def send(parcel: Parcel, store: Store, chunks: Chunks, *, replaces_any: bool) ->
         raise
 
 
-def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool:
-    """Whether `entry` is empty, or else shorter than the output and begins as that did."""
+def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
+    """Return True if `entry` is empty, or else shorter than the output and begins as that did.
+
+    None means that only the output itself can tell, as `entry` is shorter than the journalled head.
+    """
     if entry.size == 0 or not delivery.stamp:
-        return entry.size == 0
+        return True if entry.size == 0 else None
     size, length, md5 = delivery.stamp.split()
     if 0 < int(size) <= (entry.size or 0):
         return False
@@ -65,7 +84,43 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool:
         raise
     except NeedsOperator:
         return int(size) > 0  # A mailbox shows only that it is shorter.
-    return _md5(head) == md5
+    return _md5(head) == md5 if len(head) == int(length) else None
+
+
+def was_cut_short(parcel: Parcel) -> bool:
+    """Return True if our fragment is at the final name, so the whole file never was."""
+    with _unless_refused(), parcel.pool.store() as store:
+        entry = store.stat(parcel.delivery.path)
+        return bool(entry and is_fragment(parcel.delivery, store, entry))
+    return False
+
+
+def may_overwrite(parcel: Parcel, item: Item) -> bool:
+    """Return True if what stands at the name is a fragment of ours that could not be removed."""
+    theirs = None
+    with _unless_refused(), parcel.pool.store() as store:
+        entry = store.stat(parcel.delivery.path)
+        verdict = is_fragment(parcel.delivery, store, entry) if entry else False
+        if verdict is not None:
+            return verdict
+        theirs = measured(store.read(entry)) if entry else None
+    if theirs is None:
+        return True
+    parcel.attempt.fetch_if_small()
+    with closing(item.open()) as chunks:
+        start = Cut(chunks, theirs.size)
+        return measured(each for each in start).md5 == theirs.md5 and any(start.rest())
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """Leave the block if the server lets nothing be asked of it."""
+    try:
+        yield
+    except LoginRefused:
+        raise
+    except NeedsOperator:
+        return
 
 
 def _md5(content: bytes) -> str:

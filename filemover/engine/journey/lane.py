@@ -6,20 +6,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from filemover.engine import mounts, pacing
-from filemover.engine.journey import own_tail
+from filemover.engine.journey import clearing, own_tail
 from filemover.engine.journey.attempt import Attempt, Batch, Guard
-from filemover.engine.journey.clearing import clear_before
+from filemover.engine.journey.in_place import may_overwrite
 from filemover.engine.journey.occupants import choose_name
 from filemover.engine.journey.parcel import Load, Parcel, deliveries_of
 from filemover.engine.journey.permissions import Permissions
-from filemover.engine.journey.publishing import abandon, publish, record
+from filemover.engine.journey.publishing import abandon, note_written, publish, record
 from filemover.engine.journey.resume.kept import inherit, is_resumable
 from filemover.engine.journey.staging import stage
 from filemover.engine.journey.vouchers import Vouchers
 from filemover.engine.meter import measured
+from filemover.engine.own_folders import note_own_folder
 from filemover.engine.targets import Target
 from filemover.errors import MoverError
-from filemover.journal.records import Delivery
+from filemover.journal.records import Delivery, Role
 from filemover.model import Item
 
 _HELD_IN_MEMORY = 2**20
@@ -33,6 +34,9 @@ class Lane:
         self._options = target.options
         self._pool = batch.route.pool_of(target)
         self._permissions = Permissions(target)
+        self._to_clear: dict[Attempt, list[Target]] = {}
+        self._has_noted_folder = False
+        self._twins = batch.route.twins.get(target.id, ())
 
     def deliver(self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]) -> None:
         attempts = self._going(attempts)
@@ -83,13 +87,23 @@ class Lane:
             with attempt.doing("upload", self._target.id):
                 self._stage_all(attempt, plan, staged)
             if time.monotonic() - since > pacing.SLOW_SECONDS:
-                publish(self._batch, staged)
+                self._publish(staged)
                 staged, since = [], time.monotonic()
-        publish(self._batch, staged)
+        self._publish(staged)
         abandon(self._batch, parcels)
         for parcel in filter(_may_land_on_source, parcels):
             with parcel.doing("deliver"):
                 own_tail.refuse_if_rewritten(parcel.attempt, parcel.delivery)
+
+    def _publish(self, staged: list[Parcel]) -> None:
+        for attempt in {each.attempt: None for each in staged if self._to_clear and each.may_go}:
+            with attempt.doing("deliver", self._target.id):
+                self._clear(attempt)
+        publish(self._batch, staged)
+
+    def _clear(self, attempt: Attempt) -> None:
+        for target in self._to_clear.pop(attempt, ()):
+            clearing.clear(attempt, target)
 
     def _free_names(self, paths: list[str]) -> set[str]:
         """Saves a round trip for each. If it fails, a look at each name will say why."""
@@ -103,12 +117,23 @@ class Lane:
     ) -> None:
         for item, path, role in loads:
             earlier = attempt.deliveries.get((self._target.id, item.member, role))
-            if earlier and earlier.is_settled:
+            if (earlier and earlier.is_settled) or self._went_by_twin(attempt, item, role):
                 continue
-            if self._route.clearing and not plan:
-                clear_before(attempt, self._target)
+            if not self._has_noted_folder:
+                self._has_noted_folder = note_own_folder(self._route, self._target, path)
+            if (
+                self._route.clearing
+                and not plan
+                and (due := clearing.pending(attempt, self._target))
+            ):
+                # Whatever has these names now is about to be cleared away.
+                self._to_clear[attempt], free = due, {load.path for load in loads}
             token = self._batch.new_token()
-            if earlier and earlier.state == "partial":
+            if (
+                earlier
+                and earlier.state == "partial"
+                and may_overwrite(Parcel(attempt, earlier), item)
+            ):
                 delivery = replace(earlier, token=token, replaces=True, size=None, md5=None)
             else:
                 delivery = Delivery(
@@ -121,6 +146,14 @@ class Lane:
                     inherit(attempt, self._target, item, delivery)
             attempt.deliveries[delivery.key] = delivery
             plan.append((self._parcel(attempt, delivery, item), item))
+
+    def _went_by_twin(self, attempt: Attempt, item: Item, role: Role) -> bool:
+        """Return True if another destination, perhaps since removed, has put this file here."""
+        return any(
+            (theirs := attempt.deliveries.get((twin, item.member, role)))
+            and theirs.state != "staging"
+            for twin in self._twins
+        )
 
     def _parcel(self, attempt: Attempt, delivery: Delivery, item: Item) -> Parcel:
         parcel = Parcel(attempt, delivery)
@@ -142,9 +175,12 @@ class Lane:
             self._fetch_as_needed(attempt, [item for _, item in plan])
         if not self._options.atomic:
             plan = [(parcel, self._proven(parcel, item)) for parcel, item in plan]
+            self._clear(attempt)
         for parcel, item in plan:
             stage(parcel, item, self._options)
             own_tail.refuse_staged(parcel)
+            if parcel.upload.in_place:
+                note_written(parcel)
             staged.append(parcel)
 
     def _fetch_as_needed(self, attempt: Attempt, items: list[Item]) -> None:
@@ -156,15 +192,18 @@ class Lane:
             attempt.fetch()
         elif not all(map(attempt.is_source, items)):
             attempt.fetch_if_small()
+        else:
+            attempt.fetch_if_only_copy()
 
     def _proven(self, parcel: Parcel, item: Item) -> Item:
         """It is seen as it is written, so each step must have succeeded beforehand."""
         attempt, has_checksum = parcel.attempt, self._options.checksum
-        if not attempt.is_source(item) or _may_land_on_source(parcel) or has_checksum:
+        is_at_stake = _may_land_on_source(parcel) or attempt in self._to_clear
+        if not attempt.is_source(item) or is_at_stake or has_checksum:
             parcel.upload.size = attempt.spool(item).stat().st_size
             item = attempt.via_spool(item)
         if has_checksum:  # Its MD5 must be known even if an operator has to say that it arrived.
-            meter = measured(item.open())
+            meter = measured(parcel.digested(item.open()))
             parcel.delivery.size, parcel.delivery.md5 = meter.size, meter.md5
         return item
 

@@ -9,7 +9,7 @@ from filemover.rules.location import spell
 
 
 def remove(route: Route, delivery: Delivery, upload: Upload, *, just_written: bool = False) -> bool:
-    """False if the store refuses, which must not keep the file from being sent again."""
+    """Return False if something may be left, which must not keep the file from being sent again."""
     try:
         with route.pool(delivery.connection).store() as store:
             if delivery.state != "partial":
@@ -17,14 +17,15 @@ def remove(route: Route, delivery: Delivery, upload: Upload, *, just_written: bo
                 return True
             found = store.stat(delivery.path)
             # Since an earlier attempt, someone may have put another file there.
-            if found and (just_written or is_fragment(delivery, store, found)):
+            is_ours = found is not None and (just_written or is_fragment(delivery, store, found))
+            if found and is_ours:
                 store.delete(found)
+            return is_ours is not None
     except LoginRefused:
         raise
     except NeedsOperator as error:
         report(route, delivery, error)
         return False
-    return True
 
 
 def report(route: Route, delivery: Delivery, error: MoverError) -> None:

@@ -57,7 +57,7 @@ def finished(attempt: Attempt) -> None:
     route.tally.bytes_finished += transfer.size or 0
     if transfer.outcome in ("quarantined", "vanished", "superseded"):
         log = route.log.error if transfer.outcome == "quarantined" else route.log.warning
-        log(transfer.outcome, id=transfer.id, file=transfer.path, cause=transfer.cause)
+        log(transfer.outcome, id=transfer.id, file=transfer.path, cause=transfer.reason)
     elif transfer.outcome in ("empty", "skipped"):
         route.log.info(transfer.outcome, id=transfer.id, file=transfer.path)
 
@@ -74,7 +74,13 @@ def failed(attempt: Attempt) -> None:
     for step, destination, error in reversed(distinct.values()):
         if isinstance(error, NotReady | Stopping):
             continue
-        details = {"step": step, "to": destination, "cause": error.cause, "remedy": error.remedy}
+        target = route.targets.get(destination or "")
+        details = {
+            "step": step,
+            "to": target.label if target else destination,
+            "cause": error.cause,
+            "remedy": error.remedy,
+        }
         if isinstance(error, InDoubt):
             route.log.error("in_doubt", **about, **details, resolve=way_out(transfer))
         elif transfer.failures > route.rule.retries:

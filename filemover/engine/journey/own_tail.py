@@ -97,5 +97,5 @@ def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
         if not now or now.stamp == transfer.stamp or md5_of(source, now) != delivery.md5:
             return
     refusal = _refusal(spell(delivery.connection, delivery.path))
-    transfer.outcome, transfer.cause = "left", refusal.cause
+    transfer.decide("left", refusal.cause)
     raise refusal

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from filemover.backends.base import Upload
 from filemover.engine.journey.attempt import Attempt, Guard
+from filemover.engine.journey.checksums import with_digest
 from filemover.journal.records import Delivery, Role
-from filemover.model import Item
+from filemover.model import Chunks, Item
 from filemover.rules.location import spell
 
 
@@ -42,6 +43,16 @@ class Parcel:
     @property
     def may_go(self) -> bool:
         return self.attempt.may_go_to(self.delivery.destination)
+
+    @property
+    def resends_in_doubt(self) -> bool:
+        target = self.attempt.route.targets.get(self.delivery.destination)
+        return target is not None and target.options.if_in_doubt == "resend"
+
+    def digested(self, chunks: Chunks) -> Chunks:
+        """Pass the content on, noting the digest that its checksum file needs."""
+        target = self.attempt.route.targets[self.delivery.destination]
+        return with_digest(chunks, self.delivery, target.options.checksum)
 
     def __str__(self) -> str:
         return spell(self.delivery.connection, self.delivery.path)

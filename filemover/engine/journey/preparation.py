@@ -4,7 +4,7 @@ from filemover.engine.journey import companions, versions
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.hooks import run_hook
 from filemover.engine.journey.removal import is_set_aside
-from filemover.engine.journey.rescue import is_rescued
+from filemover.engine.journey.rescue import is_rescued, take_up_download
 from filemover.errors import BadContent, Stopping
 from filemover.steps.base import apply_steps
 from filemover.streams import drain
@@ -15,7 +15,7 @@ _EMPTY_ZIP_SIZE = 22
 def prepare(attempt: Attempt) -> bool:
     """Whether it is ready to be delivered, with its outputs known."""
     route, transfer = attempt.route, attempt.transfer
-    if transfer.outcome and (not transfer.finished_at or transfer.step == "share"):
+    if transfer.outcome and (not transfer.finished_at or transfer.awaits_removal):
         with attempt.doing("remove"):
             attempt.is_set_aside = is_set_aside(attempt)
         if attempt.is_set_aside or attempt.failures or not transfer.finished_at:
@@ -23,18 +23,35 @@ def prepare(attempt: Attempt) -> bool:
     with attempt.doing("read"):
         if route.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
+        take_up_download(attempt)
         if not versions.confirm(attempt) or transfer.outcome:
             return False
         if route.engine.fixed_now and not attempt.deliveries:
             transfer.taken_at = route.engine.fixed_now.timestamp()
+        if route.rule.companions and not transfer.resends:
+            _gather_companions(attempt)
         if transfer.accepted:
             return True
         _require_only_destination(attempt)
-        if route.rule.companions and not (transfer.resends or is_rescued(attempt)):
-            companions.wait_for_all(attempt)
         if not _skips_empty(attempt, _looks_empty(attempt)):
             _make_outputs(attempt)
     return attempt.may_go_to(None)
+
+
+def _gather_companions(attempt: Attempt) -> None:
+    transfer = attempt.transfer
+    if is_rescued(attempt):
+        is_unchecked = attempt.route.rule.verify_against and transfer.readiness != "verified"
+        if is_unchecked and not transfer.accepted:
+            raise BadContent(
+                "its server no longer has it, and it was not seen to fit its checksum",
+                f"have it sent again, or check {transfer.source} and deliver it by hand",
+            )
+    elif transfer.accepted:
+        companions.collect_present(attempt)
+    else:
+        _require_only_destination(attempt)
+        companions.wait_for_all(attempt)
 
 
 def _require_only_destination(attempt: Attempt) -> None:

@@ -1,31 +1,54 @@
 """Gives verified uploads their final names, and clears away those that will get none."""
 
 import time
-from contextlib import suppress
+import zlib
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from filemover import names
 from filemover.backends.base import Store
 from filemover.engine import mounts
-from filemover.engine.journey import clearing, leftovers, news
+from filemover.engine.journey import clearing, evidence, leftovers, news
 from filemover.engine.journey.attempt import Batch
 from filemover.engine.journey.parcel import Parcel, deliveries_of, doing_together
+from filemover.engine.journey.rescue import salvage
 from filemover.engine.journey.staging import taken_away
 from filemover.errors import (
+    AmbiguousReply,
+    InDoubt,
     MoverError,
     NameTaken,
     NotFound,
     ReplyLost,
+    TryLater,
     Unreachable,
 )
+
+_PAUSES_AFTER_AN_ERROR = (0.0, 0.2, 0.8)
+# Locks below this number stand for rules.
+_FIRST_NAME_LOCK = 2**32
+_NO_LOCK = nullcontext()
 
 
 def publish(batch: Batch, parcels: list[Parcel]) -> None:
     """All are staged and verified, and share a destination."""
-    parcels = [parcel for parcel in parcels if parcel.may_go or parcel.upload.in_place]
+    if written := [parcel for parcel in parcels if parcel.upload.in_place]:
+        with doing_together(written, "sync"):
+            confirm(batch, written)
+    parcels = [parcel for parcel in parcels if parcel.may_go and not parcel.upload.in_place]
     if waiting := [parcel for parcel in parcels if not parcel.upload.deferred]:
         _publish_together(batch, waiting)
     if deferred := [parcel for parcel in parcels if parcel.upload.deferred]:
         _publish_one_by_one(batch, deferred)
+
+
+def note_written(parcel: Parcel) -> None:
+    """Record a verified `atomic: false` upload at once, since a consumer may take it."""
+    if target := parcel.attempt.route.targets.get(parcel.delivery.destination):
+        mounts.require(parcel.attempt.route, target.options.path)
+    with parcel.pool.store() as store:
+        store.sync([parcel.upload])
+    parcel.delivery.state = "published"
+    parcel.attempt.batch.save([parcel.delivery], durable=False)
 
 
 def _publish_one_by_one(batch: Batch, parcels: list[Parcel]) -> None:
@@ -50,7 +73,13 @@ def _publish_together(batch: Batch, parcels: list[Parcel]) -> None:
         for parcel in parcels:
             parcel.delivery.state = "publishing"
         batch.save(deliveries_of(parcels))
-        confirm(batch, [each for each in parcels if each.upload.in_place or _rename(each)])
+        published, note_receipt = [], batch.route.journal.receipts.note
+        for parcel in parcels:
+            if _rename(parcel):
+                parcel.delivery.state = "published"
+                note_receipt(batch.token, parcel.delivery)
+                published.append(parcel)
+        confirm(batch, published)
 
 
 def _rename(parcel: Parcel) -> bool:
@@ -59,12 +88,11 @@ def _rename(parcel: Parcel) -> bool:
         return False
     with parcel.doing("publish"):
         try:
-            with parcel.pool.store() as store, parcel.pool.turn(parcel.upload.path):
-                if parcel.delivery.stamp:
-                    _require_same_occupant(parcel, store)
-                parcel.attempt.route.journal.fence(parcel.attempt.batch.token)
-                store.publish(parcel.upload)
-        except ReplyLost:
+            try:
+                _send_request(parcel)
+            except AmbiguousReply as error:
+                _clear_up(parcel, error)
+        except (ReplyLost, InDoubt):
             raise
         except NotFound:
             raise taken_away(parcel) from None
@@ -79,6 +107,52 @@ def _rename(parcel: Parcel) -> bool:
     return False
 
 
+def _send_request(parcel: Parcel) -> None:
+    pool, upload = parcel.pool, parcel.upload
+    with pool.store() as store, pool.turn(upload.path), _among_processes(parcel):
+        if parcel.delivery.stamp:
+            _require_same_occupant(parcel, store)
+            upload.replaces_stamp = parcel.delivery.stamp
+        parcel.attempt.route.journal.fence(parcel.attempt.batch.token)
+        store.publish(upload)
+
+
+def _among_processes(parcel: Parcel) -> AbstractContextManager[None]:
+    """Keep other processes and hosts from a name, since some servers cannot refuse a taken one."""
+    if parcel.pool.is_local or parcel.upload.deferred or parcel.upload.replace:
+        return _NO_LOCK
+    number = zlib.crc32(names.to_bytes(parcel.upload.path.lower()))
+    return parcel.attempt.route.journal.owners.exclusive(_FIRST_NAME_LOCK + number)
+
+
+def _clear_up(parcel: Parcel, error: AmbiguousReply) -> None:
+    """Look at once whether the request took effect, and repeat it if that is safe."""
+    pauses = iter(_PAUSES_AFTER_AN_ERROR)
+    while True:
+        try:
+            if evidence.has_arrived(parcel):
+                return None
+            may_repeat = parcel.upload.deferred and evidence.is_left_in_place(parcel)
+        except MoverError:
+            raise error from None
+        if not parcel.upload.deferred:
+            raise error  # Recovery goes by the staged copy.
+        if not (may_repeat or parcel.resends_in_doubt):
+            parcel.delivery.state = "in_doubt"
+            raise InDoubt(f"{error.cause}; it may have reached {parcel} and been taken from there")
+        if (pause := next(pauses, None)) is None:
+            raise TryLater(error.cause, error.remedy)
+        time.sleep(pause)
+        try:
+            return _send_request(parcel)
+        except AmbiguousReply as again:
+            error = again
+        except NameTaken:
+            if not evidence.has_arrived(parcel):  # The first request may have been slow.
+                raise
+            return None
+
+
 def _require_same_occupant(parcel: Parcel, store: Store) -> None:
     """It may replace only filemover's own earlier copy, and the upload may have taken long."""
     found = store.stat(parcel.delivery.path)
@@ -88,13 +162,16 @@ def _require_same_occupant(parcel: Parcel, store: Store) -> None:
 
 def confirm(batch: Batch, parcels: list[Parcel]) -> None:
     """Make the final names of these durable, and record them as delivered."""
-    if not parcels:
-        return
-    with parcels[0].pool.store() as store:
-        paths = (parcel.delivery.path for parcel in parcels if not parcel.upload.blind)
-        store.sync_folders({names.split(path)[0] for path in paths})
+    _sync_folders(parcels)
     _mark_delivered(batch, parcels)
     record(batch, parcels)
+
+
+def _sync_folders(parcels: list[Parcel]) -> None:
+    if parcels:
+        with parcels[0].pool.store() as store:
+            paths = (parcel.delivery.path for parcel in parcels if not parcel.upload.blind)
+            store.sync_folders({names.split(path)[0] for path in paths})
 
 
 def _mark_delivered(batch: Batch, parcels: list[Parcel]) -> None:
@@ -135,6 +212,8 @@ def abandon(batch: Batch, parcels: list[Parcel]) -> None:
     # First, or after a crash a missing staged copy would pass for one that was published.
     batch.save(deliveries_of(unsettled))
     cleaned = [each for each in unsettled if not each.delivery.progress and _clean_up(each)]
+    with suppress(MoverError):
+        _sync_folders(cleaned)  # Or a power cut could bring back a copy that has no row.
     with batch.commit(durable=False):
         batch.route.journal.deliveries.delete(deliveries_of(cleaned))
     for parcel in cleaned:
@@ -147,6 +226,7 @@ def _clean_up(parcel: Parcel) -> bool:
         return False
     with parcel.doing("discard"):
         attempt, delivery = parcel.attempt, parcel.delivery
+        salvage(parcel)
         is_new = delivery.token.startswith(attempt.batch.token)
         is_gone = leftovers.remove(attempt.route, delivery, parcel.upload, just_written=is_new)
         # A partial file that stays must stay on record, as ours to replace.

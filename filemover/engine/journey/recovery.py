@@ -1,13 +1,14 @@
 """Finds out what became of deliveries that a crash or a lost reply left open."""
 
 from filemover.engine import mounts
+from filemover.engine.journey import evidence, in_place
 from filemover.engine.journey.attempt import Attempt, Batch
+from filemover.engine.journey.occupants import is_from_later_file
 from filemover.engine.journey.parcel import Parcel, doing_together
 from filemover.engine.journey.publishing import abandon, confirm, publish
 from filemover.engine.journey.resume.kept import give_up_useless
-from filemover.engine.meter import md5_of
-from filemover.errors import InDoubt, LoginRefused, NeedsOperator, NotReady
-from filemover.journal.records import Delivery
+from filemover.errors import InDoubt
+from filemover.journal.records import Delivery, DeliveryState
 from filemover.rules.location import spell
 
 
@@ -37,6 +38,8 @@ def _settle(batch: Batch, deliveries: list[tuple[Attempt, Delivery]]) -> None:
             if target := batch.route.targets.get(destination):
                 mounts.require(batch.route, target.options.path)
             _recover_at_destination(batch, parcels)
+    for parcels in by_destination.values():
+        _report_doubts(parcels)
 
 
 def _write_off(attempt: Attempt, delivery: Delivery) -> None:
@@ -52,42 +55,51 @@ def _write_off(attempt: Attempt, delivery: Delivery) -> None:
 def _recover_at_destination(batch: Batch, parcels: list[Parcel]) -> None:
     staged, arrived = [], []
     for parcel in parcels:
-        if parcel.delivery.state == "publishing":
+        state = parcel.delivery.state
+        if state in ("publishing", "published", "in_doubt"):
             with parcel.doing("recover"):
-                if _is_staged(parcel):
+                if state != "in_doubt" and evidence.is_staged(parcel):
                     staged.append(parcel)
-                elif _has_arrived(parcel):
-                    if parcel.delivery.verified == "none":
-                        parcel.delivery.verified = "read-back"
+                elif state == "published" or evidence.has_arrived(parcel):
                     arrived.append(parcel)
                 else:
-                    parcel.delivery.state = "in_doubt"
+                    _doubt(parcel)
     confirm(batch, arrived)
-    publish(batch, staged)
+    publish(batch, [each for each in staged if not _is_overtaken(each)])
     abandon(batch, parcels)
+
+
+def _doubt(parcel: Parcel) -> None:
+    """Neither the staged copy nor the file is there."""
+    delivery, transfer = parcel.delivery, parcel.attempt.transfer
+    unsent: DeliveryState = "partial" if delivery.in_place else "staging"
+    if delivery.state == "publishing" and delivery.in_place and in_place.was_cut_short(parcel):
+        delivery.state = "partial"
+    elif parcel.resends_in_doubt:
+        cause = "it may have been delivered, and if_in_doubt is resend"
+        about = {"id": transfer.id, "file": transfer.path, "to": str(parcel)}
+        parcel.attempt.route.log.warning("resending", **about, cause=cause)
+        delivery.state = unsent
+    else:
+        delivery.state = "in_doubt"
+
+
+def _is_overtaken(parcel: Parcel) -> bool:
+    """Return True, and let the name be chosen again, if a later file has had it meanwhile."""
+    if parcel.upload.replace and is_from_later_file(parcel.attempt, parcel.delivery):
+        parcel.delivery.state = "staging"
+        return True
+    return False
+
+
+def _report_doubts(parcels: list[Parcel]) -> None:
     for parcel in parcels:
         if parcel.delivery.state == "in_doubt":
+            doubts = sum(each.state == "in_doubt" for each in parcel.attempt.deliveries.values())
+            several = (
+                f"{doubts} of its deliveries are in doubt; if only some arrived, name each with "
+                f"filemover skip --delivered {parcel.delivery.transfer} --to PATH before you retry"
+            )
             with parcel.doing("doubt"):
-                raise InDoubt(f"it may have been delivered to {parcel} and taken from there")
-
-
-def _is_staged(parcel: Parcel) -> bool:
-    """Publishing would have consumed the staged copy, so if it is there, nobody has seen it."""
-    if parcel.upload.in_place:
-        return False
-    with parcel.pool.store() as store:
-        return store.staged(parcel.upload) is not None
-
-
-def _has_arrived(parcel: Parcel) -> bool:
-    delivery = parcel.delivery
-    try:
-        with parcel.pool.store() as store:
-            entry = store.stat(delivery.path)
-            if entry is None or entry.size != delivery.size:
-                return False
-            return md5_of(store, entry) == delivery.md5
-    except LoginRefused:
-        raise
-    except (NeedsOperator, NotReady):
-        return False
+                cause = f"it may have been delivered to {parcel} and taken from there"
+                raise InDoubt(cause, several if doubts > 1 else "")

@@ -7,10 +7,15 @@ import os
 from contextlib import suppress
 
 from filemover import names
-from filemover.backends.base import Upload
+from filemover.engine.content import SourceContent
+from filemover.engine.journey import only_copy
 from filemover.engine.journey.attempt import Attempt
-from filemover.errors import MoverError
+from filemover.engine.journey.parcel import Parcel
+from filemover.engine.journey.resume.download import Download
+from filemover.engine.meter import Meter, measured
+from filemover.errors import MoverError, NameTaken
 from filemover.rules.location import LOCAL
+from filemover.streams import read_file, write_file
 
 
 def is_rescued(attempt: Attempt) -> bool:
@@ -19,26 +24,94 @@ def is_rescued(attempt: Attempt) -> bool:
     return transfer.connection == LOCAL and names.split(transfer.source)[0] == folder
 
 
+def take_up_download(attempt: Attempt) -> None:
+    """Go on from an earlier attempt's download, if the source is gone by now."""
+    transfer = attempt.transfer
+    is_possible = transfer.attempts > 1 and only_copy.may_be_served_once(attempt.content.pool)
+    if is_possible and only_copy.path_of(attempt.route.journal, transfer.id).exists():
+        attempt.has_download = True
+        if not transfer.outcome:
+            _rescue_or_drop(attempt)
+
+
 def rescue_if_gone(attempt: Attempt) -> None:
-    route, transfer, content = attempt.route, attempt.transfer, attempt.content
-    is_undelivered = transfer.outcome == "left" or (attempt.failures and not transfer.outcome)
-    if content.pool.is_local or not content.spooled or not is_undelivered or transfer.resends:
+    """At the end of an attempt. If the server cannot be asked, the download stays for the next."""
+    if attempt.has_download and attempt.transfer.outcome in (None, "left"):
+        with suppress(MoverError):
+            _rescue_or_drop(attempt)
+
+
+def drop_spent_download(attempt: Attempt) -> None:
+    """Call it once the transfer's outcome is committed."""
+    if attempt.has_download and attempt.transfer.outcome not in (None, "left", "skipped"):
+        only_copy.drop(attempt.route.journal, attempt.transfer.id)
+
+
+def _is_gone(attempt: Attempt) -> bool:
+    transfer = attempt.transfer
+    with attempt.content.pool.source() as source, suppress(NameTaken):
+        return source.stat(transfer.source, transfer.key) is None
+    return True
+
+
+def _rescue_or_drop(attempt: Attempt) -> None:
+    if not attempt.transfer.resends and (attempt.transfer.served_once or _is_gone(attempt)):
+        with suppress(OSError):
+            _rescue(attempt)
+    else:
+        only_copy.drop(attempt.route.journal, attempt.transfer.id)
+        attempt.has_download = False
+
+
+def _rescue(attempt: Attempt) -> None:
+    route, transfer, disk = attempt.route, attempt.transfer, attempt.route.pool(LOCAL)
+    download, path = (
+        only_copy.path_of(route.journal, transfer.id),
+        route.journal.rescued / str(transfer.id),
+    )
+    attempt.take_md5()
+    if download.stat().st_size != transfer.size:
+        return  # A power cut has taken a part of it.
+    transfer.md5 = transfer.md5 or measured(read_file(download)).md5
+    # The download keeps its name until the journal has the new one.
+    path.unlink(missing_ok=True)
+    os.link(download, path)
+    only_copy.flush(disk, path)
+    with attempt.batch.commit():
+        route.journal.transfers.save([transfer])
+        route.journal.transfers.relocate(transfer.id, LOCAL, str(path))
+        route.journal.claims.keep_here(transfer.id)
+    download.unlink()
+    transfer.connection, transfer.key, transfer.source = LOCAL, str(path), str(path)
+    transfer.latest = transfer.served_once = attempt.has_download = False
+    with disk.source() as source:
+        copy = source.stat(str(path))
+    assert copy
+    transfer.stamp = transfer.seen = copy.stamp
+    attempt.content = SourceContent(route, disk, copy, transfer.md5)
+    route.log.warning("rescued", id=transfer.id, file=transfer.path, path=str(path))
+
+
+def salvage(parcel: Parcel) -> None:
+    """Before a failed upload is discarded, download the source's only copy back, if it is that.
+
+    This is for a large file, which goes from its server to the destination in one stream.
+    """
+    attempt, content = parcel.attempt, parcel.attempt.content
+    is_streamed = only_copy.may_be_served_once(content.pool) and not content.spooled
+    is_read = content.md5 and parcel.delivery.token.startswith(attempt.batch.token)
+    if not (is_streamed and is_read) or attempt.has_download or attempt.transfer.outcome:
         return
-    path = str(route.journal.rescued / str(transfer.id))
-    with suppress(MoverError, OSError):  # Then it is no worse off than before.
-        with content.pool.source() as source:
-            if source.stat(transfer.source, transfer.key):
-                return
-        route.journal.rescued.mkdir(0o700, exist_ok=True)
-        os.replace(content.spooled, path)
-        with route.pool(LOCAL).store() as disk:
-            disk.sync([Upload(path, "", in_place=True)])
-            copy = disk.stat(path)
-        assert copy
-        transfer.stamp = transfer.seen = copy.stamp
-        transfer.latest = False
-        with attempt.batch.commit():
-            attempt.batch.save_content()
-            route.journal.transfers.relocate(transfer.id, LOCAL, copy)
-            route.journal.claims.keep_here(transfer.id)
-        route.log.warning("rescued", id=transfer.id, file=transfer.path, path=path)
+    with suppress(MoverError):
+        if not _is_gone(attempt):
+            return
+        if isinstance(content.assembly, Download) and content.assembly.is_whole:
+            attempt.fetch()
+            return
+        path, meter = attempt.scratch(), Meter()
+        with parcel.pool.store() as store:
+            staged = store.staged(parcel.upload)
+            if staged and staged.size == content.size:
+                write_file(path, meter.measure(store.read(staged)), staged.size)
+        if meter.md5 == content.md5:
+            attempt.keep_download(path)

@@ -61,13 +61,15 @@ def _send(store: Store, parcel: Parcel, item: Item, options: Destination) -> Non
     attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
     # The source is hashed as it is read, so content that no step has changed needs no more.
     meter = None if attempt.is_source(item) else Meter()
-    with closing(meter.measure(item.open()) if meter else item.open()) as chunks:
+    sent = meter or attempt.content
+    with closing(parcel.digested(meter.measure(item.open()) if meter else item.open())) as chunks:
         if upload.in_place:
             with parcel.pool.turn(upload.path):
-                in_place.send(parcel, store, chunks, replaces_any=options.if_exists == "replace")
+                in_place.send(
+                    parcel, store, chunks, sent, replaces_any=options.if_exists == "replace"
+                )
         else:
             store.stage(upload, chunks)
-    sent = meter or attempt.content
     delivery.size, delivery.md5, delivery.handle = sent.size, sent.md5, upload.handle
 
 

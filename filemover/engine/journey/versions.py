@@ -1,23 +1,34 @@
 """Decides whether the file in the source is still the version that a transfer is for."""
 
 import time
+from contextlib import closing
 
+from filemover import names
 from filemover.engine.content import SourceContent
+from filemover.engine.journey import companions
 from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.checksums import hex_digest
 from filemover.engine.journey.rescue import is_rescued
-from filemover.engine.listing import ready_at
-from filemover.errors import NameTaken, NotReady
+from filemover.engine.listing import quiet_at, ready_at
+from filemover.engine.scan_changes import SUPERSEDED
+from filemover.errors import NameTaken, NeedsOperator, NotReady
 from filemover.journal.records import Transfer
 from filemover.model import Entry
-from filemover.streams import drain
+from filemover.rules.location import Location
+from filemover.streams import Cut, drain
+
+_UNWANTED = "the rule no longer takes it"
+
+
+class NoLongerTaken(NeedsOperator):
+    """An edit has taken an unfinished file from its rule. No timer helps."""
 
 
 def confirm(attempt: Attempt) -> bool:
-    """Whether it is. If not, the attempt is given its outcome and any successor."""
+    """Return True if the source is still this version. If not, set its outcome and successor."""
     transfer = attempt.transfer
     if _is_unwanted(attempt):
-        attempt.forgotten = not (attempt.deliveries or attempt.kept or attempt.route.rule.commands)
-        return _gone(attempt, "the rule no longer takes it")
+        return _hold_unwanted(attempt)
     # Reading checks the stamp by itself, but what was tried before may never get that far.
     if transfer.attempts == 1 and transfer.seen == transfer.stamp != "":
         return True
@@ -26,41 +37,84 @@ def confirm(attempt: Attempt) -> bool:
 
 def _is_unwanted(attempt: Attempt) -> bool:
     transfer, route = attempt.transfer, attempt.route
-    if transfer.resends or transfer.outcome or transfer.found_at >= route.loaded_at:
+    if transfer.resends or transfer.outcome or transfer.accepted or is_rescued(attempt):
         return False
-    if transfer.connection != route.source.name:
-        return not is_rescued(attempt)
-    return not route.selection.could_take(transfer.source)
+    if transfer.found_at > route.loaded_at:
+        return False
+    paths = [transfer.source] * (transfer.connection == route.source.name)
+    if any(map(route.selection.could_take, paths)):
+        return False
+    earlier = (it for it in route.shared_sources() if it.record.connection == transfer.connection)
+    respelled = filter(None, (each.our_path(transfer.source) for each in earlier))
+    return not any(map(route.selection.could_take, respelled))
+
+
+def _hold_unwanted(attempt: Attempt) -> bool:
+    """The edit may be a mistake, so the transfer stays, and keeps other rules from removing it."""
+    route, transfer = attempt.route, attempt.transfer
+    is_reachable = transfer.connection in route.engine.pools
+    if is_reachable and _look(attempt) is None:
+        return _gone(attempt, "it is no longer in the source")
+    if is_untouched(attempt) and not (is_reachable and _may_be_removed_by_another(attempt)):
+        route.log.info("kept", id=transfer.id, file=transfer.path, cause=_UNWANTED)
+        attempt.forgotten = True
+        return False
+    raise NoLongerTaken(_UNWANTED, "correct the rule's from, match or exclude, or skip the file")
+
+
+def _may_be_removed_by_another(attempt: Attempt) -> bool:
+    transfer, engine = attempt.transfer, attempt.route.engine
+    place = engine.places.of(Location(transfer.connection, transfer.source))
+    for other in engine.routes.values():
+        root = other.selection.root
+        tail = names.below(root.path, place.path) if root.address == place.address else None
+        theirs = tail and names.join(other.rule.source.root, tail)
+        if theirs and other.rule.removes_source and other.selection.could_take(theirs):
+            return True
+    return False
 
 
 def compare(attempt: Attempt) -> bool:
     """As `confirm`, but always by a fresh look at the file."""
-    transfer = attempt.transfer
+    transfer, traits = attempt.transfer, attempt.content.pool.traits
     entry = _look(attempt)
     if entry is None:
         return _gone(attempt, "it is no longer in the source")
+    has_new_stamp = entry.stamp != transfer.stamp
+    if has_new_stamp and transfer.differs(entry) and not (transfer.resends or is_rescued(attempt)):
+        companions.claim_marker(attempt, entry, time.time())
     if entry.stamp != transfer.seen:
         _let_settle(attempt, entry)
     content = SourceContent(attempt.route, attempt.content.pool, entry, None)
     if is_pristine(attempt):
-        transfer.size, transfer.marker = entry.size, None
-    elif entry.stamp == transfer.stamp or _is_same_version(content, transfer):
+        transfer.size = entry.size
+    elif not has_new_stamp or _is_same_version(content, transfer):
         content.md5 = transfer.md5
     else:
-        return _replaced(attempt, entry)
+        attempt.has_read_successor = content.md5 is not None
+        _note_if_partial(attempt, content)
+        return replace(attempt, entry)
+    if has_new_stamp:
+        transfer.quiet_at = quiet_at(traits, entry, time.time())
     transfer.adopt(entry)
     attempt.content = content
     if transfer.outcome == "vanished":
         # It is back, so the destinations that it has reached must not get it again.
-        transfer.outcome = transfer.finished_at = None
+        transfer.decide(None)
+        transfer.finished_at = None
     return True
 
 
-def is_pristine(attempt: Attempt) -> bool:
-    """Nothing has been done or said about this version, so the next may take over its transfer."""
+def is_untouched(attempt: Attempt) -> bool:
+    """Return True if nothing has been done with this version, and nothing said about it."""
     transfer = attempt.transfer
     is_known = transfer.has_failed or transfer.accepted or transfer.outcome
     return not (is_known or transfer.md5 or attempt.deliveries)
+
+
+def is_pristine(attempt: Attempt) -> bool:
+    """Return True if it was not even finished, so the next version may take over its transfer."""
+    return not attempt.transfer.readiness and is_untouched(attempt)
 
 
 def _look(attempt: Attempt) -> Entry | None:
@@ -76,14 +130,15 @@ def _let_settle(attempt: Attempt, entry: Entry) -> None:
     attempt.transfer.seen = entry.stamp
     now = time.time()
     ready = ready_at(attempt.route.rule, attempt.content.pool.traits, entry, now)
-    if ready > now:
+    if ready > now and not is_rescued(attempt):
         attempt.wake_at = ready
         raise NotReady("it is still changing")
 
 
 def _is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     entry, md5 = content.entry, transfer.md5
-    if entry.size is not None and entry.size != transfer.size:
+    # A read to compare would use up a file that is served only once.
+    if transfer.served_once or (entry.size is not None and entry.size != transfer.size):
         return False
     if md5 is None:
         # It was never read, and a mere `chown` must not undo what an operator has decided.
@@ -94,26 +149,45 @@ def _is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     return content.md5 == md5
 
 
+def _note_if_partial(attempt: Attempt, newer: SourceContent) -> None:
+    """Find out if the producer has gone on with a file that was taken for finished."""
+    transfer, size = attempt.transfer, attempt.transfer.size or 0
+    awaits_removal = transfer.outcome == "delivered" and attempt.route.rule.removes_source
+    if not (awaits_removal and newer.pool.traits.file_system) or transfer.served_once:
+        return
+    if (newer.size or 0) <= size or (transfer.finished_at and not transfer.awaits_removal):
+        return
+    with closing(newer.open()) as chunks:
+        is_prefix = hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
+    if is_prefix:
+        reason = f"its upload went on later, so the delivered copy of {size} bytes is partial"
+        transfer.decide("superseded", reason)
+        transfer.readiness, transfer.finished_at = "partial", None
+
+
 def _gone(attempt: Attempt, cause: str) -> bool:
     transfer = attempt.transfer
     transfer.seen = ""
-    if attempt.failures or attempt.forgotten:
+    if attempt.failures:
         return False  # It cannot be closed while a delivery of it is unaccounted for.
     if is_pristine(attempt) and not transfer.resends:
         attempt.forgotten = True
     elif transfer.outcome is None:
-        transfer.outcome, transfer.cause = "vanished", cause
+        transfer.decide("vanished", cause)
     return False
 
 
-def _replaced(attempt: Attempt, entry: Entry) -> bool:
+def replace(attempt: Attempt, entry: Entry) -> bool:
+    """End the transfer in favour of the new version, and return False."""
     transfer = attempt.transfer
-    if transfer.resends:
-        return _gone(attempt, "the file to resend has changed")
+    if transfer.resends or is_rescued(attempt):
+        return _gone(attempt, "the copy to send has changed")
     # The next version waits for this one's open deliveries, so that they publish in order.
     if all(failure.step == "doubt" for failure in attempt.failures):
         attempt.successor = entry if transfer.latest else None
         transfer.latest = False
     if transfer.outcome is None and not attempt.failures:
-        transfer.outcome, transfer.cause = "superseded", "a newer version took its place"
+        transfer.decide("superseded", SUPERSEDED)
+        if transfer.has_failed or attempt.deliveries:
+            transfer.readiness = transfer.readiness or "settled"
     return False

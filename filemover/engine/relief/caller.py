@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from filemover import joblog
+from filemover.engine.registration import Registration
 from filemover.engine.route import Route
 from filemover.journal.claims import Queue
 from filemover.rules.rulebook import Rulebook
@@ -24,7 +25,7 @@ _one_at_a_time = threading.Lock()
 
 class Orders(NamedTuple):
     rulebook: Rulebook
-    rule_ids: dict[str, int]
+    registration: Registration
     rule: str
     loaded_at: float
     fixed_now: datetime | None
@@ -45,7 +46,7 @@ class Relief:
         self._route = route
         self._process: subprocess.Popen[bytes] | None = None
         rule = route.rule
-        takes_turns = rule.order or rule.commands or route.clearing
+        takes_turns = route.is_serial or rule.commands or route.clearing
         has_spare_core = len(os.sched_getaffinity(0)) > 1 and not route.journal.host.name
         self._is_possible = route.is_all_local and has_spare_core and not takes_turns
 
@@ -77,7 +78,9 @@ class Relief:
     def _run(self, on_batch_end: Callable[[], None]) -> int:
         route, engine = self._route, self._route.engine
         orders = pickle.dumps(
-            Orders(engine.rulebook, engine.rule_ids, route.name, route.loaded_at, engine.fixed_now)
+            Orders(
+                engine.rulebook, engine.registration, route.name, route.loaded_at, engine.fixed_now
+            )
         )
         command = [sys.executable, "-P", "-m", __package__]
         pipe = subprocess.PIPE

@@ -25,7 +25,9 @@ def work() -> None:
     joblog.configure(None, rulebook.settings.log_format, rulebook.settings.timezone)
     # The first process will meet the same trouble with the journal, and report it.
     with suppress(JournalError), closing(Journal(rulebook.state_dir)) as journal:
-        engine = Engine(rulebook, journal, fixed_now=orders.fixed_now, rule_ids=orders.rule_ids)
+        engine = Engine(
+            rulebook, journal, fixed_now=orders.fixed_now, registration=orders.registration
+        )
         is_dismissed = threading.Event()
         threading.Thread(target=_obey, args=(engine, is_dismissed), daemon=True).start()
         route = engine.routes[orders.rule]

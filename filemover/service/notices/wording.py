@@ -26,6 +26,7 @@ _AFTER_A_LOSS = {
     "quarantined": "correct the file, and put it into the source again",
     "vanished": "if it is still needed, have it sent again",
     "superseded": "if this version is still needed, have it sent again",
+    "partial": "have the other side use the whole file, which follows, in place of this copy",
 }
 
 
@@ -89,9 +90,19 @@ def failures(rule: str, files: Files, *, again: bool = False) -> Section:
         for each in files.first
     ]
     if files.number > 1:
-        blocks += [*_rest(files), f"To try them all again: filemover retry --rule {rule}"]
+        blocks += [*_rest(files), *_advice_for_many(rule, files)]
     headline = f"unresolved: {_totals(files)}" if again else _totals(files)
     return Section(headline, "\n\n".join([f"{headline}:", *blocks]), True)
+
+
+def _advice_for_many(rule: str, files: Files) -> Iterator[str]:
+    if "failed" in files.totals:
+        yield f"To try the failed files again: filemover retry --rule {rule}"
+    if "in_doubt" in files.totals:
+        yield (
+            "A file in doubt may have arrived, so ask the other side about each before you act. "
+            f"To list them: filemover status {rule} --limit 0"
+        )
 
 
 def losses(rule: str, files: Files, deliveries: Deliveries) -> Section:
@@ -99,11 +110,11 @@ def losses(rule: str, files: Files, deliveries: Deliveries) -> Section:
         _fields(
             Rule=rule,
             File=_name(each),
-            Step=each.step,
+            Step=each.reason_step,
             Outcome=str(each.outcome),
-            Cause=each.cause,
+            Cause=each.reason,
             Copies=", ".join(_destinations(each, deliveries)),
-            Remedy=each.remedy or _AFTER_A_LOSS[str(each.outcome)],
+            Remedy=_AFTER_A_LOSS["partial" if each.readiness == "partial" else str(each.outcome)],
         )
         for each in files.first
     ]
@@ -112,14 +123,15 @@ def losses(rule: str, files: Files, deliveries: Deliveries) -> Section:
 
 
 def trouble(rule: str, trouble: Trouble, *, again: bool = False) -> Section:
-    headline = _HEADLINES.get(trouble.step, f"{trouble.step.split()[0]} failed")
+    kind = trouble.step.split()[0]
+    headline = _HEADLINES.get(kind, f"{kind} failed")
     text = _fields(Rule=rule, Step=trouble.step, Cause=trouble.cause, Remedy=trouble.remedy)
     return Section(f"unresolved: {headline}" if again else headline, text, True)
 
 
 def recovery(steps: Sequence[str], files: Files, unresolved: int) -> Section:
     lines = ["Cleared:"]
-    lines += (f"  {_CLEARED.get(step, f'{step} works again')}" for step in steps)
+    lines += (f"  {_CLEARED.get(step.split()[0], f'{step} works again')}" for step in steps)
     lines += (f"  {_name(each)}: {each.outcome}" for each in files.first)
     lines += _rest(files)
     if not unresolved:

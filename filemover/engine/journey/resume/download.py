@@ -59,13 +59,17 @@ class Download:
     def suits(content: SourceContent) -> bool:
         return content.pool.traits.resumes and not content.pool.is_local
 
+    @property
+    def is_whole(self) -> bool:
+        return self._is_whole
+
     def write(self, path: Path, item: Item) -> None:
         """Make a file of the source, or of an item that is made from it."""
         with suppress(StartOver):  # Then it has dropped what it had, and a second try is whole.
             if not (self._attempt.is_source(item) and self._link(path)):
-                write_file(path, item.open())
+                write_file(path, item.open(), item.size)
             return
-        write_file(path, item.open())
+        write_file(path, item.open(), item.size)
 
     def _link(self, path: Path) -> bool:
         """Complete the copy and give it a second name. False if that cannot be done."""

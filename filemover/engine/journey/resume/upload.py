@@ -49,7 +49,7 @@ def send_resumably(parcel: Parcel, item: Item, *, reserved: bool) -> None:
             upload.offset = store.resume_point(upload, trail.reach)
         if not upload.offset:
             raise StartOver("nothing that can be used is left of the earlier upload")
-    with closing(trail.checked(_open(parcel, item, meter))) as chunks:
+    with closing(parcel.digested(trail.checked(_open(parcel, item, meter)))) as chunks:
         # Without a client in hand: a server would not wait while a huge beginning is hashed.
         rest = _skip_sent(parcel, _followed(attempt, chunks, trail))
         try:

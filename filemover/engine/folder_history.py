@@ -1,0 +1,83 @@
+"""Relates a rule's source to the folders that rules have used, now or before an edit."""
+
+import os
+from typing import NamedTuple
+
+from filemover import names
+from filemover.engine.places import Place, Places
+from filemover.engine.selection import Selection, overlap
+from filemover.journal.folders import FolderRecord
+from filemover.journal.journal import Tables
+from filemover.model import Entry
+from filemover.rules.location import LOCAL, Location
+from filemover.rules.rulebook import Rulebook
+
+
+class SharedSource(NamedTuple):
+    """A `from`, past or present and of any rule, that overlaps with one rule's."""
+
+    record: FolderRecord
+    place: Place
+    viewer: Selection
+
+    def their_path(self, whole: str) -> str | None:
+        """Spell one of the viewer's paths as that `from` does, if it lies there."""
+        viewer = self.viewer
+        return _moved(whole, viewer.rule.source.root, viewer.root, self.place, self.record.path)
+
+    def our_path(self, whole: str) -> str | None:
+        viewer = self.viewer
+        return _moved(whole, self.record.path, self.place, viewer.root, viewer.rule.source.root)
+
+    def their_key(self, entry: Entry) -> str | None:
+        return self.their_path(entry.path) if entry.key == entry.path else entry.key
+
+
+def _moved(whole: str, root: str, place: Place, new_place: Place, new_root: str) -> str | None:
+    tail = names.below(root, whole)
+    if tail is not None:
+        tail = names.below(new_place.path, names.join(place.path, tail))
+    return None if tail is None else names.join(new_root, tail)
+
+
+class FolderHistory:
+    def __init__(self, rulebook: Rulebook, places: Places, tables: Tables) -> None:
+        self._connections = rulebook.connections
+        self._places = places
+        self._folders = tables.folders
+        self._known: list[tuple[FolderRecord, Place]] = []
+
+    def refresh(self) -> int:
+        """Take in what any process has added. Return a number that changes when that happens."""
+        if self._folders.count() != len(self._known):
+            self._known = [(each, self._place(each)) for each in self._folders.all()]
+        return len(self._known)
+
+    def _place(self, record: FolderRecord) -> Place:
+        if record.connection == LOCAL:
+            # A link may lead elsewhere by now, while the files are still where it led.
+            return Place("", record.real_path or os.path.realpath(record.path))
+        if record.connection in self._connections:
+            return self._places.of(Location(record.connection, record.path))
+        return Place(record.address or record.connection, record.real_path)
+
+    def sources(self) -> list[tuple[FolderRecord, Place]]:
+        return [(record, place) for record, place in self._known if record.role == "source"]
+
+    def shared_sources(self, selection: Selection) -> list[SharedSource]:
+        return [
+            SharedSource(record, place, selection)
+            for record, place in self.sources()
+            if overlap(place, selection.root)
+        ]
+
+    def former_paths(self, rule_id: int, selection: Selection) -> list[str]:
+        """Return the subfolders that hold any rule's archived files, or this rule's outputs."""
+        root = selection.root
+        return [
+            names.join(selection.rule.source.root, tail)
+            for record, place in self._known
+            if record.role in ("archive", "quarantine")
+            or (record.role, record.rule) == ("output", rule_id)
+            if place.address == root.address and (tail := names.below(root.path, place.path))
+        ]

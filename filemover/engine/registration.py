@@ -1,0 +1,66 @@
+"""Describes rules' destinations and folders as the journal stores them."""
+
+import hashlib
+from typing import NamedTuple
+
+from filemover import names
+from filemover.engine import targets
+from filemover.engine.homes import enrol
+from filemover.engine.places import Places
+from filemover.engine.selection import Selection
+from filemover.journal.destinations import DestinationRecord
+from filemover.journal.folders import FolderRecord
+from filemover.journal.journal import Tables
+from filemover.names import printable
+from filemover.rules.rule import Rule
+from filemover.rules.rulebook import Rulebook
+
+
+class Registration(NamedTuple):
+    """The ids under which the journal knows a rulebook's rules and destinations."""
+
+    rule_ids: dict[str, int]
+    destinations: dict[str, list[DestinationRecord]]
+
+
+def register(rulebook: Rulebook, places: Places, tables: Tables, now: float) -> Registration:
+    """Give each rule and destination its stored id. Call it in a transaction."""
+    ids = enrol(rulebook, tables, now)
+    destinations = {
+        name: tables.destinations.register(ids[name], describe_destinations(rule, places), now)
+        for name, rule in rulebook.rules.items()
+    }
+    return Registration(ids, destinations)
+
+
+def describe_destinations(rule: Rule, places: Places) -> list[DestinationRecord]:
+    records = []
+    for target in targets.destinations(rule):
+        options = target.options
+        address, path = places.of(options.path)
+        records.append(
+            DestinationRecord(
+                id=target.label,
+                location=printable(str(options.path)),
+                place=printable(f"{address}:{names.join(path, str(options.path.rest or ''))}"),
+                selector=printable(f"{options.match} but {options.exclude}"),
+                own_steps=_hash(options.steps),
+                all_steps=_hash((*rule.steps, *options.steps)),
+            )
+        )
+    return records
+
+
+def describe_source(rule_id: int, selection: Selection) -> FolderRecord:
+    rule, (address, real_path) = selection.rule, selection.root
+    return FolderRecord(
+        *(rule_id, "source", rule.source.connection, printable(rule.source.root)),
+        *(printable(address), printable(real_path)),
+        selector=printable(f"{rule.match} but {rule.exclude}, recursive: {rule.recursive}"),
+        commands=" ".join(_hash(each.run) if each else "-" for each in (rule.before, rule.after)),
+    )
+
+
+def _hash(options: object) -> str:
+    """Secrets play no part in it, since they have no `repr`."""
+    return hashlib.sha256(ascii(options).encode()).hexdigest()[:16]

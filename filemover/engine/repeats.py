@@ -1,0 +1,105 @@
+"""Counts the delivered files that an edit of the rules would send again."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from filemover import names
+from filemover.engine.folder_history import FolderHistory, SharedSource
+from filemover.engine.homes import identities
+from filemover.engine.places import Places
+from filemover.engine.registration import describe_destinations, describe_source
+from filemover.engine.selection import Selection, overlap
+from filemover.journal.folders import FolderRecord
+from filemover.journal.journal import Tables
+from filemover.journal.records import Transfer
+from filemover.rules.location import spell
+from filemover.rules.rulebook import Rulebook
+
+
+class Repeat(NamedTuple):
+    rule: str
+    files: int
+    cause: str
+
+    @property
+    def remedy(self) -> str:
+        return (
+            f"if they must not go, run filemover skip --rule {self.rule} --all before its next run"
+        )
+
+
+class Repeats:
+    """It speaks of a rule only until that has scanned with its present `from` and `match`."""
+
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        places: Places,
+        selections: Mapping[str, Selection],
+        tables: Tables,
+    ) -> None:
+        self._places = places
+        self._selections = selections
+        self._tables = tables
+        self._history = FolderHistory(rulebook, places, tables)
+        self._history.refresh()
+        records = tables.rules.recognise(identities(rulebook, tables.host))
+        self._ids = {name: record.id for name, record in records.items()}
+        self._scanned = {
+            _spelling(describe_source(number, selections[name]))
+            for name, number in self._ids.items()
+        }
+
+    def find(self) -> Iterator[Repeat]:
+        known = {(_spelling(record), record.selector) for record, _ in self._history.sources()}
+        for name, selection in self._selections.items():
+            source = describe_source(self._ids.get(name, 0), selection)
+            if selection.rule.enabled and (_spelling(source), source.selector) not in known:
+                yield from self._of(selection, source)
+
+    def _of(self, selection: Selection, source: FolderRecord) -> Iterator[Repeat]:
+        ours = describe_destinations(selection.rule, self._places)
+        has_moved = _spelling(source) not in {
+            _spelling(each) for each, _ in self._history.sources()
+        }
+        for record, place in self._history.sources():
+            is_shared, is_own = overlap(place, selection.root), record.rule == source.rule
+            is_abandoned = has_moved and _spelling(record) not in self._scanned
+            if (is_own and is_shared) or not (is_shared or is_abandoned):
+                continue
+            theirs = self._tables.destinations.of(record.rule)
+            if is_shared:
+                new = [it.location for it in ours if not any(map(it.makes_same_files, theirs))]
+                new += ["its commands"] * (source.commands not in ("- -", record.commands))
+                files = (
+                    self._count_taken(SharedSource(record, place, selection), source) if new else 0
+                )
+                outlook = f"would go to {', '.join(new)}"
+            elif is_own or any(it.is_at(each) for it in ours for each in theirs):
+                files = sum(1 for _ in self._kept(record))
+                outlook = f"would go again, if they are in {selection.rule.source} too"
+            else:
+                continue
+            if files:
+                folder, plural = spell(record.connection, record.path), "s" * (files > 1)
+                cause = f"{files} file{plural} that went from {folder} before {outlook}"
+                yield Repeat(selection.name, files, cause)
+
+    def _kept(self, record: FolderRecord) -> Iterator[Transfer]:
+        for transfer in self._tables.transfers.kept(record.rule):
+            is_there = names.below(record.path, transfer.source) is not None
+            if is_there and transfer.connection == record.connection:
+                yield transfer
+
+    def _count_taken(self, shared: SharedSource, source: FolderRecord) -> int:
+        count = 0
+        for transfer in self._kept(shared.record):
+            path = shared.our_path(transfer.source)
+            if path and shared.viewer.could_take(path):
+                key = path if transfer.key == transfer.source else transfer.key
+                count += self._tables.transfers.latest(source.rule, key) is None
+        return count
+
+
+def _spelling(record: FolderRecord) -> tuple[int, str, str]:
+    return record.rule, record.connection, record.path

@@ -1,0 +1,41 @@
+"""Hashes a few pieces of a large file, to tell it from another without reading it whole."""
+
+import hashlib
+from contextlib import closing
+
+from filemover.engine.pool import Pool
+from filemover.model import Entry
+from filemover.streams import Cut
+
+SAMPLED_FROM = 16 * 2**20
+"""A smaller file is compared whole."""
+
+_PIECES = 5
+_PIECE_SIZE = 64 * 1024
+
+
+def _offsets(size: int) -> list[int]:
+    return [(size - _PIECE_SIZE) * number // (_PIECES - 1) for number in range(_PIECES)]
+
+
+class Sampler:
+    """Picks the pieces out of a stream as it passes."""
+
+    def __init__(self, size: int) -> None:
+        self._offsets = _offsets(size)
+        self._position = 0
+        self.digest = hashlib.md5(usedforsecurity=False)
+
+    def add(self, chunk: bytes) -> None:
+        for offset in self._offsets:
+            start = offset - self._position
+            self.digest.update(chunk[max(start, 0) : max(start + _PIECE_SIZE, 0)])
+        self._position += len(chunk)
+
+
+def samples_of(pool: Pool, entry: Entry) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for offset in _offsets(entry.size or 0):
+        with pool.source() as source, closing(source.read_from(entry, offset)) as chunks:
+            digest.update(b"".join(Cut(chunks, _PIECE_SIZE)))
+    return digest.hexdigest()

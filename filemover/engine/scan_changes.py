@@ -1,0 +1,143 @@
+"""Works out what one chunk of a listing changes in the journal."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from filemover import names
+from filemover.engine.listing import quiet_at, ready_at
+from filemover.engine.route import Route
+from filemover.journal.records import Sighting, Transfer
+from filemover.journal.transfers import Known
+from filemover.model import Entry
+from filemover.rules.location import Location
+
+SUPERSEDED = "a newer version took its place"
+
+
+class ScanChanges:
+    def __init__(self, route: Route, found_at: float, again_up_to: int) -> None:
+        self._route = route
+        self._transfers = route.journal.transfers
+        self._found_at = found_at
+        self._again_up_to = again_up_to
+        self._now = time.time()
+        # With a marker, time does not show that a file is finished. A page or a sheet is only
+        # ever a snapshot, so nothing is lost if it changes before it is read.
+        self._time_tells = not route.rule.companions and route.source.traits.writable
+        self.new: list[Sighting] = []
+        self.busy: list[str] = []
+        self._changed: list[tuple[Known, Sighting]] = []
+        self._moved: list[tuple[Entry, str, int]] = []
+        self._settled: list[tuple[str | None, int, str, float]] = []
+        self._retired: list[int] = []
+
+    def compare(self, found: Sequence[tuple[Entry, str]], renamed: Mapping[str, bool]) -> None:
+        """`renamed` says which files an event showed being renamed into place."""
+        if not found:
+            return
+        known = self._transfers.known(self._route.id, [entry.key for entry, _ in found])
+        respelled = self._under_earlier_spellings([it for it, _ in found if it.key not in known])
+        connection = self._route.source.name
+        for entry, path in found:
+            last = known.get(entry.key) or respelled.get(entry.key)
+            in_place = bool(entry.writers_visible and renamed.get(entry.path))
+            if last is None:
+                self.new.append(self._sighting(entry, path, in_place))
+            elif last.state == "done" and (
+                last.id <= self._again_up_to or self._is_elsewhere(last)
+            ):
+                self._retired.append(last.id)
+                self.new.append(self._sighting(entry, path, in_place))
+            elif last.connection != connection and self._is_elsewhere(last):
+                continue  # The earlier source's file of that path has to be dealt with first.
+            elif last.connection != connection or entry.key in respelled or _has_moved(last, entry):
+                self._moved.append((entry, path, last.id))
+                self._note_change(last, entry, path, in_place)
+            elif last.seen != entry.stamp or (in_place and last.state == "waiting"):
+                self._note_change(last, entry, path, in_place)
+            elif last.is_settling and self._time_tells and entry.size != 0:
+                self._settled.append((None, last.id, entry.stamp, self._now))
+
+    def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, Known]:
+        """Find the transfers that these files have had since before `from` was respelled."""
+        route, found = self._route, dict[str, Known]()
+        for shared in route.shared_sources() if entries else ():
+            record = shared.record
+            if record.rule == route.id and record.path != route.rule.source.root:
+                keys = {key: each.key for each in entries if (key := shared.their_key(each))}
+                known = self._transfers.known(route.id, list(keys)) if keys else {}
+                found |= {
+                    keys[key]: it for key, it in known.items() if it.connection == record.connection
+                }
+        return found
+
+    def _is_elsewhere(self, last: Known) -> bool:
+        """Return True if that transfer is of the same path on another server."""
+        route = self._route
+        if last.connection == route.source.name or last.connection not in route.engine.pools:
+            return False
+        place = route.engine.places.of(Location(last.connection, route.rule.source.root))
+        return place.address != route.selection.root.address
+
+    def _sighting(self, entry: Entry, path: str, in_place: bool) -> Sighting:
+        route, now = self._route, self._now
+        traits = route.source.traits
+        due = now if in_place else ready_at(route.rule, traits, entry, now)
+        is_settled = due <= now and self._time_tells and entry.size != 0
+        return Sighting(
+            entry, path, due, "settled" if is_settled else "", quiet_at(traits, entry, now)
+        )
+
+    def _note_change(self, last: Known, entry: Entry, path: str, in_place: bool) -> None:
+        if last.claim:
+            self.busy.append(entry.path)
+        else:
+            self._changed.append((last, self._sighting(entry, path, in_place)))
+
+    def commit(self) -> None:
+        route, transfers = self._route, self._transfers
+        if not (self.new or self._changed or self._settled):
+            return
+        with route.journal.commit(durable=False):
+            transfers.retire(self._retired)
+            transfers.follow(route.source.name, self._moved)
+            lost = self._supersede_queued()
+            transfers.add(route.id, route.source.name, self.new, self._found_at)
+            transfers.note_settled(self._settled)
+            transfers.look_again([(it.entry.stamp, it.due, last.id) for last, it in self._changed])
+        for transfer in lost:
+            route.tally.outcomes["superseded"] += 1
+            route.log.warning("superseded", id=transfer.id, file=transfer.path, cause=SUPERSEDED)
+
+    def _supersede_queued(self) -> list[Transfer]:
+        """End the finished versions that were overwritten before any attempt.
+
+        No worker may get to them for long, and the next version needs a transfer of its own, in
+        case it is overwritten too.
+        """
+        lost, others = [], []
+        for last, sighting in self._changed:
+            is_queued = last.state == "waiting" and not last.is_settling
+            transfer = self._transfers.get(last.id) if is_queued else None
+            if not (transfer and _is_overwritten(transfer, sighting.entry)):
+                others.append((last, sighting))
+                continue
+            transfer.decide("superseded", SUPERSEDED)
+            transfer.state, transfer.due, transfer.finished_at = "done", None, self._now
+            transfer.latest, transfer.cause = False, SUPERSEDED
+            self.new.append(
+                sighting._replace(spent_marker=transfer.marker or transfer.spent_marker)
+            )
+            lost.append(transfer)
+        self._transfers.save(lost)
+        self._changed = others
+        return lost
+
+
+def _has_moved(last: Known, entry: Entry) -> bool:
+    return bool(last.source) and last.source != names.to_bytes(entry.path)
+
+
+def _is_overwritten(transfer: Transfer, entry: Entry) -> bool:
+    is_untried = not (transfer.attempts or transfer.outcome or transfer.accepted)
+    return is_untried and bool(transfer.readiness and transfer.latest) and transfer.differs(entry)

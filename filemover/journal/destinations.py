@@ -1,0 +1,105 @@
+"""The `destinations` table: each destination's id, which outlasts edits of the rules."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from filemover.journal.database import Database, marks
+
+
+class DestinationRecord(NamedTuple):
+    id: str
+    """As deliveries name it."""
+    location: str
+    place: str
+    """The location with links and connection names resolved."""
+    selector: str
+    """Its `match` and `exclude`."""
+    own_steps: str
+    """A hash of its own steps."""
+    all_steps: str
+    """A hash of the rule's steps and its own, which together make its files."""
+    steps_since: float = 0.0
+    """When `all_steps` last changed."""
+    is_current: bool = True
+
+    def is_at(self, other: "DestinationRecord") -> bool:
+        return self.location == other.location or self.place == other.place
+
+    def makes_same_files(self, other: "DestinationRecord") -> bool:
+        return self.is_at(other) and self.all_steps == other.all_steps
+
+
+_COLUMNS = ", ".join(DestinationRecord._fields)
+_Likeness = Callable[[DestinationRecord], object]
+
+
+class Destinations:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def of(self, rule: int) -> list[DestinationRecord]:
+        sql = f"SELECT {_COLUMNS} FROM destinations WHERE rule = ? ORDER BY is_current DESC, id"
+        return list(map(DestinationRecord._make, self._database.rows(sql, [rule])))
+
+    def register(
+        self, rule: int, wanted: Sequence[DestinationRecord], now: float
+    ) -> list[DestinationRecord]:
+        """Return `wanted` with the stored ids. A new one keeps its proposed id, if that is free."""
+        stored = self.of(rule)
+        known, taken = _recognise(wanted, stored), {each.id for each in stored}
+        records = []
+        for index, record in enumerate(wanted):
+            if earlier := known.get(index):
+                since = earlier.steps_since if earlier.all_steps == record.all_steps else now
+                record = record._replace(id=earlier.id, steps_since=since)
+            while not earlier and record.id in taken:
+                record = record._replace(id=f"{record.id}'")
+            taken.add(record.id)
+            records.append(record)
+        if set(records) != {each for each in stored if each.is_current}:
+            self._store(rule, records)
+        return records
+
+    def _store(self, rule: int, records: list[DestinationRecord]) -> None:
+        self._database.execute("UPDATE destinations SET is_current = 0 WHERE rule = ?", [rule])
+        for record in records:
+            row = [rule, *record[:-1], 1]
+            self._database.execute("DELETE FROM destinations WHERE rule = ? AND id = ?", row[:2])
+            self._database.execute(
+                f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({marks(row)})", row
+            )
+
+
+def _recognise(
+    wanted: Sequence[DestinationRecord], stored: list[DestinationRecord]
+) -> dict[int, DestinationRecord]:
+    """Pair each wanted destination, by its index, with the stored one that it continues.
+
+    Position plays no part, or after a reordering one's retention would remove another's files.
+    """
+    known: dict[int, DestinationRecord] = {}
+    likenesses: list[_Likeness] = [
+        lambda each: (each.selector, each.own_steps),
+        lambda each: (each.is_current, each.selector),
+        lambda each: (each.is_current, each.own_steps),
+        lambda each: each.is_current,
+    ]
+    for likeness in likenesses:
+        for index, record in enumerate(wanted):
+            if index in known:
+                continue
+            free = [each for each in stored if each not in known.values()]
+            unpaired = [each for number, each in enumerate(wanted) if number not in known]
+            candidates = _alike(record, free, likeness)
+            is_exact = likeness is likenesses[0]
+            if candidates and (
+                is_exact or len(candidates + _alike(record, unpaired, likeness)) == 2
+            ):
+                known[index] = candidates[0]
+    return known
+
+
+def _alike(
+    record: DestinationRecord, others: Sequence[DestinationRecord], likeness: _Likeness
+) -> list[DestinationRecord]:
+    return [each for each in others if likeness(each) == likeness(record) and each.is_at(record)]

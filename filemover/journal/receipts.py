@@ -1,0 +1,77 @@
+"""Notes each publication as soon as its store has confirmed it.
+
+A batch commits its deliveries together. Without receipts, a crash would leave in doubt every file
+of the batch that a consumer had already taken.
+"""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from filemover.journal.database import Database
+from filemover.journal.records import Delivery
+
+_PUBLISH = (
+    "UPDATE deliveries SET state = 'published'"
+    " WHERE transfer = ? AND token = ? AND state = 'publishing'"
+)
+
+
+class Receipts:
+    """Commits each receipt, so that any host can go by it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def note(self, claim: str, delivery: Delivery) -> None:
+        with self._database.transaction(durable=False):
+            self._database.execute(_PUBLISH, [delivery.transfer, delivery.token])
+
+    def apply(self, claim: str) -> None:
+        """Bring an abandoned claim's deliveries up to date. Call it in a transaction."""
+
+    def close(self, claim: str, *, has_ended: bool) -> None:
+        """Stop noting for a claim. Once it has ended, its receipts are no longer needed."""
+
+
+class ReceiptFiles(Receipts):
+    """Appends to a file for each claim, which costs far less than a commit.
+
+    Nothing is flushed: the file outlasts a dead process, and a lost receipt only leaves a doubt.
+    """
+
+    def __init__(self, database: Database, folder: Path) -> None:
+        super().__init__(database)
+        self._folder = folder
+        self._open: dict[str, int] = {}
+
+    def note(self, claim: str, delivery: Delivery) -> None:
+        try:
+            descriptor = self._open.get(claim) or self._start(claim)
+            os.write(descriptor, b"%d %s\n" % (delivery.transfer, delivery.token.encode()))
+        except OSError:
+            return
+
+    def _start(self, claim: str) -> int:
+        descriptor = os.open(self._path(claim), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        # Destinations are served side by side, so another thread may have been first.
+        if self._open.setdefault(claim, descriptor) != descriptor:
+            os.close(descriptor)
+        return self._open[claim]
+
+    def _path(self, claim: str) -> Path:
+        return self._folder / f"{claim}.receipts"
+
+    def apply(self, claim: str) -> None:
+        with suppress(OSError):
+            lines = re.findall(rb"(?m)^(\d{1,18}) ([\w-]+)\n", self._path(claim).read_bytes())
+            rows = [(int(transfer), token.decode()) for transfer, token in lines]
+            self._database.execute_many(_PUBLISH, rows)
+
+    def close(self, claim: str, *, has_ended: bool) -> None:
+        if descriptor := self._open.pop(claim, None):
+            os.close(descriptor)
+        if has_ended:
+            with suppress(OSError):
+                self._path(claim).unlink()
