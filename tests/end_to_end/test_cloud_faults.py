@@ -5,8 +5,9 @@ import time
 import pytest
 
 from tests.end_to_end.passes import CONTENT, Pass, below, collect, route, write_rules
+from tests.servers.dead_end import dead_end
 from tests.servers.google.files import NATIVE
-from tests.servers.s3_front import corrupt, lose_reply, refuse, stall
+from tests.servers.s3_front import answer, corrupt, fail_afterwards, lose_reply, refuse, stall
 
 SMALL = {"a.bin": CONTENT}
 # Past 8 MiB, both stores take a file in parts.
@@ -109,6 +110,50 @@ def test_s3_failures_keep_the_source_and_hold_no_other_rule(project, site_of):
         assert sites[name].faults.requests.count("PutObject") == 1
 
 
+def test_s3_an_empty_200_to_a_completion_is_no_delivery(project, site_of):
+    site = site_of("s3")
+    site.faults.add("CompleteMultipartUpload", answer(b""))
+    push_to_each(project, {"lake": site}, {"lake": LARGE}, retries=2)
+    Pass(project)
+    assert (site.files() == LARGE, site.leftovers(), project.tree("lake")) == (True, [], {})
+
+
+def test_s3_an_unclear_answer_to_a_put_is_settled_by_looking(project, site_of):
+    sites = {name: site_of("s3") for name in ("arrived", "repeated", "empty", "consumed", "first")}
+    earlier = {"earlier.txt": b"earlier"}
+    push_to_each(project, sites, dict.fromkeys(sites, earlier) | {"first": {}})
+    (project.folder / "first").mkdir()
+    Pass(project)
+    sites["consumed"].take("earlier.txt")
+    faults = {"arrived": fail_afterwards(500, "InternalError"), "empty": answer(b"")}
+    for name, site in sites.items():
+        site.faults.requests.clear()
+        site.faults.add("PutObject", faults.get(name, refuse(500, "InternalError")))
+        project.put(f"{name}/a.txt", b"a")
+    done = Pass(project, failing=["consumed", "first"])
+    for name, puts in (("arrived", 1), ("repeated", 2), ("empty", 2)):
+        assert (sites[name].files(), project.tree(name)) == (earlier | {"a.txt": b"a"}, {})
+        assert sites[name].faults.requests.count("PutObject") == puts
+    for name in ("consumed", "first"):
+        assert (sites[name].files(), project.tree(name)) == ({}, {"a.txt": b"a"})
+        assert (done.count(name, "in_doubt"), sites[name].faults.requests.count("PutObject")) == (
+            1,
+            1,
+        )
+
+
+def test_s3_a_cut_handshake_leaves_no_doubt(project, site_of, monkeypatch):
+    site, blind = site_of("s3"), {"verify": "none", "if_exists": "replace"}
+    real_url, empty = site.options["endpoint_url"], {"a.txt": b""}
+    with dead_end("cut handshake", monkeypatch) as site.options["endpoint_url"]:
+        push_to_each(project, {"lake": site}, {"lake": empty}, blind)
+        assert "in_doubt" not in Pass(project, failing=["lake"]).log
+    site.options["endpoint_url"] = real_url
+    push_to_each(project, {"lake": site}, {"lake": {}}, blind)
+    Pass(project)
+    assert (site.files(), project.tree("lake")) == (empty, {})
+
+
 def test_s3_tries_only_a_denied_removal_again(project, site_of):
     site = site_of("s3")
     site.put("a.bin", CONTENT)
@@ -147,6 +192,43 @@ def test_drive_twins_shortcuts_slashes_and_empty_pages(project, site_of, remove_
     assert len(site.files()) == (0 if remove_source else len(contents))
     Pass(project)
     assert project.tree("out") == {}
+
+
+def edit_after_first_export(site, document, content):
+    def export_and_edit(proceed):
+        reply = proceed()
+        site.drive.write(document, content)
+        return reply
+
+    site.google.intercept("files.export", export_and_edit)
+
+
+def test_drive_delivers_an_edit_that_the_time_does_not_show_yet(project, site_of):
+    site = site_of("drive")
+    document = site.add("Plan", b"old", mime_type=NATIVE + "document", time_lags=True)
+    site.add("Sums", mime_type=NATIVE + "spreadsheet", tabs={"a": [["1"]]})
+    edit_after_first_export(site, document, b"new")
+    to = {"path": "out", "if_exists": "rename"}
+    rules = {
+        name: route(site.location("drive"), to, remove_source=True, match=f"{name}.*")
+        for name in ("Plan", "Sums")
+    }
+    write_rules(project, {"drive": site}, Plan=rules["Plan"])
+    Pass(project)
+    assert sorted(collect(project, "out").values()) == [b"new", b"old"]
+    write_rules(project, {"drive": site}, **rules)
+    Pass(project)
+    assert (list(project.tree("out")), site.trash()) == (["Sums.xlsx"], ["Plan", "Sums"])
+
+
+def test_drive_waits_before_it_removes_a_document_whose_exports_vary(project, site_of):
+    site = site_of("drive")
+    site.add("Plan", b"words", mime_type=NATIVE + "document", exports_vary=True)
+    write_rules(
+        project, {"drive": site}, job=route(site.location("drive"), "out", remove_source=True)
+    )
+    Pass(project)
+    assert (list(collect(project, "out")), site.trash()) == (["Plan.docx"], [])
 
 
 def test_drive_twins_do_not_replace_each_other_by_default(project, site_of):
