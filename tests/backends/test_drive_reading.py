@@ -231,6 +231,15 @@ def test_a_document_edited_during_its_removal_survives(site, store, was_read, ti
     assert site.trash() == ["Plan"]
 
 
+def test_a_document_that_has_grown_too_large_to_export_survives(site, store):
+    file = site.add("Plan", b"old", mime_type=NATIVE + "document", time_lags=True)
+    read_all(store)
+    site.drive.write(file, bytes(EXPORT_LIMIT + 1))
+    with pytest.raises(SourceChanged):
+        store.remove_source(store.stat("Plan.docx"), "token")
+    assert site.trash() == []
+
+
 def test_a_document_whose_exports_vary_can_be_removed(site, store):
     site.add("Plan", b"words", mime_type=NATIVE + "document", exports_vary=True)
     read_all(store)

@@ -154,6 +154,17 @@ def test_s3_a_cut_handshake_leaves_no_doubt(project, site_of, monkeypatch):
     assert (site.files(), project.tree("lake")) == (empty, {})
 
 
+def test_s3_replaces_its_own_copy_only_while_it_is_unchanged(project, site_of):
+    site = site_of("s3")
+    project.rule({"lake": site}, to=site.location("lake"))
+    project.put("in/a.txt", b"first")
+    project.once()
+    project.put("in/a.txt", b"the second")
+    site.faults.add("PutObject", lambda exchange: (site.put("a.txt", b"theirs"), exchange.serve()))
+    project.once(status=1)
+    assert site.files() == {"a.txt": b"theirs"}
+
+
 def test_s3_tries_only_a_denied_removal_again(project, site_of):
     site = site_of("s3")
     site.put("a.bin", CONTENT)
@@ -229,6 +240,19 @@ def test_drive_waits_before_it_removes_a_document_whose_exports_vary(project, si
     )
     Pass(project)
     assert (list(collect(project, "out")), site.trash()) == (["Plan.docx"], [])
+    project.journal("UPDATE transfers SET quiet_at = quiet_at - 900, due = due - 900")
+    Pass(project)
+    assert (project.tree("out"), site.trash()) == ({}, ["Plan"])
+
+
+def test_drive_delivers_an_edit_that_comes_as_the_document_is_trashed(project, site_of):
+    site = site_of("drive")
+    document = site.add("Plan", b"old", mime_type=NATIVE + "document", time_lags=True)
+    site.google.before("files.update", lambda: site.drive.write(document, b"new"))
+    to = {"path": "out", "if_exists": "rename"}
+    write_rules(project, {"drive": site}, job=route(site.location("drive"), to, remove_source=True))
+    Pass(project)
+    assert (sorted(project.tree("out").values()), site.trash()) == ([b"new", b"old"], ["Plan"])
 
 
 def test_drive_twins_do_not_replace_each_other_by_default(project, site_of):

@@ -12,6 +12,7 @@ from filemover.backends.drive import diagnosis, recent
 from filemover.backends.drive.node import REMOVAL, Node
 from filemover.backends.drive.tree import Tree
 from filemover.backends.google.exporting import export
+from filemover.backends.google.failures import TooLarge
 from filemover.backends.google.session import Json, Session
 from filemover.errors import NeedsOperator, NotFound, SourceChanged
 from filemover.model import CHUNK_SIZE, Entry
@@ -98,5 +99,7 @@ class Trash:
                 return False
             time.sleep(_BETWEEN_EXPORTS)
             return fresh_md5() == md5  # Exports that always differ prove no edit.
+        except TooLarge:
+            return True  # It fitted when it was last read.
         except NeedsOperator:
             return False  # If Drive exports nothing from the trash, the engine's check must do.

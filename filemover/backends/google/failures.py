@@ -31,6 +31,10 @@ class Rejected(NeedsOperator):
     """A 400: the request itself is wrong, or holds something that has expired."""
 
 
+class TooLarge(NeedsOperator):
+    """The document is over Google's limit for an export."""
+
+
 class Exists(NeedsOperator):
     """A 409: the pre-generated id has been used."""
 
@@ -71,7 +75,8 @@ def from_reply(reply: httpx.Response, action: str, account: str) -> MoverError:
         return Unclear(cause)
     for reason in reasons:
         if reason in _REMEDIES:
-            return NeedsOperator(cause, _REMEDIES[reason])
+            kind = TooLarge if reason == "exportSizeLimitExceeded" else NeedsOperator
+            return kind(cause, _REMEDIES[reason])
     if status == 401:
         return LoginRefused(cause, "renew credentials_file")
     if status == 403:
