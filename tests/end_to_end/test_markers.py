@@ -200,7 +200,9 @@ def test_a_shared_marker_is_archived_once(project):
 
 
 @pytest.mark.parametrize(
-    ("key", "content"), [("wait_for", b""), ("verify_against", listing({"a.csv": b"a"}))]
+    ("key", "content"),
+    [("wait_for", b""), ("verify_against", listing({"a.csv": b"a"}))],
+    ids=["marker", "checksum"],
 )
 def test_a_file_that_a_cron_run_found_goes_when_its_marker_comes(project, key, content):
     far_hour = (datetime.now(UTC).hour + 12) % 24

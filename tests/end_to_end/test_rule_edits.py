@@ -199,14 +199,15 @@ def test_a_file_that_changed_before_the_split_is_sent(project):
     assert project.tree("out") == {"b.pdf": b"B"}
 
 
-def test_a_renamed_connection_sends_nothing_again_without_a_warning(project, site_of):
+@pytest.mark.parametrize("rule", ["job", "renamed"])
+def test_a_renamed_connection_sends_nothing_again_without_a_warning(project, site_of, rule):
     site = site_of("sftp")
     files = {f"{letter}.csv": b"x" for letter in "abcdefg"}
     put_all(site, "in", files)
     project.rule({"old": site}, source=site.location("old", "in"))
     once(project)
     assert consume(project) == files
-    project.rule({"new": site}, source=site.location("new", "in"))
+    write_rules(project, {"new": site}, **{rule: {"from": site.location("new", "in")}})
     warnings = run(project, "check")
     once(project)
     assert not project.tree("out") or "7 file" in warnings

@@ -1,10 +1,13 @@
-"""Many files, many kills and servers that restart, all on loopback. It is not part of CI.
+"""Many files, kills, cut sessions and server restarts, all on loopback. It is not part of CI.
 
-    python -m tests.promises.soak --files 100000 --kills 1000
+    python -m tests.promises.soak --files 100000 --kills 1000 --cuts 300
 
 The first four fifths of the files go while the service is killed again and again. The rest go
 through one process, so that its memory, descriptors and temporary files can be seen to stay flat.
 With `--kills 0`, all of them do.
+
+The consumers take all that has arrived right after each kill or cut, before filemover can look
+again. None may leave more files in doubt at a destination than it broke sessions there.
 """
 
 import argparse
@@ -15,7 +18,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
@@ -23,10 +26,12 @@ from weakref import WeakSet
 
 import tests.conftest  # noqa: F401 (It keeps the cloud clients on this machine.)
 from tests.harness import Project
+from tests.promises import cuts
 from tests.promises.forked import Forked
 from tests.servers import s3, s3_front
 from tests.servers.ftp import Vsftpd
 from tests.servers.openssh import OpenSsh
+from tests.servers.relay import Relay
 from tests.servers.site import FolderSite
 
 # Each route's share of the files. The slower its test server, the fewer it gets.
@@ -44,6 +49,8 @@ LONGEST_LIFE = 10.0
 KILLS_FOR_EACH_RESTART = 10
 CALM_ROUNDS = 40
 PATIENCE = 120
+# In this time a server finishes the requests that it had when its sessions ended.
+LAST_REQUESTS = 0.1
 
 
 class RestartingS3(s3_front.Front):
@@ -60,6 +67,9 @@ class RestartingS3(s3_front.Front):
     def stop(self):
         self.shutdown()
         self.socket.close()
+        self.cut()
+
+    def cut(self):
         for client in list(self._clients):
             with suppress(OSError):
                 client.shutdown(socket.SHUT_RDWR)
@@ -81,6 +91,9 @@ class Flow:
 
     def __init__(self, name, source, destination):
         self.name, self.source, self.destination = name, source, destination
+        self.origin, self.target = name.split("-to-")
+        # Rules share the sessions of a server, but each has its own local workers.
+        self.place = name if self.target == "local" else self.target
         self.sent = 0
         self.arrivals = Counter()
         self.partial = []
@@ -94,17 +107,21 @@ class Flow:
         else:
             self.source.put(f"in/{name}", content_of(name))
 
+    def waiting_outputs(self):
+        return [name for name in names_in(self.destination, "out") if not name.startswith(".")]
+
     def consume(self):
-        site = self.destination
-        for name in names_in(site, "out"):
-            if not name.startswith("."):
-                path = f"out/{name}"
-                is_folder = isinstance(site, FolderSite)
-                content = (site.folder / path).read_bytes() if is_folder else site.get(path)
-                site.take(path)
-                self.arrivals[name] += 1
-                if content != content_of(name):
-                    self.partial.append(name)
+        """Take the files that have arrived, and return their names."""
+        site, names = self.destination, self.waiting_outputs()
+        for name in names:
+            path = f"out/{name}"
+            is_folder = isinstance(site, FolderSite)
+            content = (site.folder / path).read_bytes() if is_folder else site.get(path)
+            site.take(path)
+            self.arrivals[name] += 1
+            if content != content_of(name):
+                self.partial.append(name)
+        return names
 
     def remains(self):
         """Sources, and temporary files on both sides."""
@@ -130,6 +147,14 @@ class Soak:
         self.bucket = s3.new_bucket(
             self.servers["s3"].url, s3_front.ACCESS_KEY, s3_front.SECRET_KEY
         )
+        self.relays = {
+            "sftp": stack.enter_context(Relay(self.servers["sftp"].site(folder / "sftp"))),
+            "ftp": stack.enter_context(Relay(self.servers["ftp"].site())),
+        }
+        self.ports = {kind: int(relay.options["port"]) for kind, relay in self.relays.items()}
+        self.ports["s3"] = self.servers["s3"].server_port
+        self.cuts, self.cut_of, self.unexplained = [], {}, []
+        self.claims = set()
         self.figures = Counter()
         self.service = None
         stack.callback(lambda: self.service and self.service.process.kill())
@@ -147,8 +172,10 @@ class Soak:
             ):
                 rules[name][key] = site.location(kind, path)
                 if site.options:
-                    connections[kind] = site.options | {"max_connections": 2}
+                    options = self.relays.get(kind, site).options
+                    connections[kind] = options | {"max_connections": 2}
         self.project.write_rules({"connections": connections, "rules": rules})
+        self.command("once")  # It makes the journal, which is read after even the earliest kill.
 
     def _site(self, kind, name, folder):
         server, top = self.servers.get(kind), self.project.folder
@@ -176,55 +203,145 @@ class Soak:
         for flow in self.flows:
             flow.consume()
 
+    def flow_of(self, name):
+        return next(flow for flow in self.flows if name.startswith(f"{flow.name}."))
+
+    def sessions(self, kinds):
+        connections = cuts.open_connections(self.service.process.pid)
+        return Counter({kind: connections[self.ports[kind]] for kind in kinds})
+
+    def kill(self):
+        assert self.service.process.is_alive(), self.service.log
+        sessions = self.sessions(self.servers)
+        self.service.kill()
+        # Each worker has one claim. Those that an earlier kill left must not count again.
+        claims = set(self.project.journal("SELECT token, name FROM claims JOIN rules ON id = rule"))
+        sessions.update(rule for _, rule in claims - self.claims if rule.endswith("-to-local"))
+        self.claims = claims
+        self.note_cut("kill", sessions, self.flows)
+        for relay in self.relays.values():
+            relay.cut()  # Only this closes its ends of the dead connections.
+            relay.go_on()
+        self.figures["kills"] += 1
+        self.figures["restarts that found work cut short"] += "recovering" in self.service.log
+
+    def cut_sessions(self, kind, *, restart=False):
+        """Drop all connections to one server, while the service lives."""
+        server, relay = self.servers[kind], self.relays.get(kind)
+        sessions = self.sessions([kind])
+        (relay or server).cut()
+        if restart:
+            server.stop()
+            time.sleep(0.1)
+            server.start()
+        flows = [flow for flow in self.flows if flow.target == kind]
+        self.note_cut(f"{kind} {'restart' if restart else 'cut'}", sessions, flows)
+        if relay:
+            relay.go_on()
+
     def restart_a_server(self):
         kind = list(self.servers)[self.figures["server restarts"] % len(self.servers)]
-        self.servers[kind].stop()
-        time.sleep(0.1)
-        self.servers[kind].start()
+        self.cut_sessions(kind, restart=True)
         self.figures["server restarts"] += 1
 
-    def storm(self, files, kills):
+    def note_cut(self, kind, sessions, flows):
+        """Record which files this cut answers for, should they turn out to be in doubt.
+
+        A renamed file belongs to the first cut after its arrival. Any other belongs to the first
+        cut that found it being published, since its doubt may be declared several kills later.
+        """
+        self.cuts.append(cut := cuts.Cut(kind, sessions))
+        time.sleep(LAST_REQUESTS)
+        for (path,) in self.project.journal(
+            "SELECT path FROM deliveries WHERE state IN ('publishing', 'in_doubt')"
+        ):
+            name = os.path.basename(path.decode())
+            if self.flow_of(name) in flows:
+                self.cut_of.setdefault(name, cut)
+        for flow in flows:
+            names = flow.consume()
+            if flow.target != "s3":
+                self.cut_of |= dict.fromkeys(names, cut)
+
+    def storm(self, files, kills, session_cuts):
         for kill in range(1, kills + 1):
             fed = self.produce(files * kill // kills)
             self.service = Forked(self.project.folder, "run", variables=self.variables)
+            for _ in range(session_cuts * kill // kills - session_cuts * (kill - 1) // kills):
+                self.cut_a_busy_server(fed)
             self.let_it_work(fed)
             if kill % KILLS_FOR_EACH_RESTART == 0:
                 self.restart_a_server()
-            assert self.service.process.is_alive(), self.service.log
-            self.service.kill()
-            self.figures["kills"] += 1
-            self.figures["restarts that found work cut short"] += "recovering" in self.service.log
-            self.consume()
-            if kill % 50 == 0:
-                self.resolve_doubts()
+            self.kill()
+            if kill % 25 == 0:
+                self.resolve_doubts_by_rule()
                 print(f"{kill} kills, {self.arrived():,} files arrived", file=sys.stderr)
+
+    def cut_a_busy_server(self, fed):
+        kind = list(self.servers)[self.figures["session cuts"] % len(self.servers)]
+        if flows := [flow for flow in fed if kind in (flow.origin, flow.target)]:
+            self.wait_for_work(self.chance.choice(flows))
+        self.cut_sessions(kind)
+        self.figures["session cuts"] += 1
+        # Often long enough for the same process to try again.
+        time.sleep(self.chance.uniform(0, 1))
 
     def let_it_work(self, fed):
         """Half the kills wait for one route to be at work, or all would fall before the logins."""
         if fed and self.chance.random() < 0.5:
-            flow = self.chance.choice(fed)
-            deadline = time.monotonic() + LONGEST_LIFE
-            while f"{flow.name} delivered" not in self.service.log and time.monotonic() < deadline:
-                time.sleep(0.01)
-            time.sleep(self.chance.uniform(0, 0.03))
+            self.wait_for_work(self.chance.choice(fed))
         else:
             time.sleep(self.chance.uniform(0, 0.3))
+
+    def wait_for_work(self, flow):
+        """Return as the first file of a batch gets its final name, with the others to follow."""
+        deadline = time.monotonic() + LONGEST_LIFE
+        while f"{flow.name} delivered" not in self.service.log and time.monotonic() < deadline:
+            if flow.target != "s3" and flow.waiting_outputs():
+                return
+            time.sleep(0.001)
+        time.sleep(self.chance.uniform(0, 0.03))
 
     def arrived(self):
         return sum(len(flow.arrivals) for flow in self.flows)
 
-    def resolve_doubts(self):
-        """As an operator would, after asking the consumer what it has had."""
-        doubts = self.project.journal("SELECT id, path FROM transfers WHERE state = 'in_doubt'")
+    def command(self, *arguments):
+        command = Forked(self.project.folder, *arguments)
+        assert command.finish() in (0, 1), command.log
+
+    def doubts(self):
+        """Charge each doubt to its cut, and return {(rule, whether it arrived): ids}."""
+        rows = self.project.journal("SELECT id, path FROM transfers WHERE state = 'in_doubt'")
         self.consume()
-        verdicts = {("skip", "--delivered"): [], ("retry",): []}
-        for number, name in doubts:
-            came = any(name.decode() in flow.arrivals for flow in self.flows)
-            verdicts[("skip", "--delivered") if came else ("retry",)].append(number)
-        for command, numbers in verdicts.items():
-            self.figures[f"in_doubt, resolved with {' '.join(command)}"] += len(numbers)
-            if numbers:
-                Forked(self.project.folder, *command, *numbers).finish()
+        doubts = defaultdict(list)
+        for number, path in rows:
+            flow = self.flow_of(name := path.decode())
+            if cut := self.cut_of.pop(name, None):
+                cut.doubts[flow.place] += 1
+            else:
+                self.unexplained.append(name)
+            came = name in flow.arrivals
+            self.figures[f"in doubt, and had {'' if came else 'not '}arrived"] += 1
+            doubts[flow.name, came].append(number)
+        return doubts
+
+    def resolve_doubts(self):
+        """Answer for each file, as an operator would after asking the consumer."""
+        for (_, came), numbers in self.doubts().items():
+            self.command(*(("skip", "--delivered") if came else ("retry",)), *numbers)
+
+    def resolve_doubts_by_rule(self):
+        """Answer for whole rules. The service must be down, so that no doubt comes meanwhile."""
+        # This is for the failed files. If it repeated one in doubt, that would be a duplicate.
+        self.command("retry", *(word for flow in self.flows for word in ("--rule", flow.name)))
+        doubts = self.doubts()
+        for (rule, came), numbers in doubts.items():
+            if (rule, not came) in doubts:
+                self.command(*(("skip", "--delivered") if came else ("retry",)), *numbers)
+            elif came:
+                self.command("skip", "--delivered", "--rule", rule)
+            else:
+                self.command("retry", "--in-doubt", "--rule", rule)
 
     def drain(self):
         """Until nothing is left in any folder, or nothing has moved for a long time."""
@@ -271,20 +388,23 @@ def report(soak, in_storm, samples):
     print(f"{'route':16}{'files':>9}{'amid kills':>12}")
     for flow in soak.flows:
         print(f"{flow.name:16}{flow.sent:9,}{in_storm[flow.name]:12,}")
-    faults = {"lost": [], "doubled": [], "partial": [], "left over": []}
+    faults = {"lost": [], "duplicated": [], "partial": [], "left over": []}
     for flow in soak.flows:
         sent = {f"{flow.name}.{number}" for number in range(flow.sent)}
         faults["lost"] += sent - flow.arrivals.keys() - set(names_in(flow.source, "in"))
-        faults["doubled"] += [name for name, times in flow.arrivals.items() if times > 1]
+        faults["duplicated"] += [name for name, times in flow.arrivals.items() if times > 1]
         faults["partial"] += flow.partial
         faults["left over"] += flow.remains()
+    faults["in doubt without a kill or cut"] = soak.unexplained
     print()
     for name, files in faults.items():
         print(f"{name}: {len(files)}", *files[:5])
     for name, count in soak.figures.items():
         print(f"{name}: {count:,}")
-    print("\nOne process, as the median in each quarter of its life:")
     broken = [name for name, files in faults.items() if files]
+    if cuts.report(soak.cuts):
+        broken.append("more in doubt than sessions")
+    print("\nOne process, as the median in each quarter of its life:")
     if soak.figures["kills"]:
         broken += [f"{name} moved nothing amid kills" for name in in_storm if not in_storm[name]]
     size = max(len(samples) // 4, 1)
@@ -304,13 +424,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--files", type=int, default=2000)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--cuts", type=int, default=6, help="session cuts, spread among the kills")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     started, stormy = time.monotonic(), options.files * 4 // 5 if options.kills else 0
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         soak = Soak(stack, folder, options.seed)
-        soak.storm(stormy, options.kills)
+        soak.storm(stormy, options.kills, options.cuts)
         in_storm = {flow.name: len(flow.arrivals) for flow in soak.flows}
         soak.figures["seconds amid kills"] = round(time.monotonic() - started)
         samples = soak.calm(stormy, options.files - stormy)
