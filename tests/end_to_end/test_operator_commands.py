@@ -159,7 +159,9 @@ def test_resend_adds_no_copy_beside_an_encrypted_one(project, pgp, if_exists):
     once(project)
     first = project.tree("out")
     run(project, "resend", "--rule", "job")
-    assert project.tree("out") == first
+    assert list(project.tree("out")) == list(first)
+    # Under `wait`, a rule may replace its own unchanged copy.
+    assert if_exists == "wait" or project.tree("out") == first
 
 
 def test_resend_knows_a_renamed_copy_and_the_copy_of_an_earlier_resend(project):

@@ -119,7 +119,7 @@ def test_a_superseded_file_keeps_its_cause_when_its_checksum_or_marker_fails(pro
 @pytest.mark.parametrize(
     ("content", "keys", "reason"),
     [
-        (gzip.compress(b"a")[:-6], {"steps": "gunzip"}, "gzip"),
+        (gzip.compress(b"a")[:-6], {"steps": "gunzip"}, "cut short"),
         (b"", {"empty": "fail"}, "is empty"),
     ],
     ids=["damaged", "empty"],

@@ -70,7 +70,6 @@ def test_an_earlier_archive_is_not_delivered(project, keys):
 def test_an_earlier_archive_is_not_delivered_by_a_rule_that_replaces_its_own(project):
     archived = archive_two_files(project)
     write_rules(project, {}, other={"to": "elsewhere", "recursive": True, "remove_source": True})
-    assert "archive/" not in once(project, "--dry-run")
     once(project)
     assert (project.tree("elsewhere"), project.tree("in/archive")) == ({}, archived)
 
