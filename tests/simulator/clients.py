@@ -169,6 +169,9 @@ class Client(Store):
         if not any(folder_of(each) == inner for each in (*server.files, *server.folders)):
             server.folders.discard(inner)
 
+    def _acknowledge(self, upload):
+        self.server.observer.acknowledged(self.server, self._on_server(upload.path))
+
     def _require_room(self):
         if self.server.fault == "full":
             raise TryLater(f"{self.server.name} is full", "free some space")
@@ -196,6 +199,12 @@ class FileClient(Client, RenamingStore):
         self._require_room()
         label = "publish" if upload.in_place else "write"
         self._change(label, lambda: self.server.finish(file, data))
+        if upload.in_place:
+            self._acknowledge(upload)
+
+    def publish(self, upload):
+        super().publish(upload)
+        self._acknowledge(upload)
 
     def rename(self, old, new, *, replace):
         def apply():
@@ -260,6 +269,7 @@ class ObjectClient(Client):
             self.server.put(upload.path, File(file.data, kernel.now, FILEMOVER, token=file.token))
 
         self._change("publish", apply)
+        self._acknowledge(upload)
 
     def discard(self, upload):
         if not upload.deferred:

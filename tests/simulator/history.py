@@ -22,7 +22,7 @@ _STEPS_OF_FEATURE = {
             *("resolve", "advice", "bulk", "give_up", "by_hand", "resend"),
         )
     },
-    "slow_writer": {"slow_writer": 2, "finish": 2},
+    "slow_writer": {"slow_writer": 2, "finish": 1},
     "late_sidecar": {"finish": 1},
     "outage": {"outage": 2, "heal": 1},
 }

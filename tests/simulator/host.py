@@ -41,10 +41,15 @@ def _command(name):
     return typer.main.get_command(application(name)).commands[name]
 
 
-def _run_command(name, *words):
+@cache
+def _parsed(name, *words):
+    return _command(name).make_context(name, list(words))
+
+
+def _run_command(*words):
     try:
-        with _command(name).make_context(name, list(words)) as context:
-            context.command.invoke(context)
+        context = _parsed(*words)
+        context.command.invoke(context)
     except typer.Exit as end:
         return end.exit_code
     except ExplainedError as error:

@@ -106,7 +106,10 @@ class Ledger:
         self.resends = Counter()
         self.sidecar_writes = Counter()
         self.removed_sources = []
-        self.doubts = set()
+        self.doubts = {}
+        """What the job log first said of each transfer that has a delivery in doubt."""
+        self.publishers = defaultdict(list)
+        """For each (server, path), the threads that were told that they had published there."""
         self.kills = self.threads_killed = self.power_cuts = 0
         self.on_arrival = lambda server, arrival: None
         self._at_path = defaultdict(list)
@@ -145,6 +148,8 @@ class Ledger:
             # After a second version, the line could be about either.
             if len(offers) == 1 and not offers[0].gone_by:
                 offers[0].failing_under.add(family)
+        if line["event"] == "in_doubt" and line.get("step") not in ("before", "after"):
+            self.doubts.setdefault(line["id"], line | {"at": kernel.now})
         safety.check_log_line(self, line)
 
     def appeared(self, server, file, by):
@@ -192,6 +197,9 @@ class Ledger:
         if offer := self.offers.get(file):
             offer.was_replaced = successor is not None
             offer.gone_by = "upstream" if by == FILEMOVER and successor else by
+
+    def acknowledged(self, server, path):
+        self.publishers[server.name, path].append(kernel.task)
 
     def reverted(self, server, file, *, is_back):
         self.story.append(f"      {'back' if is_back else 'undone'}: {server.name}:{file.path}")

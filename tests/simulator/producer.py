@@ -35,6 +35,10 @@ class Producer:
         """The markers that every rule has seen beside their own version."""
         server.folders.add("in")
 
+    @property
+    def has_unfinished_files(self):
+        return bool(self._unfinished)
+
     def _number(self):
         self._last_number += 1
         return self._last_number

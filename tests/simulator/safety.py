@@ -12,6 +12,7 @@ from tests.simulator.servers import FILEMOVER
 
 _QUIET_SECONDS = 15 * 60
 _OUTPUT_SIDECAR = re.compile(r"(.+?)\.(?:ok|out\.(md5|sha256))")
+_CHECKSUM_FAILURE = re.compile(rf"{SHARED_LIST} (says|has no)")
 _ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256)|{SHARED_LIST}", re.IGNORECASE)
 
 
@@ -228,5 +229,7 @@ def check_command(ledger, run):
 def check_log_line(ledger, line):
     if line.get("remedy") == "please report this":
         ledger.violate("internal-error", line["cause"])
-    if line["event"] == "in_doubt" and line.get("step") not in ("before", "after"):
-        ledger.doubts.add(line["id"])
+    # The producer's checksums are right, and at worst late.
+    is_failure = line["event"] in ("retrying", "failed")
+    if is_failure and _CHECKSUM_FAILURE.search(line["cause"]):
+        ledger.violate("sound-file-failed", f"{line.get('file')}: {line['cause']}")

@@ -53,6 +53,9 @@ class Unobserved:
     def vanished(self, server, file, by, successor):
         """A file is gone. `successor` is the file that has replaced it, if any."""
 
+    def acknowledged(self, server, path):
+        """The running thread has been told that its file has got this final name."""
+
     def reverted(self, server, file, *, is_back):
         """A power cut has undone a file's removal, or else its appearance."""
 

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import datetime
+import os
 import pkgutil
 import secrets
 import signal
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint
 from types import SimpleNamespace
@@ -103,6 +105,8 @@ def substituted(host):
     memory = EntryPoint("memory", "tests.simulator.clients:MemoryConnection", "filemover.backends")
     connect = LocalConnection.connect
     patches = [
+        # No link changes during a history, and resolving them took a twentieth of the time.
+        patch.object(os.path, "realpath", cache(os.path.realpath)),
         patch.dict(plugins.available("backends"), memory=memory),
         patch.object(LocalConnection, "connect", lambda self: host().local_client(connect(self))),
         patch.object(Program, "run", lambda self, _log: host().programs.run(self)),

@@ -196,6 +196,8 @@ class World:
         ]
 
     def _outage(self, random):
+        if random.random() < 0.4:
+            self._interrupt(random)
         server = random.choice(self._used_servers())
         server.fault = random.choice(("down", "down", "full", "refusing"))
         self._tell(f"The server {server.name} is {server.fault}")
@@ -242,7 +244,9 @@ class World:
         random = kernel.random = Random(self._history.seed)
         self._heal(random)
         self._settle()
-        self._tell_of("The producer", self.producer.finish_all, random)
+        if self.producer.has_unfinished_files:
+            self._work(random)
+            self._tell_of("The producer", self.producer.finish_all, random)
         if self._has_service:
             self._check_status()
             self._stop_all()
