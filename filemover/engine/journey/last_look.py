@@ -6,7 +6,7 @@ from typing import Literal
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.meter import measured
 from filemover.engine.samples import samples_of
-from filemover.errors import LoginRefused, NeedsOperator
+from filemover.errors import LoginRefused, NeedsOperator, NotFound
 
 # An export may hold the time at which it was made.
 _SECONDS_BETWEEN_EXPORTS = 1.1
@@ -32,7 +32,9 @@ def compare_content(attempt: Attempt) -> Finding:
         again = _md5_now(attempt)
     except LoginRefused:
         raise
-    except NeedsOperator:
+    except NeedsOperator as error:
+        if is_export and not isinstance(error, NotFound):
+            raise
         return "same"  # It is gone, or its server serves a file only once.
     if again == transfer.md5:
         return "same"
