@@ -187,6 +187,7 @@ class FileClient(Client, RenamingStore):
     """A client of a file system, such as the local disk or an SFTP server."""
 
     def stage(self, upload, chunks):
+        self.server.is_published[upload.token] = False
         self.request("stage")
         path, is_synced = staging_path(upload), "local" not in self._habits
         if upload.in_place:
@@ -246,6 +247,7 @@ class ObjectClient(Client):
         return super()._entry(path, file)._replace(md5=hashlib.md5(file.data).hexdigest())
 
     def stage(self, upload, chunks):
+        self.server.is_published[upload.token] = False
         file = File(b"".join(chunks), kernel.now, FILEMOVER, token=upload.token)
         upload.proof = Proof("server-md5")
         if "one_request" in self._habits and len(file.data) <= _LARGEST_SINGLE_REQUEST:

@@ -36,6 +36,7 @@ class Offer:
     """A copy counts as its delivery if it was at the destination at this time or later."""
     states: list[bytes]
     """Each content that it has had."""
+    came_at: float = field(default_factory=lambda: kernel.now)
     counts_as_new: bool = True
     is_visible: bool = True
     """False if nothing in its stamp tells it from the version before."""
@@ -43,8 +44,10 @@ class Offer:
     was_replaced: bool = False
     failing_under: set[str] = field(default_factory=set)
     """The families of rules that have logged a failure for it."""
+    seen_at: dict[str, float] = field(default_factory=dict)
+    """For each family of rules, the end of the first whole pass that it made over the file."""
     queued_under: set[str] = field(default_factory=set)
-    """The families of rules that have made a whole pass while it was ready."""
+    """The families of rules that have seen it again after it had settled."""
 
     @property
     def name(self):

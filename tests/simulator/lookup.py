@@ -47,23 +47,33 @@ def contents_of(ledger, transfer):
 
 def doubts(world, transfer):
     """Return, for each delivery or command in doubt, whether it did happen."""
-    found = {}
+    found, ledger = {}, world.ledger
+    numbers, family = contents_of(ledger, transfer), ledger.families[transfer.rule]
     for name, path, token in connection.execute(
         "SELECT connection, path, token FROM deliveries"
         " WHERE transfer = ? AND state IN ('in_doubt', 'publishing')",
         [transfer.id],
     ):
         server = world.servers[CONNECTIONS.get(name, "disk")]
-        found[spell(name, from_bytes(path))] = token in server.published
-    ledger = world.ledger
+        path = from_bytes(path)
+        # A doubt that one rule has inherited from another has a token that no upload had.
+        has_come = any(
+            path.endswith(each.path) and each.place.server == server.name
+            for each in ledger.arrivals.values()
+            if {part.number for part in each.parts} <= numbers
+        )
+        found[spell(name, path)] = server.is_published.get(token, has_come)
+    # The same content may have come before, and an inherited command ran before it was found.
+    offers = [it for number in numbers for it in ledger.offers_of(number, ledger.source_of(family))]
+    since = max(
+        (it.came_at for it in offers if it.counts_as_new and it.came_at <= transfer.found_at + 1),
+        default=0,
+    )
     for key, succeeded in connection.execute(
         "SELECT hook, SUM(succeeded) FROM commands WHERE transfer = ?"
         " GROUP BY hook HAVING MIN(succeeded) = 0",
         [transfer.id],
     ):
-        numbers, family = contents_of(ledger, transfer), ledger.families[transfer.rule]
-        runs = [
-            it for it in ledger.commands if it[:2] == (family, key) and it.at > transfer.found_at
-        ]
+        runs = [it for it in ledger.commands if it[:2] == (family, key) and it.at > since]
         found[key] = sum(bool(numbers & {*run.numbers}) for run in runs) > succeeded
     return found

@@ -1,5 +1,6 @@
 """Runs `retry`, `skip` and `resend`: truthfully for what he has checked, and blindly if advised."""
 
+import json
 import re
 
 from tests.simulator import lookup
@@ -56,8 +57,10 @@ class Operator:
                 self._check_history(transfer)
 
     def _check_history(self, transfer):
-        if "accepted" not in "".join(self._run("history", transfer.id).output).lower():
-            self._ledger.violate("history-untrue", f"{transfer.id} is not shown as accepted")
+        shown = json.loads("".join(self._run("history", "--json", "--limit", 0).output))
+        (commands,) = (each["commands"] for each in shown if each["id"] == transfer.id)
+        if all(command["state"] == "succeeded" for command in commands):
+            self._ledger.violate("history-untrue", f"{commands} were only accepted")
 
     def resolve_all(self):
         """Settle each doubt, and give up on the files that can never go."""
@@ -74,7 +77,8 @@ class Operator:
         advised = [f"{line.get('resolve')} {line.get('remedy')}" for line in lines]
         text = "\n".join([*self._world.host.new_notices(), *advised])
         for command in dict.fromkeys(_BULK_ADVICE.findall(text)):
-            if set(command.split()) & set(self._rules()):
+            # This one is offered for files that must not go, which only the operator can know.
+            if "--all" not in command and set(command.split()) & set(self._rules()):
                 self._run(*command.split())
         numbers = {int(number) for _, number in _ADVICE.findall(text)}
         for transfer in [each for each in self._find(STUCK) if each.id in numbers][:2]:
@@ -113,7 +117,7 @@ class Operator:
         self._ledger.given_up.update((rule.family, it) for each in offers for it in each.numbers)
         ready = self._world.producer.ready_files()
         if self._run("skip", "--rule", rule.name, "--all").status == 0:
-            self._world.producer.note_seen(ready, [rule])
+            self._world.producer.note_seen(ready, [rule], 0)
 
     def by_hand(self, random):
         """Deliver a failed file some other way, and say so."""

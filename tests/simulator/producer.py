@@ -9,6 +9,7 @@ from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER, File, folder_of
 
 _ME = "producer"
+_LONGEST_SETTLE = 60
 _MONTH = 30 * 86400
 # Servers with whole seconds must be able to tell one of its acts from the next.
 _SECONDS_PER_ACT = 1.1
@@ -196,10 +197,12 @@ class Producer:
             if files.get(path) is file and path not in self._unfinished
         }
 
-    def note_seen(self, ready, rules):
+    def note_seen(self, ready, rules, began_at):
         """These rules have made an undisturbed scan since `ready_files` returned `ready`."""
         for offer, markers in ready.items():
             taking = takers(self._ledger.versions[-1], offer)
-            offer.queued_under |= {rule.family for rule in taking if rule in rules}
+            for family in (rule.family for rule in taking if rule in rules):
+                if began_at > offer.seen_at.setdefault(family, kernel.now) + _LONGEST_SETTLE:
+                    offer.queued_under.add(family)
             if taking and all(rule in rules for rule in taking):
                 self.known_markers.update(markers)

@@ -15,7 +15,7 @@ _HABITS_THAT_MAY_STALL = {"redating_rename", "hidden_dot_files", "session_limit"
 
 def outstanding(world, exit_status):
     """Yield the violations that a further pass might still put right."""
-    if any(server.habits & _HABITS_THAT_MAY_STALL for server in world.servers.values()):
+    if _may_stall(world):
         return
     ledger = world.ledger
     for offer in ledger.offers.values():
@@ -24,6 +24,10 @@ def outstanding(world, exit_status):
     if all(rule.runs_once for rule in ledger.versions[-1]):
         yield from _leftovers(world)
         yield from _missing_markers(ledger)
+
+
+def _may_stall(world):
+    return any(server.habits & _HABITS_THAT_MAY_STALL for server in world.servers.values())
 
 
 def _owed(world, offer, exit_status):
@@ -115,6 +119,7 @@ def final_faults(world):
         yield from _excess_doubts(world)
     if not ledger.kills:
         yield from _unlogged_removals(world)
+    if not (ledger.kills or _may_stall(world)):
         yield from _unreported_losses(ledger)
 
 
@@ -156,7 +161,8 @@ def _unlogged_removals(world):
         return
     told = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
     for offer in ledger.removed_sources:
-        if offer.name not in told:
+        is_rewritten_marker = offer.file.author == FILEMOVER and not offer.numbers
+        if offer.name not in told and not is_rewritten_marker:
             yield Violation("removal-not-logged", str(offer))
 
 

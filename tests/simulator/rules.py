@@ -11,7 +11,7 @@ NOT_DRAWN = {"host": "it needs a journal in PostgreSQL"}
 """The keys that no history uses, each with its reason."""
 
 SHARED_LIST = "MD5SUMS"
-_RENAME_HABITS = {"overwriting_rename", "redating_rename", "hidden_dot_files", "whole_seconds"}
+_FILE_SERVER_HABITS = set(HABITS) - {"no_rename", "one_request", "session_limit"}
 _DESTINATION_CHOICES = {
     "if_exists": ("replace", "rename", "replace", "rename", "leave", "wait"),
     "if_in_doubt": ("resend", "hold"),
@@ -40,7 +40,7 @@ _STEPS = {
     "gunzip": "gunzip",
     "unzip": "unzip",
     "edit_columns": {"edit_columns": {"set": {"3": "b"}, "match": "*.csv"}},
-    "pipe": {"pipe": "filter"},
+    "pipe": {"pipe": {"run": "filter", "match": ["*.csv", "*.pdf"]}},
     "lowercase": "lowercase",
     "flatten": "flatten",
     "rename": {"rename": "{var.prefix}{name}"},
@@ -57,7 +57,7 @@ def draw_habits(features, random):
     for server in ("near", "far"):
         drawn = {each for each in HABITS if each in features and random.random() < 0.8}
         if "one_request" in drawn or "no_rename" in drawn:
-            drawn = (drawn | {"no_rename"}) - _RENAME_HABITS
+            drawn = (drawn | {"no_rename"}) - _FILE_SERVER_HABITS
         habits[server] = sorted(drawn)
     return habits
 

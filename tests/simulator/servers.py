@@ -70,8 +70,8 @@ class Server:
         self.uploads = {}
         """Without a rename: the uploads that are yet to be completed, by token."""
         self.sessions = []
-        self.published = set()
-        """The tokens of the uploads that have got their final name."""
+        self.is_published = {}
+        """For the token of each upload that was begun, whether it has got its final name."""
         self.fault = None
         """What is wrong with it until it is healed: `down`, `full` or `refusing`."""
         self.cuts = []
@@ -123,7 +123,7 @@ class Server:
 
     def _announce(self, file, by):
         if not file.is_open:
-            self.published.add(file.token)
+            self.is_published[file.token] = True
         self.observer.appeared(self, file, by)
 
     def _set(self, path, file, by):
@@ -164,5 +164,5 @@ class Server:
 
     def _unpublish(self, file):
         if file.path:
-            self.published.discard(file.token)
+            self.is_published[file.token] = False
             self.observer.reverted(self, file, is_back=False)

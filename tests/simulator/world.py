@@ -26,7 +26,7 @@ _TELLING_MOMENTS = (
     *("publish", "after publish", "after publish", "after publish", "remove", "after remove"),
     *("end of read", "commit", "committed", "command", "after command"),
 )
-_MOST_PASSES_AT_REST = 6
+_MOST_FRUITLESS_PASSES = 5
 _FIRST_FREE_NUMBER = 7
 
 
@@ -115,15 +115,14 @@ class World:
         """Let filemover deal with what is there."""
         if "two_workers" not in self._history.features:
             self._settle()
-        ready, is_calm = self.producer.ready_files(), self._is_calm()
+        ready, is_calm, began_at = self.producer.ready_files(), self._is_calm(), kernel.now
         once = self._begin_work(random)
         if once:
             kernel.run(self.host.is_busy)
             self._tell(f"    exit status {once.status}")
             if is_calm:
-                self.producer.note_seen(
-                    ready, [it for it in self.ledger.versions[-1] if it.runs_once]
-                )
+                rules = [it for it in self.ledger.versions[-1] if it.runs_once]
+                self.producer.note_seen(ready, rules, began_at)
         else:
             self._pass_time(0)
             self._pass_time(31)
@@ -250,17 +249,24 @@ class World:
         if self._has_service:
             self._check_status()
             self._stop_all()
-        for _ in range(_MOST_PASSES_AT_REST):
-            self._consumer(random)
-            status = self.run_command("once").status
-            if self.ledger.violations or not (left := list(rest.outstanding(self, status))):
-                break
+        fruitless, earlier = 0, None
+        while left := self._pass_at_rest(random):
+            # Under `order`, each doubt that is settled lets only the next file go.
+            arrivals = len(self.ledger.arrivals)
             self._operator.resolve_all()
             self._tell("An hour passes")
             kernel.now += 3600
-        else:
-            self._report(left)
-        self._report(rest.final_faults(self))
+            fruitless += arrivals == earlier
+            earlier = arrivals
+            if fruitless == _MOST_FRUITLESS_PASSES:
+                break
+        self._report([*left, *rest.final_faults(self)])
+
+    def _pass_at_rest(self, random):
+        """Return what is still outstanding after it."""
+        self._consumer(random)
+        status = self.run_command("once").status
+        return [] if self.ledger.violations else list(rest.outstanding(self, status))
 
     def _check_status(self):
         if any("wait_for" in rule.keys for rule in self.ledger.versions[-1]):
