@@ -113,7 +113,8 @@ def final_faults(world):
     if ledger.power_cuts:
         # A copy that was there when its source went may have been dropped since.
         for offer in ledger.removed_sources:
-            if offer.gone_by == FILEMOVER and not offer.file.is_open:
+            was_whole = not offer.file.is_open and offer.file.data in offer.states
+            if offer.gone_by == FILEMOVER and was_whole:
                 safety.check_source_removal(ledger, offer)
     else:
         yield from _excess_doubts(world)
