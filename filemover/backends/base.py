@@ -279,7 +279,12 @@ class Connection(Options, ABC):
         url = urlsplit(address)
         port = url.port or (443 if url.scheme == "https" else 80)
         secrets = [value.text for _, value in self if isinstance(value, Secret)]
-        return Endpoint(url.hostname or "", (url.scheme, port, url.path, url.query), secrets)
+        # Without keys of its own, another option names the account, such as a profile.
+        host = url.hostname or ""
+        others = [
+            value for _, value in self if isinstance(value, str) and host not in value.lower()
+        ]
+        return Endpoint(host, (url.scheme, port, url.path, url.query), secrets or others)
 
     def login_folder(self) -> str | None:
         """Return the absolute path at which relative ones start, once a login has shown it."""

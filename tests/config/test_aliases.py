@@ -83,6 +83,7 @@ def test_one_server_under_two_names_is_one_place(refused, one, other):
         (SFTP | {"host": "a.test"}, FTP | {"host": "b.test", "port": "22"}, False),
         (SFTP | {"host": "127.0.0.1"}, SFTP | {"host": "127.0.0.2"}, False),
         (s3("https://a.test"), s3("https://b.test", bucket="pond"), False),
+        (s3("https://a.test", profile="one"), s3("https://b.test", profile="two"), True),
         (s3("https://a.test", **KEYS), s3("https://b.test", **KEYS | {"access_key": "2"}), True),
     ],
 )

@@ -212,6 +212,16 @@ def test_a_download_is_not_for_the_world_if_its_source_was_not(project, open_pla
     assert {stated[name] for name in MODES} == {0o644}
 
 
+def test_a_download_that_overwrites_an_open_file_closes_it(project, open_place):
+    site = open_place("sftp")
+    fill(site, {"a": 0o600})
+    project.put("out/a", b"for everyone")
+    to = {"path": "out", "atomic": False, "if_exists": "replace"}
+    write_rules(project, {"far": site}, job=route(site.location("far", "in"), to))
+    Pass(project)
+    assert modes_in(project.folder / "out") == {"a": 0o640}
+
+
 def test_a_second_version_is_closed_where_only_listings_show_modes(project, open_place):
     site = open_place("vsftpd")
     fill(site, {"a": 0o600})

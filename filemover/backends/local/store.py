@@ -145,6 +145,9 @@ class LocalStore(RenamingStore):
                 if upload.mode is not None:
                     modes.set_access(descriptor, upload.mode, upload.group)
                     self.require_closed(upload)
+                elif upload.in_place and not upload.default_mode & stat.S_IROTH:
+                    # A file that is overwritten keeps the mode that it had.
+                    modes.set_access(descriptor, os.fstat(descriptor).st_mode & 0o770, None)
                 # A share is read back after it is closed, since only then is it sure to be sent.
                 compares = upload.wants_md5 and not (upload.in_place or upload.offset)
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
