@@ -170,7 +170,7 @@ class Client(Store):
             server.folders.discard(inner)
 
     def _acknowledge(self, upload):
-        self.server.observer.acknowledged(self.server, self._on_server(upload.path))
+        self.server.observer.acknowledged(self.server, upload.token)
 
     def _require_room(self):
         if self.server.fault == "full":

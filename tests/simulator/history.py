@@ -13,7 +13,7 @@ _ALWAYS = {"new_file": 4, "work": 4, "interrupt": 2, "wait": 1}
 # The steps that a feature adds, with their weights. Most add one step of their own name.
 _STEPS_OF_FEATURE = {
     **{name: {name: 2} for name in EDITS},
-    **{name: {name: 1} for name in ("burst", "old_date", "empty_file", "damaged", "skip_all")},
+    **{name: {name: 1} for name in ("old_date", "empty_file", "damaged", "skip_all")},
     **{
         name: {name: 2}
         for name in (

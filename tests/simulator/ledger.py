@@ -75,6 +75,8 @@ class Arrival:
     parts: tuple
     at: float
     gone_at: float = math.inf
+    acknowledged_to: object = None
+    """The thread that the server has told of it."""
 
     def holds(self, number):
         return (number, True) in self.parts
@@ -110,9 +112,7 @@ class Ledger:
         self.sidecar_writes = Counter()
         self.removed_sources = []
         self.doubts = {}
-        """What the job log first said of each transfer that has a delivery in doubt."""
-        self.publishers = defaultdict(list)
-        """For each (server, path), the threads that were told that they had published there."""
+        """For each id that was in doubt about a delivery, its arrival if that is known."""
         self.kills = self.threads_killed = self.power_cuts = 0
         self.on_arrival = lambda server, arrival: None
         self._at_path = defaultdict(list)
@@ -151,9 +151,18 @@ class Ledger:
             # After a second version, the line could be about either.
             if len(offers) == 1 and not offers[0].gone_by:
                 offers[0].failing_under.add(family)
-        if line["event"] == "in_doubt" and line.get("step") not in ("before", "after"):
-            self.doubts.setdefault(line["id"], line | {"at": kernel.now})
+        is_doubt = line["event"] == "in_doubt" and line["step"] not in ("before", "after")
+        if is_doubt and line["id"] not in self.doubts:
+            self.doubts[line["id"]] = self._arrival_named_in(line)
+            safety.check_doubt(self, self.doubts[line["id"]])
         safety.check_log_line(self, line)
+
+    def _arrival_named_in(self, line):
+        """Return the arrival that an `in_doubt` line is about, if only one can be meant."""
+        offers = self.offers_at(self.source_of(self.families[line["rule"]]), line["file"])
+        named = [each for each in self.arrivals.values() if f"{each.path} " in line["cause"]]
+        is_plain = len(offers) == len(named) == 1 and named[0].parts and not self.resends
+        return named[0] if is_plain else None
 
     def appeared(self, server, file, by):
         place, parts = routing.place_of(server.name, file.path), parts_of(file.path, file.data)
@@ -201,8 +210,10 @@ class Ledger:
             offer.was_replaced = successor is not None
             offer.gone_by = "upstream" if by == FILEMOVER and successor else by
 
-    def acknowledged(self, server, path):
-        self.publishers[server.name, path].append(kernel.task)
+    def acknowledged(self, server, token):
+        for file, arrival in self.arrivals.items():
+            if file.token == token:
+                arrival.acknowledged_to = kernel.task
 
     def reverted(self, server, file, *, is_back):
         self.story.append(f"      {'back' if is_back else 'undone'}: {server.name}:{file.path}")

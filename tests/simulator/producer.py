@@ -11,8 +11,9 @@ from tests.simulator.servers import FILEMOVER, File, folder_of
 _ME = "producer"
 _LONGEST_SETTLE = 60
 _MONTH = 30 * 86400
-# Servers with whole seconds must be able to tell one of its acts from the next.
-_SECONDS_PER_ACT = 1.1
+_SECONDS_PER_FILE = 0.001
+# Servers with whole seconds must be able to tell one version from the next.
+_SECONDS_PER_REWRITE = 1.1
 
 
 class Producer:
@@ -102,6 +103,8 @@ class Producer:
         if "no_rename" in self._server.habits:
             return None
         path = "new_version" in self._features and self._choose_present(random, (".csv", ".pdf"))
+        if path and (seen := [it.path for it in self.ready_files() if it.seen_at and it.file.data]):
+            path = seen[-1] if seen[-1].endswith((".csv", ".pdf")) else path
         path = path if path and "_empty" not in path else self._new_path(random, ".csv")
         for marker in self._sidecar_paths(path, (".done", ".xml")):
             # No reader could tell which version a marker is for that it has never seen.
@@ -120,7 +123,7 @@ class Producer:
             return None
         path = random.choice(list(self._unfinished))
         data, file = self._unfinished.pop(path), self._written[path]
-        kernel.now += _SECONDS_PER_ACT
+        kernel.now += _SECONDS_PER_REWRITE
         if file.is_open:
             self._server.finish(file, data)
         if self._server.files.get(path) is file:
@@ -154,7 +157,8 @@ class Producer:
         return random.choice(paths[-3:]) if paths else None
 
     def _put(self, path, data, mtime=None, *, is_open=False):
-        kernel.now += _SECONDS_PER_ACT
+        is_rewrite = self._ledger.offers_at(self._place, path.removeprefix("in/"))
+        kernel.now += _SECONDS_PER_REWRITE if is_rewrite else _SECONDS_PER_FILE
         file = File(data, mtime or kernel.now, _ME, is_open=is_open)
         self._server.put(path, file)
         return file

@@ -1,6 +1,6 @@
 """Says what is still wrong once the faults are healed and everyone has finished."""
 
-from collections import defaultdict
+from collections import Counter
 
 from tests.simulator import safety
 from tests.simulator.contents import parts_of
@@ -136,24 +136,9 @@ def _excess_doubts(world):
         detail = f"{len(ledger.doubts)} files, with {in_flight} requests in flight"
         yield Violation("too-many-in-doubt", detail)
     # A thread has one request in flight, so of the files that it has published only one can be.
-    for thread, paths in _confirmed_doubts(ledger).items():
-        if len(paths) > thread.process.was_killed:
-            yield Violation("too-many-in-doubt", f"the server had confirmed {paths}")
-
-
-def _confirmed_doubts(ledger):
-    """Return, for each thread, the paths in doubt that only it has published to."""
-    by_thread = defaultdict(list)
-    for line in ledger.doubts.values():
-        source = ledger.source_of(ledger.families[line["rule"]])
-        if len(ledger.offers_at(source, line["file"])) > 1 or ledger.resends:
-            continue
-        for (server, path), threads in ledger.publishers.items():
-            arrivals = [it for it in ledger.arrivals.values() if it.path == path]
-            is_only_one = len(threads) == len(arrivals) == 1 and arrivals[0].parts
-            if is_only_one and f"{path} " in line["cause"] and arrivals[0].at < line["at"]:
-                by_thread[threads[0]].append(f"{server}:{path}")
-    return by_thread
+    threads = Counter(each.acknowledged_to for each in {*ledger.doubts.values()} if each)
+    if any(thread and files > thread.process.was_killed for thread, files in threads.items()):
+        yield Violation("too-many-in-doubt", "the server had confirmed them")
 
 
 def _unlogged_removals(world):

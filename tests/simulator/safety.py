@@ -226,6 +226,11 @@ def check_command(ledger, run):
             ledger.violate("command-repeated", f"{run.key} of {run.family} on content {number}")
 
 
+def check_doubt(ledger, arrival):
+    if arrival and arrival.gone_at > kernel.now:
+        ledger.violate("needless-doubt", f"{arrival} is there, and whole")
+
+
 def check_log_line(ledger, line):
     if line.get("remedy") == "please report this":
         ledger.violate("internal-error", line["cause"])

@@ -53,8 +53,8 @@ class Unobserved:
     def vanished(self, server, file, by, successor):
         """A file is gone. `successor` is the file that has replaced it, if any."""
 
-    def acknowledged(self, server, path):
-        """The running thread has been told that its file has got this final name."""
+    def acknowledged(self, server, token):
+        """The running thread has been told that this upload has got its final name."""
 
     def reverted(self, server, file, *, is_back):
         """A power cut has undone a file's removal, or else its appearance."""

@@ -18,7 +18,7 @@ from tests.simulator.servers import Server
 from tests.simulator.service import Service
 
 _PRODUCER_STEPS = {
-    *("new_file", "burst", "new_version", "same_stamp", "old_date", "empty_file", "damaged"),
+    *("new_file", "new_version", "same_stamp", "old_date", "empty_file", "damaged"),
     *("slow_writer", "finish", "take_away", "put_back"),
 }
 _OPERATOR_STEPS = {"resolve", "advice", "bulk", "give_up", "skip_all", "by_hand", "resend"}
@@ -136,6 +136,8 @@ class World:
 
     def _interrupt(self, random):
         """Let filemover work up to some store call or commit, where the next step finds it."""
+        if "burst" in self._history.features and random.random() < 0.3:
+            self._tell_of("The producer", self.producer.burst, random)
         if not self.host.is_busy() or (
             "two_workers" in self._history.features and len(self.host.living()) < 2
         ):
@@ -250,21 +252,23 @@ class World:
             self._check_status()
             self._stop_all()
         fruitless, earlier = 0, None
-        while left := self._pass_at_rest(random):
+        if random.random() < 0.5:
+            self._consumer(random)
+        while left := self._pass_at_rest():
             # Under `order`, each doubt that is settled lets only the next file go.
             arrivals = len(self.ledger.arrivals)
             self._operator.resolve_all()
             self._tell("An hour passes")
             kernel.now += 3600
+            self._consumer(random)
             fruitless += arrivals == earlier
             earlier = arrivals
             if fruitless == _MOST_FRUITLESS_PASSES:
                 break
         self._report([*left, *rest.final_faults(self)])
 
-    def _pass_at_rest(self, random):
+    def _pass_at_rest(self):
         """Return what is still outstanding after it."""
-        self._consumer(random)
         status = self.run_command("once").status
         return [] if self.ledger.violations else list(rest.outstanding(self, status))
 
