@@ -11,6 +11,7 @@ from tests.end_to_end.operating import (
     consume,
     events,
     id_of,
+    kill_once,
     once,
     put_all,
     put_dated,
@@ -272,3 +273,45 @@ def test_a_sha256_file_that_is_written_on_a_retry_is_for_the_delivered_bytes(pro
     assert list(delivered) == ["a.enc"]
     once(project)
     assert project.tree("out") == {"a.enc.sha256": listing(delivered, "sha256")}
+
+
+def test_an_old_marker_does_not_release_a_version_that_follows_an_accepted_one(project):
+    project.rule(wait_for="{name}.done")
+    put_first_version(project)
+    kill_once(project, "after", "publish")
+    consume(project)
+    once(project, status=1)
+    run(project, "skip", "--delivered", "--rule", "job")
+    assert_the_next_version_needs_its_own_marker(project)
+
+
+def test_a_queued_version_that_comes_with_a_new_marker_goes(project):
+    project.rule(wait_for="{name}.done", order="name")
+    put_all(project, "in", {"a.csv": b"a", "a.csv.done": b""})
+    put_first_version(project)
+    block(project, "out")
+    once(project, status=1)
+    put_all(project, "in", {"b.csv": b"the second version", "b.csv.done": b""})
+    once(project, status=1)
+    unblock(project, "out")
+    once(project)
+    assert project.tree("out") == {"a.csv": b"a", "b.csv": b"the second version"}
+
+
+def test_a_marker_that_is_data_and_comes_first_stays_for_its_file(project):
+    write_rules_for_papers_and_data(project)
+    for name in ("a.xml", "a.pdf"):
+        project.put(f"in/{name}", INVOICE[name])
+        once(project)
+    assert project.tree("data") == {"a.xml": b"<data/>"}
+    assert project.tree("out") == {"a.pdf": b"paper"} or states(project)["a.pdf"] == "waiting"
+
+
+def test_a_checksum_file_never_replaces_an_output_of_another_rule(project):
+    to = {"path": "out", "if_exists": "replace", "checksum": "{stem}.md5"}
+    write_rules(project, {}, sums={"match": "*.md5"}, job={"match": "*.csv", "to": to})
+    project.put("in/a.md5", b"data")
+    once(project)
+    project.put("in/a.csv", b"a")
+    once(project, status=None)
+    assert project.tree("out")["a.md5"] == b"data"

@@ -96,3 +96,23 @@ def test_a_long_name_is_archived_each_time_that_it_comes(project):
         once(project, "--now", "2020-06-01")
         assert consume(project) == {name: content}
     assert sorted(project.tree("in/archive").values()) == [b"1", b"2", b"3"]
+
+
+@pytest.mark.parametrize("step", ["lowercase", "flatten"])
+def test_the_newest_file_wins_a_name_that_another_step_makes_the_same(project, step):
+    for age, name in enumerate(["aBc", "abc", "ABC", "Abc", "abC", "ABc", "aBC", "AbC"]):
+        path = f"{name}.csv" if step == "lowercase" else f"{name}/abc.csv"
+        put_dated(project, f"in/{path}", b"%d days old" % age, time.time() - age * DAY - 60)
+    project.rule(steps=step, recursive=True, to=TO_ONE_NAME["to"])
+    once(project)
+    assert project.tree("out") == {"abc.csv": b"0 days old"}
+
+
+def test_the_newest_file_wins_a_shared_name_after_an_outage(project):
+    put_days(project, 28)
+    project.rule(**TO_ONE_NAME)
+    project.put("out", b"in the way")
+    once(project, status=1)
+    project.take("out")
+    once(project)
+    assert project.tree("out") == {"current.csv": b"0 days old"}

@@ -6,6 +6,7 @@ from tests.end_to_end.operating import (
     block,
     consume,
     id_of,
+    kill_once,
     once,
     put_all,
     run,
@@ -210,3 +211,50 @@ def test_a_renamed_connection_sends_nothing_again_without_a_warning(project, sit
     warnings = run(project, "check")
     once(project)
     assert not project.tree("out") or "7 file" in warnings
+
+
+def test_a_split_does_not_repeat_a_delivery_that_is_in_doubt(project):
+    write_rules(project, {}, job={})
+    project.put("in/b.pdf", b"b")
+    kill_once(project, "after", "publish")
+    consume(project)
+    once(project, status=1)
+    write_rules(project, {}, job={"match": "*.csv"}, papers={"match": "*.pdf"})
+    once(project, status=None)
+    assert project.tree("out") == {}
+
+
+def test_a_split_does_not_repeat_the_finished_half_of_a_failing_file(project):
+    to = {"to": ["out", "other"]}
+    write_rules(project, {}, job=to)
+    put_all(project, "in", FILES)
+    block(project, "other")
+    once(project, status=1)
+    assert consume(project) == FILES
+    unblock(project, "other")
+    write_rules(project, {}, **{name: keys | to for name, keys in SPLIT.items()})
+    once(project, status=None)
+    assert (project.tree("out"), project.tree("other")) == ({}, FILES)
+
+
+def test_a_split_does_not_send_files_that_were_skipped(project):
+    write_rules(project, {}, job={})
+    put_all(project, "in", FILES)
+    run(project, "skip", "--rule", "job", "--all")
+    write_rules(project, {}, **SPLIT)
+    warnings = run(project, "check")
+    once(project)
+    assert project.tree("out") == {} or "1 file" in warnings
+
+
+def test_a_destination_respelled_through_a_link_gets_nothing_again(project):
+    project.rule(to=["out", "other"], remove_source=True)
+    put_all(project, "in", FILE)
+    block(project, "other")
+    once(project, status=1)
+    assert consume(project) == FILE
+    unblock(project, "other")
+    (project.folder / "link").symlink_to("out")
+    project.rule(to=["link", "other"], remove_source=True)
+    once(project)
+    assert (project.tree("out"), project.tree("other")) == ({}, FILE)

@@ -16,6 +16,7 @@ from tests.end_to_end.operating import (
     once,
     put_all,
     put_dated,
+    run,
     service,
     started,
 )
@@ -221,3 +222,28 @@ def test_a_sound_file_beside_a_damaged_one_clears_and_replaces(project, atomic):
     put_all(project, "in", {"a.csv.gz": DAMAGED, "b.csv.gz": gzip.compress(b"new")})
     once(project, status=1)
     assert project.tree("out") == {"b.csv": b"new"}
+
+
+def test_an_only_copy_outlasts_a_skip(project, serve):
+    _, source = serve(quirks=HANDS_OUT_ONCE)
+    _, site = serve("-P", "rename,posix-rename")
+    source.put("a.csv", b"monday")
+    sites = {"source": source, "far": site}
+    project.rule(sites, source=source.location("source"), to=site.location("far"))
+    once(project, status=1)
+    run(project, "skip", "--rule", "job")
+    project.rule(sites, source=source.location("source"))
+    once(project)
+    run(project, "retry", history(project)[0]["id"])
+    assert project.tree("out") == {"a.csv": b"monday"}
+
+
+def test_an_only_copy_in_doubt_can_be_sent_again(project, serve):
+    _, source = serve(quirks=HANDS_OUT_ONCE)
+    source.put("a.csv", b"monday")
+    project.rule({"source": source}, source=source.location("source"))
+    kill_once(project, "after", "publish")
+    project.take("out/a.csv")
+    once(project, status=1)
+    run(project, "retry", "--in-doubt", "--rule", "job")
+    assert project.tree("out") == {"a.csv": b"monday"}
