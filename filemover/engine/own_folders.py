@@ -1,5 +1,7 @@
 """Records the folders that filemover fills, so that no scan takes their files after an edit."""
 
+import re
+
 from filemover import names
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
@@ -11,15 +13,27 @@ from filemover.rules.location import Location
 def note_own_folder(route: Route, target: Target, path: str) -> bool:
     """Record the target's folder for a file. Return True if that holds for all its files."""
     location, source = target.options.path, route.selection.root
-    folder, is_fixed = location.root, True
-    place = route.engine.places.of(location)
-    if place == source:
+    folder, place = location.root, route.engine.places.of(location)
+    is_fixed = place != source
+    if not is_fixed:
         # Its path begins with a field, so only the subfolders that it makes are filemover's.
-        first, slash, _ = (names.below(folder, path) or "").partition("/")
-        folder, is_fixed = names.join(folder, first if slash else ""), False
+        if not (subfolder := _own_subfolder(route, names.below(folder, path) or "")):
+            return False
+        folder = names.join(folder, subfolder)
         place = route.engine.places.of(Location(location.connection, folder))
     is_in_source = place.address == source.address and names.below(source.path, place.path)
-    if place != source and (is_in_source or target.role != "output"):
+    if is_in_source or target.role != "output":
         spellings = map(printable, (folder, place.address, place.path))
         route.note_folder(FolderRecord(route.id, target.role, location.connection, *spellings))
     return is_fixed
+
+
+def _own_subfolder(route: Route, path: str) -> str:
+    """Return the shortest start of a path that cannot lead to a dated source's own folders."""
+    dated = route.rule.source.rest
+    shapes = dated.pattern(re.escape).split("/") if dated else []
+    parts = path.split("/")[:-1]
+    for depth, part in enumerate(parts):
+        if depth >= len(shapes) or not re.fullmatch(shapes[depth], part):
+            return "/".join(parts[: depth + 1])
+    return ""

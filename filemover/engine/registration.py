@@ -57,8 +57,13 @@ def describe_source(rule_id: int, selection: Selection) -> FolderRecord:
         *(rule_id, "source", rule.source.connection, printable(rule.source.root)),
         *(printable(address), printable(real_path)),
         selector=printable(f"{rule.match} but {rule.exclude}, recursive: {rule.recursive}"),
-        commands=" ".join(_hash(each.run) if each else "-" for each in (rule.before, rule.after)),
+        commands=command_hashes(rule),
     )
+
+
+def command_hashes(rule: Rule) -> str:
+    """Return a word each for `before` and `after`: a hash, or `-` if the rule lacks it."""
+    return " ".join(_hash(each.run) if each else "-" for each in (rule.before, rule.after))
 
 
 def _hash(options: object) -> str:

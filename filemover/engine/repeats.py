@@ -24,7 +24,8 @@ class Repeat(NamedTuple):
     @property
     def remedy(self) -> str:
         return (
-            f"if they must not go, run filemover skip --rule {self.rule} --all before its next run"
+            f"to give up on all files that are there now, new ones too, "
+            f"run filemover skip --rule {self.rule} --all before its next run"
         )
 
 

@@ -10,7 +10,7 @@ from filemover.streams import Cut
 SAMPLED_FROM = 16 * 2**20
 """A smaller file is compared whole."""
 
-_PIECES = 5
+_PIECES = 3
 _PIECE_SIZE = 64 * 1024
 
 

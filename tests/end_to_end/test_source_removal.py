@@ -65,6 +65,18 @@ def test_an_upload_that_pauses_for_longer_than_settle_survives(project, site_of,
     assert "a.bin" in mail.text and "partial" in mail.text
 
 
+def test_the_same_bytes_uploaded_again_before_the_removal_are_delivered_again(project, site_of):
+    site, clock = site_of("sftp"), Clock()
+    fetch_with_the_default_settle(project, site, remove_source=True)
+    for age in (120, 60):
+        put_dated(site, "in/order.txt", b"as usual", time.time() - age)
+        let_time_pass(project, clock, until=lambda log: events(log, "delivered"))
+        assert (consume(project), list(site.files())) == (
+            {"order.txt": b"as usual"},
+            ["in/order.txt"],
+        )
+
+
 def test_a_finished_upload_is_delivered_once_and_removed_in_the_end(project, site_of):
     site, clock = site_of("sftp"), Clock()
     site.put("in/a.csv", b"a")

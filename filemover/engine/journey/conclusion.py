@@ -9,6 +9,7 @@ from filemover.engine.journey.attempt import Attempt, Batch, Failure
 from filemover.engine.journey.companions import AwaitsCompanion
 from filemover.engine.journey.removal import Removed
 from filemover.engine.journey.rescue import drop_spent_download
+from filemover.engine.journey.unwanted import NoLongerTaken
 from filemover.engine.listing import quiet_at
 from filemover.engine.output_names import seconds_between_names
 from filemover.engine.pacing import backoff
@@ -214,7 +215,7 @@ def _note_cause(transfer: Transfer, step: str, cause: str, remedy: str) -> None:
 def _delay(attempt: Attempt, failure: Failure) -> float | None:
     """How long until trying again could help, or None if only an operator may decide that."""
     failures = attempt.transfer.failures
-    if isinstance(failure.error, InDoubt | BadContent | versions.NoLongerTaken):
+    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken):
         return None
     if failure.step in _COMMANDS and failures > attempt.route.rule.retries:
         return None

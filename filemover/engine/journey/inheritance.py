@@ -4,22 +4,18 @@ When a rule is split or replaced, the files that it kept are new to the rule tha
 They must not go again to a place that has had them.
 """
 
+import time
 from dataclasses import replace
-from typing import NamedTuple, get_args
 
 from filemover.engine.folder_history import SharedSource
+from filemover.engine.journey import unwanted, versions
 from filemover.engine.journey.attempt import Attempt, Batch
-from filemover.engine.registration import describe_source
+from filemover.engine.succession import Succession, end_as_handed_over
 from filemover.errors import NotReady
-from filemover.journal.destinations import DestinationRecord
-from filemover.journal.records import Delivery, Hook, Transfer
+from filemover.journal.records import Delivery, Transfer
+from filemover.rules.rule import Rule
 
-
-class _Twin(NamedTuple):
-    """Another rule's destination, which has had the files that one of ours would get."""
-
-    theirs: DestinationRecord
-    our_id: str
+_BUSY = "the rule that had it before is still at work on it"
 
 
 def inherit(batch: Batch) -> None:
@@ -34,80 +30,95 @@ class _Predecessor:
         self._batch = batch
         self._shared = shared
         self._route = route = batch.route
-        self._twins: dict[str, _Twin] = {}
-        for theirs in route.journal.destinations.of(shared.record.rule):
-            alike = [each for each in route.records.values() if each.makes_same_files(theirs)]
-            alike.sort(key=lambda each: each.selector != theirs.selector)
-            if alike:
-                self._twins[theirs.id] = _Twin(theirs, alike[0].id)
-        ours = describe_source(route.id, route.selection).commands.split()
-        hashes = zip(get_args(Hook), ours, shared.record.commands.split(), strict=False)
-        self._hooks = [hook for hook, mine, theirs in hashes if mine == theirs != "-"]
+        destinations = route.journal.destinations.of(shared.record.rule)
+        self._succession = Succession(route, destinations, shared.record.commands)
 
     def hand_over(self) -> None:
-        if not (self._twins or self._hooks):
+        if not (self._succession.twins or self._succession.hooks):
             return
-        route, shared = self._route, self._shared
-        new = (each for each in self._batch.attempts if _is_new(each))
-        keys = {key: each for each in new if (key := shared.their_key(each.transfer.entry))}
-        for key, theirs in route.journal.transfers.latest_of(
-            shared.record.rule, list(keys)
-        ).items():
-            attempt = keys[key]
-            is_same = theirs.connection == shared.record.connection and _is_same(attempt, theirs)
-            if is_same:
-                with attempt.doing("read"):
-                    self._hand_over(attempt, theirs)
+        record, transfers = self._shared.record, self._route.journal.transfers
+        open_attempts = filter(_is_open, self._batch.attempts)
+        keys = {
+            key: it for it in open_attempts if (key := self._shared.their_key(it.transfer.entry))
+        }
+        for key, theirs in transfers.latest_of(record.rule, list(keys)).items():
+            if theirs.connection == record.connection:
+                with keys[key].doing("read"):
+                    self._hand_over(keys[key], theirs)
 
-    def _still_takes(self, transfer: Transfer) -> bool:
+    def _taker(self, transfer: Transfer) -> Rule | None:
+        """Return the other rule, if it still takes the file."""
         rule_ids, takers = self._route.engine.rule_ids, self._route.selection.other_takers
-        return any(
-            rule_ids[it.name] == self._shared.record.rule for it, _ in takers(transfer.source)
+        wanted = self._shared.record.rule
+        return next(
+            (it.rule for it, _ in takers(transfer.source) if rule_ids[it.name] == wanted), None
         )
 
     def _hand_over(self, attempt: Attempt, theirs: Transfer) -> None:
-        route, journal, transfer = self._route, self._route.journal, attempt.transfer
-        has_let_go = not self._still_takes(transfer)
-        if theirs.claim and (
-            has_let_go or not all(it.theirs.is_current for it in self._twins.values())
-        ):
-            raise NotReady("the rule that had it before is still at work on it")
-        taken = [
-            row
-            for each in journal.deliveries.of([theirs.id])
-            if (row := self._take_over(attempt, each, has_let_go))
-        ]
-        hooks = [it for it in self._hooks if has_let_go and journal.commands.of(theirs.id, it)]
-        is_skipped = has_let_go and theirs.outcome == "skipped" and transfer.attempts == 1
-        if not (taken or hooks or is_skipped):
+        journal, transfer, succession = self._route.journal, attempt.transfer, self._succession
+        taker, path = self._taker(transfer), transfer.path
+        if taker and (theirs.path != path or taker.groups(path) != self._route.rule.groups(path)):
+            return  # The same steps can give the file another name.
+        has_let_go = taker is None
+        has_dropped_a_twin = not all(succession.theirs[it].is_current for it in succession.twins)
+        if theirs.claim and (has_let_go or has_dropped_a_twin):
+            raise NotReady(_BUSY)
+        takes_all = has_let_go and succession.covers and theirs.outcome is None
+        # What an operator has answered with `retry` must not be inherited a second time.
+        is_first = takes_all or not transfer.has_failed
+        rows = journal.deliveries.of([theirs.id])
+        copies = (self._copy(attempt, each, has_let_go, takes_all) for each in rows)
+        taken = [each for each in copies if each and (is_first or each.is_settled)]
+        hooks = succession.hooks if has_let_go and is_first else []
+        hooks = [each for each in hooks if journal.commands.of(theirs.id, each)]
+        is_skipped = has_let_go and theirs.outcome == "skipped" and self._is_like_ours()
+        is_skipped = is_skipped and _is_untried(transfer)
+        if not (taken or hooks or is_skipped or takes_all) or not _is_same(attempt, theirs):
             return
-        if is_skipped:
-            transfer.decide("skipped")
-        transfer.md5 = attempt.content.md5 = theirs.md5
-        transfer.samples, transfer.taken_at = theirs.samples, theirs.taken_at or transfer.taken_at
-        transfer.accepted = bool(has_let_go and theirs.accepted and self._is_like_ours())
-        attempt.inherited_at = theirs.finished_at
-        attempt.deliveries |= {each.key: each for each in taken}
         with self._batch.commit():
+            if takes_all:
+                self._end(theirs, rows)
+            if is_skipped:
+                transfer.decide("skipped")
+            _take_facts(attempt, theirs)
+            transfer.accepted |= has_let_go and theirs.accepted and self._is_like_ours()
+            attempt.deliveries |= {each.key: each for each in taken}
             journal.deliveries.save(taken)
             for hook in hooks:
                 journal.commands.inherit(transfer.id, theirs.id, hook)
             journal.transfers.save([transfer])
-        route.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
+        self._route.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
+
+    def _end(self, theirs: Transfer, rows: list[Delivery]) -> None:
+        """Close the other rule's unfinished transfer. Call it in a transaction."""
+        journal = self._route.journal
+        if journal.transfers.get(theirs.id) != theirs:
+            raise NotReady(_BUSY)
+        journal.deliveries.delete([each for each in rows if not each.is_settled])
+        end_as_handed_over(theirs, self._route, time.time())
+        journal.transfers.save([theirs])
 
     def _is_like_ours(self) -> bool:
-        return {each.our_id for each in self._twins.values()} == self._route.records.keys()
+        return {each.id for each in self._succession.twins.values()} == self._route.records.keys()
 
-    def _take_over(self, attempt: Attempt, theirs: Delivery, has_let_go: bool) -> Delivery | None:
-        twin = self._twins.get(theirs.destination)
-        if twin is None or (twin.our_id, theirs.member, theirs.role) in attempt.deliveries:
+    def _copy(
+        self, attempt: Attempt, theirs: Delivery, has_let_go: bool, takes_all: bool
+    ) -> Delivery | None:
+        """Return the other rule's delivery as ours, unless it means nothing to this rule."""
+        route, twin = self._route, self._succession.twins.get(theirs.destination)
+        row = replace(theirs, transfer=attempt.transfer.id, rule=route.id, progress="")
+        row.destination = twin.id if twin else theirs.destination
+        if row.key in attempt.deliveries:
+            return None
+        if takes_all and not theirs.is_settled:
+            return row
+        if not (twin or (row.role == "archive" and row.destination in route.targets)):
             return None
         # While that rule still serves the place, its open deliveries and its files stay its own.
-        is_ours_now = has_let_go or not twin.theirs.is_current
-        row = replace(
-            theirs, transfer=attempt.transfer.id, destination=twin.our_id, rule=self._route.id
+        is_ours_now = has_let_go or bool(
+            twin and not self._succession.theirs[theirs.destination].is_current
         )
-        if theirs.state in ("delivered", "pruned"):
+        if theirs.state in ("delivered", "pruned") and (twin or has_let_go):
             row.ours = theirs.ours and is_ours_now
         elif theirs.state in ("publishing", "published", "in_doubt") and is_ours_now:
             row.state, row.token, row.handle = "in_doubt", attempt.batch.new_token(), ""
@@ -116,13 +127,30 @@ class _Predecessor:
         return row
 
 
-def _is_new(attempt: Attempt) -> bool:
+def _is_open(attempt: Attempt) -> bool:
     transfer = attempt.transfer
-    return not (transfer.has_failed or transfer.outcome or transfer.resends or attempt.failures)
+    return not (
+        transfer.outcome or transfer.resends or attempt.failures or unwanted.is_unwanted(attempt)
+    )
+
+
+def _is_untried(transfer: Transfer) -> bool:
+    return transfer.attempts <= transfer.waits + 1
 
 
 def _is_same(attempt: Attempt, theirs: Transfer) -> bool:
     transfer = attempt.transfer
-    is_other_content = transfer.md5 and theirs.md5 and transfer.md5 != theirs.md5
-    is_unwritten = theirs.stamp == transfer.stamp or not theirs.differs(transfer.entry)
-    return is_unwritten and not (is_other_content or theirs.served_once)
+    if transfer.md5 and theirs.md5:
+        return transfer.md5 == theirs.md5 and not theirs.served_once
+    is_unchanged = theirs.stamp == transfer.stamp and not theirs.served_once
+    return is_unchanged or versions.is_same_version(attempt.content, theirs)
+
+
+def _take_facts(attempt: Attempt, theirs: Transfer) -> None:
+    transfer = attempt.transfer
+    if theirs.md5 and not transfer.md5:
+        transfer.md5 = attempt.content.md5 = theirs.md5
+        transfer.samples = theirs.samples
+    if not attempt.deliveries:
+        transfer.taken_at = theirs.taken_at or transfer.taken_at
+    attempt.inherited_at = theirs.finished_at if theirs.outcome != "skipped" else None

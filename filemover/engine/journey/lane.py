@@ -149,6 +149,12 @@ class Lane:
 
     def _went_by_twin(self, attempt: Attempt, item: Item, role: Role) -> bool:
         """Return True if another destination, perhaps since removed, has put this file here."""
+        if self._target.role != "output":
+            # However the archive is spelled by now, a file goes into it once.
+            earlier = list(attempt.deliveries.values()) if attempt.transfer.attempts > 1 else ()
+            return any(
+                (it.member, it.role) == (item.member, role) and it.is_settled for it in earlier
+            )
         return any(
             (theirs := attempt.deliveries.get((twin, item.member, role)))
             and theirs.state != "staging"

@@ -1,8 +1,10 @@
 """Compares a source's content before its removal, where its stamp is too weak to go by."""
 
 import time
+from contextlib import suppress
 from typing import Literal
 
+from filemover.backends.base import StartOver
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.meter import measured
 from filemover.engine.samples import samples_of
@@ -21,9 +23,10 @@ def compare_content(attempt: Attempt) -> Finding:
     if not (traits.coarse_stamps or is_export) or not transfer.md5:
         return "same"
     try:
-        if transfer.samples:
-            is_same = samples_of(attempt.content.pool, transfer.entry) == transfer.samples
-            return "same" if is_same else "changed"
+        with suppress(StartOver):  # A server that cannot start at an offset is read whole.
+            if transfer.samples:
+                is_same = samples_of(attempt.content.pool, transfer.entry) == transfer.samples
+                return "same" if is_same else "changed"
         if (md5 := _md5_now(attempt)) == transfer.md5:
             return "same"
         if is_export:

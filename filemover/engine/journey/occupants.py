@@ -123,7 +123,11 @@ def is_from_later_file(attempt: Attempt, delivery: Delivery) -> bool:
     journal, transfer = attempt.route.journal, attempt.transfer
     last = journal.deliveries.last_at(delivery.connection, delivery.path)
     other = journal.transfers.get(last.transfer) if last else None
-    return bool(other and other.rule == transfer.rule and other.came_after(transfer))
+    if not other or other.rule != transfer.rule or attempt.route.rule.order:
+        return False
+    # One that was seen early, but has only now been finished, is the later arrival.
+    was_unfinished = transfer.mtime > other.mtime and not transfer.has_failed
+    return other.came_after(transfer) and not was_unfinished
 
 
 class _Occupant:

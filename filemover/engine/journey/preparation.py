@@ -1,6 +1,6 @@
 """Finds out whether a transfer may be delivered now, runs `before`, and applies the steps."""
 
-from filemover.engine.journey import companions, versions
+from filemover.engine.journey import companions, unwanted, versions
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.hooks import run_hook
 from filemover.engine.journey.removal import is_set_aside
@@ -24,6 +24,9 @@ def prepare(attempt: Attempt) -> bool:
         if route.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
         take_up_download(attempt)
+        if unwanted.is_unwanted(attempt):
+            unwanted.hold(attempt)
+            return False
         if not versions.confirm(attempt) or transfer.outcome:
             return False
         if route.engine.fixed_now and not attempt.deliveries:

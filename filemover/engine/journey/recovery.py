@@ -64,6 +64,9 @@ def _recover_at_destination(batch: Batch, parcels: list[Parcel]) -> None:
                     arrived.append(parcel)
                 else:
                     _doubt(parcel)
+    if written := [each.upload for each in arrived if each.upload.in_place]:
+        with arrived[0].pool.store() as store:
+            store.sync(written)
     confirm(batch, arrived)
     publish(batch, [each for each in staged if not _is_overtaken(each)])
     abandon(batch, parcels)

@@ -2,8 +2,9 @@
 
 import time
 from contextlib import closing
+from math import inf
 
-from filemover import names
+from filemover.backends.local import is_same_inode
 from filemover.engine.content import SourceContent
 from filemover.engine.journey import companions
 from filemover.engine.journey.attempt import Attempt
@@ -11,67 +12,19 @@ from filemover.engine.journey.checksums import hex_digest
 from filemover.engine.journey.rescue import is_rescued
 from filemover.engine.listing import quiet_at, ready_at
 from filemover.engine.scan_changes import SUPERSEDED
-from filemover.errors import NameTaken, NeedsOperator, NotReady
+from filemover.errors import NameTaken, NotReady
 from filemover.journal.records import Transfer
 from filemover.model import Entry
-from filemover.rules.location import Location
 from filemover.streams import Cut, drain
-
-_UNWANTED = "the rule no longer takes it"
-
-
-class NoLongerTaken(NeedsOperator):
-    """An edit has taken an unfinished file from its rule. No timer helps."""
 
 
 def confirm(attempt: Attempt) -> bool:
     """Return True if the source is still this version. If not, set its outcome and successor."""
     transfer = attempt.transfer
-    if _is_unwanted(attempt):
-        return _hold_unwanted(attempt)
     # Reading checks the stamp by itself, but what was tried before may never get that far.
     if transfer.attempts == 1 and transfer.seen == transfer.stamp != "":
         return True
     return compare(attempt)
-
-
-def _is_unwanted(attempt: Attempt) -> bool:
-    transfer, route = attempt.transfer, attempt.route
-    if transfer.resends or transfer.outcome or transfer.accepted or is_rescued(attempt):
-        return False
-    if transfer.found_at > route.loaded_at:
-        return False
-    paths = [transfer.source] * (transfer.connection == route.source.name)
-    if any(map(route.selection.could_take, paths)):
-        return False
-    earlier = (it for it in route.shared_sources() if it.record.connection == transfer.connection)
-    respelled = filter(None, (each.our_path(transfer.source) for each in earlier))
-    return not any(map(route.selection.could_take, respelled))
-
-
-def _hold_unwanted(attempt: Attempt) -> bool:
-    """The edit may be a mistake, so the transfer stays, and keeps other rules from removing it."""
-    route, transfer = attempt.route, attempt.transfer
-    is_reachable = transfer.connection in route.engine.pools
-    if is_reachable and _look(attempt) is None:
-        return _gone(attempt, "it is no longer in the source")
-    if is_untouched(attempt) and not (is_reachable and _may_be_removed_by_another(attempt)):
-        route.log.info("kept", id=transfer.id, file=transfer.path, cause=_UNWANTED)
-        attempt.forgotten = True
-        return False
-    raise NoLongerTaken(_UNWANTED, "correct the rule's from, match or exclude, or skip the file")
-
-
-def _may_be_removed_by_another(attempt: Attempt) -> bool:
-    transfer, engine = attempt.transfer, attempt.route.engine
-    place = engine.places.of(Location(transfer.connection, transfer.source))
-    for other in engine.routes.values():
-        root = other.selection.root
-        tail = names.below(root.path, place.path) if root.address == place.address else None
-        theirs = tail and names.join(other.rule.source.root, tail)
-        if theirs and other.rule.removes_source and other.selection.could_take(theirs):
-            return True
-    return False
 
 
 def compare(attempt: Attempt) -> bool:
@@ -88,7 +41,9 @@ def compare(attempt: Attempt) -> bool:
     content = SourceContent(attempt.route, attempt.content.pool, entry, None)
     if is_pristine(attempt):
         transfer.size = entry.size
-    elif not has_new_stamp or _is_same_version(content, transfer):
+    elif not has_new_stamp or (
+        not _is_sent_again(transfer, entry) and is_same_version(content, transfer)
+    ):
         content.md5 = transfer.md5
     else:
         attempt.has_read_successor = content.md5 is not None
@@ -135,14 +90,22 @@ def _let_settle(attempt: Attempt, entry: Entry) -> None:
         raise NotReady("it is still changing")
 
 
-def _is_same_version(content: SourceContent, transfer: Transfer) -> bool:
+def _is_sent_again(transfer: Transfer, entry: Entry) -> bool:
+    """Return True if it was uploaded anew while it waited to be removed, which makes it new."""
+    return transfer.step == "quiet" and entry.size is not None and entry.mtime > transfer.mtime
+
+
+def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     entry, md5 = content.entry, transfer.md5
     # A read to compare would use up a file that is served only once.
     if transfer.served_once or (entry.size is not None and entry.size != transfer.size):
         return False
     if md5 is None:
         # It was never read, and a mere `chown` must not undo what an operator has decided.
-        return entry.mtime == transfer.mtime
+        # Nor must a restore from a backup, unless the file is about to be removed.
+        is_at_stake = transfer.accepted and content.pool.is_local and transfer.stamp
+        is_replaced = is_at_stake and not is_same_inode(entry.stamp, transfer.stamp)
+        return entry.mtime == transfer.mtime and not is_replaced
     if entry.md5:
         return entry.md5 == md5
     drain(content.open())
@@ -157,6 +120,8 @@ def _note_if_partial(attempt: Attempt, newer: SourceContent) -> None:
         return
     if (newer.size or 0) <= size or (transfer.finished_at and not transfer.awaits_removal):
         return
+    if newer.entry.mtime > (transfer.quiet_at or inf):
+        return  # After so long it is the next file, such as a list that grows each day.
     with closing(newer.open()) as chunks:
         is_prefix = hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
     if is_prefix:

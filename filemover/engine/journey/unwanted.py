@@ -1,0 +1,78 @@
+"""Deals with an unfinished transfer whose file an edit of the rules has taken from its rule."""
+
+import time
+from collections.abc import Iterator
+
+from filemover import names
+from filemover.engine.journey import versions
+from filemover.engine.journey.attempt import Attempt
+from filemover.engine.journey.companions import AwaitsCompanion
+from filemover.engine.journey.rescue import is_rescued
+from filemover.engine.registration import command_hashes
+from filemover.engine.route import Route
+from filemover.engine.succession import Succession, end_as_handed_over
+from filemover.errors import NeedsOperator
+from filemover.rules.location import Location
+
+_CAUSE = "the rule no longer takes it"
+
+
+class NoLongerTaken(NeedsOperator):
+    """Only another edit or an operator can help, and no timer."""
+
+
+def is_unwanted(attempt: Attempt) -> bool:
+    transfer, route = attempt.transfer, attempt.route
+    if transfer.found_at > route.loaded_at or transfer.resends or transfer.outcome:
+        return False
+    if transfer.accepted or is_rescued(attempt):
+        return False
+    if transfer.connection == route.source.name and route.selection.could_take(transfer.source):
+        return False
+    earlier = (it for it in route.shared_sources() if it.record.connection == transfer.connection)
+    respelled = filter(None, (each.our_path(transfer.source) for each in earlier))
+    return not any(map(route.selection.could_take, respelled))
+
+
+def hold(attempt: Attempt) -> None:
+    """The edit may be a mistake, so the transfer stays, and keeps other rules from removing it."""
+    route, transfer = attempt.route, attempt.transfer
+    is_reachable = transfer.connection in route.engine.pools
+    if is_reachable and not versions.compare(attempt):
+        attempt.successor = None
+        return
+    takers = list(_takers(attempt)) if is_reachable else []
+    if versions.is_untouched(attempt) and not any(it.rule.removes_source for it, _ in takers):
+        route.log.info("kept", id=transfer.id, file=transfer.path, cause=_CAUSE)
+        attempt.forgotten = True
+        return
+    ours = list(route.records.values()), command_hashes(route.rule)
+    for other, path in takers:
+        if other.rule.enabled and Succession(other, *ours).covers:
+            _await_heir(attempt, other, path)
+            return
+    raise NoLongerTaken(_CAUSE, "correct the rule's from, match or exclude, or skip the file")
+
+
+def _takers(attempt: Attempt) -> Iterator[tuple[Route, str]]:
+    """Yield the rules that take the file now, each with its spelling of the path."""
+    transfer, engine = attempt.transfer, attempt.route.engine
+    place = engine.places.of(Location(transfer.connection, transfer.source))
+    for other in engine.routes.values():
+        root = other.selection.root
+        tail = names.below(root.path, place.path) if root.address == place.address else None
+        if tail and other.selection.could_take(path := names.join(other.rule.source.root, tail)):
+            yield other, path
+
+
+def _await_heir(attempt: Attempt, heir: Route, path: str) -> None:
+    """A rule that does all that this one would ends the transfer when it gets to the file."""
+    transfer, transfers = attempt.transfer, attempt.route.journal.transfers
+    theirs = transfers.latest(heir.id, path if transfer.key == transfer.source else transfer.key)
+    if attempt.failures or not (theirs and theirs.outcome and theirs.stamp == transfer.stamp):
+        raise AwaitsCompanion(f"the rule {heir.name} is to take it over")
+    # That rule was done with it before this transfer was recorded.
+    end_as_handed_over(transfer, heir, time.time())
+    with attempt.batch.commit():
+        transfers.save([transfer])
+        transfers.reconsider_removals(heir.id, time.time())

@@ -1,0 +1,43 @@
+"""Compares what two rules do with a file, to tell whether one can stand in for the other."""
+
+from typing import get_args
+
+from filemover.engine.registration import command_hashes
+from filemover.engine.route import Route
+from filemover.journal.destinations import DestinationRecord
+from filemover.journal.records import Hook, Transfer
+
+
+class Succession:
+    """How `route` relates to another rule, which has these destinations and commands."""
+
+    def __init__(self, route: Route, destinations: list[DestinationRecord], commands: str) -> None:
+        self.theirs = {each.id: each for each in destinations}
+        self.twins: dict[str, DestinationRecord] = {}
+        """For each of that rule's destinations, the one of ours that puts the same files there."""
+        for theirs in destinations:
+            alike = [each for each in route.records.values() if each.makes_same_files(theirs)]
+            if alike:
+                self.twins[theirs.id] = max(alike, key=lambda it: it.selector == theirs.selector)
+        ours = command_hashes(route.rule).split()
+        hashes = list(zip(get_args(Hook), ours, commands.split(), strict=False))
+        self.hooks: list[Hook] = [hook for hook, mine, its in hashes if mine == its != "-"]
+        """The commands that both run."""
+        current = [each for each in destinations if each.is_current]
+        self.covers = (
+            bool(current or self.hooks)
+            and all(its in ("-", mine) for _, mine, its in hashes)
+            and all(self._is_covered(each) for each in current)
+        )
+        """Our rule does all that the other one would."""
+
+    def _is_covered(self, theirs: DestinationRecord) -> bool:
+        twin = self.twins.get(theirs.id)
+        return twin is not None and twin.selector == theirs.selector
+
+
+def end_as_handed_over(transfer: Transfer, heir: Route, now: float) -> None:
+    transfer.decide("skipped", f"the rule {heir.name} has taken it over")
+    transfer.state, transfer.due, transfer.finished_at = "done", None, now
+    transfer.latest, transfer.failures = False, 0
+    transfer.step, transfer.cause, transfer.remedy = "", transfer.reason, ""
