@@ -9,7 +9,7 @@ from filemover import names
 from filemover.backends.base import Upload
 from filemover.engine import pacing
 from filemover.engine.engine import Engine
-from filemover.engine.journey import leftovers
+from filemover.engine.journey import leftovers, removal
 from filemover.engine.journey.advance import advance
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
@@ -117,6 +117,10 @@ def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
         transfer.step = transfer.remedy = ""
         transfer.stamp = transfer.seen = transfer.seen if as_seen else transfer.stamp
     route.log.info("skipped", id=transfer.id, file=transfer.path)
+    try:
+        removal.put_back(route, transfer)
+    except MoverError as error:
+        route.log.warning("leftover", id=transfer.id, file=transfer.path, cause=error.cause)
     _discard(route, dropped + [each for each in deliveries if each.state == "in_doubt"])
 
 

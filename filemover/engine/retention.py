@@ -14,6 +14,7 @@ from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unre
 from filemover.journal.deliveries import Retained
 from filemover.journal.records import Delivery
 from filemover.journal.retention import Arrival, arrivals
+from filemover.model import Entry
 from filemover.rules.location import spell
 
 # A marker goes before the file that it vouches for.
@@ -108,10 +109,11 @@ def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
     journal = route.journal
     last = journal.deliveries.last_at(delivery.connection, delivery.path)
     removed = False
-    # If something has been delivered to the name since, the file there is that delivery's.
-    if last and last.transfer == delivery.transfer:
-        with route.pool_of(target).store() as store, suppress(NotFound, NameTaken):
-            removed = _remove_if_unchanged(route, store, delivery)
+    with route.pool_of(target).store() as store, suppress(NotFound, NameTaken):
+        removed = _finish_cut_removal(store, delivery)
+        # If something has been delivered to the name since, the file there is that delivery's.
+        if last and last.transfer == delivery.transfer:
+            removed = _remove_if_unchanged(route, store, delivery) or removed
     delivery.ours = False
     if removed:
         delivery.state = "pruned"
@@ -125,10 +127,26 @@ def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
 
 def _remove_if_unchanged(route: Route, store: Store, delivery: Delivery) -> bool:
     entry = store.stat(delivery.path)
-    if entry is None or entry.size != delivery.size:
-        return False
-    if entry.stamp != delivery.stamp and md5_of(store, entry) != delivery.md5:
+    if entry is None or not _is_unchanged(store, entry, delivery):
         return False
     route.journal.fence()
-    store.delete(entry)
+    # Unlike `delete`, this spares a file that takes the name after the check.
+    store.remove_source(entry, delivery.token)
     return True
+
+
+def _finish_cut_removal(store: Store, delivery: Delivery) -> bool:
+    """Delete or restore a file that an earlier pass set aside. Return True if it is deleted."""
+    aside = store.find_aside(delivery.path, delivery.token)
+    if aside and _is_unchanged(store, aside, delivery):
+        store.delete(aside)
+        return True
+    if aside:
+        store.put_back(delivery.path, delivery.token)
+    return False
+
+
+def _is_unchanged(store: Store, entry: Entry, delivery: Delivery) -> bool:
+    if entry.size != delivery.size:
+        return False
+    return entry.stamp == delivery.stamp or md5_of(store, entry) == delivery.md5

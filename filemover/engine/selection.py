@@ -18,10 +18,11 @@ from filemover.rules.rulebook import Rulebook
 class Selection:
     """The files of one rule. Paths are relative to its `from`, unless they are called whole."""
 
-    def __init__(self, name: str, rule: Rule, root: Place) -> None:
+    def __init__(self, name: str, rule: Rule, places: Places) -> None:
         self.name = name
         self.rule = rule
-        self.root = root
+        self.root = places.of(rule.source)
+        self._places = places
         self.neighbours: list[Selection] = []
         """The other rules whose folders overlap with this one's."""
         self.own_paths: list[str] = []
@@ -123,7 +124,7 @@ class Selection:
     def _as_neighbours_see(self, whole: str) -> Iterator[tuple["Selection", str]]:
         real = names.join(self.root.path, names.below(self.rule.source.root, whole) or "")
         for other in self.neighbours:
-            tail = names.below(other.root.path, real)
+            tail = self._places.below(other.root, Place(self.root.address, real))
             if tail is not None:
                 yield other, names.join(other.rule.source.root, tail)
 
@@ -137,16 +138,14 @@ class Selection:
 
 def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Selection]:
     places = places or Places(rulebook)
-    every = {
-        name: Selection(name, rule, places.of(rule.source)) for name, rule in rulebook.rules.items()
-    }
+    every = {name: Selection(name, rule, places) for name, rule in rulebook.rules.items()}
     kept = list(_kept_by_filemover(rulebook, places))
     for selection in every.values():
         rule, root = selection.rule, selection.root
         selection.neighbours = [
             other
             for other in every.values()
-            if other is not selection and overlap(root, other.root)
+            if other is not selection and places.may_overlap(root, other.root)
         ]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
         for place in (*kept, *(places.of(each) for each in outputs)):

@@ -26,3 +26,25 @@ def test_a_file_waits_for_a_rule_that_names_its_server_otherwise(project, site_o
     assert_both_get_it(
         project, site, sites, site.location("one", "in"), site.location("other", "in")
     )
+
+
+@pytest.mark.parametrize("kind", ["sftp", "pyftpdlib"])
+def test_a_folder_below_the_login_is_also_its_absolute_path(project, site_of, serve, kind):
+    if kind == "sftp":
+        server, _ = serve()
+        site, relative, absolute = server.site(server.home), "in", f"{server.home}/in"
+    else:
+        site = site_of(kind)
+        relative, absolute = site.path("in"), "/" + site.path("in")
+    assert_both_get_it(project, site, {"far": site}, f"far:{relative}", f"far:{absolute}")
+
+
+def test_an_absolute_path_that_only_ends_alike_is_another_folder(project, serve):
+    server, site = serve()
+    home = server.site(server.home)
+    home.put("in/a", b"at home")
+    site.put("in/a", b"elsewhere")
+    first = route("far:in", "first", remove_source=True)
+    write_rules(project, {"far": site}, first=first, second=route(site.location("far", "in"), "x"))
+    Pass(project, "first")
+    assert (home.files(), site.files()) == ({}, {"in/a": b"elsewhere"})

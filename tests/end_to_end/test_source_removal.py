@@ -9,6 +9,7 @@ import pytest
 from tests.end_to_end.notified import Mailbox
 from tests.end_to_end.operating import (
     Clock,
+    consume,
     events,
     held,
     history,
@@ -40,7 +41,7 @@ def let_time_pass(project, clock, until):
 
 
 def fetch_with_the_default_settle(project, site, **keys):
-    source, to = site.location("far", "in"), {"path": "out", "if_exists": "replace"}
+    source, to = site.location("far", "in"), "out"
     project.rule({"far": site}, source=source, to=to, settle=None, schedule="100ms", **keys)
 
 

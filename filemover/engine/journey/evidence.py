@@ -10,6 +10,8 @@ def is_staged(parcel: Parcel) -> bool:
     if parcel.upload.in_place:
         return False
     with parcel.pool.store() as store:
+        if parcel.delivery.state == "publishing":
+            store.finish_cut_publish(parcel.upload)
         return store.staged(parcel.upload) is not None
 
 

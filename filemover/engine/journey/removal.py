@@ -11,6 +11,7 @@ from filemover.engine.journey.attempt import Attempt, Batch, Guard
 from filemover.engine.journey.rescue import is_rescued
 from filemover.engine.journey.sharing import DONE_WITH, Sharing, must_stay_quiet
 from filemover.engine.journey.spent_companions import SpentCompanions
+from filemover.engine.route import Route
 from filemover.errors import NotFound, SourceChanged
 from filemover.journal.records import Transfer
 
@@ -42,6 +43,14 @@ def is_set_aside(attempt: Attempt) -> bool:
         return False
     with pool.store() as store:
         return store.is_set_aside(transfer.entry, _token(transfer))
+
+
+def put_back(route: Route, transfer: Transfer) -> None:
+    """Give a source its name back, if a removal that is now given up had set it aside."""
+    pool = route.engine.pools.get(transfer.connection)
+    if pool and pool.traits.writable and transfer.outcome in DONE_WITH:
+        with pool.store() as store:
+            store.put_back(transfer.source, _token(transfer))
 
 
 def _token(transfer: Transfer) -> str:
@@ -105,6 +114,7 @@ class Removal:
         try:
             return self._remove_version(attempt)
         except SourceChanged:
+            attempt.is_set_aside = False  # What has its name now has yet to be compared.
             if not versions.compare(attempt):
                 return attempt.successor is None
             return self._remove_version(attempt)
