@@ -41,6 +41,8 @@ class Traits:
     """`read_from` fetches only what it gives, and `stage` can go on from `resume_point`."""
     coarse_stamps: bool = False
     """A stamp is only size and whole seconds, so content is compared before a source is removed."""
+    local_times: bool = False
+    """Its times may be those of another time zone, and so hours behind."""
     sends_parts: bool = False
     """`stage` gathers content before sending it, so it applies `Upload.throttle` itself."""
 

@@ -72,7 +72,9 @@ class Crew:
         return room, pacing.SLOW_SECONDS - max(brisk) if brisk else None
 
     def _start(self, claim: Claim) -> None:
-        self.met_new_files |= any(each.failures == each.waits == 0 for each in claim.transfers)
+        self.met_new_files |= any(
+            it.failures == it.waits == 0 and not it.finished_at for it in claim.transfers
+        )
         self._spawn(partial(self._advance, claim))
 
     def _advance(self, claim: Claim) -> None:

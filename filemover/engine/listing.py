@@ -15,6 +15,7 @@ from filemover.templates import Values, time_step
 QUIET_SECONDS = 900.0
 """How long a file whose writers cannot be seen must be left alone before it is removed."""
 
+_MOST_CLOCK_ERROR = 13 * 3600.0
 _MOST_DATES = 50_000
 
 
@@ -26,14 +27,19 @@ def ready_at(rule: Rule, traits: Traits, entry: Entry, now: float) -> float:
     return changed_at + rule.settle_time(entry.writers_visible)
 
 
-def quiet_at(traits: Traits, entry: Entry, now: float) -> float | None:
+def quiet_at(traits: Traits, entry: Entry, now: float, written_after: float | None) -> float | None:
     """Return when a file that is first seen like this `now` may be removed. None is at once.
 
     An upload can stall for longer than `settle`, and a native document's time can lag.
+    `written_after` is when it was last seen to be absent or different, if ever.
     """
     if entry.writers_visible or not (traits.file_system or entry.size is None):
         return None
-    return min(entry.mtime, now) + QUIET_SECONDS
+    written = min(entry.mtime, now)
+    if written_after and now - written < _MOST_CLOCK_ERROR:
+        # The server's clock may be behind. A time that is older still was set by the uploader.
+        written = now if traits.local_times else max(written, min(written_after, now))
+    return written + QUIET_SECONDS
 
 
 def oldest_wanted(rule: Rule, now: datetime, first_scan: float | None) -> float:

@@ -66,7 +66,9 @@ class Repeats:
         for record, place in self._history.sources():
             is_shared, is_own = overlap(place, selection.root), record.rule == source.rule
             is_abandoned = has_moved and _spelling(record) not in self._scanned
-            if (is_own and is_shared) or not (is_shared or is_abandoned):
+            if (is_own and (is_shared or selection.rule.selects_by_variable)) or not (
+                is_shared or is_abandoned
+            ):
                 continue
             theirs = self._tables.destinations.of(record.rule)
             if is_shared:

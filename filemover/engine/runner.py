@@ -231,7 +231,9 @@ class Runner:
     @property
     def _revisits(self) -> bool:
         """True if files can wait for markers, or behind others, until a scan that is far off."""
-        return not self._once and bool(self.route.rule.companions or self.route.rule.order)
+        route = self.route
+        may_wait = not self._once and bool(route.rule.companions or route.rule.order)
+        return may_wait and route.journal.transfers.any_unfinished(route.id)
 
     def _revisit_between_scans(self) -> None:
         route, started = self.route, time.time()

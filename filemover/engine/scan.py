@@ -93,7 +93,7 @@ class Scanner:
         renamed: Mapping[str, bool] = {},
     ) -> list[str]:
         """Return the paths of the files that have changed while a worker is busy with them."""
-        changes = ScanChanges(self._route, found_at, again_up_to)
+        changes = ScanChanges(self._route, found_at, self._last_scan, again_up_to)
         changes.compare(found, renamed)
         changes.commit()
         if len(changes.new) == _CHUNK:

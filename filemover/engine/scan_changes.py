@@ -15,10 +15,13 @@ SUPERSEDED = "a newer version took its place"
 
 
 class ScanChanges:
-    def __init__(self, route: Route, found_at: float, again_up_to: int) -> None:
+    def __init__(
+        self, route: Route, found_at: float, last_scan: float | None, again_up_to: int
+    ) -> None:
         self._route = route
         self._transfers = route.journal.transfers
         self._found_at = found_at
+        self._last_scan = last_scan
         self._again_up_to = again_up_to
         self._now = time.time()
         # With a marker, time does not show that a file is finished. A page or a sheet is only
@@ -85,7 +88,11 @@ class ScanChanges:
         due = now if in_place else ready_at(route.rule, traits, entry, now)
         is_settled = due <= now and self._time_tells and entry.size != 0
         return Sighting(
-            entry, path, due, "settled" if is_settled else "", quiet_at(traits, entry, now)
+            entry,
+            path,
+            due,
+            "settled" if is_settled else "",
+            quiet_at(traits, entry, now, self._last_scan),
         )
 
     def _note_change(self, last: Known, entry: Entry, path: str, in_place: bool) -> None:

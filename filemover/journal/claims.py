@@ -69,9 +69,15 @@ class Claims:
                 f" ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
             )
             values.append(queue.rule)
-        by_age = queue.oldest_first and due_by is not None
-        sql += f" ORDER BY {'found_at, mtime, path' if by_age else 'due'} LIMIT ? OFFSET ?"
-        rows = self._database.rows(sql, [*values, limit, skip])
+        order = "due"
+        if queue.oldest_first and due_by is not None:
+            # One scan's files at a time, so that the index on their age can give the order.
+            first_scan = sql.replace("id, size, due", "found_at", 1) + " ORDER BY due, id LIMIT 1"
+            sql += f" AND state <> 'done' AND found_at = ({first_scan})"
+            order, values = "mtime, path", values * 2
+        rows = self._database.rows(
+            f"{sql} ORDER BY {order} LIMIT ? OFFSET ?", [*values, limit, skip]
+        )
         return list(map(Candidate._make, rows))
 
     def take(

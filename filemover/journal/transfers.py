@@ -95,7 +95,11 @@ class Transfers:
 
     def kept(self, rule: int) -> Iterator[Transfer]:
         """Yield the delivered transfers whose sources were left in place."""
-        return self.each("rule = ? AND latest = 1 AND outcome = 'delivered'", [rule])
+        return self.each("rule = ? AND latest = 1 AND outcome = 'delivered' AND step = ''", [rule])
+
+    def any_unfinished(self, rule: int) -> bool:
+        sql = "SELECT 1 FROM transfers WHERE rule = ? AND state <> 'done' LIMIT 1"
+        return bool(self._database.rows(sql, [rule]))
 
     def settling(self, rule: int, now: float) -> Iterator[Transfer]:
         """Yield the unclaimed transfers that should be ready by now, but were not seen to be."""
@@ -265,6 +269,15 @@ class Transfers:
             "UPDATE transfers SET marker = NULL WHERE id = ? AND marker IS NOT NULL",
             [(each,) for each in ids],
         )
+
+    def forget_shared_markers(self, rule: int, stamps: Sequence[str]) -> None:
+        """Likewise for the files that were removed while such a marker had to stay."""
+        if stamps:
+            self._database.execute(
+                "UPDATE transfers SET marker = NULL WHERE rule = ? AND marker IS NOT NULL"
+                f" AND removed = 1 AND marker IN ({marks(stamps)})",
+                [rule, *stamps],
+            )
 
     def save(self, transfers: Sequence[Transfer]) -> None:
         _CHANGES.update(self._database, transfers)

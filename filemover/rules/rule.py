@@ -126,6 +126,11 @@ class Rule(Options):
         templates = (self.source.rest, *(pattern.template for pattern in patterns))
         return [field for template in templates if template for field in template.fields]
 
+    @cached_property
+    def selects_by_variable(self) -> bool:
+        """True if `once --set` may make it look at other files from one run to the next."""
+        return any(value and value in f"{self.source} {self.match}" for value in self.vars.values())
+
     def groups(self, path: str) -> dict[str, str]:
         """`match.GROUP` for a file."""
         found = self.match.any_date.search(path) if self.match else None

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.end_to_end.operating import consume
 from tests.end_to_end.passes import route, write_rules
 from tests.servers.ftp import Pyftpdlib
 
@@ -84,3 +85,30 @@ def test_a_large_source_is_removed_from_a_server_that_cannot_start_at_an_offset(
         project.rule({"far": site}, source=site.location("far"), remove_source=True)
         project.once()
         assert (site.files(), list(project.tree("out"))) == ({}, ["big"])
+
+
+def test_a_failure_under_one_value_of_a_variable_is_none_under_another(project):
+    project.rule(source="in/{var.shop}", to="out/{var.shop}", vars={"shop": "north"})
+    for shop in ("north", "south"):
+        project.put(f"in/{shop}/a", b"a")
+    project.put("out/north", b"a file where the folder should be")
+    project.once(status=1)
+    assert "would_repeat" not in project.once("--set", "shop=south")
+    project.take("out/north")
+    project.once()
+    assert project.tree("out") == {"north/a": b"a", "south/a": b"a"}
+
+
+def test_a_shared_marker_that_was_removed_does_not_spend_the_next(project, site_of):
+    site = site_of("sftp")
+    project.rule({"far": site}, source=site.location("far"), wait_for="READY", remove_source=True)
+    project.put("out/b", b"in the way")
+    for content in (b"monday", b"tuesday"):
+        for name in ("a", "b", "READY"):
+            site.put(name, content if name != "READY" else b"")
+        os.utime(site.folder / "READY", (1e9, 1e9))
+        if content == b"monday":
+            project.once(status=1)
+            project.take("out/b")
+        project.once()
+        assert (site.files(), consume(project)) == ({}, {"a": content, "b": content})

@@ -86,7 +86,7 @@ def test_kill_9_at_random_moments_loses_doubles_and_leaves_nothing(project, site
         if " in_doubt id=" in logs[-1]:
             # One request publishes a small object, and nothing shows whether it was ever sent.
             assert (kind, rule) == ("s3", "out")
-            logs.append(project.run("retry", "--rule", rule).stderr)
+            logs.append(project.run("retry", "--rule", rule, "--in-doubt").stderr)
         project.once(rule)
         delivered = re.findall(r" delivered id=\d+ (file=.*) to=", "".join(logs))
         assert len(delivered) <= len(library)

@@ -78,6 +78,39 @@ def test_the_same_bytes_uploaded_again_before_the_removal_are_delivered_again(pr
         )
 
 
+def test_the_rest_of_a_paused_upload_clears_nothing_away_and_leaves_the_report(project, site_of):
+    site, clock = site_of("pyftpdlib"), Clock()
+    put_all(site, "in", {"a.csv": b"whole", "b.csv": b"first half"})
+    keys = {"to": {"path": "out", "clear": True}, "report": "last.csv", "schedule": "manual"}
+    source = site.location("far", "in")
+    project.rule({"far": site}, source=source, settle=None, remove_source=True, **keys)
+
+    def pass_that_settles():
+        with started(project, "once", prepare=clock.install) as running:
+            running.wait_for("waiting")
+            running.kill()
+        clock.advance(60)
+        once(project, clock=clock)
+
+    pass_that_settles()
+    site.put("in/b.csv", b"first half, and the rest")
+    pass_that_settles()
+    clock.advance(20 * 60)
+    once(project, clock=clock)
+    assert project.tree("out") == {"a.csv": b"whole", "b.csv": b"first half, and the rest"}
+    assert site.files() == {} and b"b.csv" in project.files()["last.csv"]
+
+
+def test_an_upload_to_a_server_in_another_time_zone_is_not_taken_for_old(project, site_of):
+    site, clock = site_of("pyftpdlib"), Clock()
+    site.put("in/.keep", b"")
+    fetch_with_the_default_settle(project, site, remove_source=True)
+    once(project)
+    put_dated(site, "in/a.csv", b"paused", time.time() - 7 * 3600)
+    let_time_pass(project, clock, until=lambda log: events(log, "delivered"))
+    assert "in/a.csv" in site.files()
+
+
 def test_a_finished_upload_is_delivered_once_and_removed_in_the_end(project, site_of):
     site, clock = site_of("sftp"), Clock()
     site.put("in/a.csv", b"a")

@@ -53,6 +53,8 @@ def test_a_strangers_file_does_not_pass_for_ours_after_a_crash(tmp_path_factory)
         assert saboteur.run(project.folder, "once", way="death", at=number).was_sabotaged
         if "a" in project.tree("out"):
             break
+    for receipts in project.folder.glob(".filemover/spool/*.receipts"):
+        receipts.unlink()  # As a power cut may.
     project.put("out/a", CONTENT.upper())
     assert "in_doubt" in saboteur.run(project.folder, "once").log
     assert (project.tree("in"), project.tree("out")) == ({"a": CONTENT}, {"a": CONTENT.upper()})

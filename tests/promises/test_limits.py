@@ -16,8 +16,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from filemover.engine.journey.checksums import digest_for
+from filemover.engine.journey.checksums import Checksums
 from filemover.errors import MoverError
+from filemover.templates import Template
 from tests.promises.forked import Forked
 from tests.steps.archivers import archive_of
 from tests.steps.context import run_step
@@ -238,6 +239,11 @@ def test_a_key_too_long_for_s3(project, site_of):
 
 FORMATS = ["{digest}  {name}", "{digest} *{name}", "MD5 ({name}) = {digest}", "{digest}  ./{name}"]
 FILE_NAMES = st.text("aAb1. ()=:*-é", min_size=1, max_size=4).filter(lambda it: it == it.strip())
+
+
+def digest_for(name, checksum_file):
+    digests = Checksums(checksum_file).of(name, Template.parse("{name}.md5"))
+    return digests.pop() if len(digests) == 1 else None
 
 
 @settings(max_examples=300)

@@ -17,7 +17,9 @@ from filemover.options import ReadableFile, SecretText
 class FtpConnection(Connection):
     """An FTP server, by default over TLS."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True, coarse_stamps=True, resumes=True)
+    traits: ClassVar[Traits] = Traits(
+        file_system=True, coarse_stamps=True, local_times=True, resumes=True
+    )
 
     host: Host
     """The server's name or address."""

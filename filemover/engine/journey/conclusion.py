@@ -41,14 +41,16 @@ News = Callable[[Attempt], None] | None
 def conclude(batch: Batch, removed: Removed) -> None:
     route, now = batch.route, time.time()
     to_tell = [(attempt, _update(attempt, now)) for attempt in batch.attempts]
-    successors = [_sighting(it, it.successor, now) for it in batch.attempts if it.successor]
     transfers = route.journal.transfers
     with batch.commit():
         transfers.save([attempt.transfer for attempt in batch.attempts])
         transfers.delete([attempt.transfer.id for attempt in batch.attempts if attempt.forgotten])
         transfers.retire(removed.transfers, removed=True)
         transfers.forget_markers(removed.without_markers)
-        transfers.add(route.id, route.source.name, successors, now)
+        transfers.forget_shared_markers(route.id, removed.shared_markers)
+        for attempt in batch.attempts:
+            if attempt.successor:
+                _add_successor(attempt, attempt.successor, now)
         route.journal.claims.end(batch.token)
     route.journal.receipts.close(batch.token, has_ended=True)
     for attempt, tell in to_tell:
@@ -60,14 +62,17 @@ def conclude(batch: Batch, removed: Removed) -> None:
     batch.attempts.clear()  # They refer to it, and would otherwise wait for the collector.
 
 
-def _sighting(attempt: Attempt, successor: Entry, now: float) -> Sighting:
-    transfer = attempt.transfer
-    is_settled = attempt.has_read_successor and not attempt.route.rule.companions
-    return Sighting(
+def _add_successor(attempt: Attempt, successor: Entry, now: float) -> None:
+    route, transfer = attempt.route, attempt.transfer
+    is_settled = attempt.has_read_successor and not route.rule.companions
+    sighting = Sighting(
         *(successor, transfer.path, now, "settled" if is_settled else ""),
-        quiet_at=quiet_at(attempt.content.pool.traits, successor, now),
+        quiet_at=quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at),
         spent_marker=transfer.marker or transfer.spent_marker,
     )
+    # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
+    found_at = transfer.found_at if transfer.readiness == "partial" else now
+    route.journal.transfers.add(route.id, route.source.name, [sighting], found_at)
 
 
 def _update(attempt: Attempt, now: float) -> News:

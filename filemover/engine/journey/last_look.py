@@ -10,8 +10,8 @@ from filemover.engine.meter import measured
 from filemover.engine.samples import samples_of
 from filemover.errors import LoginRefused, NeedsOperator, NotFound
 
-# An export may hold the time at which it was made.
-_SECONDS_BETWEEN_EXPORTS = 1.1
+# An export may hold the time at which it was made, in steps of up to two seconds.
+_SECONDS_BETWEEN_EXPORTS = 2.1
 
 Finding = Literal["same", "changed", "unknown"]
 

@@ -23,6 +23,8 @@ class Removed(NamedTuple):
     """Their files are gone."""
     without_markers: list[int]
     """So are their markers."""
+    shared_markers: list[str]
+    """The stamps of the markers that are gone, and had outlasted some of their files."""
 
 
 def wants_removal(attempt: Attempt) -> bool:
@@ -75,7 +77,9 @@ class Removal:
                 others = self._agreeing_transfers(attempt)
                 if others is not None and self._remove(attempt):
                     gone[attempt] = others
-        removed = Removed(self._companions.data_transfers, [])
+        removed = Removed(self._companions.data_transfers, [], [])
+        marker = self._route.rule.wait_for
+        is_shared = marker and not marker.uses("name", "source.name")
         # Or a power cut could bring a file back that the journal has as removed, and so as new.
         with Guard(list(gone), "remove"):
             for pool in {attempt.content.pool for attempt in gone}:
@@ -87,6 +91,8 @@ class Removal:
                 attempt.has_removed_source = True
                 removed.transfers.extend(others)
                 if attempt in self._without_markers:
+                    if attempt.transfer.marker and is_shared:
+                        removed.shared_markers.append(attempt.transfer.marker)
                     attempt.transfer.marker = None
                     removed.without_markers.extend(others)
         return removed

@@ -42,7 +42,12 @@ def hold(attempt: Attempt) -> None:
         attempt.successor = None
         return
     takers = list(_takers(attempt)) if is_reachable else []
-    if versions.is_untouched(attempt) and not any(it.rule.removes_source for it, _ in takers):
+    has_traces = attempt.deliveries or attempt.kept or route.rule.commands
+    # A file of another `--set` value is found again under that value.
+    may_forget = versions.is_untouched(attempt) or (
+        route.rule.selects_by_variable and not has_traces
+    )
+    if may_forget and not any(it.rule.removes_source for it, _ in takers):
         route.log.info("kept", id=transfer.id, file=transfer.path, cause=_CAUSE)
         attempt.forgotten = True
         return

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import closing
-from math import inf
 
 from filemover.backends.local import is_same_inode
 from filemover.engine.content import SourceContent
@@ -10,7 +9,7 @@ from filemover.engine.journey import companions
 from filemover.engine.journey.attempt import Attempt
 from filemover.engine.journey.checksums import hex_digest
 from filemover.engine.journey.rescue import is_rescued
-from filemover.engine.listing import quiet_at, ready_at
+from filemover.engine.listing import QUIET_SECONDS, quiet_at, ready_at
 from filemover.engine.scan_changes import SUPERSEDED
 from filemover.errors import NameTaken, NotReady
 from filemover.journal.records import Transfer
@@ -50,7 +49,8 @@ def compare(attempt: Attempt) -> bool:
         _note_if_partial(attempt, content)
         return replace(attempt, entry)
     if has_new_stamp:
-        transfer.quiet_at = quiet_at(traits, entry, time.time())
+        written_after = transfer.found_at if is_pristine(attempt) else None
+        transfer.quiet_at = quiet_at(traits, entry, time.time(), written_after)
     transfer.adopt(entry)
     attempt.content = content
     if transfer.outcome == "vanished":
@@ -120,7 +120,9 @@ def _note_if_partial(attempt: Attempt, newer: SourceContent) -> None:
         return
     if (newer.size or 0) <= size or (transfer.finished_at and not transfer.awaits_removal):
         return
-    if newer.entry.mtime > (transfer.quiet_at or inf):
+    if transfer.quiet_at and newer.entry.mtime > max(
+        transfer.quiet_at, transfer.mtime + QUIET_SECONDS
+    ):
         return  # After so long it is the next file, such as a list that grows each day.
     with closing(newer.open()) as chunks:
         is_prefix = hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
