@@ -25,6 +25,8 @@ class MailServer(Server):
         """Whether each attempt succeeded."""
         self.refusals = {}
         """The reply for each address that is not taken."""
+        self.banned_word = None
+        """A message that holds it is refused for good, as by a content filter."""
         self.stalls = False
         """While true, a message is neither taken nor refused."""
         self._certificate = certificates.issue(self.folder)
@@ -84,6 +86,8 @@ class MailServer(Server):
             await asyncio.sleep(0.05)
         content = envelope.content.replace(b"\r\n", b"\n")
         message = email.message_from_bytes(content, policy=email.policy.default)
+        if self.banned_word and self.banned_word in message.get_content():
+            return "554 5.7.1 Message content rejected"
         message.recipients = envelope.rcpt_tos
         self.messages.append(message)
         return "250 OK"

@@ -1,16 +1,22 @@
 """A web server that keeps the JSON that Apprise posts to it."""
 
 import json
+import math
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.servers.site import wait_until
 
+_TEXTS = ("title", "message", "text")
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         post = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = self.server.status
+        status, text = self.server.status, "".join(post.get(key, "") for key in _TEXTS)
+        if len(text) > self.server.longest:
+            status = 400
+        status = next((each for word, each in self.server.refusals.items() if word in text), status)
         if status == 200:
             self.server.posts.append(post | {"path": self.path})
         self.send_response(status)
@@ -28,6 +34,10 @@ class Webhook(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"json://127.0.0.1:{self.server_port}/hook"
         self.status = 200
+        self.longest = math.inf
+        """A title and message of more characters are refused, as by a chat service."""
+        self.refusals = {}
+        """The status for a message that holds each of these words."""
         self.posts = []
 
     def __enter__(self):

@@ -165,3 +165,76 @@ def test_names_stay_text_in_chat(project, hook):
     assert "<b>@everyone <!channel> [a](b).csv" in bodies["text"].replace("\u200b", "")
     assert not any(each in bodies["text"] for each in ("@everyone", "<!channel>", "]("))
     assert "&lt;b&gt;" in bodies["html"]
+
+
+def put_long_names(project):
+    for number in range(10):
+        project.put(f"in/{number}{'n' * 100}", b"1")
+
+
+def test_a_notice_that_a_webhook_finds_too_long_is_cut(project, hook):
+    hook.longest = 2000
+    prepare(project, None, hook.url)
+    put_long_names(project)
+    assert "notice_failed" not in project.once()
+    (post,) = hook.posts
+    assert post["message"].startswith("11 files delivered") and "[cut; see" in post["message"]
+    assert len(post["message"]) > 1500
+
+
+def test_a_notice_is_split_for_a_service_whose_limit_is_known(project, hook):
+    prepare(project, None, f"mmost://127.0.0.1:{hook.server_port}/t0ken")
+    hook.longest = 4000
+    for number in range(10):
+        project.put(f"in/{number}{'n' * 240}", b"1")
+    assert "notice_failed" not in project.once()
+    text = "".join(post["text"] for post in hook.posts)
+    assert len(hook.posts) == 2 and "[cut" not in text and "From filemover job on" in text
+
+
+@pytest.mark.parametrize(("status", "runs"), [(400, 1), (500, 2)])
+def test_a_message_that_a_service_refuses_blocks_no_other(project, hook, status, runs):
+    hook.refusals = {"a.csv": status}
+    prepare(project, None, hook.url)
+    assert f"status {status}" in project.once()
+    project.put("in/b.csv", b"2")
+    for _ in range(runs):
+        project.once()
+    assert ["b.csv" in post["message"] for post in hook.posts] == [True]
+    hook.refusals = {}
+    project.once()
+    assert ["a.csv" in post["message"] for post in hook.posts] == [False, True]
+
+
+def test_a_refused_mail_takes_no_other_with_it(project, tmp_path):
+    rules = {f"r{number}": {"from": f"absent{number}", "to": "out"} for number in range(8)}
+    with MailServer(tmp_path / "mail") as mail:
+        mail.banned_word = "Rule:    r0"
+        defaults = {"notify": {"failure": OPS}, "retries": 0}
+        settings = {"email": mail.settings}
+        project.write_rules({"settings": settings, "defaults": defaults, "rules": rules})
+        assert "554 5.7.1" in project.once(status=1)
+    subjects = sorted(each["Subject"] for each in mail.messages)
+    assert subjects == [f"filemover r{number}: scan failed" for number in range(1, 8)]
+
+
+def test_what_waits_for_a_corrected_recipient_reaches_the_new_one_alone(project, tmp_path):
+    def notify(success, failure):
+        lists = {"success": success, "failure": failure}
+        project.rule(settings={"email": mail.settings}, notify=lists, empty="fail")
+
+    with MailServer(tmp_path / "mail") as mail:
+        typos = ["bos@example.com", "opz@example.com", "opx@example.com"]
+        mail.refusals = dict.fromkeys(typos, "550 no such user")
+        notify([typos[0], "clerk@example.com"], typos[1:])
+        project.put("in/a.csv", b"1")
+        project.put("in/empty.csv", b"")
+        project.once(status=1)
+        notify(["boss@example.com", "clerk@example.com"], OPS)
+        project.once(status=1)
+    assert sorted((each["To"], each["Subject"]) for each in mail.messages) == [
+        ("boss@example.com", "filemover job: 1 file delivered"),
+        ("clerk@example.com", "filemover job: 1 file delivered"),
+        (OPS, "filemover job: 1 file failed"),
+    ]
+    assert not project.journal("SELECT 1 FROM outbox")

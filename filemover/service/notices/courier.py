@@ -1,13 +1,15 @@
 """Empties the outbox. The mail server and each URL have a thread, so that none holds another."""
 
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
 from filemover import joblog
-from filemover.errors import MoverError, Unreachable, as_mover_error
+from filemover.errors import MoverError, TryLater, Unreachable, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.journal.outbox import NOBODY, Letter, Outbox, Pile
@@ -15,8 +17,10 @@ from filemover.rules.email import Email
 from filemover.rules.notify import Recipient
 from filemover.rules.rulebook import Rulebook
 from filemover.service.notices import services
+from filemover.service.notices.refusal import LetterRefused
 
 _MOST_SENT_SINGLY = 5
+_ATTEMPTS_IN_ORDER = 3
 _LONGEST_BACKOFF = 900.0
 _KEPT_SECONDS = 7 * 86400.0
 _EXPIRE_EVERY = 3600.0
@@ -87,35 +91,65 @@ class Courier:
                 by_mail = self._email if piles[0][0].is_address else None
                 send = _Postman(by_mail, stack).send if by_mail else services.send
                 for recipient, pile in piles:
-                    while self._send_some(recipient, pile, partial(send, recipient)):
-                        pass
+                    # Only the first round takes refused letters, or the rounds would never end.
+                    refused_by = time.time() if pile.due <= time.time() else math.inf
+                    while self._send_some(recipient, pile, partial(send, recipient), refused_by):
+                        refused_by = 0.0
         except JournalError as error:
             self._log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
 
-    def _send_some(self, recipient: Recipient, pile: Pile, send: Callable[[Letter], None]) -> bool:
-        """Whether there may be more to send now."""
+    def _send_some(
+        self, recipient: Recipient, pile: Pile, send: Callable[[Letter], None], refused_by: float
+    ) -> bool:
+        """Send the recipient's oldest letters. Return True if there may be more to send now."""
         me = self._journal.owners.me
         with self._journal.commit():
-            letters = self._outbox.take(pile, me)
-        bundles = [letters] if len(letters) > _MOST_SENT_SINGLY else [[each] for each in letters]
-        for bundle in bundles:
-            letter = _digest(bundle) if len(bundle) > 1 else bundle[0]
-            log = joblog.Log(letter.rule_name) if letter.rule_name else self._log
-            try:
-                send(letter)
-            except Exception as raised:
-                error = as_mover_error(raised)
-                backoff = min(2.0 ** min(letter.attempts, 20), _LONGEST_BACKOFF)
+            letters = self._outbox.take(pile, me, refused_by)
+        bundles, retry_at = deque(_bundles(letters)), None
+        while bundles:
+            bundle = bundles.popleft()
+            if not (error := self._attempt(recipient, bundle, send)):
+                continue
+            due = time.time() + min(2.0 ** min(bundle[0].attempts, 20), _LONGEST_BACKOFF)
+            if not isinstance(error, LetterRefused):
+                retry_at = retry_at or due
+                # A server that keeps answering with an error may object to this letter alone.
+                is_answer = isinstance(error, TryLater) and not isinstance(error, Unreachable)
+                if not (is_answer and bundle[0].attempts >= _ATTEMPTS_IN_ORDER):
+                    break
+            elif len(bundle) > 1:
+                bundles.extendleft([each] for each in reversed(bundle))
+            else:
                 with self._journal.commit():
-                    self._outbox.postpone(pile.recipient, me, time.time() + backoff)
-                log.warning(
-                    "notice_failed", to=str(recipient), cause=error.cause, remedy=error.remedy
-                )
-                return False
+                    self._outbox.set_aside(bundle[0], due)
+        if retry_at:
             with self._journal.commit():
-                self._outbox.remove(bundle)
-            log.info("notified", to=str(recipient), subject=letter.subject)
-        return bool(letters)
+                self._outbox.postpone(pile.recipient, me, retry_at)
+        return bool(letters) and not retry_at
+
+    def _attempt(
+        self, recipient: Recipient, bundle: list[Letter], send: Callable[[Letter], None]
+    ) -> MoverError | None:
+        """Send these as one message, and log the result. Return the error, if any."""
+        letter = _digest(bundle) if len(bundle) > 1 else bundle[0]
+        log = joblog.Log(letter.rule_name) if letter.rule_name else self._log
+        try:
+            send(letter)
+        except Exception as raised:
+            error = as_mover_error(raised)
+            log.warning("notice_failed", to=str(recipient), cause=error.cause, remedy=error.remedy)
+            return error
+        with self._journal.commit():
+            self._outbox.remove(bundle)
+        log.info("notified", to=str(recipient), subject=letter.subject)
+        return None
+
+
+def _bundles(letters: list[Letter]) -> list[list[Letter]]:
+    """Group the letters into messages. One that was refused never spoils a digest."""
+    fresh = [each for each in letters if not each.is_refused]
+    bundles = [fresh] if len(fresh) > _MOST_SENT_SINGLY else [[each] for each in fresh]
+    return bundles + [[each] for each in letters if each.is_refused]
 
 
 class _Postman:
@@ -149,9 +183,12 @@ class _Postman:
 def _digest(letters: list[Letter]) -> Letter:
     """Many rules that fail at once, or a backlog after an outage, make one message."""
     alarms = sum(each.is_alarm for each in letters)
+    by_urgency = sorted(letters, key=lambda each: not each.is_alarm)
+    subjects = "\n".join(each.subject for each in by_urgency)
     return letters[0]._replace(
         rule_name="",
         is_alarm=bool(alarms),
         subject=f"filemover: {len(letters)} notices" + f", {alarms} of failures" * bool(alarms),
-        body="\n\n\n".join(f"{each.subject}\n\n{each.body}" for each in letters),
+        # The subjects come first, since a chat may show only the start.
+        body="\n\n\n".join([subjects, *(f"{each.subject}\n\n{each.body}" for each in letters)]),
     )

@@ -13,6 +13,9 @@ from filemover.backends.tls import distrust, verifying_context
 from filemover.errors import LoginRefused, NeedsOperator, TryLater, Unreachable
 from filemover.journal.outbox import Letter
 from filemover.rules.email import Email
+from filemover.service.notices.refusal import LetterRefused
+
+_TOO_LARGE = 552
 
 
 @contextmanager
@@ -86,6 +89,9 @@ def _translating(settings: Email) -> Iterator[None]:
         raise TryLater(cause, "check the address, and whether the server wants a login") from None
     except smtplib.SMTPResponseException as error:
         cause = f"{server} answered {_reply(error.smtp_code, error.smtp_error)}"
+        is_content = isinstance(error, smtplib.SMTPDataError) or error.smtp_code == _TOO_LARGE
+        if is_content and error.smtp_code >= 500:
+            raise LetterRefused(cause, "check the server's filters and its size limit") from None
         raise TryLater(cause, "check settings.email") from None
     except OSError as error:
         cause = f"cannot use {server}: {error.strerror or error}"

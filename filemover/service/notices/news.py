@@ -1,7 +1,7 @@
 """One rule's news: whether there is any, when to tell it, and the letters that do."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from filemover.journal.journal import Journal
@@ -36,6 +36,20 @@ class Desk:
             else:
                 self._notices.dismiss(self.rule, kind)
 
+    def readdress(self) -> None:
+        """Give what waits for a former recipient to the new ones. Call it in a transaction."""
+        outbox = Outbox(self.journal.database)
+        copies: dict[tuple[str, str, float], Letter] = {}
+        for letter in outbox.of_rule(self.name):
+            present, earlier = _keys(self.notify, letter.lists.split()), letter.addressees.split()
+            if letter.recipient not in present and (new := present.difference(earlier)):
+                outbox.remove([letter])
+                addressees = " ".join(sorted(present))
+                for key in new:
+                    copy = letter._replace(recipient=key, addressees=addressees)
+                    copies[key, letter.subject, letter.created_at] = copy
+        outbox.add(list(copies.values()))
+
     def news(self, now: float, remind_after: float) -> dict[Audience, object]:
         """Those who have news, each with a value that changes as long as more comes in."""
         found: dict[Audience, object] = {}
@@ -58,6 +72,7 @@ class Desk:
     def tell(self, audiences: list[Audience], now: float, remind_after: float) -> None:
         """Someone who is in both audiences gets one letter."""
         sections: dict[str, list[Section]] = {}
+        lists: dict[str, list[str]] = {}
         with self.journal.commit():
             for before in audiences:
                 audience = self._notices.take_turn(before, now, pacing.next_pause(before, now))
@@ -67,9 +82,10 @@ class Desk:
                     told = list(self._successes(audience))
                 else:
                     told = list(self._failures(audience, now - before.told_at > remind_after))
-                for key in {each.key for each in getattr(self.notify, audience.kind)}:
+                for key in _keys(self.notify, [audience.kind]) if told else ():
                     sections.setdefault(key, []).extend(told)
-            letters = [self._letter(key, told, now) for key, told in sections.items() if told]
+                    lists.setdefault(key, []).append(audience.kind)
+            letters = [self._letter(key, told, lists[key], now) for key, told in sections.items()]
             Outbox(self.journal.database).add(letters)
 
     def _troubles(self, alerted: dict[str, float]) -> list[Trouble]:
@@ -103,10 +119,17 @@ class Desk:
         if (ended := notices.end_alerts(audience)).number or cleared:
             yield wording.recovery(cleared, ended, len(troubles) + failed.number + old.number)
 
-    def _letter(self, recipient: str, sections: list[Section], now: float) -> Letter:
+    def _letter(
+        self, recipient: str, sections: list[Section], lists: list[str], now: float
+    ) -> Letter:
         about = f"filemover {self.name}".strip()
         subject = f"{about}: {'; '.join(each.headline for each in sections)}"
         origin = printable(f"From {about} on {socket.gethostname()}, {self.rules_file}")
         body = "\n\n".join([*(each.text for each in sections), origin])
         is_alarm = any(each.is_alarm for each in sections)
-        return Letter(recipient, self.name, is_alarm, subject, body, now)
+        whom = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
+        return Letter(recipient, self.name, is_alarm, subject, body, now, *whom)
+
+
+def _keys(notify: Notify, lists: Iterable[str]) -> set[str]:
+    return {recipient.key for kind in lists for recipient in getattr(notify, kind)}

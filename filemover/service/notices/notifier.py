@@ -44,6 +44,7 @@ class _Watch:
 
     def __init__(self, desk: Desk, route: Route | None, now: float) -> None:
         desk.enrol(now)
+        desk.readdress()
         self._desk = desk
         self._route = route
         self.expectation = deadlines.enrol(route, now) if route else None

@@ -1,4 +1,4 @@
--- A journal of schema 5, as filemover upgrades the one of 0.1.0. Never edit this.
+-- A journal of schema 6, as filemover upgrades the one of 0.1.0. Never edit this.
 BEGIN TRANSACTION;
 CREATE TABLE absences (
     transfer BIGINT PRIMARY KEY,
@@ -135,7 +135,7 @@ CREATE TABLE outbox (
     due DOUBLE PRECISION NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
     owner BIGINT NOT NULL DEFAULT 0
-);
+, lists TEXT NOT NULL DEFAULT '', addressees TEXT NOT NULL DEFAULT '', is_refused INTEGER NOT NULL DEFAULT 0);
 CREATE TABLE prunings (
     rule BIGINT PRIMARY KEY,
     pruned_at DOUBLE PRECISION NOT NULL
@@ -160,7 +160,7 @@ CREATE TABLE runs (
     started DOUBLE PRECISION
 );
 CREATE TABLE schema_version (version INTEGER NOT NULL);
-INSERT INTO "schema_version" VALUES(5);
+INSERT INTO "schema_version" VALUES(6);
 CREATE TABLE transfers (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     rule BIGINT NOT NULL,
