@@ -8,12 +8,15 @@ from datetime import datetime
 from filemover.cli.context import complain, open_pools, print_json, print_json_array
 from filemover.cli.terminal import counted, say
 from filemover.config.overwrites import lossy_overwrites
+from filemover.engine.folder_history import FolderHistory
 from filemover.engine.homes import identities
 from filemover.engine.interventions import copy_to_resend
+from filemover.engine.places import Places
 from filemover.engine.preview import Preview, Prospect
+from filemover.engine.repeats import Repeats
 from filemover.engine.route import Route
 from filemover.engine.selection import selections
-from filemover.errors import MoverError
+from filemover.errors import MoverError, with_remedy
 from filemover.journal.journal import open_for_reading
 from filemover.journal.records import Transfer
 from filemover.names import printable
@@ -38,7 +41,7 @@ def show_routes(
         say(f"{counted(count, 'file')} would be taken. Nothing was changed.")
     for name in chosen:
         for warning in lossy_overwrites(rulebook.rules[name]):
-            print(printable(f"warning: {name}: {warning}"), file=sys.stderr)
+            _warn(name, warning)
     for error in failures:
         complain(error)
     return not failures
@@ -55,7 +58,17 @@ def _prospects(
     tables = open_for_reading(rulebook.state_dir, settings.database, settings.shared_folders)
     with closing(tables) if tables else nullcontext(), open_pools(rulebook) as pools:
         records = tables.rules.recognise(identities(rulebook, tables.host)) if tables else {}
-        now, every = fixed_now or datetime.now(settings.timezone), selections(rulebook)
+        now, places = fixed_now or datetime.now(settings.timezone), Places(rulebook)
+        every = selections(rulebook, places)
+        if tables:
+            folders = FolderHistory(rulebook, places, tables)
+            folders.refresh()
+            for name in chosen:
+                rule_id = records[name].id if name in records else 0
+                every[name].former_paths = folders.former_paths(rule_id, every[name])
+            for repeat in Repeats(rulebook, places, every, tables).find():
+                if repeat.rule in chosen:
+                    _warn(repeat.rule, with_remedy(repeat.cause, repeat.remedy))
         at_risk: dict[str, str] = {}
         for name in chosen:
             history = (tables, records[name]) if tables and name in records else None
@@ -65,6 +78,10 @@ def _prospects(
                 yield from preview.prospects(pool, again=again, catch_up=not fixed_now)
             except MoverError as error:
                 failures.append(MoverError(f"{name}: {error.cause}", error.remedy))
+
+
+def _warn(rule: str, warning: str) -> None:
+    print(printable(f"warning: {rule}: {warning}"), file=sys.stderr)
 
 
 def _show(prospect: Prospect) -> None:

@@ -26,15 +26,19 @@ def lossy_overwrites(rule: Rule) -> Iterator[str]:
 def _merges(rule: Rule, destination: Destination) -> bool:
     """Return True if the steps can give two source files the same path."""
     folder = destination.path.rest
+    templates = [folder, *_new_names(rule, destination)]
     for step in (*rule.steps, *destination.steps):
         if isinstance(step, Rename):
             is_single = _names_one_file(rule.match) or _names_one_file(step.match)
             if not (is_single or _tells_files_apart(step.name) or _tells_sources_apart(folder)):
                 return True
-        elif isinstance(step, Flatten) and rule.recursive:
-            templates = [folder, *_new_names(rule, destination)]
-            if not any(each and each.uses("source.dir") for each in templates):
+        elif isinstance(step, Flatten):
+            if rule.recursive and not any(each and each.uses("source.dir") for each in templates):
                 return True
+        elif step.merges_names and not (
+            _names_one_file(rule.match) or any(map(_tells_sources_apart, templates))
+        ):
+            return True
     return False
 
 

@@ -11,9 +11,7 @@ from filemover.templates import Template, time_step
 def may_replace_each_other(rule: Rule, destination: Destination) -> bool:
     """Return True if different source files can get one name there, under `replace`."""
     return destination.if_exists == "replace" and any(
-        not step.name.is_named_for_file
-        if isinstance(step, Rename)
-        else type(step).__name__ in ("Flatten", "Unzip")
+        not step.name.is_named_for_file if isinstance(step, Rename) else step.merges_names
         for step in (*rule.steps, *destination.steps)
     )
 

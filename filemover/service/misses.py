@@ -51,5 +51,5 @@ def _fate(transfer: Transfer) -> str:
     elif transfer.outcome == "empty":
         fate, why = "was skipped as empty", ""
     else:
-        fate = f"was {transfer.outcome}"
+        fate, why = f"was {transfer.outcome}", transfer.reason
     return f"{transfer.path} (id {transfer.id}) has come and {fate}" + f": {why}" * bool(why)

@@ -45,6 +45,8 @@ class Step(Options, ABC):
 
     shorthand: ClassVar[str | None] = None
     """The option that `step: VALUE` sets, when VALUE is not a map."""
+    merges_names: ClassVar[bool] = False
+    """True if it can give files from different sources the same path, whatever its options."""
 
     match: FilePatterns | None = None
     """Touch only these files; the others pass through."""

@@ -67,5 +67,7 @@ class Rename(Step):
 class Flatten(Step):
     """Drops the subfolders."""
 
+    merges_names: ClassVar[bool] = True
+
     def apply(self, item: Item, context: Context) -> Iterable[Item]:
         return [item._replace(path=names.split(item.path)[1])]

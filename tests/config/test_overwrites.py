@@ -19,6 +19,8 @@ FIXED = {"steps": [{"rename": "current.csv"}]}
         ({"steps": [{"rename": "{mtime:%Y%m%d}.csv"}, "gzip"]}, True),
         ({"steps": "flatten", "recursive": True}, True),
         (FIXED | {"match": "pay_{now:%Y%m%d}.csv"}, True),
+        ({"steps": "unzip"}, True),
+        ({"steps": "unzip", "to": REPLACE | {"path": "out/{source.stem}"}}, False),
         ({}, False),
         ({"steps": "flatten"}, False),
         ({"steps": [{"rename": "acme_{name}"}]}, False),

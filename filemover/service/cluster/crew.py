@@ -7,7 +7,6 @@ from functools import partial
 from filemover.engine import pacing
 from filemover.engine.crew import Crew
 from filemover.engine.route import Route
-from filemover.journal.claims import Queue
 from filemover.journal.database import marks
 from filemover.journal.jobs import Jobs
 from filemover.service.cluster.worker import Done
@@ -18,7 +17,7 @@ _ROUNDS = 2
 
 class SpreadCrew(Crew):
     def __init__(self, route: Route, jobs: Jobs, on_batch_end: Callable[[], None]) -> None:
-        super().__init__(route, Queue(route.id, route.rule.order), on_batch_end)
+        super().__init__(route, route.queue, on_batch_end)
         self._jobs = jobs
         self._others_have_work = False
 
@@ -32,8 +31,8 @@ class SpreadCrew(Crew):
     def dispatch(self) -> float | None:
         """Only the host that leads the run calls this."""
         route = self._route
-        # One file at a time gains nothing from a trip through the queue.
-        pause, has_jobs = (super().dispatch(), False) if route.rule.order else (None, self._offer())
+        # One batch at a time gains nothing from a trip through the queue.
+        pause, has_jobs = (super().dispatch(), False) if route.is_serial else (None, self._offer())
         self._others_have_work = has_jobs or route.journal.claims.any_open(route.id)
         return pause
 

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from filemover.engine.crew import Crew
 from filemover.engine.engine import Engine
 from filemover.engine.route import Route
-from filemover.journal.claims import Queue
 from filemover.journal.records import Trouble
 from filemover.journal.runs import Runs, Stranded
 
@@ -44,7 +43,7 @@ class RescuedCopies:
         if earlier and earlier.is_busy:
             return
         route.journal.claims.recover(route.id)
-        queue = Queue(route.id, route.rule.order, only=ids)
+        queue = route.queue._replace(only=ids)
         self._crews[route.id] = Crew(route, queue, lambda: None)
         self._crews[route.id].dispatch()
         if earlier and earlier.breakdown:

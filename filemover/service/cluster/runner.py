@@ -9,7 +9,6 @@ from datetime import datetime
 
 from filemover.engine.route import Route
 from filemover.engine.runner import Runner
-from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 from filemover.journal.jobs import Jobs, advance_queue, scan_queue
 from filemover.journal.leases import Leases
@@ -92,7 +91,7 @@ class SpreadRunner(Runner):
         ):
             self._crew.start_job(lambda: None, kept[: route.batch_files])
         plan = self._runs.get(route.id)
-        upcoming = route.journal.claims.upcoming(Queue(route.id, route.rule.order))
+        upcoming = route.journal.claims.upcoming(route.queue)
         if plan.started or min([plan.scan_due, *(each.due for each in upcoming)]) <= now:
             self._jobs.ask_for_scan(route.id)
 

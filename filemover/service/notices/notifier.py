@@ -28,6 +28,7 @@ _TICK_SECONDS = 0.5
 _IDLE_SECONDS = 30.0
 _ONCE_WAITS_SECONDS = 15.0
 _STOP_WAITS_SECONDS = 3.0
+_LONGEST_WAIT_IN_A_RUN = 3600.0
 _MOST_PROBLEMS_TOLD = 10
 # A daily run or deadline comes a little before or after 24 hours, and should make one message.
 _REMIND_AFTER_A_RUN = 23 * 3600.0
@@ -75,7 +76,10 @@ class _Watch:
         if not (route := self._route):
             return False
         claims, rest_of_run = route.journal.claims, Queue(route.id, None, route.rule.retries, 1)
-        return claims.any_open(route.id) or (self.in_runs and bool(claims.upcoming(rest_of_run)))
+        if claims.any_open(route.id):
+            return True
+        soon = time.time() + _LONGEST_WAIT_IN_A_RUN
+        return self.in_runs and bool(claims.upcoming(rest_of_run, due_by=soon))
 
 
 class Notifier:

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
+from typing import ClassVar
 
 from pydantic import PositiveInt
 
@@ -28,6 +29,8 @@ _SEND_AGAIN = "have it sent again"
 
 class Unzip(Step):
     """Replaces a `.zip` file with the files in it, in their folders. Others pass through."""
+
+    merges_names: ClassVar[bool] = True
 
     password: SecretText | None = None
     """For archives protected with AES or ZipCrypto."""
