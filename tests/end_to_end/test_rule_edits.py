@@ -258,3 +258,9 @@ def test_a_destination_respelled_through_a_link_gets_nothing_again(project):
     project.rule(to=["link", "other"], remove_source=True)
     once(project)
     assert (project.tree("out"), project.tree("other")) == ({}, FILE)
+
+
+def test_a_dry_run_leaves_out_an_earlier_archive(project):
+    archive_two_files(project)
+    project.rule(recursive=True, archive="old")
+    assert "archive/" not in once(project, "--dry-run")
