@@ -21,8 +21,8 @@ class Retention(Options):
     keep_for: PositiveDuration | None = None
     """Remove a file this long after its delivery."""
     keep_last: int | None = Field(default=None, ge=1)
-    """Keep this many of each source subfolder, newest source first. With `keep_for`, a file
-    stays while either keeps it."""
+    """Keep the last this many of each source subfolder by source date, and the last this many to
+    arrive. With `keep_for`, a file stays while either keeps it."""
 
     @property
     def prunes(self) -> bool:

@@ -293,3 +293,16 @@ def test_an_only_copy_in_doubt_can_be_sent_again(project, serve):
     once(project, status=1)
     run(project, "retry", "--in-doubt", "--rule", "job")
     assert project.tree("out") == {"a.csv": b"monday"}
+
+
+def test_a_large_only_copy_is_taken_back_from_a_destination_that_refuses_it(project, serve):
+    _, site = serve(quirks=HANDS_OUT_ONCE)
+    content = CONTENT * 70
+    site.put("big.bin", content)
+    project.rule({"far": site}, source=site.location("far"))
+    with held(project, "before", "publish"):
+        project.put("out/big.bin", b"theirs")
+    assert site.files() == {} and list(project.tree("out")) == ["big.bin"]
+    project.take("out/big.bin")
+    once(project)
+    assert project.tree("out") == {"big.bin": content}

@@ -7,11 +7,13 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from filemover.backends.base import Upload
 from filemover.backends.throttle import Throttle
 from filemover.errors import from_os_error
+from filemover.spool_space import require_space
 
 
 class Part(NamedTuple):
@@ -60,6 +62,7 @@ class Spool:
                 while self._ahead and (room := start + limit - self.size):
                     piece = self._ahead[:room]
                     digest.update(piece)
+                    require_space(Path(path), self.size - start, len(piece))
                     file.write(piece)
                     self.size += len(piece)
                     self._ahead = self._ahead[room:] or memoryview(next(self._chunks, b""))

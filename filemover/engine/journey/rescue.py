@@ -95,23 +95,24 @@ def _rescue(attempt: Attempt) -> None:
 def salvage(parcel: Parcel) -> None:
     """Before a failed upload is discarded, download the source's only copy back, if it is that.
 
-    This is for a large file, which goes from its server to the destination in one stream.
+    This is for a large file, which goes from its server to the destination in one stream. If it
+    raises, the upload must stay.
     """
-    attempt, content = parcel.attempt, parcel.attempt.content
-    is_streamed = only_copy.may_be_served_once(content.pool) and not content.spooled
-    is_read = content.md5 and parcel.delivery.token.startswith(attempt.batch.token)
-    if not (is_streamed and is_read) or attempt.has_download or attempt.transfer.outcome:
+    attempt, content, transfer = parcel.attempt, parcel.attempt.content, parcel.attempt.transfer
+    md5 = content.md5 or transfer.md5
+    if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
         return
-    with suppress(MoverError):
-        if not _is_gone(attempt):
-            return
-        if isinstance(content.assembly, Download) and content.assembly.is_whole:
-            attempt.fetch()
-            return
-        path, meter = attempt.scratch(), Meter()
-        with parcel.pool.store() as store:
-            staged = store.staged(parcel.upload)
-            if staged and staged.size == content.size:
-                write_file(path, meter.measure(store.read(staged)), staged.size)
-        if meter.md5 == content.md5:
-            attempt.keep_download(path)
+    has_download = isinstance(content.assembly, Download) and content.assembly.is_whole
+    is_copy = parcel.delivery.md5 == md5 and parcel.pool.traits.file_system
+    is_secured = only_copy.path_of(attempt.route.journal, transfer.id).exists()
+    if is_secured or not (has_download or is_copy) or not _is_gone(attempt):
+        return
+    if has_download:
+        attempt.fetch()
+        return
+    path, meter = attempt.scratch(), Meter()
+    with parcel.pool.store() as store:
+        if staged := store.staged(parcel.upload):
+            write_file(path, meter.measure(store.read(staged)), staged.size)
+    if meter.md5 == md5:
+        attempt.keep_download(path)

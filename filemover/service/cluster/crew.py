@@ -53,7 +53,7 @@ class SpreadCrew(Crew):
         return bool(batches or offered.ids)
 
     def _has_new_files(self, ids: list[int]) -> bool:
-        condition = f"id IN ({marks(ids)}) AND failures + waits = 0"
+        condition = f"id IN ({marks(ids)}) AND failures + waits = 0 AND finished_at IS NULL"
         return bool(self._route.journal.transfers.select(condition, ids))
 
     def start_job(self, done: Done, ids: list[int]) -> None:
