@@ -8,11 +8,11 @@ _ME = "consumer"
 
 
 class Consumer:
-    def __init__(self, servers, ledger, *, is_eager):
+    def __init__(self, servers, ledger, features):
         self._servers = servers
         self._ledger = ledger
         self.has_taken_files = False
-        if is_eager:
+        if "eager_consumer" in features:
             ledger.on_arrival = self._take_at_once
 
     def _take_at_once(self, server, arrival):
@@ -20,7 +20,7 @@ class Consumer:
             server.remove(arrival.path, _ME)
             self.has_taken_files = True
 
-    def take_all(self, random=None):
+    def take_all(self, random):
         taken = []
         for server in self._servers.values():
             for path in list(server.files):

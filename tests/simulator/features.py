@@ -40,7 +40,7 @@ _WITHOUT_A_THEME = """
 ALL = sorted({*" ".join(THEMES.values()).split(), *_WITHOUT_A_THEME.split()})
 _THEME_CHANCE = 0.85
 _OTHER_CHANCES = (0.02, 0.06, 0.15)
-_COMMON = ("service", "two_workers", "consumer", "new_version", "kill", "remote_source")
+_COMMON = ("retries", "service", "two_workers", "consumer", "new_version", "kill", "remote_source")
 _COMMON_CHANCE = 0.2
 
 

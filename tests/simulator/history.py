@@ -9,7 +9,7 @@ from tests.simulator.features import draw_features
 from tests.simulator.rules import RuleDrawer, draw_habits
 
 STEPS = 25
-_ALWAYS = {"new_file": 4, "work": 4, "interrupt": 2, "wait": 1}
+_ALWAYS = {"new_file": 3, "work": 4, "interrupt": 2, "wait": 1}
 # The steps that a feature adds, with their weights. Most add one step of their own name.
 _STEPS_OF_FEATURE = {
     **{name: {name: 2} for name in EDITS},
@@ -17,11 +17,12 @@ _STEPS_OF_FEATURE = {
     **{
         name: {name: 2}
         for name in (
-            *("new_version", "same_stamp", "take_away", "put_back", "consumer", "foreign"),
+            *("new_version", "same_stamp", "take_away", "put_back", "foreign"),
             *("kill", "stop", "power_cut", "cut", "mishap"),
             *("resolve", "advice", "bulk", "give_up", "by_hand", "resend"),
         )
     },
+    "consumer": {"take_all": 2},
     "slow_writer": {"slow_writer": 2, "finish": 1},
     "late_sidecar": {"finish": 1},
     "outage": {"outage": 2, "heal": 1},

@@ -90,7 +90,7 @@ class Host:
         try:
             self.rulebook = load(self.rules_file)
         except RulesError as error:
-            return str(error).replace(f"{self._folder}/", "")
+            return self.without_folder(str(error))
         self._ledger.note_rules(rules)
         return None
 
@@ -109,10 +109,9 @@ class Host:
         words = [*map(str, words), "--rules", str(self.rules_file)]
         return kernel.start_process(words[0], lambda: _run_command(*words))
 
-    def run(self, *words):
-        process = self.start(*words)
-        kernel.run(lambda: process.is_alive)
-        return process
+    def without_folder(self, text):
+        """Take the temporary folder out of paths, since it differs from run to run."""
+        return text.replace(f"{self._folder}/", "")
 
     def living(self):
         return [process for process in kernel.processes if process.is_alive]
@@ -162,7 +161,7 @@ class Host:
     def write(self, text):
         """Take what a process prints, as its standard output and error."""
         if text.startswith('{"time"'):
-            for line in text.replace(f"{self._folder}/", "").splitlines():
+            for line in self.without_folder(text).splitlines():
                 self._ledger.note_log_line(json.loads(line))
         elif kernel.task:
             kernel.task.process.output.append(text)

@@ -143,7 +143,8 @@ class Kernel:
     def run(self, is_awaited, *, calls=math.inf, at=None):
         """Run threads until all are idle, and let time pass for as long as `is_awaited()`.
 
-        It stops sooner after `calls` checkpoints. With `at`, only those with that label count.
+        It stops sooner, and returns True, after `calls` checkpoints. With `at`, only those with
+        that label count.
         """
         self._calls_left, self._stop_at = calls, at
         while self._calls_left > 0:
@@ -161,6 +162,7 @@ class Kernel:
                 raise Endless("every thread waits for another")
         if self._turns > _MOST_TURNS:
             raise Endless(f"still at work after {_MOST_TURNS} calls")
+        return self._calls_left <= 0
 
     @property
     def has_timers(self):

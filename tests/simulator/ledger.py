@@ -40,6 +40,8 @@ class Offer:
     counts_as_new: bool = True
     is_visible: bool = True
     """False if nothing in its stamp tells it from the version before."""
+    is_known: bool = True
+    """False if the version after it may have been taken for it."""
     gone_by: str | None = None
     was_replaced: bool = False
     failing_under: set[str] = field(default_factory=set)
@@ -135,6 +137,16 @@ class Ledger:
 
     def note_power_cut(self):
         self.power_cuts += 1
+
+    def note_same_stamp(self, old, new, habits):
+        """Apply the manual's limits to a file that has replaced one of the same size and time."""
+        earlier, offer = self.offers[old], self.offers[new]
+        offer.is_visible = "whole_seconds" not in habits
+        # A version that was never read is known only by its size and time.
+        earlier.is_known = False
+        for decisions in (self.given_up, *[self.delivered_by_hand] * ("local" not in habits)):
+            families = [family for family, number in decisions if number in earlier.numbers]
+            decisions.update((family, offer.numbers[0]) for family in families)
 
     def note_command(self, rule, key, name, data):
         numbers = [part.number for part in parts_of(name, data) if part.is_whole]

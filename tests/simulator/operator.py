@@ -14,7 +14,7 @@ _COMMANDS = {"before", "after"}
 
 
 class Operator:
-    """Its public methods are steps of a history. Each does nothing if no file calls for it."""
+    """The methods that take `random` are steps. Each does nothing if no file calls for it."""
 
     def __init__(self, world):
         self._world = world
@@ -22,7 +22,7 @@ class Operator:
         self._lines_read = 0
 
     def _run(self, *words):
-        process = self._world.run_command(*words)
+        process = self._world.workers.run_command(*words)
         if process.status == 2:
             self._ledger.violate("command-refused", "".join(process.output) or str(words))
         return process
@@ -70,6 +70,15 @@ class Operator:
                 self._resolve(transfer)
             elif numbers & self._ledger.damaged or _is_hopeless(transfer):
                 self._give_up(transfer)
+            elif "no longer takes it" in transfer.cause and not self._is_evenly_split(transfer):
+                self._give_up(transfer)
+
+    def _is_evenly_split(self, transfer):
+        """Return True if the rule's other half is like it, and so should take its files over."""
+        family = self._ledger.families[transfer.rule]
+        halves = [rule.keys for rule in self._ledger.versions[-1] if rule.family == family]
+        rest = [{**keys, "match": "", "exclude": ""} for keys in halves]
+        return len(rest) == 2 and rest[0] == rest[1] and "tpyo" not in str(halves)
 
     def advice(self, random):
         """Do what the notices and log lines since the last time say."""

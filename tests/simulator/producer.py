@@ -82,7 +82,7 @@ class Producer:
             return None
         data = contents.text(self._number(), len(old.data) - len(contents.text(1)) + 1)
         file = self._written[path] = self._put(path, data, old.mtime)
-        self._ledger.offers[file].is_visible = "whole_seconds" not in self._server.habits
+        self._ledger.note_same_stamp(old, file, self._server.habits)
         return f"replaces {path} by content {self._last_number}, with the same size and time"
 
     def old_date(self, random):

@@ -161,7 +161,7 @@ def _unreported_losses(ledger):
         known_to = offer.failing_under | (offer.queued_under if offer.was_replaced else set())
         versions = ledger.offers_at(offer.place, offer.relative_path)
         is_back = any(each is not offer and each.numbers == offer.numbers for each in versions)
-        if is_back or not all(each.is_visible for each in versions):
+        if is_back or not all(each.is_known for each in versions):
             continue
         for duty in duties_to(ledger, offer):
             is_lost = duty.family in known_to and _is_expected(ledger, offer, duty) and duty.unmet()

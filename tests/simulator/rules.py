@@ -25,7 +25,7 @@ _RULE_CHOICES = {
     "since": ("7d",),
     "settle": ("0s", "2s", "60s"),
     "order": ("oldest", "name"),
-    "retries": ("0", "3"),
+    "retries": ("1", "1", "3"),
     "report": ("reports/{rule}.csv",),
     "expect": ("true", {"within": "1h"}),
     "group": ("nightly",),
@@ -86,7 +86,7 @@ class RuleDrawer:
 
     def _rule(self, name, source, folders):
         folders = folders if self._wants("two_destinations") else folders[:1]
-        rule = {"description": name, "from": source, "retries": "1"}
+        rule = {"description": name, "from": source, "retries": "0"}
         rule |= {"notify": {"failure": "ops@example.com"}, **self._choose(_RULE_CHOICES)}
         rule["to"] = [self.destination(folder) for folder in folders]
         if steps := [step for name, step in _STEPS.items() if self._wants(name, 0.7)]:

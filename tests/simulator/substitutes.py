@@ -20,6 +20,7 @@ import filemover
 from filemover import plugins
 from filemover.backends.local import LocalConnection
 from filemover.config import loader
+from filemover.engine import mounts
 from filemover.journal import owners, sqlite
 from filemover.processes import Program
 from filemover.service.notices.courier import Courier
@@ -105,8 +106,9 @@ def substituted(host):
     memory = EntryPoint("memory", "tests.simulator.clients:MemoryConnection", "filemover.backends")
     connect = LocalConnection.connect
     patches = [
-        # No link changes during a history, and resolving them took a twentieth of the time.
+        # No link or mount changes during a history, and looking at them took much of the time.
         patch.object(os.path, "realpath", cache(os.path.realpath)),
+        patch.object(mounts, "require", lambda *_: None),
         patch.dict(plugins.available("backends"), memory=memory),
         patch.object(LocalConnection, "connect", lambda self: host().local_client(connect(self))),
         patch.object(Program, "run", lambda self, _log: host().programs.run(self)),

@@ -1,0 +1,50 @@
+"""Makes servers and commands fail, and heals them."""
+
+from typing import NamedTuple
+
+
+class Cut(NamedTuple):
+    """How a request that changes something fails."""
+
+    takes_effect: bool
+    is_answered: bool
+    """A server that publishes in one request then answers 500. Otherwise no reply comes."""
+
+
+class Faults:
+    """Each public method is one step of a history, and returns what it did."""
+
+    def __init__(self, world):
+        self._world = world
+
+    def _likely_servers(self):
+        rules = self._world.ledger.versions[-1]
+        targets = [self._world.servers[place.server] for it in rules for place, _ in it.targets]
+        return [*targets, *targets, self._world.source]
+
+    def outage(self, random):
+        if random.random() < 0.4:
+            self._world.workers.interrupt(random)
+        server = random.choice(self._likely_servers())
+        server.fault = random.choice(("down", "down", "full", "refusing"))
+        return f"{server.name} is {server.fault}"
+
+    def cut(self, random):
+        if not (servers := [each for each in self._likely_servers() if each.name != "disk"]):
+            return None
+        server, cut = random.choice(servers), Cut(random.random() < 0.6, random.random() < 0.6)
+        server.cuts += [None] * random.choice((0, 0, 1, 1, 2, 3, 5, 7)) + [cut]
+        return f"change number {len(server.cuts)} at {server.name} will meet a {cut}"
+
+    def mishap(self, random):
+        mishaps = self._world.host.programs.mishaps
+        mishaps.append(random.choice(("fails", "hangs", "hangs after its work")))
+        return f"command number {len(mishaps)} from now {mishaps[-1]}"
+
+    def heal(self, random):
+        mishaps, servers = self._world.host.programs.mishaps, self._world.servers.values()
+        has_faults = mishaps or any(server.fault or server.cuts for server in servers)
+        mishaps.clear()
+        for server in servers:
+            server.fault, server.cuts = None, []
+        return "all are healed" if has_faults else None
