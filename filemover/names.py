@@ -1,6 +1,8 @@
 """File names and `/`-separated paths, the same on every store."""
 
 import re
+from collections.abc import Callable
+from operator import methodcaller
 
 from filemover.errors import BadContent
 
@@ -70,12 +72,9 @@ def confined(path: str) -> str:
     return "/".join(parts)
 
 
-def to_bytes(path: str) -> bytes:
-    return path.encode("utf-8", "surrogateescape")
-
-
-def from_bytes(raw: bytes) -> str:
-    return raw.decode("utf-8", "surrogateescape")
+# Each file's path passes through these a dozen times, so they are kept free of Python frames.
+to_bytes: Callable[[str], bytes] = methodcaller("encode", "utf-8", "surrogateescape")
+from_bytes: Callable[[bytes], str] = methodcaller("decode", "utf-8", "surrogateescape")
 
 
 def printable(text: str) -> str:

@@ -122,11 +122,18 @@ class ScanChanges:
         No worker may get to them for long, and the next version needs a transfer of its own, in
         case it is overwritten too.
         """
+        overwritten = {
+            transfer.id: transfer
+            for last, sighting in self._changed
+            if last.state == "waiting" and not last.is_settling
+            if (transfer := self._transfers.get(last.id))
+            and _is_overwritten(transfer, sighting.entry)
+        }
+        for number in self._transfers.already_removed(self._route.id, list(overwritten.values())):
+            del overwritten[number]
         lost, others = [], []
         for last, sighting in self._changed:
-            is_queued = last.state == "waiting" and not last.is_settling
-            transfer = self._transfers.get(last.id) if is_queued else None
-            if not (transfer and _is_overwritten(transfer, sighting.entry)):
+            if not (transfer := overwritten.get(last.id)):
                 others.append((last, sighting))
                 continue
             transfer.decide("superseded", SUPERSEDED)

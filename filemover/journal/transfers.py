@@ -109,6 +109,17 @@ class Transfers:
             [rule, now],
         )
 
+    def already_removed(self, rule: int, transfers: Sequence[Transfer]) -> set[int]:
+        """Return the ids of those whose very file filemover had removed before they were recorded.
+
+        That happens if a scan lists a file just before its removal. No index helps, so ask rarely.
+        """
+        keys = [to_bytes(each.key) for each in transfers]
+        sql = f"SELECT key, stamp FROM transfers WHERE rule = ? AND key IN ({marks(keys)})"
+        rows = self._database.rows(f"{sql} AND removed = 1", [rule, *keys]) if keys else []
+        removed = {(from_bytes(key), stamp) for key, stamp in rows}
+        return {each.id for each in transfers if (each.key, each.stamp) in removed}
+
     def resends_of(self, transfer: int) -> list[int]:
         return self._database.ids("SELECT id FROM transfers WHERE resends = ?", [transfer]).tolist()
 

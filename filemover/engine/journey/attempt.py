@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
@@ -74,6 +75,12 @@ class Batch:
             is_kept = delivery.progress and delivery.state == "staging"
             (attempt.kept if is_kept else attempt.deliveries)[delivery.key] = delivery
 
+    @cached_property
+    def listed_too_late(self) -> set[int]:
+        """The transfers that a scan made of files which filemover was just removing."""
+        transfers = [attempt.transfer for attempt in self.attempts]
+        return self.route.journal.transfers.already_removed(self.route.id, transfers)
+
     def _free_names(self) -> None:
         for name in self.names:
             del self.route.names_in_use[name]
@@ -93,7 +100,11 @@ class Batch:
             self.save_content()
 
     def save_content(self) -> None:
-        learnt = [attempt.transfer for attempt in self.attempts if attempt.take_md5()]
+        learnt = [
+            it.transfer
+            for it in self.attempts
+            if it.content.md5 != it.transfer.md5 and it.take_md5()
+        ]
         self.route.journal.transfers.save(learnt)
 
 
@@ -284,7 +295,7 @@ class Guard:
         return
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
-        if not isinstance(error, Exception) or isinstance(error, JournalError):
+        if error is None or not isinstance(error, Exception) or isinstance(error, JournalError):
             return False
         known = as_mover_error(error).with_traceback(None)
         for attempt in self._attempts:

@@ -146,7 +146,9 @@ def _finish(attempt: Attempt, now: float) -> News:
     transfer = attempt.transfer
     is_news = transfer.finished_at is None
     transfer.state, transfer.due = "done", None
-    transfer.finished_at = transfer.finished_at or _inherited_end(attempt) or now
+    transfer.finished_at = (
+        transfer.finished_at or (attempt.inherited_at and _inherited_end(attempt)) or now
+    )
     transfer.failures = transfer.waits = 0
     transfer.remedy = ""
     if transfer.seen:

@@ -117,7 +117,9 @@ class Lane:
     ) -> None:
         for item, path, role in loads:
             earlier = attempt.deliveries.get((self._target.id, item.member, role))
-            if (earlier and earlier.is_settled) or self._went_by_twin(attempt, item, role):
+            if earlier and earlier.is_settled:
+                continue
+            if attempt.deliveries and self._went_by_twin(attempt, item, role):
                 continue
             if not self._has_noted_folder:
                 self._has_noted_folder = note_own_folder(self._route, self._target, path)
@@ -151,7 +153,7 @@ class Lane:
         """Return True if another destination, perhaps since removed, has put this file here."""
         if self._target.role != "output":
             # However the archive is spelled by now, a file goes into it once.
-            earlier = list(attempt.deliveries.values()) if attempt.transfer.attempts > 1 else ()
+            earlier = list(attempt.deliveries.values())
             return any(
                 (it.member, it.role) == (item.member, role) and it.is_settled for it in earlier
             )

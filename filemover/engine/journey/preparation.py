@@ -23,7 +23,8 @@ def prepare(attempt: Attempt) -> bool:
     with attempt.doing("read"):
         if route.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
-        take_up_download(attempt)
+        if transfer.attempts > 1:
+            take_up_download(attempt)
         if unwanted.is_unwanted(attempt):
             unwanted.hold(attempt)
             return False

@@ -2,7 +2,8 @@
 
 import time
 import zlib
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from filemover import names
 from filemover.backends.base import Store
@@ -108,21 +109,23 @@ def _rename(parcel: Parcel) -> bool:
 
 
 def _send_request(parcel: Parcel) -> None:
-    pool, upload = parcel.pool, parcel.upload
-    with pool.store() as store, pool.turn(upload.path), _among_processes(parcel):
+    batch, upload = parcel.attempt.batch, parcel.upload
+    with parcel.pool.store() as store, _NO_LOCK if parcel.pool.is_local else _name_lock(parcel):
         if parcel.delivery.stamp:
             _require_same_occupant(parcel, store)
             upload.replaces_stamp = parcel.delivery.stamp
-        parcel.attempt.route.journal.fence(parcel.attempt.batch.token)
+        batch.route.journal.fence(batch.token)
         store.publish(upload)
 
 
-def _among_processes(parcel: Parcel) -> AbstractContextManager[None]:
-    """Keep other processes and hosts from a name, since some servers cannot refuse a taken one."""
-    if parcel.pool.is_local or parcel.upload.deferred or parcel.upload.replace:
-        return _NO_LOCK
-    number = zlib.crc32(names.to_bytes(parcel.upload.path.lower()))
-    return parcel.attempt.route.journal.owners.exclusive(_FIRST_NAME_LOCK + number)
+@contextmanager
+def _name_lock(parcel: Parcel) -> Iterator[None]:
+    """Keep other threads, processes and hosts from a name, which some servers cannot refuse."""
+    upload, owners = parcel.upload, parcel.attempt.route.journal.owners
+    number = _FIRST_NAME_LOCK + zlib.crc32(names.to_bytes(upload.path.lower()))
+    is_safe = upload.deferred or upload.replace
+    with parcel.pool.turn(upload.path), _NO_LOCK if is_safe else owners.exclusive(number):
+        yield
 
 
 def _clear_up(parcel: Parcel, error: AmbiguousReply) -> None:

@@ -68,6 +68,7 @@ class Removal:
         self._sharing = Sharing(route, [each.transfer for each in attempts])
         self._companions = SpentCompanions(route, attempts, self._sharing)
         self._has_companions = bool(route.rule.companions or route.selection.neighbours)
+        self._is_alone = not (self._has_companions or self._sharing.has_other_rules)
         self._without_markers: set[Attempt] = set()
 
     def run(self) -> Removed:
@@ -100,7 +101,7 @@ class Removal:
     def _agreeing_transfers(self, attempt: Attempt) -> list[int] | None:
         """Return the other rules' transfers of this file, or None if it has to stay for now."""
         transfer = attempt.transfer
-        if is_rescued(attempt):
+        if (self._is_alone and transfer.quiet_at is None) or is_rescued(attempt):
             return []
         verdict = self._sharing.of_source(transfer)
         if attempt.is_set_aside:
@@ -127,7 +128,8 @@ class Removal:
 
     def _remove_version(self, attempt: Attempt) -> bool:
         route, transfer = self._route, attempt.transfer
-        if not (attempt.is_set_aside or transfer.served_once or _is_still_same(attempt)):
+        is_doubtful = transfer.quiet_at is not None or attempt.content.pool.traits.coarse_stamps
+        if is_doubtful and not _is_still_same(attempt):
             return False
         if self._has_companions and not is_rescued(attempt) and self._companions.remove(attempt):
             self._without_markers.add(attempt)
@@ -141,6 +143,8 @@ class Removal:
 
 def _is_still_same(attempt: Attempt) -> bool:
     """Return False if the source's content is not, or may not be, what was delivered."""
+    if attempt.is_set_aside or attempt.transfer.served_once:
+        return True
     finding = last_look.compare_content(attempt)
     if finding == "changed":
         attempt.has_read_successor = True

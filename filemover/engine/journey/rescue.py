@@ -20,14 +20,14 @@ from filemover.streams import read_file, write_file
 
 def is_rescued(attempt: Attempt) -> bool:
     transfer = attempt.transfer
-    folder = str(attempt.route.journal.rescued)
-    return transfer.connection == LOCAL and names.split(transfer.source)[0] == folder
+    may_be = not transfer.latest and transfer.connection == LOCAL
+    return may_be and names.split(transfer.source)[0] == str(attempt.route.journal.rescued)
 
 
 def take_up_download(attempt: Attempt) -> None:
     """Go on from an earlier attempt's download, if the source is gone by now."""
     transfer = attempt.transfer
-    is_possible = transfer.attempts > 1 and only_copy.may_be_served_once(attempt.content.pool)
+    is_possible = only_copy.may_be_served_once(attempt.content.pool)
     if is_possible and only_copy.path_of(attempt.route.journal, transfer.id).exists():
         attempt.has_download = True
         if not transfer.outcome:

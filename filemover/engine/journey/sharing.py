@@ -35,24 +35,24 @@ class Sharing:
     def __init__(self, route: Route, transfers: Sequence[Transfer]) -> None:
         self._route = route
         self._transfers = transfers
+        sources = route.shared_sources() if transfers else ()
+        self._shared = [each for each in sources if each.record.rule != route.id]
+        self.has_other_rules = bool(self._shared)
 
     @cached_property
     def _others(self) -> dict[int, list[Transfer]]:
         """For each of the batch's ids, the file's transfers under rules past and present."""
         route, found = self._route, dict[int, list[Transfer]]()
-        for shared in route.shared_sources():
-            if shared.record.rule != route.id:
-                keys = {key: it.id for it in self._transfers if (key := shared.their_key(it.entry))}
-                theirs = route.journal.transfers.latest_of(shared.record.rule, list(keys))
-                for key, transfer in theirs.items():
-                    if transfer.connection == shared.record.connection:
-                        found.setdefault(keys[key], []).append(transfer)
+        for shared in self._shared:
+            keys = {key: it.id for it in self._transfers if (key := shared.their_key(it.entry))}
+            theirs = route.journal.transfers.latest_of(shared.record.rule, list(keys))
+            for key, transfer in theirs.items():
+                if transfer.connection == shared.record.connection:
+                    found.setdefault(keys[key], []).append(transfer)
         return found
 
     def of_source(self, ours: Transfer) -> Verdict:
         route, others = self._route, self._others.get(ours.id, ())
-        if not (others or route.selection.neighbours):
-            return Verdict([])
         verdict = self._ask(route.selection.other_takers(ours.source), ours.entry, ours.md5)
         for theirs in () if verdict.objection else others:
             # That rule no longer takes the file, but perhaps only through a mistake in an edit.

@@ -62,7 +62,8 @@ def _send(store: Store, parcel: Parcel, item: Item, options: Destination) -> Non
     # The source is hashed as it is read, so content that no step has changed needs no more.
     meter = None if attempt.is_source(item) else Meter()
     sent = meter or attempt.content
-    with closing(parcel.digested(meter.measure(item.open()) if meter else item.open())) as chunks:
+    chunks = meter.measure(item.open()) if meter else item.open()
+    with closing(parcel.digested(chunks) if options.checksum else chunks) as chunks:
         if upload.in_place:
             with parcel.pool.turn(upload.path):
                 in_place.send(

@@ -30,6 +30,9 @@ def compare(attempt: Attempt) -> bool:
     """As `confirm`, but always by a fresh look at the file."""
     transfer, traits = attempt.transfer, attempt.content.pool.traits
     entry = _look(attempt)
+    is_lost = transfer.readiness and (entry is None or entry.stamp != transfer.stamp)
+    if is_lost and is_untouched(attempt) and transfer.id in attempt.batch.listed_too_late:
+        transfer.readiness = ""
     if entry is None:
         return _gone(attempt, "it is no longer in the source")
     has_new_stamp = entry.stamp != transfer.stamp
