@@ -11,6 +11,7 @@ from tests.end_to_end.operating import (
     Clock,
     block,
     events,
+    held,
     history,
     id_of,
     once,
@@ -21,6 +22,7 @@ from tests.end_to_end.operating import (
     states,
     unblock,
 )
+from tests.end_to_end.passes import write_rules
 from tests.end_to_end.test_disks import UNPRIVILEGED
 from tests.harness import FILEMOVER
 from tests.servers.ftp import Pyftpdlib
@@ -245,3 +247,19 @@ def test_a_refusal_that_quotes_the_temporary_name_is_logged_once(project):
     with Pyftpdlib(project.folder / "ftp") as server:
         server.script["RNFR"] = lambda session, name, _: session.respond(f"550 {name}: denied")
         assert_the_failure_is_logged_once(project, server.site("out"))
+
+
+def test_a_shared_file_that_the_other_rule_removes_during_a_scan_has_not_vanished(project):
+    bank = {"to": "bank", "on_demand": False, "remove_source": True, "match": "*"}
+    write_rules(project, {}, bank=bank, books={"remove_source": True, "match": "*"})
+    project.put("in/a.csv", b"a")
+    once(project)
+    block(project, "bank")
+    with service(project) as running:
+        running.wait_for("bank failed")
+    unblock(project, "bank")
+    with held(project, "after", "list") as scan:
+        run(project, "retry", "--rule", "bank")
+        assert project.tree("in") == {}
+    assert scan.process.exitcode == 0, scan.log
+    assert outcomes(project, "a.csv") == ["delivered", "delivered"]
