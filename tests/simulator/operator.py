@@ -10,6 +10,8 @@ _BULK_ADVICE = re.compile(
     r"filemover ((?:retry|skip|resend)(?: --[a-z-]+)* --rule \w+(?: --[a-z-]+)*)"
 )
 _ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
+# Nobody empties the folder in the middle of a chain.
+_TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file \S*mid/")
 _COMMANDS = {"before", "after"}
 
 
@@ -65,13 +67,16 @@ class Operator:
     def resolve_all(self):
         """Settle each doubt, and give up on the files that can never go."""
         for transfer in self._find(STUCK):
-            numbers = lookup.contents_of(self._ledger, transfer)
             if transfer.state == "in_doubt":
                 self._resolve(transfer)
-            elif numbers & self._ledger.damaged or _is_hopeless(transfer):
+            elif self._is_hopeless(transfer):
                 self._give_up(transfer)
-            elif "no longer takes it" in transfer.cause and not self._is_evenly_split(transfer):
-                self._give_up(transfer)
+
+    def _is_hopeless(self, transfer):
+        if "no longer takes it" in transfer.cause:
+            return not self._is_evenly_split(transfer)
+        is_damaged = lookup.contents_of(self._ledger, transfer) & self._ledger.damaged
+        return is_damaged or transfer.size == 0 or _TAKEN_FOR_GOOD.search(transfer.cause)
 
     def _is_evenly_split(self, transfer):
         """Return True if the rule's other half is like it, and so should take its files over."""
@@ -145,9 +150,3 @@ class Operator:
         else:
             self._record(self._ledger.resends, [it for it in delivered if it.rule == transfer.rule])
             self._run("resend", "--rule", transfer.rule)
-
-
-def _is_hopeless(transfer):
-    """Nobody empties the folder in the middle of a chain, and nobody fills an empty file."""
-    is_blocked = "mid/" in transfer.cause and "exists" in transfer.cause
-    return is_blocked or transfer.size == 0

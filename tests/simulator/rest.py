@@ -24,6 +24,9 @@ def outstanding(world, exit_status):
     if all(rule.runs_once for rule in ledger.versions[-1]):
         yield from _leftovers(world)
         yield from _missing_markers(ledger)
+    # The last lines of the job log can be missing after a kill.
+    if not ledger.kills:
+        yield from _unreported_losses(ledger)
 
 
 def _may_stall(world):
@@ -120,8 +123,6 @@ def final_faults(world):
         yield from _excess_doubts(world)
     if not ledger.kills:
         yield from _unlogged_removals(world)
-    if not (ledger.kills or _may_stall(world)):
-        yield from _unreported_losses(ledger)
 
 
 def _excess_doubts(world):
