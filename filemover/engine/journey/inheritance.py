@@ -62,6 +62,8 @@ class _Predecessor:
         has_let_go = taker is None
         has_dropped_a_twin = not all(succession.theirs[it].is_current for it in succession.twins)
         if theirs.claim and (has_let_go or has_dropped_a_twin):
+            # Its worker may be dead, and a rule that no longer runs would never free the claim.
+            journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
         takes_all = has_let_go and succession.covers and theirs.outcome is None
         # What an operator has answered with `retry` must not be inherited a second time.
