@@ -195,6 +195,8 @@ class FileClient(Client, RenamingStore):
         file = File(b"", kernel.now, FILEMOVER, is_open=True, is_synced=is_synced)
         file.token = upload.token
         self.server.put(self._on_server(path), file)
+        if upload.size == 0:
+            self.server.finish(file, b"")  # An empty file is whole as soon as it exists.
         data = b"".join(chunks)
         file.data = data[: len(data) // 2]
         self._require_room()

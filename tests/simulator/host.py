@@ -1,5 +1,6 @@
 """The machine that filemover runs on: its rules file, its state folder and its processes."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -97,12 +98,12 @@ class Host:
     def local_client(self, real):
         return LocalClient(self._disk, self._roots, real)
 
-    def _read_local_file(self, path):
-        for root in self._roots:
-            if path.startswith(root):
-                file = self._disk.files.get(path.removeprefix(root))
-                return file.data if file else b""
-        return Path(path).read_bytes()
+    def _read_local_file(self, path, md5):
+        if not path.startswith(tuple(self._roots)):
+            return Path(path).read_bytes()
+        # The producer may replace a local source at any time, so the digest says what was meant.
+        states = (data for offer in self._ledger.offers.values() for data in offer.states)
+        return next((data for data in states if hashlib.md5(data).hexdigest() == md5), b"")
 
     def start(self, *words):
         """Start a command line, such as `retry 12`."""

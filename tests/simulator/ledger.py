@@ -115,6 +115,8 @@ class Ledger:
         self.removed_sources = []
         self.doubts = {}
         """For each id that was in doubt about a delivery, its arrival if that is known."""
+        self.heirs = set()
+        """The ids that have taken over from another, with any doubt that it had."""
         self.kills = self.threads_killed = self.power_cuts = 0
         self.on_arrival = lambda server, arrival: None
         self._at_path = defaultdict(list)
@@ -167,6 +169,8 @@ class Ledger:
         if is_doubt and line["id"] not in self.doubts:
             self.doubts[line["id"]] = self._arrival_named_in(line)
             safety.check_doubt(self, self.doubts[line["id"]])
+        if line["event"] == "inherited":
+            self.heirs.add(line["id"])
         safety.check_log_line(self, line)
 
     def _arrival_named_in(self, line):

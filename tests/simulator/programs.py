@@ -16,7 +16,7 @@ class Programs:
     def run(self, program):
         """Run a `before` or `after` command, which the rules name for its key."""
         variables = program.variables
-        data = self._read(variables["FILEMOVER_PATH"])
+        data = self._read(variables["FILEMOVER_PATH"], variables["FILEMOVER_MD5"])
         kernel.checkpoint("command")
         mishap = self.mishaps.pop(0) if self.mishaps else None
         if mishap == "fails":

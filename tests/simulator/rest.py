@@ -133,8 +133,8 @@ def _excess_doubts(world):
     if any("hidden_dot_files" in server.habits for server in servers):
         return
     in_flight = ledger.threads_killed + sum(server.lost_replies for server in servers)
-    if len(ledger.doubts) > in_flight:
-        detail = f"{len(ledger.doubts)} files, with {in_flight} requests in flight"
+    if (doubts := len(ledger.doubts.keys() - ledger.heirs)) > in_flight:
+        detail = f"{doubts} files, with {in_flight} requests in flight"
         yield Violation("too-many-in-doubt", detail)
     # A thread has one request in flight, so of the files that it has published only one can be.
     threads = Counter(each.acknowledged_to for each in {*ledger.doubts.values()} if each)
