@@ -104,11 +104,12 @@ def accept(route: Route, seen: Transfer, only: Sequence[str] = ()) -> None:
 
 def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
     """Give up on this version or, `as_seen`, on whichever the last scan saw. Its source stays."""
+    unsent = {it.token for it in route.journal.deliveries.of([seen.id]) if _is_unsent(route, it)}
     with _editing(route, seen.id) as (transfer, deliveries):
         _require_unfinished(transfer)
         # It might have been delivered, so that is kept on record.
         for delivery in deliveries:
-            if delivery.state == "publishing":
+            if delivery.state == "publishing" and delivery.token not in unsent:
                 delivery.state = "in_doubt"
         dropped = _drop_unsettled(deliveries)
         transfer.state, transfer.due, transfer.failures = "done", None, 0
@@ -122,6 +123,17 @@ def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
     except MoverError as error:
         route.log.warning("leftover", id=transfer.id, file=transfer.path, cause=error.cause)
     _discard(route, dropped + [each for each in deliveries if each.state == "in_doubt"])
+
+
+def _is_unsent(route: Route, delivery: Delivery) -> bool:
+    """Return True if its staged copy shows that a publication never took place."""
+    if delivery.state == "publishing" and not delivery.in_place:
+        with suppress(MoverError), route.pool(delivery.connection).store() as store:
+            return (
+                store.staged(Upload(delivery.path, delivery.token, handle=delivery.handle))
+                is not None
+            )
+    return False
 
 
 def _require_unfinished(transfer: Transfer) -> None:

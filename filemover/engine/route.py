@@ -17,7 +17,7 @@ from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.journal.claims import Queue
 from filemover.journal.folders import FolderRecord
-from filemover.journal.records import Delivery
+from filemover.journal.records import Delivery, Transfer
 
 if TYPE_CHECKING:
     from filemover.engine.engine import Engine
@@ -108,6 +108,12 @@ class Route:
     @property
     def queue(self) -> Queue:
         return Queue(self.id, self.rule.order, oldest_first=self.oldest_first)
+
+    def takes(self, transfer: Transfer) -> bool:
+        """Return True if the rule, as it is now, takes the transfer's file."""
+        return transfer.connection == self.source.name and self.selection.could_take(
+            transfer.source
+        )
 
     def shared_sources(self) -> list[SharedSource]:
         """Return each `from` that overlaps with this rule's, its own included.

@@ -117,7 +117,7 @@ class ScanChanges:
             route.log.warning("superseded", id=transfer.id, file=transfer.path, cause=SUPERSEDED)
 
     def _supersede_queued(self) -> list[Transfer]:
-        """End the finished versions that were overwritten before any attempt.
+        """End the finished versions that were overwritten before any work on them.
 
         No worker may get to them for long, and the next version needs a transfer of its own, in
         case it is overwritten too.
@@ -127,7 +127,7 @@ class ScanChanges:
             for last, sighting in self._changed
             if last.state == "waiting" and not last.is_settling
             if (transfer := self._transfers.get(last.id))
-            and _is_overwritten(transfer, sighting.entry)
+            and self._is_overwritten(transfer, sighting.entry)
         }
         for number in self._transfers.already_removed(self._route.id, list(overwritten.values())):
             del overwritten[number]
@@ -147,11 +147,13 @@ class ScanChanges:
         self._changed = others
         return lost
 
+    def _is_overwritten(self, transfer: Transfer, entry: Entry) -> bool:
+        is_queued = (
+            transfer.readiness and transfer.latest and transfer.is_unread and not transfer.claim
+        )
+        has_traces = transfer.attempts and self._route.journal.deliveries.of([transfer.id])
+        return bool(is_queued) and transfer.differs(entry) and not has_traces
+
 
 def _has_moved(last: Known, entry: Entry) -> bool:
     return bool(last.source) and last.source != names.to_bytes(entry.path)
-
-
-def _is_overwritten(transfer: Transfer, entry: Entry) -> bool:
-    is_untried = not (transfer.attempts or transfer.outcome or transfer.accepted)
-    return is_untried and bool(transfer.readiness and transfer.latest) and transfer.differs(entry)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from filemover import names
 from filemover.engine.companion_shapes import companion_path
+from filemover.engine.listing import quiet_at
 from filemover.engine.route import Route
 from filemover.errors import MoverError
 from filemover.journal.records import Transfer
@@ -72,10 +73,24 @@ def note_settled(route: Route) -> None:
             if not all(found) or (marker and marker == transfer.spent_marker):
                 continue
             if route.source.traits.writable and (entry := _look(route, transfer)):
+                is_marked = all(each and each.mtime >= entry.mtime for each in found)
+                if transfer.stamp != entry.stamp == transfer.seen and is_marked:
+                    _take_over(route, transfer, entry)
                 settled.append((marker, transfer.id, entry.stamp, now))
     if settled:
         with route.journal.commit(durable=False):
             route.journal.transfers.note_settled(settled)
+
+
+def _take_over(route: Route, transfer: Transfer, entry: Entry) -> None:
+    """Give a queued transfer the finished version that has replaced its unfinished one."""
+    journal = route.journal
+    with journal.commit(durable=False):
+        is_idle = journal.transfers.get(transfer.id) == transfer
+        if is_idle and transfer.is_unread and not journal.deliveries.of([transfer.id]):
+            transfer.adopt(entry)
+            transfer.quiet_at = quiet_at(route.source.traits, entry, time.time(), transfer.found_at)
+            journal.transfers.save([transfer])
 
 
 def _look(route: Route, transfer: Transfer) -> Entry | None:

@@ -106,6 +106,11 @@ class Transfer:
         """Orders files by the scan that found them, and those of one scan by age."""
         return self.found_at, self.mtime, self.path
 
+    @property
+    def is_unread(self) -> bool:
+        """True if this version has not been read, and nothing has been said about it."""
+        return not (self.md5 or self.has_failed or self.accepted or self.outcome)
+
     def came_after(self, other: "Transfer") -> bool:
         # Between scans it goes by id, since the clock may have been set back.
         return (

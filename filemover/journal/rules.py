@@ -59,23 +59,28 @@ class Rules:
         found = {name: each for name, each in named.items() if each.source == rules[name].source}
         moved = [each for name, each in named.items() if name not in found]
         free = [each for each in reversed(records) if split_name(each)[0] not in rules] + moved
-        # Where several rules of one folder were renamed at once, their `match` tells them apart.
-        for exact, (name, identity) in product((True, False), rules.items()):
+        # Where several rules of one folder were renamed at once, their `match` tells them apart,
+        # and failing that their destinations.
+        for exact, by_place, (name, identity) in product(
+            (True, False), (True, False), rules.items()
+        ):
             for record in () if name in found else free:
                 # A name that has passed to another folder may also mean that `from` was edited.
-                is_plain = name not in named and record not in moved
+                is_plain = name not in named and record not in moved and not by_place
                 if _may_be_renamed(record, identity, exact) and (
-                    is_plain or self._has_delivered(record.id, identity.destinations)
+                    is_plain or self._has_destination(record.id, identity.destinations)
                 ):
                     found[name] = record
                     free.remove(record)
                     break
         return {name: each for name, each in named.items() if each in free} | found
 
-    def _has_delivered(self, rule: int, destinations: Sequence[str]) -> bool:
+    def _has_destination(self, rule: int, destinations: Sequence[str]) -> bool:
         ids = ["", *destinations]
-        sql = f"SELECT 1 FROM deliveries WHERE rule = ? AND destination IN ({marks(ids)}) LIMIT 1"
-        return bool(self._database.rows(sql, [rule, *ids]))
+        is_one = f"rule = ? AND {{}} IN ({marks(ids)})"
+        sql = f"SELECT 1 FROM destinations WHERE {is_one.format('id')} UNION ALL"
+        sql += f" SELECT 1 FROM deliveries WHERE {is_one.format('destination')} LIMIT 1"
+        return bool(self._database.rows(sql, [rule, *ids] * 2))
 
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)

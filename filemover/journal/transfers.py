@@ -215,6 +215,12 @@ class Transfers:
             ],
         )
 
+    def respell(self, transfer: Transfer) -> None:
+        self._database.execute(
+            "UPDATE transfers SET connection = ?, key = ?, source = ? WHERE id = ?",
+            [transfer.connection, to_bytes(transfer.key), to_bytes(transfer.source), transfer.id],
+        )
+
     def distrust_stamp(self, transfer: int, now: float) -> None:
         """Have a worker compare the file's content, although its stamp is unchanged."""
         self._database.execute(

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from filemover.commands import Command
 from filemover.options import Duration, FilePatterns, OneOrMore, Options, as_switch, from_text
@@ -102,6 +102,8 @@ class Rule(Options):
     expect: Expectation = None
     """`true` or a map: the files that must come. A miss is a failure."""
 
+    _selects_by_variable: bool = False
+
     @cached_property
     def removes_source(self) -> bool:
         return self.archive is not None if self.remove_source is None else self.remove_source
@@ -126,10 +128,18 @@ class Rule(Options):
         templates = (self.source.rest, *(pattern.template for pattern in patterns))
         return [field for template in templates if template for field in template.fields]
 
-    @cached_property
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_variables(cls, written: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        rule = validate(written)
+        if isinstance(written, dict):
+            rule._selects_by_variable = "{var." in f"{written.get('from')} {written.get('match')}"
+        return rule
+
+    @property
     def selects_by_variable(self) -> bool:
         """True if `once --set` may make it look at other files from one run to the next."""
-        return any(value and value in f"{self.source} {self.match}" for value in self.vars.values())
+        return self._selects_by_variable
 
     def groups(self, path: str) -> dict[str, str]:
         """`match.GROUP` for a file."""

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -132,16 +133,28 @@ class Copy:
         shutil.copy(REPOSITORY / "pyproject.toml", folder)
         self.is_green = cache(lambda test: self._pytest(test) == 0)
         # Tests start the command in other folders, where only PYTHONPATH leads to the copy.
-        asked = self._python("-c", "import filemover; print(filemover.__file__)", cwd="/")
+        asked = self.python("-c", "import filemover; print(filemover.__file__)", cwd="/")
         assert Path(asked.stdout.strip()).is_relative_to(folder), f"{asked.stdout} is not the copy"
 
-    def _python(self, *arguments, cwd):
+    def python(self, *arguments, cwd=None):
         environment = os.environ | {"PYTHONPATH": str(self.folder)}
         command = [sys.executable, *arguments]
-        return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=cwd or self.folder, env=environment, capture_output=True, text=True
+        )
 
     def _pytest(self, test):
-        return self._python("-m", "pytest", "-x", f"tests/{test}", cwd=self.folder).returncode
+        return self.python("-m", "pytest", "-x", f"tests/{test}").returncode
+
+    @contextmanager
+    def edited(self, file, text, without):
+        path = self.folder / "filemover" / file
+        whole = path.read_text()
+        weakened = whole.replace(text, without)
+        compile(weakened, path, "exec")
+        _rewrite(path, weakened)
+        yield
+        _rewrite(path, whole)
 
     def fault_with(self, safeguard):
         """Why it is not shown to be tested, or None."""
@@ -153,11 +166,8 @@ class Copy:
             )
         if not self.is_green(safeguard.test):
             return f"NO EVIDENCE: {safeguard.test} is missing, or fails with the safeguard in place"
-        weakened = whole.replace(safeguard.text, safeguard.without)
-        compile(weakened, path, "exec")
-        _rewrite(path, weakened)
-        status = self._pytest(safeguard.test)
-        _rewrite(path, whole)
+        with self.edited(safeguard.file, safeguard.text, safeguard.without):
+            status = self._pytest(safeguard.test)
         return None if status == 1 else f"UNTESTED: {safeguard.test} does not fail without it"
 
 

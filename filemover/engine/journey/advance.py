@@ -18,6 +18,7 @@ from filemover.engine.journey.preparation import prepare
 from filemover.engine.journey.recovery import clear_useless_copies, recover
 from filemover.engine.journey.removal import Removal, wants_removal
 from filemover.engine.journey.rescue import rescue_if_gone
+from filemover.engine.journey.respelling import follow_respelling
 from filemover.engine.route import Route
 from filemover.engine.targets import Target
 from filemover.errors import BadContent
@@ -28,6 +29,7 @@ from filemover.secrets import mask
 
 def advance(route: Route, claim: Claim) -> None:
     """Take each transfer as far as it can go now. Raises only JournalError."""
+    follow_respelling(route, claim)
     batch = Batch(route, claim)
     with batch.resources:
         inherit(batch)
@@ -164,6 +166,9 @@ def _quarantine(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
 
 def _commit_outcomes(batch: Batch, attempts: list[Attempt]) -> None:
     """No source is touched until the journal on disk says that it is no longer needed."""
+    for transfer in (attempt.transfer for attempt in attempts):
+        # From here on a later date may come from filemover's own rename, and not from an upload.
+        transfer.step = "share" if transfer.step == "quiet" else transfer.step
     if attempts:
         with batch.commit():
             batch.save_content()

@@ -48,7 +48,9 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
         if journal.rules.is_cleared(route.id, folder):
             return False
         cleared_at = journal.rules.cleared_at(route.id, folder)
-        if journal.transfers.any_found_after(route.id, cleared_at):
+        # Under `order`, a file that is partly delivered may be queued behind this one.
+        is_joining = route.rule.order and journal.deliveries.any_unfinished_at(route.id, within)
+        if journal.transfers.any_found_after(route.id, cleared_at) and not is_joining:
             _require_nothing_partial(attempt, target)
             return True
         # What failed in an earlier run belongs with what that run delivered.

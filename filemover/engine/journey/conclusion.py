@@ -72,7 +72,11 @@ def _add_successor(attempt: Attempt, successor: Entry, now: float) -> None:
     )
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now
-    route.journal.transfers.add(route.id, route.source.name, [sighting], found_at)
+    if not route.takes(transfer):
+        if transfer.outcome not in (None, "superseded") or transfer.readiness == "partial":
+            return
+        found_at = min(transfer.found_at, route.loaded_at)  # It is held, as this version was.
+    route.journal.transfers.add(route.id, transfer.connection, [sighting], found_at)
 
 
 def _update(attempt: Attempt, now: float) -> News:

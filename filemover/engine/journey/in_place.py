@@ -62,6 +62,7 @@ def send(
             # Where a file was to be replaced, what stands there may still be that file.
             untouched = replaces_any or isinstance(error, NameTaken | LoginRefused)
             delivery.state = "staging" if untouched else "partial"
+            parcel.may_be_unopened = upload.replace
         raise
 
 

@@ -21,11 +21,13 @@ class Load(NamedTuple):
 
 
 class Parcel:
-    __slots__ = ("attempt", "delivery", "pool", "upload")
+    __slots__ = ("attempt", "delivery", "may_be_unopened", "pool", "upload")
 
     def __init__(self, attempt: Attempt, delivery: Delivery) -> None:
         self.attempt = attempt
         self.delivery = delivery
+        self.may_be_unopened = False
+        """A write in place has failed, perhaps before it touched the file that it was to replace."""
         self.pool = attempt.route.pool(delivery.connection)
         self.upload = Upload(
             delivery.path,

@@ -230,7 +230,7 @@ def _clean_up(parcel: Parcel) -> bool:
     with parcel.doing("discard"):
         attempt, delivery = parcel.attempt, parcel.delivery
         salvage(parcel)
-        is_new = delivery.token.startswith(attempt.batch.token)
+        is_new = delivery.token.startswith(attempt.batch.token) and not parcel.may_be_unopened
         is_gone = leftovers.remove(attempt.route, delivery, parcel.upload, just_written=is_new)
         # A partial file that stays must stay on record, as ours to replace.
         return is_gone or state == "staging"

@@ -13,6 +13,8 @@ from filemover.rules.location import spell
 
 
 def recover(batch: Batch, attempts: list[Attempt]) -> None:
+    # A doubt about a file that was given up stays on record, but is no longer a question.
+    attempts = [attempt for attempt in attempts if attempt.transfer.outcome != "skipped"]
     rows = [(attempt, each) for attempt in attempts for each in attempt.deliveries.values()]
     _settle(batch, [(attempt, each) for attempt, each in rows if not each.is_settled])
 

@@ -35,8 +35,8 @@ class Sharing:
     def __init__(self, route: Route, transfers: Sequence[Transfer]) -> None:
         self._route = route
         self._transfers = transfers
-        sources = route.shared_sources() if transfers else ()
-        self._shared = [each for each in sources if each.record.rule != route.id]
+        self._sources = route.shared_sources() if transfers else []
+        self._shared = [each for each in self._sources if each.record.rule != route.id]
         self.has_other_rules = bool(self._shared)
 
     @cached_property
@@ -63,8 +63,15 @@ class Sharing:
         return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in others)])
 
     def of_companion(self, entry: Entry) -> Verdict:
-        """For a marker or checksum file, which some rules may take as data."""
-        return self._ask(self._route.selection.takers(entry.path), entry, None, as_companion=True)
+        """For a marker or checksum file, which some rules may take, or have taken, as data."""
+        route = self._route
+        verdict = self._ask(route.selection.takers(entry.path), entry, None, as_companion=True)
+        for shared in self._sources:
+            key = shared.their_key(entry)
+            theirs = route.journal.transfers.latest(shared.record.rule, key) if key else None
+            if theirs and theirs.outcome is None and theirs.id not in verdict.transfers:
+                return Verdict([], "it has yet to be delivered")
+        return verdict
 
     def _ask(
         self,

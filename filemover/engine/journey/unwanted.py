@@ -27,11 +27,7 @@ def is_unwanted(attempt: Attempt) -> bool:
         return False
     if transfer.accepted or is_rescued(attempt):
         return False
-    if transfer.connection == route.source.name and route.selection.could_take(transfer.source):
-        return False
-    earlier = (it for it in route.shared_sources() if it.record.connection == transfer.connection)
-    respelled = filter(None, (each.our_path(transfer.source) for each in earlier))
-    return not any(map(route.selection.could_take, respelled))
+    return not route.takes(transfer)
 
 
 def hold(attempt: Attempt) -> None:
@@ -39,7 +35,6 @@ def hold(attempt: Attempt) -> None:
     route, transfer = attempt.route, attempt.transfer
     is_reachable = transfer.connection in route.engine.pools
     if is_reachable and not versions.compare(attempt):
-        attempt.successor = None
         return
     takers = list(_takers(attempt)) if is_reachable else []
     has_traces = attempt.deliveries or attempt.kept or route.rule.commands

@@ -65,9 +65,7 @@ def compare(attempt: Attempt) -> bool:
 
 def is_untouched(attempt: Attempt) -> bool:
     """Return True if nothing has been done with this version, and nothing said about it."""
-    transfer = attempt.transfer
-    is_known = transfer.has_failed or transfer.accepted or transfer.outcome
-    return not (is_known or transfer.md5 or attempt.deliveries)
+    return attempt.transfer.is_unread and not attempt.deliveries
 
 
 def is_pristine(attempt: Attempt) -> bool:

@@ -1,0 +1,95 @@
+"""Takes out each fix in turn, in a copy of the project, and confirms that a history fails.
+
+    python -m tests.simulator.reverted_fixes [PART OF A NAME ...]
+
+CI only checks that the text of each is still found.
+"""
+
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.promises.safeguards import Copy
+
+MOST_SEEDS = 20_000
+JOURNEY = "engine/journey/"
+
+# For each fault, the edits that bring it back: a file, a text in it, and what stands there instead.
+# fmt: off
+FAULTS = {
+    "retry --rule takes files in doubt": [
+        ("cli/interventions.py", '"in_doubt" if in_doubt else "failed"', '"in_doubt", "failed"')],
+    "skip --delivered --rule takes failed files": [
+        ("cli/interventions.py", '"in_doubt") if delivered', '"in_doubt", "failed") if delivered')],
+    "an accepted file's checksum file is not archived": [
+        (JOURNEY + "preparation.py", "companions.collect_present(attempt)", "pass")],
+    "resend adds a second encrypted copy": [
+        (JOURNEY + "occupants.py", "and _find_first_copy(attempt, target, delivery)", "and False")],
+    "an accepted command is shown as succeeded": [
+        ("journal/commands.py", "{_SUCCEED}, accepted = 1", "{_SUCCEED}")],
+    "a destination's id depends on its siblings": [
+        ("journal/destinations.py", "stored = self.of(rule)", "return list(wanted)")],
+    "an earlier archive is scanned": [
+        ("engine/route.py", "history.former_paths(self.id, self.selection)", "[]")],
+    "a mistake in match drops an unfinished file": [
+        (JOURNEY + "unwanted.py", "if may_forget and not any(", "if True or any(")],
+    "a split rule sends its files again": [
+        (JOURNEY + "advance.py", "        inherit(batch)\n", "")],
+    "a respelled from sends its files again": [
+        ("engine/scan_changes.py", "record.path != route.rule.source.root", "False")],
+    "two names of one server are two sources": [
+        ("engine/places.py", "        self._join_aliases()\n", "")],
+    "a marker that its own rule spells out is not delivered": [
+        ("engine/selection.py", " and not it.is_data(path)", "")],
+    "a marker that another rule takes is deleted": [
+        (JOURNEY + "spent_companions.py", "verdict.objection or not is_ours", "not is_ours")],
+    "a marker is not written again": [
+        (JOURNEY + "occupants.py", "self._is_spent_marker() and", "False and")],
+    "a queued version's marker vouches for the next": [
+        (JOURNEY + "versions.py", "companions.claim_marker(attempt, entry, time.time())", "pass"),
+        ("engine/waiting.py", "settled.append((marker,", "settled.append((None,")],
+    "a file is judged by another's line in a list": [
+        (JOURNEY + "checksums.py", "_may_mean(listed, name, template) else", "True else")],
+    "a list is archived with every file": [
+        (JOURNEY + "companions.py", "if _is_shared(attempt, entry):", "if False:")],
+    "a marker after a cron slot is not noticed": [
+        ("engine/runner.py", "        self._revisit_between_scans()\n", ""),
+        ("engine/runner.py", "self._revisit_at if self._revisits else None", "None"),
+        ("cli/standing.py", "self._about_marker(transfer, rule)", "transfer.cause")],
+    "a marker replaces an output": [
+        (JOURNEY + "occupants.py", "delivery.is_voucher and self._is_output()", "False")],
+    "a .sha256 file holds an MD5": [
+        (JOURNEY + "checksums.py", 'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')],
+}
+# fmt: on
+
+
+def first_failure(copy, edits):
+    """Return what the simulator says of the first history that fails, or None if none does."""
+    with ExitStack() as stack:
+        for file, text, without in edits:
+            stack.enter_context(copy.edited(file, text, without))
+        result = copy.python("-m", "tests.simulator", "--seeds", f"0:{MOST_SEEDS}", "--first")
+    assert not result.stderr, result.stderr
+    # A crash of the edited code shows nothing about the fault.
+    assert not result.stdout.startswith(("traceback", "internal-error")), result.stdout
+    return result.stdout.splitlines()[0] if result.returncode else None
+
+
+def main():
+    wanted = sys.argv[1:] or [""]
+    chosen = [name for name in FAULTS if any(part in name for part in wanted)]
+    found = 0
+    with tempfile.TemporaryDirectory(prefix="reverted-") as folder:
+        copy = Copy(Path(folder))
+        for name in chosen:
+            failure = first_failure(copy, FAULTS[name])
+            found += bool(failure)
+            print(f"{name}: {failure or 'NOT FOUND'}", flush=True)
+    print(f"The simulator finds {found} of {len(chosen)} faults when their fixes are taken out")
+    sys.exit(found < len(chosen) or not chosen)
+
+
+if __name__ == "__main__":
+    main()
