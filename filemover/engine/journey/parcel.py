@@ -27,7 +27,7 @@ class Parcel:
         self.attempt = attempt
         self.delivery = delivery
         self.may_be_unopened = False
-        """A write in place has failed, perhaps before it touched the file that it was to replace."""
+        """A write in place has failed, perhaps before it touched the file to be replaced."""
         self.pool = attempt.route.pool(delivery.connection)
         self.upload = Upload(
             delivery.path,
