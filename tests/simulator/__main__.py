@@ -51,6 +51,16 @@ def _survey(seeds, processes):
     return bool(failed)
 
 
+def _find_first(seeds):
+    with simulation() as running:
+        for seed in seeds:
+            if kind := running.run(draw_history(seed)).kind:
+                print(f"{kind}: 1, at {seed}")
+                return True
+    print("No history failed.")
+    return False
+
+
 def _replay(seeds, is_whole):
     has_failed = False
     with simulation() as running:
@@ -69,9 +79,12 @@ def main():
     what.add_argument("--seed", type=int, nargs="+", help="print this history, shrunk if it fails")
     parser.add_argument("--whole", action="store_true", help="with --seed: do not shrink it")
     parser.add_argument("--processes", type=int, default=1, help="with --seeds")
+    parser.add_argument("--first", action="store_true", help="with --seeds: stop at a failure")
     options = parser.parse_args()
     if options.seed:
         return _replay(options.seed, options.whole)
+    if options.first:
+        return _find_first(options.seeds)
     return _survey(options.seeds, options.processes)
 
 

@@ -4,7 +4,7 @@ import hashlib
 from contextlib import suppress
 from functools import cache
 
-from filemover.backends.base import Connection, Proof, Store, Traits
+from filemover.backends.base import Connection, Endpoint, Proof, Store, Traits
 from filemover.backends.renaming import RenamingStore, staging_path
 from filemover.errors import (
     AmbiguousReply,
@@ -30,6 +30,8 @@ _LARGEST_SINGLE_REQUEST = 8 * 2**20
 
 class MemoryConnection(Connection):
     server: str
+    host: str = "127.0.0.1"
+    """Only tells two names of one server apart. Nothing is looked up or connected to."""
 
     @property
     def traits(self):
@@ -47,7 +49,10 @@ class MemoryConnection(Connection):
         return client
 
     def address(self):
-        return self.server
+        return f"{self.server} at {self.host}"
+
+    def endpoint(self):
+        return Endpoint(self.host, (self.server,))
 
 
 @cache

@@ -86,6 +86,8 @@ class Host:
             for name, server in CONNECTIONS.items()
             if f'"{name}:' in text or (self.rulebook and name in self.rulebook.connections)
         }
+        if "alias" in connections:
+            connections["alias"]["host"] = "::ffff:127.0.0.1"
         document = {"settings": _SETTINGS, "connections": connections, "rules": rules}
         self.rules_file.write_text(json.dumps(document))
         try:

@@ -15,6 +15,7 @@ from filemover.rules.rule import Rule
 from tests.simulator.clients import FileClient
 from tests.simulator.history import Step, draw_history
 from tests.simulator.kernel import kernel
+from tests.simulator.reverted_fixes import FAULTS
 from tests.simulator.rules import NOT_DRAWN
 from tests.simulator.shrinking import shrink
 from tests.simulator.simulation import simulation
@@ -101,6 +102,12 @@ def test_a_loss_is_found_and_shrunk(monkeypatch):
         small = shrink(history, running.run)
     assert [step.action for step in small.steps] == ["new_file"]
     assert "settle" not in small.rules["first"]
+
+
+def test_the_text_of_each_fix_that_can_be_taken_out_is_still_found():
+    package = Path(__file__).parents[2] / "filemover"
+    edits = [edit for each in FAULTS.values() for edit in each]
+    assert [edit for edit in edits if (package / edit[0]).read_text().count(edit[1]) != 1] == []
 
 
 def test_the_real_clock_and_threads_come_back():
