@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from filemover import secrets
 from tests import harness
 from tests.harness import Project
 from tests.servers import open_site
@@ -24,6 +25,12 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """A secret that one test reads must not be masked in the next one's output."""
+    monkeypatch.setattr(secrets, "_revealed", set())
 
 
 @pytest.fixture(scope="session")
