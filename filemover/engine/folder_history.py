@@ -44,14 +44,23 @@ class FolderHistory:
     def __init__(self, rulebook: Rulebook, places: Places, tables: Tables) -> None:
         self._connections = rulebook.connections
         self._places = places
-        self._folders = tables.folders
+        self._tables = tables
+        self._count = 0
         self._known: list[tuple[FolderRecord, Place]] = []
 
     def refresh(self) -> int:
         """Take in what any process has added. Return a number that changes when that happens."""
-        if self._folders.count() != len(self._known):
-            self._known = [(each, self._place(each)) for each in self._folders.all()]
-        return len(self._known)
+        if self._tables.folders.count() != self._count:
+            records, homes = self._tables.folders.all(), self._tables.rules.homes()
+            host, self._count = self._tables.host, len(records)
+            # The same path on another host's own disk is another folder.
+            self._known = [
+                (each, self._place(each))
+                for each in records
+                if homes.get(each.rule, host.name) == host.name
+                or not host.owns(each.connection, each.path)
+            ]
+        return self._count
 
     def _place(self, record: FolderRecord) -> Place:
         if record.connection == LOCAL:

@@ -137,6 +137,10 @@ class Route:
         """Among several hosts, the only one that may run it. Empty if any may."""
         return self.engine.homes.get(self.id, "")
 
+    def has_other_home_than(self, rule_id: int) -> bool:
+        """Return True if the two rules' local destinations are on different hosts' disks."""
+        return bool(self.home) and self.engine.homes.get(rule_id, self.home) != self.home
+
     @property
     def is_here(self) -> bool:
         return self.home in ("", self.journal.host.name)

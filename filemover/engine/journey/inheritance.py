@@ -21,7 +21,7 @@ _BUSY = "the rule that had it before is still at work on it"
 def inherit(batch: Batch) -> None:
     route = batch.route
     for shared in () if route.again else route.shared_sources():
-        if shared.record.rule != route.id:
+        if shared.record.rule != route.id and not route.has_other_home_than(shared.record.rule):
             _Predecessor(batch, shared).hand_over()
 
 

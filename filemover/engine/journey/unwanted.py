@@ -48,7 +48,8 @@ def hold(attempt: Attempt) -> None:
         return
     ours = list(route.records.values()), command_hashes(route.rule)
     for other, path in takers:
-        if other.rule.enabled and Succession(other, *ours).covers:
+        may_inherit = other.rule.enabled and not other.has_other_home_than(route.id)
+        if may_inherit and Succession(other, *ours).covers:
             _await_heir(attempt, other, path)
             return
     raise NoLongerTaken(_CAUSE, "correct the rule's from, match or exclude, or skip the file")
