@@ -196,10 +196,16 @@ def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:
 
 
 def resend(route: Route, transfer: Transfer) -> int:
-    """Gives the id of the new transfer."""
+    """Return the id of the transfer that sends it again."""
     connection, entry = copy_to_resend(route, transfer)
+    transfers = route.journal.transfers
+    for earlier in filter(None, map(transfers.get, transfers.resends_of(transfer.id))):
+        # A second one beside it could put two copies there, under `if_exists: rename`.
+        if (earlier.state, earlier.source) == ("failed", entry.path):
+            retry(route, earlier)
+            return earlier.id
     with route.journal.commit():
-        new = route.journal.transfers.add_resend(transfer, connection, entry, time.time())
+        new = transfers.add_resend(transfer, connection, entry, time.time())
     route.log.info("resend", id=new, file=transfer.path, of=transfer.id)
     return new
 

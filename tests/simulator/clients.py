@@ -204,7 +204,8 @@ class FileClient(Client, RenamingStore):
             self.server.finish(file, b"")  # An empty file is whole as soon as it exists.
         data = b"".join(chunks)
         file.data = data[: len(data) // 2]
-        self._require_room()
+        if data:
+            self._require_room()
         label = "publish" if upload.in_place else "write"
         self._change(label, lambda: self.server.finish(file, data))
         if upload.in_place:

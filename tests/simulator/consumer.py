@@ -24,11 +24,19 @@ class Consumer:
         taken = []
         for server in self._servers.values():
             for path in list(server.files):
-                if place_of(server.name, path).role == "out" and not is_temporary(path):
+                if self._may_take(server, path):
                     server.remove(path, _ME)
                     taken.append(f"{server.name}:{path}")
                     self.has_taken_files = True
         return f"takes {', '.join(taken)}" if taken else None
+
+    def _may_take(self, server, path):
+        place = place_of(server.name, path)
+        if place.role != "out" or is_temporary(path):
+            return False
+        # With `atomic: false` and `verify: none`, nothing could notice that a fragment was taken.
+        is_unverified = (keys.get("verify") == "none" for _, keys in self._ledger.writers_of(place))
+        return not (server.files[path].is_open and any(is_unverified))
 
     def foreign(self, random):
         """Put a file at a name that filemover is likely to want."""

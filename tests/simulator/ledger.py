@@ -146,6 +146,7 @@ class Ledger:
         offer.is_visible = "whole_seconds" not in habits
         # A version that was never read is known only by its size and time.
         earlier.is_known = False
+        offer.is_visible &= not self.logged(("unrouted", "left"), offer.relative_path)
         for decisions in (self.given_up, *[self.delivered_by_hand] * ("local" not in habits)):
             families = [family for family, number in decisions if number in earlier.numbers]
             decisions.update((family, offer.numbers[0]) for family in families)

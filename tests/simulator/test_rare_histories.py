@@ -1,23 +1,63 @@
-"""Histories that once failed, and are too rare for the seeded ones to guard against."""
+"""Histories that once failed, and are too rare for the seeded ones to guard against.
 
-from dataclasses import replace
+Each names a line of its story, which shows that its steps' seeds still lead to the same events.
+"""
 
-from tests.simulator.history import Step, draw_history
+from tests.simulator.history import History, Step
 from tests.simulator.simulation import simulation
 from tests.simulator.telling import tell
 
 
-def test_the_half_of_a_disabled_rule_takes_over_from_its_killed_worker():
-    rules = {"first": {"description": "first", "from": "near:in", "to": [{"path": "far:out1"}]}}
-    habits = {"disk": ["local"], "near": [], "far": []}
-    # These seeds kill the worker in a batch, and disable the half that has the old name.
-    actions = ("new_file", "kill", "split", "disable")
-    steps = tuple(Step(action, seed) for seed, action in enumerate(actions, 370))
-    history = replace(
-        draw_history(0), features=frozenset(), habits=habits, sessions=1, rules=rules, steps=steps
-    )
+def rule(source, destination, **keys):
+    to = destination if isinstance(destination, dict) else {"path": destination}
+    return {"from": source, "to": [to], **keys}
+
+
+def assert_passes(rules, steps, telltale, *, seed=0, near=(), features=()):
+    rules = {name: {"description": name, **keys} for name, keys in rules.items()}
+    habits = {"disk": ["local"], "near": list(near), "far": []}
+    history = History(seed, frozenset(features), habits, 1, rules, tuple(Step(*it) for it in steps))
     with simulation() as running:
         result = running.run(history)
     story = tell(history, result)
-    assert "still at work on it" in story
     assert not result.violations, story
+    assert telltale in story, story
+
+
+def test_the_half_of_a_disabled_rule_takes_over_from_its_killed_worker():
+    steps = [("new_file", 370), ("kill", 371), ("split", 372), ("disable", 373)]
+    assert_passes({"first": rule("near:in", "far:out1")}, steps, "still at work on it")
+
+
+def test_a_removal_is_finished_after_another_rule_has_found_the_name_gone():
+    rules = {
+        "first": rule("near:in", "disk/out1", remove_source="true", match="*"),
+        "second": rule("near:in", "near:out3", remove_source="true", match="*.csv"),
+    }
+    steps = [
+        *(("new_file", 4185592099), ("work", 2702539051), ("cut", 4188385269)),
+        *(("wait", 2958046275), ("interrupt", 4216440713), ("resolve", 540412577)),
+    ]
+    assert_passes(rules, steps, "step=remove cause=the session with near was cut", seed=5556)
+
+
+def test_a_second_resend_takes_up_the_one_that_failed():
+    rules = {"first": rule("disk/in", {"path": "near:out2", "if_exists": "rename"})}
+    steps = [
+        *(("new_file", 2148876428), ("work", 4166391183), ("new_file", 848739502)),
+        *(("outage", 3140705031), ("resend", 208018966), ("take_all", 2660756196)),
+        ("resend", 1236264633),
+    ]
+    assert_passes(rules, steps, "retry id=3", seed=7833)
+
+
+def test_a_file_that_is_resent_under_a_new_name_gets_a_marker_of_that_name():
+    link = {"path": "disk/mid", "if_exists": "rename", "marker": "{name}.ok"}
+    rules = {
+        "first": rule("disk/in", link, archive="true"),
+        "next": rule("disk/mid", "disk/out5", archive="true", wait_for="{name}.ok"),
+    }
+    # The second version is resent when the first one has just had its name and its marker.
+    steps = [("new_file", 1), ("work", 2), ("new_version", 3), ("work", 4)]
+    steps += [("resend", 1), ("resend", 7)]
+    assert_passes(rules, steps, "_1.csv.ok", features=["eager_consumer"])

@@ -26,6 +26,7 @@ def choose_name(
     if (
         attempt.transfer.resends
         and policy == "rename"
+        and not delivery.is_voucher  # Its name follows the output's, which may be a new one.
         and _find_first_copy(attempt, target, delivery)
     ):
         return

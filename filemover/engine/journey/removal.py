@@ -14,6 +14,7 @@ from filemover.engine.journey.spent_companions import SpentCompanions
 from filemover.engine.route import Route
 from filemover.errors import NotFound, SourceChanged
 from filemover.journal.records import Transfer
+from filemover.model import Entry
 
 
 class Removed(NamedTuple):
@@ -29,10 +30,12 @@ class Removed(NamedTuple):
 
 def wants_removal(attempt: Attempt) -> bool:
     transfer = attempt.transfer
+    if attempt.is_set_aside:
+        return True  # Even if another rule has since found the name gone, and ended this transfer.
     is_over = transfer.finished_at and not (transfer.awaits_removal and transfer.latest)
     if is_over or transfer.resends or not attempt.content.pool.traits.writable:
         return False
-    if transfer.outcome == "quarantined" or attempt.is_set_aside:
+    if transfer.outcome == "quarantined":
         return True
     removes = attempt.route.rule.removes_source or is_rescued(attempt)
     return removes and transfer.outcome in DONE_WITH
@@ -137,8 +140,15 @@ class Removal:
             return True  # Whatever has that name now is another file.
         with suppress(NotFound), route.pool(transfer.connection).store() as store:
             route.journal.fence(attempt.batch.token)
-            store.remove_source(transfer.entry, _token(transfer))
+            store.remove_source(_with_md5(attempt), _token(transfer))
         return True
+
+
+def _with_md5(attempt: Attempt) -> Entry:
+    """Where a rename may change the stamp, the content shows that it is still the same file."""
+    transfer = attempt.transfer
+    is_renamed = attempt.content.pool.traits.file_system
+    return transfer.entry._replace(md5=transfer.md5) if is_renamed else transfer.entry
 
 
 def _is_still_same(attempt: Attempt) -> bool:
