@@ -71,6 +71,11 @@ class Operator:
                 self._resolve(transfer)
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
+        # A rule that is no longer in the rules holds its files until he does as the log says.
+        advised = " ".join(line["cause"] for line in self._ledger.log if line["event"] == "kept")
+        for transfer in lookup.transfers("state <> 'done'"):
+            if transfer.rule not in self._rules() and f"filemover skip {transfer.id})" in advised:
+                self._run("skip", transfer.id)
 
     def _is_hopeless(self, transfer):
         if "no longer takes it" in transfer.cause:

@@ -48,7 +48,9 @@ def _owed(world, offer, exit_status):
             yield Violation(kind, f"{duty.family} still owes {offer} to {unmet}")
     if duties and expected == duties and all(_always_removes(it, offer) for it in duties):
         is_sidecar = any(it.has_sidecar(offer.name) for it in ledger.rules_reading(offer.place))
-        if not is_sidecar and len(duties) == len(duties_to(ledger, offer)):
+        # A rule that is disabled keeps the files that it had begun.
+        is_held = not all(it.runs_once for it in ledger.versions[-1] if it.source == offer.place)
+        if not (is_sidecar or is_held) and len(duties) == len(duties_to(ledger, offer)):
             yield Violation("source-not-removed", str(offer))
 
 
@@ -116,8 +118,7 @@ def final_faults(world):
     if ledger.power_cuts:
         # A copy that was there when its source went may have been dropped since.
         for offer in ledger.removed_sources:
-            was_whole = not offer.file.is_open and offer.file.data in offer.states
-            if offer.gone_by == FILEMOVER and was_whole:
+            if offer.gone_by == FILEMOVER and not offer.file.is_open:
                 safety.check_source_removal(ledger, offer)
     else:
         yield from _excess_doubts(world)

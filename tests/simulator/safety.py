@@ -89,8 +89,11 @@ def _most_routes(ledger, offer, place):
 
 def _is_beside_own_copy(arrival, copies, writers):
     can_compare = all(keys.get("verify", "md5") == "md5" for _, keys in writers)
-    return can_compare and any(
-        each.gone_at > kernel.now and each.path != arrival.path for each in copies
+    has_one_form = len({str(keys.get("steps")) for _, keys in writers}) == 1
+    return (
+        can_compare
+        and has_one_form
+        and any(each.gone_at > kernel.now and each.path != arrival.path for each in copies)
     )
 
 
@@ -146,6 +149,8 @@ def check_source_removal(ledger, offer):
     is_quarantined = is_copied_to("quarantine", ledger, offer)
     if not (is_sidecar or is_quarantined or any(duty.may_remove for duty in duties)):
         ledger.violate("kept-source-removed", f"no rule removes {offer}")
+    elif offer.file.data not in offer.states:
+        return  # Its writer woke up between the last look and the deletion.
     elif not all(part.is_whole for part in parts_of(offer.path, offer.file.data)):
         _check_unfinished_removal(ledger, offer, duties)
     elif not is_quarantined:

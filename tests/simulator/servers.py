@@ -115,11 +115,10 @@ class Server:
             self.folders.add(folder)
         if is_temporary(path):
             return
-        is_restored, file.path = file.path == path, path
+        file.path = path
         if replaced:
             self.observer.vanished(self, replaced, by, file)
-        if not is_restored:
-            self._announce(file, by)
+        self._announce(file, by)
 
     def _announce(self, file, by):
         if not file.is_open:

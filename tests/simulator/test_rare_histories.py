@@ -61,3 +61,39 @@ def test_a_file_that_is_resent_under_a_new_name_gets_a_marker_of_that_name():
     steps = [("new_file", 1), ("work", 2), ("new_version", 3), ("work", 4)]
     steps += [("resend", 1), ("resend", 7)]
     assert_passes(rules, steps, "_1.csv.ok", features=["eager_consumer"])
+
+
+def test_objects_that_were_refused_before_a_kill_are_not_in_doubt():
+    rules = {"first": rule("near:in", "near:out1", wait_for="{name}.done")}
+    steps = [("outage", 1838292170), ("kill", 3036604790)]
+    habits = ["no_rename", "one_request"]
+    assert_passes(rules, steps, "recovering files=4", seed=27081, near=habits, features=["burst"])
+
+
+def test_a_rule_runs_its_own_command_though_another_rule_has_run_the_same():
+    rules = {
+        "first": rule("disk/in", "far:out1", before="before {name}", remove_source="true"),
+        "second": rule("disk/in", "far:out3", before="before {name}", match="*.csv"),
+    }
+    steps = [("new_file", 1158708503), ("outage", 312219922), ("kill", 2410472767)]
+    assert_passes(rules, [*steps, ("typo", 360252400)], "no longer takes it", seed=27129)
+
+
+def test_a_file_is_held_while_a_rule_that_no_longer_takes_it_may_remove_it():
+    rules = {
+        "first": rule("disk/in", "near:out1", remove_source="true", match="*.csv"),
+        "second": rule("disk/in", "far:out3", match="*.csv"),
+    }
+    steps = [
+        *(("slow_writer", 1590531551), ("work", 3326296026), ("typo", 1648364865)),
+        *(("interrupt", 2177228239), ("finish", 531389870), ("work", 3531207421)),
+        ("typo", 2446027595),
+    ]
+    assert_passes(rules, steps, "second superseded", seed=28395, features=["service"])
+
+
+def test_a_rule_that_is_renamed_and_respelled_at_once_archives_nothing_again():
+    rules = {"first": rule("disk/in", {"path": "near:out2", "marker": "{name}.ok"}, archive="true")}
+    steps = [("new_file", 893646692), ("interrupt", 3028311218), ("respell", 1597999857)]
+    steps += [("rename_rule", 1556183582)]
+    assert_passes(rules, steps, "inherited", seed=24534, features=["burst", "service"])

@@ -13,6 +13,7 @@ from filemover.engine.journey.attempt import Attempt, Batch
 from filemover.engine.succession import Succession, end_as_handed_over
 from filemover.errors import NotReady
 from filemover.journal.records import Delivery, Transfer
+from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 
 _BUSY = "the rule that had it before is still at work on it"
@@ -71,7 +72,7 @@ class _Predecessor:
         rows = journal.deliveries.of([theirs.id])
         copies = (self._copy(attempt, each, has_let_go, takes_all) for each in rows)
         taken = [each for each in copies if each and (is_first or each.is_settled)]
-        hooks = succession.hooks if has_let_go and is_first else []
+        hooks = succession.hooks if has_let_go and is_first and self._stands_in_for(theirs) else []
         hooks = [each for each in hooks if journal.commands.of(theirs.id, each)]
         is_skipped = has_let_go and theirs.outcome == "skipped" and self._is_like_ours()
         is_skipped = is_skipped and _is_untried(transfer)
@@ -100,6 +101,22 @@ class _Predecessor:
         end_as_handed_over(theirs, self._route, time.time())
         journal.transfers.save([theirs])
 
+    def _stands_in_for(self, theirs: Transfer) -> bool:
+        """Return False for a rule that was there all along, and only has the same command."""
+        is_newer = self._route.journal.rules.get(self._route.id).created_at > theirs.found_at
+        return bool(self._succession.twins) or self._succession.covers or is_newer
+
+    def _is_in_our_archive(self, delivery: Delivery) -> bool:
+        route, places = self._route, self._route.engine.places
+        if not (route.archive and delivery.role == "archive"):
+            return False
+        if delivery.destination in route.targets:
+            return True
+        if delivery.connection not in route.engine.pools:
+            return False
+        copy = places.of(Location(delivery.connection, delivery.path))
+        return places.below(places.of(route.archive.options.path), copy) is not None
+
     def _is_like_ours(self) -> bool:
         return {each.id for each in self._succession.twins.values()} == self._route.records.keys()
 
@@ -114,7 +131,7 @@ class _Predecessor:
             return None
         if takes_all and not theirs.is_settled:
             return row
-        if not (twin or (row.role == "archive" and row.destination in route.targets)):
+        if not (twin or self._is_in_our_archive(theirs)):
             return None
         # While that rule still serves the place, its open deliveries and its files stay its own.
         is_ours_now = has_let_go or bool(

@@ -55,14 +55,16 @@ def note_written(parcel: Parcel) -> None:
 def _publish_one_by_one(batch: Batch, parcels: list[Parcel]) -> None:
     """No staged copy would tell recovery that one was never sent, so each has its own intent."""
     sent: list[Parcel] = []
+    arrived: list[Parcel] = []
     for parcel in parcels:
         if parcel.may_go:
             parcel.delivery.state = "publishing"
-            batch.save(deliveries_of([*sent, parcel]))  # The one before shares its commit.
-            news.settled(batch, sent)
-            sent = [parcel] if _rename(parcel) else []
-            _mark_delivered(batch, sent)
-    record(batch, sent)
+            # The one before shares this commit, also if it was refused, or it would be in doubt.
+            batch.save(deliveries_of([*sent, parcel]))
+            news.settled(batch, arrived)
+            sent, arrived = [parcel], [parcel] if _rename(parcel) else []
+            _mark_delivered(batch, arrived)
+    record(batch, arrived)
 
 
 def _publish_together(batch: Batch, parcels: list[Parcel]) -> None:

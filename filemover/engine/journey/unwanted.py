@@ -42,6 +42,7 @@ def hold(attempt: Attempt) -> None:
     may_forget = versions.is_untouched(attempt) or (
         route.rule.selects_by_variable and not has_traces
     )
+    may_forget = may_forget and not _awaits_removal_by_another(attempt)
     if may_forget and not any(it.rule.removes_source for it, _ in takers):
         route.log.info("kept", id=transfer.id, file=transfer.path, cause=_CAUSE)
         attempt.forgotten = True
@@ -53,6 +54,14 @@ def hold(attempt: Attempt) -> None:
             _await_heir(attempt, other, path)
             return
     raise NoLongerTaken(_CAUSE, "correct the rule's from, match or exclude, or skip the file")
+
+
+def _awaits_removal_by_another(attempt: Attempt) -> bool:
+    """A rule that has delivered the file removes it, even if it no longer takes it either."""
+    route, entry = attempt.route, attempt.transfer.entry
+    keys = ((it.record.rule, it.their_key(entry)) for it in route.shared_sources())
+    others = (route.journal.transfers.latest(rule, key) for rule, key in keys if key)
+    return any(each and each.awaits_removal for each in others)
 
 
 def _takers(attempt: Attempt) -> Iterator[tuple[Route, str]]:
