@@ -37,6 +37,8 @@ class Offer:
     states: list[bytes]
     """Each content that it has had."""
     came_at: float = field(default_factory=lambda: kernel.now)
+    mtime: float = field(init=False)
+    """As it came, since a rename may change it."""
     counts_as_new: bool = True
     is_visible: bool = True
     """False if nothing in its stamp tells it from the version before."""
@@ -50,6 +52,9 @@ class Offer:
     """For each family of rules, the end of the first whole pass that it made over the file."""
     queued_under: set[str] = field(default_factory=set)
     """The families of rules that have seen it again after it had settled."""
+
+    def __post_init__(self):
+        self.mtime = self.file.mtime
 
     @property
     def name(self):

@@ -25,8 +25,10 @@ class Operator:
 
     def _run(self, *words):
         process = self._world.workers.run_command(*words)
-        if process.status == 2:
-            self._ledger.violate("command-refused", "".join(process.output) or str(words))
+        output = "".join(process.output)
+        # After an edit, it is this very command that finds out which rule has which history.
+        if process.status == 2 and "is no longer in the rules file" not in output:
+            self._ledger.violate("command-refused", output or str(words))
         return process
 
     def _rules(self):

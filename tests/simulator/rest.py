@@ -11,6 +11,7 @@ from tests.simulator.servers import FILEMOVER, is_temporary
 
 # The engine does not yet work with these, so it only has to be safe.
 _HABITS_THAT_MAY_STALL = {"redating_rename", "hidden_dot_files", "session_limit"}
+_LOSSES = {"superseded", "vanished"}
 
 
 def outstanding(world, exit_status):
@@ -103,6 +104,8 @@ def _leftovers(world):
 def _missing_markers(ledger):
     if ledger.given_up or ledger.delivered_by_hand or len(ledger.versions) > 1:
         return
+    if "resending" in (events := {line["event"] for line in ledger.log}) and events & _LOSSES:
+        return  # Nothing may vouch for a copy that was in doubt, and could not be made again.
     for output in ledger.arrivals.values():
         writers = ledger.writers_of(output.place)
         if len(output.parts) == 1 and all("marker" in keys for _, keys in writers):
@@ -145,7 +148,8 @@ def _excess_doubts(world):
 
 def _unlogged_removals(world):
     ledger = world.ledger
-    if any(server.lost_replies for server in world.servers.values()):
+    # A removal is logged when it is known to have happened.
+    if _may_stall(world) or any(server.lost_replies for server in world.servers.values()):
         return
     told = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
     for offer in ledger.removed_sources:
@@ -167,7 +171,7 @@ def _unreported_losses(ledger):
             continue
         for duty in duties_to(ledger, offer):
             is_lost = duty.family in known_to and _is_expected(ledger, offer, duty) and duty.unmet()
-            if is_lost and not ledger.logged(("superseded", "vanished"), offer.relative_path):
+            if is_lost and not ledger.logged(_LOSSES, offer.relative_path):
                 yield Violation("loss-not-reported", f"{offer} under {duty.family}")
 
 

@@ -93,7 +93,7 @@ class Rule:
         return "match" not in keys or _matches(keys["match"], name)
 
     def is_too_old(self, offer):
-        return "since" in self.keys and offer.file.mtime < _SINCE
+        return "since" in self.keys and offer.mtime < _SINCE
 
     def places_for(self, offer):
         """Return a place for each destination, or archive, that gets the file."""

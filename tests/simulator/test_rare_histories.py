@@ -97,3 +97,9 @@ def test_a_rule_that_is_renamed_and_respelled_at_once_archives_nothing_again():
     steps = [("new_file", 893646692), ("interrupt", 3028311218), ("respell", 1597999857)]
     steps += [("rename_rule", 1556183582)]
     assert_passes(rules, steps, "inherited", seed=24534, features=["burst", "service"])
+
+
+def test_an_unverified_copy_on_a_local_disk_outlasts_a_power_cut():
+    blind = {"path": "disk/out1", "if_exists": "replace", "verify": "none"}
+    rules = {"first": rule("near:in", blind, remove_source="true", settle="0s")}
+    assert_passes(rules, [("new_file", 1), ("work", 2), ("power_cut", 3)], "The power fails")

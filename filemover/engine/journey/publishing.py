@@ -175,7 +175,8 @@ def confirm(batch: Batch, parcels: list[Parcel]) -> None:
 def _sync_folders(parcels: list[Parcel]) -> None:
     if parcels:
         with parcels[0].pool.store() as store:
-            paths = (parcel.delivery.path for parcel in parcels if not parcel.upload.blind)
+            # A local folder can be flushed even where a server could be asked nothing.
+            paths = (it.delivery.path for it in parcels if it.pool.is_local or not it.upload.blind)
             store.sync_folders({names.split(path)[0] for path in paths})
 
 
