@@ -1,5 +1,6 @@
 """What the stores that can rename have in common: hidden siblings, and safe removal."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -59,7 +60,13 @@ class RenamingStore(Store):
         found = self.stat(aside)
         if found is None:
             raise NotFound(f"{entry.path} is gone")
-        return found.stamp == entry.stamp
+        if found.stamp == entry.stamp or found.size != entry.size or not entry.md5:
+            return found.stamp == entry.stamp
+        # Some gateways rename by copying, which gives the file a new time.
+        digest = hashlib.md5(usedforsecurity=False)
+        for chunk in self.read(found):
+            digest.update(chunk)
+        return digest.hexdigest() == entry.md5
 
     def require_closed(self, upload: Upload) -> None:
         """Refuse to fill a copy that `must_be_closed`, if the store shows it as open to all."""
