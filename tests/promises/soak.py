@@ -13,6 +13,7 @@ again. None may leave more files in doubt at a destination than it broke session
 import argparse
 import os
 import random
+import signal
 import socket
 import sys
 import tempfile
@@ -207,6 +208,8 @@ class Soak:
         return next(flow for flow in self.flows if name.startswith(f"{flow.name}."))
 
     def sessions(self, kinds):
+        """Suspend the service, so that it opens no more before the cut, and count its sessions."""
+        os.kill(self.service.process.pid, signal.SIGSTOP)
         connections = cuts.open_connections(self.service.process.pid)
         return Counter({kind: connections[self.ports[kind]] for kind in kinds})
 
@@ -232,6 +235,8 @@ class Soak:
         (relay or server).cut()
         if restart:
             server.stop()
+        os.kill(self.service.process.pid, signal.SIGCONT)
+        if restart:
             time.sleep(0.1)
             server.start()
         flows = [flow for flow in self.flows if flow.target == kind]

@@ -183,7 +183,7 @@ class Attempt:
             self.fetch()
 
     def fetch_if_only_copy(self) -> None:
-        """Before a delivery that could stream, unless the server is known to keep its files."""
+        """Before a read that could stream, unless the server is known to keep its files."""
         size = self.content.size or 0
         is_kept = self.route.serves_once is False and size >= LARGE
         if only_copy.may_be_served_once(self.content.pool) and not is_kept:
@@ -208,6 +208,8 @@ class Attempt:
         return Values(now, item.path, source_path, mtime, known)
 
     def spool(self, item: Item) -> Path:
+        if not self.is_source(item):
+            self.fetch_if_only_copy()  # Making the item reads the source.
         path = self.batch.spool.copy_of(item, self._write, self.transfer.id)
         if self.is_source(item):
             self.content.spooled = path

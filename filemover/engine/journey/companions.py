@@ -1,5 +1,7 @@
 """The marker and checksum files that come with a source: `wait_for` and `verify_against`."""
 
+from pathlib import Path
+
 from filemover import names
 from filemover.engine.companion_shapes import companion_path
 from filemover.engine.content import SourceContent
@@ -8,7 +10,7 @@ from filemover.engine.journey.checksums import ALGORITHMS, Checksums, hex_digest
 from filemover.engine.targets import Target
 from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
 from filemover.model import Entry, Item
-from filemover.streams import read_file
+from filemover.streams import write_file
 from filemover.templates import Template
 
 NOT_THERE = "is not there yet"
@@ -104,7 +106,7 @@ def as_items(attempt: Attempt, target: Target) -> list[Item]:
             if not is_own and (target.id in companion.kept_at or _is_kept(attempt, entry, target)):
                 continue
             companion.kept_at.add(target.id)
-        items.append(attempt.via_spool(item))
+        items.append(item)
     return items
 
 
@@ -132,8 +134,12 @@ def _read(attempt: Attempt, entry: Entry) -> tuple[Companion, Item]:
     name = names.split(entry.path)[1]
     path = names.join(names.split(attempt.item.path)[0], name)
     item = Item(path, companion.content.open, entry.size, name)
-    companion.content.spooled = attempt.spool(item)
+    companion.content.spooled = attempt.batch.spool.copy_of(item, _write)
     return companion, item
+
+
+def _write(path: Path, item: Item) -> None:
+    write_file(path, item.open(), item.size)
 
 
 def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:
@@ -143,7 +149,7 @@ def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:
     if entry.size == 0:
         raise AwaitsCompanion(f"{label} is still empty")
     companion, item = _read(attempt, entry)
-    checksums = companion.checksums or Checksums(b"".join(read_file(attempt.spool(item))))
+    checksums = companion.checksums or Checksums(b"".join(item.open()))
     companion.checksums = checksums if not template.is_named_for_file else None
     if expected := checksums.of(name, template):
         return expected

@@ -80,7 +80,7 @@ class Removal:
             with attempt.doing("remove"):
                 others = self._agreeing_transfers(attempt)
                 if others is not None and self._remove(attempt):
-                    gone[attempt] = others
+                    gone[attempt], attempt.has_removed_source = others, True
         removed = Removed(self._companions.data_transfers, [], [])
         marker = self._route.rule.wait_for
         is_shared = marker and not marker.uses("name", "source.name")
@@ -92,7 +92,6 @@ class Removal:
                     store.sync_folders({names.split(path)[0] for path in paths})
             for attempt, others in gone.items():
                 attempt.transfer.latest, attempt.transfer.removed = False, True
-                attempt.has_removed_source = True
                 removed.transfers.extend(others)
                 if attempt in self._without_markers:
                     if attempt.transfer.marker and is_shared:
