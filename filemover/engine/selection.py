@@ -109,7 +109,11 @@ class Selection:
 
     def takers(self, whole: str) -> list[tuple["Selection", str]]:
         """Return every rule that gets this file as data, this one included."""
-        return [*([(self, whole)] if self.could_take(whole) else []), *self.other_takers(whole)]
+        return [(each, path) for each, path in self.readers(whole) if each.could_take(path)]
+
+    def readers(self, whole: str) -> list[tuple["Selection", str]]:
+        """Return every rule in whose source this file lies, with its own spelling of the path."""
+        return [(self, whole), *self._as_neighbours_see(whole)]
 
     def is_anyones_companion(self, whole: str) -> bool:
         return any(

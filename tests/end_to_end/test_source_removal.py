@@ -306,3 +306,14 @@ def test_a_large_only_copy_is_taken_back_from_a_destination_that_refuses_it(proj
     project.take("out/big.bin")
     once(project)
     assert project.tree("out") == {"big.bin": content}
+
+
+def test_an_only_copy_outlasts_a_command_that_fails_on_a_steps_output(project, serve):
+    _, site = serve(quirks=HANDS_OUT_ONCE)
+    site.put("a.csv", b"a")
+    after = ["sh", "-c", 'cp "$FILEMOVER_PATH" loaded/']
+    project.rule({"far": site}, source=site.location("far"), to=None, steps="gzip", after=after)
+    once(project, status=1)
+    (project.folder / "loaded").mkdir()
+    once(project)
+    assert gzip.decompress(project.tree("loaded")["a.csv.gz"]) == b"a"

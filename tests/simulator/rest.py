@@ -67,9 +67,18 @@ def _is_expected(ledger, offer, duty):
         return False
     if is_copied_to("quarantine", ledger, offer) or _may_be_left(ledger, offer, duty):
         return False
+    if _lost_its_marker(ledger, offer, duty):
+        return False
     # If the first rule of a chain gave a file up halfway, its marker never comes.
     is_cut_off = ledger.given_up or ledger.delivered_by_hand or not ledger.versions[-1][0].runs_once
     return not (offer.place.role == "mid" and duty.rules[0].sidecars and is_cut_off)
+
+
+def _lost_its_marker(ledger, offer, duty):
+    """A marker that is data can go while an edit keeps its file from every rule that waits."""
+    markers = ledger.offers_at(offer.place, f"{offer.relative_path.partition('.')[0]}.xml")
+    is_gone = markers and markers[-1] is not offer and markers[-1].gone_by == FILEMOVER
+    return is_gone and not duty.is_constant and duty.family not in offer.failing_under
 
 
 def _may_be_left(ledger, offer, duty):

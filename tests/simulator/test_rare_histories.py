@@ -103,3 +103,10 @@ def test_an_unverified_copy_on_a_local_disk_outlasts_a_power_cut():
     blind = {"path": "disk/out1", "if_exists": "replace", "verify": "none"}
     rules = {"first": rule("near:in", blind, remove_source="true", settle="0s")}
     assert_passes(rules, [("new_file", 1), ("work", 2), ("power_cut", 3)], "The power fails")
+
+
+def test_a_marker_that_is_data_stays_for_a_file_that_is_held_after_a_typo():
+    keys = {"archive": "true", "wait_for": "{stem}.xml", "match": ["*.csv", "*.pdf", "*.xml"]}
+    steps = [("stop", 3604485674), ("typo", 1782042882), ("work", 609581795), ("typo", 2323840556)]
+    rules, features = {"first": rule("near:in", "far:out1", **keys)}, ("burst", "xml_marker")
+    assert_passes(rules, steps, "no longer takes it", seed=108560, features=features)

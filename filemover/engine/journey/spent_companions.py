@@ -70,17 +70,21 @@ class SpentCompanions:
         return self._needed[folder]
 
     def _files_in(self, attempt: Attempt, folder: str) -> Iterator[tuple[Selection, str, Entry]]:
-        """Each with a rule that gets it, and that rule's spelling of its path."""
+        """Each with a rule that has companions, and that rule's spelling of its path."""
         with attempt.content.pool.source() as source, suppress(NotFound):
             for entry in source.list(folder, False):
                 if isinstance(entry, Entry):
-                    for taker, spelling in self._route.selection.takers(entry.path):
-                        yield taker, spelling, entry
+                    for reader, spelling in self._route.selection.readers(entry.path):
+                        if reader.companions:
+                            yield reader, spelling, entry
 
     def _is_past_waiting(self, taker: Selection, spelling: str, entry: Entry) -> bool:
         route = self._route
         key = spelling if entry.key == entry.path else entry.key
         transfer = route.journal.transfers.latest(route.engine.rule_ids[taker.name], key)
+        if not taker.could_take(spelling):
+            # A transfer that is held after a mistake in an edit still needs its marker.
+            return transfer is None or bool(transfer.outcome)
         return bool(transfer and transfer.outcome and transfer.stamp == entry.stamp)
 
     def _remove(self, attempt: Attempt, path: str) -> bool:
