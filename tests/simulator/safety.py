@@ -181,6 +181,8 @@ def _check_sidecar_removal(ledger, sidecar):
     if not sidecar.name.endswith(".md5") or sidecar.place.role != "in":
         return
     files = ledger.offers_at(sidecar.place, sidecar.relative_path.removesuffix(".md5"))
+    if files[-1].gone_by == "producer":
+        return  # It is archived only with its file.
     duties = duties_to(ledger, files[-1])
     must_keep = any(
         it.is_constant and it.archives and it.always_has("verify_against") for it in duties
