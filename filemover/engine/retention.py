@@ -17,6 +17,7 @@ from filemover.journal.retention import Arrival, arrivals
 from filemover.model import Entry
 from filemover.rules.location import spell
 
+_TRANSFERS_PER_FLUSH = 200
 # A marker goes before the file that it vouches for.
 _ORDER = {"marker": 0, "checksum": 1}
 
@@ -27,20 +28,45 @@ def prune(route: Route, target: Target) -> None:
     if expired:
         mounts.require(route, target.options.path)
     problem: MoverError | None = None
-    for transfer in expired:
-        if route.engine.stopping.is_set():
-            break
-        deliveries = route.journal.deliveries.of([transfer])
+    for start in range(0, len(expired), _TRANSFERS_PER_FLUSH):
+        done: list[Delivery] = []
         try:
-            for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
-                if each.destination == target.id and each.ours:
-                    _prune_one(route, target, each)
-        except (Unreachable, LoginRefused):
-            raise
-        except MoverError as error:
-            problem = error
+            for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
+                problem = _prune_transfer(route, target, transfer, done) or problem
+        finally:
+            _record(route, target, done)
     if problem:
         raise problem
+
+
+def _prune_transfer(
+    route: Route, target: Target, transfer: int, done: list[Delivery]
+) -> MoverError | None:
+    """Add its deliveries to `done` as they are dealt with. Return a failure that is only theirs."""
+    deliveries = [] if route.engine.stopping.is_set() else route.journal.deliveries.of([transfer])
+    try:
+        for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
+            if each.destination == target.id and each.ours:
+                _prune_one(route, target, each)
+                done.append(each)
+    except (Unreachable, LoginRefused):
+        raise
+    except MoverError as error:
+        return error
+    return None
+
+
+def _record(route: Route, target: Target, done: list[Delivery]) -> None:
+    if not done:
+        return
+    pruned = [each for each in done if each.state == "pruned"]
+    # Or a power cut could bring back a file that retention has forgotten.
+    with suppress(MoverError), route.pool_of(target).store() as store:
+        store.sync_folders({names.split(each.path)[0] for each in pruned})
+    with route.journal.commit(durable=False):
+        route.journal.deliveries.save(done)
+    lines = [{"id": it.transfer, "path": spell(it.connection, it.path)} for it in pruned]
+    route.log.info_for_each("pruned", lines)
 
 
 def _expired(route: Route, target: Target) -> list[int]:
@@ -106,8 +132,7 @@ def _has_other_copy(route: Route, target: Target, transfer_id: int) -> bool:
 
 
 def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
-    journal = route.journal
-    last = journal.deliveries.last_at(delivery.connection, delivery.path)
+    last = route.journal.deliveries.last_at(delivery.connection, delivery.path)
     removed = False
     with route.pool_of(target).store() as store, suppress(NotFound, NameTaken):
         removed = _finish_cut_removal(store, delivery)
@@ -117,12 +142,6 @@ def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
     delivery.ours = False
     if removed:
         delivery.state = "pruned"
-    with journal.commit(durable=False):
-        journal.deliveries.save([delivery])
-    if removed:
-        route.log.info(
-            "pruned", id=delivery.transfer, path=spell(delivery.connection, delivery.path)
-        )
 
 
 def _remove_if_unchanged(route: Route, store: Store, delivery: Delivery) -> bool:

@@ -117,7 +117,9 @@ def _missing_markers(ledger):
         return  # Nothing may vouch for a copy that was in doubt, and could not be made again.
     for output in ledger.arrivals.values():
         writers = ledger.writers_of(output.place)
-        if len(output.parts) == 1 and all("marker" in keys for _, keys in writers):
+        # A file that has a marker's name makes the markers of its zip fail.
+        is_plain = len(output.parts) == 1 and not output.path.endswith(".ok")
+        if is_plain and all("marker" in keys for _, keys in writers):
             marker = (output.place, f"{output.path}.ok")
             markers = [it for it in ledger.arrivals.values() if (it.place, it.path) == marker]
             if not any(each.gone_at >= output.at for each in markers):

@@ -110,3 +110,22 @@ def test_a_marker_that_is_data_stays_for_a_file_that_is_held_after_a_typo():
     steps = [("stop", 3604485674), ("typo", 1782042882), ("work", 609581795), ("typo", 2323840556)]
     rules, features = {"first": rule("near:in", "far:out1", **keys)}, ("burst", "xml_marker")
     assert_passes(rules, steps, "no longer takes it", seed=108560, features=features)
+
+
+def test_a_replaced_file_in_doubt_gets_its_checksum_without_its_source():
+    to = {"path": "disk/out1", "checksum": "{name}.out.md5", "atomic": "false"}
+    steps = [("new_file", 2615555015), ("work", 1978166614), ("new_version", 1631628419)]
+    rules = {"first": rule("near:in", to, order="oldest")}
+    assert_passes(rules, steps, "accepted id=1", seed=119539, features=("eager_consumer",))
+
+
+def test_a_power_cut_brings_back_nothing_that_was_pruned():
+    keys = {"retries": "0", "recursive": "true", "exclude": "inv_*"}
+    keys["archive"] = {"keep_for": "1h", "keep_last": "2"}
+    rules = {"first": rule("near:in", {"path": "disk/out1", "keep_last": "1"}, **keys)}
+    steps = [
+        *(("new_file", 3586090614), ("work", 1300421843), ("cut", 294910030)),
+        *(("power_cut", 1637399017), ("power_cut", 461133716)),
+    ]
+    options = {"seed": 124695, "near": ["no_rename"], "features": ("burst", "recursive", "cut")}
+    assert_passes(rules, steps, "pruned id=1", **options)

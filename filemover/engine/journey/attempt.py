@@ -208,7 +208,7 @@ class Attempt:
         return Values(now, item.path, source_path, mtime, known)
 
     def spool(self, item: Item) -> Path:
-        if not self.is_source(item):
+        if not (self.is_source(item) or self.transfer.outcome):
             self.fetch_if_only_copy()  # Making the item reads the source.
         path = self.batch.spool.copy_of(item, self._write, self.transfer.id)
         if self.is_source(item):
