@@ -9,14 +9,14 @@ from filemover import names
 from filemover.backends.base import Upload
 from filemover.engine import pacing
 from filemover.engine.engine import Engine
-from filemover.engine.journey import leftovers, removal
+from filemover.engine.journey import leftovers, only_copy, removal
 from filemover.engine.journey.advance import advance
 from filemover.engine.route import Route
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.journal.records import Delivery, Transfer
 from filemover.model import Entry
-from filemover.rules.location import spell
+from filemover.rules.location import LOCAL, spell
 
 _REOPENS = ("skipped", "left")
 
@@ -64,6 +64,11 @@ def retry(route: Route, seen: Transfer) -> None:
                     f"{transfer.path} is finished ({transfer.outcome})",
                     f"to deliver it again: filemover resend {transfer.id}",
                 )
+            if not (transfer.latest or transfer.resends or _has_own_copy(route, transfer)):
+                raise NeedsOperator(
+                    f"{transfer.path} has been replaced, removed or taken over since",
+                    "see filemover history",
+                )
             transfer.decide(None)
             transfer.finished_at = None
         deliveries[:] = [each for each in deliveries if each.state != "left"]
@@ -75,6 +80,14 @@ def retry(route: Route, seen: Transfer) -> None:
             route.journal.commands.resolve(transfer.id, succeeded=False)
         _make_due(transfer)
     route.log.info("retry", id=transfer.id, file=transfer.path)
+
+
+def _has_own_copy(route: Route, transfer: Transfer) -> bool:
+    """Return True if the state folder of this host or another may hold the file's only copy."""
+    is_rescued = (
+        names.split(transfer.source)[1] == str(transfer.id) and transfer.connection == LOCAL
+    )
+    return is_rescued or only_copy.path_of(route.journal, transfer.id).exists()
 
 
 def accept(route: Route, seen: Transfer, only: Sequence[str] = ()) -> None:

@@ -112,3 +112,15 @@ def test_a_shared_marker_that_was_removed_does_not_spend_the_next(project, site_
             project.take("out/b")
         project.once()
         assert (site.files(), consume(project)) == ({}, {"a": content, "b": content})
+
+
+def test_retry_of_a_skipped_version_does_not_send_the_next_one_again(project):
+    project.rule()
+    project.put("in/a", b"old")
+    project.run("skip", "--rule", "job", "--all")
+    project.put("in/a", b"newer")
+    project.once()
+    assert consume(project) == {"a": b"newer"}
+    assert "replaced" in project.run("retry", 1, status=1).stderr
+    project.once()
+    assert consume(project) == {}
