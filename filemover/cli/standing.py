@@ -199,7 +199,8 @@ class Survey:
             stuck = f" ({head.state})" if head.state in STUCK else ""
             return f"behind {head.id} {head.path}{stuck}, since the rule has an order"
         if reason == "settling":
-            return f"settling until {due}" + (f": {transfer.cause}" if transfer.cause else "")
+            is_current = transfer.cause and not transfer.cause.endswith(NOT_THERE)
+            return f"settling until {due}" + (f": {transfer.cause}" if is_current else "")
         return "queued" if self._presence.anyone else "queued, but filemover is not running"
 
     def _about_marker(self, transfer: Transfer, rule: Rule | None) -> str:

@@ -155,10 +155,8 @@ def _require_unfinished(transfer: Transfer) -> None:
 
 
 def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
-    for delivery in deliveries:
-        if delivery.state == "published":
-            delivery.state, delivery.delivered_at = "delivered", time.time()
-    kept = [each for each in deliveries if each.is_settled or each.state == "in_doubt"]
+    # One that is published but not flushed stays so, for the next attempt to flush.
+    kept = [it for it in deliveries if it.is_settled or it.state in ("in_doubt", "published")]
     dropped = [each for each in deliveries if each not in kept]
     deliveries[:] = kept
     return dropped

@@ -4,6 +4,7 @@ It never sees the journal. Each event is handed to the checks in `safety` as it 
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -182,7 +183,8 @@ class Ledger:
     def _arrival_named_in(self, line):
         """Return the arrival that an `in_doubt` line is about, if only one can be meant."""
         offers = self.offers_at(self.source_of(self.families[line["rule"]]), line["file"])
-        named = [each for each in self.arrivals.values() if f"{each.path} " in line["cause"]]
+        paths = re.findall(r"(?::|disk/|link/)(\S+) ", line["cause"])
+        named = [each for each in self.arrivals.values() if each.path in paths]
         is_plain = len(offers) == len(named) == 1 and named[0].parts and not self.resends
         return named[0] if is_plain else None
 
@@ -212,6 +214,8 @@ class Ledger:
             offer.first_version, offer.since = earlier[-1].first_version, earlier[-1].since
             rules = self.rules_reading(place)
             offer.counts_as_new = any(each.removes or "quarantine" in each.keys for each in rules)
+            # Nor can one that has taken its going for a server's handing it out once.
+            offer.counts_as_new |= bool(self.logged(("rescued",), offer.relative_path))
         if place.role == "mid":
             offer.since, offer.counts_as_new = 0, True
             offer.first_version = min(each.first_version for each in (offer, *earlier))

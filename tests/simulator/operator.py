@@ -83,7 +83,13 @@ class Operator:
         if "no longer takes it" in transfer.cause:
             return not self._is_evenly_split(transfer)
         is_damaged = lookup.contents_of(self._ledger, transfer) & self._ledger.damaged
-        return is_damaged or transfer.size == 0 or _TAKEN_FOR_GOOD.search(transfer.cause)
+        # A file that was empty has only what a step has added.
+        return (
+            is_damaged
+            or b"_empty" in transfer.path
+            or transfer.size == 0
+            or _TAKEN_FOR_GOOD.search(transfer.cause)
+        )
 
     def _is_evenly_split(self, transfer):
         """Return True if the rule's other half is like it, and so should take its files over."""

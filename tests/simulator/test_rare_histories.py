@@ -129,3 +129,21 @@ def test_a_power_cut_brings_back_nothing_that_was_pruned():
     ]
     options = {"seed": 124695, "near": ["no_rename"], "features": ("burst", "recursive", "cut")}
     assert_passes(rules, steps, "pruned id=1", **options)
+
+
+def test_an_unflushed_copy_is_not_counted_as_delivered_by_skip():
+    keys = {"after": "after {name}", "archive": {"path": "archive"}, "wait_for": "{name}.done"}
+    steps = [
+        *(("new_file", 537717051), ("kill", 2563779350), ("outage", 3121229545)),
+        *(("give_up", 2093302077), ("give_up", 4262790749), ("power_cut", 3493810979)),
+    ]
+    assert_passes({"first": rule("disk/in", "disk/out1", **keys)}, steps, "undone", seed=139208)
+
+
+def test_a_from_that_is_respelled_and_back_between_two_scans_repeats_nothing():
+    rules = {"first": rule("disk/in", "disk/out1", before="before {name}")}
+    steps = [
+        *(("new_file", 1530686651), ("mishap", 2129530079), ("kill", 1299113964)),
+        *(("respell", 737246543), ("resolve", 3386863570), ("respell", 1256863944)),
+    ]
+    assert_passes(rules, steps, "accepted id=1", seed=144398)

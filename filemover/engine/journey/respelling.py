@@ -3,6 +3,7 @@
 A scan does that too, but a retry can come first.
 """
 
+from filemover.engine.registration import describe_source
 from filemover.engine.route import Route
 from filemover.journal.records import Claim
 
@@ -18,6 +19,8 @@ def follow_respelling(route: Route, claim: Claim) -> None:
             path = earlier.our_path(transfer.source) if is_theirs else None
             if not path or (transfer.connection, transfer.source) == (route.source.name, path):
                 continue
+            # Or the file would not be found again if the edit is undone before the next scan.
+            route.note_folder(describe_source(route.id, route.selection))
             key = path if transfer.key == transfer.source else transfer.key
             with route.journal.commit(claim.token, durable=False):
                 if key == transfer.key or transfers.latest(route.id, key) is None:
