@@ -122,7 +122,9 @@ def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
         _require_unfinished(transfer)
         # It might have been delivered, so that is kept on record.
         for delivery in deliveries:
-            if delivery.state == "publishing" and delivery.token not in unsent:
+            if delivery.token in unsent and not delivery.is_settled:
+                delivery.state = "staging"
+            elif delivery.state == "publishing":
                 delivery.state = "in_doubt"
         dropped = _drop_unsettled(deliveries)
         transfer.state, transfer.due, transfer.failures = "done", None, 0
@@ -139,14 +141,17 @@ def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
 
 
 def _is_unsent(route: Route, delivery: Delivery) -> bool:
-    """Return True if its staged copy shows that a publication never took place."""
-    if delivery.state == "publishing" and not delivery.in_place:
-        with suppress(MoverError), route.pool(delivery.connection).store() as store:
-            return (
-                store.staged(Upload(delivery.path, delivery.token, handle=delivery.handle))
-                is not None
-            )
-    return False
+    """Return True if its staged copy shows that a publication never took place, or was undone."""
+    if delivery.state not in ("publishing", "published") or delivery.in_place:
+        return False
+    upload = Upload(delivery.path, delivery.token, handle=delivery.handle)
+    try:
+        with route.pool(delivery.connection).store() as store:
+            return store.staged(upload) is not None
+    except MoverError as error:
+        if delivery.state == "published":  # Any other is reported when it cannot be discarded.
+            leftovers.report(route, delivery, error)
+        return False
 
 
 def _require_unfinished(transfer: Transfer) -> None:
