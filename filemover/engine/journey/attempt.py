@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from operator import attrgetter
 from pathlib import Path
@@ -29,7 +29,6 @@ from filemover.streams import read_file, write_file
 from filemover.templates import Values
 
 T = TypeVar("T")
-_CHEAP_TO_SPOOL = 64 * 2**20
 
 
 class Failure(NamedTuple):
@@ -179,7 +178,7 @@ class Attempt:
 
     def fetch_if_small(self) -> None:
         """Before a read that may not end in a delivery: some servers serve a file only once."""
-        if (self.content.size or 0) <= _CHEAP_TO_SPOOL or self.route.serves_once:
+        if (self.content.size or 0) <= only_copy.CHEAP_TO_SPOOL or self.route.serves_once:
             self.fetch()
 
     def fetch_if_only_copy(self) -> None:
@@ -217,7 +216,7 @@ class Attempt:
 
     def _write(self, path: Path, item: Item) -> None:
         if self.is_source(item) and only_copy.may_be_served_once(self.content.pool):
-            self._download(path, item)
+            only_copy.download(self, path, partial(self._write_any, path, item))
         else:
             self._write_any(path, item)
 
@@ -226,44 +225,6 @@ class Attempt:
             download.write(path, item)
         else:
             write_file(path, item.open(), item.size)
-
-    def _download(self, path: Path, item: Item) -> None:
-        """Fetch a source that its server may remove as it is read."""
-        route, transfer, content = self.route, self.transfer, self.content
-        may_be_last_read = route.serves_once is not False
-        if may_be_last_read:
-            # If the download is cut off and the file is gone, that must be told.
-            transfer.readiness = transfer.readiness or "settled"
-            self.save(durable=False)
-            content.outlasts_stop = route.serves_once or (item.size or 0) <= _CHEAP_TO_SPOOL
-        try:
-            if content.outlasts_stop:
-                route.downloads.add(transfer.id)
-            self._write_any(path, item)
-        finally:
-            route.downloads.discard(transfer.id)
-        self.keep_download(path)
-        if may_be_last_read:
-            self.learn_if_served_once()
-
-    def keep_download(self, path: Path) -> None:
-        only_copy.keep(self.route.journal, self.transfer.id, path)
-        self.has_download = True
-
-    def learn_if_served_once(self) -> None:
-        """Look whether the source has outlasted its download. If not, secure the only copy."""
-        route, transfer, content = self.route, self.transfer, self.content
-        try:
-            with content.pool.source(reserved=content.reserved) as source:
-                entry = source.stat(transfer.source, transfer.key)
-        except MoverError:
-            return
-        if entry is None or entry.stamp == transfer.stamp:
-            route.serves_once = entry is None
-        if route.serves_once:
-            only_copy.flush(route.pool(LOCAL), only_copy.path_of(route.journal, transfer.id))
-            transfer.served_once = True
-            self.save()
 
     def save(self, *, durable: bool = True) -> None:
         """Commit the transfer as it is now, ahead of the batch's end."""

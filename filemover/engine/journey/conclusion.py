@@ -7,11 +7,11 @@ from collections.abc import Callable
 from filemover.engine.journey import news, versions
 from filemover.engine.journey.attempt import Attempt, Batch, Failure
 from filemover.engine.journey.companions import AwaitsCompanion
+from filemover.engine.journey.new_time import take_new_time
 from filemover.engine.journey.removal import Removed
 from filemover.engine.journey.rescue import drop_spent_download
 from filemover.engine.journey.unwanted import NoLongerTaken
 from filemover.engine.listing import quiet_at
-from filemover.engine.output_names import seconds_between_names
 from filemover.engine.pacing import backoff
 from filemover.engine.pool import LOGIN_PAUSE
 from filemover.errors import (
@@ -19,7 +19,6 @@ from filemover.errors import (
     InDoubt,
     LoginRefused,
     MoverError,
-    NameTaken,
     NotReady,
     SourceChanged,
     Stopping,
@@ -99,33 +98,13 @@ def _update(attempt: Attempt, now: float) -> News:
         each for each in attempt.failures if not isinstance(each.error, NotReady | Stopping)
     ]:
         is_first_clash = not (transfer.has_failed or transfer.cause == _NEW_TIME)
-        if _takes_new_time(attempt, real, now) and is_first_clash:
+        if take_new_time(attempt, real, now) and is_first_clash:
             return _wait_for_new_time(transfer)
         return _fail(attempt, real, now)
     if any(isinstance(error, Stopping) for error in errors):
         transfer.due = now
         return None
     return _wait(attempt, now)
-
-
-def _takes_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
-    """Give `{now}` a later value, if the name is taken and nothing has gone anywhere yet."""
-    route, transfer = attempt.route, attempt.transfer
-    if attempt.deliveries or transfer.resends or route.engine.fixed_now:
-        return False
-    steps = [
-        seconds_between_names(route.rule, route.targets[destination].options)
-        for _, destination, error in failures
-        if isinstance(error, NameTaken) and destination in route.targets
-    ]
-    if not (step := max(filter(None, steps), default=0)):
-        return False
-    # Each file gets a time of its own, or those that clashed together would do so again.
-    is_first = not transfer.has_failed or transfer.step != "deliver"
-    latest = max(now, route.last_new_time) if is_first else now
-    transfer.taken_at = (latest // step + 1) * step
-    route.last_new_time = max(route.last_new_time, transfer.taken_at)
-    return True
 
 
 def _wait_for_new_time(transfer: Transfer) -> News:

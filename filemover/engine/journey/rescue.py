@@ -115,4 +115,4 @@ def salvage(parcel: Parcel) -> None:
         if staged := store.staged(parcel.upload):
             write_file(path, meter.measure(store.read(staged)), staged.size)
     if meter.md5 == md5:
-        attempt.keep_download(path)
+        only_copy.keep(attempt, path)
