@@ -201,6 +201,13 @@ class Ledger:
         if place.role in ("in", "mid"):
             self._note_offer(place, file, [part.number for part in parts])
 
+    def _is_known_as_removed(self, versions):
+        """Return False if filemover has not removed the last one, or has yet to record that."""
+        removed = [each for each in versions if each.gone_by == FILEMOVER]
+        lines = (it for it in self.log if it["event"] == "removed")
+        told = sum(line["file"] == versions[-1].relative_path for line in lines)
+        return versions[-1] in removed and told >= len(removed)
+
     def _note_offer(self, place, file, numbers):
         if (known := self.offers.get(file)) and known.path == file.path:
             known.states.append(file.data)
@@ -209,7 +216,7 @@ class Ledger:
             place, file.path, file, numbers, self.oldest_in_force, kernel.now, [file.data]
         )
         earlier = self._at_path[place, offer.relative_path]
-        if earlier and earlier[-1].numbers == numbers and earlier[-1].gone_by != FILEMOVER:
+        if earlier and earlier[-1].numbers == numbers and not self._is_known_as_removed(earlier):
             # It was only away for a while. A rule that was about to remove it cannot know that.
             offer.first_version, offer.since = earlier[-1].first_version, earlier[-1].since
             rules = self.rules_reading(place)

@@ -10,8 +10,8 @@ _BULK_ADVICE = re.compile(
     r"filemover ((?:retry|skip|resend)(?: --[a-z-]+)* --rule \w+(?: --[a-z-]+)*)"
 )
 _ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
-# Nobody empties the folder in the middle of a chain.
-_TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file \S*mid/")
+# Nobody empties the folder in the middle of a chain, and some servers do not show who has.
+_TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file")
 _COMMANDS = {"before", "after"}
 
 
@@ -96,7 +96,7 @@ class Operator:
         family = self._ledger.families[transfer.rule]
         halves = [rule.keys for rule in self._ledger.versions[-1] if rule.family == family]
         rest = [{**keys, "match": "", "exclude": ""} for keys in halves]
-        return len(rest) == 2 and rest[0] == rest[1] and "tpyo" not in str(halves)
+        return len(rest) == 2 and rest[0] == rest[1] and rest[0]["to"] and "tpyo" not in str(halves)
 
     def advice(self, random):
         """Do what the notices and log lines since the last time say."""
