@@ -5,11 +5,12 @@ import sys
 import time
 from collections import defaultdict
 from multiprocessing import Pool
+from pathlib import Path
 
 from tests.simulator.history import draw_history
 from tests.simulator.shrinking import shrink
 from tests.simulator.simulation import simulation
-from tests.simulator.telling import tell
+from tests.simulator.telling import digest, tell
 
 _SEEDS_PER_TASK = 500
 _SEEDS_SHOWN = 8
@@ -21,33 +22,37 @@ def _seed_range(text):
 
 
 def _run_seeds(seeds):
-    """Return the failures, how many histories ran, and the processor's time."""
-    failures, ran = [], 0
+    """Return the failures, a line for each history that ran, and the processor's time."""
+    failures, traces = [], []
     with simulation() as running:
         started = time.process_time()
         for seed in seeds:
             result = running.run(draw_history(seed))
-            ran += not result.refusal
+            if not result.refusal:
+                traces.append(f"{seed} {digest(result)}\n")
             if result.violations:
                 failures.append((seed, result.violations[0]))
-    return failures, ran, time.process_time() - started
+    return failures, traces, time.process_time() - started
 
 
-def _survey(seeds, processes):
+def _survey(seeds, processes, traces_file):
     tasks = [seeds[at : at + _SEEDS_PER_TASK] for at in range(0, len(seeds), _SEEDS_PER_TASK)]
-    by_kind, histories, seconds = defaultdict(list), 0, 0
+    by_kind, traces, seconds = defaultdict(list), [], 0
     with Pool(processes) as pool:
         for failures, ran, spent in pool.imap(_run_seeds, tasks):
-            histories, seconds = histories + ran, seconds + spent
+            traces += ran
+            seconds += spent
             for seed, violation in failures:
                 by_kind[violation.kind].append((seed, violation.detail))
+    if traces_file:
+        traces_file.write_text("".join(traces))
     for kind, failures in sorted(by_kind.items()):
         print(f"{kind}: {len(failures)}, at", *(seed for seed, _ in failures[:_SEEDS_SHOWN]))
         print(f"    {failures[0][1]}")
     failed = sum(map(len, by_kind.values()))
-    print(f"{histories} histories ran, and {failed} failed.", end=" ")
+    print(f"{len(traces)} histories ran, and {failed} failed.", end=" ")
     print(f"Each took {1000 * seconds / len(seeds):.1f} ms.", end=" ")
-    print(f"The loader refused the rules of {len(seeds) - histories} more.")
+    print(f"The loader refused the rules of {len(seeds) - len(traces)} more.")
     return bool(failed)
 
 
@@ -80,12 +85,15 @@ def main():
     parser.add_argument("--whole", action="store_true", help="with --seed: do not shrink it")
     parser.add_argument("--processes", type=int, default=1, help="with --seeds")
     parser.add_argument("--first", action="store_true", help="with --seeds: stop at a failure")
+    parser.add_argument(
+        "--traces", type=Path, help="with --seeds: write each history's digest here"
+    )
     options = parser.parse_args()
     if options.seed:
         return _replay(options.seed, options.whole)
     if options.first:
         return _find_first(options.seeds)
-    return _survey(options.seeds, options.processes)
+    return _survey(options.seeds, options.processes, options.traces)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Writes a history and its result out for people."""
 
+import hashlib
 import json
 
 _LEFT_OUT = ("time", "level", "rule", "event", "md5", "took", "size", "resolve", "verified")
@@ -13,6 +14,14 @@ def tell(history, result):
     lines += [f"  {name}: {json.dumps(rule)}" for name, rule in history.rules.items()]
     lines += [each if isinstance(each, str) else _log_line(each) for each in result.story]
     return "\n".join([*lines, result.refusal]).rstrip()
+
+
+def digest(result):
+    """Return a checksum of all that happened, in order."""
+    # The times shift with each reading of the clock, and encrypted bytes are random.
+    blanks = dict.fromkeys(("time", "took", "md5"))
+    story = [each if isinstance(each, str) else each | blanks for each in result.story]
+    return hashlib.md5(json.dumps(story, sort_keys=True).encode()).hexdigest()
 
 
 def _log_line(line):
