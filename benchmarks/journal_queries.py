@@ -16,9 +16,9 @@ from contextlib import closing
 from pathlib import Path
 
 from filemover.config.loader import load
-from filemover.engine.homes import enrol
+from filemover.core.records import Delivery, Sighting
+from filemover.engine.placement import enrol
 from filemover.journal.journal import Journal
-from filemover.journal.records import Delivery, Sighting
 from filemover.model import Entry
 
 RULES = 10

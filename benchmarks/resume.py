@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import tests.conftest  # noqa: F401  It keeps the cloud clients on this machine.
-from filemover.units import parse_size
+from filemover.text.units import parse_size
 from tests.harness import Project
 from tests.servers import open_site
 from tests.servers.relay import Relay

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.bench import MIB, write_csv
 from filemover.steps.base import apply_steps
 from filemover.steps.encryption import generate_key
-from filemover.streams import drain
+from filemover.system.streams import drain
 from tests.steps.archivers import archive_of, packed_by
 from tests.steps.context import FolderContext, make_item, make_step, run_step
 from tests.steps.partner import PASSPHRASE, open_partner

@@ -2,7 +2,7 @@
 
 import gc
 
-from filemover.tuning import starting
+from filemover.system.tuning import starting
 
 
 def start() -> None:

@@ -23,10 +23,10 @@ from pydantic import (
 )
 
 from filemover.errors import MoverError, suggest, with_remedy
-from filemover.patterns import Pattern, Patterns
-from filemover.secrets import LARGEST_FILE, Secret, Vault
-from filemover.templates import FILE_FIELDS, Template
-from filemover.units import parse_duration, parse_size
+from filemover.system.secrets import LARGEST_FILE, Secret, Vault
+from filemover.text.patterns import Pattern, Patterns
+from filemover.text.templates import FILE_FIELDS, Template
+from filemover.text.units import parse_duration, parse_size
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from filemover import secrets
+from filemover.system import secrets
 from tests import harness
 from tests.harness import Project
 from tests.servers import open_site

@@ -4,12 +4,12 @@ import signal
 import pytest
 from pydantic import ValidationError
 
-from filemover import processes
-from filemover.commands import Command
 from filemover.errors import InDoubt, NeedsOperator
 from filemover.options import Scope
-from filemover.secrets import Vault
-from filemover.templates import Values
+from filemover.steps.command import Command
+from filemover.system import processes
+from filemover.system.secrets import Vault
+from filemover.text.templates import Values
 from tests.servers.site import wait_until
 from tests.steps.context import NOW
 from tests.steps.streams import processes_with

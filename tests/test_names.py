@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filemover import names
 from filemover.errors import BadContent
+from filemover.text import names
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from filemover.options import Scope, parse_patterns
-from filemover.patterns import shy_affixes
-from filemover.secrets import Vault
+from filemover.system.secrets import Vault
+from filemover.text.patterns import shy_affixes
 
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
 SCOPE = Scope(Vault(Path(), Path()), constants={"var.none": ""})

@@ -1,7 +1,7 @@
 import pytest
 
 from filemover.errors import MoverError
-from filemover.secrets import Secret, Vault, mask
+from filemover.system.secrets import Secret, Vault, mask
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from filemover.templates import FILE_FIELDS, Template, Values
+from filemover.text.templates import FILE_FIELDS, Template, Values
 
 # The day before this one had 23 hours.
 NOW = datetime(2027, 3, 15, 0, 30, tzinfo=ZoneInfo("America/Denver"))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from filemover.units import format_duration, format_size, parse_duration, parse_size
+from filemover.text.units import format_duration, format_size, parse_duration, parse_size
 
 
 @pytest.mark.parametrize(

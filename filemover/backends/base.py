@@ -20,7 +20,7 @@ from filemover.backends.throttle import Throttle
 from filemover.errors import TryLater
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Finding, Subfolder
 from filemover.options import Options, PositiveDuration, Size
-from filemover.secrets import Secret
+from filemover.system.secrets import Secret
 
 
 class StartOver(TryLater):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import count
 from stat import S_IROTH, S_IXOTH
 
-from filemover import names
 from filemover.backends.base import Store, Upload
 from filemover.errors import (
     LoginRefused,
@@ -19,6 +18,7 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.model import Entry
+from filemover.text import names
 
 TEMPORARY_PREFIX = ".filemover-"
 STAGED_SUFFIX = ".part"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from filemover.errors import Stopping
 from filemover.model import CHUNK_SIZE, Chunks
-from filemover.streams import sliced
+from filemover.system.streams import sliced
 
 _PIECES_EACH_SECOND = 20
 # A stall up to this long is made up for. A longer one is idleness, which earns no burst.

@@ -5,14 +5,14 @@ from contextlib import closing
 
 from filemover.cli.context import RulesOption, Usage, become_owner, read_rules
 from filemover.cli.terminal import counted, say
-from filemover.engine.homes import enrol
+from filemover.engine.placement import enrol
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.journal.host import Host, host_name, note_host_name
 from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, Tables
 from filemover.journal.presence import presence
 from filemover.journal.sqlite import SqliteDatabase
 from filemover.rules.rulebook import Rulebook
-from filemover.secrets import Secret
+from filemover.system.secrets import Secret
 
 
 def carry_journal(rules: RulesOption = None) -> None:
@@ -40,7 +40,7 @@ def carry_journal(rules: RulesOption = None) -> None:
 
 
 def _carry(rulebook: Rulebook, url: Secret) -> int:
-    from filemover.journal.carrying import carry
+    from filemover.journal.copy_to_postgres import carry
     from filemover.journal.postgres import PostgresDatabase
 
     state_dir = rulebook.state_dir

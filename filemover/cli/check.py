@@ -11,7 +11,6 @@ import typer
 
 from filemover.cli.context import JsonOption, RulesOption, Usage, open_pools, print_json, read_rules
 from filemover.cli.terminal import counted, say
-from filemover.commands import Command
 from filemover.config.problems import RulesError
 from filemover.config.warnings import warnings
 from filemover.engine.places import Places
@@ -22,11 +21,12 @@ from filemover.errors import MoverError, with_remedy
 from filemover.journal.database import JournalError
 from filemover.journal.journal import open_for_reading
 from filemover.model import Finding
-from filemover.names import printable
 from filemover.rules.email import Email
 from filemover.rules.rulebook import Rulebook
-from filemover.secrets import mask
 from filemover.steps.base import Step
+from filemover.steps.command import Command
+from filemover.system.secrets import mask
+from filemover.text.names import printable
 
 
 class Remark(NamedTuple):

@@ -14,16 +14,16 @@ from typing import Annotated
 
 import typer
 
-from filemover import joblog
 from filemover.config.loader import find_rules_file, load
+from filemover.engine.connection_pool import Pool
 from filemover.engine.engine import Engine
-from filemover.engine.pool import Pool
 from filemover.errors import ExplainedError, MoverError, suggest, with_remedy
 from filemover.journal.journal import Journal
-from filemover.names import printable
 from filemover.rules.rule import parse_moment
 from filemover.rules.rulebook import Rulebook
-from filemover.secrets import mask
+from filemover.system import joblog
+from filemover.system.secrets import mask
+from filemover.text.names import printable
 
 RulesOption = Annotated[
     Path | None,

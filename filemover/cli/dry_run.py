@@ -8,21 +8,21 @@ from datetime import datetime
 from filemover.cli.context import complain, open_pools, print_json, print_json_array
 from filemover.cli.terminal import counted, say
 from filemover.config.overwrites import lossy_overwrites
+from filemover.core.records import Transfer
+from filemover.engine.actions import copy_to_resend
 from filemover.engine.folder_history import FolderHistory
-from filemover.engine.homes import identities
-from filemover.engine.interventions import copy_to_resend
+from filemover.engine.placement import identities
 from filemover.engine.places import Places
 from filemover.engine.preview import Preview, Prospect
 from filemover.engine.repeats import Repeats
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.engine.selection import selections
 from filemover.errors import MoverError, with_remedy
 from filemover.journal.journal import open_for_reading
-from filemover.journal.records import Transfer
-from filemover.names import printable
 from filemover.rules.location import spell
 from filemover.rules.rulebook import Rulebook
-from filemover.units import format_size
+from filemover.text.names import printable
+from filemover.text.units import format_size
 
 
 def show_routes(

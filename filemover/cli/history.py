@@ -16,7 +16,7 @@ from filemover.cli.reading import Reading, open_reading
 from filemover.cli.terminal import clock, say, size_text
 from filemover.errors import suggest
 from filemover.journal.history import STATES, Glob, History, Search
-from filemover.names import printable
+from filemover.text.names import printable
 
 _DELIVERY_STATES = {
     "staging": "not yet at",

@@ -8,8 +8,8 @@ import typer
 
 from filemover.cli.context import RulesOption, Usage
 from filemover.errors import from_os_error
-from filemover.names import printable
 from filemover.rules.settings import SECRETS_FILE
+from filemover.text.names import printable
 
 
 def import_table(

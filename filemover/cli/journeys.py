@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from filemover.cli.reading import Reading
-from filemover.engine.journey.news import way_out
+from filemover.core.records import Delivery, Hook, Role, Transfer
+from filemover.engine.pipeline.log_events import way_out
 from filemover.journal.journal import Tables
-from filemover.journal.records import Delivery, Hook, Role, Transfer
 from filemover.rules.location import spell
 
 

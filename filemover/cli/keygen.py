@@ -7,7 +7,7 @@ import typer
 
 from filemover.cli.context import RulesOption
 from filemover.errors import from_os_error
-from filemover.names import printable
+from filemover.text.names import printable
 
 
 def keygen(

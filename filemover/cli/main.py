@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli import slips
+from filemover.cli import usage_errors
 from filemover.cli.context import Usage, complain
 from filemover.config.problems import RulesError
 from filemover.errors import ExplainedError
@@ -40,7 +40,9 @@ def application(wanted: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        app.command(name, cls=slips.Command)(resolve_name(f"filemover.cli.{_COMMANDS[name]}"))
+        app.command(name, cls=usage_errors.Command)(
+            resolve_name(f"filemover.cli.{_COMMANDS[name]}")
+        )
     return app
 
 
@@ -67,7 +69,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     words = sys.argv[1:]
     try:
-        slips.refuse_options_first(words, _COMMANDS)
+        usage_errors.refuse_options_first(words, _COMMANDS)
         application(*words[:1])()
     except RulesError as error:
         print(error, file=sys.stderr)

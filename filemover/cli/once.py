@@ -21,7 +21,7 @@ from filemover.cli.context import (
 )
 from filemover.config.folders import Layout
 from filemover.engine.engine import Engine
-from filemover.engine.runner import Runner
+from filemover.engine.rule_scheduler import Runner
 from filemover.rules.rulebook import Rulebook
 from filemover.service import deadlines
 from filemover.service.notices.notifier import Notifier

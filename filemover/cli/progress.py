@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
 
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 
 _REFRESH_SECONDS = 0.2
 

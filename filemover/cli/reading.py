@@ -13,13 +13,13 @@ import yaml
 from filemover.cli.context import read_rules, rules_named, without_host
 from filemover.config.loader import find_rules_file
 from filemover.config.problems import RulesError
-from filemover.engine.homes import identities
+from filemover.engine.placement import identities
 from filemover.journal.journal import Tables, is_in_postgres, open_for_reading
 from filemover.journal.rules import split_name
-from filemover.names import printable
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.settings import default_state_dir
+from filemover.text.names import printable
 
 
 @dataclass

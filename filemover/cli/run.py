@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from filemover.cli.context import RulesOption, Usage, working_engine
-from filemover.cli.slips import surplus
+from filemover.cli.usage_errors import surplus
 from filemover.config.loader import find_rules_file, load
 from filemover.service.rules_file import RulesFile
 

@@ -8,14 +8,14 @@ from typing import get_args
 
 from filemover.cli.reading import Reading
 from filemover.cli.terminal import clock
-from filemover.engine.companion_shapes import companion_path
-from filemover.engine.journey.companions import NOT_THERE
-from filemover.engine.journey.news import way_out
+from filemover.core.records import Transfer
+from filemover.engine.pipeline.log_events import way_out
+from filemover.engine.pipeline.source_sidecars import NOT_THERE
+from filemover.engine.sidecar_paths import companion_path
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, Reason, last_delivered
 from filemover.journal.hosts import SAME_RULES, STEP, Hosts, disagreement
 from filemover.journal.journal import Tables
 from filemover.journal.presence import Presence, presence, presence_among_hosts
-from filemover.journal.records import Transfer
 from filemover.rules.cron import Cron
 from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import typer
 
-from filemover.names import printable
-from filemover.units import format_size
+from filemover.text.names import printable
+from filemover.text.units import format_size
 
 _COLOURS = {
     **dict.fromkeys(("failed", "in_doubt", "quarantined", "late"), "red"),

@@ -4,10 +4,9 @@ from collections.abc import Container
 from functools import partial
 from typing import Any
 
-from filemover import plugins
 from filemover.backends.base import Connection, Source
 from filemover.backends.local import LocalConnection
-from filemover.config.dormant import read_dormant
+from filemover.config.disabled import read_dormant
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Problems
 from filemover.config.references import Expansion
@@ -16,6 +15,7 @@ from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
 from filemover.errors import NeedsOperator, suggest
 from filemover.options import Scope
 from filemover.rules.location import LOCAL
+from filemover.system import plugins
 
 
 def read_connections(

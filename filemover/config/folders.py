@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from filemover import names
 from filemover.config.problems import Keys
 from filemover.engine.places import Places
 from filemover.rules.location import LOCAL, Location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
-from filemover.templates import Template
+from filemover.text import names
+from filemover.text.templates import Template
 
 _EMPTY_AT_THE_TOP = ("dir", "source.dir")
 

@@ -1,8 +1,8 @@
 """Advice for a key that is no misspelling: another tool's word, or one at the wrong level."""
 
-from filemover import plugins
 from filemover.config.shapes import keys_of
 from filemover.rules.destination import Destination, Retention
+from filemover.system import plugins
 
 _OTHER_WORDS = {
     "from": ("source", "src", "input"),

@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfoNotFoundError
 
 from filemover.config.conflicts import conflicts, lacking_settings
 from filemover.config.connections import read_connections
+from filemover.config.disabled import connections_in_use
 from filemover.config.document import read_document
-from filemover.config.dormant import connections_in_use
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Place, Problem, Problems, RulesError
 from filemover.config.references import Expansion
@@ -24,7 +24,7 @@ from filemover.options import Scope
 from filemover.rules.location import LOCAL
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.settings import SECRETS_FILE, Settings
-from filemover.secrets import Vault
+from filemover.system.secrets import Vault
 
 SECTIONS = ("settings", "connections", "defaults", "rules")
 NAME = re.compile(r"\w[\w.-]{0,99}")

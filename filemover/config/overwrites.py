@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from filemover.engine.preview import OVERWRITE_REMEDY, may_lose_replaced
-from filemover.patterns import Patterns
 from filemover.rules.destination import Destination
 from filemover.rules.rule import Rule
 from filemover.steps.naming import Flatten, Rename
-from filemover.templates import Template
+from filemover.text.patterns import Patterns
+from filemover.text.templates import Template
 
 
 def lossy_overwrites(rule: Rule) -> Iterator[str]:

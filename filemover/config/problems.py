@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filemover.errors import with_remedy
-from filemover.names import printable
+from filemover.text.names import printable
 
 Keys = tuple[str | int, ...]
 """The way to a value: keys of maps, and positions in lists from 0."""

@@ -9,7 +9,7 @@ from filemover.config.problems import Keys, Place, Problems
 from filemover.config.shapes import holds_secret, type_at
 from filemover.config.tree import Items, Map
 from filemover.errors import MoverError
-from filemover.secrets import Vault, has_reference, is_shell_variable
+from filemover.system.secrets import Vault, has_reference, is_shell_variable
 
 
 @dataclass

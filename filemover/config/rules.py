@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from filemover.config.dormant import is_disabled, read_dormant
+from filemover.config.disabled import is_disabled, read_dormant
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Place, Problems
 from filemover.config.references import Expansion
@@ -15,7 +15,7 @@ from filemover.config.validation import EXPECTED_MAP, validate
 from filemover.errors import suggest
 from filemover.options import Scope, parse_patterns
 from filemover.rules.rule import Rule
-from filemover.secrets import has_reference
+from filemover.system.secrets import has_reference
 
 _MERGED = ("notify", "vars")
 _TAKE_REFERENCES = ("notify",)

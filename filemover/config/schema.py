@@ -15,7 +15,6 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, PlainValidator, WithJsonSchema
 from pydantic.fields import FieldInfo
 
-from filemover import plugins
 from filemover.backends.base import Connection
 from filemover.config.shapes import model_in
 from filemover.rules.location import Location
@@ -23,7 +22,8 @@ from filemover.rules.rule import Rule
 from filemover.rules.schedule import Interval
 from filemover.rules.settings import Settings
 from filemover.steps.base import Step
-from filemover.units import spell_duration
+from filemover.system import plugins
+from filemover.text.units import spell_duration
 
 Schema = dict[str, Any]
 T = TypeVar("T")

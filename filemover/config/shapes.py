@@ -5,10 +5,10 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from filemover import plugins
 from filemover.config.problems import Keys
-from filemover.secrets import Secret
 from filemover.steps.base import Step
+from filemover.system import plugins
+from filemover.system.secrets import Secret
 
 
 @cache

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from filemover.config.folders import Layout
 from filemover.config.overwrites import lossy_overwrites
-from filemover.names import printable
-from filemover.patterns import Pattern
 from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Manual
+from filemover.text.names import printable
+from filemover.text.patterns import Pattern
 
 _WILD = re.compile(r"[*?\[{](?:.*[*?\]}])?", re.DOTALL)
 _CURLY_QUOTES = ("\N{LEFT DOUBLE QUOTATION MARK}", "\N{LEFT SINGLE QUOTATION MARK}")

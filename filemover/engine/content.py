@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from filemover.backends.base import StartOver
-from filemover.engine.meter import Meter
-from filemover.engine.pool import Pool
-from filemover.engine.route import Route
+from filemover.engine.connection_pool import Pool
+from filemover.engine.hashing import Meter
+from filemover.engine.rule_context import Route
 from filemover.engine.samples import SAMPLED_FROM, Sampler
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping
 from filemover.model import Chunks, Entry
-from filemover.streams import read_file
+from filemover.system.streams import read_file
 
 Fetch = Callable[[int], Chunks]
 """Gives the source from an offset on."""

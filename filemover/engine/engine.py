@@ -7,19 +7,19 @@ import time
 from copy import copy
 from datetime import datetime
 
-from filemover import joblog
+from filemover.engine.connection_pool import Pool
 from filemover.engine.folder_history import FolderHistory
-from filemover.engine.journey import only_copy
-from filemover.engine.journey.resume import download
+from filemover.engine.pipeline import only_copy
+from filemover.engine.pipeline.resume import download
 from filemover.engine.places import Places
-from filemover.engine.pool import Pool
 from filemover.engine.registration import Registration, register
 from filemover.engine.repeats import Repeats
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.engine.selection import selections
 from filemover.journal.journal import Journal
 from filemover.journal.rules import split_name
 from filemover.rules.rulebook import Rulebook
+from filemover.system import joblog
 
 
 class Engine:

@@ -3,7 +3,6 @@
 import os
 from typing import NamedTuple
 
-from filemover import names
 from filemover.engine.places import Place, Places
 from filemover.engine.selection import Selection, overlap
 from filemover.journal.folders import FolderRecord
@@ -11,6 +10,7 @@ from filemover.journal.journal import Tables
 from filemover.model import Entry
 from filemover.rules.location import LOCAL, Location
 from filemover.rules.rulebook import Rulebook
+from filemover.text import names
 
 
 class SharedSource(NamedTuple):

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from datetime import datetime
 
-from filemover import names
 from filemover.backends.base import Source, Traits
 from filemover.engine.selection import Selection
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, Unreachable
 from filemover.model import Entry, Subfolder
 from filemover.rules.rule import Rule
-from filemover.templates import Values, time_step
+from filemover.text import names
+from filemover.text.templates import Values, time_step
 
 QUIET_SECONDS = 900.0
 """How long a file whose writers cannot be seen must be left alone before it is removed."""

@@ -2,7 +2,7 @@
 
 import os
 
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.rules.location import LOCAL, Location
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from filemover.rules.destination import Destination
 from filemover.rules.rule import Rule
 from filemover.steps.naming import Rename, Timestamp
-from filemover.templates import Template, time_step
+from filemover.text.templates import Template, time_step
 
 
 def may_replace_each_other(rule: Rule, destination: Destination) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 
-from filemover import names
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.engine.targets import Target
 from filemover.journal.folders import FolderRecord
-from filemover.names import printable
 from filemover.rules.location import Location
+from filemover.text import names
+from filemover.text.names import printable
 
 
 def note_own_folder(route: Route, target: Target, path: str) -> bool:

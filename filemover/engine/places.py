@@ -5,11 +5,11 @@ import posixpath
 from itertools import combinations
 from typing import NamedTuple
 
-from filemover import names
 from filemover.backends.base import Connection, Endpoint
 from filemover.engine import aliases
 from filemover.rules.location import LOCAL, Location
 from filemover.rules.rulebook import Rulebook
+from filemover.text import names
 
 
 class Place(NamedTuple):

@@ -6,20 +6,20 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
-from filemover import names
+from filemover.core.records import RuleRecord
+from filemover.engine.connection_pool import Pool
 from filemover.engine.listing import Listing
-from filemover.engine.pool import Pool
 from filemover.engine.selection import Selection
 from filemover.engine.targets import Target, archive, destinations
 from filemover.errors import MoverError
 from filemover.journal.journal import Tables
-from filemover.journal.records import RuleRecord
 from filemover.model import Entry, Item
 from filemover.rules.destination import Destination
 from filemover.rules.location import spell
 from filemover.rules.rule import Rule
 from filemover.steps.base import apply_steps
-from filemover.templates import Values
+from filemover.text import names
+from filemover.text.templates import Values
 
 T = TypeVar("T")
 

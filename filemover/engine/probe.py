@@ -7,16 +7,16 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from filemover import names
 from filemover.backends.base import Source, Store, Upload
-from filemover.engine.meter import md5_of
-from filemover.engine.pool import Pool
+from filemover.engine.connection_pool import Pool
+from filemover.engine.hashing import md5_of
 from filemover.engine.targets import Target, all_targets
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
 from filemover.model import Finding
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
-from filemover.templates import Values
+from filemover.text import names
+from filemover.text.templates import Values
 
 _TRIAL = b"filemover check --connect\n"
 

@@ -3,17 +3,17 @@
 import hashlib
 from typing import NamedTuple
 
-from filemover import names
 from filemover.engine import targets
-from filemover.engine.homes import enrol
+from filemover.engine.placement import enrol
 from filemover.engine.places import Places
 from filemover.engine.selection import Selection
 from filemover.journal.destinations import DestinationRecord
 from filemover.journal.folders import FolderRecord
 from filemover.journal.journal import Tables
-from filemover.names import printable
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
+from filemover.text import names
+from filemover.text.names import printable
 
 
 class Registration(NamedTuple):

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from filemover import names
+from filemover.core.records import Transfer
 from filemover.engine.folder_history import FolderHistory, SharedSource
-from filemover.engine.homes import identities
+from filemover.engine.placement import identities
 from filemover.engine.places import Places
 from filemover.engine.registration import describe_destinations, describe_source
 from filemover.engine.selection import Selection, overlap
 from filemover.journal.folders import FolderRecord
 from filemover.journal.journal import Tables
-from filemover.journal.records import Transfer
 from filemover.rules.location import spell
 from filemover.rules.rulebook import Rulebook
+from filemover.text import names
 
 
 class Repeat(NamedTuple):

@@ -9,11 +9,11 @@ from itertools import chain
 from pathlib import Path
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.errors import from_os_error
-from filemover.names import printable
 from filemover.rules.location import Location, spell
-from filemover.templates import Values
+from filemover.text.names import printable
+from filemover.text.templates import Values
 
 _COLUMNS = ("id", "file", "size", "md5", "outcome", "destinations", "cause")
 # A spreadsheet that splits at semicolons starts a cell after each, even within our quotes.

@@ -4,18 +4,18 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from filemover import names
 from filemover.backends.base import Store
+from filemover.core.records import Delivery
 from filemover.engine import mounts
-from filemover.engine.meter import md5_of
-from filemover.engine.route import Route
+from filemover.engine.hashing import md5_of
+from filemover.engine.rule_context import Route
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
 from filemover.journal.deliveries import Retained
-from filemover.journal.records import Delivery
 from filemover.journal.retention import Arrival, arrivals
 from filemover.model import Entry
 from filemover.rules.location import spell
+from filemover.text import names
 
 _TRANSFERS_PER_FLUSH = 200
 # A marker goes before the file that it vouches for.

@@ -3,9 +3,9 @@
 import hashlib
 from contextlib import closing
 
-from filemover.engine.pool import Pool
+from filemover.engine.connection_pool import Pool
 from filemover.model import Entry
-from filemover.streams import Cut
+from filemover.system.streams import Cut
 
 SAMPLED_FROM = 16 * 2**20
 """A smaller file is compared whole."""

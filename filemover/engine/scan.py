@@ -8,7 +8,7 @@ from itertools import islice
 from filemover.engine import mounts, waiting
 from filemover.engine.listing import Listing
 from filemover.engine.registration import describe_source
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.engine.scan_changes import ScanChanges
 from filemover.errors import MoverError, Stopping
 from filemover.model import Entry

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from filemover import names
+from filemover.core.records import Sighting, Transfer
 from filemover.engine.listing import quiet_at, ready_at
-from filemover.engine.route import Route
-from filemover.journal.records import Sighting, Transfer
+from filemover.engine.rule_context import Route
 from filemover.journal.transfers import Known
 from filemover.model import Entry
 from filemover.rules.location import Location
+from filemover.text import names
 
 SUPERSEDED = "a newer version took its place"
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 
-from filemover import names
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.engine.companion_shapes import CompanionShape
 from filemover.engine.places import Place, Places
-from filemover.patterns import Matcher, shy_affixes
+from filemover.engine.sidecar_paths import CompanionShape
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
+from filemover.text import names
+from filemover.text.patterns import Matcher, shy_affixes
 
 
 class Selection:

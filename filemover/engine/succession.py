@@ -2,10 +2,10 @@
 
 from typing import get_args
 
+from filemover.core.records import Hook, Transfer
 from filemover.engine.registration import command_hashes
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.journal.destinations import DestinationRecord
-from filemover.journal.records import Hook, Transfer
 
 
 class Succession:

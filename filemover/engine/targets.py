@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from filemover import names
-from filemover.journal.records import Role
+from filemover.core.records import Role
 from filemover.model import Item
 from filemover.rules.destination import Destination
 from filemover.rules.rule import Rule
 from filemover.steps.base import Context, apply_steps
 from filemover.steps.naming import Rename, Timestamp
+from filemover.text import names
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from filemover.backends.base import Source, Store, Traits, Upload
 from filemover.backends.throttle import Throttle
 from filemover.errors import Stopping
 from filemover.model import Chunks, Entry
-from filemover.streams import sliced
+from filemover.system.streams import sliced
 
 
 def throttled(client: Source, traits: Traits, throttle: Throttle) -> Source:

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from filemover.engine.route import Route
+from filemover.core.records import Trouble
+from filemover.engine.rule_context import Route
 from filemover.errors import LoginRefused, Stopping, as_mover_error
 from filemover.journal.database import JournalError
-from filemover.journal.records import Trouble
-from filemover.secrets import mask
+from filemover.system.secrets import mask
 
 
 class Troubles:

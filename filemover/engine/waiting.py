@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from filemover import names
-from filemover.engine.companion_shapes import companion_path
+from filemover.core.records import Transfer
 from filemover.engine.listing import quiet_at
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
+from filemover.engine.sidecar_paths import companion_path
 from filemover.errors import MoverError
-from filemover.journal.records import Transfer
 from filemover.model import Entry
-from filemover.templates import Template
+from filemover.text import names
+from filemover.text.templates import Template
 
 
 def revisit(route: Route, *, wakes: bool = True) -> None:

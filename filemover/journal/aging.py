@@ -4,8 +4,8 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from filemover.core.records import Transfer
 from filemover.journal.database import Database, marks
-from filemover.journal.records import Transfer
 from filemover.journal.transfers import Transfers
 
 _OLD = "rule = ? AND finished_at < ?"

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+from filemover.core.records import Transfer
 from filemover.journal.claims import ORDER_BY
 from filemover.journal.database import Database, marks
-from filemover.journal.records import Transfer
 from filemover.journal.transfers import Transfers
 
 Reason = Literal[

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
+from filemover.core.records import Claim
 from filemover.journal.database import Database, JournalError, marks
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
-from filemover.journal.records import Claim
 from filemover.journal.transfers import Transfers
 
 ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}

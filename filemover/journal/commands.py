@@ -1,8 +1,8 @@
 """The `commands` table. A row that has not succeeded is a command that started and never ended."""
 
+from filemover.core.records import Hook
 from filemover.journal.database import Database
-from filemover.journal.records import Hook
-from filemover.names import from_bytes, to_bytes
+from filemover.text.names import from_bytes, to_bytes
 
 _KEY = "transfer = ? AND hook = ? AND member = ?"
 _SUCCEED = "UPDATE commands SET succeeded = 1"

@@ -1,7 +1,7 @@
 """How far each rule's `expect` has been judged, and the deliveries that it counts."""
 
+from filemover.core.records import Transfer
 from filemover.journal.database import Database
-from filemover.journal.records import Transfer
 from filemover.journal.transfers import Transfers
 
 _DELIVERED = (

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from filemover.core.records import Delivery, Role
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
 from filemover.journal.host import ALONE, Host
-from filemover.journal.records import Delivery, Role
-from filemover.names import from_bytes, to_bytes
+from filemover.text.names import from_bytes, to_bytes
 
 _NAMES = [field.name for field in fields(Delivery)[:-1]]
 _COLUMNS = ", ".join(f"deliveries.{name}" for name in _NAMES)

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from filemover.core.records import Role
 from filemover.journal.database import Database, marks
-from filemover.journal.records import Role
 
 
 class FolderRecord(NamedTuple):

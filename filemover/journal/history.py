@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
+from filemover.core.records import Delivery, Outcome, State, Transfer
 from filemover.journal.database import Database, marks
 from filemover.journal.deliveries import Deliveries
-from filemover.journal.records import Delivery, Outcome, State, Transfer
 from filemover.journal.transfers import Transfers
-from filemover.patterns import Matcher, Pattern
-from filemover.templates import Template
+from filemover.text.patterns import Matcher, Pattern
+from filemover.text.templates import Template
 
 STATES: tuple[str, ...] = (*get_args(State), *get_args(Outcome))
 

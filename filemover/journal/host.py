@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from filemover import names
 from filemover.journal.database import JournalError
+from filemover.text import names
 
 HOST_FILE = "host"
 HOST_NAME = re.compile(r"\w[\w.-]{0,252}")

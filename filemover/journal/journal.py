@@ -19,7 +19,7 @@ from filemover.journal.receipts import ReceiptFiles, Receipts
 from filemover.journal.rules import Rules
 from filemover.journal.sqlite import SqliteDatabase, create_file
 from filemover.journal.transfers import Transfers
-from filemover.secrets import Secret
+from filemover.system.secrets import Secret
 
 JOURNAL_FILE = "journal.db"
 OWNERS_FILE = "owners.lock"

@@ -7,8 +7,8 @@ with that turn first and read back by the mark, so that nothing is marked and le
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
+from filemover.core.records import Transfer, Trouble
 from filemover.journal.database import Database
-from filemover.journal.records import Transfer, Trouble
 from filemover.journal.transfers import Transfers
 
 Kind = Literal["success", "failure"]

@@ -10,7 +10,7 @@ from typing import Any
 
 from filemover.errors import MoverError
 from filemover.journal.database import Database, JournalAway, JournalError
-from filemover.secrets import Secret, hide, mask
+from filemover.system.secrets import Secret, hide, mask
 
 
 def missing_extra() -> JournalError:

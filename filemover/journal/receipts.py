@@ -9,8 +9,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from filemover.core.records import Delivery
 from filemover.journal.database import Database
-from filemover.journal.records import Delivery
 
 _PUBLISH = (
     "UPDATE deliveries SET state = 'published'"

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from filemover.core.records import RuleRecord, Trouble
 from filemover.journal.database import Database, marks
-from filemover.journal.records import RuleRecord, Trouble
-from filemover.names import from_bytes, printable, to_bytes
+from filemover.text.names import from_bytes, printable, to_bytes
 
 _COLUMNS = ", ".join(RuleRecord._fields)
 

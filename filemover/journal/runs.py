@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from filemover.journal.database import Database
-from filemover.names import from_bytes
+from filemover.text.names import from_bytes
 
 
 class Plan(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from filemover.core.records import Sighting, Transfer
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
-from filemover.journal.records import Sighting, Transfer
 from filemover.model import Entry
-from filemover.names import from_bytes, printable, to_bytes
+from filemover.text.names import from_bytes, printable, to_bytes
 
 COLUMNS = ", ".join(f"transfers.{field.name}" for field in fields(Transfer)[:-1])
 _PAGE = 500

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from filemover.options import FilePatterns, FileTemplate, Options, PositiveDuration, from_text
-from filemover.rules.companions import CompanionName
 from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
+from filemover.rules.sidecars import CompanionName
 from filemover.rules.steps import Steps
 
 

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from filemover import names
 from filemover.errors import suggest
 from filemover.options import Scope, from_text
 from filemover.rules.false_folders import mistake_in_local_folder, mistake_in_separators
-from filemover.templates import FILE_FIELDS, Template, Values
+from filemover.text import names
+from filemover.text.templates import FILE_FIELDS, Template, Values
 
 LOCAL = ""
 """The name of the connection to this machine's disks."""

@@ -9,7 +9,7 @@ from typing import Annotated
 from filemover.errors import NeedsOperator, suggest
 from filemover.options import OneOrMore, Options, Scope, from_text
 from filemover.rules.email import check_address
-from filemover.secrets import Secret, hide
+from filemover.system.secrets import Secret, hide
 
 _SCHEME = re.compile(r"([a-z][a-z0-9]{0,31})://", re.IGNORECASE)
 

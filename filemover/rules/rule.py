@@ -6,18 +6,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
-from filemover.commands import Command
 from filemover.options import Duration, FilePatterns, OneOrMore, Options, as_switch, from_text
-from filemover.rules.companions import CompanionName
 from filemover.rules.destination import Archive, Destination
 from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval, Schedule
+from filemover.rules.sidecars import CompanionName
 from filemover.rules.steps import Steps
-from filemover.templates import Field as TemplateField
-from filemover.templates import Template
-from filemover.units import parse_duration
+from filemover.steps.command import Command
+from filemover.text.templates import Field as TemplateField
+from filemover.text.templates import Template
+from filemover.text.units import parse_duration
 
 _SETTLE_WITH_WRITERS_VISIBLE = 5.0
 _SETTLE_WITH_WRITERS_UNSEEN = 30.0

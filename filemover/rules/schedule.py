@@ -5,7 +5,7 @@ from typing import Annotated
 
 from filemover.options import from_text
 from filemover.rules.cron import Cron
-from filemover.units import parse_duration, spell_duration
+from filemover.text.units import parse_duration, spell_duration
 
 _SHORTEST_INTERVAL = 0.1
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import PlainValidator, ValidationError, ValidationInfo
 
-from filemover import plugins
 from filemover.options import OneOrMore
 from filemover.steps.base import Step
+from filemover.system import plugins
 
 
 def _step(value: object, info: ValidationInfo) -> Step:

@@ -6,20 +6,20 @@ from bisect import bisect_left
 from collections.abc import Collection
 from datetime import datetime
 
+from filemover.core.records import Transfer, Trouble
 from filemover.engine.listing import Listing
-from filemover.engine.route import Route
-from filemover.engine.runner import Run
+from filemover.engine.rule_context import Route
+from filemover.engine.rule_scheduler import Run
 from filemover.errors import MoverError
 from filemover.journal.deadlines import Deadlines
 from filemover.journal.notices import Notices
-from filemover.journal.records import Transfer, Trouble
-from filemover.patterns import Matcher, Pattern
 from filemover.rules.cron import Cron
 from filemover.rules.expect import Expect
-from filemover.secrets import mask
 from filemover.service.misses import MOST_NAMED, Miss, summary_in
-from filemover.templates import Values
-from filemover.units import format_duration
+from filemover.system.secrets import mask
+from filemover.text.patterns import Matcher, Pattern
+from filemover.text.templates import Values
+from filemover.text.units import format_duration
 
 STEP = "expect"
 

@@ -15,14 +15,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
+from filemover.core.records import Outcome
 from filemover.engine.engine import Engine
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.errors import ExplainedError, NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_delivered
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
-from filemover.journal.records import Outcome
-from filemover.names import printable
+from filemover.text.names import printable
 
 Address = tuple[str, int]
 

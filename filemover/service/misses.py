@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from filemover.journal.records import Transfer
-from filemover.names import printable
+from filemover.core.records import Transfer
+from filemover.text.names import printable
 
 MOST_NAMED = 3
 _BUT = ", though "

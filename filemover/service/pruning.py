@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from filemover import names
 from filemover.backends.base import Source
+from filemover.core.records import Transfer
 from filemover.engine import mounts
 from filemover.engine.listing import Listing
-from filemover.engine.route import Route
+from filemover.engine.rule_context import Route
 from filemover.errors import MoverError, NameTaken, NotFound, Stopping
 from filemover.journal.aging import Aging, Expiry
 from filemover.journal.database import JournalError
-from filemover.journal.records import Transfer
 from filemover.service import deadlines
+from filemover.text import names
 
 _DAY = 86400.0
 # A share that is being restored shows some of its files and not yet the others.

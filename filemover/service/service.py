@@ -8,11 +8,10 @@ from datetime import datetime
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from filemover import joblog
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
-from filemover.engine.runner import Runner
+from filemover.engine.rule_scheduler import Runner
 from filemover.errors import NeedsOperator, explained, with_remedy
 from filemover.journal.database import JournalError
 from filemover.rules.cron import Cron
@@ -27,6 +26,7 @@ from filemover.service.rules_file import RulesFile
 from filemover.service.scheduling import Chore, Timetable
 from filemover.service.threads import RuleThreads
 from filemover.service.watching import Watcher
+from filemover.system import joblog
 
 if TYPE_CHECKING:
     from filemover.service.cluster.cluster import Cluster

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from filemover.engine.engine import Engine
-from filemover.engine.runner import Runner
+from filemover.engine.rule_scheduler import Runner
 
 _STOP_GRACE_SECONDS = 10.0
 

@@ -11,7 +11,7 @@ from watchdog.observers.inotify import InotifyObserver
 from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.engine.runner import Runner
+from filemover.engine.rule_scheduler import Runner
 from filemover.rules.schedule import Interval
 
 # By default a file that is moved out holds back all later events for half a second.

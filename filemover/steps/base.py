@@ -11,9 +11,9 @@ from pydantic.alias_generators import to_snake
 from filemover.errors import BadContent, MoverError
 from filemover.model import Chunks, Finding, Item
 from filemover.options import FilePatterns, Options
-from filemover.streams import drain
-from filemover.templates import Values
-from filemover.units import format_size
+from filemover.system.streams import drain
+from filemover.text.templates import Values
+from filemover.text.units import format_size
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from pydantic import Field
 from zlib_ng import zlib_ng
 
 from filemover.model import Chunks
-from filemover.streams import blocks
+from filemover.system.streams import blocks
 
 Level = Annotated[int, Field(ge=1, le=9)]
 # The library's stubs declare it as an instance.

@@ -12,7 +12,7 @@ from filemover.model import CHUNK_SIZE, Chunks, Item
 from filemover.options import Size
 from filemover.steps.base import MAX_UNPACKED_SIZE, Context, Step, judging, limited
 from filemover.steps.deflate import FEED_SIZE, Deflater, Level, ZlibError
-from filemover.streams import sliced
+from filemover.system.streams import sliced
 
 _UNPACKED_SUFFIX = {".gz": "", ".gzip": "", ".tgz": ".tar"}
 # It holds no name and no time, so the same content always gives the same bytes.

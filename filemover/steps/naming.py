@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator
 
-from filemover import names
 from filemover.errors import NeedsOperator
 from filemover.model import Item
 from filemover.options import FileTemplate
 from filemover.steps.base import Context, Step
-from filemover.templates import check_time_format
+from filemover.text import names
+from filemover.text.templates import check_time_format
 
 _DATE_AND_TIME = re.compile(
     r"""(?<!\d) (19|20)\d\d [-_.]? (0[1-9]|1[0-2]) [-_.]? (0[1-9]|[12]\d|3[01])

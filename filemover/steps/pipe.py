@@ -5,11 +5,11 @@ from contextlib import closing
 from functools import partial
 from typing import ClassVar
 
-from filemover import names
-from filemover.commands import Command
 from filemover.model import Chunks, Item
 from filemover.steps.base import Context, Step
-from filemover.streams import read_file
+from filemover.steps.command import Command
+from filemover.system.streams import read_file
+from filemover.text import names
 
 
 class Pipe(Command, Step):

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from filemover.core.records import Sighting
 from filemover.journal.history import Glob, History, Search
 from filemover.journal.journal import Journal
-from filemover.journal.records import Sighting
 from filemover.model import Entry
 from tests.harness import FILEMOVER
 from tests.servers import postgres

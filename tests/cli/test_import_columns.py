@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from filemover.config.loader import load
 from filemover.config.table import convert, write_secrets
 from filemover.engine.selection import selections
-from filemover.templates import Values
+from filemover.text.templates import Values
 from tests.cli.tables import dest, row, source, table
 
 HOST_KEY = "SHA256:" + "A" * 43

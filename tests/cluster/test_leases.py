@@ -4,12 +4,12 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from filemover.core.records import Sighting
 from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.journal.leases import session_name
 from filemover.journal.postgres import PostgresDatabase
-from filemover.journal.records import Sighting
 from filemover.model import Entry
 from tests.servers.site import wait_until
 

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from filemover import names
 from filemover.backends.local import LocalConnection
 from filemover.errors import BadContent
 from filemover.options import Scope
 from filemover.rules.location import DestinationLocation
-from filemover.secrets import Vault
-from filemover.templates import Values
+from filemover.system.secrets import Vault
+from filemover.text import names
+from filemover.text.templates import Values
 
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
 LOCATION = TypeAdapter(DestinationLocation)

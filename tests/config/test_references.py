@@ -2,7 +2,7 @@ from filemover.config.document import read_document
 from filemover.config.problems import Problems
 from filemover.config.references import Expansion
 from filemover.options import OneOrMore, Options, SecretText
-from filemover.secrets import Vault
+from filemover.system.secrets import Vault
 
 
 class Login(Options):

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from filemover import plugins
 from filemover.config.schema import json_schema
 from filemover.config.shapes import keys_of
 from filemover.rules.rule import Rule
+from filemover.system import plugins
 
 SCHEMA = json.loads(json.dumps(json_schema()))
 RULE = SCHEMA["definitions"]["rule"]

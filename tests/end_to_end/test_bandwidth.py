@@ -9,8 +9,8 @@ import pytest
 
 from filemover.backends import throttle
 from filemover.backends.base import Upload
-from filemover.engine.meter import md5_of
-from filemover.engine.pool import Pool
+from filemover.engine.connection_pool import Pool
+from filemover.engine.hashing import md5_of
 from tests.servers.relay import Relay
 from tests.servers.site import wait_until
 

@@ -16,10 +16,10 @@ from typing import NamedTuple
 from filemover.backends.base import Store
 from filemover.backends.renaming import RenamingStore
 from filemover.cli.main import main
-from filemover.engine.pool import Pool
+from filemover.engine.connection_pool import Pool
 from filemover.errors import InDoubt, NeedsOperator, ReplyLost, TryLater
 from filemover.journal.database import Database, JournalError
-from filemover.processes import Program
+from filemover.system.processes import Program
 
 WAYS = ("error", "lost reply", "death")
 DEATH = 99

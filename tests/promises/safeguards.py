@@ -33,7 +33,7 @@ READY = "end_to_end/test_readiness.py::test_"
 OUTAGES = "end_to_end/test_outages.py::test_"
 SFTP = "end_to_end/test_sftp_faults.py::test_"
 CONTRACT = "backends/test_contract.py::test_"
-JOURNEY = "engine/journey/"
+JOURNEY = "engine/pipeline/"
 LOCAL = "backends/local/store.py"
 
 # fmt: off
@@ -57,7 +57,7 @@ SAFEGUARDS = [
               "store.sync_folders(", "bool(", POWER + "one_file"),
     Safeguard("the sync of a removal", JOURNEY + "removal.py",
               "store.sync_folders(", "bool(", POWER + "one_file"),
-    Safeguard("the sync of a copy that was already there", JOURNEY + "occupants.py",
+    Safeguard("the sync of a copy that was already there", JOURNEY + "name_conflicts.py",
               "store.sync([upload])", "pass",
               POWER + "a_copy_that_someone_else_wrote_is_synced_too"),
     Safeguard("the sync of the journal", "journal/sqlite.py",
@@ -83,12 +83,12 @@ SAFEGUARDS = [
     Safeguard("the intent of a write in place", JOURNEY + "in_place.py",
               "batch.save([delivery])\n    try", "try",
               FAILURES + "[local-in place-True-death]"),
-    Safeguard("the command's intent", JOURNEY + "hooks.py",
+    Safeguard("the command's intent", JOURNEY + "commands.py",
               "commands.start(*key)", "pass", FAILURES + "[local-commands-True-death]"),
-    Safeguard("the record of an upload before it begins", JOURNEY + "lane.py",
+    Safeguard("the record of an upload before it begins", JOURNEY + "target_writer.py",
               "self._batch.save(deliveries_of(each for", "bool(deliveries_of(each for",
               FAILURES + "[local-plain-True-death]"),
-    Safeguard("the outcome's commit before removal", JOURNEY + "advance.py",
+    Safeguard("the outcome's commit before removal", JOURNEY + "process.py",
               "_commit_outcomes(batch, removable)", "pass", POWER + "one_file"),
     Safeguard("the doubt after a crash", JOURNEY + "recovery.py",
               'delivery.state = "in_doubt"', 'delivery.state = "staging"',
@@ -117,7 +117,7 @@ SAFEGUARDS = [
     Safeguard("the conditional write on S3", "backends/s3/store.py",
               'params["IfNoneMatch"] = "*"', "pass",
               "backends/test_s3.py::TestConditions::test_a_name_taken_after_the_last_look_is_kept"),
-    Safeguard("the masking of secrets", "secrets.py",
+    Safeguard("the masking of secrets", "system/secrets.py",
               'text = text.replace(value, "***")', "pass",
               "promises/test_secrets.py::test_steps_and_commands_that_fail[literal]"),
 ]

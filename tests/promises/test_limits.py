@@ -16,9 +16,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from filemover.engine.journey.checksums import Checksums
+from filemover.engine.pipeline.checksums import Checksums
 from filemover.errors import MoverError
-from filemover.templates import Template
+from filemover.text.templates import Template
 from tests.promises.forked import Forked
 from tests.steps.archivers import archive_of
 from tests.steps.context import run_step

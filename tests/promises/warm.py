@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import filemover.journal.postgres  # noqa: F401
 import tests.promises.saboteur  # noqa: F401
-from filemover import plugins
 from filemover.cli.main import application
 from filemover.config.loader import load
+from filemover.system import plugins
 
 application()
 for kind in ("backends", "steps"):

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from filemover.secrets import Secret, Vault
+from filemover.system.secrets import Secret, Vault
 from tests.servers import debian
 from tests.servers.site import free_port, wait_until
 

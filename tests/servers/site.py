@@ -6,11 +6,12 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from filemover import names, plugins
 from filemover.backends.base import Connection
 from filemover.backends.local import LocalConnection
 from filemover.options import Scope
-from filemover.secrets import Vault
+from filemover.system import plugins
+from filemover.system.secrets import Vault
+from filemover.text import names
 
 
 class Site(ABC):

@@ -8,7 +8,7 @@ import pytest
 from filemover.cli.context import working_engine
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
-from filemover.engine.runner import Runner
+from filemover.engine.rule_scheduler import Runner
 from tests.servers.mail import MailServer
 
 MISSING = "filemover job: expected files are missing"

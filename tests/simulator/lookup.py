@@ -6,8 +6,8 @@ A person would read `history ID` and telephone. This reads the journal, so the o
 import hashlib
 from typing import NamedTuple
 
-from filemover.names import from_bytes
 from filemover.rules.location import spell
+from filemover.text.names import from_bytes
 from tests.simulator.database import connection
 from tests.simulator.host import CONNECTIONS
 

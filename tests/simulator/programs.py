@@ -1,7 +1,7 @@
 """Stands in for the programs that `before`, `after` and `pipe` start, and records their runs."""
 
 from filemover.errors import InDoubt, NeedsOperator
-from filemover.processes import Exit
+from filemover.system.processes import Exit
 from tests.simulator.contents import PIPED
 from tests.simulator.kernel import kernel
 

@@ -13,29 +13,29 @@ from pathlib import Path
 from tests.promises.safeguards import Copy
 
 MOST_SEEDS = 20_000
-JOURNEY = "engine/journey/"
+JOURNEY = "engine/pipeline/"
 
 # For each fault, the edits that bring it back: a file, a text in it, and what stands there instead.
 # fmt: off
 FAULTS = {
     "retry --rule takes files in doubt": [
-        ("cli/interventions.py", '"in_doubt" if in_doubt else "failed"', '"in_doubt", "failed"')],
+        ("cli/actions.py", '"in_doubt" if in_doubt else "failed"', '"in_doubt", "failed"')],
     "skip --delivered --rule takes failed files": [
-        ("cli/interventions.py", '"in_doubt") if delivered', '"in_doubt", "failed") if delivered')],
+        ("cli/actions.py", '"in_doubt") if delivered', '"in_doubt", "failed") if delivered')],
     "an accepted file's checksum file is not archived": [
         (JOURNEY + "preparation.py", "companions.collect_present(attempt)", "pass")],
     "resend adds a second encrypted copy": [
-        (JOURNEY + "occupants.py", "and _find_first_copy(attempt, target, delivery)", "and False")],
+        (JOURNEY + "name_conflicts.py", "and _find_first_copy(attempt, target, delivery)", "and False")],
     "an accepted command is shown as succeeded": [
         ("journal/commands.py", "{_SUCCEED}, accepted = 1", "{_SUCCEED}")],
     "a destination's id depends on its siblings": [
         ("journal/destinations.py", "stored = self.of(rule)", "return list(wanted)")],
     "an earlier archive is scanned": [
-        ("engine/route.py", "history.former_paths(self.id, self.selection)", "[]")],
+        ("engine/rule_context.py", "history.former_paths(self.id, self.selection)", "[]")],
     "a mistake in match drops an unfinished file": [
-        (JOURNEY + "unwanted.py", "if may_forget and not any(", "if True or any(")],
+        (JOURNEY + "deselected.py", "if may_forget and not any(", "if True or any(")],
     "a split rule sends its files again": [
-        (JOURNEY + "advance.py", "        inherit(batch)\n", "")],
+        (JOURNEY + "process.py", "        inherit(batch)\n", "")],
     "a respelled from sends its files again": [
         ("engine/scan_changes.py", "record.path != route.rule.source.root", "False")],
     "two names of one server are two sources": [
@@ -43,22 +43,22 @@ FAULTS = {
     "a marker that its own rule spells out is not delivered": [
         ("engine/selection.py", " and not it.is_data(path)", "")],
     "a marker that another rule takes is deleted": [
-        (JOURNEY + "spent_companions.py", "verdict.objection or not is_ours", "not is_ours")],
+        (JOURNEY + "sidecar_removal.py", "verdict.objection or not is_ours", "not is_ours")],
     "a marker is not written again": [
-        (JOURNEY + "occupants.py", "self._is_spent_marker() and", "False and")],
+        (JOURNEY + "name_conflicts.py", "self._is_spent_marker() and", "False and")],
     "a queued version's marker vouches for the next": [
         (JOURNEY + "versions.py", "companions.claim_marker(attempt, entry, time.time())", "pass"),
         ("engine/waiting.py", "settled.append((marker,", "settled.append((None,")],
     "a file is judged by another's line in a list": [
         (JOURNEY + "checksums.py", "_may_mean(listed, name, template) else", "True else")],
     "a list is archived with every file": [
-        (JOURNEY + "companions.py", "if _is_shared(attempt, entry):", "if False:")],
+        (JOURNEY + "source_sidecars.py", "if _is_shared(attempt, entry):", "if False:")],
     "a marker after a cron slot is not noticed": [
-        ("engine/runner.py", "        self._revisit_between_scans()\n", ""),
-        ("engine/runner.py", "self._revisit_at if self._revisits else None", "None"),
+        ("engine/rule_scheduler.py", "        self._revisit_between_scans()\n", ""),
+        ("engine/rule_scheduler.py", "self._revisit_at if self._revisits else None", "None"),
         ("cli/standing.py", "self._about_marker(transfer, rule)", "transfer.cause")],
     "a marker replaces an output": [
-        (JOURNEY + "occupants.py", "delivery.is_voucher and self._is_output()", "False")],
+        (JOURNEY + "name_conflicts.py", "delivery.is_voucher and self._is_output()", "False")],
     "a .sha256 file holds an MD5": [
         (JOURNEY + "checksums.py", 'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')],
 }

@@ -7,7 +7,7 @@ import signal
 
 from filemover.cli.context import working_engine
 from filemover.engine.engine import Engine
-from filemover.engine.runner import Runner
+from filemover.engine.rule_scheduler import Runner
 from filemover.rules.schedule import Interval, Manual
 from filemover.service.notices.notifier import Notifier
 from tests.simulator.kernel import kernel

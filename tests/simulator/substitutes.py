@@ -17,13 +17,13 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import filemover
-from filemover import plugins
 from filemover.backends.local import LocalConnection
 from filemover.config import loader
 from filemover.engine import mounts
 from filemover.journal import owners, sqlite
-from filemover.processes import Program
-from filemover.service.notices.courier import Courier
+from filemover.service.notices.sender import Courier
+from filemover.system import plugins
+from filemover.system.processes import Program
 from tests.simulator import database, threads
 from tests.simulator.kernel import START, kernel
 

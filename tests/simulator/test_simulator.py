@@ -8,10 +8,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from filemover import plugins
-from filemover.engine import runner
+from filemover.engine import rule_scheduler
 from filemover.rules.destination import Archive, Destination
 from filemover.rules.rule import Rule
+from filemover.system import plugins
 from tests.simulator.clients import FileClient
 from tests.simulator.history import Step, draw_history
 from tests.simulator.kernel import kernel
@@ -112,5 +112,5 @@ def test_the_text_of_each_fix_that_can_be_taken_out_is_still_found():
 
 def test_the_real_clock_and_threads_come_back():
     with simulation():
-        assert runner.time is not time
-    assert (runner.time, runner.threading) == (time, threading)
+        assert rule_scheduler.time is not time
+    assert (rule_scheduler.time, rule_scheduler.threading) == (time, threading)

@@ -11,9 +11,9 @@ from pydantic import TypeAdapter
 from filemover.model import CHUNK_SIZE, Item
 from filemover.options import Scope
 from filemover.rules.steps import Steps
-from filemover.secrets import Vault
 from filemover.steps.base import apply_steps
-from filemover.templates import Values
+from filemover.system.secrets import Vault
+from filemover.text.templates import Values
 
 NOW = datetime(2027, 1, 4, 6, 0, 1, tzinfo=UTC)
 MTIME = datetime(2026, 12, 24, 18, 30, 10, tzinfo=UTC).timestamp()

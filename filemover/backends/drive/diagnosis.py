@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from filemover import names
 from filemover.backends.drive.node import Node
 from filemover.backends.drive.tree import Tree
 from filemover.backends.google.session import Session
 from filemover.model import Finding
+from filemover.text import names
 
 
 def removal_remedy(node: Node, account: str) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from filemover import names
 from filemover.backends.google.exports import NATIVE
 from filemover.backends.google.naming import segment
 from filemover.backends.google.session import Json
 from filemover.model import Entry
+from filemover.text import names
 
 FOLDER = NATIVE + "folder"
 FIELDS = (

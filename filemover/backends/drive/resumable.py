@@ -13,7 +13,7 @@ from filemover.backends.base import Upload
 from filemover.backends.google.failures import Interrupted, Rejected
 from filemover.backends.google.session import Json, Request, Session, decode
 from filemover.errors import NotFound, TryLater
-from filemover.streams import sliced
+from filemover.system.streams import sliced
 
 _BLOCK = 256 * 1024
 PART_SIZE = 32 * _BLOCK

@@ -10,7 +10,6 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 
-from filemover import names
 from filemover.backends.base import StartOver, Store, Upload
 from filemover.backends.drive import diagnosis, recent, resumable
 from filemover.backends.drive.node import REPLACES, Node
@@ -28,6 +27,7 @@ from filemover.errors import (
     TryLater,
 )
 from filemover.model import Chunks, Entry, Finding, Subfolder
+from filemover.text import names
 
 
 def _hidden_name(upload: Upload) -> str:

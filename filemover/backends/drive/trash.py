@@ -7,7 +7,6 @@ import hashlib
 import time
 from contextlib import suppress
 
-from filemover import names
 from filemover.backends.drive import diagnosis, recent
 from filemover.backends.drive.node import REMOVAL, Node
 from filemover.backends.drive.tree import Tree
@@ -16,6 +15,7 @@ from filemover.backends.google.failures import TooLarge
 from filemover.backends.google.session import Json, Session
 from filemover.errors import NeedsOperator, NotFound, SourceChanged
 from filemover.model import CHUNK_SIZE, Entry
+from filemover.text import names
 
 # An export may hold the time at which it was made, in whole seconds.
 _BETWEEN_EXPORTS = 1.1

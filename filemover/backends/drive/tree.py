@@ -8,7 +8,6 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import NamedTuple
 
-from filemover import names
 from filemover.backends.drive import recent
 from filemover.backends.drive.node import FIELDS, FOLDER, Node
 from filemover.backends.google.failures import Exists, Rejected
@@ -16,6 +15,7 @@ from filemover.backends.google.naming import has_stand_ins
 from filemover.backends.google.session import Json, Session
 from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater
 from filemover.model import Entry
+from filemover.text import names
 
 _MOST_RESTARTS = 3
 

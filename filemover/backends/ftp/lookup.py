@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import IO
 
-from filemover import names
 from filemover.backends.ftp import listing
 from filemover.backends.ftp.listing import Listed
 from filemover.backends.ftp.position import folder_in
@@ -15,6 +14,7 @@ from filemover.backends.ftp.session import Session, Unspeakable
 from filemover.backends.overflow import overflow_file
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Access, Entry, Subfolder
+from filemover.text import names
 
 
 def children(session: Session, folder: str) -> Iterator[Entry | Subfolder]:

@@ -3,7 +3,7 @@
 import re
 import time
 
-from filemover import names
+from filemover.text import names
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 # A working folder follows a rename, so after a while its path may lead to another folder.

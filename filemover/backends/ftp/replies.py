@@ -3,7 +3,7 @@
 import re
 
 from filemover.errors import MoverError, NeedsOperator, TryLater
-from filemover.secrets import mask
+from filemover.system.secrets import mask
 
 # 550 stands for "absent" and "denied" alike, and only the wording differs. These are the wordings
 # of common servers. Any other leads to a look at the listing, which is slower but as sure.

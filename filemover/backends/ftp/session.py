@@ -12,8 +12,8 @@ from filemover.backends.ftp.replies import Refused
 from filemover.backends.tls import distrust
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
 from filemover.model import CHUNK_SIZE, Chunks
-from filemover.secrets import mask
-from filemover.units import format_duration
+from filemover.system.secrets import mask
+from filemover.text.units import format_duration
 
 _CLOSING = "421"
 _COMPLETE = ("226", "250")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from inspect import GEN_CREATED, getgeneratorstate
 
-from filemover import names
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.ftp import lookup
 from filemover.backends.ftp.replies import Refused
@@ -20,6 +19,7 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.model import Access, Chunks, Entry, Subfolder
+from filemover.text import names
 
 _NO_RENAMES = "if the server allows no renames, set atomic: false"
 _NO_HIDDEN_FILES = (

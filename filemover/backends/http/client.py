@@ -17,8 +17,8 @@ from filemover.errors import (
     TryLater,
     Unreachable,
 )
-from filemover.secrets import mask
-from filemover.units import format_duration
+from filemover.system.secrets import mask
+from filemover.text.units import format_duration
 
 # httpx would log each URL with its query, which may be a key.
 logging.getLogger("httpx").setLevel(logging.WARNING)

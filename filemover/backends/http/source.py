@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 import httpx
 
-from filemover import names
 from filemover.backends.base import Source, StartOver
 from filemover.backends.http import body
 from filemover.backends.http.client import Garbled, WebClient, shown
@@ -24,6 +23,7 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.model import Chunks, Entry
+from filemover.text import names
 
 T = TypeVar("T")
 

@@ -10,7 +10,6 @@ from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from filemover import secrets
 from filemover.backends.s3 import S3Connection
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.descriptions import shared_loader
@@ -18,6 +17,7 @@ from filemover.backends.s3.failures import explain
 from filemover.backends.s3.multipart import PARTS_IN_FLIGHT
 from filemover.errors import LoginRefused, NeedsOperator
 from filemover.model import CHUNK_SIZE
+from filemover.system import secrets
 
 _buckets: WeakValueDictionary[tuple[S3Connection, object], Bucket] = WeakValueDictionary()
 _buckets_lock = threading.Lock()

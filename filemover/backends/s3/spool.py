@@ -13,7 +13,7 @@ from typing import NamedTuple
 from filemover.backends.base import Upload
 from filemover.backends.throttle import Throttle
 from filemover.errors import from_os_error
-from filemover.spool_space import require_space
+from filemover.system.spool_space import require_space
 
 
 class Part(NamedTuple):

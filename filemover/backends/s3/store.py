@@ -9,7 +9,6 @@ from typing import Any
 from botocore.exceptions import BotoCoreError
 from urllib3.exceptions import HTTPError
 
-from filemover import names
 from filemover.backends.base import Proof, StartOver, Store, Upload
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
@@ -28,6 +27,7 @@ from filemover.errors import (
     TryLater,
 )
 from filemover.model import Chunks, Entry, Finding, Subfolder
+from filemover.text import names
 
 _LONGEST_KEY = 1024
 _LEAST_WORTH_A_LISTING = 8

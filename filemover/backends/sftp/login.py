@@ -14,7 +14,7 @@ from paramiko import (
 from paramiko.pkey import UnknownKeyType
 
 from filemover.errors import LoginRefused, NeedsOperator, from_os_error
-from filemover.secrets import Secret
+from filemover.system.secrets import Secret
 
 
 def load_key(path: Path, passphrase: Secret | None) -> PKey:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 
-from filemover import names
 from filemover.backends.base import Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
 from filemover.backends.sftp import refusals, uploads
@@ -25,6 +24,7 @@ from filemover.backends.sftp.refusals import explain
 from filemover.backends.sftp.streams import Reader
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, SourceChanged
 from filemover.model import Access, Chunks, Entry, Subfolder
+from filemover.text import names
 
 _PAGES_IN_FLIGHT = 8
 _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}

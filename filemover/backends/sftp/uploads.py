@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from filemover import names
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.renaming import staging_path
 from filemover.backends.sftp import modes, refusals
@@ -25,6 +24,7 @@ from filemover.backends.sftp.shell import RemoteMd5
 from filemover.backends.sftp.streams import Writer
 from filemover.errors import MoverError, NameTaken, NeedsOperator
 from filemover.model import Access
+from filemover.text import names
 
 _FOLDERS_AT_ONCE = 16
 _SMALL = 64 * 1024

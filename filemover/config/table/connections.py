@@ -7,7 +7,7 @@ from itertools import chain, count
 from filemover.config.table.places import LOCAL, Place
 from filemover.config.table.rows import Gap
 from filemover.config.table.writing import Secrets, Written
-from filemover.secrets import has_reference, is_shell_variable
+from filemover.system.secrets import has_reference, is_shell_variable
 
 _HOST = r"(?P<host>[\w.-]+|\[[0-9a-f:.]+\]|(?:[0-9a-f]*:){2,}[0-9a-f.]*)(?::(?P<port>[0-9]{1,5}))?"
 _GOOGLE_ID = r"(?:https://\S*?(?:/folders/|/d/|[?&]id=))?(?P<id>[a-z0-9_-]+)(?:[/?#&]\S*)?"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from filemover.names import printable
+from filemover.text.names import printable
 
 COLUMNS = (
     "Rule_Name",

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from filemover.commands import Command
 from filemover.config.loader import NAME
 from filemover.config.table import literals
 from filemover.config.table.connections import Connections
@@ -17,7 +16,8 @@ from filemover.config.table.selection import folder, named_by_folder, selection
 from filemover.config.table.steps import steps
 from filemover.config.table.writing import ImportedRule, Written, one_or_more
 from filemover.options import Scope
-from filemover.secrets import Vault
+from filemover.steps.command import Command
+from filemover.system.secrets import Vault
 
 # A shorter password, such as "test", turns up in other text by chance.
 _SHORTEST_TELLING_PASSWORD = 6

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from itertools import chain
 
-from filemover import names
 from filemover.config.table import literals
 from filemover.config.table.places import LOCAL, Place
 from filemover.config.table.rows import Gap
 from filemover.config.table.writing import Written, one_or_more
 from filemover.rules.false_folders import mistake_in_separators
+from filemover.text import names
 
 _ALL = "#ALL#"
 _IGNORE_EXCLUDE = ("drive", "sheet", "http")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 
-from filemover import joblog
+from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
-from filemover.engine.route import Route
-from filemover.engine.runner import Runner
+from filemover.engine.rule_context import Route
+from filemover.engine.rule_scheduler import Runner
 from filemover.errors import NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.database import JournalError
@@ -18,13 +18,13 @@ from filemover.journal.hosts import SAME_RULES, STEP, HostRecord, Hosts, disagre
 from filemover.journal.jobs import Jobs
 from filemover.journal.leases import Leases
 from filemover.journal.postgres import PostgresDatabase
-from filemover.journal.records import Trouble
 from filemover.journal.runs import Runs
 from filemover.service.clock import ClockSteps
 from filemover.service.cluster.rescued import RescuedCopies
-from filemover.service.cluster.runner import SpreadRunner
+from filemover.service.cluster.rule_scheduler import SpreadRunner
 from filemover.service.cluster.worker import Worker
 from filemover.service.notices.notifier import reload_step
+from filemover.system import joblog
 
 _TICK_SECONDS = 0.25
 _REPORT_SECONDS = 2.0

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Collection
 
-from filemover.engine.crew import Crew
+from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
-from filemover.engine.route import Route
-from filemover.journal.records import Trouble
+from filemover.engine.rule_context import Route
+from filemover.engine.worker_pool import Crew
 from filemover.journal.runs import Runs, Stranded
 
 _STEP = "rescued"

@@ -24,7 +24,7 @@ from psycopg_pool import AsyncConnectionPool
 from filemover.journal.database import JournalError
 from filemover.journal.leases import LEASE_SECONDS
 from filemover.journal.postgres import conninfo
-from filemover.secrets import Secret
+from filemover.system.secrets import Secret
 
 _HEARTBEAT_SECONDS = 2.0
 _POLL_SECONDS = 0.5

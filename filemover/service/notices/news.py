@@ -4,14 +4,14 @@ import socket
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from filemover.core.records import Trouble
 from filemover.journal.journal import Journal
 from filemover.journal.notices import Audience, Notices
 from filemover.journal.outbox import Letter, Outbox
-from filemover.journal.records import Trouble
-from filemover.names import printable
 from filemover.rules.notify import Notify
 from filemover.service.notices import pacing, wording
 from filemover.service.notices.wording import Section
+from filemover.text.names import printable
 
 
 @dataclass

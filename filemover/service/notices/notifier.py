@@ -5,24 +5,24 @@ import time
 from collections.abc import Callable, Collection
 from functools import partial
 
-from filemover import joblog
+from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
-from filemover.engine.route import Route
-from filemover.engine.runner import Run, Runner
+from filemover.engine.rule_context import Route
+from filemover.engine.rule_scheduler import Run, Runner
 from filemover.errors import explained
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
 from filemover.journal.clock_steps import rewind_audiences
-from filemover.journal.records import Trouble
-from filemover.names import printable
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval
-from filemover.secrets import mask
 from filemover.service import deadlines
 from filemover.service.clock import ClockSteps
-from filemover.service.notices.courier import Courier
 from filemover.service.notices.news import Desk
 from filemover.service.notices.pacing import Gathering
+from filemover.service.notices.sender import Courier
+from filemover.system import joblog
+from filemover.system.secrets import mask
+from filemover.text.names import printable
 
 _TICK_SECONDS = 0.5
 _IDLE_SECONDS = 30.0

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from filemover.engine.journey.news import way_out
+from filemover.core.records import Transfer, Trouble
+from filemover.engine.pipeline.log_events import way_out
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.notices import Files
-from filemover.journal.records import Transfer, Trouble
-from filemover.names import printable
 from filemover.rules.location import spell
-from filemover.units import format_size
+from filemover.text.names import printable
+from filemover.text.units import format_size
 
 _MOST_DESTINATIONS = 4
 _HEADLINES = {

@@ -11,7 +11,7 @@ from filemover.steps.base import Context, Step, judging
 from filemover.steps.columns.layout import Layout, is_number
 from filemover.steps.columns.rows import rewritten, split_rows
 from filemover.steps.columns.text import Text
-from filemover.templates import Template
+from filemover.text.templates import Template
 
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 # No template or file name can hold it, so it can mark where `{value}` goes.

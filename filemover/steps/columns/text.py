@@ -8,7 +8,7 @@ from itertools import chain
 from filemover.errors import NeedsOperator
 from filemover.model import Chunks
 from filemover.steps.base import PastLimit
-from filemover.streams import blocks
+from filemover.system.streams import blocks
 
 LONGEST_ROW = 1_000_000
 _BLOCK_SIZE = 64 * 1024

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filemover.errors import NeedsOperator, from_os_error
-from filemover.processes import Exit, LogLine, Program, end
+from filemover.system.processes import Exit, LogLine, Program, end
 
 _PATIENCE = 120.0
 _CLEANING_TIME = 10.0

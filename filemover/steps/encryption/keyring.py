@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filemover.errors import NeedsOperator
-from filemover.secrets import Secret
 from filemover.steps.encryption.gnupg import Home, private_home
 from filemover.steps.encryption.keys import Key, Role, parse_listing, read_key_file
+from filemover.system.secrets import Secret
 
 # Positions in gpg's IMPORT_RES line.
 _SECRETS_READ = 9

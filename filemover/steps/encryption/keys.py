@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.model import Finding
-from filemover.secrets import LARGEST_FILE
+from filemover.system.secrets import LARGEST_FILE
 
 _WARN_AHEAD = 30 * 86400
 

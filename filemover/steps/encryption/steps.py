@@ -6,13 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from filemover import names
 from filemover.model import Chunks, Finding, Item
 from filemover.options import OneOrMore, ReadableFile, SecretText, Size
 from filemover.steps.base import MAX_UNPACKED_SIZE, Context, Step, judging, limited
 from filemover.steps.encryption import key_file, pgp
 from filemover.steps.encryption.keyring import KeyFiles
 from filemover.steps.encryption.keys import Role
+from filemover.text import names
 
 _SUFFIX = re.compile(r"\.(gpg|pgp|asc|enc)\Z", re.IGNORECASE)
 

@@ -7,9 +7,9 @@ from typing import BinaryIO, NamedTuple
 
 from zlib_ng import zlib_ng
 
-from filemover import names
 from filemover.errors import BadContent, NeedsOperator, from_os_error
 from filemover.steps.zip import records
+from filemover.text import names
 
 _LONGEST_COMMENT = 0xFFFF
 _LONGEST_NAME = 4096

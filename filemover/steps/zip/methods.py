@@ -15,8 +15,8 @@ from filemover.steps.deflate import ZlibError
 from filemover.steps.zip import records
 from filemover.steps.zip.ciphers import decrypted, method_of
 from filemover.steps.zip.directory import Archive, Damaged, Member
-from filemover.streams import blocks, drain, sliced
-from filemover.units import format_size
+from filemover.system.streams import blocks, drain, sliced
+from filemover.text.units import format_size
 
 Pieces = Iterator[bytes]
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from typing import ClassVar
 
-from filemover import names
 from filemover.model import Chunks, Item
 from filemover.steps.base import Context, Step
 from filemover.steps.deflate import Deflater, Level
 from filemover.steps.zip import records
+from filemover.text import names
 
 ZIP64_FROM = records.IN_ZIP64
 _VERSION, _VERSION64 = 20, 45

@@ -9,7 +9,6 @@ from typing import ClassVar
 
 from pydantic import PositiveInt
 
-from filemover import names
 from filemover.errors import BadContent, NeedsOperator, from_os_error
 from filemover.model import Chunks, Item
 from filemover.options import Encoding, SecretText, Size
@@ -18,8 +17,9 @@ from filemover.steps.zip import records
 from filemover.steps.zip.ciphers import WrongPassword
 from filemover.steps.zip.directory import Archive, Damaged, Member
 from filemover.steps.zip.methods import Unsupported, content
-from filemover.streams import drain
-from filemover.units import format_size
+from filemover.system.streams import drain
+from filemover.text import names
+from filemover.text.units import format_size
 
 _LEADS_OUTSIDE = re.compile(r"\A(/|[A-Za-z]:/)|(\A|/)\.\.(/|\Z)|\0")
 # Folders and litter are not counted as files, nor is the length of names, so this bounds them.

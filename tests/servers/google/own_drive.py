@@ -7,7 +7,7 @@ import google.auth
 from googleapiclient.discovery import build
 from googleapiclient.http import MediaInMemoryUpload
 
-from filemover import names
+from filemover.text import names
 from tests.servers.google.accounts import DRIVE_SCOPE
 from tests.servers.google.files import FOLDER
 from tests.servers.site import Site

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from filemover import names
+from filemover.text import names
 from tests.servers.google.accounts import PERSON, ROBOT
 from tests.servers.google.files import FOLDER, NATIVE
 from tests.servers.site import Site

@@ -1,0 +1,80 @@
+"""Measures content as it passes."""
+
+import hashlib
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from filemover.backends.base import Source
+from filemover.model import CHUNK_SIZE, Chunks, Entry
+from filemover.system.streams import drain
+
+_CHUNKS_AWAITING_HASH = 3
+
+
+class Mark(NamedTuple):
+    size: int
+    md5: str
+    """Of the first `size` bytes."""
+
+
+class Meter:
+    """The size and MD5 of a stream, once all of it has passed."""
+
+    __slots__ = ("_digest", "_hashing", "hashed", "md5", "passed", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.md5: str | None = None
+        self.passed = 0
+        self.hashed: Mark | None = None
+        """Of a long stream: how far the hash has got. It may be a few chunks behind."""
+        self._digest = hashlib.md5(usedforsecurity=False)
+        self._hashing: Future[None] | None = None
+
+    def measure(self, chunks: Chunks) -> Chunks:
+        try:
+            for chunk in chunks:
+                if self.passed + len(chunk) >= CHUNK_SIZE:
+                    yield from self._measure_aside(chunk, chunks)
+                    break
+                self._digest.update(chunk)
+                self.passed += len(chunk)
+                yield chunk
+        finally:
+            chunks.close()
+        self.size, self.md5 = self.passed, self._digest.hexdigest()
+
+    def _measure_aside(self, chunk: bytes | None, rest: Chunks) -> Chunks:
+        """MD5 is slower than disks and networks, so it gets a thread of its own."""
+        waiting: deque[Future[None]] = deque()
+        with ThreadPoolExecutor(1, "md5") as hasher:
+            while chunk is not None:
+                self.passed += len(chunk)
+                self._hashing = hasher.submit(self._hash, chunk, self.passed)
+                waiting.append(self._hashing)
+                yield chunk
+                if len(waiting) >= _CHUNKS_AWAITING_HASH:
+                    waiting.popleft().result()
+                chunk = next(rest, None)
+
+    def _hash(self, chunk: bytes, size: int) -> None:
+        self._digest.update(chunk)
+        self.hashed = Mark(size, self._digest.hexdigest())
+
+    def catch_up(self) -> Mark:
+        """Of all that has passed."""
+        if self._hashing:
+            self._hashing.result()
+        self.hashed = Mark(self.passed, self._digest.hexdigest())
+        return self.hashed
+
+
+def measured(chunks: Chunks) -> Meter:
+    meter = Meter()
+    drain(meter.measure(chunks))
+    return meter
+
+
+def md5_of(source: Source, entry: Entry) -> str | None:
+    return entry.md5 or measured(source.read(entry)).md5

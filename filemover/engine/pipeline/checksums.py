@@ -1,0 +1,110 @@
+"""Checksum files, as people's tools write them and as filemover does."""
+
+import codecs
+import hashlib
+import re
+from contextlib import closing
+
+from filemover.core.records import Delivery
+from filemover.model import Chunks
+from filemover.text import names
+from filemover.text.templates import Template
+
+ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+"""By the length of a digest in hex."""
+
+_DIGEST = "|".join(f"[0-9a-f]{{{length}}}" for length in ALGORITHMS)
+_HEX = rf"(?<![0-9a-z])(?P<digest>{_DIGEST})(?![0-9a-z])"
+_LINES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"^[\w-]+ ?\((?P<name>.*)\) ?= ?{_HEX}\s*$",  # BSD's md5, and openssl.
+        rf"^\\?{_HEX} [ *](?P<name>.+)",  # md5sum.
+        rf"{_HEX}(?:\s+(?P<name>\S.*))?",  # A bare digest, certutil, Get-FileHash.
+    )
+]
+_CERTUTIL_HEADING = re.compile(r"\w+ hash of (?:file )?(.+):", re.IGNORECASE)
+_NO_NAME = ("-", "stdin")
+
+
+class Checksums:
+    """The digests in one checksum file, by the names that it gives them."""
+
+    def __init__(self, checksum_file: bytes) -> None:
+        # PowerShell writes UTF-16.
+        is_wide = checksum_file.startswith(codecs.BOM_UTF16_LE)
+        text = checksum_file.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+        self._by_path: dict[str, set[str]] = {}
+        self._by_name: dict[str, set[str]] = {}
+        heading = ""
+        for line in text.splitlines():
+            if certutil := _CERTUTIL_HEADING.fullmatch(line.strip()):
+                heading = certutil[1]
+            elif found := next(filter(None, (form.search(line) for form in _LINES)), None):
+                self._add((found["name"] or heading).strip(), found["digest"].lower())
+
+    def _add(self, path: str, digest: str) -> None:
+        name = "" if path in _NO_NAME else re.split(r"[/\\]", path)[-1]
+        self._by_path.setdefault(path.removeprefix("./"), set()).add(digest)
+        self._by_name.setdefault(name.lower(), set()).add(digest)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._by_name
+
+    def of(self, name: str, template: Template) -> set[str]:
+        """Return the digests that are given for a file, of the strongest kind only."""
+        digests = self._by_path.get(name) or self._by_name.get(name.lower())
+        if not digests and len(self._by_name) == 1:
+            ((listed, only),) = self._by_name.items()
+            digests = only if _may_mean(listed, name, template) else None
+        longest = max(map(len, digests or ()), default=0)
+        return {each for each in digests or () if len(each) == longest}
+
+
+def _may_mean(listed: str, name: str, template: Template) -> bool:
+    """Return True if a checksum file's only entry is for this file, despite its name.
+
+    A file may have been renamed since it was hashed, but a shared list may be for another file.
+    """
+    if not listed or template.uses("name", "source.name"):
+        return True
+    is_sibling = names.split_extension(listed)[0] == names.split_extension(name.lower())[0]
+    return template.is_named_for_file and not is_sibling
+
+
+def algorithm_of(checksum: Template) -> str:
+    """Return the hash that a `checksum` file holds, which its suffix picks."""
+    suffix = str(checksum).rpartition(".")[2].lower()
+    return suffix if suffix in ALGORITHMS.values() else "md5"
+
+
+def hex_digest(chunks: Chunks, algorithm: str) -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with closing(chunks):
+        for chunk in chunks:
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def with_digest(chunks: Chunks, delivery: Delivery, checksum: Template | None) -> Chunks:
+    """Pass an output on, and at its end note the digest that its checksum file needs."""
+    if not checksum or delivery.role != "output" or (algorithm := algorithm_of(checksum)) == "md5":
+        return chunks
+    return _digesting(chunks, delivery, algorithm)
+
+
+def _digesting(chunks: Chunks, delivery: Delivery, algorithm: str) -> Chunks:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with closing(chunks):
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+    delivery.digest = f"{algorithm}:{digest.hexdigest()}"
+
+
+def checksum_line(digest: str, name: str) -> bytes:
+    """Make a line as md5sum and its kin do. They mark one that has escapes with a backslash."""
+    escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    mark = "\\" if escaped != name else ""
+    return names.to_bytes(f"{mark}{digest}  {escaped}\n")

@@ -1,0 +1,124 @@
+"""`clear`: empties a destination once for each run, when the run's first copy is ready."""
+
+import time
+from contextlib import suppress
+
+from filemover.backends.base import Store
+from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.core.records import Delivery
+from filemover.engine.pipeline import loop_guard
+from filemover.engine.pipeline.attempt import Attempt, Batch
+from filemover.engine.targets import Target
+from filemover.errors import NotFound, SourceChanged, TryLater
+from filemover.model import Entry, Subfolder
+from filemover.text.names import printable
+
+
+def pending(attempt: Attempt, target: Target) -> list[Target]:
+    """Return the destinations that must be cleared before this file is published at `target`.
+
+    That includes one in whose folder the target merely lies.
+    """
+    around = (it for it in attempt.route.clearing if target.options.path.is_within(it.options.path))
+    return [each for each in around if _is_due(attempt, each)]
+
+
+def spare(batch: Batch, target: Target) -> None:
+    """The rest of an earlier run's file has arrived there, so this run may no longer clear."""
+    route, rules = batch.route, batch.route.journal.rules
+    for each in route.clearing:
+        location = each.options.path
+        folder = printable(str(location))
+        if target.options.path.is_within(location) and not rules.is_cleared(route.id, folder):
+            with batch.commit():
+                rules.note_cleared(route.id, folder, rules.cleared_at(route.id, folder))
+
+
+def _is_due(attempt: Attempt, target: Target) -> bool:
+    route, folder = attempt.route, printable(str(target.options.path))
+    journal, within = route.journal, _within(attempt, target)
+    # A file that an earlier run began here finishes among what it has already delivered.
+    resumed = any(
+        each.destination in within and each.state != "staging"
+        for each in list(attempt.deliveries.values())
+    )
+    if resumed or attempt.transfer.resends or journal.rules.is_cleared(route.id, folder):
+        return False
+    with journal.owners.exclusive(route.id):
+        if journal.rules.is_cleared(route.id, folder):
+            return False
+        cleared_at = journal.rules.cleared_at(route.id, folder)
+        # Under `order`, a file that is partly delivered may be queued behind this one.
+        is_joining = route.rule.order and journal.deliveries.any_unfinished_at(route.id, within)
+        if journal.transfers.any_found_after(route.id, cleared_at) and not is_joining:
+            _require_nothing_partial(attempt, target)
+            return True
+        # What failed in an earlier run belongs with what that run delivered.
+        with attempt.batch.commit():
+            journal.rules.note_cleared(route.id, folder, cleared_at)
+    return False
+
+
+def clear(attempt: Attempt, target: Target) -> None:
+    """Empty the folder, unless this run has. Call it when a verified copy is ready to go there."""
+    route, location = attempt.route, target.options.path
+    journal, folder = route.journal, printable(str(location))
+    with journal.owners.exclusive(route.id):
+        if journal.rules.is_cleared(route.id, folder):
+            return
+        _require_nothing_partial(attempt, target)
+        route.log.info("cleared", folder=str(location), files=_empty(attempt, target))
+        with attempt.batch.commit():
+            journal.rules.note_cleared(route.id, folder, time.time())
+
+
+def _within(attempt: Attempt, target: Target) -> list[str]:
+    targets = attempt.route.targets.values()
+    return [each.id for each in targets if each.options.path.is_within(target.options.path)]
+
+
+def _require_nothing_partial(attempt: Attempt, target: Target) -> None:
+    route, folder = attempt.route, target.options.path
+    if route.journal.deliveries.any_unfinished_at(route.id, _within(attempt, target)):
+        raise TryLater(
+            f"{folder} cannot be cleared while an earlier file is only partly delivered",
+            "see filemover status",
+        )
+
+
+def _empty(attempt: Attempt, target: Target) -> int:
+    pool = attempt.route.pool_of(target)
+    files: list[Entry] = []
+    folders = [target.options.path.root]
+    with pool.store() as store:
+        for folder in folders:
+            with suppress(NotFound):
+                for child in store.list(folder, True):
+                    if isinstance(child, Subfolder):
+                        folders.append(child.path)
+                    elif TEMPORARY_PREFIX not in child.path:
+                        files.append(child)
+    transfer, token = attempt.transfer, attempt.batch.new_token()
+    for file in files:
+        here = (target.id, token, target.role, transfer.rule, target.connection, file.path)
+        loop_guard.refuse_occupant(attempt, Delivery(transfer.id, *here, token=token), file)
+    with pool.store() as store:
+        for file in files:
+            with suppress(NotFound):
+                attempt.route.journal.fence(attempt.batch.token)
+                _delete(store, file)
+        for folder in reversed(folders[1:]):
+            store.delete_folder(folder)
+        store.sync_folders(folders[:1])
+    return len(files)
+
+
+def _delete(store: Store, file: Entry) -> None:
+    with suppress(SourceChanged):
+        return store.delete(file)
+    # Removing one name of a file changes the stamp of its others.
+    try:
+        if now := store.stat(file.path, file.key):
+            store.delete(now)
+    except SourceChanged:
+        raise TryLater(f"{file.path} cannot be cleared away while it is being written") from None

@@ -1,0 +1,128 @@
+"""`atomic: false`: writes under the final name, and knows a broken-off file of its own again."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import chain
+
+from filemover.backends.base import Store
+from filemover.core.records import Delivery
+from filemover.engine.content import SourceContent
+from filemover.engine.hashing import Meter, measured
+from filemover.engine.pipeline.copies import Parcel
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NameTaken,
+    NeedsOperator,
+    NotReady,
+    Unreachable,
+)
+from filemover.model import Chunks, Entry, Item
+from filemover.system.streams import Cut
+
+_HEAD = 32 * 1024
+
+
+def send(
+    parcel: Parcel, store: Store, chunks: Chunks, sent: Meter | SourceContent, *, replaces_any: bool
+) -> None:
+    """`sent` has the size and MD5 of `chunks`, once they have ended."""
+    delivery, upload, batch = parcel.delivery, parcel.upload, parcel.attempt.batch
+    # A source that cannot be read should not cost the final name.
+    first, second = next(chunks, b""), next(chunks, None)
+    all_read = False
+
+    def rest() -> Chunks:
+        """Hold back a chunk, so that recovery can know the file by the time it is whole."""
+        nonlocal all_read
+        if (held := second) is not None:
+            try:
+                for chunk in chunks:
+                    yield held
+                    held = chunk
+            except MoverError:
+                delivery.state = "partial"
+                raise
+            delivery.size, delivery.md5 = sent.size, sent.md5
+            batch.save([delivery], durable=False)
+            yield held
+        all_read = True
+
+    if second is None:
+        delivery.size, delivery.md5 = sent.size, sent.md5
+    head = first[:_HEAD]
+    delivery.state, delivery.stamp = "publishing", f"{upload.size or 0} {len(head)} {_md5(head)}"
+    batch.save([delivery])
+    try:
+        store.stage(upload, chain([first], rest()))
+    except MoverError as error:
+        may_be_whole = all_read and isinstance(error, Unreachable)
+        if delivery.state == "publishing" and not may_be_whole:
+            # Where a file was to be replaced, what stands there may still be that file.
+            untouched = replaces_any or isinstance(error, NameTaken | LoginRefused)
+            delivery.state = "staging" if untouched else "partial"
+            parcel.may_be_unopened = upload.replace
+        raise
+
+
+def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
+    """Return True if `entry` is empty, or else shorter than the output and begins as that did.
+
+    None means that only the output itself can tell, as `entry` is shorter than the journalled head.
+    """
+    if entry.size == 0 or not delivery.stamp:
+        return True if entry.size == 0 else None
+    size, length, md5 = delivery.stamp.split()
+    if 0 < int(size) <= (entry.size or 0):
+        return False
+    try:
+        with closing(store.read(entry)) as chunks:
+            head = b"".join(Cut(chunks, int(length)))
+    except NotReady:
+        return False
+    except LoginRefused:
+        raise
+    except NeedsOperator:
+        return int(size) > 0  # A mailbox shows only that it is shorter.
+    return _md5(head) == md5 if len(head) == int(length) else None
+
+
+def was_cut_short(parcel: Parcel) -> bool:
+    """Return True if our fragment is at the final name, so the whole file never was."""
+    with _unless_refused(), parcel.pool.store() as store:
+        entry = store.stat(parcel.delivery.path)
+        return bool(entry and is_fragment(parcel.delivery, store, entry))
+    return False
+
+
+def may_overwrite(parcel: Parcel, item: Item) -> bool:
+    """Return True if what stands at the name is a fragment of ours that could not be removed."""
+    theirs = None
+    with _unless_refused(), parcel.pool.store() as store:
+        entry = store.stat(parcel.delivery.path)
+        verdict = is_fragment(parcel.delivery, store, entry) if entry else False
+        if verdict is not None:
+            return verdict
+        theirs = measured(store.read(entry)) if entry else None
+    if theirs is None:
+        return True
+    parcel.attempt.fetch_if_small()
+    with closing(item.open()) as chunks:
+        start = Cut(chunks, theirs.size)
+        return measured(each for each in start).md5 == theirs.md5 and any(start.rest())
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """Leave the block if the server lets nothing be asked of it."""
+    try:
+        yield
+    except LoginRefused:
+        raise
+    except NeedsOperator:
+        return
+
+
+def _md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()

@@ -1,0 +1,101 @@
+"""Refuses a destination that is the source under another name.
+
+A source that is taken for its own copy would be removed, and nothing would be left. The rules are
+checked for this when they are read, but links, mounts and servers can hide it until now.
+"""
+
+import os
+from dataclasses import replace
+
+from filemover.backends.renaming import staging_path
+from filemover.core.records import Delivery
+from filemover.engine.hashing import md5_of
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.copies import Parcel
+from filemover.errors import NeedsOperator
+from filemover.model import Entry
+from filemover.rules.location import LOCAL, Location, spell
+from filemover.text import names
+
+
+def _refusal(destination: str) -> NeedsOperator:
+    return NeedsOperator(
+        f"{destination} is the source under another name", "give the rule another destination"
+    )
+
+
+def _is_same_folder(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def refuse_folder(destination: Location, source: Location) -> None:
+    fixed_and_local = destination.connection == source.connection == LOCAL and not destination.rest
+    if fixed_and_local and _is_same_folder(destination.root, source.root):
+        raise _refusal(destination.root)
+
+
+def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
+    return names.split(delivery.path)[1] == names.split(attempt.transfer.source)[1]
+
+
+def refuse_occupant(attempt: Attempt, delivery: Delivery, occupant: Entry) -> None:
+    transfer = attempt.transfer
+    looks_alike = occupant.size == transfer.size and abs(occupant.mtime - transfer.mtime) < 2
+    if (
+        looks_alike
+        and has_sources_name(attempt, delivery)
+        and _is_source(attempt, delivery, occupant)
+    ):
+        raise _refusal(spell(delivery.connection, delivery.path))
+
+
+def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
+    transfer = attempt.transfer
+    here, there = attempt.content.pool, attempt.route.pool(delivery.connection)
+    if not (here.traits.file_system and there.traits.file_system):
+        return (occupant.key, occupant.stamp) == (transfer.key, transfer.stamp)
+    if here.is_local and there.is_local:
+        return _is_same_folder(names.split(occupant.path)[0], names.split(transfer.source)[0])
+    trial = Parcel(attempt, replace(delivery, in_place=False))
+    attempt.batch.save([trial.delivery])
+    try:
+        with there.store() as store:
+            store.stage(trial.upload, iter(()))
+        return _shows_in_source(trial)
+    finally:
+        with there.store() as store:
+            store.discard(trial.upload)
+        with attempt.batch.commit(durable=False):
+            attempt.route.journal.deliveries.delete([trial.delivery])
+
+
+def refuse_staged(parcel: Parcel) -> None:
+    """Once for each destination: under a new name, an output would be taken again for ever."""
+    here, there, route = parcel.attempt.content.pool, parcel.pool, parcel.attempt.route
+    if parcel.delivery.destination in route.known_apart or parcel.upload.in_place:
+        return
+    if here.traits.file_system and there.traits.file_system and _shows_in_source(parcel):
+        raise _refusal(names.split(str(parcel))[0])
+    route.known_apart.add(parcel.delivery.destination)
+
+
+def _shows_in_source(parcel: Parcel) -> bool:
+    attempt, name = parcel.attempt, names.split(staging_path(parcel.upload))[1]
+    with attempt.content.pool.source() as source:
+        folder = names.split(attempt.transfer.source)[0]
+        return source.stat(names.join(folder, name)) is not None
+
+
+def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
+    """For a server that may be asked nothing: did the upload land on the source?"""
+    transfer = attempt.transfer
+    with attempt.content.pool.source() as source:
+        now = source.stat(transfer.source, transfer.key)
+        if not now or now.stamp == transfer.stamp or md5_of(source, now) != delivery.md5:
+            return
+    refusal = _refusal(spell(delivery.connection, delivery.path))
+    transfer.decide("left", refusal.cause)
+    raise refusal

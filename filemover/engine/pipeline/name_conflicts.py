@@ -1,0 +1,277 @@
+"""Chooses an output's final name, and deals with whatever already stands there."""
+
+import time
+from collections.abc import Container
+from contextlib import suppress
+from itertools import count
+
+from filemover.core.records import Delivery, Transfer
+from filemover.engine.hashing import md5_of, measured
+from filemover.engine.pipeline import loop_guard
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.checksums import with_digest
+from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.targets import Target
+from filemover.errors import LoginRefused, NameTaken, NeedsOperator, NotFound, NotReady, TryLater
+from filemover.model import Entry, Item
+from filemover.rules.location import spell
+from filemover.text import names
+
+
+def choose_name(
+    attempt: Attempt, target: Target, item: Item, delivery: Delivery, free: Container[str]
+) -> None:
+    """Set the delivery's `path` and `replaces`, or else settle it as delivered or left."""
+    policy, wanted = target.options.if_exists, delivery.path
+    if (
+        attempt.transfer.resends
+        and policy == "rename"
+        and not delivery.is_voucher  # Its name follows the output's, which may be a new one.
+        and _find_first_copy(attempt, target, delivery)
+    ):
+        return
+    for number in count():
+        delivery.path = target.fitting(names.numbered(wanted, number)) if number else wanted
+        if not _reserve(
+            attempt, delivery, may_share=policy != "rename" or delivery.role == "marker"
+        ):
+            continue
+        if target.is_blind:
+            _spare_output(attempt, delivery)
+            delivery.replaces = True
+            return
+        entry = None
+        if delivery.path not in free:
+            with attempt.route.pool_of(target).store() as store:
+                entry = store.stat(delivery.path)
+        if entry is None:
+            delivery.replaces = policy == "replace"
+            return
+        if _Occupant(attempt, target, item, delivery, entry).make_way():
+            return
+
+
+def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bool:
+    """Settle a resend by an earlier copy that is still there, known by its journalled MD5.
+
+    Making the output again would not do: ciphertext differs each time, and so may the name.
+    """
+    route, original = attempt.route, attempt.transfer.resends
+    while original and (earlier := route.journal.transfers.get(original)) and earlier.resends:
+        original = earlier.resends
+    assert original
+    steps_since = route.records[target.id].steps_since
+    for copy in route.journal.deliveries.of(
+        [original, *route.journal.transfers.resends_of(original)]
+    ):
+        if (
+            copy.key != delivery.key
+            or copy.state != "delivered"
+            or (copy.delivered_at or 0) < steps_since
+        ):
+            continue
+        with route.pool_of(target).store() as store, suppress(NotFound, NotReady, NameTaken):
+            entry = store.stat(copy.path)
+            if entry is None or entry.size != copy.size:
+                continue
+            if target.options.verify != "md5" or md5_of(store, entry) == copy.md5:
+                delivery.path, delivery.size, delivery.md5 = copy.path, copy.size, copy.md5
+                delivery.digest, delivery.ours = copy.digest, copy.ours
+                delivery.state, delivery.verified = "delivered", "already-there"
+                delivery.delivered_at = time.time()
+                return True
+    return False
+
+
+def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
+    name, in_use = (delivery.connection, delivery.path), attempt.route.names_in_use
+    holder = in_use.setdefault(name, delivery)
+    if holder is delivery:
+        attempt.batch.names.append(name)
+        return True
+    if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
+        raise NeedsOperator(
+            f"two outputs of this file would both be {spell(*name)}",
+            "keep their names apart, or set if_exists: rename",
+        )
+    is_pending = not holder.is_settled and holder.transfer != delivery.transfer
+    if may_share and is_pending and holder.is_voucher != delivery.is_voucher:
+        raise TryLater(f"{spell(*name)} is wanted both for a file and for a marker or checksum")
+    return may_share
+
+
+def _spare_output(attempt: Attempt, delivery: Delivery) -> None:
+    """For a server that cannot be asked: refuse a name that one of this file's outputs has."""
+    name = (delivery.connection, delivery.path)
+    outputs = (each for each in list(attempt.deliveries.values()) if each.role == "output")
+    holder = attempt.route.names_in_use.get(name, delivery)
+    if delivery.is_voucher and any(
+        (each.connection, each.path) == name for each in (*outputs, holder) if each.role == "output"
+    ):
+        raise _would_replace_output(delivery)
+
+
+def _would_replace_output(delivery: Delivery) -> NeedsOperator:
+    return NeedsOperator(
+        f"the {delivery.role} file would replace the delivered file "
+        f"{spell(delivery.connection, delivery.path)}",
+        f"give the destination's {delivery.role} a name that no file has",
+    )
+
+
+def is_from_later_file(attempt: Attempt, delivery: Delivery) -> bool:
+    """Return True if the rule last put a file at this name that came after this transfer's."""
+    journal, transfer = attempt.route.journal, attempt.transfer
+    last = journal.deliveries.last_at(delivery.connection, delivery.path)
+    other = journal.transfers.get(last.transfer) if last else None
+    if not other or other.rule != transfer.rule or attempt.route.rule.order:
+        return False
+    # One that was seen early, but has only now been finished, is the later arrival.
+    was_unfinished = transfer.mtime > other.mtime and not transfer.has_failed
+    return other.came_after(transfer) and not was_unfinished
+
+
+class _Occupant:
+    """A file found at the name that an output wants."""
+
+    def __init__(
+        self, attempt: Attempt, target: Target, item: Item, delivery: Delivery, entry: Entry
+    ) -> None:
+        self._attempt = attempt
+        self._target = target
+        self._item = item
+        self._delivery = delivery
+        self._entry = entry
+        self._pool = attempt.route.pool_of(target)
+        self._md5: str | None = None
+        self._last = attempt.route.journal.deliveries.last_at(delivery.connection, delivery.path)
+        self._label = spell(delivery.connection, delivery.path)
+
+    def make_way(self) -> bool:
+        """False if the output must try another name."""
+        delivery, policy = self._delivery, self._target.options.if_exists
+        loop_guard.refuse_occupant(self._attempt, delivery, self._entry)
+        if self._target.role != "output":
+            return False  # The archive keeps every arrival, even an identical one.
+        if self._is_spent_marker() and self._remove():
+            delivery.replaces = True
+        elif self._has_same_content():
+            self._accept()
+        elif policy in ("replace", "rename") and delivery.is_voucher and self._is_output():
+            raise _would_replace_output(delivery)
+        elif policy == "replace" and is_from_later_file(self._attempt, delivery):
+            delivery.state = "left"
+        elif policy == "replace":
+            delivery.replaces = True
+        elif (policy != "rename" or self._is_stale_checksum()) and self._is_own_earlier_copy():
+            delivery.replaces, delivery.stamp = True, self._entry.stamp
+        elif policy == "leave":
+            delivery.state = "left"
+        elif (
+            policy == "wait" or delivery.role == "marker"
+        ):  # A numbered one would announce nothing.
+            raise NameTaken(
+                f"{self._label} exists, with other content",
+                "have it taken away, or set if_exists to replace or rename",
+            )
+        else:
+            return False
+        return True
+
+    def _is_spent_marker(self) -> bool:
+        """Return True if it is our marker of an earlier file, which cannot announce this one."""
+        delivery, last, template = self._delivery, self._last, self._target.options.marker
+        if not (
+            last and template and delivery.role == last.role == "marker" and self._entry.size == 0
+        ):
+            return False
+        output = self._attempt.deliveries[delivery.destination, delivery.member, "output"]
+        is_older = (last.delivered_at or 0) <= (output.delivered_at or 0) or template.uses("name")
+        return (
+            is_older and last.transfer != delivery.transfer and output.verified != "already-there"
+        )
+
+    def _remove(self) -> bool:
+        """Remove it, since some servers cannot rename over a file. Return False if denied."""
+        try:
+            with suppress(NotFound, NotReady), self._pool.store() as store:
+                self._attempt.route.journal.fence(self._attempt.batch.token)
+                store.delete(self._entry)
+        except LoginRefused:
+            raise
+        except NeedsOperator:
+            return False
+        return True
+
+    def _is_output(self) -> bool:
+        last = self._last
+        return last is not None and last.role == "output" and last.size == self._entry.size
+
+    def _its_md5(self) -> str | None:
+        if self._md5 is None:
+            with self._pool.store() as store:
+                try:
+                    self._md5 = md5_of(store, self._entry)
+                except (NotFound, NotReady):
+                    raise TryLater(f"{self._label} exists, and is changing") from None
+        return self._md5
+
+    def _has_same_content(self) -> bool:
+        item, options = self._item, self._target.options
+        if item.size is not None and item.size != self._entry.size:
+            return False
+        if options.verify != "md5" and options.if_exists != "wait":
+            return False  # A server that hides what it receives cannot show it for comparison.
+        if self._delivery.role == "output":
+            self._attempt.fetch_if_small()
+        ours = measured(with_digest(item.open(), self._delivery, options.checksum))
+        self._delivery.size, self._delivery.md5 = ours.size, ours.md5
+        return ours.size == self._entry.size and ours.md5 == self._its_md5()
+
+    def _accept(self) -> None:
+        delivery, last = self._delivery, self._last
+        # Whoever wrote it may not have synced it, and the source may be about to go.
+        upload = Parcel(self._attempt, delivery).upload
+        upload.in_place = True
+        with self._pool.store() as store:
+            store.sync([upload])
+        delivery.state, delivery.verified = "delivered", "already-there"
+        delivery.delivered_at = time.time()
+        was_ours = last and last.ours and (last.rule, last.md5) == (delivery.rule, delivery.md5)
+        delivery.ours = bool(was_ours)
+
+    def _is_stale_checksum(self) -> bool:
+        """It speaks of an earlier file, whose name the new output has taken."""
+        delivery, last = self._delivery, self._last
+        if not last or delivery.role != "checksum":
+            return False
+        output = self._attempt.deliveries[delivery.destination, delivery.member, "output"]
+        earlier = self._attempt.route.journal.deliveries.of([last.transfer])
+        return any((each.key, each.path) == (output.key, output.path) for each in earlier)
+
+    def _is_own_earlier_copy(self) -> bool:
+        last, transfer, route = self._last, self._attempt.transfer, self._attempt.route
+        if not (last and last.ours and last.rule == route.id and last.size == self._entry.size):
+            return False
+        if self._delivery.is_voucher and not last.is_voucher:
+            return False
+        earlier = route.journal.transfers.get(last.transfer)
+        while earlier and earlier.resends:
+            earlier = route.journal.transfers.get(earlier.resends)
+        if earlier is None:
+            return False
+        if transfer.resends:
+            replaceable = earlier.md5 == transfer.md5
+        else:
+            is_spare = not route.rule.removes_source or earlier.readiness == "partial"
+            kept = is_spare and self._is_same_file(earlier)
+            replaceable = kept or last.role == self._delivery.role == "checksum"
+        return replaceable and last.md5 == self._its_md5()
+
+    def _is_same_file(self, earlier: Transfer) -> bool:
+        transfer = self._attempt.transfer
+        if earlier.key == transfer.key or earlier.source != transfer.source:
+            return earlier.key == transfer.key
+        # On Drive, one that is uploaded again has a new key, but so has a second of that name.
+        with self._attempt.content.pool.source() as source:
+            return source.stat(earlier.source, earlier.key) is None

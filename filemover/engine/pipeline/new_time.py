@@ -1,0 +1,25 @@
+"""Gives a file a later `{now}` when another file has got the same name from the same time."""
+
+from filemover.engine.output_names import seconds_between_names
+from filemover.engine.pipeline.attempt import Attempt, Failure
+from filemover.errors import NameTaken
+
+
+def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
+    """Do so, and return True, if the name is taken and nothing has gone anywhere yet."""
+    route, transfer = attempt.route, attempt.transfer
+    if attempt.deliveries or transfer.resends or route.engine.fixed_now:
+        return False
+    steps = [
+        seconds_between_names(route.rule, route.targets[destination].options)
+        for _, destination, error in failures
+        if isinstance(error, NameTaken) and destination in route.targets
+    ]
+    if not (step := max(filter(None, steps), default=0)):
+        return False
+    # Each file gets a time of its own, or those that clashed together would do so again.
+    is_first = not transfer.has_failed or transfer.step != "deliver"
+    latest = max(now, route.last_new_time) if is_first else now
+    transfer.taken_at = (latest // step + 1) * step
+    route.last_new_time = max(route.last_new_time, transfer.taken_at)
+    return True

@@ -1,0 +1,98 @@
+"""Keeps a downloaded file outside the spool until it is known not to be the only copy.
+
+Some SFTP and FTP servers remove a file as it is read. The spool is swept after a crash, so each
+download from such a kind of server gets a second name, which only its transfer removes.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filemover.backends.base import Upload
+from filemover.engine.connection_pool import Pool
+from filemover.errors import MoverError
+from filemover.journal.journal import Journal
+from filemover.rules.location import LOCAL
+
+if TYPE_CHECKING:
+    from filemover.engine.pipeline.attempt import Attempt
+
+CHEAP_TO_SPOOL = 64 * 2**20
+
+_SUFFIX = ".fetched"
+_NO_LONGER_NEEDED = ("delivered", "empty", "quarantined", "superseded", "vanished")
+
+
+def may_be_served_once(pool: Pool) -> bool:
+    return pool.traits.file_system and not pool.is_local
+
+
+def path_of(journal: Journal, transfer: int) -> Path:
+    return journal.rescued / f"{transfer}{_SUFFIX}"
+
+
+def download(attempt: "Attempt", path: Path, write: Callable[[], None]) -> None:
+    """Have `write` fetch the source to `path`, minding that its server may not serve it again."""
+    route, transfer, content = attempt.route, attempt.transfer, attempt.content
+    may_be_last_read = route.serves_once is not False
+    if may_be_last_read:
+        # If the download is cut off and the file is gone, that must be told.
+        transfer.readiness = transfer.readiness or "settled"
+        attempt.save(durable=False)
+        content.outlasts_stop = route.serves_once or (content.size or 0) <= CHEAP_TO_SPOOL
+    try:
+        if content.outlasts_stop:
+            route.downloads.add(transfer.id)
+        write()
+    finally:
+        route.downloads.discard(transfer.id)
+    keep(attempt, path)
+    if may_be_last_read:
+        _learn_if_served_once(attempt)
+
+
+def keep(attempt: "Attempt", downloaded: Path) -> None:
+    """Give a whole download its second name. If that fails, it is no worse off than before."""
+    journal, transfer = attempt.route.journal, attempt.transfer.id
+    attempt.has_download = True
+    with suppress(OSError):
+        journal.rescued.mkdir(0o700, exist_ok=True)
+        drop(journal, transfer)
+        os.link(downloaded, path_of(journal, transfer))
+
+
+def _learn_if_served_once(attempt: "Attempt") -> None:
+    """Look whether the source has outlasted its download. If not, secure the only copy."""
+    route, transfer, content = attempt.route, attempt.transfer, attempt.content
+    try:
+        with content.pool.source(reserved=content.reserved) as source:
+            entry = source.stat(transfer.source, transfer.key)
+    except MoverError:
+        return
+    if entry is None or entry.stamp == transfer.stamp:
+        route.serves_once = entry is None
+    if route.serves_once:
+        flush(route.pool(LOCAL), path_of(route.journal, transfer.id))
+        transfer.served_once = True
+        attempt.save()
+
+
+def flush(disk: Pool, path: Path) -> None:
+    with suppress(MoverError), disk.store() as store:
+        store.sync([Upload(str(path), "", in_place=True)])
+        store.sync_folders([str(path.parent.parent)])
+
+
+def drop(journal: Journal, transfer: int) -> None:
+    with suppress(OSError):
+        path_of(journal, transfer).unlink()
+
+
+def sweep(journal: Journal) -> None:
+    """Remove the copies of transfers that have ended, as when another host has finished them."""
+    for path in journal.rescued.glob(f"[0-9]*{_SUFFIX}"):
+        transfer = journal.transfers.get(int(path.stem)) if path.stem.isdecimal() else None
+        if transfer and transfer.outcome in _NO_LONGER_NEEDED:
+            drop(journal, transfer.id)

@@ -1,0 +1,91 @@
+"""The `checksum` and `marker` files that follow an output, and vouch for it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from filemover.core.records import Delivery, Role
+from filemover.engine.hashing import Meter
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.checksums import algorithm_of, checksum_line, hex_digest
+from filemover.engine.pipeline.copies import Load
+from filemover.engine.targets import Target
+from filemover.errors import NeedsOperator
+from filemover.model import Chunks, Item
+from filemover.text import names
+from filemover.text.templates import Template
+
+
+class Vouchers:
+    """Those of one kind, for one batch at one target."""
+
+    def __init__(self, target: Target, role: Role, template: Template) -> None:
+        self._target = target
+        self._role = role
+        self._template = template
+        self._paths: set[str] = set()
+
+    def loads(self, attempt: Attempt) -> Iterator[Load]:
+        for output in list(attempt.deliveries.values()):
+            if not self._follows(attempt, output):
+                continue
+            folder, name = names.split(output.path)
+            text = self._checksum(attempt, output) if self._role == "checksum" else b""
+            if text is None:
+                continue
+            item = Item(name, _giving(text), len(text), output.member)
+            path = names.join(folder, names.confined(self._template.render(attempt.values(item))))
+            if self._role == "checksum" or path not in self._paths:  # Outputs may share a marker.
+                self._paths.add(path)
+                yield Load(item, path, self._role)
+
+    def _checksum(self, attempt: Attempt, output: Delivery) -> bytes | None:
+        """Return the checksum file's content, or None if none is to be written."""
+        earlier = attempt.deliveries.get((self._target.id, output.member, "checksum"))
+        if earlier and earlier.is_settled:
+            return None
+        try:
+            digest = _digest_of(attempt, output, algorithm_of(self._template))
+        except NeedsOperator:
+            if attempt.transfer.accepted:
+                return None
+            raise
+        return checksum_line(digest, names.split(output.path)[1])
+
+    def _follows(self, attempt: Attempt, output: Delivery) -> bool:
+        is_here = (output.destination, output.role) == (self._target.id, "output")
+        if not is_here or output.state != "delivered":
+            return False
+        if not attempt.transfer.outcome:
+            return True
+        # The source is gone. Nothing may vouch for members that never came, or for a later file.
+        last = attempt.route.journal.deliveries.last_at(output.connection, output.path)
+        is_its_own = self._template.uses("name") or not output.member
+        return is_its_own and last is not None and last.transfer == output.transfer
+
+
+def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
+    if algorithm == "md5" and output.md5:
+        return output.md5
+    noted, _, digest = output.digest.partition(":")
+    if noted == algorithm:
+        return digest
+    # The rule asked for another hash when the output was delivered.
+    with suppress(NeedsOperator), attempt.route.pool(output.connection).source() as source:
+        if entry := source.stat(output.path):
+            digest = hex_digest((meter := Meter()).measure(source.read(entry)), algorithm)
+            if meter.md5 == output.md5:
+                return digest
+    if output.md5 and output.md5 == attempt.transfer.md5 and not attempt.transfer.outcome:
+        return hex_digest(attempt.content.open(), algorithm)
+    raise NeedsOperator(
+        f"the {algorithm.upper()} of {output.path} is not known",
+        "write its checksum file by hand, and run filemover skip --delivered "
+        f"{attempt.transfer.id}",
+    )
+
+
+def _giving(content: bytes) -> Callable[[], Chunks]:
+    def give() -> Chunks:
+        yield content
+
+    return give

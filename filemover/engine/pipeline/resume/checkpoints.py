@@ -1,0 +1,97 @@
+"""The journalled hashes of a large stream's beginning, and how a stream is joined to one."""
+
+import hashlib
+import json
+import time
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from filemover.backends.base import StartOver
+from filemover.core.records import Delivery
+from filemover.engine.content import Fetch, SourceContent
+from filemover.engine.hashing import Mark, Meter
+from filemover.model import Chunks
+from filemover.system.streams import Cut
+
+if TYPE_CHECKING:
+    from filemover.engine.pipeline.attempt import Attempt
+
+LARGE = 16 * 2**20
+"""From this size on, a broken transfer is resumed."""
+
+_SAVE_EVERY_BYTES = 4 * 2**20
+_SAVE_EVERY_SECONDS = 2.0
+# The first mark lies past any fixed header, so that it tells new ciphertext at once.
+_FIRST_MARK = 64 * 1024
+_OVERLAP = 64 * 1024
+
+
+class Trail:
+    """A delivery's `progress`: an early and the latest mark of what `meter` has seen pass."""
+
+    def __init__(self, attempt: "Attempt", delivery: Delivery, meter: Meter) -> None:
+        self._batch = attempt.batch
+        self._delivery = delivery
+        self._meter = meter
+        self._stamp = attempt.content.entry.stamp
+        stamp, *marks = json.loads(delivery.progress or '[""]')
+        self._marks = [Mark(*mark) for mark in marks if stamp == self._stamp]
+        self._saved_at, self._save_by = 0, 0.0
+
+    @property
+    def reach(self) -> int:
+        return self._marks[-1].size if self._marks else 0
+
+    def note(self, *, waits: bool = True) -> None:
+        """Unless it `waits` for the hash, the mark may be a few chunks behind."""
+        meter = self._meter
+        mark = meter.hashed if meter.hashed and self._marks and not waits else meter.catch_up()
+        if mark.size > max(self.reach, _FIRST_MARK):
+            self._marks[1:] = [mark]
+            self._delivery.progress = json.dumps([self._stamp, *self._marks])
+
+    def save(self, *, waits: bool = False) -> None:
+        """Not durably: a mark that is lost only costs some bytes."""
+        self.note(waits=waits)
+        self._batch.save([self._delivery], durable=False)
+        self._saved_at, self._save_by = self._meter.passed, time.monotonic() + _SAVE_EVERY_SECONDS
+
+    @property
+    def is_due(self) -> bool:
+        unsaved = self._meter.passed - max(self._saved_at, self.reach)
+        if not self._marks:
+            return unsaved > _FIRST_MARK
+        enough = max(_SAVE_EVERY_BYTES, self.reach // 100)
+        return unsaved >= enough or time.monotonic() > self._save_by
+
+    def checked(self, chunks: Chunks) -> Chunks:
+        """The same stream, which raises StartOver at a mark that it does not fit."""
+        digest, position, marks = hashlib.md5(usedforsecurity=False), 0, list(self._marks)
+        with closing(chunks):
+            for chunk in chunks:
+                unhashed = memoryview(chunk)
+                while marks and unhashed:
+                    piece = unhashed[: marks[0].size - position]
+                    digest.update(piece)
+                    position, unhashed = position + len(piece), unhashed[len(piece) :]
+                    if position == marks[0].size and marks.pop(0).md5 != digest.hexdigest():
+                        raise StartOver("the content is not the same as before the break")
+                yield chunk
+        if marks:
+            raise StartOver("the content is shorter than it was before the break")
+
+
+def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter: Meter) -> Chunks:
+    """The whole source: `size` bytes from a local `head`, and the rest from afar."""
+    seam, length = b"", 0
+    with closing(head):
+        for piece in Cut(head, size):
+            seam, length = (seam + piece[-_OVERLAP:])[-_OVERLAP:], length + len(piece)
+            yield piece
+    # The pieces overlap, which exposes a server that starts elsewhere, and most rewritten files.
+    with closing(fetch(length - len(seam))) as chunks:
+        overlap = Cut(chunks, len(seam))
+        if b"".join(overlap) != seam:
+            raise StartOver(f"the rest of {content.entry.path} does not fit what came before")
+        yield from overlap.rest()
+    content.require_md5(meter.catch_up().md5)

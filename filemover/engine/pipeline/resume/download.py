@@ -1,0 +1,157 @@
+"""Keeps what has come of a large remote source in the state folder, to go on from after a break.
+
+The copy has a row among the deliveries, so that whatever clears away a staged copy clears it too.
+"""
+
+import os
+import shutil
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filemover.backends.base import StartOver, Upload
+from filemover.backends.renaming import TEMPORARY_PREFIX, staging_path
+from filemover.core.records import Delivery
+from filemover.engine.content import Fetch, SourceContent
+from filemover.engine.hashing import Meter
+from filemover.engine.pipeline.resume.checkpoints import Trail, rejoin
+from filemover.journal.journal import Journal
+from filemover.model import Chunks, Item
+from filemover.rules.location import LOCAL
+from filemover.system.streams import drain, read_file, write_file
+
+if TYPE_CHECKING:
+    from filemover.engine.pipeline.attempt import Attempt
+
+# The journal lives on the same disk.
+_ROOM_TO_LEAVE = 2**30
+
+
+def _folder(journal: Journal) -> Path:
+    return journal.spool.with_name("downloads")
+
+
+def sweep(journal: Journal) -> None:
+    """Remove the copies whose rows are gone, as when another host has finished the file."""
+    for file in _folder(journal).glob(TEMPORARY_PREFIX + "*.part"):
+        number = file.stem.removeprefix(TEMPORARY_PREFIX)
+        rows = journal.deliveries.of([int(number)] if number.isdecimal() else [])
+        if not any(each.role == "download" for each in rows):
+            file.unlink(missing_ok=True)
+
+
+class Download:
+    """An `Assembly`. If the disk has no room or fails, the source is simply read as it comes."""
+
+    def __init__(self, attempt: "Attempt") -> None:
+        self._attempt = attempt
+        transfer, journal = attempt.transfer, attempt.route.journal
+        path, token = str(_folder(journal) / str(transfer.id)), str(transfer.id)
+        row = Delivery(transfer.id, "download", "", "download", transfer.rule, LOCAL, path)
+        row.token = token
+        self._row = attempt.kept.get(row.key, row)
+        self._file = Path(staging_path(Upload(path, token)))
+        self._busy = threading.Lock()
+        self._is_whole = False
+
+    @staticmethod
+    def suits(content: SourceContent) -> bool:
+        return content.pool.traits.resumes and not content.pool.is_local
+
+    @property
+    def is_whole(self) -> bool:
+        return self._is_whole
+
+    def write(self, path: Path, item: Item) -> None:
+        """Make a file of the source, or of an item that is made from it."""
+        with suppress(StartOver):  # Then it has dropped what it had, and a second try is whole.
+            if not (self._attempt.is_source(item) and self._link(path)):
+                write_file(path, item.open(), item.size)
+            return
+        write_file(path, item.open(), item.size)
+
+    def _link(self, path: Path) -> bool:
+        """Complete the copy and give it a second name. False if that cannot be done."""
+        with suppress(OSError):
+            if self._has_room():
+                drain(self._attempt.content.open())
+                if self._is_whole:
+                    os.link(self._file, path)
+                    return True
+        return False
+
+    def __call__(self, fetch: Fetch, meter: Meter) -> Chunks:
+        if not self._busy.acquire(blocking=False):
+            yield from fetch(0)
+            return
+        try:
+            yield from self._read(fetch, meter)
+        except StartOver as doubt:
+            self._drop()
+            transfer, log = self._attempt.transfer, self._attempt.route.log
+            log.info("restarted", id=transfer.id, file=transfer.path, cause=doubt.cause)
+            raise
+        finally:
+            self._busy.release()
+
+    def _read(self, fetch: Fetch, meter: Meter) -> Chunks:
+        if self._is_whole:
+            return read_file(self._file)
+        attempt = self._attempt
+        trail = Trail(attempt, self._row, meter)
+        if 0 < trail.reach <= self._size():
+            transfer, kept = attempt.transfer, trail.reach
+            attempt.route.log.info("resumed", id=transfer.id, file=transfer.path, kept=kept)
+            whole = rejoin(attempt.content, read_file(self._file), kept, fetch, meter)
+            return self._keep(trail.checked(whole), trail, meter)
+        self._drop()
+        if not self._has_room():
+            return fetch(0)
+        attempt.kept[self._row.key] = self._row
+        attempt.batch.save([self._row])
+        return self._keep(fetch(0), Trail(attempt, self._row, meter), meter)
+
+    def _keep(self, chunks: Chunks, trail: Trail, meter: Meter) -> Chunks:
+        kept, keeping = trail.reach, True
+        with closing(chunks):
+            try:
+                for chunk in chunks:
+                    if keeping and trail.is_due:
+                        trail.save()
+                    if keeping and meter.passed + len(chunk) > kept:
+                        keeping = self._write(chunk, meter.passed)
+                    yield chunk
+                self._is_whole = keeping
+            finally:
+                if keeping:
+                    trail.note()
+
+    def _write(self, chunk: bytes, offset: int) -> bool:
+        with suppress(OSError):
+            descriptor = os.open(self._file, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                if self._has_room() and os.pwrite(descriptor, chunk, offset) == len(chunk):
+                    return True
+            finally:
+                os.close(descriptor)
+        self._drop()
+        return False
+
+    def _size(self) -> int:
+        with suppress(OSError):
+            return self._file.stat().st_size
+        return 0
+
+    def _has_room(self) -> bool:
+        missing = (self._attempt.content.size or 0) - self._size()
+        with suppress(OSError):
+            return shutil.disk_usage(self._file.parent.parent).free >= missing + _ROOM_TO_LEAVE
+        return False
+
+    def _drop(self) -> None:
+        self._row.progress = ""
+        with suppress(OSError):
+            self._file.parent.mkdir(0o700, exist_ok=True)
+            self._file.unlink(missing_ok=True)
+            sweep(self._attempt.route.journal)

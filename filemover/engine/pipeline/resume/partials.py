@@ -1,0 +1,77 @@
+"""Decides which partial copies are kept after a break, and which attempt goes on with them."""
+
+from functools import partial
+
+from filemover.backends.base import StartOver
+from filemover.core.records import Delivery
+from filemover.engine.pipeline import leftovers
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.pipeline.resume.checkpoints import LARGE
+from filemover.engine.targets import Target
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    SourceChanged,
+    Stopping,
+    TryLater,
+    Unreachable,
+)
+from filemover.model import Item
+
+
+def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
+    if ((attempt.content.size if item.size is None else item.size) or 0) < LARGE:
+        return False
+    options, traits = target.options, attempt.route.pool_of(target).traits
+    # Only a hidden copy can wait, and only an MD5 shows that the pieces make the whole.
+    return traits.resumes and options.atomic and options.verify == "md5"
+
+
+def inherit(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
+    """Let `delivery` go on with the copy that an earlier attempt kept, or else remove that."""
+    if not (kept := attempt.kept.get(delivery.key)):
+        return
+    still_fits = kept.path == delivery.path and not delivery.is_settled
+    if still_fits and is_resumable(attempt, target, item):
+        delivery.token, delivery.handle, delivery.progress = kept.token, kept.handle, kept.progress
+    else:
+        leftovers.remove(attempt.route, kept, Parcel(attempt, kept).upload)
+    del attempt.kept[delivery.key]
+
+
+def give_up_useless(attempt: Attempt) -> list[Delivery]:
+    """At the end of an attempt. Gives the copies that are now leftovers like any other."""
+    broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
+    copies = [*attempt.kept.values(), *broken]
+    useless = [each for each in copies if _is_useless(attempt, each)]
+    for each in useless:
+        each.progress = ""
+        attempt.deliveries[each.key] = each
+    attempt.batch.save(copies)
+    return useless
+
+
+def _is_useless(attempt: Attempt, delivery: Delivery) -> bool:
+    route = attempt.route
+    is_wanted = delivery.role == "download" or delivery.destination in route.targets
+    if attempt.transfer.outcome or not (is_wanted and delivery.progress):
+        return True
+    decisive = [
+        error
+        for _, destination, error in attempt.failures
+        if destination in (None, delivery.destination) or isinstance(error, SourceChanged)
+    ]
+    pool = route.engine.pools.get(delivery.connection)
+    is_break = partial(_is_break, on_disk=pool is None or pool.traits.file_system)
+    goes_on = any(is_break(failure.error) for failure in attempt.failures)
+    return not (goes_on and all(map(is_break, decisive)))
+
+
+def _is_break(error: MoverError, *, on_disk: bool) -> bool:
+    if isinstance(error, Unreachable | LoginRefused | Stopping):
+        return True
+    if isinstance(error, StartOver):
+        return False
+    # On a disk the remedy is to free space, which a partial copy would only take from other files.
+    return isinstance(error, TryLater) and not (on_disk and error.remedy)

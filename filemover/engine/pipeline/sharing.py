@@ -1,0 +1,111 @@
+"""Asks the other rules that get a file whether it may be removed."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from filemover.core.records import Transfer
+from filemover.engine.listing import oldest_wanted
+from filemover.engine.rule_context import Route
+from filemover.engine.selection import Selection
+from filemover.model import Entry
+from filemover.rules.rule import Rule
+
+DONE_WITH = ("delivered", "empty", "quarantined")
+
+
+class Verdict(NamedTuple):
+    transfers: list[int]
+    """The other rules' transfers of this version, which end with its removal."""
+    objection: str = ""
+    is_final: bool = False
+    """The objection stands until the rules are edited."""
+
+
+def must_stay_quiet(rule: Rule, transfer: Transfer) -> bool:
+    """Return True if nothing but time can show that the file's upload is over, and not yet that."""
+    is_unvouched = rule.settle is None and not rule.companions and not transfer.served_once
+    return is_unvouched and (transfer.quiet_at or 0) > time.time()
+
+
+class Sharing:
+    """For the sources of one batch, whose outcomes are committed."""
+
+    def __init__(self, route: Route, transfers: Sequence[Transfer]) -> None:
+        self._route = route
+        self._transfers = transfers
+        self._sources = route.shared_sources() if transfers else []
+        self._shared = [each for each in self._sources if each.record.rule != route.id]
+        self.has_other_rules = bool(self._shared)
+
+    @cached_property
+    def _others(self) -> dict[int, list[Transfer]]:
+        """For each of the batch's ids, the file's transfers under rules past and present."""
+        route, found = self._route, dict[int, list[Transfer]]()
+        for shared in self._shared:
+            keys = {key: it.id for it in self._transfers if (key := shared.their_key(it.entry))}
+            theirs = route.journal.transfers.latest_of(shared.record.rule, list(keys))
+            for key, transfer in theirs.items():
+                if transfer.connection == shared.record.connection:
+                    found.setdefault(keys[key], []).append(transfer)
+        return found
+
+    def of_source(self, ours: Transfer) -> Verdict:
+        route, others = self._route, self._others.get(ours.id, ())
+        verdict = self._ask(route.selection.other_takers(ours.source), ours.entry, ours.md5)
+        for theirs in () if verdict.objection else others:
+            # That rule no longer takes the file, but perhaps only through a mistake in an edit.
+            if theirs.outcome is None and theirs.id not in verdict.transfers:
+                name = route.journal.rules.get(theirs.rule).name
+                advice = f"to give that up: filemover skip {theirs.id}"
+                return Verdict([], f"the rule {name} has not delivered it yet ({advice})")
+        return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in others)])
+
+    def of_companion(self, entry: Entry) -> Verdict:
+        """For a marker or checksum file, which some rules may take, or have taken, as data."""
+        route = self._route
+        verdict = self._ask(route.selection.takers(entry.path), entry, None, as_companion=True)
+        for shared in self._sources:
+            key = shared.their_key(entry)
+            theirs = route.journal.transfers.latest(shared.record.rule, key) if key else None
+            if theirs and theirs.outcome is None and theirs.id not in verdict.transfers:
+                return Verdict([], "it has yet to be delivered")
+        return verdict
+
+    def _ask(
+        self,
+        takers: list[tuple[Selection, str]],
+        entry: Entry,
+        md5: str | None,
+        *,
+        as_companion: bool = False,
+    ) -> Verdict:
+        route, agreeing = self._route, []
+        for taker, their_path in takers:
+            theirs = self._same_version(taker, their_path, entry, md5)
+            first_scan = route.journal.rules.get(route.engine.rule_ids[taker.name]).first_scan
+            outcome = theirs.outcome if theirs else None
+            agreeing += [theirs.id] if theirs else []
+            if entry.mtime < oldest_wanted(taker.rule, route.now(), first_scan):
+                continue
+            if not taker.rule.removes_source and outcome != "quarantined":
+                return Verdict(agreeing, f"the rule {taker.name} keeps its sources", is_final=True)
+            is_recent = as_companion and theirs and must_stay_quiet(taker.rule, theirs)
+            if outcome not in DONE_WITH or is_recent:
+                return Verdict(agreeing, f"the rule {taker.name} has not delivered it yet")
+        return Verdict(agreeing)
+
+    def _same_version(
+        self, taker: Selection, their_path: str, entry: Entry, md5: str | None
+    ) -> Transfer | None:
+        route, transfers = self._route, self._route.journal.transfers
+        key = their_path if entry.key == entry.path else entry.key
+        theirs = transfers.latest(route.engine.rule_ids[taker.name], key)
+        if not (theirs and theirs.md5 and md5):
+            return theirs if theirs and theirs.stamp == entry.stamp else None
+        if theirs.md5 != md5 and theirs.stamp == entry.stamp:
+            # The file has changed and kept its stamp, which that rule's scans cannot see.
+            with route.journal.commit(durable=False):
+                transfers.distrust_stamp(theirs.id, time.time())
+        return theirs if theirs.md5 == md5 else None

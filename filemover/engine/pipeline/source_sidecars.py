@@ -1,0 +1,179 @@
+"""The marker and checksum files that come with a source: `wait_for` and `verify_against`."""
+
+from pathlib import Path
+
+from filemover.engine.content import SourceContent
+from filemover.engine.pipeline.attempt import Attempt, Companion
+from filemover.engine.pipeline.checksums import ALGORITHMS, Checksums, hex_digest
+from filemover.engine.sidecar_paths import companion_path
+from filemover.engine.targets import Target
+from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
+from filemover.model import Entry, Item
+from filemover.system.streams import write_file
+from filemover.text import names
+from filemover.text.templates import Template
+
+NOT_THERE = "is not there yet"
+
+_LARGEST_CHECKSUM_FILE = 16 * 2**20
+_CLOCK_TOLERANCE = 60.0
+
+
+class AwaitsCompanion(NotReady):
+    """No timer helps. The next scan or event looks again."""
+
+
+def wait_for_all(attempt: Attempt) -> None:
+    route, rule = attempt.route, attempt.route.rule
+    if route.selection.is_companion(attempt.transfer.path):
+        _check_companion_as_data(attempt)
+        return
+    for template in rule.companions:
+        entry = _look(attempt, template)
+        if entry is None:
+            raise AwaitsCompanion(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
+        attempt.companions.append(entry)
+    if rule.wait_for:
+        _spend_marker(attempt, attempt.companions[0])
+    if rule.verify_against:
+        _verify(attempt, rule.verify_against, attempt.companions[-1])
+
+
+def collect_present(attempt: Attempt) -> None:
+    """For a file that an operator has accepted: its companions are archived, but not awaited."""
+    if not attempt.route.selection.is_companion(attempt.transfer.path):
+        found = (_look(attempt, template) for template in attempt.route.rule.companions)
+        attempt.companions.extend(filter(None, found))
+
+
+def _check_companion_as_data(attempt: Attempt) -> None:
+    """A marker that is also data has no marker of its own, but may have a checksum file."""
+    template = attempt.route.rule.verify_against
+    if template and template.uses("name", "source.name") and (entry := _look(attempt, template)):
+        attempt.companions.append(entry)
+        _verify(attempt, template, entry)
+    attempt.transfer.readiness = "verified"
+
+
+def _path(attempt: Attempt, template: Template) -> str:
+    transfer, now = attempt.transfer, attempt.values(attempt.item).now
+    return companion_path(attempt.route.rule, template, transfer.entry, transfer.path, now)
+
+
+def _look(attempt: Attempt, template: Template) -> Entry | None:
+    with attempt.content.pool.source() as source:
+        return source.stat(_path(attempt, template))
+
+
+def _spend_marker(attempt: Attempt, marker: Entry) -> None:
+    route, transfer = attempt.route, attempt.transfer
+    is_spent = route.journal.transfers.has_spent(route.id, transfer.key, marker.stamp)
+    if is_spent or marker.stamp == transfer.spent_marker:
+        name = names.split(marker.path)[1]
+        raise AwaitsCompanion(f"{name} is still the one that came with the version before")
+    # A marker follows its file, so it is this version's only if the file has not changed since.
+    with attempt.content.pool.source() as source:
+        now = source.stat(transfer.source, transfer.key)
+    if now is None or now.stamp != transfer.stamp:
+        raise SourceChanged(f"{transfer.source} has changed")
+    transfer.marker, transfer.readiness = marker.stamp, transfer.readiness or "settled"
+
+
+def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
+    """Give the transfer a marker that was written after its version and before the `newer` one.
+
+    That marker then cannot vouch for the newer version, which may be half written.
+    """
+    template, transfer = attempt.route.rule.wait_for, attempt.transfer
+    if not template or attempt.route.selection.is_companion(transfer.path):
+        return
+    marker = _look(attempt, template)
+    if not marker or marker.stamp == transfer.spent_marker:
+        return
+    is_misdated = newer.mtime > now + _CLOCK_TOLERANCE >= marker.mtime
+    came_later = (marker.changed_at or 0) > (newer.changed_at or 0)
+    if transfer.mtime <= marker.mtime < newer.mtime and not (is_misdated or came_later):
+        transfer.marker, transfer.readiness = marker.stamp, transfer.readiness or "settled"
+
+
+def as_items(attempt: Attempt, target: Target) -> list[Item]:
+    """For the archive or the quarantine, which gets a shared one once for each version of it."""
+    items = []
+    for entry in attempt.companions:
+        companion, item = _read(attempt, entry)
+        if _is_shared(attempt, entry):
+            is_own = (target.id, item.member, target.role) in attempt.deliveries
+            if not is_own and (target.id in companion.kept_at or _is_kept(attempt, entry, target)):
+                continue
+            companion.kept_at.add(target.id)
+        items.append(item)
+    return items
+
+
+def lacks_shared(attempt: Attempt, target: Target) -> bool:
+    """Return True if the target has yet to get a companion that other files share."""
+    shared = (each for each in attempt.companions if _is_shared(attempt, each))
+    return not all(_is_kept(attempt, each, target) for each in shared)
+
+
+def _is_kept(attempt: Attempt, entry: Entry, target: Target) -> bool:
+    companion, item = _read(attempt, entry)
+    deliveries, md5 = attempt.route.journal.deliveries, companion.content.md5 or ""
+    return deliveries.has_companion(attempt.route.id, target.id, item.member, md5)
+
+
+def _is_shared(attempt: Attempt, entry: Entry) -> bool:
+    templates = attempt.route.rule.companions
+    return any(not it.is_named_for_file and _path(attempt, it) == entry.path for it in templates)
+
+
+def _read(attempt: Attempt, entry: Entry) -> tuple[Companion, Item]:
+    """Spool it, since it may change meanwhile, or be archived on its own connection."""
+    content = SourceContent(attempt.route, attempt.content.pool, entry, None)
+    companion = attempt.batch.companions.setdefault((entry.path, entry.stamp), Companion(content))
+    name = names.split(entry.path)[1]
+    path = names.join(names.split(attempt.item.path)[0], name)
+    item = Item(path, companion.content.open, entry.size, name)
+    companion.content.spooled = attempt.batch.spool.copy_of(item, _write)
+    return companion, item
+
+
+def _write(path: Path, item: Item) -> None:
+    write_file(path, item.open(), item.size)
+
+
+def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:
+    label, name = names.split(entry.path)[1], names.split(attempt.transfer.source)[1]
+    if (entry.size or 0) > _LARGEST_CHECKSUM_FILE:
+        raise NeedsOperator(f"{label} is over 16 MiB", "name a checksum file in verify_against")
+    if entry.size == 0:
+        raise AwaitsCompanion(f"{label} is still empty")
+    companion, item = _read(attempt, entry)
+    checksums = companion.checksums or Checksums(b"".join(item.open()))
+    companion.checksums = checksums if not template.is_named_for_file else None
+    if expected := checksums.of(name, template):
+        return expected
+    if checksums.is_empty or template.uses("name", "source.name"):
+        raise NeedsOperator(
+            f"{label} has no MD5 or SHA-256 for {name}", "write it with md5sum or sha256sum"
+        )
+    raise AwaitsCompanion(f"{label} does not list it yet")
+
+
+def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
+    expected, label = _expected(attempt, template, checksums), names.split(checksums.path)[1]
+    attempt.fetch()
+    digest = hex_digest(attempt.content.open(), ALGORITHMS[len(min(expected))])
+    if digest in expected:
+        attempt.transfer.readiness = "verified"
+        if attempt.has_download:
+            attempt.save(durable=False)  # The checksum file may not be served again either.
+        return
+    # Both times are by the source's clock.
+    if checksums.mtime < attempt.transfer.mtime:
+        raise AwaitsCompanion(f"{label} does not fit, and is older than the file")
+    kind = BadContent if attempt.route.quarantine else NeedsOperator
+    raise kind(
+        f"its checksum is {digest}, but {label} says {' or '.join(sorted(expected))}",
+        "have both files sent again",
+    )

@@ -1,0 +1,74 @@
+"""A batch's private folder, for scratch files and for content that is needed more than once."""
+
+import shutil
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from filemover.errors import from_os_error
+from filemover.model import Chunks, Item
+from filemover.system.spool_space import SpoolFull, require_space
+from filemover.text import names
+
+_LONGEST_NAME = 255
+_MOST_REMEMBERED = 10_000
+
+# By spool, transfer and output: the size at which a copy ran out of space.
+_too_large: dict[tuple[Path, int, str], int] = {}
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._numbers = count()
+        self._copies: dict[Callable[[], Chunks], Path] = {}
+        self._turns: dict[Callable[[], Chunks], threading.Lock] = {}
+
+    def scratch(self) -> Path:
+        """Return a new name in the spool. Raises SpoolFull if only the journal's room is left."""
+        _make(self._folder)
+        path = self._folder / str(next(self._numbers))
+        _require_space(path, 1)
+        return path
+
+    def copy_of(self, item: Item, write: Callable[[Path, Item], None], transfer: int = 0) -> Path:
+        """Return a file with the item's content. `write` makes it once, however many threads ask.
+
+        If a `transfer`'s item did not fit, it is not made again until there is space for more.
+        """
+        with self._turns.setdefault(item.open, threading.Lock()):
+            if item.open not in self._copies:
+                _make(folder := self.scratch())
+                # Under its own name, since commands go by the extension.
+                name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
+                path = folder / names.from_bytes(name)
+                key = (self._folder.parent, transfer, item.path)
+                _require_space(path, _too_large.get(key, 0))
+                _too_large.pop(key, None)
+                try:
+                    write(path, item)
+                except SpoolFull as error:
+                    if len(_too_large) >= _MOST_REMEMBERED:
+                        _too_large.clear()
+                    if transfer and error.size != item.size:
+                        _too_large[key] = error.size
+                    raise
+                self._copies[item.open] = path
+            return self._copies[item.open]
+
+    def remove(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _require_space(path: Path, size: int) -> None:
+    with suppress(OSError):  # The write reports it.
+        require_space(path, 0, size)
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(0o700, exist_ok=True)
+    except OSError as error:
+        raise from_os_error(error, f"make the spool folder {folder}") from None

@@ -1,0 +1,49 @@
+"""Which of several hosts runs a rule: any, unless it involves a folder that is one host's own."""
+
+from filemover.engine import targets
+from filemover.journal.host import Host
+from filemover.journal.journal import Tables
+from filemover.journal.rules import Identity
+from filemover.rules.location import Location
+from filemover.rules.rule import Rule
+from filemover.rules.rulebook import Rulebook
+from filemover.text.names import printable
+
+
+def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
+    return {
+        name: Identity(
+            printable(str(rulebook.path)),
+            printable(str(rule.source)),
+            printable(str(rule.match)),
+            (rule.host or host.name) if _owns(host, rule.source) else "",
+            [each.id for each in targets.destinations(rule)],
+        )
+        for name, rule in rulebook.rules.items()
+    }
+
+
+def enrol(rulebook: Rulebook, tables: Tables, now: float) -> dict[str, int]:
+    """Gives each rule's id, and settles its home. Call it in a transaction."""
+    rules = tables.rules
+    ids = rules.register(identities(rulebook, tables.host), now)
+    earlier = rules.homes()
+    for name, rule_id in ids.items() if tables.host.name else ():
+        rules.set_home(rule_id, _home(rulebook.rules[name], tables.host, earlier.get(rule_id, "")))
+    return ids
+
+
+def _home(rule: Rule, host: Host, earlier: str) -> str:
+    """The only host that may run it, or nothing if any may.
+
+    A rule that writes to a host's own folder stays where it first ran, since that is where its
+    files are looked for, recovered and pruned.
+    """
+    if rule.host or _owns(host, rule.source):
+        return rule.host or host.name
+    written = [*(target.options.path for target in targets.all_targets(rule)), rule.report]
+    return (earlier or host.name) if any(each and _owns(host, each) for each in written) else ""
+
+
+def _owns(host: Host, location: Location) -> bool:
+    return host.owns(location.connection, location.root)

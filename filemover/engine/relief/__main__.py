@@ -1,6 +1,0 @@
-from filemover.tuning import starting
-
-with starting():
-    from filemover.engine.relief.worker import work
-
-work()

@@ -1,0 +1,163 @@
+"""One rule, ready to run: its pools, its targets, and what its threads share."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from filemover.core.records import Delivery, Transfer
+from filemover.engine import pacing, targets
+from filemover.engine.connection_pool import Pool
+from filemover.engine.folder_history import SharedSource
+from filemover.engine.output_names import may_replace_each_other
+from filemover.engine.selection import Selection
+from filemover.engine.targets import Target
+from filemover.errors import NeedsOperator
+from filemover.journal.claims import Queue
+from filemover.journal.folders import FolderRecord
+from filemover.system import joblog
+
+if TYPE_CHECKING:
+    from filemover.engine.engine import Engine
+
+
+@dataclass
+class Tally:
+    """What this process has done for a rule since it started."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    bytes_read: int = 0
+    bytes_finished: int = 0
+    failed_attempts: int = 0
+
+    def add(self, other: "Tally") -> None:
+        self.outcomes.update(other.outcomes)
+        self.bytes_read += other.bytes_read
+        self.bytes_finished += other.bytes_finished
+        self.failed_attempts += other.failed_attempts
+
+
+class Route:
+    def __init__(self, engine: "Engine", name: str, selection: Selection) -> None:
+        self.engine = engine
+        self.journal = engine.journal
+        self.name = name
+        self.id = engine.rule_ids[name]
+        self.rule = rule = engine.rulebook.rules[name]
+        self.selection = selection
+        self.zone = engine.rulebook.settings.timezone
+        self.log = joblog.Log(name)
+        self.loaded_at = time.time()
+
+        self.source = engine.pools[rule.source.connection]
+        records = engine.registration.destinations[name]
+        self.records = {record.id: record for record in records}
+        self.destinations = [
+            replace(target, id=record.id)
+            for target, record in zip(targets.destinations(rule), records, strict=True)
+        ]
+        stored = self.journal.destinations.of(self.id)
+        self.twins = {
+            record.id: [
+                it.id for it in stored if it.id != record.id and it.makes_same_files(record)
+            ]
+            for record in records
+        }
+        """For each destination, the others, past or present, that put the same files there."""
+        self.oldest_first = any(may_replace_each_other(rule, each) for each in rule.to)
+        self.clearing = [each for each in self.destinations if each.options.clear]
+        self.may_leave_outputs = bool(rule.to) and all(it.match or it.exclude for it in rule.to)
+        self.archive = targets.archive(rule)
+        self.quarantine = targets.quarantine(rule)
+        self.targets = {
+            it.id: it for it in (*self.destinations, self.archive, self.quarantine) if it
+        }
+
+        pools = [self.source, *map(self.pool_of, self.targets.values())]
+        sessions = [pool.connection.max_connections for pool in pools if not pool.is_local]
+        self.is_all_local = not sessions
+        self.width = min(sessions, default=1)
+        """Batches at once. On local disks, threads would only fight over the interpreter."""
+        files = pacing.REMOTE_BATCH_FILES if sessions else pacing.LOCAL_BATCH_FILES
+        self.batch_files = 1 if rule.commands else files
+
+        self.command_turn = threading.Lock()
+        self.names_in_use: dict[tuple[str, str], Delivery] = {}
+        """Each (connection, path) that a batch is about to publish."""
+        self.known_apart: set[str] = set()
+        """The targets that have been shown not to be the source under another name."""
+        self.tally = Tally()
+        self.again = False
+        """`once --again`: what has been delivered before goes again."""
+        self.serves_once: bool | None = None
+        """Whether the source's server removed the last file that was read. None if none was."""
+        self.downloads: set[int] = set()
+        """The transfers that a stop must wait for, since their files may not be served again."""
+        self.last_new_time = 0.0
+        """The latest `{now}` that was given to a file because its name was taken."""
+        self._shared_sources: tuple[int, list[SharedSource]] = (0, [])
+        self._noted_folders: set[FolderRecord] = set()
+
+    @property
+    def is_serial(self) -> bool:
+        """True if its batches go one at a time, in an order that matters."""
+        return bool(self.rule.order or self.oldest_first)
+
+    @property
+    def queue(self) -> Queue:
+        return Queue(self.id, self.rule.order, oldest_first=self.oldest_first)
+
+    def takes(self, transfer: Transfer) -> bool:
+        """Return True if the rule, as it is now, takes the transfer's file."""
+        return transfer.connection == self.source.name and self.selection.could_take(
+            transfer.source
+        )
+
+    def shared_sources(self) -> list[SharedSource]:
+        """Return each `from` that overlaps with this rule's, its own included.
+
+        It also brings the selection's former paths up to date.
+        """
+        history = self.engine.folder_history
+        if (version := history.refresh()) != self._shared_sources[0]:
+            self.selection.former_paths = history.former_paths(self.id, self.selection)
+            self._shared_sources = version, history.shared_sources(self.selection)
+        return self._shared_sources[1]
+
+    def note_folder(self, record: FolderRecord) -> None:
+        if record not in self._noted_folders:
+            with self.journal.commit(durable=False):
+                self.journal.folders.note(record)
+            self._noted_folders.add(record)
+
+    @property
+    def home(self) -> str:
+        """Among several hosts, the only one that may run it. Empty if any may."""
+        return self.engine.homes.get(self.id, "")
+
+    def has_other_home_than(self, rule_id: int) -> bool:
+        """Return True if the two rules' local destinations are on different hosts' disks."""
+        return bool(self.home) and self.engine.homes.get(rule_id, self.home) != self.home
+
+    @property
+    def is_here(self) -> bool:
+        return self.home in ("", self.journal.host.name)
+
+    def succeed(self, previous: "Route") -> None:
+        """Take over from the same rule before a reload, whose batches may still be in flight."""
+        self.command_turn, self.tally = previous.command_turn, previous.tally
+
+    def pool(self, connection: str) -> Pool:
+        if connection not in self.engine.pools:
+            raise NeedsOperator(
+                f"the connection '{connection}' is no longer in the rules", "put it back"
+            )
+        return self.engine.pools[connection]
+
+    def pool_of(self, target: Target) -> Pool:
+        return self.engine.pools[target.connection]
+
+    def now(self) -> datetime:
+        return self.engine.fixed_now or datetime.now(self.zone)

@@ -1,0 +1,296 @@
+"""Keeps one rule going: scans when asked, starts batches when due, and ends each run."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from filemover.engine import pacing, waiting
+from filemover.engine.report import write_report
+from filemover.engine.retention import prune
+from filemover.engine.rule_context import Route
+from filemover.engine.scan import Scanner
+from filemover.engine.troubles import Troubles
+from filemover.engine.worker_pool import Crew
+from filemover.journal.database import JournalAway, JournalError
+from filemover.rules.schedule import Interval
+
+# `once` waits for a file to settle this many times. If it still changes, it is left for later.
+_WAITS_IN_ONE_PASS = 3
+_MOST_HINTS = 10_000
+_RECHECK_SECONDS = 0.25
+_AWAY_SECONDS = 1.0
+# A run does not wait for a file that is further off than this.
+_LONGEST_WAIT = 3600.0
+_REVISIT_SECONDS = 2.0
+_REMOTE_REVISIT_SECONDS = 10.0
+_CLOCK_TOLERANCE = 2.0
+
+
+class Run(NamedTuple):
+    started: float
+    scanned: bool
+    """False if it was only for events or retries, or if its scan failed or was stopped."""
+
+
+class Runner:
+    """`work` runs in a thread of its own. The other methods may be called from any."""
+
+    def __init__(self, route: Route, *, once: bool = False, again: bool = False) -> None:
+        self.route = route
+        self._once = once
+        self._again_up_to = route.journal.transfers.last_id() if again else 0
+        rule = route.rule
+        route.again = again
+        self._patient = route.queue._replace(
+            most_failures=rule.retries, most_waits=_WAITS_IN_ONE_PASS
+        )
+        self._wake = threading.Event()
+        self._crew = Crew(route, self._patient if once else route.queue, self.wake)
+        self._scanner = Scanner(route, on_new_files=self._crew.call_relief)
+        self.troubles = Troubles(route)
+        self._lock = threading.Lock()
+        self._hints: dict[str, bool] = {}
+        self._busy_hints: dict[str, bool] = {}
+        self._recheck_at = 0.0
+        self._scan_at: float | None = None
+        self._run_started: float | None = None
+        self._run_scanned = False
+        self._retired = False
+        self._needs_rearming = True
+        self._revisit_at = 0.0
+        self._clock_offset = time.time() - time.monotonic()
+        self._arrived: set[tuple[object, ...]] = set()
+        self._has_told_wait = False
+        self.breakdowns = 0
+        self.before_scan: Callable[[], None] = lambda: None
+        self.after_run: Callable[[Runner, Run], None] = lambda _, __: None
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def request_scan(self) -> None:
+        self._scan_at = 0.0
+        self.wake()
+
+    def take_up_run(self, scanned_at: float) -> None:
+        """Before `work`: go on with the run of that scan, if a reload or a stop cut it short."""
+        if self._has_work_ahead():
+            self._run_started, self._run_scanned = scanned_at, True
+
+    def hint(self, path: str, *, renamed: bool) -> None:
+        """An event has named this file. It only brings forward what a scan would find."""
+        with self._lock:
+            if len(self._hints) < _MOST_HINTS:
+                self._hints[path] = renamed
+            else:
+                self._scan_at = 0.0
+        self.wake()
+
+    def retire(self) -> None:
+        """Take on nothing more. `work` returns when the batches in flight have ended."""
+        self._retired = True
+        self.wake()
+
+    def work(self) -> None:
+        while True:
+            self._wake.clear()
+            if self._is_ending:
+                pause, finished = None, self._wind_down()
+            else:
+                pause, finished = self._turn_or_back_off()
+            if finished:
+                return
+            self._wake.wait(pause)
+
+    @property
+    def _is_ending(self) -> bool:
+        return self._retired or self.route.engine.stopping.is_set()
+
+    def _wind_down(self) -> bool:
+        """Whether all has ended."""
+        self._crew.dismiss_relief()
+        if self._crew.is_busy:
+            return False
+        # If work is left, the run goes on after the reload or the restart.
+        with suppress(JournalError):
+            if not self._has_work_ahead():
+                self._end_run()
+        return True
+
+    def _turn_or_back_off(self) -> tuple[float | None, bool]:
+        try:
+            return self._turn()
+        except JournalError as error:
+            if isinstance(error, JournalAway) and not self._once:
+                # The service says so once for all rules, and none should be late when it is back.
+                self._needs_rearming = True
+                self.route.engine.stopping.wait(_AWAY_SECONDS)
+                return 0, False
+            self.breakdowns += 1
+            self.route.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+            if self._once and self.breakdowns > self.route.rule.retries:
+                self.retire()
+            else:
+                self._needs_rearming = True
+                if isinstance(self.route.rule.schedule, Interval) and not self._once:
+                    self._scan_at = 0.0  # Events may have been dropped with the error.
+                self.route.engine.stopping.wait(pacing.backoff(self.breakdowns))
+            return 0, False
+
+    def _turn(self) -> tuple[float | None, bool]:
+        """Gives the seconds until the next turn, if not woken, and whether `once` is over."""
+        was_idle = not self._crew.has_work
+        self._mend()
+        if self._scan_at is not None and self._scan_at <= time.time():
+            self._scan()
+        self._look_at_hints()
+        begun = time.time()
+        pause = self._crew.dispatch()
+        if self._crew.has_work or not was_idle:
+            self._run_started = self._run_started or begun
+        elif self._crew.breakdown is None and not self._run_goes_on():
+            self._end_run()
+            self.breakdowns = 0
+            if self._once:
+                return None, True
+        timers = [self._scan_at, self._recheck_at if self._busy_hints else None]
+        timers.append(self._revisit_at if self._revisits else None)
+        pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
+        return min((each for each in pauses if each is not None), default=None), False
+
+    def _mend(self) -> None:
+        if breakdown := self._crew.breakdown:
+            self._crew.breakdown = None
+            raise breakdown
+        earlier, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if self._clock_offset < earlier - _CLOCK_TOLERANCE:
+            # The clock has been set back, so every time that was planned is that much too late.
+            self._needs_rearming = True
+            self._recheck_at = self._revisit_at = 0.0
+            self._scan_at = self._scan_at and 0.0
+        if self._needs_rearming:
+            self._rearm()
+
+    def _rearm(self) -> None:
+        route = self.route
+        self._recover()
+        with route.journal.commit(durable=False):
+            route.journal.transfers.rearm(route.id, time.time(), commands=self._once)
+            route.journal.transfers.reconsider_removals(route.id, time.time())
+            settle = route.rule.settle_time(writers_visible=False)
+            route.journal.transfers.hasten(route.id, time.time() + settle)
+        # An edit of the rules may have taken away what was failing.
+        steps = [f"prune {each.id}" for each in route.targets.values() if each.options.prunes]
+        steps += ["report"] if route.rule.report else []
+        for step in self.troubles.present.keys() - steps:
+            if step.startswith(("prune ", "report")):
+                self.troubles.clear(step, quietly=True)
+        self._needs_rearming = False
+
+    def _recover(self) -> None:
+        if freed := self.route.journal.claims.recover(self.route.id):
+            self.route.engine.sweep_spool()
+            self.route.log.info("recovering", files=freed)
+
+    def _scan(self) -> None:
+        route, retries = self.route, self.route.rule.retries
+        self._run_started = self._run_started or time.time()
+        self.before_scan()
+        self._recover()
+        # What a failed scan has missed belongs with what it found, and must not clear that away.
+        if route.clearing and "scan" not in self.troubles.present:
+            with route.journal.commit():
+                route.journal.rules.open_run(route.id)
+        self._scan_at = None
+        try:
+            failures = self.troubles.attempt("scan", self._scan_to_end, retries)
+        except JournalError:
+            self._scan_at = 0.0
+            raise
+        if failures and (failures <= retries or not self._once) and self._scan_at is None:
+            self._scan_at = time.time() + pacing.backoff(failures)
+
+    def _scan_to_end(self) -> None:
+        self._scanner.scan(again_up_to=self._again_up_to)
+        self._run_scanned = True
+
+    def _look_at_hints(self) -> None:
+        with self._lock:
+            hints, self._hints = self._hints, {}
+        if self._busy_hints and time.time() >= self._recheck_at:
+            hints, self._busy_hints = self._busy_hints | hints, {}
+        if hints and (busy := self._scanner.look(hints)):
+            self._busy_hints |= busy
+            self._recheck_at = time.time() + _RECHECK_SECONDS
+        self._revisit_between_scans()
+
+    @property
+    def _revisits(self) -> bool:
+        """True if files can wait for markers, or behind others, until a scan that is far off."""
+        route = self.route
+        may_wait = not self._once and bool(route.rule.companions or route.rule.order)
+        return may_wait and route.journal.transfers.any_unfinished(route.id)
+
+    def _revisit_between_scans(self) -> None:
+        route, started = self.route, time.time()
+        if self._once or started < self._revisit_at:
+            return
+        earlier, self._arrived = self._arrived, waiting.arrived_companions(route)
+        waiting.revisit(route, wakes=not self._arrived <= earlier)
+        pause = _REVISIT_SECONDS if route.source.is_local else _REMOTE_REVISIT_SECONDS
+        # However many files wait, this takes only a small part of the time.
+        self._revisit_at = time.time() + max(pause, 20 * (time.time() - started))
+
+    def _run_goes_on(self) -> bool:
+        """`once` and cron runs wait for files to settle, and for their retries."""
+        route = self.route
+        if isinstance(route.rule.schedule, Interval) and not self._once:
+            return False
+        if self._once and self._scan_at is not None:
+            return True
+        self._tell_wait()
+        return self._has_work_ahead()
+
+    def _has_work_ahead(self) -> bool:
+        claims = self.route.journal.claims
+        return bool(claims.upcoming(self._patient, due_by=time.time() + _LONGEST_WAIT))
+
+    def _tell_wait(self) -> None:
+        """Say once in a run what it waits for, if that is a file that has yet to settle."""
+        route, now = self.route, time.time()
+        if self._has_told_wait or self._run_started is None:
+            return
+        for candidate in route.journal.claims.upcoming(self._patient):
+            transfer = route.journal.transfers.get(candidate.id)
+            if candidate.due > now + 1 and transfer and transfer.state == "waiting":
+                ready = datetime.fromtimestamp(candidate.due, route.zone)
+                cause = f"it must settle until {ready.isoformat(timespec='seconds')}"
+                if candidate.due > now + _LONGEST_WAIT:
+                    cause += ", so it is left for a later run"
+                route.log.info("waiting", id=transfer.id, file=transfer.path, cause=cause)
+                self._has_told_wait = candidate.due <= now + _LONGEST_WAIT
+
+    def _end_run(self) -> None:
+        route, started = self.route, self._run_started
+        if started is None:
+            return
+        if self._once and route.rule.order:
+            waiting.note_settled(route)
+        for target in route.targets.values():
+            if target.options.prunes:
+                self.troubles.attempt(f"prune {target.id}", partial(prune, route, target))
+        if route.rule.report and self._crew.met_new_files:
+            self.troubles.attempt(
+                "report", partial(write_report, route, route.rule.report, started)
+            )
+        if route.clearing:
+            with route.journal.commit():
+                route.journal.rules.close_run(route.id)
+        self.after_run(self, Run(started, self._run_scanned))
+        self._run_started = None
+        self._has_told_wait = False
+        self._run_scanned = self._crew.met_new_files = False

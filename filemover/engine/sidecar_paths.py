@@ -1,0 +1,57 @@
+"""The names of a rule's marker and checksum files, and how to tell them from its data."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from filemover.model import Entry
+from filemover.rules.rule import Rule
+from filemover.text import names
+from filemover.text.patterns import Matcher, Patterns
+from filemover.text.templates import Template, Values
+
+_WORD = re.compile(r"[^\W_]+")
+
+
+def companion_path(rule: Rule, template: Template, file: Entry, path: str, now: datetime) -> str:
+    """Return the whole path of a file's companion. `path` is the file's, below `from`."""
+    values = Values(now, path, path, file.mtime, rule.groups(path))
+    return names.join(names.split(file.path)[0], names.confined(template.render(values)))
+
+
+class CompanionShape:
+    """The names that one `wait_for` or `verify_against` can give."""
+
+    def __init__(self, template: Template, match: Patterns | None) -> None:
+        self._names = re.compile(template.pattern(_as_group), re.DOTALL)
+        self._matchers = [Matcher([each], [None]) for each in (match.items if match else ())]
+
+    def fits(self, path: str) -> bool:
+        return self._names.fullmatch(names.split(path)[1]) is not None
+
+    def is_data(self, path: str) -> bool:
+        """Return True if the rule's `match` asks for this companion by spelling out its suffix.
+
+        A pattern spells a word out if it stops fitting once that word is changed. A rule's only
+        pattern must spell out all the fixed words, as `*.csv` is not meant for `a_ready.csv`.
+        """
+        changed = list(self._with_a_word_changed(path))
+        if len(self._matchers) > 1:
+            changed = changed[-1:]
+        return bool(changed) and any(
+            matcher.search(path) and not any(map(matcher.search, changed))
+            for matcher in self._matchers
+        )
+
+    def _with_a_word_changed(self, path: str) -> Iterator[str]:
+        folder, name = names.split(path)
+        found = self._names.fullmatch(name)
+        assert found
+        for group in range(1, self._names.groups + 1):
+            for word in _WORD.finditer(name, *found.span(group)):
+                other = "".join("j" if each in "qQ" else "q" for each in word.group())
+                yield names.join(folder, name[: word.start()] + other + name[word.end() :])
+
+
+def _as_group(text: str) -> str:
+    return f"({re.escape(text)})"

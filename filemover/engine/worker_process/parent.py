@@ -1,0 +1,106 @@
+"""Decides when a second process pays, starts it, and takes in what it reports."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from filemover.engine.registration import Registration
+from filemover.engine.rule_context import Route
+from filemover.journal.claims import Queue
+from filemover.rules.rulebook import Rulebook
+from filemover.system import joblog
+
+# Starting it costs about as much as moving half that many files.
+_LEAST_BACKLOG = 3000
+# For all rules together, so that memory stays flat.
+_one_at_a_time = threading.Lock()
+
+
+class Orders(NamedTuple):
+    rulebook: Rulebook
+    registration: Registration
+    rule: str
+    loaded_at: float
+    fixed_now: datetime | None
+
+
+def fresh(route: Route) -> Queue:
+    return Queue(route.id, most_failures=0, most_waits=0)
+
+
+def shared_batch_files(route: Route) -> int:
+    """Towards the end of the backlog batches are smaller, so that both processes end together."""
+    is_long = route.journal.claims.upcoming(fresh(route), skip=route.batch_files * 3 // 2)
+    return route.batch_files if is_long else route.batch_files // 3
+
+
+class Relief:
+    def __init__(self, route: Route) -> None:
+        self._route = route
+        self._process: subprocess.Popen[bytes] | None = None
+        rule = route.rule
+        takes_turns = route.is_serial or rule.commands or route.clearing
+        has_spare_core = len(os.sched_getaffinity(0)) > 1 and not route.journal.host.name
+        self._is_possible = route.is_all_local and has_spare_core and not takes_turns
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._process is not None
+
+    def is_called_for(self) -> bool:
+        """If so, `follow` must be called."""
+        route = self._route
+        if not self._is_possible or _one_at_a_time.locked():
+            return False
+        beyond = route.journal.claims.upcoming(fresh(route), skip=_LEAST_BACKLOG)
+        is_long = any(each.due <= time.time() for each in beyond)
+        return is_long and _one_at_a_time.acquire(blocking=False)
+
+    def follow(self, on_batch_end: Callable[[], None]) -> None:
+        """Returns when the process has ended. Whatever it leaves undone, this one does."""
+        route = self._route
+        self._is_possible = False
+        try:
+            with suppress(OSError, pickle.PickleError, TypeError, AttributeError):
+                self._is_possible = self._run(on_batch_end) == 0
+        finally:
+            self._process = None
+            _one_at_a_time.release()
+        route.journal.claims.recover(route.id)
+
+    def _run(self, on_batch_end: Callable[[], None]) -> int:
+        route, engine = self._route, self._route.engine
+        orders = pickle.dumps(
+            Orders(
+                engine.rulebook, engine.registration, route.name, route.loaded_at, engine.fixed_now
+            )
+        )
+        command = [sys.executable, "-P", "-m", __package__]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process:
+            assert process.stdin and process.stdout
+            process.stdin.write(orders)
+            process.stdin.flush()
+            self._process = process
+            with suppress(EOFError):
+                while True:
+                    lines, tally = pickle.load(process.stdout)
+                    joblog.relay(lines)
+                    route.tally.add(tally)
+                    on_batch_end()
+            return process.wait()
+
+    def dismiss(self) -> None:
+        """Have it take nothing more and, if filemover is stopping, break off what it has."""
+        self._is_possible = False
+        if (process := self._process) and process.stdin:
+            with suppress(OSError, ValueError):
+                word = b"!" if self._route.engine.stopping.is_set() else b"."
+                os.write(process.stdin.fileno(), word)

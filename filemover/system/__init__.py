@@ -1,0 +1,1 @@
+"""What every layer needs of the operating system: processes, streams, secrets and the log."""

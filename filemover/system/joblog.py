@@ -1,0 +1,150 @@
+"""The job log: one line for each event, as text or JSON."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from filemover.errors import from_os_error
+from filemover.system.secrets import mask
+from filemover.text.names import printable
+from filemover.text.units import format_duration, format_size
+
+Fields = dict[str, Any]
+
+_LEVELS = {"info": "INFO ", "warning": "WARN ", "error": "ERROR"}
+_FOR_PEOPLE: dict[str, Callable[[Any], str]] = {
+    "size": format_size,
+    "took": lru_cache(maxsize=1)(format_duration),
+}
+# The fields that can quote a server or a program, and so a secret.
+_MASKED = {"cause", "remedy", "line"}
+
+
+@lru_cache(maxsize=1)
+def _time(second: int, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(second, zone).astimezone(zone).isoformat()
+
+
+def _as_text(moment: str, level: str, rule: str | None, event: str, fields: Fields) -> str:
+    line = f"{moment} {_LEVELS[level]} {rule or 'filemover'} {event}"
+    for key, value in fields.items():
+        if isinstance(value, str):
+            if not value.isprintable() or " " in value or '"' in value or "\\" in value:
+                value = '"' + printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+        elif key in _FOR_PEOPLE and value is not None:
+            value = _FOR_PEOPLE[key](value)
+        if value is not None and value != "":
+            line += f" {key}={value}"
+    return line
+
+
+def _as_json(moment: str, level: str, rule: str | None, event: str, fields: Fields) -> str:
+    return json.dumps({"time": moment, "level": level, "rule": rule, "event": event, **fields})
+
+
+class _LogFile:
+    """Follows its name, so that logrotate needs to send no signal."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = self._open()
+
+    def _open(self) -> int:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640)
+        self._inode = os.fstat(descriptor).st_ino
+        return descriptor
+
+    def write(self, line: str) -> None:
+        if self._has_moved():
+            with suppress(OSError):
+                old, self._descriptor = self._descriptor, self._open()
+                os.close(old)
+        os.write(self._descriptor, line.encode())
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _has_moved(self) -> bool:
+        try:
+            return os.stat(self._path).st_ino != self._inode
+        except OSError:
+            return True
+
+
+class _Sink:
+    def __init__(self) -> None:
+        self.zone: tzinfo | None = None
+        self.render = _as_text
+        self._file: _LogFile | None = None
+        self._lock = threading.Lock()
+
+    def write(self, level: str, rule: str | None, event: str, each: Sequence[Fields]) -> None:
+        moment, lines = _time(int(time.time()), self.zone), []
+        for fields in each:
+            for key in _MASKED & fields.keys():
+                fields[key] = mask(fields[key])
+            lines.append(self.render(moment, level, rule, event, fields))
+        self.emit("\n".join(lines) + "\n")
+
+    def turn_to(self, file: _LogFile | None) -> None:
+        with self._lock:
+            if self._file:
+                self._file.close()
+            self._file = file
+
+    def emit(self, line: str) -> None:
+        with self._lock:
+            for stream in (sys.stderr, self._file):
+                try:
+                    if stream:
+                        stream.write(line)
+                except OSError:
+                    continue  # A log that cannot be written must not stop a transfer halfway.
+
+
+_sink = _Sink()
+
+
+class Log:
+    """The lines of one rule, or else of the service as a whole."""
+
+    def __init__(self, rule: str | None = None) -> None:
+        self._rule = rule
+
+    def info(self, event: str, /, **fields: object) -> None:
+        _sink.write("info", self._rule, event, [fields])
+
+    def info_for_each(self, event: str, each: Sequence[Fields]) -> None:
+        """A line for each, in one write."""
+        if each:
+            _sink.write("info", self._rule, event, each)
+
+    def warning(self, event: str, /, **fields: object) -> None:
+        _sink.write("warning", self._rule, event, [fields])
+
+    def error(self, event: str, /, **fields: object) -> None:
+        _sink.write("error", self._rule, event, [fields])
+
+
+def relay(lines: str) -> None:
+    """Lines that another process has made."""
+    _sink.emit(lines)
+
+
+def configure(path: Path | None, form: str, zone: tzinfo) -> None:
+    """Takes effect at once, also for loggers in use. Raises MoverError."""
+    try:
+        _sink.turn_to(_LogFile(path) if path else None)
+    except OSError as error:
+        raise from_os_error(error, f"open the job log {path}") from None
+    _sink.render = _as_json if form == "json" else _as_text
+    _sink.zone = zone

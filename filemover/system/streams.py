@@ -1,0 +1,80 @@
+"""Ways to cut, read, write and use up a stream of bytes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import chain
+from pathlib import Path
+
+from filemover.errors import from_os_error
+from filemover.model import CHUNK_SIZE, Chunks
+from filemover.system.spool_space import require_space
+
+
+def sliced(chunks: Iterable[bytes], size: int) -> Chunks:
+    """Pieces of `size` at most, none of them empty. Nothing is held back."""
+    for chunk in chunks:
+        for start in range(0, len(chunk), size):
+            yield chunk[start : start + size]
+
+
+def blocks(chunks: Iterable[bytes], size: int) -> Chunks:
+    """Pieces of just `size`, then one that is shorter, if only empty."""
+    pending = bytearray()
+    for chunk in chunks:
+        pending += chunk
+        while len(pending) >= size:
+            yield bytes(memoryview(pending)[:size])
+            del pending[:size]
+    yield bytes(pending)
+
+
+class Cut:
+    """Iterates over the first `size` bytes of a stream. After that, `rest` gives the others."""
+
+    def __init__(self, chunks: Iterator[bytes], size: int) -> None:
+        self._chunks = chunks
+        self._left = size
+        self._beyond = b""
+
+    def __iter__(self) -> Iterator[bytes]:
+        while self._left and (chunk := next(self._chunks, None)) is not None:
+            piece, self._beyond = chunk[: self._left], chunk[self._left :]
+            self._left -= len(piece)
+            yield piece
+
+    def rest(self) -> Iterator[bytes]:
+        return filter(None, chain([self._beyond], self._chunks))
+
+
+def drain(chunks: Iterable[bytes]) -> None:
+    """Read what is left, since only the end of a stream vouches for what came before."""
+    for _ in chunks:
+        pass
+
+
+def read_file(path: Path) -> Chunks:
+    try:
+        with path.open("rb", buffering=0) as file:
+            while chunk := file.read(CHUNK_SIZE):
+                yield chunk
+    except OSError as error:
+        raise from_os_error(error, f"read the spool file {path}") from None
+
+
+def write_file(path: Path, chunks: Chunks, size: int | None = None) -> None:
+    """Write a whole file in the state folder, or none. Raises SpoolFull to spare the journal.
+
+    If `size` is known, a file that cannot fit is refused before anything is read.
+    """
+    try:
+        with closing(chunks), path.open("wb") as file:
+            require_space(path, 0, size or 0)
+            for chunk in chunks:
+                require_space(path, file.tell(), len(chunk))
+                file.write(chunk)
+    except BaseException as error:
+        with suppress(OSError):
+            path.unlink()
+        if isinstance(error, OSError):
+            raise from_os_error(error, f"write the spool file {path}") from None
+        raise

@@ -1,0 +1,1 @@
+"""Parses and formats names, patterns, templates and units."""

@@ -1,0 +1,195 @@
+"""Text with `{fields}`, parsed once when the rules are read and filled in for each file."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from filemover.errors import suggest
+from filemover.text import names
+from filemover.text.units import parse_duration
+
+_NAME_PARTS = ("name", "stem", "ext", "dir")
+FILE_FIELDS = frozenset({*_NAME_PARTS, *(f"source.{part}" for part in _NAME_PARTS), "now", "mtime"})
+
+_TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
+# In a regular expression, braces are repeat counts unless a letter follows.
+_REGEX_TOKEN = re.compile(r"(?<!\\)\{([A-Za-z][^{}]*)\}")
+_TIME_FIELD = re.compile(r"(now|mtime)(?:([+-])([\w.]+))?(?::(.+))?", re.DOTALL)
+_DIRECTIVE = re.compile(r"(%[-_0^]?.)")
+_SAMPLE_TIME = datetime(2001, 11, 22, 13, 14, 15, tzinfo=UTC)
+_DAY = 86400
+
+
+class Values(NamedTuple):
+    """What the fields stand for."""
+
+    now: datetime
+    path: str = ""
+    source_path: str = ""
+    mtime: float = 0.0
+    extra: Mapping[str, str] = {}
+    """Fields that only some templates have: `match.GROUP`, `path`, `value`."""
+
+
+class Field(NamedTuple):
+    name: str
+    shift: float = 0.0
+    format: str = ""
+
+    def fill(self, values: Values) -> str:
+        if self.format:
+            return self._moment(values).strftime(self.format)
+        owner, _, part = self.name.rpartition(".")
+        if owner == "match" or part not in _NAME_PARTS:
+            return values.extra.get(self.name, "")
+        folder, name = names.split(values.source_path if owner else values.path)
+        if part in ("dir", "name"):
+            return folder if part == "dir" else name
+        return names.split_extension(name)[part == "ext"]
+
+    def _moment(self, values: Values) -> datetime:
+        zone = values.now.tzinfo
+        moment = values.now if self.name == "now" else datetime.fromtimestamp(values.mtime, zone)
+        if self.shift % _DAY == 0:
+            # Yesterday is a day on the calendar, even when it had 23 or 25 hours.
+            return moment + timedelta(seconds=self.shift)
+        return datetime.fromtimestamp(moment.timestamp() + self.shift, zone)
+
+    def shape(self) -> str:
+        """A regular expression for whatever this field could be filled with."""
+        if not self.format:
+            return ".*"
+        return "".join(
+            _shape_of_directive(piece) if piece.startswith("%") else re.escape(piece)
+            for piece in _DIRECTIVE.split(self.format)
+        )
+
+
+def _shape_of_directive(directive: str) -> str:
+    sample = re.escape(_SAMPLE_TIME.strftime(directive))
+    return re.sub(r"\w+", _shape_of_word, sample).replace(r"\+", "[+-]")
+
+
+def _shape_of_word(word: re.Match[str]) -> str:
+    return rf"\d{{1,{len(word.group())}}}" if word.group().isdigit() else r"\w+"
+
+
+@dataclass(frozen=True)
+class Template:
+    parts: tuple[str | Field, ...]
+
+    @classmethod
+    def parse(
+        cls,
+        text: str,
+        fields: Collection[str] = FILE_FIELDS,
+        constants: Mapping[str, str] = {},
+        *,
+        regex: bool = False,
+    ) -> "Template":
+        """Raises ValueError. `constants`, such as `rule` and `var.NAME`, are filled in at once."""
+        if regex:
+            constants = {name: re.escape(value) for name, value in constants.items()}
+        parts: list[str | Field] = []
+        for part in _parts(text, fields, constants, _REGEX_TOKEN if regex else _TOKEN):
+            if parts and isinstance(part, str) and isinstance(parts[-1], str):
+                parts[-1] += part
+            elif part:
+                parts.append(part)
+        return cls(tuple(parts))
+
+    def render(self, values: Values) -> str:
+        return "".join(part if isinstance(part, str) else part.fill(values) for part in self.parts)
+
+    def pattern(self, literal: Callable[[str], str], now: datetime | None = None) -> str:
+        """A regular expression for this text at `now`, or else for any filling of its fields."""
+        return "".join(
+            literal(part)
+            if isinstance(part, str)
+            else (re.escape(part.fill(Values(now))) if now else part.shape())
+            for part in self.parts
+        )
+
+    @property
+    def fields(self) -> list[Field]:
+        return [part for part in self.parts if isinstance(part, Field)]
+
+    def uses(self, *wanted: str) -> bool:
+        return any(field.name in wanted for field in self.fields)
+
+    @property
+    def is_named_for_file(self) -> bool:
+        """Whether it holds the file's stem, so that unrelated files do not share what it names."""
+        return self.uses("name", "stem", "source.name", "source.stem")
+
+    def __str__(self) -> str:
+        return "".join(part if isinstance(part, str) else _spell(part) for part in self.parts)
+
+
+def _spell(field: Field) -> str:
+    shift = f"{field.shift:+.0f}s" if field.shift else ""
+    return "{" + field.name + shift + (f":{field.format}" if field.format else "") + "}"
+
+
+def _parts(
+    text: str, fields: Collection[str], constants: Mapping[str, str], tokens: re.Pattern[str]
+) -> Iterator[str | Field]:
+    position = 0
+    for token in tokens.finditer(text):
+        yield text[position : token.start()]
+        position = token.end()
+        inside = token.group(1)
+        if token.group() in ("{{", "}}"):
+            yield token.group()[0]
+        elif inside is None:
+            raise ValueError(f"'{token.group()}' has no partner; double it to mean the character")
+        elif inside in constants:
+            yield constants[inside]
+        else:
+            yield _field(inside, fields, constants)
+    yield text[position:]
+
+
+def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> Field:
+    time = _TIME_FIELD.fullmatch(text)
+    name = time.group(1) if time else text
+    if name.startswith("var."):
+        raise ValueError(f"{{{text}}} is not defined; add '{name[4:]}' to the rule's vars")
+    if name.startswith(("env:", "file:", "secret:")):
+        raise ValueError("${…} does not work here; use {var.NAME}, or a command's env")
+    if name.startswith("match.") and name not in fields:
+        groups = [each for each in fields if each.startswith("match.")]
+        advice = suggest(name, groups) if groups else "give the rule a match with {regex: …}"
+        raise ValueError(f"{{{text}}} is not a group of the rule's regex; {advice}")
+    if name not in fields:
+        advice = suggest(name, [*fields, *constants])
+        raise ValueError(
+            f"{{{text}}} is not a field here ({{{{ and }}}} are plain braces); {advice}"
+        )
+    if not time:
+        return Field(name)
+    _, sign, amount, time_format = time.groups()
+    if not time_format:
+        raise ValueError(f"{{{text}}} needs a format, as in {{{text}:%Y%m%d}}")
+    shift = parse_duration(amount) if amount else 0.0
+    return Field(name, -shift if sign == "-" else shift, check_time_format(time_format))
+
+
+def time_step(time_format: str) -> int | None:
+    """Return the seconds after which a format reads differently, unless that takes an hour."""
+    for seconds in (1, 60):
+        later = _SAMPLE_TIME + timedelta(seconds=seconds)
+        if later.strftime(time_format) != _SAMPLE_TIME.strftime(time_format):
+            return seconds
+    return None
+
+
+def check_time_format(time_format: str) -> str:
+    """Raises ValueError for what `strftime` would quietly leave as it is."""
+    directives = _DIRECTIVE.findall(time_format)
+    unknown = [each for each in directives if each != "%%" and "%" in _SAMPLE_TIME.strftime(each)]
+    if unknown or not directives or "%" in _DIRECTIVE.sub("", time_format):
+        raise ValueError(f"'{time_format}' is not a date format; write it like %Y%m%d_%H%M%S")
+    return time_format
