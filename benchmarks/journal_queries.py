@@ -17,7 +17,7 @@ from pathlib import Path
 
 from filemover.config.loader import load
 from filemover.core.records import Delivery, Sighting
-from filemover.engine.placement import enrol
+from filemover.engine.placement import register_rules
 from filemover.journal.journal import Journal
 from filemover.model import Entry
 
@@ -59,7 +59,7 @@ def fill(rules_file: Path, transfers: int, backlog: int) -> None:
     rulebook, now = load(rules_file, needs_secrets=False), time.time()
     with closing(Journal(rulebook.state_dir)) as journal:
         with journal.commit():
-            ids = list(enrol(rulebook, journal, now).values())
+            ids = list(register_rules(rulebook, journal, now).values())
         for start in range(0, transfers, BATCH):
             finished = start < transfers - backlog
             rule = ids[start // BATCH % RULES if finished else 0]

@@ -23,7 +23,7 @@ from filemover.cli.terminal import counted, say
 from filemover.core.records import State, Transfer
 from filemover.engine import actions, waiting
 from filemover.engine.engine import Engine
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
 
@@ -43,7 +43,7 @@ Ids = Annotated[
         metavar="[ID]...", help="As in the job log and status.", show_default=False, parser=_id
     ),
 ]
-Chosen = dict[Route, Iterable[Transfer]]
+Chosen = dict[RuleContext, Iterable[Transfer]]
 
 
 def retry(
@@ -82,9 +82,9 @@ def retry(
             _mention(
                 chosen, "in_doubt", "ask the other side, then retry or skip --delivered each id"
             )
-        for route in chosen if new_mounts else ():
+        for context in chosen if new_mounts else ():
             with engine.journal.commit():
-                engine.journal.rules.forget_mount_points(route.id)
+                engine.journal.rules.forget_mount_points(context.id)
         raise typer.Exit(_apply(chosen, actions.retry))
 
 
@@ -115,14 +115,14 @@ def skip(
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
-    action: Callable[[Route, Transfer], None] = (
+    action: Callable[[RuleContext, Transfer], None] = (
         partial(actions.accept, only=to or ())
         if delivered
         else partial(actions.skip, as_seen=everything)
     )
     with working_engine(read_rules(rules)) as engine:
         stuck = _in_state("in_doubt") if delivered else _in_state("failed", "in_doubt")
-        formers = [] if delivered else engine.former_routes()
+        formers = [] if delivered else engine.former_contexts()
         chosen = _choose(engine, ids, rule, _all_present if everything else stuck, formers=formers)
         if rule and delivered:
             _mention(chosen, "failed", "if you have delivered one by hand, give its id")
@@ -157,8 +157,8 @@ def resend(
     if since and not rule:
         rule = [name for name, each in rulebook.rules.items() if each.enabled and each.to]
 
-    def delivered(route: Route) -> Iterable[Transfer]:
-        finished = route.journal.transfers.finished_since(route.id, start)
+    def delivered(context: RuleContext) -> Iterable[Transfer]:
+        finished = context.journal.transfers.finished_since(context.id, start)
         return (each for each in finished if each.outcome == "delivered" and not each.resends)
 
     with working_engine(rulebook) as engine:
@@ -168,81 +168,83 @@ def resend(
         raise typer.Exit(_apply(chosen, actions.resend))
 
 
-def _in_state(*states: State) -> Callable[[Route], Iterable[Transfer]]:
-    def of_rule(route: Route) -> Iterable[Transfer]:
-        return (it for it in route.journal.transfers.unfinished(route.id) if it.state in states)
+def _in_state(*states: State) -> Callable[[RuleContext], Iterable[Transfer]]:
+    def of_rule(context: RuleContext) -> Iterable[Transfer]:
+        return (it for it in context.journal.transfers.unfinished(context.id) if it.state in states)
 
     return of_rule
 
 
-def _mention(routes: Iterable[Route], state: State, advice: str) -> None:
+def _mention(contexts: Iterable[RuleContext], state: State, advice: str) -> None:
     """Say how many files the command leaves alone, because they are in the other state."""
-    for route in routes:
-        if totals := route.journal.transfers.unfinished_totals(route.id).get(state):
+    for context in contexts:
+        if totals := context.journal.transfers.unfinished_totals(context.id).get(state):
             files, words = counted(totals[0], "file"), state.replace("_", " ")
-            say(f"{route.name}: this leaves out {files} {words}; {advice}.")
+            say(f"{context.name}: this leaves out {files} {words}; {advice}.")
 
 
-def _all_present(route: Route) -> Iterable[Transfer]:
-    if not route.is_here:
-        print(f"{route.name}: only {route.home} can look into its source; run this there too.")
+def _all_present(context: RuleContext) -> Iterable[Transfer]:
+    if not context.is_here:
+        print(f"{context.name}: only {context.home} can look into its source; run this there too.")
         return []
-    if route.name in route.engine.routes:
-        Scanner(route).scan()
-        waiting.note_settled(route)
-    return route.journal.transfers.unfinished(route.id)
+    if context.name in context.engine.contexts:
+        Scanner(context).scan()
+        waiting.note_settled(context)
+    return context.journal.transfers.unfinished(context.id)
 
 
 def _choose(
     engine: Engine,
     ids: list[int] | None,
     names: list[str] | None,
-    of_rule: Callable[[Route], Iterable[Transfer]],
+    of_rule: Callable[[RuleContext], Iterable[Transfer]],
     *,
     sends: bool = False,
-    formers: Sequence[Route] = (),
+    formers: Sequence[RuleContext] = (),
 ) -> Chosen:
     """What `sends` files leaves out a group's disabled rules, as `once` does."""
     if bool(ids) == bool(names):
         raise Usage("give either ids or --rule", "filemover status and history show the ids")
-    chosen: dict[Route, list[Transfer]] = {}
-    routes = {route.id: route for route in (*engine.routes.values(), *engine.twins(), *formers)}
+    chosen: dict[RuleContext, list[Transfer]] = {}
+    contexts = {
+        context.id: context for context in (*engine.contexts.values(), *engine.twins(), *formers)
+    }
     for number in dict.fromkeys(ids or ()):
         transfer = engine.journal.transfers.get(number) if 0 < number < 2**63 else None
         if transfer is None:
             nearest = engine.journal.transfers.nearest(min(max(number, 0), 2**62))
             advice = f"the nearest is {nearest.id} ({nearest.path})" if nearest else "there is none"
             raise Usage(f"no file has the id {number}", advice)
-        if transfer.rule not in routes:
+        if transfer.rule not in contexts:
             raise Usage(f"the rule of {number} is no longer in the rules file", "put it back")
-        chosen.setdefault(routes[transfer.rule], []).append(transfer)
-    groups = {route.name: "" for route in formers} | engine.rulebook.groups
+        chosen.setdefault(contexts[transfer.rule], []).append(transfer)
+    groups = {context.name: "" for context in formers} | engine.rulebook.groups
     wanted = rules_named(groups, names) if names else []
     if names and sends:
         wanted = [name for name in wanted if name in names or engine.rulebook.rules[name].enabled]
-    named = [route for route in routes.values() if route.name in wanted]
-    return {**chosen, **{route: of_rule(route) for route in named}}
+    named = [context for context in contexts.values() if context.name in wanted]
+    return {**chosen, **{context: of_rule(context) for context in named}}
 
 
-def _apply(chosen: Chosen, action: Callable[[Route, Transfer], int | None]) -> int:
+def _apply(chosen: Chosen, action: Callable[[RuleContext, Transfer], int | None]) -> int:
     """Do it to each, and advance those that it has made due. Return 1 if any is still stuck."""
     count, stuck = 0, False
-    for route, transfers in chosen.items():
-        route.journal.claims.recover(route.id)
+    for context, transfers in chosen.items():
+        context.journal.claims.recover(context.id)
         ids = []
         for transfer in transfers:
             count += 1
             try:
-                ids.append(action(route, transfer) or transfer.id)
+                ids.append(action(context, transfer) or transfer.id)
             except MoverError as error:
                 complain(error)
                 stuck = True
-        if route.is_here:
-            actions.advance_now(route, ids)
+        if context.is_here:
+            actions.advance_now(context, ids)
         elif ids:
-            route.log.info("elsewhere", host=route.home, files=len(ids))
-        stuck |= any(map(_is_stuck, map(route.journal.transfers.get, ids)))
-        stuck |= any(route.tally.outcomes[each] for each in ("vanished", "quarantined"))
+            context.log.info("elsewhere", host=context.home, files=len(ids))
+        stuck |= any(map(_is_stuck, map(context.journal.transfers.get, ids)))
+        stuck |= any(context.stats.outcomes[each] for each in ("vanished", "quarantined"))
     if not count:
         print("No file needs that.")
     return 1 if stuck else 0

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from filemover.cli.context import RulesOption, Usage, become_owner, read_rules
 from filemover.cli.terminal import counted, say
-from filemover.engine.placement import enrol
+from filemover.engine.placement import register_rules
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.journal.host import Host, host_name, note_host_name
 from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, Tables
@@ -56,6 +56,6 @@ def _carry(rulebook: Rulebook, url: Secret) -> int:
         with source.transaction(), target.transaction():
             files = carry(source, target, host.name)
             # Now, or the first host to start would take this one's local folders for its own.
-            enrol(rulebook, Tables(target, host), time.time())
+            register_rules(rulebook, Tables(target, host), time.time())
             note_host_name(state_dir, host.name)
     return files

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from filemover.config.loader import find_rules_file, load
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.engine import Engine
 from filemover.errors import ExplainedError, MoverError, suggest, with_remedy
 from filemover.journal.journal import Journal
@@ -107,9 +107,11 @@ def moment(text: str, option: str, zone: tzinfo | None) -> datetime:
 
 
 @contextmanager
-def open_pools(rulebook: Rulebook) -> Iterator[dict[str, Pool]]:
+def open_pools(rulebook: Rulebook) -> Iterator[dict[str, ConnectionPool]]:
     """For a look at the locations that needs no journal."""
-    pools = {name: Pool(name, connection) for name, connection in rulebook.connections.items()}
+    pools = {
+        name: ConnectionPool(name, connection) for name, connection in rulebook.connections.items()
+    }
     try:
         yield pools
     finally:

@@ -15,11 +15,11 @@ from filemover.engine.placement import identities
 from filemover.engine.places import Places
 from filemover.engine.preview import Preview, Prospect
 from filemover.engine.repeats import Repeats
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import selections
 from filemover.errors import MoverError, with_remedy
 from filemover.journal.journal import open_for_reading
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.rules.rulebook import Rulebook
 from filemover.text.names import printable
 from filemover.text.units import format_size
@@ -94,19 +94,19 @@ def _show(prospect: Prospect) -> None:
         say(f"  {line}")
 
 
-def show_copies(chosen: Mapping[Route, Iterable[Transfer]], *, as_json: bool) -> bool:
+def show_copies(chosen: Mapping[RuleContext, Iterable[Transfer]], *, as_json: bool) -> bool:
     """Says whether each file still has a copy to resend."""
     copies, complete = [], True
-    for route, transfers in chosen.items():
+    for context, transfers in chosen.items():
         for transfer in transfers:
             try:
-                connection, entry = copy_to_resend(route, transfer)
+                connection, entry = copy_to_resend(context, transfer)
             except MoverError as error:
                 complain(error)
                 complete = False
                 continue
-            origin = spell(connection, entry.path)
-            copy = {"rule": route.name, "id": transfer.id, "file": transfer.path, "from": origin}
+            origin = format_location(connection, entry.path)
+            copy = {"rule": context.name, "id": transfer.id, "file": transfer.path, "from": origin}
             if as_json:
                 copies.append(copy)
             else:

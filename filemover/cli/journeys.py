@@ -7,7 +7,7 @@ from filemover.cli.reading import Reading
 from filemover.core.records import Delivery, Hook, Role, Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.journal.journal import Tables
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Narrator:
             rule=name,
             file=transfer.path,
             state=(transfer.state == "done" and transfer.outcome) or transfer.state,
-            source=spell(transfer.connection, transfer.source),
+            source=format_location(transfer.connection, transfer.source),
             source_state=_source_state(transfer),
             size=transfer.size,
             md5=transfer.md5,
@@ -86,7 +86,7 @@ class Narrator:
         )
 
     def _delivery(self, each: Delivery) -> ShownDelivery:
-        to, at = spell(each.connection, each.path), self._stamp(each.delivered_at)
+        to, at = format_location(each.connection, each.path), self._stamp(each.delivered_at)
         return ShownDelivery(each.role, to, each.state, at, each.size, each.md5, each.verified)
 
     def _commands(self, transfer: Transfer) -> list[ShownCommand]:

@@ -21,7 +21,7 @@ from filemover.cli.context import (
 )
 from filemover.config.folders import Layout
 from filemover.engine.engine import Engine
-from filemover.engine.rule_scheduler import Runner
+from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.rules.rulebook import Rulebook
 from filemover.service import deadlines
 from filemover.service.notices.notifier import Notifier
@@ -67,14 +67,18 @@ def once(
         raise typer.Exit(0 if succeeded else 1)
     with working_engine(rulebook, fixed_now) as engine:
         chosen = _those_here(engine, chosen, names)
-        runners = [Runner(engine.routes[name], once=True, again=again) for name in chosen]
+        schedulers = [
+            RuleScheduler(engine.contexts[name], once=True, again=again) for name in chosen
+        ]
         notifier = Notifier(engine, once=True)
-        for runner in runners:
-            runner.after_run = notifier.after_run
-        _run_all(engine, runners)
+        for scheduler in schedulers:
+            scheduler.after_run = notifier.after_run
+        _run_all(engine, schedulers)
         missed = notifier.finish(chosen)
-        prune_history(runner.route for runner in runners)
-        summaries = {runner.route.name: _summarise(runner, missed) for runner in runners}
+        prune_history(scheduler.context for scheduler in schedulers)
+        summaries = {
+            scheduler.context.name: _summarise(scheduler, missed) for scheduler in schedulers
+        }
     if as_json:
         print_json(summaries)
     succeeded = all(summary["ok"] for summary in summaries.values())
@@ -101,28 +105,30 @@ def _choose(rulebook: Rulebook, names: list[str]) -> list[str]:
 
 
 def _those_here(engine: Engine, chosen: list[str], names: list[str]) -> list[str]:
-    for route in (engine.routes[name] for name in chosen):
-        if not route.is_here and route.name in names:
-            raise Usage(f"only the host {route.home} runs the rule '{route.name}'", "run it there")
-        if not route.is_here:
-            route.log.info("elsewhere", host=route.home)
-    return [name for name in chosen if engine.routes[name].is_here]
+    for context in (engine.contexts[name] for name in chosen):
+        if not context.is_here and context.name in names:
+            raise Usage(
+                f"only the host {context.home} runs the rule '{context.name}'", "run it there"
+            )
+        if not context.is_here:
+            context.log.info("elsewhere", host=context.home)
+    return [name for name in chosen if engine.contexts[name].is_here]
 
 
-def _run_all(engine: Engine, runners: list[Runner]) -> None:
+def _run_all(engine: Engine, schedulers: list[RuleScheduler]) -> None:
     layout = Layout(engine.rulebook)
-    finished = {runner.route.name: threading.Event() for runner in runners}
+    finished = {scheduler.context.name: threading.Event() for scheduler in schedulers}
 
-    def work(runner: Runner) -> None:
-        name = runner.route.name
+    def work(scheduler: RuleScheduler) -> None:
+        name = scheduler.context.name
         try:
             # So that one pass takes a file along a whole chain of rules.
             for other, event in finished.items():
                 targets = layout.targets[other] if other != name else []
                 if any(layout.scans(name, target.folder) for target in targets):
                     event.wait()
-            runner.request_scan()
-            runner.work()
+            scheduler.request_scan()
+            scheduler.work()
         finally:
             finished[name].set()
 
@@ -130,34 +136,36 @@ def _run_all(engine: Engine, runners: list[Runner]) -> None:
         if engine.stopping.is_set():
             os._exit(1)
         engine.stopping.set()
-        for runner in runners:
-            runner.wake()
+        for scheduler in schedulers:
+            scheduler.wake()
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
     engine.sweep_spool()
-    for runner in runners:
-        threading.Thread(target=work, args=(runner,), daemon=True).start()
+    for scheduler in schedulers:
+        threading.Thread(target=work, args=(scheduler,), daemon=True).start()
     if sys.stderr.isatty():
         from filemover.cli.progress import show_progress
 
-        show_progress({runner.route: finished[runner.route.name] for runner in runners})
+        show_progress(
+            {scheduler.context: finished[scheduler.context.name] for scheduler in schedulers}
+        )
     for event in finished.values():
         event.wait()
 
 
-def _summarise(runner: Runner, missed: set[str]) -> dict[str, int]:
-    route = runner.route
-    totals = route.journal.transfers.unfinished_totals(route.id)
+def _summarise(scheduler: RuleScheduler, missed: set[str]) -> dict[str, int]:
+    context = scheduler.context
+    totals = context.journal.transfers.unfinished_totals(context.id)
     backlog = {state: files for state, (files, _) in totals.items()}
-    counts = {"delivered": 0, **route.tally.outcomes, **backlog}
+    counts = {"delivered": 0, **context.stats.outcomes, **backlog}
     # A file that is `left` or still `waiting` is where the rules want it.
     ok = not (
         counts.keys() & {"failed", "in_doubt", "quarantined", "vanished"}
-        or runner.troubles.present.keys() - {deadlines.STEP}
-        or route.name in missed
-        or runner.breakdowns
-        or route.engine.stopping.is_set()
+        or scheduler.troubles.present.keys() - {deadlines.STEP}
+        or context.name in missed
+        or scheduler.breakdowns
+        or context.engine.stopping.is_set()
     )
-    (route.log.info if ok else route.log.warning)("finished", **counts)
+    (context.log.info if ok else context.log.warning)("finished", **counts)
     return {"ok": ok, **counts}

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
 
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 
 _REFRESH_SECONDS = 0.2
 
 
-def show_progress(finished: Mapping[Route, threading.Event]) -> None:
+def show_progress(finished: Mapping[RuleContext, threading.Event]) -> None:
     """Returns when all have finished."""
     progress = Progress(
         TextColumn("{task.description}", markup=False),
@@ -22,25 +22,25 @@ def show_progress(finished: Mapping[Route, threading.Event]) -> None:
         console=Console(stderr=True, soft_wrap=True),
         transient=True,
     )
-    tasks = {route: progress.add_task(route.name, total=None, files="") for route in finished}
-    totals: dict[Route, tuple[int, int]] = {}
+    tasks = {context: progress.add_task(context.name, total=None, files="") for context in finished}
+    totals: dict[RuleContext, tuple[int, int]] = {}
     with progress:
-        while running := [route for route, event in finished.items() if not event.is_set()]:
+        while running := [context for context, event in finished.items() if not event.is_set()]:
             finished[running[0]].wait(_REFRESH_SECONDS)
-            for route, task in tasks.items():
-                if route.tally.bytes_read and route not in totals:
-                    totals[route] = _total(route)
-                files, size = totals.get(route, (0, 0))
+            for context, task in tasks.items():
+                if context.stats.bytes_read and context not in totals:
+                    totals[context] = _total(context)
+                files, size = totals.get(context, (0, 0))
                 progress.update(
                     task,
-                    visible=route in running,
-                    total=max(size, route.tally.bytes_read) or None,
-                    completed=route.tally.bytes_read,
-                    files=f"{route.tally.outcomes.total()}/{files} files" if files else "",
+                    visible=context in running,
+                    total=max(size, context.stats.bytes_read) or None,
+                    completed=context.stats.bytes_read,
+                    files=f"{context.stats.outcomes.total()}/{files} files" if files else "",
                 )
 
 
-def _total(route: Route) -> tuple[int, int]:
-    backlog = route.journal.transfers.unfinished_totals(route.id).values()
-    files = route.tally.outcomes.total() + sum(files for files, _ in backlog)
-    return files, route.tally.bytes_finished + sum(size for _, size in backlog)
+def _total(context: RuleContext) -> tuple[int, int]:
+    backlog = context.journal.transfers.unfinished_totals(context.id).values()
+    files = context.stats.outcomes.total() + sum(files for files, _ in backlog)
+    return files, context.stats.bytes_finished + sum(size for _, size in backlog)

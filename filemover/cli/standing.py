@@ -11,7 +11,7 @@ from filemover.cli.terminal import clock
 from filemover.core.records import Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.engine.pipeline.source_sidecars import NOT_THERE
-from filemover.engine.sidecar_paths import companion_path
+from filemover.engine.sidecar_paths import sidecar_path
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, Reason, last_delivered
 from filemover.journal.hosts import SAME_RULES, STEP, Hosts, disagreement
 from filemover.journal.journal import Tables
@@ -210,9 +210,7 @@ class Survey:
         if transfer.connection != LOCAL:
             return f"{transfer.cause}, as of the last look"
         now = datetime.fromtimestamp(transfer.taken_at or self._now, self._reading.zone)
-        paths = (
-            companion_path(rule, it, transfer.entry, transfer.path, now) for it in rule.companions
-        )
+        paths = (sidecar_path(rule, it, transfer.entry, transfer.path, now) for it in rule.sidecars)
         if missing := next((path for path in paths if not os.path.exists(path)), None):
             return f"{os.path.basename(missing)} {NOT_THERE}"
         return "its marker has come, so it goes when the rule next looks"

@@ -23,7 +23,7 @@ from filemover.rules.schedule import Interval
 from filemover.rules.settings import Settings
 from filemover.steps.base import Step
 from filemover.system import plugins
-from filemover.text.units import spell_duration
+from filemover.text.units import format_exact_duration
 
 Schema = dict[str, Any]
 T = TypeVar("T")
@@ -148,7 +148,7 @@ def _notes(field: FieldInfo, docstring: str | None) -> Schema:
     if isinstance(default, str | int) and not _is_parsed(field.metadata):
         notes["default"] = default
     elif isinstance(default, float):
-        notes["default"] = spell_duration(default)
+        notes["default"] = format_exact_duration(default)
     elif isinstance(default, str | Interval | Location):
         notes["default"] = str(default)
     return notes

@@ -169,7 +169,7 @@ class Delivery:
         return self.destination, self.member, self.role
 
     @property
-    def is_voucher(self) -> bool:
+    def is_sidecar(self) -> bool:
         """It speaks for an output, and is made without the source."""
         return self.role in ("checksum", "marker")
 

@@ -10,21 +10,21 @@ from filemover.core.records import Delivery, Transfer
 from filemover.engine import pacing
 from filemover.engine.engine import Engine
 from filemover.engine.pipeline import leftovers, only_copy, removal
-from filemover.engine.pipeline.process import advance
-from filemover.engine.rule_context import Route
+from filemover.engine.pipeline.process import process_batch
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.model import Entry
-from filemover.rules.location import LOCAL, spell
+from filemover.rules.location import LOCAL, format_location
 from filemover.text import names
 
 _REOPENS = ("skipped", "left")
 
 
 @contextmanager
-def _editing(route: Route, transfer_id: int) -> Iterator[tuple[Transfer, list[Delivery]]]:
+def _editing(context: RuleContext, transfer_id: int) -> Iterator[tuple[Transfer, list[Delivery]]]:
     """Saves the changes that the block makes, while no worker can take the transfer."""
-    journal = route.journal
+    journal = context.journal
     with journal.commit():
         transfer = journal.transfers.get(transfer_id)
         if transfer is None:
@@ -54,9 +54,9 @@ def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
         raise NeedsOperator(f"{transfer.path} has just changed its state", "see filemover status")
 
 
-def retry(route: Route, seen: Transfer) -> None:
+def retry(context: RuleContext, seen: Transfer) -> None:
     """Try it again. If it is in doubt, whatever is in doubt did not happen."""
-    with _editing(route, seen.id) as (transfer, deliveries):
+    with _editing(context, seen.id) as (transfer, deliveries):
         _require_unchanged(transfer, seen)
         if transfer.state == "done":
             if transfer.outcome not in _REOPENS:
@@ -64,7 +64,7 @@ def retry(route: Route, seen: Transfer) -> None:
                     f"{transfer.path} is finished ({transfer.outcome})",
                     f"to deliver it again: filemover resend {transfer.id}",
                 )
-            if not (transfer.latest or transfer.resends or _has_own_copy(route, transfer)):
+            if not (transfer.latest or transfer.resends or _has_own_copy(context, transfer)):
                 raise NeedsOperator(
                     f"{transfer.path} has been replaced, removed or taken over since",
                     "see filemover history",
@@ -77,48 +77,52 @@ def retry(route: Route, seen: Transfer) -> None:
             for delivery in deliveries:
                 if delivery.state == "in_doubt":
                     delivery.state = "partial" if delivery.in_place else "staging"
-            route.journal.commands.resolve(transfer.id, succeeded=False)
+            context.journal.commands.resolve(transfer.id, succeeded=False)
         _make_due(transfer)
-    route.log.info("retry", id=transfer.id, file=transfer.path)
+    context.log.info("retry", id=transfer.id, file=transfer.path)
 
 
-def _has_own_copy(route: Route, transfer: Transfer) -> bool:
+def _has_own_copy(context: RuleContext, transfer: Transfer) -> bool:
     """Return True if the state folder of this host or another may hold the file's only copy."""
     is_rescued = (
         names.split(transfer.source)[1] == str(transfer.id) and transfer.connection == LOCAL
     )
-    return is_rescued or only_copy.path_of(route.journal, transfer.id).exists()
+    return is_rescued or only_copy.path_of(context.journal, transfer.id).exists()
 
 
-def accept(route: Route, seen: Transfer, only: Sequence[str] = ()) -> None:
+def accept(context: RuleContext, seen: Transfer, only: Sequence[str] = ()) -> None:
     """What is in doubt did happen, or `only` those deliveries did.
 
     With nothing in doubt, the whole file counts as delivered.
     """
-    with _editing(route, seen.id) as (transfer, deliveries):
+    with _editing(context, seen.id) as (transfer, deliveries):
         _require_unfinished(transfer)
         _require_unchanged(transfer, seen)
-        doubts = {spell(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"}
+        doubts = {
+            format_location(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"
+        }
         for path in only or doubts:
             if path not in doubts:
                 raise NotFound(f"no delivery to {path} is in doubt", suggest(path, doubts))
             doubts[path].state, doubts[path].verified = "delivered", "operator"
             doubts[path].delivered_at = time.time()
         if not only:
-            route.journal.commands.resolve(transfer.id, succeeded=True)
+            context.journal.commands.resolve(transfer.id, succeeded=True)
         dropped = []
         if transfer.state != "in_doubt" and not doubts:
             dropped = _drop_unsettled(deliveries)
             transfer.accepted = True
         _make_due(transfer)
-    route.log.info("accepted", id=transfer.id, file=transfer.path)
-    _discard(route, dropped)
+    context.log.info("accepted", id=transfer.id, file=transfer.path)
+    _discard(context, dropped)
 
 
-def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
+def skip(context: RuleContext, seen: Transfer, *, as_seen: bool = False) -> None:
     """Give up on this version or, `as_seen`, on whichever the last scan saw. Its source stays."""
-    unsent = {it.token for it in route.journal.deliveries.of([seen.id]) if _is_unsent(route, it)}
-    with _editing(route, seen.id) as (transfer, deliveries):
+    unsent = {
+        it.token for it in context.journal.deliveries.of([seen.id]) if _is_unsent(context, it)
+    }
+    with _editing(context, seen.id) as (transfer, deliveries):
         _require_unfinished(transfer)
         # It might have been delivered, so that is kept on record.
         for delivery in deliveries:
@@ -132,25 +136,25 @@ def skip(route: Route, seen: Transfer, *, as_seen: bool = False) -> None:
         transfer.finished_at = transfer.finished_at or time.time()
         transfer.step = transfer.remedy = ""
         transfer.stamp = transfer.seen = transfer.seen if as_seen else transfer.stamp
-    route.log.info("skipped", id=transfer.id, file=transfer.path)
+    context.log.info("skipped", id=transfer.id, file=transfer.path)
     try:
-        removal.put_back(route, transfer)
+        removal.put_back(context, transfer)
     except MoverError as error:
-        route.log.warning("leftover", id=transfer.id, file=transfer.path, cause=error.cause)
-    _discard(route, dropped + [each for each in deliveries if each.state == "in_doubt"])
+        context.log.warning("leftover", id=transfer.id, file=transfer.path, cause=error.cause)
+    _discard(context, dropped + [each for each in deliveries if each.state == "in_doubt"])
 
 
-def _is_unsent(route: Route, delivery: Delivery) -> bool:
+def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
     """Return True if its staged copy shows that a publication never took place, or was undone."""
     if delivery.state not in ("publishing", "published") or delivery.in_place:
         return False
     upload = Upload(delivery.path, delivery.token, handle=delivery.handle)
     try:
-        with route.pool(delivery.connection).store() as store:
+        with context.pool(delivery.connection).store() as store:
             return store.staged(upload) is not None
     except MoverError as error:
         if delivery.state == "published":  # Any other is reported when it cannot be discarded.
-            leftovers.report(route, delivery, error)
+            leftovers.report(context, delivery, error)
         return False
 
 
@@ -167,41 +171,41 @@ def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
     return dropped
 
 
-def _discard(route: Route, deliveries: list[Delivery]) -> None:
+def _discard(context: RuleContext, deliveries: list[Delivery]) -> None:
     """As far as it goes: giving up must also work while the destination is down."""
     for each in deliveries:
         upload = Upload(each.path, each.token, handle=each.handle, in_place=bool(each.in_place))
         try:
-            leftovers.remove(route, each, upload)
-            with route.pool(each.connection).store() as store:
+            leftovers.remove(context, each, upload)
+            with context.pool(each.connection).store() as store:
                 store.sync_folders([names.split(each.path)[0]])
         except MoverError as error:
-            leftovers.report(route, each, error)
+            leftovers.report(context, each, error)
 
 
-def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:
+def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
     """The connection and file that still hold the version: its archive copy, or its source."""
     if transfer.state != "done":
         raise NeedsOperator(
             f"{transfer.path} is not finished", f"to try it again: filemover retry {transfer.id}"
         )
-    if not route.destinations:
+    if not context.destinations:
         raise NeedsOperator(
-            f"the rule {route.name} has no destination, and resend does not run commands",
+            f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source, or use filemover once --again",
         )
     places: list[tuple[str, str, str | None]] = [
         (each.connection, each.path, None)
-        for each in route.journal.deliveries.of([transfer.id])
+        for each in context.journal.deliveries.of([transfer.id])
         if (each.role, each.member, each.state) == ("archive", "", "delivered")
     ]
     if transfer.latest or transfer.resends:
         places.append((transfer.connection, transfer.source, transfer.key))
     for connection, path, key in places:
-        if not route.is_here and route.journal.host.owns(connection, path):
+        if not context.is_here and context.journal.host.owns(connection, path):
             # Without a stamp, its own host compares the content before it sends anything.
             return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
-        with route.pool(connection).source() as source, suppress(NameTaken):
+        with context.pool(connection).source() as source, suppress(NameTaken):
             entry = source.stat(path, key)
             if entry and entry.size in (None, transfer.size):
                 return connection, entry
@@ -211,42 +215,42 @@ def copy_to_resend(route: Route, transfer: Transfer) -> tuple[str, Entry]:
     )
 
 
-def resend(route: Route, transfer: Transfer) -> int:
+def resend(context: RuleContext, transfer: Transfer) -> int:
     """Return the id of the transfer that sends it again."""
-    connection, entry = copy_to_resend(route, transfer)
-    transfers = route.journal.transfers
+    connection, entry = copy_to_resend(context, transfer)
+    transfers = context.journal.transfers
     for earlier in filter(None, map(transfers.get, transfers.resends_of(transfer.id))):
         # A second one beside it could put two copies there, under `if_exists: rename`.
         if (earlier.state, earlier.source) == ("failed", entry.path):
-            retry(route, earlier)
+            retry(context, earlier)
             return earlier.id
-    with route.journal.commit():
+    with context.journal.commit():
         new = transfers.add_resend(transfer, connection, entry, time.time())
-    route.log.info("resend", id=new, file=transfer.path, of=transfer.id)
+    context.log.info("resend", id=new, file=transfer.path, of=transfer.id)
     return new
 
 
-def advance_now(route: Route, ids: Sequence[int]) -> None:
+def advance_now(context: RuleContext, ids: Sequence[int]) -> None:
     """One attempt at each of these, and at no others."""
-    claims = route.journal.claims
-    size = 1 if route.rule.order else route.batch_files
+    claims = context.journal.claims
+    size = 1 if context.rule.order else context.batch_files
     divide = partial(pacing.divide, batches=size, most_files=size)
     for start in range(0, len(ids), size):
         left = set(ids[start : start + size])
-        queue = Queue(route.id, oldest_first=route.oldest_first)
+        queue = Queue(context.id, oldest_first=context.oldest_first)
         while left and (
             taken := claims.take(queue._replace(only=sorted(left)), time.time(), size, divide)
         ):
             for claim in taken:
                 left -= {each.id for each in claim.transfers}
                 try:
-                    advance(route, claim)
+                    process_batch(context, claim)
                 finally:
                     claims.let_go(claim.token)
 
 
 def release_sources(engine: Engine) -> None:
     """Let the other rules remove the sources that skipped transfers were holding."""
-    for route in engine.routes.values():
+    for context in engine.contexts.values():
         with engine.journal.commit(durable=False):
-            engine.journal.transfers.reconsider_removals(route.id, time.time())
+            engine.journal.transfers.reconsider_removals(context.id, time.time())

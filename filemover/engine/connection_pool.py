@@ -28,7 +28,7 @@ LOGIN_PAUSE = 900.0
 _PATIENCE = 2.0
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
         self.connection = connection
@@ -179,7 +179,7 @@ class Pool:
 
 
 @contextmanager
-def reserve(*pools: Pool) -> Iterator[None]:
+def reserve(*pools: ConnectionPool) -> Iterator[None]:
     """Room for a client in each. Always in one order, so two opposite rules cannot deadlock."""
     with ExitStack() as stack:
         for pool in sorted(set(pools), key=lambda pool: pool.name):

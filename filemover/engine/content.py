@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from filemover.backends.base import StartOver
-from filemover.engine.connection_pool import Pool
-from filemover.engine.hashing import Meter
-from filemover.engine.rule_context import Route
+from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.hashing import HashingReader
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.samples import SAMPLED_FROM, Sampler
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping
 from filemover.model import Chunks, Entry
@@ -14,15 +14,17 @@ from filemover.system.streams import read_file
 
 Fetch = Callable[[int], Chunks]
 """Gives the source from an offset on."""
-Assembly = Callable[[Fetch, Meter], Chunks]
-"""Gives the whole source, but may have its start at hand. The meter measures what it gives."""
+Assembly = Callable[[Fetch, HashingReader], Chunks]
+"""Gives the whole source, but may have its start at hand. The reader measures what it gives."""
 
 
 class SourceContent:
     """One version of a source file. Every read that ends without an error gave the same bytes."""
 
-    def __init__(self, route: Route, pool: Pool, entry: Entry, md5: str | None) -> None:
-        self._route = route
+    def __init__(
+        self, context: RuleContext, pool: ConnectionPool, entry: Entry, md5: str | None
+    ) -> None:
+        self._context = context
         self.pool = pool
         self.entry = entry
         self.md5 = md5
@@ -40,28 +42,30 @@ class SourceContent:
         """How a large remote source is read, so that a break does not lose what has come."""
 
     def open(self) -> Chunks:
-        return read_file(self.spooled) if self.spooled else self._read(Meter(), self.assembly)
+        return (
+            read_file(self.spooled) if self.spooled else self._read(HashingReader(), self.assembly)
+        )
 
-    def open_with(self, meter: Meter, assembly: Assembly | None = None) -> Chunks:
+    def open_with(self, reader: HashingReader, assembly: Assembly | None = None) -> Chunks:
         """As `open`, for a caller that follows the hash as it grows."""
         if self.spooled:
-            return meter.measure(read_file(self.spooled))
-        return self._read(meter, assembly or self.assembly)
+            return reader.measure(read_file(self.spooled))
+        return self._read(reader, assembly or self.assembly)
 
-    def _read(self, meter: Meter, assembly: Assembly | None) -> Chunks:
-        route = self._route
-        chunks = meter.measure(assembly(self._fetch, meter) if assembly else self._fetch(0))
+    def _read(self, reader: HashingReader, assembly: Assembly | None) -> Chunks:
+        context = self._context
+        chunks = reader.measure(assembly(self._fetch, reader) if assembly else self._fetch(0))
         is_sampled = self.pool.traits.coarse_stamps and (self.size or 0) >= SAMPLED_FROM
         sampler = Sampler(self.size or 0) if is_sampled else None
         try:
             for chunk in chunks:
-                if route.engine.stopping.is_set() and not self.outlasts_stop:
+                if context.engine.stopping.is_set() and not self.outlasts_stop:
                     raise Stopping("filemover is stopping")
                 if sampler:
                     sampler.add(chunk)
-                if meter.passed > self._furthest:
-                    route.tally.bytes_read += meter.passed - self._furthest
-                    self._furthest = meter.passed
+                if reader.passed > self._furthest:
+                    context.stats.bytes_read += reader.passed - self._furthest
+                    self._furthest = reader.passed
                 yield chunk
         except NotFound as error:
             raise SourceChanged(error.cause) from None
@@ -70,11 +74,11 @@ class SourceContent:
             raise
         finally:
             chunks.close()
-        if self.md5 not in (None, meter.md5):
+        if self.md5 not in (None, reader.md5):
             self.contradicted = True
             raise SourceChanged(f"{self.entry.path} has changed")
         self.samples = sampler.digest.hexdigest() if sampler else None
-        self.size, self.md5 = meter.size, meter.md5
+        self.size, self.md5 = reader.size, reader.md5
 
     def _fetch(self, start: int) -> Chunks:
         with self.pool.source(reserved=self.reserved) as source:

@@ -7,14 +7,14 @@ import time
 from copy import copy
 from datetime import datetime
 
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.folder_history import FolderHistory
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.resume import download
 from filemover.engine.places import Places
 from filemover.engine.registration import Registration, register
 from filemover.engine.repeats import Repeats
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import selections
 from filemover.journal.journal import Journal
 from filemover.journal.rules import split_name
@@ -40,11 +40,11 @@ class Engine:
         self.journal = journal
         self.fixed_now = fixed_now
         self.stopping: threading.Event = previous.stopping if previous else threading.Event()
-        self.pools: dict[str, Pool] = {}
+        self.pools: dict[str, ConnectionPool] = {}
         for name, connection in rulebook.connections.items():
             kept = previous.pools.get(name) if previous else None
             same = kept and kept.connection == connection
-            self.pools[name] = kept if kept and same else Pool(name, connection)
+            self.pools[name] = kept if kept and same else ConnectionPool(name, connection)
             if throttle := self.pools[name].throttle:
                 throttle.stopping = self.stopping
         self.places = Places(rulebook)
@@ -59,29 +59,32 @@ class Engine:
             self.homes = journal.rules.homes()
         self.rule_ids = self.registration.rule_ids
         self.folder_history = FolderHistory(rulebook, self.places, journal)
-        self.routes: dict[str, Route] = {
-            name: Route(self, name, selection) for name, selection in every.items()
+        self.contexts: dict[str, RuleContext] = {
+            name: RuleContext(self, name, selection) for name, selection in every.items()
         }
-        for name, route in previous.routes.items() if previous else ():
-            if name in self.routes:
-                self.routes[name].succeed(route)
+        for name, context in previous.contexts.items() if previous else ():
+            if name in self.contexts:
+                self.contexts[name].succeed(context)
 
-    def twins(self) -> list[Route]:
+    def twins(self) -> list[RuleContext]:
         """The same rules on other hosts' own folders. An operator may decide on their transfers."""
         twins = []
         for record in self.journal.rules.all():
             name, host = split_name(record)
-            if host and name in self.routes and record.id != self.rule_ids[name]:
-                twins.append(copy(self.routes[name]))
+            if host and name in self.contexts and record.id != self.rule_ids[name]:
+                twins.append(copy(self.contexts[name]))
                 twins[-1].id = record.id
         return twins
 
-    def former_routes(self) -> list[Route]:
+    def former_contexts(self) -> list[RuleContext]:
         """Stand in for the rules that have left the rules file, so that files can be skipped."""
         formers = []
-        for record in self.journal.rules.all() if self.routes else ():
-            if record.id not in self.rule_ids.values() and split_name(record)[0] not in self.routes:
-                former = copy(next(iter(self.routes.values())))
+        for record in self.journal.rules.all() if self.contexts else ():
+            if (
+                record.id not in self.rule_ids.values()
+                and split_name(record)[0] not in self.contexts
+            ):
+                former = copy(next(iter(self.contexts.values())))
                 former.id, former.name, former.log = record.id, record.name, joblog.Log(record.name)
                 formers.append(former)
         return formers

@@ -18,7 +18,7 @@ class Mark(NamedTuple):
     """Of the first `size` bytes."""
 
 
-class Meter:
+class HashingReader:
     """The size and MD5 of a stream, once all of it has passed."""
 
     __slots__ = ("_digest", "_hashing", "hashed", "md5", "passed", "size")
@@ -48,10 +48,10 @@ class Meter:
     def _measure_aside(self, chunk: bytes | None, rest: Chunks) -> Chunks:
         """MD5 is slower than disks and networks, so it gets a thread of its own."""
         waiting: deque[Future[None]] = deque()
-        with ThreadPoolExecutor(1, "md5") as hasher:
+        with ThreadPoolExecutor(1, "md5") as hash_thread:
             while chunk is not None:
                 self.passed += len(chunk)
-                self._hashing = hasher.submit(self._hash, chunk, self.passed)
+                self._hashing = hash_thread.submit(self._hash, chunk, self.passed)
                 waiting.append(self._hashing)
                 yield chunk
                 if len(waiting) >= _CHUNKS_AWAITING_HASH:
@@ -70,10 +70,10 @@ class Meter:
         return self.hashed
 
 
-def measured(chunks: Chunks) -> Meter:
-    meter = Meter()
-    drain(meter.measure(chunks))
-    return meter
+def measured(chunks: Chunks) -> HashingReader:
+    reader = HashingReader()
+    drain(reader.measure(chunks))
+    return reader
 
 
 def md5_of(source: Source, entry: Entry) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.rules.location import LOCAL, Location
 
@@ -17,22 +17,22 @@ def _mount_point(folder: str) -> str:
     return path
 
 
-def require(route: Route, location: Location) -> None:
+def require(context: RuleContext, location: Location) -> None:
     """Raises NeedsOperator if a local folder's file system is no longer mounted."""
     if location.connection != LOCAL:
         return
-    rules = route.journal.rules
+    rules = context.journal.rules
     try:
         present = _mount_point(location.root)
     except OSError as error:
         raise from_os_error(error, f"look at {location.root}") from None
-    recorded = rules.mount_point(route.id, location.root)
+    recorded = rules.mount_point(context.id, location.root)
     if present == recorded:
         return
     if recorded and not os.path.ismount(recorded):
         raise NeedsOperator(
             f"{recorded} is no longer mounted, and {location.root} was on it",
-            f"mount it; if it is gone for good: filemover retry --rule {route.name} --new-mounts",
+            f"mount it; if it is gone for good: filemover retry --rule {context.name} --new-mounts",
         )
-    with route.journal.commit():
-        rules.note_mount_point(route.id, location.root, present)
+    with context.journal.commit():
+        rules.note_mount_point(context.id, location.root, present)

@@ -2,7 +2,7 @@
 
 import re
 
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.journal.folders import FolderRecord
 from filemover.rules.location import Location
@@ -10,27 +10,27 @@ from filemover.text import names
 from filemover.text.names import printable
 
 
-def note_own_folder(route: Route, target: Target, path: str) -> bool:
+def note_own_folder(context: RuleContext, target: Target, path: str) -> bool:
     """Record the target's folder for a file. Return True if that holds for all its files."""
-    location, source = target.options.path, route.selection.root
-    folder, place = location.root, route.engine.places.of(location)
+    location, source = target.options.path, context.selection.root
+    folder, place = location.root, context.engine.places.of(location)
     is_fixed = place != source
     if not is_fixed:
         # Its path begins with a field, so only the subfolders that it makes are filemover's.
-        if not (subfolder := _own_subfolder(route, names.below(folder, path) or "")):
+        if not (subfolder := _own_subfolder(context, names.below(folder, path) or "")):
             return False
         folder = names.join(folder, subfolder)
-        place = route.engine.places.of(Location(location.connection, folder))
+        place = context.engine.places.of(Location(location.connection, folder))
     is_in_source = place.address == source.address and names.below(source.path, place.path)
     if is_in_source or target.role != "output":
         spellings = map(printable, (folder, place.address, place.path))
-        route.note_folder(FolderRecord(route.id, target.role, location.connection, *spellings))
+        context.note_folder(FolderRecord(context.id, target.role, location.connection, *spellings))
     return is_fixed
 
 
-def _own_subfolder(route: Route, path: str) -> str:
+def _own_subfolder(context: RuleContext, path: str) -> str:
     """Return the shortest start of a path that cannot lead to a dated source's own folders."""
-    dated = route.rule.source.rest
+    dated = context.rule.source.rest
     shapes = dated.pattern(re.escape).split("/") if dated else []
     parts = path.split("/")[:-1]
     for depth, part in enumerate(parts):

@@ -23,7 +23,7 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
     }
 
 
-def enrol(rulebook: Rulebook, tables: Tables, now: float) -> dict[str, int]:
+def register_rules(rulebook: Rulebook, tables: Tables, now: float) -> dict[str, int]:
     """Gives each rule's id, and settles its home. Call it in a transaction."""
     rules = tables.rules
     ids = rules.register(identities(rulebook, tables.host), now)

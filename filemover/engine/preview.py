@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
 from filemover.core.records import RuleRecord
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.listing import Listing
 from filemover.engine.selection import Selection
 from filemover.engine.targets import Target, archive, destinations
@@ -15,7 +15,7 @@ from filemover.errors import MoverError
 from filemover.journal.journal import Tables
 from filemover.model import Entry, Item
 from filemover.rules.destination import Destination
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.rules.rule import Rule
 from filemover.steps.base import apply_steps
 from filemover.text import names
@@ -84,7 +84,7 @@ class Preview:
         self._now = now
         self._history = history
 
-    def prospects(self, pool: Pool, *, again: bool, catch_up: bool) -> Iterator[Prospect]:
+    def prospects(self, pool: ConnectionPool, *, again: bool, catch_up: bool) -> Iterator[Prospect]:
         record = self._history[1] if self._history else None
         first_scan = record.first_scan if record else None
         last_scan = record.last_scan if record and catch_up else None
@@ -117,14 +117,16 @@ class Preview:
         kept = None
         try:
             item = Item(names.confined(path), _refuse, entry.size)
-            notes += [f"waits for {each.render(context.values(item))}" for each in rule.companions]
+            notes += [f"waits for {each.render(context.values(item))}" for each in rule.sidecars]
             notes += [f"runs {command.run[0]}" for command in rule.commands]
             if target := archive(rule):
                 (kept,) = _paths(target, [item], context)
             if entry.size == 0 and rule.empty != "deliver":
                 notes.append(f"empty: {rule.empty}")
             else:
-                to = self._route(item, spell(rule.source.connection, entry.path), context, notes)
+                to = self._route(
+                    item, format_location(rule.source.connection, entry.path), context, notes
+                )
         except MoverError as error:
             notes.append(f"would fail: {error.cause}")
         return Prospect(name, path, entry.size, to, kept, rule.removes_source, notes)
@@ -155,7 +157,7 @@ class Preview:
 
 def _paths(target: Target, items: list[Item], context: _DryContext) -> list[str]:
     return [
-        spell(target.connection, path)
+        format_location(target.connection, path)
         for item in items
         if target.takes(item, context)
         for _, path in target.prepare(item, context)

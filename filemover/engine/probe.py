@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filemover.backends.base import Source, Store, Upload
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.hashing import md5_of
 from filemover.engine.targets import Target, all_targets
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
@@ -22,7 +22,7 @@ _TRIAL = b"filemover check --connect\n"
 
 
 def probe(
-    rule: Rule, pools: Mapping[str, Pool], now: datetime
+    rule: Rule, pools: Mapping[str, ConnectionPool], now: datetime
 ) -> Iterator[tuple[Location, list[Finding]]]:
     yield rule.source, _findings(_try_source(rule, pools[rule.source.connection], now))
     for target in all_targets(rule):
@@ -38,7 +38,7 @@ def _findings(trial: Iterator[Finding]) -> list[Finding]:
     return findings
 
 
-def _try_source(rule: Rule, pool: Pool, now: datetime) -> Iterator[Finding]:
+def _try_source(rule: Rule, pool: ConnectionPool, now: datetime) -> Iterator[Finding]:
     folder = rule.source.folder(Values(now))
     with pool.source() as source:
         yield from source.diagnose(folder, writes=False, removes=rule.removes_source)
@@ -58,7 +58,7 @@ def _peek(source: Source, folder: str) -> None:
         return
 
 
-def _try_target(target: Target, pool: Pool) -> Iterator[Finding]:
+def _try_target(target: Target, pool: ConnectionPool) -> Iterator[Finding]:
     options = target.options
     with pool.store() as store:
         removes = options.prunes or options.clear

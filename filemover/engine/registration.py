@@ -4,7 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from filemover.engine import targets
-from filemover.engine.placement import enrol
+from filemover.engine.placement import register_rules
 from filemover.engine.places import Places
 from filemover.engine.selection import Selection
 from filemover.journal.destinations import DestinationRecord
@@ -25,7 +25,7 @@ class Registration(NamedTuple):
 
 def register(rulebook: Rulebook, places: Places, tables: Tables, now: float) -> Registration:
     """Give each rule and destination its stored id. Call it in a transaction."""
-    ids = enrol(rulebook, tables, now)
+    ids = register_rules(rulebook, tables, now)
     destinations = {
         name: tables.destinations.register(ids[name], describe_destinations(rule, places), now)
         for name, rule in rulebook.rules.items()

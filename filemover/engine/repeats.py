@@ -11,7 +11,7 @@ from filemover.engine.registration import describe_destinations, describe_source
 from filemover.engine.selection import Selection, overlap
 from filemover.journal.folders import FolderRecord
 from filemover.journal.journal import Tables
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
 
@@ -84,7 +84,7 @@ class Repeats:
             else:
                 continue
             if files:
-                folder, plural = spell(record.connection, record.path), "s" * (files > 1)
+                folder, plural = format_location(record.connection, record.path), "s" * (files > 1)
                 cause = f"{files} file{plural} that went from {folder} before {outlook}"
                 yield Repeat(selection.name, files, cause)
 

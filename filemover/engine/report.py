@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import from_os_error
-from filemover.rules.location import Location, spell
+from filemover.rules.location import Location, format_location
 from filemover.text.names import printable
 from filemover.text.templates import Values
 
@@ -21,30 +21,30 @@ _COLUMNS = ("id", "file", "size", "md5", "outcome", "destinations", "cause")
 _BEFORE_FORMULA = re.compile(r"""(?:\A|(?<=[;|]))(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])""")
 
 
-def write_report(route: Route, location: Location, started: float) -> None:
-    now = route.engine.fixed_now or datetime.fromtimestamp(started, route.zone)
+def write_report(context: RuleContext, location: Location, started: float) -> None:
+    now = context.engine.fixed_now or datetime.fromtimestamp(started, context.zone)
     path = Path(location.folder(Values(now)))
-    draft = path.with_name(f"{TEMPORARY_PREFIX}report-{route.id}.part")
+    draft = path.with_name(f"{TEMPORARY_PREFIX}report-{context.id}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
             plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            for row in chain([_COLUMNS], _rows(route, started)):
+            for row in chain([_COLUMNS], _rows(context, started)):
                 # Some spreadsheets split at commas and semicolons alike.
                 (quoting if any(";" in str(cell) for cell in row) else plain).writerow(row)
         os.replace(draft, path)
     except OSError as error:
         raise from_os_error(error, f"write the report {path}") from None
-    route.log.info("reported", path=str(path))
+    context.log.info("reported", path=str(path))
 
 
-def _rows(route: Route, started: float) -> Iterator[tuple[object, ...]]:
-    transfers = route.journal.transfers
-    unfinished = (each for each in transfers.unfinished(route.id) if not each.finished_at)
-    for transfer in chain(transfers.finished_since(route.id, started), unfinished):
+def _rows(context: RuleContext, started: float) -> Iterator[tuple[object, ...]]:
+    transfers = context.journal.transfers
+    unfinished = (each for each in transfers.unfinished(context.id) if not each.finished_at)
+    for transfer in chain(transfers.finished_since(context.id, started), unfinished):
         destinations = "; ".join(
-            spell(each.connection, each.path)
-            for each in route.journal.deliveries.of([transfer.id])
+            format_location(each.connection, each.path)
+            for each in context.journal.deliveries.of([transfer.id])
             if each.delivered_at
         )
         outcome = transfer.outcome if transfer.state == "done" else transfer.state

@@ -8,13 +8,13 @@ from filemover.backends.base import Store
 from filemover.core.records import Delivery
 from filemover.engine import mounts
 from filemover.engine.hashing import md5_of
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
 from filemover.journal.deliveries import Retained
 from filemover.journal.retention import Arrival, arrivals
 from filemover.model import Entry
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.text import names
 
 _TRANSFERS_PER_FLUSH = 200
@@ -22,32 +22,34 @@ _TRANSFERS_PER_FLUSH = 200
 _ORDER = {"marker": 0, "checksum": 1}
 
 
-def prune(route: Route, target: Target) -> None:
+def prune(context: RuleContext, target: Target) -> None:
     """A file that cannot be removed raises only after the others have been."""
-    expired = _expired(route, target)
+    expired = _expired(context, target)
     if expired:
-        mounts.require(route, target.options.path)
+        mounts.require(context, target.options.path)
     problem: MoverError | None = None
     for start in range(0, len(expired), _TRANSFERS_PER_FLUSH):
         done: list[Delivery] = []
         try:
             for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
-                problem = _prune_transfer(route, target, transfer, done) or problem
+                problem = _prune_transfer(context, target, transfer, done) or problem
         finally:
-            _record(route, target, done)
+            _record(context, target, done)
     if problem:
         raise problem
 
 
 def _prune_transfer(
-    route: Route, target: Target, transfer: int, done: list[Delivery]
+    context: RuleContext, target: Target, transfer: int, done: list[Delivery]
 ) -> MoverError | None:
     """Add its deliveries to `done` as they are dealt with. Return a failure that is only theirs."""
-    deliveries = [] if route.engine.stopping.is_set() else route.journal.deliveries.of([transfer])
+    deliveries = (
+        [] if context.engine.stopping.is_set() else context.journal.deliveries.of([transfer])
+    )
     try:
         for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
             if each.destination == target.id and each.ours:
-                _prune_one(route, target, each)
+                _prune_one(context, target, each)
                 done.append(each)
     except (Unreachable, LoginRefused):
         raise
@@ -56,40 +58,40 @@ def _prune_transfer(
     return None
 
 
-def _record(route: Route, target: Target, done: list[Delivery]) -> None:
+def _record(context: RuleContext, target: Target, done: list[Delivery]) -> None:
     if not done:
         return
     pruned = [each for each in done if each.state == "pruned"]
     # Or a power cut could bring back a file that retention has forgotten.
-    with suppress(MoverError), route.pool_of(target).store() as store:
+    with suppress(MoverError), context.pool_of(target).store() as store:
         store.sync_folders({names.split(each.path)[0] for each in pruned})
-    with route.journal.commit(durable=False):
-        route.journal.deliveries.save(done)
-    lines = [{"id": it.transfer, "path": spell(it.connection, it.path)} for it in pruned]
-    route.log.info_for_each("pruned", lines)
+    with context.journal.commit(durable=False):
+        context.journal.deliveries.save(done)
+    lines = [{"id": it.transfer, "path": format_location(it.connection, it.path)} for it in pruned]
+    context.log.info_for_each("pruned", lines)
 
 
-def _expired(route: Route, target: Target) -> list[int]:
+def _expired(context: RuleContext, target: Target) -> list[int]:
     """Return the transfers whose files at the target are due for removal."""
-    options, deliveries = target.options, route.journal.deliveries
+    options, deliveries = target.options, context.journal.deliveries
     now = time.time()
-    old = deliveries.retained(route.id, target.id, now - (options.keep_for or 0))
+    old = deliveries.retained(context.id, target.id, now - (options.keep_for or 0))
     if not old or options.keep_last is None:
         return [each.transfer for each in old]
     by_folder: dict[str, list[Retained]] = {}
-    for each in deliveries.retained(route.id, target.id, now):
+    for each in deliveries.retained(context.id, target.id, now):
         by_folder.setdefault(names.split(each.path)[0], []).append(each)
-    times = arrivals(route.journal.database, route.id, target.id)
+    times = arrivals(context.journal.database, context.id, target.id)
     surplus: set[int] = set()
     for files in by_folder.values():
         # Another process may have pruned some meanwhile.
         if files := [each for each in files if each.transfer in times]:
-            surplus.update(_surplus(route, target, files, times))
+            surplus.update(_surplus(context, target, files, times))
     return [each.transfer for each in old if each.transfer in surplus]
 
 
 def _surplus(
-    route: Route, target: Target, files: list[Retained], times: dict[int, Arrival]
+    context: RuleContext, target: Target, files: list[Retained], times: dict[int, Arrival]
 ) -> Iterator[int]:
     """Yield those of one subfolder's transfers that `keep_last` does not keep."""
     count = target.options.keep_last or 0
@@ -109,18 +111,18 @@ def _surplus(
             yield each.transfer
         elif (each.mtime, each.path) not in kept:
             is_followed = times[each.transfer].delivered_at < last_found
-            if is_followed or _has_other_copy(route, target, each.transfer):
+            if is_followed or _has_other_copy(context, target, each.transfer):
                 yield each.transfer
 
 
-def _has_other_copy(route: Route, target: Target, transfer_id: int) -> bool:
+def _has_other_copy(context: RuleContext, target: Target, transfer_id: int) -> bool:
     """Return True if the source is kept, or the archive or another destination has it all."""
-    transfer = route.journal.transfers.get(transfer_id)
-    if not (route.rule.removes_source or (transfer and transfer.removed)):
+    transfer = context.journal.transfers.get(transfer_id)
+    if not (context.rule.removes_source or (transfer and transfer.removed)):
         return True
     copies = [
         each
-        for each in route.journal.deliveries.of([transfer_id])
+        for each in context.journal.deliveries.of([transfer_id])
         if each.state == "delivered" and each.role in ("output", "archive")
     ]
     elsewhere = [each for each in copies if each.destination != target.id]
@@ -131,24 +133,24 @@ def _has_other_copy(route: Route, target: Target, transfer_id: int) -> bool:
     return is_archived or here <= {each.member for each in elsewhere}
 
 
-def _prune_one(route: Route, target: Target, delivery: Delivery) -> None:
-    last = route.journal.deliveries.last_at(delivery.connection, delivery.path)
+def _prune_one(context: RuleContext, target: Target, delivery: Delivery) -> None:
+    last = context.journal.deliveries.last_at(delivery.connection, delivery.path)
     removed = False
-    with route.pool_of(target).store() as store, suppress(NotFound, NameTaken):
+    with context.pool_of(target).store() as store, suppress(NotFound, NameTaken):
         removed = _finish_cut_removal(store, delivery)
         # If something has been delivered to the name since, the file there is that delivery's.
         if last and last.transfer == delivery.transfer:
-            removed = _remove_if_unchanged(route, store, delivery) or removed
+            removed = _remove_if_unchanged(context, store, delivery) or removed
     delivery.ours = False
     if removed:
         delivery.state = "pruned"
 
 
-def _remove_if_unchanged(route: Route, store: Store, delivery: Delivery) -> bool:
+def _remove_if_unchanged(context: RuleContext, store: Store, delivery: Delivery) -> bool:
     entry = store.stat(delivery.path)
     if entry is None or not _is_unchanged(store, entry, delivery):
         return False
-    route.journal.fence()
+    context.journal.fence()
     # Unlike `delete`, this spares a file that takes the name after the check.
     store.remove_source(entry, delivery.token)
     return True

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from filemover.core.records import Delivery, Transfer
 from filemover.engine import pacing, targets
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.output_names import may_replace_each_other
 from filemover.engine.selection import Selection
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Tally:
+class RuleStats:
     """What this process has done for a rule since it started."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
@@ -32,14 +32,14 @@ class Tally:
     bytes_finished: int = 0
     failed_attempts: int = 0
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "RuleStats") -> None:
         self.outcomes.update(other.outcomes)
         self.bytes_read += other.bytes_read
         self.bytes_finished += other.bytes_finished
         self.failed_attempts += other.failed_attempts
 
 
-class Route:
+class RuleContext:
     def __init__(self, engine: "Engine", name: str, selection: Selection) -> None:
         self.engine = engine
         self.journal = engine.journal
@@ -88,7 +88,7 @@ class Route:
         """Each (connection, path) that a batch is about to publish."""
         self.known_apart: set[str] = set()
         """The targets that have been shown not to be the source under another name."""
-        self.tally = Tally()
+        self.stats = RuleStats()
         self.again = False
         """`once --again`: what has been delivered before goes again."""
         self.serves_once: bool | None = None
@@ -145,18 +145,18 @@ class Route:
     def is_here(self) -> bool:
         return self.home in ("", self.journal.host.name)
 
-    def succeed(self, previous: "Route") -> None:
+    def succeed(self, previous: "RuleContext") -> None:
         """Take over from the same rule before a reload, whose batches may still be in flight."""
-        self.command_turn, self.tally = previous.command_turn, previous.tally
+        self.command_turn, self.stats = previous.command_turn, previous.stats
 
-    def pool(self, connection: str) -> Pool:
+    def pool(self, connection: str) -> ConnectionPool:
         if connection not in self.engine.pools:
             raise NeedsOperator(
                 f"the connection '{connection}' is no longer in the rules", "put it back"
             )
         return self.engine.pools[connection]
 
-    def pool_of(self, target: Target) -> Pool:
+    def pool_of(self, target: Target) -> ConnectionPool:
         return self.engine.pools[target.connection]
 
     def now(self) -> datetime:

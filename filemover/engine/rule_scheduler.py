@@ -11,10 +11,10 @@ from typing import NamedTuple
 from filemover.engine import pacing, waiting
 from filemover.engine.report import write_report
 from filemover.engine.retention import prune
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.engine.troubles import Troubles
-from filemover.engine.worker_pool import Crew
+from filemover.engine.worker_pool import WorkerPool
 from filemover.journal.database import JournalAway, JournalError
 from filemover.rules.schedule import Interval
 
@@ -36,22 +36,22 @@ class Run(NamedTuple):
     """False if it was only for events or retries, or if its scan failed or was stopped."""
 
 
-class Runner:
+class RuleScheduler:
     """`work` runs in a thread of its own. The other methods may be called from any."""
 
-    def __init__(self, route: Route, *, once: bool = False, again: bool = False) -> None:
-        self.route = route
+    def __init__(self, context: RuleContext, *, once: bool = False, again: bool = False) -> None:
+        self.context = context
         self._once = once
-        self._again_up_to = route.journal.transfers.last_id() if again else 0
-        rule = route.rule
-        route.again = again
-        self._patient = route.queue._replace(
+        self._again_up_to = context.journal.transfers.last_id() if again else 0
+        rule = context.rule
+        context.again = again
+        self._patient = context.queue._replace(
             most_failures=rule.retries, most_waits=_WAITS_IN_ONE_PASS
         )
         self._wake = threading.Event()
-        self._crew = Crew(route, self._patient if once else route.queue, self.wake)
-        self._scanner = Scanner(route, on_new_files=self._crew.call_relief)
-        self.troubles = Troubles(route)
+        self._workers = WorkerPool(context, self._patient if once else context.queue, self.wake)
+        self._scanner = Scanner(context, on_new_files=self._workers.start_worker_process)
+        self.troubles = Troubles(context)
         self._lock = threading.Lock()
         self._hints: dict[str, bool] = {}
         self._busy_hints: dict[str, bool] = {}
@@ -67,7 +67,7 @@ class Runner:
         self._has_told_wait = False
         self.breakdowns = 0
         self.before_scan: Callable[[], None] = lambda: None
-        self.after_run: Callable[[Runner, Run], None] = lambda _, __: None
+        self.after_run: Callable[[RuleScheduler, Run], None] = lambda _, __: None
 
     def wake(self) -> None:
         self._wake.set()
@@ -108,12 +108,12 @@ class Runner:
 
     @property
     def _is_ending(self) -> bool:
-        return self._retired or self.route.engine.stopping.is_set()
+        return self._retired or self.context.engine.stopping.is_set()
 
     def _wind_down(self) -> bool:
         """Whether all has ended."""
-        self._crew.dismiss_relief()
-        if self._crew.is_busy:
+        self._workers.stop_worker_process()
+        if self._workers.is_busy:
             return False
         # If work is left, the run goes on after the reload or the restart.
         with suppress(JournalError):
@@ -128,31 +128,31 @@ class Runner:
             if isinstance(error, JournalAway) and not self._once:
                 # The service says so once for all rules, and none should be late when it is back.
                 self._needs_rearming = True
-                self.route.engine.stopping.wait(_AWAY_SECONDS)
+                self.context.engine.stopping.wait(_AWAY_SECONDS)
                 return 0, False
             self.breakdowns += 1
-            self.route.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
-            if self._once and self.breakdowns > self.route.rule.retries:
+            self.context.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+            if self._once and self.breakdowns > self.context.rule.retries:
                 self.retire()
             else:
                 self._needs_rearming = True
-                if isinstance(self.route.rule.schedule, Interval) and not self._once:
+                if isinstance(self.context.rule.schedule, Interval) and not self._once:
                     self._scan_at = 0.0  # Events may have been dropped with the error.
-                self.route.engine.stopping.wait(pacing.backoff(self.breakdowns))
+                self.context.engine.stopping.wait(pacing.backoff(self.breakdowns))
             return 0, False
 
     def _turn(self) -> tuple[float | None, bool]:
         """Gives the seconds until the next turn, if not woken, and whether `once` is over."""
-        was_idle = not self._crew.has_work
+        was_idle = not self._workers.has_work
         self._mend()
         if self._scan_at is not None and self._scan_at <= time.time():
             self._scan()
         self._look_at_hints()
         begun = time.time()
-        pause = self._crew.dispatch()
-        if self._crew.has_work or not was_idle:
+        pause = self._workers.dispatch()
+        if self._workers.has_work or not was_idle:
             self._run_started = self._run_started or begun
-        elif self._crew.breakdown is None and not self._run_goes_on():
+        elif self._workers.breakdown is None and not self._run_goes_on():
             self._end_run()
             self.breakdowns = 0
             if self._once:
@@ -163,8 +163,8 @@ class Runner:
         return min((each for each in pauses if each is not None), default=None), False
 
     def _mend(self) -> None:
-        if breakdown := self._crew.breakdown:
-            self._crew.breakdown = None
+        if breakdown := self._workers.breakdown:
+            self._workers.breakdown = None
             raise breakdown
         earlier, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
         if self._clock_offset < earlier - _CLOCK_TOLERANCE:
@@ -176,35 +176,35 @@ class Runner:
             self._rearm()
 
     def _rearm(self) -> None:
-        route = self.route
+        context = self.context
         self._recover()
-        with route.journal.commit(durable=False):
-            route.journal.transfers.rearm(route.id, time.time(), commands=self._once)
-            route.journal.transfers.reconsider_removals(route.id, time.time())
-            settle = route.rule.settle_time(writers_visible=False)
-            route.journal.transfers.hasten(route.id, time.time() + settle)
+        with context.journal.commit(durable=False):
+            context.journal.transfers.rearm(context.id, time.time(), commands=self._once)
+            context.journal.transfers.reconsider_removals(context.id, time.time())
+            settle = context.rule.settle_time(writers_visible=False)
+            context.journal.transfers.hasten(context.id, time.time() + settle)
         # An edit of the rules may have taken away what was failing.
-        steps = [f"prune {each.id}" for each in route.targets.values() if each.options.prunes]
-        steps += ["report"] if route.rule.report else []
+        steps = [f"prune {each.id}" for each in context.targets.values() if each.options.prunes]
+        steps += ["report"] if context.rule.report else []
         for step in self.troubles.present.keys() - steps:
             if step.startswith(("prune ", "report")):
                 self.troubles.clear(step, quietly=True)
         self._needs_rearming = False
 
     def _recover(self) -> None:
-        if freed := self.route.journal.claims.recover(self.route.id):
-            self.route.engine.sweep_spool()
-            self.route.log.info("recovering", files=freed)
+        if freed := self.context.journal.claims.recover(self.context.id):
+            self.context.engine.sweep_spool()
+            self.context.log.info("recovering", files=freed)
 
     def _scan(self) -> None:
-        route, retries = self.route, self.route.rule.retries
+        context, retries = self.context, self.context.rule.retries
         self._run_started = self._run_started or time.time()
         self.before_scan()
         self._recover()
         # What a failed scan has missed belongs with what it found, and must not clear that away.
-        if route.clearing and "scan" not in self.troubles.present:
-            with route.journal.commit():
-                route.journal.rules.open_run(route.id)
+        if context.clearing and "scan" not in self.troubles.present:
+            with context.journal.commit():
+                context.journal.rules.open_run(context.id)
         self._scan_at = None
         try:
             failures = self.troubles.attempt("scan", self._scan_to_end, retries)
@@ -231,24 +231,24 @@ class Runner:
     @property
     def _revisits(self) -> bool:
         """True if files can wait for markers, or behind others, until a scan that is far off."""
-        route = self.route
-        may_wait = not self._once and bool(route.rule.companions or route.rule.order)
-        return may_wait and route.journal.transfers.any_unfinished(route.id)
+        context = self.context
+        may_wait = not self._once and bool(context.rule.sidecars or context.rule.order)
+        return may_wait and context.journal.transfers.any_unfinished(context.id)
 
     def _revisit_between_scans(self) -> None:
-        route, started = self.route, time.time()
+        context, started = self.context, time.time()
         if self._once or started < self._revisit_at:
             return
-        earlier, self._arrived = self._arrived, waiting.arrived_companions(route)
-        waiting.revisit(route, wakes=not self._arrived <= earlier)
-        pause = _REVISIT_SECONDS if route.source.is_local else _REMOTE_REVISIT_SECONDS
+        earlier, self._arrived = self._arrived, waiting.arrived_sidecars(context)
+        waiting.revisit(context, wakes=not self._arrived <= earlier)
+        pause = _REVISIT_SECONDS if context.source.is_local else _REMOTE_REVISIT_SECONDS
         # However many files wait, this takes only a small part of the time.
         self._revisit_at = time.time() + max(pause, 20 * (time.time() - started))
 
     def _run_goes_on(self) -> bool:
         """`once` and cron runs wait for files to settle, and for their retries."""
-        route = self.route
-        if isinstance(route.rule.schedule, Interval) and not self._once:
+        context = self.context
+        if isinstance(context.rule.schedule, Interval) and not self._once:
             return False
         if self._once and self._scan_at is not None:
             return True
@@ -256,41 +256,41 @@ class Runner:
         return self._has_work_ahead()
 
     def _has_work_ahead(self) -> bool:
-        claims = self.route.journal.claims
+        claims = self.context.journal.claims
         return bool(claims.upcoming(self._patient, due_by=time.time() + _LONGEST_WAIT))
 
     def _tell_wait(self) -> None:
         """Say once in a run what it waits for, if that is a file that has yet to settle."""
-        route, now = self.route, time.time()
+        context, now = self.context, time.time()
         if self._has_told_wait or self._run_started is None:
             return
-        for candidate in route.journal.claims.upcoming(self._patient):
-            transfer = route.journal.transfers.get(candidate.id)
+        for candidate in context.journal.claims.upcoming(self._patient):
+            transfer = context.journal.transfers.get(candidate.id)
             if candidate.due > now + 1 and transfer and transfer.state == "waiting":
-                ready = datetime.fromtimestamp(candidate.due, route.zone)
+                ready = datetime.fromtimestamp(candidate.due, context.zone)
                 cause = f"it must settle until {ready.isoformat(timespec='seconds')}"
                 if candidate.due > now + _LONGEST_WAIT:
                     cause += ", so it is left for a later run"
-                route.log.info("waiting", id=transfer.id, file=transfer.path, cause=cause)
+                context.log.info("waiting", id=transfer.id, file=transfer.path, cause=cause)
                 self._has_told_wait = candidate.due <= now + _LONGEST_WAIT
 
     def _end_run(self) -> None:
-        route, started = self.route, self._run_started
+        context, started = self.context, self._run_started
         if started is None:
             return
-        if self._once and route.rule.order:
-            waiting.note_settled(route)
-        for target in route.targets.values():
+        if self._once and context.rule.order:
+            waiting.note_settled(context)
+        for target in context.targets.values():
             if target.options.prunes:
-                self.troubles.attempt(f"prune {target.id}", partial(prune, route, target))
-        if route.rule.report and self._crew.met_new_files:
+                self.troubles.attempt(f"prune {target.id}", partial(prune, context, target))
+        if context.rule.report and self._workers.met_new_files:
             self.troubles.attempt(
-                "report", partial(write_report, route, route.rule.report, started)
+                "report", partial(write_report, context, context.rule.report, started)
             )
-        if route.clearing:
-            with route.journal.commit():
-                route.journal.rules.close_run(route.id)
+        if context.clearing:
+            with context.journal.commit():
+                context.journal.rules.close_run(context.id)
         self.after_run(self, Run(started, self._run_scanned))
         self._run_started = None
         self._has_told_wait = False
-        self._run_scanned = self._crew.met_new_files = False
+        self._run_scanned = self._workers.met_new_files = False

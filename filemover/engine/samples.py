@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import closing
 
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.model import Entry
 from filemover.system.streams import Cut
 
@@ -33,7 +33,7 @@ class Sampler:
         self._position += len(chunk)
 
 
-def samples_of(pool: Pool, entry: Entry) -> str:
+def samples_of(pool: ConnectionPool, entry: Entry) -> str:
     digest = hashlib.md5(usedforsecurity=False)
     for offset in _offsets(entry.size or 0):
         with pool.source() as source, closing(source.read_from(entry, offset)) as chunks:

@@ -8,7 +8,7 @@ from itertools import islice
 from filemover.engine import mounts, waiting
 from filemover.engine.listing import Listing
 from filemover.engine.registration import describe_source
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan_changes import ScanChanges
 from filemover.errors import MoverError, Stopping
 from filemover.model import Entry
@@ -19,33 +19,35 @@ _NOTE_SCAN_EVERY = 300.0
 
 
 class Scanner:
-    def __init__(self, route: Route, on_new_files: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, context: RuleContext, on_new_files: Callable[[], None] = lambda: None
+    ) -> None:
         """`on_new_files` is called whenever a whole chunk of a listing was new."""
-        self._route = route
+        self._context = context
         self._on_new_files = on_new_files
-        self._journal = route.journal
-        self._source = describe_source(route.id, route.selection)
+        self._journal = context.journal
+        self._source = describe_source(context.id, context.selection)
 
     def _listing(self) -> Listing:
-        route = self._route
-        record = self._journal.rules.get(route.id)
+        context = self._context
+        record = self._journal.rules.get(context.id)
         if record.first_scan is None:
             with self._journal.commit():
-                self._journal.rules.note_first_scan(route.id, time.time())
-            record = self._journal.rules.get(route.id)
+                self._journal.rules.note_first_scan(context.id, time.time())
+            record = self._journal.rules.get(context.id)
         self._last_scan = record.last_scan
-        route.note_folder(self._source)
-        route.shared_sources()
-        last_scan = None if route.engine.fixed_now else record.last_scan
-        return Listing(route.selection, route.now(), record.first_scan, last_scan)
+        context.note_folder(self._source)
+        context.shared_sources()
+        last_scan = None if context.engine.fixed_now else record.last_scan
+        return Listing(context.selection, context.now(), record.first_scan, last_scan)
 
     def scan(self, *, again_up_to: int = 0) -> None:
         """Look at every file. Those that are done under an id up to that one count as new."""
-        route, started = self._route, time.time()
-        mounts.require(route, route.rule.source)
+        context, started = self._context, time.time()
+        mounts.require(context, context.rule.source)
         listing = self._listing()
         found: list[tuple[Entry, str]] = []
-        with route.source.source() as source:
+        with context.source.source() as source:
             files = listing.walk(source)
             try:
                 while True:
@@ -55,11 +57,11 @@ class Scanner:
                         break
                     self._record(found, started, again_up_to=again_up_to)
                     found.clear()
-                    if route.engine.stopping.is_set():
+                    if context.engine.stopping.is_set():
                         raise Stopping("stopping")
             finally:
                 self._record(found, started, again_up_to=again_up_to)
-        waiting.revisit(route)
+        waiting.revisit(context)
         self._note_scan(started)
 
     def look(self, hints: Mapping[str, bool]) -> dict[str, bool]:
@@ -67,10 +69,10 @@ class Scanner:
 
         Gives back those that a worker is busy with, which need another look later.
         """
-        route = self._route
+        context = self._context
         listing = self._listing()
         found = []
-        with route.source.source() as source:
+        with context.source.source() as source:
             for whole in hints:
                 with suppress(MoverError):  # The next scan reports it.
                     if (entry := source.stat(whole)) and (path := listing.path_of(entry)):
@@ -78,10 +80,10 @@ class Scanner:
         busy, now = [], time.time()
         for start in range(0, len(found), _CHUNK):
             busy += self._record(found[start : start + _CHUNK], now, renamed=hints)
-        if companions := list(filter(route.selection.is_companion, hints)):
-            if self._journal.claims.any_open(route.id):
-                busy += companions
-            waiting.wake_held(route, companions)
+        if sidecars := list(filter(context.selection.is_sidecar, hints)):
+            if self._journal.claims.any_open(context.id):
+                busy += sidecars
+            waiting.wake_held(context, sidecars)
         return {whole: hints[whole] for whole in busy}
 
     def _record(
@@ -93,7 +95,7 @@ class Scanner:
         renamed: Mapping[str, bool] = {},
     ) -> list[str]:
         """Return the paths of the files that have changed while a worker is busy with them."""
-        changes = ScanChanges(self._route, found_at, self._last_scan, again_up_to)
+        changes = ScanChanges(self._context, found_at, self._last_scan, again_up_to)
         changes.compare(found, renamed)
         changes.commit()
         if len(changes.new) == _CHUNK:
@@ -101,10 +103,10 @@ class Scanner:
         return changes.busy
 
     def _note_scan(self, started: float) -> None:
-        route = self._route
+        context = self._context
         # Hundreds of idle rules should not keep the disk busy with a time that nothing needs.
-        matters = route.rule.date_fields or not isinstance(route.rule.schedule, Interval)
+        matters = context.rule.date_fields or not isinstance(context.rule.schedule, Interval)
         stale = started - (self._last_scan or 0) > _NOTE_SCAN_EVERY
-        if (matters or stale) and not route.engine.fixed_now:
+        if (matters or stale) and not context.engine.fixed_now:
             with self._journal.commit(durable=False):
-                self._journal.rules.note_scan(route.id, started)
+                self._journal.rules.note_scan(context.id, started)

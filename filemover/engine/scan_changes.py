@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from filemover.core.records import Sighting, Transfer
 from filemover.engine.listing import quiet_at, ready_at
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.journal.transfers import Known
 from filemover.model import Entry
 from filemover.rules.location import Location
@@ -16,17 +16,17 @@ SUPERSEDED = "a newer version took its place"
 
 class ScanChanges:
     def __init__(
-        self, route: Route, found_at: float, last_scan: float | None, again_up_to: int
+        self, context: RuleContext, found_at: float, last_scan: float | None, again_up_to: int
     ) -> None:
-        self._route = route
-        self._transfers = route.journal.transfers
+        self._context = context
+        self._transfers = context.journal.transfers
         self._found_at = found_at
         self._last_scan = last_scan
         self._again_up_to = again_up_to
         self._now = time.time()
         # With a marker, time does not show that a file is finished. A page or a sheet is only
         # ever a snapshot, so nothing is lost if it changes before it is read.
-        self._time_tells = not route.rule.companions and route.source.traits.writable
+        self._time_tells = not context.rule.sidecars and context.source.traits.writable
         self.new: list[Sighting] = []
         self.busy: list[str] = []
         self._changed: list[tuple[Known, Sighting]] = []
@@ -38,9 +38,9 @@ class ScanChanges:
         """`renamed` says which files an event showed being renamed into place."""
         if not found:
             return
-        known = self._transfers.known(self._route.id, [entry.key for entry, _ in found])
+        known = self._transfers.known(self._context.id, [entry.key for entry, _ in found])
         respelled = self._under_earlier_spellings([it for it, _ in found if it.key not in known])
-        connection = self._route.source.name
+        connection = self._context.source.name
         for entry, path in found:
             last = known.get(entry.key) or respelled.get(entry.key)
             in_place = bool(entry.writers_visible and renamed.get(entry.path))
@@ -63,12 +63,12 @@ class ScanChanges:
 
     def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, Known]:
         """Find the transfers that these files have had since before `from` was respelled."""
-        route, found = self._route, dict[str, Known]()
-        for shared in route.shared_sources() if entries else ():
+        context, found = self._context, dict[str, Known]()
+        for shared in context.shared_sources() if entries else ():
             record = shared.record
-            if record.rule == route.id and record.path != route.rule.source.root:
+            if record.rule == context.id and record.path != context.rule.source.root:
                 keys = {key: each.key for each in entries if (key := shared.their_key(each))}
-                known = self._transfers.known(route.id, list(keys)) if keys else {}
+                known = self._transfers.known(context.id, list(keys)) if keys else {}
                 found |= {
                     keys[key]: it for key, it in known.items() if it.connection == record.connection
                 }
@@ -76,16 +76,16 @@ class ScanChanges:
 
     def _is_elsewhere(self, last: Known) -> bool:
         """Return True if that transfer is of the same path on another server."""
-        route = self._route
-        if last.connection == route.source.name or last.connection not in route.engine.pools:
+        context = self._context
+        if last.connection == context.source.name or last.connection not in context.engine.pools:
             return False
-        place = route.engine.places.of(Location(last.connection, route.rule.source.root))
-        return place.address != route.selection.root.address
+        place = context.engine.places.of(Location(last.connection, context.rule.source.root))
+        return place.address != context.selection.root.address
 
     def _sighting(self, entry: Entry, path: str, in_place: bool) -> Sighting:
-        route, now = self._route, self._now
-        traits = route.source.traits
-        due = now if in_place else ready_at(route.rule, traits, entry, now)
+        context, now = self._context, self._now
+        traits = context.source.traits
+        due = now if in_place else ready_at(context.rule, traits, entry, now)
         is_settled = due <= now and self._time_tells and entry.size != 0
         return Sighting(
             entry,
@@ -102,19 +102,19 @@ class ScanChanges:
             self._changed.append((last, self._sighting(entry, path, in_place)))
 
     def commit(self) -> None:
-        route, transfers = self._route, self._transfers
+        context, transfers = self._context, self._transfers
         if not (self.new or self._changed or self._settled):
             return
-        with route.journal.commit(durable=False):
+        with context.journal.commit(durable=False):
             transfers.retire(self._retired)
-            transfers.follow(route.source.name, self._moved)
+            transfers.follow(context.source.name, self._moved)
             lost = self._supersede_queued()
-            transfers.add(route.id, route.source.name, self.new, self._found_at)
+            transfers.add(context.id, context.source.name, self.new, self._found_at)
             transfers.note_settled(self._settled)
             transfers.look_again([(it.entry.stamp, it.due, last.id) for last, it in self._changed])
         for transfer in lost:
-            route.tally.outcomes["superseded"] += 1
-            route.log.warning("superseded", id=transfer.id, file=transfer.path, cause=SUPERSEDED)
+            context.stats.outcomes["superseded"] += 1
+            context.log.warning("superseded", id=transfer.id, file=transfer.path, cause=SUPERSEDED)
 
     def _supersede_queued(self) -> list[Transfer]:
         """End the finished versions that were overwritten before any work on them.
@@ -129,7 +129,7 @@ class ScanChanges:
             if (transfer := self._transfers.get(last.id))
             and self._is_overwritten(transfer, sighting.entry)
         }
-        for number in self._transfers.already_removed(self._route.id, list(overwritten.values())):
+        for number in self._transfers.already_removed(self._context.id, list(overwritten.values())):
             del overwritten[number]
         lost, others = [], []
         for last, sighting in self._changed:
@@ -151,7 +151,7 @@ class ScanChanges:
         is_queued = (
             transfer.readiness and transfer.latest and transfer.is_unread and not transfer.claim
         )
-        has_traces = transfer.attempts and self._route.journal.deliveries.of([transfer.id])
+        has_traces = transfer.attempts and self._context.journal.deliveries.of([transfer.id])
         return bool(is_queued) and transfer.differs(entry) and not has_traces
 
 

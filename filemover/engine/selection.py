@@ -8,7 +8,7 @@ from itertools import chain
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.engine.places import Place, Places
-from filemover.engine.sidecar_paths import CompanionShape
+from filemover.engine.sidecar_paths import SidecarPattern
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
@@ -31,11 +31,11 @@ class Selection:
         """Likewise the folders that were filemover's own under earlier rules."""
         rest = rule.source.rest
         self._dated_folder = re.compile(rf"{rest.pattern(re.escape)}(?:/|\Z)") if rest else None
-        self.companions = [CompanionShape(each, rule.match) for each in rule.companions]
+        self.sidecars = [SidecarPattern(each, rule.match) for each in rule.sidecars]
 
-    def is_companion(self, path: str) -> bool:
+    def is_sidecar(self, path: str) -> bool:
         """Return True if the name is like that of this rule's markers or checksum files."""
-        return any(each.fits(path) for each in self.companions)
+        return any(each.fits(path) for each in self.sidecars)
 
     def is_own(self, whole: str) -> bool:
         return any(
@@ -79,9 +79,7 @@ class Selection:
             return False
         if self._excludes(path, now):
             return False
-        if self.companions and any(
-            it.fits(path) and not it.is_data(path) for it in self.companions
-        ):
+        if self.sidecars and any(it.fits(path) and not it.is_data(path) for it in self.sidecars):
             return False
         if (self.own_paths or self.former_paths) and self.is_own(whole):
             return False
@@ -97,7 +95,7 @@ class Selection:
 
     def _belongs_to_another(self, whole: str) -> bool:
         return any(
-            other.is_companion(theirs) or (other.rule.match and other.could_take(theirs))
+            other.is_sidecar(theirs) or (other.rule.match and other.could_take(theirs))
             for other, theirs in self._as_neighbours_see(whole)
         )
 
@@ -115,10 +113,8 @@ class Selection:
         """Return every rule in whose source this file lies, with its own spelling of the path."""
         return [(self, whole), *self._as_neighbours_see(whole)]
 
-    def is_anyones_companion(self, whole: str) -> bool:
-        return any(
-            each.companions and each.is_companion(whole) for each in (self, *self.neighbours)
-        )
+    def is_anyones_sidecar(self, whole: str) -> bool:
+        return any(each.sidecars and each.is_sidecar(whole) for each in (self, *self.neighbours))
 
     def other_takers(self, whole: str) -> list[tuple["Selection", str]]:
         """The other rules that get this file, each with its own spelling of the path."""

@@ -13,13 +13,13 @@ from filemover.text.templates import Template, Values
 _WORD = re.compile(r"[^\W_]+")
 
 
-def companion_path(rule: Rule, template: Template, file: Entry, path: str, now: datetime) -> str:
-    """Return the whole path of a file's companion. `path` is the file's, below `from`."""
+def sidecar_path(rule: Rule, template: Template, file: Entry, path: str, now: datetime) -> str:
+    """Return the whole path of a file's sidecar. `path` is the file's, below `from`."""
     values = Values(now, path, path, file.mtime, rule.groups(path))
     return names.join(names.split(file.path)[0], names.confined(template.render(values)))
 
 
-class CompanionShape:
+class SidecarPattern:
     """The names that one `wait_for` or `verify_against` can give."""
 
     def __init__(self, template: Template, match: Patterns | None) -> None:
@@ -30,7 +30,7 @@ class CompanionShape:
         return self._names.fullmatch(names.split(path)[1]) is not None
 
     def is_data(self, path: str) -> bool:
-        """Return True if the rule's `match` asks for this companion by spelling out its suffix.
+        """Return True if the rule's `match` asks for this sidecar by spelling out its suffix.
 
         A pattern spells a word out if it stops fitting once that word is changed. A rule's only
         pattern must spell out all the fixed words, as `*.csv` is not meant for `a_ready.csv`.

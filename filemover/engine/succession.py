@@ -4,22 +4,24 @@ from typing import get_args
 
 from filemover.core.records import Hook, Transfer
 from filemover.engine.registration import command_hashes
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.journal.destinations import DestinationRecord
 
 
 class Succession:
-    """How `route` relates to another rule, which has these destinations and commands."""
+    """How `context` relates to another rule, which has these destinations and commands."""
 
-    def __init__(self, route: Route, destinations: list[DestinationRecord], commands: str) -> None:
+    def __init__(
+        self, context: RuleContext, destinations: list[DestinationRecord], commands: str
+    ) -> None:
         self.theirs = {each.id: each for each in destinations}
         self.twins: dict[str, DestinationRecord] = {}
         """For each of that rule's destinations, the one of ours that puts the same files there."""
         for theirs in destinations:
-            alike = [each for each in route.records.values() if each.makes_same_files(theirs)]
+            alike = [each for each in context.records.values() if each.makes_same_files(theirs)]
             if alike:
                 self.twins[theirs.id] = max(alike, key=lambda it: it.selector == theirs.selector)
-        ours = command_hashes(route.rule).split()
+        ours = command_hashes(context.rule).split()
         hashes = list(zip(get_args(Hook), ours, commands.split(), strict=False))
         self.hooks: list[Hook] = [hook for hook, mine, its in hashes if mine == its != "-"]
         """The commands that both run."""
@@ -36,7 +38,7 @@ class Succession:
         return twin is not None and twin.selector == theirs.selector
 
 
-def end_as_handed_over(transfer: Transfer, heir: Route, now: float) -> None:
+def end_as_handed_over(transfer: Transfer, heir: RuleContext, now: float) -> None:
     transfer.decide("skipped", f"the rule {heir.name} has taken it over")
     transfer.state, transfer.due, transfer.finished_at = "done", None, now
     transfer.latest, transfer.failures = False, 0

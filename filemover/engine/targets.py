@@ -26,7 +26,7 @@ class Target:
         return self.options.path.connection
 
     @property
-    def is_blind(self) -> bool:
+    def is_write_only(self) -> bool:
         """Nothing but the upload may be asked of its server."""
         return self.options.verify == "none" and self.options.if_exists == "replace"
 

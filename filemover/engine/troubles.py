@@ -4,21 +4,21 @@ import time
 from collections.abc import Callable
 
 from filemover.core.records import Trouble
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import LoginRefused, Stopping, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.system.secrets import mask
 
 
 class Troubles:
-    def __init__(self, route: Route) -> None:
-        self._route = route
+    def __init__(self, context: RuleContext) -> None:
+        self._context = context
         self._failures: dict[str, int] = {}
-        self.present = route.journal.rules.troubles(route.id)
+        self.present = context.journal.rules.troubles(context.id)
 
     def refresh(self) -> None:
         """Go on from what other hosts have noted or cleared."""
-        self.present = self._route.journal.rules.troubles(self._route.id)
+        self.present = self._context.journal.rules.troubles(self._context.id)
         self._failures = {
             step: max(trouble.failures, self._failures.get(step, 0))
             for step, trouble in self.present.items()
@@ -39,12 +39,12 @@ class Troubles:
         return self._failures.get(step, 0)
 
     def _note(self, step: str, raised: Exception, retries: int) -> None:
-        route, error = self._route, as_mover_error(raised)
+        context, error = self._context, as_mover_error(raised)
         before, earlier = self._failures.get(step, 0), self.present.get(step)
         failures = max(before + 1, retries + 1 if isinstance(error, LoginRefused) else 0)
         self._failures[step] = failures
         since = earlier.since if earlier else time.time()
-        trouble = Trouble(route.id, step, mask(error.cause), mask(error.remedy), failures, since)
+        trouble = Trouble(context.id, step, mask(error.cause), mask(error.remedy), failures, since)
         self.present[step] = trouble
         if (
             before
@@ -53,16 +53,16 @@ class Troubles:
             and not before <= retries < failures
         ):
             return
-        with route.journal.commit():
-            route.journal.rules.note_trouble(trouble)
-        log = route.log.error if failures > retries else route.log.warning
+        with context.journal.commit():
+            context.journal.rules.note_trouble(trouble)
+        log = context.log.error if failures > retries else context.log.warning
         event = "failed" if failures > retries else "retrying"
         log(event, step=step, cause=trouble.cause, remedy=trouble.remedy)
 
     def clear(self, step: str, *, quietly: bool = False) -> None:
         self._failures.pop(step, None)
         if self.present.pop(step, None):
-            with self._route.journal.commit():
-                self._route.journal.rules.clear_trouble(self._route.id, step)
+            with self._context.journal.commit():
+                self._context.journal.rules.clear_trouble(self._context.id, step)
             if not quietly:
-                self._route.log.info("recovered", step=step)
+                self._context.log.info("recovered", step=step)

@@ -7,24 +7,26 @@ from functools import partial
 
 from filemover.core.records import Claim
 from filemover.engine import pacing
-from filemover.engine.pipeline.process import advance
-from filemover.engine.rule_context import Route
-from filemover.engine.worker_process.parent import Relief, shared_batch_files
+from filemover.engine.pipeline.process import process_batch
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.worker_process.parent import WorkerProcess, shared_batch_files
 from filemover.errors import as_mover_error
 from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 
 
-class Crew:
-    def __init__(self, route: Route, queue: Queue, on_batch_end: Callable[[], None]) -> None:
-        self._route = route
+class WorkerPool:
+    def __init__(
+        self, context: RuleContext, queue: Queue, on_batch_end: Callable[[], None]
+    ) -> None:
+        self._context = context
         self._queue = queue
         self._on_batch_end = on_batch_end
         self._started: dict[object, float] = {}
         self.breakdown: JournalError | None = None
         """Why a batch could not be ended, so that its claim is still to be freed."""
         self.met_new_files = False
-        self._relief = Relief(route)
+        self._worker_process = WorkerProcess(context)
 
     @property
     def is_busy(self) -> bool:
@@ -37,7 +39,7 @@ class Crew:
 
     def dispatch(self) -> float | None:
         """Start what is due. Gives the seconds until more could be, if time alone decides that."""
-        route, claims = self._route, self._route.journal.claims
+        context, claims = self._context, self._context.journal.claims
         while upcoming := claims.upcoming(self._queue):
             now = time.time()
             if upcoming[0].due > now:
@@ -45,27 +47,33 @@ class Crew:
             room, pause = self._room()
             if room <= 0:
                 return pause
-            files = shared_batch_files(route) if self._relief.is_at_work else route.batch_files
+            files = (
+                shared_batch_files(context)
+                if self._worker_process.is_at_work
+                else context.batch_files
+            )
             divide = partial(pacing.divide, batches=room, most_files=files)
             for claim in claims.take(self._queue, now, room * files, divide):
                 self._start(claim)
-                if len(claim.transfers) == route.batch_files:
-                    self.call_relief()
+                if len(claim.transfers) == context.batch_files:
+                    self.start_worker_process()
         return None
 
-    def call_relief(self) -> None:
+    def start_worker_process(self) -> None:
         """Start a second process, if the backlog is long enough for that to pay."""
-        if self._relief.is_called_for():
+        if self._worker_process.is_called_for():
             self.met_new_files = True
             # It counts as slow from the start, so that it keeps no batch here from starting.
-            self._spawn(partial(self._relief.follow, self._on_batch_end), pacing.SLOW_SECONDS)
+            self._spawn(
+                partial(self._worker_process.follow, self._on_batch_end), pacing.SLOW_SECONDS
+            )
 
-    def dismiss_relief(self) -> None:
-        self._relief.dismiss()
+    def stop_worker_process(self) -> None:
+        self._worker_process.dismiss()
 
     def _room(self) -> tuple[int, float | None]:
         """How many more batches may start, and the seconds until time alone may raise that."""
-        width = self._route.width
+        width = self._context.width
         ages = [time.monotonic() - started for started in self._started.copy().values()]
         brisk = [age for age in ages if age < pacing.SLOW_SECONDS]
         room = min(width - len(brisk), width + pacing.MOST_SLOW_BATCHES - len(ages))
@@ -79,9 +87,9 @@ class Crew:
 
     def _advance(self, claim: Claim) -> None:
         try:
-            advance(self._route, claim)
+            process_batch(self._context, claim)
         finally:
-            self._route.journal.claims.let_go(claim.token)
+            self._context.journal.claims.let_go(claim.token)
 
     def _spawn(self, work: Callable[[], None], age: float = 0) -> None:
         self._started[work] = time.monotonic() - age

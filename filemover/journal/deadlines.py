@@ -14,7 +14,7 @@ class Deadlines:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def enrol(self, rule: int, form: str, now: float) -> None:
+    def register(self, rule: int, form: str, now: float) -> None:
         """A new or changed `form` is judged from `now` on."""
         self._database.execute(
             "INSERT INTO deadlines (rule, form, judged_to) VALUES (?, ?, ?) ON CONFLICT (rule)"

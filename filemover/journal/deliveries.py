@@ -73,7 +73,7 @@ class Deliveries:
         )
         return found[0] if found else None
 
-    def has_companion(self, rule: int, destination: str, name: str, md5: str) -> bool:
+    def has_sidecar(self, rule: int, destination: str, name: str, md5: str) -> bool:
         """Return True if this version of a marker or checksum file is archived or quarantined."""
         sql = (
             "SELECT 1 FROM deliveries WHERE role IN ('archive', 'quarantine')"

@@ -37,7 +37,7 @@ _ENDED = (
 )
 
 
-class Audience(NamedTuple):
+class Subscription(NamedTuple):
     """A rule's `success` or `failure` recipients."""
 
     rule: int
@@ -69,7 +69,7 @@ class Notices:
         self._database = database
         self._transfers = Transfers(database)
 
-    def enrol(self, rule: int, kind: Kind, now: float) -> None:
+    def register(self, rule: int, kind: Kind, now: float) -> None:
         self._database.execute(
             "INSERT INTO audiences (rule, kind, horizon) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             [rule, kind, now],
@@ -81,25 +81,27 @@ class Notices:
         if kind == "failure":
             self._database.execute("DELETE FROM alerts WHERE rule = ?", [rule])
 
-    def audiences(self, rule: int) -> list[Audience]:
+    def audiences(self, rule: int) -> list[Subscription]:
         rows = self._database.rows(
-            f"SELECT {', '.join(Audience._fields)} FROM audiences WHERE rule = ? ORDER BY kind",
+            f"SELECT {', '.join(Subscription._fields)} FROM audiences WHERE rule = ? ORDER BY kind",
             [rule],
         )
-        return list(map(Audience._make, rows))
+        return list(map(Subscription._make, rows))
 
-    def take_turn(self, audience: Audience, now: float, pause: float) -> Audience | None:
+    def take_turn(
+        self, subscription: Subscription, now: float, pause: float
+    ) -> Subscription | None:
         """None if another process has been first."""
         taken = self._database.execute(
             "UPDATE audiences SET turn = turn + 1, told_at = ?, pause = ?"
             " WHERE rule = ? AND kind = ? AND turn = ?",
-            [now, pause, audience.rule, audience.kind, audience.turn],
+            [now, pause, subscription.rule, subscription.kind, subscription.turn],
         )
-        return audience._replace(turn=audience.turn + 1, told_at=now) if taken else None
+        return subscription._replace(turn=subscription.turn + 1, told_at=now) if taken else None
 
-    def last_unannounced(self, audience: Audience) -> float | None:
+    def last_unannounced(self, subscription: Subscription) -> float | None:
         """When the latest transfer finished that this audience has yet to hear of."""
-        condition, values = _unannounced(audience)
+        condition, values = _unannounced(subscription)
         rows = self._database.rows(
             f"SELECT finished_at FROM transfers WHERE {condition}"
             " ORDER BY finished_at DESC LIMIT 1",
@@ -107,29 +109,29 @@ class Notices:
         )
         return rows[0][0] if rows else None
 
-    def announce(self, audience: Audience) -> Files:
+    def announce(self, subscription: Subscription) -> Files:
         """The deliveries, or for `failure` the losses, since its last message."""
-        condition, values = _unannounced(audience)
+        condition, values = _unannounced(subscription)
         self._database.execute(
             "INSERT INTO announcements (rule, kind, transfer, finished_at, turn)"
             f" SELECT rule, ?, id, finished_at, ? FROM transfers WHERE {condition}",
-            [audience.kind, audience.turn, *values],
+            [subscription.kind, subscription.turn, *values],
         )
         files = self._files(
             "id IN (SELECT transfer FROM announcements WHERE rule = ? AND kind = ? AND turn = ?)",
-            [audience.rule, audience.kind, audience.turn],
+            [subscription.rule, subscription.kind, subscription.turn],
         )
-        self._move_horizon(audience, audience.told_at - _OVERLAP_SECONDS)
+        self._move_horizon(subscription, subscription.told_at - _OVERLAP_SECONDS)
         return files
 
-    def tidy(self, audience: Audience, now: float) -> None:
+    def tidy(self, subscription: Subscription, now: float) -> None:
         """For one that has no news. It makes its own transaction."""
-        if audience.horizon < audience.told_at < now - _OVERLAP_SECONDS:
+        if subscription.horizon < subscription.told_at < now - _OVERLAP_SECONDS:
             with self._database.transaction(durable=False):
-                self._move_horizon(audience, audience.told_at)
+                self._move_horizon(subscription, subscription.told_at)
 
-    def _move_horizon(self, audience: Audience, horizon: float) -> None:
-        whose = [audience.rule, audience.kind, horizon]
+    def _move_horizon(self, subscription: Subscription, horizon: float) -> None:
+        whose = [subscription.rule, subscription.kind, horizon]
         self._database.execute(
             "UPDATE audiences SET horizon = ? WHERE rule = ? AND kind = ? AND horizon < ?",
             [horizon, *whose],
@@ -147,16 +149,16 @@ class Notices:
         )
         return int(row[0])
 
-    def alert(self, audience: Audience, retries: int) -> Files:
+    def alert(self, subscription: Subscription, retries: int) -> Files:
         """The transfers that have begun to fail, or now fail in another step."""
         self._database.execute(
             "INSERT INTO alerts (rule, transfer, topic, turn)"
             f" SELECT rule, id, {_TOPIC}, ? FROM transfers WHERE {_UNALERTED}",
-            [audience.turn, audience.rule, retries],
+            [subscription.turn, subscription.rule, retries],
         )
         return self._files(
             "id IN (SELECT transfer FROM alerts WHERE rule = ? AND turn = ?)",
-            [audience.rule, audience.turn],
+            [subscription.rule, subscription.turn],
             by="state",
         )
 
@@ -167,9 +169,9 @@ class Notices:
             by="state",
         )
 
-    def end_alerts(self, audience: Audience) -> Files:
+    def end_alerts(self, subscription: Subscription) -> Files:
         """The transfers that had failed, and have come to a good end or been skipped."""
-        mark = [audience.rule, -audience.turn]
+        mark = [subscription.rule, -subscription.turn]
         self._database.execute(f"UPDATE alerts SET turn = ? WHERE {_ENDED}", mark[::-1])
         files = self._files(
             f"id IN (SELECT transfer FROM alerts WHERE rule = ? AND turn = ?) AND NOT {_LOST}", mark
@@ -204,10 +206,10 @@ class Notices:
         return Files(first, {row[0]: row[1] for row in rows}, sum(int(row[2]) for row in rows))
 
 
-def _unannounced(audience: Audience) -> tuple[str, list[object]]:
+def _unannounced(subscription: Subscription) -> tuple[str, list[object]]:
     return (
-        f"rule = ? AND finished_at >= ? AND {_NEWS[audience.kind]} AND NOT EXISTS"
+        f"rule = ? AND finished_at >= ? AND {_NEWS[subscription.kind]} AND NOT EXISTS"
         " (SELECT 1 FROM announcements AS told WHERE told.rule = transfers.rule AND kind = ?"
         " AND transfer = id AND told.finished_at = transfers.finished_at)",
-        [audience.rule, audience.horizon, audience.kind],
+        [subscription.rule, subscription.horizon, subscription.kind],
     )

@@ -26,7 +26,7 @@ class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def enrol(self, rule: int, schedule: str, scan_due: float) -> None:
+    def register(self, rule: int, schedule: str, scan_due: float) -> None:
         """`scan_due` counts only for a new or changed schedule, so that no slot comes twice."""
         self._database.execute(
             "INSERT INTO runs (rule, schedule, scan_due) VALUES (?, ?, ?) ON CONFLICT (rule)"
@@ -50,7 +50,7 @@ class Runs:
     def set_started(self, rule: int, started: float | None) -> None:
         self._database.execute("UPDATE runs SET started = ? WHERE rule = ?", [started, rule])
 
-    def astir(self, now: float) -> set[int]:
+    def rules_with_work(self, now: float) -> set[int]:
         """The rules that have anything due or under way: one query, however many are idle."""
         rows = self._database.rows(
             "SELECT rule FROM runs WHERE scan_due <= ? OR started IS NOT NULL"

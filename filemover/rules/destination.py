@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from filemover.options import FilePatterns, FileTemplate, Options, PositiveDuration, from_text
 from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
-from filemover.rules.sidecars import CompanionName
+from filemover.rules.sidecars import SidecarName
 from filemover.rules.steps import Steps
 
 
@@ -52,9 +52,9 @@ class Destination(Retention):
     """The delivered file's permissions, such as 0640."""
     publish_last: bool = False
     """Publish here only when all other outputs of the same source file are in place."""
-    marker: CompanionName | None = None
+    marker: SidecarName | None = None
     """An empty file written beside each delivery, after it."""
-    checksum: CompanionName | None = None
+    checksum: SidecarName | None = None
     """A file in `md5sum`'s format written beside each delivery, before the marker. The suffix
     `.sha1`, `.sha256` or `.sha512` picks that hash."""
     clear: bool = False

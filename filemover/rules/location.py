@@ -18,7 +18,7 @@ _CONNECTION = re.compile(r"([^/{:]*):")
 _FIRST_CONNECTION = "describe the server under connections, or start a local folder with / or ./"
 
 
-def spell(connection: str, path: str) -> str:
+def format_location(connection: str, path: str) -> str:
     """A path as it is written in rules and in the log."""
     return f"{connection}:{path}" if connection else path
 
@@ -49,7 +49,7 @@ class Location:
         )
 
     def __str__(self) -> str:
-        return spell(self.connection, names.join(self.root, str(self.rest or "")))
+        return format_location(self.connection, names.join(self.root, str(self.rest or "")))
 
 
 def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = False) -> Location:

@@ -12,7 +12,7 @@ from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval, Schedule
-from filemover.rules.sidecars import CompanionName
+from filemover.rules.sidecars import SidecarName
 from filemover.rules.steps import Steps
 from filemover.steps.command import Command
 from filemover.text.templates import Field as TemplateField
@@ -71,9 +71,9 @@ class Rule(Options):
     """Whether `filemover once` may run it."""
     settle: Duration | None = None
     """How long a file must stay unchanged: 5s where its writers can be seen, else 30s."""
-    wait_for: CompanionName | None = None
+    wait_for: SidecarName | None = None
     """A marker file to wait for, such as `"{name}.done"`. It shares the source's fate."""
-    verify_against: CompanionName | None = None
+    verify_against: SidecarName | None = None
     """A file with an MD5 or SHA digest to wait for and check, such as `"{name}.md5"`."""
     order: Literal["oldest", "name"] | None = None
     """One file at a time, and a stuck file holds those behind it."""
@@ -117,7 +117,7 @@ class Rule(Options):
         return [command for command in (self.before, self.after) if command]
 
     @cached_property
-    def companions(self) -> list[Template]:
+    def sidecars(self) -> list[Template]:
         """The files that come with each source file."""
         return list(dict.fromkeys(filter(None, (self.wait_for, self.verify_against))))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from filemover.options import from_text
 from filemover.rules.cron import Cron
-from filemover.text.units import parse_duration, spell_duration
+from filemover.text.units import format_exact_duration, parse_duration
 
 _SHORTEST_INTERVAL = 0.1
 
@@ -15,7 +15,7 @@ class Interval:
     seconds: float
 
     def __str__(self) -> str:
-        return spell_duration(self.seconds)
+        return format_exact_duration(self.seconds)
 
 
 @dataclass(frozen=True)

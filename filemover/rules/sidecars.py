@@ -9,7 +9,7 @@ from filemover.text.templates import Template
 _ADVICE = 'write it like "{name}.done" or "{name}.md5"'
 
 
-def _companion_name(text: str, scope: Scope) -> Template:
+def _sidecar_name(text: str, scope: Scope) -> Template:
     template = scope.template(text)
     if re.fullmatch(template.pattern(re.escape), ""):
         raise ValueError(f"'{text}' has no fixed text to tell it from the files; {_ADVICE}")
@@ -18,4 +18,4 @@ def _companion_name(text: str, scope: Scope) -> Template:
     return template
 
 
-CompanionName = Annotated[Template, from_text(_companion_name)]
+SidecarName = Annotated[Template, from_text(_sidecar_name)]

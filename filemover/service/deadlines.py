@@ -8,7 +8,7 @@ from datetime import datetime
 
 from filemover.core.records import Transfer, Trouble
 from filemover.engine.listing import Listing
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.rule_scheduler import Run
 from filemover.errors import MoverError
 from filemover.journal.deadlines import Deadlines
@@ -29,40 +29,40 @@ _MOST_DEADLINES_MADE_UP = 20
 _LONGEST_CRON_GAP = 41 * 366 * 86400  # A 29 February that falls on a given weekday.
 
 
-def enrol(route: Route, now: float) -> "Expectation | None":
+def register(context: RuleContext, now: float) -> "Expectation | None":
     """Call it in a transaction. What was expected under earlier rules is forgotten."""
-    expect, table = route.rule.expect, Deadlines(route.journal.database)
-    if not (expect and route.rule.enabled):
-        table.dismiss(route.id)
-        route.journal.rules.clear_trouble(route.id, STEP)
+    expect, table = context.rule.expect, Deadlines(context.journal.database)
+    if not (expect and context.rule.enabled):
+        table.dismiss(context.id)
+        context.journal.rules.clear_trouble(context.id, STEP)
         return None
-    table.enrol(route.id, str(expect.by or ("within" if expect.within else "run")), now)
-    return Expectation(route, expect)
+    table.register(context.id, str(expect.by or ("within" if expect.within else "run")), now)
+    return Expectation(context, expect)
 
 
-def counts_from(route: Route, now: float) -> float:
+def counts_from(context: RuleContext, now: float) -> float:
     """Deliveries from this time on may yet be counted."""
-    expect = route.rule.expect
+    expect = context.rule.expect
     if not (expect and expect.by):
         return now - (expect.within or 0) if expect else now
-    judged_to = Deadlines(route.journal.database).judged_to(route.id) or now
+    judged_to = Deadlines(context.journal.database).judged_to(context.id) or now
     # Twice, since a miss is cleared by a count from the deadline before it.
-    return _slot_before(route, expect.by, _slot_before(route, expect.by, judged_to))
+    return _slot_before(context, expect.by, _slot_before(context, expect.by, judged_to))
 
 
 class Expectation:
-    def __init__(self, route: Route, expect: Expect) -> None:
-        self._route = route
+    def __init__(self, context: RuleContext, expect: Expect) -> None:
+        self._context = context
         self._expect = expect
-        self._journal = route.journal
-        self._table = Deadlines(route.journal.database)
+        self._journal = context.journal
+        self._table = Deadlines(context.journal.database)
         self._deadline = 0.0
         self.missed = False
         """This process has found a miss, even if the files have come since."""
 
     @property
     def trouble(self) -> Trouble | None:
-        return self._journal.rules.troubles(self._route.id).get(STEP)
+        return self._journal.rules.troubles(self._context.id).get(STEP)
 
     def watch_clock(self, now: float) -> float:
         """Judge `by` or `within`. Gives the time from which there may be another miss."""
@@ -72,13 +72,13 @@ class Expectation:
 
     def _watch_deadlines(self, cron: Cron, now: float) -> float:
         if now >= self._deadline:
-            judged_to = self._table.judged_to(self._route.id) or now
-            if _slot_after(self._route, cron, judged_to) <= now:
+            judged_to = self._table.judged_to(self._context.id) or now
+            if _slot_after(self._context, cron, judged_to) <= now:
                 self._judge_deadlines(cron, judged_to, now)
-            self._deadline = _slot_after(self._route, cron, now)
+            self._deadline = _slot_after(self._context, cron, now)
         trouble = self.trouble
         if trouble and self._is_known(trouble):
-            start = _slot_before(self._route, cron, trouble.since)
+            start = _slot_before(self._context, cron, trouble.since)
             if (count := self._count(start)) == self._expect.at_least:
                 self._clear()
             else:
@@ -87,29 +87,31 @@ class Expectation:
 
     def _judge_deadlines(self, cron: Cron, judged_to: float, now: float) -> None:
         misses = []
-        end = _slot_before(self._route, cron, now)
+        end = _slot_before(self._context, cron, now)
         for _ in range(_MOST_DEADLINES_MADE_UP):
             if end <= judged_to:
                 break
-            start = _slot_before(self._route, cron, end)
+            start = _slot_before(self._context, cron, end)
             if (count := self._count(start, end)) < self._expect.at_least:
                 misses.append((start, end, count))
             end = start
         with self._journal.commit():
-            if self._table.advance(self._route.id, judged_to, now) and misses:
-                summary = "; ".join(f"{self._share(n)} by {self._spell(by)}" for _, by, n in misses)
+            if self._table.advance(self._context.id, judged_to, now) and misses:
+                summary = "; ".join(
+                    f"{self._share(n)} by {self._format(by)}" for _, by, n in misses
+                )
                 start, end, count = misses[0]
                 self._note(self._miss(summary, count, start), since=end)
 
     def _watch_stretch(self, within: float, now: float) -> float:
-        route, at_least = self._route, self._expect.at_least
-        count, oldest = self._table.delivered(route.id, now - within, math.inf, at_least)
+        context, at_least = self._context, self._expect.at_least
+        count, oldest = self._table.delivered(context.id, now - within, math.inf, at_least)
         trouble = self.trouble
         if count == at_least:
             if trouble and self._is_known(trouble):
                 self._clear()
             return oldest + within
-        first_deadline = (self._table.judged_to(route.id) or now) + within
+        first_deadline = (self._table.judged_to(context.id) or now) + within
         if now < first_deadline:
             return first_deadline
         if trouble:
@@ -118,7 +120,7 @@ class Expectation:
         else:
             with self._journal.commit():
                 if not self.trouble:
-                    stretch = f"in the {format_duration(within)} up to {self._spell(now)}"
+                    stretch = f"in the {format_duration(within)} up to {self._format(now)}"
                     miss = self._miss(f"{self._share(count)} {stretch}", count, now - within)
                     self._note(miss, since=now)
         return math.inf
@@ -139,15 +141,15 @@ class Expectation:
                 self._note(miss, trouble.since if trouble and is_same else None)
 
     def _shortfall(self, run: Run) -> Miss | None:
-        route = self._route
-        now = route.engine.fixed_now or datetime.fromtimestamp(run.started, route.zone)
-        patterns = route.rule.match.items if route.rule.match else ()
+        context = self._context
+        now = context.engine.fixed_now or datetime.fromtimestamp(run.started, context.zone)
+        patterns = context.rule.match.items if context.rule.match else ()
         absent = {
             pattern.template.render(Values(now)): Matcher([pattern], [now])
             for pattern in patterns
             if _names_a_file(pattern)
         }
-        finished = route.journal.transfers.finished_since(route.id, run.started)
+        finished = context.journal.transfers.finished_since(context.id, run.started)
         named: dict[str, Transfer | None] = {}
         for each in finished if absent else ():
             if each.outcome not in ("vanished", "superseded"):
@@ -170,23 +172,23 @@ class Expectation:
 
     def _in_source(self, wanted: dict[str, Matcher], now: datetime) -> dict[str, Transfer | None]:
         """Return those of the named files that are in the source, each with its transfer."""
-        route = self._route
+        context = self._context
         found: dict[str, Transfer | None] = {}
         if not wanted:
             return found
-        with route.source.source() as source:
-            for entry, path in Listing(route.selection, now, None, None).walk(source):
+        with context.source.source() as source:
+            for entry, path in Listing(context.selection, now, None, None).walk(source):
                 for name in _fitting(wanted, path):
-                    found[name] = route.journal.transfers.latest(route.id, entry.key)
+                    found[name] = context.journal.transfers.latest(context.id, entry.key)
                 if len(found) == len(wanted):
                     break
         return found
 
     def _count(self, start: float, end: float = math.inf) -> int:
-        return self._table.delivered(self._route.id, start, end, self._expect.at_least)[0]
+        return self._table.delivered(self._context.id, start, end, self._expect.at_least)[0]
 
     def _miss(self, summary: str, count: int, start: float) -> Miss:
-        undelivered = self._table.undelivered(self._route.id, start, MOST_NAMED + 1)
+        undelivered = self._table.undelivered(self._context.id, start, MOST_NAMED + 1)
         return Miss(summary, self._expect.at_least - count, undelivered)
 
     def _share(self, count: int) -> str:
@@ -199,7 +201,7 @@ class Expectation:
         trouble = self._as_trouble(miss, since or time.time())
         self._journal.rules.note_trouble(trouble)
         self.missed = True
-        self._route.log.error("failed", step=STEP, cause=trouble.cause, remedy=trouble.remedy)
+        self._context.log.error("failed", step=STEP, cause=trouble.cause, remedy=trouble.remedy)
 
     def _update(self, trouble: Trouble, miss: Miss) -> None:
         """Keep a miss's words true, as when its file comes late and fails. That is no new miss."""
@@ -209,31 +211,31 @@ class Expectation:
                     self._journal.rules.note_trouble(updated)
 
     def _as_trouble(self, miss: Miss, since: float) -> Trouble:
-        remedy = miss.remedy(self._route.name)
-        return Trouble(self._route.id, STEP, mask(miss.cause), mask(remedy), 1, since)
+        remedy = miss.remedy(self._context.name)
+        return Trouble(self._context.id, STEP, mask(miss.cause), mask(remedy), 1, since)
 
     def _is_known(self, trouble: Trouble) -> bool:
         """Files that come late must not clear a miss before anyone has heard of it."""
         alerted = Notices(self._journal.database).alerted_troubles(trouble.rule)
-        return not self._route.rule.notify.failure or alerted.get(STEP) == trouble.since
+        return not self._context.rule.notify.failure or alerted.get(STEP) == trouble.since
 
     def _clear(self) -> None:
         with self._journal.commit():
-            self._journal.rules.clear_trouble(self._route.id, STEP)
-        self._route.log.info("recovered", step=STEP)
+            self._journal.rules.clear_trouble(self._context.id, STEP)
+        self._context.log.info("recovered", step=STEP)
 
-    def _spell(self, moment: float) -> str:
-        return f"{datetime.fromtimestamp(moment, self._route.zone):%Y-%m-%d %H:%M %Z}"
-
-
-def _slot_after(route: Route, cron: Cron, moment: float) -> float:
-    return cron.next_after(datetime.fromtimestamp(moment, route.zone)).timestamp()
+    def _format(self, moment: float) -> str:
+        return f"{datetime.fromtimestamp(moment, self._context.zone):%Y-%m-%d %H:%M %Z}"
 
 
-def _slot_before(route: Route, cron: Cron, moment: float) -> float:
+def _slot_after(context: RuleContext, cron: Cron, moment: float) -> float:
+    return cron.next_after(datetime.fromtimestamp(moment, context.zone)).timestamp()
+
+
+def _slot_before(context: RuleContext, cron: Cron, moment: float) -> float:
     minutes = range(int(moment) - _LONGEST_CRON_GAP, int(moment), 60)
-    index = bisect_left(minutes, moment, key=lambda each: _slot_after(route, cron, each))
-    return _slot_after(route, cron, minutes[index - 1])
+    index = bisect_left(minutes, moment, key=lambda each: _slot_after(context, cron, each))
+    return _slot_after(context, cron, minutes[index - 1])
 
 
 def _names_a_file(pattern: Pattern) -> bool:

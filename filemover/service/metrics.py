@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from filemover.core.records import Outcome
 from filemover.engine.engine import Engine
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import ExplainedError, NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_delivered
 from filemover.journal.database import JournalError
@@ -51,10 +51,10 @@ class _Metrics(Collector):
         self._figures: dict[int, tuple[float, _Figures]] = {}
 
     def collect(self) -> Iterator[Metric]:
-        routes = list(self._engine().routes.values())
-        yield from _counters(routes)
+        contexts = list(self._engine().contexts.values())
+        yield from _counters(contexts)
         with self._lock:
-            figures = {route.name: self._figures_of(route.id) for route in routes}
+            figures = {context.name: self._figures_of(context.id) for context in contexts}
         yield from _gauges(figures, time.time())
         yield GaugeMetricFamily(
             "filemover_service_troubles",
@@ -75,15 +75,15 @@ class _Metrics(Collector):
         return self._figures[rule][1]
 
 
-def _counters(routes: list[Route]) -> list[Metric]:
+def _counters(contexts: list[RuleContext]) -> list[Metric]:
     files = CounterMetricFamily("filemover_files", "Files finished.", labels=["rule", "outcome"])
     size = CounterMetricFamily("filemover_bytes", "Source bytes of those files.", labels=["rule"])
     failures = CounterMetricFamily("filemover_failures", "Failed attempts.", labels=["rule"])
-    for route in routes:
+    for context in contexts:
         for outcome in get_args(Outcome):
-            files.add_metric([route.name, outcome], route.tally.outcomes[outcome])
-        size.add_metric([route.name], route.tally.bytes_finished)
-        failures.add_metric([route.name], route.tally.failed_attempts)
+            files.add_metric([context.name, outcome], context.stats.outcomes[outcome])
+        size.add_metric([context.name], context.stats.bytes_finished)
+        failures.add_metric([context.name], context.stats.failed_attempts)
     return [files, size, failures]
 
 

@@ -10,7 +10,7 @@ from filemover.backends.base import Source
 from filemover.core.records import Transfer
 from filemover.engine import mounts
 from filemover.engine.listing import Listing
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NameTaken, NotFound, Stopping
 from filemover.journal.aging import Aging, Expiry
 from filemover.journal.database import JournalError
@@ -24,46 +24,46 @@ _PAGE = 200
 _PAUSE_SECONDS = 0.002
 
 
-def prune_history(routes: Iterable[Route]) -> None:
+def prune_history(contexts: Iterable[RuleContext]) -> None:
     """At most daily for each rule. A failure only puts it off, so it is logged and no more."""
-    for route in routes:
+    for context in contexts:
         try:
-            _Pruning(route).run_if_due()
+            _Pruning(context).run_if_due()
         except Stopping:
             return
         except JournalError as error:
-            route.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
+            context.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
 
 
 class _Pruning:
-    def __init__(self, route: Route) -> None:
-        self._route = route
-        self._aging = Aging(route.journal.database)
+    def __init__(self, context: RuleContext) -> None:
+        self._context = context
+        self._aging = Aging(context.journal.database)
         self._now = time.time()
-        self._keep = route.engine.rulebook.settings.keep_history
-        plain = [each.id for each in route.targets.values() if not each.options.prunes]
-        has_retention = len(plain) < len(route.targets)
-        before = min(self._now - self._keep, deadlines.counts_from(route, self._now))
-        self._expiry = Expiry(route.id, before, plain if has_retention else None)
+        self._keep = context.engine.rulebook.settings.keep_history
+        plain = [each.id for each in context.targets.values() if not each.options.prunes]
+        has_retention = len(plain) < len(context.targets)
+        before = min(self._now - self._keep, deadlines.counts_from(context, self._now))
+        self._expiry = Expiry(context.id, before, plain if has_retention else None)
 
     def run_if_due(self) -> None:
-        route = self._route
+        context = self._context
         if not self._aging.is_due(self._expiry, self._now - min(self._keep, _DAY)):
             return
         old = self._aging.old(self._expiry)
-        witness = _Witness(route, old)
+        witness = _Witness(context, old)
         forgotten = 0
         for start in range(0, len(old), _PAGE):
-            if route.engine.stopping.wait(_PAUSE_SECONDS):
+            if context.engine.stopping.wait(_PAUSE_SECONDS):
                 raise Stopping("stopping")
             forgotten += self._prune(old[start : start + _PAGE].tolist(), witness)
-        with route.journal.commit(durable=False):
-            self._aging.note_pruning(route.id, self._now)
+        with context.journal.commit(durable=False):
+            self._aging.note_pruning(context.id, self._now)
         if forgotten:
-            route.log.info("history_pruned", transfers=forgotten)
+            context.log.info("history_pruned", transfers=forgotten)
 
     def _prune(self, page: list[int], witness: "_Witness") -> int:
-        aging, journal = self._aging, self._route.journal
+        aging, journal = self._aging, self._context.journal
         unneeded = aging.unneeded(self._expiry, page)
         absent = {each.id for each in unneeded if each.latest and witness.is_gone(each)}
         since = aging.absent_since(page)
@@ -84,22 +84,22 @@ class _Pruning:
 class _Witness:
     """Says whether a source file is surely gone. After any failure, none is."""
 
-    def __init__(self, route: Route, ids: Sequence[int]) -> None:
-        self._route = route
+    def __init__(self, context: RuleContext, ids: Sequence[int]) -> None:
+        self._context = context
         self._ids = ids
-        self._can_tell = route.rule.enabled
+        self._can_tell = context.rule.enabled
         self._is_populated = lru_cache(maxsize=1024)(self._look_into)
 
     def is_gone(self, transfer: Transfer) -> bool:
-        route = self._route
-        within = names.below(route.rule.source.root, transfer.source)
-        if not (self._can_tell and within and transfer.connection == route.source.name):
+        context = self._context
+        within = names.below(context.rule.source.root, transfer.source)
+        if not (self._can_tell and within and transfer.connection == context.source.name):
             return False
         try:
             if self._listed[bisect_left(self._ids, transfer.id)]:
                 return False
             # A listing has only what the rule takes today, and an edit could bring the rest back.
-            with route.source.source() as source:
+            with context.source.source() as source:
                 missing = source.stat(transfer.source, transfer.key) is None
             return missing and self._is_populated(names.split(transfer.source)[0])
         except NameTaken:
@@ -108,22 +108,22 @@ class _Witness:
             raise
         except MoverError as error:
             self._can_tell = False
-            route.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
+            context.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
             return False
 
     @cached_property
     def _listed(self) -> bytearray:
         """A flag for each of the ids. One listing spares a question for each file that is there."""
-        route, ids = self._route, self._ids
-        mounts.require(route, route.rule.source)
-        first_scan = route.journal.rules.get(route.id).first_scan
+        context, ids = self._context, self._ids
+        mounts.require(context, context.rule.source)
+        first_scan = context.journal.rules.get(context.id).first_scan
         listed = bytearray(len(ids))
-        with route.source.source() as source:
-            files = Listing(route.selection, route.now(), first_scan, None).walk(source)
+        with context.source.source() as source:
+            files = Listing(context.selection, context.now(), first_scan, None).walk(source)
             while keys := [entry.key for entry, _ in islice(files, _PAGE)]:
-                if route.engine.stopping.is_set():
+                if context.engine.stopping.is_set():
                     raise Stopping("stopping")
-                for known in route.journal.transfers.known(route.id, keys).values():
+                for known in context.journal.transfers.known(context.id, keys).values():
                     place = bisect_left(ids, known.id)
                     if place < len(ids) and ids[place] == known.id:
                         listed[place] = True
@@ -132,13 +132,13 @@ class _Witness:
     def _look_into(self, folder: str) -> bool:
         """An empty folder may be a bare mount point. A missing one is judged by its parent."""
         try:
-            with self._route.source.source() as source:
+            with self._context.source.source() as source:
                 return self._holds_something(source, folder)
         except NotFound:
-            has_parent = names.below(self._route.rule.source.root, folder)
+            has_parent = names.below(self._context.rule.source.root, folder)
             return bool(has_parent) and self._is_populated(names.split(folder)[0])
 
     def _holds_something(self, source: Source, folder: str) -> bool:
-        is_own = self._route.selection.is_own
+        is_own = self._context.selection.is_own
         # To its end, since a listing that is cut short may cost the session.
         return sum(not is_own(each.path) for each in source.list(folder, False)) > 0

@@ -36,7 +36,7 @@ class _CronSlots(BaseTrigger):  # type: ignore[misc]
         return self._cron.next_after(datetime.fromtimestamp(after, self._zone)).astimezone(UTC)
 
 
-class Chore:
+class BackgroundTask:
     """Work that may take long. It gets a thread of its own, for which the exit does not wait."""
 
     def __init__(self, work: Callable[[], object]) -> None:
@@ -50,7 +50,7 @@ class Chore:
             self._thread.start()
 
 
-class Timetable:
+class Scheduler:
     """Its functions all run in one thread, so each must return at once."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
-from filemover.engine.rule_scheduler import Runner
+from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.errors import NeedsOperator, explained, with_remedy
 from filemover.journal.database import JournalError
 from filemover.rules.cron import Cron
@@ -23,7 +23,7 @@ from filemover.service.metrics import Monitor
 from filemover.service.notices.notifier import Notifier
 from filemover.service.pruning import prune_history
 from filemover.service.rules_file import RulesFile
-from filemover.service.scheduling import Chore, Timetable
+from filemover.service.scheduling import BackgroundTask, Scheduler
 from filemover.service.threads import RuleThreads
 from filemover.service.watching import Watcher
 from filemover.system import joblog
@@ -42,13 +42,13 @@ class Service:
         self._log = joblog.Log()
         self._signals: SimpleQueue[int] = SimpleQueue()
         self._threads = RuleThreads(lambda: self.engine)
-        self._runners: list[Runner] = []
-        self._timetable = Timetable()
+        self._schedulers: list[RuleScheduler] = []
+        self._timetable = Scheduler()
         self._watcher = Watcher()
         self._notifier = Notifier(engine)
         self._monitor = Monitor(lambda: self.engine)
-        self._housekeeping = Chore(self._keep_house)
-        self._pruning = Chore(self._prune)
+        self._housekeeping = BackgroundTask(self._keep_house)
+        self._pruning = BackgroundTask(self._prune)
         self._cluster = _join_cluster(engine)
         self._rules_file = rules_file
 
@@ -62,7 +62,7 @@ class Service:
         self._notifier.start()
         if self._cluster:
             self._cluster.start()
-        self._log.info("started", rules=len(self._runners), pid=os.getpid())
+        self._log.info("started", rules=len(self._schedulers), pid=os.getpid())
         systemd.notify("READY=1", self._status())
         while self._tick():
             if self._threads.one_has_died or (self._cluster and not self._cluster.is_alive):
@@ -90,76 +90,80 @@ class Service:
         except Empty:
             return None
 
-    def _new_runners(self, engine: Engine) -> list[Runner]:
-        routes = [
-            route
-            for route in engine.routes.values()
-            if route.rule.enabled and not isinstance(route.rule.schedule, Manual)
+    def _new_runners(self, engine: Engine) -> list[RuleScheduler]:
+        contexts = [
+            context
+            for context in engine.contexts.values()
+            if context.rule.enabled and not isinstance(context.rule.schedule, Manual)
         ]
-        return self._cluster.runners(routes) if self._cluster else list(map(Runner, routes))
+        return (
+            self._cluster.schedulers(contexts)
+            if self._cluster
+            else list(map(RuleScheduler, contexts))
+        )
 
-    def _start_rules(self, runners: list[Runner]) -> None:
+    def _start_rules(self, schedulers: list[RuleScheduler]) -> None:
         """In place of any that are running."""
-        self._watcher.follow(runners)
+        self._watcher.follow(schedulers)
         self._timetable.clear()
-        for runner in self._runners:
-            runner.retire()
-        self._runners = runners
-        for runner in runners:
-            runner.after_run = self._notifier.after_run
-            self._schedule(runner)
-            self._threads.start(runner)
+        for scheduler in self._schedulers:
+            scheduler.retire()
+        self._schedulers = schedulers
+        for scheduler in schedulers:
+            scheduler.after_run = self._notifier.after_run
+            self._schedule(scheduler)
+            self._threads.start(scheduler)
         if self._cluster:
-            self._cluster.follow(self.engine, runners)
+            self._cluster.follow(self.engine, schedulers)
         self._timetable.every(_HOUSEKEEPING_SECONDS, self._housekeeping.start)
         self._timetable.every(_PRUNING_SECONDS, self._pruning.start)
         self._pruning.start()
 
-    def _schedule(self, runner: Runner) -> None:
-        route = runner.route
-        schedule = route.rule.schedule
-        if self._cluster and not route.home:
+    def _schedule(self, scheduler: RuleScheduler) -> None:
+        context = scheduler.context
+        schedule = context.rule.schedule
+        if self._cluster and not context.home:
             return  # Its slots are in the journal, so that each comes once among all hosts.
         if isinstance(schedule, Interval):
-            self._timetable.every(schedule.seconds, runner.request_scan)
-            runner.request_scan()
+            self._timetable.every(schedule.seconds, scheduler.request_scan)
+            scheduler.request_scan()
         elif isinstance(schedule, Cron):
-            record = route.journal.rules.get(route.id)
-            self._timetable.at(schedule, route.zone, runner.request_scan, record.last_scan)
-            last = datetime.fromtimestamp(record.last_scan or record.created_at, route.zone)
+            record = context.journal.rules.get(context.id)
+            self._timetable.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
+            last = datetime.fromtimestamp(record.last_scan or record.created_at, context.zone)
             if schedule.next_after(last).timestamp() <= time.time():
-                runner.request_scan()  # It has missed a slot.
+                scheduler.request_scan()  # It has missed a slot.
             elif record.last_scan:
-                runner.take_up_run(record.last_scan)
+                scheduler.take_up_run(record.last_scan)
 
     def _prune(self) -> None:
-        prune_history(route for route in self.engine.routes.values() if route.is_here)
+        prune_history(context for context in self.engine.contexts.values() if context.is_here)
 
     def _keep_house(self) -> None:
         systemd.notify(self._status())
         for pool in self.engine.pools.values():
             pool.close_idle()
         # Another process may have left work for a rule whose next scan is hours away.
-        for runner in self._runners:
-            schedule = runner.route.rule.schedule
+        for scheduler in self._schedulers:
+            schedule = scheduler.context.rule.schedule
             if not isinstance(schedule, Interval) or schedule.seconds > _HOUSEKEEPING_SECONDS:
-                runner.wake()
+                scheduler.wake()
 
     def _reload(self) -> None:
         systemd.notify("RELOADING=1")
         try:
-            engine, runners = self._prepare(load(self.engine.rulebook.path))
+            engine, schedulers = self._prepare(load(self.engine.rulebook.path))
         except RulesError as error:
             self._refuse([str(problem) for problem in error.problems])
         except Exception as raised:
             failure = explained(raised)
             self._refuse([with_remedy(failure.cause, failure.remedy)])
         else:
-            self._adopt(engine, runners)
-            self._log.info("reloaded", rules=len(self._runners))
+            self._adopt(engine, schedulers)
+            self._log.info("reloaded", rules=len(self._schedulers))
         systemd.notify("READY=1", self._status())
 
-    def _prepare(self, rulebook: Rulebook) -> tuple[Engine, list[Runner]]:
+    def _prepare(self, rulebook: Rulebook) -> tuple[Engine, list[RuleScheduler]]:
         """All of a reload that can fail."""
         old = self.engine
         if rulebook.state_dir != old.rulebook.state_dir:
@@ -174,17 +178,17 @@ class Service:
             _log_as(settings)
             undo.callback(_log_as, earlier)
             engine = Engine(rulebook, old.journal, previous=old)
-            runners = self._new_runners(engine)
+            schedulers = self._new_runners(engine)
             self._notifier.follow(engine)
             undo.pop_all()
-        return engine, runners
+        return engine, schedulers
 
-    def _adopt(self, engine: Engine, runners: list[Runner]) -> None:
+    def _adopt(self, engine: Engine, schedulers: list[RuleScheduler]) -> None:
         old, self.engine = self.engine, engine
         old.close()
         for pool in engine.pools.values():
             pool.resume()
-        self._start_rules(runners)
+        self._start_rules(schedulers)
 
     def _refuse(self, problems: list[str]) -> None:
         for problem in problems:
@@ -192,12 +196,14 @@ class Service:
         self._notifier.reload_refused(problems)
 
     def _status(self) -> str:
-        delivered = sum(route.tally.outcomes["delivered"] for route in self.engine.routes.values())
+        delivered = sum(
+            context.stats.outcomes["delivered"] for context in self.engine.contexts.values()
+        )
         try:
             health = f"{self.engine.journal.transfers.count_stuck()} failed or in doubt"
         except JournalError:
             health = "the journal cannot be read"
-        return f"STATUS={len(self._runners)} rules; {delivered} files delivered; {health}"
+        return f"STATUS={len(self._schedulers)} rules; {delivered} files delivered; {health}"
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")

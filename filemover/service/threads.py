@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from filemover.engine.engine import Engine
-from filemover.engine.rule_scheduler import Runner
+from filemover.engine.rule_scheduler import RuleScheduler
 
 _STOP_GRACE_SECONDS = 10.0
 
@@ -14,23 +14,23 @@ class RuleThreads:
     def __init__(self, engine: Callable[[], Engine]) -> None:
         """`engine` gives the present one."""
         self._engine = engine
-        self._threads: dict[Runner, threading.Thread] = {}
+        self._threads: dict[RuleScheduler, threading.Thread] = {}
         self.one_has_died = False
 
-    def start(self, runner: Runner) -> None:
-        thread = threading.Thread(target=self._work, args=(runner,), daemon=True)
-        self._threads[runner] = thread
+    def start(self, scheduler: RuleScheduler) -> None:
+        thread = threading.Thread(target=self._work, args=(scheduler,), daemon=True)
+        self._threads[scheduler] = thread
         thread.start()
 
-    def _work(self, runner: Runner) -> None:
+    def _work(self, scheduler: RuleScheduler) -> None:
         try:
-            runner.work()
+            scheduler.work()
         except BaseException:
             self.one_has_died = True
             raise
-        del self._threads[runner]
+        del self._threads[scheduler]
         # Its last batches gave their clients back to pools that a reload may have replaced.
-        for name, pool in runner.route.engine.pools.items():
+        for name, pool in scheduler.context.engine.pools.items():
             if pool is not self._engine().pools.get(name):
                 pool.close_idle(0)
 
@@ -40,14 +40,14 @@ class RuleThreads:
         """
         self._engine().stopping.set()
         threads = self._threads.copy()
-        for runner in threads:
-            runner.wake()
+        for scheduler in threads:
+            scheduler.wake()
         deadline = time.monotonic() + _STOP_GRACE_SECONDS
-        for runner, thread in threads.items():
+        for scheduler, thread in threads.items():
             while thread.is_alive():
                 if is_urgent():
                     return
-                if runner.route.command_turn.locked() or runner.route.downloads:
+                if scheduler.context.command_turn.locked() or scheduler.context.downloads:
                     deadline = time.monotonic() + _STOP_GRACE_SECONDS
                 elif time.monotonic() > deadline:
                     break

@@ -11,7 +11,7 @@ from watchdog.observers.inotify import InotifyObserver
 from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.engine.rule_scheduler import Runner
+from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.rules.schedule import Interval
 
 # By default a file that is moved out holds back all later events for half a second.
@@ -40,23 +40,23 @@ class _Folder(events.FileSystemEventHandler):
         self._identity: tuple[int, int] | None = None
         """Of the folder that is being watched, which may since have been replaced."""
         self._has_complained = False
-        self.runners: Sequence[Runner] = ()
+        self.schedulers: Sequence[RuleScheduler] = ()
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         path = os.fsdecode(event.dest_path if event.event_type == "moved" else event.src_path)
         if event.is_directory or isinstance(event, events.EventsLostEvent):
             self._identity = None
-            for runner in self.runners:
-                runner.request_scan()
+            for scheduler in self.schedulers:
+                scheduler.request_scan()
         elif path and TEMPORARY_PREFIX not in path:
             renamed = event.event_type == "moved" and not event.is_synthetic
-            for runner in self.runners:
-                runner.hint(path, renamed=renamed)
+            for scheduler in self.schedulers:
+                scheduler.hint(path, renamed=renamed)
 
     def renew(self) -> None:
         """Watch what is now at its path, if any rule still wants that. A dead share blocks this."""
         with self._lock:
-            if not (runners := self.runners):
+            if not (schedulers := self.schedulers):
                 self._unwatch()
                 return
             try:
@@ -65,7 +65,7 @@ class _Folder(events.FileSystemEventHandler):
                 self._unwatch()  # The scan reports it.
             except OSError as error:
                 if not self._has_complained:
-                    runners[0].route.log.warning(
+                    schedulers[0].context.log.warning(
                         "unwatched",
                         cause=f"no events from {self._path}, so files wait for a scan: "
                         f"{error.strerror}",
@@ -99,19 +99,19 @@ class Watcher:
         self._folders: dict[tuple[str, bool], _Folder] = {}
         self._observer.start()
 
-    def follow(self, runners: Sequence[Runner]) -> None:
+    def follow(self, schedulers: Sequence[RuleScheduler]) -> None:
         """Returns when their folders are watched. One that was watched before misses no event."""
-        wanted: dict[tuple[str, bool], list[Runner]] = {}
-        for runner in runners:
-            rule = runner.route.rule
-            if isinstance(rule.schedule, Interval) and runner.route.source.is_local:
+        wanted: dict[tuple[str, bool], list[RuleScheduler]] = {}
+        for scheduler in schedulers:
+            rule = scheduler.context.rule
+            if isinstance(rule.schedule, Interval) and scheduler.context.source.is_local:
                 recursive = rule.recursive or rule.source.rest is not None
-                wanted.setdefault((rule.source.root, recursive), []).append(runner)
+                wanted.setdefault((rule.source.root, recursive), []).append(scheduler)
         folders = {key: _Folder(self._observer, *key) for key in wanted} | self._folders
         for key, folder in folders.items():
-            folder.runners = wanted.get(key, ())
-            for runner in folder.runners:
-                runner.before_scan = folder.renew
+            folder.schedulers = wanted.get(key, ())
+            for scheduler in folder.schedulers:
+                scheduler.before_scan = folder.renew
         self._folders = {key: folders[key] for key in wanted}
         thread = threading.Thread(target=_renew, args=(folders.values(),), daemon=True)
         thread.start()

@@ -125,10 +125,10 @@ class Template:
         return self.uses("name", "stem", "source.name", "source.stem")
 
     def __str__(self) -> str:
-        return "".join(part if isinstance(part, str) else _spell(part) for part in self.parts)
+        return "".join(part if isinstance(part, str) else _format(part) for part in self.parts)
 
 
-def _spell(field: Field) -> str:
+def _format(field: Field) -> str:
     shift = f"{field.shift:+.0f}s" if field.shift else ""
     return "{" + field.name + shift + (f":{field.format}" if field.format else "") + "}"
 

@@ -34,7 +34,7 @@ def parse_size(text: str) -> int:
     return int(float(found.group(1)) * _BYTES[found.group(2)])
 
 
-def spell_duration(seconds: float) -> str:
+def format_exact_duration(seconds: float) -> str:
     """Exactly, as it would be written in a rules file."""
     unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0 < seconds), "s")
     return f"{seconds / _SECONDS[unit]:g}{unit}"

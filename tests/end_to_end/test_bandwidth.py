@@ -9,7 +9,7 @@ import pytest
 
 from filemover.backends import throttle
 from filemover.backends.base import Upload
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.hashing import md5_of
 from tests.servers.relay import Relay
 from tests.servers.site import wait_until
@@ -55,7 +55,7 @@ def test_every_byte_is_waited_for_once(site_of, clock, tmp_path, kind, size, fil
     site.put("in", content)
     with Relay(site) as relay:
         site.options = relay.options
-        pool = Pool("far", site.connection(bandwidth="100kB"))
+        pool = ConnectionPool("far", site.connection(bandwidth="100kB"))
         pool.throttle.stopping = clock
         with pool.source() as source, pool.store() as store:
             for number in range(files):

@@ -96,7 +96,7 @@ def feature_rules(at):
         | rule("keep_for", {"keep_for": "1s", "marker": "{name}.done"})
         | rule("short_archive", archive={"keep_last": 1, "name": "{name}"})
         | rule("clear", {"clear": True}, schedule="manual")
-        | rule("companions", {"marker": "{name}.done", "checksum": "{name}.md5"})
+        | rule("sidecars", {"marker": "{name}.done", "checksum": "{name}.md5"})
         | rule("own_copy")
         | rule("same", remove_source=True)
     )
@@ -118,7 +118,7 @@ BEFORE_FIRST = {
     "clear/in/1.csv": b"1",
     "clear/out/stale.csv": b"stale",
     "clear/out/deep/stale.csv": b"stale",
-    "companions/in/a.csv": b"one",
+    "sidecars/in/a.csv": b"one",
     "own_copy/in/a.csv": b"one",
     "same/out/a.csv": b"ours",
     **{f"{name}/in/a.csv": b"ours" for name in ("wait", "replace", "rename", "leave", "same")},
@@ -199,7 +199,7 @@ def test_clear_empties_the_folder_once_for_each_run(story):
 
 def test_marker_and_checksum(story):
     checksum = f"{hashlib.md5(b'one').hexdigest()}  a.csv\n".encode()
-    delivered = within(outcome(story.first, "companions"), "out")
+    delivered = within(outcome(story.first, "sidecars"), "out")
     assert delivered == {"a.csv": b"one", "a.csv.md5": checksum, "a.csv.done": b""}
 
 

@@ -112,7 +112,7 @@ def test_an_archive_whose_mode_cannot_be_set_needs_a_closed_folder(
     assert site.files() == {"kept/private": b"content"}
 
 
-def test_a_quarantined_file_and_its_companions_each_keep_their_readers(project, open_place):
+def test_a_quarantined_file_and_its_sidecars_each_keep_their_readers(project, open_place):
     site = open_place("sftp")
     fill(site, {"a.gz": 0o600, "a.gz.done": 0o644, "b.gz": 0o644, "b.gz.done": 0o600})
     job = route(site.location("far", "in"), "out", steps=["gunzip"], wait_for="{name}.done")

@@ -233,7 +233,7 @@ CREATE INDEX transfers_kept ON transfers (host) WHERE host <> '';
 CREATE INDEX transfers_quiet ON transfers (rule, quiet_at) WHERE step = 'quiet' AND latest = 1;
 CREATE INDEX transfers_resent ON transfers (resends) WHERE resends IS NOT NULL;
 CREATE INDEX transfers_markers ON transfers (rule, key) WHERE marker IS NOT NULL;
-CREATE INDEX deliveries_companions ON deliveries (rule, md5)
+CREATE INDEX deliveries_sidecars ON deliveries (rule, md5)
     WHERE role IN ('archive', 'quarantine') AND LENGTH(member) > 0;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('rules',1);

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from filemover.backends.base import Store
 from filemover.backends.renaming import RenamingStore
 from filemover.cli.main import main
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.errors import InDoubt, NeedsOperator, ReplyLost, TryLater
 from filemover.journal.database import Database, JournalError
 from filemover.system.processes import Program
@@ -85,7 +85,11 @@ class Saboteur:
         raise lost("sabotaged")
 
     def install(self):
-        transaction, run_program, start_pool = Database.transaction, Program.run, Pool.__init__
+        transaction, run_program, start_pool = (
+            Database.transaction,
+            Program.run,
+            ConnectionPool.__init__,
+        )
 
         @contextmanager
         def failing_transaction(database, **options):
@@ -101,7 +105,7 @@ class Saboteur:
             start_pool(pool, name, _FailingConnection(connection, self))
 
         Database.transaction, Program.run = failing_transaction, failing_run
-        Pool.__init__ = start_failing_pool
+        ConnectionPool.__init__ = start_failing_pool
 
     def wrap(self, name, method):
         def call(*arguments, **options):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from filemover.journal.notices import Audience
+from filemover.journal.notices import Subscription
 from filemover.service.notices.pacing import Gathering, next_pause
 from tests.servers.mail import MailServer
 from tests.servers.site import wait_until
@@ -214,12 +214,12 @@ def test_a_refused_reload_goes_once_to_each_failure_recipient(project, mail):
 
 def told_at(seconds, arrives, *, busy=False, kind="success", in_runs=False):
     """When messages go out, if files finish in the seconds for which `arrives` holds."""
-    gathering, audience = Gathering(in_runs=in_runs), Audience(1, kind, 0, -1e9, 0, 0)
+    gathering, subscription = Gathering(in_runs=in_runs), Subscription(1, kind, 0, -1e9, 0, 0)
     times, latest = [], None
     for now in range(1, seconds):
         latest = now if arrives(now) else latest
-        if gathering.ripe({audience: latest} if latest else {}, now, busy=busy):
-            audience = audience._replace(told_at=now, pause=next_pause(audience, now))
+        if gathering.ripe({subscription: latest} if latest else {}, now, busy=busy):
+            subscription = subscription._replace(told_at=now, pause=next_pause(subscription, now))
             times.append(now)
             latest = None
     return times

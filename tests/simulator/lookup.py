@@ -6,7 +6,7 @@ A person would read `history ID` and telephone. This reads the journal, so the o
 import hashlib
 from typing import NamedTuple
 
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.text.names import from_bytes
 from tests.simulator.database import connection
 from tests.simulator.host import CONNECTIONS
@@ -62,7 +62,7 @@ def doubts(world, transfer):
             for each in ledger.arrivals.values()
             if {part.number for part in each.parts} <= numbers
         )
-        found[spell(name, path)] = server.is_published.get(token, has_come)
+        found[format_location(name, path)] = server.is_published.get(token, has_come)
     # The same content may have come before, and an inherited command ran before it was found.
     offers = [it for number in numbers for it in ledger.offers_of(number, ledger.source_of(family))]
     since = max(

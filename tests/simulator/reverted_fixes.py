@@ -25,7 +25,8 @@ FAULTS = {
     "an accepted file's checksum file is not archived": [
         (JOURNEY + "preparation.py", "companions.collect_present(attempt)", "pass")],
     "resend adds a second encrypted copy": [
-        (JOURNEY + "name_conflicts.py", "and _find_first_copy(attempt, target, delivery)", "and False")],
+        (JOURNEY + "name_conflicts.py",
+         "and _find_first_copy(attempt, target, delivery)", "and False")],
     "an accepted command is shown as succeeded": [
         ("journal/commands.py", "{_SUCCEED}, accepted = 1", "{_SUCCEED}")],
     "a destination's id depends on its siblings": [

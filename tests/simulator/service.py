@@ -7,7 +7,7 @@ import signal
 
 from filemover.cli.context import working_engine
 from filemover.engine.engine import Engine
-from filemover.engine.rule_scheduler import Runner
+from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.rules.schedule import Interval, Manual
 from filemover.service.notices.notifier import Notifier
 from tests.simulator.kernel import kernel
@@ -19,7 +19,7 @@ class Service:
         self._host = host
         self._requests = []
         self._has_requests = Event()
-        self._runners = []
+        self._schedulers = []
         self._threads = []
         self.process = kernel.start_process("run", self._run)
         self.process.signal_handlers[signal.SIGTERM] = lambda *_: self._request(self._stop)
@@ -50,28 +50,28 @@ class Service:
         return 0
 
     def _start_rules(self):
-        for runner in self._runners:
-            runner.retire()
-        self._runners = [
-            Runner(route)
-            for route in self._engine.routes.values()
-            if route.rule.enabled and not isinstance(route.rule.schedule, Manual)
+        for scheduler in self._schedulers:
+            scheduler.retire()
+        self._schedulers = [
+            RuleScheduler(context)
+            for context in self._engine.contexts.values()
+            if context.rule.enabled and not isinstance(context.rule.schedule, Manual)
         ]
-        for runner in self._runners:
-            runner.after_run = self._notifier.after_run
-            self._threads.append(Thread(runner.work))
+        for scheduler in self._schedulers:
+            scheduler.after_run = self._notifier.after_run
+            self._threads.append(Thread(scheduler.work))
             self._threads[-1].start()
         self._scan(cron_slot=False)
 
     def _scan(self, cron_slot):
-        for runner in self._runners:
-            if cron_slot or isinstance(runner.route.rule.schedule, Interval):
-                runner.request_scan()
+        for scheduler in self._schedulers:
+            if cron_slot or isinstance(scheduler.context.rule.schedule, Interval):
+                scheduler.request_scan()
 
     def _keep_house(self):
-        for runner in self._runners:
-            runner.wake()
-        self._notifier.finish(list(self._engine.routes))
+        for scheduler in self._schedulers:
+            scheduler.wake()
+        self._notifier.finish(list(self._engine.contexts))
 
     def _reload(self):
         old = self._engine
@@ -84,7 +84,7 @@ class Service:
 
     def _stop(self):
         self._engine.stopping.set()
-        for runner in self._runners:
-            runner.wake()
+        for scheduler in self._schedulers:
+            scheduler.wake()
         for thread in self._threads:
             thread.join()

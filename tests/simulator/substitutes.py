@@ -21,7 +21,7 @@ from filemover.backends.local import LocalConnection
 from filemover.config import loader
 from filemover.engine import mounts
 from filemover.journal import owners, sqlite
-from filemover.service.notices.sender import Courier
+from filemover.service.notices.sender import Sender
 from filemover.system import plugins
 from filemover.system.processes import Program
 from tests.simulator import database, threads
@@ -82,7 +82,7 @@ def _replacements(host):
         (sqlite.SqliteDatabase, database.MemoryDatabase),
         (owners.FileLocks, database.ProcessLocks),
         (owners.is_locked, database.is_locked),
-        (Courier, _IdleCourier),
+        (Sender, _IdleCourier),
         (real_load, lambda *_, **__: host().rulebook),
     ]
 

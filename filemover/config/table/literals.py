@@ -3,7 +3,7 @@
 import glob
 import re
 
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 
 DOLLAR = "{var.dollar}"
 """A location may not hold `${`, and has no escape for it. A variable's value is only text."""
@@ -20,4 +20,4 @@ def in_glob(text: str) -> str:
 def location(connection: str, folder: str) -> str:
     if not connection and re.match(r"[^/]*:|\$", folder):
         folder = f"./{folder}"
-    return spell(connection, in_template(folder).replace("${", DOLLAR + "{"))
+    return format_location(connection, in_template(folder).replace("${", DOLLAR + "{"))

@@ -18,7 +18,7 @@ from filemover.engine.pipeline.checksums import Checksums
 from filemover.engine.pipeline.resume.checkpoints import LARGE
 from filemover.engine.pipeline.resume.download import Download
 from filemover.engine.pipeline.spool import Spool
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.model import Chunks, Entry, Item
@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Companion:
+class Sidecar:
     """A marker or checksum file that a batch has read."""
 
     content: SourceContent
@@ -51,25 +51,25 @@ class Companion:
 class Batch:
     """Transfers of one rule that share their syncs and commits."""
 
-    def __init__(self, route: Route, claim: Claim) -> None:
-        self.route = route
+    def __init__(self, context: RuleContext, claim: Claim) -> None:
+        self.context = context
         self.token = claim.token
         self.started = time.monotonic()
         self.resources = ExitStack()
         self._numbers = count()
-        self.spool = Spool(route.journal.spool / claim.token)
+        self.spool = Spool(context.journal.spool / claim.token)
         self.resources.callback(self.spool.remove)
         self.names: list[tuple[str, str]] = []
         self.resources.callback(self._free_names)
-        self.companions: dict[tuple[str, str], Companion] = {}
+        self.sidecars: dict[tuple[str, str], Sidecar] = {}
         """By path and stamp, so that one that many files share is read once."""
         transfers = claim.transfers
-        if any(each.options.if_exists == "replace" for each in route.destinations):
+        if any(each.options.if_exists == "replace" for each in context.destinations):
             transfers = sorted(transfers, key=attrgetter("arrival"))  # The newest must go last.
         self.attempts = [Attempt(self, transfer) for transfer in transfers]
         by_id = {attempt.transfer.id: attempt for attempt in self.attempts}
         earlier = [transfer.id for transfer in claim.transfers if transfer.attempts > 1]
-        for delivery in route.journal.deliveries.of(earlier):
+        for delivery in context.journal.deliveries.of(earlier):
             attempt = by_id[delivery.transfer]
             is_kept = delivery.progress and delivery.state == "staging"
             (attempt.kept if is_kept else attempt.deliveries)[delivery.key] = delivery
@@ -78,24 +78,24 @@ class Batch:
     def listed_too_late(self) -> set[int]:
         """The transfers that a scan made of files which filemover was just removing."""
         transfers = [attempt.transfer for attempt in self.attempts]
-        return self.route.journal.transfers.already_removed(self.route.id, transfers)
+        return self.context.journal.transfers.already_removed(self.context.id, transfers)
 
     def _free_names(self) -> None:
         for name in self.names:
-            del self.route.names_in_use[name]
+            del self.context.names_in_use[name]
 
     def new_token(self) -> str:
         return f"{self.token}-{next(self._numbers)}"
 
     def commit(self, *, durable: bool = True) -> AbstractContextManager[None]:
-        return self.route.journal.commit(self.token, durable=durable)
+        return self.context.journal.commit(self.token, durable=durable)
 
     def save(self, deliveries: Sequence[Delivery], *, durable: bool = True) -> None:
         """Commit these, along with all that has been learnt about the sources' content."""
         if not deliveries:
             return
         with self.commit(durable=durable):
-            self.route.journal.deliveries.save(deliveries)
+            self.context.journal.deliveries.save(deliveries)
             self.save_content()
 
     def save_content(self) -> None:
@@ -104,7 +104,7 @@ class Batch:
             for it in self.attempts
             if it.content.md5 != it.transfer.md5 and it.take_md5()
         ]
-        self.route.journal.transfers.save(learnt)
+        self.context.journal.transfers.save(learnt)
 
 
 class Attempt:
@@ -112,14 +112,14 @@ class Attempt:
 
     def __init__(self, batch: Batch, transfer: Transfer) -> None:
         self.batch = batch
-        self.route = route = batch.route
+        self.context = context = batch.context
         self.transfer = transfer
         self.failures: list[Failure] = []
         self.deliveries: dict[tuple[str, str, Role], Delivery] = {}
         self.kept: dict[tuple[str, str, Role], Delivery] = {}
         """Partial copies to go on from. They do not count as something done with the file."""
         self.outputs: list[Item] = []
-        self.companions: list[Entry] = []
+        self.sidecars: list[Entry] = []
         """The marker and checksum files that came with the source."""
         self.successor: Entry | None = None
         """The new version that has taken the file's place."""
@@ -139,8 +139,8 @@ class Attempt:
         self.first_stamp = transfer.stamp
         self.kept_for = ("", "")
         """If the source has to stay for now, the step that says for what, and the cause."""
-        pool = route.engine.pools.get(transfer.connection) or route.engine.pools[LOCAL]
-        self.content = SourceContent(route, pool, transfer.entry, transfer.md5)
+        pool = context.engine.pools.get(transfer.connection) or context.engine.pools[LOCAL]
+        self.content = SourceContent(context, pool, transfer.entry, transfer.md5)
         self._values: Values | None = None
 
     def doing(self, step: str, destination: str | None = None) -> "Guard":
@@ -178,13 +178,13 @@ class Attempt:
 
     def fetch_if_small(self) -> None:
         """Before a read that may not end in a delivery: some servers serve a file only once."""
-        if (self.content.size or 0) <= only_copy.CHEAP_TO_SPOOL or self.route.serves_once:
+        if (self.content.size or 0) <= only_copy.CHEAP_TO_SPOOL or self.context.serves_once:
             self.fetch()
 
     def fetch_if_only_copy(self) -> None:
         """Before a read that could stream, unless the server is known to keep its files."""
         size = self.content.size or 0
-        is_kept = self.route.serves_once is False and size >= LARGE
+        is_kept = self.context.serves_once is False and size >= LARGE
         if only_copy.may_be_served_once(self.content.pool) and not is_kept:
             with suppress(SpoolFull):  # That is raised before anything is read.
                 self.fetch_if_small()
@@ -199,9 +199,9 @@ class Attempt:
 
     def values(self, item: Item) -> Values:
         if self._values is None:
-            transfer, rule = self.transfer, self.route.rule
-            now = datetime.fromtimestamp(transfer.taken_at or time.time(), self.route.zone)
-            extra = {"rule": self.route.name, **rule.groups(transfer.path)}
+            transfer, rule = self.transfer, self.context.rule
+            now = datetime.fromtimestamp(transfer.taken_at or time.time(), self.context.zone)
+            extra = {"rule": self.context.name, **rule.groups(transfer.path)}
             self._values = Values(now, "", transfer.path, transfer.mtime, extra)
         now, _, source_path, mtime, known = self._values
         return Values(now, item.path, source_path, mtime, known)
@@ -230,7 +230,7 @@ class Attempt:
         """Commit the transfer as it is now, ahead of the batch's end."""
         self.take_md5()
         with self.batch.commit(durable=durable):
-            self.route.journal.transfers.save([self.transfer])
+            self.context.journal.transfers.save([self.transfer])
 
     def scratch(self) -> Path:
         return self.batch.spool.scratch()
@@ -239,7 +239,7 @@ class Attempt:
         return self.batch.resources.enter_context(resource)
 
     def log_output(self, program: str, line: str) -> None:
-        self.route.log.info("output", id=self.transfer.id, program=program, line=line)
+        self.context.log.info("output", id=self.transfer.id, program=program, line=line)
 
 
 class Guard:

@@ -19,67 +19,69 @@ def pending(attempt: Attempt, target: Target) -> list[Target]:
 
     That includes one in whose folder the target merely lies.
     """
-    around = (it for it in attempt.route.clearing if target.options.path.is_within(it.options.path))
+    around = (
+        it for it in attempt.context.clearing if target.options.path.is_within(it.options.path)
+    )
     return [each for each in around if _is_due(attempt, each)]
 
 
 def spare(batch: Batch, target: Target) -> None:
     """The rest of an earlier run's file has arrived there, so this run may no longer clear."""
-    route, rules = batch.route, batch.route.journal.rules
-    for each in route.clearing:
+    context, rules = batch.context, batch.context.journal.rules
+    for each in context.clearing:
         location = each.options.path
         folder = printable(str(location))
-        if target.options.path.is_within(location) and not rules.is_cleared(route.id, folder):
+        if target.options.path.is_within(location) and not rules.is_cleared(context.id, folder):
             with batch.commit():
-                rules.note_cleared(route.id, folder, rules.cleared_at(route.id, folder))
+                rules.note_cleared(context.id, folder, rules.cleared_at(context.id, folder))
 
 
 def _is_due(attempt: Attempt, target: Target) -> bool:
-    route, folder = attempt.route, printable(str(target.options.path))
-    journal, within = route.journal, _within(attempt, target)
+    context, folder = attempt.context, printable(str(target.options.path))
+    journal, within = context.journal, _within(attempt, target)
     # A file that an earlier run began here finishes among what it has already delivered.
     resumed = any(
         each.destination in within and each.state != "staging"
         for each in list(attempt.deliveries.values())
     )
-    if resumed or attempt.transfer.resends or journal.rules.is_cleared(route.id, folder):
+    if resumed or attempt.transfer.resends or journal.rules.is_cleared(context.id, folder):
         return False
-    with journal.owners.exclusive(route.id):
-        if journal.rules.is_cleared(route.id, folder):
+    with journal.owners.exclusive(context.id):
+        if journal.rules.is_cleared(context.id, folder):
             return False
-        cleared_at = journal.rules.cleared_at(route.id, folder)
+        cleared_at = journal.rules.cleared_at(context.id, folder)
         # Under `order`, a file that is partly delivered may be queued behind this one.
-        is_joining = route.rule.order and journal.deliveries.any_unfinished_at(route.id, within)
-        if journal.transfers.any_found_after(route.id, cleared_at) and not is_joining:
+        is_joining = context.rule.order and journal.deliveries.any_unfinished_at(context.id, within)
+        if journal.transfers.any_found_after(context.id, cleared_at) and not is_joining:
             _require_nothing_partial(attempt, target)
             return True
         # What failed in an earlier run belongs with what that run delivered.
         with attempt.batch.commit():
-            journal.rules.note_cleared(route.id, folder, cleared_at)
+            journal.rules.note_cleared(context.id, folder, cleared_at)
     return False
 
 
 def clear(attempt: Attempt, target: Target) -> None:
     """Empty the folder, unless this run has. Call it when a verified copy is ready to go there."""
-    route, location = attempt.route, target.options.path
-    journal, folder = route.journal, printable(str(location))
-    with journal.owners.exclusive(route.id):
-        if journal.rules.is_cleared(route.id, folder):
+    context, location = attempt.context, target.options.path
+    journal, folder = context.journal, printable(str(location))
+    with journal.owners.exclusive(context.id):
+        if journal.rules.is_cleared(context.id, folder):
             return
         _require_nothing_partial(attempt, target)
-        route.log.info("cleared", folder=str(location), files=_empty(attempt, target))
+        context.log.info("cleared", folder=str(location), files=_empty(attempt, target))
         with attempt.batch.commit():
-            journal.rules.note_cleared(route.id, folder, time.time())
+            journal.rules.note_cleared(context.id, folder, time.time())
 
 
 def _within(attempt: Attempt, target: Target) -> list[str]:
-    targets = attempt.route.targets.values()
+    targets = attempt.context.targets.values()
     return [each.id for each in targets if each.options.path.is_within(target.options.path)]
 
 
 def _require_nothing_partial(attempt: Attempt, target: Target) -> None:
-    route, folder = attempt.route, target.options.path
-    if route.journal.deliveries.any_unfinished_at(route.id, _within(attempt, target)):
+    context, folder = attempt.context, target.options.path
+    if context.journal.deliveries.any_unfinished_at(context.id, _within(attempt, target)):
         raise TryLater(
             f"{folder} cannot be cleared while an earlier file is only partly delivered",
             "see filemover status",
@@ -87,7 +89,7 @@ def _require_nothing_partial(attempt: Attempt, target: Target) -> None:
 
 
 def _empty(attempt: Attempt, target: Target) -> int:
-    pool = attempt.route.pool_of(target)
+    pool = attempt.context.pool_of(target)
     files: list[Entry] = []
     folders = [target.options.path.root]
     with pool.store() as store:
@@ -105,7 +107,7 @@ def _empty(attempt: Attempt, target: Target) -> int:
     with pool.store() as store:
         for file in files:
             with suppress(NotFound):
-                attempt.route.journal.fence(attempt.batch.token)
+                attempt.context.journal.fence(attempt.batch.token)
                 _delete(store, file)
         for folder in reversed(folders[1:]):
             store.delete_folder(folder)

@@ -5,7 +5,7 @@ from filemover.engine.hashing import measured
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.errors import InDoubt, MoverError, Stopping
 from filemover.model import Item
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.steps.command import Command
 from filemover.system.processes import Program
 from filemover.system.streams import drain, read_file
@@ -13,7 +13,7 @@ from filemover.text import names
 
 
 def run_hook(attempt: Attempt, hook: Hook, command: Command, items: list[Item]) -> None:
-    earlier = attempt.route.journal.commands.of(attempt.transfer.id, hook)
+    earlier = attempt.context.journal.commands.of(attempt.transfer.id, hook)
     for item in items:
         if earlier.get(item.member) is False:
             raise InDoubt(f"the {hook} command was cut short, and may have done its work")
@@ -28,10 +28,10 @@ def _program(attempt: Attempt, hook: Hook, command: Command, item: Item) -> Prog
         path, size, md5 = attempt.transfer.source, content.size, content.md5
     else:
         spooled = attempt.spool(item)
-        meter = measured(read_file(spooled))
-        path, size, md5 = str(spooled), meter.size, meter.md5
+        reader = measured(read_file(spooled))
+        path, size, md5 = str(spooled), reader.size, reader.md5
     variables = {
-        "FILEMOVER_RULE": attempt.route.name,
+        "FILEMOVER_RULE": attempt.context.name,
         "FILEMOVER_NAME": names.split(item.path)[1],
         "FILEMOVER_PATH": path,
         "FILEMOVER_SIZE": str(size),
@@ -39,7 +39,7 @@ def _program(attempt: Attempt, hook: Hook, command: Command, item: Item) -> Prog
     }
     if hook == "after":
         variables["FILEMOVER_DESTINATIONS"] = "\n".join(
-            spell(each.connection, each.path)
+            format_location(each.connection, each.path)
             for each in attempt.deliveries.values()
             if each.role == "output" and _stems_from(each.member, item.member)
         )
@@ -52,11 +52,11 @@ def _stems_from(member: str, ancestor: str) -> bool:
 
 
 def _run(attempt: Attempt, hook: Hook, program: Program, item: Item) -> None:
-    route, batch = attempt.route, attempt.batch
-    commands, key = route.journal.commands, (attempt.transfer.id, hook, item.member)
+    context, batch = attempt.context, attempt.batch
+    commands, key = context.journal.commands, (attempt.transfer.id, hook, item.member)
     # A rule's commands run one at a time, as they did in the script that it replaces.
-    with route.command_turn, route.journal.owners.command_turn(route.id):
-        if route.engine.stopping.is_set():
+    with context.command_turn, context.journal.owners.command_turn(context.id):
+        if context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
         with batch.commit():
             batch.save_content()
@@ -71,4 +71,4 @@ def _run(attempt: Attempt, hook: Hook, program: Program, item: Item) -> None:
             raise
         with batch.commit():
             commands.end(*key, succeeded=True)
-    route.log.info("ran", id=attempt.transfer.id, file=item.path, command=hook)
+    context.log.info("ran", id=attempt.transfer.id, file=item.path, command=hook)

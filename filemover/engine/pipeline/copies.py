@@ -9,10 +9,10 @@ from filemover.core.records import Delivery, Role
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.checksums import with_digest
 from filemover.model import Chunks, Item
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 
 
-class Load(NamedTuple):
+class PlannedOutput(NamedTuple):
     """Content, and the name that it wants at a target."""
 
     item: Item
@@ -20,7 +20,7 @@ class Load(NamedTuple):
     role: Role
 
 
-class Parcel:
+class Copy:
     __slots__ = ("attempt", "delivery", "may_be_unopened", "pool", "upload")
 
     def __init__(self, attempt: Attempt, delivery: Delivery) -> None:
@@ -28,7 +28,7 @@ class Parcel:
         self.delivery = delivery
         self.may_be_unopened = False
         """A write in place has failed, perhaps before it touched the file to be replaced."""
-        self.pool = attempt.route.pool(delivery.connection)
+        self.pool = attempt.context.pool(delivery.connection)
         self.upload = Upload(
             delivery.path,
             delivery.token,
@@ -48,16 +48,16 @@ class Parcel:
 
     @property
     def resends_in_doubt(self) -> bool:
-        target = self.attempt.route.targets.get(self.delivery.destination)
+        target = self.attempt.context.targets.get(self.delivery.destination)
         return target is not None and target.options.if_in_doubt == "resend"
 
     def digested(self, chunks: Chunks) -> Chunks:
         """Pass the content on, noting the digest that its checksum file needs."""
-        target = self.attempt.route.targets[self.delivery.destination]
+        target = self.attempt.context.targets[self.delivery.destination]
         return with_digest(chunks, self.delivery, target.options.checksum)
 
     def __str__(self) -> str:
-        return spell(self.delivery.connection, self.delivery.path)
+        return format_location(self.delivery.connection, self.delivery.path)
 
 
 def note_handle(attempt: Attempt, delivery: Delivery, upload: Upload) -> None:
@@ -65,11 +65,11 @@ def note_handle(attempt: Attempt, delivery: Delivery, upload: Upload) -> None:
     attempt.batch.save([delivery])
 
 
-def deliveries_of(parcels: Iterable[Parcel]) -> list[Delivery]:
-    return [parcel.delivery for parcel in parcels]
+def deliveries_of(copies: Iterable[Copy]) -> list[Delivery]:
+    return [copy.delivery for copy in copies]
 
 
-def doing_together(parcels: list[Parcel], step: str) -> Guard:
-    """A block that fails for all these parcels, which share a destination, or for none."""
-    attempts = list({parcel.attempt: None for parcel in parcels})
-    return Guard(attempts, step, parcels[0].delivery.destination)
+def doing_together(copies: list[Copy], step: str) -> Guard:
+    """A block that fails for all these copies, which share a destination, or for none."""
+    attempts = list({copy.attempt: None for copy in copies})
+    return Guard(attempts, step, copies[0].delivery.destination)

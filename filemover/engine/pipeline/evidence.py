@@ -1,25 +1,25 @@
 """Looks at a store for signs of what became of a publication whose reply is unknown."""
 
 from filemover.engine.hashing import md5_of
-from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.pipeline.copies import Copy
 from filemover.errors import LoginRefused, NeedsOperator, NotReady
 
 
-def is_staged(parcel: Parcel) -> bool:
+def is_staged(copy: Copy) -> bool:
     """Publishing would have consumed the staged copy, so if it is there, nobody has seen it."""
-    if parcel.upload.in_place:
+    if copy.upload.in_place:
         return False
-    with parcel.pool.store() as store:
-        if parcel.delivery.state == "publishing":
-            store.finish_cut_publish(parcel.upload)
-        return store.staged(parcel.upload) is not None
+    with copy.pool.store() as store:
+        if copy.delivery.state == "publishing":
+            store.finish_cut_publish(copy.upload)
+        return store.staged(copy.upload) is not None
 
 
-def has_arrived(parcel: Parcel) -> bool:
+def has_arrived(copy: Copy) -> bool:
     """Return True if the file at the final name is ours, and note how that was shown."""
-    delivery, entry = parcel.delivery, None
+    delivery, entry = copy.delivery, None
     try:
-        with parcel.pool.store() as store:
+        with copy.pool.store() as store:
             entry = store.stat(delivery.path)
             if entry is None or entry.size != delivery.size or md5_of(store, entry) != delivery.md5:
                 return False
@@ -30,7 +30,7 @@ def has_arrived(parcel: Parcel) -> bool:
         return False
     except NeedsOperator:
         # Where copies cannot be read, one of the right size at a name that was free is ours.
-        target = parcel.attempt.route.targets.get(delivery.destination)
+        target = copy.attempt.context.targets.get(delivery.destination)
         if not (entry and target and target.options.verify != "md5") or delivery.replaces:
             return False
         proof = "size"
@@ -38,12 +38,12 @@ def has_arrived(parcel: Parcel) -> bool:
     return True
 
 
-def is_left_in_place(parcel: Parcel) -> bool:
+def is_left_in_place(copy: Copy) -> bool:
     """Return True if the rule's previous file is still there, so nothing takes them at once."""
-    delivery, deliveries = parcel.delivery, parcel.attempt.route.journal.deliveries
+    delivery, deliveries = copy.delivery, copy.attempt.context.journal.deliveries
     previous = deliveries.last_to(delivery.rule, delivery.destination, delivery.role)
     if previous is None:
         return False
-    with parcel.pool.store() as store:
+    with copy.pool.store() as store:
         entry = store.stat(previous.path)
     return entry is not None and entry.size == previous.size

@@ -14,7 +14,7 @@ from filemover.engine.pipeline.deselected import NoLongerTaken
 from filemover.engine.pipeline.new_time import take_new_time
 from filemover.engine.pipeline.removal import Removed
 from filemover.engine.pipeline.rescue import drop_spent_download
-from filemover.engine.pipeline.source_sidecars import AwaitsCompanion
+from filemover.engine.pipeline.source_sidecars import AwaitsSidecar
 from filemover.errors import (
     BadContent,
     InDoubt,
@@ -37,21 +37,21 @@ News = Callable[[Attempt], None] | None
 """What to log after the commit, if anything."""
 
 
-def conclude(batch: Batch, removed: Removed) -> None:
-    route, now = batch.route, time.time()
+def finalize(batch: Batch, removed: Removed) -> None:
+    context, now = batch.context, time.time()
     to_tell = [(attempt, _update(attempt, now)) for attempt in batch.attempts]
-    transfers = route.journal.transfers
+    transfers = context.journal.transfers
     with batch.commit():
         transfers.save([attempt.transfer for attempt in batch.attempts])
         transfers.delete([attempt.transfer.id for attempt in batch.attempts if attempt.forgotten])
         transfers.retire(removed.transfers, removed=True)
         transfers.forget_markers(removed.without_markers)
-        transfers.forget_shared_markers(route.id, removed.shared_markers)
+        transfers.forget_shared_markers(context.id, removed.shared_markers)
         for attempt in batch.attempts:
             if attempt.successor:
                 _add_successor(attempt, attempt.successor, now)
-        route.journal.claims.end(batch.token)
-    route.journal.receipts.close(batch.token, has_ended=True)
+        context.journal.claims.end(batch.token)
+    context.journal.receipts.close(batch.token, has_ended=True)
     for attempt, tell in to_tell:
         if attempt.has_download:
             drop_spent_download(attempt)
@@ -62,8 +62,8 @@ def conclude(batch: Batch, removed: Removed) -> None:
 
 
 def _add_successor(attempt: Attempt, successor: Entry, now: float) -> None:
-    route, transfer = attempt.route, attempt.transfer
-    is_settled = attempt.has_read_successor and not route.rule.companions
+    context, transfer = attempt.context, attempt.transfer
+    is_settled = attempt.has_read_successor and not context.rule.sidecars
     sighting = Sighting(
         *(successor, transfer.path, now, "settled" if is_settled else ""),
         quiet_at=quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at),
@@ -71,11 +71,11 @@ def _add_successor(attempt: Attempt, successor: Entry, now: float) -> None:
     )
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now
-    if not route.takes(transfer):
+    if not context.takes(transfer):
         if transfer.outcome not in (None, "superseded") or transfer.readiness == "partial":
             return
-        found_at = min(transfer.found_at, route.loaded_at)  # It is held, as this version was.
-    route.journal.transfers.add(route.id, transfer.connection, [sighting], found_at)
+        found_at = min(transfer.found_at, context.loaded_at)  # It is held, as this version was.
+    context.journal.transfers.add(context.id, transfer.connection, [sighting], found_at)
 
 
 def _update(attempt: Attempt, now: float) -> News:
@@ -153,10 +153,10 @@ def _wait(attempt: Attempt, now: float) -> News:
     transfer, error = attempt.transfer, attempt.failures[0].error
     cause = _as_journalled(attempt, error)
     is_news = transfer.cause != cause and not isinstance(error, SourceChanged)
-    if isinstance(error, AwaitsCompanion):
+    if isinstance(error, AwaitsSidecar):
         transfer.due = None
     else:
-        settle = attempt.route.rule.settle_time(writers_visible=True)
+        settle = attempt.context.rule.settle_time(writers_visible=True)
         transfer.due = attempt.wake_at or now + max(settle, _SHORTEST_WAIT)
     if versions.is_untouched(attempt) and not transfer.resends:
         transfer.taken_at = None
@@ -169,7 +169,7 @@ def _wait(attempt: Attempt, now: float) -> News:
 
 
 def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
-    transfer, retries = attempt.transfer, attempt.route.rule.retries
+    transfer, retries = attempt.transfer, attempt.context.rule.retries
     failures.sort(key=lambda failure: not isinstance(failure.error, InDoubt))
     step, _, error = failures[0]
     cause = _as_journalled(attempt, error)
@@ -178,7 +178,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
     before = transfer.failures
     transfer.failures += 1
     transfer.has_failed = True
-    attempt.route.tally.failed_attempts += 1
+    attempt.context.stats.failed_attempts += 1
     delays = [_delay(attempt, failure) for failure in failures]
     soonest = min((delay for delay in delays if delay is not None), default=None)
     if soonest is None or soonest >= LOGIN_PAUSE:
@@ -207,6 +207,6 @@ def _delay(attempt: Attempt, failure: Failure) -> float | None:
     failures = attempt.transfer.failures
     if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken):
         return None
-    if failure.step in _COMMANDS and failures > attempt.route.rule.retries:
+    if failure.step in _COMMANDS and failures > attempt.context.rule.retries:
         return None
     return LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(failures)

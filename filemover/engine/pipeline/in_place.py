@@ -8,8 +8,8 @@ from itertools import chain
 from filemover.backends.base import Store
 from filemover.core.records import Delivery
 from filemover.engine.content import SourceContent
-from filemover.engine.hashing import Meter, measured
-from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.hashing import HashingReader, measured
+from filemover.engine.pipeline.copies import Copy
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -25,10 +25,15 @@ _HEAD = 32 * 1024
 
 
 def send(
-    parcel: Parcel, store: Store, chunks: Chunks, sent: Meter | SourceContent, *, replaces_any: bool
+    copy: Copy,
+    store: Store,
+    chunks: Chunks,
+    sent: HashingReader | SourceContent,
+    *,
+    replaces_any: bool,
 ) -> None:
     """`sent` has the size and MD5 of `chunks`, once they have ended."""
-    delivery, upload, batch = parcel.delivery, parcel.upload, parcel.attempt.batch
+    delivery, upload, batch = copy.delivery, copy.upload, copy.attempt.batch
     # A source that cannot be read should not cost the final name.
     first, second = next(chunks, b""), next(chunks, None)
     all_read = False
@@ -62,7 +67,7 @@ def send(
             # Where a file was to be replaced, what stands there may still be that file.
             untouched = replaces_any or isinstance(error, NameTaken | LoginRefused)
             delivery.state = "staging" if untouched else "partial"
-            parcel.may_be_unopened = upload.replace
+            copy.may_be_unopened = upload.replace
         raise
 
 
@@ -88,26 +93,26 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
     return _md5(head) == md5 if len(head) == int(length) else None
 
 
-def was_cut_short(parcel: Parcel) -> bool:
+def was_cut_short(copy: Copy) -> bool:
     """Return True if our fragment is at the final name, so the whole file never was."""
-    with _unless_refused(), parcel.pool.store() as store:
-        entry = store.stat(parcel.delivery.path)
-        return bool(entry and is_fragment(parcel.delivery, store, entry))
+    with _unless_refused(), copy.pool.store() as store:
+        entry = store.stat(copy.delivery.path)
+        return bool(entry and is_fragment(copy.delivery, store, entry))
     return False
 
 
-def may_overwrite(parcel: Parcel, item: Item) -> bool:
+def may_overwrite(copy: Copy, item: Item) -> bool:
     """Return True if what stands at the name is a fragment of ours that could not be removed."""
     theirs = None
-    with _unless_refused(), parcel.pool.store() as store:
-        entry = store.stat(parcel.delivery.path)
-        verdict = is_fragment(parcel.delivery, store, entry) if entry else False
+    with _unless_refused(), copy.pool.store() as store:
+        entry = store.stat(copy.delivery.path)
+        verdict = is_fragment(copy.delivery, store, entry) if entry else False
         if verdict is not None:
             return verdict
         theirs = measured(store.read(entry)) if entry else None
     if theirs is None:
         return True
-    parcel.attempt.fetch_if_small()
+    copy.attempt.fetch_if_small()
     with closing(item.open()) as chunks:
         start = Cut(chunks, theirs.size)
         return measured(each for each in start).md5 == theirs.md5 and any(start.rest())

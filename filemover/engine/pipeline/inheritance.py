@@ -20,9 +20,9 @@ _BUSY = "the rule that had it before is still at work on it"
 
 
 def inherit(batch: Batch) -> None:
-    route = batch.route
-    for shared in () if route.again else route.shared_sources():
-        if shared.record.rule != route.id and not route.has_other_home_than(shared.record.rule):
+    context = batch.context
+    for shared in () if context.again else context.shared_sources():
+        if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
             _Predecessor(batch, shared).hand_over()
 
 
@@ -30,14 +30,14 @@ class _Predecessor:
     def __init__(self, batch: Batch, shared: SharedSource) -> None:
         self._batch = batch
         self._shared = shared
-        self._route = route = batch.route
-        destinations = route.journal.destinations.of(shared.record.rule)
-        self._succession = Succession(route, destinations, shared.record.commands)
+        self._context = context = batch.context
+        destinations = context.journal.destinations.of(shared.record.rule)
+        self._succession = Succession(context, destinations, shared.record.commands)
 
     def hand_over(self) -> None:
         if not (self._succession.twins or self._succession.hooks):
             return
-        record, transfers = self._shared.record, self._route.journal.transfers
+        record, transfers = self._shared.record, self._context.journal.transfers
         open_attempts = filter(_is_open, self._batch.attempts)
         keys = {
             key: it for it in open_attempts if (key := self._shared.their_key(it.transfer.entry))
@@ -49,16 +49,16 @@ class _Predecessor:
 
     def _taker(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""
-        rule_ids, takers = self._route.engine.rule_ids, self._route.selection.other_takers
+        rule_ids, takers = self._context.engine.rule_ids, self._context.selection.other_takers
         wanted = self._shared.record.rule
         return next(
             (it.rule for it, _ in takers(transfer.source) if rule_ids[it.name] == wanted), None
         )
 
     def _hand_over(self, attempt: Attempt, theirs: Transfer) -> None:
-        journal, transfer, succession = self._route.journal, attempt.transfer, self._succession
+        journal, transfer, succession = self._context.journal, attempt.transfer, self._succession
         taker, path = self._taker(transfer), transfer.path
-        if taker and (theirs.path != path or taker.groups(path) != self._route.rule.groups(path)):
+        if taker and (theirs.path != path or taker.groups(path) != self._context.rule.groups(path)):
             return  # The same steps can give the file another name.
         has_let_go = taker is None
         has_dropped_a_twin = not all(succession.theirs[it].is_current for it in succession.twins)
@@ -90,42 +90,42 @@ class _Predecessor:
             for hook in hooks:
                 journal.commands.inherit(transfer.id, theirs.id, hook)
             journal.transfers.save([transfer])
-        self._route.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
+        self._context.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
 
     def _end(self, theirs: Transfer, rows: list[Delivery]) -> None:
         """Close the other rule's unfinished transfer. Call it in a transaction."""
-        journal = self._route.journal
+        journal = self._context.journal
         if journal.transfers.get(theirs.id) != theirs:
             raise NotReady(_BUSY)
         journal.deliveries.delete([each for each in rows if not each.is_settled])
-        end_as_handed_over(theirs, self._route, time.time())
+        end_as_handed_over(theirs, self._context, time.time())
         journal.transfers.save([theirs])
 
     def _stands_in_for(self, theirs: Transfer) -> bool:
         """Return False for a rule that was there all along, and only has the same command."""
-        is_newer = self._route.journal.rules.get(self._route.id).created_at > theirs.found_at
+        is_newer = self._context.journal.rules.get(self._context.id).created_at > theirs.found_at
         return bool(self._succession.twins) or self._succession.covers or is_newer
 
     def _is_in_our_archive(self, delivery: Delivery) -> bool:
-        route, places = self._route, self._route.engine.places
-        if not (route.archive and delivery.role == "archive"):
+        context, places = self._context, self._context.engine.places
+        if not (context.archive and delivery.role == "archive"):
             return False
-        if delivery.destination in route.targets:
+        if delivery.destination in context.targets:
             return True
-        if delivery.connection not in route.engine.pools:
+        if delivery.connection not in context.engine.pools:
             return False
         copy = places.of(Location(delivery.connection, delivery.path))
-        return places.below(places.of(route.archive.options.path), copy) is not None
+        return places.below(places.of(context.archive.options.path), copy) is not None
 
     def _is_like_ours(self) -> bool:
-        return {each.id for each in self._succession.twins.values()} == self._route.records.keys()
+        return {each.id for each in self._succession.twins.values()} == self._context.records.keys()
 
     def _copy(
         self, attempt: Attempt, theirs: Delivery, has_let_go: bool, takes_all: bool
     ) -> Delivery | None:
         """Return the other rule's delivery as ours, unless it means nothing to this rule."""
-        route, twin = self._route, self._succession.twins.get(theirs.destination)
-        row = replace(theirs, transfer=attempt.transfer.id, rule=route.id, progress="")
+        context, twin = self._context, self._succession.twins.get(theirs.destination)
+        row = replace(theirs, transfer=attempt.transfer.id, rule=context.id, progress="")
         row.destination = twin.id if twin else theirs.destination
         if row.key in attempt.deliveries:
             return None

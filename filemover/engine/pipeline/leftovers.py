@@ -3,15 +3,17 @@
 from filemover.backends.base import Upload
 from filemover.core.records import Delivery
 from filemover.engine.pipeline.in_place import is_fragment
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import LoginRefused, MoverError, NeedsOperator
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 
 
-def remove(route: Route, delivery: Delivery, upload: Upload, *, just_written: bool = False) -> bool:
+def remove(
+    context: RuleContext, delivery: Delivery, upload: Upload, *, just_written: bool = False
+) -> bool:
     """Return False if something may be left, which must not keep the file from being sent again."""
     try:
-        with route.pool(delivery.connection).store() as store:
+        with context.pool(delivery.connection).store() as store:
             if delivery.state != "partial":
                 store.discard(upload)
                 return True
@@ -24,10 +26,10 @@ def remove(route: Route, delivery: Delivery, upload: Upload, *, just_written: bo
     except LoginRefused:
         raise
     except NeedsOperator as error:
-        report(route, delivery, error)
+        report(context, delivery, error)
         return False
 
 
-def report(route: Route, delivery: Delivery, error: MoverError) -> None:
-    to = spell(delivery.connection, delivery.path)
-    route.log.warning("leftover", id=delivery.transfer, to=to, cause=error.cause)
+def report(context: RuleContext, delivery: Delivery, error: MoverError) -> None:
+    to = format_location(delivery.connection, delivery.path)
+    context.log.warning("leftover", id=delivery.transfer, to=to, cause=error.cause)

@@ -11,10 +11,10 @@ from filemover.backends.renaming import staging_path
 from filemover.core.records import Delivery
 from filemover.engine.hashing import md5_of
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.pipeline.copies import Copy
 from filemover.errors import NeedsOperator
 from filemover.model import Entry
-from filemover.rules.location import LOCAL, Location, spell
+from filemover.rules.location import LOCAL, Location, format_location
 from filemover.text import names
 
 
@@ -49,17 +49,17 @@ def refuse_occupant(attempt: Attempt, delivery: Delivery, occupant: Entry) -> No
         and has_sources_name(attempt, delivery)
         and _is_source(attempt, delivery, occupant)
     ):
-        raise _refusal(spell(delivery.connection, delivery.path))
+        raise _refusal(format_location(delivery.connection, delivery.path))
 
 
 def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
     transfer = attempt.transfer
-    here, there = attempt.content.pool, attempt.route.pool(delivery.connection)
+    here, there = attempt.content.pool, attempt.context.pool(delivery.connection)
     if not (here.traits.file_system and there.traits.file_system):
         return (occupant.key, occupant.stamp) == (transfer.key, transfer.stamp)
     if here.is_local and there.is_local:
         return _is_same_folder(names.split(occupant.path)[0], names.split(transfer.source)[0])
-    trial = Parcel(attempt, replace(delivery, in_place=False))
+    trial = Copy(attempt, replace(delivery, in_place=False))
     attempt.batch.save([trial.delivery])
     try:
         with there.store() as store:
@@ -69,21 +69,21 @@ def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
         with there.store() as store:
             store.discard(trial.upload)
         with attempt.batch.commit(durable=False):
-            attempt.route.journal.deliveries.delete([trial.delivery])
+            attempt.context.journal.deliveries.delete([trial.delivery])
 
 
-def refuse_staged(parcel: Parcel) -> None:
+def refuse_staged(copy: Copy) -> None:
     """Once for each destination: under a new name, an output would be taken again for ever."""
-    here, there, route = parcel.attempt.content.pool, parcel.pool, parcel.attempt.route
-    if parcel.delivery.destination in route.known_apart or parcel.upload.in_place:
+    here, there, context = copy.attempt.content.pool, copy.pool, copy.attempt.context
+    if copy.delivery.destination in context.known_apart or copy.upload.in_place:
         return
-    if here.traits.file_system and there.traits.file_system and _shows_in_source(parcel):
-        raise _refusal(names.split(str(parcel))[0])
-    route.known_apart.add(parcel.delivery.destination)
+    if here.traits.file_system and there.traits.file_system and _shows_in_source(copy):
+        raise _refusal(names.split(str(copy))[0])
+    context.known_apart.add(copy.delivery.destination)
 
 
-def _shows_in_source(parcel: Parcel) -> bool:
-    attempt, name = parcel.attempt, names.split(staging_path(parcel.upload))[1]
+def _shows_in_source(copy: Copy) -> bool:
+    attempt, name = copy.attempt, names.split(staging_path(copy.upload))[1]
     with attempt.content.pool.source() as source:
         folder = names.split(attempt.transfer.source)[0]
         return source.stat(names.join(folder, name)) is not None
@@ -96,6 +96,6 @@ def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
         now = source.stat(transfer.source, transfer.key)
         if not now or now.stamp == transfer.stamp or md5_of(source, now) != delivery.md5:
             return
-    refusal = _refusal(spell(delivery.connection, delivery.path))
+    refusal = _refusal(format_location(delivery.connection, delivery.path))
     transfer.decide("left", refusal.cause)
     raise refusal

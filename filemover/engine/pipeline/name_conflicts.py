@@ -10,11 +10,11 @@ from filemover.engine.hashing import md5_of, measured
 from filemover.engine.pipeline import loop_guard
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
-from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.pipeline.copies import Copy
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, NameTaken, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.model import Entry, Item
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.text import names
 
 
@@ -26,7 +26,7 @@ def choose_name(
     if (
         attempt.transfer.resends
         and policy == "rename"
-        and not delivery.is_voucher  # Its name follows the output's, which may be a new one.
+        and not delivery.is_sidecar  # Its name follows the output's, which may be a new one.
         and _find_first_copy(attempt, target, delivery)
     ):
         return
@@ -36,13 +36,13 @@ def choose_name(
             attempt, delivery, may_share=policy != "rename" or delivery.role == "marker"
         ):
             continue
-        if target.is_blind:
+        if target.is_write_only:
             _spare_output(attempt, delivery)
             delivery.replaces = True
             return
         entry = None
         if delivery.path not in free:
-            with attempt.route.pool_of(target).store() as store:
+            with attempt.context.pool_of(target).store() as store:
                 entry = store.stat(delivery.path)
         if entry is None:
             delivery.replaces = policy == "replace"
@@ -56,13 +56,13 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
 
     Making the output again would not do: ciphertext differs each time, and so may the name.
     """
-    route, original = attempt.route, attempt.transfer.resends
-    while original and (earlier := route.journal.transfers.get(original)) and earlier.resends:
+    context, original = attempt.context, attempt.transfer.resends
+    while original and (earlier := context.journal.transfers.get(original)) and earlier.resends:
         original = earlier.resends
     assert original
-    steps_since = route.records[target.id].steps_since
-    for copy in route.journal.deliveries.of(
-        [original, *route.journal.transfers.resends_of(original)]
+    steps_since = context.records[target.id].steps_since
+    for copy in context.journal.deliveries.of(
+        [original, *context.journal.transfers.resends_of(original)]
     ):
         if (
             copy.key != delivery.key
@@ -70,7 +70,7 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
             or (copy.delivered_at or 0) < steps_since
         ):
             continue
-        with route.pool_of(target).store() as store, suppress(NotFound, NotReady, NameTaken):
+        with context.pool_of(target).store() as store, suppress(NotFound, NotReady, NameTaken):
             entry = store.stat(copy.path)
             if entry is None or entry.size != copy.size:
                 continue
@@ -84,19 +84,21 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
 
 
 def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
-    name, in_use = (delivery.connection, delivery.path), attempt.route.names_in_use
+    name, in_use = (delivery.connection, delivery.path), attempt.context.names_in_use
     holder = in_use.setdefault(name, delivery)
     if holder is delivery:
         attempt.batch.names.append(name)
         return True
     if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
         raise NeedsOperator(
-            f"two outputs of this file would both be {spell(*name)}",
+            f"two outputs of this file would both be {format_location(*name)}",
             "keep their names apart, or set if_exists: rename",
         )
     is_pending = not holder.is_settled and holder.transfer != delivery.transfer
-    if may_share and is_pending and holder.is_voucher != delivery.is_voucher:
-        raise TryLater(f"{spell(*name)} is wanted both for a file and for a marker or checksum")
+    if may_share and is_pending and holder.is_sidecar != delivery.is_sidecar:
+        raise TryLater(
+            f"{format_location(*name)} is wanted both for a file and for a marker or checksum"
+        )
     return may_share
 
 
@@ -104,8 +106,8 @@ def _spare_output(attempt: Attempt, delivery: Delivery) -> None:
     """For a server that cannot be asked: refuse a name that one of this file's outputs has."""
     name = (delivery.connection, delivery.path)
     outputs = (each for each in list(attempt.deliveries.values()) if each.role == "output")
-    holder = attempt.route.names_in_use.get(name, delivery)
-    if delivery.is_voucher and any(
+    holder = attempt.context.names_in_use.get(name, delivery)
+    if delivery.is_sidecar and any(
         (each.connection, each.path) == name for each in (*outputs, holder) if each.role == "output"
     ):
         raise _would_replace_output(delivery)
@@ -114,17 +116,17 @@ def _spare_output(attempt: Attempt, delivery: Delivery) -> None:
 def _would_replace_output(delivery: Delivery) -> NeedsOperator:
     return NeedsOperator(
         f"the {delivery.role} file would replace the delivered file "
-        f"{spell(delivery.connection, delivery.path)}",
+        f"{format_location(delivery.connection, delivery.path)}",
         f"give the destination's {delivery.role} a name that no file has",
     )
 
 
 def is_from_later_file(attempt: Attempt, delivery: Delivery) -> bool:
     """Return True if the rule last put a file at this name that came after this transfer's."""
-    journal, transfer = attempt.route.journal, attempt.transfer
+    journal, transfer = attempt.context.journal, attempt.transfer
     last = journal.deliveries.last_at(delivery.connection, delivery.path)
     other = journal.transfers.get(last.transfer) if last else None
-    if not other or other.rule != transfer.rule or attempt.route.rule.order:
+    if not other or other.rule != transfer.rule or attempt.context.rule.order:
         return False
     # One that was seen early, but has only now been finished, is the later arrival.
     was_unfinished = transfer.mtime > other.mtime and not transfer.has_failed
@@ -142,10 +144,10 @@ class _Occupant:
         self._item = item
         self._delivery = delivery
         self._entry = entry
-        self._pool = attempt.route.pool_of(target)
+        self._pool = attempt.context.pool_of(target)
         self._md5: str | None = None
-        self._last = attempt.route.journal.deliveries.last_at(delivery.connection, delivery.path)
-        self._label = spell(delivery.connection, delivery.path)
+        self._last = attempt.context.journal.deliveries.last_at(delivery.connection, delivery.path)
+        self._label = format_location(delivery.connection, delivery.path)
 
     def make_way(self) -> bool:
         """False if the output must try another name."""
@@ -157,7 +159,7 @@ class _Occupant:
             delivery.replaces = True
         elif self._has_same_content():
             self._accept()
-        elif policy in ("replace", "rename") and delivery.is_voucher and self._is_output():
+        elif policy in ("replace", "rename") and delivery.is_sidecar and self._is_output():
             raise _would_replace_output(delivery)
         elif policy == "replace" and is_from_later_file(self._attempt, delivery):
             delivery.state = "left"
@@ -195,7 +197,7 @@ class _Occupant:
         """Remove it, since some servers cannot rename over a file. Return False if denied."""
         try:
             with suppress(NotFound, NotReady), self._pool.store() as store:
-                self._attempt.route.journal.fence(self._attempt.batch.token)
+                self._attempt.context.journal.fence(self._attempt.batch.token)
                 store.delete(self._entry)
         except LoginRefused:
             raise
@@ -231,7 +233,7 @@ class _Occupant:
     def _accept(self) -> None:
         delivery, last = self._delivery, self._last
         # Whoever wrote it may not have synced it, and the source may be about to go.
-        upload = Parcel(self._attempt, delivery).upload
+        upload = Copy(self._attempt, delivery).upload
         upload.in_place = True
         with self._pool.store() as store:
             store.sync([upload])
@@ -246,24 +248,24 @@ class _Occupant:
         if not last or delivery.role != "checksum":
             return False
         output = self._attempt.deliveries[delivery.destination, delivery.member, "output"]
-        earlier = self._attempt.route.journal.deliveries.of([last.transfer])
+        earlier = self._attempt.context.journal.deliveries.of([last.transfer])
         return any((each.key, each.path) == (output.key, output.path) for each in earlier)
 
     def _is_own_earlier_copy(self) -> bool:
-        last, transfer, route = self._last, self._attempt.transfer, self._attempt.route
-        if not (last and last.ours and last.rule == route.id and last.size == self._entry.size):
+        last, transfer, context = self._last, self._attempt.transfer, self._attempt.context
+        if not (last and last.ours and last.rule == context.id and last.size == self._entry.size):
             return False
-        if self._delivery.is_voucher and not last.is_voucher:
+        if self._delivery.is_sidecar and not last.is_sidecar:
             return False
-        earlier = route.journal.transfers.get(last.transfer)
+        earlier = context.journal.transfers.get(last.transfer)
         while earlier and earlier.resends:
-            earlier = route.journal.transfers.get(earlier.resends)
+            earlier = context.journal.transfers.get(earlier.resends)
         if earlier is None:
             return False
         if transfer.resends:
             replaceable = earlier.md5 == transfer.md5
         else:
-            is_spare = not route.rule.removes_source or earlier.readiness == "partial"
+            is_spare = not context.rule.removes_source or earlier.readiness == "partial"
             kept = is_spare and self._is_same_file(earlier)
             replaceable = kept or last.role == self._delivery.role == "checksum"
         return replaceable and last.md5 == self._its_md5()

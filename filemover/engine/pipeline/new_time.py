@@ -7,19 +7,19 @@ from filemover.errors import NameTaken
 
 def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     """Do so, and return True, if the name is taken and nothing has gone anywhere yet."""
-    route, transfer = attempt.route, attempt.transfer
-    if attempt.deliveries or transfer.resends or route.engine.fixed_now:
+    context, transfer = attempt.context, attempt.transfer
+    if attempt.deliveries or transfer.resends or context.engine.fixed_now:
         return False
     steps = [
-        seconds_between_names(route.rule, route.targets[destination].options)
+        seconds_between_names(context.rule, context.targets[destination].options)
         for _, destination, error in failures
-        if isinstance(error, NameTaken) and destination in route.targets
+        if isinstance(error, NameTaken) and destination in context.targets
     ]
     if not (step := max(filter(None, steps), default=0)):
         return False
     # Each file gets a time of its own, or those that clashed together would do so again.
     is_first = not transfer.has_failed or transfer.step != "deliver"
-    latest = max(now, route.last_new_time) if is_first else now
+    latest = max(now, context.last_new_time) if is_first else now
     transfer.taken_at = (latest // step + 1) * step
-    route.last_new_time = max(route.last_new_time, transfer.taken_at)
+    context.last_new_time = max(context.last_new_time, transfer.taken_at)
     return True

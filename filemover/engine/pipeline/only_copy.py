@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filemover.backends.base import Upload
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.errors import MoverError
 from filemover.journal.journal import Journal
 from filemover.rules.location import LOCAL
@@ -25,7 +25,7 @@ _SUFFIX = ".fetched"
 _NO_LONGER_NEEDED = ("delivered", "empty", "quarantined", "superseded", "vanished")
 
 
-def may_be_served_once(pool: Pool) -> bool:
+def may_be_served_once(pool: ConnectionPool) -> bool:
     return pool.traits.file_system and not pool.is_local
 
 
@@ -35,19 +35,19 @@ def path_of(journal: Journal, transfer: int) -> Path:
 
 def download(attempt: "Attempt", path: Path, write: Callable[[], None]) -> None:
     """Have `write` fetch the source to `path`, minding that its server may not serve it again."""
-    route, transfer, content = attempt.route, attempt.transfer, attempt.content
-    may_be_last_read = route.serves_once is not False
+    context, transfer, content = attempt.context, attempt.transfer, attempt.content
+    may_be_last_read = context.serves_once is not False
     if may_be_last_read:
         # If the download is cut off and the file is gone, that must be told.
         transfer.readiness = transfer.readiness or "settled"
         attempt.save(durable=False)
-        content.outlasts_stop = route.serves_once or (content.size or 0) <= CHEAP_TO_SPOOL
+        content.outlasts_stop = context.serves_once or (content.size or 0) <= CHEAP_TO_SPOOL
     try:
         if content.outlasts_stop:
-            route.downloads.add(transfer.id)
+            context.downloads.add(transfer.id)
         write()
     finally:
-        route.downloads.discard(transfer.id)
+        context.downloads.discard(transfer.id)
     keep(attempt, path)
     if may_be_last_read:
         _learn_if_served_once(attempt)
@@ -55,7 +55,7 @@ def download(attempt: "Attempt", path: Path, write: Callable[[], None]) -> None:
 
 def keep(attempt: "Attempt", downloaded: Path) -> None:
     """Give a whole download its second name. If that fails, it is no worse off than before."""
-    journal, transfer = attempt.route.journal, attempt.transfer.id
+    journal, transfer = attempt.context.journal, attempt.transfer.id
     attempt.has_download = True
     with suppress(OSError):
         journal.rescued.mkdir(0o700, exist_ok=True)
@@ -65,21 +65,21 @@ def keep(attempt: "Attempt", downloaded: Path) -> None:
 
 def _learn_if_served_once(attempt: "Attempt") -> None:
     """Look whether the source has outlasted its download. If not, secure the only copy."""
-    route, transfer, content = attempt.route, attempt.transfer, attempt.content
+    context, transfer, content = attempt.context, attempt.transfer, attempt.content
     try:
         with content.pool.source(reserved=content.reserved) as source:
             entry = source.stat(transfer.source, transfer.key)
     except MoverError:
         return
     if entry is None or entry.stamp == transfer.stamp:
-        route.serves_once = entry is None
-    if route.serves_once:
-        flush(route.pool(LOCAL), path_of(route.journal, transfer.id))
+        context.serves_once = entry is None
+    if context.serves_once:
+        flush(context.pool(LOCAL), path_of(context.journal, transfer.id))
         transfer.served_once = True
         attempt.save()
 
 
-def flush(disk: Pool, path: Path) -> None:
+def flush(disk: ConnectionPool, path: Path) -> None:
     with suppress(MoverError), disk.store() as store:
         store.sync([Upload(str(path), "", in_place=True)])
         store.sync_folders([str(path.parent.parent)])

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from filemover.core.records import Delivery, Role
-from filemover.engine.hashing import Meter
+from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import algorithm_of, checksum_line, hex_digest
-from filemover.engine.pipeline.copies import Load
+from filemover.engine.pipeline.copies import PlannedOutput
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.model import Chunks, Item
@@ -15,7 +15,7 @@ from filemover.text import names
 from filemover.text.templates import Template
 
 
-class Vouchers:
+class OutputSidecars:
     """Those of one kind, for one batch at one target."""
 
     def __init__(self, target: Target, role: Role, template: Template) -> None:
@@ -24,7 +24,7 @@ class Vouchers:
         self._template = template
         self._paths: set[str] = set()
 
-    def loads(self, attempt: Attempt) -> Iterator[Load]:
+    def loads(self, attempt: Attempt) -> Iterator[PlannedOutput]:
         for output in list(attempt.deliveries.values()):
             if not self._follows(attempt, output):
                 continue
@@ -36,7 +36,7 @@ class Vouchers:
             path = names.join(folder, names.confined(self._template.render(attempt.values(item))))
             if self._role == "checksum" or path not in self._paths:  # Outputs may share a marker.
                 self._paths.add(path)
-                yield Load(item, path, self._role)
+                yield PlannedOutput(item, path, self._role)
 
     def _checksum(self, attempt: Attempt, output: Delivery) -> bytes | None:
         """Return the checksum file's content, or None if none is to be written."""
@@ -58,7 +58,7 @@ class Vouchers:
         if not attempt.transfer.outcome:
             return True
         # The source is gone. Nothing may vouch for members that never came, or for a later file.
-        last = attempt.route.journal.deliveries.last_at(output.connection, output.path)
+        last = attempt.context.journal.deliveries.last_at(output.connection, output.path)
         is_its_own = self._template.uses("name") or not output.member
         return is_its_own and last is not None and last.transfer == output.transfer
 
@@ -70,10 +70,10 @@ def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
     if noted == algorithm:
         return digest
     # The rule asked for another hash when the output was delivered.
-    with suppress(NeedsOperator), attempt.route.pool(output.connection).source() as source:
+    with suppress(NeedsOperator), attempt.context.pool(output.connection).source() as source:
         if entry := source.stat(output.path):
-            digest = hex_digest((meter := Meter()).measure(source.read(entry)), algorithm)
-            if meter.md5 == output.md5:
+            digest = hex_digest((reader := HashingReader()).measure(source.read(entry)), algorithm)
+            if reader.md5 == output.md5:
                 return digest
     if output.md5 and output.md5 == attempt.transfer.md5 and not attempt.transfer.outcome:
         return hex_digest(attempt.content.open(), algorithm)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from filemover.backends.base import Upload
 from filemover.backends.renaming import upwards
-from filemover.engine.connection_pool import Pool
+from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.targets import Target
 from filemover.errors import MoverError
@@ -43,26 +43,26 @@ class Permissions:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._folders: dict[tuple[Pool, str], Access | None] = {}
-        self._real_paths: dict[tuple[Pool, str], str] = {}
+        self._folders: dict[tuple[ConnectionPool, str], Access | None] = {}
+        self._real_paths: dict[tuple[ConnectionPool, str], str] = {}
 
     def apply(self, upload: Upload, attempt: Attempt, item: Item) -> None:
         """Set the upload's modes. Never raises: what cannot be looked at counts as closed."""
-        route, mode = attempt.route, attempt.transfer.mode
+        context, mode = attempt.context, attempt.transfer.mode
         upload.mode = self._target.options.mode
         if item.private:
             upload.default_mode = _DECRYPTED_MODE
-        elif mode is not None and route.source.is_local:
+        elif mode is not None and context.source.is_local:
             upload.default_mode = mode
         elif self._target.role == "output" and self._is_private_download(attempt, item):
             upload.default_mode = _NOT_FOR_THE_WORLD
-        if self._target.role != "output" and route.pool_of(self._target).traits.file_system:
+        if self._target.role != "output" and context.pool_of(self._target).traits.file_system:
             self._limit_to_source(upload, attempt, item)
 
     def _is_private_download(self, attempt: Attempt, item: Item) -> bool:
         """Folders from `from` upwards do not count, since most login folders are closed."""
-        route, transfer = attempt.route, attempt.transfer
-        is_download = route.pool_of(self._target).is_local and route.source.traits.file_system
+        context, transfer = attempt.context, attempt.transfer
+        is_download = context.pool_of(self._target).is_local and context.source.traits.file_system
         if not is_download or self._target.options.mode is not None:
             return False
         # Some FTP servers show a mode in their listings, but not when asked about one file.
@@ -71,13 +71,13 @@ class Permissions:
             return True
         if "/" not in transfer.path:
             return False
-        top = route.rule.source.folder(attempt.values(item))
+        top = context.rule.source.folder(attempt.values(item))
         subfolders = [*upwards(names.split(transfer.path)[0])][:-1]
-        found = (self._folder(route.source, names.join(top, each)) for each in subfolders)
+        found = (self._folder(context.source, names.join(top, each)) for each in subfolders)
         return any(access and not access.mode & _ENTER for access in found)
 
     def _limit_to_source(self, upload: Upload, attempt: Attempt, item: Item) -> None:
-        here, there = attempt.content.pool, attempt.route.pool_of(self._target)
+        here, there = attempt.content.pool, attempt.context.pool_of(self._target)
         source_folder, folder = names.split(attempt.transfer.source)[0], names.split(upload.path)[0]
         guards = [*upwards(self._real_path(here, source_folder))]
         if here is there:
@@ -122,18 +122,18 @@ class Permissions:
     def _file(self, attempt: Attempt, item: Item) -> Access | None:
         """A fresh look, since a change of mode shows in no server's stamp."""
         path, listed_mode = attempt.transfer.source, attempt.transfer.mode
-        for companion in attempt.companions:
-            if item.member == names.split(companion.path)[1]:
-                path, listed_mode = companion.path, companion.mode
+        for sidecar in attempt.sidecars:
+            if item.member == names.split(sidecar.path)[1]:
+                path, listed_mode = sidecar.path, sidecar.mode
         listed = None if listed_mode is None else Access(listed_mode)
         return _look(attempt.content.pool, path) or listed
 
-    def _folder(self, pool: Pool, path: str) -> Access | None:
+    def _folder(self, pool: ConnectionPool, path: str) -> Access | None:
         if (pool, path) not in self._folders:
             self._folders[pool, path] = _look(pool, path)
         return self._folders[pool, path]
 
-    def _real_path(self, pool: Pool, folder: str) -> str:
+    def _real_path(self, pool: ConnectionPool, folder: str) -> str:
         if (pool, folder) not in self._real_paths:
             self._real_paths[pool, folder] = folder
             with suppress(MoverError), pool.source() as source:
@@ -141,7 +141,7 @@ class Permissions:
         return self._real_paths[pool, folder]
 
 
-def _look(pool: Pool, path: str) -> Access | None:
+def _look(pool: ConnectionPool, path: str) -> Access | None:
     try:
         with pool.source() as source:
             return source.access(path)

@@ -14,14 +14,14 @@ _EMPTY_ZIP_SIZE = 22
 
 def prepare(attempt: Attempt) -> bool:
     """Whether it is ready to be delivered, with its outputs known."""
-    route, transfer = attempt.route, attempt.transfer
+    context, transfer = attempt.context, attempt.transfer
     if transfer.outcome and (not transfer.finished_at or transfer.awaits_removal):
         with attempt.doing("remove"):
             attempt.is_set_aside = is_set_aside(attempt)
         if attempt.is_set_aside or attempt.failures or not transfer.finished_at:
             return False  # Only the removal is left.
     with attempt.doing("read"):
-        if route.engine.stopping.is_set():
+        if context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
         if transfer.attempts > 1:
             take_up_download(attempt)
@@ -30,10 +30,10 @@ def prepare(attempt: Attempt) -> bool:
             return False
         if not versions.confirm(attempt) or transfer.outcome:
             return False
-        if route.engine.fixed_now and not attempt.deliveries:
-            transfer.taken_at = route.engine.fixed_now.timestamp()
-        if route.rule.companions and not transfer.resends:
-            _gather_companions(attempt)
+        if context.engine.fixed_now and not attempt.deliveries:
+            transfer.taken_at = context.engine.fixed_now.timestamp()
+        if context.rule.sidecars and not transfer.resends:
+            _gather_sidecars(attempt)
         if transfer.accepted:
             return True
         _require_only_destination(attempt)
@@ -42,10 +42,10 @@ def prepare(attempt: Attempt) -> bool:
     return attempt.may_go_to(None)
 
 
-def _gather_companions(attempt: Attempt) -> None:
+def _gather_sidecars(attempt: Attempt) -> None:
     transfer = attempt.transfer
     if is_rescued(attempt):
-        is_unchecked = attempt.route.rule.verify_against and transfer.readiness != "verified"
+        is_unchecked = attempt.context.rule.verify_against and transfer.readiness != "verified"
         if is_unchecked and not transfer.accepted:
             raise BadContent(
                 "its server no longer has it, and it was not seen to fit its checksum",
@@ -60,14 +60,14 @@ def _gather_companions(attempt: Attempt) -> None:
 
 def _require_only_destination(attempt: Attempt) -> None:
     """Some servers remove a file once it is read, so it is left unread while it cannot go."""
-    route = attempt.route
-    if not attempt.content.pool.is_local and len(route.destinations) == 1:
-        with route.pool_of(route.destinations[0]).store():
+    context = attempt.context
+    if not attempt.content.pool.is_local and len(context.destinations) == 1:
+        with context.pool_of(context.destinations[0]).store():
             return
 
 
 def _looks_empty(attempt: Attempt) -> bool:
-    if attempt.route.rule.empty == "deliver":
+    if attempt.context.rule.empty == "deliver":
         return False
     is_zip = attempt.transfer.path.lower().endswith(".zip")
     if attempt.content.size not in (None, 0, _EMPTY_ZIP_SIZE if is_zip else 0):
@@ -79,18 +79,18 @@ def _looks_empty(attempt: Attempt) -> bool:
 
 
 def _skips_empty(attempt: Attempt, is_empty: bool) -> bool:
-    if is_empty and attempt.route.rule.empty == "fail":
+    if is_empty and attempt.context.rule.empty == "fail":
         raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
     attempt.is_empty = is_empty
     return is_empty
 
 
 def _make_outputs(attempt: Attempt) -> None:
-    route, item = attempt.route, attempt.item
-    if route.rule.before and not attempt.transfer.resends:
+    context, item = attempt.context, attempt.item
+    if context.rule.before and not attempt.transfer.resends:
         with attempt.doing("before"):
-            run_hook(attempt, "before", route.rule.before, [item])
+            run_hook(attempt, "before", context.rule.before, [item])
         if not attempt.may_go_to(None):
             return
-    attempt.outputs = apply_steps(route.rule.steps, item, attempt)
+    attempt.outputs = apply_steps(context.rule.steps, item, attempt)
     _skips_empty(attempt, not attempt.outputs)

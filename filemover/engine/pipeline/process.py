@@ -12,36 +12,36 @@ from filemover.engine import mounts
 from filemover.engine.pipeline import source_sidecars
 from filemover.engine.pipeline.attempt import Attempt, Batch, Guard
 from filemover.engine.pipeline.commands import run_hook
-from filemover.engine.pipeline.finalize import conclude
+from filemover.engine.pipeline.finalize import finalize
 from filemover.engine.pipeline.inheritance import inherit
 from filemover.engine.pipeline.preparation import prepare
 from filemover.engine.pipeline.recovery import clear_useless_copies, recover
 from filemover.engine.pipeline.removal import Removal, wants_removal
 from filemover.engine.pipeline.rescue import rescue_if_gone
 from filemover.engine.pipeline.respelling import follow_respelling
-from filemover.engine.pipeline.target_writer import Lane
-from filemover.engine.rule_context import Route
+from filemover.engine.pipeline.target_writer import TargetWriter
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import BadContent
 from filemover.model import Item
 from filemover.system.secrets import mask
 
 
-def advance(route: Route, claim: Claim) -> None:
+def process_batch(context: RuleContext, claim: Claim) -> None:
     """Take each transfer as far as it can go now. Raises only JournalError."""
-    follow_respelling(route, claim)
-    batch = Batch(route, claim)
+    follow_respelling(context, claim)
+    batch = Batch(context, claim)
     with batch.resources:
         inherit(batch)
         with Guard(batch.attempts, "read"):
-            mounts.require(route, route.rule.source)
+            mounts.require(context, context.rule.source)
         attempts = [attempt for attempt in batch.attempts if not attempt.failures]
         recover(batch, attempts)
         _deliver_everywhere(batch, [attempt for attempt in attempts if prepare(attempt)])
         # What arrived of a source that is gone still gets its markers.
-        _deliver(batch, route.destinations, list(filter(_is_cut_off, attempts)), lambda _: [])
-        if route.quarantine:
-            _quarantine(batch, route.quarantine, attempts)
+        _deliver(batch, context.destinations, list(filter(_is_cut_off, attempts)), lambda _: [])
+        if context.quarantine:
+            _quarantine(batch, context.quarantine, attempts)
 
         removable = [each for each in attempts if not each.failures and wants_removal(each)]
         _commit_outcomes(batch, removable)
@@ -50,23 +50,23 @@ def advance(route: Route, claim: Claim) -> None:
             if attempt.kept or attempt.failures or attempt.transfer.outcome == "left":
                 rescue_if_gone(attempt)
                 clear_useless_copies(attempt)
-    conclude(batch, removed)
+    finalize(batch, removed)
 
 
 def _deliver_everywhere(batch: Batch, attempts: list[Attempt]) -> None:
     """Each stage is only for those that have come through all before it."""
-    route = batch.route
-    first = [target for target in route.destinations if not target.options.publish_last]
-    last = [target for target in route.destinations if target.options.publish_last]
+    context = batch.context
+    first = [target for target in context.destinations if not target.options.publish_last]
+    last = [target for target in context.destinations if target.options.publish_last]
     _deliver(batch, first, attempts, _outputs)
     if last:
         complete = [each for each in _unhindered(attempts) if not _is_left(each)]
         _deliver(batch, last, complete, _outputs)
     for attempt in _unhindered(attempts):
         _finish_outputs(attempt)
-    if route.archive:
+    if context.archive:
         originals = [each for each in _unhindered(attempts) if not each.transfer.resends]
-        _keep_originals(batch, route.archive, originals)
+        _keep_originals(batch, context.archive, originals)
     for attempt in _unhindered(attempts):
         attempt.transfer.outcome = "empty" if attempt.is_empty else "delivered"
 
@@ -86,8 +86,8 @@ def _unhindered(attempts: list[Attempt]) -> list[Attempt]:
 
 
 def _outputs(attempt: Attempt) -> list[Item]:
-    route = attempt.route
-    if len(route.destinations) + bool(route.rule.after) < 2:
+    context = attempt.context
+    if len(context.destinations) + bool(context.rule.after) < 2:
         return attempt.outputs
     # Not teed: the slowest destination would hold the rest.
     return [
@@ -97,13 +97,13 @@ def _outputs(attempt: Attempt) -> list[Item]:
 
 
 def _keep_originals(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
-    """Copy the files as they arrived, with their companions, to the archive or the quarantine."""
-    route, lacks_shared = batch.route, False
-    for attempt in attempts if route.rule.companions else ():
+    """Copy the files as they arrived, with their sidecars, to the archive or the quarantine."""
+    context, lacks_shared = batch.context, False
+    for attempt in attempts if context.rule.sidecars else ():
         with attempt.doing("deliver", target.id):
             lacks_shared = lacks_shared or source_sidecars.lacks_shared(attempt, target)
     # Or batches side by side would each bring a copy of a checksum list.
-    with route.journal.owners.exclusive(route.id) if lacks_shared else nullcontext():
+    with context.journal.owners.exclusive(context.id) if lacks_shared else nullcontext():
         _deliver(
             batch, [target], attempts, lambda it: [it.item, *source_sidecars.as_items(it, target)]
         )
@@ -116,7 +116,7 @@ def _deliver(
     items_of: Callable[[Attempt], list[Item]],
 ) -> None:
     def deliver_to(target: Target) -> None:
-        Lane(batch, target).deliver(attempts, items_of)
+        TargetWriter(batch, target).deliver(attempts, items_of)
 
     if len(targets) == 1:
         deliver_to(targets[0])
@@ -127,24 +127,26 @@ def _deliver(
 
 
 def _finish_outputs(attempt: Attempt) -> None:
-    route, transfer = attempt.route, attempt.transfer
+    context, transfer = attempt.context, attempt.transfer
     with attempt.doing("after"):
-        unrouted = _unrouted(attempt) if route.may_leave_outputs else []
+        unrouted = _unrouted(attempt) if context.may_leave_outputs else []
         for item in unrouted:
-            route.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
+            context.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
         if transfer.accepted:
             return
-        went_nowhere = unrouted and not (attempt.deliveries or route.archive or route.rule.commands)
+        went_nowhere = unrouted and not (
+            attempt.deliveries or context.archive or context.rule.commands
+        )
         if went_nowhere:
             transfer.decide("left", "no destination takes it")
         elif _is_left(attempt):
             transfer.decide("left", "its name is taken by other content")
-        elif route.rule.after and not transfer.resends:
-            run_hook(attempt, "after", route.rule.after, attempt.outputs)
+        elif context.rule.after and not transfer.resends:
+            run_hook(attempt, "after", context.rule.after, attempt.outputs)
 
 
 def _unrouted(attempt: Attempt) -> list[Item]:
-    targets = attempt.route.destinations
+    targets = attempt.context.destinations
     return [it for it in attempt.outputs if not any(each.takes(it, attempt) for each in targets)]
 
 
@@ -174,4 +176,4 @@ def _commit_outcomes(batch: Batch, attempts: list[Attempt]) -> None:
     if attempts:
         with batch.commit():
             batch.save_content()
-            batch.route.journal.transfers.save([attempt.transfer for attempt in attempts])
+            batch.context.journal.transfers.save([attempt.transfer for attempt in attempts])

@@ -4,12 +4,12 @@ from filemover.core.records import Delivery, DeliveryState
 from filemover.engine import mounts
 from filemover.engine.pipeline import evidence, in_place
 from filemover.engine.pipeline.attempt import Attempt, Batch
-from filemover.engine.pipeline.copies import Parcel, doing_together
+from filemover.engine.pipeline.copies import Copy, doing_together
 from filemover.engine.pipeline.name_conflicts import is_from_later_file
 from filemover.engine.pipeline.publishing import abandon, confirm, publish
 from filemover.engine.pipeline.resume.partials import give_up_useless
 from filemover.errors import InDoubt
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 
 
 def recover(batch: Batch, attempts: list[Attempt]) -> None:
@@ -27,84 +27,84 @@ def clear_useless_copies(attempt: Attempt) -> None:
 
 
 def _settle(batch: Batch, deliveries: list[tuple[Attempt, Delivery]]) -> None:
-    by_destination: dict[str, list[Parcel]] = {}
+    by_destination: dict[str, list[Copy]] = {}
     for attempt, delivery in deliveries:
-        if delivery.state == "staging" and delivery.connection not in batch.route.engine.pools:
+        if delivery.state == "staging" and delivery.connection not in batch.context.engine.pools:
             _write_off(attempt, delivery)
             continue
         with attempt.doing("recover", delivery.destination):
-            parcel = Parcel(attempt, delivery)
-            by_destination.setdefault(delivery.destination, []).append(parcel)
-    for destination, parcels in by_destination.items():
-        with doing_together(parcels, "recover"):
-            if target := batch.route.targets.get(destination):
-                mounts.require(batch.route, target.options.path)
-            _recover_at_destination(batch, parcels)
-    for parcels in by_destination.values():
-        _report_doubts(parcels)
+            copy = Copy(attempt, delivery)
+            by_destination.setdefault(delivery.destination, []).append(copy)
+    for destination, copies in by_destination.items():
+        with doing_together(copies, "recover"):
+            if target := batch.context.targets.get(destination):
+                mounts.require(batch.context, target.options.path)
+            _recover_at_destination(batch, copies)
+    for copies in by_destination.values():
+        _report_doubts(copies)
 
 
 def _write_off(attempt: Attempt, delivery: Delivery) -> None:
     """A hidden copy that nothing can reach any more must not hold the file for ever."""
-    route, to = attempt.route, spell(delivery.connection, delivery.path)
+    context, to = attempt.context, format_location(delivery.connection, delivery.path)
     cause = "its connection is no longer in the rules"
-    route.log.warning("leftover", id=delivery.transfer, to=to, cause=cause)
+    context.log.warning("leftover", id=delivery.transfer, to=to, cause=cause)
     with attempt.batch.commit(durable=False):
-        route.journal.deliveries.delete([delivery])
+        context.journal.deliveries.delete([delivery])
     del attempt.deliveries[delivery.key]
 
 
-def _recover_at_destination(batch: Batch, parcels: list[Parcel]) -> None:
+def _recover_at_destination(batch: Batch, copies: list[Copy]) -> None:
     staged, arrived = [], []
-    for parcel in parcels:
-        state = parcel.delivery.state
+    for copy in copies:
+        state = copy.delivery.state
         if state in ("publishing", "published", "in_doubt"):
-            with parcel.doing("recover"):
-                if state != "in_doubt" and evidence.is_staged(parcel):
-                    staged.append(parcel)
-                elif state == "published" or evidence.has_arrived(parcel):
-                    arrived.append(parcel)
+            with copy.doing("recover"):
+                if state != "in_doubt" and evidence.is_staged(copy):
+                    staged.append(copy)
+                elif state == "published" or evidence.has_arrived(copy):
+                    arrived.append(copy)
                 else:
-                    _doubt(parcel)
+                    _doubt(copy)
     if written := [each.upload for each in arrived if each.upload.in_place]:
         with arrived[0].pool.store() as store:
             store.sync(written)
     confirm(batch, arrived)
     publish(batch, [each for each in staged if not _is_overtaken(each)])
-    abandon(batch, parcels)
+    abandon(batch, copies)
 
 
-def _doubt(parcel: Parcel) -> None:
+def _doubt(copy: Copy) -> None:
     """Neither the staged copy nor the file is there."""
-    delivery, transfer = parcel.delivery, parcel.attempt.transfer
+    delivery, transfer = copy.delivery, copy.attempt.transfer
     unsent: DeliveryState = "partial" if delivery.in_place else "staging"
-    if delivery.state == "publishing" and delivery.in_place and in_place.was_cut_short(parcel):
+    if delivery.state == "publishing" and delivery.in_place and in_place.was_cut_short(copy):
         delivery.state = "partial"
-    elif parcel.resends_in_doubt:
+    elif copy.resends_in_doubt:
         cause = "it may have been delivered, and if_in_doubt is resend"
-        about = {"id": transfer.id, "file": transfer.path, "to": str(parcel)}
-        parcel.attempt.route.log.warning("resending", **about, cause=cause)
+        about = {"id": transfer.id, "file": transfer.path, "to": str(copy)}
+        copy.attempt.context.log.warning("resending", **about, cause=cause)
         delivery.state = unsent
     else:
         delivery.state = "in_doubt"
 
 
-def _is_overtaken(parcel: Parcel) -> bool:
+def _is_overtaken(copy: Copy) -> bool:
     """Return True, and let the name be chosen again, if a later file has had it meanwhile."""
-    if parcel.upload.replace and is_from_later_file(parcel.attempt, parcel.delivery):
-        parcel.delivery.state = "staging"
+    if copy.upload.replace and is_from_later_file(copy.attempt, copy.delivery):
+        copy.delivery.state = "staging"
         return True
     return False
 
 
-def _report_doubts(parcels: list[Parcel]) -> None:
-    for parcel in parcels:
-        if parcel.delivery.state == "in_doubt":
-            doubts = sum(each.state == "in_doubt" for each in parcel.attempt.deliveries.values())
+def _report_doubts(copies: list[Copy]) -> None:
+    for copy in copies:
+        if copy.delivery.state == "in_doubt":
+            doubts = sum(each.state == "in_doubt" for each in copy.attempt.deliveries.values())
             several = (
                 f"{doubts} of its deliveries are in doubt; if only some arrived, name each with "
-                f"filemover skip --delivered {parcel.delivery.transfer} --to PATH before you retry"
+                f"filemover skip --delivered {copy.delivery.transfer} --to PATH before you retry"
             )
-            with parcel.doing("doubt"):
-                cause = f"it may have been delivered to {parcel} and taken from there"
+            with copy.doing("doubt"):
+                cause = f"it may have been delivered to {copy} and taken from there"
                 raise InDoubt(cause, several if doubts > 1 else "")

@@ -10,8 +10,8 @@ from filemover.engine.pipeline import content_check, versions
 from filemover.engine.pipeline.attempt import Attempt, Batch, Guard
 from filemover.engine.pipeline.rescue import is_rescued
 from filemover.engine.pipeline.sharing import DONE_WITH, Sharing, must_stay_quiet
-from filemover.engine.pipeline.sidecar_removal import SpentCompanions
-from filemover.engine.rule_context import Route
+from filemover.engine.pipeline.sidecar_removal import SidecarRemoval
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotFound, SourceChanged
 from filemover.model import Entry
 from filemover.text import names
@@ -37,22 +37,22 @@ def wants_removal(attempt: Attempt) -> bool:
         return False
     if transfer.outcome == "quarantined":
         return True
-    removes = attempt.route.rule.removes_source or is_rescued(attempt)
+    removes = attempt.context.rule.removes_source or is_rescued(attempt)
     return removes and transfer.outcome in DONE_WITH
 
 
 def is_set_aside(attempt: Attempt) -> bool:
     """If so, its removal must be finished, whatever the rules say by now."""
-    transfer, pool = attempt.transfer, attempt.route.engine.pools.get(attempt.transfer.connection)
+    transfer, pool = attempt.transfer, attempt.context.engine.pools.get(attempt.transfer.connection)
     if not (pool and pool.traits.writable and transfer.outcome in DONE_WITH):
         return False
     with pool.store() as store:
         return store.is_set_aside(transfer.entry, _token(transfer))
 
 
-def put_back(route: Route, transfer: Transfer) -> None:
+def put_back(context: RuleContext, transfer: Transfer) -> None:
     """Give a source its name back, if a removal that is now given up had set it aside."""
-    pool = route.engine.pools.get(transfer.connection)
+    pool = context.engine.pools.get(transfer.connection)
     if pool and pool.traits.writable and transfer.outcome in DONE_WITH:
         with pool.store() as store:
             store.put_back(transfer.source, _token(transfer))
@@ -66,12 +66,12 @@ class Removal:
     """Removes the sources of one batch."""
 
     def __init__(self, batch: Batch, attempts: list[Attempt]) -> None:
-        self._route = route = batch.route
+        self._context = context = batch.context
         self._attempts = attempts
-        self._sharing = Sharing(route, [each.transfer for each in attempts])
-        self._companions = SpentCompanions(route, attempts, self._sharing)
-        self._has_companions = bool(route.rule.companions or route.selection.neighbours)
-        self._is_alone = not (self._has_companions or self._sharing.has_other_rules)
+        self._sharing = Sharing(context, [each.transfer for each in attempts])
+        self._sidecars = SidecarRemoval(context, attempts, self._sharing)
+        self._has_sidecars = bool(context.rule.sidecars or context.selection.neighbours)
+        self._is_alone = not (self._has_sidecars or self._sharing.has_other_rules)
         self._without_markers: set[Attempt] = set()
 
     def run(self) -> Removed:
@@ -81,8 +81,8 @@ class Removal:
                 others = self._agreeing_transfers(attempt)
                 if others is not None and self._remove(attempt):
                     gone[attempt], attempt.has_removed_source = others, True
-        removed = Removed(self._companions.data_transfers, [], [])
-        marker = self._route.rule.wait_for
+        removed = Removed(self._sidecars.data_transfers, [], [])
+        marker = self._context.rule.wait_for
         is_shared = marker and not marker.uses("name", "source.name")
         # Or a power cut could bring a file back that the journal has as removed, and so as new.
         with Guard(list(gone), "remove"):
@@ -108,11 +108,13 @@ class Removal:
         verdict = self._sharing.of_source(transfer)
         if attempt.is_set_aside:
             return verdict.transfers
-        if attempt.content.pool.traits.file_system and must_stay_quiet(self._route.rule, transfer):
+        if attempt.content.pool.traits.file_system and must_stay_quiet(
+            self._context.rule, transfer
+        ):
             _keep_until_quiet(attempt, "its upload may only have paused")
         elif verdict.objection:
             _keep(attempt, "" if verdict.is_final else "share", verdict.objection)
-        elif self._has_companions and (name := self._companions.waiting_for(attempt)):
+        elif self._has_sidecars and (name := self._sidecars.waiting_for(attempt)):
             _keep(attempt, "share", f"{name} waits for it")
         else:
             return verdict.transfers
@@ -129,16 +131,16 @@ class Removal:
             return self._remove_version(attempt)
 
     def _remove_version(self, attempt: Attempt) -> bool:
-        route, transfer = self._route, attempt.transfer
+        context, transfer = self._context, attempt.transfer
         is_doubtful = transfer.quiet_at is not None or attempt.content.pool.traits.coarse_stamps
         if is_doubtful and not _is_still_same(attempt):
             return False
-        if self._has_companions and not is_rescued(attempt) and self._companions.remove(attempt):
+        if self._has_sidecars and not is_rescued(attempt) and self._sidecars.remove(attempt):
             self._without_markers.add(attempt)
         if transfer.served_once:
             return True  # Whatever has that name now is another file.
-        with suppress(NotFound), route.pool(transfer.connection).store() as store:
-            route.journal.fence(attempt.batch.token)
+        with suppress(NotFound), context.pool(transfer.connection).store() as store:
+            context.journal.fence(attempt.batch.token)
             store.remove_source(_with_md5(attempt), _token(transfer))
         return True
 
@@ -166,12 +168,12 @@ def _is_still_same(attempt: Attempt) -> bool:
 
 
 def _keep_until_quiet(attempt: Attempt, cause: str) -> None:
-    moment = datetime.fromtimestamp(attempt.transfer.quiet_at or 0, attempt.route.zone)
+    moment = datetime.fromtimestamp(attempt.transfer.quiet_at or 0, attempt.context.zone)
     _keep(attempt, "quiet", f"{cause}, so it stays until {moment.isoformat(timespec='seconds')}")
 
 
 def _keep(attempt: Attempt, step: str, cause: str) -> None:
     transfer = attempt.transfer
     if not transfer.finished_at:
-        attempt.route.log.info("kept", id=transfer.id, file=transfer.path, cause=cause)
+        attempt.context.log.info("kept", id=transfer.id, file=transfer.path, cause=cause)
     attempt.kept_for = (step, cause if step else "")

@@ -7,10 +7,10 @@ import os
 from contextlib import suppress
 
 from filemover.engine.content import SourceContent
-from filemover.engine.hashing import Meter, measured
+from filemover.engine.hashing import HashingReader, measured
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.pipeline.copies import Copy
 from filemover.engine.pipeline.resume.download import Download
 from filemover.errors import MoverError, NameTaken
 from filemover.rules.location import LOCAL
@@ -21,14 +21,14 @@ from filemover.text import names
 def is_rescued(attempt: Attempt) -> bool:
     transfer = attempt.transfer
     may_be = not transfer.latest and transfer.connection == LOCAL
-    return may_be and names.split(transfer.source)[0] == str(attempt.route.journal.rescued)
+    return may_be and names.split(transfer.source)[0] == str(attempt.context.journal.rescued)
 
 
 def take_up_download(attempt: Attempt) -> None:
     """Go on from an earlier attempt's download, if the source is gone by now."""
     transfer = attempt.transfer
     is_possible = only_copy.may_be_served_once(attempt.content.pool)
-    if is_possible and only_copy.path_of(attempt.route.journal, transfer.id).exists():
+    if is_possible and only_copy.path_of(attempt.context.journal, transfer.id).exists():
         attempt.has_download = True
         if not transfer.outcome:
             _rescue_or_drop(attempt)
@@ -44,7 +44,7 @@ def rescue_if_gone(attempt: Attempt) -> None:
 def drop_spent_download(attempt: Attempt) -> None:
     """Call it once the transfer's outcome is committed."""
     if attempt.has_download and attempt.transfer.outcome not in (None, "left", "skipped"):
-        only_copy.drop(attempt.route.journal, attempt.transfer.id)
+        only_copy.drop(attempt.context.journal, attempt.transfer.id)
 
 
 def _is_gone(attempt: Attempt) -> bool:
@@ -59,15 +59,15 @@ def _rescue_or_drop(attempt: Attempt) -> None:
         with suppress(OSError):
             _rescue(attempt)
     else:
-        only_copy.drop(attempt.route.journal, attempt.transfer.id)
+        only_copy.drop(attempt.context.journal, attempt.transfer.id)
         attempt.has_download = False
 
 
 def _rescue(attempt: Attempt) -> None:
-    route, transfer, disk = attempt.route, attempt.transfer, attempt.route.pool(LOCAL)
+    context, transfer, disk = attempt.context, attempt.transfer, attempt.context.pool(LOCAL)
     download, path = (
-        only_copy.path_of(route.journal, transfer.id),
-        route.journal.rescued / str(transfer.id),
+        only_copy.path_of(context.journal, transfer.id),
+        context.journal.rescued / str(transfer.id),
     )
     attempt.take_md5()
     if download.stat().st_size != transfer.size:
@@ -78,9 +78,9 @@ def _rescue(attempt: Attempt) -> None:
     os.link(download, path)
     only_copy.flush(disk, path)
     with attempt.batch.commit():
-        route.journal.transfers.save([transfer])
-        route.journal.transfers.relocate(transfer.id, LOCAL, str(path))
-        route.journal.claims.keep_here(transfer.id)
+        context.journal.transfers.save([transfer])
+        context.journal.transfers.relocate(transfer.id, LOCAL, str(path))
+        context.journal.claims.keep_here(transfer.id)
     download.unlink()
     transfer.connection, transfer.key, transfer.source = LOCAL, str(path), str(path)
     transfer.latest = transfer.served_once = attempt.has_download = False
@@ -88,31 +88,31 @@ def _rescue(attempt: Attempt) -> None:
         copy = source.stat(str(path))
     assert copy
     transfer.stamp = transfer.seen = copy.stamp
-    attempt.content = SourceContent(route, disk, copy, transfer.md5)
-    route.log.warning("rescued", id=transfer.id, file=transfer.path, path=str(path))
+    attempt.content = SourceContent(context, disk, copy, transfer.md5)
+    context.log.warning("rescued", id=transfer.id, file=transfer.path, path=str(path))
 
 
-def salvage(parcel: Parcel) -> None:
+def salvage(copy: Copy) -> None:
     """Before a failed upload is discarded, download the source's only copy back, if it is that.
 
     This is for a large file, which goes from its server to the destination in one stream. If it
     raises, the upload must stay.
     """
-    attempt, content, transfer = parcel.attempt, parcel.attempt.content, parcel.attempt.transfer
+    attempt, content, transfer = copy.attempt, copy.attempt.content, copy.attempt.transfer
     md5 = content.md5 or transfer.md5
     if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
         return
     has_download = isinstance(content.assembly, Download) and content.assembly.is_whole
-    is_copy = parcel.delivery.md5 == md5 and parcel.pool.traits.file_system
-    is_secured = only_copy.path_of(attempt.route.journal, transfer.id).exists()
+    is_copy = copy.delivery.md5 == md5 and copy.pool.traits.file_system
+    is_secured = only_copy.path_of(attempt.context.journal, transfer.id).exists()
     if is_secured or not (has_download or is_copy) or not _is_gone(attempt):
         return
     if has_download:
         attempt.fetch()
         return
-    path, meter = attempt.scratch(), Meter()
-    with parcel.pool.store() as store:
-        if staged := store.staged(parcel.upload):
-            write_file(path, meter.measure(store.read(staged)), staged.size)
-    if meter.md5 == md5:
+    path, reader = attempt.scratch(), HashingReader()
+    with copy.pool.store() as store:
+        if staged := store.staged(copy.upload):
+            write_file(path, reader.measure(store.read(staged)), staged.size)
+    if reader.md5 == md5:
         only_copy.keep(attempt, path)

@@ -5,27 +5,27 @@ A scan does that too, but a retry can come first.
 
 from filemover.core.records import Claim
 from filemover.engine.registration import describe_source
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 
 
-def follow_respelling(route: Route, claim: Claim) -> None:
-    transfers, present = route.journal.transfers, (route.source.name, route.rule.source.root)
-    for earlier in route.shared_sources():
+def follow_respelling(context: RuleContext, claim: Claim) -> None:
+    transfers, present = context.journal.transfers, (context.source.name, context.rule.source.root)
+    for earlier in context.shared_sources():
         record = earlier.record
-        if record.rule != route.id or (record.connection, record.path) == present:
+        if record.rule != context.id or (record.connection, record.path) == present:
             continue
         for transfer in claim.transfers:
             is_theirs = transfer.latest and transfer.connection == record.connection
             path = earlier.our_path(transfer.source) if is_theirs else None
-            if not path or (transfer.connection, transfer.source) == (route.source.name, path):
+            if not path or (transfer.connection, transfer.source) == (context.source.name, path):
                 continue
             # Or the file would not be found again if the edit is undone before the next scan.
-            route.note_folder(describe_source(route.id, route.selection))
+            context.note_folder(describe_source(context.id, context.selection))
             key = path if transfer.key == transfer.source else transfer.key
-            with route.journal.commit(claim.token, durable=False):
-                if key == transfer.key or transfers.latest(route.id, key) is None:
+            with context.journal.commit(claim.token, durable=False):
+                if key == transfer.key or transfers.latest(context.id, key) is None:
                     transfer.connection, transfer.key, transfer.source = (
-                        route.source.name,
+                        context.source.name,
                         key,
                         path,
                     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from filemover.core.records import Transfer
 from filemover.engine.listing import oldest_wanted
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
 from filemover.model import Entry
 from filemover.rules.rule import Rule
@@ -25,50 +25,50 @@ class Verdict(NamedTuple):
 
 def must_stay_quiet(rule: Rule, transfer: Transfer) -> bool:
     """Return True if nothing but time can show that the file's upload is over, and not yet that."""
-    is_unvouched = rule.settle is None and not rule.companions and not transfer.served_once
+    is_unvouched = rule.settle is None and not rule.sidecars and not transfer.served_once
     return is_unvouched and (transfer.quiet_at or 0) > time.time()
 
 
 class Sharing:
     """For the sources of one batch, whose outcomes are committed."""
 
-    def __init__(self, route: Route, transfers: Sequence[Transfer]) -> None:
-        self._route = route
+    def __init__(self, context: RuleContext, transfers: Sequence[Transfer]) -> None:
+        self._context = context
         self._transfers = transfers
-        self._sources = route.shared_sources() if transfers else []
-        self._shared = [each for each in self._sources if each.record.rule != route.id]
+        self._sources = context.shared_sources() if transfers else []
+        self._shared = [each for each in self._sources if each.record.rule != context.id]
         self.has_other_rules = bool(self._shared)
 
     @cached_property
     def _others(self) -> dict[int, list[Transfer]]:
         """For each of the batch's ids, the file's transfers under rules past and present."""
-        route, found = self._route, dict[int, list[Transfer]]()
+        context, found = self._context, dict[int, list[Transfer]]()
         for shared in self._shared:
             keys = {key: it.id for it in self._transfers if (key := shared.their_key(it.entry))}
-            theirs = route.journal.transfers.latest_of(shared.record.rule, list(keys))
+            theirs = context.journal.transfers.latest_of(shared.record.rule, list(keys))
             for key, transfer in theirs.items():
                 if transfer.connection == shared.record.connection:
                     found.setdefault(keys[key], []).append(transfer)
         return found
 
     def of_source(self, ours: Transfer) -> Verdict:
-        route, others = self._route, self._others.get(ours.id, ())
-        verdict = self._ask(route.selection.other_takers(ours.source), ours.entry, ours.md5)
+        context, others = self._context, self._others.get(ours.id, ())
+        verdict = self._ask(context.selection.other_takers(ours.source), ours.entry, ours.md5)
         for theirs in () if verdict.objection else others:
             # That rule no longer takes the file, but perhaps only through a mistake in an edit.
             if theirs.outcome is None and theirs.id not in verdict.transfers:
-                name = route.journal.rules.get(theirs.rule).name
+                name = context.journal.rules.get(theirs.rule).name
                 advice = f"to give that up: filemover skip {theirs.id}"
                 return Verdict([], f"the rule {name} has not delivered it yet ({advice})")
         return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in others)])
 
-    def of_companion(self, entry: Entry) -> Verdict:
+    def of_sidecar(self, entry: Entry) -> Verdict:
         """For a marker or checksum file, which some rules may take, or have taken, as data."""
-        route = self._route
-        verdict = self._ask(route.selection.takers(entry.path), entry, None, as_companion=True)
+        context = self._context
+        verdict = self._ask(context.selection.takers(entry.path), entry, None, as_sidecar=True)
         for shared in self._sources:
             key = shared.their_key(entry)
-            theirs = route.journal.transfers.latest(shared.record.rule, key) if key else None
+            theirs = context.journal.transfers.latest(shared.record.rule, key) if key else None
             if theirs and theirs.outcome is None and theirs.id not in verdict.transfers:
                 return Verdict([], "it has yet to be delivered")
         return verdict
@@ -79,19 +79,19 @@ class Sharing:
         entry: Entry,
         md5: str | None,
         *,
-        as_companion: bool = False,
+        as_sidecar: bool = False,
     ) -> Verdict:
-        route, agreeing = self._route, []
+        context, agreeing = self._context, []
         for taker, their_path in takers:
             theirs = self._same_version(taker, their_path, entry, md5)
-            first_scan = route.journal.rules.get(route.engine.rule_ids[taker.name]).first_scan
+            first_scan = context.journal.rules.get(context.engine.rule_ids[taker.name]).first_scan
             outcome = theirs.outcome if theirs else None
             agreeing += [theirs.id] if theirs else []
-            if entry.mtime < oldest_wanted(taker.rule, route.now(), first_scan):
+            if entry.mtime < oldest_wanted(taker.rule, context.now(), first_scan):
                 continue
             if not taker.rule.removes_source and outcome != "quarantined":
                 return Verdict(agreeing, f"the rule {taker.name} keeps its sources", is_final=True)
-            is_recent = as_companion and theirs and must_stay_quiet(taker.rule, theirs)
+            is_recent = as_sidecar and theirs and must_stay_quiet(taker.rule, theirs)
             if outcome not in DONE_WITH or is_recent:
                 return Verdict(agreeing, f"the rule {taker.name} has not delivered it yet")
         return Verdict(agreeing)
@@ -99,13 +99,13 @@ class Sharing:
     def _same_version(
         self, taker: Selection, their_path: str, entry: Entry, md5: str | None
     ) -> Transfer | None:
-        route, transfers = self._route, self._route.journal.transfers
+        context, transfers = self._context, self._context.journal.transfers
         key = their_path if entry.key == entry.path else entry.key
-        theirs = transfers.latest(route.engine.rule_ids[taker.name], key)
+        theirs = transfers.latest(context.engine.rule_ids[taker.name], key)
         if not (theirs and theirs.md5 and md5):
             return theirs if theirs and theirs.stamp == entry.stamp else None
         if theirs.md5 != md5 and theirs.stamp == entry.stamp:
             # The file has changed and kept its stamp, which that rule's scans cannot see.
-            with route.journal.commit(durable=False):
+            with context.journal.commit(durable=False):
                 transfers.distrust_stamp(theirs.id, time.time())
         return theirs if theirs.md5 == md5 else None

@@ -8,25 +8,25 @@ from contextlib import suppress
 
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.sharing import Sharing
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
-from filemover.engine.sidecar_paths import companion_path
+from filemover.engine.sidecar_paths import sidecar_path
 from filemover.errors import NotFound, SourceChanged
 from filemover.model import Entry
 from filemover.text import names
 from filemover.text.templates import Template
 
 
-class SpentCompanions:
+class SidecarRemoval:
     """For one batch, which lists a folder at most once."""
 
-    def __init__(self, route: Route, attempts: Sequence[Attempt], sharing: Sharing) -> None:
-        self._route = route
+    def __init__(self, context: RuleContext, attempts: Sequence[Attempt], sharing: Sharing) -> None:
+        self._context = context
         self._attempts = attempts
         self._sharing = sharing
         self._needed: dict[str, dict[str, str]] = {}
         self.data_transfers: list[int] = []
-        """Those of the removed companions that were data too."""
+        """Those of the removed sidecars that were data too."""
 
     def remove(self, attempt: Attempt) -> bool:
         """Remove those that nothing else needs. Return True if none of them stays."""
@@ -38,77 +38,77 @@ class SpentCompanions:
         return all_gone
 
     def waiting_for(self, attempt: Attempt) -> str | None:
-        """Return the name of a file that has yet to go, and needs this source as its companion."""
+        """Return the name of a file that has yet to go, and needs this source as its sidecar."""
         source = attempt.transfer.source
-        is_companion = self._route.selection.is_anyones_companion(source)
-        return self._still_needed(attempt).get(source) if is_companion else None
+        is_sidecar = self._context.selection.is_anyones_sidecar(source)
+        return self._still_needed(attempt).get(source) if is_sidecar else None
 
     def _of(self, attempt: Attempt) -> Iterator[tuple[Template, str]]:
-        transfer, selection = attempt.transfer, self._route.selection
+        transfer, selection = attempt.transfer, self._context.selection
         for taker in (selection, *(other for other, _ in selection.other_takers(transfer.source))):
-            for template in taker.rule.companions:
+            for template in taker.rule.sidecars:
                 # A list of checksums may name files that have yet to arrive.
                 is_spent = template == taker.rule.wait_for or template.is_named_for_file
                 # Only a checksum file can go with a marker that is data.
-                is_awaited = not taker.is_companion(transfer.source) or template.uses("name")
+                is_awaited = not taker.is_sidecar(transfer.source) or template.uses("name")
                 if is_spent and is_awaited:
                     yield template, _path(attempt, taker, template, transfer.entry)
 
     def _still_needed(self, attempt: Attempt) -> dict[str, str]:
-        """Map the batch's companions to a file in the folder that, under any rule, awaits them."""
+        """Map the batch's sidecars to a file in the folder that, under any rule, awaits them."""
         folder = names.split(attempt.transfer.source)[0]
         if folder not in self._needed:
             spent = {path for each in self._attempts for _, path in self._of(each)}
             spent |= {each.transfer.source for each in self._attempts}
             needed: dict[str, str] = {}
             for taker, spelling, entry in self._files_in(attempt, folder):
-                paths = {_path(attempt, taker, each, entry) for each in taker.rule.companions}
-                is_news = (paths & spent) - needed.keys() and not taker.is_companion(spelling)
+                paths = {_path(attempt, taker, each, entry) for each in taker.rule.sidecars}
+                is_news = (paths & spent) - needed.keys() and not taker.is_sidecar(spelling)
                 if is_news and not self._is_past_waiting(taker, spelling, entry):
                     needed |= dict.fromkeys(paths, names.split(entry.path)[1])
             self._needed[folder] = needed
         return self._needed[folder]
 
     def _files_in(self, attempt: Attempt, folder: str) -> Iterator[tuple[Selection, str, Entry]]:
-        """Each with a rule that has companions, and that rule's spelling of its path."""
+        """Each with a rule that has sidecars, and that rule's spelling of its path."""
         with attempt.content.pool.source() as source, suppress(NotFound):
             for entry in source.list(folder, False):
                 if isinstance(entry, Entry):
-                    for reader, spelling in self._route.selection.readers(entry.path):
-                        if reader.companions:
+                    for reader, spelling in self._context.selection.readers(entry.path):
+                        if reader.sidecars:
                             yield reader, spelling, entry
 
     def _is_past_waiting(self, taker: Selection, spelling: str, entry: Entry) -> bool:
-        route = self._route
+        context = self._context
         key = spelling if entry.key == entry.path else entry.key
-        transfer = route.journal.transfers.latest(route.engine.rule_ids[taker.name], key)
+        transfer = context.journal.transfers.latest(context.engine.rule_ids[taker.name], key)
         if not taker.could_take(spelling):
             # A transfer that is held after a mistake in an edit still needs its marker.
             return transfer is None or bool(transfer.outcome)
         return bool(transfer and transfer.outcome and transfer.stamp == entry.stamp)
 
     def _remove(self, attempt: Attempt, path: str) -> bool:
-        route, transfer = self._route, attempt.transfer
+        context, transfer = self._context, attempt.transfer
         with attempt.content.pool.store() as store:
-            if not (companion := store.stat(path)):
+            if not (sidecar := store.stat(path)):
                 return True
             # A marker follows its file. If the file is ours after this look, so is the marker.
             source = store.stat(transfer.source, transfer.key)
             is_ours = source is None or (
                 source.stamp == transfer.stamp and not transfer.served_once
             )
-            verdict = self._sharing.of_companion(companion)
+            verdict = self._sharing.of_sidecar(sidecar)
             if verdict.objection or not is_ours:
                 return False
             with suppress(NotFound, SourceChanged):
-                route.journal.fence(attempt.batch.token)
-                store.delete(companion)
+                context.journal.fence(attempt.batch.token)
+                store.delete(sidecar)
                 self.data_transfers += verdict.transfers
                 shown = names.join(names.split(transfer.path)[0], names.split(path)[1])
-                route.log.info("removed", id=transfer.id, file=shown, of=transfer.path)
+                context.log.info("removed", id=transfer.id, file=shown, of=transfer.path)
         return True
 
 
 def _path(attempt: Attempt, taker: Selection, template: Template, file: Entry) -> str:
     path = names.join(names.split(attempt.transfer.path)[0], names.split(file.path)[1])
-    return companion_path(taker.rule, template, file, path, attempt.values(attempt.item).now)
+    return sidecar_path(taker.rule, template, file, path, attempt.values(attempt.item).now)

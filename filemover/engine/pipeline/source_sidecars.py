@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from filemover.engine.content import SourceContent
-from filemover.engine.pipeline.attempt import Attempt, Companion
+from filemover.engine.pipeline.attempt import Attempt, Sidecar
 from filemover.engine.pipeline.checksums import ALGORITHMS, Checksums, hex_digest
-from filemover.engine.sidecar_paths import companion_path
+from filemover.engine.sidecar_paths import sidecar_path
 from filemover.engine.targets import Target
 from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
 from filemover.model import Entry, Item
@@ -19,45 +19,45 @@ _LARGEST_CHECKSUM_FILE = 16 * 2**20
 _CLOCK_TOLERANCE = 60.0
 
 
-class AwaitsCompanion(NotReady):
+class AwaitsSidecar(NotReady):
     """No timer helps. The next scan or event looks again."""
 
 
 def wait_for_all(attempt: Attempt) -> None:
-    route, rule = attempt.route, attempt.route.rule
-    if route.selection.is_companion(attempt.transfer.path):
-        _check_companion_as_data(attempt)
+    context, rule = attempt.context, attempt.context.rule
+    if context.selection.is_sidecar(attempt.transfer.path):
+        _check_sidecar_as_data(attempt)
         return
-    for template in rule.companions:
+    for template in rule.sidecars:
         entry = _look(attempt, template)
         if entry is None:
-            raise AwaitsCompanion(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
-        attempt.companions.append(entry)
+            raise AwaitsSidecar(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
+        attempt.sidecars.append(entry)
     if rule.wait_for:
-        _spend_marker(attempt, attempt.companions[0])
+        _spend_marker(attempt, attempt.sidecars[0])
     if rule.verify_against:
-        _verify(attempt, rule.verify_against, attempt.companions[-1])
+        _verify(attempt, rule.verify_against, attempt.sidecars[-1])
 
 
 def collect_present(attempt: Attempt) -> None:
-    """For a file that an operator has accepted: its companions are archived, but not awaited."""
-    if not attempt.route.selection.is_companion(attempt.transfer.path):
-        found = (_look(attempt, template) for template in attempt.route.rule.companions)
-        attempt.companions.extend(filter(None, found))
+    """For a file that an operator has accepted: its sidecars are archived, but not awaited."""
+    if not attempt.context.selection.is_sidecar(attempt.transfer.path):
+        found = (_look(attempt, template) for template in attempt.context.rule.sidecars)
+        attempt.sidecars.extend(filter(None, found))
 
 
-def _check_companion_as_data(attempt: Attempt) -> None:
+def _check_sidecar_as_data(attempt: Attempt) -> None:
     """A marker that is also data has no marker of its own, but may have a checksum file."""
-    template = attempt.route.rule.verify_against
+    template = attempt.context.rule.verify_against
     if template and template.uses("name", "source.name") and (entry := _look(attempt, template)):
-        attempt.companions.append(entry)
+        attempt.sidecars.append(entry)
         _verify(attempt, template, entry)
     attempt.transfer.readiness = "verified"
 
 
 def _path(attempt: Attempt, template: Template) -> str:
     transfer, now = attempt.transfer, attempt.values(attempt.item).now
-    return companion_path(attempt.route.rule, template, transfer.entry, transfer.path, now)
+    return sidecar_path(attempt.context.rule, template, transfer.entry, transfer.path, now)
 
 
 def _look(attempt: Attempt, template: Template) -> Entry | None:
@@ -66,11 +66,11 @@ def _look(attempt: Attempt, template: Template) -> Entry | None:
 
 
 def _spend_marker(attempt: Attempt, marker: Entry) -> None:
-    route, transfer = attempt.route, attempt.transfer
-    is_spent = route.journal.transfers.has_spent(route.id, transfer.key, marker.stamp)
+    context, transfer = attempt.context, attempt.transfer
+    is_spent = context.journal.transfers.has_spent(context.id, transfer.key, marker.stamp)
     if is_spent or marker.stamp == transfer.spent_marker:
         name = names.split(marker.path)[1]
-        raise AwaitsCompanion(f"{name} is still the one that came with the version before")
+        raise AwaitsSidecar(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
     with attempt.content.pool.source() as source:
         now = source.stat(transfer.source, transfer.key)
@@ -84,8 +84,8 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
 
     That marker then cannot vouch for the newer version, which may be half written.
     """
-    template, transfer = attempt.route.rule.wait_for, attempt.transfer
-    if not template or attempt.route.selection.is_companion(transfer.path):
+    template, transfer = attempt.context.rule.wait_for, attempt.transfer
+    if not template or attempt.context.selection.is_sidecar(transfer.path):
         return
     marker = _look(attempt, template)
     if not marker or marker.stamp == transfer.spent_marker:
@@ -99,43 +99,43 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
 def as_items(attempt: Attempt, target: Target) -> list[Item]:
     """For the archive or the quarantine, which gets a shared one once for each version of it."""
     items = []
-    for entry in attempt.companions:
-        companion, item = _read(attempt, entry)
+    for entry in attempt.sidecars:
+        sidecar, item = _read(attempt, entry)
         if _is_shared(attempt, entry):
             is_own = (target.id, item.member, target.role) in attempt.deliveries
-            if not is_own and (target.id in companion.kept_at or _is_kept(attempt, entry, target)):
+            if not is_own and (target.id in sidecar.kept_at or _is_kept(attempt, entry, target)):
                 continue
-            companion.kept_at.add(target.id)
+            sidecar.kept_at.add(target.id)
         items.append(item)
     return items
 
 
 def lacks_shared(attempt: Attempt, target: Target) -> bool:
-    """Return True if the target has yet to get a companion that other files share."""
-    shared = (each for each in attempt.companions if _is_shared(attempt, each))
+    """Return True if the target has yet to get a sidecar that other files share."""
+    shared = (each for each in attempt.sidecars if _is_shared(attempt, each))
     return not all(_is_kept(attempt, each, target) for each in shared)
 
 
 def _is_kept(attempt: Attempt, entry: Entry, target: Target) -> bool:
-    companion, item = _read(attempt, entry)
-    deliveries, md5 = attempt.route.journal.deliveries, companion.content.md5 or ""
-    return deliveries.has_companion(attempt.route.id, target.id, item.member, md5)
+    sidecar, item = _read(attempt, entry)
+    deliveries, md5 = attempt.context.journal.deliveries, sidecar.content.md5 or ""
+    return deliveries.has_sidecar(attempt.context.id, target.id, item.member, md5)
 
 
 def _is_shared(attempt: Attempt, entry: Entry) -> bool:
-    templates = attempt.route.rule.companions
+    templates = attempt.context.rule.sidecars
     return any(not it.is_named_for_file and _path(attempt, it) == entry.path for it in templates)
 
 
-def _read(attempt: Attempt, entry: Entry) -> tuple[Companion, Item]:
+def _read(attempt: Attempt, entry: Entry) -> tuple[Sidecar, Item]:
     """Spool it, since it may change meanwhile, or be archived on its own connection."""
-    content = SourceContent(attempt.route, attempt.content.pool, entry, None)
-    companion = attempt.batch.companions.setdefault((entry.path, entry.stamp), Companion(content))
+    content = SourceContent(attempt.context, attempt.content.pool, entry, None)
+    sidecar = attempt.batch.sidecars.setdefault((entry.path, entry.stamp), Sidecar(content))
     name = names.split(entry.path)[1]
     path = names.join(names.split(attempt.item.path)[0], name)
-    item = Item(path, companion.content.open, entry.size, name)
-    companion.content.spooled = attempt.batch.spool.copy_of(item, _write)
-    return companion, item
+    item = Item(path, sidecar.content.open, entry.size, name)
+    sidecar.content.spooled = attempt.batch.spool.copy_of(item, _write)
+    return sidecar, item
 
 
 def _write(path: Path, item: Item) -> None:
@@ -147,17 +147,17 @@ def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:
     if (entry.size or 0) > _LARGEST_CHECKSUM_FILE:
         raise NeedsOperator(f"{label} is over 16 MiB", "name a checksum file in verify_against")
     if entry.size == 0:
-        raise AwaitsCompanion(f"{label} is still empty")
-    companion, item = _read(attempt, entry)
-    checksums = companion.checksums or Checksums(b"".join(item.open()))
-    companion.checksums = checksums if not template.is_named_for_file else None
+        raise AwaitsSidecar(f"{label} is still empty")
+    sidecar, item = _read(attempt, entry)
+    checksums = sidecar.checksums or Checksums(b"".join(item.open()))
+    sidecar.checksums = checksums if not template.is_named_for_file else None
     if expected := checksums.of(name, template):
         return expected
     if checksums.is_empty or template.uses("name", "source.name"):
         raise NeedsOperator(
             f"{label} has no MD5 or SHA-256 for {name}", "write it with md5sum or sha256sum"
         )
-    raise AwaitsCompanion(f"{label} does not list it yet")
+    raise AwaitsSidecar(f"{label} does not list it yet")
 
 
 def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
@@ -171,8 +171,8 @@ def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
         return
     # Both times are by the source's clock.
     if checksums.mtime < attempt.transfer.mtime:
-        raise AwaitsCompanion(f"{label} does not fit, and is older than the file")
-    kind = BadContent if attempt.route.quarantine else NeedsOperator
+        raise AwaitsSidecar(f"{label} does not fit, and is older than the file")
+    kind = BadContent if attempt.context.quarantine else NeedsOperator
     raise kind(
         f"its checksum is {digest}, but {label} says {' or '.join(sorted(expected))}",
         "have both files sent again",

@@ -40,7 +40,7 @@ def compare(attempt: Attempt) -> bool:
         source_sidecars.claim_marker(attempt, entry, time.time())
     if entry.stamp != transfer.seen:
         _let_settle(attempt, entry)
-    content = SourceContent(attempt.route, attempt.content.pool, entry, None)
+    content = SourceContent(attempt.context, attempt.content.pool, entry, None)
     if is_pristine(attempt):
         transfer.size = entry.size
     elif not has_new_stamp or (
@@ -75,7 +75,7 @@ def is_pristine(attempt: Attempt) -> bool:
 
 def _look(attempt: Attempt) -> Entry | None:
     transfer = attempt.transfer
-    with attempt.route.pool(transfer.connection).source() as source:
+    with attempt.context.pool(transfer.connection).source() as source:
         try:
             return source.stat(transfer.source, transfer.key)
         except NameTaken:
@@ -85,7 +85,7 @@ def _look(attempt: Attempt) -> Entry | None:
 def _let_settle(attempt: Attempt, entry: Entry) -> None:
     attempt.transfer.seen = entry.stamp
     now = time.time()
-    ready = ready_at(attempt.route.rule, attempt.content.pool.traits, entry, now)
+    ready = ready_at(attempt.context.rule, attempt.content.pool.traits, entry, now)
     if ready > now and not is_rescued(attempt):
         attempt.wake_at = ready
         raise NotReady("it is still changing")
@@ -116,7 +116,7 @@ def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
 def _note_if_partial(attempt: Attempt, newer: SourceContent) -> None:
     """Find out if the producer has gone on with a file that was taken for finished."""
     transfer, size = attempt.transfer, attempt.transfer.size or 0
-    awaits_removal = transfer.outcome == "delivered" and attempt.route.rule.removes_source
+    awaits_removal = transfer.outcome == "delivered" and attempt.context.rule.removes_source
     if not (awaits_removal and newer.pool.traits.file_system) or transfer.served_once:
         return
     if (newer.size or 0) <= size or (transfer.finished_at and not transfer.awaits_removal):

@@ -11,8 +11,8 @@ from functools import partial
 
 from filemover.engine import pacing
 from filemover.engine.engine import Engine
-from filemover.engine.pipeline.process import advance
-from filemover.engine.rule_context import Route, Tally
+from filemover.engine.pipeline.process import process_batch
+from filemover.engine.rule_context import RuleContext, RuleStats
 from filemover.engine.worker_process.parent import Orders, fresh, shared_batch_files
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
@@ -30,9 +30,9 @@ def work() -> None:
         )
         is_dismissed = threading.Event()
         threading.Thread(target=_obey, args=(engine, is_dismissed), daemon=True).start()
-        route = engine.routes[orders.rule]
-        route.loaded_at = orders.loaded_at
-        while not is_dismissed.is_set() and _advance_a_batch(route):
+        context = engine.contexts[orders.rule]
+        context.loaded_at = orders.loaded_at
+        while not is_dismissed.is_set() and _advance_a_batch(context):
             continue
 
 
@@ -44,16 +44,16 @@ def _obey(engine: Engine, is_dismissed: threading.Event) -> None:
     os._exit(1)  # The first process has been killed, and this one is part of it.
 
 
-def _advance_a_batch(route: Route) -> bool:
-    files = shared_batch_files(route)
+def _advance_a_batch(context: RuleContext) -> bool:
+    files = shared_batch_files(context)
     divide = partial(pacing.divide, batches=1, most_files=files)
-    claims = route.journal.claims.take(fresh(route), time.time(), files, divide)
+    claims = context.journal.claims.take(fresh(context), time.time(), files, divide)
     for claim in claims:
         with redirect_stderr(io.StringIO()) as lines:
             try:
-                advance(route, claim)
+                process_batch(context, claim)
             finally:
-                pickle.dump((lines.getvalue(), route.tally), sys.stdout.buffer)
+                pickle.dump((lines.getvalue(), context.stats), sys.stdout.buffer)
                 sys.stdout.buffer.flush()
-                route.tally = Tally()
+                context.stats = RuleStats()
     return bool(claims)

@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from filemover.engine.registration import Registration
-from filemover.engine.rule_context import Route
+from filemover.engine.rule_context import RuleContext
 from filemover.journal.claims import Queue
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
@@ -31,24 +31,24 @@ class Orders(NamedTuple):
     fixed_now: datetime | None
 
 
-def fresh(route: Route) -> Queue:
-    return Queue(route.id, most_failures=0, most_waits=0)
+def fresh(context: RuleContext) -> Queue:
+    return Queue(context.id, most_failures=0, most_waits=0)
 
 
-def shared_batch_files(route: Route) -> int:
+def shared_batch_files(context: RuleContext) -> int:
     """Towards the end of the backlog batches are smaller, so that both processes end together."""
-    is_long = route.journal.claims.upcoming(fresh(route), skip=route.batch_files * 3 // 2)
-    return route.batch_files if is_long else route.batch_files // 3
+    is_long = context.journal.claims.upcoming(fresh(context), skip=context.batch_files * 3 // 2)
+    return context.batch_files if is_long else context.batch_files // 3
 
 
-class Relief:
-    def __init__(self, route: Route) -> None:
-        self._route = route
+class WorkerProcess:
+    def __init__(self, context: RuleContext) -> None:
+        self._context = context
         self._process: subprocess.Popen[bytes] | None = None
-        rule = route.rule
-        takes_turns = route.is_serial or rule.commands or route.clearing
-        has_spare_core = len(os.sched_getaffinity(0)) > 1 and not route.journal.host.name
-        self._is_possible = route.is_all_local and has_spare_core and not takes_turns
+        rule = context.rule
+        takes_turns = context.is_serial or rule.commands or context.clearing
+        has_spare_core = len(os.sched_getaffinity(0)) > 1 and not context.journal.host.name
+        self._is_possible = context.is_all_local and has_spare_core and not takes_turns
 
     @property
     def is_at_work(self) -> bool:
@@ -56,16 +56,16 @@ class Relief:
 
     def is_called_for(self) -> bool:
         """If so, `follow` must be called."""
-        route = self._route
+        context = self._context
         if not self._is_possible or _one_at_a_time.locked():
             return False
-        beyond = route.journal.claims.upcoming(fresh(route), skip=_LEAST_BACKLOG)
+        beyond = context.journal.claims.upcoming(fresh(context), skip=_LEAST_BACKLOG)
         is_long = any(each.due <= time.time() for each in beyond)
         return is_long and _one_at_a_time.acquire(blocking=False)
 
     def follow(self, on_batch_end: Callable[[], None]) -> None:
         """Returns when the process has ended. Whatever it leaves undone, this one does."""
-        route = self._route
+        context = self._context
         self._is_possible = False
         try:
             with suppress(OSError, pickle.PickleError, TypeError, AttributeError):
@@ -73,13 +73,17 @@ class Relief:
         finally:
             self._process = None
             _one_at_a_time.release()
-        route.journal.claims.recover(route.id)
+        context.journal.claims.recover(context.id)
 
     def _run(self, on_batch_end: Callable[[], None]) -> int:
-        route, engine = self._route, self._route.engine
+        context, engine = self._context, self._context.engine
         orders = pickle.dumps(
             Orders(
-                engine.rulebook, engine.registration, route.name, route.loaded_at, engine.fixed_now
+                engine.rulebook,
+                engine.registration,
+                context.name,
+                context.loaded_at,
+                engine.fixed_now,
             )
         )
         command = [sys.executable, "-P", "-m", __package__]
@@ -91,9 +95,9 @@ class Relief:
             self._process = process
             with suppress(EOFError):
                 while True:
-                    lines, tally = pickle.load(process.stdout)
+                    lines, stats = pickle.load(process.stdout)
                     joblog.relay(lines)
-                    route.tally.add(tally)
+                    context.stats.add(stats)
                     on_batch_end()
             return process.wait()
 
@@ -102,5 +106,5 @@ class Relief:
         self._is_possible = False
         if (process := self._process) and process.stdin:
             with suppress(OSError, ValueError):
-                word = b"!" if self._route.engine.stopping.is_set() else b"."
+                word = b"!" if self._context.engine.stopping.is_set() else b"."
                 os.write(process.stdin.fileno(), word)

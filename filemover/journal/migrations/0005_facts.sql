@@ -21,7 +21,7 @@ UPDATE transfers SET marker = NULL WHERE removed = 1 AND marker IS NOT NULL;
 CREATE INDEX transfers_quiet ON transfers (rule, quiet_at) WHERE step = 'quiet' AND latest = 1;
 CREATE INDEX transfers_resent ON transfers (resends) WHERE resends IS NOT NULL;
 CREATE INDEX transfers_markers ON transfers (rule, key) WHERE marker IS NOT NULL;
-CREATE INDEX deliveries_companions ON deliveries (rule, md5)
+CREATE INDEX deliveries_sidecars ON deliveries (rule, md5)
     WHERE role IN ('archive', 'quarantine') AND LENGTH(member) > 0;
 
 CREATE TABLE destinations (

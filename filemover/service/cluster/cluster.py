@@ -8,8 +8,8 @@ from importlib.metadata import version
 
 from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
-from filemover.engine.rule_context import Route
-from filemover.engine.rule_scheduler import Runner
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.errors import NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.database import JournalError
@@ -21,7 +21,7 @@ from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.runs import Runs
 from filemover.service.clock import ClockSteps
 from filemover.service.cluster.rescued import RescuedCopies
-from filemover.service.cluster.rule_scheduler import SpreadRunner
+from filemover.service.cluster.rule_scheduler import ClusterScheduler
 from filemover.service.cluster.worker import Worker
 from filemover.service.notices.notifier import reload_step
 from filemover.system import joblog
@@ -45,7 +45,7 @@ class Cluster:
         self._log = joblog.Log()
         self._version = version("filemover")
         self._fingerprint = engine.rulebook.fingerprint
-        self._runners: Sequence[Runner] = ()
+        self._schedulers: Sequence[RuleScheduler] = ()
         self._rescued = RescuedCopies(engine)
         self._clock = ClockSteps()
         self._states: dict[str, str] = {}
@@ -66,23 +66,26 @@ class Cluster:
                     f"write a name of its own into {engine.rulebook.state_dir / HOST_FILE}",
                 )
 
-    def runners(self, routes: Sequence[Route]) -> list[Runner]:
+    def schedulers(self, contexts: Sequence[RuleContext]) -> list[RuleScheduler]:
         """For those of the rules that this host has a part in."""
         spread = [
-            SpreadRunner(route, self._jobs, self._leases, self._worker)
-            for route in routes
-            if not route.home
+            ClusterScheduler(context, self._jobs, self._leases, self._worker)
+            for context in contexts
+            if not context.home
         ]
         with self._journal.commit():
-            for runner in spread:
-                runner.enrol(time.time())
-        return [*spread, *(Runner(route) for route in routes if route.home and route.is_here)]
+            for scheduler in spread:
+                scheduler.register(time.time())
+        return [
+            *spread,
+            *(RuleScheduler(context) for context in contexts if context.home and context.is_here),
+        ]
 
-    def follow(self, engine: Engine, runners: Sequence[Runner]) -> None:
+    def follow(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
         """Take up rules that have just been loaded."""
-        self._fingerprint, self._runners = engine.rulebook.fingerprint, runners
+        self._fingerprint, self._schedulers = engine.rulebook.fingerprint, schedulers
         self._rescued.engine = engine
-        spread = [each for each in runners if isinstance(each, SpreadRunner)]
+        spread = [each for each in schedulers if isinstance(each, ClusterScheduler)]
         self._worker.handlers = {
             queue: handler for each in spread for queue, handler in each.handlers().items()
         }
@@ -126,18 +129,18 @@ class Cluster:
         if self._clock.since_last_call() < 0:
             self._restart_intervals()
         now = time.time()
-        astir = Runs(self._journal.database).astir(now)
-        for runner in self._runners:
-            if runner.route.id in astir and isinstance(runner, SpreadRunner):
-                runner.attend(now)
-            elif runner.route.id in astir:
-                runner.wake()  # An operator on another host may have made something due.
+        rules_with_work = Runs(self._journal.database).rules_with_work(now)
+        for scheduler in self._schedulers:
+            if scheduler.context.id in rules_with_work and isinstance(scheduler, ClusterScheduler):
+                scheduler.attend(now)
+            elif scheduler.context.id in rules_with_work:
+                scheduler.wake()  # An operator on another host may have made something due.
 
     def _restart_intervals(self) -> None:
         with self._journal.commit():
-            for runner in self._runners:
-                if isinstance(runner, SpreadRunner):
-                    runner.restart_interval(time.time())
+            for scheduler in self._schedulers:
+                if isinstance(scheduler, ClusterScheduler):
+                    scheduler.restart_interval(time.time())
 
     def _report(self) -> None:
         name = self._journal.host.name

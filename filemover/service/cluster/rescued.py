@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
-from filemover.engine.rule_context import Route
-from filemover.engine.worker_pool import Crew
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.worker_pool import WorkerPool
 from filemover.journal.runs import Runs, Stranded
 
 _STEP = "rescued"
@@ -16,7 +16,7 @@ _MOST_AT_ONCE = 100
 class RescuedCopies:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._crews: dict[int, Crew] = {}
+        self._worker_pools: dict[int, WorkerPool] = {}
 
     def attend(self, running_hosts: Collection[str]) -> None:
         """Deliver those that this host has and can deliver, and report those that nobody can."""
@@ -25,48 +25,52 @@ class RescuedCopies:
         for each in Runs(journal.database).stranded():
             by_rule.setdefault(each.rule, []).append(each)
         troubled = Runs(journal.database).with_trouble(_STEP)
-        for route in self.engine.routes.values():
-            copies = by_rule.get(route.id, []) if route.rule.enabled else []
-            able = running_hosts if copies and _works_anywhere(route) else ()
+        for context in self.engine.contexts.values():
+            copies = by_rule.get(context.id, []) if context.rule.enabled else []
+            able = running_hosts if copies and _works_anywhere(context) else ()
             mine = [each.id for each in copies if each.host == journal.host.name]
             if able and mine:
-                self._deliver(route, mine[:_MOST_AT_ONCE])
+                self._deliver(context, mine[:_MOST_AT_ONCE])
             stuck = [each for each in copies if each.host not in able]
-            if stuck and route.id not in troubled:
-                _report(route, stuck)
-            elif route.id in troubled and not stuck:
+            if stuck and context.id not in troubled:
+                _report(context, stuck)
+            elif context.id in troubled and not stuck:
                 with journal.commit():
-                    journal.rules.clear_trouble(route.id, _STEP)
+                    journal.rules.clear_trouble(context.id, _STEP)
 
-    def _deliver(self, route: Route, ids: list[int]) -> None:
-        earlier = self._crews.get(route.id)
+    def _deliver(self, context: RuleContext, ids: list[int]) -> None:
+        earlier = self._worker_pools.get(context.id)
         if earlier and earlier.is_busy:
             return
-        route.journal.claims.recover(route.id)
-        queue = route.queue._replace(only=ids)
-        self._crews[route.id] = Crew(route, queue, lambda: None)
-        self._crews[route.id].dispatch()
+        context.journal.claims.recover(context.id)
+        queue = context.queue._replace(only=ids)
+        self._worker_pools[context.id] = WorkerPool(context, queue, lambda: None)
+        self._worker_pools[context.id].dispatch()
         if earlier and earlier.breakdown:
             raise earlier.breakdown
 
 
-def _works_anywhere(route: Route) -> bool:
+def _works_anywhere(context: RuleContext) -> bool:
     """Return True if delivering needs none of the rule's own host's folders or commands."""
-    places = (target.options.path for target in route.targets.values())
-    owns = route.journal.host.owns
-    return not (route.rule.commands or any(owns(each.connection, each.root) for each in places))
+    places = (target.options.path for target in context.targets.values())
+    owns = context.journal.host.owns
+    return not (context.rule.commands or any(owns(each.connection, each.root) for each in places))
 
 
-def _report(route: Route, copies: list[Stranded]) -> None:
+def _report(context: RuleContext, copies: list[Stranded]) -> None:
     first, more = copies[0], len(copies) - 1
     cause = (
         f"the only copy of {first.path} (id {first.id}) is {first.source} on {first.host}, "
-        f"but the rule now runs on {route.home}" + f"; the same holds for {more} more" * bool(more)
+        f"but the rule now runs on {context.home}"
+        + f"; the same holds for {more} more"
+        * bool(more)
     )
     remedy = (
         f"set host: {first.host} and run the service there until it is delivered, "
         f"or deliver the copy by hand and run filemover skip {first.id}"
     )
-    with route.journal.commit():
-        route.journal.rules.note_trouble(Trouble(route.id, _STEP, cause, remedy, 1, time.time()))
-    route.log.error("failed", step=_STEP, cause=cause, remedy=remedy)
+    with context.journal.commit():
+        context.journal.rules.note_trouble(
+            Trouble(context.id, _STEP, cause, remedy, 1, time.time())
+        )
+    context.log.error("failed", step=_STEP, cause=cause, remedy=remedy)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from filemover.engine import pacing
-from filemover.engine.rule_context import Route
-from filemover.engine.worker_pool import Crew
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.worker_pool import WorkerPool
 from filemover.journal.database import marks
 from filemover.journal.jobs import Jobs
 from filemover.service.cluster.worker import Done
@@ -15,9 +15,9 @@ from filemover.service.cluster.worker import Done
 _ROUNDS = 2
 
 
-class SpreadCrew(Crew):
-    def __init__(self, route: Route, jobs: Jobs, on_batch_end: Callable[[], None]) -> None:
-        super().__init__(route, route.queue, on_batch_end)
+class ClusterWorkerPool(WorkerPool):
+    def __init__(self, context: RuleContext, jobs: Jobs, on_batch_end: Callable[[], None]) -> None:
+        super().__init__(context, context.queue, on_batch_end)
         self._jobs = jobs
         self._others_have_work = False
 
@@ -30,31 +30,35 @@ class SpreadCrew(Crew):
 
     def dispatch(self) -> float | None:
         """Only the host that leads the run calls this."""
-        route = self._route
+        context = self._context
         # One batch at a time gains nothing from a trip through the queue.
-        pause, has_jobs = (super().dispatch(), False) if route.is_serial else (None, self._offer())
-        self._others_have_work = has_jobs or route.journal.claims.any_open(route.id)
+        pause, has_jobs = (
+            (super().dispatch(), False) if context.is_serial else (None, self._offer())
+        )
+        self._others_have_work = has_jobs or context.journal.claims.any_open(context.id)
         return pause
 
     def _offer(self) -> bool:
         """Keeps a job waiting for each lane of each host. Says whether any job has yet to end."""
-        route, now = self._route, time.time()
-        offered = self._jobs.offered(route.id)
-        lanes = max(self._jobs.workers(), 1) * route.width
+        context, now = self._context, time.time()
+        offered = self._jobs.offered(context.id)
+        lanes = max(self._jobs.workers(), 1) * context.width
         if offered.waiting > lanes // 2:
             return True
-        limit = _ROUNDS * lanes * route.batch_files
-        upcoming = route.journal.claims.upcoming(self._queue, limit + len(offered.ids))
+        limit = _ROUNDS * lanes * context.batch_files
+        upcoming = context.journal.claims.upcoming(self._queue, limit + len(offered.ids))
         due = [each for each in upcoming if each.due <= now and each.id not in offered.ids]
-        batches = pacing.divide(due, _ROUNDS * lanes, route.batch_files)[: lanes - offered.waiting]
-        if route.rule.report and not self.met_new_files:
+        batches = pacing.divide(due, _ROUNDS * lanes, context.batch_files)[
+            : lanes - offered.waiting
+        ]
+        if context.rule.report and not self.met_new_files:
             self.met_new_files = any(map(self._has_new_files, batches))
-        self._jobs.offer(route.id, batches)
+        self._jobs.offer(context.id, batches)
         return bool(batches or offered.ids)
 
     def _has_new_files(self, ids: list[int]) -> bool:
         condition = f"id IN ({marks(ids)}) AND failures + waits = 0 AND finished_at IS NULL"
-        return bool(self._route.journal.transfers.select(condition, ids))
+        return bool(self._context.journal.transfers.select(condition, ids))
 
     def start_job(self, done: Done, ids: list[int]) -> None:
         self._spawn(partial(self._take_and_advance, done, ids))
@@ -63,7 +67,7 @@ class SpreadCrew(Crew):
         queue = self._queue._replace(only=ids)
         whole = partial(pacing.divide, batches=1, most_files=len(ids))
         try:
-            for claim in self._route.journal.claims.take(queue, time.time(), len(ids), whole):
+            for claim in self._context.journal.claims.take(queue, time.time(), len(ids), whole):
                 self._advance(claim)
         finally:
             done()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from filemover.core.records import Trouble
 from filemover.journal.journal import Journal
-from filemover.journal.notices import Audience, Notices
+from filemover.journal.notices import Notices, Subscription
 from filemover.journal.outbox import Letter, Outbox
 from filemover.rules.notify import Notify
 from filemover.service.notices import pacing, wording
@@ -28,11 +28,11 @@ class Desk:
     def __post_init__(self) -> None:
         self._notices = Notices(self.journal.database)
 
-    def enrol(self, now: float) -> None:
+    def register(self, now: float) -> None:
         """Call it in a transaction. Those who are new hear of files that finish from `now` on."""
         for kind in ("success", "failure"):
             if getattr(self.notify, kind):
-                self._notices.enrol(self.rule, kind, now)
+                self._notices.register(self.rule, kind, now)
             else:
                 self._notices.dismiss(self.rule, kind)
 
@@ -50,41 +50,41 @@ class Desk:
                     copies[key, letter.subject, letter.created_at] = copy
         outbox.add(list(copies.values()))
 
-    def news(self, now: float, remind_after: float) -> dict[Audience, object]:
+    def news(self, now: float, remind_after: float) -> dict[Subscription, object]:
         """Those who have news, each with a value that changes as long as more comes in."""
-        found: dict[Audience, object] = {}
-        for audience in self._notices.audiences(self.rule):
-            signs: list[object] = [self._notices.last_unannounced(audience)]
-            if audience.kind == "failure":
+        found: dict[Subscription, object] = {}
+        for subscription in self._notices.audiences(self.rule):
+            signs: list[object] = [self._notices.last_unannounced(subscription)]
+            if subscription.kind == "failure":
                 alerted = self._notices.alerted_troubles(self.rule)
                 troubles = {each.step: each.since for each in self._troubles(alerted)}
                 signs.append(self._notices.count_changes(self.rule, self.retries))
                 signs.append(troubles.items() ^ alerted.items())
-                if audience.turn and now - audience.told_at > remind_after:
-                    failing = self._notices.still_failing(self.rule, audience.turn + 1)
+                if subscription.turn and now - subscription.told_at > remind_after:
+                    failing = self._notices.still_failing(self.rule, subscription.turn + 1)
                     signs.append(len(troubles) + failing.number)
             if any(signs):
-                found[audience] = signs
+                found[subscription] = signs
             else:
-                self._notices.tidy(audience, now)
+                self._notices.tidy(subscription, now)
         return found
 
-    def tell(self, audiences: list[Audience], now: float, remind_after: float) -> None:
+    def tell(self, audiences: list[Subscription], now: float, remind_after: float) -> None:
         """Someone who is in both audiences gets one letter."""
         sections: dict[str, list[Section]] = {}
         lists: dict[str, list[str]] = {}
         with self.journal.commit():
             for before in audiences:
-                audience = self._notices.take_turn(before, now, pacing.next_pause(before, now))
-                if not audience:
+                subscription = self._notices.take_turn(before, now, pacing.next_pause(before, now))
+                if not subscription:
                     continue
-                if audience.kind == "success":
-                    told = list(self._successes(audience))
+                if subscription.kind == "success":
+                    told = list(self._successes(subscription))
                 else:
-                    told = list(self._failures(audience, now - before.told_at > remind_after))
-                for key in _keys(self.notify, [audience.kind]) if told else ():
+                    told = list(self._failures(subscription, now - before.told_at > remind_after))
+                for key in _keys(self.notify, [subscription.kind]) if told else ():
                     sections.setdefault(key, []).extend(told)
-                    lists.setdefault(key, []).append(audience.kind)
+                    lists.setdefault(key, []).append(subscription.kind)
             letters = [self._letter(key, told, lists[key], now) for key, told in sections.items()]
             Outbox(self.journal.database).add(letters)
 
@@ -96,11 +96,11 @@ class Desk:
             if each.step != "scan" or each.failures > self.retries or each.step in alerted
         ]
 
-    def _successes(self, audience: Audience) -> Iterator[Section]:
-        if (files := self._notices.announce(audience)).number:
+    def _successes(self, subscription: Subscription) -> Iterator[Section]:
+        if (files := self._notices.announce(subscription)).number:
             yield wording.successes(files, self.journal.deliveries)
 
-    def _failures(self, audience: Audience, remind: bool) -> Iterator[Section]:
+    def _failures(self, subscription: Subscription, remind: bool) -> Iterator[Section]:
         notices, name = self._notices, self.name
         alerted = notices.alerted_troubles(self.rule)
         troubles = self._troubles(alerted)
@@ -109,14 +109,14 @@ class Desk:
             is_old = alerted.get(trouble.step) == trouble.since
             if remind or not is_old:
                 yield wording.trouble(name, trouble, again=is_old)
-        if (failed := notices.alert(audience, self.retries)).number:
+        if (failed := notices.alert(subscription, self.retries)).number:
             yield wording.failures(name, failed)
-        if (lost := notices.announce(audience)).number:
+        if (lost := notices.announce(subscription)).number:
             yield wording.losses(name, lost, self.journal.deliveries)
-        if (old := notices.still_failing(self.rule, audience.turn)).number and remind:
+        if (old := notices.still_failing(self.rule, subscription.turn)).number and remind:
             yield wording.failures(name, old, again=True)
         cleared = sorted(alerted.keys() - {each.step for each in troubles})
-        if (ended := notices.end_alerts(audience)).number or cleared:
+        if (ended := notices.end_alerts(subscription)).number or cleared:
             yield wording.recovery(cleared, ended, len(troubles) + failed.number + old.number)
 
     def _letter(

@@ -7,8 +7,8 @@ from functools import partial
 
 from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
-from filemover.engine.rule_context import Route
-from filemover.engine.rule_scheduler import Run, Runner
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.rule_scheduler import RuleScheduler, Run
 from filemover.errors import explained
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
@@ -19,7 +19,7 @@ from filemover.service import deadlines
 from filemover.service.clock import ClockSteps
 from filemover.service.notices.news import Desk
 from filemover.service.notices.pacing import Gathering
-from filemover.service.notices.sender import Courier
+from filemover.service.notices.sender import Sender
 from filemover.system import joblog
 from filemover.system.secrets import mask
 from filemover.text.names import printable
@@ -43,13 +43,13 @@ def reload_step(host: str) -> str:
 class _Watch:
     """One rule, or without a route the rules file."""
 
-    def __init__(self, desk: Desk, route: Route | None, now: float) -> None:
-        desk.enrol(now)
+    def __init__(self, desk: Desk, context: RuleContext | None, now: float) -> None:
+        desk.register(now)
         desk.readdress()
         self._desk = desk
-        self._route = route
-        self.expectation = deadlines.enrol(route, now) if route else None
-        self.in_runs = bool(route and not isinstance(route.rule.schedule, Interval))
+        self._context = context
+        self.expectation = deadlines.register(context, now) if context else None
+        self.in_runs = bool(context and not isinstance(context.rule.schedule, Interval))
         self.is_needed = bool(self.expectation or desk.notify.success or desk.notify.failure)
         self.run_has_ended = False
         self.forget_timers()
@@ -73,10 +73,13 @@ class _Watch:
         self.rests_until = now + min(20 * (time.monotonic() - started), _IDLE_SECONDS)
 
     def _is_busy(self) -> bool:
-        if not (route := self._route):
+        if not (context := self._context):
             return False
-        claims, rest_of_run = route.journal.claims, Queue(route.id, None, route.rule.retries, 1)
-        if claims.any_open(route.id):
+        claims, rest_of_run = (
+            context.journal.claims,
+            Queue(context.id, None, context.rule.retries, 1),
+        )
+        if claims.any_open(context.id):
             return True
         soon = time.time() + _LONGEST_WAIT_IN_A_RUN
         return self.in_runs and bool(claims.upcoming(rest_of_run, due_by=soon))
@@ -88,7 +91,7 @@ class Notifier:
         self._once = once
         self._host = engine.journal.host.name
         self._log = joblog.Log()
-        self._courier = Courier(engine.journal)
+        self._sender = Sender(engine.journal)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self.follow(engine)
@@ -100,9 +103,11 @@ class Notifier:
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
         with self._journal.commit():
             rewind_audiences(self._journal.database)
-            for name, route in engine.routes.items():
-                notify = route.rule.notify if route.rule.enabled else Notify()
-                watches[name] = _Watch(desk(route.id, name, notify, route.rule.retries), route, now)
+            for name, context in engine.contexts.items():
+                notify = context.rule.notify if context.rule.enabled else Notify()
+                watches[name] = _Watch(
+                    desk(context.id, name, notify, context.rule.retries), context, now
+                )
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
@@ -110,10 +115,10 @@ class Notifier:
                 for step in {reload_step(""), reload_step(self._host)}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
         self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
-        self._courier.follow(engine.rulebook)
+        self._sender.follow(engine.rulebook)
 
-    def after_run(self, runner: Runner, run: Run) -> None:
-        if not (watch := self._watches.get(runner.route.name)):
+    def after_run(self, scheduler: RuleScheduler, run: Run) -> None:
+        if not (watch := self._watches.get(scheduler.context.name)):
             return
         is_whole = run.scanned and (self._once or watch.in_runs)
         if watch.expectation:
@@ -144,7 +149,7 @@ class Notifier:
         """What is left untold stays in the journal, for the next start."""
         self._stopping.set()
         self._thread.join()
-        self._courier.wait(_STOP_WAITS_SECONDS)
+        self._sender.wait(_STOP_WAITS_SECONDS)
 
     def _work(self) -> None:
         steps, checked = ClockSteps(), time.monotonic()
@@ -156,14 +161,14 @@ class Notifier:
             for watch in self._watches.values():
                 if watch.next_look <= now and not 0 < watch.rests_until - now <= _IDLE_SECONDS:
                     self._guard(watch.look)
-            if not self._guard(self._courier.dispatch):
+            if not self._guard(self._sender.dispatch):
                 self._stopping.wait(_IDLE_SECONDS)
 
     def _follow_clock_back(self, last_check: float) -> None:
         """Take up the earlier time. It was set after `last_check`, by the monotonic clock."""
         for watch in self._watches.values():
             watch.forget_timers()
-        self._courier.try_all_now()
+        self._sender.try_all_now()
         with self._journal.commit():
             rewind_audiences(self._journal.database, time.monotonic() - last_check)
 
@@ -178,8 +183,8 @@ class Notifier:
                 self._guard(watch.look)
             if watch.expectation and (watch.expectation.missed or watch.expectation.trouble):
                 missed.add(name)
-        self._guard(self._courier.dispatch)
-        if not self._courier.wait(_ONCE_WAITS_SECONDS):
+        self._guard(self._sender.dispatch)
+        if not self._sender.wait(_ONCE_WAITS_SECONDS):
             self._log.warning(
                 "notice_failed", cause="no answer in time", remedy="the next run tries again"
             )

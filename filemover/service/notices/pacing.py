@@ -1,6 +1,6 @@
 """When the service tells its news: soon, but a burst in one message and a trickle in few."""
 
-from filemover.journal.notices import Audience
+from filemover.journal.notices import Subscription
 
 _QUIET_SECONDS = 1.5
 _LONGEST_WAIT = 30.0
@@ -10,11 +10,11 @@ _LONGEST_PAUSE = 900.0
 _CALM_SECONDS = 60.0
 
 
-def next_pause(audience: Audience, now: float) -> float:
+def next_pause(subscription: Subscription, now: float) -> float:
     """It doubles as long as one message follows on another."""
-    if now - audience.told_at > audience.pause + _CALM_SECONDS:
+    if now - subscription.told_at > subscription.pause + _CALM_SECONDS:
         return _FIRST_PAUSE
-    return min(2 * audience.pause, _LONGEST_PAUSE)
+    return min(2 * subscription.pause, _LONGEST_PAUSE)
 
 
 class Gathering:
@@ -23,11 +23,13 @@ class Gathering:
     def __init__(self, *, in_runs: bool) -> None:
         """`in_runs`: the rule's runs have an end, for which its successes should wait."""
         self._in_runs = in_runs
-        self._news: dict[Audience, object] = {}
+        self._news: dict[Subscription, object] = {}
         self._changed_at = 0.0
-        self._first_seen: dict[Audience, float] = {}
+        self._first_seen: dict[Subscription, float] = {}
 
-    def ripe(self, news: dict[Audience, object], now: float, *, busy: bool) -> list[Audience]:
+    def ripe(
+        self, news: dict[Subscription, object], now: float, *, busy: bool
+    ) -> list[Subscription]:
         if busy or any(signs != self._news.get(each) for each, signs in news.items()):
             self._changed_at = now
         self._news = news
@@ -40,6 +42,6 @@ class Gathering:
             and (is_quiet or now - first_seen >= self._longest_wait(each))
         ]
 
-    def _longest_wait(self, audience: Audience) -> float:
-        waits_for_end = self._in_runs and audience.kind == "success"
+    def _longest_wait(self, subscription: Subscription) -> float:
+        waits_for_end = self._in_runs and subscription.kind == "success"
         return _LONGEST_WAIT_FOR_A_RUN if waits_for_end else _LONGEST_WAIT

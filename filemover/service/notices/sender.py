@@ -28,7 +28,7 @@ _EXPIRE_EVERY = 3600.0
 Send = Callable[[Recipient, Letter], None]
 
 
-class Courier:
+class Sender:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._outbox = Outbox(journal.database)

@@ -7,7 +7,7 @@ from filemover.core.records import Transfer, Trouble
 from filemover.engine.pipeline.log_events import way_out
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.notices import Files
-from filemover.rules.location import spell
+from filemover.rules.location import format_location
 from filemover.text.names import printable
 from filemover.text.units import format_size
 
@@ -63,7 +63,7 @@ def _name(transfer: Transfer) -> str:
 def _destinations(transfer: Transfer, deliveries: Deliveries) -> Iterator[str]:
     made = [each for each in deliveries.of([transfer.id]) if each.delivered_at]
     for each in made[:_MOST_DESTINATIONS]:
-        yield printable(spell(each.connection, each.path))
+        yield printable(format_location(each.connection, each.path))
     if len(made) > _MOST_DESTINATIONS:
         yield f"{len(made) - _MOST_DESTINATIONS} more"
 

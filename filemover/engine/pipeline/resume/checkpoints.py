@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from filemover.backends.base import StartOver
 from filemover.core.records import Delivery
 from filemover.engine.content import Fetch, SourceContent
-from filemover.engine.hashing import Mark, Meter
+from filemover.engine.hashing import HashingReader, Mark
 from filemover.model import Chunks
 from filemover.system.streams import Cut
 
@@ -26,13 +26,13 @@ _FIRST_MARK = 64 * 1024
 _OVERLAP = 64 * 1024
 
 
-class Trail:
-    """A delivery's `progress`: an early and the latest mark of what `meter` has seen pass."""
+class Checkpoints:
+    """A delivery's `progress`: an early and the latest mark of what `reader` has seen pass."""
 
-    def __init__(self, attempt: "Attempt", delivery: Delivery, meter: Meter) -> None:
+    def __init__(self, attempt: "Attempt", delivery: Delivery, reader: HashingReader) -> None:
         self._batch = attempt.batch
         self._delivery = delivery
-        self._meter = meter
+        self._reader = reader
         self._stamp = attempt.content.entry.stamp
         stamp, *marks = json.loads(delivery.progress or '[""]')
         self._marks = [Mark(*mark) for mark in marks if stamp == self._stamp]
@@ -44,8 +44,8 @@ class Trail:
 
     def note(self, *, waits: bool = True) -> None:
         """Unless it `waits` for the hash, the mark may be a few chunks behind."""
-        meter = self._meter
-        mark = meter.hashed if meter.hashed and self._marks and not waits else meter.catch_up()
+        reader = self._reader
+        mark = reader.hashed if reader.hashed and self._marks and not waits else reader.catch_up()
         if mark.size > max(self.reach, _FIRST_MARK):
             self._marks[1:] = [mark]
             self._delivery.progress = json.dumps([self._stamp, *self._marks])
@@ -54,11 +54,11 @@ class Trail:
         """Not durably: a mark that is lost only costs some bytes."""
         self.note(waits=waits)
         self._batch.save([self._delivery], durable=False)
-        self._saved_at, self._save_by = self._meter.passed, time.monotonic() + _SAVE_EVERY_SECONDS
+        self._saved_at, self._save_by = self._reader.passed, time.monotonic() + _SAVE_EVERY_SECONDS
 
     @property
     def is_due(self) -> bool:
-        unsaved = self._meter.passed - max(self._saved_at, self.reach)
+        unsaved = self._reader.passed - max(self._saved_at, self.reach)
         if not self._marks:
             return unsaved > _FIRST_MARK
         enough = max(_SAVE_EVERY_BYTES, self.reach // 100)
@@ -81,7 +81,9 @@ class Trail:
             raise StartOver("the content is shorter than it was before the break")
 
 
-def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter: Meter) -> Chunks:
+def rejoin(
+    content: SourceContent, head: Chunks, size: int, fetch: Fetch, reader: HashingReader
+) -> Chunks:
     """The whole source: `size` bytes from a local `head`, and the rest from afar."""
     seam, length = b"", 0
     with closing(head):
@@ -94,4 +96,4 @@ def rejoin(content: SourceContent, head: Chunks, size: int, fetch: Fetch, meter:
         if b"".join(overlap) != seam:
             raise StartOver(f"the rest of {content.entry.path} does not fit what came before")
         yield from overlap.rest()
-    content.require_md5(meter.catch_up().md5)
+    content.require_md5(reader.catch_up().md5)

@@ -14,8 +14,8 @@ from filemover.backends.base import StartOver, Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, staging_path
 from filemover.core.records import Delivery
 from filemover.engine.content import Fetch, SourceContent
-from filemover.engine.hashing import Meter
-from filemover.engine.pipeline.resume.checkpoints import Trail, rejoin
+from filemover.engine.hashing import HashingReader
+from filemover.engine.pipeline.resume.checkpoints import Checkpoints, rejoin
 from filemover.journal.journal import Journal
 from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL
@@ -46,7 +46,7 @@ class Download:
 
     def __init__(self, attempt: "Attempt") -> None:
         self._attempt = attempt
-        transfer, journal = attempt.transfer, attempt.route.journal
+        transfer, journal = attempt.transfer, attempt.context.journal
         path, token = str(_folder(journal) / str(transfer.id)), str(transfer.id)
         row = Delivery(transfer.id, "download", "", "download", transfer.rule, LOCAL, path)
         row.token = token
@@ -81,51 +81,51 @@ class Download:
                     return True
         return False
 
-    def __call__(self, fetch: Fetch, meter: Meter) -> Chunks:
+    def __call__(self, fetch: Fetch, reader: HashingReader) -> Chunks:
         if not self._busy.acquire(blocking=False):
             yield from fetch(0)
             return
         try:
-            yield from self._read(fetch, meter)
+            yield from self._read(fetch, reader)
         except StartOver as doubt:
             self._drop()
-            transfer, log = self._attempt.transfer, self._attempt.route.log
+            transfer, log = self._attempt.transfer, self._attempt.context.log
             log.info("restarted", id=transfer.id, file=transfer.path, cause=doubt.cause)
             raise
         finally:
             self._busy.release()
 
-    def _read(self, fetch: Fetch, meter: Meter) -> Chunks:
+    def _read(self, fetch: Fetch, reader: HashingReader) -> Chunks:
         if self._is_whole:
             return read_file(self._file)
         attempt = self._attempt
-        trail = Trail(attempt, self._row, meter)
-        if 0 < trail.reach <= self._size():
-            transfer, kept = attempt.transfer, trail.reach
-            attempt.route.log.info("resumed", id=transfer.id, file=transfer.path, kept=kept)
-            whole = rejoin(attempt.content, read_file(self._file), kept, fetch, meter)
-            return self._keep(trail.checked(whole), trail, meter)
+        checkpoints = Checkpoints(attempt, self._row, reader)
+        if 0 < checkpoints.reach <= self._size():
+            transfer, kept = attempt.transfer, checkpoints.reach
+            attempt.context.log.info("resumed", id=transfer.id, file=transfer.path, kept=kept)
+            whole = rejoin(attempt.content, read_file(self._file), kept, fetch, reader)
+            return self._keep(checkpoints.checked(whole), checkpoints, reader)
         self._drop()
         if not self._has_room():
             return fetch(0)
         attempt.kept[self._row.key] = self._row
         attempt.batch.save([self._row])
-        return self._keep(fetch(0), Trail(attempt, self._row, meter), meter)
+        return self._keep(fetch(0), Checkpoints(attempt, self._row, reader), reader)
 
-    def _keep(self, chunks: Chunks, trail: Trail, meter: Meter) -> Chunks:
-        kept, keeping = trail.reach, True
+    def _keep(self, chunks: Chunks, checkpoints: Checkpoints, reader: HashingReader) -> Chunks:
+        kept, keeping = checkpoints.reach, True
         with closing(chunks):
             try:
                 for chunk in chunks:
-                    if keeping and trail.is_due:
-                        trail.save()
-                    if keeping and meter.passed + len(chunk) > kept:
-                        keeping = self._write(chunk, meter.passed)
+                    if keeping and checkpoints.is_due:
+                        checkpoints.save()
+                    if keeping and reader.passed + len(chunk) > kept:
+                        keeping = self._write(chunk, reader.passed)
                     yield chunk
                 self._is_whole = keeping
             finally:
                 if keeping:
-                    trail.note()
+                    checkpoints.note()
 
     def _write(self, chunk: bytes, offset: int) -> bool:
         with suppress(OSError):
@@ -154,4 +154,4 @@ class Download:
         with suppress(OSError):
             self._file.parent.mkdir(0o700, exist_ok=True)
             self._file.unlink(missing_ok=True)
-            sweep(self._attempt.route.journal)
+            sweep(self._attempt.context.journal)

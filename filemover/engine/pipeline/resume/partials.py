@@ -6,7 +6,7 @@ from filemover.backends.base import StartOver
 from filemover.core.records import Delivery
 from filemover.engine.pipeline import leftovers
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Parcel
+from filemover.engine.pipeline.copies import Copy
 from filemover.engine.pipeline.resume.checkpoints import LARGE
 from filemover.engine.targets import Target
 from filemover.errors import (
@@ -23,7 +23,7 @@ from filemover.model import Item
 def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
     if ((attempt.content.size if item.size is None else item.size) or 0) < LARGE:
         return False
-    options, traits = target.options, attempt.route.pool_of(target).traits
+    options, traits = target.options, attempt.context.pool_of(target).traits
     # Only a hidden copy can wait, and only an MD5 shows that the pieces make the whole.
     return traits.resumes and options.atomic and options.verify == "md5"
 
@@ -36,7 +36,7 @@ def inherit(attempt: Attempt, target: Target, item: Item, delivery: Delivery) ->
     if still_fits and is_resumable(attempt, target, item):
         delivery.token, delivery.handle, delivery.progress = kept.token, kept.handle, kept.progress
     else:
-        leftovers.remove(attempt.route, kept, Parcel(attempt, kept).upload)
+        leftovers.remove(attempt.context, kept, Copy(attempt, kept).upload)
     del attempt.kept[delivery.key]
 
 
@@ -53,8 +53,8 @@ def give_up_useless(attempt: Attempt) -> list[Delivery]:
 
 
 def _is_useless(attempt: Attempt, delivery: Delivery) -> bool:
-    route = attempt.route
-    is_wanted = delivery.role == "download" or delivery.destination in route.targets
+    context = attempt.context
+    is_wanted = delivery.role == "download" or delivery.destination in context.targets
     if attempt.transfer.outcome or not (is_wanted and delivery.progress):
         return True
     decisive = [
@@ -62,7 +62,7 @@ def _is_useless(attempt: Attempt, delivery: Delivery) -> bool:
         for _, destination, error in attempt.failures
         if destination in (None, delivery.destination) or isinstance(error, SourceChanged)
     ]
-    pool = route.engine.pools.get(delivery.connection)
+    pool = context.engine.pools.get(delivery.connection)
     is_break = partial(_is_break, on_disk=pool is None or pool.traits.file_system)
     goes_on = any(is_break(failure.error) for failure in attempt.failures)
     return not (goes_on and all(map(is_break, decisive)))

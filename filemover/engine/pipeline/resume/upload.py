@@ -9,11 +9,11 @@ from contextlib import closing
 
 from filemover.backends.base import StartOver, Upload
 from filemover.engine.content import Assembly, Fetch
-from filemover.engine.hashing import Meter
+from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline import leftovers
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Parcel, note_handle
-from filemover.engine.pipeline.resume.checkpoints import Trail, rejoin
+from filemover.engine.pipeline.copies import Copy, note_handle
+from filemover.engine.pipeline.resume.checkpoints import Checkpoints, rejoin
 from filemover.engine.pipeline.resume.download import Download
 from filemover.errors import (
     Stopping,
@@ -22,83 +22,83 @@ from filemover.model import Chunks, Item
 from filemover.system.streams import Cut, drain
 
 
-def start_over(parcel: Parcel, doubt: StartOver) -> None:
-    attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
-    about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(parcel)}
-    attempt.route.log.info("restarted", **about, cause=doubt.cause)
+def start_over(copy: Copy, doubt: StartOver) -> None:
+    attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
+    about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(copy)}
+    attempt.context.log.info("restarted", **about, cause=doubt.cause)
     delivery.progress = ""
-    leftovers.remove(attempt.route, delivery, upload)
+    leftovers.remove(attempt.context, delivery, upload)
     delivery.token = upload.token = attempt.batch.new_token()
     delivery.handle = upload.handle = ""
     upload.offset = 0
     attempt.batch.save([delivery])
 
 
-def send_resumably(parcel: Parcel, item: Item, *, reserved: bool) -> None:
-    attempt, delivery, upload = parcel.attempt, parcel.delivery, parcel.upload
-    meter = Meter()
-    trail = Trail(attempt, delivery, meter)
+def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
+    attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
+    reader = HashingReader()
+    checkpoints = Checkpoints(attempt, delivery, reader)
 
     def remember(upload: Upload) -> None:
-        trail.note(waits=False)
+        checkpoints.note(waits=False)
         note_handle(attempt, delivery, upload)
 
     upload.remember = remember
     if delivery.progress:
-        with parcel.pool.store(reserved=reserved) as store:
-            upload.offset = store.resume_point(upload, trail.reach)
+        with copy.pool.store(reserved=reserved) as store:
+            upload.offset = store.resume_point(upload, checkpoints.reach)
         if not upload.offset:
             raise StartOver("nothing that can be used is left of the earlier upload")
-    with closing(parcel.digested(trail.checked(_open(parcel, item, meter)))) as chunks:
+    with closing(copy.digested(checkpoints.checked(_open(copy, item, reader)))) as chunks:
         # Without a client in hand: a server would not wait while a huge beginning is hashed.
-        rest = _skip_sent(parcel, _followed(attempt, chunks, trail))
+        rest = _skip_sent(copy, _followed(attempt, chunks, checkpoints))
         try:
-            with parcel.pool.store(reserved=reserved) as store:
+            with copy.pool.store(reserved=reserved) as store:
                 store.stage(upload, rest)
         finally:
-            trail.note()
-    delivery.size, delivery.md5, delivery.handle = meter.size, meter.md5, upload.handle
-    trail.save(waits=True)
+            checkpoints.note()
+    delivery.size, delivery.md5, delivery.handle = reader.size, reader.md5, upload.handle
+    checkpoints.save(waits=True)
 
 
-def _open(parcel: Parcel, item: Item, meter: Meter) -> Chunks:
-    content = parcel.attempt.content
-    if not parcel.attempt.is_source(item):
-        return meter.measure(item.open())
-    is_own_download = parcel.pool.is_local and Download.suits(content)
-    return content.open_with(meter, _from_staged(parcel) if is_own_download else None)
+def _open(copy: Copy, item: Item, reader: HashingReader) -> Chunks:
+    content = copy.attempt.content
+    if not copy.attempt.is_source(item):
+        return reader.measure(item.open())
+    is_own_download = copy.pool.is_local and Download.suits(content)
+    return content.open_with(reader, _from_staged(copy) if is_own_download else None)
 
 
-def _from_staged(parcel: Parcel) -> Assembly:
+def _from_staged(copy: Copy) -> Assembly:
     """A copy on a local disk has the source's beginning, so the state folder needs none."""
 
-    def assemble(fetch: Fetch, meter: Meter) -> Chunks:
-        if not parcel.upload.offset:
+    def assemble(fetch: Fetch, reader: HashingReader) -> Chunks:
+        if not copy.upload.offset:
             return fetch(0)
-        with parcel.pool.store() as disk:
-            if not (staged := disk.staged(parcel.upload)):
+        with copy.pool.store() as disk:
+            if not (staged := disk.staged(copy.upload)):
                 raise StartOver("the earlier copy is gone")
             head = disk.read(staged)
-        return rejoin(parcel.attempt.content, head, parcel.upload.offset, fetch, meter)
+        return rejoin(copy.attempt.content, head, copy.upload.offset, fetch, reader)
 
     return assemble
 
 
-def _followed(attempt: Attempt, chunks: Chunks, trail: Trail) -> Iterator[bytes]:
+def _followed(attempt: Attempt, chunks: Chunks, checkpoints: Checkpoints) -> Iterator[bytes]:
     for chunk in chunks:
-        if attempt.route.engine.stopping.is_set():
+        if attempt.context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
-        if trail.is_due:
-            trail.save()
+        if checkpoints.is_due:
+            checkpoints.save()
         yield chunk
 
 
-def _skip_sent(parcel: Parcel, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    upload, transfer = parcel.upload, parcel.attempt.transfer
+def _skip_sent(copy: Copy, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    upload, transfer = copy.upload, copy.attempt.transfer
     if not upload.offset:
         return chunks
     sent = Cut(chunks, upload.offset)
     drain(sent)
-    about = {"id": transfer.id, "file": transfer.path, "to": str(parcel)}
-    parcel.attempt.route.log.info("resumed", **about, kept=upload.offset)
+    about = {"id": transfer.id, "file": transfer.path, "to": str(copy)}
+    copy.attempt.context.log.info("resumed", **about, kept=upload.offset)
     return sent.rest()
