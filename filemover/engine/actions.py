@@ -3,15 +3,13 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from filemover.backends.base import Upload
 from filemover.core.records import Delivery, Transfer
-from filemover.engine import pacing
 from filemover.engine.engine import Engine
 from filemover.engine.pipeline import leftovers, only_copy, removal
-from filemover.engine.pipeline.process import process_batch
 from filemover.engine.rule_context import RuleContext
+from filemover.engine.worker import process_due
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.model import Entry
@@ -232,21 +230,14 @@ def resend(context: RuleContext, transfer: Transfer) -> int:
 
 def advance_now(context: RuleContext, ids: Sequence[int]) -> None:
     """One attempt at each of these, and at no others."""
-    claims = context.journal.claims
     size = 1 if context.rule.order else context.batch_files
-    divide = partial(pacing.divide, batches=size, most_files=size)
     for start in range(0, len(ids), size):
         left = set(ids[start : start + size])
-        queue = Queue(context.id, oldest_first=context.oldest_first)
-        while left and (
-            taken := claims.take(queue._replace(only=sorted(left)), time.time(), size, divide)
-        ):
-            for claim in taken:
-                left -= {each.id for each in claim.transfers}
-                try:
-                    process_batch(context, claim)
-                finally:
-                    claims.let_go(claim.token)
+        while left:
+            queue = Queue(context.id, only=sorted(left), oldest_first=context.oldest_first)
+            if not (processed := process_due(context, queue, batches=size, files=1)):
+                break
+            left -= processed
 
 
 def release_sources(engine: Engine) -> None:

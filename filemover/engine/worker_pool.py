@@ -7,8 +7,8 @@ from functools import partial
 
 from filemover.core.records import Claim
 from filemover.engine import pacing
-from filemover.engine.pipeline.process import process_batch
 from filemover.engine.rule_context import RuleContext
+from filemover.engine.worker import claim_due, process_claim
 from filemover.engine.worker_process.parent import WorkerProcess, shared_batch_files
 from filemover.errors import as_mover_error
 from filemover.journal.claims import Queue
@@ -52,8 +52,7 @@ class WorkerPool:
                 if self._worker_process.is_at_work
                 else context.batch_files
             )
-            divide = partial(pacing.divide, batches=room, most_files=files)
-            for claim in claims.take(self._queue, now, room * files, divide):
+            for claim in claim_due(context, self._queue, batches=room, files=files):
                 self._start(claim)
                 if len(claim.transfers) == context.batch_files:
                     self.start_worker_process()
@@ -83,13 +82,7 @@ class WorkerPool:
         self.met_new_files |= any(
             it.failures == it.waits == 0 and not it.finished_at for it in claim.transfers
         )
-        self._spawn(partial(self._advance, claim))
-
-    def _advance(self, claim: Claim) -> None:
-        try:
-            process_batch(self._context, claim)
-        finally:
-            self._context.journal.claims.let_go(claim.token)
+        self._spawn(partial(process_claim, self._context, claim))
 
     def _spawn(self, work: Callable[[], None], age: float = 0) -> None:
         self._started[work] = time.monotonic() - age

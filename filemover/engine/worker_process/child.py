@@ -5,14 +5,11 @@ import os
 import pickle
 import sys
 import threading
-import time
 from contextlib import closing, redirect_stderr, suppress
-from functools import partial
 
-from filemover.engine import pacing
 from filemover.engine.engine import Engine
-from filemover.engine.pipeline.process import process_batch
 from filemover.engine.rule_context import RuleContext, RuleStats
+from filemover.engine.worker import process_due
 from filemover.engine.worker_process.parent import Orders, fresh, shared_batch_files
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
@@ -45,15 +42,10 @@ def _obey(engine: Engine, is_dismissed: threading.Event) -> None:
 
 
 def _advance_a_batch(context: RuleContext) -> bool:
-    files = shared_batch_files(context)
-    divide = partial(pacing.divide, batches=1, most_files=files)
-    claims = context.journal.claims.take(fresh(context), time.time(), files, divide)
-    for claim in claims:
-        with redirect_stderr(io.StringIO()) as lines:
-            try:
-                process_batch(context, claim)
-            finally:
-                pickle.dump((lines.getvalue(), context.stats), sys.stdout.buffer)
-                sys.stdout.buffer.flush()
-                context.stats = RuleStats()
-    return bool(claims)
+    with redirect_stderr(io.StringIO()) as lines:
+        try:
+            return bool(process_due(context, fresh(context), files=shared_batch_files(context)))
+        finally:
+            pickle.dump((lines.getvalue(), context.stats), sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+            context.stats = RuleStats()

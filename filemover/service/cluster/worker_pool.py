@@ -6,6 +6,7 @@ from functools import partial
 
 from filemover.engine import pacing
 from filemover.engine.rule_context import RuleContext
+from filemover.engine.worker import process_due
 from filemover.engine.worker_pool import WorkerPool
 from filemover.journal.database import marks
 from filemover.journal.jobs import Jobs
@@ -64,10 +65,7 @@ class ClusterWorkerPool(WorkerPool):
         self._spawn(partial(self._take_and_advance, done, ids))
 
     def _take_and_advance(self, done: Done, ids: list[int]) -> None:
-        queue = self._queue._replace(only=ids)
-        whole = partial(pacing.divide, batches=1, most_files=len(ids))
         try:
-            for claim in self._context.journal.claims.take(queue, time.time(), len(ids), whole):
-                self._advance(claim)
+            process_due(self._context, self._queue._replace(only=ids), files=len(ids))
         finally:
             done()

@@ -1,0 +1,36 @@
+"""What every worker does: claim due transfers, process each batch, and release its claim.
+
+The rules' threads, the second process, Procrastinate's jobs and the operator's commands all reach
+the pipeline through this module.
+"""
+
+import time
+from functools import partial
+
+from filemover.core.records import Claim
+from filemover.engine import pacing
+from filemover.engine.pipeline.process import process_batch
+from filemover.engine.rule_context import RuleContext
+from filemover.journal.claims import Queue
+
+
+def claim_due(context: RuleContext, queue: Queue, *, batches: int, files: int) -> list[Claim]:
+    """Claim up to `batches` batches of up to `files` due transfers each, for `process_claim`."""
+    divide = partial(pacing.divide, batches=batches, most_files=files)
+    return context.journal.claims.take(queue, time.time(), batches * files, divide)
+
+
+def process_claim(context: RuleContext, claim: Claim) -> None:
+    """Process a claimed batch. If that raises, the claim is left for recovery to free."""
+    try:
+        process_batch(context, claim)
+    finally:
+        context.journal.claims.let_go(claim.token)
+
+
+def process_due(context: RuleContext, queue: Queue, *, batches: int = 1, files: int) -> set[int]:
+    """Claim due batches and process them in this thread. Return the ids of their transfers."""
+    claims = claim_due(context, queue, batches=batches, files=files)
+    for claim in claims:
+        process_claim(context, claim)
+    return {transfer.id for claim in claims for transfer in claim.transfers}
