@@ -187,7 +187,7 @@ def _all_present(context: RuleContext) -> Iterable[Transfer]:
     if not context.is_here:
         print(f"{context.name}: only {context.home} can look into its source; run this there too.")
         return []
-    if context.name in context.engine.contexts:
+    if context.name in context.siblings:
         Scanner(context).scan()
         waiting.note_settled(context)
     return context.journal.transfers.unfinished(context.id)

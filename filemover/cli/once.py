@@ -22,6 +22,7 @@ from filemover.cli.context import (
 from filemover.config.folders import Layout
 from filemover.engine.engine import Engine
 from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.worker import sweep_spool
 from filemover.rules.rulebook import Rulebook
 from filemover.service import deadlines
 from filemover.service.notices.notifier import Notifier
@@ -141,7 +142,7 @@ def _run_all(engine: Engine, schedulers: list[RuleScheduler]) -> None:
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
-    engine.sweep_spool()
+    sweep_spool(engine.journal)
     for scheduler in schedulers:
         threading.Thread(target=work, args=(scheduler,), daemon=True).start()
     if sys.stderr.isatty():

@@ -1,28 +1,18 @@
 """A rulebook joined to a journal and to live connections."""
 
-import os
-import shutil
-import threading
-import time
 from copy import copy
 from datetime import datetime
 
-from filemover.engine.connection_pool import ConnectionPool
-from filemover.engine.folder_history import FolderHistory
-from filemover.engine.pipeline import only_copy
-from filemover.engine.pipeline.resume import download
-from filemover.engine.places import Places
-from filemover.engine.registration import Registration, register
-from filemover.engine.repeats import Repeats
+from filemover.engine.registration import Registration
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.selection import selections
+from filemover.engine.state import EngineState
 from filemover.journal.journal import Journal
 from filemover.journal.rules import split_name
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
 
 
-class Engine:
+class Engine(EngineState):
     def __init__(
         self,
         rulebook: Rulebook,
@@ -36,32 +26,10 @@ class Engine:
 
         `registration` is given if another process has registered these rules.
         """
-        self.rulebook = rulebook
-        self.journal = journal
-        self.fixed_now = fixed_now
-        self.stopping: threading.Event = previous.stopping if previous else threading.Event()
-        self.pools: dict[str, ConnectionPool] = {}
-        for name, connection in rulebook.connections.items():
-            kept = previous.pools.get(name) if previous else None
-            same = kept and kept.connection == connection
-            self.pools[name] = kept if kept and same else ConnectionPool(name, connection)
-            if throttle := self.pools[name].throttle:
-                throttle.stopping = self.stopping
-        self.places = Places(rulebook)
-        every = selections(rulebook, self.places)
-        for repeat in () if registration else Repeats(rulebook, self.places, every, journal).find():
-            details = {"files": repeat.files, "cause": repeat.cause, "remedy": repeat.remedy}
-            joblog.Log(repeat.rule).warning("would_repeat", **details)
-        with journal.commit():
-            self.registration = registration or register(
-                rulebook, self.places, journal, time.time()
-            )
-            self.homes = journal.rules.homes()
-        self.rule_ids = self.registration.rule_ids
-        self.folder_history = FolderHistory(rulebook, self.places, journal)
-        self.contexts: dict[str, RuleContext] = {
-            name: RuleContext(self, name, selection) for name, selection in every.items()
-        }
+        super().__init__(rulebook, journal, previous, fixed_now, registration)
+        self.contexts: dict[str, RuleContext] = {}
+        for name in self.selections:
+            self.contexts[name] = RuleContext(self, name, self.contexts)
         for name, context in previous.contexts.items() if previous else ():
             if name in self.contexts:
                 self.contexts[name].succeed(context)
@@ -88,15 +56,6 @@ class Engine:
                 former.id, former.name, former.log = record.id, record.name, joblog.Log(record.name)
                 formers.append(former)
         return formers
-
-    def sweep_spool(self) -> None:
-        """Remove what dead workers left. A batch's folder and receipts are named for its claim."""
-        tokens = {name.partition(".")[0] for name in os.listdir(self.journal.spool)}
-        for token in tokens - self.journal.claims.tokens():
-            shutil.rmtree(self.journal.spool / token, ignore_errors=True)
-            self.journal.receipts.close(token, has_ended=True)
-        download.sweep(self.journal)
-        only_copy.sweep(self.journal)
 
     def close(self) -> None:
         for pool in self.pools.values():

@@ -3,24 +3,21 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from filemover.core.records import Delivery, Transfer
 from filemover.engine import pacing, targets
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.output_names import may_replace_each_other
-from filemover.engine.selection import Selection
+from filemover.engine.state import EngineState
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.journal.claims import Queue
 from filemover.journal.folders import FolderRecord
 from filemover.system import joblog
-
-if TYPE_CHECKING:
-    from filemover.engine.engine import Engine
 
 
 @dataclass
@@ -40,13 +37,17 @@ class RuleStats:
 
 
 class RuleContext:
-    def __init__(self, engine: "Engine", name: str, selection: Selection) -> None:
+    def __init__(
+        self, engine: EngineState, name: str, siblings: Mapping[str, "RuleContext"]
+    ) -> None:
         self.engine = engine
         self.journal = engine.journal
         self.name = name
         self.id = engine.rule_ids[name]
         self.rule = rule = engine.rulebook.rules[name]
-        self.selection = selection
+        self.siblings = siblings
+        """The context of each rule in the rules file, this rule included."""
+        self.selection = engine.selections[name]
         self.zone = engine.rulebook.settings.timezone
         self.log = joblog.Log(name)
         self.loaded_at = time.time()

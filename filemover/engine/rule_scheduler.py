@@ -14,6 +14,7 @@ from filemover.engine.retention import prune
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.engine.troubles import Troubles
+from filemover.engine.worker import sweep_spool
 from filemover.engine.worker_pool import WorkerPool
 from filemover.journal.database import JournalAway, JournalError
 from filemover.rules.schedule import Interval
@@ -193,7 +194,7 @@ class RuleScheduler:
 
     def _recover(self) -> None:
         if freed := self.context.journal.claims.recover(self.context.id):
-            self.context.engine.sweep_spool()
+            sweep_spool(self.context.journal)
             self.context.log.info("recovering", files=freed)
 
     def _scan(self) -> None:

@@ -4,14 +4,19 @@ The rules' threads, the second process, Procrastinate's jobs and the operator's 
 the pipeline through this module.
 """
 
+import os
+import shutil
 import time
 from functools import partial
 
 from filemover.core.records import Claim
 from filemover.engine import pacing
+from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.process import process_batch
+from filemover.engine.pipeline.resume import download
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.claims import Queue
+from filemover.journal.journal import Journal
 
 
 def claim_due(context: RuleContext, queue: Queue, *, batches: int, files: int) -> list[Claim]:
@@ -34,3 +39,13 @@ def process_due(context: RuleContext, queue: Queue, *, batches: int = 1, files: 
     for claim in claims:
         process_claim(context, claim)
     return {transfer.id for claim in claims for transfer in claim.transfers}
+
+
+def sweep_spool(journal: Journal) -> None:
+    """Remove what dead workers left. A batch's folder and receipts are named for its claim."""
+    tokens = {name.partition(".")[0] for name in os.listdir(journal.spool)}
+    for token in tokens - journal.claims.tokens():
+        shutil.rmtree(journal.spool / token, ignore_errors=True)
+        journal.receipts.close(token, has_ended=True)
+    download.sweep(journal)
+    only_copy.sweep(journal)

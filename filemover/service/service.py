@@ -12,6 +12,7 @@ from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
 from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.worker import sweep_spool
 from filemover.errors import NeedsOperator, explained, with_remedy
 from filemover.journal.database import JournalError
 from filemover.rules.cron import Cron
@@ -57,7 +58,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
         self._monitor.listen(self.engine.rulebook.settings.listen)
-        self.engine.sweep_spool()
+        sweep_spool(self.engine.journal)
         self._start_rules(self._new_runners(self.engine))
         self._notifier.start()
         if self._cluster:

@@ -8,6 +8,7 @@ import signal
 from filemover.cli.context import working_engine
 from filemover.engine.engine import Engine
 from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.worker import sweep_spool
 from filemover.rules.schedule import Interval, Manual
 from filemover.service.notices.notifier import Notifier
 from tests.simulator.kernel import kernel
@@ -40,7 +41,7 @@ class Service:
     def _run(self):
         with working_engine(self._host.rulebook) as self._engine:
             self._notifier = Notifier(self._engine)
-            self._engine.sweep_spool()
+            sweep_spool(self._engine.journal)
             self._start_rules()
             while not self._engine.stopping.is_set():
                 self._has_requests.wait()

@@ -68,7 +68,7 @@ def _takers(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
     """Yield the rules that take the file now, each with its spelling of the path."""
     transfer, engine = attempt.transfer, attempt.context.engine
     place = engine.places.of(Location(transfer.connection, transfer.source))
-    for other in engine.contexts.values():
+    for other in attempt.context.siblings.values():
         root = other.selection.root
         tail = names.below(root.path, place.path) if root.address == place.address else None
         if tail and other.selection.could_take(path := names.join(other.rule.source.root, tail)):

@@ -1,0 +1,50 @@
+"""What all rules of one rules file share: the journal, the connections and the stored ids."""
+
+import threading
+import time
+from datetime import datetime
+
+from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.folder_history import FolderHistory
+from filemover.engine.places import Places
+from filemover.engine.registration import Registration, register
+from filemover.engine.repeats import Repeats
+from filemover.engine.selection import selections
+from filemover.journal.journal import Journal
+from filemover.rules.rulebook import Rulebook
+from filemover.system import joblog
+
+
+class EngineState:
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        journal: Journal,
+        previous: "EngineState | None",
+        fixed_now: datetime | None,
+        registration: Registration | None,
+    ) -> None:
+        self.rulebook = rulebook
+        self.journal = journal
+        self.fixed_now = fixed_now
+        self.stopping: threading.Event = previous.stopping if previous else threading.Event()
+        self.pools: dict[str, ConnectionPool] = {}
+        for name, connection in rulebook.connections.items():
+            earlier = previous.pools.get(name) if previous else None
+            same = earlier and earlier.connection == connection
+            self.pools[name] = earlier if earlier and same else ConnectionPool(name, connection)
+            if throttle := self.pools[name].throttle:
+                throttle.stopping = self.stopping
+        self.places = Places(rulebook)
+        self.selections = selections(rulebook, self.places)
+        repeats = Repeats(rulebook, self.places, self.selections, journal)
+        for repeat in () if registration else repeats.find():
+            details = {"files": repeat.files, "cause": repeat.cause, "remedy": repeat.remedy}
+            joblog.Log(repeat.rule).warning("would_repeat", **details)
+        with journal.commit():
+            self.registration = registration or register(
+                rulebook, self.places, journal, time.time()
+            )
+            self.homes = journal.rules.homes()
+        self.rule_ids = self.registration.rule_ids
+        self.folder_history = FolderHistory(rulebook, self.places, journal)
