@@ -206,8 +206,6 @@ class RuleRecord(NamedTuple):
     first_scan: float | None
     last_scan: float | None
     """The start of the last scan that succeeded."""
-    run: int
-    run_is_open: bool
 
 
 class Trouble(NamedTuple):

@@ -9,6 +9,8 @@ REMOTE_BATCH_FILES = 32
 SLOW_SECONDS = 1.0
 """A batch that takes longer publishes what it has, and lets another start beside it."""
 MOST_SLOW_BATCHES = 4
+LONGEST_WAIT_IN_A_RUN = 3600.0
+"""A run does not wait for a file that is due later than this many seconds from now."""
 
 _BATCH_BYTES = 16 * 2**20
 _SIZE_IF_UNKNOWN = 2**20

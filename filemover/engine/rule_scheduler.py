@@ -9,176 +9,181 @@ from functools import partial
 from typing import NamedTuple
 
 from filemover.engine import pacing, waiting
+from filemover.engine.coordinator import Coordinator, SingleHost
 from filemover.engine.report import write_report
 from filemover.engine.retention import prune
 from filemover.engine.rule_context import RuleContext
+from filemover.engine.run import Run
 from filemover.engine.scan import Scanner
 from filemover.engine.troubles import Troubles
-from filemover.engine.worker import sweep_spool
+from filemover.engine.worker import recover_claims
 from filemover.engine.worker_pool import WorkerPool
 from filemover.journal.database import JournalAway, JournalError
 from filemover.rules.schedule import Interval
+from filemover.system.clock import ClockSteps
 
-# `once` waits for a file to settle this many times. If it still changes, it is left for later.
-_WAITS_IN_ONE_PASS = 3
+# A run waits this many times for a file to settle. If it still changes, it is left for later.
+_WAITS_IN_ONE_RUN = 3
 _MOST_HINTS = 10_000
 _RECHECK_SECONDS = 0.25
 _AWAY_SECONDS = 1.0
-# A run does not wait for a file that is further off than this.
-_LONGEST_WAIT = 3600.0
 _REVISIT_SECONDS = 2.0
 _REMOTE_REVISIT_SECONDS = 10.0
 _CLOCK_TOLERANCE = 2.0
 
 
-class Run(NamedTuple):
-    started: float
-    scanned: bool
-    """False if it was only for events or retries, or if its scan failed or was stopped."""
+class Mode(NamedTuple):
+    """All that differs between `once`, the service, and a rule that several hosts share."""
+
+    once: bool = False
+    """Make one run and end. Try failed commands again, give up on a file, the scan or the journal
+    after `retries` failures, and do not look for markers between scans."""
+    again: bool = False
+    """Take the files that have been delivered before, too."""
+    coordinator: Callable[["RuleScheduler"], Coordinator] = lambda it: SingleHost(it.workers)
 
 
 class RuleScheduler:
-    """`work` runs in a thread of its own. The other methods may be called from any."""
+    """`work` runs in a thread of its own. The other methods may be called from any thread."""
 
-    def __init__(self, context: RuleContext, *, once: bool = False, again: bool = False) -> None:
+    def __init__(self, context: RuleContext, mode: Mode) -> None:
         self.context = context
-        self._once = once
-        self._again_up_to = context.journal.transfers.last_id() if again else 0
-        rule = context.rule
-        context.again = again
-        self._patient = context.queue._replace(
-            most_failures=rule.retries, most_waits=_WAITS_IN_ONE_PASS
+        context.again = mode.again
+        self._once = mode.once
+        self._again_up_to = context.journal.transfers.last_id() if mode.again else 0
+        self.is_continuous = isinstance(context.rule.schedule, Interval) and not mode.once
+        """True if a run ends as soon as nothing is due, without waiting for files to settle."""
+        self._run_queue = context.queue._replace(
+            most_failures=context.rule.retries, most_waits=_WAITS_IN_ONE_RUN
         )
         self._wake = threading.Event()
-        self._workers = WorkerPool(context, self._patient if once else context.queue, self.wake)
-        self._scanner = Scanner(context, on_new_files=self._workers.start_worker_process)
+        self.run = Run(context)
+        queue = self._run_queue if mode.once else context.queue
+        self.workers: WorkerPool = WorkerPool(context, queue, self.wake, self.run.note_new_files)
+        self._scanner = Scanner(context, on_new_files=self.workers.start_worker_process)
         self.troubles = Troubles(context)
-        self._lock = threading.Lock()
+        self._hints_lock = threading.Lock()
         self._hints: dict[str, bool] = {}
         self._busy_hints: dict[str, bool] = {}
-        self._recheck_at = 0.0
-        self._scan_at: float | None = None
-        self._run_started: float | None = None
-        self._run_scanned = False
-        self._retired = False
+        self._recheck_at = self._revisit_at = 0.0
+        self._is_retired = False
         self._needs_rearming = True
-        self._revisit_at = 0.0
-        self._clock_offset = time.time() - time.monotonic()
-        self._arrived: set[tuple[object, ...]] = set()
-        self._has_told_wait = False
-        self.breakdowns = 0
+        self._clock = ClockSteps()
+        self._arrived_sidecars: set[tuple[object, ...]] = set()
+        self._has_logged_wait = False
+        self.journal_failures = 0
         self.before_scan: Callable[[], None] = lambda: None
-        self.after_run: Callable[[RuleScheduler, Run], None] = lambda _, __: None
+        self.coordinator = mode.coordinator(self)
 
     def wake(self) -> None:
         self._wake.set()
 
     def request_scan(self) -> None:
-        self._scan_at = 0.0
+        self.coordinator.scan_at = 0.0
         self.wake()
 
-    def take_up_run(self, scanned_at: float) -> None:
-        """Before `work`: go on with the run of that scan, if a reload or a stop cut it short."""
+    def resume_run(self, scanned_at: float) -> None:
+        """Go on with the run of that scan, if a reload or stop cut it short. Call before `work`."""
         if self._has_work_ahead():
-            self._run_started, self._run_scanned = scanned_at, True
+            self.run.begin(scanned_at)
+            self.run.note_scanned()
 
     def hint(self, path: str, *, renamed: bool) -> None:
-        """An event has named this file. It only brings forward what a scan would find."""
-        with self._lock:
+        """Look at a file that an event has named, sooner than a scan would find it."""
+        with self._hints_lock:
             if len(self._hints) < _MOST_HINTS:
                 self._hints[path] = renamed
             else:
-                self._scan_at = 0.0
+                self.coordinator.scan_at = 0.0
         self.wake()
 
     def retire(self) -> None:
-        """Take on nothing more. `work` returns when the batches in flight have ended."""
-        self._retired = True
+        """Start nothing more, so that `work` returns when the running batches have ended."""
+        self._is_retired = True
         self.wake()
 
-    def work(self) -> None:
-        while True:
-            self._wake.clear()
-            if self._is_ending:
-                pause, finished = None, self._wind_down()
-            else:
-                pause, finished = self._turn_or_back_off()
-            if finished:
-                return
-            self._wake.wait(pause)
-
     @property
-    def _is_ending(self) -> bool:
-        return self._retired or self.context.engine.stopping.is_set()
+    def is_ending(self) -> bool:
+        return self._is_retired or self.context.engine.stopping.is_set()
 
-    def _wind_down(self) -> bool:
-        """Whether all has ended."""
-        self._workers.stop_worker_process()
-        if self._workers.is_busy:
-            return False
+    def work(self, after_run: Callable[[Run], None]) -> None:
+        self._wake.clear()
+        while not self.is_ending:
+            try:
+                pause = self._step(after_run)
+            except JournalError as error:
+                self._back_off(error)
+            else:
+                if not self.is_ending:
+                    self._wake.wait(pause)
+            self._wake.clear()
+        self.coordinator.resign()
+        while self.workers.is_busy:
+            self.workers.worker_process.stop()
+            self._wake.wait()
+            self._wake.clear()
         # If work is left, the run goes on after the reload or the restart.
         with suppress(JournalError):
-            if not self._has_work_ahead():
-                self._end_run()
-        return True
+            if self.run.started and not self._has_work_ahead():
+                self._end_run(after_run)
 
-    def _turn_or_back_off(self) -> tuple[float | None, bool]:
-        try:
-            return self._turn()
-        except JournalError as error:
-            if isinstance(error, JournalAway) and not self._once:
-                # The service says so once for all rules, and none should be late when it is back.
-                self._needs_rearming = True
-                self.context.engine.stopping.wait(_AWAY_SECONDS)
-                return 0, False
-            self.breakdowns += 1
-            self.context.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
-            if self._once and self.breakdowns > self.context.rule.retries:
+    def _back_off(self, error: JournalError) -> None:
+        context, pause = self.context, _AWAY_SECONDS
+        self.coordinator.resign()
+        self._needs_rearming = True
+        # The service logs an absent server once for all rules, and keeps asking at a short pause.
+        if self._once or not isinstance(error, JournalAway):
+            self.journal_failures += 1
+            context.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+            if self._once and self.journal_failures > context.rule.retries:
                 self.retire()
-            else:
-                self._needs_rearming = True
-                if isinstance(self.context.rule.schedule, Interval) and not self._once:
-                    self._scan_at = 0.0  # Events may have been dropped with the error.
-                self.context.engine.stopping.wait(pacing.backoff(self.breakdowns))
-            return 0, False
+                return
+            if self.is_continuous:
+                self.coordinator.scan_at = 0.0  # Events may have been dropped with the error.
+            pause = pacing.backoff(self.journal_failures)
+        context.engine.stopping.wait(pause)
 
-    def _turn(self) -> tuple[float | None, bool]:
-        """Gives the seconds until the next turn, if not woken, and whether `once` is over."""
-        was_idle = not self._workers.has_work
-        self._mend()
-        if self._scan_at is not None and self._scan_at <= time.time():
-            self._scan()
+    def _step(self, after_run: Callable[[Run], None]) -> float | None:
+        """Do all that is due. Return the seconds until more is, or None to wait for `wake`."""
+        coordinator, pause = self.coordinator, None
+        was_idle = not coordinator.has_work()
+        self._repair()
+        leads = coordinator.lead(self._scan)
         self._look_at_hints()
-        begun = time.time()
-        pause = self._workers.dispatch()
-        if self._workers.has_work or not was_idle:
-            self._run_started = self._run_started or begun
-        elif self._workers.breakdown is None and not self._run_goes_on():
-            self._end_run()
-            self.breakdowns = 0
-            if self._once:
-                return None, True
-        timers = [self._scan_at, self._recheck_at if self._busy_hints else None]
-        timers.append(self._revisit_at if self._revisits else None)
+        if leads:
+            begun = time.time()
+            pause = coordinator.dispatch()
+            if coordinator.has_work() or not was_idle:
+                self.run.begin(begun)
+            elif self.workers.error is None and not self._run_goes_on():
+                self._end_run(after_run)
+                self.journal_failures = 0
+                coordinator.resign()
+                if self._once:
+                    self.retire()
+        else:
+            self.journal_failures = 0
+        timers = [coordinator.scan_at, self._recheck_at if self._busy_hints else None]
+        timers.append(self._revisit_at if self._needs_revisits else None)
         pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
-        return min((each for each in pauses if each is not None), default=None), False
+        return min((each for each in pauses if each is not None), default=None)
 
-    def _mend(self) -> None:
-        if breakdown := self._workers.breakdown:
-            self._workers.breakdown = None
-            raise breakdown
-        earlier, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
-        if self._clock_offset < earlier - _CLOCK_TOLERANCE:
+    def _repair(self) -> None:
+        """Raise a worker's error, and plan the work afresh after an error or a clock change."""
+        if error := self.workers.error:
+            self.workers.error = None
+            raise error
+        if self._clock.since_last_call() < -_CLOCK_TOLERANCE:
             # The clock has been set back, so every time that was planned is that much too late.
             self._needs_rearming = True
             self._recheck_at = self._revisit_at = 0.0
-            self._scan_at = self._scan_at and 0.0
+            self.coordinator.scan_at = self.coordinator.scan_at and 0.0
         if self._needs_rearming:
             self._rearm()
 
     def _rearm(self) -> None:
         context = self.context
-        self._recover()
+        recover_claims(context)
         with context.journal.commit(durable=False):
             context.journal.transfers.rearm(context.id, time.time(), commands=self._once)
             context.journal.transfers.reconsider_removals(context.id, time.time())
@@ -192,35 +197,29 @@ class RuleScheduler:
                 self.troubles.clear(step, quietly=True)
         self._needs_rearming = False
 
-    def _recover(self) -> None:
-        if freed := self.context.journal.claims.recover(self.context.id):
-            sweep_spool(self.context.journal)
-            self.context.log.info("recovering", files=freed)
-
     def _scan(self) -> None:
-        context, retries = self.context, self.context.rule.retries
-        self._run_started = self._run_started or time.time()
+        coordinator, retries = self.coordinator, self.context.rule.retries
+        self.run.begin(time.time())
         self.before_scan()
-        self._recover()
-        # What a failed scan has missed belongs with what it found, and must not clear that away.
-        if context.clearing and "scan" not in self.troubles.present:
-            with context.journal.commit():
-                context.journal.rules.open_run(context.id)
-        self._scan_at = None
+        recover_claims(self.context)
+        # The scan after a failed one continues its run, so `clear` spares the first scan's files.
+        if "scan" not in self.troubles.present:
+            self.run.take_number()
+        coordinator.scan_at = None
         try:
             failures = self.troubles.attempt("scan", self._scan_to_end, retries)
         except JournalError:
-            self._scan_at = 0.0
+            coordinator.scan_at = 0.0
             raise
-        if failures and (failures <= retries or not self._once) and self._scan_at is None:
-            self._scan_at = time.time() + pacing.backoff(failures)
+        if failures and (failures <= retries or not self._once) and coordinator.scan_at is None:
+            coordinator.scan_at = time.time() + pacing.backoff(failures)
 
     def _scan_to_end(self) -> None:
         self._scanner.scan(again_up_to=self._again_up_to)
-        self._run_scanned = True
+        self.run.note_scanned()
 
     def _look_at_hints(self) -> None:
-        with self._lock:
+        with self._hints_lock:
             hints, self._hints = self._hints, {}
         if self._busy_hints and time.time() >= self._recheck_at:
             hints, self._busy_hints = self._busy_hints | hints, {}
@@ -230,7 +229,7 @@ class RuleScheduler:
         self._revisit_between_scans()
 
     @property
-    def _revisits(self) -> bool:
+    def _needs_revisits(self) -> bool:
         """True if files can wait for markers, or behind others, until a scan that is far off."""
         context = self.context
         may_wait = not self._once and bool(context.rule.sidecars or context.rule.order)
@@ -240,58 +239,50 @@ class RuleScheduler:
         context, started = self.context, time.time()
         if self._once or started < self._revisit_at:
             return
-        earlier, self._arrived = self._arrived, waiting.arrived_sidecars(context)
-        waiting.revisit(context, wakes=not self._arrived <= earlier)
+        earlier, self._arrived_sidecars = self._arrived_sidecars, waiting.arrived_sidecars(context)
+        waiting.revisit(context, wakes=not self._arrived_sidecars <= earlier)
         pause = _REVISIT_SECONDS if context.source.is_local else _REMOTE_REVISIT_SECONDS
-        # However many files wait, this takes only a small part of the time.
+        # However many files wait, revisiting them takes only a small part of the time.
         self._revisit_at = time.time() + max(pause, 20 * (time.time() - started))
 
     def _run_goes_on(self) -> bool:
-        """`once` and cron runs wait for files to settle, and for their retries."""
-        context = self.context
-        if isinstance(context.rule.schedule, Interval) and not self._once:
+        """Return True if a `once` or cron run must wait for a file to settle, or for a retry."""
+        if self.is_continuous:
             return False
-        if self._once and self._scan_at is not None:
+        if self._once and self.coordinator.scan_at is not None:
             return True
-        self._tell_wait()
+        self._log_wait()
         return self._has_work_ahead()
 
     def _has_work_ahead(self) -> bool:
-        claims = self.context.journal.claims
-        return bool(claims.upcoming(self._patient, due_by=time.time() + _LONGEST_WAIT))
+        due_by = time.time() + pacing.LONGEST_WAIT_IN_A_RUN
+        return bool(self.context.journal.claims.upcoming(self._run_queue, due_by=due_by))
 
-    def _tell_wait(self) -> None:
-        """Say once in a run what it waits for, if that is a file that has yet to settle."""
+    def _log_wait(self) -> None:
+        """Log once in a run that it waits for a file to settle."""
         context, now = self.context, time.time()
-        if self._has_told_wait or self._run_started is None:
+        if self._has_logged_wait or not self.run.started:
             return
-        for candidate in context.journal.claims.upcoming(self._patient):
+        for candidate in context.journal.claims.upcoming(self._run_queue):
             transfer = context.journal.transfers.get(candidate.id)
             if candidate.due > now + 1 and transfer and transfer.state == "waiting":
                 ready = datetime.fromtimestamp(candidate.due, context.zone)
                 cause = f"it must settle until {ready.isoformat(timespec='seconds')}"
-                if candidate.due > now + _LONGEST_WAIT:
+                self._has_logged_wait = candidate.due <= now + pacing.LONGEST_WAIT_IN_A_RUN
+                if not self._has_logged_wait:
                     cause += ", so it is left for a later run"
                 context.log.info("waiting", id=transfer.id, file=transfer.path, cause=cause)
-                self._has_told_wait = candidate.due <= now + _LONGEST_WAIT
 
-    def _end_run(self) -> None:
-        context, started = self.context, self._run_started
-        if started is None:
+    def _end_run(self, after_run: Callable[[Run], None]) -> None:
+        context, run, report = self.context, self.run, self.context.rule.report
+        if not run.started:
             return
         if self._once and context.rule.order:
             waiting.note_settled(context)
         for target in context.targets.values():
             if target.options.prunes:
                 self.troubles.attempt(f"prune {target.id}", partial(prune, context, target))
-        if context.rule.report and self._workers.met_new_files:
-            self.troubles.attempt(
-                "report", partial(write_report, context, context.rule.report, started)
-            )
-        if context.clearing:
-            with context.journal.commit():
-                context.journal.rules.close_run(context.id)
-        self.after_run(self, Run(started, self._run_scanned))
-        self._run_started = None
-        self._has_told_wait = False
-        self._run_scanned = self._workers.met_new_files = False
+        if report and run.has_new_files:
+            self.troubles.attempt("report", partial(write_report, context, report, run.started))
+        run.end(after_run)
+        self._has_logged_wait = False

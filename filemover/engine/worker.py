@@ -41,6 +41,13 @@ def process_due(context: RuleContext, queue: Queue, *, batches: int = 1, files: 
     return {transfer.id for claim in claims for transfer in claim.transfers}
 
 
+def recover_claims(context: RuleContext) -> None:
+    """Free the rule's transfers that dead workers had claimed."""
+    if freed := context.journal.claims.recover(context.id):
+        sweep_spool(context.journal)
+        context.log.info("recovering", files=freed)
+
+
 def sweep_spool(journal: Journal) -> None:
     """Remove what dead workers left. A batch's folder and receipts are named for its claim."""
     tokens = {name.partition(".")[0] for name in os.listdir(journal.spool)}

@@ -1,11 +1,10 @@
-"""The threads that advance one rule's batches."""
+"""The threads that process one rule's batches."""
 
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 
-from filemover.core.records import Claim
 from filemover.engine import pacing
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import claim_due, process_claim
@@ -14,88 +13,85 @@ from filemover.errors import as_mover_error
 from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 
+Callback = Callable[[], object]
+
 
 class WorkerPool:
     def __init__(
-        self, context: RuleContext, queue: Queue, on_batch_end: Callable[[], None]
+        self,
+        context: RuleContext,
+        queue: Queue,
+        on_batch_end: Callback = lambda: None,
+        on_new_files: Callback = lambda: None,
     ) -> None:
         self._context = context
         self._queue = queue
         self._on_batch_end = on_batch_end
-        self._started: dict[object, float] = {}
-        self.breakdown: JournalError | None = None
-        """Why a batch could not be ended, so that its claim is still to be freed."""
-        self.met_new_files = False
-        self._worker_process = WorkerProcess(context)
+        self._on_new_files = on_new_files
+        self._started: dict[Callback, float] = {}
+        self.error: JournalError | None = None
+        """Why a batch could not be ended. Its claim is still to be freed."""
+        self.worker_process = WorkerProcess(context)
 
     @property
     def is_busy(self) -> bool:
         return bool(self._started)
 
-    @property
-    def has_work(self) -> bool:
-        """Whether the run has batches that have yet to end."""
-        return self.is_busy
+    def has_room(self) -> bool:
+        return self._room()[0] > 0
 
     def dispatch(self) -> float | None:
-        """Start what is due. Gives the seconds until more could be, if time alone decides that."""
-        context, claims = self._context, self._context.journal.claims
-        while upcoming := claims.upcoming(self._queue):
+        """Start the due batches. Return the seconds until time alone lets more start, or None."""
+        context = self._context
+        while upcoming := context.journal.claims.upcoming(self._queue):
             now = time.time()
             if upcoming[0].due > now:
                 return upcoming[0].due - now
             room, pause = self._room()
             if room <= 0:
                 return pause
-            files = (
-                shared_batch_files(context)
-                if self._worker_process.is_at_work
-                else context.batch_files
-            )
+            is_shared = self.worker_process.is_running
+            files = shared_batch_files(context) if is_shared else context.batch_files
             for claim in claim_due(context, self._queue, batches=room, files=files):
-                self._start(claim)
+                if any(
+                    it.failures == it.waits == 0 and not it.finished_at for it in claim.transfers
+                ):
+                    self._on_new_files()
+                self.spawn(partial(process_claim, context, claim))
                 if len(claim.transfers) == context.batch_files:
                     self.start_worker_process()
         return None
 
     def start_worker_process(self) -> None:
         """Start a second process, if the backlog is long enough for that to pay."""
-        if self._worker_process.is_called_for():
-            self.met_new_files = True
+        if self.worker_process.reserve():
+            self._on_new_files()
             # It counts as slow from the start, so that it keeps no batch here from starting.
-            self._spawn(
-                partial(self._worker_process.follow, self._on_batch_end), pacing.SLOW_SECONDS
-            )
-
-    def stop_worker_process(self) -> None:
-        self._worker_process.dismiss()
+            work = partial(self.worker_process.run, self._on_batch_end)
+            self.spawn(work, age=pacing.SLOW_SECONDS)
 
     def _room(self) -> tuple[int, float | None]:
-        """How many more batches may start, and the seconds until time alone may raise that."""
+        """Return how many more batches may start, and the seconds until time may raise that."""
         width = self._context.width
         ages = [time.monotonic() - started for started in self._started.copy().values()]
-        brisk = [age for age in ages if age < pacing.SLOW_SECONDS]
-        room = min(width - len(brisk), width + pacing.MOST_SLOW_BATCHES - len(ages))
-        return room, pacing.SLOW_SECONDS - max(brisk) if brisk else None
+        young = [age for age in ages if age < pacing.SLOW_SECONDS]
+        room = min(width - len(young), width + pacing.MOST_SLOW_BATCHES - len(ages))
+        return room, pacing.SLOW_SECONDS - max(young) if young else None
 
-    def _start(self, claim: Claim) -> None:
-        self.met_new_files |= any(
-            it.failures == it.waits == 0 and not it.finished_at for it in claim.transfers
-        )
-        self._spawn(partial(process_claim, self._context, claim))
-
-    def _spawn(self, work: Callable[[], None], age: float = 0) -> None:
+    def spawn(self, work: Callback, then: Callback = lambda: None, age: float = 0) -> None:
+        """Do `work` in a new thread, and call `then` once the pool has room again."""
         self._started[work] = time.monotonic() - age
-        threading.Thread(target=self._do, args=(work,), daemon=True).start()
+        threading.Thread(target=self._work, args=(work, then), daemon=True).start()
 
-    def _do(self, work: Callable[[], None]) -> None:
+    def _work(self, work: Callback, then: Callback) -> None:
         try:
             work()
         except JournalError as error:
-            self.breakdown = error
+            self.error = error
         except Exception as error:
             bug = as_mover_error(error)
-            self.breakdown = JournalError(bug.cause, bug.remedy)
+            self.error = JournalError(bug.cause, bug.remedy)
         finally:
             del self._started[work]
             self._on_batch_end()
+            then()

@@ -5,7 +5,7 @@ from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.sqlite import SqliteDatabase
 
 # These speak of running processes, or are the target's own.
-_LEFT_BEHIND = {"schema_version", "leases", "turns", "hosts", "runs"}
+_LEFT_BEHIND = {"schema_version", "leases", "turns", "hosts", "schedules"}
 
 
 def carry(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:
@@ -17,7 +17,7 @@ def carry(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:
         )
     if target.rows("SELECT 1 FROM hosts WHERE has_stopped = 0"):
         raise JournalError(f"another host is using {target.name}", "stop its service first")
-    target.execute("DELETE FROM runs")
+    target.execute("DELETE FROM schedules")
     for table in sorted(source.tables() - _LEFT_BEHIND):
         columns = ", ".join(source.columns(table))
         target.execute(f"DELETE FROM {table}")

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from filemover.journal.database import Database
 from filemover.journal.leases import LEASE_SECONDS, NOW
+from filemover.text.names import from_bytes
 
 STEP = "hosts"
 """Of the trouble that their rules differ."""
@@ -21,6 +22,16 @@ class HostRecord(NamedTuple):
     """Of its rules."""
     seen_at: float
     state: Literal["running", "stopped", "lost"]
+
+
+class StrandedCopy(NamedTuple):
+    """A rescued copy on a host that its rule no longer runs on."""
+
+    id: int
+    rule: int
+    host: str
+    path: str
+    source: str
 
 
 class Hosts:
@@ -49,6 +60,22 @@ class Hosts:
 
     def note_stop(self, name: str) -> None:
         self._database.execute("UPDATE hosts SET has_stopped = 1 WHERE name = ?", [name])
+
+    def due_only_on(self, host: str, rule: int, now: float) -> list[int]:
+        """Return the ids of the rule's due transfers that no other host may claim."""
+        sql = (
+            "SELECT id FROM transfers WHERE host <> '' AND host = ? AND rule = ? AND due <= ?"
+            " AND claim IS NULL"
+        )
+        return self._database.ids(sql, [host, rule, now]).tolist()
+
+    def stranded_copies(self) -> list[StrandedCopy]:
+        rows = self._database.rows(
+            "SELECT transfers.id, rule, transfers.host, path, transfers.source FROM transfers"
+            " JOIN rules ON rules.id = rule WHERE transfers.host <> '' AND state <> 'done'"
+            " AND rules.host NOT IN ('', transfers.host) ORDER BY transfers.id"
+        )
+        return [StrandedCopy._make([*row[:3], *map(from_bytes, row[3:])]) for row in rows]
 
 
 def disagreement(hosts: list[HostRecord]) -> str:

@@ -10,6 +10,7 @@ from filemover.journal.database import Database, marks
 from filemover.text.names import from_bytes, printable, to_bytes
 
 _COLUMNS = ", ".join(RuleRecord._fields)
+_RUN_NUMBER = "COALESCE((SELECT number FROM runs WHERE runs.rule = ?), 0)"
 
 
 class Identity(NamedTuple):
@@ -117,26 +118,10 @@ class Rules:
     def note_scan(self, rule: int, moment: float) -> None:
         self._database.execute("UPDATE rules SET last_scan = ? WHERE id = ?", [moment, rule])
 
-    def open_run(self, rule: int) -> None:
-        """Begin a run, or take up one that was cut short, so that it does not clear twice."""
-        self._database.execute(
-            "UPDATE rules SET run = run + 1, run_is_open = 1 WHERE id = ? AND (run_is_open = 0"
-            " OR NOT EXISTS (SELECT 1 FROM transfers WHERE rule = ? AND due IS NOT NULL))",
-            [rule, rule],
-        )
-
-    def close_run(self, rule: int) -> None:
-        self._database.execute("UPDATE rules SET run_is_open = 0 WHERE id = ?", [rule])
-
     def is_cleared(self, rule: int, folder: str) -> bool:
-        """Whether the rule's latest run has emptied the folder."""
-        return bool(
-            self._database.rows(
-                "SELECT 1 FROM clears JOIN rules ON rules.id = clears.rule"
-                " WHERE rule = ? AND folder = ? AND clears.run = rules.run",
-                [rule, folder],
-            )
-        )
+        """Return True if the rule's latest run has emptied the folder."""
+        sql = f"SELECT 1 FROM clears WHERE rule = ? AND folder = ? AND run = {_RUN_NUMBER}"
+        return bool(self._database.rows(sql, [rule, folder, rule]))
 
     def cleared_at(self, rule: int, folder: str) -> float:
         sql = "SELECT cleared_at FROM clears WHERE rule = ? AND folder = ?"
@@ -144,10 +129,10 @@ class Rules:
 
     def note_cleared(self, rule: int, folder: str, now: float) -> None:
         self._database.execute(
-            "INSERT INTO clears (rule, folder, run, cleared_at)"
-            " SELECT id, ?, run, ? FROM rules WHERE id = ? ON CONFLICT (rule, folder)"
+            f"INSERT INTO clears (rule, folder, run, cleared_at) VALUES (?, ?, {_RUN_NUMBER}, ?)"
+            " ON CONFLICT (rule, folder)"
             " DO UPDATE SET run = excluded.run, cleared_at = excluded.cleared_at",
-            [folder, now, rule],
+            [rule, folder, rule, now],
         )
 
     def mount_point(self, rule: int, folder: str) -> str | None:
@@ -171,6 +156,9 @@ class Rules:
             f"SELECT {', '.join(Trouble._fields)} FROM troubles WHERE rule = ?", [rule]
         )
         return {trouble.step: trouble for trouble in map(Trouble._make, rows)}
+
+    def with_trouble(self, step: str) -> set[int]:
+        return set(self._database.ids("SELECT rule AS id FROM troubles WHERE step = ?", [step]))
 
     def note_trouble(self, trouble: Trouble) -> None:
         self.clear_trouble(trouble.rule, trouble.step)

@@ -9,7 +9,7 @@ from datetime import datetime
 from filemover.core.records import Transfer, Trouble
 from filemover.engine.listing import Listing
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.rule_scheduler import Run
+from filemover.engine.run import Run
 from filemover.errors import MoverError
 from filemover.journal.deadlines import Deadlines
 from filemover.journal.notices import Notices

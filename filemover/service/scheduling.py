@@ -14,7 +14,7 @@ from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from filemover.rules.cron import Cron
-from filemover.service.clock import ClockSteps
+from filemover.system.clock import ClockSteps
 
 _CLOCK_CHECK_SECONDS = 1.0
 # As in cron, a clock that is set back further than this was wrong, and its slots do not count.

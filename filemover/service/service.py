@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.engine import Engine
-from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.rule_scheduler import Mode, RuleScheduler
 from filemover.engine.worker import sweep_spool
 from filemover.errors import NeedsOperator, explained, with_remedy
 from filemover.journal.database import JournalError
@@ -39,19 +40,21 @@ _PRUNING_SECONDS = 3600.0
 
 class Service:
     def __init__(self, engine: Engine, rules_file: RulesFile) -> None:
-        self.engine = engine
         self._log = joblog.Log()
         self._signals: SimpleQueue[int] = SimpleQueue()
-        self._threads = RuleThreads(lambda: self.engine)
-        self._schedulers: list[RuleScheduler] = []
         self._timetable = Scheduler()
         self._watcher = Watcher()
         self._notifier = Notifier(engine)
+        self._threads = RuleThreads(engine, self._notifier.after_run)
         self._monitor = Monitor(lambda: self.engine)
         self._housekeeping = BackgroundTask(self._keep_house)
         self._pruning = BackgroundTask(self._prune)
         self._cluster = _join_cluster(engine)
         self._rules_file = rules_file
+
+    @property
+    def engine(self) -> Engine:
+        return self._threads.engine
 
     def run(self) -> int:
         """Gives the exit status."""
@@ -59,11 +62,11 @@ class Service:
             signal.signal(number, lambda number, _: self._signals.put(number))
         self._monitor.listen(self.engine.rulebook.settings.listen)
         sweep_spool(self.engine.journal)
-        self._start_rules(self._new_runners(self.engine))
+        self._start_rules(self._new_schedulers(self.engine))
         self._notifier.start()
         if self._cluster:
             self._cluster.start()
-        self._log.info("started", rules=len(self._schedulers), pid=os.getpid())
+        self._log.info("started", rules=len(self._threads.schedulers), pid=os.getpid())
         systemd.notify("READY=1", self._status())
         while self._tick():
             if self._threads.one_has_died or (self._cluster and not self._cluster.is_alive):
@@ -91,29 +94,17 @@ class Service:
         except Empty:
             return None
 
-    def _new_runners(self, engine: Engine) -> list[RuleScheduler]:
-        contexts = [
-            context
-            for context in engine.contexts.values()
-            if context.rule.enabled and not isinstance(context.rule.schedule, Manual)
-        ]
-        return (
-            self._cluster.schedulers(contexts)
-            if self._cluster
-            else list(map(RuleScheduler, contexts))
-        )
+    def _new_schedulers(self, engine: Engine) -> list[RuleScheduler]:
+        contexts = scheduled_contexts(engine)
+        if self._cluster:
+            return self._cluster.schedulers(contexts)
+        return [RuleScheduler(context, Mode()) for context in contexts]
 
     def _start_rules(self, schedulers: list[RuleScheduler]) -> None:
-        """In place of any that are running."""
+        """Start these schedulers in place of any that are running."""
         self._watcher.follow(schedulers)
         self._timetable.clear()
-        for scheduler in self._schedulers:
-            scheduler.retire()
-        self._schedulers = schedulers
-        for scheduler in schedulers:
-            scheduler.after_run = self._notifier.after_run
-            self._schedule(scheduler)
-            self._threads.start(scheduler)
+        self._threads.start(schedulers, self._schedule)
         if self._cluster:
             self._cluster.follow(self.engine, schedulers)
         self._timetable.every(_HOUSEKEEPING_SECONDS, self._housekeeping.start)
@@ -135,7 +126,7 @@ class Service:
             if schedule.next_after(last).timestamp() <= time.time():
                 scheduler.request_scan()  # It has missed a slot.
             elif record.last_scan:
-                scheduler.take_up_run(record.last_scan)
+                scheduler.resume_run(record.last_scan)
 
     def _prune(self) -> None:
         prune_history(context for context in self.engine.contexts.values() if context.is_here)
@@ -145,7 +136,7 @@ class Service:
         for pool in self.engine.pools.values():
             pool.close_idle()
         # Another process may have left work for a rule whose next scan is hours away.
-        for scheduler in self._schedulers:
+        for scheduler in self._threads.schedulers:
             schedule = scheduler.context.rule.schedule
             if not isinstance(schedule, Interval) or schedule.seconds > _HOUSEKEEPING_SECONDS:
                 scheduler.wake()
@@ -160,8 +151,9 @@ class Service:
             failure = explained(raised)
             self._refuse([with_remedy(failure.cause, failure.remedy)])
         else:
-            self._adopt(engine, schedulers)
-            self._log.info("reloaded", rules=len(self._schedulers))
+            self._threads.replace_engine(engine)
+            self._start_rules(schedulers)
+            self._log.info("reloaded", rules=len(self._threads.schedulers))
         systemd.notify("READY=1", self._status())
 
     def _prepare(self, rulebook: Rulebook) -> tuple[Engine, list[RuleScheduler]]:
@@ -179,17 +171,10 @@ class Service:
             _log_as(settings)
             undo.callback(_log_as, earlier)
             engine = Engine(rulebook, old.journal, previous=old)
-            schedulers = self._new_runners(engine)
+            schedulers = self._new_schedulers(engine)
             self._notifier.follow(engine)
             undo.pop_all()
         return engine, schedulers
-
-    def _adopt(self, engine: Engine, schedulers: list[RuleScheduler]) -> None:
-        old, self.engine = self.engine, engine
-        old.close()
-        for pool in engine.pools.values():
-            pool.resume()
-        self._start_rules(schedulers)
 
     def _refuse(self, problems: list[str]) -> None:
         for problem in problems:
@@ -204,12 +189,14 @@ class Service:
             health = f"{self.engine.journal.transfers.count_stuck()} failed or in doubt"
         except JournalError:
             health = "the journal cannot be read"
-        return f"STATUS={len(self._schedulers)} rules; {delivered} files delivered; {health}"
+        rules = len(self._threads.schedulers)
+        return f"STATUS={rules} rules; {delivered} files delivered; {health}"
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
         self._timetable.stop()
-        self._threads.stop(self._is_told_to_stop_again)
+        self._threads.request_stop()
+        self._threads.wait_briefly(self._is_told_to_stop_again)
         if self._cluster:
             self._cluster.stop()
         self._notifier.stop()
@@ -219,6 +206,11 @@ class Service:
 
     def _is_told_to_stop_again(self) -> bool:
         return not self._signals.empty() and self._signals.get() != signal.SIGHUP
+
+
+def scheduled_contexts(engine: Engine) -> list[RuleContext]:
+    enabled = (context for context in engine.contexts.values() if context.rule.enabled)
+    return [context for context in enabled if not isinstance(context.rule.schedule, Manual)]
 
 
 def _log_as(settings: Settings) -> None:

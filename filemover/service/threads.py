@@ -1,54 +1,85 @@
-"""The service's thread for each rule, which after a reload lasts until its batches have ended."""
+"""Starts and stops the rules' schedulers, each in a thread, for `once` and the service alike."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from filemover.engine.engine import Engine
 from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.run import Run
 
 _STOP_GRACE_SECONDS = 10.0
 
 
 class RuleThreads:
-    def __init__(self, engine: Callable[[], Engine]) -> None:
-        """`engine` gives the present one."""
-        self._engine = engine
-        self._threads: dict[RuleScheduler, threading.Thread] = {}
+    def __init__(self, engine: Engine, after_run: Callable[[Run], None]) -> None:
+        self.engine = engine
+        self._after_run = after_run
+        self.schedulers: Sequence[RuleScheduler] = ()
+        self.ended: dict[RuleScheduler, threading.Event] = {}
+        """An event for each scheduler, also for one that a reload has retired and that is busy."""
         self.one_has_died = False
 
-    def start(self, scheduler: RuleScheduler) -> None:
-        thread = threading.Thread(target=self._work, args=(scheduler,), daemon=True)
-        self._threads[scheduler] = thread
-        thread.start()
+    def replace_engine(self, engine: Engine) -> None:
+        old, self.engine = self.engine, engine
+        old.close()
+        for pool in engine.pools.values():
+            pool.resume()
 
-    def _work(self, scheduler: RuleScheduler) -> None:
+    def start(
+        self,
+        schedulers: Sequence[RuleScheduler],
+        prepare: Callable[[RuleScheduler], None],
+        waits_for: Callable[[RuleScheduler], Iterable[RuleScheduler]] = lambda _: (),
+    ) -> None:
+        """Retire the present schedulers. Start each new one once those it waits for have ended."""
+        for scheduler in self.schedulers:
+            scheduler.retire()
+        self.schedulers = schedulers
+        busy = {each: ended for each, ended in self.ended.items() if not ended.is_set()}
+        self.ended = busy | {each: threading.Event() for each in schedulers}
+        for each in schedulers:
+            prepare(each)
+            arguments = each, [self.ended[it] for it in waits_for(each)], self.ended[each]
+            threading.Thread(target=self._work, args=arguments, daemon=True).start()
+
+    def _work(
+        self, scheduler: RuleScheduler, earlier: list[threading.Event], ended: threading.Event
+    ) -> None:
         try:
-            scheduler.work()
+            for event in earlier:
+                event.wait()
+            scheduler.work(self._after_run)
         except BaseException:
             self.one_has_died = True
             raise
-        del self._threads[scheduler]
-        # Its last batches gave their clients back to pools that a reload may have replaced.
+        finally:
+            ended.set()
+        # The last batches gave their clients back to pools that a reload may have replaced.
         for name, pool in scheduler.context.engine.pools.items():
-            if pool is not self._engine().pools.get(name):
+            if pool is not self.engine.pools.get(name):
                 pool.close_idle(0)
 
-    def stop(self, is_urgent: Callable[[], bool]) -> None:
-        """Recovery mends whatever is cut off here, except a command or a download that may not be
-        served again, so those are waited for.
-        """
-        self._engine().stopping.set()
-        threads = self._threads.copy()
-        for scheduler in threads:
+    def request_stop(self) -> None:
+        self.engine.stopping.set()
+        for scheduler in self.ended:
             scheduler.wake()
+
+    def wait(self) -> None:
+        for ended in self.ended.values():
+            ended.wait()
+
+    def wait_briefly(self, is_urgent: Callable[[], bool]) -> None:
+        """Wait some seconds for the schedulers to end. Recovery finishes what is cut off.
+
+        A command, or a download that may not be served again, is waited for to its end.
+        """
         deadline = time.monotonic() + _STOP_GRACE_SECONDS
-        for scheduler, thread in threads.items():
-            while thread.is_alive():
+        for scheduler, ended in self.ended.items():
+            while not ended.wait(0.1):
                 if is_urgent():
                     return
                 if scheduler.context.command_turn.locked() or scheduler.context.downloads:
                     deadline = time.monotonic() + _STOP_GRACE_SECONDS
                 elif time.monotonic() > deadline:
                     break
-                thread.join(0.1)

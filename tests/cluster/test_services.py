@@ -34,7 +34,7 @@ def fill(share, files):
 
 
 def let_a_slot_come(hosts):
-    hosts.database.run("UPDATE runs SET scan_due = ?", [time.time()])
+    hosts.database.run("UPDATE schedules SET scan_due = ?", [time.time()])
 
 
 def test_a_cron_slot_clears_reports_and_tells_once_and_commands_take_turns(hosts, share, tmp_path):
@@ -64,7 +64,7 @@ def test_a_cron_slot_clears_reports_and_tells_once_and_commands_take_turns(hosts
     assert all(" ran " in each.log for each in hosts.services.values()), hosts.log
     with open(share.path("report.csv")) as report:
         assert sorted(row["file"] for row in csv.DictReader(report)) == sorted(contents)
-    assert hosts.database.run("SELECT run, run_is_open FROM rules") == [(1, 0)]
+    assert hosts.database.run("SELECT number, is_open FROM runs") == [(1, 0)]
 
 
 def test_a_run_that_its_host_leaves_goes_on_in_order_without_clearing_again(hosts, share):

@@ -8,7 +8,7 @@ import pytest
 from filemover.cli.context import working_engine
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
-from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.rule_scheduler import Mode, RuleScheduler
 from tests.servers.mail import MailServer
 
 MISSING = "filemover job: expected files are missing"
@@ -173,11 +173,10 @@ def test_a_scan_that_a_stop_cuts_short_is_no_run_that_misses(project):
     project.run("skip", "--rule", "job", "--all")
     runs = []
     with working_engine(load(project.rules_file)) as engine:
-        scheduler = RuleScheduler(engine.contexts["job"], once=True)
+        scheduler = RuleScheduler(engine.contexts["job"], Mode(once=True))
         scheduler.before_scan = engine.stopping.set
-        scheduler.after_run = lambda _, run: runs.append(run.scanned)
         scheduler.request_scan()
-        scheduler.work()
+        scheduler.work(lambda run: runs.append(run.scanned))
     assert runs == [False]
 
 

@@ -1,4 +1,4 @@
-"""Runs rules as `filemover run` does, but scans and tells its news only when a step says so.
+"""Runs rules as `filemover run` does, but scans and notifies only when a step says so.
 
 The real service ticks every half second, which would fill most of each history.
 """
@@ -7,12 +7,13 @@ import signal
 
 from filemover.cli.context import working_engine
 from filemover.engine.engine import Engine
-from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.rule_scheduler import Mode, RuleScheduler
 from filemover.engine.worker import sweep_spool
-from filemover.rules.schedule import Interval, Manual
 from filemover.service.notices.notifier import Notifier
+from filemover.service.service import scheduled_contexts
+from filemover.service.threads import RuleThreads
 from tests.simulator.kernel import kernel
-from tests.simulator.threads import Event, Thread
+from tests.simulator.threads import Event
 
 
 class Service:
@@ -20,8 +21,6 @@ class Service:
         self._host = host
         self._requests = []
         self._has_requests = Event()
-        self._schedulers = []
-        self._threads = []
         self.process = kernel.start_process("run", self._run)
         self.process.signal_handlers[signal.SIGTERM] = lambda *_: self._request(self._stop)
 
@@ -39,11 +38,12 @@ class Service:
         self._has_requests.set()
 
     def _run(self):
-        with working_engine(self._host.rulebook) as self._engine:
-            self._notifier = Notifier(self._engine)
-            sweep_spool(self._engine.journal)
+        with working_engine(self._host.rulebook) as engine:
+            self._notifier = Notifier(engine)
+            self._threads = RuleThreads(engine, self._notifier.after_run)
+            sweep_spool(engine.journal)
             self._start_rules()
-            while not self._engine.stopping.is_set():
+            while not engine.stopping.is_set():
                 self._has_requests.wait()
                 self._requests.pop(0)()
                 if not self._requests:
@@ -51,41 +51,27 @@ class Service:
         return 0
 
     def _start_rules(self):
-        for scheduler in self._schedulers:
-            scheduler.retire()
-        self._schedulers = [
-            RuleScheduler(context)
-            for context in self._engine.contexts.values()
-            if context.rule.enabled and not isinstance(context.rule.schedule, Manual)
-        ]
-        for scheduler in self._schedulers:
-            scheduler.after_run = self._notifier.after_run
-            self._threads.append(Thread(scheduler.work))
-            self._threads[-1].start()
+        contexts = scheduled_contexts(self._threads.engine)
+        self._threads.start([RuleScheduler(each, Mode()) for each in contexts], lambda _: None)
         self._scan(cron_slot=False)
 
     def _scan(self, cron_slot):
-        for scheduler in self._schedulers:
-            if cron_slot or isinstance(scheduler.context.rule.schedule, Interval):
+        for scheduler in self._threads.schedulers:
+            if cron_slot or scheduler.is_continuous:
                 scheduler.request_scan()
 
     def _keep_house(self):
-        for scheduler in self._schedulers:
+        for scheduler in self._threads.schedulers:
             scheduler.wake()
-        self._notifier.finish(list(self._engine.contexts))
+        self._notifier.finish(list(self._threads.engine.contexts))
 
     def _reload(self):
-        old = self._engine
-        self._engine = Engine(self._host.rulebook, old.journal, previous=old)
-        self._notifier.follow(self._engine)
-        old.close()
-        for pool in self._engine.pools.values():
-            pool.resume()
+        old = self._threads.engine
+        engine = Engine(self._host.rulebook, old.journal, previous=old)
+        self._notifier.follow(engine)
+        self._threads.replace_engine(engine)
         self._start_rules()
 
     def _stop(self):
-        self._engine.stopping.set()
-        for scheduler in self._schedulers:
-            scheduler.wake()
-        for thread in self._threads:
-            thread.join()
+        self._threads.request_stop()
+        self._threads.wait()

@@ -51,11 +51,11 @@ class WorkerProcess:
         self._is_possible = context.is_all_local and has_spare_core and not takes_turns
 
     @property
-    def is_at_work(self) -> bool:
+    def is_running(self) -> bool:
         return self._process is not None
 
-    def is_called_for(self) -> bool:
-        """If so, `follow` must be called."""
+    def reserve(self) -> bool:
+        """Return True if a second process would pay. The caller must then call `run`."""
         context = self._context
         if not self._is_possible or _one_at_a_time.locked():
             return False
@@ -63,19 +63,19 @@ class WorkerProcess:
         is_long = any(each.due <= time.time() for each in beyond)
         return is_long and _one_at_a_time.acquire(blocking=False)
 
-    def follow(self, on_batch_end: Callable[[], None]) -> None:
+    def run(self, on_batch_end: Callable[[], object]) -> None:
         """Returns when the process has ended. Whatever it leaves undone, this one does."""
         context = self._context
         self._is_possible = False
         try:
             with suppress(OSError, pickle.PickleError, TypeError, AttributeError):
-                self._is_possible = self._run(on_batch_end) == 0
+                self._is_possible = self._start_and_wait(on_batch_end) == 0
         finally:
             self._process = None
             _one_at_a_time.release()
         context.journal.claims.recover(context.id)
 
-    def _run(self, on_batch_end: Callable[[], None]) -> int:
+    def _start_and_wait(self, on_batch_end: Callable[[], object]) -> int:
         context, engine = self._context, self._context.engine
         orders = pickle.dumps(
             Orders(
@@ -101,7 +101,7 @@ class WorkerProcess:
                     on_batch_end()
             return process.wait()
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """Have it take nothing more and, if filemover is stopping, break off what it has."""
         self._is_possible = False
         if (process := self._process) and process.stdin:

@@ -2,14 +2,16 @@
 
 import threading
 import time
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 
 from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.rule_scheduler import RuleScheduler
+from filemover.engine.rule_scheduler import Mode, RuleScheduler
 from filemover.errors import NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.database import JournalError
@@ -18,13 +20,13 @@ from filemover.journal.hosts import SAME_RULES, STEP, HostRecord, Hosts, disagre
 from filemover.journal.jobs import Jobs
 from filemover.journal.leases import Leases
 from filemover.journal.postgres import PostgresDatabase
-from filemover.journal.runs import Runs
-from filemover.service.clock import ClockSteps
+from filemover.journal.schedules import Schedules
 from filemover.service.cluster.rescued import RescuedCopies
-from filemover.service.cluster.rule_scheduler import ClusterScheduler
+from filemover.service.cluster.shared_rule import SharedRule
 from filemover.service.cluster.worker import Worker
 from filemover.service.notices.notifier import reload_step
 from filemover.system import joblog
+from filemover.system.clock import ClockSteps
 
 _TICK_SECONDS = 0.25
 _REPORT_SECONDS = 2.0
@@ -67,28 +69,20 @@ class Cluster:
                 )
 
     def schedulers(self, contexts: Sequence[RuleContext]) -> list[RuleScheduler]:
-        """For those of the rules that this host has a part in."""
-        spread = [
-            ClusterScheduler(context, self._jobs, self._leases, self._worker)
-            for context in contexts
-            if not context.home
-        ]
+        """Return a scheduler for each of these rules that this host has a part in."""
+        shared = Mode(coordinator=partial(SharedRule, self._jobs, self._leases))
+        here = (context for context in contexts if context.is_here)
+        schedulers = [RuleScheduler(each, Mode() if each.home else shared) for each in here]
         with self._journal.commit():
-            for scheduler in spread:
-                scheduler.register(time.time())
-        return [
-            *spread,
-            *(RuleScheduler(context) for context in contexts if context.home and context.is_here),
-        ]
+            for rule in _shared_rules(schedulers):
+                rule.register()
+        return schedulers
 
     def follow(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
         """Take up rules that have just been loaded."""
         self._fingerprint, self._schedulers = engine.rulebook.fingerprint, schedulers
         self._rescued.engine = engine
-        spread = [each for each in schedulers if isinstance(each, ClusterScheduler)]
-        self._worker.handlers = {
-            queue: handler for each in spread for queue, handler in each.handlers().items()
-        }
+        self._worker.handlers = dict(ChainMap(*(it.handlers for it in _shared_rules(schedulers))))
 
     def start(self) -> None:
         self._worker.thread.start()
@@ -109,7 +103,7 @@ class Cluster:
         next_report, failure = 0.0, ""
         while not self._stopping.is_set():
             try:
-                self._attend()
+                self._poll_rules()
                 if time.monotonic() > next_report:
                     next_report = time.monotonic() + _REPORT_SECONDS
                     self._compare_hosts()
@@ -125,22 +119,18 @@ class Cluster:
                 failure = ""
             self._stopping.wait(_TICK_SECONDS)
 
-    def _attend(self) -> None:
+    def _poll_rules(self) -> None:
         if self._clock.since_last_call() < 0:
-            self._restart_intervals()
+            with self._journal.commit():
+                for rule in _shared_rules(self._schedulers):
+                    rule.restart_interval()
         now = time.time()
-        rules_with_work = Runs(self._journal.database).rules_with_work(now)
-        for scheduler in self._schedulers:
-            if scheduler.context.id in rules_with_work and isinstance(scheduler, ClusterScheduler):
-                scheduler.attend(now)
-            elif scheduler.context.id in rules_with_work:
+        rules_with_work = Schedules(self._journal.database).rules_with_work(now)
+        for scheduler in (each for each in self._schedulers if each.context.id in rules_with_work):
+            if isinstance(scheduler.coordinator, SharedRule):
+                scheduler.coordinator.poll(now)
+            else:
                 scheduler.wake()  # An operator on another host may have made something due.
-
-    def _restart_intervals(self) -> None:
-        with self._journal.commit():
-            for scheduler in self._schedulers:
-                if isinstance(scheduler, ClusterScheduler):
-                    scheduler.restart_interval(time.time())
 
     def _report(self) -> None:
         name = self._journal.host.name
@@ -154,7 +144,7 @@ class Cluster:
             self._forget_former_hosts(hosts)
             self._jobs.rewind_heartbeats()
         self._log_changes(hosts)
-        self._rescued.attend([host.name for host in hosts if host.state == "running"])
+        self._rescued.poll([host.name for host in hosts if host.state == "running"])
 
     def _forget_former_hosts(self, hosts: list[HostRecord]) -> None:
         """Clear the refused rules of hosts that are no longer listed, as they never will."""
@@ -180,3 +170,7 @@ class Cluster:
             if host.state == "lost" and self._states.get(host.name) == "running":
                 self._log.warning("host_lost", host=host.name)
         self._states = {host.name: host.state for host in hosts}
+
+
+def _shared_rules(schedulers: Sequence[RuleScheduler]) -> list[SharedRule]:
+    return [each.coordinator for each in schedulers if isinstance(each.coordinator, SharedRule)]

@@ -7,7 +7,7 @@ from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker_pool import WorkerPool
-from filemover.journal.runs import Runs, Stranded
+from filemover.journal.hosts import Hosts, StrandedCopy
 
 _STEP = "rescued"
 _MOST_AT_ONCE = 100
@@ -18,15 +18,13 @@ class RescuedCopies:
         self.engine = engine
         self._worker_pools: dict[int, WorkerPool] = {}
 
-    def attend(self, running_hosts: Collection[str]) -> None:
+    def poll(self, running_hosts: Collection[str]) -> None:
         """Deliver those that this host has and can deliver, and report those that nobody can."""
         journal = self.engine.journal
-        by_rule: dict[int, list[Stranded]] = {}
-        for each in Runs(journal.database).stranded():
-            by_rule.setdefault(each.rule, []).append(each)
-        troubled = Runs(journal.database).with_trouble(_STEP)
+        stranded = Hosts(journal.database).stranded_copies()
+        troubled = journal.rules.with_trouble(_STEP)
         for context in self.engine.contexts.values():
-            copies = by_rule.get(context.id, []) if context.rule.enabled else []
+            copies = [each for each in stranded if each.rule == context.id and context.rule.enabled]
             able = running_hosts if copies and _works_anywhere(context) else ()
             mine = [each.id for each in copies if each.host == journal.host.name]
             if able and mine:
@@ -44,10 +42,10 @@ class RescuedCopies:
             return
         context.journal.claims.recover(context.id)
         queue = context.queue._replace(only=ids)
-        self._worker_pools[context.id] = WorkerPool(context, queue, lambda: None)
+        self._worker_pools[context.id] = WorkerPool(context, queue)
         self._worker_pools[context.id].dispatch()
-        if earlier and earlier.breakdown:
-            raise earlier.breakdown
+        if earlier and earlier.error:
+            raise earlier.error
 
 
 def _works_anywhere(context: RuleContext) -> bool:
@@ -57,7 +55,7 @@ def _works_anywhere(context: RuleContext) -> bool:
     return not (context.rule.commands or any(owns(each.connection, each.root) for each in places))
 
 
-def _report(context: RuleContext, copies: list[Stranded]) -> None:
+def _report(context: RuleContext, copies: list[StrandedCopy]) -> None:
     first, more = copies[0], len(copies) - 1
     cause = (
         f"the only copy of {first.path} (id {first.id}) is {first.source} on {first.host}, "

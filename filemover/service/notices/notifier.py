@@ -7,8 +7,9 @@ from functools import partial
 
 from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
+from filemover.engine.pacing import LONGEST_WAIT_IN_A_RUN
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.rule_scheduler import RuleScheduler, Run
+from filemover.engine.run import Run
 from filemover.errors import explained
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
@@ -16,11 +17,11 @@ from filemover.journal.clock_steps import rewind_audiences
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval
 from filemover.service import deadlines
-from filemover.service.clock import ClockSteps
 from filemover.service.notices.news import Desk
 from filemover.service.notices.pacing import Gathering
 from filemover.service.notices.sender import Sender
 from filemover.system import joblog
+from filemover.system.clock import ClockSteps
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 
@@ -28,7 +29,6 @@ _TICK_SECONDS = 0.5
 _IDLE_SECONDS = 30.0
 _ONCE_WAITS_SECONDS = 15.0
 _STOP_WAITS_SECONDS = 3.0
-_LONGEST_WAIT_IN_A_RUN = 3600.0
 _MOST_PROBLEMS_TOLD = 10
 # A daily run or deadline comes a little before or after 24 hours, and should make one message.
 _REMIND_AFTER_A_RUN = 23 * 3600.0
@@ -81,7 +81,7 @@ class _Watch:
         )
         if claims.any_open(context.id):
             return True
-        soon = time.time() + _LONGEST_WAIT_IN_A_RUN
+        soon = time.time() + LONGEST_WAIT_IN_A_RUN
         return self.in_runs and bool(claims.upcoming(rest_of_run, due_by=soon))
 
 
@@ -117,8 +117,8 @@ class Notifier:
         self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
         self._sender.follow(engine.rulebook)
 
-    def after_run(self, scheduler: RuleScheduler, run: Run) -> None:
-        if not (watch := self._watches.get(scheduler.context.name)):
+    def after_run(self, run: Run) -> None:
+        if not (watch := self._watches.get(run.context.name)):
             return
         is_whole = run.scanned and (self._once or watch.in_runs)
         if watch.expectation:

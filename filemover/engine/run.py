@@ -1,0 +1,76 @@
+"""A rule's current run: a scan and the work that follows it."""
+
+import time
+from collections.abc import Callable
+
+from filemover.engine.rule_context import RuleContext
+from filemover.journal.runs import Runs
+
+
+class Run:
+    """The one record of a run, and the only writer of the table `runs`.
+
+    It is stored only where the run must outlast this process: its number if the rule has `clear`,
+    and its start if several hosts share it. So an idle rule on one host writes nothing.
+    """
+
+    def __init__(self, context: RuleContext) -> None:
+        self.context = context
+        self._table = Runs(context.journal.database)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the run from memory. What the journal has of it stays."""
+        self.started = 0.0
+        """When the run began, or 0 between runs."""
+        self.scanned = False
+        """True once a scan has come to its end. A run for events or retries has no scan."""
+        self.has_new_files = False
+        """True once a file has had its first attempt, so that a report is worth writing."""
+        self._is_shared = False
+
+    def begin(self, now: float) -> None:
+        self.started = self.started or now
+
+    def take_number(self) -> None:
+        """Number the run before a scan, since `clear` empties a folder once for each number."""
+        if self.context.clearing:
+            with self.context.journal.commit():
+                self._table.open(self.context.id)
+
+    def note_scanned(self) -> None:
+        self.scanned = True
+
+    def note_new_files(self) -> None:
+        self.has_new_files = True
+
+    def shared_start(self) -> float | None:
+        """Return the start of the run that any of several hosts has yet to end, or None."""
+        return self._table.started(self.context.id)
+
+    def begin_shared(self) -> None:
+        """Go on with the run that another host has left, or else begin one for all hosts."""
+        context, journal = self.context, self.context.journal
+        earlier = self.shared_start()
+        self.started, self._is_shared = earlier or time.time(), True
+        if earlier:
+            self.scanned = (journal.rules.get(context.id).last_scan or 0) >= earlier
+            self.has_new_files = bool(context.rule.report) and (
+                journal.claims.any_open(context.id)
+                or any(journal.transfers.finished_since(context.id, earlier))
+            )
+        else:
+            with journal.commit():
+                self._table.set_started(context.id, self.started)
+
+    def end(self, after_run: Callable[["Run"], None]) -> None:
+        """End the run. If this host dies in `after_run`, another host repeats that call."""
+        context = self.context
+        if context.clearing:
+            with context.journal.commit():
+                self._table.close(context.id)
+        after_run(self)
+        if self._is_shared:
+            with context.journal.commit():
+                self._table.set_started(context.id, None)
+        self.forget()
