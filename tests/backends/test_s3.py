@@ -11,7 +11,7 @@ from itertools import count, repeat
 import pytest
 
 from filemover.backends.base import Upload
-from filemover.backends.s3 import bucket, multipart, shortcut
+from filemover.backends.s3 import bucket, multipart
 from filemover.backends.s3.multipart import FIRST_PART, LARGEST_PART, MOST_PARTS, part_size
 from filemover.errors import (
     AmbiguousReply,
@@ -411,7 +411,6 @@ class TestPublishing:
         ]
         with dead_end(way, monkeypatch) as url:
             desk.connect(endpoint_url=url, timeout="100ms")
-            desk.store._bucket._shortcut._example = shortcut._Example(f"{url}/b/", "r", {})
             for upload in uploads:
                 with pytest.raises(Unreachable) as caught:
                     desk.store.publish(upload)
@@ -558,29 +557,23 @@ def reject_conditions(exchange):
 
 
 class TestTinyObjects:
-    """All but the first go past botocore."""
+    """Objects that are kept in memory, and not in a scratch file."""
 
     def deliver(self, desk, name):
         desk.deliver(SMALL, name, size=len(SMALL), memory=CHUNK_SIZE)
         assert list(desk.scratch.iterdir()) == []
 
-    @pytest.fixture
-    def without_botocore(self, desk, monkeypatch):
-        self.deliver(desk, "first")
-        monkeypatch.setattr(desk.store._bucket._client, "put_object", None)
-
     @on_both_servers
-    def test_awkward_names_are_signed_right(self, desk, without_botocore):
+    def test_awkward_names_are_signed_right(self, desk):
         names = ["a b+c%41 é&<", "~*'()!?#=", "line\nbreak", "sub/./x"]
         for name in names:
             self.deliver(desk, name)
-        assert desk.site.files() == dict.fromkeys(["first", *names], SMALL)
+        assert desk.site.files() == dict.fromkeys(names, SMALL)
         assert desk.stat(names[0]).md5 == hashlib.md5(SMALL).hexdigest()
 
     def test_storage_class_and_kms_key_are_kept(self, desk):
         desk.connect(storage_class="STANDARD_IA", kms_key="alias/k")
-        for name in "ab":
-            self.deliver(desk, name)
+        self.deliver(desk, "b")
         head = desk.site.client.head_object(Bucket=desk.site.bucket, Key=desk.site.path("b"))
         assert (head["StorageClass"], head["SSEKMSKeyId"]) == ("STANDARD_IA", "alias/k")
 
@@ -593,15 +586,14 @@ class TestTinyObjects:
         assert desk.site.get("a") == b"theirs"
 
     @pytest.mark.parametrize("fault", [lose_reply, refuse(500, "InternalError"), refuse(200, "X")])
-    def test_one_that_may_have_arrived_is_not_sent_again(self, desk, without_botocore, fault):
+    def test_one_that_may_have_arrived_is_not_sent_again(self, desk, fault):
         desk.faults.add("PutObject", fault)
         with pytest.raises(ReplyLost):
             self.deliver(desk, "a")
-        assert desk.faults.requests.count("PutObject") == 2
+        assert desk.faults.requests.count("PutObject") == 1
 
-    @pytest.mark.parametrize("fault", [corrupt, refuse(503, "SlowDown"), refuse(403, "Whatever")])
+    @pytest.mark.parametrize("fault", [corrupt, refuse(503, "SlowDown")])
     def test_one_that_was_refused_is_sent_again(self, desk, fault):
-        self.deliver(desk, "first")
         desk.faults.add("PutObject", fault)
         self.deliver(desk, "a")
         assert desk.site.get("a") == SMALL

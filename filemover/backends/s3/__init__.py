@@ -90,7 +90,7 @@ class S3Connection(Connection):
         return self
 
     def connect(self) -> Store:
-        # botocore is slow to import, and reading a rules file does not need it.
+        # boto3 is slow to import, and reading a rules file does not need it.
         from filemover.backends.s3.login import open_bucket
         from filemover.backends.s3.store import S3Store
 

@@ -19,7 +19,6 @@ from filemover.backends.s3.failures import (
     status_of,
 )
 from filemover.backends.s3.replies import Reply, is_from_ceph, require_success
-from filemover.backends.s3.shortcut import Shortcut
 from filemover.backends.s3.spool import Body
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, Stopping, TryLater
 
@@ -44,7 +43,6 @@ class Bucket:
             self.new_object_options["ServerSideEncryption"] = "aws:kms"
             self.new_object_options["SSEKMSKeyId"] = connection.kms_key
         self._client = client
-        self._shortcut = Shortcut(client)
         self._timeout = connection.timeout
         self._unsupported: set[tuple[str, ...]] = set()
         self._is_amazon = bool(_AMAZON.fullmatch(client.meta.endpoint_url))
@@ -124,10 +122,7 @@ class Bucket:
     def _call(self, operation: str, params: dict[str, Any]) -> Reply:
         if body := params.get("Body"):
             body.seek(0)
-        if body and body.is_in_memory:
-            reply = self._shortcut.put({"Bucket": self.name, **params})
-        else:
-            reply = getattr(self._client, operation)(Bucket=self.name, **params)
+        reply: Reply = getattr(self._client, operation)(Bucket=self.name, **params)
         require_success(operation, reply)
         if is_from_ceph(reply):
             self._is_ceph = True

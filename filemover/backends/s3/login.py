@@ -1,9 +1,9 @@
-"""Finds a connection's keys, and makes the one botocore client that its whole pool shares."""
+"""Finds a connection's keys, and makes the one boto3 client that its whole pool shares."""
 
 import threading
-from typing import Any
 from weakref import WeakValueDictionary
 
+import boto3
 import botocore.session
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
@@ -42,9 +42,8 @@ def open_bucket(connection: S3Connection) -> Bucket:
         ) from None
 
 
-def _session(connection: S3Connection) -> botocore.session.Session:
-    session = botocore.session.Session(profile=connection.profile)
-    session.register_component("data_loader", shared_loader())
+def _session(connection: S3Connection) -> boto3.Session:
+    core = botocore.session.Session(profile=connection.profile)
     if connection.access_key and connection.secret_key:
         keys = connection.access_key.reveal().strip(), connection.secret_key.reveal().strip()
         if not all(key and key.isascii() and key.isprintable() for key in keys):
@@ -52,11 +51,14 @@ def _session(connection: S3Connection) -> botocore.session.Session:
                 "access_key or secret_key is empty, or holds a character that no key has",
                 "copy the key again",
             )
-        session.set_credentials(*keys)
+        core.set_credentials(*keys)
+    session = boto3.Session(botocore_session=core)
+    # Each boto3 session adds a search path to the loader it finds, so the shared one comes later.
+    core.register_component("data_loader", shared_loader())
     return session
 
 
-def _fixed_keys(session: botocore.session.Session) -> object:
+def _fixed_keys(session: boto3.Session) -> object:
     """The session's keys, or None for a role's, which renew themselves."""
     credentials = session.get_credentials()
     if credentials is None:
@@ -68,7 +70,7 @@ def _fixed_keys(session: botocore.session.Session) -> object:
     return keys
 
 
-def _new_bucket(connection: S3Connection, session: botocore.session.Session) -> Bucket:
+def _new_bucket(connection: S3Connection, session: boto3.Session) -> Bucket:
     config = Config(
         connect_timeout=connection.timeout,
         read_timeout=connection.timeout,
@@ -84,7 +86,7 @@ def _new_bucket(connection: S3Connection, session: botocore.session.Session) -> 
             "when_required" if connection.endpoint_url else "when_supported"
         ),
     )
-    client: Any = session.create_client(
+    client = session.client(
         "s3", region_name=connection.region, endpoint_url=connection.endpoint_url, config=config
     )
     client.meta.events.register("before-sign.s3.PutObject", _send_small_content_at_once)

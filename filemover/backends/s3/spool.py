@@ -76,7 +76,6 @@ class Body(io.BufferedReader):
 
     def __init__(self, part: Part, throttle: Throttle | None) -> None:
         content = part.content
-        self.is_in_memory = isinstance(content, bytes)
         try:
             super().__init__(
                 io.BytesIO(content) if isinstance(content, bytes) else io.FileIO(content)
