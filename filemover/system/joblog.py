@@ -1,21 +1,22 @@
 """The job log: one line for each event, as text or JSON."""
 
 import json
-import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filemover.errors import from_os_error
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from filemover.system.log_file import LogFile
 
 Fields = dict[str, Any]
 
@@ -50,41 +51,11 @@ def _as_json(moment: str, level: str, rule: str | None, event: str, fields: Fiel
     return json.dumps({"time": moment, "level": level, "rule": rule, "event": event, **fields})
 
 
-class _LogFile:
-    """Follows its name, so that logrotate needs to send no signal."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._descriptor = self._open()
-
-    def _open(self) -> int:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640)
-        self._inode = os.fstat(descriptor).st_ino
-        return descriptor
-
-    def write(self, line: str) -> None:
-        if self._has_moved():
-            with suppress(OSError):
-                old, self._descriptor = self._descriptor, self._open()
-                os.close(old)
-        os.write(self._descriptor, line.encode())
-
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-    def _has_moved(self) -> bool:
-        try:
-            return os.stat(self._path).st_ino != self._inode
-        except OSError:
-            return True
-
-
 class _Sink:
     def __init__(self) -> None:
         self.zone: tzinfo | None = None
         self.render = _as_text
-        self._file: _LogFile | None = None
+        self._file: LogFile | None = None
         self._lock = threading.Lock()
 
     def write(self, level: str, rule: str | None, event: str, each: Sequence[Fields]) -> None:
@@ -95,7 +66,7 @@ class _Sink:
             lines.append(self.render(moment, level, rule, event, fields))
         self.emit("\n".join(lines) + "\n")
 
-    def turn_to(self, file: _LogFile | None) -> None:
+    def set_file(self, file: "LogFile | None") -> None:
         with self._lock:
             if self._file:
                 self._file.close()
@@ -142,9 +113,14 @@ def relay(lines: str) -> None:
 
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:
     """Takes effect at once, also for loggers in use. Raises MoverError."""
-    try:
-        _sink.turn_to(_LogFile(path) if path else None)
-    except OSError as error:
-        raise from_os_error(error, f"open the job log {path}") from None
+    file = None
+    if path:
+        from filemover.system.log_file import LogFile  # `logging` is slow to import.
+
+        try:
+            file = LogFile(path)
+        except OSError as error:
+            raise from_os_error(error, f"open the job log {path}") from None
+    _sink.set_file(file)
     _sink.render = _as_json if form == "json" else _as_text
     _sink.zone = zone
