@@ -9,7 +9,7 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
@@ -70,51 +70,58 @@ def _no_scratch() -> Path:
 
 
 @dataclass(slots=True)
-class Upload:
-    """One output on its way to its final name."""
+class UploadRequest:
+    """What the engine asks of a store for one upload. The store only reads these fields."""
 
     path: str
     token: str
-    """Unique to this upload, short, and safe in a name."""
+    """A short text that is unique to this upload, and safe in a name."""
     scratch: Callable[[], Path] = _no_scratch
-    """Gives a new local file name that only this user can reach. The engine removes the file."""
+    """Return a new local file name that only this user can reach. The engine removes the file."""
     remember: Callable[["Upload"], None] = lambda _: None
-    """Journals `handle` durably. Call it before making anything that `token` cannot find again."""
-    handle: str = ""
-    """The store's own note. After a crash, only it, `path`, `token` and `in_place` are known."""
+    """Commit `handle` to the journal. Call it before making anything that `token` cannot find."""
+    _: KW_ONLY
     in_place: bool = False
     """`atomic: false`: `stage` writes the final name, and `publish` is not called."""
     replace: bool = False
-    """Whether an existing file at the final name may be replaced."""
+    """True if an existing file at the final name may be replaced."""
+    replaces_stamp: str = ""
+    """If set, only the file with this stamp may be replaced. A store enforces that if it can."""
     blind: bool = False
-    """Ask nothing of the server but the upload itself."""
-    mode: int | None = None
-    default_mode: int = 0o666
-    """What `cp` would start from. Only the local disk uses it."""
+    """True if the server must be sent no request but the upload itself."""
     size: int | None = None
     """The content's length, if it is known beforehand."""
     wants_md5: bool = False
-    """`verify: md5`."""
-    proof: Proof | None = None
-    """Set by a `stage` that has checked the copy, which spares the engine a look at it."""
-    deferred: Any = None
-    """What a `stage` has kept instead of sending it, because `publish` does all in one request."""
+    """True with `verify: md5`."""
     memory: int = 0
-    """How many bytes of it may be kept in memory."""
+    """The number of bytes that `stage` may hold in memory until `publish`."""
     resumable: bool = False
-    """It may be kept after a break. A store that sends parts calls `remember` before each."""
+    """True if a broken upload may be resumed. Call `remember` before sending each part."""
     offset: int = 0
-    """The staged copy has this much already, and `stage` is given only the rest."""
+    """The number of bytes that are staged already. `stage` is given only the rest."""
     throttle: Throttle | None = None
-    """For traffic that the engine cannot see in a stream, if the connection has a `bandwidth`."""
-    replaces_stamp: str = ""
-    """If set, only the file with this stamp may be replaced. A store that can, enforces it."""
+    """The `bandwidth` limit, for traffic that the engine cannot see in a stream."""
+    mode: int | None = None
+    default_mode: int = 0o666
+    """The mode before the umask, if `mode` is None. Only the local disk uses it."""
     group: int | None = None
     """If set, the group bits of `mode` apply only if the copy can be given this group."""
     must_be_closed: bool = False
-    """If `mode` cannot be set, `stage` fails rather than fill a copy that everyone can read."""
+    """True if `stage` must fail rather than fill a copy that everyone can read."""
     folder_access: Mapping[str, Access] | None = None
-    """The mode and group for those folders that are not for everyone, if `stage` makes them."""
+    """The mode and group of each restricted folder, in case `stage` has to make it."""
+
+
+@dataclass(slots=True)
+class Upload(UploadRequest):
+    """The engine's request, and the store's answers. The store assigns only the fields below."""
+
+    handle: str = ""
+    """The store's own note. After a crash, only it, `path`, `token` and `in_place` are known."""
+    proof: Proof | None = None
+    """The result of a check that `stage` has made, which spares the engine its own."""
+    deferred: Any = None
+    """The content that `stage` has kept unsent, because `publish` does all in one request."""
 
 
 class Source(ABC):

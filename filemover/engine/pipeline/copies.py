@@ -35,8 +35,8 @@ class Copy:
             attempt.scratch,
             partial(note_handle, attempt, delivery),
             delivery.handle,
-            bool(delivery.in_place),
-            bool(delivery.replaces),
+            in_place=bool(delivery.in_place),
+            replace=bool(delivery.replaces),
         )
 
     def doing(self, step: str) -> Guard:
