@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 from filemover.backends.base import Connection, Source, Traits
-from filemover.errors import SourceChanged
+from filemover.errors import NotFound, SourceChanged
 from filemover.model import Chunks, Entry, Item
 from filemover.steps.base import Context, Step
 
@@ -28,30 +28,37 @@ class NotesConnection(Connection):
     traits: ClassVar[Traits] = Traits(writable=False)
 
     notes: dict[str, str]
-    """Each file's name and text."""
+    """Each file's path and text."""
 
     def connect(self) -> Source:
-        return Notes({name: text.encode() for name, text in self.notes.items()})
+        return Notes(self.notes)
 
     def address(self) -> str:
         return "notes"
 
 
 class Notes(Source):
-    def __init__(self, contents: dict[str, bytes]) -> None:
-        self._contents = contents
+    def __init__(self, texts: dict[str, str]) -> None:
+        self._texts = texts
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry]:
-        return filter(None, map(self.stat, self._contents))
+        prefix = folder and f"{folder}/"
+        for path, text in self._texts.items():
+            if path.startswith(prefix) and (recursive or "/" not in path.removeprefix(prefix)):
+                yield _entry(path, text)
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
-        content = self._contents.get(path)
-        if content is None:
-            return None
-        return Entry(path, path, len(content), 0, hashlib.sha256(content).hexdigest())
+        return _entry(path, self._texts[path]) if path in self._texts else None
 
     def read(self, entry: Entry) -> Chunks:
         now = self.stat(entry.path)
-        if now is None or now.stamp != entry.stamp:
+        if now is None:
+            raise NotFound(f"{entry.path} is gone")
+        if now.stamp != entry.stamp:
             raise SourceChanged(f"{entry.path} has changed")
-        yield self._contents[entry.path]
+        yield self._texts[entry.path].encode()
+
+
+def _entry(path: str, text: str) -> Entry:
+    content = text.encode()
+    return Entry(path, path, len(content), 0, hashlib.sha256(content).hexdigest())

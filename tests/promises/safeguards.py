@@ -32,7 +32,7 @@ FAILURES = "promises/test_every_failure_point.py::test_no_failure_breaks_a_promi
 READY = "end_to_end/test_readiness.py::test_"
 OUTAGES = "end_to_end/test_outages.py::test_"
 SFTP = "end_to_end/test_sftp_faults.py::test_"
-CONTRACT = "backends/test_contract.py::test_"
+CONTRACT = "backends/test_contract.py::TestServers::test_"
 JOURNEY = "engine/pipeline/"
 LOCAL = "backends/local/store.py"
 
@@ -98,7 +98,7 @@ SAFEGUARDS = [
               GUARDS + "a_strangers_file_does_not_pass_for_ours_after_a_crash"),
     Safeguard("the check before removal", "backends/renaming.py",
               "if found.stamp != entry.stamp:", "if False:",
-              CONTRACT + "a_changed_file_is_neither_read_nor_removed_as_its_old_version[local]"),
+              CONTRACT + "a_changed_file_is_not_removed_as_its_old_version[local]"),
     Safeguard("the check of a source set aside", LOCAL,
               "return _same_but_for_ctime(status, entry) and not (", "return not (",
               GUARDS + "a_source_replaced_just_before_its_removal_survives"),

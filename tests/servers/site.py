@@ -1,43 +1,18 @@
 """A folder on some server, as a producer or a consumer sees it: never through filemover."""
 
-import os
 import socket
 import time
-from abc import ABC, abstractmethod
 from pathlib import Path
 
 from filemover.backends.base import Connection
 from filemover.backends.local import LocalConnection
-from filemover.options import Scope
 from filemover.system import plugins
-from filemover.system.secrets import Vault
-from filemover.text import names
+from filemover.testing.site import StoreSite, make_connection
 
 
-class Site(ABC):
+class Site(StoreSite):
     options = None
-    """Its entry under `connections`, with `type`; None for the local disk."""
-    root = ""
-    """The folder of this test, as it is written after `connection:`."""
-
-    @abstractmethod
-    def put(self, path, content):
-        """Make or replace a file below the root."""
-
-    @abstractmethod
-    def take(self, path):
-        """Remove a file below the root."""
-
-    @abstractmethod
-    def files(self):
-        """Every file below the root, hidden ones too, as {path: content}."""
-
-    def leftovers(self):
-        """Unfinished uploads that `files` cannot see."""
-        return []
-
-    def path(self, path=""):
-        return names.join(self.root, path)
+    """The site's entry under `connections`, with `type`; None for the local disk."""
 
     def location(self, name, path=""):
         """What a rule writes for `path`, if the connection is called `name`."""
@@ -48,7 +23,7 @@ class Site(ABC):
             return LocalConnection()
         options = {**self.options, **changes}
         kind = plugins.load("backends", options.pop("type"), Connection)
-        return kind.model_validate(options, context=Scope(Vault(Path("/"), Path(os.devnull))))
+        return make_connection(kind, **options)
 
 
 class FolderSite(Site):

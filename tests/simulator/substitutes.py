@@ -28,7 +28,7 @@ from tests.simulator import database, threads
 from tests.simulator.kernel import START, kernel
 
 # These are never reached, and are slow to import or start something when they are.
-_NOT_IMPORTED = ("__main__", ".backends.", ".cluster", ".postgres", ".web")
+_NOT_IMPORTED = ("__main__", ".backends.", ".cluster", ".postgres", ".testing", ".web")
 
 
 class _Module:
