@@ -138,7 +138,7 @@ def _try_database(rulebook: Rulebook) -> Remark:
 
 
 def _try_mail(settings: Email) -> Remark:
-    from filemover.service.notices import mail
+    from filemover.channels import mail
 
     try:
         with mail.session(settings):

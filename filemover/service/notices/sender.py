@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
+from filemover.channels import services
+from filemover.channels.refusal import LetterRefused
 from filemover.errors import MoverError, TryLater, Unreachable, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
@@ -15,8 +17,6 @@ from filemover.journal.outbox import NOBODY, Letter, Outbox, Pile
 from filemover.rules.email import Email
 from filemover.rules.notify import Recipient
 from filemover.rules.rulebook import Rulebook
-from filemover.service.notices import services
-from filemover.service.notices.refusal import LetterRefused
 from filemover.system import joblog
 
 _MOST_SENT_SINGLY = 5
@@ -162,7 +162,7 @@ class _Postman:
         self._failure: MoverError | None = None
 
     def send(self, recipient: Recipient, letter: Letter) -> None:
-        from filemover.service.notices import mail
+        from filemover.channels import mail
 
         if self._failure:
             raise self._failure

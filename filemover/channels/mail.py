@@ -10,10 +10,10 @@ from email.policy import SMTP
 from email.utils import formataddr, formatdate, parseaddr
 
 from filemover.backends.tls import distrust, verifying_context
+from filemover.channels.refusal import LetterRefused
 from filemover.errors import LoginRefused, NeedsOperator, TryLater, Unreachable
 from filemover.journal.outbox import Letter
 from filemover.rules.email import Email
-from filemover.service.notices.refusal import LetterRefused
 
 _TOO_LARGE = 552
 

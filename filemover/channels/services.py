@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
+from filemover.channels.refusal import LetterRefused
 from filemover.errors import TryLater, Unreachable
 from filemover.journal.outbox import Letter
 from filemover.rules.notify import Recipient, check_url
-from filemover.service.notices.refusal import LetterRefused
 
 # Apprise escapes Markdown and HTML, but some chats act on mentions and links in plain text too.
 _ACTIVE_IN_CHAT = re.compile(r"(?<!\w)@(?=\w)|@(?=everyone|here)|<(?=[@!#]|\w+:)|\](?=\()")

@@ -1,0 +1,1 @@
+"""The ways to send a notice: SMTP and Apprise."""
