@@ -1,6 +1,5 @@
 """`filemover history`."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -9,13 +8,12 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.completion import RuleOption
-from filemover.cli.context import JsonOption, RulesOption, Usage, moment, print_json_array
-from filemover.cli.journeys import Journey, Narrator, ShownDelivery
-from filemover.cli.reading import Reading, open_reading
-from filemover.cli.terminal import clock, say, size_text
-from filemover.errors import suggest
-from filemover.journal.history import STATES, Glob, History, Search
+from filemover.app.history import DeliveryDetails, TransferDetails, find_transfers
+from filemover.app.view import open_view, plain_time
+from filemover.cli.options import JsonOption, RuleOption, RulesOption
+from filemover.cli.terminal import print_json_array, say, size_text
+from filemover.config.loader import find_rules_file
+from filemover.journal.history import STATES
 from filemover.text.names import printable
 
 _DELIVERY_STATES = {
@@ -74,18 +72,12 @@ def history(
 
     Example: filemover history 'pay*0105*' --rule payroll --since 7d
     """
-    with open_reading(rules) as reading:
-        search = Search(
-            _glob(glob) if glob else None,
-            [reading.ids[name] for name in reading.named(rule or ()) if name in reading.ids],
-            list(map(_state, state or ())),
-            moment(since, "--since", reading.zone).timestamp() if since else None,
-        )
-        journeys = _journeys(reading, search)
-        newest = islice(journeys, limit or None)
+    with open_view(find_rules_file(rules)) as view:
+        transfers = find_transfers(view, glob, rule or (), state or (), since)
+        newest = islice(transfers, limit or None)
         count = print_json_array(map(asdict, newest)) if as_json else _show(newest)
         sys.stdout.flush()
-        if next(journeys, None):
+        if next(transfers, None):
             print(f"These are the newest {count}; --limit 0 shows all.", file=sys.stderr)
         elif not count and not as_json:
             is_bare = glob and "*" not in glob
@@ -93,75 +85,54 @@ def history(
             print(printable(f"No such file is on record.{advice}"), file=sys.stderr)
 
 
-def _glob(text: str) -> Glob:
-    try:
-        return Glob(text)
-    except re.error as error:
-        raise Usage(f"'{text}' is not a glob: {error.msg}", "write it like '*.csv'") from None
-
-
-def _state(text: str) -> str:
-    state = text.lower().replace("-", "_")
-    if state not in STATES:
-        raise Usage(f"there is no state '{text}'", suggest(state, STATES))
-    return state
-
-
-def _journeys(reading: Reading, search: Search) -> Iterator[Journey]:
-    if reading.tables:
-        narrator = Narrator(reading, reading.tables)
-        for transfer, deliveries in History(reading.tables.database).find(search):
-            yield narrator.journey(transfer, deliveries)
-
-
-def _show(journeys: Iterable[Journey]) -> int:
+def _show(transfers: Iterable[TransferDetails]) -> int:
     count = 0
-    for count, journey in enumerate(journeys, 1):
+    for count, transfer in enumerate(transfers, 1):
         if count > 1:
             say()
-        when = clock(journey.finished_at or journey.found_at or "")
-        title = f"{when}  {journey.rule}  {journey.id} {journey.file}: {journey.state}"
-        say(title, state=journey.state, bold=True)
-        for label, text in _stages(journey):
+        when = plain_time(transfer.finished_at or transfer.found_at)
+        title = f"{when}  {transfer.rule}  {transfer.id} {transfer.file}: {transfer.state}"
+        say(title, state=transfer.state, bold=True)
+        for label, text in _lines(transfer):
             if text:
                 say(f"  {label:<11}{text}")
     return count
 
 
-def _stages(journey: Journey) -> Iterator[tuple[str, str]]:
-    yield "from", journey.source
-    yield "", _facts(journey.size, journey.md5, f"found {clock(journey.found_at or '')}")
-    if journey.resend_of:
-        yield "resend", f"of {journey.resend_of}"
-    yield from _commands(journey, "before")
-    for delivery in journey.deliveries:
+def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
+    yield "from", transfer.source
+    yield "", _facts(transfer.size, transfer.md5, f"found {plain_time(transfer.found_at)}")
+    if transfer.resend_of:
+        yield "resend", f"of {transfer.resend_of}"
+    yield from _commands(transfer, "before")
+    for delivery in transfer.deliveries:
         yield from _delivery(delivery)
-    yield from _commands(journey, "after")
-    if journey.accepted:
+    yield from _commands(transfer, "after")
+    if transfer.accepted:
         yield "accepted", "an operator counted it as delivered"
-    if journey.reason != journey.cause:
-        yield "reason", journey.reason
-    yield "cause", f"{journey.step}: {journey.cause}" if journey.step else journey.cause
-    yield "remedy", journey.remedy
-    yield "resolve", journey.resolve
-    if journey.finished_at and not journey.resend_of:
-        yield "source", _SOURCE_STATES[journey.source_state]
+    if transfer.reason != transfer.cause:
+        yield "reason", transfer.reason
+    yield "cause", f"{transfer.step}: {transfer.cause}" if transfer.step else transfer.cause
+    yield "remedy", transfer.remedy
+    yield "resolve", transfer.resolve
+    if transfer.finished_at and not transfer.resend_of:
+        yield "source", _SOURCE_STATES[transfer.source_state]
 
 
-def _delivery(delivery: ShownDelivery) -> Iterator[tuple[str, str]]:
+def _delivery(delivery: DeliveryDetails) -> Iterator[tuple[str, str]]:
     label = "to" if delivery.role == "output" else delivery.role
     if delivery.state in _DELIVERY_STATES:
         yield label, f"{_DELIVERY_STATES[delivery.state]} {delivery.to}"
         return
     proof = "not verified" if delivery.verified == "none" else f"verified: {delivery.verified}"
-    fate = "since pruned by retention" if delivery.state == "pruned" else ""
-    at = delivery.at and f"delivered {clock(delivery.at)}"
+    pruned = "since pruned by retention" if delivery.state == "pruned" else ""
+    at = delivery.at and f"delivered {plain_time(delivery.at)}"
     yield label, delivery.to
-    yield "", _facts(delivery.size, delivery.md5, at, proof, fate)
+    yield "", _facts(delivery.size, delivery.md5, at, proof, pruned)
 
 
-def _commands(journey: Journey, hook: str) -> Iterator[tuple[str, str]]:
-    for command in journey.commands:
+def _commands(transfer: TransferDetails, hook: str) -> Iterator[tuple[str, str]]:
+    for command in transfer.commands:
         if command.hook == hook:
             ending = _COMMAND_STATES[command.state]
             yield hook, ending + (f" for {command.output}" if command.output else "")

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
+from filemover.app.arguments import Usage
 from filemover.cli import usage_errors
-from filemover.cli.context import Usage, complain
+from filemover.cli.terminal import complain
 from filemover.config.problems import RulesError
 from filemover.errors import ExplainedError
 
@@ -22,15 +23,15 @@ _COMMANDS = {
     "retry": "actions:retry",
     "skip": "actions:skip",
     "resend": "actions:resend",
-    "carry-journal": "carrying:carry_journal",
-    "keygen": "keygen:keygen",
-    "schema": "schema:schema",
-    "import": "importing:import_table",
+    "carry-journal": "setup:carry_journal",
+    "keygen": "setup:keygen",
+    "schema": "setup:schema",
+    "import": "setup:import_table",
 }
 
 
 def application(wanted: str = "") -> typer.Typer:
-    """If `wanted` is a command, the others are left out, so that they need not be imported."""
+    """Build the command line. If `wanted` names a command, import only that command."""
     app = typer.Typer(
         name="filemover",
         callback=_options,
@@ -72,6 +73,7 @@ def main() -> None:
         usage_errors.refuse_options_first(words, _COMMANDS)
         application(*words[:1])()
     except RulesError as error:
+        sys.stdout.flush()  # `status` and `history` print what they can before the errors.
         print(error, file=sys.stderr)
         sys.exit(2)
     except ExplainedError as error:

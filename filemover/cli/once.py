@@ -5,17 +5,10 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.completion import NamesArgument, RuleOption
-from filemover.cli.context import (
-    JsonOption,
-    RulesOption,
-    Usage,
-    moment,
-    print_json,
-    read_rules,
-    rules_named,
-    working_engine,
-)
+from filemover.app.arguments import Usage, moment, rules_named
+from filemover.cli.context import working_engine
+from filemover.cli.options import JsonOption, NamesArgument, RuleOption, RulesOption, read_rules
+from filemover.cli.terminal import print_json
 from filemover.engine.engine import Engine
 from filemover.rules.rulebook import Rulebook
 from filemover.service.once import run_once

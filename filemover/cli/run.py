@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.context import RulesOption, Usage, working_engine
+from filemover.app.arguments import Usage
+from filemover.cli.context import working_engine
+from filemover.cli.options import RulesOption
 from filemover.cli.usage_errors import surplus
 from filemover.config.loader import find_rules_file, load
 from filemover.service.rules_file import RulesFile

@@ -5,18 +5,11 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.completion import NamesArgument, RuleOption
-from filemover.cli.context import JsonOption, RulesOption, print_json
-from filemover.cli.reading import open_reading
-from filemover.cli.standing import (
-    STUCK,
-    RuleStanding,
-    ShownTrouble,
-    Standing,
-    Survey,
-    WaitingGroup,
-)
-from filemover.cli.terminal import aligned, clock, counted, say, size_text
+from filemover.app.status import STUCK, RuleStatus, Status, StatusQuery, TroubleStatus, WaitingGroup
+from filemover.app.view import open_view, plain_time
+from filemover.cli.options import JsonOption, NamesArgument, RuleOption, RulesOption
+from filemover.cli.terminal import aligned, counted, print_json, say, size_text
+from filemover.config.loader import find_rules_file
 
 _HEADINGS = ("RULE", "STATE", "WAITING", "FAILED", "LAST DELIVERY", "NEXT RUN", "NEXT DEADLINE")
 _HOST_HEADINGS = ("HOST", "STATE", "LAST SEEN", "VERSION", "RULES FILE", "ALONE RUNS")
@@ -45,64 +38,64 @@ def status(
 
     Example: filemover status payroll
     """
-    with open_reading(rules) as reading:
-        chosen = reading.named([*(names or ()), *(rule or ())])
-        standing = Survey(reading, limit or None).of(chosen)
+    with open_view(find_rules_file(rules)) as view:
+        report = StatusQuery(view, limit or None).run([*(names or ()), *(rule or ())])
         if as_json:
-            print_json(asdict(standing))
+            print_json(asdict(report))
         else:
-            _show(standing)
-    raise typer.Exit(0 if standing.ok else 1)
+            _show(report)
+    raise typer.Exit(0 if report.ok else 1)
 
 
-def _show(standing: Standing) -> None:
-    heading, *rows = aligned([_HEADINGS, *map(_row, standing.rules)])
+def _show(report: Status) -> None:
+    heading, *rows = aligned([_HEADINGS, *map(_row, report.rules)])
     say(heading, bold=True)
-    for rule, row in zip(standing.rules, rows, strict=True):
+    for rule, row in zip(report.rules, rows, strict=True):
         say(row, state=rule.state)
-    if standing.hosts:
-        _show_hosts(standing)
-    if not standing.running:
+    if report.hosts:
+        _show_hosts(report)
+    if not report.running:
         say()
         say("filemover is not running; nothing moves until filemover run or once.")
-    if standing.troubles:
-        _show_details("The service", standing.troubles, [])
-    for rule in standing.rules:
+    if report.troubles:
+        _show_details("The service", report.troubles, [])
+    for rule in report.rules:
         if rule.troubles or rule.unfinished:
             note = " (no longer in the rules file)" if rule.state == "removed" else ""
             _show_details(rule.rule + note, rule.troubles, rule.unfinished)
 
 
-def _show_hosts(standing: Standing) -> None:
+def _show_hosts(report: Status) -> None:
     cells = []
-    for host in standing.hosts:
-        own = ", ".join(rule.rule for rule in standing.rules if rule.host == host.host)
-        seen = clock(host.last_seen or "")
+    for host in report.hosts:
+        own = ", ".join(rule.rule for rule in report.rules if rule.host == host.host)
+        seen = plain_time(host.last_seen)
         cells.append((host.host, host.state, seen, host.version, host.rules, own or "-"))
     heading, *rows = aligned([_HOST_HEADINGS, *cells])
     say()
     say(heading, bold=True)
-    for host, row in zip(standing.hosts, rows, strict=True):
+    for host, row in zip(report.hosts, rows, strict=True):
         say(row, state="failed" if host.state == "lost" else "ok")
 
 
-def _row(rule: RuleStanding) -> tuple[str, ...]:
+def _row(rule: RuleStatus) -> tuple[str, ...]:
     stuck = sum(group.files for group in rule.unfinished if group.reason in STUCK)
     waiting = sum(group.files for group in rule.unfinished) - stuck
-    times = (rule.last_delivery and rule.last_delivery.at, rule.next_run, rule.next_deadline)
-    last, run, deadline = (clock(each) if each else "" for each in times)
+    delivery = rule.last_delivery
+    times = (delivery.at if delivery else None, rule.next_run, rule.next_deadline)
+    last, run, deadline = map(plain_time, times)
     return (
         *(rule.rule, rule.state, str(waiting), str(stuck)),
         *(last or "-", run or rule.schedule or "-", deadline or "-"),
     )
 
 
-def _show_details(title: str, troubles: list[ShownTrouble], groups: list[WaitingGroup]) -> None:
+def _show_details(title: str, troubles: list[TroubleStatus], groups: list[WaitingGroup]) -> None:
     say()
     say(title, bold=True)
     for trouble in troubles:
         what = "late" if trouble.step == "expect" else f"{trouble.step} failed"
-        since = f" since {clock(trouble.since)}" if trouble.since else ""
+        since = f" since {plain_time(trouble.since)}" if trouble.since else ""
         say(f"  {what}{since}", state="failed")
         _show_fields("    ", cause=trouble.cause, remedy=trouble.remedy)
     for group in groups:

@@ -1,10 +1,14 @@
-"""Lines for people: coloured on a terminal, plain in a pipe, and never steered by a file name."""
+"""Prints text and JSON. Control characters in file names never reach the terminal."""
 
+import json
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 
 import typer
 
+from filemover.errors import ExplainedError, with_remedy
+from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.units import format_size
 
@@ -16,19 +20,33 @@ _COLOURS = {
 
 
 def say(text: str = "", *, state: str = "", bold: bool = False) -> None:
-    """`state` chooses the colour."""
+    """Print a line, on a terminal in the colour of `state`."""
     colour = False if os.environ.get("NO_COLOR") else None
     typer.secho(printable(text), fg=_COLOURS.get(state), bold=bold or None, color=colour)
+
+
+def complain(error: ExplainedError) -> None:
+    text = with_remedy(error.cause, error.remedy)
+    print(f"filemover: {printable(mask(text))}", file=sys.stderr)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def print_json_array(items: Iterable[object]) -> int:
+    """Print the items one by one, since there may be a million, and return their number."""
+    count = 0
+    print("[", end="")
+    for count, item in enumerate(items, 1):
+        print("," * (count > 1), json.dumps(item), sep="\n", end="")
+    print("\n]" if count else "]")
+    return count
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def clock(stamp: str) -> str:
-    """An ISO time without its offset."""
-    return stamp[:19].replace("T", " ")
 
 
 def size_text(size: int | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from filemover.cli.context import Usage, is_rules_file
+from filemover.app.arguments import Usage, is_rules_file
 
 _ANSWERED_AT_THE_TOP = {"-h", "--help", "--version"}
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from filemover.config.folders import Layout
-from filemover.config.overwrites import lossy_overwrites
+from filemover.engine.output_names import lossy_overwrites
 from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook

@@ -8,7 +8,7 @@ from filemover.journal.sqlite import SqliteDatabase
 _LEFT_BEHIND = {"schema_version", "leases", "turns", "hosts", "schedules"}
 
 
-def carry(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:
+def copy_to_postgres(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:
     """Gives the number of transfers. Call it in a transaction of each."""
     if target.rows("SELECT 1 FROM transfers LIMIT 1"):
         raise JournalError(

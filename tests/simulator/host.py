@@ -10,8 +10,9 @@ from pathlib import Path
 
 import typer
 
-from filemover.cli.context import Usage, complain
+from filemover.app.arguments import Usage
 from filemover.cli.main import application
+from filemover.cli.terminal import complain
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.errors import ExplainedError

@@ -19,9 +19,9 @@ JOURNEY = "engine/pipeline/"
 # fmt: off
 FAULTS = {
     "retry --rule takes files in doubt": [
-        ("cli/actions.py", '"in_doubt" if in_doubt else "failed"', '"in_doubt", "failed"')],
+        ("app/actions.py", '"in_doubt" if in_doubt else "failed"', '"in_doubt", "failed"')],
     "skip --delivered --rule takes failed files": [
-        ("cli/actions.py", '"in_doubt") if delivered', '"in_doubt", "failed") if delivered')],
+        ("app/actions.py", '_in_state("in_doubt"))', '_in_state("in_doubt", "failed"))')],
     "an accepted file's checksum file is not archived": [
         (JOURNEY + "preparation.py", "companions.collect_present(attempt)", "pass")],
     "resend adds a second encrypted copy": [
@@ -57,7 +57,7 @@ FAULTS = {
     "a marker after a cron slot is not noticed": [
         ("engine/rule_scheduler.py", "        self._revisit_between_scans()\n", ""),
         ("engine/rule_scheduler.py", "self._revisit_at if self._revisits else None", "None"),
-        ("cli/standing.py", "self._about_marker(transfer, rule)", "transfer.cause")],
+        ("app/status.py", "self._why_marker(transfer, rule)", "transfer.cause")],
     "a marker replaces an output": [
         (JOURNEY + "name_conflicts.py", "delivery.is_voucher and self._is_output()", "False")],
     "a .sha256 file holds an MD5": [

@@ -1,10 +1,10 @@
-"""`filemover carry-journal`."""
+"""Moves a host's journal from SQLite to PostgreSQL."""
 
 import time
 from contextlib import closing
+from pathlib import Path
 
-from filemover.cli.context import RulesOption, Usage, become_owner, read_rules
-from filemover.cli.terminal import counted, say
+from filemover.app.arguments import Usage
 from filemover.engine.placement import register_rules
 from filemover.errors import NeedsOperator, from_os_error
 from filemover.journal.host import Host, host_name, note_host_name
@@ -15,32 +15,25 @@ from filemover.rules.rulebook import Rulebook
 from filemover.system.secrets import Secret
 
 
-def carry_journal(rules: RulesOption = None) -> None:
-    """Move this host's history into settings.database.
-
-    Do it once, with the service stopped, before other hosts start. Then nothing is sent again.
-
-    Example: filemover carry-journal --rules /etc/filemover/rules.yaml
-    """
-    rulebook = read_rules(rules)
+def move_to_postgres(rulebook: Rulebook) -> tuple[int, Path]:
+    """Move the journal, and return the number of transfers and the old file's new path."""
     state_dir, url = rulebook.state_dir, rulebook.settings.database
     if not url:
         raise Usage("settings.database is not set", "set it to the URL of an empty database")
-    become_owner(state_dir)
-    path, kept = state_dir / JOURNAL_FILE, state_dir / f"{JOURNAL_FILE}.carried"
+    path, backup = state_dir / JOURNAL_FILE, state_dir / f"{JOURNAL_FILE}.carried"
     try:
         if not path.exists():
             raise Usage(f"there is no {path}, so there is nothing to carry")
-        files = _carry(rulebook, url)
+        files = _copy(rulebook, url)
         (state_dir / LEASES_FILE).touch(0o640)
-        path.rename(kept)
+        path.rename(backup)
     except OSError as error:
         raise from_os_error(error, f"use the state folder {state_dir}") from None
-    say(f"Carried the history of {counted(files, 'file')}. The old journal is kept as {kept}.")
+    return files, backup
 
 
-def _carry(rulebook: Rulebook, url: Secret) -> int:
-    from filemover.journal.copy_to_postgres import carry
+def _copy(rulebook: Rulebook, url: Secret) -> int:
+    from filemover.journal.copy_to_postgres import copy_to_postgres
     from filemover.journal.postgres import PostgresDatabase
 
     state_dir = rulebook.state_dir
@@ -54,8 +47,8 @@ def _carry(rulebook: Rulebook, url: Secret) -> int:
         source.migrate()
         target.migrate()
         with source.transaction(), target.transaction():
-            files = carry(source, target, host.name)
-            # Now, or the first host to start would take this one's local folders for its own.
+            files = copy_to_postgres(source, target, host.name)
+            # Unless the rules are registered now, another host could claim our local folders.
             register_rules(rulebook, Tables(target, host), time.time())
             note_host_name(state_dir, host.name)
     return files

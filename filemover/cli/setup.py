@@ -1,4 +1,4 @@
-"""`filemover import`."""
+"""The commands for setting up: `import`, `keygen`, `schema` and `carry-journal`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from filemover.cli.context import RulesOption, Usage
+from filemover.app.arguments import Usage
+from filemover.cli.options import JsonOption, RulesOption, read_rules
+from filemover.cli.terminal import counted, print_json, say
 from filemover.errors import from_os_error
 from filemover.rules.settings import SECRETS_FILE
 from filemover.text.names import printable
@@ -51,3 +53,47 @@ def import_table(
         notes.append("the passwords were not saved; to save them, add --secrets .secrets.ini")
     for note in notes:
         print(f"{printable(str(table))}: {note}", file=sys.stderr)
+
+
+def keygen(
+    file: Annotated[Path, typer.Argument(help="Where to write the key.")],
+    _rules: RulesOption = None,
+) -> None:
+    """Make a key for encrypt: {key_file: FILE}. An existing file is never replaced.
+
+    Example: filemover keygen keys/backups.key
+    """
+    from filemover.steps.encryption import generate_key
+
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise from_os_error(error, f"make the folder {file.parent}") from None
+    generate_key(file)
+    print(f"Wrote {printable(str(file))}. Keep a copy elsewhere: without it, nothing decrypts.")
+
+
+def schema(_rules: RulesOption = None, _as_json: JsonOption = False) -> None:
+    """Print the JSON Schema of a rules file, for editors.
+
+    Example: filemover schema > rules.schema.json
+    """
+    from filemover.config.schema import json_schema
+
+    print_json(json_schema())
+
+
+def carry_journal(rules: RulesOption = None) -> None:
+    """Move this host's history into settings.database.
+
+    Do it once, with the service stopped, before other hosts start. Then nothing is sent again.
+
+    Example: filemover carry-journal --rules /etc/filemover/rules.yaml
+    """
+    from filemover.app.carry_journal import move_to_postgres
+    from filemover.cli.context import become_owner
+
+    rulebook = read_rules(rules)
+    become_owner(rulebook.state_dir)
+    files, backup = move_to_postgres(rulebook)
+    say(f"Carried the history of {counted(files, 'file')}. The old journal is kept as {backup}.")

@@ -1,0 +1,182 @@
+"""`retry`, `skip` and `resend`, for transfers chosen by id or by rule."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+
+from filemover.app.arguments import Usage, rules_named
+from filemover.core.records import State, Transfer
+from filemover.engine import actions, waiting
+from filemover.engine.engine import Engine
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.scan import Scanner
+from filemover.errors import MoverError
+from filemover.rules.location import format_location
+
+Chosen = dict[RuleContext, Iterable[Transfer]]
+"""Each rule's chosen transfers. They are read lazily, so a choice can be used only once."""
+_OfRule = Callable[[RuleContext], Iterable[Transfer]]
+
+
+class Request:
+    """One request about the transfers with `ids`, or about those of the rules and groups `names`.
+
+    First a `to_…` method chooses the transfers or raises `Usage`, and then another acts on them.
+    If the action is refused for a transfer, `on_refusal` gets the error and the others go on.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        ids: Sequence[int] | None,
+        names: Sequence[str] | None,
+        on_refusal: Callable[[MoverError], None],
+    ) -> None:
+        self._engine = engine
+        self._ids = ids or ()
+        self._names = names or ()
+        self._on_refusal = on_refusal
+        # The service's engine has counted files before this request.
+        self._earlier_losses = {id(it.stats): _losses(it) for it in engine.contexts.values()}
+        self.files = 0
+        """The number of transfers that the action was tried on."""
+        self.ok = True
+        """False if a transfer was refused, is still stuck, has vanished or was quarantined."""
+
+    def to_retry(self, *, in_doubt: bool) -> Chosen:
+        chosen = self._choose(_in_state("in_doubt" if in_doubt else "failed"), sends=True)
+        for transfer in chain.from_iterable(chosen.values()) if self._ids and in_doubt else ():
+            if transfer.state != "in_doubt":
+                raise Usage(f"{transfer.id} is not in doubt", "leave out --in-doubt")
+        return chosen
+
+    def to_accept(self) -> Chosen:
+        return self._choose(_in_state("in_doubt"))
+
+    def to_skip(self) -> Chosen:
+        return self._choose(_in_state("failed", "in_doubt"), self._engine.former_contexts())
+
+    def to_skip_all(self, on_other_host: Callable[[RuleContext], None]) -> Chosen:
+        """Scan the sources, and choose all files in them. Only a rule's own host can scan it."""
+
+        def present(context: RuleContext) -> Iterable[Transfer]:
+            if not context.is_here:
+                on_other_host(context)
+                return []
+            if context.name in context.siblings:
+                Scanner(context).scan()
+                waiting.note_settled(context)
+            return context.journal.transfers.unfinished(context.id)
+
+        return self._choose(present, self._engine.former_contexts())
+
+    def to_resend(self, since: float | None) -> Chosen:
+        """Choose delivered files. With `since` alone, look at every rule that can send."""
+        if since is not None and not self._names:
+            rules = self._engine.rulebook.rules
+            self._names = [name for name, rule in rules.items() if rule.enabled and rule.to]
+
+        def delivered(context: RuleContext) -> Iterable[Transfer]:
+            finished = context.journal.transfers.finished_since(context.id, since or 0.0)
+            return (each for each in finished if each.outcome == "delivered" and not each.resends)
+
+        return self._choose(delivered, sends=True)
+
+    def retry(self, chosen: Chosen, *, new_mounts: bool = False) -> None:
+        for context in chosen if new_mounts else ():
+            with context.journal.commit():
+                context.journal.rules.forget_mount_points(context.id)
+        self._apply(chosen, actions.retry)
+
+    def accept(self, chosen: Chosen, only: Sequence[str] = ()) -> None:
+        self._apply(chosen, partial(actions.accept, only=only))
+        actions.release_sources(self._engine)
+
+    def skip(self, chosen: Chosen, *, as_seen: bool = False) -> None:
+        self._apply(chosen, partial(actions.skip, as_seen=as_seen))
+        actions.release_sources(self._engine)
+
+    def resend(self, chosen: Chosen) -> None:
+        self._apply(chosen, actions.resend)
+
+    def copies_to_resend(self, chosen: Chosen) -> Iterator[dict[str, object]]:
+        """Yield the copy from which `resend` would send each transfer, and change nothing."""
+        for context, transfers in chosen.items():
+            for each in transfers:
+                with self._refusals():
+                    connection, entry = actions.copy_to_resend(context, each)
+                    origin = format_location(connection, entry.path)
+                    yield {"rule": context.name, "id": each.id, "file": each.path, "from": origin}
+
+    def _choose(
+        self, of_rule: _OfRule, formers: Sequence[RuleContext] = (), *, sends: bool = False
+    ) -> Chosen:
+        """Choose the transfers. An action that `sends` leaves out a group's disabled rules."""
+        engine, names = self._engine, self._names
+        if bool(self._ids) == bool(names):
+            raise Usage("give either ids or --rule", "filemover status and history show the ids")
+        chosen: dict[RuleContext, list[Transfer]] = {}
+        contexts = {it.id: it for it in (*engine.contexts.values(), *engine.twins(), *formers)}
+        for transfer in map(self._transfer, dict.fromkeys(self._ids)):
+            if transfer.rule not in contexts:
+                cause = f"the rule of {transfer.id} is no longer in the rules file"
+                raise Usage(cause, "put it back")
+            chosen.setdefault(contexts[transfer.rule], []).append(transfer)
+        groups = {context.name: "" for context in formers} | engine.rulebook.groups
+        wanted = rules_named(groups, names) if names else []
+        if sends:
+            wanted = [it for it in wanted if it in names or engine.rulebook.rules[it].enabled]
+        named = [context for context in contexts.values() if context.name in wanted]
+        return {**chosen, **{context: of_rule(context) for context in named}}
+
+    def _transfer(self, number: int) -> Transfer:
+        transfers = self._engine.journal.transfers
+        if 0 < number < 2**63 and (transfer := transfers.get(number)):
+            return transfer
+        nearest = transfers.nearest(min(max(number, 0), 2**62))
+        advice = f"the nearest is {nearest.id} ({nearest.path})" if nearest else "there is none"
+        raise Usage(f"no file has the id {number}", advice)
+
+    def _apply(self, chosen: Chosen, action: Callable[[RuleContext, Transfer], int | None]) -> None:
+        """Apply the action to each transfer, and then process the transfers that became due."""
+        for context, transfers in chosen.items():
+            context.journal.claims.recover(context.id)
+            ids = []
+            for transfer in transfers:
+                self.files += 1
+                with self._refusals():
+                    ids.append(action(context, transfer) or transfer.id)
+            if context.is_here:
+                actions.advance_now(context, ids)
+            elif ids:
+                context.log.info("elsewhere", host=context.home, files=len(ids))
+            after = filter(None, map(context.journal.transfers.get, ids))
+            self.ok &= not any(each.state in ("failed", "in_doubt") for each in after)
+            self.ok &= _losses(context) <= self._earlier_losses[id(context.stats)]
+
+    @contextmanager
+    def _refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except MoverError as error:
+            self._on_refusal(error)
+            self.ok = False
+
+
+def count_in_state(contexts: Iterable[RuleContext], state: State) -> Iterator[tuple[str, int]]:
+    """Yield the name of each rule that has files in this state, with their number."""
+    for context in contexts:
+        if totals := context.journal.transfers.unfinished_totals(context.id).get(state):
+            yield context.name, totals[0]
+
+
+def _in_state(*states: State) -> _OfRule:
+    def of_rule(context: RuleContext) -> Iterable[Transfer]:
+        return (it for it in context.journal.transfers.unfinished(context.id) if it.state in states)
+
+    return of_rule
+
+
+def _losses(context: RuleContext) -> int:
+    return context.stats.outcomes["vanished"] + context.stats.outcomes["quarantined"]

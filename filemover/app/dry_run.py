@@ -1,0 +1,167 @@
+"""Works out each file's route with the real steps, but opens no file and changes nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple, NoReturn
+
+from filemover.app.view import open_pools, open_tables
+from filemover.core.records import RuleRecord
+from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.folder_history import FolderHistory
+from filemover.engine.listing import Listing
+from filemover.engine.output_names import OVERWRITE_REMEDY, may_lose_replaced
+from filemover.engine.placement import identities
+from filemover.engine.places import Places
+from filemover.engine.repeats import Repeats
+from filemover.engine.selection import Selection, selections
+from filemover.engine.targets import Target, archive, destinations
+from filemover.errors import MoverError, with_remedy
+from filemover.journal.journal import Tables
+from filemover.model import Entry, Item
+from filemover.rules.location import format_location
+from filemover.rules.rule import Rule
+from filemover.rules.rulebook import Rulebook
+from filemover.steps.base import apply_steps
+from filemover.text import names
+from filemover.text.templates import Values
+
+
+class Route(NamedTuple):
+    rule: str
+    file: str
+    size: int | None
+    to: list[str]
+    archive: str | None
+    removes_source: bool
+    notes: list[str]
+
+
+class _NeedsContent(MoverError):
+    """A step has asked for the file's content, which a dry run does not read."""
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise _NeedsContent("the names depend on its content")
+
+
+class _DryContext:
+    spool = scratch = hold = log_output = _refuse
+
+    def __init__(self, values: Values) -> None:
+        self._values = values
+
+    def values(self, item: Item) -> Values:
+        return self._values._replace(path=item.path)
+
+
+class DryRun:
+    def __init__(self, rulebook: Rulebook, fixed_now: datetime | None, *, again: bool) -> None:
+        self._rulebook = rulebook
+        self._now = fixed_now or datetime.now(rulebook.settings.timezone)
+        self._catches_up = not fixed_now
+        self._again = again
+        self._first_sources: dict[str, str] = {}
+        """For each output that another file could replace, the first file that goes there."""
+        self.failures: list[MoverError] = []
+        """An error for each source that `routes` could not list."""
+
+    def routes(self, chosen: Sequence[str], warn: Callable[[str, str], None]) -> Iterator[Route]:
+        """Yield the chosen rules' routes, after calling `warn(rule, text)` for duplicates."""
+        rulebook = self._rulebook
+        with open_tables(rulebook) as tables, open_pools(rulebook) as pools:
+            records = tables.rules.recognise(identities(rulebook, tables.host)) if tables else {}
+            places = Places(rulebook)
+            every = selections(rulebook, places)
+            if tables:
+                folders = FolderHistory(rulebook, places, tables)
+                folders.refresh()
+                for name in chosen:
+                    rule_id = records[name].id if name in records else 0
+                    every[name].former_paths = folders.former_paths(rule_id, every[name])
+                for repeat in Repeats(rulebook, places, every, tables).find():
+                    if repeat.rule in chosen:
+                        warn(repeat.rule, with_remedy(repeat.cause, repeat.remedy))
+            for name in chosen:
+                try:
+                    pool = pools[rulebook.rules[name].source.connection]
+                    yield from self._scan(every[name], pool, tables, records.get(name))
+                except MoverError as error:
+                    self.failures.append(MoverError(f"{name}: {error.cause}", error.remedy))
+
+    def _scan(
+        self,
+        selection: Selection,
+        pool: ConnectionPool,
+        tables: Tables | None,
+        record: RuleRecord | None,
+    ) -> Iterator[Route]:
+        first_scan = record.first_scan if record else None
+        last_scan = record.last_scan if record and self._catches_up else None
+        with pool.source() as source:
+            for entry, path in Listing(selection, self._now, first_scan, last_scan).walk(source):
+                notes = []
+                if tables and record and not self._again:
+                    last = tables.transfers.latest(record.id, entry.key)
+                    if last and last.state != "done":
+                        notes = [f"{last.state}: {last.cause}"] if last.cause else []
+                    elif last and last.stamp == entry.stamp:
+                        continue
+                    elif last and entry.size in (None, last.size):
+                        notes = ["only if its content has changed"]
+                yield self._route(selection.name, entry, path, notes)
+
+    def _route(self, name: str, entry: Entry, path: str, notes: list[str]) -> Route:
+        rule = self._rulebook.rules[name]
+        extra = {"rule": name, **rule.groups(path)}
+        context = _DryContext(Values(self._now, "", path, entry.mtime, extra))
+        to: list[str] = []
+        archived = None
+        try:
+            item = Item(names.confined(path), _refuse, entry.size)
+            notes += [f"waits for {each.render(context.values(item))}" for each in rule.sidecars]
+            notes += [f"runs {command.run[0]}" for command in rule.commands]
+            if target := archive(rule):
+                (archived,) = _paths(target, [item], context)
+            if entry.size == 0 and rule.empty != "deliver":
+                notes.append(f"empty: {rule.empty}")
+            else:
+                source = format_location(rule.source.connection, entry.path)
+                to = self._outputs(rule, item, source, context, notes)
+        except MoverError as error:
+            notes.append(f"would fail: {error.cause}")
+        return Route(name, path, entry.size, to, archived, rule.removes_source, notes)
+
+    def _outputs(
+        self, rule: Rule, item: Item, source: str, context: _DryContext, notes: list[str]
+    ) -> list[str]:
+        to = []
+        for target in destinations(rule):
+            try:
+                paths = _paths(target, apply_steps(rule.steps, item, context), context)
+                to += paths
+                if may_lose_replaced(rule, target.options):
+                    notes += self._overwrites(source, paths)
+            except _NeedsContent as error:
+                to.append(names.join(str(target.options.path), "…"))
+                notes[:] = dict.fromkeys([*notes, error.cause])
+            if target.options.clear:
+                notes.append(f"clears {target.options.path} first")
+        return to
+
+    def _overwrites(self, source: str, paths: list[str]) -> Iterator[str]:
+        """Yield a warning for each of the paths that an earlier file of this run goes to."""
+        for path in paths:
+            if (other := self._first_sources.setdefault(path, source)) != source:
+                yield (
+                    f"warning: {other} also goes to {path}, so one replaces the other, "
+                    f"and both sources are removed; {OVERWRITE_REMEDY}"
+                )
+
+
+def _paths(target: Target, items: list[Item], context: _DryContext) -> list[str]:
+    return [
+        format_location(target.connection, path)
+        for item in items
+        if target.takes(item, context)
+        for _, path in target.prepare(item, context)
+    ]

@@ -1,0 +1,135 @@
+"""Finds transfers, with all that the journal has on each. The fields are the keys of the JSON."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from filemover.app.arguments import Usage, moment
+from filemover.app.view import View
+from filemover.core.records import Delivery, Hook, Role, Transfer
+from filemover.engine.pipeline.log_events import way_out
+from filemover.errors import suggest
+from filemover.journal.history import STATES, Glob, History, Search
+from filemover.journal.journal import Tables
+from filemover.rules.location import format_location
+
+
+@dataclass
+class DeliveryDetails:
+    role: str
+    to: str
+    state: str
+    at: str | None
+    size: int | None
+    md5: str | None
+    verified: str
+
+
+@dataclass
+class CommandDetails:
+    hook: str
+    output: str
+    state: str
+
+
+@dataclass
+class TransferDetails:
+    id: int
+    rule: str
+    file: str
+    state: str
+    """The state of an unfinished transfer, or the outcome of a finished one."""
+    source: str
+    source_state: str
+    size: int | None
+    md5: str | None
+    found_at: str | None
+    finished_at: str | None
+    attempts: int
+    resend_of: int | None
+    accepted: bool
+    step: str
+    cause: str
+    remedy: str
+    reason: str
+    resolve: str
+    deliveries: list[DeliveryDetails]
+    commands: list[CommandDetails]
+
+
+def find_transfers(
+    view: View,
+    glob: str | None = None,
+    rules: Sequence[str] = (),
+    states: Sequence[str] = (),
+    since: str | None = None,
+) -> Iterator[TransferDetails]:
+    """Check the arguments now, and return a lazy iterator over the matches, newest first."""
+    try:
+        pattern = Glob(glob) if glob else None
+    except re.error as error:
+        raise Usage(f"'{glob}' is not a glob: {error.msg}", "write it like '*.csv'") from None
+    names = {view.ids[name]: name for name in view.rules_named(rules) if name in view.ids}
+    wanted_states = list(map(_state, states))
+    start = moment(since, "--since", view.zone).timestamp() if since else None
+    if not (tables := view.tables):
+        return iter(())
+    found = History(tables.database).find(Search(pattern, list(names), wanted_states, start))
+    return (_details(view, tables, names[it.rule], it, deliveries) for it, deliveries in found)
+
+
+def _state(text: str) -> str:
+    state = text.lower().replace("-", "_")
+    if state not in STATES:
+        raise Usage(f"there is no state '{text}'", suggest(state, STATES))
+    return state
+
+
+def _details(
+    view: View, tables: Tables, rule: str, transfer: Transfer, deliveries: list[Delivery]
+) -> TransferDetails:
+    deliveries = sorted(deliveries, key=lambda each: get_args(Role).index(each.role))
+    return TransferDetails(
+        id=transfer.id,
+        rule=rule,
+        file=transfer.path,
+        state=(transfer.state == "done" and transfer.outcome) or transfer.state,
+        source=format_location(transfer.connection, transfer.source),
+        source_state=_source_state(transfer),
+        size=transfer.size,
+        md5=transfer.md5,
+        found_at=view.iso_time(transfer.found_at),
+        finished_at=view.iso_time(transfer.finished_at),
+        attempts=transfer.attempts,
+        resend_of=transfer.resends,
+        accepted=bool(transfer.accepted),
+        step=transfer.step,
+        cause=transfer.cause,
+        remedy=transfer.remedy,
+        reason=transfer.reason,
+        resolve=way_out(transfer) if transfer.state in ("failed", "in_doubt") else "",
+        deliveries=[_delivery(view, each) for each in deliveries],
+        commands=list(_commands(tables, transfer)),
+    )
+
+
+def _delivery(view: View, each: Delivery) -> DeliveryDetails:
+    to, at = format_location(each.connection, each.path), view.iso_time(each.delivered_at)
+    return DeliveryDetails(each.role, to, each.state, at, each.size, each.md5, each.verified)
+
+
+def _commands(tables: Tables, transfer: Transfer) -> Iterator[CommandDetails]:
+    for hook in get_args(Hook):
+        for member, succeeded in tables.commands.of(transfer.id, hook).items():
+            state = "succeeded" if succeeded else "started"
+            is_accepted = member in tables.commands.accepted(transfer.id, hook)
+            yield CommandDetails(hook, member, "accepted" if is_accepted else state)
+
+
+def _source_state(transfer: Transfer) -> str:
+    if transfer.outcome == "vanished":
+        return "gone"
+    if transfer.removed:
+        return "removed"
+    return "kept" if transfer.latest or transfer.resends else "replaced"
