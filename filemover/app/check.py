@@ -1,27 +1,38 @@
 """Checks the rules' keys and programs, and tests their connections."""
 
 import os
+import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
-from filemover.app.probe import probe
 from filemover.app.view import open_pools, open_tables
+from filemover.backends.base import Source, Store, Upload
 from filemover.config.warnings import warnings
+from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.hashing import md5_of
 from filemover.engine.places import Places
 from filemover.engine.repeats import Repeats
 from filemover.engine.selection import selections
-from filemover.errors import MoverError, with_remedy
+from filemover.engine.targets import Target, all_targets
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
 from filemover.journal.database import JournalError
 from filemover.model import Finding
 from filemover.rules.email import Email
+from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.steps.base import Step
 from filemover.steps.command import Command
 from filemover.system.secrets import mask
+from filemover.text import names
 from filemover.text.names import printable
+from filemover.text.templates import Values
+
+_TEST_CONTENT = b"filemover check --connect\n"
 
 Level = Literal["ok", "warning", "error"]
 
@@ -47,14 +58,17 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
 
 
 def check_connections(rulebook: Rulebook) -> Iterator[CheckResult]:
-    """Test each location, the state folder, the mail server and the database."""
+    """Test each location, the state folder, the mail server and the database. Leave no trace."""
     now = datetime.now(rulebook.settings.timezone)
     with open_pools(rulebook) as pools:
         for name, rule in rulebook.rules.items():
-            for location, findings in probe(rule, pools, now) if rule.enabled else ():
-                yield from (_from_finding(f"{name}: {location}", each) for each in findings)
-                if not findings:
-                    yield _result("ok", f"{name}: {location}")
+            if not rule.enabled:
+                continue
+            trial = _try_source(rule, pools[rule.source.connection], now)
+            yield from _run_trial(f"{name}: {rule.source}", trial)
+            for target in all_targets(rule):
+                trial = _try_target(target, pools[target.connection])
+                yield from _run_trial(f"{name}: {target.options.path}", trial)
     nearest = next(filter(os.path.exists, (rulebook.state_dir, *rulebook.state_dir.parents)))
     if not os.access(nearest, os.W_OK):
         yield _result("error", f"the journal cannot be kept in {nearest}; set settings.state_dir")
@@ -79,6 +93,80 @@ def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
         if tables:
             for each in Repeats(rulebook, places, selections(rulebook, places), tables).find():
                 yield _result("warning", f"{each.rule}: {with_remedy(each.cause, each.remedy)}")
+
+
+def _run_trial(subject: str, trial: Iterator[Finding]) -> list[CheckResult]:
+    findings: list[Finding] = []
+    try:
+        findings.extend(trial)
+    except MoverError as error:
+        findings.append(Finding(with_remedy(error.cause, error.remedy)))
+    return [_from_finding(subject, each) for each in findings] or [_result("ok", subject)]
+
+
+def _try_source(rule: Rule, pool: ConnectionPool, now: datetime) -> Iterator[Finding]:
+    folder = rule.source.folder(Values(now))
+    with pool.source() as source:
+        yield from source.diagnose(folder, writes=False, removes=rule.removes_source)
+        try:
+            _peek(source, folder)
+        except NotFound as error:
+            if not rule.source.rest:
+                raise NotFound(error.cause, error.remedy or "make it, or correct 'from'") from None
+            yield Finding(f"{folder} is not there yet", is_error=False)
+            return
+    if pool.is_local and rule.removes_source and not os.access(folder, os.W_OK):
+        yield Finding("files cannot be removed from it; give filemover's user write access")
+
+
+def _peek(source: Source, folder: str) -> None:
+    for _ in source.list(folder, False):
+        return
+
+
+def _try_target(target: Target, pool: ConnectionPool) -> Iterator[Finding]:
+    options = target.options
+    with pool.store() as store:
+        removes = options.prunes or options.clear
+        yield from store.diagnose(options.path.root, writes=True, removes=removes)
+        if not options.atomic:
+            # Such a server acts on whatever it is sent.
+            yield Finding("no upload was tried, because of atomic: false", is_error=False)
+            return
+        _try_upload(store, _nearest_folder(store, options.path.root), options.verify == "md5")
+
+
+def _nearest_folder(store: Store, folder: str) -> str:
+    """The folder, or the one in which it would be made."""
+    while True:
+        try:
+            _peek(store, folder)
+        except NotFound:
+            if (parent := names.split(folder)[0]) != folder:
+                folder = parent
+                continue
+        except LoginRefused:
+            raise
+        except NeedsOperator:
+            pass  # A drop folder need not be readable. If it matters, the upload will tell.
+        return folder
+
+
+def _try_upload(store: Store, folder: str, reads_back: bool) -> None:
+    token = secrets.token_hex(6)
+    with TemporaryDirectory() as scratch:
+        upload = Upload(
+            names.join(folder, f"filemover-check-{token}"),
+            token,
+            lambda: Path(scratch, secrets.token_hex(6)),
+        )
+        store.stat(upload.path)
+        try:
+            store.stage(upload, iter([_TEST_CONTENT]))
+            if reads_back and not upload.proof and (staged := store.staged(upload)):
+                md5_of(store, staged)
+        finally:
+            store.discard(upload)
 
 
 def _try_database(rulebook: Rulebook) -> CheckResult:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import pairwise, product
 
 from filemover.config.folders import Folder, Layout, Target, local
 from filemover.config.problems import Keys
@@ -17,11 +17,9 @@ Conflict = tuple[Keys, str]
 def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
     """Each with the name of its rule."""
     layout = Layout(rulebook)
-    checks = (_purpose, _group, _abilities, _twins, _own_tail, _clearing)
-    for name in rulebook.rules:
-        for check in checks:
-            for keys, message in check(name, rulebook, layout):
-                yield name, keys, message
+    checks = (_basic_mistakes, _unsupported, _duplicate_destinations, _loops, _unsafe_clearing)
+    for name, check in product(rulebook.rules, checks):
+        yield from ((name, keys, message) for keys, message in check(name, rulebook, layout))
     yield from _cycles(rulebook, layout)
 
 
@@ -35,43 +33,35 @@ def lacking_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:
             yield ("notify", key), f"{cause}; give settings.email a host and a from"
 
 
-def _purpose(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
+def _basic_mistakes(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
     rule = rulebook.rules[name]
     if not (rule.to or rule.commands or rule.archive):
         yield (), "this rule has nothing to do; give it 'to', 'before', 'after' or 'archive'"
+    if rule.group in rulebook.rules:
+        yield ("group",), f"'{rule.group}' is also the name of a rule; rename one of them"
 
 
-def _group(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
-    group = rulebook.rules[name].group
-    if group in rulebook.rules:
-        yield ("group",), f"'{group}' is also the name of a rule; rename one of them"
-
-
-def _abilities(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+def _unsupported(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
     rule, connections = rulebook.rules[name], rulebook.connections
     for target in layout.targets[name]:
         connection = target.location.connection
         if not connections[connection].traits.writable:
             yield target.keys, f"'{connection}' can only be read; put the {target.role} elsewhere"
     if rule.removes_source and not connections[rule.source.connection].traits.writable:
-        yield (
-            ("remove_source" if rule.remove_source else "archive",),
-            f"files cannot be removed from '{rule.source.connection}'; write remove_source: false",
-        )
+        key = "remove_source" if rule.remove_source else "archive"
+        cause = f"files cannot be removed from '{rule.source.connection}'"
+        yield (key,), f"{cause}; write remove_source: false"
     for index, destination in enumerate(rule.to):
-        connection = destination.path.connection
+        connection, keys = destination.path.connection, ("to", index)
         if connections[connection].traits.file_system:
             continue
         if destination.mode is not None:
-            yield ("to", index, "mode"), f"files on '{connection}' have no mode; remove this"
+            yield (*keys, "mode"), f"files on '{connection}' have no mode; remove this"
         if not destination.atomic:
-            yield (
-                ("to", index, "atomic"),
-                f"files always appear whole on '{connection}'; remove this",
-            )
+            yield (*keys, "atomic"), f"files always appear whole on '{connection}'; remove this"
 
 
-def _twins(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+def _duplicate_destinations(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
     seen: list[object] = []
     for destination, target in zip(rulebook.rules[name].to, layout.targets[name], strict=False):
         route = (target.folder, destination.match, destination.exclude, destination.steps)
@@ -81,7 +71,7 @@ def _twins(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
         seen.append(route)
 
 
-def _own_tail(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+def _loops(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
     for role, keys, location, folder in layout.targets[name]:
         if folder.is_same(layout.sources[name]):
             yield keys, f"the {role} {location} is the rule's own source; choose another folder"
@@ -90,7 +80,7 @@ def _own_tail(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflic
             yield keys, f"{cause}; put a fixed folder before the first field"
 
 
-def _clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+def _unsafe_clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
     rule = rulebook.rules[name]
     for index, destination in enumerate(rule.to):
         if not destination.clear:

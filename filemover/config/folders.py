@@ -79,9 +79,9 @@ class Layout:
 
     def __init__(self, rulebook: Rulebook) -> None:
         self._places = Places(rulebook)
-        self._rules = rulebook.rules
-        self.sources = {name: self._folder(rule.source) for name, rule in self._rules.items()}
-        self.targets = {name: list(self._targets(rule)) for name, rule in self._rules.items()}
+        self.rules = rulebook.rules
+        self.sources = {name: self._folder(rule.source) for name, rule in self.rules.items()}
+        self.targets = {name: list(self._targets(rule)) for name, rule in self.rules.items()}
 
     def scans(self, name: str, folder: Folder) -> bool:
         """Whether the rule finds files in `folder`."""
@@ -90,7 +90,7 @@ class Layout:
             return False
         if folder.is_same(source):
             return True
-        if not self._rules[name].recursive or not folder.is_inside(source):
+        if not self.rules[name].recursive or not folder.is_inside(source):
             return False
         # A scan leaves out the fixed folders that the rule itself fills.
         own = (each.folder for each in self.targets[name] if each.folder.root != source.root)

@@ -73,8 +73,9 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     scope = Scope(Vault(path.parent, path.parent / SECRETS_FILE), needs_secrets=needs_secrets)
     scope = _with_secrets_file(sections["settings"], scope, problems)
     settings = _read_settings(sections["settings"], scope, problems)
-    _check_names("connection", sections["connections"], problems)
-    _check_names("rule", sections["rules"], problems)
+    for kind in ("connection", "rule"):
+        for name, place in sections[f"{kind}s"].places.items():
+            _check_name(kind, name, place, problems)
     written = written_rules(sections["rules"], sections["defaults"], problems)
     in_use = connections_in_use(written.values())
     connections = read_connections(sections["connections"], in_use, scope, problems)
@@ -152,11 +153,6 @@ def _read_settings(written: Map, scope: Scope, problems: Problems) -> Settings:
         cause = "this host's time zone has no known name"
         problems.add(written.place, cause, "set timezone, as in America/Denver")
     return settings or Settings.model_construct(timezone=UTC)
-
-
-def _check_names(kind: str, section: Map, problems: Problems) -> None:
-    for name, place in section.places.items():
-        _check_name(kind, name, place, problems)
 
 
 def _check_name(kind: str, name: str, place: Place, problems: Problems) -> None:

@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from filemover.config.hints import advice_for_rule_key
-from filemover.config.problems import Keys, Problems
+from filemover.config.problems import Problems
 from filemover.config.shapes import keys_of, model_in, type_at
 from filemover.config.tree import Items, Map
 from filemover.errors import suggest
 from filemover.options import Scope
+from filemover.rules.destination import Destination, Retention
 from filemover.rules.rule import Rule
+from filemover.system import plugins
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -33,6 +34,12 @@ _WORDING = {
     "dict": EXPECTED_MAP,
     "model": EXPECTED_MAP,
     "value_error": "{error}",
+}
+_OTHER_WORDS = {
+    "from": ("source", "src", "input"),
+    "to": ("destination", "destinations", "dest", "dst", "target", "output"),
+    "match": ("pattern", "include", "filter", "glob"),
+    "schedule": ("cron", "interval", "every"),
 }
 
 
@@ -66,13 +73,9 @@ def validate(
         if failure["type"] == "extra_forbidden" and keys[-1] in scope.connections:
             message = f"'{keys[-1]}:' is read as a key; leave out the space, or put this in quotes"
         for value, reference in references.items():
-            message = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _literally(reference), message)
+            message = reference.join(re.split(rf"(?<!\w){re.escape(value)}(?!\w)", message))
         problems.add(written.locate(keys), message, rule=rule)
     return None
-
-
-def _literally(text: str) -> str:
-    return text.replace("\\", r"\\")
 
 
 def _describe(model: type[BaseModel], failure: Mapping[str, Any]) -> str:
@@ -80,9 +83,10 @@ def _describe(model: type[BaseModel], failure: Mapping[str, Any]) -> str:
     if kind == "missing":
         return f"'{keys[-1]}' is missing; add it"
     if kind == "extra_forbidden":
-        if model is Rule and len(keys) == 1 and (advice := advice_for_rule_key(keys[0])):
+        if model is Rule and len(keys) == 1 and (advice := _advice_for_rule_key(keys[0])):
             return f"unknown key '{keys[0]}'; {advice}"
-        return unknown_key(keys[-1], _siblings(model, keys))
+        parent = model_in(type_at(model, keys[:-1]))
+        return unknown_key(keys[-1], list(keys_of(parent)) if parent else [])
     if model is Rule and keys == ("from",) and isinstance(failure["input"], Items):
         return "a rule has one source; write a rule for each, and share the rest in defaults"
     if kind == "model_type" and (inner := model_in(type_at(model, keys))):
@@ -100,6 +104,17 @@ def unknown_key(key: str, known: list[str]) -> str:
     return f"unknown key '{key}'; {suggest(key, known)}"
 
 
-def _siblings(model: type[BaseModel], keys: Keys) -> list[str]:
-    holder = model_in(type_at(model, keys[:-1]))
-    return list(keys_of(holder)) if holder else []
+def _advice_for_rule_key(key: str) -> str | None:
+    """Return advice for another tool's word, or for a key that is at the wrong level."""
+    for ours, others in _OTHER_WORDS.items():
+        if key.lower() in others:
+            return f"did you mean '{ours}'?"
+    if key.lower() in ("delete", "move", "remove"):
+        return "to delete each source file after its delivery, write remove_source: true"
+    if key in plugins.available("steps"):
+        return "it is a step, so list it under steps"
+    if key in keys_of(Retention):
+        return "it belongs under archive, or beside a destination's path"
+    if key in keys_of(Destination) and key != "path":
+        return f"it belongs to a destination, as in to: {{path: FOLDER, {key}: …}}"
+    return None

@@ -4,6 +4,7 @@ import mimetypes
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from filemover.config.folders import Layout
 from filemover.engine.output_names import lossy_overwrites
@@ -23,32 +24,27 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
     yield from (f"{problem} (no enabled rule needs it)" for problem in rulebook.excused)
     layout = Layout(rulebook)
     for name, rule in rulebook.rules.items():
-        if not rule.enabled:
-            continue
-        for check in (
-            _held_removals,
-            _idle_patterns,
-            _odd_folders,
-            _brief_keeping,
-            _never_runs,
-            _own_tail,
-            _overwrites,
-        ):
-            for message in check(name, rulebook, layout):
-                yield printable(f"{name}: {message}")
+        if rule.enabled:
+            messages = chain(
+                _held_removals(name, rule, layout),
+                _suspect_patterns(rule),
+                _suspect_folders(rule),
+                _suspect_times(rule),
+                _possible_loops(name, layout),
+                lossy_overwrites(rule),
+            )
+            yield from (printable(f"{name}: {message}") for message in messages)
 
 
-def _held_removals(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[str]:
-    rule = rulebook.rules[name]
+def _held_removals(name: str, rule: Rule, layout: Layout) -> Iterator[str]:
     if not rule.removes_source:
         return
-    for other_name, other in rulebook.rules.items():
+    for other_name, other in layout.rules.items():
         if other.enabled and other.removes_source:
             continue
-        meet = layout.scans(name, layout.sources[other_name]) or layout.scans(
-            other_name, layout.sources[name]
-        )
-        if not meet or not _may_share_files(rule, other):
+        ours, theirs = layout.sources[name], layout.sources[other_name]
+        overlaps = layout.scans(name, theirs) or layout.scans(other_name, ours)
+        if not (overlaps and _may_share_files(rule, other)):
             continue
         stay = f"files that '{other_name}' also takes will not be removed"
         if other.enabled:
@@ -82,8 +78,7 @@ def _may_overlap(one: Pattern, other: Pattern) -> bool:
     return long_start.startswith(short_start) and long_end.endswith(short_end)
 
 
-def _idle_patterns(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
-    rule = rulebook.rules[name]
+def _suspect_patterns(rule: Rule) -> Iterator[str]:
     for patterns in filter(None, (rule.match, rule.exclude)):
         for glob in (str(pattern) for pattern in patterns.items if not pattern.is_regex):
             suffix = "." + glob.lower().removeprefix(".")
@@ -101,8 +96,7 @@ def _idle_patterns(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
                 yield f"'{glob}' fits nothing, as subfolders are not scanned; add recursive: true"
 
 
-def _odd_folders(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
-    rule = rulebook.rules[name]
+def _suspect_folders(rule: Rule) -> Iterator[str]:
     if rule.source.connection == LOCAL and os.path.isfile(rule.source.root):
         yield f"{rule.source.root} is a file; put its folder in 'from', and its name in 'match'"
     for path in (str(destination.path) for destination in rule.to):
@@ -112,28 +106,19 @@ def _odd_folders(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
             yield f"{path} makes a folder for each file; to name the file, use a rename step"
 
 
-def _brief_keeping(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
-    rule = rulebook.rules[name]
+def _suspect_times(rule: Rule) -> Iterator[str]:
     for place in filter(None, (*rule.to, rule.archive)):
         minutes = (place.keep_for or 0) / 60
         if minutes in range(1, 60):
             yield f"keep_for: {minutes:.0f}m means minutes; for months, write {minutes * 30:.0f}d"
-
-
-def _never_runs(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
-    rule = rulebook.rules[name]
     if isinstance(rule.schedule, Manual) and not rule.on_demand:
         yield "it never runs, as it is manual but not on_demand; change one of them"
 
 
-def _own_tail(name: str, _: Rulebook, layout: Layout) -> Iterator[str]:
+def _possible_loops(name: str, layout: Layout) -> Iterator[str]:
     for role, _keys, location, folder in layout.targets[name]:
         if folder.may_be(layout.sources[name]):
             yield (
                 f"for some file names the {role} {location} is the rule's own source; "
                 "put a fixed folder before the first field"
             )
-
-
-def _overwrites(name: str, rulebook: Rulebook, _: Layout) -> Iterator[str]:
-    return lossy_overwrites(rulebook.rules[name])

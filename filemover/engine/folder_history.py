@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from filemover.engine.places import Place, Places
-from filemover.engine.selection import Selection, overlap
+from filemover.engine.selection import Selection
 from filemover.journal.folders import FolderRecord
 from filemover.journal.journal import Tables
 from filemover.model import Entry
@@ -18,16 +18,16 @@ class SharedSource(NamedTuple):
 
     record: FolderRecord
     place: Place
-    viewer: Selection
+    selection: Selection
 
     def their_path(self, whole: str) -> str | None:
         """Spell one of the viewer's paths as that `from` does, if it lies there."""
-        viewer = self.viewer
-        return _moved(whole, viewer.rule.source.root, viewer.root, self.place, self.record.path)
+        ours = self.selection
+        return _moved(whole, ours.rule.source.root, ours.root, self.place, self.record.path)
 
     def our_path(self, whole: str) -> str | None:
-        viewer = self.viewer
-        return _moved(whole, self.record.path, self.place, viewer.root, viewer.rule.source.root)
+        ours = self.selection
+        return _moved(whole, self.record.path, self.place, ours.root, ours.rule.source.root)
 
     def their_key(self, entry: Entry) -> str | None:
         return self.their_path(entry.path) if entry.key == entry.path else entry.key
@@ -77,7 +77,7 @@ class FolderHistory:
         return [
             SharedSource(record, place, selection)
             for record, place in self.sources()
-            if overlap(place, selection.root)
+            if place.overlaps(selection.root)
         ]
 
     def former_paths(self, rule_id: int, selection: Selection) -> list[str]:

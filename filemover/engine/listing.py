@@ -94,9 +94,8 @@ class Listing:
                 except NotFound as error:
                     problem = problem or (self._missing(source, error) if folder == top else None)
                 except MoverError as error:
-                    if isinstance(error, NeedsOperator) and self._selection.names_in_exclude(
-                        folder
-                    ):
+                    is_refused = isinstance(error, NeedsOperator)
+                    if is_refused and self._selection.names_in_exclude(folder):
                         continue
                     if folder == top and os.path.isfile(top) and not self._selection.root.address:
                         error.remedy = "name its folder in 'from', and the file in 'match'"

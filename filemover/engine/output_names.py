@@ -53,11 +53,13 @@ def lossy_overwrites(rule: Rule) -> Iterator[str]:
 def _merges(rule: Rule, destination: Destination) -> bool:
     """Return True if the steps can give two source files the same path."""
     folder = destination.path.rest
-    templates = [folder, *_new_names(rule, destination)]
-    for step in (*rule.steps, *destination.steps):
+    steps = (*rule.steps, *destination.steps)
+    templates = [folder, *(step.name for step in steps if isinstance(step, Rename))]
+    for step in steps:
         if isinstance(step, Rename):
             is_single = _names_one_file(rule.match) or _names_one_file(step.match)
-            if not (is_single or _tells_files_apart(step.name) or _tells_sources_apart(folder)):
+            is_unique = any(map(_tells_sources_apart, (step.name, folder)))
+            if not (is_single or is_unique or step.name.uses("name", "stem")):
                 return True
         elif isinstance(step, Flatten):
             if rule.recursive and not any(each and each.uses("source.dir") for each in templates):
@@ -69,19 +71,11 @@ def _merges(rule: Rule, destination: Destination) -> bool:
     return False
 
 
-def _new_names(rule: Rule, destination: Destination) -> list[Template]:
-    return [each.name for each in (*rule.steps, *destination.steps) if isinstance(each, Rename)]
-
-
 def _names_one_file(patterns: Patterns | None) -> bool:
     if patterns is None or len(patterns.items) > 1:
         return False
     (pattern,) = patterns.items
     return not (pattern.is_regex or re.search(r"[*?\[{]", str(pattern)))
-
-
-def _tells_files_apart(name: Template) -> bool:
-    return name.uses("name", "stem") or _tells_sources_apart(name)
 
 
 def _tells_sources_apart(template: Template | None) -> bool:

@@ -19,6 +19,13 @@ class Place(NamedTuple):
     """Empty for the local disks. Connections to one server share one of their addresses."""
     path: str
 
+    def overlaps(self, other: "Place") -> bool:
+        return self.address == other.address and _are_nested(self.path, other.path)
+
+
+def _are_nested(one: str, other: str) -> bool:
+    return names.below(one, other) is not None or names.below(other, one) is not None
+
 
 class Places:
     """`of` knows what is sure at a load. `below` also uses what has been learnt since."""
@@ -67,11 +74,8 @@ class Places:
         """Whether `below` could ever find a file of one folder in the other."""
         if one.address != other.address and (one.address, other.address) not in self._unsure:
             return False
-        return (
-            one.path.startswith("/") != other.path.startswith("/")
-            or names.below(one.path, other.path) is not None
-            or names.below(other.path, one.path) is not None
-        )
+        is_mixed = one.path.startswith("/") != other.path.startswith("/")
+        return is_mixed or _are_nested(one.path, other.path)
 
     def below(self, folder: Place, file: Place) -> str | None:
         """Return the path of `file` below `folder`, or None if it lies elsewhere.

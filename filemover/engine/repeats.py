@@ -8,7 +8,7 @@ from filemover.engine.folder_history import FolderHistory, SharedSource
 from filemover.engine.placement import identities
 from filemover.engine.places import Places
 from filemover.engine.registration import describe_destinations, describe_source
-from filemover.engine.selection import Selection, overlap
+from filemover.engine.selection import Selection
 from filemover.journal.folders import FolderRecord
 from filemover.journal.journal import Tables
 from filemover.rules.location import format_location
@@ -60,23 +60,20 @@ class Repeats:
 
     def _of(self, selection: Selection, source: FolderRecord) -> Iterator[Repeat]:
         ours = describe_destinations(selection.rule, self._places)
-        has_moved = _spelling(source) not in {
-            _spelling(each) for each, _ in self._history.sources()
-        }
-        for record, place in self._history.sources():
-            is_shared, is_own = overlap(place, selection.root), record.rule == source.rule
-            is_abandoned = has_moved and _spelling(record) not in self._scanned
-            if (is_own and (is_shared or selection.rule.selects_by_variable)) or not (
-                is_shared or is_abandoned
-            ):
+        sources = self._history.sources()
+        has_moved = _spelling(source) not in {_spelling(each) for each, _ in sources}
+        for record, place in sources:
+            is_shared, is_own = place.overlaps(selection.root), record.rule == source.rule
+            if is_own and (is_shared or selection.rule.selects_by_variable):
+                continue
+            if not (is_shared or (has_moved and _spelling(record) not in self._scanned)):
                 continue
             theirs = self._tables.destinations.of(record.rule)
             if is_shared:
                 new = [it.location for it in ours if not any(map(it.makes_same_files, theirs))]
                 new += ["its commands"] * (source.commands not in ("- -", record.commands))
-                files = (
-                    self._count_taken(SharedSource(record, place, selection), source) if new else 0
-                )
+                shared = SharedSource(record, place, selection)
+                files = self._count_taken(shared, source) if new else 0
                 outlook = f"would go to {', '.join(new)}"
             elif is_own or any(it.is_at(each) for it in ours for each in theirs):
                 files = sum(1 for _ in self._kept(record))
@@ -98,7 +95,7 @@ class Repeats:
         count = 0
         for transfer in self._kept(shared.record):
             path = shared.our_path(transfer.source)
-            if path and shared.viewer.could_take(path):
+            if path and shared.selection.could_take(path):
                 key = path if transfer.key == transfer.source else transfer.key
                 count += self._tables.transfers.latest(source.rule, key) is None
         return count

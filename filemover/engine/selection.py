@@ -154,13 +154,6 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
     return every
 
 
-def overlap(one: Place, other: Place) -> bool:
-    return one.address == other.address and (
-        names.below(one.path, other.path) is not None
-        or names.below(other.path, one.path) is not None
-    )
-
-
 def _kept_by_filemover(rulebook: Rulebook, places: Places) -> Iterator[Place]:
     settings = rulebook.settings
     for path in (rulebook.path, rulebook.state_dir, settings.log_file, rulebook.secrets_file):

@@ -5,13 +5,33 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from filemover.options import FilePatterns, FileTemplate, Options, PositiveDuration, from_text
+from filemover.options import (
+    FilePatterns,
+    FileTemplate,
+    Options,
+    PositiveDuration,
+    Scope,
+    from_text,
+)
 from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
-from filemover.rules.sidecars import SidecarName
 from filemover.rules.steps import Steps
+from filemover.text.templates import Template
 
 
-def _mode(text: str) -> int:
+def _sidecar_name(text: str, scope: Scope) -> Template:
+    advice = 'write it like "{name}.done" or "{name}.md5"'
+    template = scope.template(text)
+    if re.fullmatch(template.pattern(re.escape), ""):
+        raise ValueError(f"'{text}' has no fixed text to tell it from the files; {advice}")
+    if "*" in text:
+        raise ValueError(f"'{text}' must be one name, not a pattern; {advice}")
+    return template
+
+
+SidecarName = Annotated[Template, from_text(_sidecar_name)]
+
+
+def _mode(text: str, _: Scope) -> int:
     if not re.fullmatch(r"(0o?)?[4-7][0-7]{2}", text):
         raise ValueError(f"'{text}' is not a mode that lets the owner read; write it like 0640")
     return int(text, 8)
@@ -48,7 +68,7 @@ class Destination(Retention):
     """How the copy is checked before it is published."""
     atomic: bool = True
     """`false` writes to the final name, for servers that refuse renames."""
-    mode: Annotated[int, from_text(lambda text, _: _mode(text))] | None = None
+    mode: Annotated[int, from_text(_mode)] | None = None
     """The delivered file's permissions, such as 0640."""
     publish_last: bool = False
     """Publish here only when all other outputs of the same source file are in place."""

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 from filemover.errors import suggest
@@ -138,15 +139,11 @@ def _report(text: str, scope: Scope) -> Location:
     return location
 
 
-def _file_fields(scope: Scope) -> frozenset[str]:
-    return FILE_FIELDS.union(scope.groups)
+def _target(text: str, scope: Scope, *, beneath: bool = False) -> Location:
+    return _parse(text, scope, FILE_FIELDS.union(scope.groups), beneath=beneath)
 
 
 SourceLocation = Annotated[Location, from_text(_source)]
-DestinationLocation = Annotated[
-    Location, from_text(lambda text, scope: _parse(text, scope, _file_fields(scope)))
-]
-ArchiveLocation = Annotated[
-    Location, from_text(lambda text, scope: _parse(text, scope, _file_fields(scope), beneath=True))
-]
+DestinationLocation = Annotated[Location, from_text(_target)]
+ArchiveLocation = Annotated[Location, from_text(partial(_target, beneath=True))]
 ReportLocation = Annotated[Location, from_text(_report)]

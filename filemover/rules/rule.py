@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from filemover.options import Duration, FilePatterns, OneOrMore, Options, as_switch, from_text
-from filemover.rules.destination import Archive, Destination
+from filemover.rules.destination import Archive, Destination, SidecarName
 from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval, Schedule
-from filemover.rules.sidecars import SidecarName
 from filemover.rules.steps import Steps
 from filemover.steps.command import Command
 from filemover.text.templates import Field as TemplateField

@@ -12,15 +12,9 @@ Side = Literal["Source", "Dest"]
 LOCAL = "local"
 READ_ONLY = ("sheet", "http")
 
-_KINDS = {
-    "linux": "sftp",
-    "ftp": "sftp",
-    "sftp": "sftp",
-    "aws": "s3",
-    "drive": "drive",
-    "sheet": "sheet",
-    "http": "http",
-}
+_WORDS = ("linux", "ftp", "sftp", "aws", "drive", "sheet", "http")
+_OTHER_TYPES = {"linux": "sftp", "ftp": "sftp", "aws": "s3"}
+"""The words in a table that are not also a connection's `type`."""
 
 
 class Place(NamedTuple):
@@ -64,11 +58,11 @@ def place_of(row: Row, side: Side) -> Place:
     """If its kind is wrong, a local one stands in, so that the rest of the row can be checked."""
     column = f"{side}_Linux_Ftp_Aws_Drive"
     word = row[column].lower()
-    choices = [each for each in _KINDS if side == "Source" or each not in READ_ONLY]
+    choices = [each for each in _WORDS if side == "Source" or each not in READ_ONLY]
     if word not in choices:
         role = "source" if side == "Source" else "destination"
         cause = f"this is not a kind of {role}" if word else "this is empty"
         row.error(column, f"{cause}; use one of: {', '.join(choices)}")
         return Place(row, side, LOCAL)
     is_local = word == "linux" and row[f"{side}_Server"].lower() in ("", "localhost")
-    return Place(row, side, LOCAL if is_local else _KINDS[word])
+    return Place(row, side, LOCAL if is_local else _OTHER_TYPES.get(word, word))

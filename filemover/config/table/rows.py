@@ -10,25 +10,16 @@ from typing import NamedTuple
 
 from filemover.text.names import printable
 
+_PER_SIDE = ("Linux_Ftp_Aws_Drive", "Server", "Userid", "Password", "Dir", "File")
 COLUMNS = (
     "Rule_Name",
     "Description",
     "Grouping_Name",
     "Service_Flag",
     "Batch_Flag",
-    "Source_Linux_Ftp_Aws_Drive",
-    "Source_Server",
-    "Source_Userid",
-    "Source_Password",
-    "Source_Dir",
-    "Source_File",
+    *(f"Source_{name}" for name in _PER_SIDE),
     "Exclude_String",
-    "Dest_Linux_Ftp_Aws_Drive",
-    "Dest_Server",
-    "Dest_Userid",
-    "Dest_Password",
-    "Dest_Dir",
-    "Dest_File",
+    *(f"Dest_{name}" for name in _PER_SIDE),
     "Lower_Case_Flag",
     "Add_Datetime_Flag",
     "Gzip_Gunzip",

@@ -103,13 +103,10 @@ def _description(row: Row) -> str:
 
 
 def _when(row: Row) -> Written:
-    choices: dict[tuple[bool, bool], Written] = {
-        (True, True): {},
-        (True, False): {"on_demand": False},
-        (False, True): {"schedule": "manual"},
-        (False, False): {"enabled": False},
-    }
-    return choices[row.flag("Service_Flag"), row.flag("Batch_Flag")]
+    in_service, on_demand = row.flag("Service_Flag"), row.flag("Batch_Flag")
+    if in_service:
+        return {} if on_demand else {"on_demand": False}
+    return {"schedule": "manual"} if on_demand else {"enabled": False}
 
 
 def _destination(source: Place, connections: Connections) -> str:

@@ -60,10 +60,6 @@ def _yaml(written: Written) -> str:
     return yaml.dump(written, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
 
 
-def _section(name: str, entries: list[str]) -> str:
-    return f"{name}:\n" + textwrap.indent("\n".join(entries), "  ")
-
-
 def rules_text(
     rules: list[ImportedRule],
     connections: dict[str, Written],
@@ -87,7 +83,8 @@ def rules_text(
         "connections": [_yaml({name: options}) for name, options in connections.items()],
         "rules": [comments[rule.row] + _yaml({rule.name: rule.written}) for rule in rules],
     }
-    return "\n".join([top, *(_section(name, each) for name, each in sections.items() if each)])
+    bodies = {name: textwrap.indent("\n".join(each), "  ") for name, each in sections.items()}
+    return "\n".join([top, *(f"{name}:\n{body}" for name, body in bodies.items() if body)])
 
 
 def write_secrets(secrets: Secrets, path: Path) -> None:
