@@ -14,9 +14,9 @@ from filemover.app.view import open_pools, open_tables
 from filemover.backends.base import Source, Store, Upload
 from filemover.config.warnings import warnings
 from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.duplicates import DuplicateFinder
 from filemover.engine.hashing import md5_of
 from filemover.engine.places import Places
-from filemover.engine.repeats import Repeats
 from filemover.engine.selection import selections
 from filemover.engine.targets import Target, all_targets
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
@@ -91,7 +91,9 @@ def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
     places = Places(rulebook)
     with suppress(JournalError), open_tables(rulebook) as tables:
         if tables:
-            for each in Repeats(rulebook, places, selections(rulebook, places), tables).find():
+            for each in DuplicateFinder(
+                rulebook, places, selections(rulebook, places), tables
+            ).find():
                 yield _result("warning", f"{each.rule}: {with_remedy(each.cause, each.remedy)}")
 
 
@@ -130,14 +132,14 @@ def _try_target(target: Target, pool: ConnectionPool) -> Iterator[Finding]:
         removes = options.prunes or options.clear
         yield from store.diagnose(options.path.root, writes=True, removes=removes)
         if not options.atomic:
-            # Such a server acts on whatever it is sent.
+            # A server that needs atomic: false may act on any file that it receives.
             yield Finding("no upload was tried, because of atomic: false", is_error=False)
             return
         _try_upload(store, _nearest_folder(store, options.path.root), options.verify == "md5")
 
 
 def _nearest_folder(store: Store, folder: str) -> str:
-    """The folder, or the one in which it would be made."""
+    """Return the folder, or its nearest ancestor that exists."""
     while True:
         try:
             _peek(store, folder)

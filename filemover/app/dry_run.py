@@ -7,12 +7,12 @@ from typing import NamedTuple, NoReturn
 from filemover.app.view import open_pools, open_tables
 from filemover.core.records import RuleRecord
 from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.duplicates import DuplicateFinder
 from filemover.engine.folder_history import FolderHistory
 from filemover.engine.listing import Listing
 from filemover.engine.output_names import OVERWRITE_REMEDY, may_lose_replaced
 from filemover.engine.placement import identities
 from filemover.engine.places import Places
-from filemover.engine.repeats import Repeats
 from filemover.engine.selection import Selection, selections
 from filemover.engine.targets import Target, archive, destinations
 from filemover.errors import MoverError, with_remedy
@@ -78,9 +78,9 @@ class DryRun:
                 for name in chosen:
                     rule_id = records[name].id if name in records else 0
                     every[name].former_paths = folders.former_paths(rule_id, every[name])
-                for repeat in Repeats(rulebook, places, every, tables).find():
-                    if repeat.rule in chosen:
-                        warn(repeat.rule, with_remedy(repeat.cause, repeat.remedy))
+                for duplicates in DuplicateFinder(rulebook, places, every, tables).find():
+                    if duplicates.rule in chosen:
+                        warn(duplicates.rule, with_remedy(duplicates.cause, duplicates.remedy))
             for name in chosen:
                 try:
                     pool = pools[rulebook.rules[name].source.connection]

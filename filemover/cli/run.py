@@ -7,7 +7,7 @@ import typer
 from filemover.app.arguments import Usage
 from filemover.cli.context import working_engine
 from filemover.cli.options import RulesOption
-from filemover.cli.usage_errors import surplus
+from filemover.cli.usage_errors import extra_argument
 from filemover.config.loader import find_rules_file, load
 from filemover.service.rules_file import RulesFile
 
@@ -26,7 +26,7 @@ def run(
     Example: filemover run --rules /etc/filemover/rules.yaml
     """
     if rule:
-        raise surplus("run", rule)
+        raise extra_argument("run", rule)
     if dry_run:
         raise Usage("run is the service, and has no dry run", "write filemover once --dry-run")
     # Only the service needs the scheduler and the watcher, which are slow to import.

@@ -31,7 +31,7 @@ def import_table(
     """
     from filemover.config.table import TableError, convert, write_secrets
 
-    # Where the rules will be saved is not known, so any other file needs its whole path.
+    # The folder of the new rules file is unknown, so a relative path would not work.
     unusual = secrets.absolute() if secrets and secrets != Path(SECRETS_FILE) else None
     try:
         imported = convert(table, encoding, unusual)

@@ -1,4 +1,4 @@
-"""Words in the wrong place on a command line, for which Typer would name no remedy."""
+"""Explains misplaced options and extra arguments, for which Typer would name no remedy."""
 
 import shlex
 from collections.abc import Container
@@ -8,11 +8,11 @@ from typer.core import TyperCommand
 
 from filemover.app.arguments import Usage, is_rules_file
 
-_ANSWERED_AT_THE_TOP = {"-h", "--help", "--version"}
+_GLOBAL_OPTIONS = {"-h", "--help", "--version"}
 
 
 def refuse_options_first(words: list[str], commands: Container[str]) -> None:
-    if not words or not words[0].startswith("-") or words[0] in _ANSWERED_AT_THE_TOP:
+    if not words or not words[0].startswith("-") or words[0] in _GLOBAL_OPTIONS:
         return
     for index, word in enumerate(words):
         if word in commands:
@@ -20,7 +20,7 @@ def refuse_options_first(words: list[str], commands: Container[str]) -> None:
             raise Usage("options go after the command", f"write filemover {in_order}")
 
 
-def surplus(command: str, word: str) -> Usage:
+def extra_argument(command: str, word: str) -> Usage:
     quoted = shlex.quote(word)
     if command == "history":
         return Usage("history takes one glob", "put it in quotes, or the shell expands it")
@@ -41,5 +41,5 @@ class Command(TyperCommand):
 
     def invoke(self, context: Any) -> Any:
         if context.args:
-            raise surplus(context.info_name, context.args[0])
+            raise extra_argument(context.info_name, context.args[0])
         return super().invoke(context)

@@ -1,4 +1,4 @@
-"""Errors that lie between keys or between rules, each of which is valid by itself."""
+"""Finds keys or rules that are valid alone, but conflict with each other."""
 
 from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -11,11 +11,11 @@ from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
 
 Conflict = tuple[Keys, str]
-"""The keys in a rule at which to report it, and 'cause; remedy'."""
+"""The keys at which to report a rule's conflict, and 'cause; remedy'."""
 
 
 def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
-    """Each with the name of its rule."""
+    """Yield each conflict, after the name of its rule."""
     layout = Layout(rulebook)
     checks = (_basic_mistakes, _unsupported, _duplicate_destinations, _loops, _unsafe_clearing)
     for name, check in product(rulebook.rules, checks):
@@ -23,8 +23,8 @@ def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
     yield from _cycles(rulebook, layout)
 
 
-def lacking_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:
-    """It goes by the keys that are written, since settings with an error are not kept."""
+def missing_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:
+    """Yield the settings that the rule needs and that are not `written`, validly or not."""
     if rule.host and "database" not in written:
         yield ("host",), "this needs settings.database; set that, or remove this"
     for key, recipients in rule.notify:
@@ -108,7 +108,7 @@ def _lost_by_clearing(
         if layout.scans(name, cleared):
             yield f"a part of the source of '{name}'"
         for target in layout.targets[name]:
-            # An archive may keep the source's subfolders, so anything below it may be its own.
+            # An archive may copy the source's subfolders, so any folder below it may be in use.
             if target.role != "destination" and cleared.is_inside(target.folder):
                 yield f"a part of the {target.role} of '{name}'"
 
@@ -130,20 +130,20 @@ def _not_to_be_cleared(
 
 def _cycles(rulebook: Rulebook, layout: Layout) -> Iterator[tuple[str, Keys, str]]:
     rules = [name for name, rule in rulebook.rules.items() if rule.enabled]
-    feeders: dict[str, dict[str, Target]] = {name: {} for name in rules}
+    writers: dict[str, dict[str, Target]] = {name: {} for name in rules}
     for writer in rules:
         for target in layout.targets[writer]:
             for reader in rules:
                 if reader != writer and layout.scans(reader, target.folder):
-                    feeders[reader][writer] = target
+                    writers[reader][writer] = target
     while True:
         try:
-            TopologicalSorter(feeders).prepare()
+            TopologicalSorter(writers).prepare()
             return
         except CycleError as error:
             cycle = error.args[1]
         route = " → ".join(cycle)
-        keys = feeders[cycle[1]][cycle[0]].keys
+        keys = writers[cycle[1]][cycle[0]].keys
         yield cycle[0], keys, f"files would go round for ever: {route}; change one of the folders"
         for writer, reader in pairwise(cycle):
-            del feeders[reader][writer]
+            del writers[reader][writer]

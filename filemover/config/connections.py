@@ -6,7 +6,7 @@ from typing import Any
 
 from filemover.backends.base import Connection, Source
 from filemover.backends.local import LocalConnection
-from filemover.config.disabled import read_dormant
+from filemover.config.disabled import read_unused
 from filemover.config.gaps import report_gaps
 from filemover.config.problems import Problems
 from filemover.config.references import Expansion
@@ -21,22 +21,22 @@ from filemover.system import plugins
 def read_connections(
     section: Map, in_use: Container[str], scope: Scope, problems: Problems
 ) -> dict[str, Connection]:
-    """One that cannot be used gets a stand-in, so that the rules that name it can be read."""
+    """Read the connections. A faulty one gets a placeholder, so that its rules can be checked."""
     connections: dict[str, Connection] = {}
     for name, written in section.items():
         kind = options = None
         if isinstance(written, Map):
-            written = written.at(section.places[name])
+            written = written.at(section.positions[name])
             report_gaps(written, problems)
             kind = _kind(written, problems)
             if kind:
                 read = partial(_read_options, kind, written.without("type"))
                 options = (
-                    read(scope, problems) if name in in_use else read_dormant(read, scope, problems)
+                    read(scope, problems) if name in in_use else read_unused(read, scope, problems)
                 )
         else:
-            problems.add(section.places[name], EXPECTED_MAP)
-        connections[name] = options or _stand_in(name, kind or LocalConnection)
+            problems.add(section.positions[name], EXPECTED_MAP)
+        connections[name] = options or _placeholder(name, kind or LocalConnection)
     return connections | {LOCAL: LocalConnection()}
 
 
@@ -45,7 +45,7 @@ def _kind(written: Map, problems: Problems) -> type[Connection] | None:
     if not isinstance(name, str):
         misspelt = [key for key in written if "'type'" in suggest(key, ["type"]) and key != "type"]
         if misspelt:
-            problems.add(written.places[misspelt[0]], unknown_key(misspelt[0], ["type"]))
+            problems.add(written.positions[misspelt[0]], unknown_key(misspelt[0], ["type"]))
         else:
             advice = suggest("", plugins.available("backends"))
             problems.add(written.locate(("type",)), "'type' is missing", advice)
@@ -53,7 +53,7 @@ def _kind(written: Map, problems: Problems) -> type[Connection] | None:
     try:
         return plugins.load("backends", name, Connection)  # type: ignore[type-abstract]
     except ValueError as error:
-        problems.add(written.places["type"], str(error))
+        problems.add(written.positions["type"], str(error))
         return None
 
 
@@ -67,7 +67,7 @@ def _read_options(
     return validate(kind, written, scope, problems, references=expansion.references)
 
 
-def _stand_in(name: str, kind: Any) -> Connection:
+def _placeholder(name: str, kind: Any) -> Connection:
     class Unresolved(kind):  # type: ignore[misc]
         def connect(self) -> Source:
             raise NeedsOperator(f"the options of '{name}' were not read", "run filemover check")
@@ -77,7 +77,7 @@ def _stand_in(name: str, kind: Any) -> Connection:
 
         def __reduce__(self) -> tuple[object, ...]:
             # A second process gets the rulebook by pickle, which cannot name this class.
-            return _stand_in, (name, kind)
+            return _placeholder, (name, kind)
 
     connection: Connection = Unresolved.model_construct()
     return connection

@@ -1,4 +1,4 @@
-"""Disabled rules, and connections that no enabled rule uses. Their secrets and keys may be gone."""
+"""Reads disabled rules and unused connections, whose secrets and keys may be gone."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from filemover.options import Scope, as_switch
 
 T = TypeVar("T")
 
-_HOLD_LOCATIONS = ("from", "to", "archive", "quarantine")
+_LOCATION_KEYS = ("from", "to", "archive", "quarantine")
 
 
 def is_disabled(rule: Map) -> bool:
@@ -18,21 +18,21 @@ def is_disabled(rule: Map) -> bool:
 
 
 def connections_in_use(rules: Iterable[Map]) -> set[str]:
-    """It goes by the text, since the rules cannot be validated before their connections."""
+    """Find the connections that enabled rules name, in the text, which is not yet validated."""
     return {
         text.partition(":")[0]
         for rule in rules
         if not is_disabled(rule)
-        for _, _, text in leaves(rule.only(_HOLD_LOCATIONS), rule.place)
+        for _, _, text in leaves(rule.only(_LOCATION_KEYS), rule.position)
         if text and ":" in text
     }
 
 
-def read_dormant(read: Callable[[Scope, Problems], T], scope: Scope, problems: Problems) -> T:
-    """With its secrets if they are there, since `retry` and `resend` may still use it."""
+def read_unused(read: Callable[[Scope, Problems], T], scope: Scope, problems: Problems) -> T:
+    """Call `read` with secrets, which `retry` and `resend` may need, or else without them."""
     trial = Problems(problems.file)
     whole = read(scope, trial)
     if not trial:
         return whole
-    problems.excused += trial.error().problems
+    problems.tolerated += trial.error().problems
     return read(replace(scope, needs_secrets=False), problems)

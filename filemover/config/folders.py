@@ -1,4 +1,4 @@
-"""Folders by what they are, whatever they are called in the rules."""
+"""Compares the rules' folders, however they are spelled and whatever fields they hold."""
 
 import os
 import re
@@ -26,36 +26,36 @@ class Folder:
     rest: Template | None = None
 
     def holds(self, other: "Folder") -> bool:
-        """Whether the fixed part of `other` is this one's, or lies below it."""
+        """Return True if the root of `other` is this folder's root, or lies below it."""
         return self.address == other.address and names.below(self.root, other.root) is not None
 
     def is_same(self, other: "Folder") -> bool:
-        """Whether both are one folder, on some date or for a file that is in no subfolder."""
+        """Return True if both are the same folder on some date, for a file in no subfolder."""
         if self.root == other.root:
-            return self.address == other.address and self._shape == other._shape
+            return self.address == other.address and self._regex == other._regex
         return any(
-            ".*" not in one._shape and one._fits(two, one._shape)
+            ".*" not in one._regex and one._matches(two, one._regex)
             for one, two in ((self, other), (other, self))
         )
 
     def may_be(self, other: "Folder") -> bool:
-        """Whether some file's name could make this folder the fixed part of `other`."""
-        return bool(self.rest and self._fits(other, self.rest.pattern(re.escape).rstrip("/")))
+        """Return True if some file's name could make this folder the root of `other`."""
+        return bool(self.rest and self._matches(other, self.rest.pattern(re.escape).rstrip("/")))
 
     def is_inside(self, other: "Folder") -> bool:
-        """Whether a recursive scan of `other` comes upon this folder."""
+        """Return True if a recursive scan of `other` reaches this folder."""
         if not other.rest:
             return other.holds(self)
         if self.root == other.root:
-            return self.address == other.address and self._shape.startswith(other._shape + "/")
-        return other._fits(self, other._shape + "(/.*)?")
+            return self.address == other.address and self._regex.startswith(other._regex + "/")
+        return other._matches(self, other._regex + "(/.*)?")
 
-    def _fits(self, other: "Folder", shape: str) -> bool:
+    def _matches(self, other: "Folder", regex: str) -> bool:
         below = names.below(self.root, other.root) if self.address == other.address else None
-        return bool(below and re.fullmatch(shape, below))
+        return bool(below and re.fullmatch(regex, below))
 
     @cached_property
-    def _shape(self) -> str:
+    def _regex(self) -> str:
         """A regular expression for what follows the root."""
         parts = self.rest.parts if self.rest else ()
         kept = (
@@ -84,7 +84,7 @@ class Layout:
         self.targets = {name: list(self._targets(rule)) for name, rule in self.rules.items()}
 
     def scans(self, name: str, folder: Folder) -> bool:
-        """Whether the rule finds files in `folder`."""
+        """Return True if the rule finds files in `folder`."""
         source = self.sources[name]
         if not (folder.root.startswith(source.root) or source.root.startswith(folder.root)):
             return False

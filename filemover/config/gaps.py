@@ -1,4 +1,4 @@
-"""Values that are not there: keys with nothing after them, and gaps marked `TODO:`."""
+"""Reports missing values: keys with nothing after them, and gaps marked `TODO:`."""
 
 import re
 
@@ -9,17 +9,17 @@ _MARKED = re.compile(r"TODO:\s+(.+)", re.DOTALL)
 
 
 def report_gaps(written: Map, problems: Problems) -> None:
-    """`written` is the settings, one connection, or one rule.
+    """Report the missing values in the settings, one connection, or one rule.
 
     A key without a value never counts as left out: `match:` would take every file.
     """
-    for keys, place, value in leaves(written, written.place):
+    for keys, position, value in leaves(written, written.position):
         marked = _MARKED.fullmatch(value or "")
         if marked and keys != ("description",):
-            problems.explain(place, f"this is a marked gap: {marked[1]}", "fill it in")
+            problems.explain(position, f"this is a marked gap: {marked[1]}", "fill it in")
         elif value is None and not _is_bare_step(keys):
             problems.explain(
-                place,
+                position,
                 "this has no value",
                 "give one or remove it; if it is ~ or null, or starts with # or &, "
                 "put this in quotes",

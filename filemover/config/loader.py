@@ -1,4 +1,4 @@
-"""From a rules file to a `Rulebook`, or to all that is wrong with it."""
+"""Loads a rules file as a `Rulebook`, or reports all its errors."""
 
 import hashlib
 import json
@@ -10,14 +10,14 @@ from datetime import UTC
 from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError
 
-from filemover.config.conflicts import conflicts, lacking_settings
+from filemover.config.conflicts import conflicts, missing_settings
 from filemover.config.connections import read_connections
 from filemover.config.disabled import connections_in_use
 from filemover.config.document import read_document
 from filemover.config.gaps import report_gaps
-from filemover.config.problems import Place, Problem, Problems, RulesError
+from filemover.config.problems import Position, Problem, Problems, RulesError
 from filemover.config.references import Expansion
-from filemover.config.rules import check_idle_defaults, read_rules, written_rules
+from filemover.config.rules import check_unused_defaults, read_rules, written_rules
 from filemover.config.tree import Items, Map
 from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
 from filemover.options import Scope
@@ -28,15 +28,15 @@ from filemover.system.secrets import Vault
 
 SECTIONS = ("settings", "connections", "defaults", "rules")
 NAME = re.compile(r"\w[\w.-]{0,99}")
-"""Of a rule, group or connection: safe in a log line, a location and a command line."""
+"""A rule's, group's or connection's name: safe in a log line, a location and a command line."""
 
 _USUAL_FILES = (Path("rules.yaml"), Path("/etc/filemover/rules.yaml"))
 _NEEDED_TO_READ_THE_JOURNAL = ("state_dir", "database", "shared_folders", "timezone")
-_ALIKE = ("shared_folders", "timezone")
+_SAME_ON_ALL_HOSTS = ("shared_folders", "timezone")
 
 
 def find_rules_file(given: Path | None) -> Path:
-    """The file named by `--rules` or `$FILEMOVER_RULES`, or else the first of the usual ones."""
+    """Return the file named by `--rules` or `$FILEMOVER_RULES`, or else the first usual file."""
     named = given or os.environ.get("FILEMOVER_RULES")
     candidates = [Path(named).expanduser()] if named else _USUAL_FILES
     for candidate in candidates:
@@ -52,7 +52,7 @@ def find_rules_file(given: Path | None) -> Path:
 
 
 def _may_exist(path: Path) -> bool:
-    """A file that cannot be looked at counts, so that reading it tells why."""
+    """Return False only if the file is surely absent, so that reading reports any other error."""
     try:
         path.lstat()
     except OSError as error:
@@ -61,7 +61,7 @@ def _may_exist(path: Path) -> bool:
 
 
 def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool = True) -> Rulebook:
-    """Raises RulesError.
+    """Load a rules file, or raise RulesError.
 
     `variables` override or add to every rule's `vars`. Without `needs_secrets` no secret is read,
     and a connection that depends on one is there but cannot connect.
@@ -74,25 +74,25 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     scope = _with_secrets_file(sections["settings"], scope, problems)
     settings = _read_settings(sections["settings"], scope, problems)
     for kind in ("connection", "rule"):
-        for name, place in sections[f"{kind}s"].places.items():
-            _check_name(kind, name, place, problems)
+        for name, position in sections[f"{kind}s"].positions.items():
+            _check_name(kind, name, position, problems)
     written = written_rules(sections["rules"], sections["defaults"], problems)
     in_use = connections_in_use(written.values())
     connections = read_connections(sections["connections"], in_use, scope, problems)
 
-    spellers = {name: each.normalize for name, each in connections.items() if name != LOCAL}
-    scope = replace(scope, connections=spellers)
+    normalizers = {name: each.normalize for name, each in connections.items() if name != LOCAL}
+    scope = replace(scope, connections=normalizers)
     rules = read_rules(written, variables, scope, problems)
-    check_idle_defaults(sections["defaults"], sections["rules"], scope, problems)
+    check_unused_defaults(sections["defaults"], sections["rules"], scope, problems)
     for name, rule in rules.items():
         if rule.group:
-            _check_name("group", rule.group, written[name].places["group"], problems)
+            _check_name("group", rule.group, written[name].positions["group"], problems)
 
     fingerprint = _fingerprint(sections) if settings.database else ""
-    excused = tuple(dict.fromkeys(map(str, problems.excused)))
-    rulebook = Rulebook(path, settings, connections, rules, fingerprint, excused)
+    tolerated = tuple(dict.fromkeys(map(str, problems.tolerated)))
+    rulebook = Rulebook(path, settings, connections, rules, fingerprint, tolerated)
     for name, rule in rules.items():
-        for keys, message in lacking_settings(rule, sections["settings"]):
+        for keys, message in missing_settings(rule, sections["settings"]):
             problems.add(written[name].locate(keys), message, rule=name)
     for name, keys, message in conflicts(rulebook):
         problems.add(written[name].locate(keys), message, rule=name)
@@ -102,29 +102,29 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
 
 
 def _fingerprint(sections: dict[str, Map]) -> str:
-    """Without most settings, which may rightly differ from host to host."""
+    """Hash the rules, without the settings that may differ from host to host."""
     shared = [sections[name] for name in SECTIONS if name != "settings"]
-    shared.append(sections["settings"].only(_ALIKE))
+    shared.append(sections["settings"].only(_SAME_ON_ALL_HOSTS))
     return hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def _sections(document: object, problems: Problems) -> dict[str, Map]:
-    top = document if isinstance(document, Map) else Map(Place(1))
-    sections = {name: Map(top.places.get(name, Place(1))) for name in SECTIONS}
+    top = document if isinstance(document, Map) else Map(Position(1))
+    sections = {name: Map(top.positions.get(name, Position(1))) for name in SECTIONS}
     for key, value in top.items():
         if key not in SECTIONS:
             if not key.startswith("x-"):
-                problems.add(top.places[key], unknown_key(key, list(SECTIONS)))
+                problems.add(top.positions[key], unknown_key(key, list(SECTIONS)))
         elif isinstance(value, Map):
-            sections[key] = value.at(top.places[key])
+            sections[key] = value.at(top.positions[key])
         elif isinstance(value, Items) and key in ("rules", "connections"):
             remedy = "in place of each '-', write 'NAME:' with its keys indented below it"
-            problems.explain(top.places[key], f"{key} go by name, not in a list", remedy)
+            problems.explain(top.positions[key], f"{key} go by name, not in a list", remedy)
         elif value is not None:
-            problems.explain(top.places[key], EXPECTED_MAP)
+            problems.explain(top.positions[key], EXPECTED_MAP)
     if not sections["rules"]:
         remedy = "the smallest is 'rules: {copy: {from: in, to: out}}'"
-        problems.add(top.places.get("rules", Place(1)), "this file has no rules", remedy)
+        problems.add(top.positions.get("rules", Position(1)), "this file has no rules", remedy)
     return sections
 
 
@@ -132,30 +132,30 @@ def _with_secrets_file(settings: Map, scope: Scope, problems: Problems) -> Scope
     if "secrets_file" not in settings:
         return scope
     alone = settings.only(["secrets_file"])
-    alone.put("timezone", "UTC", settings.place)
+    alone.put("timezone", "UTC", settings.position)
     chosen = _read_settings(alone, scope, problems).secrets_file
     return replace(scope, vault=replace(scope.vault, secrets_file=chosen)) if chosen else scope
 
 
 def _read_settings(written: Map, scope: Scope, problems: Problems) -> Settings:
-    """If they have problems, the defaults stand in, so that the rest can be checked."""
+    """Read the settings. After an error return the defaults, so that the rest can be checked."""
     report_gaps(written, problems)
-    vital = Expansion(Settings, scope.vault, problems)
-    others = Expansion(Settings, scope.vault, problems, scope.needs_secrets, vital.references)
-    written = vital.apply(written, *_NEEDED_TO_READ_THE_JOURNAL)
+    required = Expansion(Settings, scope.vault, problems)
+    others = Expansion(Settings, scope.vault, problems, scope.needs_secrets, required.references)
+    written = required.apply(written, *_NEEDED_TO_READ_THE_JOURNAL)
     written = others.apply(written, *written.without(*_NEEDED_TO_READ_THE_JOURNAL))
     if not scope.needs_secrets:
         written = written.without(*others.unresolved)
     settings = None
     try:
-        settings = validate(Settings, written, scope, problems, references=vital.references)
+        settings = validate(Settings, written, scope, problems, references=required.references)
     except ZoneInfoNotFoundError:
         cause = "this host's time zone has no known name"
-        problems.add(written.place, cause, "set timezone, as in America/Denver")
+        problems.add(written.position, cause, "set timezone, as in America/Denver")
     return settings or Settings.model_construct(timezone=UTC)
 
 
-def _check_name(kind: str, name: str, place: Place, problems: Problems) -> None:
+def _check_name(kind: str, name: str, position: Position, problems: Problems) -> None:
     if not NAME.fullmatch(name):
         remedy = "use up to 100 letters, digits, _, - and ., and start with a letter or digit"
-        problems.add(place, f"'{name}' cannot be the name of a {kind}", remedy)
+        problems.add(position, f"'{name}' cannot be the name of a {kind}", remedy)

@@ -9,12 +9,12 @@ from filemover.errors import with_remedy
 from filemover.text.names import printable
 
 Keys = tuple[str | int, ...]
-"""The way to a value: keys of maps, and positions in lists from 0."""
+"""The path to a value: keys of maps, and indexes of lists from 0."""
 
-_MOST_RULES_NAMED = 3
+_MAX_RULES_NAMED = 3
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where a value is written, which for defaults and anchors is not where it is used."""
 
     line: int
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 class Problem:
     file: Path
     line: int
-    """From 1, or 0 if it is about the file as a whole."""
+    """The line's number from 1, or 0 for the file as a whole."""
     where: str
     cause: str
     remedy: str = ""
@@ -60,27 +60,27 @@ class Problems:
     def __init__(self, file: Path) -> None:
         self.rule_count = 0
         self.file = file
-        self.excused: list[Problem] = []
-        """Those that would be errors if an enabled rule needed that part."""
-        self._found: dict[tuple[Place, str, str], dict[str, None]] = {}
-        self._explained: set[Place] = set()
+        self.tolerated: list[Problem] = []
+        """The problems of disabled rules and unused connections, which are only warnings."""
+        self._found: dict[tuple[Position, str, str], dict[str, None]] = {}
+        self._explained: set[Position] = set()
 
-    def add(self, place: Place, cause: str, remedy: str = "", *, rule: str = "") -> None:
-        if place in self._explained:
+    def add(self, position: Position, cause: str, remedy: str = "", *, rule: str = "") -> None:
+        if position in self._explained:
             return
         if not remedy:
             cause, _, remedy = cause.partition("; ")
-        rules = self._found.setdefault((place, cause, remedy), {})
-        if rule and place.keys[:2] != ("rules", rule) and place.keys[:1] != (rule,):
+        rules = self._found.setdefault((position, cause, remedy), {})
+        if rule and position.keys[:2] != ("rules", rule) and position.keys[:1] != (rule,):
             rules[rule] = None
 
-    def explain(self, place: Place, cause: str, remedy: str = "") -> None:
-        """Add the problem from which anything else that is wrong at `place` would follow."""
-        self.add(place, cause, remedy)
-        self._explained.add(place)
+    def explain(self, position: Position, cause: str, remedy: str = "") -> None:
+        """Add a problem, and ignore later problems at that position, which follow from it."""
+        self.add(position, cause, remedy)
+        self._explained.add(position)
 
     def has(self, line: int, cause: str) -> bool:
-        return any((place.line, found) == (line, cause) for place, found, _ in self._found)
+        return any((position.line, found) == (line, cause) for position, found, _ in self._found)
 
     def __bool__(self) -> bool:
         return bool(self._found)
@@ -88,16 +88,20 @@ class Problems:
     def error(self) -> RulesError:
         problems = [
             Problem(
-                self.file, place.line, place.where + self._users(place, [*rules]), cause, remedy
+                self.file,
+                position.line,
+                position.where + self._users(position, [*rules]),
+                cause,
+                remedy,
             )
-            for (place, cause, remedy), rules in self._found.items()
+            for (position, cause, remedy), rules in self._found.items()
         ]
         return RulesError(sorted(problems, key=lambda problem: problem.line))
 
-    def _users(self, place: Place, rules: list[str]) -> str:
-        """Names the rules for which shared text is wrong, unless it is wrong for all."""
-        if len(rules) + (place.keys[:1] == ("rules",)) >= self.rule_count or not rules:
+    def _users(self, position: Position, rules: list[str]) -> str:
+        """Name the rules for which shared text is wrong, unless it is wrong for all rules."""
+        if len(rules) + (position.keys[:1] == ("rules",)) >= self.rule_count or not rules:
             return ""
-        more = len(rules) - _MOST_RULES_NAMED
-        listed = ", ".join(rules[:_MOST_RULES_NAMED]) + (f" and {more} more" if more > 0 else "")
+        more = len(rules) - _MAX_RULES_NAMED
+        listed = ", ".join(rules[:_MAX_RULES_NAMED]) + (f" and {more} more" if more > 0 else "")
         return f" (as used by {listed})"

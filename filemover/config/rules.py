@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from filemover.config.disabled import is_disabled, read_dormant
+from filemover.config.disabled import is_disabled, read_unused
+from filemover.config.field_types import keys_of
 from filemover.config.gaps import report_gaps
-from filemover.config.problems import Place, Problems
+from filemover.config.problems import Position, Problems
 from filemover.config.references import Expansion
-from filemover.config.shapes import keys_of
 from filemover.config.tree import Map, leaves
 from filemover.config.validation import EXPECTED_MAP, validate
 from filemover.errors import suggest
@@ -22,47 +22,47 @@ _TAKE_REFERENCES = ("notify",)
 
 
 def written_rules(section: Map, defaults: Map, problems: Problems) -> dict[str, Map]:
-    """Each rule's text, with its defaults."""
+    """Return each rule's map, merged with the defaults."""
     problems.rule_count = len(section)
     written = {}
     for name, own in section.items():
         if isinstance(own, Map):
-            written[name] = _completed(own, defaults, section.places[name])
+            written[name] = _with_defaults(own, defaults, section.positions[name])
         elif name in keys_of(Rule):
             remedy = "indent it below a rule's name, as in 'rules: {copy: {from: in, to: out}}'"
-            problems.add(section.places[name], f"'{name}' stands outside any rule", remedy)
+            problems.add(section.positions[name], f"'{name}' stands outside any rule", remedy)
         else:
-            problems.add(section.places[name], EXPECTED_MAP)
+            problems.add(section.positions[name], EXPECTED_MAP)
     return written
 
 
 def read_rules(
     written: Mapping[str, Map], variables: Mapping[str, str], scope: Scope, problems: Problems
 ) -> dict[str, Rule]:
-    """Those that are valid."""
+    """Return the valid rules, and report the problems of the others."""
     _check_variables(variables, written.values(), problems)
     rules = {}
     for name, each in written.items():
         read = partial(_read_rule, name, each, variables)
-        rule = read_dormant(read, scope, problems) if is_disabled(each) else read(scope, problems)
+        rule = read_unused(read, scope, problems) if is_disabled(each) else read(scope, problems)
         if rule:
             rules[name] = rule
     return rules
 
 
-def check_idle_defaults(defaults: Map, section: Map, scope: Scope, problems: Problems) -> None:
-    """A default that every rule replaces would otherwise fail only when a new rule needs it."""
+def check_unused_defaults(defaults: Map, section: Map, scope: Scope, problems: Problems) -> None:
+    """Check the defaults that every rule replaces, since a new rule may come to use them."""
     rules = [own for own in section.values() if isinstance(own, Map)]
-    idle = defaults.only(key for key in defaults if all(key in own for own in rules))
-    if "from" not in idle:
-        idle.put("from", ".", idle.place)
-    variables = {name: name for name in _mentioned("var", idle)}
-    groups = {f"match.{group}" for group in _mentioned("match", idle)}
-    _read_rule("defaults", idle, variables, replace(scope, groups=groups), problems)
+    unused = defaults.only(key for key in defaults if all(key in own for own in rules))
+    if "from" not in unused:
+        unused.put("from", ".", unused.position)
+    variables = {name: name for name in _mentioned("var", unused)}
+    groups = {f"match.{group}" for group in _mentioned("match", unused)}
+    _read_rule("defaults", unused, variables, replace(scope, groups=groups), problems)
 
 
-def _completed(own: Map, defaults: Map, place: Place) -> Map:
-    rule = own.over(defaults).at(place)
+def _with_defaults(own: Map, defaults: Map, position: Position) -> Map:
+    rule = own.over(defaults).at(position)
     for key in _MERGED:
         if isinstance(own.get(key), Map) and isinstance(defaults.get(key), Map):
             rule[key] = own[key].over(defaults[key])
@@ -96,8 +96,8 @@ def _own_variables(written: Map, problems: Problems) -> dict[str, str]:
     for name, value in own.items():
         if isinstance(value, str) and has_reference(value):
             cause = "${…} does not work in vars"
-            problems.add(own.places[name], cause, f"write the value, or use --set {name}=VALUE")
-    # The model reports a value that is not text. Until then its name stands in for it.
+            problems.add(own.positions[name], cause, f"write the value, or use --set {name}=VALUE")
+    # The model reports a value that is not text. Until then the name is its placeholder.
     return {name: value if isinstance(value, str) else name for name, value in own.items()}
 
 
@@ -107,7 +107,7 @@ def _groups(written: Map, scope: Scope) -> Iterator[str | int]:
     try:
         patterns = parse_patterns(written["match"], scope)
     except ValueError:
-        # The model reports the pattern. The fields that count on it are not further mistakes.
+        # The model reports the bad pattern. Fields that use its groups get no error of their own.
         yield from _mentioned("match", written)
         return
     for pattern in patterns.items:
@@ -118,8 +118,8 @@ def _groups(written: Map, scope: Scope) -> Iterator[str | int]:
 
 
 def _mentioned(owner: str, written: Map) -> Iterator[str]:
-    """The NAME of each `{owner.NAME}`."""
-    for _, _, text in leaves(written, written.place):
+    """Yield the NAME of each `{owner.NAME}` in the map."""
+    for _, _, text in leaves(written, written.position):
         yield from re.findall(rf"\{{{owner}\.([^{{}}]+)\}}", text or "")
 
 
@@ -133,4 +133,4 @@ def _check_variables(variables: Iterable[str], rules: Iterable[Map], problems: P
         if name not in known:
             where = f"write {{var.{name}}} where it should go"
             advice = suggest(name, known, likeness=0.6) if known else where
-            problems.add(Place(0), f"--set {name}: no rule has this variable", advice)
+            problems.add(Position(0), f"--set {name}: no rule has this variable", advice)

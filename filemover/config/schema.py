@@ -16,7 +16,7 @@ from pydantic import BaseModel, BeforeValidator, PlainValidator, WithJsonSchema
 from pydantic.fields import FieldInfo
 
 from filemover.backends.base import Connection
-from filemover.config.shapes import model_in
+from filemover.config.field_types import model_in
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 from filemover.rules.schedule import Interval
@@ -74,7 +74,7 @@ def _any_of(*choices: Schema) -> Schema:
 
 def _installed(kind: str, base: type[T]) -> Iterator[tuple[str, type[T]]]:
     for name in sorted(plugins.available(kind)):
-        # One that cannot be loaded cannot be used either, and the loader says why.
+        # A plug-in that cannot be loaded cannot be used either, and the loader says why.
         with suppress(ValueError):
             yield name, plugins.load(kind, name, base)
 
@@ -125,7 +125,7 @@ def _model(model: type[BaseModel]) -> Schema:
 
 
 def _docstrings(model: type[BaseModel]) -> Iterator[tuple[str, str]]:
-    """Of the fields, inherited ones first.
+    """Yield each field's name and docstring, inherited fields first.
 
     pydantic's `use_attribute_docstrings` would parse every model's source at every start.
     """
@@ -199,7 +199,7 @@ def _scalar(annotation: Any, metadata: tuple[Any, ...]) -> Schema:
 
 
 def _short_forms(model: type[BaseModel], metadata: tuple[Any, ...]) -> list[Schema]:
-    """A map whose input is rewritten first may be written as its one required value."""
+    """Return the short forms of a map, such as its one required value in place of the map."""
     validators = model.__pydantic_decorators__.model_validators.values()
     rewritten = any(each.info.mode == "before" for each in validators)
     if not rewritten and not any(isinstance(each, BeforeValidator) for each in metadata):
@@ -208,7 +208,7 @@ def _short_forms(model: type[BaseModel], metadata: tuple[Any, ...]) -> list[Sche
 
 
 def _lenient(schema: Any) -> Any:
-    """`schema`, taking numbers and booleans wherever it takes text."""
+    """Return a copy of `schema` that takes numbers and booleans wherever it takes text."""
     if isinstance(schema, list):
         return list(map(_lenient, schema))
     if not isinstance(schema, dict):

@@ -5,7 +5,7 @@ import re
 
 from yaml import MarkedYAMLError
 
-from filemover.config.problems import Place
+from filemover.config.problems import Position
 
 PUT_IN_QUOTES = ("YAML gives *, {, [, @, % and the like a meaning of its own", "put this in quotes")
 NO_BREAK_SPACE = ("this line has a no-break space", "type a plain space in its place")
@@ -22,7 +22,7 @@ _NEEDS_QUOTES = re.compile(
 )
 _LONGEST_LINE_REPAIRED = 1000
 _INDENT = "line it up with its neighbours, and put text with special characters in quotes"
-_SLIPS = {
+_MISTAKES = {
     r"[ -]*\t\s*[^\s#]": ("this line is indented with a tab", "indent with spaces"),
     r"[ -]*(\w+:)?\xa0": NO_BREAK_SPACE,
     r" *[a-z_]+:[^\s:]+$": ("this key's colon has no space", "put a colon and a space after it"),
@@ -45,7 +45,7 @@ _MEANINGS = {
 
 
 def quote_value_at(error: MarkedYAMLError, lines: list[str]) -> int | None:
-    """If missing quotes caused `error`, put them into `lines` and give the line's number."""
+    """If missing quotes caused `error`, add them to `lines` and return the line's number."""
     mark = error.problem_mark
     if not mark or mark.line >= len(lines) or len(lines[mark.line]) > _LONGEST_LINE_REPAIRED:
         return None
@@ -59,19 +59,19 @@ def quote_value_at(error: MarkedYAMLError, lines: list[str]) -> int | None:
     return None
 
 
-def explain(error: MarkedYAMLError, lines: list[str]) -> tuple[Place, str, str]:
-    """The place, the cause and the remedy."""
+def explain(error: MarkedYAMLError, lines: list[str]) -> tuple[Position, str, str]:
+    """Return the error's position, cause and remedy."""
 
-    def place(mark: object) -> Place:
-        return Place(min(getattr(mark, "line", 0) + 1, len(lines)))
+    def position(mark: object) -> Position:
+        return Position(min(getattr(mark, "line", 0) + 1, len(lines)))
 
-    noticed = place(error.problem_mark)
-    # The parser may notice only on the line after.
+    noticed = position(error.problem_mark)
+    # The parser may notice a mistake only on the next line.
     for number in range(max(noticed.line - 1, 1), noticed.line + 1):
-        for start, meaning in _SLIPS.items():
+        for start, meaning in _MISTAKES.items():
             if re.match(start, lines[number - 1]):
-                return Place(number), *meaning
+                return Position(number), *meaning
     for words, meaning in _MEANINGS.items():
         if words in f"{error.context} {error.problem}":
-            return place(error.context_mark or error.problem_mark), *meaning
+            return position(error.context_mark or error.problem_mark), *meaning
     return noticed, "this line does not fit those above it", _INDENT

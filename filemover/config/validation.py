@@ -1,4 +1,4 @@
-"""Turns a map into a model, and what the model objects to into plain words."""
+"""Validates a map against a model, and puts pydantic's errors into plain words."""
 
 import re
 from collections.abc import Mapping
@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from filemover.config.field_types import keys_of, model_in, type_at
 from filemover.config.problems import Problems
-from filemover.config.shapes import keys_of, model_in, type_at
 from filemover.config.tree import Items, Map
 from filemover.errors import suggest
 from filemover.options import Scope
@@ -52,7 +52,7 @@ def validate(
     rule: str = "",
     references: Mapping[str, str] = {},
 ) -> M | None:
-    """None if it has problems. Each value in `references` is shown as the text it came from."""
+    """Return the model, or None after an error. Messages hide the values in `references`."""
     try:
         return model.model_validate(written, context=scope)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""What is allowed in a rules file, but is seldom what its writer meant."""
+"""Warns of what is allowed in a rules file, but is seldom what its writer meant."""
 
 import mimetypes
 import os
@@ -15,13 +15,12 @@ from filemover.rules.schedule import Manual
 from filemover.text.names import printable
 from filemover.text.patterns import Pattern
 
-_WILD = re.compile(r"[*?\[{](?:.*[*?\]}])?", re.DOTALL)
+_WILDCARDS = re.compile(r"[*?\[{](?:.*[*?\]}])?", re.DOTALL)
 _CURLY_QUOTES = ("\N{LEFT DOUBLE QUOTATION MARK}", "\N{LEFT SINGLE QUOTATION MARK}")
 
 
 def warnings(rulebook: Rulebook) -> Iterator[str]:
-    """One line each."""
-    yield from (f"{problem} (no enabled rule needs it)" for problem in rulebook.excused)
+    yield from (f"{problem} (no enabled rule needs it)" for problem in rulebook.tolerated)
     layout = Layout(rulebook)
     for name, rule in rulebook.rules.items():
         if rule.enabled:
@@ -69,10 +68,10 @@ def _excludes(rule: Rule, pattern: Pattern) -> bool:
 
 
 def _may_overlap(one: Pattern, other: Pattern) -> bool:
-    """Globs are told apart by their fixed start and end. Regular expressions cannot be."""
+    """Return False only for two globs whose fixed starts or ends differ."""
     if one.is_regex or other.is_regex:
         return True
-    pieces = [_WILD.split(str(each).lower().rpartition("/")[2]) for each in (one, other)]
+    pieces = [_WILDCARDS.split(str(each).lower().rpartition("/")[2]) for each in (one, other)]
     short_start, long_start = sorted((each[0] for each in pieces), key=len)
     short_end, long_end = sorted((each[-1] for each in pieces), key=len)
     return long_start.startswith(short_start) and long_end.endswith(short_end)

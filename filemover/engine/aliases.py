@@ -8,25 +8,25 @@ from ipaddress import IPv6Address, ip_address
 
 from filemover.backends.base import Endpoint
 
-_PATIENCE = 3.0
+_TIMEOUT = 3.0
 _KEEP_ANSWER_FOR = 60.0
 _RETRY_AFTER = 10.0
 
 
 class _LookUp:
-    """Runs in a thread, because the resolver has no deadline."""
+    """A DNS query. It runs in a thread, because the resolver has no timeout."""
 
     def __init__(self, name: str, earlier: frozenset[str]) -> None:
         self.addresses = earlier
-        """An earlier answer stands until there is a new one."""
+        """The last answer, which is used until a new answer comes."""
         self._started = time.monotonic()
-        self._thread = threading.Thread(target=self._ask, args=(name,), daemon=True)
+        self._thread = threading.Thread(target=self._resolve, args=(name,), daemon=True)
         self._thread.start()
 
-    def _ask(self, name: str) -> None:
+    def _resolve(self, name: str) -> None:
         with suppress(OSError, UnicodeError):
             found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-            self.addresses = frozenset(_literal(str(each[4][0])) for each in found)
+            self.addresses = frozenset(_normal_address(str(each[4][0])) for each in found)
 
     @property
     def is_stale(self) -> bool:
@@ -34,7 +34,7 @@ class _LookUp:
         return time.monotonic() - self._started > limit and not self._thread.is_alive()
 
     def wait(self) -> frozenset[str]:
-        self._thread.join(max(self._started + _PATIENCE - time.monotonic(), 0))
+        self._thread.join(max(self._started + _TIMEOUT - time.monotonic(), 0))
         return self.addresses
 
 
@@ -45,18 +45,20 @@ def start_look_ups(endpoints: list[Endpoint]) -> None:
     """Resolve the names of endpoints that agree in all else, so that they share one wait."""
     if len({_name(each) for each in endpoints}) > 1:
         for each in endpoints:
-            if not _literal(_name(each)):
+            if not _normal_address(_name(each)):
                 _look_up(each.host)
 
 
 def is_same_server(one: Endpoint, other: Endpoint) -> bool | None:
-    """Return None if a name that would tell cannot be resolved."""
+    """Return True if both endpoints are one server, or None if a name cannot be resolved."""
     if one.rest != other.rest:
         return False
     if _name(one) == _name(other):
         return True
-    are_sites = not any(_literal(name) or name == "localhost" for name in map(_name, (one, other)))
-    if are_sites and one.login != other.login:
+    are_domains = not any(
+        _normal_address(name) or name == "localhost" for name in map(_name, (one, other))
+    )
+    if are_domains and one.login != other.login:
         return False
     ours, theirs = _addresses(one), _addresses(other)
     return bool(ours & theirs) if ours and theirs else None
@@ -66,8 +68,8 @@ def _name(endpoint: Endpoint) -> str:
     return endpoint.host.lower().removesuffix(".")
 
 
-def _literal(host: str) -> str:
-    """Return the one spelling of an IP address, or an empty string for a name."""
+def _normal_address(host: str) -> str:
+    """Return the normal form of an IP address, or "" if `host` is a name."""
     try:
         address = ip_address(host)
     except ValueError:
@@ -76,7 +78,7 @@ def _literal(host: str) -> str:
 
 
 def _addresses(endpoint: Endpoint) -> frozenset[str]:
-    literal = _literal(_name(endpoint))
+    literal = _normal_address(_name(endpoint))
     return frozenset([literal]) if literal else _look_up(endpoint.host).wait()
 
 

@@ -14,26 +14,26 @@ from filemover.text import names
 
 
 class SharedSource(NamedTuple):
-    """A `from`, past or present and of any rule, that overlaps with one rule's."""
+    """A past or present `from` of any rule, which overlaps with the source of `selection`."""
 
     record: FolderRecord
     place: Place
     selection: Selection
 
     def their_path(self, whole: str) -> str | None:
-        """Spell one of the viewer's paths as that `from` does, if it lies there."""
+        """Return the selection's path as the recorded `from` spells it, or None if outside it."""
         ours = self.selection
-        return _moved(whole, ours.rule.source.root, ours.root, self.place, self.record.path)
+        return _translate(whole, ours.rule.source.root, ours.root, self.place, self.record.path)
 
     def our_path(self, whole: str) -> str | None:
         ours = self.selection
-        return _moved(whole, self.record.path, self.place, ours.root, ours.rule.source.root)
+        return _translate(whole, self.record.path, self.place, ours.root, ours.rule.source.root)
 
     def their_key(self, entry: Entry) -> str | None:
         return self.their_path(entry.path) if entry.key == entry.path else entry.key
 
 
-def _moved(whole: str, root: str, place: Place, new_place: Place, new_root: str) -> str | None:
+def _translate(whole: str, root: str, place: Place, new_place: Place, new_root: str) -> str | None:
     tail = names.below(root, whole)
     if tail is not None:
         tail = names.below(new_place.path, names.join(place.path, tail))
@@ -49,7 +49,7 @@ class FolderHistory:
         self._known: list[tuple[FolderRecord, Place]] = []
 
     def refresh(self) -> int:
-        """Take in what any process has added. Return a number that changes when that happens."""
+        """Load new folder records, and return a number that changes whenever there are any."""
         if self._tables.folders.count() != self._count:
             records, homes = self._tables.folders.all(), self._tables.rules.homes()
             host, self._count = self._tables.host, len(records)
@@ -64,7 +64,7 @@ class FolderHistory:
 
     def _place(self, record: FolderRecord) -> Place:
         if record.connection == LOCAL:
-            # A link may lead elsewhere by now, while the files are still where it led.
+            # A symbolic link may have changed since, while the files are still at its old target.
             return Place("", record.real_path or os.path.realpath(record.path))
         if record.connection in self._connections:
             return self._places.of(Location(record.connection, record.path))

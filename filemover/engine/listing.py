@@ -15,12 +15,12 @@ from filemover.text.templates import Values, time_step
 QUIET_SECONDS = 900.0
 """How long a file whose writers cannot be seen must be left alone before it is removed."""
 
-_MOST_CLOCK_ERROR = 13 * 3600.0
-_MOST_DATES = 50_000
+_MAX_CLOCK_ERROR = 13 * 3600.0
+_MAX_DATES = 50_000
 
 
 def ready_at(rule: Rule, traits: Traits, entry: Entry, now: float) -> float:
-    """When the file will have settled, if it is first seen like this `now`."""
+    """Return when a file that is first seen `now` will have settled, if it stays unchanged."""
     changed_at = now if entry.changed_at is None else min(entry.changed_at, now)
     if not traits.file_system:
         return max(changed_at + (rule.settle or 0), now)
@@ -36,7 +36,7 @@ def quiet_at(traits: Traits, entry: Entry, now: float, written_after: float | No
     if entry.writers_visible or not (traits.file_system or entry.size is None):
         return None
     written = min(entry.mtime, now)
-    if written_after and now - written < _MOST_CLOCK_ERROR:
+    if written_after and now - written < _MAX_CLOCK_ERROR:
         # The server's clock may be behind. A time that is older still was set by the uploader.
         written = now if traits.local_times else max(written, min(written_after, now))
     return written + QUIET_SECONDS
@@ -51,12 +51,12 @@ def oldest_wanted(rule: Rule, now: datetime, first_scan: float | None) -> float:
 
 
 def _dates(rule: Rule, now: datetime, last_scan: float | None) -> list[datetime]:
-    """One moment for each way in which the rule's dates have read since its last scan."""
+    """Return one time for each value that the rule's date fields have had since its last scan."""
     fields = rule.date_fields
     if not fields or last_scan is None:
         return [now]
     step = 60 if any(time_step(field.format) for field in fields) else 900
-    seconds = range(int(now.timestamp()), int(last_scan), -step)[:_MOST_DATES]
+    seconds = range(int(now.timestamp()), int(last_scan), -step)[:_MAX_DATES]
     moments = [datetime.fromtimestamp(each, now.tzinfo) for each in (last_scan, *seconds)]
     readings = {tuple(field.fill(Values(each)) for field in fields): each for each in moments}
     return [*readings.values(), now]
@@ -81,7 +81,7 @@ class Listing:
         self._oldest = oldest_wanted(rule, now, first_scan)
 
     def walk(self, source: Source) -> Iterator[tuple[Entry, str]]:
-        """Each file with its relative path. One bad subfolder raises only after all the others."""
+        """Yield each wanted file with its relative path. Raise a folder's error only at the end."""
         problem: MoverError | None = None
         for top in self._folders:
             folders = [top]
@@ -116,7 +116,7 @@ class Listing:
     def _missing(self, source: Source, error: NotFound) -> MoverError | None:
         location = self._rule.source
         if location.rest:
-            # Today's folder may be yet to come, but the one above it must be there.
+            # Today's folder may not exist yet, but its fixed parent must.
             if not self._selection.root.address:
                 for _ in source.list(location.root, False):
                     break
@@ -124,7 +124,7 @@ class Listing:
         return NotFound(error.cause, error.remedy or "make the folder, or correct 'from'")
 
     def path_of(self, entry: Entry) -> str | None:
-        """The relative path of a file that an event has named, if it is wanted."""
+        """Return the relative path of a file that an event has named, or None if it is unwanted."""
         return next(filter(None, (self._wanted(entry, top) for top in self._folders)), None)
 
     def _wanted(self, entry: Entry, top: str) -> str | None:

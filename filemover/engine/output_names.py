@@ -1,4 +1,4 @@
-"""What can be told about a destination's file names from the rule alone."""
+"""Predicts from the rule alone when a destination's file names repeat or collide."""
 
 import re
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ OVERWRITE_REMEDY = "add archive: true, set if_exists: rename, or give each file 
 
 
 def may_lose_replaced(rule: Rule, destination: Destination) -> bool:
-    """Return True if a file that is replaced there is in neither the source nor an archive."""
+    """Return True if a file replaced at the destination is in no source or archive either."""
     return destination.if_exists == "replace" and rule.removes_source and not rule.archive
 
 
 def may_replace_each_other(rule: Rule, destination: Destination) -> bool:
-    """Return True if different source files can get one name there, under `replace`."""
+    """Return True if two source files can replace each other at the destination."""
     return destination.if_exists == "replace" and any(
         not step.name.is_named_for_file if isinstance(step, Rename) else step.merges_names
         for step in (*rule.steps, *destination.steps)
@@ -26,7 +26,7 @@ def may_replace_each_other(rule: Rule, destination: Destination) -> bool:
 
 
 def seconds_between_names(rule: Rule, destination: Destination) -> int | None:
-    """Return how often `{now}` gives a new name there, if that is at least each minute."""
+    """Return the seconds after which `{now}` gives a new name, or None if over a minute."""
     return min(filter(None, map(time_step, _time_formats(rule, destination))), default=None)
 
 
@@ -39,7 +39,7 @@ def _time_formats(rule: Rule, destination: Destination) -> Iterator[str]:
 
 
 def lossy_overwrites(rule: Rule) -> Iterator[str]:
-    """Yield a warning for each such destination, as far as the rule alone shows it."""
+    """Yield a warning for each destination where files overwrite each other and are lost."""
     lossy = [each for each in rule.to if may_lose_replaced(rule, each) and _merges(rule, each)]
     if any(not (each in lossy or each.match or each.exclude) for each in rule.to):
         return  # That destination keeps every file.
@@ -79,6 +79,6 @@ def _names_one_file(patterns: Patterns | None) -> bool:
 
 
 def _tells_sources_apart(template: Template | None) -> bool:
-    """Return True if it holds the source's name, or a group that may stand for it."""
+    """Return True if the template uses the source's name, or a group that may stand for it."""
     fields = [field.name for field in template.fields] if template else []
     return any(each.startswith(("source.name", "source.stem", "match.")) for each in fields)

@@ -16,7 +16,7 @@ class Place(NamedTuple):
     """A path in the one spelling that holds across connection names and symbolic links."""
 
     address: str
-    """Empty for the local disks. Connections to one server share one of their addresses."""
+    """The server's address, which all connections to it share. It is empty for local disks."""
     path: str
 
     def overlaps(self, other: "Place") -> bool:
@@ -28,7 +28,7 @@ def _are_nested(one: str, other: str) -> bool:
 
 
 class Places:
-    """`of` knows what is sure at a load. `below` also uses what has been learnt since."""
+    """Turns locations into places, and knows which connections lead to the same server."""
 
     def __init__(self, rulebook: Rulebook) -> None:
         self._connections = rulebook.connections
@@ -36,7 +36,7 @@ class Places:
             name: f"{type(connection).__name__} {connection.address()}"
             for name, connection in self._connections.items()
         }
-        self._unsure: dict[tuple[str, str], list[tuple[Endpoint, Endpoint]]] = {}
+        self._unresolved: dict[tuple[str, str], list[tuple[Endpoint, Endpoint]]] = {}
         """Pairs of addresses that may be one server, since a name could not be resolved."""
         self._join_aliases()
         self._members: dict[str, list[Connection]] = {}
@@ -44,26 +44,26 @@ class Places:
             self._members.setdefault(address, []).append(self._connections[name])
 
     def _join_aliases(self) -> None:
-        alike: dict[object, dict[str, Endpoint]] = {}
+        groups: dict[object, dict[str, Endpoint]] = {}
         for name, connection in self._connections.items():
             # No field is set if the options could not be read without their secrets.
             if connection.model_fields_set and (endpoint := connection.endpoint()):
-                alike.setdefault((type(connection), endpoint.rest), {})[name] = endpoint
-        for group in alike.values():
+                groups.setdefault((type(connection), endpoint.rest), {})[name] = endpoint
+        for group in groups.values():
             aliases.start_look_ups(list(group.values()))
-        unsure = []
-        for group in alike.values():
+        unresolved = []
+        for group in groups.values():
             for one, other in combinations(group, 2):
                 is_same = aliases.is_same_server(group[one], group[other])
                 if is_same is None:
-                    unsure.append((one, other, (group[one], group[other])))
+                    unresolved.append((one, other, (group[one], group[other])))
                 elif is_same and self._addresses[one] != self._addresses[other]:
                     kept, dropped = sorted((self._addresses[one], self._addresses[other]))
                     self._addresses |= {it: kept for it in group if self._addresses[it] == dropped}
-        for one, other, endpoints in unsure:
+        for one, other, endpoints in unresolved:
             pair = self._addresses[one], self._addresses[other]
             for key in (pair, pair[::-1]):
-                self._unsure.setdefault(key, []).append(endpoints)
+                self._unresolved.setdefault(key, []).append(endpoints)
 
     def of(self, location: Location) -> Place:
         if location.connection == LOCAL:
@@ -71,8 +71,8 @@ class Places:
         return Place(self._addresses[location.connection], location.root)
 
     def may_overlap(self, one: Place, other: Place) -> bool:
-        """Whether `below` could ever find a file of one folder in the other."""
-        if one.address != other.address and (one.address, other.address) not in self._unsure:
+        """Return True if the method `below` could ever find a file of one folder in the other."""
+        if one.address != other.address and (one.address, other.address) not in self._unresolved:
             return False
         is_mixed = one.path.startswith("/") != other.path.startswith("/")
         return is_mixed or _are_nested(one.path, other.path)
@@ -84,7 +84,7 @@ class Places:
         from removing it before the other has it.
         """
         if folder.address != file.address:
-            pairs = self._unsure.get((folder.address, file.address), ())
+            pairs = self._unresolved.get((folder.address, file.address), ())
             if all(aliases.is_same_server(*pair) is False for pair in pairs):
                 return None
         if folder.path.startswith("/") == file.path.startswith("/"):

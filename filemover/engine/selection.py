@@ -1,4 +1,4 @@
-"""Which rule gets a file."""
+"""Decides which rules take a file."""
 
 import os
 import re
@@ -26,16 +26,16 @@ class Selection:
         self.neighbours: list[Selection] = []
         """The other rules whose folders overlap with this one's."""
         self.own_paths: list[str] = []
-        """filemover's own folders and files within the source, whole."""
+        """The whole paths of filemover's own folders and files within the source."""
         self.former_paths: list[str] = []
-        """Likewise the folders that were filemover's own under earlier rules."""
+        """The whole paths of the folders that were filemover's own under earlier rules."""
         rest = rule.source.rest
         self._dated_folder = re.compile(rf"{rest.pattern(re.escape)}(?:/|\Z)") if rest else None
         self.sidecars = [SidecarPattern(each, rule.match) for each in rule.sidecars]
 
     def is_sidecar(self, path: str) -> bool:
         """Return True if the name is like that of this rule's markers or checksum files."""
-        return any(each.fits(path) for each in self.sidecars)
+        return any(each.matches(path) for each in self.sidecars)
 
     def is_own(self, whole: str) -> bool:
         return any(
@@ -43,7 +43,7 @@ class Selection:
         )
 
     def enters(self, whole: str) -> bool:
-        """Whether a scan goes into this subfolder."""
+        """Return True if a scan goes into this subfolder."""
         if not self.rule.recursive or self.is_own(whole):
             return False
         patterns = self.rule.match.items if self.rule.match else ()
@@ -71,7 +71,7 @@ class Selection:
         return Matcher(match.items, dates) if match.dated else match.any_date
 
     def takes(self, whole: str, path: str, match: Matcher | None, now: datetime | None) -> bool:
-        """`now` is for an `exclude` with a date in it, which without one excludes nothing."""
+        """Return True if the rule takes the file. A dated `exclude` applies only with `now`."""
         if TEMPORARY_PREFIX in path or ("/" in path and not self.rule.recursive):
             return False
         affixes = shy_affixes(path)
@@ -79,7 +79,7 @@ class Selection:
             return False
         if self._excludes(path, now):
             return False
-        if self.sidecars and any(it.fits(path) and not it.is_data(path) for it in self.sidecars):
+        if self.sidecars and any(it.matches(path) and not it.is_data(path) for it in self.sidecars):
             return False
         if (self.own_paths or self.former_paths) and self.is_own(whole):
             return False
@@ -96,32 +96,32 @@ class Selection:
     def _belongs_to_another(self, whole: str) -> bool:
         return any(
             other.is_sidecar(theirs) or (other.rule.match and other.could_take(theirs))
-            for other, theirs in self._as_neighbours_see(whole)
+            for other, theirs in self._neighbours_paths(whole)
         )
 
     def could_take(self, whole: str) -> bool:
-        """Whether the file is this rule's on any date."""
+        """Return True if the rule would take the file on some date."""
         path = self._relative(whole)
         match = self.rule.match.any_date if self.rule.match else None
         return path is not None and self.takes(whole, path, match, None)
 
     def takers(self, whole: str) -> list[tuple["Selection", str]]:
-        """Return every rule that gets this file as data, this one included."""
+        """Return every rule that takes this file as data, including this rule."""
         return [(each, path) for each, path in self.readers(whole) if each.could_take(path)]
 
     def readers(self, whole: str) -> list[tuple["Selection", str]]:
         """Return every rule in whose source this file lies, with its own spelling of the path."""
-        return [(self, whole), *self._as_neighbours_see(whole)]
+        return [(self, whole), *self._neighbours_paths(whole)]
 
     def is_anyones_sidecar(self, whole: str) -> bool:
         return any(each.sidecars and each.is_sidecar(whole) for each in (self, *self.neighbours))
 
     def other_takers(self, whole: str) -> list[tuple["Selection", str]]:
-        """The other rules that get this file, each with its own spelling of the path."""
-        seen = self._as_neighbours_see(whole)
+        """Return the other rules that take this file, each with its own spelling of the path."""
+        seen = self._neighbours_paths(whole)
         return [(other, theirs) for other, theirs in seen if other.could_take(theirs)]
 
-    def _as_neighbours_see(self, whole: str) -> Iterator[tuple["Selection", str]]:
+    def _neighbours_paths(self, whole: str) -> Iterator[tuple["Selection", str]]:
         real = names.join(self.root.path, names.below(self.rule.source.root, whole) or "")
         for other in self.neighbours:
             tail = self._places.below(other.root, Place(self.root.address, real))
@@ -139,7 +139,7 @@ class Selection:
 def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Selection]:
     places = places or Places(rulebook)
     every = {name: Selection(name, rule, places) for name, rule in rulebook.rules.items()}
-    kept = list(_kept_by_filemover(rulebook, places))
+    internal = list(_internal_places(rulebook, places))
     for selection in every.values():
         rule, root = selection.rule, selection.root
         selection.neighbours = [
@@ -148,13 +148,13 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
             if other is not selection and places.may_overlap(root, other.root)
         ]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
-        for place in (*kept, *(places.of(each) for each in outputs)):
+        for place in (*internal, *(places.of(each) for each in outputs)):
             if place.address == root.address and (tail := names.below(root.path, place.path)):
                 selection.own_paths.append(names.join(rule.source.root, tail))
     return every
 
 
-def _kept_by_filemover(rulebook: Rulebook, places: Places) -> Iterator[Place]:
+def _internal_places(rulebook: Rulebook, places: Places) -> Iterator[Place]:
     settings = rulebook.settings
     for path in (rulebook.path, rulebook.state_dir, settings.log_file, rulebook.secrets_file):
         if path:

@@ -20,19 +20,19 @@ def sidecar_path(rule: Rule, template: Template, file: Entry, path: str, now: da
 
 
 class SidecarPattern:
-    """The names that one `wait_for` or `verify_against` can give."""
+    """The file names that one `wait_for` or `verify_against` template can give."""
 
     def __init__(self, template: Template, match: Patterns | None) -> None:
         self._names = re.compile(template.pattern(_as_group), re.DOTALL)
         self._matchers = [Matcher([each], [None]) for each in (match.items if match else ())]
 
-    def fits(self, path: str) -> bool:
+    def matches(self, path: str) -> bool:
         return self._names.fullmatch(names.split(path)[1]) is not None
 
     def is_data(self, path: str) -> bool:
         """Return True if the rule's `match` asks for this sidecar by spelling out its suffix.
 
-        A pattern spells a word out if it stops fitting once that word is changed. A rule's only
+        A pattern spells a word out if it stops matching once that word is changed. A rule's only
         pattern must spell out all the fixed words, as `*.csv` is not meant for `a_ready.csv`.
         """
         changed = list(self._with_a_word_changed(path))

@@ -5,10 +5,10 @@ import time
 from datetime import datetime
 
 from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.duplicates import DuplicateFinder
 from filemover.engine.folder_history import FolderHistory
 from filemover.engine.places import Places
 from filemover.engine.registration import Registration, register
-from filemover.engine.repeats import Repeats
 from filemover.engine.selection import selections
 from filemover.journal.journal import Journal
 from filemover.rules.rulebook import Rulebook
@@ -37,7 +37,7 @@ class EngineState:
                 throttle.stopping = self.stopping
         self.places = Places(rulebook)
         self.selections = selections(rulebook, self.places)
-        repeats = Repeats(rulebook, self.places, self.selections, journal)
+        repeats = DuplicateFinder(rulebook, self.places, self.selections, journal)
         for repeat in () if registration else repeats.find():
             details = {"files": repeat.files, "cause": repeat.cause, "remedy": repeat.remedy}
             joblog.Log(repeat.rule).warning("would_repeat", **details)

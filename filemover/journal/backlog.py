@@ -1,4 +1,4 @@
-"""What `status` and `/metrics` ask: the unfinished transfers, sorted by why they wait."""
+"""Groups the unfinished transfers by why they wait, for `status` and `/metrics`."""
 
 from collections.abc import Collection
 from typing import Literal, NamedTuple
@@ -13,7 +13,7 @@ Reason = Literal[
 ]
 
 WHOLE_SERVICE = 0
-"""Stands for a rule's id in the troubles that belong to no rule."""
+"""The rule id of troubles that belong to no rule."""
 
 _UNFINISHED = "rule = ? AND state <> 'done'"
 
@@ -21,16 +21,16 @@ _UNFINISHED = "rule = ? AND state <> 'done'"
 class Group(NamedTuple):
     reason: Reason
     step: str
-    """Where they failed, if they did."""
+    """The step at which these transfers failed, if they did."""
     files: int
     size: int
     found_at: float
-    """When the one that has waited longest was found."""
+    """When the group's first transfer was found."""
     oldest_mtime: float
 
 
 class Backlog:
-    """Of one rule, at one moment."""
+    """One rule's unfinished transfers, at one moment."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Backlog:
         return list(map(Group._make, rows))
 
     def first(self, group: Group, limit: int | None) -> list[Transfer]:
-        # Both bounds spare a small group a walk through the whole backlog.
+        # The count and the mtime keep a small group's query from reading the whole backlog.
         count = min(group.files, limit or group.files)
         return self._transfers.select(
             f"{_UNFINISHED} AND mtime >= ? AND step = ? AND {self._reason} = ?"

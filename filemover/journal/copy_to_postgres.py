@@ -4,12 +4,12 @@ from filemover.journal.database import JournalError
 from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.sqlite import SqliteDatabase
 
-# These speak of running processes, or are the target's own.
-_LEFT_BEHIND = {"schema_version", "leases", "turns", "hosts", "schedules"}
+# These tables describe running processes, or the database itself.
+_NOT_COPIED = {"schema_version", "leases", "turns", "hosts", "schedules"}
 
 
 def copy_to_postgres(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:
-    """Gives the number of transfers. Call it in a transaction of each."""
+    """Copy the tables, and return the number of transfers. Both must be in a transaction."""
     if target.rows("SELECT 1 FROM transfers LIMIT 1"):
         raise JournalError(
             f"{target.name} has files in it already, and two journals cannot be merged",
@@ -18,14 +18,14 @@ def copy_to_postgres(source: SqliteDatabase, target: PostgresDatabase, host: str
     if target.rows("SELECT 1 FROM hosts WHERE has_stopped = 0"):
         raise JournalError(f"another host is using {target.name}", "stop its service first")
     target.execute("DELETE FROM schedules")
-    for table in sorted(source.tables() - _LEFT_BEHIND):
+    for table in sorted(source.tables() - _NOT_COPIED):
         columns = ", ".join(source.columns(table))
         target.execute(f"DELETE FROM {table}")
         with target.connection.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
             for row in source.query(f"SELECT {columns} FROM {table}"):
                 copy.write_row(row)
         target.execute(f"ANALYZE {table}")
-    # A rescued copy is in this host's state folder, which no other can read.
+    # A rescued copy is in this host's state folder, which no other host can read.
     target.execute(
         "UPDATE transfers SET host = ? WHERE connection = '' AND latest = 0 AND state <> 'done'",
         [host],

@@ -1,4 +1,4 @@
-"""What `history` asks: transfers by name, rule, state and date, newest first."""
+"""Searches the transfers by name, rule, state and date, newest first."""
 
 import re
 import unicodedata
@@ -16,17 +16,17 @@ from filemover.text.templates import Template
 
 STATES: tuple[str, ...] = (*get_args(State), *get_args(Outcome))
 
-_BEYOND_ASCII = "LENGTH({0}) <> LENGTH(CAST({0} AS TEXT))"
+_IS_NOT_ASCII = "LENGTH({0}) <> LENGTH(CAST({0} AS TEXT))"
 _NOT_PLAIN = re.compile(r"(?:\*\*/|\[!?\]?[^\]]*\]|[*?\\]|[^ -~])+")
-_MOST_LETTERS = 8
-_LONGEST_LIKE = 200
+_MAX_LETTERS = 8
+_MAX_LIKE_LENGTH = 200
 _FIRST_WINDOW = 2_000
 _WINDOW = 50_000
 _PAGE = 200
 
 
 class Glob:
-    """Fits as a rule's `match` does. With a `/`, it may begin at any folder of a whole path."""
+    """A pattern like a rule's `match`. With a `/` in it, it may start at any folder of a path."""
 
     def __init__(self, text: str) -> None:
         self._text = unicodedata.normalize("NFC", text)
@@ -34,27 +34,27 @@ class Glob:
         anywhere = "**/" if self.on_path and not text.startswith("/") else ""
         self._matcher = Matcher([Pattern(Template((anywhere + text,)))], [None])
 
-    def fits(self, path: str) -> bool:
+    def matches(self, path: str) -> bool:
         # A name such as `report [1].csv` is also found as it is pasted.
         return bool(self._matcher.search(path)) or f"/{path}".endswith(f"/{self._text}")
 
-    def sieve(self, database: Database, column: str) -> tuple[str, list[object]]:
-        """SQL that lets through all that fits, and little else."""
+    def sql_filter(self, database: Database, column: str) -> tuple[str, list[object]]:
+        """Return an SQL condition that every match passes, and few other paths."""
         like = database.like.format(column)
         plain = _NOT_PLAIN.sub("%", self._text)
         conditions = [like]
-        values: list[object] = [f"%{plain[-_LONGEST_LIKE:]}"]
+        values: list[object] = [f"%{plain[-_MAX_LIKE_LENGTH:]}"]
         if not database.like_reads_utf8:
             return like, values
         outside_sets = re.sub(r"\[.*\]", "", self._text, flags=re.DOTALL)
         letters = {each: None for each in outside_sets if each.isalpha() and not each.isascii()}
-        for letter in list(letters)[:_MOST_LETTERS]:
+        for letter in list(letters)[:_MAX_LETTERS]:
             cases = {letter, letter.lower(), letter.upper(), letter.upper().lower()}
             spellings = cases | {unicodedata.normalize("NFD", each) for each in cases}
             conditions.append(f"({' OR '.join([like] * len(spellings))})")
             values += [f"%{each}%" for each in spellings]
         if letters:
-            conditions.insert(0, _BEYOND_ASCII.format(column))
+            conditions.insert(0, _IS_NOT_ASCII.format(column))
         return " AND ".join(conditions), values
 
 
@@ -65,7 +65,7 @@ class Search:
     states: Sequence[str] = ()
     """States and outcomes."""
     since: float | None = None
-    """Leaves out what was finished earlier."""
+    """Transfers that finished before this time are left out."""
 
     def condition(self) -> tuple[str, list[object]]:
         conditions: list[str] = ["1 = 1"]
@@ -90,7 +90,7 @@ class History:
         self._deliveries = Deliveries(database)
 
     def find(self, search: Search) -> Iterator[tuple[Transfer, list[Delivery]]]:
-        """Lazily, so that a caller who wants the newest few reads little of the journal."""
+        """Yield the matches lazily, so that the newest few cost little to read."""
         condition, values = search.condition()
         for low, high in self._windows():
             ids = self._candidates(search, low, high)
@@ -103,11 +103,11 @@ class History:
                 for delivery in self._deliveries.of(list(deliveries)):
                     deliveries[delivery.transfer].append(delivery)
                 for transfer in transfers:
-                    if not search.glob or _fits(search.glob, transfer, deliveries[transfer.id]):
+                    if not search.glob or _matches(search.glob, transfer, deliveries[transfer.id]):
                         yield transfer, deliveries[transfer.id]
 
     def _windows(self) -> Iterator[tuple[int, int]]:
-        """Ranges of ids, from the newest down."""
+        """Yield ranges of ids, from the newest down."""
         below, size = 2**62, _FIRST_WINDOW
         newest = "SELECT MAX(id) FROM transfers WHERE id < ?"
         while high := self._database.rows(newest, [below])[0][0]:
@@ -117,9 +117,9 @@ class History:
     def _candidates(self, search: Search, low: int, high: int) -> list[int]:
         condition, values = search.condition()
         if search.glob:
-            sieve = partial(search.glob.sieve, self._database)
-            source, of_source = sieve("source" if search.glob.on_path else "path")
-            delivered, of_delivered = sieve("path")
+            sql_filter = partial(search.glob.sql_filter, self._database)
+            source, of_source = sql_filter("source" if search.glob.on_path else "path")
+            delivered, of_delivered = sql_filter("path")
             sql = (
                 f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {source} AND {condition}"
                 f" UNION SELECT id FROM transfers WHERE {condition} AND id IN"
@@ -132,6 +132,6 @@ class History:
         return self._database.ids(sql, values)[::-1].tolist()
 
 
-def _fits(glob: Glob, transfer: Transfer, deliveries: list[Delivery]) -> bool:
+def _matches(glob: Glob, transfer: Transfer, deliveries: list[Delivery]) -> bool:
     source = transfer.source if glob.on_path else transfer.path
-    return glob.fits(source) or any(glob.fits(each.path) for each in deliveries)
+    return glob.matches(source) or any(glob.matches(each.path) for each in deliveries)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from filemover.errors import suggest
 
-_NICKNAMES = {
+_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -77,15 +77,15 @@ class Cron:
     months: frozenset[int] = field(repr=False)
     weekdays: frozenset[int] = field(repr=False)
     either_day: bool = field(repr=False)
-    """Neither the day nor the weekday starts with a star, so one of them fitting is enough."""
+    """True if neither day nor weekday starts with a star, so that either may match."""
 
     @classmethod
     def parse(cls, text: str) -> "Cron":
-        """Raises ValueError."""
+        """Parse five cron fields or an alias such as `@daily`, or raise ValueError."""
         text = " ".join(text.split())
-        if text.startswith("@") and text.lower() not in _NICKNAMES:
-            raise ValueError(f"'{text}' is not a schedule; {suggest(text, _NICKNAMES)}")
-        fields = _NICKNAMES.get(text.lower(), text.lower()).split()
+        if text.startswith("@") and text.lower() not in _ALIASES:
+            raise ValueError(f"'{text}' is not a schedule; {suggest(text, _ALIASES)}")
+        fields = _ALIASES.get(text.lower(), text.lower()).split()
         if len(fields) != len(_UNITS):
             raise ValueError(
                 f"'{text}' is not five cron fields; write minute, hour, day, month and weekday, "
@@ -99,30 +99,30 @@ class Cron:
         return cls(text, minutes, hours, days, months, weekdays, either_day)
 
     def next_after(self, moment: datetime) -> datetime:
-        """The first slot later than `moment`, in `moment`'s time zone."""
-        # Timestamps, because datetimes of one zone compare by the wall clock, which repeats.
+        """Return the first scheduled time after `moment`, in `moment`'s time zone."""
+        # Compare timestamps, since datetimes of one zone compare by the wall clock, which repeats.
         after = moment.timestamp()
         days = (moment.date() + timedelta(days=ahead) for ahead in count())
         slots = (
-            slot for day in days if self._fits(day) for slot in sorted(self._slots(day, moment))
+            slot for day in days if self._matches(day) for slot in sorted(self._slots(day, moment))
         )
         return datetime.fromtimestamp(next(slot for slot in slots if slot > after), moment.tzinfo)
 
-    def _fits(self, day: date) -> bool:
-        fits = (day.day in self.days, day.isoweekday() % 7 in self.weekdays)
-        return day.month in self.months and (any(fits) if self.either_day else all(fits))
+    def _matches(self, day: date) -> bool:
+        matches = (day.day in self.days, day.isoweekday() % 7 in self.weekdays)
+        return day.month in self.months and (any(matches) if self.either_day else all(matches))
 
     def _slots(self, day: date, moment: datetime) -> Iterator[float]:
         for hour in self.hours:
             for minute in self.minutes:
                 wall = datetime.combine(day, time(hour, minute), moment.tzinfo)
                 if len(self.hours) < 24:
-                    # Once, even if the time comes twice. If it is skipped, right after the jump.
+                    # A repeated time runs once, and a skipped time runs right after the change.
                     while _is_skipped(wall):
                         wall += timedelta(minutes=1)
                     yield wall.timestamp()
                 elif not _is_skipped(wall):
-                    # What runs every hour keeps its pace through a change of the clocks.
+                    # An hourly schedule keeps its interval through a change of the clocks.
                     yield from {wall.timestamp(), wall.replace(fold=1).timestamp()}
 
     def __str__(self) -> str:

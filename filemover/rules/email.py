@@ -16,7 +16,7 @@ _PORTS = {"explicit": 587, "implicit": 465, "none": 25}
 
 
 def check_address(text: str) -> None:
-    """Raises ValueError."""
+    """Raise ValueError unless `text` is one email address."""
     if text.count("@") > 1:
         raise ValueError("this holds several addresses; give one, or in notify a list")
     if not _ADDRESS.fullmatch(text):
@@ -46,19 +46,19 @@ class Email(Options):
 
     @field_validator("host")
     @classmethod
-    def _is_bare(cls, host: str) -> str:
+    def _check_host(cls, host: str) -> str:
         if not _NAME_OR_NUMBER.fullmatch(host):
             raise ValueError("this is not a host; give just a name or address, without the port")
         return host
 
     @field_validator("sender")
     @classmethod
-    def _is_an_address(cls, sender: str) -> str:
+    def _check_sender(cls, sender: str) -> str:
         check_address(parseaddr(sender)[1] if "<" in sender and sender.isprintable() else sender)
         return sender
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_combination(self) -> Self:
         if bool(self.user) != bool(self.password):
             raise ValueError("a login needs both user and password; add the other")
         if self.ca_file and self.tls == "none":

@@ -20,7 +20,7 @@ class Expect(Options):
     """The files must be delivered in any stretch of this length."""
 
     @model_validator(mode="after")
-    def _has_one_form(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.by and self.within:
             raise ValueError("by and within exclude each other; remove one of the two")
         return self
@@ -30,7 +30,7 @@ class Expect(Options):
         return not (self.by or self.within)
 
     def next_deadline(self, now: datetime) -> datetime | None:
-        """The next time of `by`, in `now`'s time zone. The other forms have no fixed times."""
+        """Return the next time of `by` in `now`'s time zone, or None without `by`."""
         return self.by.next_after(now) if self.by else None
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from filemover.errors import suggest
 from filemover.options import Scope, from_text
-from filemover.rules.false_folders import mistake_in_local_folder, mistake_in_separators
+from filemover.rules.folder_mistakes import mistake_in_local_folder, mistake_in_separators
 from filemover.text import names
 from filemover.text.templates import FILE_FIELDS, Template, Values
 
@@ -20,7 +20,7 @@ _FIRST_CONNECTION = "describe the server under connections, or start a local fol
 
 
 def format_location(connection: str, path: str) -> str:
-    """A path as it is written in rules and in the log."""
+    """Return a path as it is written in rules and in the log."""
     return f"{connection}:{path}" if connection else path
 
 
@@ -56,7 +56,7 @@ class Location:
 def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = False) -> Location:
     if not text.strip():
         raise ValueError("this is empty; give a folder or connection:folder")
-    _refuse_false_folder(text.strip(), scope)
+    _refuse_mistaken_folder(text.strip(), scope)
     if text != text.strip():
         raise ValueError("this starts or ends with a space; remove it")
     if "${" in text or re.match(r"\$[A-Z_]+(/|$)", text):
@@ -77,7 +77,7 @@ def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = F
     return Location(LOCAL, os.path.normpath(scope.folder / root).replace("//", "/"), rest)
 
 
-def _refuse_false_folder(text: str, scope: Scope) -> None:
+def _refuse_mistaken_folder(text: str, scope: Scope) -> None:
     """Raise ValueError if the text, with its variables filled in, was not meant as a folder."""
     for name, value in scope.constants.items():
         if value == "/":
@@ -93,7 +93,7 @@ def _refuse_false_folder(text: str, scope: Scope) -> None:
 
 
 def _check_constants(text: str, scope: Scope) -> None:
-    """One that starts the folder may name any. One further on may only lead below."""
+    """Refuse a variable that is empty at the folder's start, or holds `..` further on."""
     for name, value in scope.constants.items():
         if text.startswith(f"{{{name}}}") and not value.strip():
             raise ValueError(f"{{{name}}} is empty, so the folder has no start; give it a value")

@@ -1,4 +1,4 @@
-"""A rule's `notify`: who hears of its runs."""
+"""A rule's `notify`: the recipients of its notices."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ class Recipient(Secret):
     """An email address or an Apprise URL. A URL holds tokens, so it is a secret."""
 
     scheme: str = ""
-    """Of a URL, `email` for an address, or empty if secrets were not read."""
+    """The URL's scheme, `email` for an address, or empty if secrets were not read."""
 
     @property
     def is_address(self) -> bool:
@@ -27,7 +27,7 @@ class Recipient(Secret):
 
     @property
     def key(self) -> str:
-        """What stands for it in the journal."""
+        """The hash that identifies the recipient in the journal."""
         return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:12]
 
     def reveal(self) -> str:
@@ -40,7 +40,7 @@ class Recipient(Secret):
 
 @lru_cache(maxsize=256)
 def check_url(url: str) -> None:
-    """Raises MoverError, which never quotes more than the scheme."""
+    """Raise MoverError if Apprise cannot use the URL. The error quotes only the scheme."""
     import apprise
 
     if apprise.Apprise.instantiate(url):
@@ -64,7 +64,7 @@ def _recipient(text: str, scope: Scope) -> Recipient:
     if url := _SCHEME.match(value):
         check_url(value)
         return Recipient(text, scope.vault, url.group(1).lower())
-    # What is no address may be a mistyped URL, so it is not quoted.
+    # Text that is no address may be a mistyped URL with a token, so it is not quoted.
     if "@" not in value or ":" in value or "/" in value:
         raise ValueError(
             "this is neither an email address nor an Apprise URL; "

@@ -23,7 +23,7 @@ _SETTLE_WITH_WRITERS_UNSEEN = 30.0
 
 
 def parse_moment(text: str) -> datetime | float:
-    """A date, with or without a time, or else a duration in seconds. Raises ValueError."""
+    """Parse a date, with or without a time, or else a duration in seconds. Raise ValueError."""
     try:
         return datetime.fromisoformat(text.strip().replace("/", "-"))
     except ValueError:
@@ -117,7 +117,7 @@ class Rule(Options):
 
     @cached_property
     def sidecars(self) -> list[Template]:
-        """The files that come with each source file."""
+        """The name templates of each source file's marker and checksum file."""
         return list(dict.fromkeys(filter(None, (self.wait_for, self.verify_against))))
 
     @cached_property
@@ -137,11 +137,11 @@ class Rule(Options):
 
     @property
     def selects_by_variable(self) -> bool:
-        """True if `once --set` may make it look at other files from one run to the next."""
+        """True if `once --set` can change which files the rule looks at."""
         return self._selects_by_variable
 
     def groups(self, path: str) -> dict[str, str]:
-        """`match.GROUP` for a file."""
+        """Return the value of each `match.GROUP` for a file."""
         found = self.match.any_date.search(path) if self.match else None
         if not found:
             return {}

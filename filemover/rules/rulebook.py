@@ -15,11 +15,11 @@ class Rulebook:
     """The rules file, absolute."""
     settings: Settings
     connections: Mapping[str, Connection]
-    """By name, with the local disks under `LOCAL`."""
+    """The connections by name, with the local disks under `LOCAL`."""
     rules: Mapping[str, Rule]
     fingerprint: str = ""
-    """With `settings.database`: equal for files that differ only in comments and layout."""
-    excused: tuple[str, ...] = ()
+    """With `settings.database`, a hash of the rules that ignores comments and layout."""
+    tolerated: tuple[str, ...] = ()
     """What disabled rules and unused connections lack, such as their secrets."""
 
     @property

@@ -13,7 +13,7 @@ from filemover.options import LocalPath, OneOrMore, Options, PositiveDuration, S
 from filemover.rules.email import Email
 
 SECRETS_FILE = ".secrets.ini"
-"""Beside the rules file, unless the settings name another."""
+"""The default name of the secrets file, which lies beside the rules file."""
 
 
 def _zone(name: str) -> ZoneInfo:

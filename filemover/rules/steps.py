@@ -26,7 +26,7 @@ def _step(value: object, info: ValidationInfo) -> Step:
     try:
         return kind.model_validate(options or {}, context=info.context)
     except ValidationError as error:
-        # The step's name is part of the way to the wrong value.
+        # The step's name is part of the path to the wrong value.
         located = [{**each, "loc": (name, *each["loc"])} for each in error.errors()]
         raise ValidationError.from_exception_data(error.title, located) from None  # type: ignore[arg-type]
 

@@ -9,7 +9,7 @@ SOURCE, DEST = "Source_Linux_Ftp_Aws_Drive", "Dest_Linux_Ftp_Aws_Drive"
 
 
 def row(**cells):
-    """By default a rule, `job`, that takes all from `in` to `out`."""
+    """Return a row that by default is the rule `job`, which takes all files from `in` to `out`."""
     usual = {"Rule_Name": "job", "Service_Flag": "Y", "Batch_Flag": "Y", "Source_File": "#ALL#"}
     places = {SOURCE: "linux", "Source_Dir": "in", DEST: "linux", "Dest_Dir": "out"}
     return dict.fromkeys(COLUMNS, "") | usual | places | cells

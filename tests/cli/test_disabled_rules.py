@@ -20,16 +20,16 @@ RULES = """
         to: bank:/in
         notify: {failure: "${env:UNSET_URL}"}
 """
-LACKING = ("UNSET_PASSWORD", "UNSET_HOST", "gone.key", "UNSET_URL")
+MISSING = ("UNSET_PASSWORD", "UNSET_HOST", "gone.key", "UNSET_URL")
 
 
-def test_what_they_lack_is_a_warning_and_the_other_rules_run(project):
+def test_a_missing_secret_is_a_warning_and_the_other_rules_run(project):
     project.write_rules(RULES % "no")
     project.put("in/a", b"a")
     project.put("in/payroll", b"b")
     *warnings, _ = project.run("check").stdout.splitlines()
-    for line, lacking in zip(warnings, LACKING, strict=True):
-        assert line.startswith("warning") and lacking in line
+    for line, missing in zip(warnings, MISSING, strict=True):
+        assert line.startswith("warning") and missing in line
     service = project.start()
     service.wait_for("delivered")
     service.stop()
@@ -37,25 +37,25 @@ def test_what_they_lack_is_a_warning_and_the_other_rules_run(project):
     assert project.tree("out") == {"a": b"a"}
 
 
-def test_it_is_an_error_once_the_rule_is_enabled(project):
+def test_a_missing_secret_is_an_error_once_the_rule_is_enabled(project):
     project.write_rules(RULES % "yes")
     errors = project.once(status=2)
-    assert [each for each in LACKING if each not in errors] == ["UNSET_HOST"]
+    assert [each for each in MISSING if each not in errors] == ["UNSET_HOST"]
 
 
-def test_other_mistakes_in_them_are_still_errors(project):
+def test_other_mistakes_in_a_disabled_rule_are_still_errors(project):
     project.write_rules((RULES % "no").replace("match:", "mach:").replace("user:", "usr:"))
     errors = project.run("check", status=2).stderr
     assert "did you mean 'match'" in errors and "did you mean 'user'" in errors
 
 
-def test_they_keep_the_secrets_that_are_there(project):
+def test_an_unused_connection_keeps_the_secrets_that_are_there(project):
     project.put("host", b"127.0.0.1")
     project.write_rules((RULES % "no").replace("env:UNSET_HOST", "file:host"))
     assert load(project.rules_file).connections["site"].host == "127.0.0.1"
 
 
-def test_such_rules_can_be_handed_to_a_second_process(project):
+def test_an_unresolved_connection_can_be_pickled_for_a_second_process(project):
     project.write_rules(RULES % "no")
     copy = pickle.loads(pickle.dumps(load(project.rules_file)))
     assert copy.connections["site"].address() == "unresolved:site"

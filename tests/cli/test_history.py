@@ -23,21 +23,21 @@ def files(project, *arguments):
     return sorted(each["file"] for each in history(project, *arguments))
 
 
-def test_one_command_tells_a_files_whole_journey(project):
+def test_history_shows_a_files_deliveries_commands_and_removal(project):
     project.rule(steps=["lowercase", "gzip"], archive=True, before="true", after="true")
     project.put("in/Tuesday.csv", b"pay")
     project.once()
     delivered = project.tree("out")["tuesday.csv.gz"]
 
-    (journey,) = history(project, "tuesday.*")
-    assert (journey["state"], journey["size"]) == ("delivered", 3)
-    assert journey["md5"] == hashlib.md5(b"pay").hexdigest()
-    output, archive = journey["deliveries"]
+    (transfer,) = history(project, "tuesday.*")
+    assert (transfer["state"], transfer["size"]) == ("delivered", 3)
+    assert transfer["md5"] == hashlib.md5(b"pay").hexdigest()
+    output, archive = transfer["deliveries"]
     assert output["to"] == str(project.folder / "out/tuesday.csv.gz")
     assert (output["size"], output["md5"]) == (len(delivered), hashlib.md5(delivered).hexdigest())
     assert (output["verified"], archive["role"]) == ("read-back", "archive")
-    assert [each["hook"] for each in journey["commands"]] == ["before", "after"]
-    assert journey["source_state"] == "removed"
+    assert [each["hook"] for each in transfer["commands"]] == ["before", "after"]
+    assert transfer["source_state"] == "removed"
 
     text = project.run("history", "*.GZ").stdout
     for fact in ("Tuesday.csv: delivered", output["md5"], "read-back", "succeeded", "removed"):
@@ -95,7 +95,7 @@ def test_before_any_run_nothing_is_made(project):
     assert not (project.folder / ".filemover").exists()
 
 
-def test_a_name_cannot_steer_the_terminal(project):
+def test_control_characters_in_a_name_are_escaped(project):
     project.rule()
     project.put(os.fsdecode(b"in/[red]\x1b[2J\n\xff.txt"), b"x")
     project.once()
@@ -123,8 +123,8 @@ NAMES = [
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def crowded(request, tmp_path_factory):
-    """The names, and then enough others to fill more than one window."""
+def large_history(request, tmp_path_factory):
+    """A history of `NAMES`, and then of enough other files to fill more than one window."""
     paths = [*NAMES, *(f"{number}.bin" for number in range(2500))]
     found = [Sighting(Entry(each, f"/in/{each}", 1, 0, ""), each, 0) for each in paths]
     url = postgres.new_schema().secret if request.param == "postgres" else None
@@ -150,11 +150,11 @@ def crowded(request, tmp_path_factory):
         ("xb.csv", []),
     ],
 )
-def test_globs(crowded, glob, expected):
-    found = [transfer.path for transfer, _ in crowded.find(Search(Glob(glob)))]
+def test_globs(large_history, glob, expected):
+    found = [transfer.path for transfer, _ in large_history.find(Search(Glob(glob)))]
     assert found == [NAMES[each] for each in expected]
 
 
-def test_no_transfer_falls_between_windows(crowded):
-    ids = [transfer.id for transfer, _ in crowded.find(Search())]
+def test_no_transfer_falls_between_windows(large_history):
+    ids = [transfer.id for transfer, _ in large_history.find(Search())]
     assert ids == list(range(2500 + len(NAMES), 0, -1))

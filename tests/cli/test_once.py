@@ -122,8 +122,8 @@ def test_check_reports_a_missing_program_and_rules_that_disagree(project):
           one: {to: one, remove_source: true, after: no-such-program}
           two: {to: two}
     """)
-    remarks = json.loads(project.run("check", "--json", status=2).stdout)
-    assert [remark["level"] for remark in remarks] == ["warning", "error"]
+    results = json.loads(project.run("check", "--json", status=2).stdout)
+    assert [result["level"] for result in results] == ["warning", "error"]
 
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: path.write_bytes(b"")])

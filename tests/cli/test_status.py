@@ -9,19 +9,19 @@ import pytest
 from tests.servers.site import wait_until
 
 
-def standing(project, status=0, *arguments, **options):
+def status_json(project, status=0, *arguments, **options):
     return json.loads(project.run("status", "--json", *arguments, status=status, **options).stdout)
 
 
 def reasons(project, status=0):
-    (rule,) = standing(project, status)["rules"]
+    (rule,) = status_json(project, status)["rules"]
     groups = rule["unfinished"]
     return {
         file["file"]: (each["reason"], file["why"]) for each in groups for file in each["first"]
     }
 
 
-def test_plans_show_before_any_run_and_without_secrets(project):
+def test_schedules_show_before_any_run_and_without_secrets(project):
     project.write_rules("""
         settings: {timezone: Asia/Tokyo}
         connections:
@@ -30,7 +30,7 @@ def test_plans_show_before_any_run_and_without_secrets(project):
           pay: {from: in, to: "bank:/in", schedule: "15 4 * * *", expect: {by: "0 6 * * *"}}
           idle: {from: other, to: out, enabled: false}
     """)
-    pay, idle = standing(project)["rules"]
+    pay, idle = status_json(project)["rules"]
     assert pay["next_run"].endswith("T04:15:00+09:00")
     assert pay["next_deadline"].endswith("T06:00:00+09:00")
     assert (idle["state"], idle["next_run"]) == ("disabled", None)
@@ -44,7 +44,7 @@ def test_a_failure_holds_those_behind_it_and_says_how_to_go_on(project):
         project.put(f"in/{name}", b"not gzip")
     project.once(status=1)
 
-    (rule,) = standing(project, 1)["rules"]
+    (rule,) = status_json(project, 1)["rules"]
     failed, behind = rule["unfinished"]
     assert (rule["state"], rule["last_delivery"]["file"]) == ("failed", "a.txt")
     assert (behind["reason"], behind["files"], len(behind["first"])) == ("behind", 8, 5)
@@ -74,19 +74,19 @@ def test_a_marker_and_settling(project):
 
 
 @pytest.mark.usefixtures("on_sqlite")
-def test_work_in_hand_is_told_from_that_of_a_dead_worker(project):
+def test_a_live_workers_file_is_working_and_a_dead_workers_is_interrupted(project):
     project.rule(before="sh -c 'touch begun; while test -e begun; do sleep 0.1; done'")
     project.put("in/a.csv", b"x")
     service = project.start()
     begun = project.folder / "begun"
     wait_until(begun.exists)
     try:
-        assert standing(project)["running"]
+        assert status_json(project)["running"]
         assert reasons(project)["a.csv"][0] == "working"
         service.kill()
     finally:
         begun.unlink()
-    assert not standing(project)["running"]
+    assert not status_json(project)["running"]
     assert reasons(project)["a.csv"][0] == "interrupted"
     project.once(status=1)
     assert reasons(project, 1)["a.csv"][0] == "in_doubt"
@@ -101,13 +101,13 @@ def test_a_retry_and_a_rules_trouble(project):
     assert "next retry" in reasons(project, 1)["a.csv"][1]
     project.write_rules({"rules": {"other": {"from": "missing", "to": "out", "retries": 0}}})
     project.once(status=1)
-    other, job = standing(project, 1)["rules"]
+    other, job = status_json(project, 1)["rules"]
     assert [each["step"] for each in other["troubles"]] == ["scan"]
     assert (job["state"], job["unfinished"][0]["files"]) == ("removed", 1)
 
 
 @pytest.mark.usefixtures("on_sqlite")
-def test_it_still_answers_after_a_bad_edit(project):
+def test_status_still_answers_after_a_bad_edit(project):
     project.rule(settings={"state_dir": "state"})
     project.put("in/a.csv", b"x")
     service = project.start()
@@ -115,15 +115,15 @@ def test_it_still_answers_after_a_bad_edit(project):
     good = project.rules_file.read_text()
     project.write_rules(good + "oops: [")
     service.wait_for("reload_refused")
-    wait_until(lambda: standing(project, 2)["troubles"])
+    wait_until(lambda: status_json(project, 2)["troubles"])
     result = project.run("status", status=2)
     assert "The service" in result.stdout
     assert "rules.yaml:" in result.stderr
-    assert standing(project, 2)["rules"][0]["last_delivery"]["file"] == "a.csv"
+    assert status_json(project, 2)["rules"][0]["last_delivery"]["file"] == "a.csv"
 
 
-def _without_roots_powers():
-    """Root stays the owner of the interpreter, wherever that is, but obeys file modes."""
+def _drop_capabilities():
+    """Make root obey file modes. It stays root, so that it can still run the interpreter."""
     set_securebits, no_root = 28, 1
     if os.geteuid() == 0 and ctypes.CDLL(None).prctl(set_securebits, no_root, 0, 0, 0):
         raise OSError("cannot give up root's capabilities")
@@ -131,7 +131,7 @@ def _without_roots_powers():
 
 @contextmanager
 def only_in_the_group(state):
-    """Root gives the folder away. Another user cannot, and takes on the group's modes instead."""
+    """Limit access to the group's: root changes the owner, and other users change the modes."""
     paths = [state, *state.iterdir()]
     modes = {path: path.stat().st_mode for path in paths}
     for path, mode in modes.items():
@@ -140,7 +140,7 @@ def only_in_the_group(state):
         else:
             path.chmod(mode & 0o077 | (mode & 0o070) << 3)
     try:
-        yield {"preexec_fn": _without_roots_powers}
+        yield {"preexec_fn": _drop_capabilities}
     finally:
         for path, mode in modes.items():
             os.chown(path, os.geteuid(), -1)
@@ -149,7 +149,7 @@ def only_in_the_group(state):
 
 def assert_the_group_can_read(project):
     with only_in_the_group(project.folder / ".filemover") as member:
-        assert standing(project, **member)["rules"][0]["last_delivery"]["file"] == "a.csv"
+        assert status_json(project, **member)["rules"][0]["last_delivery"]["file"] == "a.csv"
         assert "a.csv: delivered" in project.run("history", **member).stdout
 
 
@@ -157,7 +157,7 @@ def test_the_group_can_read_beside_the_service_and_after_its_crash(project):
     project.rule()
     project.put("in/a.csv", b"x")
     service = project.start()
-    wait_until(lambda: standing(project)["rules"][0]["last_delivery"])
+    wait_until(lambda: status_json(project)["rules"][0]["last_delivery"])
     assert_the_group_can_read(project)
     service.kill()
     assert_the_group_can_read(project)

@@ -6,7 +6,7 @@ from filemover.config.problems import RulesError
 
 @pytest.fixture
 def read(project):
-    """Loads YAML text, or what it would load as."""
+    """A function that loads rules from YAML text, or from the data that the text would give."""
 
     def read(rules, **options):
         project.write_rules(rules)
@@ -17,7 +17,7 @@ def read(project):
 
 @pytest.fixture
 def refused(read, project):
-    """The lines of the error that these rules give, each from its line number on."""
+    """A function that returns the rules' error lines, each from its line number on."""
 
     def refused(rules, **options):
         with pytest.raises(RulesError) as caught:

@@ -23,7 +23,7 @@ def s3(url, **keys):
 
 
 class Resolver(dict):
-    """Stands in for the system's, so that no made-up name is looked up."""
+    """A fake resolver, so that no made-up name is looked up."""
 
     def __init__(self):
         self.asked = []
@@ -46,7 +46,7 @@ def resolver(monkeypatch):
     return resolver
 
 
-def book(one, other):
+def rules_with(one, other):
     rules = {"job": {"from": "one:in", "to": "other:in"}}
     return {"connections": {"one": one, "other": other}, "rules": rules}
 
@@ -70,7 +70,7 @@ def is_shared(rulebook):
     ],
 )
 def test_one_server_under_two_names_is_one_place(refused, one, other):
-    (line,) = refused(book(one, other))
+    (line,) = refused(rules_with(one, other))
     assert "own source" in line
 
 
@@ -88,12 +88,12 @@ def test_one_server_under_two_names_is_one_place(refused, one, other):
     ],
 )
 def test_other_servers_and_accounts_are_other_places(read, resolver, one, other, looks_up):
-    assert not is_shared(read(book(one, other)))
+    assert not is_shared(read(rules_with(one, other)))
     assert looks_up or not resolver.asked
 
 
 def test_a_name_that_fails_is_no_error_and_is_shared_until_it_resolves(read, resolver, monkeypatch):
-    rulebook = read(book(SFTP | {"host": "a.test"}, SFTP | {"host": "late.test"}))
+    rulebook = read(rules_with(SFTP | {"host": "a.test"}, SFTP | {"host": "late.test"}))
     places, rule = Places(rulebook), rulebook.rules["job"]
     one, other = places.of(rule.source), places.of(rule.to[0].path)
     assert places.may_overlap(one, other)
@@ -106,9 +106,9 @@ def test_a_name_that_fails_is_no_error_and_is_shared_until_it_resolves(read, res
 def test_a_resolver_that_hangs_does_not_hold_a_load(read, resolver, monkeypatch):
     released = threading.Event()
     resolver["slow.test"] = lambda: released.wait(60) and "127.0.0.2"
-    monkeypatch.setattr(aliases, "_PATIENCE", 0.1)
+    monkeypatch.setattr(aliases, "_TIMEOUT", 0.1)
     try:
-        assert is_shared(read(book(SFTP | {"host": "a.test"}, SFTP | {"host": "slow.test"})))
+        assert is_shared(read(rules_with(SFTP | {"host": "a.test"}, SFTP | {"host": "slow.test"})))
         assert resolver.asked.count("slow.test") == 1
     finally:
         released.set()

@@ -1,4 +1,4 @@
-"""Errors and warnings that lie between keys or rules."""
+"""Errors and warnings about keys or rules that conflict with each other."""
 
 import pytest
 
@@ -14,7 +14,7 @@ CONNECTIONS = {
 CLEARS = {"schedule": "manual", "to": {"path": "stage", "clear": True}}
 
 
-def book(job, settings={}, **others):
+def rules_with(job, settings={}, **others):
     rules = {"job": job} | others
     return {
         "settings": settings,
@@ -58,7 +58,7 @@ def book(job, settings={}, **others):
 )
 def test_refused(refused, project, keys, where, words):
     (project.folder / "link").symlink_to("in")
-    (problem,) = refused(book(keys))
+    (problem,) = refused(rules_with(keys))
     assert f": rules.job{where}: " in problem
     assert words in problem
 
@@ -80,7 +80,7 @@ def test_refused(refused, project, keys, where, words):
     ],
 )
 def test_accepted_without_a_warning(read, keys):
-    assert list(warnings(read(book(keys)))) == []
+    assert list(warnings(read(rules_with(keys)))) == []
 
 
 @pytest.mark.parametrize(
@@ -96,23 +96,23 @@ def test_accepted_without_a_warning(read, keys):
     ],
 )
 def test_clear_may_not_cover_what_is_not_its_own(refused, others, words):
-    (problem,) = refused(book(CLEARS, **others))
+    (problem,) = refused(rules_with(CLEARS, **others))
     assert "this would delete" in problem
     assert words in problem
 
 
 def test_cycles(read, refused):
     onward, back = {"from": "out", "to": "bank:x/y"}, {"from": "alias:x", "to": "in"}
-    assert len(read(book({}, b=onward, c=back)).rules) == 3
+    assert len(read(rules_with({}, b=onward, c=back)).rules) == 3
     back["recursive"] = True
-    (problem,) = refused(book({}, b=onward, c=back))
+    (problem,) = refused(rules_with({}, b=onward, c=back))
     assert "job → b → c → job" in problem
-    assert len(read(book({}, b=onward, c=back | {"enabled": False})).rules) == 3
+    assert len(read(rules_with({}, b=onward, c=back | {"enabled": False})).rules) == 3
 
 
 def test_each_cycle_is_reported(refused):
     rules = {name: {"from": name[0], "to": name[1]} for name in ("ab", "ba", "cd", "dc")}
-    assert len(refused(book({}, **rules))) == 2
+    assert len(refused(rules_with({}, **rules))) == 2
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_each_cycle_is_reported(refused):
     ],
 )
 def test_warns_of_a_removal_that_another_rule_holds_back(read, mine, other, words):
-    found = list(warnings(read(book(mine | {"remove_source": True}, b=other))))
+    found = list(warnings(read(rules_with(mine | {"remove_source": True}, b=other))))
     assert [words in each and each.startswith("job: ") for each in found] == [True] * bool(words)
 
 
@@ -147,5 +147,5 @@ def test_warns_of_a_removal_that_another_rule_holds_back(read, mine, other, word
     ],
 )
 def test_other_warnings(read, keys, words):
-    (warning,) = warnings(read(book(keys)))
+    (warning,) = warnings(read(rules_with(keys)))
     assert words in warning

@@ -139,7 +139,7 @@ def test_a_password_that_yaml_misreads_is_refused_but_not_shown(refused, passwor
     assert "hunter2" not in str(refused(f"{RULE}{SERVER}    password: {password}\n"))
 
 
-def test_nor_is_the_part_of_one_after_a_comma(refused):
+def test_the_part_of_a_password_after_a_comma_is_not_shown(refused):
     text = RULE + "connections: {a: {type: sftp, host: h, user: u, password: one,hunter2}}"
     (problem,) = refused(text)
     assert "comma" in problem
@@ -198,13 +198,13 @@ defaults: &all {{vars: {{a: b}}, retries: 1}}
 TYPED = [*"{}[]:,-*&!'\"\n\t #?|~", "[]", "{}", ": ", "- ", "<<: ", "*all", "${env:X}", ""]
 
 
-def test_the_file_for_slips_is_valid_without_one(read):
+def test_the_file_for_random_typos_is_valid_without_a_typo(read):
     assert read(FULL).rules["job"].retries == 1
 
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(range(len(FULL))), st.integers(0, 12), st.sampled_from(TYPED))
-def test_any_slip_gives_rules_or_errors_with_lines(read, start, length, typed):
+def test_any_typo_gives_rules_or_errors_with_lines(read, start, length, typed):
     try:
         assert read(FULL[:start] + typed + FULL[start + length :]).rules
     except RulesError as error:

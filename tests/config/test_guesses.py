@@ -1,4 +1,4 @@
-"""What an unknown key or step is taken for: the right word, or none."""
+"""The suggestion for an unknown key or step: the right word, or none."""
 
 import pytest
 

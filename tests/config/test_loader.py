@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from filemover.backends.local import LocalConnection
+from filemover.config.field_types import keys_of
 from filemover.config.loader import find_rules_file, load
 from filemover.config.problems import RulesError
-from filemover.config.shapes import keys_of
 from filemover.errors import NeedsOperator
 from filemover.rules.destination import Destination
 from filemover.rules.location import LOCAL
@@ -118,7 +118,7 @@ def test_an_error_in_shared_text_comes_once_at_its_own_line(refused):
     ]
 
 
-def test_a_default_that_no_rule_uses_may_count_on_variables_and_groups(read):
+def test_a_default_that_no_rule_uses_may_refer_to_variables_and_groups(read):
     assert read(one() | {"defaults": {"to": "{var.a}/{match.b}"}}).rules.keys() == {"job"}
 
 

@@ -38,7 +38,7 @@ def test_check_warns_if_only_the_last_file_would_survive(read, keys, warns):
     assert ["only the last survives" in each for each in found] == [True] * warns
 
 
-def test_the_dry_run_names_the_files_that_meet(project):
+def test_the_dry_run_names_the_files_that_collide(project):
     project.rule(to=REPLACE, remove_source=True, steps=[{"rename": "{stem}.txt"}])
     for name in ("a.csv", "a.dat", "b.csv"):
         project.put(f"in/{name}", name.encode())

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from filemover.config.field_types import keys_of
 from filemover.config.schema import json_schema
-from filemover.config.shapes import keys_of
 from filemover.rules.rule import Rule
 from filemover.system import plugins
 

@@ -1,4 +1,4 @@
-"""Spells a cell's text so that a rules file reads it as that text, and as nothing more."""
+"""Escapes a cell's text, so that a rules file reads it literally."""
 
 import glob
 import re
@@ -6,7 +6,7 @@ import re
 from filemover.rules.location import format_location
 
 DOLLAR = "{var.dollar}"
-"""A location may not hold `${`, and has no escape for it. A variable's value is only text."""
+"""The escape for `$` in a location, where `${` is refused. A variable's value is only text."""
 
 
 def in_template(text: str) -> str:

@@ -1,6 +1,6 @@
-"""The table's columns and rows, and what there is to say about their cells.
+"""The table's columns and rows, and the errors and notes about their cells.
 
-No remark quotes a cell: in a row whose cells have slipped, any of them may be a password.
+No message quotes a cell: in a row whose cells have shifted, any cell may be a password.
 """
 
 from collections.abc import Mapping
@@ -38,15 +38,17 @@ _YES = {"y", "yes", "t", "true", "1", "-1", "1.0", "on"}
 NO = {"", "n", "no", "f", "false", "0", "0.0", "off", "none"}
 
 
-class Remark(NamedTuple):
+class Message(NamedTuple):
     row: int
-    """As a spreadsheet counts them, or 0 if it is about no one row."""
+    """The row's number in a spreadsheet, or 0 for the table as a whole."""
     column: str
     message: str
 
     def __str__(self) -> str:
-        place = [f"row {self.row}"] * bool(self.row) + [f"column {self.column}"] * bool(self.column)
-        return printable(": ".join(filter(None, (", ".join(place), self.message))))
+        position = [f"row {self.row}"] * bool(self.row) + [f"column {self.column}"] * bool(
+            self.column
+        )
+        return printable(": ".join(filter(None, (", ".join(position), self.message))))
 
 
 class TableError(Exception):
@@ -54,24 +56,24 @@ class TableError(Exception):
 
 
 @dataclass
-class Remarks:
+class Messages:
     table: Path
-    errors: list[Remark] = field(default_factory=list)
-    notes: list[Remark] = field(default_factory=list)
+    errors: list[Message] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
 
     def error(self, row: int, column: str, message: str) -> None:
-        self.errors.append(Remark(row, column, message))
+        self.errors.append(Message(row, column, message))
 
     def note(self, row: int, column: str, message: str) -> None:
-        self.notes.append(Remark(row, column, message))
+        self.notes.append(Message(row, column, message))
 
     def failure(self) -> TableError:
-        errors = sorted(self.errors, key=lambda remark: remark.row)
+        errors = sorted(self.errors, key=lambda message: message.row)
         return TableError("\n".join(f"{printable(str(self.table))}: {each}" for each in errors))
 
 
 class Gap(str):
-    """Stands in the rules file for a value that the table lacks."""
+    """A placeholder in the rules file for a value that the table lacks."""
 
     def __new__(cls, missing: str) -> "Gap":
         return super().__new__(cls, f"TODO: {missing}")
@@ -81,24 +83,24 @@ class Gap(str):
 class Row:
     number: int
     cells: Mapping[str, str]
-    remarks: Remarks
+    messages: Messages
 
     def __getitem__(self, column: str) -> str:
         return self.cells[column]
 
     def error(self, column: str, message: str) -> None:
-        self.remarks.error(self.number, column, message)
+        self.messages.error(self.number, column, message)
 
     def note(self, column: str, message: str) -> None:
-        self.remarks.note(self.number, column, message)
+        self.messages.note(self.number, column, message)
 
     def drop(self, column: str, reason: str) -> None:
-        """Say so, if there is anything in the cell."""
+        """Note that the cell is left out, unless it is empty."""
         if self[column]:
             self.note(column, f"not carried over: {reason}")
 
     def gap(self, column: str, reason: str, missing: str) -> Gap:
-        """For a cell that cannot be carried over, and that the rule cannot do without."""
+        """Leave out a cell that the rule needs, and return a gap in its place."""
         self.drop(column, reason)
         return Gap(missing)
 

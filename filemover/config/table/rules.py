@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from filemover.config.loader import NAME
 from filemover.config.table import literals
 from filemover.config.table.connections import Connections
-from filemover.config.table.places import READ_ONLY, Place, place_of
 from filemover.config.table.rows import NO, PASSWORDS, Row
 from filemover.config.table.selection import folder, named_by_folder, selection
+from filemover.config.table.sides import READ_ONLY, RowSide, read_side
 from filemover.config.table.steps import steps
 from filemover.config.table.writing import ImportedRule, Written, one_or_more
 from filemover.options import Scope
@@ -20,7 +20,7 @@ from filemover.steps.command import Command
 from filemover.system.secrets import Vault
 
 # A shorter password, such as "test", turns up in other text by chance.
-_SHORTEST_TELLING_PASSWORD = 6
+_MIN_PASSWORD_LENGTH = 6
 _ADDRESS = r"[\w.+'%=&-]+@[\w.-]*\w"
 _RECIPIENT = re.compile(rf"""(?:"[^"]*"\s*|[^<>@;,]*)<({_ADDRESS})>|({_ADDRESS})""")
 
@@ -28,7 +28,7 @@ _RECIPIENT = re.compile(rf"""(?:"[^"]*"\s*|[^<>@;,]*)<({_ADDRESS})>|({_ADDRESS})
 def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
     rule_names = _rule_names(rows)
     groups = _group_names(rows, set(rule_names))
-    sources = [place_of(row, "Source") for row in rows]
+    sources = [read_side(row, "Source") for row in rows]
     named = named_by_folder(sources)
 
     rules = []
@@ -36,13 +36,13 @@ def translate(rows: list[Row], connections: Connections) -> list[ImportedRule]:
         written = {
             "description": _description(row),
             "group": group,
-            **_when(row),
+            **_schedule(row),
             **selection(source, connections.name_for(source), named[source.identity]),
             "before": _command(row, "Pre_Exit_Call"),
             "steps": steps(row),
             "to": _destination(source, connections),
             "after": _command(row, "Post_Exit_Call"),
-            **_fate(source),
+            **_source_handling(source),
             "notify": _notify(row),
         }
         if any(literals.DOLLAR in str(written[key]) for key in ("from", "to")):
@@ -71,7 +71,7 @@ def _rule_names(rows: list[Row]) -> list[str]:
 
 
 def _group_names(rows: list[Row], rule_names: set[str]) -> list[str]:
-    """Each row's group. No two groups become one, and none has the name of a rule."""
+    """Return each row's group name. Groups stay distinct, and never get a rule's name."""
     given = [unicodedata.normalize("NFC", row["Grouping_Name"]) for row in rows]
     groups = {each: each for each in given if NAME.fullmatch(each) and each not in rule_names}
     for row, group in zip(rows, given, strict=True):
@@ -89,7 +89,7 @@ def _group_names(rows: list[Row], rule_names: set[str]) -> list[str]:
 
 
 def _passwords_in(row: Row, column: str) -> list[str]:
-    passwords = (row[each] for each in PASSWORDS if len(row[each]) >= _SHORTEST_TELLING_PASSWORD)
+    passwords = (row[each] for each in PASSWORDS if len(row[each]) >= _MIN_PASSWORD_LENGTH)
     return sorted((each for each in passwords if each in row[column]), key=len, reverse=True)
 
 
@@ -102,15 +102,15 @@ def _description(row: Row) -> str:
     return re.sub(r"\r\n?", "\n", text).replace("\0", "")
 
 
-def _when(row: Row) -> Written:
+def _schedule(row: Row) -> Written:
     in_service, on_demand = row.flag("Service_Flag"), row.flag("Batch_Flag")
     if in_service:
         return {} if on_demand else {"on_demand": False}
     return {"schedule": "manual"} if on_demand else {"enabled": False}
 
 
-def _destination(source: Place, connections: Connections) -> str:
-    destination = place_of(source.row, "Dest")
+def _destination(source: RowSide, connections: Connections) -> str:
+    destination = read_side(source.row, "Dest")
     connection = connections.name_for(destination)
     if destination.identity == source.identity:
         reason = "the rule would find its own files again"
@@ -133,7 +133,7 @@ def _command(row: Row, column: str) -> str:
     return command
 
 
-def _fate(source: Place) -> Written:
+def _source_handling(source: RowSide) -> Written:
     row = source.row
     asked = [column for column in ("Archive_Flag", "Remove_Source_Flag") if row.flag(column)]
     if source.kind in READ_ONLY:

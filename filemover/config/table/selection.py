@@ -5,28 +5,28 @@ from collections import defaultdict
 from itertools import chain
 
 from filemover.config.table import literals
-from filemover.config.table.places import LOCAL, Place
 from filemover.config.table.rows import Gap
+from filemover.config.table.sides import LOCAL, RowSide
 from filemover.config.table.writing import Written, one_or_more
-from filemover.rules.false_folders import mistake_in_separators
+from filemover.rules.folder_mistakes import mistake_in_separators
 from filemover.text import names
 
 _ALL = "#ALL#"
 _IGNORE_EXCLUDE = ("drive", "sheet", "http")
 
 
-Named = dict[str, list[Place]]
+Named = dict[str, list[RowSide]]
 """The sources that name a file in one folder, by that name in lower case."""
 
 
-def named_by_folder(sources: list[Place]) -> dict[tuple[str, ...], Named]:
+def named_by_folder(sources: list[RowSide]) -> dict[tuple[str, ...], Named]:
     folders: dict[tuple[str, ...], Named] = defaultdict(lambda: defaultdict(list))
     for source in filter(_is_named, sources):
         folders[source.identity][source.cell("File").lower()].append(source)
     return folders
 
 
-def selection(source: Place, connection: str, named: Named) -> Written:
+def selection(source: RowSide, connection: str, named: Named) -> Written:
     row = source.row
     if source.kind in _IGNORE_EXCLUDE:
         row.drop("Exclude_String", f"it has no effect on a {source.kind} row")
@@ -37,12 +37,14 @@ def selection(source: Place, connection: str, named: Named) -> Written:
 
     _note_wildcards(source)
     written: Written = {"from": _source_folder(source, connection)}
-    excluded: list[object] = [f"*{literals.in_glob(_unwanted(source))}*"] * bool(_unwanted(source))
+    excluded: list[object] = [f"*{literals.in_glob(_excluded(source))}*"] * bool(_excluded(source))
     if source.cell("File").upper() == _ALL:
         for other in chain.from_iterable(named.values()):
             # A catch-all leaves only what another rule takes, and under the same account.
-            is_apart = source.kind == "sftp" and other.cell("Userid") != source.cell("Userid")
-            if _unwanted(other) or is_apart:
+            is_other_account = source.kind == "sftp" and other.cell("Userid") != source.cell(
+                "Userid"
+            )
+            if _excluded(other) or is_other_account:
                 excluded += [each for each in _patterns(other, named) if each not in excluded]
     elif _is_named(source):
         written["match"] = one_or_more(_patterns(source, named))
@@ -53,15 +55,15 @@ def selection(source: Place, connection: str, named: Named) -> Written:
     return written | ({"exclude": one_or_more(excluded)} if excluded else {})
 
 
-def folder(place: Place, connection: str) -> str:
-    if place.kind == LOCAL and not place.folder:
+def folder(side: RowSide, connection: str) -> str:
+    if side.kind == LOCAL and not side.folder:
         return Gap("a local folder")
-    if mistake := place.folder_mistake:
-        return place.row.gap(place.column("Dir"), mistake, "a folder, or connection:folder")
-    return literals.location(connection, place.folder)
+    if mistake := side.folder_mistake:
+        return side.row.gap(side.column("Dir"), mistake, "a folder, or connection:folder")
+    return literals.location(connection, side.folder)
 
 
-def _source_folder(source: Place, connection: str) -> str:
+def _source_folder(source: RowSide, connection: str) -> str:
     if "*" not in source.folder or source.folder_mistake:
         return folder(source, connection)
     reason = "a rule reads one folder, so it cannot hold *"
@@ -73,23 +75,23 @@ def _source_folder(source: Place, connection: str) -> str:
     return source.row.gap("Source_Dir", reason, missing)
 
 
-def _note_wildcards(source: Place) -> None:
+def _note_wildcards(source: RowSide) -> None:
     name = source.cell("File") if _is_named(source) else ""
-    for column, text in (("Source_File", name), ("Exclude_String", _unwanted(source))):
+    for column, text in (("Source_File", name), ("Exclude_String", _excluded(source))):
         if re.search(r"[*?]", text):
             remedy = "to make them wildcards, take away the [ ] around them"
             source.row.note(column, f"* and ? are plain text in the table; {remedy}")
 
 
-def _unwanted(source: Place) -> str:
+def _excluded(source: RowSide) -> str:
     return "" if source.kind in _IGNORE_EXCLUDE else source.row["Exclude_String"]
 
 
-def _is_named(source: Place) -> bool:
+def _is_named(source: RowSide) -> bool:
     return source.cell("File").upper() != _ALL and bool(re.fullmatch("[^./]+", source.cell("File")))
 
 
-def _patterns(source: Place, named: Named) -> list[object]:
+def _patterns(source: RowSide, named: Named) -> list[object]:
     name = source.cell("File")
     if any(other.cell("File") != name for other in named[name.lower()]):
         # Globs ignore letter case, so each of these rows would take the other's files.
@@ -97,7 +99,7 @@ def _patterns(source: Place, named: Named) -> list[object]:
     return [literals.in_glob(name), f"{literals.in_glob(name)}.*"]
 
 
-def _web_file(source: Place, connection: str) -> str:
+def _web_file(source: RowSide, connection: str) -> str:
     name = source.cell("File")
     for column in ("Source_Dir", "Source_File"):
         if "?" in source.row[column]:

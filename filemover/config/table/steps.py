@@ -27,7 +27,7 @@ def steps(row: Row) -> list[object]:
 
 
 def _choice(row: Row, column: str) -> str:
-    """The column is named for its two choices."""
+    """Return the cell's word. The column's name lists its two choices."""
     word, choices = row[column].lower(), column.lower().split("_")
     if word not in NO and word not in choices:
         row.error(column, f"this is neither {' nor '.join(choices)}; write one of them, or nothing")
@@ -35,7 +35,7 @@ def _choice(row: Row, column: str) -> str:
 
 
 def _new_name(row: Row) -> str:
-    """A template, or nothing if the name stays."""
+    """Return the template for the new name, or "" if the name stays."""
     parts = re.split("#FILE#", in_template(row["Dest_File"]), flags=re.IGNORECASE)
     if len(parts) > 2:
         row.error("Dest_File", "#FILE# is there more than once; leave one")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import yaml
 
-from filemover.config.table.rows import Gap, Remark
+from filemover.config.table.rows import Gap, Message
 
 Written = dict[str, object]
 """A map in the rules file."""
@@ -63,10 +63,10 @@ def _yaml(written: Written) -> str:
 def rules_text(
     rules: list[ImportedRule],
     connections: dict[str, Written],
-    notes: list[Remark],
+    notes: list[Message],
     secrets_file: Path | None,
 ) -> str:
-    """Each note stands as a comment above its rule, or else at the top."""
+    """Return the rules file's text, with each note as a comment above its rule or at the top."""
     comments = {rule.row: "" for rule in rules}
     top = f"{_PREAMBLE}\n"
     for note in notes:
@@ -88,7 +88,7 @@ def rules_text(
 
 
 def write_secrets(secrets: Secrets, path: Path) -> None:
-    """Raises OSError, and FileExistsError rather than replace a file or follow a link."""
+    """Write a new secrets file. Raise FileExistsError if a file or link has its name."""
     parser = configparser.ConfigParser(interpolation=None)
     parser.read_dict(secrets)
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

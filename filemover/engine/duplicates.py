@@ -16,7 +16,7 @@ from filemover.rules.rulebook import Rulebook
 from filemover.text import names
 
 
-class Repeat(NamedTuple):
+class Duplicates(NamedTuple):
     rule: str
     files: int
     cause: str
@@ -29,8 +29,8 @@ class Repeat(NamedTuple):
         )
 
 
-class Repeats:
-    """It speaks of a rule only until that has scanned with its present `from` and `match`."""
+class DuplicateFinder:
+    """Looks at each rule that has not yet scanned with its present `from` and `match`."""
 
     def __init__(
         self,
@@ -47,26 +47,26 @@ class Repeats:
         records = tables.rules.recognise(identities(rulebook, tables.host))
         self._ids = {name: record.id for name, record in records.items()}
         self._scanned = {
-            _spelling(describe_source(number, selections[name]))
+            _source_key(describe_source(number, selections[name]))
             for name, number in self._ids.items()
         }
 
-    def find(self) -> Iterator[Repeat]:
-        known = {(_spelling(record), record.selector) for record, _ in self._history.sources()}
+    def find(self) -> Iterator[Duplicates]:
+        known = {(_source_key(record), record.selector) for record, _ in self._history.sources()}
         for name, selection in self._selections.items():
             source = describe_source(self._ids.get(name, 0), selection)
-            if selection.rule.enabled and (_spelling(source), source.selector) not in known:
-                yield from self._of(selection, source)
+            if selection.rule.enabled and (_source_key(source), source.selector) not in known:
+                yield from self._for_rule(selection, source)
 
-    def _of(self, selection: Selection, source: FolderRecord) -> Iterator[Repeat]:
+    def _for_rule(self, selection: Selection, source: FolderRecord) -> Iterator[Duplicates]:
         ours = describe_destinations(selection.rule, self._places)
         sources = self._history.sources()
-        has_moved = _spelling(source) not in {_spelling(each) for each, _ in sources}
+        has_moved = _source_key(source) not in {_source_key(each) for each, _ in sources}
         for record, place in sources:
             is_shared, is_own = place.overlaps(selection.root), record.rule == source.rule
             if is_own and (is_shared or selection.rule.selects_by_variable):
                 continue
-            if not (is_shared or (has_moved and _spelling(record) not in self._scanned)):
+            if not (is_shared or (has_moved and _source_key(record) not in self._scanned)):
                 continue
             theirs = self._tables.destinations.of(record.rule)
             if is_shared:
@@ -74,18 +74,18 @@ class Repeats:
                 new += ["its commands"] * (source.commands not in ("- -", record.commands))
                 shared = SharedSource(record, place, selection)
                 files = self._count_taken(shared, source) if new else 0
-                outlook = f"would go to {', '.join(new)}"
+                consequence = f"would go to {', '.join(new)}"
             elif is_own or any(it.is_at(each) for it in ours for each in theirs):
-                files = sum(1 for _ in self._kept(record))
-                outlook = f"would go again, if they are in {selection.rule.source} too"
+                files = sum(1 for _ in self._left_in_source(record))
+                consequence = f"would go again, if they are in {selection.rule.source} too"
             else:
                 continue
             if files:
                 folder, plural = format_location(record.connection, record.path), "s" * (files > 1)
-                cause = f"{files} file{plural} that went from {folder} before {outlook}"
-                yield Repeat(selection.name, files, cause)
+                cause = f"{files} file{plural} that went from {folder} before {consequence}"
+                yield Duplicates(selection.name, files, cause)
 
-    def _kept(self, record: FolderRecord) -> Iterator[Transfer]:
+    def _left_in_source(self, record: FolderRecord) -> Iterator[Transfer]:
         for transfer in self._tables.transfers.kept(record.rule):
             is_there = names.below(record.path, transfer.source) is not None
             if is_there and transfer.connection == record.connection:
@@ -93,7 +93,7 @@ class Repeats:
 
     def _count_taken(self, shared: SharedSource, source: FolderRecord) -> int:
         count = 0
-        for transfer in self._kept(shared.record):
+        for transfer in self._left_in_source(shared.record):
             path = shared.our_path(transfer.source)
             if path and shared.selection.could_take(path):
                 key = path if transfer.key == transfer.source else transfer.key
@@ -101,5 +101,5 @@ class Repeats:
         return count
 
 
-def _spelling(record: FolderRecord) -> tuple[int, str, str]:
+def _source_key(record: FolderRecord) -> tuple[int, str, str]:
     return record.rule, record.connection, record.path

@@ -1,4 +1,4 @@
-"""What the models' annotations say about the keys that a map may have."""
+"""Reads from the models' annotations which keys a map may have, and their types."""
 
 from functools import cache
 from typing import get_args
@@ -13,12 +13,12 @@ from filemover.system.secrets import Secret
 
 @cache
 def keys_of(model: type[BaseModel]) -> dict[str, object]:
-    """Each key as it is written, with its type."""
+    """Return the model's keys as a rules file spells them, with their types."""
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
 def model_in(annotation: object) -> type[BaseModel] | None:
-    """The model in a type such as `tuple[Destination, ...] | None`."""
+    """Return the model in a type such as `tuple[Destination, ...] | None`."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(model_in, get_args(annotation))), None)
@@ -31,7 +31,7 @@ def holds_secret(annotation: object) -> bool:
 
 
 def type_at(model: type[BaseModel], keys: Keys) -> object:
-    """The type of the field in which `keys` end, or None if they lead to none."""
+    """Return the type of the field that `keys` lead to, or None if there is no such field."""
     annotation: object = model
     for key in keys:
         inner = model_in(annotation)

@@ -5,9 +5,9 @@ import re
 from typing import Literal, NamedTuple
 
 from filemover.config.table.rows import Row
-from filemover.rules.false_folders import mistake_in_local_folder, mistake_in_separators
+from filemover.rules.folder_mistakes import mistake_in_local_folder, mistake_in_separators
 
-Side = Literal["Source", "Dest"]
+Prefix = Literal["Source", "Dest"]
 
 LOCAL = "local"
 READ_ONLY = ("sheet", "http")
@@ -17,16 +17,16 @@ _OTHER_TYPES = {"linux": "sftp", "ftp": "sftp", "aws": "s3"}
 """The words in a table that are not also a connection's `type`."""
 
 
-class Place(NamedTuple):
-    """The five cells that describe one end of a row."""
+class RowSide(NamedTuple):
+    """The cells that describe a row's source or its destination."""
 
     row: Row
-    side: Side
+    prefix: Prefix
     kind: str
     """LOCAL, or a connection's `type`."""
 
     def column(self, name: str) -> str:
-        return f"{self.side}_{name}"
+        return f"{self.prefix}_{name}"
 
     def cell(self, name: str) -> str:
         return self.row[self.column(name)]
@@ -37,14 +37,14 @@ class Place(NamedTuple):
 
     @property
     def folder_mistake(self) -> str | None:
-        """Why a rules file would refuse the folder, such as for a Windows share."""
+        """The reason why a rules file would refuse the folder, such as a Windows share."""
         if self.kind == LOCAL:
             return mistake_in_local_folder(self.cell("Dir"))
         return mistake_in_separators(self.folder)
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Equal for two places that are one folder, however it is spelled."""
+        """A value that is equal for two sides with the same folder, however it is spelled."""
         folder = posixpath.normpath(self.folder)
         if self.kind == LOCAL:
             return self.kind, folder
@@ -54,15 +54,15 @@ class Place(NamedTuple):
         return self.kind, self.cell("Server"), folder.strip("/") or "."
 
 
-def place_of(row: Row, side: Side) -> Place:
-    """If its kind is wrong, a local one stands in, so that the rest of the row can be checked."""
-    column = f"{side}_Linux_Ftp_Aws_Drive"
+def read_side(row: Row, prefix: Prefix) -> RowSide:
+    """Read one side of a row. A wrong kind counts as local, so that the rest can be checked."""
+    column = f"{prefix}_Linux_Ftp_Aws_Drive"
     word = row[column].lower()
-    choices = [each for each in _WORDS if side == "Source" or each not in READ_ONLY]
+    choices = [each for each in _WORDS if prefix == "Source" or each not in READ_ONLY]
     if word not in choices:
-        role = "source" if side == "Source" else "destination"
+        role = "source" if prefix == "Source" else "destination"
         cause = f"this is not a kind of {role}" if word else "this is empty"
         row.error(column, f"{cause}; use one of: {', '.join(choices)}")
-        return Place(row, side, LOCAL)
-    is_local = word == "linux" and row[f"{side}_Server"].lower() in ("", "localhost")
-    return Place(row, side, LOCAL if is_local else _OTHER_TYPES.get(word, word))
+        return RowSide(row, prefix, LOCAL)
+    is_local = word == "linux" and row[f"{prefix}_Server"].lower() in ("", "localhost")
+    return RowSide(row, prefix, LOCAL if is_local else _OTHER_TYPES.get(word, word))

@@ -8,7 +8,7 @@ from tests.cli.tables import row, table
 @pytest.mark.parametrize(
     "folder", [r"\\files\pay", "//files/pay", r"C:\pay", "ap@example.com", "me:hunter2@host:pay"]
 )
-def test_a_false_folder_is_a_gap(project, folder):
+def test_a_share_a_drive_or_an_address_becomes_a_gap(project, folder):
     rows = row(Dest_Dir=folder), row(Rule_Name="back", Source_Dir=folder)
     project.put("t.csv", table(*rows).encode())
     result = project.run("import", "t.csv")
