@@ -46,9 +46,8 @@ def measure(names, postgres, sshd, port, files):
             wait_until(has_finished, "the files", 3600)
             hosts.stop()
             assert tree(site.folder) == contents, hosts.log
-            return hosts.database.run("SELECT MAX(finished_at) - MIN(found_at) FROM transfers")[0][
-                0
-            ]
+            sql = "SELECT MAX(finished_at) - MIN(found_at) FROM transfers"
+            return hosts.database.run(sql)[0][0]
 
 
 def main():

@@ -30,9 +30,8 @@ class Engine(EngineState):
         self.contexts: dict[str, RuleContext] = {}
         for name in self.selections:
             self.contexts[name] = RuleContext(self, name, self.contexts)
-        for name, context in previous.contexts.items() if previous else ():
-            if name in self.contexts:
-                self.contexts[name].succeed(context)
+            if previous and name in previous.contexts:
+                self.contexts[name].succeed(previous.contexts[name])
 
     def twins(self) -> list[RuleContext]:
         """The same rules on other hosts' own folders. An operator may decide on their transfers."""
@@ -46,12 +45,9 @@ class Engine(EngineState):
 
     def former_contexts(self) -> list[RuleContext]:
         """Stand in for the rules that have left the rules file, so that files can be skipped."""
-        formers = []
+        formers, present = [], self.rule_ids.values()
         for record in self.journal.rules.all() if self.contexts else ():
-            if (
-                record.id not in self.rule_ids.values()
-                and split_name(record)[0] not in self.contexts
-            ):
+            if record.id not in present and split_name(record)[0] not in self.contexts:
                 former = copy(next(iter(self.contexts.values())))
                 former.id, former.name, former.log = record.id, record.name, joblog.Log(record.name)
                 formers.append(former)

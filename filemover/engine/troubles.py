@@ -46,12 +46,8 @@ class Troubles:
         since = earlier.since if earlier else time.time()
         trouble = Trouble(context.id, step, mask(error.cause), mask(error.remedy), failures, since)
         self.present[step] = trouble
-        if (
-            before
-            and earlier
-            and earlier.cause == trouble.cause
-            and not before <= retries < failures
-        ):
+        is_repeat = before and earlier and earlier.cause == trouble.cause
+        if is_repeat and not before <= retries < failures:
             return
         with context.journal.commit():
             context.journal.rules.note_trouble(trouble)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from filemover.core.records import Transfer
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Table, marks
 from filemover.journal.transfers import Transfers
 
 _OLD = "rule = ? AND finished_at < ?"
@@ -30,11 +30,7 @@ class Expiry(NamedTuple):
     its transfer, also at a target that only another `--set` gives."""
 
 
-class Aging:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._transfers = Transfers(database)
-
+class Aging(Table):
     def is_due(self, expiry: Expiry, last_pruned_before: float) -> bool:
         return bool(
             self._database.rows(
@@ -70,7 +66,7 @@ class Aging:
                 f" AND ours = 1 AND destination NOT IN ({marks(targets)}))"
             )
             values += targets
-        return self._transfers.select(condition, values)
+        return Transfers(self._database).select(condition, values)
 
     def absent_since(self, ids: Sequence[int]) -> dict[int, float]:
         sql = f"SELECT transfer, since FROM absences WHERE transfer IN ({marks(ids)})"

@@ -117,3 +117,10 @@ class Database(ABC):
     @abstractmethod
     def _translating(self) -> AbstractContextManager[None]:
         """Turns the driver's errors into `JournalError`."""
+
+
+class Table:
+    """The queries on one of the journal's tables, or on a few that belong together."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database

@@ -1,7 +1,7 @@
 """How far each rule's `expect` has been judged, and the deliveries that it counts."""
 
 from filemover.core.records import Transfer
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 from filemover.journal.transfers import Transfers
 
 _DELIVERED = (
@@ -10,10 +10,7 @@ _DELIVERED = (
 )
 
 
-class Deadlines:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Deadlines(Table):
     def register(self, rule: int, form: str, now: float) -> None:
         """A new or changed `form` is judged from `now` on."""
         self._database.execute(

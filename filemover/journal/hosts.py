@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 from filemover.journal.leases import LEASE_SECONDS, NOW
 from filemover.text.names import from_bytes
 
@@ -34,10 +34,7 @@ class StrandedCopy(NamedTuple):
     source: str
 
 
-class Hosts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Hosts(Table):
     def all(self) -> list[HostRecord]:
         rows = self._database.rows(
             "SELECT name, place, version, fingerprint, seen_at,"

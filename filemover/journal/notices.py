@@ -4,11 +4,12 @@ A message is made in one transaction, which begins with `take_turn`. What it tel
 with that turn first and read back by the mark, so that nothing is marked and left out.
 """
 
+import time
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from filemover.core.records import Transfer, Trouble
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 from filemover.journal.transfers import Transfers
 
 Kind = Literal["success", "failure"]
@@ -64,11 +65,7 @@ class Files(NamedTuple):
         return sum(self.totals.values())
 
 
-class Notices:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._transfers = Transfers(database)
-
+class Notices(Table):
     def register(self, rule: int, kind: Kind, now: float) -> None:
         self._database.execute(
             "INSERT INTO audiences (rule, kind, horizon) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
@@ -140,6 +137,23 @@ class Notices:
             "DELETE FROM announcements WHERE rule = ? AND kind = ? AND finished_at < ?", whose
         )
 
+    def rewind(self, seconds_ago: float = 0.0) -> None:
+        """Let files that have finished since `seconds_ago` be announced, after a clock step back.
+
+        Files dated later than now are from before the step, so each is marked as announced.
+        """
+        now = time.time()
+        start = now - seconds_ago
+        self._database.execute(
+            "INSERT INTO announcements (rule, kind, transfer, finished_at, turn)"
+            " SELECT audiences.rule, kind, id, finished_at, 0 FROM audiences"
+            " JOIN transfers ON transfers.rule = audiences.rule"
+            " WHERE horizon > ? AND finished_at > ? AND finished_at < horizon"
+            " ON CONFLICT DO NOTHING",
+            [now, now],
+        )
+        self._database.execute("UPDATE audiences SET horizon = ? WHERE horizon > ?", [start, start])
+
     def count_changes(self, rule: int, retries: int) -> int:
         """The transfers that have begun or ceased to fail since the last message."""
         (row,) = self._database.rows(
@@ -198,7 +212,7 @@ class Notices:
             values,
         )
         # One of each kind comes first, or a thousand of one would hide the one of another.
-        first = self._transfers.select(
+        first = Transfers(self._database).select(
             f"{condition} ORDER BY ROW_NUMBER() OVER"
             f" (PARTITION BY state, outcome, step ORDER BY id), id LIMIT {_MOST_LISTED}",
             values,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 
 NOBODY = 0
 _MOST_TAKEN = 200
@@ -36,10 +36,7 @@ class Pile(NamedTuple):
     """The process that is sending some of them, or `NOBODY`."""
 
 
-class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Outbox(Table):
     def add(self, letters: Sequence[Letter]) -> None:
         self._database.execute_many(
             "INSERT INTO outbox (recipient, rule_name, is_alarm, subject, body, created_at, lists,"

@@ -1,12 +1,9 @@
 """Each rule's latest run, as far as another process or host must know it to go on with it."""
 
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 
 
-class Runs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Runs(Table):
     def open(self, rule: int) -> None:
         """Give the run a new number, unless an open run has work left and must not clear again."""
         self._database.execute(

@@ -1,12 +1,9 @@
 """When the next scan is due, for each rule that several hosts share."""
 
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 
 
-class Schedules:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Schedules(Table):
     def register(self, rule: int, schedule: str, scan_due: float) -> None:
         """Store a new or changed schedule. An unchanged one keeps its time, so no slot repeats."""
         self._database.execute(

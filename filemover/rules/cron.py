@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import count
 from typing import NamedTuple
 
@@ -107,6 +107,9 @@ class Cron:
             slot for day in days if self._matches(day) for slot in sorted(self._slots(day, moment))
         )
         return datetime.fromtimestamp(next(slot for slot in slots if slot > after), moment.tzinfo)
+
+    def timestamp_after(self, moment: float, zone: tzinfo) -> float:
+        return self.next_after(datetime.fromtimestamp(moment, zone)).timestamp()
 
     def _matches(self, day: date) -> bool:
         matches = (day.day in self.days, day.isoweekday() % 7 in self.weekdays)

@@ -73,16 +73,16 @@ class Expectation:
     def _watch_deadlines(self, cron: Cron, now: float) -> float:
         if now >= self._deadline:
             judged_to = self._table.judged_to(self._context.id) or now
-            if _slot_after(self._context, cron, judged_to) <= now:
+            if cron.timestamp_after(judged_to, self._context.zone) <= now:
                 self._judge_deadlines(cron, judged_to, now)
-            self._deadline = _slot_after(self._context, cron, now)
+            self._deadline = cron.timestamp_after(now, self._context.zone)
         trouble = self.trouble
         if trouble and self._is_known(trouble):
             start = _slot_before(self._context, cron, trouble.since)
             if (count := self._count(start)) == self._expect.at_least:
                 self._clear()
             else:
-                self._update(trouble, self._miss(summary_in(trouble.cause), count, start))
+                self._update(trouble, count, start)
         return self._deadline
 
     def _judge_deadlines(self, cron: Cron, judged_to: float, now: float) -> None:
@@ -97,11 +97,9 @@ class Expectation:
             end = start
         with self._journal.commit():
             if self._table.advance(self._context.id, judged_to, now) and misses:
-                summary = "; ".join(
-                    f"{self._share(n)} by {self._format(by)}" for _, by, n in misses
-                )
+                parts = (f"{self._share(n)} by {self._format(by)}" for _, by, n in misses)
                 start, end, count = misses[0]
-                self._note(self._miss(summary, count, start), since=end)
+                self._note(self._miss("; ".join(parts), count, start), since=end)
 
     def _watch_stretch(self, within: float, now: float) -> float:
         context, at_least = self._context, self._expect.at_least
@@ -115,8 +113,7 @@ class Expectation:
         if now < first_deadline:
             return first_deadline
         if trouble:
-            start = trouble.since - within
-            self._update(trouble, self._miss(summary_in(trouble.cause), count, start))
+            self._update(trouble, count, trouble.since - within)
         else:
             with self._journal.commit():
                 if not self.trouble:
@@ -203,8 +200,9 @@ class Expectation:
         self.missed = True
         self._context.log.error("failed", step=STEP, cause=trouble.cause, remedy=trouble.remedy)
 
-    def _update(self, trouble: Trouble, miss: Miss) -> None:
+    def _update(self, trouble: Trouble, count: int, start: float) -> None:
         """Keep a miss's words true, as when its file comes late and fails. That is no new miss."""
+        miss = self._miss(summary_in(trouble.cause), count, start)
         if (updated := self._as_trouble(miss, trouble.since)) != trouble:
             with self._journal.commit():
                 if self.trouble == trouble:
@@ -228,14 +226,10 @@ class Expectation:
         return f"{datetime.fromtimestamp(moment, self._context.zone):%Y-%m-%d %H:%M %Z}"
 
 
-def _slot_after(context: RuleContext, cron: Cron, moment: float) -> float:
-    return cron.next_after(datetime.fromtimestamp(moment, context.zone)).timestamp()
-
-
 def _slot_before(context: RuleContext, cron: Cron, moment: float) -> float:
     minutes = range(int(moment) - _LONGEST_CRON_GAP, int(moment), 60)
-    index = bisect_left(minutes, moment, key=lambda each: _slot_after(context, cron, each))
-    return _slot_after(context, cron, minutes[index - 1])
+    index = bisect_left(minutes, moment, key=lambda each: cron.timestamp_after(each, context.zone))
+    return cron.timestamp_after(minutes[index - 1], context.zone)
 
 
 def _names_a_file(pattern: Pattern) -> bool:

@@ -28,6 +28,7 @@ Address = tuple[str, int]
 
 # Figures serve for this many times as long as they took, so scrapes cannot keep a core busy.
 _REUSE_FACTOR = 20
+_PLAIN_TEXT = "text/plain; charset=utf-8"
 
 
 class _Figures(NamedTuple):
@@ -124,9 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         except JournalError as error:
             self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{printable(error.cause)}\n".encode())
 
-    def _answer(
-        self, status: HTTPStatus, body: bytes, kind: str = "text/plain; charset=utf-8"
-    ) -> None:
+    def _answer(self, status: HTTPStatus, body: bytes, kind: str = _PLAIN_TEXT) -> None:
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))

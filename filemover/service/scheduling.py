@@ -20,6 +20,8 @@ _CLOCK_CHECK_SECONDS = 1.0
 # As in cron, a clock that is set back further than this was wrong, and its slots do not count.
 _LONGEST_REPEAT = 3 * 3600.0
 
+_Function = Callable[[], object]
+
 
 class _CronSlots(BaseTrigger):  # type: ignore[misc]
     """APScheduler's own cron trigger differs from cron on weekdays and daylight saving."""
@@ -33,13 +35,13 @@ class _CronSlots(BaseTrigger):  # type: ignore[misc]
         after = (previous or now).timestamp()
         if self._done_until - after <= _LONGEST_REPEAT:
             after = max(after, self._done_until)
-        return self._cron.next_after(datetime.fromtimestamp(after, self._zone)).astimezone(UTC)
+        return datetime.fromtimestamp(self._cron.timestamp_after(after, self._zone), UTC)
 
 
 class BackgroundTask:
     """Work that may take long. It gets a thread of its own, for which the exit does not wait."""
 
-    def __init__(self, work: Callable[[], object]) -> None:
+    def __init__(self, work: _Function) -> None:
         self._work = work
         self._thread = threading.Thread()
 
@@ -62,7 +64,7 @@ class Scheduler:
             job_defaults={"misfire_grace_time": None, "coalesce": True},
         )
         self._scheduler.start()
-        self._at_intervals: dict[float, list[Callable[[], object]]] = {}
+        self._at_intervals: dict[float, list[_Function]] = {}
         self._latest_time = time.time()
         self._stopping = threading.Event()
         threading.Thread(target=self._follow_clock, daemon=True).start()
@@ -89,7 +91,7 @@ class Scheduler:
                 elif step < -_LONGEST_REPEAT:
                     job.reschedule(job.trigger)
 
-    def every(self, seconds: float, function: Callable[[], object]) -> None:
+    def every(self, seconds: float, function: _Function) -> None:
         """Those of one interval share a job, or hundreds of rules would each wake that thread."""
         functions = self._at_intervals.setdefault(seconds, [])
         functions.append(function)
@@ -97,13 +99,7 @@ class Scheduler:
             trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
             self._scheduler.add_job(_call_each, trigger, [functions])
 
-    def at(
-        self,
-        cron: Cron,
-        zone: tzinfo,
-        function: Callable[[], object],
-        last_run: float | None = None,
-    ) -> None:
+    def at(self, cron: Cron, zone: tzinfo, function: _Function, last_run: float | None) -> None:
         """Call `function` at each slot, but not at one that the clock has passed before."""
         done_until = max(self._latest_time, last_run or 0)
         self._scheduler.add_job(function, _CronSlots(cron, zone, done_until))
@@ -117,6 +113,6 @@ class Scheduler:
         self._scheduler.shutdown(wait=False)
 
 
-def _call_each(functions: list[Callable[[], object]]) -> None:
+def _call_each(functions: list[_Function]) -> None:
     for function in functions:
         function()

@@ -4,9 +4,7 @@ import os
 import signal
 import time
 from contextlib import ExitStack
-from datetime import datetime
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
 
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
@@ -30,9 +28,6 @@ from filemover.service.threads import RuleThreads
 from filemover.service.watching import Watcher
 from filemover.system import joblog
 
-if TYPE_CHECKING:
-    from filemover.service.cluster.cluster import Cluster
-
 _TICK_SECONDS = 1.0
 _HOUSEKEEPING_SECONDS = 30.0
 _PRUNING_SECONDS = 3600.0
@@ -49,8 +44,12 @@ class Service:
         self._monitor = Monitor(lambda: self.engine)
         self._housekeeping = BackgroundTask(self._keep_house)
         self._pruning = BackgroundTask(self._prune)
-        self._cluster = _join_cluster(engine)
         self._rules_file = rules_file
+        self._cluster = None
+        if engine.rulebook.settings.database:
+            from filemover.service.cluster.cluster import Cluster  # It needs the cluster extra.
+
+            self._cluster = Cluster(engine)
 
     @property
     def engine(self) -> Engine:
@@ -68,23 +67,19 @@ class Service:
             self._cluster.start()
         self._log.info("started", rules=len(self._threads.schedulers), pid=os.getpid())
         systemd.notify("READY=1", self._status())
-        while self._tick():
+        status = self._serve()
+        self._stop()
+        return status
+
+    def _serve(self) -> int:
+        while (received := self._next_signal()) in (None, signal.SIGHUP):
+            if self._rules_file.has_news() or received:
+                self._rules_file.note_loading()
+                self._reload()
             if self._threads.one_has_died or (self._cluster and not self._cluster.is_alive):
                 self._log.error("failed", cause="a rule's thread has died")
-                self._stop()
                 return 1
-        self._stop()
         return 0
-
-    def _tick(self) -> bool:
-        """False when it is time to stop."""
-        received = self._next_signal()
-        if received not in (None, signal.SIGHUP):
-            return False
-        if self._rules_file.has_news() or received:
-            self._rules_file.note_loading()
-            self._reload()
-        return True
 
     def _next_signal(self) -> int | None:
         if interval := systemd.watchdog_interval():
@@ -122,8 +117,8 @@ class Service:
         elif isinstance(schedule, Cron):
             record = context.journal.rules.get(context.id)
             self._timetable.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
-            last = datetime.fromtimestamp(record.last_scan or record.created_at, context.zone)
-            if schedule.next_after(last).timestamp() <= time.time():
+            last = record.last_scan or record.created_at
+            if schedule.timestamp_after(last, context.zone) <= time.time():
                 scheduler.request_scan()  # It has missed a slot.
             elif record.last_scan:
                 scheduler.resume_run(record.last_scan)
@@ -182,9 +177,7 @@ class Service:
         self._notifier.reload_refused(problems)
 
     def _status(self) -> str:
-        delivered = sum(
-            context.stats.outcomes["delivered"] for context in self.engine.contexts.values()
-        )
+        delivered = sum(each.stats.outcomes["delivered"] for each in self.engine.contexts.values())
         try:
             health = f"{self.engine.journal.transfers.count_stuck()} failed or in doubt"
         except JournalError:
@@ -215,11 +208,3 @@ def scheduled_contexts(engine: Engine) -> list[RuleContext]:
 
 def _log_as(settings: Settings) -> None:
     joblog.configure(settings.log_file, settings.log_format, settings.timezone)
-
-
-def _join_cluster(engine: Engine) -> "Cluster | None":
-    if not engine.rulebook.settings.database:
-        return None
-    from filemover.service.cluster.cluster import Cluster
-
-    return Cluster(engine)

@@ -2,12 +2,7 @@
 
 import pytest
 
-from tests.servers.site import FolderSite, wait_until
-
-
-@pytest.fixture
-def share(tmp_path):
-    return FolderSite(tmp_path / "share")
+from tests.servers.site import wait_until
 
 
 @pytest.fixture

@@ -5,20 +5,13 @@ import signal
 import time
 
 import psycopg
-import pytest
 
 from tests.cluster.hosts import Hosts
 from tests.servers.mail import MailServer
 from tests.servers.postgres import Postgres, Schema
-from tests.servers.site import FolderSite, tree, wait_until
+from tests.servers.site import tree, wait_until
 
 YEARLY = "0 0 1 1 *"
-
-
-@pytest.fixture
-def share(tmp_path):
-    (tmp_path / "share/in").mkdir(parents=True)
-    return FolderSite(tmp_path / "share")
 
 
 def shared_rule(hosts, share, settings={}, **keys):

@@ -9,16 +9,9 @@ from filemover.cli.context import working_engine
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.rule_scheduler import Mode, RuleScheduler
-from tests.servers.mail import MailServer
 
 MISSING = "filemover job: expected files are missing"
 RECOVERED = "filemover job: recovered"
-
-
-@pytest.fixture
-def mail(tmp_path):
-    with MailServer(tmp_path / "mail") as server:
-        yield server
 
 
 @pytest.fixture

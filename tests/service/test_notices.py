@@ -7,16 +7,9 @@ import pytest
 
 from filemover.journal.notices import Subscription
 from filemover.service.notices.pacing import Gathering, next_pause
-from tests.servers.mail import MailServer
 from tests.servers.site import wait_until
 
 OPS, BOSS = "ops@example.com", "boss@example.com"
-
-
-@pytest.fixture
-def mail(tmp_path):
-    with MailServer(tmp_path / "mail") as server:
-        yield server
 
 
 @pytest.fixture

@@ -81,28 +81,26 @@ def test_check_tries_the_login_and_sends_nothing(project, tmp_path, tls, changes
     assert not mail.messages and any(mail.logins) == (status == 0)
 
 
-def test_a_bad_recipient_holds_no_other_and_is_tried_again(project, tmp_path):
+def test_a_bad_recipient_holds_no_other_and_is_tried_again(project, mail):
     everyone = [f"{name}@example.com" for name in "abc"]
-    with MailServer(tmp_path / "mail") as mail:
-        mail.refusals = dict.fromkeys(everyone[:2], "550 no such user")
-        prepare(project, mail.settings, everyone)
-        assert "550 no such user" in project.once()
-        assert [each["To"] for each in mail.messages] == everyone[2:]
-        mail.refusals = {}
-        project.once()
+    mail.refusals = dict.fromkeys(everyone[:2], "550 no such user")
+    prepare(project, mail.settings, everyone)
+    assert "550 no such user" in project.once()
+    assert [each["To"] for each in mail.messages] == everyone[2:]
+    mail.refusals = {}
+    project.once()
     assert sorted(each["To"] for each in mail.messages) == everyone
     assert mail.logins == [True, True]
 
 
-def test_the_service_tries_a_dead_server_again(project, tmp_path):
-    with MailServer(tmp_path / "mail") as mail:
-        mail.stop()
-        prepare(project, mail.settings)
-        service = project.start()
-        service.wait_for("notice_failed")
-        mail.start()
-        service.wait_for("notified")
-        service.stop()
+def test_the_service_tries_a_dead_server_again(project, mail):
+    mail.stop()
+    prepare(project, mail.settings)
+    service = project.start()
+    service.wait_for("notice_failed")
+    mail.start()
+    service.wait_for("notified")
+    service.stop()
     assert len(mail.messages) == 1 and "Connection refused" in service.log
 
 
@@ -129,16 +127,19 @@ def test_a_webhook_that_never_answers_does_not_hold_the_exit(project):
             service.stop()
 
 
-def test_many_rules_make_one_message(project, tmp_path):
+def write_eight_failing_rules(project, mail):
     rules = {f"r{number}": {"from": f"absent{number}", "to": "out"} for number in range(8)}
-    with MailServer(tmp_path / "mail") as mail:
-        defaults = {"notify": {"failure": OPS}, "retries": 0}
-        settings = {"email": mail.settings}
-        project.write_rules({"settings": settings, "defaults": defaults, "rules": rules})
-        project.once(status=1)
+    defaults = {"notify": {"failure": OPS}, "retries": 0}
+    settings = {"email": mail.settings}
+    project.write_rules({"settings": settings, "defaults": defaults, "rules": rules})
+
+
+def test_many_rules_make_one_message(project, mail):
+    write_eight_failing_rules(project, mail)
+    project.once(status=1)
     (message,) = mail.messages
     assert message["Subject"] == "filemover: 8 notices, 8 of failures"
-    assert all(f"filemover {name}: scan failed" in message.get_content() for name in rules)
+    assert all(f"filemover r{number}: scan failed" in message.get_content() for number in range(8))
 
 
 def test_a_url_is_secret_and_may_be_rotated(project, hook):
@@ -206,32 +207,27 @@ def test_a_message_that_a_service_refuses_blocks_no_other(project, hook, status,
     assert ["a.csv" in post["message"] for post in hook.posts] == [False, True]
 
 
-def test_a_refused_mail_takes_no_other_with_it(project, tmp_path):
-    rules = {f"r{number}": {"from": f"absent{number}", "to": "out"} for number in range(8)}
-    with MailServer(tmp_path / "mail") as mail:
-        mail.banned_word = "Rule:    r0"
-        defaults = {"notify": {"failure": OPS}, "retries": 0}
-        settings = {"email": mail.settings}
-        project.write_rules({"settings": settings, "defaults": defaults, "rules": rules})
-        assert "554 5.7.1" in project.once(status=1)
+def test_a_refused_mail_takes_no_other_with_it(project, mail):
+    mail.banned_word = "Rule:    r0"
+    write_eight_failing_rules(project, mail)
+    assert "554 5.7.1" in project.once(status=1)
     subjects = sorted(each["Subject"] for each in mail.messages)
     assert subjects == [f"filemover r{number}: scan failed" for number in range(1, 8)]
 
 
-def test_what_waits_for_a_corrected_recipient_reaches_the_new_one_alone(project, tmp_path):
+def test_what_waits_for_a_corrected_recipient_reaches_the_new_one_alone(project, mail):
     def notify(success, failure):
         lists = {"success": success, "failure": failure}
         project.rule(settings={"email": mail.settings}, notify=lists, empty="fail")
 
-    with MailServer(tmp_path / "mail") as mail:
-        typos = ["bos@example.com", "opz@example.com", "opx@example.com"]
-        mail.refusals = dict.fromkeys(typos, "550 no such user")
-        notify([typos[0], "clerk@example.com"], typos[1:])
-        project.put("in/a.csv", b"1")
-        project.put("in/empty.csv", b"")
-        project.once(status=1)
-        notify(["boss@example.com", "clerk@example.com"], OPS)
-        project.once(status=1)
+    typos = ["bos@example.com", "opz@example.com", "opx@example.com"]
+    mail.refusals = dict.fromkeys(typos, "550 no such user")
+    notify([typos[0], "clerk@example.com"], typos[1:])
+    project.put("in/a.csv", b"1")
+    project.put("in/empty.csv", b"")
+    project.once(status=1)
+    notify(["boss@example.com", "clerk@example.com"], OPS)
+    project.once(status=1)
     assert sorted((each["To"], each["Subject"]) for each in mail.messages) == [
         ("boss@example.com", "filemover job: 1 file delivered"),
         ("clerk@example.com", "filemover job: 1 file delivered"),

@@ -6,18 +6,10 @@ import pytest
 DAY = 86400
 
 
-def edit_journal(project, *statements):
-    for statement in statements:
-        project.journal(statement)
-
-
 def let_pass(project, days):
-    edit_journal(
-        project,
-        f"UPDATE transfers SET finished_at = finished_at - {days * DAY}",
-        f"UPDATE prunings SET pruned_at = pruned_at - {days * DAY}",
-        f"UPDATE absences SET since = since - {days * DAY}",
-    )
+    project.journal("UPDATE transfers SET finished_at = finished_at - ?", days * DAY)
+    project.journal("UPDATE prunings SET pruned_at = pruned_at - ?", days * DAY)
+    project.journal("UPDATE absences SET since = since - ?", days * DAY)
 
 
 def on_record(project):
@@ -87,7 +79,7 @@ def test_a_source_that_is_out_of_sight_erases_nothing(project, mishap):
         hidden.mkdir()
     if mishap == "unmounted":
         project.put("in/.stray", b"")
-        edit_journal(project, f"UPDATE mounts SET mount_point = CAST('{hidden}' AS BLOB)")
+        project.journal(f"UPDATE mounts SET mount_point = CAST('{hidden}' AS BLOB)")
     prune_twice(project, status=int(mishap in ("missing", "unmounted")))
     assert on_record(project) == ["sub/a", "top"]
 

@@ -22,6 +22,14 @@ from tests.servers.site import wait_until
 WAIT_FOR_GO = ["sh", "-c", "touch waiting; until [ -e go ]; do sleep .05; done; cat"]
 
 
+def start_until_waiting(project, name):
+    """Start the service on a file of this name, and return once WAIT_FOR_GO holds that file."""
+    project.put(f"in/{name}", b"x")
+    service = project.start()
+    wait_until((project.folder / "waiting").exists)
+    return service
+
+
 def test_the_example_rules_move_the_shipped_sample(project):
     shutil.copy(REPOSITORY / "rules.example.yaml", project.rules_file)
     sample = (REPOSITORY / "examples/inbox/Payroll.csv").read_bytes()
@@ -82,9 +90,7 @@ def test_sigterm_breaks_off_a_transfer_and_loses_nothing(project):
 
 def test_sigterm_lets_a_command_end_even_if_a_reload_follows(project):
     project.rule(after=WAIT_FOR_GO, remove_source=True)
-    project.put("in/a", b"x")
-    service = project.start()
-    wait_until((project.folder / "waiting").exists)
+    service = start_until_waiting(project, "a")
     service.process.terminate()
     time.sleep(0.2)
     service.process.send_signal(signal.SIGHUP)
@@ -97,9 +103,7 @@ def test_sigterm_lets_a_command_end_even_if_a_reload_follows(project):
 
 def test_a_second_sigterm_does_not_wait_for_a_command(project):
     project.rule(after=WAIT_FOR_GO)
-    project.put("in/a", b"x")
-    service = project.start()
-    wait_until((project.folder / "waiting").exists)
+    service = start_until_waiting(project, "a")
     service.process.terminate()
     time.sleep(0.2)
     try:
@@ -110,9 +114,7 @@ def test_a_second_sigterm_does_not_wait_for_a_command(project):
 
 def test_a_saved_rules_file_takes_effect_without_disturbing_a_transfer(project):
     project.rule(steps={"pipe": {"run": WAIT_FOR_GO, "match": "slow"}})
-    project.put("in/slow", b"x")
-    service = project.start()
-    wait_until((project.folder / "waiting").exists)
+    service = start_until_waiting(project, "slow")
     project.rule(to="new")
     service.wait_for("reloaded")
     project.put("in/later", b"x")
@@ -136,9 +138,7 @@ def test_a_connection_that_a_reload_replaces_is_closed_after_its_last_file(proje
         return sum("socket:" in os.path.realpath(each) for each in descriptors)
 
     write_rules("20s")
-    project.put("in/a", b"x")
-    service = project.start()
-    wait_until((project.folder / "waiting").exists)
+    service = start_until_waiting(project, "a")
     before = open_sockets()
     write_rules("30s")
     service.process.send_signal(signal.SIGHUP)
@@ -188,9 +188,7 @@ def test_an_edit_saved_while_the_service_starts_is_not_missed(project):
 
 def test_a_slow_file_does_not_hold_the_others_of_its_rule(project):
     project.rule(steps={"pipe": {"run": WAIT_FOR_GO, "match": "slow"}})
-    project.put("in/slow", b"x")
-    service = project.start()
-    wait_until((project.folder / "waiting").exists)
+    service = start_until_waiting(project, "slow")
     project.put("in/quick", b"x")
     service.wait_for("file=quick")
     project.put("go", b"")

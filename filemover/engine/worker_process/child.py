@@ -29,7 +29,7 @@ def work() -> None:
         threading.Thread(target=_obey, args=(engine, is_dismissed), daemon=True).start()
         context = engine.contexts[orders.rule]
         context.loaded_at = orders.loaded_at
-        while not is_dismissed.is_set() and _advance_a_batch(context):
+        while not is_dismissed.is_set() and _process_a_batch(context):
             continue
 
 
@@ -41,7 +41,7 @@ def _obey(engine: Engine, is_dismissed: threading.Event) -> None:
     os._exit(1)  # The first process has been killed, and this one is part of it.
 
 
-def _advance_a_batch(context: RuleContext) -> bool:
+def _process_a_batch(context: RuleContext) -> bool:
     with redirect_stderr(io.StringIO()) as lines:
         try:
             return bool(process_due(context, fresh(context), files=shared_batch_files(context)))

@@ -26,9 +26,9 @@ _one_at_a_time = threading.Lock()
 class Orders(NamedTuple):
     rulebook: Rulebook
     registration: Registration
+    fixed_now: datetime | None
     rule: str
     loaded_at: float
-    fixed_now: datetime | None
 
 
 def fresh(context: RuleContext) -> Queue:
@@ -77,15 +77,8 @@ class WorkerProcess:
 
     def _start_and_wait(self, on_batch_end: Callable[[], object]) -> int:
         context, engine = self._context, self._context.engine
-        orders = pickle.dumps(
-            Orders(
-                engine.rulebook,
-                engine.registration,
-                context.name,
-                context.loaded_at,
-                engine.fixed_now,
-            )
-        )
+        shared = engine.rulebook, engine.registration, engine.fixed_now
+        orders = pickle.dumps(Orders(*shared, context.name, context.loaded_at))
         command = [sys.executable, "-P", "-m", __package__]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process:

@@ -39,16 +39,15 @@ class Cluster:
         journal, url = engine.journal, engine.rulebook.settings.database
         assert url and isinstance(journal.database, PostgresDatabase)
         assert isinstance(journal.owners, Leases)
-        self._journal = journal
+        self._engine, self._journal = engine, journal
         self._leases = journal.owners
         self._jobs = Jobs(journal.database)
         self._hosts = Hosts(journal.database)
         self._worker = Worker(url)
         self._log = joblog.Log()
         self._version = version("filemover")
-        self._fingerprint = engine.rulebook.fingerprint
         self._schedulers: Sequence[RuleScheduler] = ()
-        self._rescued = RescuedCopies(engine)
+        self._rescued = RescuedCopies()
         self._clock = ClockSteps()
         self._states: dict[str, str] = {}
         self._difference = ""
@@ -80,8 +79,7 @@ class Cluster:
 
     def follow(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
         """Take up rules that have just been loaded."""
-        self._fingerprint, self._schedulers = engine.rulebook.fingerprint, schedulers
-        self._rescued.engine = engine
+        self._engine, self._schedulers = engine, schedulers
         self._worker.handlers = dict(ChainMap(*(it.handlers for it in _shared_rules(schedulers))))
 
     def start(self) -> None:
@@ -100,7 +98,7 @@ class Cluster:
             self._hosts.note_stop(self._journal.host.name)
 
     def _work(self) -> None:
-        next_report, failure = 0.0, ""
+        log, next_report, failure = self._log, 0.0, ""
         while not self._stopping.is_set():
             try:
                 self._poll_rules()
@@ -109,13 +107,11 @@ class Cluster:
                     self._compare_hosts()
             except JournalError as error:
                 if error.cause != failure:
-                    self._log.error(
-                        "failed", step="journal", cause=error.cause, remedy=error.remedy
-                    )
+                    log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
                 failure = error.cause
             else:
                 if failure:
-                    self._log.info("recovered", step="journal")
+                    log.info("recovered", step="journal")
                 failure = ""
             self._stopping.wait(_TICK_SECONDS)
 
@@ -133,8 +129,8 @@ class Cluster:
                 scheduler.wake()  # An operator on another host may have made something due.
 
     def _report(self) -> None:
-        name = self._journal.host.name
-        self._hosts.report(name, self._leases.place, self._version, self._fingerprint)
+        name, fingerprint = self._journal.host.name, self._engine.rulebook.fingerprint
+        self._hosts.report(name, self._leases.place, self._version, fingerprint)
 
     def _compare_hosts(self) -> None:
         with self._journal.commit():
@@ -144,7 +140,7 @@ class Cluster:
             self._forget_former_hosts(hosts)
             self._jobs.rewind_heartbeats()
         self._log_changes(hosts)
-        self._rescued.poll([host.name for host in hosts if host.state == "running"])
+        self._rescued.poll(self._engine, [host.name for host in hosts if host.state == "running"])
 
     def _forget_former_hosts(self, hosts: list[HostRecord]) -> None:
         """Clear the refused rules of hosts that are no longer listed, as they never will."""

@@ -14,16 +14,15 @@ _MOST_AT_ONCE = 100
 
 
 class RescuedCopies:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self) -> None:
         self._worker_pools: dict[int, WorkerPool] = {}
 
-    def poll(self, running_hosts: Collection[str]) -> None:
+    def poll(self, engine: Engine, running_hosts: Collection[str]) -> None:
         """Deliver those that this host has and can deliver, and report those that nobody can."""
-        journal = self.engine.journal
+        journal = engine.journal
         stranded = Hosts(journal.database).stranded_copies()
         troubled = journal.rules.with_trouble(_STEP)
-        for context in self.engine.contexts.values():
+        for context in engine.contexts.values():
             copies = [each for each in stranded if each.rule == context.id and context.rule.enabled]
             able = running_hosts if copies and _works_anywhere(context) else ()
             mine = [each.id for each in copies if each.host == journal.host.name]
@@ -57,18 +56,16 @@ def _works_anywhere(context: RuleContext) -> bool:
 
 def _report(context: RuleContext, copies: list[StrandedCopy]) -> None:
     first, more = copies[0], len(copies) - 1
+    others = f"; the same holds for {more} more" if more else ""
     cause = (
         f"the only copy of {first.path} (id {first.id}) is {first.source} on {first.host}, "
-        f"but the rule now runs on {context.home}"
-        + f"; the same holds for {more} more"
-        * bool(more)
+        f"but the rule now runs on {context.home}{others}"
     )
     remedy = (
         f"set host: {first.host} and run the service there until it is delivered, "
         f"or deliver the copy by hand and run filemover skip {first.id}"
     )
+    trouble = Trouble(context.id, _STEP, cause, remedy, 1, time.time())
     with context.journal.commit():
-        context.journal.rules.note_trouble(
-            Trouble(context.id, _STEP, cause, remedy, 1, time.time())
-        )
+        context.journal.rules.note_trouble(trouble)
     context.log.error("failed", step=_STEP, cause=cause, remedy=remedy)

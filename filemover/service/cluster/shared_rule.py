@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from datetime import datetime
 from functools import partial
 
 from filemover.engine import pacing
@@ -61,9 +60,9 @@ class SharedRule(Coordinator):
             self._schedules.request_scan(self.context.id, time.time())
 
     def _slot_after(self, moment: float) -> float:
-        schedule, zone = self.context.rule.schedule, self.context.zone
+        schedule = self.context.rule.schedule
         if isinstance(schedule, Cron):
-            return schedule.next_after(datetime.fromtimestamp(moment, zone)).timestamp()
+            return schedule.timestamp_after(moment, self.context.zone)
         assert isinstance(schedule, Interval)
         return moment + schedule.seconds
 

@@ -9,7 +9,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -124,22 +124,20 @@ class Worker:
 
     async def _finish_ended(self, manager: JobManager) -> None:
         while self._ended:
-            with _Overtaken():
-                await manager.finish_job(self._ended.popleft(), Status.SUCCEEDED, delete_job=True)
+            job = self._ended.popleft()
+            await _unless_overtaken(manager.finish_job(job, Status.SUCCEEDED, delete_job=True))
 
 
 async def _retry_stalled(manager: JobManager) -> None:
     await manager.prune_stalled_workers(LEASE_SECONDS)
     for job in await manager.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
-        with _Overtaken():
-            await manager.retry_job(job)
+        await _unless_overtaken(manager.retry_job(job))
 
 
-class _Overtaken:
-    """A block that does nothing if another host has retried or finished the job first."""
-
-    def __enter__(self) -> None:
-        return
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
-        return error is not None and isinstance(error.__cause__, psycopg.errors.RaiseException)
+async def _unless_overtaken(change: Awaitable[None]) -> None:
+    """Make a change to a job, unless another host has retried or finished that job first."""
+    try:
+        await change
+    except Exception as error:
+        if not isinstance(error.__cause__, psycopg.errors.RaiseException):
+            raise

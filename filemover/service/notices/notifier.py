@@ -13,7 +13,7 @@ from filemover.engine.run import Run
 from filemover.errors import explained
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
-from filemover.journal.clock_steps import rewind_audiences
+from filemover.journal.notices import Notices
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval
 from filemover.service import deadlines
@@ -75,10 +75,8 @@ class _Watch:
     def _is_busy(self) -> bool:
         if not (context := self._context):
             return False
-        claims, rest_of_run = (
-            context.journal.claims,
-            Queue(context.id, None, context.rule.retries, 1),
-        )
+        claims = context.journal.claims
+        rest_of_run = Queue(context.id, most_failures=context.rule.retries, most_waits=1)
         if claims.any_open(context.id):
             return True
         soon = time.time() + LONGEST_WAIT_IN_A_RUN
@@ -89,7 +87,7 @@ class Notifier:
     def __init__(self, engine: Engine, *, once: bool = False) -> None:
         self._journal = engine.journal
         self._once = once
-        self._host = engine.journal.host.name
+        self._reload_step = reload_step(engine.journal.host.name)
         self._log = joblog.Log()
         self._sender = Sender(engine.journal)
         self._stopping = threading.Event()
@@ -102,17 +100,16 @@ class Notifier:
         desk = partial(Desk, self._journal, str(engine.rulebook.path))
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
         with self._journal.commit():
-            rewind_audiences(self._journal.database)
+            Notices(self._journal.database).rewind()
             for name, context in engine.contexts.items():
                 notify = context.rule.notify if context.rule.enabled else Notify()
-                watches[name] = _Watch(
-                    desk(context.id, name, notify, context.rule.retries), context, now
-                )
+                its_desk = desk(context.id, name, notify, context.rule.retries)
+                watches[name] = _Watch(its_desk, context, now)
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
                 watches[""] = _Watch(desk(WHOLE_SERVICE, "", notify), None, now)
-                for step in {reload_step(""), reload_step(self._host)}:
+                for step in {reload_step(""), self._reload_step}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
         self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
         self._sender.follow(engine.rulebook)
@@ -130,17 +127,17 @@ class Notifier:
         more = len(problems) - _MOST_PROBLEMS_TOLD
         told = problems[:_MOST_PROBLEMS_TOLD] + [f"and {more} more"] * (more > 0)
         cause = printable(mask(" | ".join(told)))
-        remedy = "correct the rules file, with the help of filemover check; the old rules go on"
-        trouble = Trouble(WHOLE_SERVICE, reload_step(self._host), cause, remedy, 1, 0)
-        self._guard(partial(self._note, trouble))
+        self._guard(partial(self._note_refusal, cause))
         if watch := self._watches.get(""):
             watch.next_look = 0.0
 
-    def _note(self, trouble: Trouble) -> None:
+    def _note_refusal(self, cause: str) -> None:
+        rules, step = self._journal.rules, self._reload_step
+        remedy = "correct the rules file, with the help of filemover check; the old rules go on"
         with self._journal.commit():
-            earlier = self._journal.rules.troubles(trouble.rule).get(trouble.step)
-            if not earlier or earlier.cause != trouble.cause:
-                self._journal.rules.note_trouble(trouble._replace(since=time.time()))
+            earlier = rules.troubles(WHOLE_SERVICE).get(step)
+            if not earlier or earlier.cause != cause:
+                rules.note_trouble(Trouble(WHOLE_SERVICE, step, cause, remedy, 1, time.time()))
 
     def start(self) -> None:
         self._thread.start()
@@ -170,7 +167,7 @@ class Notifier:
             watch.forget_timers()
         self._sender.try_all_now()
         with self._journal.commit():
-            rewind_audiences(self._journal.database, time.monotonic() - last_check)
+            Notices(self._journal.database).rewind(time.monotonic() - last_check)
 
     def finish(self, names: Collection[str]) -> set[str]:
         """End a pass over these rules. Gives those that missed their `expect`."""
