@@ -117,7 +117,10 @@ class Request:
         if bool(self._ids) == bool(names):
             raise Usage("give either ids or --rule", "filemover status and history show the ids")
         chosen: dict[RuleContext, list[Transfer]] = {}
-        contexts = {it.id: it for it in (*engine.contexts.values(), *engine.twins(), *formers)}
+        contexts = {
+            it.id: it
+            for it in (*engine.contexts.values(), *engine.contexts_of_other_hosts(), *formers)
+        }
         for transfer in map(self._transfer, dict.fromkeys(self._ids)):
             if transfer.rule not in contexts:
                 cause = f"the rule of {transfer.id} is no longer in the rules file"

@@ -10,9 +10,9 @@ from email.policy import SMTP
 from email.utils import formataddr, formatdate, parseaddr
 
 from filemover.backends.tls import distrust, verifying_context
-from filemover.channels.refusal import LetterRefused
+from filemover.channels.refusal import MessageRefused
 from filemover.errors import LoginRefused, NeedsOperator, TryLater, Unreachable
-from filemover.journal.outbox import Letter
+from filemover.journal.outbox import Message
 from filemover.rules.email import Email
 
 _TOO_LARGE = 552
@@ -56,21 +56,21 @@ def _log_in(smtp: smtplib.SMTP, settings: Email) -> None:
         smtp.login(settings.user, password)
 
 
-def send(smtp: smtplib.SMTP, settings: Email, address: str, letter: Letter) -> None:
+def send(smtp: smtplib.SMTP, settings: Email, address: str, message: Message) -> None:
     """Raises MoverError; after any but `Unreachable` the session can go on."""
     name, sender = parseaddr(settings.sender)
     # The same at each attempt, so that a mailbox can drop a repeat.
-    identity = hashlib.sha256(f"{letter.id} {letter.created_at}".encode()).hexdigest()[:24]
-    message = EmailMessage(SMTP.clone(cte_type="7bit"))
-    message["From"] = formataddr((name, sender))
-    message["To"] = address
-    message["Subject"] = letter.subject
-    message["Date"] = formatdate(letter.created_at, localtime=True)
-    message["Message-ID"] = f"<{identity}@{sender.partition('@')[2]}>"
-    message["Auto-Submitted"] = "auto-generated"
-    message.set_content(letter.body, cte="quoted-printable")
+    identity = hashlib.sha256(f"{message.id} {message.created_at}".encode()).hexdigest()[:24]
+    mail = EmailMessage(SMTP.clone(cte_type="7bit"))
+    mail["From"] = formataddr((name, sender))
+    mail["To"] = address
+    mail["Subject"] = message.subject
+    mail["Date"] = formatdate(message.created_at, localtime=True)
+    mail["Message-ID"] = f"<{identity}@{sender.partition('@')[2]}>"
+    mail["Auto-Submitted"] = "auto-generated"
+    mail.set_content(message.body, cte="quoted-printable")
     with _translating(settings):
-        smtp.send_message(message, sender, [address])
+        smtp.send_message(mail, sender, [address])
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def _translating(settings: Email) -> Iterator[None]:
         cause = f"{server} answered {_reply(error.smtp_code, error.smtp_error)}"
         is_content = isinstance(error, smtplib.SMTPDataError) or error.smtp_code == _TOO_LARGE
         if is_content and error.smtp_code >= 500:
-            raise LetterRefused(cause, "check the server's filters and its size limit") from None
+            raise MessageRefused(cause, "check the server's filters and its size limit") from None
         raise TryLater(cause, "check settings.email") from None
     except OSError as error:
         cause = f"cannot use {server}: {error.strerror or error}"

@@ -3,5 +3,5 @@
 from filemover.errors import NeedsOperator
 
 
-class LetterRefused(NeedsOperator):
+class MessageRefused(NeedsOperator):
     """The other side will not take this message, but may take the next."""

@@ -3,9 +3,9 @@
 import re
 from contextlib import suppress
 
-from filemover.channels.refusal import LetterRefused
+from filemover.channels.refusal import MessageRefused
 from filemover.errors import TryLater, Unreachable
-from filemover.journal.outbox import Letter
+from filemover.journal.outbox import Message
 from filemover.rules.notify import Recipient, check_url
 
 # Apprise escapes Markdown and HTML, but some chats act on mentions and links in plain text too.
@@ -19,24 +19,24 @@ _CUT = "\n[cut; see filemover status and history]"
 _NOT_ABOUT_THE_MESSAGE = {401, 404, 405, 407, 408, 410, 425, 429}
 
 
-def send(recipient: Recipient, letter: Letter) -> None:
+def send(recipient: Recipient, message: Message) -> None:
     """Send the letter, in parts or cut if it is too long for the service. Raises MoverError."""
     url = recipient.reveal()
     check_url(url)
-    body = _ACTIVE_IN_CHAT.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", letter.body)
+    body = _ACTIVE_IN_CHAT.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", message.body)
     for length in _SHORTER_LENGTHS:
-        if len(letter.subject) + len(body) > length:
-            with suppress(LetterRefused):
-                return _post(url, letter, body)
-            body = _cut(body, length - len(letter.subject))
-    return _post(url, letter, body)
+        if len(message.subject) + len(body) > length:
+            with suppress(MessageRefused):
+                return _post(url, message, body)
+            body = _cut(body, length - len(message.subject))
+    return _post(url, message, body)
 
 
 def _cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[: max(length - len(_CUT), 0)] + _CUT
 
 
-def _post(url: str, letter: Letter, body: str) -> None:
+def _post(url: str, message: Message, body: str) -> None:
     import apprise
 
     # With a timeout, Apprise sends in a thread of its own, for which the process's exit would wait.
@@ -50,10 +50,10 @@ def _post(url: str, letter: Letter, body: str) -> None:
         service.overflow_mode = apprise.OverflowMode.SPLIT
         body = _cut(body, _MOST_PARTS * service.body_maxlen)
     result = sender.notify(
-        title=letter.subject,
+        title=message.subject,
         body=body,
         body_format=apprise.NotifyFormat.TEXT,
-        notify_type=apprise.NotifyType.FAILURE if letter.is_alarm else apprise.NotifyType.SUCCESS,
+        notify_type=apprise.NotifyType.FAILURE if message.is_alarm else apprise.NotifyType.SUCCESS,
     )
     with result:
         if result:
@@ -65,5 +65,5 @@ def _post(url: str, letter: Letter, body: str) -> None:
         raise Unreachable("the service could not be reached, or refused", remedy)
     status = int(found[1])
     is_refusal = 400 <= status < 500 and status not in _NOT_ABOUT_THE_MESSAGE
-    kind = LetterRefused if is_refusal else TryLater
+    kind = MessageRefused if is_refusal else TryLater
     raise kind(f"the service answered with status {status}", remedy)

@@ -33,15 +33,15 @@ class Engine(EngineState):
             if previous and name in previous.contexts:
                 self.contexts[name].succeed(previous.contexts[name])
 
-    def twins(self) -> list[RuleContext]:
+    def contexts_of_other_hosts(self) -> list[RuleContext]:
         """The same rules on other hosts' own folders. An operator may decide on their transfers."""
-        twins = []
+        others = []
         for record in self.journal.rules.all():
             name, host = split_name(record)
             if host and name in self.contexts and record.id != self.rule_ids[name]:
-                twins.append(copy(self.contexts[name]))
-                twins[-1].id = record.id
-        return twins
+                others.append(copy(self.contexts[name]))
+                others[-1].id = record.id
+        return others
 
     def former_contexts(self) -> list[RuleContext]:
         """Stand in for the rules that have left the rules file, so that files can be skipped."""

@@ -84,7 +84,7 @@ class RuleContext:
         files = pacing.REMOTE_BATCH_FILES if sessions else pacing.LOCAL_BATCH_FILES
         self.batch_files = 1 if rule.commands else files
 
-        self.command_turn = threading.Lock()
+        self.command_lock = threading.Lock()
         self.names_in_use: dict[tuple[str, str], Delivery] = {}
         """Each (connection, path) that a batch is about to publish."""
         self.known_apart: set[str] = set()
@@ -148,7 +148,7 @@ class RuleContext:
 
     def succeed(self, previous: "RuleContext") -> None:
         """Take over from the same rule before a reload, whose batches may still be in flight."""
-        self.command_turn, self.stats = previous.command_turn, previous.stats
+        self.command_lock, self.stats = previous.command_lock, previous.stats
 
     def pool(self, connection: str) -> ConnectionPool:
         if connection not in self.engine.pools:

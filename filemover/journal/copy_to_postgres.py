@@ -5,7 +5,7 @@ from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.sqlite import SqliteDatabase
 
 # These tables describe running processes, or the database itself.
-_NOT_COPIED = {"schema_version", "leases", "turns", "hosts", "schedules"}
+_NOT_COPIED = {"schema_version", "leases", "locks", "hosts", "schedules"}
 
 
 def copy_to_postgres(source: SqliteDatabase, target: PostgresDatabase, host: str) -> int:

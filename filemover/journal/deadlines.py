@@ -14,22 +14,22 @@ class Deadlines(Table):
     def register(self, rule: int, form: str, now: float) -> None:
         """A new or changed `form` is judged from `now` on."""
         self._database.execute(
-            "INSERT INTO deadlines (rule, form, judged_to) VALUES (?, ?, ?) ON CONFLICT (rule)"
-            " DO UPDATE SET form = excluded.form, judged_to = excluded.judged_to"
+            "INSERT INTO deadlines (rule, form, checked_until) VALUES (?, ?, ?) ON CONFLICT (rule)"
+            " DO UPDATE SET form = excluded.form, checked_until = excluded.checked_until"
             " WHERE deadlines.form <> excluded.form",
             [rule, form, now],
         )
 
-    def dismiss(self, rule: int) -> None:
+    def unregister(self, rule: int) -> None:
         self._database.execute("DELETE FROM deadlines WHERE rule = ?", [rule])
 
-    def judged_to(self, rule: int) -> float | None:
-        rows = self._database.rows("SELECT judged_to FROM deadlines WHERE rule = ?", [rule])
+    def checked_until(self, rule: int) -> float | None:
+        rows = self._database.rows("SELECT checked_until FROM deadlines WHERE rule = ?", [rule])
         return rows[0][0] if rows else None
 
     def advance(self, rule: int, old: float, new: float) -> bool:
         """False if another process has been first."""
-        sql = "UPDATE deadlines SET judged_to = ? WHERE rule = ? AND judged_to = ?"
+        sql = "UPDATE deadlines SET checked_until = ? WHERE rule = ? AND checked_until = ?"
         return bool(self._database.execute(sql, [new, rule, old]))
 
     def delivered(self, rule: int, start: float, end: float, most: int) -> tuple[int, float]:

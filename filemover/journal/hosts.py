@@ -77,9 +77,11 @@ class Hosts(Table):
 
 def disagreement(hosts: list[HostRecord]) -> str:
     """In words, if the running ones have different rules."""
-    camps: dict[str, list[str]] = {}
+    by_fingerprint: dict[str, list[str]] = {}
     for host in hosts:
         if host.state == "running":
-            camps.setdefault(host.fingerprint, []).append(host.name)
-    parts = [f"{fingerprint} on {', '.join(names)}" for fingerprint, names in camps.items()]
+            by_fingerprint.setdefault(host.fingerprint, []).append(host.name)
+    parts = [
+        f"{fingerprint} on {', '.join(names)}" for fingerprint, names in by_fingerprint.items()
+    ]
     return f"the hosts' rules differ: {'; '.join(parts)}" if len(parts) > 1 else ""

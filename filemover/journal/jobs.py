@@ -72,7 +72,7 @@ class Jobs:
         queue = scan_queue(rule)
         sql = (
             "SELECT 1 FROM procrastinate_jobs WHERE queue_name = ? UNION ALL SELECT 1"
-            " FROM turns JOIN leases USING (owner) WHERE rule = ? AND purpose = 'run'"
+            " FROM locks JOIN leases USING (owner) WHERE rule = ? AND purpose = 'run'"
         )
         if not self._database.rows(sql, [queue, rule]):
             with self._database.transaction():

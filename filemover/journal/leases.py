@@ -22,7 +22,7 @@ _RENEW_SECONDS = 2.0
 # What passes the fence has at least this long before anyone can take over.
 _MARGIN_SECONDS = 5.0
 _SLOWEST_FENCE_SECONDS = 1.0
-_TURN_POLL_SECONDS = 0.05
+_LOCK_POLL_SECONDS = 0.05
 
 # Nobody could renew while the server was down, so after its start all get a whole term.
 HAS_LAPSED = (
@@ -47,20 +47,20 @@ class Leases(Owners):
     def __init__(self, database: Database, locks: FileLocks) -> None:
         """`database` is a connection of its own, which never waits for the journal's writers."""
         self._database = database
-        self._locks = locks
+        self._file_locks = locks
         self.place = locks.place()
-        self._unreturned: set[str] = set()
+        self._to_unlock: set[str] = set()
         self._closing = threading.Event()
         self._renewing = threading.Lock()
-        self._enter()
+        self._create_lease()
         self._thread = threading.Thread(target=self._keep_renewing, daemon=True)
         self._thread.start()
 
-    def _enter(self) -> None:
+    def _create_lease(self) -> None:
         owner = new_owner()
         self._database.rows(
             f"INSERT INTO leases VALUES (?, ?, ?, {NOW}) ON CONFLICT DO NOTHING RETURNING 1",
-            [owner, self._locks.me, self.place],
+            [owner, self._file_locks.me, self.place],
         )
         self.me = owner
 
@@ -68,17 +68,17 @@ class Leases(Owners):
         sql = f"UPDATE leases SET renewed_at = {NOW} WHERE owner = ? RETURNING 1"
         with self._renewing:
             if not self._database.rows(sql, [self.me]):
-                self._enter()
+                self._create_lease()
 
     def _keep_renewing(self) -> None:
         while not self._closing.wait(_RENEW_SECONDS):
             with suppress(JournalError):  # The rules report it.
                 self._renew()
-                for token in self._unreturned.copy():
-                    self.return_turn(token)
-                self._bury_lapsed()
+                for token in self._to_unlock.copy():
+                    self.unlock(token)
+                self._revoke_lapsed()
 
-    def _bury_lapsed(self) -> None:
+    def _revoke_lapsed(self) -> None:
         # If the database's clock was set back, a dead host's term must not last that much longer.
         self._database.rows(
             f"UPDATE leases SET renewed_at = {NOW} WHERE renewed_at > {NOW} RETURNING 1"
@@ -95,7 +95,7 @@ class Leases(Owners):
     def is_alive(self, owner: int) -> bool:
         rows = self._database.rows("SELECT process, place FROM leases WHERE owner = ?", [owner])
         for process, place in rows:
-            if place != self.place or self._locks.is_alive(process):
+            if place != self.place or self._file_locks.is_alive(process):
                 return True
             # On this very host the kernel knows, so a restart need not wait for the lapse.
             self._revoke(owner)
@@ -114,50 +114,50 @@ class Leases(Owners):
             elif _uptime() - asked < _SLOWEST_FENCE_SECONDS:
                 return
 
-    def take_turn(self, rule: int, purpose: Purpose) -> str | None:
+    def try_lock(self, rule: int, purpose: Purpose) -> str | None:
         """The token to return it with, or None if it is somebody else's turn."""
         token, rows = secrets.token_hex(8), self._database.rows
-        holders = rows("SELECT owner FROM turns WHERE rule = ? AND purpose = ?", [rule, purpose])
+        holders = rows("SELECT owner FROM locks WHERE rule = ? AND purpose = ?", [rule, purpose])
         previous = holders[0][0] if holders else 0
         if holders and self.is_alive(previous):
             return None
         try:
             taken = rows(
-                "INSERT INTO turns VALUES (?, ?, ?, ?) ON CONFLICT (rule, purpose)"
+                "INSERT INTO locks VALUES (?, ?, ?, ?) ON CONFLICT (rule, purpose)"
                 " DO UPDATE SET owner = excluded.owner, token = excluded.token"
-                " WHERE turns.owner = ? OR turns.token = excluded.token RETURNING 1",
+                " WHERE locks.owner = ? OR locks.token = excluded.token RETURNING 1",
                 [rule, purpose, self.me, token, previous],
             )
         except JournalError:
-            self._unreturned.add(token)
+            self._to_unlock.add(token)
             raise
         return token if taken else None
 
-    def has_turn(self, token: str) -> bool:
-        sql = "SELECT 1 FROM turns JOIN leases USING (owner) WHERE token = ?"
+    def holds_lock(self, token: str) -> bool:
+        sql = "SELECT 1 FROM locks JOIN leases USING (owner) WHERE token = ?"
         return bool(self._database.rows(sql, [token]))
 
-    def return_turn(self, token: str) -> None:
+    def unlock(self, token: str) -> None:
         """If the database is away, the next renewal does it."""
-        self._unreturned.add(token)
+        self._to_unlock.add(token)
         with suppress(JournalError):
-            self._database.rows("DELETE FROM turns WHERE token = ? RETURNING 1", [token])
-            self._unreturned.discard(token)
+            self._database.rows("DELETE FROM locks WHERE token = ? RETURNING 1", [token])
+            self._to_unlock.discard(token)
 
     @contextmanager
-    def _turn(self, rule: int, purpose: Purpose) -> Iterator[None]:
-        while not (token := self.take_turn(rule, purpose)):
-            time.sleep(_TURN_POLL_SECONDS)
+    def _locked(self, rule: int, purpose: Purpose) -> Iterator[None]:
+        while not (token := self.try_lock(rule, purpose)):
+            time.sleep(_LOCK_POLL_SECONDS)
         try:
             yield
         finally:
-            self.return_turn(token)
+            self.unlock(token)
 
     def exclusive(self, rule: int) -> AbstractContextManager[None]:
-        return self._turn(rule, "clear")
+        return self._locked(rule, "clear")
 
-    def command_turn(self, rule: int) -> AbstractContextManager[None]:
-        return self._turn(rule, "command")
+    def command_lock(self, rule: int) -> AbstractContextManager[None]:
+        return self._locked(rule, "command")
 
     def _revoke(self, owner: int) -> None:
         self._database.rows("DELETE FROM leases WHERE owner = ? RETURNING 1", [owner])
@@ -168,4 +168,4 @@ class Leases(Owners):
         with suppress(JournalError):  # Then it lapses.
             self._revoke(self.me)
         self._database.close()
-        self._locks.close()
+        self._file_locks.close()

@@ -1,7 +1,7 @@
 """What each rule's recipients have been told, and so what is news to them.
 
-A message is made in one transaction, which begins with `take_turn`. What it tells is marked
-with that turn first and read back by the mark, so that nothing is marked and left out.
+A message is made in one transaction, which begins with `next_message`. What it tells is marked
+with that message first and read back by the mark, so that nothing is marked and left out.
 """
 
 import time
@@ -14,14 +14,15 @@ from filemover.journal.transfers import Transfers
 
 Kind = Literal["success", "failure"]
 
-# A transfer is dated before it is committed, so a time alone cannot say what has been told.
+# A transfer is dated before it is committed, so a time alone cannot say what has been known.
 # Those that finished this recently are remembered one by one.
 _OVERLAP_SECONDS = 180.0
 _MOST_LISTED = 10
 
+_SUBSCRIPTION = "rule = ? AND kind = ?"
 _ALERTED = "SELECT 1 FROM alerts WHERE alerts.rule = transfers.rule AND alerts.transfer = id"
 _LOST = "outcome IN ('quarantined', 'vanished', 'superseded')"
-_NEWS = {
+_ANNOUNCED = {
     "success": "outcome IN ('delivered', 'empty', 'left')",
     "failure": f"{_LOST} AND (outcome <> 'superseded' OR readiness <> '')",
 }
@@ -43,12 +44,12 @@ class Subscription(NamedTuple):
 
     rule: int
     kind: Kind
-    horizon: float
+    announced_until: float
     """What finished before this is no news."""
-    told_at: float
+    notified_at: float
     pause: float
-    """How long after `told_at` the next message may come."""
-    turn: int
+    """How long after `notified_at` the next message may come."""
+    last_message: int
     """The number of its last message."""
 
 
@@ -67,34 +68,28 @@ class Files(NamedTuple):
 
 class Notices(Table):
     def register(self, rule: int, kind: Kind, now: float) -> None:
-        self._database.execute(
-            "INSERT INTO audiences (rule, kind, horizon) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [rule, kind, now],
-        )
+        sql = "INSERT INTO subscriptions (rule, kind, announced_until) VALUES (?, ?, ?)"
+        self._database.execute(f"{sql} ON CONFLICT DO NOTHING", [rule, kind, now])
 
-    def dismiss(self, rule: int, kind: Kind) -> None:
-        for table in ("audiences", "announcements"):
-            self._database.execute(f"DELETE FROM {table} WHERE rule = ? AND kind = ?", [rule, kind])
+    def unregister(self, rule: int, kind: Kind) -> None:
+        for table in ("subscriptions", "announcements"):
+            self._database.execute(f"DELETE FROM {table} WHERE {_SUBSCRIPTION}", [rule, kind])
         if kind == "failure":
             self._database.execute("DELETE FROM alerts WHERE rule = ?", [rule])
 
-    def audiences(self, rule: int) -> list[Subscription]:
-        rows = self._database.rows(
-            f"SELECT {', '.join(Subscription._fields)} FROM audiences WHERE rule = ? ORDER BY kind",
-            [rule],
-        )
-        return list(map(Subscription._make, rows))
+    def subscriptions(self, rule: int) -> list[Subscription]:
+        sql = f"SELECT {', '.join(Subscription._fields)} FROM subscriptions WHERE rule = ?"
+        return list(map(Subscription._make, self._database.rows(f"{sql} ORDER BY kind", [rule])))
 
-    def take_turn(
-        self, subscription: Subscription, now: float, pause: float
-    ) -> Subscription | None:
+    def next_message(self, old: Subscription, now: float, pause: float) -> Subscription | None:
         """None if another process has been first."""
+        number = old.last_message + 1
         taken = self._database.execute(
-            "UPDATE audiences SET turn = turn + 1, told_at = ?, pause = ?"
-            " WHERE rule = ? AND kind = ? AND turn = ?",
-            [now, pause, subscription.rule, subscription.kind, subscription.turn],
+            "UPDATE subscriptions SET last_message = ?, notified_at = ?, pause = ?"
+            f" WHERE {_SUBSCRIPTION} AND last_message = ?",
+            [number, now, pause, old.rule, old.kind, old.last_message],
         )
-        return subscription._replace(turn=subscription.turn + 1, told_at=now) if taken else None
+        return old._replace(last_message=number, notified_at=now) if taken else None
 
     def last_unannounced(self, subscription: Subscription) -> float | None:
         """When the latest transfer finished that this audience has yet to hear of."""
@@ -110,32 +105,32 @@ class Notices(Table):
         """The deliveries, or for `failure` the losses, since its last message."""
         condition, values = _unannounced(subscription)
         self._database.execute(
-            "INSERT INTO announcements (rule, kind, transfer, finished_at, turn)"
+            "INSERT INTO announcements (rule, kind, transfer, finished_at, message)"
             f" SELECT rule, ?, id, finished_at, ? FROM transfers WHERE {condition}",
-            [subscription.kind, subscription.turn, *values],
+            [subscription.kind, subscription.last_message, *values],
         )
         files = self._files(
-            "id IN (SELECT transfer FROM announcements WHERE rule = ? AND kind = ? AND turn = ?)",
-            [subscription.rule, subscription.kind, subscription.turn],
+            f"id IN (SELECT transfer FROM announcements WHERE {_SUBSCRIPTION} AND message = ?)",
+            [subscription.rule, subscription.kind, subscription.last_message],
         )
-        self._move_horizon(subscription, subscription.told_at - _OVERLAP_SECONDS)
+        self._move_announced_until(subscription, subscription.notified_at - _OVERLAP_SECONDS)
         return files
 
-    def tidy(self, subscription: Subscription, now: float) -> None:
+    def compact(self, subscription: Subscription, now: float) -> None:
         """For one that has no news. It makes its own transaction."""
-        if subscription.horizon < subscription.told_at < now - _OVERLAP_SECONDS:
+        if subscription.announced_until < subscription.notified_at < now - _OVERLAP_SECONDS:
             with self._database.transaction(durable=False):
-                self._move_horizon(subscription, subscription.told_at)
+                self._move_announced_until(subscription, subscription.notified_at)
 
-    def _move_horizon(self, subscription: Subscription, horizon: float) -> None:
-        whose = [subscription.rule, subscription.kind, horizon]
+    def _move_announced_until(self, subscription: Subscription, moment: float) -> None:
+        values = [subscription.rule, subscription.kind, moment]
         self._database.execute(
-            "UPDATE audiences SET horizon = ? WHERE rule = ? AND kind = ? AND horizon < ?",
-            [horizon, *whose],
+            "UPDATE subscriptions SET announced_until = ?"
+            f" WHERE {_SUBSCRIPTION} AND announced_until < ?",
+            [moment, *values],
         )
-        self._database.execute(
-            "DELETE FROM announcements WHERE rule = ? AND kind = ? AND finished_at < ?", whose
-        )
+        sql = f"DELETE FROM announcements WHERE {_SUBSCRIPTION} AND finished_at < ?"
+        self._database.execute(sql, values)
 
     def rewind(self, seconds_ago: float = 0.0) -> None:
         """Let files that have finished since `seconds_ago` be announced, after a clock step back.
@@ -145,14 +140,15 @@ class Notices(Table):
         now = time.time()
         start = now - seconds_ago
         self._database.execute(
-            "INSERT INTO announcements (rule, kind, transfer, finished_at, turn)"
-            " SELECT audiences.rule, kind, id, finished_at, 0 FROM audiences"
-            " JOIN transfers ON transfers.rule = audiences.rule"
-            " WHERE horizon > ? AND finished_at > ? AND finished_at < horizon"
+            "INSERT INTO announcements (rule, kind, transfer, finished_at, message)"
+            " SELECT subscriptions.rule, kind, id, finished_at, 0 FROM subscriptions"
+            " JOIN transfers ON transfers.rule = subscriptions.rule"
+            " WHERE announced_until > ? AND finished_at > ? AND finished_at < announced_until"
             " ON CONFLICT DO NOTHING",
             [now, now],
         )
-        self._database.execute("UPDATE audiences SET horizon = ? WHERE horizon > ?", [start, start])
+        sql = "UPDATE subscriptions SET announced_until = ? WHERE announced_until > ?"
+        self._database.execute(sql, [start, start])
 
     def count_changes(self, rule: int, retries: int) -> int:
         """The transfers that have begun or ceased to fail since the last message."""
@@ -166,31 +162,30 @@ class Notices(Table):
     def alert(self, subscription: Subscription, retries: int) -> Files:
         """The transfers that have begun to fail, or now fail in another step."""
         self._database.execute(
-            "INSERT INTO alerts (rule, transfer, topic, turn)"
+            "INSERT INTO alerts (rule, transfer, topic, message)"
             f" SELECT rule, id, {_TOPIC}, ? FROM transfers WHERE {_UNALERTED}",
-            [subscription.turn, subscription.rule, retries],
+            [subscription.last_message, subscription.rule, retries],
         )
         return self._files(
-            "id IN (SELECT transfer FROM alerts WHERE rule = ? AND turn = ?)",
-            [subscription.rule, subscription.turn],
+            "id IN (SELECT transfer FROM alerts WHERE rule = ? AND message = ?)",
+            [subscription.rule, subscription.last_message],
             by="state",
         )
 
-    def still_failing(self, rule: int, before_turn: int) -> Files:
+    def still_failing(self, rule: int, before_message: int) -> Files:
         return self._files(
-            f"{_IN_TROUBLE} AND EXISTS ({_ALERTED}) AND NOT EXISTS ({_ALERTED} AND turn >= ?)",
-            [rule, before_turn],
+            f"{_IN_TROUBLE} AND EXISTS ({_ALERTED}) AND NOT EXISTS ({_ALERTED} AND message >= ?)",
+            [rule, before_message],
             by="state",
         )
 
     def end_alerts(self, subscription: Subscription) -> Files:
         """The transfers that had failed, and have come to a good end or been skipped."""
-        mark = [subscription.rule, -subscription.turn]
-        self._database.execute(f"UPDATE alerts SET turn = ? WHERE {_ENDED}", mark[::-1])
-        files = self._files(
-            f"id IN (SELECT transfer FROM alerts WHERE rule = ? AND turn = ?) AND NOT {_LOST}", mark
-        )
-        self._database.execute("DELETE FROM alerts WHERE rule = ? AND turn = ?", mark)
+        mark = [subscription.rule, -subscription.last_message]
+        self._database.execute(f"UPDATE alerts SET message = ? WHERE {_ENDED}", mark[::-1])
+        marked = "SELECT transfer FROM alerts WHERE rule = ? AND message = ?"
+        files = self._files(f"id IN ({marked}) AND NOT {_LOST}", mark)
+        self._database.execute("DELETE FROM alerts WHERE rule = ? AND message = ?", mark)
         return files
 
     def alerted_troubles(self, rule: int) -> dict[str, float]:
@@ -201,7 +196,7 @@ class Notices(Table):
     def set_alerted_troubles(self, rule: int, troubles: Collection[Trouble]) -> None:
         self._database.execute("DELETE FROM alerts WHERE rule = ? AND transfer = 0", [rule])
         self._database.execute_many(
-            "INSERT INTO alerts (rule, transfer, topic, since, turn) VALUES (?, 0, ?, ?, 0)",
+            "INSERT INTO alerts (rule, transfer, topic, since, message) VALUES (?, 0, ?, ?, 0)",
             [(rule, each.step, each.since) for each in troubles],
         )
 
@@ -222,8 +217,8 @@ class Notices(Table):
 
 def _unannounced(subscription: Subscription) -> tuple[str, list[object]]:
     return (
-        f"rule = ? AND finished_at >= ? AND {_NEWS[subscription.kind]} AND NOT EXISTS"
-        " (SELECT 1 FROM announcements AS told WHERE told.rule = transfers.rule AND kind = ?"
-        " AND transfer = id AND told.finished_at = transfers.finished_at)",
-        [subscription.rule, subscription.horizon, subscription.kind],
+        f"rule = ? AND finished_at >= ? AND {_ANNOUNCED[subscription.kind]} AND NOT EXISTS"
+        " (SELECT 1 FROM announcements AS known WHERE known.rule = transfers.rule AND kind = ?"
+        " AND transfer = id AND known.finished_at = transfers.finished_at)",
+        [subscription.rule, subscription.announced_until, subscription.kind],
     )

@@ -9,7 +9,7 @@ NOBODY = 0
 _MOST_TAKEN = 200
 
 
-class Letter(NamedTuple):
+class Message(NamedTuple):
     recipient: str
     """Its key: an address may be a secret."""
     rule_name: str
@@ -27,7 +27,7 @@ class Letter(NamedTuple):
     id: int = 0
 
 
-class Pile(NamedTuple):
+class RecipientQueue(NamedTuple):
     """All the letters for one recipient."""
 
     recipient: str
@@ -37,47 +37,49 @@ class Pile(NamedTuple):
 
 
 class Outbox(Table):
-    def add(self, letters: Sequence[Letter]) -> None:
+    def add(self, messages: Sequence[Message]) -> None:
         self._database.execute_many(
             "INSERT INTO outbox (recipient, rule_name, is_alarm, subject, body, created_at, lists,"
             " addressees, due) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
             [
                 (to, rule, int(is_alarm), subject, body, created_at, lists, addressees)
-                for to, rule, is_alarm, subject, body, created_at, lists, addressees, *_ in letters
+                for to, rule, is_alarm, subject, body, created_at, lists, addressees, *_ in messages
             ],
         )
 
-    def of_rule(self, name: str) -> list[Letter]:
-        sql = f"SELECT {', '.join(Letter._fields)} FROM outbox WHERE rule_name = ? ORDER BY id"
-        return list(map(Letter._make, self._database.rows(sql, [name])))
+    def of_rule(self, name: str) -> list[Message]:
+        sql = f"SELECT {', '.join(Message._fields)} FROM outbox WHERE rule_name = ? ORDER BY id"
+        return list(map(Message._make, self._database.rows(sql, [name])))
 
-    def piles(self) -> list[Pile]:
+    def queues(self) -> list[RecipientQueue]:
         sql = "SELECT recipient, MIN(due), MAX(owner) FROM outbox GROUP BY recipient"
-        return list(map(Pile._make, self._database.rows(sql)))
+        return list(map(RecipientQueue._make, self._database.rows(sql)))
 
-    def take(self, pile: Pile, owner: int, refused_by: float) -> list[Letter]:
-        """Claim the oldest letters, or none if another process has since `pile` was read.
+    def take(self, queue: RecipientQueue, owner: int, refused_by: float) -> list[Message]:
+        """Claim the oldest letters, or none if another process has since `queue` was read.
 
         Refused ones come last, and only if they are due by `refused_by`.
         """
-        to = pile.recipient
+        to = queue.recipient
         rows = self._database.rows(
             "UPDATE outbox SET owner = ?, attempts = attempts + 1 WHERE owner IN (?, ?) AND id IN"
             " (SELECT id FROM outbox WHERE recipient = ? AND (is_refused = 0 OR due <= ?)"
             f" ORDER BY is_refused, id LIMIT {_MOST_TAKEN})"
             " AND NOT EXISTS (SELECT 1 FROM outbox WHERE recipient = ? AND owner NOT IN (?, ?))"
-            f" RETURNING {', '.join(Letter._fields)}",
-            [owner, NOBODY, pile.owner, to, refused_by, to, NOBODY, pile.owner],
+            f" RETURNING {', '.join(Message._fields)}",
+            [owner, NOBODY, queue.owner, to, refused_by, to, NOBODY, queue.owner],
         )
-        return sorted(map(Letter._make, rows), key=lambda letter: (letter.is_refused, letter.id))
+        return sorted(
+            map(Message._make, rows), key=lambda message: (message.is_refused, message.id)
+        )
 
-    def set_aside(self, letter: Letter, due: float) -> None:
+    def set_aside(self, message: Message, due: float) -> None:
         """Let a letter that was refused wait by itself."""
         sql = "UPDATE outbox SET owner = ?, is_refused = 1, due = ? WHERE id = ?"
-        self._database.execute(sql, [NOBODY, due, letter.id])
+        self._database.execute(sql, [NOBODY, due, message.id])
 
-    def remove(self, letters: Sequence[Letter]) -> None:
-        rows = [(letter.id,) for letter in letters]
+    def remove(self, messages: Sequence[Message]) -> None:
+        rows = [(message.id,) for message in messages]
         self._database.execute_many("DELETE FROM outbox WHERE id = ?", rows)
 
     def postpone(self, recipient: str, owner: int, due: float) -> None:

@@ -31,7 +31,7 @@ class Owners(ABC):
         """Wait until no other thread or process is in this block for the rule."""
 
     @abstractmethod
-    def command_turn(self, rule: int) -> AbstractContextManager[None]:
+    def command_lock(self, rule: int) -> AbstractContextManager[None]:
         """Wait until no other host is running one of the rule's commands."""
 
     @abstractmethod
@@ -88,7 +88,7 @@ class FileLocks(Owners):
         finally:
             os.close(descriptor)
 
-    def command_turn(self, rule: int) -> AbstractContextManager[None]:
+    def command_lock(self, rule: int) -> AbstractContextManager[None]:
         return nullcontext()
 
     def close(self) -> None:

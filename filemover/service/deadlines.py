@@ -33,7 +33,7 @@ def register(context: RuleContext, now: float) -> "Expectation | None":
     """Call it in a transaction. What was expected under earlier rules is forgotten."""
     expect, table = context.rule.expect, Deadlines(context.journal.database)
     if not (expect and context.rule.enabled):
-        table.dismiss(context.id)
+        table.unregister(context.id)
         context.journal.rules.clear_trouble(context.id, STEP)
         return None
     table.register(context.id, str(expect.by or ("within" if expect.within else "run")), now)
@@ -45,9 +45,9 @@ def counts_from(context: RuleContext, now: float) -> float:
     expect = context.rule.expect
     if not (expect and expect.by):
         return now - (expect.within or 0) if expect else now
-    judged_to = Deadlines(context.journal.database).judged_to(context.id) or now
+    checked_until = Deadlines(context.journal.database).checked_until(context.id) or now
     # Twice, since a miss is cleared by a count from the deadline before it.
-    return _slot_before(context, expect.by, _slot_before(context, expect.by, judged_to))
+    return _slot_before(context, expect.by, _slot_before(context, expect.by, checked_until))
 
 
 class Expectation:
@@ -64,20 +64,20 @@ class Expectation:
     def trouble(self) -> Trouble | None:
         return self._journal.rules.troubles(self._context.id).get(STEP)
 
-    def watch_clock(self, now: float) -> float:
+    def check_clock(self, now: float) -> float:
         """Judge `by` or `within`. Gives the time from which there may be another miss."""
         if self._expect.by:
-            return self._watch_deadlines(self._expect.by, now - _GRACE_SECONDS) + _GRACE_SECONDS
-        return self._watch_stretch(self._expect.within, now) if self._expect.within else math.inf
+            return self._check_deadlines(self._expect.by, now - _GRACE_SECONDS) + _GRACE_SECONDS
+        return self._check_window(self._expect.within, now) if self._expect.within else math.inf
 
-    def _watch_deadlines(self, cron: Cron, now: float) -> float:
+    def _check_deadlines(self, cron: Cron, now: float) -> float:
         if now >= self._deadline:
-            judged_to = self._table.judged_to(self._context.id) or now
-            if cron.timestamp_after(judged_to, self._context.zone) <= now:
-                self._judge_deadlines(cron, judged_to, now)
+            checked_until = self._table.checked_until(self._context.id) or now
+            if cron.timestamp_after(checked_until, self._context.zone) <= now:
+                self._find_missed_deadlines(cron, checked_until, now)
             self._deadline = cron.timestamp_after(now, self._context.zone)
         trouble = self.trouble
-        if trouble and self._is_known(trouble):
+        if trouble and self._is_notified(trouble):
             start = _slot_before(self._context, cron, trouble.since)
             if (count := self._count(start)) == self._expect.at_least:
                 self._clear()
@@ -85,31 +85,31 @@ class Expectation:
                 self._update(trouble, count, start)
         return self._deadline
 
-    def _judge_deadlines(self, cron: Cron, judged_to: float, now: float) -> None:
+    def _find_missed_deadlines(self, cron: Cron, checked_until: float, now: float) -> None:
         misses = []
         end = _slot_before(self._context, cron, now)
         for _ in range(_MOST_DEADLINES_MADE_UP):
-            if end <= judged_to:
+            if end <= checked_until:
                 break
             start = _slot_before(self._context, cron, end)
             if (count := self._count(start, end)) < self._expect.at_least:
                 misses.append((start, end, count))
             end = start
         with self._journal.commit():
-            if self._table.advance(self._context.id, judged_to, now) and misses:
-                parts = (f"{self._share(n)} by {self._format(by)}" for _, by, n in misses)
+            if self._table.advance(self._context.id, checked_until, now) and misses:
+                parts = (f"{self._describe_count(n)} by {self._format(by)}" for _, by, n in misses)
                 start, end, count = misses[0]
                 self._note(self._miss("; ".join(parts), count, start), since=end)
 
-    def _watch_stretch(self, within: float, now: float) -> float:
+    def _check_window(self, within: float, now: float) -> float:
         context, at_least = self._context, self._expect.at_least
         count, oldest = self._table.delivered(context.id, now - within, math.inf, at_least)
         trouble = self.trouble
         if count == at_least:
-            if trouble and self._is_known(trouble):
+            if trouble and self._is_notified(trouble):
                 self._clear()
             return oldest + within
-        first_deadline = (self._table.judged_to(context.id) or now) + within
+        first_deadline = (self._table.checked_until(context.id) or now) + within
         if now < first_deadline:
             return first_deadline
         if trouble:
@@ -117,12 +117,14 @@ class Expectation:
         else:
             with self._journal.commit():
                 if not self.trouble:
-                    stretch = f"in the {format_duration(within)} up to {self._format(now)}"
-                    miss = self._miss(f"{self._share(count)} {stretch}", count, now - within)
+                    window = f"in the {format_duration(within)} up to {self._format(now)}"
+                    miss = self._miss(
+                        f"{self._describe_count(count)} {window}", count, now - within
+                    )
                     self._note(miss, since=now)
         return math.inf
 
-    def judge_run(self, run: Run, *, may_miss: bool) -> None:
+    def check_run(self, run: Run, *, may_miss: bool) -> None:
         """Without `may_miss`, the run can only clear an earlier miss."""
         if not self._expect.in_each_run:
             return
@@ -150,7 +152,7 @@ class Expectation:
         named: dict[str, Transfer | None] = {}
         for each in finished if absent else ():
             if each.outcome not in ("vanished", "superseded"):
-                named |= dict.fromkeys(_fitting(absent, each.path), each)
+                named |= dict.fromkeys(_matching(absent, each.path), each)
         absent = {name: matcher for name, matcher in absent.items() if name not in named}
         try:
             earlier = self._in_source(absent, now)
@@ -158,14 +160,16 @@ class Expectation:
             return Miss(f"cannot look for {', '.join(absent)}: {error.cause}")
         named |= earlier
         lacking = [name for name in absent if name not in earlier]
-        undelivered = {name: each for name, each in named.items() if each and not _counts(each)}
+        undelivered = {
+            name: each for name, each in named.items() if each and not _is_delivered(each)
+        }
         if lacking or undelivered:
             summary = _listed(lacking, "not in the source") or _listed(undelivered, "not delivered")
             return Miss(summary, len(lacking) + len(undelivered), list(undelivered.values()))
         count = self._count(run.started) + len(earlier)
         if count >= self._expect.at_least:
             return None
-        return self._miss(f"{self._share(count)} in this run", count, run.started)
+        return self._miss(f"{self._describe_count(count)} in this run", count, run.started)
 
     def _in_source(self, wanted: dict[str, Matcher], now: datetime) -> dict[str, Transfer | None]:
         """Return those of the named files that are in the source, each with its transfer."""
@@ -175,7 +179,7 @@ class Expectation:
             return found
         with context.source.source() as source:
             for entry, path in Listing(context.selection, now, None, None).walk(source):
-                for name in _fitting(wanted, path):
+                for name in _matching(wanted, path):
                     found[name] = context.journal.transfers.latest(context.id, entry.key)
                 if len(found) == len(wanted):
                     break
@@ -188,7 +192,7 @@ class Expectation:
         undelivered = self._table.undelivered(self._context.id, start, MOST_NAMED + 1)
         return Miss(summary, self._expect.at_least - count, undelivered)
 
-    def _share(self, count: int) -> str:
+    def _describe_count(self, count: int) -> str:
         at_least = self._expect.at_least
         if at_least == 1:
             return "no file was delivered"
@@ -212,7 +216,7 @@ class Expectation:
         remedy = miss.remedy(self._context.name)
         return Trouble(self._context.id, STEP, mask(miss.cause), mask(remedy), 1, since)
 
-    def _is_known(self, trouble: Trouble) -> bool:
+    def _is_notified(self, trouble: Trouble) -> bool:
         """Files that come late must not clear a miss before anyone has heard of it."""
         alerted = Notices(self._journal.database).alerted_troubles(trouble.rule)
         return not self._context.rule.notify.failure or alerted.get(STEP) == trouble.since
@@ -237,11 +241,11 @@ def _names_a_file(pattern: Pattern) -> bool:
     return not pattern.is_regex and not any(set(text) & set("*?[") for text in texts)
 
 
-def _fitting(wanted: dict[str, Matcher], path: str) -> list[str]:
+def _matching(wanted: dict[str, Matcher], path: str) -> list[str]:
     return [name for name, matcher in wanted.items() if matcher.search(path)]
 
 
-def _counts(transfer: Transfer) -> bool:
+def _is_delivered(transfer: Transfer) -> bool:
     """Return True if a named file was delivered, or an operator has declared it done."""
     return transfer.outcome in ("delivered", "skipped")
 

@@ -174,7 +174,7 @@ class Listener(ThreadingTCPServer):
         self.tables.close()
 
 
-class Monitor:
+class MetricsServer:
     """Keeps a listener wherever the settings want one."""
 
     def __init__(self, engine: Callable[[], Engine]) -> None:

@@ -19,9 +19,9 @@ class Miss(NamedTuple):
 
     @property
     def cause(self) -> str:
-        fates = "; ".join(map(_fate, self.undelivered[:MOST_NAMED]))
+        states = "; ".join(map(_describe_state, self.undelivered[:MOST_NAMED]))
         more = "; and more" if len(self.undelivered) > MOST_NAMED else ""
-        return printable(f"{self.summary}{_BUT}{fates}{more}" if fates else self.summary)
+        return printable(f"{self.summary}{_BUT}{states}{more}" if states else self.summary)
 
     def remedy(self, rule: str) -> str:
         ours = [each for each in self.undelivered if each.outcome != "empty"]
@@ -40,16 +40,16 @@ def summary_in(cause: str) -> str:
     return cause.partition(_BUT)[0]
 
 
-def _fate(transfer: Transfer) -> str:
+def _describe_state(transfer: Transfer) -> str:
     why = transfer.cause
     if transfer.state == "failed":
-        fate = f"failed at {transfer.step}"
+        state = f"failed at {transfer.step}"
     elif transfer.state == "in_doubt":
-        fate = "is in doubt"
+        state = "is in doubt"
     elif transfer.state == "waiting":
-        fate = "is waiting" if why else "is on its way"
+        state = "is waiting" if why else "is on its way"
     elif transfer.outcome == "empty":
-        fate, why = "was skipped as empty", ""
+        state, why = "was skipped as empty", ""
     else:
-        fate, why = f"was {transfer.outcome}", transfer.reason
-    return f"{transfer.path} (id {transfer.id}) has come and {fate}" + f": {why}" * bool(why)
+        state, why = f"was {transfer.outcome}", transfer.reason
+    return f"{transfer.path} (id {transfer.id}) has come and {state}" + f": {why}" * bool(why)

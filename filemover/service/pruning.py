@@ -51,49 +51,49 @@ class _Pruning:
         if not self._aging.is_due(self._expiry, self._now - min(self._keep, _DAY)):
             return
         old = self._aging.old(self._expiry)
-        witness = _Witness(context, old)
+        sources = _SourceChecker(context, old)
         forgotten = 0
         for start in range(0, len(old), _PAGE):
             if context.engine.stopping.wait(_PAUSE_SECONDS):
                 raise Stopping("stopping")
-            forgotten += self._prune(old[start : start + _PAGE].tolist(), witness)
+            forgotten += self._prune(old[start : start + _PAGE].tolist(), sources)
         with context.journal.commit(durable=False):
             self._aging.note_pruning(context.id, self._now)
         if forgotten:
             context.log.info("history_pruned", transfers=forgotten)
 
-    def _prune(self, page: list[int], witness: "_Witness") -> int:
+    def _prune(self, page: list[int], sources: "_SourceChecker") -> int:
         aging, journal = self._aging, self._context.journal
         unneeded = aging.unneeded(self._expiry, page)
-        absent = {each.id for each in unneeded if each.latest and witness.is_gone(each)}
+        absent = {each.id for each in unneeded if each.latest and sources.is_gone(each)}
         since = aging.absent_since(page)
         limit = self._now - min(self._keep, _LONG_GONE)
         long_gone = {each for each in absent if since.get(each, self._now) < limit}
-        doomed = [each.id for each in unneeded if not each.latest or each.id in long_gone]
-        if not (doomed or absent or since):
+        removable = [each.id for each in unneeded if not each.latest or each.id in long_gone]
+        if not (removable or absent or since):
             return 0
         with journal.commit(durable=False):
             # Again, since a scan or an operator may have taken one up meanwhile.
-            doomed = [each.id for each in aging.unneeded(self._expiry, doomed)]
-            journal.transfers.delete(doomed)
+            removable = [each.id for each in aging.unneeded(self._expiry, removable)]
+            journal.transfers.delete(removable)
             aging.note_absent(list(absent), self._now)
-            aging.forget_absence([*doomed, *(since.keys() - absent)])
-        return len(doomed)
+            aging.forget_absence([*removable, *(since.keys() - absent)])
+        return len(removable)
 
 
-class _Witness:
+class _SourceChecker:
     """Says whether a source file is surely gone. After any failure, none is."""
 
     def __init__(self, context: RuleContext, ids: Sequence[int]) -> None:
         self._context = context
         self._ids = ids
-        self._can_tell = context.rule.enabled
-        self._is_populated = lru_cache(maxsize=1024)(self._look_into)
+        self._can_check = context.rule.enabled
+        self._is_populated = lru_cache(maxsize=1024)(self._has_entries)
 
     def is_gone(self, transfer: Transfer) -> bool:
         context = self._context
         within = names.below(context.rule.source.root, transfer.source)
-        if not (self._can_tell and within and transfer.connection == context.source.name):
+        if not (self._can_check and within and transfer.connection == context.source.name):
             return False
         try:
             if self._listed[bisect_left(self._ids, transfer.id)]:
@@ -107,7 +107,7 @@ class _Witness:
         except Stopping:
             raise
         except MoverError as error:
-            self._can_tell = False
+            self._can_check = False
             context.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
             return False
 
@@ -129,7 +129,7 @@ class _Witness:
                         listed[place] = True
         return listed
 
-    def _look_into(self, folder: str) -> bool:
+    def _has_entries(self, folder: str) -> bool:
         """An empty folder may be a bare mount point. A missing one is judged by its parent."""
         try:
             with self._context.source.source() as source:

@@ -12,7 +12,7 @@ class RulesFile:
         self._loaded: tuple[int, ...] | None = None
         self._last_seen = self._loaded = self._stamp()
 
-    def has_news(self) -> bool:
+    def has_changed(self) -> bool:
         """Whether it differs from what was loaded, and is as it was at the call before this one.
 
         A file that is still being saved may be valid, and lack its last steps.

@@ -67,9 +67,9 @@ class Scheduler:
         self._at_intervals: dict[float, list[_Function]] = {}
         self._latest_time = time.time()
         self._stopping = threading.Event()
-        threading.Thread(target=self._follow_clock, daemon=True).start()
+        threading.Thread(target=self._watch_for_clock_steps, daemon=True).start()
 
-    def _follow_clock(self) -> None:
+    def _watch_for_clock_steps(self) -> None:
         """APScheduler plans by the wall clock, but does not notice when that is set."""
         steps = ClockSteps()
         while not self._stopping.wait(_CLOCK_CHECK_SECONDS):

@@ -19,7 +19,7 @@ from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
 from filemover.rules.settings import Settings
 from filemover.service import systemd
-from filemover.service.metrics import Monitor
+from filemover.service.metrics import MetricsServer
 from filemover.service.notices.notifier import Notifier
 from filemover.service.pruning import prune_history
 from filemover.service.rules_file import RulesFile
@@ -37,12 +37,12 @@ class Service:
     def __init__(self, engine: Engine, rules_file: RulesFile) -> None:
         self._log = joblog.Log()
         self._signals: SimpleQueue[int] = SimpleQueue()
-        self._timetable = Scheduler()
+        self._timers = Scheduler()
         self._watcher = Watcher()
         self._notifier = Notifier(engine)
         self._threads = RuleThreads(engine, self._notifier.after_run)
-        self._monitor = Monitor(lambda: self.engine)
-        self._housekeeping = BackgroundTask(self._keep_house)
+        self._metrics = MetricsServer(lambda: self.engine)
+        self._housekeeping = BackgroundTask(self._do_housekeeping)
         self._pruning = BackgroundTask(self._prune)
         self._rules_file = rules_file
         self._cluster = None
@@ -59,7 +59,7 @@ class Service:
         """Gives the exit status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
-        self._monitor.listen(self.engine.rulebook.settings.listen)
+        self._metrics.listen(self.engine.rulebook.settings.listen)
         sweep_spool(self.engine.journal)
         self._start_rules(self._new_schedulers(self.engine))
         self._notifier.start()
@@ -73,7 +73,7 @@ class Service:
 
     def _serve(self) -> int:
         while (received := self._next_signal()) in (None, signal.SIGHUP):
-            if self._rules_file.has_news() or received:
+            if self._rules_file.has_changed() or received:
                 self._rules_file.note_loading()
                 self._reload()
             if self._threads.one_has_died or (self._cluster and not self._cluster.is_alive):
@@ -97,13 +97,13 @@ class Service:
 
     def _start_rules(self, schedulers: list[RuleScheduler]) -> None:
         """Start these schedulers in place of any that are running."""
-        self._watcher.follow(schedulers)
-        self._timetable.clear()
+        self._watcher.use_rules(schedulers)
+        self._timers.clear()
         self._threads.start(schedulers, self._schedule)
         if self._cluster:
-            self._cluster.follow(self.engine, schedulers)
-        self._timetable.every(_HOUSEKEEPING_SECONDS, self._housekeeping.start)
-        self._timetable.every(_PRUNING_SECONDS, self._pruning.start)
+            self._cluster.use_rules(self.engine, schedulers)
+        self._timers.every(_HOUSEKEEPING_SECONDS, self._housekeeping.start)
+        self._timers.every(_PRUNING_SECONDS, self._pruning.start)
         self._pruning.start()
 
     def _schedule(self, scheduler: RuleScheduler) -> None:
@@ -112,11 +112,11 @@ class Service:
         if self._cluster and not context.home:
             return  # Its slots are in the journal, so that each comes once among all hosts.
         if isinstance(schedule, Interval):
-            self._timetable.every(schedule.seconds, scheduler.request_scan)
+            self._timers.every(schedule.seconds, scheduler.request_scan)
             scheduler.request_scan()
         elif isinstance(schedule, Cron):
             record = context.journal.rules.get(context.id)
-            self._timetable.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
+            self._timers.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
             last = record.last_scan or record.created_at
             if schedule.timestamp_after(last, context.zone) <= time.time():
                 scheduler.request_scan()  # It has missed a slot.
@@ -126,7 +126,7 @@ class Service:
     def _prune(self) -> None:
         prune_history(context for context in self.engine.contexts.values() if context.is_here)
 
-    def _keep_house(self) -> None:
+    def _do_housekeeping(self) -> None:
         systemd.notify(self._status())
         for pool in self.engine.pools.values():
             pool.close_idle()
@@ -161,13 +161,13 @@ class Service:
             if getattr(settings, key) != getattr(earlier, key):
                 raise NeedsOperator(f"{key} has changed", "restart the service")
         with ExitStack() as undo:
-            self._monitor.listen(settings.listen)
-            undo.callback(self._monitor.listen, earlier.listen)
+            self._metrics.listen(settings.listen)
+            undo.callback(self._metrics.listen, earlier.listen)
             _log_as(settings)
             undo.callback(_log_as, earlier)
             engine = Engine(rulebook, old.journal, previous=old)
             schedulers = self._new_schedulers(engine)
-            self._notifier.follow(engine)
+            self._notifier.use_rules(engine)
             undo.pop_all()
         return engine, schedulers
 
@@ -187,17 +187,17 @@ class Service:
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
-        self._timetable.stop()
+        self._timers.stop()
         self._threads.request_stop()
-        self._threads.wait_briefly(self._is_told_to_stop_again)
+        self._threads.wait_briefly(self._has_second_stop_signal)
         if self._cluster:
             self._cluster.stop()
         self._notifier.stop()
-        self._monitor.listen(None)
+        self._metrics.listen(None)
         self.engine.close()
         self._log.info("stopped")
 
-    def _is_told_to_stop_again(self) -> bool:
+    def _has_second_stop_signal(self) -> bool:
         return not self._signals.empty() and self._signals.get() != signal.SIGHUP
 
 

@@ -79,7 +79,7 @@ class RuleThreads:
             while not ended.wait(0.1):
                 if is_urgent():
                     return
-                if scheduler.context.command_turn.locked() or scheduler.context.downloads:
+                if scheduler.context.command_lock.locked() or scheduler.context.downloads:
                     deadline = time.monotonic() + _STOP_GRACE_SECONDS
                 elif time.monotonic() > deadline:
                     break

@@ -18,7 +18,7 @@ from filemover.rules.schedule import Interval
 InotifyMoveEventGrouper.delay = 0
 
 # A dead share must not hold up the start. What is left by then is watched before its next scan.
-_PATIENCE_SECONDS = 10.0
+_LONGEST_START_SECONDS = 10.0
 
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -39,7 +39,7 @@ class _Folder(events.FileSystemEventHandler):
         self._emitter: EventEmitter | None = None
         self._identity: tuple[int, int] | None = None
         """Of the folder that is being watched, which may since have been replaced."""
-        self._has_complained = False
+        self._has_warned = False
         self.schedulers: Sequence[RuleScheduler] = ()
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
@@ -64,14 +64,14 @@ class _Folder(events.FileSystemEventHandler):
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 self._unwatch()  # The scan reports it.
             except OSError as error:
-                if not self._has_complained:
+                if not self._has_warned:
                     schedulers[0].context.log.warning(
                         "unwatched",
                         cause=f"no events from {self._path}, so files wait for a scan: "
                         f"{error.strerror}",
                         remedy="raise fs.inotify.max_user_watches and max_user_instances",
                     )
-                self._has_complained = True
+                self._has_warned = True
 
     def _watch(self) -> None:
         status = os.stat(self._path)
@@ -84,7 +84,7 @@ class _Folder(events.FileSystemEventHandler):
             self, self._path, recursive=self._recursive, event_filter=_EVENTS
         )
         self._emitter = next(each for each in self._observer.emitters.copy() if each.watch == watch)
-        self._identity, self._has_complained = identity, False
+        self._identity, self._has_warned = identity, False
 
     def _unwatch(self) -> None:
         if self._emitter:
@@ -99,7 +99,7 @@ class Watcher:
         self._folders: dict[tuple[str, bool], _Folder] = {}
         self._observer.start()
 
-    def follow(self, schedulers: Sequence[RuleScheduler]) -> None:
+    def use_rules(self, schedulers: Sequence[RuleScheduler]) -> None:
         """Returns when their folders are watched. One that was watched before misses no event."""
         wanted: dict[tuple[str, bool], list[RuleScheduler]] = {}
         for scheduler in schedulers:
@@ -115,7 +115,7 @@ class Watcher:
         self._folders = {key: folders[key] for key in wanted}
         thread = threading.Thread(target=_renew, args=(folders.values(),), daemon=True)
         thread.start()
-        thread.join(_PATIENCE_SECONDS)
+        thread.join(_LONGEST_START_SECONDS)
 
 
 def _renew(folders: Iterable[_Folder]) -> None:

@@ -32,7 +32,7 @@ def test_the_host_that_has_the_copy_delivers_it(hosts, share, pin_to_b):
     assert share.files() == {"first/pay.csv": b"pay", "second/pay.csv": b"pay"}
 
 
-def test_it_is_told_if_delivering_needs_the_other_host(hosts, share, pin_to_b):
+def test_it_is_reported_if_delivering_needs_the_other_host(hosts, share, pin_to_b):
     pin_to_b(after="true")
     hosts.start()
     wait_until(lambda: hosts.database.run("SELECT 1 FROM troubles"), "the trouble", 15)

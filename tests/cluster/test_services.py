@@ -30,7 +30,9 @@ def let_a_slot_come(hosts):
     hosts.database.run("UPDATE schedules SET scan_due = ?", [time.time()])
 
 
-def test_a_cron_slot_clears_reports_and_tells_once_and_commands_take_turns(hosts, share, tmp_path):
+def test_a_cron_slot_clears_reports_and_notifies_once_and_commands_never_overlap(
+    hosts, share, tmp_path
+):
     lock = share.path("running")
     with MailServer(tmp_path / "mail") as mail:
         shared_rule(
@@ -80,7 +82,7 @@ def test_a_run_that_its_host_leaves_goes_on_in_order_without_clearing_again(host
     assert tree(share.folder / "out") == contents
 
 
-def test_a_missed_deadline_is_told_once(hosts, share, tmp_path):
+def test_a_missed_deadline_is_reported_once(hosts, share, tmp_path):
     with MailServer(tmp_path / "mail") as mail:
         notify = {"failure": "ops@example.com"}
         shared_rule(hosts, share, {"email": mail.settings}, expect={"within": "3s"}, notify=notify)
@@ -133,9 +135,9 @@ def test_a_scan_that_a_stop_cuts_short_is_made_by_the_next_host(hosts, share):
     fill(share, 600)
     hosts.start("a")
     waiting = "SELECT 1 FROM pg_locks WHERE relation = 'transfers'::regclass AND NOT granted"
-    with psycopg.connect(hosts.database.url) as hindrance:
+    with psycopg.connect(hosts.database.url) as blocker:
         wait_until(lambda: hosts.database.run("SELECT 1 FROM procrastinate_workers"))
-        hindrance.execute("LOCK TABLE transfers IN SHARE MODE")
+        blocker.execute("LOCK TABLE transfers IN SHARE MODE")
         let_a_slot_come(hosts)
         wait_until(lambda: hosts.database.run(waiting), "the scan")
         hosts.services["a"].process.terminate()

@@ -36,7 +36,7 @@ def test_scans_and_notices_go_on_when_the_clock_is_set_back(tmp_path, site_of, c
         site.put("in/before", b"1")
         service = project.start(env=clock.environment)
         mail.wait_for(1, seconds=60)
-        project.journal("UPDATE audiences SET horizon = told_at")
+        project.journal("UPDATE subscriptions SET announced_until = notified_at")
         clock.shift(0)
         time.sleep(1)
         site.put("in/after", b"2")

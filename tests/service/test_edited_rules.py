@@ -34,7 +34,7 @@ def test_a_renamed_rule_keeps_its_history_whoever_had_its_name(project, renamed)
     assert not (project.folder / "out").exists()
 
 
-def test_a_run_that_a_reload_cuts_in_two_is_still_judged(project):
+def test_a_run_that_a_reload_cuts_in_two_is_still_checked(project):
     project.rule(schedule="0 0 1 1 *", expect={"at_least": 2}, settle="1h")
     project.run("retry", "--rule", "job")
     project.journal("UPDATE rules SET created_at = created_at - 400 * 86400")

@@ -30,7 +30,7 @@ def daily():
 
 
 def pass_hours(project, hours):
-    project.journal("UPDATE deadlines SET judged_to = judged_to - ?", hours * 3600)
+    project.journal("UPDATE deadlines SET checked_until = checked_until - ?", hours * 3600)
     project.journal("UPDATE transfers SET finished_at = finished_at - ?", hours * 3600)
 
 
@@ -97,7 +97,7 @@ def test_a_named_file_that_the_run_moved_away_was_there(project):
     project.once()
 
 
-def test_each_deadline_is_judged_once_by_the_files_since_the_last(project, mail, rule, daily):
+def test_each_deadline_is_checked_once_by_the_files_since_the_last(project, mail, rule, daily):
     rule(expect={"by": daily, "at_least": 2})
     project.put("in/a.csv", b"1")
     project.put("in/b.csv", b"1")
@@ -120,14 +120,16 @@ def test_each_deadline_is_judged_once_by_the_files_since_the_last(project, mail,
     assert subjects(mail) == [MISSING, MISSING]
 
 
-def test_a_deadline_missed_while_down_is_told_though_the_file_came_late(project, mail, rule, daily):
+def test_a_deadline_missed_while_down_is_reported_though_the_file_came_late(
+    project, mail, rule, daily
+):
     rule(expect={"by": daily})
     project.once()
     pass_hours(project, 2)
     project.put("in/late.csv", b"1")
     service = project.start()
     mail.wait_for(1)
-    project.journal("UPDATE audiences SET pause = 0")
+    project.journal("UPDATE subscriptions SET pause = 0")
     mail.wait_for(2)
     service.stop()
     assert subjects(mail) == [MISSING, RECOVERED]
@@ -173,7 +175,7 @@ def test_a_scan_that_a_stop_cuts_short_is_no_run_that_misses(project):
     assert runs == [False]
 
 
-FATES = {
+STATES = {
     "failed": ({"to": "blocked"}, "has come and failed at upload"),
     "marker": ({"wait_for": "{name}.done"}, "has come and is waiting"),
     "left": ({"to": {"path": "taken", "if_exists": "leave"}}, "has come and was left"),
@@ -187,14 +189,14 @@ def miss(project):
 
 
 @pytest.mark.parametrize(
-    ("form", "fate"),
+    ("form", "state"),
     [
         *((form, "failed") for form in ("run", "named", "by", "within")),
         *(("named", "quarantined"), ("by", "marker"), ("within", "left")),
     ],
 )
-def test_a_miss_says_what_became_of_a_file_that_has_come(project, daily, form, fate):
-    keys, words = FATES[fate]
+def test_a_miss_says_what_became_of_a_file_that_has_come(project, daily, form, state):
+    keys, words = STATES[state]
     expect = {"by": {"by": daily}, "within": {"within": "3h"}}.get(form, True)
     match = "a.gz" if form == "named" else None
     project.rule(settings={"timezone": "UTC"}, expect=expect, match=match, **keys)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from filemover.journal.notices import Subscription
-from filemover.service.notices.pacing import Gathering, next_pause
+from filemover.service.notices.pacing import Debouncer, next_pause
 from tests.servers.site import wait_until
 
 OPS, BOSS = "ops@example.com", "boss@example.com"
@@ -39,7 +39,7 @@ def test_a_run_makes_one_message_and_an_idle_one_none(project, mail, rule):
     assert f"to {project.folder}/out/" in body
 
 
-def test_files_from_before_notify_was_added_are_no_news(project, mail, rule):
+def test_files_from_before_notify_was_added_are_not_announced(project, mail, rule):
     rule(notify=None)
     project.put("in/old.csv", b"1")
     project.once()
@@ -48,7 +48,7 @@ def test_files_from_before_notify_was_added_are_no_news(project, mail, rule):
     assert not mail.messages
 
 
-def test_a_failure_is_told_once_then_daily_then_cleared(project, mail, rule):
+def test_a_failure_is_reported_once_then_daily_then_cleared(project, mail, rule):
     rule()
     project.put("in/a.csv", b"ours")
     project.put("out/a.csv", b"theirs")
@@ -61,7 +61,7 @@ def test_a_failure_is_told_once_then_daily_then_cleared(project, mail, rule):
         assert part in body
     assert "filemover retry 1" in body and "filemover skip 1" in body
 
-    project.journal("UPDATE audiences SET told_at = told_at - 86400")
+    project.journal("UPDATE subscriptions SET notified_at = notified_at - 86400")
     project.once(status=1)
     assert mail.messages[1]["Subject"] == "filemover job: unresolved: 1 file failed"
 
@@ -73,7 +73,7 @@ def test_a_failure_is_told_once_then_daily_then_cleared(project, mail, rule):
     assert len(mail.messages) == 4
 
 
-def test_a_failure_that_a_retry_mends_is_not_told(project, mail, rule):
+def test_a_failure_that_a_retry_fixes_is_not_reported(project, mail, rule):
     rule(retries=1, before=["sh", "-c", "test -e tried || (touch tried; false)"])
     project.put("in/a.csv", b"1")
     assert "retrying" in project.once()
@@ -89,7 +89,9 @@ def test_someone_in_both_lists_gets_one_message(project, mail, rule):
 
 
 @pytest.mark.parametrize("theirs", [b"same", b"another size"])
-def test_quarantined_and_vanished_files_are_told_and_are_no_recovery(project, mail, rule, theirs):
+def test_quarantined_and_vanished_files_are_reported_and_are_no_recovery(
+    project, mail, rule, theirs
+):
     rule(empty="fail", quarantine="bad")
     project.put("in/broken.csv", b"")
     project.put("in/held.csv", b"ours")
@@ -103,7 +105,7 @@ def test_quarantined_and_vanished_files_are_told_and_are_no_recovery(project, ma
     assert second["Subject"] == "filemover job: 1 file vanished"
 
 
-def test_a_command_that_was_cut_off_is_told_as_in_doubt(project, mail, rule):
+def test_a_command_that_was_cut_off_is_reported_as_in_doubt(project, mail, rule):
     rule(retries=3, after=["sh", "-c", "touch begun; while test -e begun; do sleep 0.1; done"])
     project.put("in/a.csv", b"1")
     first = project.start("once")
@@ -115,7 +117,7 @@ def test_a_command_that_was_cut_off_is_told_as_in_doubt(project, mail, rule):
     assert "filemover skip --delivered 1" in mail.messages[0].get_content()
 
 
-def test_a_failing_scan_is_told_once_and_cleared(project, mail, rule):
+def test_a_failing_scan_is_reported_once_and_cleared(project, mail, rule):
     rule(source="share", retries=1)
     project.once(status=1)
     project.once(status=1)
@@ -137,7 +139,7 @@ def test_names_stay_text(project, mail, rule):
     assert r"\xff.csv" in message.get_content()
 
 
-def test_the_service_tells_a_thousand_failures_once_through_a_reload(project, mail, rule):
+def test_the_service_reports_a_thousand_failures_once_through_a_reload(project, mail, rule):
     rule(empty="fail")
     for number in range(1000):
         project.put(f"in/{number}.csv", b"")
@@ -167,7 +169,7 @@ def test_processes_that_share_a_journal_send_each_notice_once(project, mail, rul
     assert headings(mail) == [(BOSS, "filemover job: 1 file delivered")] * 2
 
 
-def test_news_survives_a_kill(project, mail, rule):
+def test_a_notice_survives_a_kill(project, mail, rule):
     rule(schedule="manual")
     project.once()
     project.put("in/a.csv", b"1")
@@ -196,7 +198,7 @@ def test_a_refused_reload_goes_once_to_each_failure_recipient(project, mail):
     service.wait_for("reload_refused", 2)
     assert project.journal("SELECT rule, step FROM troubles") == [(0, "reload")]
     assert "did you mean 'recursive'" in mail.messages[0].get_content()
-    project.journal("UPDATE audiences SET pause = 0")
+    project.journal("UPDATE subscriptions SET pause = 0")
     project.write_rules(good)
     mail.wait_for(4)
     service.stop()
@@ -205,30 +207,32 @@ def test_a_refused_reload_goes_once_to_each_failure_recipient(project, mail):
     assert not project.journal("SELECT 1 FROM troubles")
 
 
-def told_at(seconds, arrives, *, busy=False, kind="success", in_runs=False):
+def notified_at(seconds, arrives, *, busy=False, kind="success", has_runs=False):
     """When messages go out, if files finish in the seconds for which `arrives` holds."""
-    gathering, subscription = Gathering(in_runs=in_runs), Subscription(1, kind, 0, -1e9, 0, 0)
+    debouncer, subscription = Debouncer(has_runs=has_runs), Subscription(1, kind, 0, -1e9, 0, 0)
     times, latest = [], None
     for now in range(1, seconds):
         latest = now if arrives(now) else latest
-        if gathering.ripe({subscription: latest} if latest else {}, now, busy=busy):
-            subscription = subscription._replace(told_at=now, pause=next_pause(subscription, now))
+        if debouncer.due({subscription: latest} if latest else {}, now, busy=busy):
+            subscription = subscription._replace(
+                notified_at=now, pause=next_pause(subscription, now)
+            )
             times.append(now)
             latest = None
     return times
 
 
 def test_a_burst_makes_one_message_soon_after_its_end():
-    assert told_at(600, lambda now: now <= 20) == [22]
+    assert notified_at(600, lambda now: now <= 20) == [22]
 
 
 @pytest.mark.parametrize("every", [1, 3, 20])
 @pytest.mark.parametrize("busy", [False, True])
 def test_a_trickle_makes_few_messages_but_never_none(every, busy):
-    times = told_at(7200, lambda now: now % every == 0, busy=busy)
+    times = notified_at(7200, lambda now: now % every == 0, busy=busy)
     assert times[0] <= 60 and times[-1] >= 7200 - 900 and len(times) <= 16
 
 
 def test_a_long_run_holds_its_successes_but_not_its_failures():
-    assert told_at(3000, bool, busy=True, in_runs=True) == []
-    assert told_at(40, bool, busy=True, in_runs=True, kind="failure") == [31]
+    assert notified_at(3000, bool, busy=True, has_runs=True) == []
+    assert notified_at(40, bool, busy=True, has_runs=True, kind="failure") == [31]

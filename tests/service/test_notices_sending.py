@@ -14,7 +14,7 @@ EMAIL = {"host": "127.0.0.1", "from": "filemover@example.com"}
 
 
 @pytest.fixture
-def hook():
+def webhook():
     with Webhook() as server:
         yield server
 
@@ -104,12 +104,12 @@ def test_the_service_tries_a_dead_server_again(project, mail):
     assert len(mail.messages) == 1 and "Connection refused" in service.log
 
 
-def test_a_server_that_never_greets_holds_neither_files_nor_webhooks(project, hook):
+def test_a_server_that_never_greets_holds_neither_files_nor_webhooks(project, webhook):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         email = EMAIL | {"port": silent.getsockname()[1], "timeout": "1h"}
-        prepare(project, email, [OPS, hook.url])
+        prepare(project, email, [OPS, webhook.url])
         service = project.start()
-        hook.wait_for(1)
+        webhook.wait_for(1)
         project.put("in/b.csv", b"2")
         service.wait_for(" delivered id=", 2)
         service.kill()
@@ -142,27 +142,27 @@ def test_many_rules_make_one_message(project, mail):
     assert all(f"filemover r{number}: scan failed" in message.get_content() for number in range(8))
 
 
-def test_a_url_is_secret_and_may_be_rotated(project, hook):
-    project.put("url", f"{hook.url}/0ld-t0ken".encode())
+def test_a_url_is_secret_and_may_be_rotated(project, webhook):
+    project.put("url", f"{webhook.url}/0ld-t0ken".encode())
     prepare(project, None, "${file:url}")
-    hook.status = 500
+    webhook.status = 500
     service = project.start()
     service.wait_for("answered with status 500")
-    project.put("url", f"{hook.url}/new-t0ken".encode())
-    hook.status = 200
+    project.put("url", f"{webhook.url}/new-t0ken".encode())
+    webhook.status = 200
     service.wait_for("notified to=json://***")
     service.stop()
-    assert hook.posts[-1]["path"] == "/hook/new-t0ken"
-    assert hook.posts[-1]["title"] == "filemover job: 1 file delivered"
+    assert webhook.posts[-1]["path"] == "/hook/new-t0ken"
+    assert webhook.posts[-1]["title"] == "filemover job: 1 file delivered"
     assert "t0ken" not in service.log
     assert b"t0ken" not in b"".join(project.tree(".filemover").values())
 
 
-def test_names_stay_text_in_chat(project, hook):
-    prepare(project, None, [f"{hook.url}/{each}?format={each}" for each in ("text", "html")])
+def test_names_stay_text_in_chat(project, webhook):
+    prepare(project, None, [f"{webhook.url}/{each}?format={each}" for each in ("text", "html")])
     project.put("in/<b>@everyone <!channel> [a](b).csv", b"1")
     project.once()
-    bodies = {post["path"].rpartition("/")[2]: post["message"] for post in hook.posts}
+    bodies = {post["path"].rpartition("/")[2]: post["message"] for post in webhook.posts}
     assert "<b>@everyone <!channel> [a](b).csv" in bodies["text"].replace("\u200b", "")
     assert not any(each in bodies["text"] for each in ("@everyone", "<!channel>", "]("))
     assert "&lt;b&gt;" in bodies["html"]
@@ -173,38 +173,38 @@ def put_long_names(project):
         project.put(f"in/{number}{'n' * 100}", b"1")
 
 
-def test_a_notice_that_a_webhook_finds_too_long_is_cut(project, hook):
-    hook.longest = 2000
-    prepare(project, None, hook.url)
+def test_a_notice_that_a_webhook_finds_too_long_is_cut(project, webhook):
+    webhook.longest = 2000
+    prepare(project, None, webhook.url)
     put_long_names(project)
     assert "notice_failed" not in project.once()
-    (post,) = hook.posts
+    (post,) = webhook.posts
     assert post["message"].startswith("11 files delivered") and "[cut; see" in post["message"]
     assert len(post["message"]) > 1500
 
 
-def test_a_notice_is_split_for_a_service_whose_limit_is_known(project, hook):
-    prepare(project, None, f"mmost://127.0.0.1:{hook.server_port}/t0ken")
-    hook.longest = 4000
+def test_a_notice_is_split_for_a_service_whose_limit_is_known(project, webhook):
+    prepare(project, None, f"mmost://127.0.0.1:{webhook.server_port}/t0ken")
+    webhook.longest = 4000
     for number in range(10):
         project.put(f"in/{number}{'n' * 240}", b"1")
     assert "notice_failed" not in project.once()
-    text = "".join(post["text"] for post in hook.posts)
-    assert len(hook.posts) == 2 and "[cut" not in text and "From filemover job on" in text
+    text = "".join(post["text"] for post in webhook.posts)
+    assert len(webhook.posts) == 2 and "[cut" not in text and "From filemover job on" in text
 
 
 @pytest.mark.parametrize(("status", "runs"), [(400, 1), (500, 2)])
-def test_a_message_that_a_service_refuses_blocks_no_other(project, hook, status, runs):
-    hook.refusals = {"a.csv": status}
-    prepare(project, None, hook.url)
+def test_a_message_that_a_service_refuses_blocks_no_other(project, webhook, status, runs):
+    webhook.refusals = {"a.csv": status}
+    prepare(project, None, webhook.url)
     assert f"status {status}" in project.once()
     project.put("in/b.csv", b"2")
     for _ in range(runs):
         project.once()
-    assert ["b.csv" in post["message"] for post in hook.posts] == [True]
-    hook.refusals = {}
+    assert ["b.csv" in post["message"] for post in webhook.posts] == [True]
+    webhook.refusals = {}
     project.once()
-    assert ["a.csv" in post["message"] for post in hook.posts] == [False, True]
+    assert ["a.csv" in post["message"] for post in webhook.posts] == [False, True]
 
 
 def test_a_refused_mail_takes_no_other_with_it(project, mail):

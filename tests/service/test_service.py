@@ -42,7 +42,7 @@ def test_the_example_rules_move_the_shipped_sample(project):
     assert gzip.decompress(packed) == sample
 
 
-def test_systemd_hears_ready_watchdog_reload_and_stopping(project):
+def test_systemd_receives_ready_watchdog_reload_and_stopping(project):
     project.rule()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         address = f"filemover-test-{os.getpid()}"
@@ -313,7 +313,7 @@ def test_the_service_goes_on_trying_and_alerts_once(project):
     assert (service.log.count("retrying"), service.log.count("failed")) == (1, 1)
 
 
-def test_once_beside_the_service_doubles_nothing(project):
+def test_once_beside_the_service_duplicates_nothing(project):
     project.rule(schedule="100ms", steps={"timestamp": "_%H%M%S%f"}, remove_source=True)
     service = project.start()
     passes = []

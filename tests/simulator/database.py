@@ -128,7 +128,7 @@ class ProcessLocks(Owners):
             finally:
                 self._held.remove(_rule_locks[rule])
 
-    def command_turn(self, rule):
+    def command_lock(self, rule):
         return nullcontext()
 
     def close(self):

@@ -68,7 +68,7 @@ class Service:
     def _reload(self):
         old = self._threads.engine
         engine = Engine(self._host.rulebook, old.journal, previous=old)
-        self._notifier.follow(engine)
+        self._notifier.use_rules(engine)
         self._threads.replace_engine(engine)
         self._start_rules()
 

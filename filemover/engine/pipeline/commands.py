@@ -55,7 +55,7 @@ def _run(attempt: Attempt, hook: Hook, program: Program, item: Item) -> None:
     context, batch = attempt.context, attempt.batch
     commands, key = context.journal.commands, (attempt.transfer.id, hook, item.member)
     # A rule's commands run one at a time, as they did in the script that it replaces.
-    with context.command_turn, context.journal.owners.command_turn(context.id):
+    with context.command_lock, context.journal.owners.command_lock(context.id):
         if context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
         with batch.commit():

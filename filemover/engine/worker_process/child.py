@@ -10,33 +10,33 @@ from contextlib import closing, redirect_stderr, suppress
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext, RuleStats
 from filemover.engine.worker import process_due
-from filemover.engine.worker_process.parent import Orders, fresh, shared_batch_files
+from filemover.engine.worker_process.parent import Assignment, shared_batch_files, untried
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.system import joblog
 
 
 def work() -> None:
-    orders: Orders = pickle.load(sys.stdin.buffer)
-    rulebook = orders.rulebook
+    assignment: Assignment = pickle.load(sys.stdin.buffer)
+    rulebook = assignment.rulebook
     joblog.configure(None, rulebook.settings.log_format, rulebook.settings.timezone)
     # The first process will meet the same trouble with the journal, and report it.
     with suppress(JournalError), closing(Journal(rulebook.state_dir)) as journal:
         engine = Engine(
-            rulebook, journal, fixed_now=orders.fixed_now, registration=orders.registration
+            rulebook, journal, fixed_now=assignment.fixed_now, registration=assignment.registration
         )
-        is_dismissed = threading.Event()
-        threading.Thread(target=_obey, args=(engine, is_dismissed), daemon=True).start()
-        context = engine.contexts[orders.rule]
-        context.loaded_at = orders.loaded_at
-        while not is_dismissed.is_set() and _process_a_batch(context):
+        should_end = threading.Event()
+        threading.Thread(target=_listen_to_parent, args=(engine, should_end), daemon=True).start()
+        context = engine.contexts[assignment.rule]
+        context.loaded_at = assignment.loaded_at
+        while not should_end.is_set() and _process_a_batch(context):
             continue
 
 
-def _obey(engine: Engine, is_dismissed: threading.Event) -> None:
-    while word := os.read(sys.stdin.fileno(), 1):
-        is_dismissed.set()
-        if word == b"!":
+def _listen_to_parent(engine: Engine, should_end: threading.Event) -> None:
+    while request := os.read(sys.stdin.fileno(), 1):
+        should_end.set()
+        if request == b"!":
             engine.stopping.set()
     os._exit(1)  # The first process has been killed, and this one is part of it.
 
@@ -44,7 +44,7 @@ def _obey(engine: Engine, is_dismissed: threading.Event) -> None:
 def _process_a_batch(context: RuleContext) -> bool:
     with redirect_stderr(io.StringIO()) as lines:
         try:
-            return bool(process_due(context, fresh(context), files=shared_batch_files(context)))
+            return bool(process_due(context, untried(context), files=shared_batch_files(context)))
         finally:
             pickle.dump((lines.getvalue(), context.stats), sys.stdout.buffer)
             sys.stdout.buffer.flush()

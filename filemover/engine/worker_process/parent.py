@@ -23,7 +23,7 @@ _LEAST_BACKLOG = 3000
 _one_at_a_time = threading.Lock()
 
 
-class Orders(NamedTuple):
+class Assignment(NamedTuple):
     rulebook: Rulebook
     registration: Registration
     fixed_now: datetime | None
@@ -31,13 +31,13 @@ class Orders(NamedTuple):
     loaded_at: float
 
 
-def fresh(context: RuleContext) -> Queue:
+def untried(context: RuleContext) -> Queue:
     return Queue(context.id, most_failures=0, most_waits=0)
 
 
 def shared_batch_files(context: RuleContext) -> int:
     """Towards the end of the backlog batches are smaller, so that both processes end together."""
-    is_long = context.journal.claims.upcoming(fresh(context), skip=context.batch_files * 3 // 2)
+    is_long = context.journal.claims.upcoming(untried(context), skip=context.batch_files * 3 // 2)
     return context.batch_files if is_long else context.batch_files // 3
 
 
@@ -46,9 +46,9 @@ class WorkerProcess:
         self._context = context
         self._process: subprocess.Popen[bytes] | None = None
         rule = context.rule
-        takes_turns = context.is_serial or rule.commands or context.clearing
+        is_serial = context.is_serial or rule.commands or context.clearing
         has_spare_core = len(os.sched_getaffinity(0)) > 1 and not context.journal.host.name
-        self._is_possible = context.is_all_local and has_spare_core and not takes_turns
+        self._is_possible = context.is_all_local and has_spare_core and not is_serial
 
     @property
     def is_running(self) -> bool:
@@ -59,7 +59,7 @@ class WorkerProcess:
         context = self._context
         if not self._is_possible or _one_at_a_time.locked():
             return False
-        beyond = context.journal.claims.upcoming(fresh(context), skip=_LEAST_BACKLOG)
+        beyond = context.journal.claims.upcoming(untried(context), skip=_LEAST_BACKLOG)
         is_long = any(each.due <= time.time() for each in beyond)
         return is_long and _one_at_a_time.acquire(blocking=False)
 
@@ -78,12 +78,12 @@ class WorkerProcess:
     def _start_and_wait(self, on_batch_end: Callable[[], object]) -> int:
         context, engine = self._context, self._context.engine
         shared = engine.rulebook, engine.registration, engine.fixed_now
-        orders = pickle.dumps(Orders(*shared, context.name, context.loaded_at))
+        assignment = pickle.dumps(Assignment(*shared, context.name, context.loaded_at))
         command = [sys.executable, "-P", "-m", __package__]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process:
             assert process.stdin and process.stdout
-            process.stdin.write(orders)
+            process.stdin.write(assignment)
             process.stdin.flush()
             self._process = process
             with suppress(EOFError):
@@ -99,5 +99,5 @@ class WorkerProcess:
         self._is_possible = False
         if (process := self._process) and process.stdin:
             with suppress(OSError, ValueError):
-                word = b"!" if self._context.engine.stopping.is_set() else b"."
-                os.write(process.stdin.fileno(), word)
+                request = b"!" if self._context.engine.stopping.is_set() else b"."
+                os.write(process.stdin.fileno(), request)

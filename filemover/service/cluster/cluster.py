@@ -21,9 +21,9 @@ from filemover.journal.jobs import Jobs
 from filemover.journal.leases import Leases
 from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.schedules import Schedules
+from filemover.service.cluster.job_runner import JobRunner
 from filemover.service.cluster.rescued import RescuedCopies
 from filemover.service.cluster.shared_rule import SharedRule
-from filemover.service.cluster.worker import Worker
 from filemover.service.notices.notifier import reload_step
 from filemover.system import joblog
 from filemover.system.clock import ClockSteps
@@ -43,7 +43,7 @@ class Cluster:
         self._leases = journal.owners
         self._jobs = Jobs(journal.database)
         self._hosts = Hosts(journal.database)
-        self._worker = Worker(url)
+        self._job_runner = JobRunner(url)
         self._log = joblog.Log()
         self._version = version("filemover")
         self._schedulers: Sequence[RuleScheduler] = ()
@@ -55,10 +55,10 @@ class Cluster:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         with journal.commit():
-            self._refuse_namesake(engine)
+            self._refuse_duplicate_name(engine)
             self._report()
 
-    def _refuse_namesake(self, engine: Engine) -> None:
+    def _refuse_duplicate_name(self, engine: Engine) -> None:
         name, place = self._journal.host.name, self._leases.place
         for host in self._hosts.all():
             if (host.name, host.state) == (name, "running") and host.place != place:
@@ -77,22 +77,24 @@ class Cluster:
                 rule.register()
         return schedulers
 
-    def follow(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
+    def use_rules(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
         """Take up rules that have just been loaded."""
         self._engine, self._schedulers = engine, schedulers
-        self._worker.handlers = dict(ChainMap(*(it.handlers for it in _shared_rules(schedulers))))
+        self._job_runner.handlers = dict(
+            ChainMap(*(it.handlers for it in _shared_rules(schedulers)))
+        )
 
     def start(self) -> None:
-        self._worker.thread.start()
+        self._job_runner.thread.start()
         self._thread.start()
 
     @property
     def is_alive(self) -> bool:
-        return self._thread.is_alive() and self._worker.thread.is_alive()
+        return self._thread.is_alive() and self._job_runner.thread.is_alive()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._worker.stop()
+        self._job_runner.stop()
         self._thread.join()
         with suppress(JournalError), self._journal.commit():
             self._hosts.note_stop(self._journal.host.name)

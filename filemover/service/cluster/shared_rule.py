@@ -21,7 +21,7 @@ from filemover.journal.leases import Leases
 from filemover.journal.schedules import Schedules
 from filemover.rules.cron import Cron
 from filemover.rules.schedule import Interval
-from filemover.service.cluster.worker import Done, Handler
+from filemover.service.cluster.job_runner import Done, Handler
 
 _LEAD_POLL_SECONDS = 0.1
 # Each thread is offered half its share, so that the last batches are small and end together.
@@ -123,12 +123,12 @@ class SharedRule(Coordinator):
     def _hold_run_lock(self) -> bool:
         """Take the lock on the run, or check that it is still held. Resign if it is not."""
         if not self._run_lock:
-            self._run_lock = self._leases.take_turn(self.context.id, "run")
+            self._run_lock = self._leases.try_lock(self.context.id, "run")
             if self._run_lock:
                 self._scheduler.troubles.refresh()
                 self._scheduler.run.begin_shared()
                 return True
-        elif self._leases.has_turn(self._run_lock):
+        elif self._leases.holds_lock(self._run_lock):
             return True
         self.resign()
         return False
@@ -136,7 +136,7 @@ class SharedRule(Coordinator):
     def resign(self) -> None:
         self._scheduler.run.forget()  # If it has not ended, the next leader resumes it.
         if self._run_lock:
-            self._leases.return_turn(self._run_lock)
+            self._leases.unlock(self._run_lock)
         with self._job_lock:
             done, self._end_scan_job, self._run_lock = self._end_scan_job, None, None
         if done:

@@ -17,8 +17,8 @@ from filemover.journal.notices import Notices
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval
 from filemover.service import deadlines
-from filemover.service.notices.news import Desk
-from filemover.service.notices.pacing import Gathering
+from filemover.service.notices.composer import Composer
+from filemover.service.notices.pacing import Debouncer
 from filemover.service.notices.sender import Sender
 from filemover.system import joblog
 from filemover.system.clock import ClockSteps
@@ -29,7 +29,7 @@ _TICK_SECONDS = 0.5
 _IDLE_SECONDS = 30.0
 _ONCE_WAITS_SECONDS = 15.0
 _STOP_WAITS_SECONDS = 3.0
-_MOST_PROBLEMS_TOLD = 10
+_MOST_PROBLEMS_LISTED = 10
 # A daily run or deadline comes a little before or after 24 hours, and should make one message.
 _REMIND_AFTER_A_RUN = 23 * 3600.0
 _REMIND_WHEN_IDLE = 25 * 3600.0
@@ -40,37 +40,37 @@ def reload_step(host: str) -> str:
     return f"reload {host}".strip()
 
 
-class _Watch:
+class _Tracker:
     """One rule, or without a route the rules file."""
 
-    def __init__(self, desk: Desk, context: RuleContext | None, now: float) -> None:
-        desk.register(now)
-        desk.readdress()
-        self._desk = desk
+    def __init__(self, composer: Composer, context: RuleContext | None, now: float) -> None:
+        composer.register(now)
+        composer.readdress()
+        self._composer = composer
         self._context = context
         self.expectation = deadlines.register(context, now) if context else None
-        self.in_runs = bool(context and not isinstance(context.rule.schedule, Interval))
-        self.is_needed = bool(self.expectation or desk.notify.success or desk.notify.failure)
+        self.has_runs = bool(context and not isinstance(context.rule.schedule, Interval))
+        self.is_needed = any((self.expectation, composer.notify.success, composer.notify.failure))
         self.run_has_ended = False
         self.forget_timers()
 
     def forget_timers(self) -> None:
-        self._gathering = Gathering(in_runs=self.in_runs)
-        self.next_look = self.rests_until = 0.0
+        self._debouncer = Debouncer(has_runs=self.has_runs)
+        self.next_check = self.paused_until = 0.0
 
-    def look(self) -> None:
+    def check(self) -> None:
         now, started = time.time(), time.monotonic()
-        self.next_look = now + _IDLE_SECONDS
+        self.next_check = now + _IDLE_SECONDS
         at_once, self.run_has_ended = self.run_has_ended, False
-        next_miss = self.expectation.watch_clock(now) if self.expectation else self.next_look
+        next_miss = self.expectation.check_clock(now) if self.expectation else self.next_check
         remind_after = _REMIND_AFTER_A_RUN if at_once else _REMIND_WHEN_IDLE
-        news = self._desk.news(now, remind_after)
-        ripe = self._gathering.ripe(news, now, busy=bool(news) and self._is_busy())
-        if audiences := list(news) if at_once else ripe:
-            self._desk.tell(audiences, now, remind_after)
-        self.next_look = min(self.next_look, now if news else next_miss)
+        pending = self._composer.pending(now, remind_after)
+        due = self._debouncer.due(pending, now, busy=bool(pending) and self._is_busy())
+        if subscriptions := list(pending) if at_once else due:
+            self._composer.compose(subscriptions, now, remind_after)
+        self.next_check = min(self.next_check, now if pending else next_miss)
         # A huge backlog makes a look slow, and the rules need the journal meanwhile.
-        self.rests_until = now + min(20 * (time.monotonic() - started), _IDLE_SECONDS)
+        self.paused_until = now + min(20 * (time.monotonic() - started), _IDLE_SECONDS)
 
     def _is_busy(self) -> bool:
         if not (context := self._context):
@@ -80,7 +80,7 @@ class _Watch:
         if claims.any_open(context.id):
             return True
         soon = time.time() + LONGEST_WAIT_IN_A_RUN
-        return self.in_runs and bool(claims.upcoming(rest_of_run, due_by=soon))
+        return self.has_runs and bool(claims.upcoming(rest_of_run, due_by=soon))
 
 
 class Notifier:
@@ -92,44 +92,44 @@ class Notifier:
         self._sender = Sender(engine.journal)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
-        self.follow(engine)
+        self.use_rules(engine)
 
-    def follow(self, engine: Engine) -> None:
+    def use_rules(self, engine: Engine) -> None:
         """Take up rules that have just been loaded."""
-        now, watches = time.time(), {}
-        desk = partial(Desk, self._journal, str(engine.rulebook.path))
+        now, trackers = time.time(), {}
+        composer = partial(Composer, self._journal, str(engine.rulebook.path))
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
         with self._journal.commit():
             Notices(self._journal.database).rewind()
             for name, context in engine.contexts.items():
                 notify = context.rule.notify if context.rule.enabled else Notify()
-                its_desk = desk(context.id, name, notify, context.rule.retries)
-                watches[name] = _Watch(its_desk, context, now)
+                its_composer = composer(context.id, name, notify, context.rule.retries)
+                trackers[name] = _Tracker(its_composer, context, now)
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
-                watches[""] = _Watch(desk(WHOLE_SERVICE, "", notify), None, now)
+                trackers[""] = _Tracker(composer(WHOLE_SERVICE, "", notify), None, now)
                 for step in {reload_step(""), self._reload_step}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
-        self._watches = {name: watch for name, watch in watches.items() if watch.is_needed}
-        self._sender.follow(engine.rulebook)
+        self._trackers = {name: tracker for name, tracker in trackers.items() if tracker.is_needed}
+        self._sender.use_rules(engine.rulebook)
 
     def after_run(self, run: Run) -> None:
-        if not (watch := self._watches.get(run.context.name)):
+        if not (tracker := self._trackers.get(run.context.name)):
             return
-        is_whole = run.scanned and (self._once or watch.in_runs)
-        if watch.expectation:
-            watch.expectation.judge_run(run, may_miss=is_whole)
-        watch.run_has_ended |= is_whole
-        watch.next_look = 0.0
+        is_whole = run.scanned and (self._once or tracker.has_runs)
+        if tracker.expectation:
+            tracker.expectation.check_run(run, may_miss=is_whole)
+        tracker.run_has_ended |= is_whole
+        tracker.next_check = 0.0
 
     def reload_refused(self, problems: list[str]) -> None:
-        more = len(problems) - _MOST_PROBLEMS_TOLD
-        told = problems[:_MOST_PROBLEMS_TOLD] + [f"and {more} more"] * (more > 0)
-        cause = printable(mask(" | ".join(told)))
+        more = len(problems) - _MOST_PROBLEMS_LISTED
+        listed = problems[:_MOST_PROBLEMS_LISTED] + [f"and {more} more"] * (more > 0)
+        cause = printable(mask(" | ".join(listed)))
         self._guard(partial(self._note_refusal, cause))
-        if watch := self._watches.get(""):
-            watch.next_look = 0.0
+        if tracker := self._trackers.get(""):
+            tracker.next_check = 0.0
 
     def _note_refusal(self, cause: str) -> None:
         rules, step = self._journal.rules, self._reload_step
@@ -153,18 +153,19 @@ class Notifier:
         while not self._stopping.wait(_TICK_SECONDS):
             before, checked = checked, time.monotonic()
             if steps.since_last_call() < 0:
-                self._guard(partial(self._follow_clock_back, before))
+                self._guard(partial(self._handle_clock_step_back, before))
             now = time.time()
-            for watch in self._watches.values():
-                if watch.next_look <= now and not 0 < watch.rests_until - now <= _IDLE_SECONDS:
-                    self._guard(watch.look)
+            for tracker in self._trackers.values():
+                is_paused = 0 < tracker.paused_until - now <= _IDLE_SECONDS
+                if tracker.next_check <= now and not is_paused:
+                    self._guard(tracker.check)
             if not self._guard(self._sender.dispatch):
                 self._stopping.wait(_IDLE_SECONDS)
 
-    def _follow_clock_back(self, last_check: float) -> None:
+    def _handle_clock_step_back(self, last_check: float) -> None:
         """Take up the earlier time. It was set after `last_check`, by the monotonic clock."""
-        for watch in self._watches.values():
-            watch.forget_timers()
+        for tracker in self._trackers.values():
+            tracker.forget_timers()
         self._sender.try_all_now()
         with self._journal.commit():
             Notices(self._journal.database).rewind(time.monotonic() - last_check)
@@ -172,13 +173,13 @@ class Notifier:
     def finish(self, names: Collection[str]) -> set[str]:
         """End a pass over these rules. Gives those that missed their `expect`."""
         missed = set()
-        for name in filter(self._watches.__contains__, names):
-            watch = self._watches[name]
+        for name in filter(self._trackers.__contains__, names):
+            tracker = self._trackers[name]
             # A miss is told first; if its files came late, a second look clears it.
-            for _ in range(2 if watch.expectation else 1):
-                watch.run_has_ended = True
-                self._guard(watch.look)
-            if watch.expectation and (watch.expectation.missed or watch.expectation.trouble):
+            for _ in range(2 if tracker.expectation else 1):
+                tracker.run_has_ended = True
+                self._guard(tracker.check)
+            if tracker.expectation and (tracker.expectation.missed or tracker.expectation.trouble):
                 missed.add(name)
         self._guard(self._sender.dispatch)
         if not self._sender.wait(_ONCE_WAITS_SECONDS):

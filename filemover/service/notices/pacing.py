@@ -12,36 +12,36 @@ _CALM_SECONDS = 60.0
 
 def next_pause(subscription: Subscription, now: float) -> float:
     """It doubles as long as one message follows on another."""
-    if now - subscription.told_at > subscription.pause + _CALM_SECONDS:
+    if now - subscription.notified_at > subscription.pause + _CALM_SECONDS:
         return _FIRST_PAUSE
     return min(2 * subscription.pause, _LONGEST_PAUSE)
 
 
-class Gathering:
+class Debouncer:
     """Holds one rule's news back while more is coming in."""
 
-    def __init__(self, *, in_runs: bool) -> None:
-        """`in_runs`: the rule's runs have an end, for which its successes should wait."""
-        self._in_runs = in_runs
-        self._news: dict[Subscription, object] = {}
+    def __init__(self, *, has_runs: bool) -> None:
+        """`has_runs`: the rule's runs have an end, for which its successes should wait."""
+        self._has_runs = has_runs
+        self._pending: dict[Subscription, object] = {}
         self._changed_at = 0.0
         self._first_seen: dict[Subscription, float] = {}
 
-    def ripe(
-        self, news: dict[Subscription, object], now: float, *, busy: bool
+    def due(
+        self, pending: dict[Subscription, object], now: float, *, busy: bool
     ) -> list[Subscription]:
-        if busy or any(signs != self._news.get(each) for each, signs in news.items()):
+        if busy or any(changes != self._pending.get(each) for each, changes in pending.items()):
             self._changed_at = now
-        self._news = news
-        self._first_seen = {each: self._first_seen.get(each, now) for each in news}
+        self._pending = pending
+        self._first_seen = {each: self._first_seen.get(each, now) for each in pending}
         is_quiet = now - self._changed_at >= _QUIET_SECONDS
         return [
             each
             for each, first_seen in self._first_seen.items()
-            if not each.told_at <= now < each.told_at + each.pause
+            if not each.notified_at <= now < each.notified_at + each.pause
             and (is_quiet or now - first_seen >= self._longest_wait(each))
         ]
 
     def _longest_wait(self, subscription: Subscription) -> float:
-        waits_for_end = self._in_runs and subscription.kind == "success"
+        waits_for_end = self._has_runs and subscription.kind == "success"
         return _LONGEST_WAIT_FOR_A_RUN if waits_for_end else _LONGEST_WAIT

@@ -1,7 +1,7 @@
 """Three services move files between SFTP and S3, through a kill, a pause and a database crash.
 
 A consumer takes each file as it arrives, so a second delivery cannot hide behind the first.
-At full size, against Ceph's S3 server: python -m tests.cluster.upheaval 10000
+At full size, against Ceph's S3 server: python -m tests.cluster.failover 10000
 """
 
 import hashlib
@@ -61,7 +61,7 @@ class Consumer(threading.Thread):
         self.take_all()
 
 
-class Upheaval(ExitStack):
+class Failover(ExitStack):
     def __init__(self, folder, files, s3_kind, servers):
         super().__init__()
         self.names = [f"{'up' if n % 2 else 'down'}-{n:05}" for n in range(files)]
@@ -132,7 +132,7 @@ class Upheaval(ExitStack):
 
         claims = self.pause_at_work("a")
         hosts.services["a"].kill()
-        struck = time.monotonic()
+        killed_at = time.monotonic()
         claims |= self.pause_at_work("b")
         self.wait(
             lambda: (
@@ -141,7 +141,7 @@ class Upheaval(ExitStack):
             "the takeover",
             TAKEOVER_SECONDS,
         )
-        self.findings["seconds to take over"] = round(time.monotonic() - struck, 1)
+        self.findings["seconds to take over"] = round(time.monotonic() - killed_at, 1)
         hosts.resume("b")
         hosts.services["b"].wait_for("taken over")
 
@@ -163,31 +163,31 @@ class Upheaval(ExitStack):
             ]:
                 self.hosts["c"].run(*command, *ids)
 
-    def judge(self):
+    def verify(self):
         taken, logs = self.consumer.taken, {k: each.log for k, each in self.hosts.services.items()}
         self.findings |= {
             "lost": sorted(set(self.names) - taken.keys()),
-            "doubled": [name for name, times in taken.items() if times > 1],
+            "duplicated": [name for name, times in taken.items() if times > 1],
             "partial": self.consumer.partial,
             "sources left": [*self.outbox.paths(), *self.sftp.folder.glob("outbox/*")],
             "hidden copies left": len([*self.sftp.folder.glob("inbox/.*")]),
             "delivered by": {k: len(re.findall(" delivered id=", log)) for k, log in logs.items()},
         }
-        for fault in ("lost", "doubled", "partial", "sources left"):
+        for fault in ("lost", "duplicated", "partial", "sources left"):
             assert not self.findings[fault], self.findings
         assert all(self.findings["delivered by"].values()), self.findings
         assert self.findings["held in doubt"] < len(self.names) / 4, self.findings
 
 
-def go_through(folder, files, s3_kind, servers):
-    with Upheaval(folder, files, s3_kind, servers) as upheaval:
-        upheaval.prepare()
-        upheaval.run()
-        upheaval.judge()
-        return upheaval.findings
+def run_failover(folder, files, s3_kind, servers):
+    with Failover(folder, files, s3_kind, servers) as failover:
+        failover.prepare()
+        failover.run()
+        failover.verify()
+        return failover.findings
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
-        for name, value in go_through(Path(folder), int(sys.argv[1]), "radosgw", servers).items():
+        for name, value in run_failover(Path(folder), int(sys.argv[1]), "radosgw", servers).items():
             print(f"{name}: {value}")

@@ -41,7 +41,7 @@ class Handler(NamedTuple):
     """Takes `Done` and the job's arguments."""
 
 
-class Worker:
+class JobRunner:
     def __init__(self, url: Secret) -> None:
         self._url = url
         self.handlers: Mapping[str, Handler] = {}
@@ -49,7 +49,7 @@ class Worker:
         self._id: int | None = None
         self._is_stopping = False
         self._loop = asyncio.new_event_loop()
-        self._news = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self.thread = threading.Thread(
             target=lambda: self._loop.run_until_complete(self._work()), daemon=True
         )
@@ -58,7 +58,7 @@ class Worker:
             logging.getLogger(name).setLevel(logging.CRITICAL)
 
     def wake(self) -> None:
-        self._loop.call_soon_threadsafe(self._news.set)
+        self._loop.call_soon_threadsafe(self._wakeup.set)
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -89,7 +89,9 @@ class Worker:
             if self._id:
                 await manager.unregister_worker(self._id)
             self._id = await manager.register_worker()
-            listener = asyncio.create_task(manager.listen_for_jobs(on_notification=self._hear))
+            listener = asyncio.create_task(
+                manager.listen_for_jobs(on_notification=self._on_notification)
+            )
             try:
                 await self._serve(manager, self._id, listener)
             finally:
@@ -98,13 +100,13 @@ class Worker:
             await self._finish_ended(manager)
             await manager.unregister_worker(self._id)
 
-    async def _hear(self, **_: object) -> None:
-        self._news.set()
+    async def _on_notification(self, **_: object) -> None:
+        self._wakeup.set()
 
     async def _serve(self, manager: JobManager, me: int, listener: asyncio.Task[None]) -> None:
         next_heartbeat = 0.0
         while not (self._is_stopping or listener.done()):
-            self._news.clear()
+            self._wakeup.clear()
             if time.monotonic() > next_heartbeat:
                 next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
                 await manager.update_heartbeat(me)
@@ -116,7 +118,7 @@ class Worker:
                 handlers[job.queue].start(partial(self._end, job), **job.task_kwargs)
             else:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), _POLL_SECONDS)
+                    await asyncio.wait_for(self._wakeup.wait(), _POLL_SECONDS)
 
     def _end(self, job: Job) -> None:
         self._ended.append(job)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from filemover.core.records import Trouble
 from filemover.journal.journal import Journal
 from filemover.journal.notices import Notices, Subscription
-from filemover.journal.outbox import Letter, Outbox
+from filemover.journal.outbox import Message, Outbox
 from filemover.rules.notify import Notify
 from filemover.service.notices import pacing, wording
 from filemover.service.notices.wording import Section
@@ -15,7 +15,7 @@ from filemover.text.names import printable
 
 
 @dataclass
-class Desk:
+class Composer:
     """Speaks for one rule, or with no `name` for the rules file."""
 
     journal: Journal
@@ -34,59 +34,58 @@ class Desk:
             if getattr(self.notify, kind):
                 self._notices.register(self.rule, kind, now)
             else:
-                self._notices.dismiss(self.rule, kind)
+                self._notices.unregister(self.rule, kind)
 
     def readdress(self) -> None:
         """Give what waits for a former recipient to the new ones. Call it in a transaction."""
         outbox = Outbox(self.journal.database)
-        copies: dict[tuple[str, str, float], Letter] = {}
-        for letter in outbox.of_rule(self.name):
-            present, earlier = _keys(self.notify, letter.lists.split()), letter.addressees.split()
-            if letter.recipient not in present and (new := present.difference(earlier)):
-                outbox.remove([letter])
+        copies: dict[tuple[str, str, float], Message] = {}
+        for message in outbox.of_rule(self.name):
+            present, earlier = _keys(self.notify, message.lists.split()), message.addressees.split()
+            if message.recipient not in present and (new := present.difference(earlier)):
+                outbox.remove([message])
                 addressees = " ".join(sorted(present))
                 for key in new:
-                    copy = letter._replace(recipient=key, addressees=addressees)
-                    copies[key, letter.subject, letter.created_at] = copy
+                    copy = message._replace(recipient=key, addressees=addressees)
+                    copies[key, message.subject, message.created_at] = copy
         outbox.add(list(copies.values()))
 
-    def news(self, now: float, remind_after: float) -> dict[Subscription, object]:
+    def pending(self, now: float, remind_after: float) -> dict[Subscription, object]:
         """Those who have news, each with a value that changes as long as more comes in."""
         found: dict[Subscription, object] = {}
-        for subscription in self._notices.audiences(self.rule):
-            signs: list[object] = [self._notices.last_unannounced(subscription)]
+        for subscription in self._notices.subscriptions(self.rule):
+            changes: list[object] = [self._notices.last_unannounced(subscription)]
             if subscription.kind == "failure":
                 alerted = self._notices.alerted_troubles(self.rule)
                 troubles = {each.step: each.since for each in self._troubles(alerted)}
-                signs.append(self._notices.count_changes(self.rule, self.retries))
-                signs.append(troubles.items() ^ alerted.items())
-                if subscription.turn and now - subscription.told_at > remind_after:
-                    failing = self._notices.still_failing(self.rule, subscription.turn + 1)
-                    signs.append(len(troubles) + failing.number)
-            if any(signs):
-                found[subscription] = signs
+                changes.append(self._notices.count_changes(self.rule, self.retries))
+                changes.append(troubles.items() ^ alerted.items())
+                if subscription.last_message and now - subscription.notified_at > remind_after:
+                    failing = self._notices.still_failing(self.rule, subscription.last_message + 1)
+                    changes.append(len(troubles) + failing.number)
+            if any(changes):
+                found[subscription] = changes
             else:
-                self._notices.tidy(subscription, now)
+                self._notices.compact(subscription, now)
         return found
 
-    def tell(self, audiences: list[Subscription], now: float, remind_after: float) -> None:
+    def compose(self, subscriptions: list[Subscription], now: float, remind_after: float) -> None:
         """Someone who is in both audiences gets one letter."""
         sections: dict[str, list[Section]] = {}
         lists: dict[str, list[str]] = {}
         with self.journal.commit():
-            for before in audiences:
-                subscription = self._notices.take_turn(before, now, pacing.next_pause(before, now))
-                if not subscription:
+            for old in subscriptions:
+                if not (new := self._notices.next_message(old, now, pacing.next_pause(old, now))):
                     continue
-                if subscription.kind == "success":
-                    told = list(self._successes(subscription))
+                if new.kind == "success":
+                    found = list(self._successes(new))
                 else:
-                    told = list(self._failures(subscription, now - before.told_at > remind_after))
-                for key in _keys(self.notify, [subscription.kind]) if told else ():
-                    sections.setdefault(key, []).extend(told)
-                    lists.setdefault(key, []).append(subscription.kind)
-            letters = [self._letter(key, told, lists[key], now) for key, told in sections.items()]
-            Outbox(self.journal.database).add(letters)
+                    found = list(self._failures(new, now - old.notified_at > remind_after))
+                for key in _keys(self.notify, [new.kind]) if found else ():
+                    sections.setdefault(key, []).extend(found)
+                    lists.setdefault(key, []).append(new.kind)
+            messages = [self._message(key, sections[key], lists[key], now) for key in sections]
+            Outbox(self.journal.database).add(messages)
 
     def _troubles(self, alerted: dict[str, float]) -> list[Trouble]:
         # A restart counts a scan's failures afresh, which must not pass for its recovery.
@@ -113,22 +112,22 @@ class Desk:
             yield wording.failures(name, failed)
         if (lost := notices.announce(subscription)).number:
             yield wording.losses(name, lost, self.journal.deliveries)
-        if (old := notices.still_failing(self.rule, subscription.turn)).number and remind:
+        if (old := notices.still_failing(self.rule, subscription.last_message)).number and remind:
             yield wording.failures(name, old, again=True)
         cleared = sorted(alerted.keys() - {each.step for each in troubles})
         if (ended := notices.end_alerts(subscription)).number or cleared:
             yield wording.recovery(cleared, ended, len(troubles) + failed.number + old.number)
 
-    def _letter(
+    def _message(
         self, recipient: str, sections: list[Section], lists: list[str], now: float
-    ) -> Letter:
+    ) -> Message:
         about = f"filemover {self.name}".strip()
         subject = f"{about}: {'; '.join(each.headline for each in sections)}"
         origin = printable(f"From {about} on {socket.gethostname()}, {self.rules_file}")
         body = "\n\n".join([*(each.text for each in sections), origin])
         is_alarm = any(each.is_alarm for each in sections)
-        whom = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
-        return Letter(recipient, self.name, is_alarm, subject, body, now, *whom)
+        addressing = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
+        return Message(recipient, self.name, is_alarm, subject, body, now, *addressing)
 
 
 def _keys(notify: Notify, lists: Iterable[str]) -> set[str]:
