@@ -21,7 +21,7 @@ KINDS = ("sftp", "pyftpdlib", "s3", "drive", "http")
 
 
 def measure(kind, folder):
-    """One file comes down while three go up, so that several sessions share the rate."""
+    """Return the rate while one file comes down and three go up, in several sessions."""
     with ExitStack() as stack:
         site = open_site(kind, stack, folder / "site")
         relay = stack.enter_context(Relay(site))
@@ -39,7 +39,7 @@ def measure(kind, folder):
 
         project.start("once")
         wait_until(lambda: relay.carried.total() > RATE, "the transfers")
-        time.sleep(SECONDS / 4)  # Until the sockets' buffers are full.
+        time.sleep(SECONDS / 4)  # The sockets' buffers must fill first.
         started, before = time.monotonic(), relay.carried.total()
         time.sleep(SECONDS)
         return (relay.carried.total() - before) / (time.monotonic() - started)

@@ -47,7 +47,7 @@ def digests(folder):
 
 
 def write_small_files(folder, count):
-    """Of 4 KiB each, and the same every time."""
+    """Write files of 4 KiB each, the same every time."""
     chance = random.Random(count)
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number in range(count):
@@ -62,7 +62,7 @@ def write_random(path, mib):
 
 
 def write_csv(path, mib):
-    """Rows like a payroll's. They repeat only after 32 MiB, far beyond what gzip can see."""
+    """Write rows like a payroll's. They repeat only after 32 MiB, far beyond gzip's window."""
     chance = random.Random(mib)
     words = ["".join(chance.choices("aeioulnrstkdm", k=chance.randint(4, 9))) for _ in range(999)]
     rows = (
@@ -95,7 +95,7 @@ class Bench(ExitStack):
         return radosgw.open_site("radosgw", self, None)
 
     def rule(self, sites={}, **keys):
-        """One rule with filemover's defaults, and no history."""
+        """Write one rule with filemover's defaults, and delete the history."""
         self.empty(".filemover")
         self.project.rule(sites, **{"settle": None, "retries": None} | keys)
 
@@ -121,6 +121,6 @@ class Bench(ExitStack):
         return self.run(FILEMOVER, "once", *arguments)
 
     def once_with_memory(self):
-        """GNU time, because a child's peak would otherwise start from this process's size."""
+        """Measure `once` with GNU time, since a child's peak starts from this process's size."""
         seconds = self.run(program("time"), "-f", "%M", "-o", "peak", FILEMOVER, "once")
         return Usage(seconds, int((self.folder / "peak").read_text()) / 1024)

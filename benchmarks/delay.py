@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def delayed(port, round_trip):
-    """Gives a port that leads to `port`. The relay is a process, to stay clear of the caller's."""
+    """Yield a port that leads to `port`. The relay is a process, so it shares no interpreter."""
     with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
         relay = multiprocessing.get_context("fork").Process(
             target=lambda: asyncio.run(_serve(listener, port, round_trip / 2)), daemon=True

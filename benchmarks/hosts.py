@@ -17,7 +17,7 @@ from tests.servers.site import tree, wait_until
 
 
 def measure(names, postgres, sshd, port, files):
-    """The seconds from the first sight of the files until the last is finished."""
+    """Return the seconds from the first sight of the files until the last is finished."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         site = sshd.site(folder / "server", port=str(port), max_connections="4")

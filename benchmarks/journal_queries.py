@@ -55,7 +55,7 @@ def write_rules(folder: Path) -> Path:
 
 
 def fill(rules_file: Path, transfers: int, backlog: int) -> None:
-    """A year of deliveries, and then a backlog under one rule, of which one in 100 has failed."""
+    """Add a year of deliveries, then a backlog under one rule, of which one in 100 has failed."""
     rulebook, now = load(rules_file, needs_secrets=False), time.time()
     with closing(Journal(rulebook.state_dir)) as journal:
         with journal.commit():
@@ -95,7 +95,7 @@ def add_batch(journal: Journal, rule: int, start: int, moment: float, finished: 
 
 
 def measure(arguments: list[str], rules_file: Path) -> tuple[float, float]:
-    """Seconds on the clock, and of processor time."""
+    """Return a command's seconds on the clock, and its processor time."""
     environment = os.environ | {
         "FILEMOVER_RULES": str(rules_file),
         "AWS_EC2_METADATA_DISABLED": "true",

@@ -53,7 +53,7 @@ def rclone_s3(site):
 
 
 def contest(bench, expected, by_filemover, **peers):
-    """Contenders that each fill an empty folder `out` with the `expected` files."""
+    """Return contenders that each fill an empty folder `out` with the `expected` files."""
 
     def checked(work):
         def run():
@@ -153,7 +153,7 @@ def small_to_distant_sftp(bench):
     site = bench.sshd.site(bench.folder / "out", port=str(port))
     bench.rule({"far": site}, to=site.location("far"))
     count = site.connection().max_connections
-    # Without hashes, which would cost rclone a remote command for each file.
+    # Hashes are off, since they would cost rclone a remote command for each file.
     command = rclone("copy", "--transfers", count, "in", rclone_sftp(site, hashes=False))
     peers = {f"rclone, {count} transfers": lambda: bench.run(*command)}
     return contest(bench, digests(bench.folder / "in"), bench.once, **peers)

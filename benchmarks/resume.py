@@ -21,7 +21,7 @@ CASES = [*(f"{kind}:{way}" for kind in KINDS for way in ("up", "down")), "http:d
 
 
 def measure(kind, direction, content, folder):
-    """Gives the bytes that were carried that way in all."""
+    """Return how many bytes were carried in that direction in all."""
     with ExitStack() as stack:
         for name in ("site", "project"):
             (folder / name).mkdir()

@@ -25,7 +25,7 @@ def write_tiny_files(folder, count):
 
 
 def memory_mib(process, field):
-    """Of a process and its children together."""
+    """Return the memory of a process and its children together."""
     total = 0
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):
@@ -36,7 +36,7 @@ def memory_mib(process, field):
 
 
 def large_file(bench, tenths):
-    """There through a step, and back through its inverse."""
+    """Send a file through a step, and back through its inverse."""
     write_csv(source := bench.folder / "in/large.csv", 512 * tenths)
     expected = md5_of(source)
     (home := bench.folder / "gnupg").mkdir(0o700)

@@ -23,7 +23,7 @@ BATCH = 100
 
 
 def seconds(step, folder, name, content, files=1):
-    """For so many files in one batch."""
+    """Return the seconds that the step takes for this many files in one batch."""
     steps = [make_step(step, folder)]
     started = time.perf_counter()
     with FolderContext() as context:

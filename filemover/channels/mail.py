@@ -1,4 +1,4 @@
-"""Sends letters through the SMTP server in `settings.email`."""
+"""Sends messages through the SMTP server in `settings.email`."""
 
 import hashlib
 import smtplib
@@ -20,7 +20,7 @@ _TOO_LARGE = 552
 
 @contextmanager
 def session(settings: Email) -> Iterator[smtplib.SMTP]:
-    """Logged in. Raises MoverError."""
+    """Yield a session that is logged in. Raises MoverError."""
     host, port = settings.endpoint
     with _translating(settings):
         if settings.tls == "implicit":
@@ -57,9 +57,9 @@ def _log_in(smtp: smtplib.SMTP, settings: Email) -> None:
 
 
 def send(smtp: smtplib.SMTP, settings: Email, address: str, message: Message) -> None:
-    """Raises MoverError; after any but `Unreachable` the session can go on."""
+    """Send the message. Raises MoverError; only `Unreachable` ends the session."""
     name, sender = parseaddr(settings.sender)
-    # The same at each attempt, so that a mailbox can drop a repeat.
+    # The message's id is the same at each attempt, so that a mailbox can drop a duplicate.
     identity = hashlib.sha256(f"{message.id} {message.created_at}".encode()).hexdigest()[:24]
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
     mail["From"] = formataddr((name, sender))

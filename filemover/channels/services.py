@@ -1,4 +1,4 @@
-"""Sends a letter to an Apprise URL."""
+"""Sends a message to an Apprise URL."""
 
 import re
 from contextlib import suppress
@@ -15,12 +15,12 @@ _MOST_PARTS = 5
 # A webhook does not say how much it takes. These fit a chat message, a push notice and a text.
 _SHORTER_LENGTHS = (1900, 480, 160)
 _CUT = "\n[cut; see filemover status and history]"
-# These speak of the URL, the login or the moment. Other client errors speak of the message.
+# These statuses concern the URL, the login or the moment. Other 4xx concern the message.
 _NOT_ABOUT_THE_MESSAGE = {401, 404, 405, 407, 408, 410, 425, 429}
 
 
 def send(recipient: Recipient, message: Message) -> None:
-    """Send the letter, in parts or cut if it is too long for the service. Raises MoverError."""
+    """Send the message, split or cut if it is too long for the service. Raises MoverError."""
     url = recipient.reveal()
     check_url(url)
     body = _ACTIVE_IN_CHAT.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", message.body)
@@ -58,7 +58,7 @@ def _post(url: str, message: Message, body: str) -> None:
     with result:
         if result:
             return
-        # Its log may quote parts of the URL, so only the status is taken from it.
+        # Apprise's log may quote parts of the URL, so only the status is taken from it.
         found = re.search(r"error=(\d{3})\b", " ".join(each.message for each in result.logs()))
     remedy = "check the URL, for example with the apprise command"
     if not found:

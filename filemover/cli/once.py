@@ -15,7 +15,7 @@ from filemover.service.once import run_once
 from filemover.service.threads import RuleThreads
 
 _YEARS = range(1000, 9000)
-"""They leave room for any shift, such as `{now-1d}`."""
+"""The years that `--now` accepts. They leave room for any shift, such as `{now-1d}`."""
 
 
 def once(

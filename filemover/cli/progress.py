@@ -12,7 +12,7 @@ _REFRESH_SECONDS = 0.2
 
 
 def show_progress(finished: Mapping[RuleContext, threading.Event]) -> None:
-    """Returns when all have finished."""
+    """Show a bar for each rule, until every rule's event is set."""
     progress = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),

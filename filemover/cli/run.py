@@ -33,6 +33,6 @@ def run(
     from filemover.service.service import Service
 
     path = find_rules_file(rules)
-    rules_file = RulesFile(path)  # Before the load, or an edit saved in between would be missed.
+    rules_file = RulesFile(path)  # An edit during the load must not be missed.
     with working_engine(load(path)) as engine:
         raise typer.Exit(Service(engine, rules_file).run())

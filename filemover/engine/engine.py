@@ -22,8 +22,9 @@ class Engine(EngineState):
         fixed_now: datetime | None = None,
         registration: Registration | None = None,
     ) -> None:
-        """`previous` is the engine before a reload, whose unchanged connections are kept.
+        """Build a context for each rule.
 
+        `previous` is the engine before a reload, whose unchanged connections are kept.
         `registration` is given if another process has registered these rules.
         """
         super().__init__(rulebook, journal, previous, fixed_now, registration)
@@ -34,7 +35,7 @@ class Engine(EngineState):
                 self.contexts[name].succeed(previous.contexts[name])
 
     def contexts_of_other_hosts(self) -> list[RuleContext]:
-        """The same rules on other hosts' own folders. An operator may decide on their transfers."""
+        """Return contexts for these rules on other hosts' own folders, for `retry` and `skip`."""
         others = []
         for record in self.journal.rules.all():
             name, host = split_name(record)
@@ -44,7 +45,7 @@ class Engine(EngineState):
         return others
 
     def former_contexts(self) -> list[RuleContext]:
-        """Stand in for the rules that have left the rules file, so that files can be skipped."""
+        """Return stand-ins for rules that have left the rules file, so that `skip` still works."""
         formers, present = [], self.rule_ids.values()
         for record in self.journal.rules.all() if self.contexts else ():
             if record.id not in present and split_name(record)[0] not in self.contexts:

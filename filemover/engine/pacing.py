@@ -1,4 +1,4 @@
-"""How much is taken on at once, and how long to wait before trying again."""
+"""The sizes of batches, and the pauses before a retry."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def backoff(failures: int) -> float:
 
 
 def divide(due: Sequence[Candidate], batches: int, most_files: int) -> list[list[int]]:
-    """Up to `batches` even shares of ids. A large file travels alone, to hold up no others."""
+    """Return up to `batches` even lists of ids. A large file is alone, so it delays no others."""
     share = min(most_files, -(-len(due) // batches))
     divided: list[list[int]] = []
     load = 0

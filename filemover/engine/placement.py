@@ -24,7 +24,7 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
 
 
 def register_rules(rulebook: Rulebook, tables: Tables, now: float) -> dict[str, int]:
-    """Gives each rule's id, and settles its home. Call it in a transaction."""
+    """Store each rule and its home, and return the rules' ids. Call it in a transaction."""
     rules = tables.rules
     ids = rules.register(identities(rulebook, tables.host), now)
     earlier = rules.homes()
@@ -34,10 +34,10 @@ def register_rules(rulebook: Rulebook, tables: Tables, now: float) -> dict[str, 
 
 
 def _home(rule: Rule, host: Host, earlier: str) -> str:
-    """The only host that may run it, or nothing if any may.
+    """Return the only host that may run the rule, or an empty string if any host may.
 
-    A rule that writes to a host's own folder stays where it first ran, since that is where its
-    files are looked for, recovered and pruned.
+    A rule that writes to a host's own folder stays where it first ran, since its files are looked
+    for, recovered and pruned there.
     """
     if rule.host or _owns(host, rule.source):
         return rule.host or host.name

@@ -17,7 +17,7 @@ class Troubles:
         self.present = context.journal.rules.troubles(context.id)
 
     def refresh(self) -> None:
-        """Go on from what other hosts have noted or cleared."""
+        """Read the troubles again, since other hosts may have noted or cleared some."""
         self.present = self._context.journal.rules.troubles(self._context.id)
         self._failures = {
             step: max(trouble.failures, self._failures.get(step, 0))
@@ -25,7 +25,7 @@ class Troubles:
         }
 
     def attempt(self, step: str, work: Callable[[], object], retries: int = 0) -> int:
-        """Do `work`, and give the number of times in a row that it has now failed."""
+        """Do `work`, and return how many times in a row this step has now failed."""
         try:
             work()
         except JournalError:

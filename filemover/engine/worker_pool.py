@@ -66,7 +66,7 @@ class WorkerPool:
         """Start a second process, if the backlog is long enough for that to pay."""
         if self.worker_process.reserve():
             self._on_new_files()
-            # It counts as slow from the start, so that it keeps no batch here from starting.
+            # The process counts as a slow batch, so that batches here can start beside it.
             work = partial(self.worker_process.run, self._on_batch_end)
             self.spawn(work, age=pacing.SLOW_SECONDS)
 

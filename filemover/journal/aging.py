@@ -1,4 +1,4 @@
-"""What pruning asks: which old transfers nothing depends on, and whose source has gone missing."""
+"""Pruning's queries: old transfers that nothing depends on, and sources that have gone missing."""
 
 from array import array
 from collections.abc import Sequence
@@ -26,8 +26,11 @@ class Expiry(NamedTuple):
     rule: int
     finished_before: float
     without_retention: Sequence[str] | None
-    """If the rule has any retention, the targets that have none. A file of ours elsewhere holds
-    its transfer, also at a target that only another `--set` gives."""
+    """The targets without retention, or None if the rule has none at all.
+
+    A delivered file at any other target keeps its transfer, even if only another `--set` gives that
+    target.
+    """
 
 
 class Aging(Table):
@@ -53,7 +56,7 @@ class Aging(Table):
         )
 
     def unneeded(self, expiry: Expiry, ids: Sequence[int]) -> list[Transfer]:
-        """Those of `ids` that nothing in the journal depends on. Their sources may still."""
+        """Return the transfers among `ids` that nothing in the journal depends on."""
         condition = (
             f"id IN ({marks([0, *ids])}) AND finished_at < ? AND state = 'done' AND claim IS NULL"
             f" AND NOT ({_MAY_BE_REPLACED})"

@@ -1,4 +1,4 @@
-"""How far each rule's `expect` has been judged, and the deliveries that it counts."""
+"""How far each rule's `expect` has been checked, and the deliveries that it counts."""
 
 from filemover.core.records import Transfer
 from filemover.journal.database import Table
@@ -12,7 +12,7 @@ _DELIVERED = (
 
 class Deadlines(Table):
     def register(self, rule: int, form: str, now: float) -> None:
-        """A new or changed `form` is judged from `now` on."""
+        """Store the form of a rule's `expect`. A new or changed form is checked from `now` on."""
         self._database.execute(
             "INSERT INTO deadlines (rule, form, checked_until) VALUES (?, ?, ?) ON CONFLICT (rule)"
             " DO UPDATE SET form = excluded.form, checked_until = excluded.checked_until"
@@ -28,12 +28,12 @@ class Deadlines(Table):
         return rows[0][0] if rows else None
 
     def advance(self, rule: int, old: float, new: float) -> bool:
-        """False if another process has been first."""
+        """Move `checked_until` from `old` to `new`. Return False if another process was first."""
         sql = "UPDATE deadlines SET checked_until = ? WHERE rule = ? AND checked_until = ?"
         return bool(self._database.execute(sql, [new, rule, old]))
 
     def delivered(self, rule: int, start: float, end: float, most: int) -> tuple[int, float]:
-        """Of the last files delivered in this stretch: how many, and when the first of them was."""
+        """Count the last `most` files delivered in this window, and say when the first one was."""
         (row,) = self._database.rows(
             f"SELECT COUNT(*), MIN(finished_at) FROM ({_DELIVERED}) AS latest",
             [rule, start, end, most],

@@ -16,11 +16,11 @@ HOST_NAME = re.compile(r"\w[\w.-]{0,252}")
 
 class Host(NamedTuple):
     name: str = ""
-    """Empty with SQLite, where there is no other."""
+    """Empty with SQLite, where there is no other host."""
     shared_folders: Sequence[str] = ()
 
     def owns(self, connection: str, path: str) -> bool:
-        """Whether the same path is another file on other hosts."""
+        """Return True if the same path is another file on other hosts."""
         if connection or not self.name:
             return False
         return all(names.below(folder, path) is None for folder in self.shared_folders)
@@ -30,7 +30,7 @@ ALONE = Host()
 
 
 def host_name(state_dir: Path) -> str:
-    """The one noted in the state folder, which outlasts a renaming of the machine."""
+    """Return the name noted in the state folder, or else the machine's name."""
     path = state_dir / HOST_FILE
     name = path.read_text(errors="replace").strip() if path.exists() else socket.gethostname()
     if not HOST_NAME.fullmatch(name):

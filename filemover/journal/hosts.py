@@ -7,7 +7,7 @@ from filemover.journal.leases import LEASE_SECONDS, NOW
 from filemover.text.names import from_bytes
 
 STEP = "hosts"
-"""Of the trouble that their rules differ."""
+"""The step of the trouble that the hosts' rules differ."""
 SAME_RULES = "give all hosts the same rules file"
 
 _LISTED_SECONDS = 7 * 86400
@@ -16,10 +16,10 @@ _LISTED_SECONDS = 7 * 86400
 class HostRecord(NamedTuple):
     name: str
     place: str
-    """Tells two machines of one name apart."""
+    """A value that differs between two machines of one name."""
     version: str
     fingerprint: str
-    """Of its rules."""
+    """The fingerprint of the host's rules."""
     seen_at: float
     state: Literal["running", "stopped", "lost"]
 
@@ -76,7 +76,7 @@ class Hosts(Table):
 
 
 def disagreement(hosts: list[HostRecord]) -> str:
-    """In words, if the running ones have different rules."""
+    """Describe how the running hosts' rules differ. Return an empty string if they agree."""
     by_fingerprint: dict[str, list[str]] = {}
     for host in hosts:
         if host.state == "running":

@@ -34,7 +34,7 @@ class Offered(NamedTuple):
 
     ids: set[int]
     waiting: int
-    """The jobs that no host has begun."""
+    """The number of jobs that no host has begun."""
 
 
 class Jobs:
@@ -68,7 +68,10 @@ class Jobs:
         return Offered(ids, sum(is_waiting for _, is_waiting in rows))
 
     def ask_for_scan(self, rule: int) -> None:
-        """Not by a `queueing_lock`, which would keep a stalled job from being retried."""
+        """Queue a `scan` job, unless the rule has such a job or a leader.
+
+        A `queueing_lock` would do that too, but would keep a stalled job from being retried.
+        """
         queue = scan_queue(rule)
         sql = (
             "SELECT 1 FROM procrastinate_jobs WHERE queue_name = ? UNION ALL SELECT 1"

@@ -1,7 +1,7 @@
-"""Who is alive among several hosts: each process renews a lease, by the database's clock.
+"""Which processes are alive among several hosts: each renews a lease, by the database's clock.
 
-An owner is dead once its row is deleted, which anyone may do when the lease has lapsed. A process
-that finds its row gone goes on as a new owner, so its old claims and turns stay void.
+An owner is dead once its row is deleted, which any process may do when the lease has lapsed. A
+process that finds its row gone goes on as a new owner, so its old claims and locks stay void.
 """
 
 import secrets
@@ -19,7 +19,7 @@ NOW = "date_part('epoch', clock_timestamp())"
 """SQL for the database's clock."""
 
 _RENEW_SECONDS = 2.0
-# What passes the fence has at least this long before anyone can take over.
+# A process that passes the fence has at least this long before another can take over.
 _MARGIN_SECONDS = 5.0
 _SLOWEST_FENCE_SECONDS = 1.0
 _LOCK_POLL_SECONDS = 0.05
@@ -39,13 +39,13 @@ def session_name(process: int) -> str:
 
 
 def _uptime() -> float:
-    """Unlike `time.monotonic`, it goes on while the machine is suspended."""
+    """Return a monotonic time that, unlike `time.monotonic`, goes on during a suspend."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Leases(Owners):
     def __init__(self, database: Database, locks: FileLocks) -> None:
-        """`database` is a connection of its own, which never waits for the journal's writers."""
+        """Take a lease. `database` is a separate connection, which never waits for writers."""
         self._database = database
         self._file_locks = locks
         self.place = locks.place()
@@ -72,7 +72,7 @@ class Leases(Owners):
 
     def _keep_renewing(self) -> None:
         while not self._closing.wait(_RENEW_SECONDS):
-            with suppress(JournalError):  # The rules report it.
+            with suppress(JournalError):  # The rules report the error.
                 self._renew()
                 for token in self._to_unlock.copy():
                     self.unlock(token)
@@ -85,7 +85,7 @@ class Leases(Owners):
         )
         sql = f"DELETE FROM leases WHERE {HAS_LAPSED} RETURNING process"
         for (process,) in self._database.rows(sql):
-            # If it was paused halfway through a statement, no time-out frees the writers' lock.
+            # If the process was paused within a statement, no time-out frees the writers' lock.
             self._database.rows(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
                 " WHERE application_name = ? AND usename = current_user AND xact_start IS NOT NULL",
@@ -97,7 +97,7 @@ class Leases(Owners):
         for process, place in rows:
             if place != self.place or self._file_locks.is_alive(process):
                 return True
-            # On this very host the kernel knows, so a restart need not wait for the lapse.
+            # The kernel knows of deaths on this host, so a restart need not wait for the lapse.
             self._revoke(owner)
         return False
 
@@ -115,7 +115,7 @@ class Leases(Owners):
                 return
 
     def try_lock(self, rule: int, purpose: Purpose) -> str | None:
-        """The token to return it with, or None if it is somebody else's turn."""
+        """Take a lock among all hosts. Return its token, or None if a living owner holds it."""
         token, rows = secrets.token_hex(8), self._database.rows
         holders = rows("SELECT owner FROM locks WHERE rule = ? AND purpose = ?", [rule, purpose])
         previous = holders[0][0] if holders else 0
@@ -138,7 +138,7 @@ class Leases(Owners):
         return bool(self._database.rows(sql, [token]))
 
     def unlock(self, token: str) -> None:
-        """If the database is away, the next renewal does it."""
+        """Release a lock. If the database is away, the next renewal releases it."""
         self._to_unlock.add(token)
         with suppress(JournalError):
             self._database.rows("DELETE FROM locks WHERE token = ? RETURNING 1", [token])
@@ -165,7 +165,7 @@ class Leases(Owners):
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-        with suppress(JournalError):  # Then it lapses.
+        with suppress(JournalError):  # A lease that cannot be revoked lapses.
             self._revoke(self.me)
         self._database.close()
         self._file_locks.close()

@@ -1,7 +1,7 @@
-"""What each rule's recipients have been told, and so what is news to them.
+"""What has been reported to each rule's recipients, and so what is still to report.
 
-A message is made in one transaction, which begins with `next_message`. What it tells is marked
-with that message first and read back by the mark, so that nothing is marked and left out.
+A message is made in one transaction, which begins with `next_message`. Rows are marked with the
+message's number first and read back by that mark, so that nothing is marked and left out.
 """
 
 import time
@@ -14,8 +14,8 @@ from filemover.journal.transfers import Transfers
 
 Kind = Literal["success", "failure"]
 
-# A transfer is dated before it is committed, so a time alone cannot say what has been known.
-# Those that finished this recently are remembered one by one.
+# A transfer is dated before it is committed, so a time alone cannot say what was announced.
+# Transfers that finished this recently are remembered one by one.
 _OVERLAP_SECONDS = 180.0
 _MOST_LISTED = 10
 
@@ -45,20 +45,20 @@ class Subscription(NamedTuple):
     rule: int
     kind: Kind
     announced_until: float
-    """What finished before this is no news."""
+    """Transfers that finished before this time are not announced any more."""
     notified_at: float
     pause: float
     """How long after `notified_at` the next message may come."""
     last_message: int
-    """The number of its last message."""
+    """The number of the last message."""
 
 
 class Files(NamedTuple):
-    """Some transfers, however many."""
+    """The first few of some transfers, and the totals of all."""
 
     first: list[Transfer]
     totals: dict[str, int]
-    """By outcome, or for those that fail by state."""
+    """The number of transfers by outcome, or by state if they are failing."""
     size: int
 
     @property
@@ -82,7 +82,7 @@ class Notices(Table):
         return list(map(Subscription._make, self._database.rows(f"{sql} ORDER BY kind", [rule])))
 
     def next_message(self, old: Subscription, now: float, pause: float) -> Subscription | None:
-        """None if another process has been first."""
+        """Number a new message. Return the subscription, or None if another process was first."""
         number = old.last_message + 1
         taken = self._database.execute(
             "UPDATE subscriptions SET last_message = ?, notified_at = ?, pause = ?"
@@ -92,7 +92,7 @@ class Notices(Table):
         return old._replace(last_message=number, notified_at=now) if taken else None
 
     def last_unannounced(self, subscription: Subscription) -> float | None:
-        """When the latest transfer finished that this audience has yet to hear of."""
+        """Return when the latest transfer finished that has yet to be announced."""
         condition, values = _unannounced(subscription)
         rows = self._database.rows(
             f"SELECT finished_at FROM transfers WHERE {condition}"
@@ -102,7 +102,7 @@ class Notices(Table):
         return rows[0][0] if rows else None
 
     def announce(self, subscription: Subscription) -> Files:
-        """The deliveries, or for `failure` the losses, since its last message."""
+        """Mark and return the deliveries, or for `failure` the losses, since the last message."""
         condition, values = _unannounced(subscription)
         self._database.execute(
             "INSERT INTO announcements (rule, kind, transfer, finished_at, message)"
@@ -117,7 +117,7 @@ class Notices(Table):
         return files
 
     def compact(self, subscription: Subscription, now: float) -> None:
-        """For one that has no news. It makes its own transaction."""
+        """Delete the old marks of a subscription that is up to date, in a new transaction."""
         if subscription.announced_until < subscription.notified_at < now - _OVERLAP_SECONDS:
             with self._database.transaction(durable=False):
                 self._move_announced_until(subscription, subscription.notified_at)
@@ -151,7 +151,7 @@ class Notices(Table):
         self._database.execute(sql, [start, start])
 
     def count_changes(self, rule: int, retries: int) -> int:
-        """The transfers that have begun or ceased to fail since the last message."""
+        """Count the transfers that have begun or ceased to fail since the last message."""
         (row,) = self._database.rows(
             f"SELECT (SELECT COUNT(*) FROM transfers WHERE {_UNALERTED})"
             f" + (SELECT COUNT(*) FROM alerts WHERE {_ENDED})",
@@ -160,7 +160,7 @@ class Notices(Table):
         return int(row[0])
 
     def alert(self, subscription: Subscription, retries: int) -> Files:
-        """The transfers that have begun to fail, or now fail in another step."""
+        """Mark and return the transfers that have begun to fail, or now fail in another step."""
         self._database.execute(
             "INSERT INTO alerts (rule, transfer, topic, message)"
             f" SELECT rule, id, {_TOPIC}, ? FROM transfers WHERE {_UNALERTED}",
@@ -180,7 +180,7 @@ class Notices(Table):
         )
 
     def end_alerts(self, subscription: Subscription) -> Files:
-        """The transfers that had failed, and have come to a good end or been skipped."""
+        """Drop the ended alerts, and return their transfers that succeeded or were skipped."""
         mark = [subscription.rule, -subscription.last_message]
         self._database.execute(f"UPDATE alerts SET message = ? WHERE {_ENDED}", mark[::-1])
         marked = "SELECT transfer FROM alerts WHERE rule = ? AND message = ?"
@@ -189,7 +189,7 @@ class Notices(Table):
         return files
 
     def alerted_troubles(self, rule: int) -> dict[str, float]:
-        """Each one's step, with its `since`."""
+        """Return the step and the `since` of each trouble that has been reported."""
         sql = "SELECT topic, since FROM alerts WHERE rule = ? AND transfer = 0"
         return dict(self._database.rows(sql, [rule]))
 
@@ -206,7 +206,7 @@ class Notices(Table):
             " GROUP BY 1 ORDER BY 1",
             values,
         )
-        # One of each kind comes first, or a thousand of one would hide the one of another.
+        # One of each kind comes first, so that a thousand alike cannot hide a different one.
         first = Transfers(self._database).select(
             f"{condition} ORDER BY ROW_NUMBER() OVER"
             f" (PARTITION BY state, outcome, step ORDER BY id), id LIMIT {_MOST_LISTED}",

@@ -11,29 +11,29 @@ _MOST_TAKEN = 200
 
 class Message(NamedTuple):
     recipient: str
-    """Its key: an address may be a secret."""
+    """The recipient's key, since an address may be a secret."""
     rule_name: str
     is_alarm: bool
     subject: str
     body: str
     created_at: float
     lists: str = ""
-    """Those of the rule's lists that it is for, `success` or `failure`, with spaces between."""
+    """The rule's lists that it is for, `success` or `failure`, with spaces between."""
     addressees: str = ""
-    """The keys of all who get this news, with spaces between."""
+    """The keys of all recipients of this notice, with spaces between."""
     is_refused: bool = False
-    """The other side will not take this letter, so it waits by itself."""
+    """True if the server will not take this message, so that it is retried by itself."""
     attempts: int = 0
     id: int = 0
 
 
 class RecipientQueue(NamedTuple):
-    """All the letters for one recipient."""
+    """All the messages for one recipient."""
 
     recipient: str
     due: float
     owner: int
-    """The process that is sending some of them, or `NOBODY`."""
+    """The process that is sending some of the messages, or `NOBODY`."""
 
 
 class Outbox(Table):
@@ -56,9 +56,9 @@ class Outbox(Table):
         return list(map(RecipientQueue._make, self._database.rows(sql)))
 
     def take(self, queue: RecipientQueue, owner: int, refused_by: float) -> list[Message]:
-        """Claim the oldest letters, or none if another process has since `queue` was read.
+        """Claim the oldest messages, or none if another process has done so since `queue` was read.
 
-        Refused ones come last, and only if they are due by `refused_by`.
+        Refused messages come last, and only if they are due by `refused_by`.
         """
         to = queue.recipient
         rows = self._database.rows(
@@ -74,7 +74,7 @@ class Outbox(Table):
         )
 
     def set_aside(self, message: Message, due: float) -> None:
-        """Let a letter that was refused wait by itself."""
+        """Let a refused message wait by itself until `due`."""
         sql = "UPDATE outbox SET owner = ?, is_refused = 1, due = ? WHERE id = ?"
         self._database.execute(sql, [NOBODY, due, message.id])
 

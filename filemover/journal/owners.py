@@ -1,4 +1,4 @@
-"""Who is alive, and so may keep what it has claimed."""
+"""Which processes are alive, and so may keep what they have claimed."""
 
 import fcntl
 import os
@@ -20,11 +20,11 @@ class Owners(ABC):
 
     @abstractmethod
     def is_alive(self, owner: int) -> bool:
-        """Once this has said no, that owner's `require_alive` fails."""
+        """Return True if the owner is alive. After a False, its `require_alive` fails."""
 
     @abstractmethod
     def require_alive(self, claim: str | None) -> None:
-        """Raises JournalError unless this process, and the claim, are safe for a while yet."""
+        """Raise JournalError unless this process and the claim are safe for a while yet."""
 
     @abstractmethod
     def exclusive(self, rule: int) -> AbstractContextManager[None]:
@@ -47,7 +47,7 @@ def _lock_on(start: int, length: int = 1) -> bytes:
 
 
 def is_locked(descriptor: int, start: int, length: int = 1) -> bool:
-    """Whether a lock that was taken through another opening of the file covers any of this."""
+    """Return True if a lock taken through another opening of the file covers any of these bytes."""
     holder = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _lock_on(start, length))
     return bool(_FLOCK.unpack(holder)[0] != fcntl.F_UNLCK)
 
@@ -59,7 +59,7 @@ def is_in_use(path: Path) -> bool:
 
 
 class FileLocks(Owners):
-    """On one host. Each process locks one byte of a file, which the kernel frees when it dies."""
+    """The owners on one host. Each process locks a byte, which the kernel frees when it dies."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -68,7 +68,7 @@ class FileLocks(Owners):
         fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, _lock_on(self.me))
 
     def place(self) -> str:
-        """The same for just those processes that see each other's locks."""
+        """Return a value that is the same for just the processes that see each other's locks."""
         status = os.fstat(self._descriptor)
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot}:{status.st_dev}:{status.st_ino}"
@@ -77,7 +77,7 @@ class FileLocks(Owners):
         return owner == self.me or is_locked(self._descriptor, owner)
 
     def require_alive(self, claim: str | None) -> None:
-        """The kernel keeps the lock of a paused process, so nobody can have taken it for dead."""
+        """Do nothing, since a paused process keeps its lock and cannot be taken for dead."""
 
     @contextmanager
     def exclusive(self, rule: int) -> Iterator[None]:

@@ -12,7 +12,7 @@ from filemover.journal.owners import is_in_use, is_locked
 
 class Presence(NamedTuple):
     anyone: bool = False
-    """The service, or a command such as `once`, is running."""
+    """True if the service, or a command such as `once`, is running."""
     lapsed_claims: frozenset[str] = frozenset()
 
 

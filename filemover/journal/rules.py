@@ -20,12 +20,12 @@ class Identity(NamedTuple):
     source: str
     selector: str
     host: str = ""
-    """Whose own folder its source is. Each such host has a record of its own, `name@host`."""
+    """The host whose own folder is the source. Each such host has its own record, `name@host`."""
     destinations: Sequence[str] = ()
 
 
 def split_name(record: RuleRecord) -> tuple[str, str]:
-    """The name in the rules file, and `Identity.host`."""
+    """Return the rule's name in the rules file, and its `Identity.host`."""
     name, _, host = record.name.partition("@")
     return name, host
 
@@ -48,7 +48,7 @@ class Rules:
         return RuleRecord._make(row)
 
     def recognise(self, rules: Mapping[str, Identity]) -> dict[str, RuleRecord]:
-        """The record of each rule that has one, under its present name or an earlier one."""
+        """Return the record of each rule that has one, under its present or an earlier name."""
         records = self.all()
         by_name = {record.name: record for record in records}
         named: dict[str, RuleRecord] = {}
@@ -86,7 +86,7 @@ class Rules:
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)
         rows = {name: (_record_name(name, each.host), *each[:3]) for name, each in rules.items()}
-        # Names are unique, so a record whose name goes to another must first step aside.
+        # Names are unique, so a record whose name passes to another record is renamed first.
         self._database.execute_many(
             "UPDATE rules SET name = id || '~' || name WHERE name = ? AND id <> ?",
             [(row[0], found[name].id if name in found else 0) for name, row in rows.items()],
@@ -104,7 +104,7 @@ class Rules:
         return {name: ids[row[0]] for name, row in rows.items()}
 
     def homes(self) -> dict[int, str]:
-        """For each rule that only one host may run, that host."""
+        """Return the host of each rule that only one host may run."""
         return dict(self._database.rows("SELECT id, host FROM rules WHERE host <> ''"))
 
     def set_home(self, rule: int, host: str) -> None:

@@ -30,7 +30,7 @@ _LONGEST_CRON_GAP = 41 * 366 * 86400  # A 29 February that falls on a given week
 
 
 def register(context: RuleContext, now: float) -> "Expectation | None":
-    """Call it in a transaction. What was expected under earlier rules is forgotten."""
+    """Store the rule's `expect`, or forget it if there is none. Call it in a transaction."""
     expect, table = context.rule.expect, Deadlines(context.journal.database)
     if not (expect and context.rule.enabled):
         table.unregister(context.id)
@@ -41,12 +41,12 @@ def register(context: RuleContext, now: float) -> "Expectation | None":
 
 
 def counts_from(context: RuleContext, now: float) -> float:
-    """Deliveries from this time on may yet be counted."""
+    """Return the time from which deliveries may yet be counted."""
     expect = context.rule.expect
     if not (expect and expect.by):
         return now - (expect.within or 0) if expect else now
     checked_until = Deadlines(context.journal.database).checked_until(context.id) or now
-    # Twice, since a miss is cleared by a count from the deadline before it.
+    # Two slots back, since a miss is cleared by a count from the deadline before it.
     return _slot_before(context, expect.by, _slot_before(context, expect.by, checked_until))
 
 
@@ -58,14 +58,14 @@ class Expectation:
         self._table = Deadlines(context.journal.database)
         self._deadline = 0.0
         self.missed = False
-        """This process has found a miss, even if the files have come since."""
+        """True once this process has found a miss, even if the files have come since."""
 
     @property
     def trouble(self) -> Trouble | None:
         return self._journal.rules.troubles(self._context.id).get(STEP)
 
     def check_clock(self, now: float) -> float:
-        """Judge `by` or `within`. Gives the time from which there may be another miss."""
+        """Check `by` or `within`. Return the time from which there may be another miss."""
         if self._expect.by:
             return self._check_deadlines(self._expect.by, now - _GRACE_SECONDS) + _GRACE_SECONDS
         return self._check_window(self._expect.within, now) if self._expect.within else math.inf
@@ -125,7 +125,7 @@ class Expectation:
         return math.inf
 
     def check_run(self, run: Run, *, may_miss: bool) -> None:
-        """Without `may_miss`, the run can only clear an earlier miss."""
+        """Check the files of a run. Without `may_miss`, it can only clear an earlier miss."""
         if not self._expect.in_each_run:
             return
         trouble = self.trouble
@@ -172,7 +172,7 @@ class Expectation:
         return self._miss(f"{self._describe_count(count)} in this run", count, run.started)
 
     def _in_source(self, wanted: dict[str, Matcher], now: datetime) -> dict[str, Transfer | None]:
-        """Return those of the named files that are in the source, each with its transfer."""
+        """Return the named files that are in the source, each with its transfer."""
         context = self._context
         found: dict[str, Transfer | None] = {}
         if not wanted:
@@ -205,7 +205,7 @@ class Expectation:
         self._context.log.error("failed", step=STEP, cause=trouble.cause, remedy=trouble.remedy)
 
     def _update(self, trouble: Trouble, count: int, start: float) -> None:
-        """Keep a miss's words true, as when its file comes late and fails. That is no new miss."""
+        """Update the text of a miss, as when its file comes late and fails. It is no new miss."""
         miss = self._miss(summary_in(trouble.cause), count, start)
         if (updated := self._as_trouble(miss, trouble.since)) != trouble:
             with self._journal.commit():
@@ -217,7 +217,7 @@ class Expectation:
         return Trouble(self._context.id, STEP, mask(miss.cause), mask(remedy), 1, since)
 
     def _is_notified(self, trouble: Trouble) -> bool:
-        """Files that come late must not clear a miss before anyone has heard of it."""
+        """Return True if the miss has been reported, or has no recipients, so it may be cleared."""
         alerted = Notices(self._journal.database).alerted_troubles(trouble.rule)
         return not self._context.rule.notify.failure or alerted.get(STEP) == trouble.since
 

@@ -26,7 +26,7 @@ from filemover.text.names import printable
 
 Address = tuple[str, int]
 
-# Figures serve for this many times as long as they took, so scrapes cannot keep a core busy.
+# Figures are reused for this many times as long as they took, so scrapes cannot keep a core busy.
 _REUSE_FACTOR = 20
 _PLAIN_TEXT = "text/plain; charset=utf-8"
 
@@ -137,11 +137,11 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
-        """Scrapes have no place in the job log."""
+        """Keep scrapes out of the job log."""
 
 
 class Listener(ThreadingTCPServer):
-    """Serves until it is closed. `engine` gives the present one, which a reload replaces."""
+    """An HTTP server that runs until it is closed. `engine` returns the engine now in use."""
 
     allow_reuse_address = True
     daemon_threads = True
@@ -149,14 +149,14 @@ class Listener(ThreadingTCPServer):
     def __init__(self, address: Address, engine: Callable[[], Engine]) -> None:
         self.address = address
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        # A connection of its own, or a scrape would hold up every commit.
+        # The server has its own connection, so that a scrape holds up no commit.
         rulebook = engine().rulebook
         tables = open_for_reading(rulebook.state_dir, rulebook.settings.database)
         assert tables
         self.tables = tables
         try:
             super().__init__(address, _Handler)
-        except (OSError, TypeError) as error:  # The latter for a name that IDNA cannot spell.
+        except (OSError, TypeError) as error:  # IDNA raises TypeError for a bad name.
             tables.close()
             reason = getattr(error, "strerror", error)
             raise NeedsOperator(
@@ -175,18 +175,18 @@ class Listener(ThreadingTCPServer):
 
 
 class MetricsServer:
-    """Keeps a listener wherever the settings want one."""
+    """The listener at the address in the settings, if there is one."""
 
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
         self._listener: Listener | None = None
 
     def listen(self, address: Address | None) -> None:
-        """If this raises, the earlier address goes on."""
+        """Listen at this address, or at none. If that raises, the earlier address stays in use."""
         earlier = self._listener.address if self._listener else None
         if address == earlier:
             return
-        # First, since the new address may overlap with the old, as 0.0.0.0 does with any.
+        # The old listener closes first, since the addresses may overlap, as 0.0.0.0 does.
         if self._listener:
             self._listener.close()
             self._listener = None

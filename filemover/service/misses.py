@@ -1,4 +1,4 @@
-"""Puts a miss of `expect` into words: what is lacking, and what became of files that have come."""
+"""Describes a miss of `expect`: what is lacking, and what became of the files that came."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _BUT = ", though "
 class Miss(NamedTuple):
     summary: str
     lacking: int = 1
-    """How many more files it would have taken."""
+    """How many more files were expected."""
     undelivered: Sequence[Transfer] = ()
     """Files that have come, and do not count."""
 
@@ -36,7 +36,7 @@ class Miss(NamedTuple):
 
 
 def summary_in(cause: str) -> str:
-    """Return the part of a cause that stays the same while the files' fates change."""
+    """Return the part of a cause that stays the same while the files' states change."""
     return cause.partition(_BUT)[0]
 
 

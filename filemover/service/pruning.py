@@ -1,4 +1,4 @@
-"""`keep_history`: forgets old transfers, but none that a scan, retention or `expect` goes by."""
+"""`keep_history`: deletes old transfers, but none that a scan, retention or `expect` needs."""
 
 import time
 from bisect import bisect_left
@@ -25,7 +25,7 @@ _PAUSE_SECONDS = 0.002
 
 
 def prune_history(contexts: Iterable[RuleContext]) -> None:
-    """At most daily for each rule. A failure only puts it off, so it is logged and no more."""
+    """Prune each rule's history, at most daily. A failure is only logged, as it does no harm."""
     for context in contexts:
         try:
             _Pruning(context).run_if_due()
@@ -73,7 +73,7 @@ class _Pruning:
         if not (removable or absent or since):
             return 0
         with journal.commit(durable=False):
-            # Again, since a scan or an operator may have taken one up meanwhile.
+            # A scan or an operator may have reopened a transfer since the first query.
             removable = [each.id for each in aging.unneeded(self._expiry, removable)]
             journal.transfers.delete(removable)
             aging.note_absent(list(absent), self._now)
@@ -82,7 +82,7 @@ class _Pruning:
 
 
 class _SourceChecker:
-    """Says whether a source file is surely gone. After any failure, none is."""
+    """A check that a source file is surely gone. After any failure, no file counts as gone."""
 
     def __init__(self, context: RuleContext, ids: Sequence[int]) -> None:
         self._context = context
@@ -113,7 +113,7 @@ class _SourceChecker:
 
     @cached_property
     def _listed(self) -> bytearray:
-        """A flag for each of the ids. One listing spares a question for each file that is there."""
+        """Flag each id whose file is in the source. One listing saves a request for each file."""
         context, ids = self._context, self._ids
         mounts.require(context, context.rule.source)
         first_scan = context.journal.rules.get(context.id).first_scan
@@ -130,7 +130,7 @@ class _SourceChecker:
         return listed
 
     def _has_entries(self, folder: str) -> bool:
-        """An empty folder may be a bare mount point. A missing one is judged by its parent."""
+        """Return True if the folder, or a missing folder's parent, is not a bare mount point."""
         try:
             with self._context.source.source() as source:
                 return self._holds_something(source, folder)
@@ -140,5 +140,5 @@ class _SourceChecker:
 
     def _holds_something(self, source: Source, folder: str) -> bool:
         is_own = self._context.selection.is_own
-        # To its end, since a listing that is cut short may cost the session.
+        # The listing is read to its end, since cutting it short may cost the session.
         return sum(not is_own(each.path) for each in source.list(folder, False)) > 0

@@ -1,4 +1,4 @@
-"""Tells when the rules file has been saved."""
+"""Detects when the rules file has been saved."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ class RulesFile:
         self._last_seen = self._loaded = self._stamp()
 
     def has_changed(self) -> bool:
-        """Whether it differs from what was loaded, and is as it was at the call before this one.
+        """Return True if the file differs from what was loaded, and not from the previous call.
 
         A file that is still being saved may be valid, and lack its last steps.
         """
@@ -24,7 +24,7 @@ class RulesFile:
         self._loaded = self._last_seen
 
     def _stamp(self) -> tuple[int, ...] | None:
-        """None while the file is missing, or has changed and is open for writing."""
+        """Return the file's stamp, or None if it is missing, or changed and open for writing."""
         try:
             status = os.stat(self._path)
             stamp = status.st_ino, status.st_size, status.st_mtime_ns

@@ -24,7 +24,7 @@ _Function = Callable[[], object]
 
 
 class _CronSlots(BaseTrigger):  # type: ignore[misc]
-    """APScheduler's own cron trigger differs from cron on weekdays and daylight saving."""
+    """A trigger for a `Cron`. APScheduler's own differs on weekdays and daylight saving."""
 
     def __init__(self, cron: Cron, zone: tzinfo, done_until: float) -> None:
         self._cron = cron
@@ -39,21 +39,21 @@ class _CronSlots(BaseTrigger):  # type: ignore[misc]
 
 
 class BackgroundTask:
-    """Work that may take long. It gets a thread of its own, for which the exit does not wait."""
+    """Slow work in a thread of its own, which the process does not wait for at exit."""
 
     def __init__(self, work: _Function) -> None:
         self._work = work
         self._thread = threading.Thread()
 
     def start(self) -> None:
-        """Unless it is still under way."""
+        """Start the work, unless it is still running."""
         if not self._thread.is_alive():
             self._thread = threading.Thread(target=self._work, daemon=True)
             self._thread.start()
 
 
 class Scheduler:
-    """Its functions all run in one thread, so each must return at once."""
+    """Timers whose functions all run in one thread, so each must return at once."""
 
     def __init__(self) -> None:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -70,7 +70,7 @@ class Scheduler:
         threading.Thread(target=self._watch_for_clock_steps, daemon=True).start()
 
     def _watch_for_clock_steps(self) -> None:
-        """APScheduler plans by the wall clock, but does not notice when that is set."""
+        """Correct the timers whenever the wall clock is set, which APScheduler does not notice."""
         steps = ClockSteps()
         while not self._stopping.wait(_CLOCK_CHECK_SECONDS):
             step = steps.since_last_call()
@@ -85,14 +85,14 @@ class Scheduler:
     def _plan_again(self, step: float) -> None:
         """Keep the intervals' rhythm after a step back. Cron slots keep their times."""
         for job in self._scheduler.get_jobs():
-            with suppress(JobLookupError):  # A reload has removed it.
+            with suppress(JobLookupError):  # A reload may have removed the job.
                 if isinstance(job.trigger, IntervalTrigger):
                     job.modify(next_run_time=job.next_run_time + timedelta(seconds=step))
                 elif step < -_LONGEST_REPEAT:
                     job.reschedule(job.trigger)
 
     def every(self, seconds: float, function: _Function) -> None:
-        """Those of one interval share a job, or hundreds of rules would each wake that thread."""
+        """Call `function` at an interval. Equal intervals share a job, to save wake-ups."""
         functions = self._at_intervals.setdefault(seconds, [])
         functions.append(function)
         if len(functions) == 1:

@@ -1,4 +1,4 @@
-"""`filemover run`: keeps every rule going until it is told to stop, and follows the rules file."""
+"""`filemover run`: runs the rules until a signal stops it, and reloads the rules file."""
 
 import os
 import signal
@@ -56,7 +56,7 @@ class Service:
         return self._threads.engine
 
     def run(self) -> int:
-        """Gives the exit status."""
+        """Run the service, and return its exit status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
         self._metrics.listen(self.engine.rulebook.settings.listen)
@@ -110,7 +110,7 @@ class Service:
         context = scheduler.context
         schedule = context.rule.schedule
         if self._cluster and not context.home:
-            return  # Its slots are in the journal, so that each comes once among all hosts.
+            return  # The rule's slots are in the journal, so each comes once for all hosts.
         if isinstance(schedule, Interval):
             self._timers.every(schedule.seconds, scheduler.request_scan)
             scheduler.request_scan()
@@ -119,7 +119,7 @@ class Service:
             self._timers.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
             last = record.last_scan or record.created_at
             if schedule.timestamp_after(last, context.zone) <= time.time():
-                scheduler.request_scan()  # It has missed a slot.
+                scheduler.request_scan()  # The rule has missed a slot.
             elif record.last_scan:
                 scheduler.resume_run(record.last_scan)
 
@@ -152,7 +152,7 @@ class Service:
         systemd.notify("READY=1", self._status())
 
     def _prepare(self, rulebook: Rulebook) -> tuple[Engine, list[RuleScheduler]]:
-        """All of a reload that can fail."""
+        """Do every part of a reload that can fail, and undo it if one does."""
         old = self.engine
         if rulebook.state_dir != old.rulebook.state_dir:
             raise NeedsOperator("state_dir has changed", "restart the service")

@@ -1,4 +1,4 @@
-"""Tells systemd how the service is doing. Outside systemd, nothing is sent."""
+"""Reports the service's state to systemd. Outside systemd, nothing is sent."""
 
 import os
 import socket
@@ -16,7 +16,7 @@ def notify(*assignments: str) -> None:
 
 
 def watchdog_interval() -> float | None:
-    """How often systemd wants a sign of life."""
+    """Return the seconds between watchdog messages, or None if systemd wants none."""
     microseconds = os.environ.get("WATCHDOG_USEC")
     if not microseconds or os.environ.get("WATCHDOG_PID", str(os.getpid())) != str(os.getpid()):
         return None

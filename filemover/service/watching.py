@@ -1,4 +1,4 @@
-"""Turns file events in local sources into hints. Scans stay the truth."""
+"""Turns file events in local sources into hints. Scans find whatever the events miss."""
 
 import os
 import threading
@@ -17,7 +17,7 @@ from filemover.rules.schedule import Interval
 # By default a file that is moved out holds back all later events for half a second.
 InotifyMoveEventGrouper.delay = 0
 
-# A dead share must not hold up the start. What is left by then is watched before its next scan.
+# A dead share must not hold up the start. Folders left by then are watched before their next scan.
 _LONGEST_START_SECONDS = 10.0
 
 _EVENTS: list[type[events.FileSystemEvent]] = [
@@ -38,7 +38,7 @@ class _Folder(events.FileSystemEventHandler):
         self._lock = threading.Lock()
         self._emitter: EventEmitter | None = None
         self._identity: tuple[int, int] | None = None
-        """Of the folder that is being watched, which may since have been replaced."""
+        """The device and inode of the watched folder, which may since have been replaced."""
         self._has_warned = False
         self.schedulers: Sequence[RuleScheduler] = ()
 
@@ -54,7 +54,7 @@ class _Folder(events.FileSystemEventHandler):
                 scheduler.hint(path, renamed=renamed)
 
     def renew(self) -> None:
-        """Watch what is now at its path, if any rule still wants that. A dead share blocks this."""
+        """Watch the folder that is now at the path, if a rule needs it. Blocks on a dead share."""
         with self._lock:
             if not (schedulers := self.schedulers):
                 self._unwatch()
@@ -62,7 +62,7 @@ class _Folder(events.FileSystemEventHandler):
             try:
                 self._watch()
             except (FileNotFoundError, NotADirectoryError, PermissionError):
-                self._unwatch()  # The scan reports it.
+                self._unwatch()  # The scan reports the error.
             except OSError as error:
                 if not self._has_warned:
                     schedulers[0].context.log.warning(
@@ -100,7 +100,7 @@ class Watcher:
         self._observer.start()
 
     def use_rules(self, schedulers: Sequence[RuleScheduler]) -> None:
-        """Returns when their folders are watched. One that was watched before misses no event."""
+        """Watch these rules' folders. A folder that was watched before misses no event."""
         wanted: dict[tuple[str, bool], list[RuleScheduler]] = {}
         for scheduler in schedulers:
             rule = scheduler.context.rule

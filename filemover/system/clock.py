@@ -1,4 +1,4 @@
-"""Notices when the wall clock is set, by comparing it with the monotonic one."""
+"""Detects when the wall clock is set, by comparing it with the monotonic clock."""
 
 import time
 

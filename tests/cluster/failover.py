@@ -108,7 +108,7 @@ class Failover(ExitStack):
         self.wait(lambda: len(self.consumer.taken) >= share * len(self.names), f"{share:.0%}")
 
     def pause_at_work(self, name):
-        """Gives the claims that it holds."""
+        """Pause the host while it is working, and return the claims that it holds."""
         process = self.hosts.services[name].process
         place = f"%:{(self.hosts[name].folder / '.filemover/leases.lock').stat().st_ino}"
         sql = "SELECT token FROM claims JOIN leases USING (owner) WHERE place LIKE ?"
@@ -153,7 +153,7 @@ class Failover(ExitStack):
         self.consumer.end()
 
     def decide_doubts(self):
-        """As an operator would, after asking the consumer. They come of publishes cut short."""
+        """Resolve the files in doubt as an operator would, after asking the consumer."""
         self.consumer.take_all()
         doubts = self.hosts.database.run("SELECT id, path FROM transfers WHERE state = 'in_doubt'")
         self.findings["held in doubt"] = len(doubts)

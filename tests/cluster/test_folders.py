@@ -1,4 +1,4 @@
-"""Whose a local folder is, and commands on another host's files."""
+"""Which host a local folder belongs to, and commands on another host's files."""
 
 import json
 
@@ -6,7 +6,7 @@ from tests.servers.site import FolderSite, wait_until
 
 
 def same_paths(hosts, folder, **keys):
-    """Rules with absolute paths. As the hosts take turns, each finds its own files there."""
+    """Write rules with absolute paths, where each host in its run finds its own files."""
     hosts.rule(source=str(folder / "in"), to=str(folder / "out"), **keys)
     return FolderSite(folder)
 
@@ -37,7 +37,7 @@ def test_a_shared_folder_is_one_for_all_hosts(hosts, tmp_path):
     disk.put("in/report", b"1")
     hosts["a"].once()
     disk.take("out/report")
-    # As if the share showed other inode numbers on the next host.
+    # This imitates a share that shows other inode numbers on the next host.
     hosts.database.run("UPDATE transfers SET stamp = '9' || stamp, seen = '9' || seen")
     hosts["b"].once()
     assert disk.files() == {"in/report": b"1"} and hosts.count("TRUE") == 1

@@ -7,7 +7,7 @@ from tests.servers.site import wait_until
 
 @pytest.fixture
 def pin_to_b(hosts, share, site_of):
-    """Has host a rescue `pay.csv`, as one destination is blocked. Gives the edit of the rules."""
+    """Let host a rescue `pay.csv`, and return a function that gives the rule to host b."""
     site = site_of("sftp")
     site.put("in/pay.csv", b"pay")
     share.put("second", b"a file where the folder should be")

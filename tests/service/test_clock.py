@@ -25,7 +25,7 @@ def last_scan(project):
 
 @pytest.mark.parametrize("hosts", ["one", "several"])
 def test_scans_and_notices_go_on_when_the_clock_is_set_back(tmp_path, site_of, clock, hosts):
-    site = site_of("sftp")  # No event tells of its files.
+    site = site_of("sftp")  # Its files cause no events.
     database = postgres.new_schema() if hosts == "several" else None
     settings = {"shared_folders": str(tmp_path)} if database else {}
     with Project(tmp_path, database) as project, MailServer(tmp_path / "mail") as mail:

@@ -1,4 +1,4 @@
-"""What is told, to whom and how often, through the command line and a real SMTP server."""
+"""What is reported, to whom and how often, through the command line and a real SMTP server."""
 
 import os
 import signal
@@ -208,7 +208,7 @@ def test_a_refused_reload_goes_once_to_each_failure_recipient(project, mail):
 
 
 def notified_at(seconds, arrives, *, busy=False, kind="success", has_runs=False):
-    """When messages go out, if files finish in the seconds for which `arrives` holds."""
+    """Return when messages go out, if files finish in the seconds for which `arrives` holds."""
     debouncer, subscription = Debouncer(has_runs=has_runs), Subscription(1, kind, 0, -1e9, 0, 0)
     times, latest = [], None
     for now in range(1, seconds):

@@ -176,7 +176,7 @@ def test_an_edit_saved_while_the_service_starts_is_not_missed(project):
     project.once()
     project.rule(settings={"log_file": "job.log"})
     with closing(sqlite3.connect(project.folder / ".filemover/journal.db")) as journal:
-        journal.execute("BEGIN IMMEDIATE")  # Holds the start, once the rules have been read.
+        journal.execute("BEGIN IMMEDIATE")  # This holds the start after the rules are read.
         service = project.start("run")
         wait_until((project.folder / "job.log").exists, "the log file")
         project.rule(to="new")

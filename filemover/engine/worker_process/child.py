@@ -1,4 +1,4 @@
-"""The second process: advances fresh transfers until none is due."""
+"""The second process: works on untried transfers until none is due."""
 
 import io
 import os
@@ -20,7 +20,7 @@ def work() -> None:
     assignment: Assignment = pickle.load(sys.stdin.buffer)
     rulebook = assignment.rulebook
     joblog.configure(None, rulebook.settings.log_format, rulebook.settings.timezone)
-    # The first process will meet the same trouble with the journal, and report it.
+    # The first process will meet the same journal error, and report it.
     with suppress(JournalError), closing(Journal(rulebook.state_dir)) as journal:
         engine = Engine(
             rulebook, journal, fixed_now=assignment.fixed_now, registration=assignment.registration
@@ -38,7 +38,7 @@ def _listen_to_parent(engine: Engine, should_end: threading.Event) -> None:
         should_end.set()
         if request == b"!":
             engine.stopping.set()
-    os._exit(1)  # The first process has been killed, and this one is part of it.
+    os._exit(1)  # The pipe is closed, so the first process has been killed.
 
 
 def _process_a_batch(context: RuleContext) -> bool:

@@ -1,4 +1,4 @@
-"""Decides when a second process pays, starts it, and takes in what it reports."""
+"""Decides when a second process pays, starts it, and collects what it reports."""
 
 import os
 import pickle
@@ -17,9 +17,9 @@ from filemover.journal.claims import Queue
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
 
-# Starting it costs about as much as moving half that many files.
+# Starting a process costs about as much as moving half this many files.
 _LEAST_BACKLOG = 3000
-# For all rules together, so that memory stays flat.
+# All rules share this lock, so that memory stays flat.
 _one_at_a_time = threading.Lock()
 
 
@@ -36,7 +36,7 @@ def untried(context: RuleContext) -> Queue:
 
 
 def shared_batch_files(context: RuleContext) -> int:
-    """Towards the end of the backlog batches are smaller, so that both processes end together."""
+    """Return the size of a batch. It shrinks near the end, so that both processes end together."""
     is_long = context.journal.claims.upcoming(untried(context), skip=context.batch_files * 3 // 2)
     return context.batch_files if is_long else context.batch_files // 3
 
@@ -64,7 +64,7 @@ class WorkerProcess:
         return is_long and _one_at_a_time.acquire(blocking=False)
 
     def run(self, on_batch_end: Callable[[], object]) -> None:
-        """Returns when the process has ended. Whatever it leaves undone, this one does."""
+        """Run the second process to its end, and free the transfers that it leaves undone."""
         context = self._context
         self._is_possible = False
         try:
@@ -95,7 +95,7 @@ class WorkerProcess:
             return process.wait()
 
     def stop(self) -> None:
-        """Have it take nothing more and, if filemover is stopping, break off what it has."""
+        """Make the second process claim no more and, if filemover is stopping, abort its batch."""
         self._is_possible = False
         if (process := self._process) and process.stdin:
             with suppress(OSError, ValueError):

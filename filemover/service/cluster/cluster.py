@@ -1,4 +1,4 @@
-"""This host's part among several: its worker, its runners, and its word to the others."""
+"""This host's part among several: it takes jobs, polls the rules, and reports itself."""
 
 import threading
 import time
@@ -78,7 +78,7 @@ class Cluster:
         return schedulers
 
     def use_rules(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
-        """Take up rules that have just been loaded."""
+        """Switch to rules that have just been loaded."""
         self._engine, self._schedulers = engine, schedulers
         self._job_runner.handlers = dict(
             ChainMap(*(it.handlers for it in _shared_rules(schedulers)))
@@ -145,7 +145,7 @@ class Cluster:
         self._rescued.poll(self._engine, [host.name for host in hosts if host.state == "running"])
 
     def _forget_former_hosts(self, hosts: list[HostRecord]) -> None:
-        """Clear the refused rules of hosts that are no longer listed, as they never will."""
+        """Clear the refused reloads of hosts that are no longer listed, which cannot do so."""
         listed = {reload_step(host.name) for host in hosts}
         for step in self._journal.rules.troubles(WHOLE_SERVICE).keys() - listed:
             if step.partition(" ")[0] == reload_step(""):

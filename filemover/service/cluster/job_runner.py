@@ -1,7 +1,7 @@
-"""Takes jobs from Procrastinate for this host, and puts back those of dead hosts.
+"""Takes jobs from Procrastinate for this host, and requeues the jobs of dead hosts.
 
-Procrastinate's own worker has one limit for all queues, so a stalled rule would take up the room
-of the others. This one asks only for the queues that have room.
+Procrastinate's own worker has one limit for all queues, so a stalled rule would take up the room of
+the others. This runner asks only for the queues that have room.
 """
 
 import asyncio
@@ -34,11 +34,11 @@ Done = Callable[[], None]
 
 
 class Handler(NamedTuple):
-    """Of one queue. Both functions return at once."""
+    """The functions that serve one queue. Both return at once."""
 
     has_room: Callable[[], bool]
     start: Callable[..., None]
-    """Takes `Done` and the job's arguments."""
+    """A function that takes `Done` and the job's arguments."""
 
 
 class JobRunner:
@@ -53,7 +53,7 @@ class JobRunner:
         self.thread = threading.Thread(
             target=lambda: self._loop.run_until_complete(self._work()), daemon=True
         )
-        # Their warnings repeat what the rules report, and may quote the URL.
+        # These libraries' warnings repeat what the rules report, and may quote the URL.
         for name in ("procrastinate", "psycopg"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
 
@@ -77,7 +77,7 @@ class JobRunner:
             conninfo(self._url, "filemover jobs"),
             min_size=1,
             timeout=_CONNECT_SECONDS,
-            # Or a pause of this process could leave a job's row locked.
+            # Without autocommit, a pause of this process could leave a job's row locked.
             configure=lambda connection: connection.set_autocommit(True),
             open=False,
         )
@@ -85,7 +85,7 @@ class JobRunner:
             connector = PsycopgConnector()
             await connector.open_async(pool)
             manager = JobManager(connector)
-            # As a new worker, so that a job whose reply was lost is put back like a dead host's.
+            # A new worker id lets a job whose reply was lost be requeued like a dead host's.
             if self._id:
                 await manager.unregister_worker(self._id)
             self._id = await manager.register_worker()

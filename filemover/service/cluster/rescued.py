@@ -1,4 +1,4 @@
-"""Rescued copies that lie on one host, while their rule has since been given to another."""
+"""Rescued copies on one host whose rule has since been given to another host."""
 
 import time
 from collections.abc import Collection
@@ -18,7 +18,7 @@ class RescuedCopies:
         self._worker_pools: dict[int, WorkerPool] = {}
 
     def poll(self, engine: Engine, running_hosts: Collection[str]) -> None:
-        """Deliver those that this host has and can deliver, and report those that nobody can."""
+        """Deliver the copies that this host can, and report the copies that no host can deliver."""
         journal = engine.journal
         stranded = Hosts(journal.database).stranded_copies()
         troubled = journal.rules.with_trouble(_STEP)

@@ -1,1 +1,1 @@
-"""`notify`: finds news in the journal, puts it into words, and sends it."""
+"""`notify`: finds what to report in the journal, writes the messages, and sends them."""

@@ -1,4 +1,4 @@
-"""One rule's news: whether there is any, when to tell it, and the letters that do."""
+"""Finds what one rule's recipients have yet to learn, and writes it to the outbox."""
 
 import socket
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from filemover.text.names import printable
 
 @dataclass
 class Composer:
-    """Speaks for one rule, or with no `name` for the rules file."""
+    """The writer of one rule's messages, or with no `name` of the rules file's messages."""
 
     journal: Journal
     rules_file: str
@@ -29,7 +29,7 @@ class Composer:
         self._notices = Notices(self.journal.database)
 
     def register(self, now: float) -> None:
-        """Call it in a transaction. Those who are new hear of files that finish from `now` on."""
+        """Subscribe new lists to the files that finish from `now` on. Call it in a transaction."""
         for kind in ("success", "failure"):
             if getattr(self.notify, kind):
                 self._notices.register(self.rule, kind, now)
@@ -37,7 +37,7 @@ class Composer:
                 self._notices.unregister(self.rule, kind)
 
     def readdress(self) -> None:
-        """Give what waits for a former recipient to the new ones. Call it in a transaction."""
+        """Pass a former recipient's messages to the new recipients. Call it in a transaction."""
         outbox = Outbox(self.journal.database)
         copies: dict[tuple[str, str, float], Message] = {}
         for message in outbox.of_rule(self.name):
@@ -51,7 +51,7 @@ class Composer:
         outbox.add(list(copies.values()))
 
     def pending(self, now: float, remind_after: float) -> dict[Subscription, object]:
-        """Those who have news, each with a value that changes as long as more comes in."""
+        """Return each subscription that is owed a message, with a value that each event changes."""
         found: dict[Subscription, object] = {}
         for subscription in self._notices.subscriptions(self.rule):
             changes: list[object] = [self._notices.last_unannounced(subscription)]
@@ -70,7 +70,7 @@ class Composer:
         return found
 
     def compose(self, subscriptions: list[Subscription], now: float, remind_after: float) -> None:
-        """Someone who is in both audiences gets one letter."""
+        """Add a message for each recipient to the outbox. A recipient on both lists gets one."""
         sections: dict[str, list[Section]] = {}
         lists: dict[str, list[str]] = {}
         with self.journal.commit():
@@ -88,7 +88,7 @@ class Composer:
             Outbox(self.journal.database).add(messages)
 
     def _troubles(self, alerted: dict[str, float]) -> list[Trouble]:
-        # A restart counts a scan's failures afresh, which must not pass for its recovery.
+        # A restart counts a scan's failures afresh, which must not look like a recovery.
         return [
             each
             for each in self.journal.rules.troubles(self.rule).values()

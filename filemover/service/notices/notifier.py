@@ -1,4 +1,4 @@
-"""Watches every rule's deadlines and news, in one thread for the service and at `once`'s end."""
+"""Checks each rule's deadlines and notices: in a thread for the service, at the end for `once`."""
 
 import threading
 import time
@@ -36,12 +36,12 @@ _REMIND_WHEN_IDLE = 25 * 3600.0
 
 
 def reload_step(host: str) -> str:
-    """Return the step of the trouble that a host has refused its rules, which only it clears."""
+    """Return the step of the trouble that says this host has refused its edited rules."""
     return f"reload {host}".strip()
 
 
 class _Tracker:
-    """One rule, or without a route the rules file."""
+    """The deadlines and notices of one rule, or without a context those of the rules file."""
 
     def __init__(self, composer: Composer, context: RuleContext | None, now: float) -> None:
         composer.register(now)
@@ -69,7 +69,7 @@ class _Tracker:
         if subscriptions := list(pending) if at_once else due:
             self._composer.compose(subscriptions, now, remind_after)
         self.next_check = min(self.next_check, now if pending else next_miss)
-        # A huge backlog makes a look slow, and the rules need the journal meanwhile.
+        # A huge backlog makes a check slow, and the rules need the journal meanwhile.
         self.paused_until = now + min(20 * (time.monotonic() - started), _IDLE_SECONDS)
 
     def _is_busy(self) -> bool:
@@ -95,7 +95,7 @@ class Notifier:
         self.use_rules(engine)
 
     def use_rules(self, engine: Engine) -> None:
-        """Take up rules that have just been loaded."""
+        """Switch to rules that have just been loaded."""
         now, trackers = time.time(), {}
         composer = partial(Composer, self._journal, str(engine.rulebook.path))
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
@@ -143,7 +143,7 @@ class Notifier:
         self._thread.start()
 
     def stop(self) -> None:
-        """What is left untold stays in the journal, for the next start."""
+        """Stop the thread. What has not been sent stays in the journal for the next start."""
         self._stopping.set()
         self._thread.join()
         self._sender.wait(_STOP_WAITS_SECONDS)
@@ -163,7 +163,7 @@ class Notifier:
                 self._stopping.wait(_IDLE_SECONDS)
 
     def _handle_clock_step_back(self, last_check: float) -> None:
-        """Take up the earlier time. It was set after `last_check`, by the monotonic clock."""
+        """Adjust to a clock that was set back after the monotonic time `last_check`."""
         for tracker in self._trackers.values():
             tracker.forget_timers()
         self._sender.try_all_now()
@@ -171,11 +171,11 @@ class Notifier:
             Notices(self._journal.database).rewind(time.monotonic() - last_check)
 
     def finish(self, names: Collection[str]) -> set[str]:
-        """End a pass over these rules. Gives those that missed their `expect`."""
+        """Send these rules' notices now. Return the rules that missed their `expect`."""
         missed = set()
         for name in filter(self._trackers.__contains__, names):
             tracker = self._trackers[name]
-            # A miss is told first; if its files came late, a second look clears it.
+            # The first check reports a miss. If its files came late, the second clears it.
             for _ in range(2 if tracker.expectation else 1):
                 tracker.run_has_ended = True
                 self._guard(tracker.check)

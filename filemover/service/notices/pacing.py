@@ -1,4 +1,4 @@
-"""When the service tells its news: soon, but a burst in one message and a trickle in few."""
+"""When the service sends a notice: soon, but one for a burst of files and few for a trickle."""
 
 from filemover.journal.notices import Subscription
 
@@ -11,17 +11,17 @@ _CALM_SECONDS = 60.0
 
 
 def next_pause(subscription: Subscription, now: float) -> float:
-    """It doubles as long as one message follows on another."""
+    """Return the pause after this message. It doubles while messages follow each other closely."""
     if now - subscription.notified_at > subscription.pause + _CALM_SECONDS:
         return _FIRST_PAUSE
     return min(2 * subscription.pause, _LONGEST_PAUSE)
 
 
 class Debouncer:
-    """Holds one rule's news back while more is coming in."""
+    """A delay for one rule's messages while more events are coming in."""
 
     def __init__(self, *, has_runs: bool) -> None:
-        """`has_runs`: the rule's runs have an end, for which its successes should wait."""
+        """Set `has_runs` if the rule's runs have an end, which its successes should wait for."""
         self._has_runs = has_runs
         self._pending: dict[Subscription, object] = {}
         self._changed_at = 0.0

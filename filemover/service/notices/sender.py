@@ -1,4 +1,4 @@
-"""Empties the outbox. The mail server and each URL have a thread, so that none holds another."""
+"""Empties the outbox. The mail server and each URL have a thread, so that none delays another."""
 
 import math
 import threading
@@ -40,7 +40,7 @@ class Sender:
         self._expired_at = 0.0
 
     def use_rules(self, rulebook: Rulebook) -> None:
-        """New rules may have mended what was wrong, so each recipient is tried at once."""
+        """Switch to new rules, and try each recipient at once, since the edit may have fixed it."""
         notifies = [rule.notify for rule in rulebook.rules.values()]
         self._recipients = {to.key: to for each in notifies for to in each.success + each.failure}
         self._email = rulebook.settings.email
@@ -50,7 +50,7 @@ class Sender:
         self._tried = set()
 
     def dispatch(self) -> None:
-        """Start sending what is due."""
+        """Start sending the messages that are due."""
         channels: dict[str, list[tuple[Recipient, RecipientQueue]]] = {}
         for queue in self._due_queues():
             recipient = self._recipients[queue.recipient]
@@ -65,7 +65,7 @@ class Sender:
             self._threads[channel].start()
 
     def wait(self, seconds: float) -> bool:
-        """Whether all that was started has ended by then."""
+        """Wait up to `seconds` for the sending threads. Return True if all have ended."""
         deadline = time.monotonic() + seconds
         for thread in self._threads.values():
             thread.join(max(deadline - time.monotonic(), 0))
@@ -73,7 +73,7 @@ class Sender:
 
     def _due_queues(self) -> Iterator[RecipientQueue]:
         now, owners = time.time(), self._journal.owners
-        # First, so that a pile is never read before its last thread has put it back.
+        # Ended threads go first, so a queue is never read before its thread has released it.
         self._threads = {
             channel: each for channel, each in self._threads.items() if each.is_alive()
         }
@@ -95,7 +95,7 @@ class Sender:
                 by_mail = self._email if queues[0][0].is_address else None
                 send = _MailSession(by_mail, stack).send if by_mail else services.send
                 for recipient, queue in queues:
-                    # Only the first round takes refused letters, or the rounds would never end.
+                    # Only the first round takes refused messages, so that the rounds end.
                     refused_by = time.time() if queue.due <= time.time() else math.inf
                     while self._send_some(recipient, queue, partial(send, recipient), refused_by):
                         refused_by = 0.0
@@ -109,7 +109,7 @@ class Sender:
         send: Callable[[Message], None],
         refused_by: float,
     ) -> bool:
-        """Send the recipient's oldest letters. Return True if there may be more to send now."""
+        """Send the recipient's oldest messages. Return True if there may be more to send now."""
         me = self._journal.owners.me
         with self._journal.commit():
             messages = self._outbox.take(queue, me, refused_by)
@@ -121,7 +121,7 @@ class Sender:
             due = time.time() + min(2.0 ** min(group[0].attempts, 20), _LONGEST_BACKOFF)
             if not isinstance(error, MessageRefused):
                 retry_at = retry_at or due
-                # A server that keeps answering with an error may object to this letter alone.
+                # A server that keeps answering with an error may object to this message alone.
                 is_answer = isinstance(error, TryLater) and not isinstance(error, Unreachable)
                 if not (is_answer and group[0].attempts >= _ATTEMPTS_IN_ORDER):
                     break
@@ -138,7 +138,7 @@ class Sender:
     def _attempt(
         self, recipient: Recipient, group: list[Message], send: Callable[[Message], None]
     ) -> MoverError | None:
-        """Send these as one message, and log the result. Return the error, if any."""
+        """Send the group as one message, and log the result. Return the error, if any."""
         message = _digest(group) if len(group) > 1 else group[0]
         log = joblog.Log(message.rule_name) if message.rule_name else self._log
         try:
@@ -154,14 +154,14 @@ class Sender:
 
 
 def _groups(messages: list[Message]) -> list[list[Message]]:
-    """Group the letters into messages. One that was refused never spoils a digest."""
+    """Group the messages for sending. A refused message stays out of any digest."""
     fresh = [each for each in messages if not each.is_refused]
     groups = [fresh] if len(fresh) > _MOST_SENT_SINGLY else [[each] for each in fresh]
     return groups + [[each] for each in messages if each.is_refused]
 
 
 class _MailSession:
-    """One login for all addresses. If the server is down or refuses it, it is not asked again."""
+    """One login for all addresses. A server that is down or refuses it is not asked again."""
 
     def __init__(self, settings: Email, stack: ExitStack) -> None:
         self._settings = settings
@@ -189,7 +189,7 @@ class _MailSession:
 
 
 def _digest(messages: list[Message]) -> Message:
-    """Many rules that fail at once, or a backlog after an outage, make one message."""
+    """Return one message in place of many, as when many rules fail or an outage has ended."""
     alarms = sum(each.is_alarm for each in messages)
     by_urgency = sorted(messages, key=lambda each: not each.is_alarm)
     subjects = "\n".join(each.subject for each in by_urgency)
