@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from filemover.app.view import open_pools, open_tables
-from filemover.backends.base import Source, Store, Upload
+from filemover.backends.base import Store, Upload
 from filemover.config.warnings import warnings
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.duplicates import DuplicateFinder
@@ -91,9 +91,8 @@ def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
     places = Places(rulebook)
     with suppress(JournalError), open_tables(rulebook) as tables:
         if tables:
-            for each in DuplicateFinder(
-                rulebook, places, selections(rulebook, places), tables
-            ).find():
+            finder = DuplicateFinder(rulebook, places, selections(rulebook, places), tables)
+            for each in finder.find():
                 yield _result("warning", f"{each.rule}: {with_remedy(each.cause, each.remedy)}")
 
 
@@ -111,7 +110,7 @@ def _try_source(rule: Rule, pool: ConnectionPool, now: datetime) -> Iterator[Fin
     with pool.source() as source:
         yield from source.diagnose(folder, writes=False, removes=rule.removes_source)
         try:
-            _peek(source, folder)
+            next(iter(source.list(folder, False)), None)
         except NotFound as error:
             if not rule.source.rest:
                 raise NotFound(error.cause, error.remedy or "make it, or correct 'from'") from None
@@ -119,11 +118,6 @@ def _try_source(rule: Rule, pool: ConnectionPool, now: datetime) -> Iterator[Fin
             return
     if pool.is_local and rule.removes_source and not os.access(folder, os.W_OK):
         yield Finding("files cannot be removed from it; give filemover's user write access")
-
-
-def _peek(source: Source, folder: str) -> None:
-    for _ in source.list(folder, False):
-        return
 
 
 def _try_target(target: Target, pool: ConnectionPool) -> Iterator[Finding]:
@@ -142,7 +136,7 @@ def _nearest_folder(store: Store, folder: str) -> str:
     """Return the folder, or its nearest ancestor that exists."""
     while True:
         try:
-            _peek(store, folder)
+            next(iter(store.list(folder, False)), None)
         except NotFound:
             if (parent := names.split(folder)[0]) != folder:
                 folder = parent
@@ -157,11 +151,8 @@ def _nearest_folder(store: Store, folder: str) -> str:
 def _try_upload(store: Store, folder: str, reads_back: bool) -> None:
     token = secrets.token_hex(6)
     with TemporaryDirectory() as scratch:
-        upload = Upload(
-            names.join(folder, f"filemover-check-{token}"),
-            token,
-            lambda: Path(scratch, secrets.token_hex(6)),
-        )
+        path = names.join(folder, f"filemover-check-{token}")
+        upload = Upload(path, token, lambda: Path(scratch, secrets.token_hex(6)))
         store.stat(upload.path)
         try:
             store.stage(upload, iter([_TEST_CONTENT]))

@@ -10,7 +10,7 @@ from filemover.app.view import View
 from filemover.core.records import Delivery, Hook, Role, Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.errors import suggest
-from filemover.journal.history import STATES, Glob, History, Search
+from filemover.journal.history import STATES, Glob, Search, search_transfers
 from filemover.journal.journal import Tables
 from filemover.rules.location import format_location
 
@@ -75,7 +75,7 @@ def find_transfers(
     start = moment(since, "--since", view.zone).timestamp() if since else None
     if not (tables := view.tables):
         return iter(())
-    found = History(tables.database).find(Search(pattern, list(names), wanted_states, start))
+    found = search_transfers(tables.database, Search(pattern, list(names), wanted_states, start))
     return (_details(view, tables, names[it.rule], it, deliveries) for it, deliveries in found)
 
 
@@ -89,7 +89,10 @@ def _state(text: str) -> str:
 def _details(
     view: View, tables: Tables, rule: str, transfer: Transfer, deliveries: list[Delivery]
 ) -> TransferDetails:
-    deliveries = sorted(deliveries, key=lambda each: get_args(Role).index(each.role))
+    shown = []
+    for it in sorted(deliveries, key=lambda each: get_args(Role).index(each.role)):
+        to, at = format_location(it.connection, it.path), view.iso_time(it.delivered_at)
+        shown.append(DeliveryDetails(it.role, to, it.state, at, it.size, it.md5, it.verified))
     return TransferDetails(
         id=transfer.id,
         rule=rule,
@@ -109,14 +112,9 @@ def _details(
         remedy=transfer.remedy,
         reason=transfer.reason,
         resolve=way_out(transfer) if transfer.state in ("failed", "in_doubt") else "",
-        deliveries=[_delivery(view, each) for each in deliveries],
+        deliveries=shown,
         commands=list(_commands(tables, transfer)),
     )
-
-
-def _delivery(view: View, each: Delivery) -> DeliveryDetails:
-    to, at = format_location(each.connection, each.path), view.iso_time(each.delivered_at)
-    return DeliveryDetails(each.role, to, each.state, at, each.size, each.md5, each.verified)
 
 
 def _commands(tables: Tables, transfer: Transfer) -> Iterator[CommandDetails]:

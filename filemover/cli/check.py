@@ -15,8 +15,7 @@ from filemover.config.problems import RulesError
 def check(
     rules: RulesOption = None,
     connect: Annotated[
-        bool,
-        typer.Option("--connect", help="Also try every location and login. Leaves no trace."),
+        bool, typer.Option("--connect", help="Also try every location and login. Leaves no trace.")
     ] = False,
     no_secrets: Annotated[
         bool, typer.Option("--no-secrets", help="Check only the text: read no secret or key.")

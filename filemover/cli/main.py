@@ -41,9 +41,8 @@ def application(wanted: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        app.command(name, cls=usage_errors.Command)(
-            resolve_name(f"filemover.cli.{_COMMANDS[name]}")
-        )
+        function = resolve_name(f"filemover.cli.{_COMMANDS[name]}")
+        app.command(name, cls=usage_errors.Command)(function)
     return app
 
 

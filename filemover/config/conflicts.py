@@ -99,9 +99,16 @@ def _unsafe_clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[
 def _lost_by_clearing(
     cleared: Folder, clearer: str, rulebook: Rulebook, layout: Layout
 ) -> Iterator[str]:
-    for what, folder in _not_to_be_cleared(clearer, rulebook, layout):
-        if cleared.holds(folder) or folder.may_be(cleared):
-            yield what
+    protected = [("the rules file", local(rulebook.path))]
+    protected.append(("the state folder", local(rulebook.state_dir)))
+    if rulebook.settings.log_file:
+        protected.append(("the log", local(rulebook.settings.log_file)))
+    protected.append(("the secrets file", local(rulebook.secrets_file)))
+    for name, targets in layout.targets.items():
+        protected.append((f"the source of '{name}'", layout.sources[name]))
+        others = (each for each in targets if name != clearer or each.role != "destination")
+        protected += [(f"the {each.role} of '{name}'", each.folder) for each in others]
+    yield from (what for what, it in protected if cleared.holds(it) or it.may_be(cleared))
     if local(rulebook.state_dir).holds(cleared):
         yield "a part of the state folder"
     for name in rulebook.rules:
@@ -111,21 +118,6 @@ def _lost_by_clearing(
             # An archive may copy the source's subfolders, so any folder below it may be in use.
             if target.role != "destination" and cleared.is_inside(target.folder):
                 yield f"a part of the {target.role} of '{name}'"
-
-
-def _not_to_be_cleared(
-    clearer: str, rulebook: Rulebook, layout: Layout
-) -> Iterator[tuple[str, Folder]]:
-    yield "the rules file", local(rulebook.path)
-    yield "the state folder", local(rulebook.state_dir)
-    if rulebook.settings.log_file:
-        yield "the log", local(rulebook.settings.log_file)
-    yield "the secrets file", local(rulebook.secrets_file)
-    for name, targets in layout.targets.items():
-        yield f"the source of '{name}'", layout.sources[name]
-        for target in targets:
-            if name != clearer or target.role != "destination":
-                yield f"the {target.role} of '{name}'", target.folder
 
 
 def _cycles(rulebook: Rulebook, layout: Layout) -> Iterator[tuple[str, Keys, str]]:

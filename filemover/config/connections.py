@@ -28,8 +28,7 @@ def read_connections(
         if isinstance(written, Map):
             written = written.at(section.positions[name])
             report_gaps(written, problems)
-            kind = _kind(written, problems)
-            if kind:
+            if kind := _kind(written, problems):
                 read = partial(_read_options, kind, written.without("type"))
                 options = (
                     read(scope, problems) if name in in_use else read_unused(read, scope, problems)

@@ -51,10 +51,8 @@ def _read_text(path: Path) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise _Unreadable(
-            Position(line), "this is not UTF-8 text", "save the file as UTF-8"
-        ) from None
+        position = Position(error.object.count(b"\n", 0, error.start) + 1)
+        raise _Unreadable(position, "this is not UTF-8 text", "save the file as UTF-8") from None
 
 
 def _parse(text: str, problems: Problems) -> object:

@@ -18,12 +18,8 @@ def report_gaps(written: Map, problems: Problems) -> None:
         if marked and keys != ("description",):
             problems.explain(position, f"this is a marked gap: {marked[1]}", "fill it in")
         elif value is None and not _is_bare_step(keys):
-            problems.explain(
-                position,
-                "this has no value",
-                "give one or remove it; if it is ~ or null, or starts with # or &, "
-                "put this in quotes",
-            )
+            advice = "if it is ~ or null, or starts with # or &, put this in quotes"
+            problems.explain(position, "this has no value", f"give one or remove it; {advice}")
 
 
 def _is_bare_step(keys: Keys) -> bool:

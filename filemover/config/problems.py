@@ -1,7 +1,6 @@
 """What is wrong with a rules file, and where."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +27,7 @@ class Position(NamedTuple):
         return "".join(steps).removeprefix(".")
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     file: Path
     line: int
     """The line's number from 1, or 0 for the file as a whole."""
@@ -86,16 +84,10 @@ class Problems:
         return bool(self._found)
 
     def error(self) -> RulesError:
-        problems = [
-            Problem(
-                self.file,
-                position.line,
-                position.where + self._users(position, [*rules]),
-                cause,
-                remedy,
-            )
-            for (position, cause, remedy), rules in self._found.items()
-        ]
+        problems = []
+        for (position, cause, remedy), rules in self._found.items():
+            where = position.where + self._users(position, [*rules])
+            problems.append(Problem(self.file, position.line, where, cause, remedy))
         return RulesError(sorted(problems, key=lambda problem: problem.line))
 
     def _users(self, position: Position, rules: list[str]) -> str:

@@ -55,10 +55,8 @@ def is_same_server(one: Endpoint, other: Endpoint) -> bool | None:
         return False
     if _name(one) == _name(other):
         return True
-    are_domains = not any(
-        _normal_address(name) or name == "localhost" for name in map(_name, (one, other))
-    )
-    if are_domains and one.login != other.login:
+    is_domain = (not _normal_address(it) and it != "localhost" for it in map(_name, (one, other)))
+    if all(is_domain) and one.login != other.login:
         return False
     ours, theirs = _addresses(one), _addresses(other)
     return bool(ours & theirs) if ours and theirs else None

@@ -15,18 +15,17 @@ from filemover.rules.location import format_location
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
 
+_REMEDY = (
+    "to give up on all files that are there now, new ones too, "
+    "run filemover skip --rule {} --all before its next run"
+)
+
 
 class Duplicates(NamedTuple):
     rule: str
     files: int
     cause: str
-
-    @property
-    def remedy(self) -> str:
-        return (
-            f"to give up on all files that are there now, new ones too, "
-            f"run filemover skip --rule {self.rule} --all before its next run"
-        )
+    remedy: str
 
 
 class DuplicateFinder:
@@ -83,7 +82,7 @@ class DuplicateFinder:
             if files:
                 folder, plural = format_location(record.connection, record.path), "s" * (files > 1)
                 cause = f"{files} file{plural} that went from {folder} before {consequence}"
-                yield Duplicates(selection.name, files, cause)
+                yield Duplicates(selection.name, files, cause, _REMEDY.format(selection.name))
 
     def _left_in_source(self, record: FolderRecord) -> Iterator[Transfer]:
         for transfer in self._tables.transfers.kept(record.rule):

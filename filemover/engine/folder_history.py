@@ -20,17 +20,17 @@ class SharedSource(NamedTuple):
     place: Place
     selection: Selection
 
-    def their_path(self, whole: str) -> str | None:
-        """Return the selection's path as the recorded `from` spells it, or None if outside it."""
-        ours = self.selection
-        return _translate(whole, ours.rule.source.root, ours.root, self.place, self.record.path)
-
     def our_path(self, whole: str) -> str | None:
+        """Return a path of the recorded `from` as the selection spells it, if it lies there."""
         ours = self.selection
         return _translate(whole, self.record.path, self.place, ours.root, ours.rule.source.root)
 
     def their_key(self, entry: Entry) -> str | None:
-        return self.their_path(entry.path) if entry.key == entry.path else entry.key
+        """Return the key that the selection's file has under the recorded `from`, if any."""
+        if entry.key != entry.path:
+            return entry.key
+        root, place = self.selection.rule.source.root, self.selection.root
+        return _translate(entry.path, root, place, self.place, self.record.path)
 
 
 def _translate(whole: str, root: str, place: Place, new_place: Place, new_root: str) -> str | None:

@@ -66,11 +66,7 @@ class Listing:
     """The files that a rule wants, as of one moment."""
 
     def __init__(
-        self,
-        selection: Selection,
-        now: datetime,
-        first_scan: float | None,
-        last_scan: float | None,
+        self, selection: Selection, now: datetime, first_scan: float | None, last_scan: float | None
     ) -> None:
         self._selection = selection
         self._rule = rule = selection.rule
@@ -118,8 +114,7 @@ class Listing:
         if location.rest:
             # Today's folder may not exist yet, but its fixed parent must.
             if not self._selection.root.address:
-                for _ in source.list(location.root, False):
-                    break
+                next(iter(source.list(location.root, False)), None)
             return None
         return NotFound(error.cause, error.remedy or "make the folder, or correct 'from'")
 

@@ -23,7 +23,7 @@ class SidecarPattern:
     """The file names that one `wait_for` or `verify_against` template can give."""
 
     def __init__(self, template: Template, match: Patterns | None) -> None:
-        self._names = re.compile(template.pattern(_as_group), re.DOTALL)
+        self._names = re.compile(template.pattern(lambda text: f"({re.escape(text)})"), re.DOTALL)
         self._matchers = [Matcher([each], [None]) for each in (match.items if match else ())]
 
     def matches(self, path: str) -> bool:
@@ -51,7 +51,3 @@ class SidecarPattern:
             for word in _WORD.finditer(name, *found.span(group)):
                 other = "".join("j" if each in "qQ" else "q" for each in word.group())
                 yield names.join(folder, name[: word.start()] + other + name[word.end() :])
-
-
-def _as_group(text: str) -> str:
-    return f"({re.escape(text)})"

@@ -15,6 +15,7 @@ from filemover.text.patterns import Matcher, Pattern
 from filemover.text.templates import Template
 
 STATES: tuple[str, ...] = (*get_args(State), *get_args(Outcome))
+Match = tuple[Transfer, list[Delivery]]
 
 _IS_NOT_ASCII = "LENGTH({0}) <> LENGTH(CAST({0} AS TEXT))"
 _NOT_PLAIN = re.compile(r"(?:\*\*/|\[!?\]?[^\]]*\]|[*?\\]|[^ -~])+")
@@ -83,53 +84,49 @@ class Search:
         return " AND ".join(conditions), values
 
 
-class History:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._transfers = Transfers(database)
-        self._deliveries = Deliveries(database)
-
-    def find(self, search: Search) -> Iterator[tuple[Transfer, list[Delivery]]]:
-        """Yield the matches lazily, so that the newest few cost little to read."""
-        condition, values = search.condition()
-        for low, high in self._windows():
-            ids = self._candidates(search, low, high)
-            for start in range(0, len(ids), _PAGE):
-                page = ids[start : start + _PAGE]
-                transfers = self._transfers.select(
-                    f"id IN ({marks(page)}) AND {condition} ORDER BY id DESC", [*page, *values]
-                )
-                deliveries: dict[int, list[Delivery]] = {each.id: [] for each in transfers}
-                for delivery in self._deliveries.of(list(deliveries)):
-                    deliveries[delivery.transfer].append(delivery)
-                for transfer in transfers:
-                    if not search.glob or _matches(search.glob, transfer, deliveries[transfer.id]):
-                        yield transfer, deliveries[transfer.id]
-
-    def _windows(self) -> Iterator[tuple[int, int]]:
-        """Yield ranges of ids, from the newest down."""
-        below, size = 2**62, _FIRST_WINDOW
-        newest = "SELECT MAX(id) FROM transfers WHERE id < ?"
-        while high := self._database.rows(newest, [below])[0][0]:
-            below, size = high - size + 1, _WINDOW
-            yield below, high
-
-    def _candidates(self, search: Search, low: int, high: int) -> list[int]:
-        condition, values = search.condition()
-        if search.glob:
-            sql_filter = partial(search.glob.sql_filter, self._database)
-            source, of_source = sql_filter("source" if search.glob.on_path else "path")
-            delivered, of_delivered = sql_filter("path")
-            sql = (
-                f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {source} AND {condition}"
-                f" UNION SELECT id FROM transfers WHERE {condition} AND id IN"
-                f" (SELECT transfer FROM deliveries WHERE transfer BETWEEN ? AND ? AND {delivered})"
+def search_transfers(database: Database, search: Search) -> Iterator[Match]:
+    """Yield the matches lazily, so that the newest few cost little to read."""
+    condition, values = search.condition()
+    for low, high in _windows(database):
+        ids = _candidates(database, search, low, high)
+        for start in range(0, len(ids), _PAGE):
+            page = ids[start : start + _PAGE]
+            transfers = Transfers(database).select(
+                f"id IN ({marks(page)}) AND {condition} ORDER BY id DESC", [*page, *values]
             )
-            values = [low, high, *of_source, *values, *values, low, high, *of_delivered]
-        else:
-            sql = f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {condition}"
-            values = [low, high, *values]
-        return self._database.ids(sql, values)[::-1].tolist()
+            deliveries: dict[int, list[Delivery]] = {each.id: [] for each in transfers}
+            for delivery in Deliveries(database).of(list(deliveries)):
+                deliveries[delivery.transfer].append(delivery)
+            for transfer in transfers:
+                if not search.glob or _matches(search.glob, transfer, deliveries[transfer.id]):
+                    yield transfer, deliveries[transfer.id]
+
+
+def _windows(database: Database) -> Iterator[tuple[int, int]]:
+    """Yield ranges of ids, from the newest down."""
+    below, size = 2**62, _FIRST_WINDOW
+    newest = "SELECT MAX(id) FROM transfers WHERE id < ?"
+    while high := database.rows(newest, [below])[0][0]:
+        below, size = high - size + 1, _WINDOW
+        yield below, high
+
+
+def _candidates(database: Database, search: Search, low: int, high: int) -> list[int]:
+    condition, values = search.condition()
+    if search.glob:
+        sql_filter = partial(search.glob.sql_filter, database)
+        source, of_source = sql_filter("source" if search.glob.on_path else "path")
+        delivered, of_delivered = sql_filter("path")
+        sql = (
+            f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {source} AND {condition}"
+            f" UNION SELECT id FROM transfers WHERE {condition} AND id IN"
+            f" (SELECT transfer FROM deliveries WHERE transfer BETWEEN ? AND ? AND {delivered})"
+        )
+        values = [low, high, *of_source, *values, *values, low, high, *of_delivered]
+    else:
+        sql = f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {condition}"
+        values = [low, high, *values]
+    return database.ids(sql, values)[::-1].tolist()
 
 
 def _matches(glob: Glob, transfer: Transfer, deliveries: list[Delivery]) -> bool:

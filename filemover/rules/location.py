@@ -45,9 +45,8 @@ class Location:
         return Location(source.connection, "" if root == "." else root, self.rest)
 
     def is_within(self, other: "Location") -> bool:
-        return (
-            self.connection == other.connection and names.below(other.root, self.root) is not None
-        )
+        is_below = names.below(other.root, self.root) is not None
+        return is_below and self.connection == other.connection
 
     def __str__(self) -> str:
         return format_location(self.connection, names.join(self.root, str(self.rest or "")))

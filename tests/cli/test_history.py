@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from filemover.core.records import Sighting
-from filemover.journal.history import Glob, History, Search
+from filemover.journal.history import Glob, Search, search_transfers
 from filemover.journal.journal import Journal
 from filemover.model import Entry
 from tests.harness import FILEMOVER
@@ -131,7 +131,7 @@ def large_history(request, tmp_path_factory):
     with closing(Journal(tmp_path_factory.mktemp("state"), url)) as journal:
         with journal.commit():
             journal.transfers.add(1, "", found, 0)
-        yield History(journal.database)
+        yield journal.database
 
 
 @pytest.mark.parametrize(
@@ -151,10 +151,10 @@ def large_history(request, tmp_path_factory):
     ],
 )
 def test_globs(large_history, glob, expected):
-    found = [transfer.path for transfer, _ in large_history.find(Search(Glob(glob)))]
+    found = [transfer.path for transfer, _ in search_transfers(large_history, Search(Glob(glob)))]
     assert found == [NAMES[each] for each in expected]
 
 
 def test_no_transfer_falls_between_windows(large_history):
-    ids = [transfer.id for transfer, _ in large_history.find(Search())]
+    ids = [transfer.id for transfer, _ in search_transfers(large_history, Search())]
     assert ids == list(range(2500 + len(NAMES), 0, -1))

@@ -176,7 +176,9 @@ finally:
         "httpx",
         "paramiko",
         "rich",
-        "filemover.cli.status",
+        "filemover.app.actions",
+        "filemover.app.dry_run",
+        "filemover.app.status",
     }
     assert "filemover.cli.once" in result.stdout and slow.isdisjoint(result.stdout.split())
 

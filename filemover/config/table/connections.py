@@ -1,7 +1,6 @@
 """The `connections` section: one entry for each account, however many rows use it."""
 
 import re
-from collections.abc import Callable
 from itertools import chain, count
 
 from filemover.config.table.rows import Gap
@@ -11,17 +10,11 @@ from filemover.system.secrets import has_reference, is_shell_variable
 
 _HOST = r"(?P<host>[\w.-]+|\[[0-9a-f:.]+\]|(?:[0-9a-f]*:){2,}[0-9a-f.]*)(?::(?P<port>[0-9]{1,5}))?"
 _GOOGLE_ID = r"(?:https://\S*?(?:/folders/|/d/|[?&]id=))?(?P<id>[a-z0-9_-]+)(?:[/?#&]\S*)?"
-_SERVERS = {
-    "sftp": (rf"(?:s?ftp://)?{_HOST}/?", "a host's name, or host:port"),
-    "s3": (r"(?:s3://)?(?P<bucket>[a-z0-9_.-]+)/?", "a bucket's name"),
-    "drive": (_GOOGLE_ID, "the id of a Drive folder"),
-    "sheet": (_GOOGLE_ID, "the id of a Sheets book"),
-    "http": (rf"(?P<url>(?P<scheme>https?://)?{_HOST}(?:/[^\s{{}}]*)?)", "a domain or a URL"),
-}
+_URL = rf"(?P<url>(?P<scheme>https?://)?{_HOST}(?:/[^\s{{}}]*)?)"
 _GENERIC_LABELS = {"www", "ftp", "sftp", ""}
 
 _Server = dict[str, str]
-"""The parts of a server's cell, by the group names in `_SERVERS`. An empty cell has none."""
+"""The parts of a server's cell, by the group names in `_TYPES`. An empty cell has none."""
 
 
 class _Secret(str):
@@ -39,8 +32,9 @@ class Connections:
         if side.kind == LOCAL:
             _drop_login(side, "a local folder needs no login")
             return ""
-        server = _server(side)
-        options = {"type": side.kind, **_OPTIONS[side.kind](side, server)}
+        pattern, expected, make_options = _TYPES[side.kind]
+        server = _server(side, pattern, expected)
+        options = {"type": side.kind, **make_options(side, server)}
         key = tuple(options.items())
         if key not in self._names:
             self._names[key] = self._free_name(side, server)
@@ -67,8 +61,7 @@ def _slug(text: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", text.lower()[:40]))
 
 
-def _server(side: RowSide) -> _Server:
-    pattern, expected = _SERVERS[side.kind]
+def _server(side: RowSide, pattern: str, expected: str) -> _Server:
     found = re.fullmatch(pattern, side.cell("Server"), re.IGNORECASE)
     parts = {name: text for name, text in found.groupdict().items() if text} if found else {}
     if side.cell("Server") and not (parts and 0 < int(parts.get("port", 1)) < 65536):
@@ -119,7 +112,7 @@ def _google(side: RowSide, server: _Server) -> Written:
     _drop_login(side, "Google takes a credentials file, not a user and a password")
     key = "folder_id" if side.kind == "drive" else "sheet_id"
     return {
-        key: server.get("id") or Gap(_SERVERS[side.kind][1]),
+        key: server.get("id") or Gap(_TYPES[side.kind][1]),
         "credentials_file": Gap("the JSON key of a Google service account"),
     }
 
@@ -134,10 +127,11 @@ def _http(side: RowSide, server: _Server) -> Written:
     return options
 
 
-_OPTIONS: dict[str, Callable[[RowSide, _Server], Written]] = {
-    "sftp": _sftp,
-    "s3": _s3,
-    "drive": _google,
-    "sheet": _google,
-    "http": _http,
+# For each type: its server cell's pattern, that pattern in words, and the maker of its options.
+_TYPES = {
+    "sftp": (rf"(?:s?ftp://)?{_HOST}/?", "a host's name, or host:port", _sftp),
+    "s3": (r"(?:s3://)?(?P<bucket>[a-z0-9_.-]+)/?", "a bucket's name", _s3),
+    "drive": (_GOOGLE_ID, "the id of a Drive folder", _google),
+    "sheet": (_GOOGLE_ID, "the id of a Sheets book", _google),
+    "http": (_URL, "a domain or a URL", _http),
 }

@@ -45,10 +45,8 @@ class Message(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        position = [f"row {self.row}"] * bool(self.row) + [f"column {self.column}"] * bool(
-            self.column
-        )
-        return printable(": ".join(filter(None, (", ".join(position), self.message))))
+        cell = (f"row {self.row}" if self.row else "", self.column and f"column {self.column}")
+        return printable(": ".join(filter(None, (", ".join(filter(None, cell)), self.message))))
 
 
 class TableError(Exception):

@@ -41,10 +41,8 @@ def selection(source: RowSide, connection: str, named: Named) -> Written:
     if source.cell("File").upper() == _ALL:
         for other in chain.from_iterable(named.values()):
             # A catch-all leaves only what another rule takes, and under the same account.
-            is_other_account = source.kind == "sftp" and other.cell("Userid") != source.cell(
-                "Userid"
-            )
-            if _excluded(other) or is_other_account:
+            user_differs = source.kind == "sftp" and other.cell("Userid") != source.cell("Userid")
+            if _excluded(other) or user_differs:
                 excluded += [each for each in _patterns(other, named) if each not in excluded]
     elif _is_named(source):
         written["match"] = one_or_more(_patterns(source, named))
