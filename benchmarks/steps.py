@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.bench import MIB, write_csv
 from filemover.steps.base import apply_steps
-from filemover.steps.encryption import generate_key
+from filemover.steps.encryption.key_file import generate_key
 from filemover.system.streams import drain
 from tests.steps.archivers import archive_of, packed_by
 from tests.steps.context import FolderContext, make_item, make_step, run_step

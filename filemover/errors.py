@@ -3,9 +3,10 @@
 import errno
 import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
-from itertools import takewhile
+from os.path import commonprefix
 
 
 class ExplainedError(Exception):
@@ -96,6 +97,15 @@ def from_os_error(error: OSError, action: str) -> MoverError:
     return kind(f"cannot {action}: {error.strerror or error}", _REMEDIES.get(code, ""))
 
 
+@contextmanager
+def os_errors(action: str) -> Iterator[None]:
+    """Apply `from_os_error` to a block. Code that runs for every small file uses `try`."""
+    try:
+        yield
+    except OSError as error:
+        raise from_os_error(error, action) from None
+
+
 def as_mover_error(error: Exception) -> MoverError:
     """`error`, or else an account of this bug, in filemover or a plug-in, that fits on a line."""
     if isinstance(error, MoverError):
@@ -148,8 +158,8 @@ def _guess(word: str, known: dict[str, str], likeness: float) -> str | None:
 
 def _is_typo(word: str, right: str) -> bool:
     """Return True if one letter is swapped with the next, left out, added or wrong."""
-    start = _common_length(word, right)
-    end = _common_length(word[start:][::-1], right[start:][::-1])
+    start = len(commonprefix([word, right]))  # noqa: RUF071, words are not paths
+    end = len(commonprefix([word[start:][::-1], right[start:][::-1]]))  # noqa: RUF071
     typed, meant = word[start : len(word) - end], right[start : len(right) - end]
     if len(meant) == 2 and typed == meant[::-1]:
         return True
@@ -158,7 +168,3 @@ def _is_typo(word: str, right: str) -> bool:
     is_doubled = not meant and typed == word[start - 1 : start]
     # One other letter makes another word of a short one, such as "bzip", "ungzip" or "clean".
     return not typed or is_doubled or right not in _ONLY_FOR_TYPOS or len(right) > 6
-
-
-def _common_length(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, one, other)))

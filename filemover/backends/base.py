@@ -170,17 +170,25 @@ class Source(ABC):
         """Resolve the login folder and links, as far as possible. The folder need not exist."""
         return folder
 
-    def ping(self) -> None:
+    def ping(self) -> None:  # noqa: B027
         """Raises Unreachable if the session did not outlast being idle."""
-        return
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
         """Set-up mistakes that a listing and a trial upload would not show or explain."""
         return ()
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Never raises, and does not wait for the server."""
-        return
+
+
+class RangeSource(Source):
+    """A client whose server can start in the middle of a file, so that `read_from` does all."""
+
+    @abstractmethod
+    def read_from(self, entry: Entry, start: int) -> Chunks: ...
+
+    def read(self, entry: Entry) -> Chunks:
+        return self.read_from(entry, 0)
 
 
 class Store(Source):
@@ -238,26 +246,21 @@ class Store(Source):
 
     def put_back(self, path: str, token: str) -> None:
         """Give up a broken-off `remove_source`: what it set aside gets a visible name again."""
-        return
 
     def finish_cut_publish(self, upload: Upload) -> None:
         """Remove the staged copy if a broken-off `publish` may have shown it. Recovery calls it.
 
         A rename that is made of a link and an unlink can be cut between the two.
         """
-        return
 
     def delete_folder(self, path: str) -> None:
         """Delete a folder if it is empty, where folders exist."""
-        return
 
     def sync(self, uploads: Sequence[Upload]) -> None:
         """Make staged content survive a power cut, if `stage` has not."""
-        return
 
     def sync_folders(self, folders: Iterable[str]) -> None:
         """Make the names published in or removed from these folders survive a power cut."""
-        return
 
 
 class Connection(Options, ABC):

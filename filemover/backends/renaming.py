@@ -1,6 +1,5 @@
 """What the stores that can rename have in common: hidden siblings, and safe removal."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +17,7 @@ from filemover.errors import (
     Unreachable,
 )
 from filemover.model import Entry
+from filemover.system.streams import md5_of
 from filemover.text import names
 
 TEMPORARY_PREFIX = ".filemover-"
@@ -63,10 +63,7 @@ class RenamingStore(Store):
         if found.stamp == entry.stamp or found.size != entry.size or not entry.md5:
             return found.stamp == entry.stamp
         # Some gateways rename by copying, which gives the file a new time.
-        digest = hashlib.md5(usedforsecurity=False)
-        for chunk in self.read(found):
-            digest.update(chunk)
-        return digest.hexdigest() == entry.md5
+        return md5_of(self.read(found)) == entry.md5
 
     def require_closed(self, upload: Upload) -> None:
         """Refuse to fill a copy that `must_be_closed`, if the store shows it as open to all."""
@@ -159,6 +156,10 @@ class RenamingStore(Store):
             raise NotFound(f"{entry.path} is gone")
         if found.stamp != entry.stamp:
             raise SourceChanged(f"{entry.path} has changed")
+
+    def _require_free(self, path: str) -> None:
+        if self.stat(path):
+            raise NameTaken(f"{path} exists")
 
     def _unlink_or_restore(self, aside: str, entry: Entry) -> None:
         try:

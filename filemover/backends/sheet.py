@@ -13,20 +13,22 @@ from typing import ClassVar, Literal, NamedTuple
 
 from filemover.backends.base import Source, Traits
 from filemover.backends.google import GoogleConnection, GoogleId
-from filemover.backends.google.exporting import export
-from filemover.backends.google.exports import NATIVE
+from filemover.backends.google.exports import NATIVE, export
 from filemover.backends.google.failures import Rejected, not_google
 from filemover.backends.google.naming import segment
 from filemover.backends.google.session import Json, Session
 from filemover.backends.google.value_range import rows_in
-from filemover.backends.overflow import overflow_file
 from filemover.errors import NeedsOperator, NotFound, SourceChanged
 from filemover.model import CHUNK_SIZE, Chunks, Entry
+from filemover.system.streams import overflow_file
 
 # One request shows one version, but Google gives it only three minutes.
 _CELLS_AT_ONCE = 1_000_000
 # Formulas such as IMPORTRANGE change a tab without changing the book's modifiedTime.
 _LOOK_AGAIN_SECONDS = 600
+
+_Grids = dict[str, tuple[int, int]]
+"""The numbers of rows and columns of each tab that has cells, by title."""
 
 
 class SheetConnection(GoogleConnection):
@@ -55,11 +57,6 @@ class _Version(NamedTuple):
         """The stamp changes with the book, and with `occasion`."""
         mtime = datetime.fromisoformat(self.modified).timestamp()
         return Entry(key, segment(name), None, mtime, f"{self.modified}/{occasion}")
-
-
-class _Grid(NamedTuple):
-    rows: int
-    columns: int
 
 
 class _Book(Source):
@@ -136,8 +133,7 @@ class _Tabs(_Book):
         # The key is the name, since a tab that is deleted and made again gets another id.
         return [version.entry(title, f"{title}.csv", period) for title in self._grids()]
 
-    def _grids(self) -> dict[str, _Grid]:
-        """The size of each tab that has cells, by title."""
+    def _grids(self) -> _Grids:
         fields = "sheets.properties(title,sheetType,gridProperties(rowCount,columnCount))"
         request = self._session.spreadsheets.get(spreadsheetId=self._id, fields=fields)
         return self._session.call(request, "list the book's tabs", _parse_grids)
@@ -156,7 +152,8 @@ class _Tabs(_Book):
         """Yield the rows down to the last that has a value, all as they were at one moment."""
         if (grid := self._grids().get(entry.key)) is None:
             raise NotFound(f"{entry.path} is gone")
-        height, step = grid.rows, max(1, _CELLS_AT_ONCE // grid.columns)
+        height, width = grid
+        step = max(1, _CELLS_AT_ONCE // width)
         if height <= step:
             yield from self._values(entry)
             return
@@ -198,10 +195,10 @@ class _Tabs(_Book):
             raise
 
 
-def _parse_grids(book: Json) -> dict[str, _Grid]:
+def _parse_grids(book: Json) -> _Grids:
     tabs = (sheet["properties"] for sheet in book["sheets"])
     sizes = {tab["title"]: tab["gridProperties"] for tab in tabs if tab["sheetType"] == "GRID"}
-    return {title: _Grid(size["rowCount"], size["columnCount"]) for title, size in sizes.items()}
+    return {title: (size["rowCount"], size["columnCount"]) for title, size in sizes.items()}
 
 
 def _as_line(row: Sequence[str]) -> bytes:

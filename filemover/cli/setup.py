@@ -63,7 +63,7 @@ def keygen(
 
     Example: filemover keygen keys/backups.key
     """
-    from filemover.steps.encryption import generate_key
+    from filemover.steps.encryption.key_file import generate_key
 
     try:
         file.parent.mkdir(0o700, parents=True, exist_ok=True)

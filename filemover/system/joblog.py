@@ -1,22 +1,23 @@
 """The job log: one line for each event, as text or JSON."""
 
 import json
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
+from io import FileIO, TextIOWrapper
+from logging.handlers import WatchedFileHandler
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from filemover.errors import from_os_error
+from filemover.errors import os_errors
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.units import format_duration, format_size
-
-if TYPE_CHECKING:
-    from filemover.system.log_file import LogFile
 
 Fields = dict[str, Any]
 
@@ -51,11 +52,26 @@ def _as_json(moment: str, level: str, rule: str | None, event: str, fields: Fiel
     return json.dumps({"time": moment, "level": level, "rule": rule, "event": event, **fields})
 
 
+class _LogFile(WatchedFileHandler):
+    """The log's file, which is reopened after a rotation without any signal."""
+
+    def _open(self) -> TextIOWrapper:
+        os.makedirs(os.path.dirname(self.baseFilename), exist_ok=True)
+        file = FileIO(self.baseFilename, "a", opener=partial(os.open, mode=0o640))
+        return TextIOWrapper(file, "utf-8", write_through=True)
+
+    def write(self, lines: str) -> None:
+        """Append finished lines in one system call, without the cost of a `LogRecord`."""
+        self.reopenIfNeeded()
+        self.stream = self.stream or self._open()  # A failed reopening leaves no stream.
+        self.stream.write(lines)
+
+
 class _Sink:
     def __init__(self) -> None:
         self.zone: tzinfo | None = None
         self.render = _as_text
-        self._file: LogFile | None = None
+        self._file: _LogFile | None = None
         self._lock = threading.Lock()
 
     def write(self, level: str, rule: str | None, event: str, each: Sequence[Fields]) -> None:
@@ -66,7 +82,7 @@ class _Sink:
             lines.append(self.render(moment, level, rule, event, fields))
         self.emit("\n".join(lines) + "\n")
 
-    def set_file(self, file: "LogFile | None") -> None:
+    def set_file(self, file: _LogFile | None) -> None:
         with self._lock:
             if self._file:
                 self._file.close()
@@ -74,12 +90,9 @@ class _Sink:
 
     def emit(self, line: str) -> None:
         with self._lock:
-            for stream in (sys.stderr, self._file):
-                try:
-                    if stream:
-                        stream.write(line)
-                except OSError:
-                    continue  # A log that cannot be written must not stop a transfer halfway.
+            for stream in filter(None, (sys.stderr, self._file)):
+                with suppress(OSError):  # A log that cannot be written must not stop a transfer.
+                    stream.write(line)
 
 
 _sink = _Sink()
@@ -113,14 +126,7 @@ def relay(lines: str) -> None:
 
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:
     """Takes effect at once, also for loggers in use. Raises MoverError."""
-    file = None
-    if path:
-        from filemover.system.log_file import LogFile  # `logging` is slow to import.
-
-        try:
-            file = LogFile(path)
-        except OSError as error:
-            raise from_os_error(error, f"open the job log {path}") from None
-    _sink.set_file(file)
+    with os_errors(f"open the job log {path}"):
+        _sink.set_file(_LogFile(path) if path else None)
     _sink.render = _as_json if form == "json" else _as_text
     _sink.zone = zone

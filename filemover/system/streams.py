@@ -1,11 +1,14 @@
 """Ways to cut, read, write and use up a stream of bytes."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
-from filemover.errors import from_os_error
+from filemover.errors import TryLater, from_os_error, os_errors
 from filemover.model import CHUNK_SIZE, Chunks
 from filemover.system.spool_space import require_space
 
@@ -21,10 +24,11 @@ def blocks(chunks: Iterable[bytes], size: int) -> Chunks:
     """Pieces of just `size`, then one that is shorter, if only empty."""
     pending = bytearray()
     for chunk in chunks:
-        pending += chunk
-        while len(pending) >= size:
-            yield bytes(memoryview(pending)[:size])
-            del pending[:size]
+        rest = memoryview(chunk)
+        while len(rest) >= (missing := size - len(pending)):
+            yield b"".join((pending, rest[:missing]))
+            pending, rest = bytearray(), rest[missing:]
+        pending += rest
     yield bytes(pending)
 
 
@@ -52,13 +56,16 @@ def drain(chunks: Iterable[bytes]) -> None:
         pass
 
 
+def md5_of(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
 def read_file(path: Path) -> Chunks:
-    try:
-        with path.open("rb", buffering=0) as file:
-            while chunk := file.read(CHUNK_SIZE):
-                yield chunk
-    except OSError as error:
-        raise from_os_error(error, f"read the spool file {path}") from None
+    with os_errors(f"read the spool file {path}"), path.open("rb", buffering=0) as file:
+        yield from iter(lambda: file.read(CHUNK_SIZE), b"")
 
 
 def write_file(path: Path, chunks: Chunks, size: int | None = None) -> None:
@@ -78,3 +85,16 @@ def write_file(path: Path, chunks: Chunks, size: int | None = None) -> None:
         if isinstance(error, OSError):
             raise from_os_error(error, f"write the spool file {path}") from None
         raise
+
+
+@contextmanager
+def overflow_file(what: str) -> Iterator[IO[bytes]]:
+    """It goes to disk once it is large. Raises TryLater: NotFound would speak of the server."""
+    try:
+        with SpooledTemporaryFile(CHUNK_SIZE) as file:
+            yield file
+    except OSError as error:
+        raise TryLater(
+            f"cannot keep {what} in a temporary file: {error.strerror}",
+            "make room in /tmp, or set TMPDIR to a writable folder",
+        ) from None

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from filemover.backends.base import Connection, Traits, Upload
 from filemover.backends.renaming import RenamingStore, staging_path
-from filemover.errors import NameTaken, NotFound, SourceChanged
+from filemover.errors import NotFound, SourceChanged
 from filemover.model import Chunks, Entry, Subfolder
 from filemover.system.streams import sliced
 from filemover.testing.site import StoreSite, make_connection
@@ -104,10 +104,6 @@ class MemoryStore(RenamingStore):
         if (file := self._files.get(path)) is None:
             raise NotFound(f"{path} is gone")
         return file
-
-    def _require_free(self, path: str) -> None:
-        if path in self._files:
-            raise NameTaken(f"{path} exists")
 
 
 class MemorySite(StoreSite):

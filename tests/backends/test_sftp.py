@@ -8,11 +8,9 @@ import stat
 from contextlib import ExitStack, closing
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from filemover.backends.base import Upload
-from filemover.backends.sftp import ssh, streams
+from filemover.backends.sftp import ssh
 from filemover.backends.sftp.protocol import Session
 from filemover.errors import (
     NameTaken,
@@ -163,13 +161,6 @@ def test_a_file_where_a_folder_should_be_is_named(partner):
 
 
 # Writing
-
-
-@given(st.lists(st.binary(max_size=30)), st.integers(1, 12))
-def test_content_is_cut_into_full_requests(chunks, size):
-    whole = b"".join(chunks)
-    expected = [whole[start : start + size] for start in range(0, len(whole), size)]
-    assert list(streams._pieces(chunks, size)) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import given, strategies
 from pydantic import ValidationError
 
 from filemover.errors import BadContent, MoverError, NeedsOperator, SourceChanged
-from filemover.steps.encryption import generate_key
+from filemover.steps.encryption.key_file import generate_key
 from tests.steps.context import FolderContext, make_item, make_step, read, run_step
 from tests.steps.streams import LARGE, Upstream, contents
 

@@ -1,7 +1,6 @@
 """A file, folder, shortcut or native document, as Drive describes it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 
 from filemover.backends.google.exports import NATIVE
@@ -22,74 +21,37 @@ REMOVAL = "removal"
 """A private property with the token of the removal that has trashed the file."""
 
 
-@dataclass(frozen=True)
 class Node:
-    id: str
-    name: str
-    """Its segment in a path."""
-    parent: str
-    drive: str | None
-    """The shared drive that holds it."""
-    mime_type: str
-    export: str | None
-    """The format in which a native document is read."""
-    size: int | None
-    md5: str | None
-    created: str
-    modified: str
-    trashed: bool
-    explicitly_trashed: bool
-    """It was trashed itself, and not only with its folder."""
-    replaces: frozenset[str]
-    removal: str
-    capabilities: frozenset[str]
+    def __init__(self, resource: Json, exports: Mapping[str, str]) -> None:
+        self.id: str = resource["id"]
+        self.parent: str = resource.get("parents", [""])[0]
+        self.drive: str | None = resource.get("driveId")
+        """The id of the shared drive that holds the file."""
+        self.export = exports.get(resource["mimeType"])
+        """The format in which a native document is read."""
+        self.name = segment(resource["name"])
+        if self.export and not self.name.lower().endswith(f".{self.export}"):
+            self.name += f".{self.export}"
+        self.is_folder: bool = resource["mimeType"] == FOLDER
+        self.is_binary = not resource["mimeType"].startswith(NATIVE)
+        self.has_content = self.is_binary or self.export is not None
 
-    @classmethod
-    def parse(cls, resource: Json, exports: Mapping[str, str]) -> "Node":
-        name = segment(resource["name"])
-        export = exports.get(resource["mimeType"])
-        if export and not name.lower().endswith(f".{export}"):
-            name += f".{export}"
-        notes = resource.get("appProperties", {})
-        return cls(
-            id=resource["id"],
-            name=name,
-            parent=resource.get("parents", [""])[0],
-            drive=resource.get("driveId"),
-            mime_type=resource["mimeType"],
-            export=export,
-            # A native document has a size too, but it is not that of its export.
-            size=int(resource["size"]) if "size" in resource and not export else None,
-            md5=resource.get("md5Checksum"),
-            created=resource["createdTime"],
-            modified=resource["modifiedTime"],
-            trashed=resource.get("trashed", False),
-            explicitly_trashed=resource.get("explicitlyTrashed", False),
-            replaces=frozenset(key[len(REPLACES) :] for key in notes if key.startswith(REPLACES)),
-            removal=notes.get(REMOVAL, ""),
-            capabilities=frozenset(key for key, can in resource["capabilities"].items() if can),
-        )
+        # A native document has a size too, but it is not that of its export.
+        self.size = int(resource["size"]) if "size" in resource and not self.export else None
+        self.md5: str | None = resource.get("md5Checksum")
+        self.created: str = resource["createdTime"]
+        self.modified: str = resource["modifiedTime"]
+        # A file keeps its id when it is moved out of a rule's reach, so its parent counts too.
+        self.place: str = f"{self.id}:{self.parent}:"
+        self.stamp: str = self.place + (self.md5 or self.modified)
 
-    @property
-    def is_folder(self) -> bool:
-        return self.mime_type == FOLDER
-
-    @property
-    def is_binary(self) -> bool:
-        return not self.mime_type.startswith(NATIVE)
-
-    @property
-    def has_content(self) -> bool:
-        return self.is_binary or self.export is not None
-
-    @property
-    def place(self) -> str:
-        # With the parent, since a file keeps its id when someone moves it out of a rule's reach.
-        return f"{self.id}:{self.parent}:"
-
-    @property
-    def stamp(self) -> str:
-        return self.place + (self.md5 or self.modified)
+        self.trashed: bool = resource.get("trashed", False)
+        self.explicitly_trashed: bool = resource.get("explicitlyTrashed", False)
+        """True if the file was trashed by itself, and not only with its folder."""
+        notes: dict[str, str] = resource.get("appProperties", {})
+        self.replaces = {key.removeprefix(REPLACES) for key in notes if key.startswith(REPLACES)}
+        self.removal = notes.get(REMOVAL, "")
+        self.capabilities = {key for key, can in resource["capabilities"].items() if can}
 
     def entry(self, folder: str) -> Entry:
         mtime = datetime.fromisoformat(self.modified).timestamp()

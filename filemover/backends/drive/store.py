@@ -10,22 +10,16 @@ import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 
-from filemover.backends.base import StartOver, Store, Upload
+from filemover.backends.base import RangeSource, StartOver, Store, Upload
 from filemover.backends.drive import diagnosis, recent, resumable
 from filemover.backends.drive.node import REPLACES, Node
 from filemover.backends.drive.trash import Trash
 from filemover.backends.drive.tree import Tree, is_at, require_unicode
-from filemover.backends.google.exporting import export
+from filemover.backends.google.exports import export
 from filemover.backends.google.failures import Postponed
 from filemover.backends.google.session import Session
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.errors import (
-    MoverError,
-    NameTaken,
-    NotFound,
-    ReplyLost,
-    TryLater,
-)
+from filemover.errors import MoverError, NameTaken, NotFound, ReplyLost, TryLater
 from filemover.model import Chunks, Entry, Finding, Subfolder
 from filemover.text import names
 
@@ -42,7 +36,7 @@ def _address(upload: Upload) -> str:
     return upload.handle.partition(" ")[2]
 
 
-class DriveStore(Store):
+class DriveStore(RangeSource, Store):
     def __init__(self, session: Session, tree: Tree) -> None:
         self._session = session
         self._tree = tree
@@ -77,9 +71,6 @@ class DriveStore(Store):
         ids = {node.id for node in files}
         newest = max(files, key=lambda node: (ids.isdisjoint(node.replaces), node.modified))
         return newest.entry(folder)
-
-    def read(self, entry: Entry) -> Chunks:
-        return self.read_from(entry, 0)
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
         node = self._tree.require(entry)

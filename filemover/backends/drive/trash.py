@@ -3,18 +3,18 @@
 Drive has no conditional update, so the check can only follow the act.
 """
 
-import hashlib
 import time
 from contextlib import suppress
 
 from filemover.backends.drive import diagnosis, recent
 from filemover.backends.drive.node import REMOVAL, Node
 from filemover.backends.drive.tree import Tree
-from filemover.backends.google.exporting import export
+from filemover.backends.google.exports import export
 from filemover.backends.google.failures import TooLarge
 from filemover.backends.google.session import Json, Session
 from filemover.errors import NeedsOperator, NotFound, SourceChanged
 from filemover.model import CHUNK_SIZE, Entry
+from filemover.system.streams import md5_of
 from filemover.text import names
 
 # An export may hold the time at which it was made, in whole seconds.
@@ -89,10 +89,7 @@ class Trash:
         """Compare by exports, since a document's time can lag by minutes."""
 
         def fresh_md5() -> str:
-            digest = hashlib.md5(usedforsecurity=False)
-            for chunk in export(self._session, node.id, suffix, node.name, CHUNK_SIZE):
-                digest.update(chunk)
-            return digest.hexdigest()
+            return md5_of(export(self._session, node.id, suffix, node.name, CHUNK_SIZE))
 
         try:
             if (md5 := fresh_md5()) == last_md5:

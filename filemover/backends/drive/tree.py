@@ -82,7 +82,7 @@ class Tree:
         return (self._session.commit if once else self._session.call)(request, action, parse)
 
     def _parse(self, resource: Json) -> Node:
-        return Node.parse(resource, self._exports)
+        return Node(resource, self._exports)
 
     def fetch(self, file_id: str) -> Node | None:
         """Return the file even if it is trashed."""

@@ -11,15 +11,15 @@ from filemover.backends.ftp.listing import Listed
 from filemover.backends.ftp.position import folder_in
 from filemover.backends.ftp.replies import Refused, require_whole
 from filemover.backends.ftp.session import Session, Unspeakable
-from filemover.backends.overflow import overflow_file
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Access, Entry, Subfolder
+from filemover.system.streams import overflow_file
 from filemover.text import names
 
 
 def children(session: Session, folder: str) -> Iterator[Entry | Subfolder]:
     links: set[str] | None = None
-    for listed in _listing(session, folder):
+    for listed in entries(session, folder):
         if listed.kind == "other":
             continue
         if links is None:
@@ -33,10 +33,9 @@ def _unmarked_links(session: Session, folder: str) -> set[str]:
     """Many servers' MLSD describes what a link leads to. Their LIST still shows the link."""
     links: set[str] = set()
     if "MLST" in session.features:
-        with suppress(NeedsOperator):  # Then MLSD's word is all that there is.
-            for listed in _listing(session, folder, by_facts=False):
-                if listed.kind == "other":
-                    links.add(listed.name)
+        with suppress(NeedsOperator):  # If LIST is refused, MLSD has to be believed.
+            everything = entries(session, folder, by_facts=False)
+            links.update(listed.name for listed in everything if listed.kind == "other")
     return links
 
 
@@ -99,10 +98,6 @@ def stat(session: Session, path: str) -> Entry | None:
     return _entry(session, path, listed)
 
 
-def is_empty(session: Session, folder: str) -> bool:
-    return not any(_listing(session, folder))
-
-
 def can_enter(session: Session, folder: str) -> bool:
     try:
         session.enter(folder)
@@ -134,7 +129,7 @@ def _is_vacant(session: Session, path: str, refusal: Refused) -> bool:
 def _find_in_parent(session: Session, path: str) -> Listed | None:
     folder, name = names.split(path)
     with suppress(NotFound):
-        for listed in _listing(session, folder):
+        for listed in entries(session, folder):
             if listed.name == name:
                 return listed
     return None
@@ -160,7 +155,7 @@ def _entry(session: Session, path: str, listed: Listed) -> Entry:
     return Entry(path, path, listed.size, mtime, f"{listed.size}:{time}", mode=listed.mode)
 
 
-def _listing(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Listed]:
+def entries(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Listed]:
     """Raises CutListing after the last name, if the server has left others out."""
     with _lines(session, folder, by_facts=by_facts) as lines:
         reply = session.final_reply

@@ -34,38 +34,16 @@ class Refused(Exception):
 
     def __init__(self, reply: str, argument: str = "") -> None:
         super().__init__(mask(" ".join(reply.split()))[:300])
-        self.code = int(reply[:3])
+        self.code = code = int(reply[:3])
+        self.is_passing = code < 500 or code == 552  # 552 means that the quota is used up.
+        self.is_broken_link = code in (425, 426)
+        self.is_unknown_command = code in (500, 502)
         # A reply may repeat the file's name, and a file may be called "not found".
-        self._wording = reply.replace(argument, "").lower()
-
-    @property
-    def is_passing(self) -> bool:
-        return self.code < 500 or self.code == 552  # 552: over the quota.
-
-    @property
-    def is_broken_link(self) -> bool:
-        return self.code in (425, 426)
-
-    @property
-    def is_unknown_command(self) -> bool:
-        return self.code in (500, 502)
-
-    @property
-    def says_absent(self) -> bool:
-        absent = _ABSENT.search(self._wording) and not _DENIED.search(self._wording)
-        return self.code == 550 and bool(absent)
-
-    @property
-    def says_unseen(self) -> bool:
-        return self.code == 550 and _UNSEEN.search(self._wording) is not None
-
-    @property
-    def says_empty(self) -> bool:
-        return self.code in (450, 550) and "no files" in self._wording
-
-    @property
-    def says_crowded(self) -> bool:
-        return _CROWDED.search(self._wording) is not None
+        text = reply.replace(argument, "").lower()
+        self.says_absent = code == 550 and bool(_ABSENT.search(text)) and not _DENIED.search(text)
+        self.says_unseen = code == 550 and bool(_UNSEEN.search(text))
+        self.says_empty = code in (450, 550) and "no files" in text
+        self.says_crowded = bool(_CROWDED.search(text))
 
     def error(self, action: str, remedy: str = "check this account's permissions") -> MoverError:
         """`action` completes "cannot …". `remedy` is for a refusal that will not pass."""

@@ -139,8 +139,7 @@ class Session:
     ) -> Chunks:
         with self._transfer(command, path, start) as data:
             with self._talking(), data.makefile("rb") as stream:
-                while chunk := stream.read(chunk_size):
-                    yield chunk
+                yield from iter(lambda: stream.read(chunk_size), b"")
             self._complete(data)
 
     def upload(self, path: str, chunks: Iterable[bytes], start: int = 0, *, changes: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from inspect import GEN_CREATED, getgeneratorstate
 
-from filemover.backends.base import StartOver, Upload
+from filemover.backends.base import RangeSource, StartOver, Upload
 from filemover.backends.ftp import lookup
 from filemover.backends.ftp.replies import Refused
 from filemover.backends.ftp.session import Session, Unspeakable
@@ -30,7 +30,7 @@ _NO_LOOKS = (
 )
 
 
-class FtpStore(RenamingStore):
+class FtpStore(RangeSource, RenamingStore):
     def __init__(self, open_session: Callable[[], Session]) -> None:
         self._open_session = open_session
         self._current = open_session()
@@ -61,9 +61,6 @@ class FtpStore(RenamingStore):
     def real_path(self, folder: str) -> str:
         return lookup.real_path(self._session, folder)
 
-    def read(self, entry: Entry) -> Chunks:
-        return self.read_from(entry, 0)
-
     def read_from(self, entry: Entry, start: int) -> Chunks:
         self._require(entry)
         received = start
@@ -90,7 +87,7 @@ class FtpStore(RenamingStore):
         self._session.encode(upload.path)  # Fail before the upload, not at the rename.
         path = staging_path(upload)
         if upload.in_place and not upload.replace:
-            self._require_vacant(path)
+            self._require_free(path)
         try:
             if upload.offset:
                 self._session.upload(path, chunks, upload.offset, changes=False)
@@ -180,7 +177,7 @@ class FtpStore(RenamingStore):
     def rename(self, old: str, new: str, *, replace: bool) -> None:
         # Many servers overwrite without a word.
         if not replace:
-            self._require_vacant(new)
+            self._require_free(new)
         try:
             self._session.rename(old, new)
         except Refused as refusal:
@@ -196,10 +193,6 @@ class FtpStore(RenamingStore):
         remedy = "if the server renames over no file, set atomic: false or if_exists: rename"
         return refusal.error(f"replace {new}", remedy)
 
-    def _require_vacant(self, path: str) -> None:
-        if self.stat(path):
-            raise NameTaken(f"{path} exists")
-
     def unlink(self, path: str) -> None:
         try:
             self._session.ask("DELE", path, changes=True)
@@ -211,12 +204,12 @@ class FtpStore(RenamingStore):
     def delete_folder(self, path: str) -> None:
         # Some servers remove a folder with all that is in it, and some not their working folder.
         with suppress(NotFound):
-            if lookup.is_empty(self._session, path):
+            if not any(lookup.entries(self._session, path)):
                 lookup.can_enter(self._session, "")
                 try:
                     self._session.ask("RMD", path)
                 except Refused as refusal:
-                    if lookup.is_empty(self._session, path):
+                    if not any(lookup.entries(self._session, path)):
                         raise refusal.error(f"remove the folder {path}") from None
 
     def ping(self) -> None:

@@ -48,28 +48,9 @@ def checked(response: httpx.Response, chunk_size: int) -> Chunks:
             running.update(chunk)
         yield chunk
     for running, expected in hashes:
-        in_base64 = base64.b64encode(running.digest()).decode()
-        if (
-            expected.rstrip("=") != in_base64.rstrip("=")
-            and expected.lower() != running.hexdigest()
-        ):
+        in_base64 = base64.b64encode(running.digest()).decode().rstrip("=")
+        if expected.rstrip("=") != in_base64 and expected.lower() != running.hexdigest():
             raise TryLater(f"{shown(response.url)} arrived with another {running.name} than stated")
-
-
-class Fingerprint:
-    """The length and hash of one download, to compare it with another."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._hash = hashlib.sha256()
-
-    def add(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        self._hash.update(chunk)
-
-    @property
-    def value(self) -> bytes:
-        return self._hash.digest()
 
 
 def _digests(response: httpx.Response) -> set[tuple[str, str]]:

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from operator import attrgetter
 
 import httpx
 
@@ -24,6 +25,7 @@ from filemover.text.units import format_duration
 logging.getLogger("httpx").setLevel(logging.WARNING)
 
 _MOST_REDIRECTS = 10
+_origin = attrgetter("scheme", "host", "port")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 _QUERY_OR_LOGIN = re.compile(r"\?\S*|(?<=//)[^/\s]*@")
 
@@ -35,10 +37,6 @@ class Garbled(Unreachable):
 def shown(url: httpx.URL) -> str:
     """`url` without the parts that may be secret."""
     return str(url.copy_with(userinfo=b"", query=None, fragment=None))
-
-
-def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port
 
 
 class WebClient:
@@ -97,7 +95,12 @@ class WebClient:
                             raise _failure(response, is_home)
                         yield response
                         return
-                    url = _redirected(url, response.next_request.url)
+                    old, url = url, response.next_request.url
+            if url.scheme not in ("https", old.scheme):
+                raise NeedsOperator(
+                    f"{shown(old)} redirects to {shown(url)}, which is not protected by TLS",
+                    "ask the server's owner for an https address",
+                )
         raise NeedsOperator(f"{shown(url)} redirects without end", "check url and from")
 
     @contextmanager
@@ -120,20 +123,10 @@ class WebClient:
             raise Garbled(f"{action}: {reason}") from None
 
 
-def _redirected(old: httpx.URL, new: httpx.URL) -> httpx.URL:
-    if new.scheme not in ("https", old.scheme):
-        raise NeedsOperator(
-            f"{shown(old)} redirects to {shown(new)}, which is not protected by TLS",
-            "ask the server's owner for an https address",
-        )
-    return new
-
-
 def _failure(response: httpx.Response, is_home: bool) -> MoverError:
     status = response.status_code
-    cause = (
-        f"{shown(response.url)} answers {status} {httpx.codes.get_reason_phrase(status)}".strip()
-    )
+    phrase = httpx.codes.get_reason_phrase(status)
+    cause = f"{shown(response.url)} answers {status} {phrase}".strip()
     if status in (404, 410):
         return NotFound(cause, "check url and from; write the name as it is, without %-escapes")
     if status in (401, 403) and not is_home:

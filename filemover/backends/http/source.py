@@ -1,5 +1,6 @@
 """Tells the versions of a file on a web server apart, and reads one."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from filemover.backends.base import Source, StartOver
+from filemover.backends.base import RangeSource, StartOver
 from filemover.backends.http import body
 from filemover.backends.http.client import Garbled, WebClient, shown
 from filemover.errors import (
@@ -41,7 +42,7 @@ _MOST_REMEMBERED = 100
 _PAGE_EXTENSIONS = ("", ".htm", ".html", ".php", ".asp", ".aspx", ".jsp")
 
 
-class HttpSource(Source):
+class HttpSource(RangeSource):
     def __init__(self, web: WebClient) -> None:
         self._web = web
         self._last_seen: dict[str, Entry] = {}
@@ -58,11 +59,8 @@ class HttpSource(Source):
         except NotFound:
             return None
 
-    def read(self, entry: Entry) -> Chunks:
-        return self.read_from(entry, 0)
-
     def read_from(self, entry: Entry, start: int) -> Chunks:
-        url, received, content = self._url(entry.key), start, body.Fingerprint()
+        url, received, content = self._url(entry.key), start, hashlib.sha256()
         with self._web.open("GET", url, start=start) as response:
             if start and not (body.is_rest(response, start) and _stamp(response) == entry.stamp):
                 raise StartOver(f"{shown(url)} does not send the rest of the same version")
@@ -74,33 +72,31 @@ class HttpSource(Source):
             for chunk in body.checked(response, self.chunk_size):
                 received += len(chunk)
                 if is_unproven:
-                    content.add(chunk)
+                    content.update(chunk)
                 yield chunk
         after = self.stat(entry.path, entry.key) if is_comparable else None
         if after and after.stamp != entry.stamp:
             raise SourceChanged(f"{entry.path} changed while it was read")
         if entry.size not in (None, received):
             raise TryLater(f"{shown(url)} sent {received} bytes where {entry.size} were expected")
-        if is_unproven and self._proven.get(entry.key) != content.value:
-            self._prove(entry, response, content)
-            _remember(self._proven, entry.key, content.value)
+        if is_unproven and self._proven.get(entry.key) != content.digest():
+            self._prove(entry, response, received - start, content.digest())
+            _remember(self._proven, entry.key, content.digest())
 
-    def _prove(self, entry: Entry, response: httpx.Response, first: body.Fingerprint) -> None:
-        """Download the file again, where no header shows that `first` was one whole version."""
+    def _prove(self, entry: Entry, response: httpx.Response, size: int, first: bytes) -> None:
+        """Download the file again, to show that the SHA-256 `first` is of one whole version."""
         url, pause = self._url(entry.key), _PAUSE_WHILE_YOUNG if _is_young(response) else 0
         is_whole = entry.size is not None or body.marks_its_end(response)
         try:
-            second, its_start = self._measure(url, pause, first.size)
-            if not is_whole and second.size != first.size:
+            second_size, second, its_start = self._measure(url, pause, size)
+            if not is_whole and second_size != size:
                 # Two connections will hardly break at the same byte.
-                raise TryLater(
-                    f"{shown(url)} sent {first.size} bytes where {second.size} were expected"
-                )
-            if second.value == first.value:
+                raise TryLater(f"{shown(url)} sent {size} bytes where {second_size} were expected")
+            if second == first:
                 return
-            has_grown = its_start.value == first.value
+            has_grown = its_start == first
             # A report that is made for each request differs every time, and each is whole.
-            if not has_grown and self._measure(url, pause, 0)[0].value != second.value:
+            if not has_grown and self._measure(url, pause, 0)[1] != second:
                 return
         except MoverError as error:
             if is_whole and not isinstance(error, Unreachable):
@@ -108,17 +104,16 @@ class HttpSource(Source):
             raise
         raise SourceChanged(f"{entry.path} changed while it was read")
 
-    def _measure(
-        self, url: httpx.URL, pause: float, start_size: int
-    ) -> tuple[body.Fingerprint, body.Fingerprint]:
-        """Return the fingerprints of a new download, and of its first `start_size` bytes."""
+    def _measure(self, url: httpx.URL, pause: float, start_size: int) -> tuple[int, bytes, bytes]:
+        """Return a new download's size, its SHA-256, and that of its first `start_size` bytes."""
         time.sleep(pause)
-        whole, start = body.Fingerprint(), body.Fingerprint()
+        size, whole, start = 0, hashlib.sha256(), hashlib.sha256()
         with self._web.open("GET", url) as response:
             for chunk in response.iter_raw():
-                start.add(chunk[: start_size - start.size])
-                whole.add(chunk)
-        return whole, start
+                start.update(chunk[: max(start_size - size, 0)])
+                whole.update(chunk)
+                size += len(chunk)
+        return size, whole.digest(), start.digest()
 
     def close(self) -> None:
         self._web.close()

@@ -5,13 +5,11 @@ import errno
 import fcntl
 import os
 import signal
-import sys
 from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _HARMLESS_SIGNAL = int(signal.SIGURG)
 _AT_FDCWD = -100
-_PATH_CODEC = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _RENAME_NOREPLACE = 1
 _SYNC_FILE_RANGE_WRITE = 2
 _NETWORK_TYPES = (
@@ -26,13 +24,11 @@ class NoExclusiveRename(Exception):
 
 def rename_without_replacing(old: str, new: str) -> None:
     """Raises FileExistsError or NoExclusiveRename."""
-    raw_old, raw_new = old.encode(*_PATH_CODEC), new.encode(*_PATH_CODEC)
-    if not _libc.renameat2(_AT_FDCWD, raw_old, _AT_FDCWD, raw_new, _RENAME_NOREPLACE):
-        return
-    code = ctypes.get_errno()
-    if code in (errno.EINVAL, errno.ENOSYS):
-        raise NoExclusiveRename
-    raise OSError(code, os.strerror(code))
+    if _libc.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), _RENAME_NOREPLACE):
+        code = ctypes.get_errno()
+        if code in (errno.EINVAL, errno.ENOSYS):
+            raise NoExclusiveRename
+        raise OSError(code, os.strerror(code))
 
 
 def syncfs(descriptor: int) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.local import links, linux, modes
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
-from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error
+from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error, os_errors
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Subfolder
 
 # O_NONBLOCK, in case a pipe has taken the file's place.
@@ -37,18 +37,15 @@ class LocalStore(RenamingStore):
         # A device number is used again after an unmount.
         self._shared.clear()
         self._leases_work.clear()
-        try:
-            with os.scandir(folder) as children:
-                for child in children:
-                    if child.is_file(follow_symlinks=False):
-                        try:
-                            yield self._entry(child.path, child.stat(follow_symlinks=False))
-                        except FileNotFoundError:
-                            continue
-                    elif child.is_dir(follow_symlinks=False):
-                        yield Subfolder(child.path)
-        except OSError as error:
-            raise from_os_error(error, f"list {folder}") from None
+        with os_errors(f"list {folder}"), os.scandir(folder) as children:
+            for child in children:
+                if child.is_file(follow_symlinks=False):
+                    try:
+                        yield self._entry(child.path, child.stat(follow_symlinks=False))
+                    except FileNotFoundError:
+                        continue
+                elif child.is_dir(follow_symlinks=False):
+                    yield Subfolder(child.path)
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         try:
@@ -62,12 +59,9 @@ class LocalStore(RenamingStore):
         return self._entry(path, status)
 
     def access(self, path: str) -> Access | None:
-        try:
+        with os_errors(f"look at {path}"), suppress(FileNotFoundError, NotADirectoryError):
             return modes.access_of(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise from_os_error(error, f"look at {path}") from None
+        return None
 
     def real_path(self, folder: str) -> str:
         return os.path.realpath(folder)
@@ -134,8 +128,7 @@ class LocalStore(RenamingStore):
         after = os.fstat(descriptor)
         # A file that was replaced meanwhile has a new ctime, but what was read of it is whole.
         intact = after.st_ctime_ns == before.st_ctime_ns or after.st_nlink == 0
-        is_same = after.st_size == before.st_size and after.st_mtime_ns == before.st_mtime_ns
-        if left or not intact or not is_same:
+        if left or not intact or not _same_but_for_ctime(after, entry):
             raise SourceChanged(f"{entry.path} changed while it was read")
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
@@ -235,9 +228,7 @@ class LocalStore(RenamingStore):
                 os.close(descriptor)
         except OSError as error:
             raise from_os_error(error, f"check {entry.path} before removing it") from None
-        return _same_but_for_ctime(status, entry) and not (
-            busy and not self._is_shared(status.st_dev)
-        )
+        return _same_but_for_ctime(status, entry) and (not busy or self._is_shared(status.st_dev))
 
     def delete_folder(self, path: str) -> None:
         try:

@@ -11,19 +11,15 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
 
 from filemover.backends.s3 import S3Connection
-from filemover.backends.s3.failures import (
-    Unsupported,
-    UploadGone,
-    doubt_after,
-    explain,
-    status_of,
-)
+from filemover.backends.s3.failures import Unsupported, UploadGone, doubt_after, explain, status_of
 from filemover.backends.s3.replies import Reply, is_from_ceph, require_success
 from filemover.backends.s3.spool import Body
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, Stopping, TryLater
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
+
+Check = Callable[[], None] | None
 
 _PAUSES = (0.1, 0.3, 0.9)
 # Not any name in that domain, which also has other people's servers.
@@ -61,25 +57,13 @@ class Bucket:
                 self._has_versions = "Status" in reply
         return self._is_amazon or (self._is_ceph and self._has_versions is False)
 
-    def send(self, operation: str, action: str, **params: Any) -> Reply:
-        """A request that does no harm if it is carried out twice."""
-        return self._persist(operation, action, params, repeatable=True)
-
-    def send_once(
-        self, operation: str, action: str, check: Callable[[], None] | None = None, **params: Any
+    def send(
+        self, operation: str, action: str, *, once: bool = False, check: Check = None, **params: Any
     ) -> Reply:
-        """A request that is repeated only if it surely did nothing. `check` precedes each try."""
-        return self._persist(operation, action, params, repeatable=False, check=check)
+        """Send a request, and repeat it after a transient failure. `check` precedes each try.
 
-    def _persist(
-        self,
-        operation: str,
-        action: str,
-        params: dict[str, Any],
-        *,
-        repeatable: bool,
-        check: Callable[[], None] | None = None,
-    ) -> Reply:
+        With `once`, the request is repeated only if it surely did nothing.
+        """
         body: Body | None = params.get("Body")
         started = time.monotonic()
         pauses = iter(_PAUSES)
@@ -94,7 +78,7 @@ class Bucket:
                 failure = explain(error, action)
                 self.login_refused |= isinstance(failure, LoginRefused)
                 cut_short = body is not None and body.is_unfinished
-                if not repeatable and not cut_short and (doubt := doubt_after(error)):
+                if once and not cut_short and (doubt := doubt_after(error)):
                     raise doubt(failure.cause) from None
                 # After a conflict, S3 wants a multipart upload made anew.
                 hopeless = operation == "complete_multipart_upload" and status_of(error) == 409

@@ -118,10 +118,6 @@ def _meaning(error: boto.ClientError) -> tuple[type[MoverError], str] | None:
     return _MEANINGS.get(_code(error).partition(".")[0]) or _MEANINGS.get(str(status_of(error)))
 
 
-def _is_untrusted(error: Exception) -> bool:
-    return isinstance(error, boto.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error)
-
-
 def doubt_after(error: Exception) -> type[ReplyLost] | None:
     """Return the error to raise if the failed request may still have taken effect."""
     if _was_never_sent(error):
@@ -158,7 +154,7 @@ def explain(error: Exception, action: str) -> MoverError:
         return LoginRefused(cause, "give access_key and secret_key, or a working AWS profile")
     if isinstance(error, _BAD_SETUP):
         return NeedsOperator(cause, "check the connection and the AWS configuration files")
-    if _is_untrusted(error):
+    if isinstance(error, boto.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
         return LoginRefused(cause, "check endpoint_url, or name its CA's file in AWS_CA_BUNDLE")
     if isinstance(error, ResponseParserError):
         return Unreachable(cause, "if it lasts, check any proxy, and endpoint_url")

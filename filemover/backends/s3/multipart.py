@@ -1,17 +1,19 @@
 """Content of more than one part: an open multipart upload is its staged copy."""
 
+import json
 import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from email.utils import parsedate_to_datetime
 from itertools import count
+from typing import Any
 
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import Denied, Unsupported, UploadGone
-from filemover.backends.s3.handle import Handle
 from filemover.backends.s3.replies import Reply, confirms_removal
 from filemover.backends.s3.spool import Body, Part, Spool
 from filemover.errors import NeedsOperator, NotFound, ReplyLost, TryLater, Unreachable
@@ -39,12 +41,36 @@ def part_size(number: int, total: int | None) -> int:
     return size
 
 
+@dataclass
+class Handle:
+    """The note by which any client or a later process can finish or abort an upload."""
+
+    size: int = 0
+    upload_id: str = ""
+    etags: list[str] = field(default_factory=list)
+    """The store's receipts for the parts, in order."""
+    begun_at: float = 0.0
+    """While `upload_id` is being asked for: the store's time just before."""
+    earlier_ids: list[str] = field(default_factory=list)
+    """The other uploads to this key that were open at `begun_at`."""
+
+    @classmethod
+    def of(cls, upload: Upload) -> "Handle":
+        noted = json.loads(upload.handle or "{}")
+        # An older journal may have more.
+        return cls(**{each.name: noted[each.name] for each in fields(cls) if each.name in noted})
+
+    def attach(self, upload: Upload) -> None:
+        upload.handle = json.dumps({name: value for name, value in vars(self).items() if value})
+
+
 class Multipart:
     def __init__(self, bucket: Bucket, upload: Upload) -> None:
         self._bucket = bucket
         self._upload = upload
         self._key = upload.path
         self._url = bucket.url(upload.path)
+        self._action = f"write {self._url}"
 
     def stage(self, spool: Spool, first: Part) -> None:
         if _NOT_IN_XML.search(self._key):
@@ -80,7 +106,7 @@ class Multipart:
                 kept.append(part)
         return kept
 
-    def _parts(self, upload_id: str, **params: int) -> Iterator[Reply]:
+    def _parts(self, upload_id: str, **params: Any) -> Iterator[Reply]:
         action = f"look at the upload to {self._url}"
         while upload_id:
             page = self._bucket.send(
@@ -93,13 +119,9 @@ class Multipart:
 
     def _begin(self) -> str:
         self._remember(self._survey())
+        params = {"Key": self._key, **self._bucket.new_object_options}
         try:
-            reply = self._bucket.send_once(
-                "create_multipart_upload",
-                f"write {self._url}",
-                Key=self._key,
-                **self._bucket.new_object_options,
-            )
+            reply = self._bucket.send("create_multipart_upload", self._action, once=True, **params)
         except ReplyLost as error:
             raise Unreachable(error.cause) from None  # The final name is not in doubt.
         upload_id: str = reply["UploadId"]
@@ -162,7 +184,7 @@ class Multipart:
         with body:
             reply = self._bucket.send(
                 "upload_part",
-                f"write {self._url}",
+                self._action,
                 Key=self._key,
                 UploadId=upload_id,
                 PartNumber=number,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from filemover.backends.base import Upload
 from filemover.backends.throttle import Throttle
-from filemover.errors import from_os_error
+from filemover.errors import os_errors
 from filemover.system.spool_space import require_space
 
 
@@ -57,17 +57,14 @@ class Spool:
         """The next `limit` bytes, or all that are left."""
         path, start = self._scratch(), self.size
         digest = hashlib.md5(usedforsecurity=False)
-        try:
-            with open(path, "wb") as file:
-                while self._ahead and (room := start + limit - self.size):
-                    piece = self._ahead[:room]
-                    digest.update(piece)
-                    require_space(Path(path), self.size - start, len(piece))
-                    file.write(piece)
-                    self.size += len(piece)
-                    self._ahead = self._ahead[room:] or memoryview(next(self._chunks, b""))
-        except OSError as error:
-            raise from_os_error(error, f"write the scratch file {path}") from None
+        with os_errors(f"write the scratch file {path}"), open(path, "wb") as file:
+            while self._ahead and (room := start + limit - self.size):
+                piece = self._ahead[:room]
+                digest.update(piece)
+                require_space(Path(path), self.size - start, len(piece))
+                file.write(piece)
+                self.size += len(piece)
+                self._ahead = self._ahead[room:] or memoryview(next(self._chunks, b""))
         return Part(str(path), self.size - start, digest.hexdigest())
 
 
@@ -75,13 +72,11 @@ class Body(io.BufferedReader):
     """A part as the content of a request, which knows how far that request has got."""
 
     def __init__(self, part: Part, throttle: Throttle | None) -> None:
-        content = part.content
-        try:
-            super().__init__(
-                io.BytesIO(content) if isinstance(content, bytes) else io.FileIO(content)
-            )
-        except OSError as error:
-            raise from_os_error(error, f"read the scratch file {content!s}") from None
+        if isinstance(part.content, bytes):
+            super().__init__(io.BytesIO(part.content))
+        else:
+            with os_errors(f"read the scratch file {part.content}"):
+                super().__init__(io.FileIO(part.content))
         self._size = part.size
         self._throttle = throttle
         self.last_progress = time.monotonic()

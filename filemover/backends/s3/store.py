@@ -9,11 +9,10 @@ from typing import Any
 from botocore.exceptions import BotoCoreError
 from urllib3.exceptions import HTTPError
 
-from filemover.backends.base import Proof, StartOver, Store, Upload
+from filemover.backends.base import Proof, RangeSource, StartOver, Store, Upload
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
-from filemover.backends.s3.handle import Handle
-from filemover.backends.s3.multipart import Multipart, part_size
+from filemover.backends.s3.multipart import Handle, Multipart, part_size
 from filemover.backends.s3.replies import Reply, confirms_removal
 from filemover.backends.s3.spool import Body, Part, Spool, held_in_memory
 from filemover.errors import (
@@ -48,6 +47,10 @@ def _etag(stamp: str) -> str:
     return stamp.split(":", 2)[-1]
 
 
+def _version(entry: Entry) -> dict[str, Any]:
+    return {"Key": entry.key, "IfMatch": f'"{_etag(entry.stamp)}"'}
+
+
 def _marks_folder(listed: Reply) -> bool:
     return not listed.get("Size") and listed.get("Key", "").endswith("/")
 
@@ -76,16 +79,16 @@ def _let_go(upload: Upload) -> None:
     upload.deferred = None
 
 
-class S3Store(Store):
+class S3Store(RangeSource, Store):
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
         prefix = folder and folder + "/"
         action = f"list {self._bucket.url(prefix)}"
-        params = {"Prefix": prefix} if recursive else {"Prefix": prefix, "Delimiter": "/"}
+        params: dict[str, Any] = {} if recursive else {"Delimiter": "/"}
         while True:
-            page = self._bucket.send("list_objects_v2", action, **params)
+            page = self._bucket.send("list_objects_v2", action, Prefix=prefix, **params)
             if not _is_listing(page):
                 raise NeedsOperator(
                     f"cannot {action}: the reply is not a whole listing",
@@ -117,8 +120,8 @@ class S3Store(Store):
         first, prefix = min(keys), os.path.commonprefix(keys)  # noqa: RUF071, keys are no paths
         action = f"list {self._bucket.url(prefix)}"
         # One short page. It speaks for the keys up to its last, or for all if it is the only one.
-        span = {"Prefix": prefix, "StartAfter": first[:-1], "MaxKeys": 2 * len(keys)}
-        page = self._bucket.send("list_objects_v2", action, **span)
+        span: dict[str, Any] = {"StartAfter": first[:-1], "MaxKeys": 2 * len(keys)}
+        page = self._bucket.send("list_objects_v2", action, Prefix=prefix, **span)
         taken = {each["Key"] for each in page.get("Contents", ())}
         is_whole, last = page.get("IsTruncated") is False, max(taken, default="")
         return {key for key in keys if key not in taken and (is_whole or key < last)}
@@ -135,20 +138,11 @@ class S3Store(Store):
             reply["Body"].close()
             return reply
 
-    def read(self, entry: Entry) -> Chunks:
-        return self.read_from(entry, 0)
-
     def read_from(self, entry: Entry, start: int) -> Chunks:
         url = self._bucket.url(entry.key)
-        span = {"Range": f"bytes={start}-"} if start else {}
+        span: dict[str, Any] = {"Range": f"bytes={start}-"} if start else {}
         try:
-            reply = self._bucket.send(
-                "get_object",
-                f"read {url}",
-                Key=entry.key,
-                IfMatch=f'"{_etag(entry.stamp)}"',
-                **span,
-            )
+            reply = self._bucket.send("get_object", f"read {url}", **_version(entry), **span)
         except ConditionFailed:
             raise SourceChanged(f"{url} has changed") from None
         with closing(reply["Body"]) as body:
@@ -249,17 +243,17 @@ class S3Store(Store):
             params["IfNoneMatch"] = "*"
             if not (operation == "put_object" and self._bucket.has_conditional_put()):
                 check = partial(self._require_free, upload.path)
-        self._bucket.send_once(operation, action, check, Key=upload.path, **params)
+        self._bucket.send(operation, action, once=True, check=check, Key=upload.path, **params)
 
     def _replace(self, upload: Upload, operation: str, action: str, params: dict[str, Any]) -> None:
         """Write over the version that the engine has seen, and over no other."""
         check = partial(self._require_version, upload.path, upload.replaces_stamp)
-        send = partial(self._bucket.send_once, operation, action, check, Key=upload.path, **params)
+        send = partial(self._bucket.send, operation, action, once=True, check=check, **params)
         etag = _etag(upload.replaces_stamp)
         try:
-            send(IfMatch=f'"{etag}"')
+            send(Key=upload.path, IfMatch=f'"{etag}"')
         except ConditionFailed:
-            send(IfMatch=etag)  # In a PUT, Ceph 16 matches an ETag only without its quotes.
+            send(Key=upload.path, IfMatch=etag)  # Ceph 16 wants a PUT's ETag without quotes.
 
     def _require_version(self, key: str, stamp: str) -> None:
         found = self.stat(key)
@@ -281,27 +275,21 @@ class S3Store(Store):
 
     def delete(self, entry: Entry) -> None:
         url = self._bucket.url(entry.key)
+        check = partial(self._require_version, entry.key, entry.stamp)
         try:
-            reply = self._bucket.send_once(
-                "delete_object",
-                f"remove {url}",
-                partial(self._require_version, entry.key, entry.stamp),
-                Key=entry.key,
-                IfMatch=f'"{_etag(entry.stamp)}"',
+            reply = self._bucket.send(
+                "delete_object", f"remove {url}", once=True, check=check, **_version(entry)
             )
         except ConditionFailed:
             raise SourceChanged(f"{url} has changed") from None
-        if (
-            not confirms_removal(reply)
-            and (left := self.stat(entry.key))
-            and left.stamp == entry.stamp
-        ):
+        left = None if confirms_removal(reply) else self.stat(entry.key)
+        if left and left.stamp == entry.stamp:
             raise TryLater(f"cannot remove {url}: the reply says OK, but it is still there")
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
         """A small trial upload does not need the permissions that a large one does."""
         key = names.join(folder, ".filemover-check")
-        no_upload = {"Key": key, "UploadId": "none"}
+        no_upload: dict[str, Any] = {"Key": key, "UploadId": "none"}
         probes = (
             ("list_parts", "resume a large upload", no_upload),
             ("abort_multipart_upload", "clear away a failed upload", no_upload),

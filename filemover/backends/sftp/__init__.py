@@ -12,13 +12,7 @@ from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.ssh import Server
 from filemover.backends.sftp.store import SftpStore
 from filemover.errors import MoverError
-from filemover.options import (
-    OneOrMore,
-    ReadableFile,
-    SecretText,
-    from_text,
-    scope_of,
-)
+from filemover.options import OneOrMore, ReadableFile, SecretText, from_text, scope_of
 
 _HostKey = Annotated[HostKey, from_text(lambda text, _: parse_host_key(text))]
 

@@ -6,6 +6,7 @@ import hmac
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import NamedTuple, Self
 
 from paramiko import PKey
 
-from filemover.errors import LoginRefused, from_os_error
+from filemover.errors import LoginRefused, os_errors
 
 _USUAL_FILES = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 _KEY_LINE = re.compile(r"(?<!\S)((?:ssh|ecdsa|sk)-\S+)\s+(AAAA[A-Za-z0-9+/]+)=*(?!\S)")
@@ -94,12 +95,10 @@ class Trust:
 
 def _entries(path: str, name: str) -> Iterator[tuple[str, HostKey]]:
     """The marker and key of each line that is about the host `name`."""
-    try:
+    text = ""
+    # Under systemd, the home folder may be closed.
+    with os_errors(f"read {path}"), suppress(FileNotFoundError, PermissionError):
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    except (FileNotFoundError, PermissionError):
-        return  # Under systemd, the home folder may be closed.
-    except OSError as error:
-        raise from_os_error(error, f"read {path}") from None
     for line in text.splitlines():
         fields = line.split()
         marker = fields.pop(0) if fields and fields[0].startswith("@") else ""

@@ -4,13 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko import (
-    AuthenticationException,
-    BadAuthenticationType,
-    PKey,
-    SSHException,
-    Transport,
-)
+from paramiko import AuthenticationException, BadAuthenticationType, PKey, SSHException, Transport
 from paramiko.pkey import UnknownKeyType
 
 from filemover.errors import LoginRefused, NeedsOperator, from_os_error

@@ -74,14 +74,8 @@ class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message or f"status {status}")
         self.status = status
-
-    @property
-    def missing(self) -> bool:
-        return self.status in (Status.NO_SUCH_FILE, Status.NO_SUCH_PATH)
-
-    @property
-    def forbidden(self) -> bool:
-        return self.status in (Status.DENIED, Status.UNSUPPORTED)
+        self.missing = status in (Status.NO_SUCH_FILE, Status.NO_SUCH_PATH)
+        self.forbidden = status in (Status.DENIED, Status.UNSUPPORTED)
 
 
 class Attributes(NamedTuple):

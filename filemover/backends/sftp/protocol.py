@@ -9,18 +9,8 @@ from typing import TypeVar
 
 from paramiko import Channel
 
-from filemover.backends.sftp.packets import (
-    LIMITS,
-    VERSION,
-    Attributes,
-    Garbled,
-    Packet,
-    Refusal,
-    Reply,
-    Request,
-    Status,
-    pack,
-)
+from filemover.backends.sftp import packets
+from filemover.backends.sftp.packets import Attributes, Packet, Refusal, Reply, Request, Status
 from filemover.backends.sftp.ssh import LINK_ERRORS, send
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
 
@@ -45,22 +35,23 @@ class Session:
         self._server = server
         self._encoding = encoding
         self._last_number = 0
-        self._unsent = [pack(Request.INIT, VERSION)]
+        self._unsent = [packets.pack(Request.INIT, packets.VERSION)]
         self._replies: dict[int, Packet | None] = {}
         self._error_if_broken = Unreachable
         self.extensions = self._greet()
         self.read_size, self.write_size = self._limits()
         # Other servers borrow OpenSSH's extensions, and other subsystems run behind its sshd.
-        self.is_openssh = "OpenSSH" in self.transport.remote_version and LIMITS in self.extensions
+        is_sshd = "OpenSSH" in self.transport.remote_version
+        self.is_openssh = is_sshd and packets.LIMITS in self.extensions
 
     def _greet(self) -> dict[bytes, bytes]:
         self.flush()
         try:
             packet = self._receive()
-            if (packet.kind, packet.number) != (Reply.VERSION, VERSION):
-                raise Garbled
+            if (packet.kind, packet.number) != (Reply.VERSION, packets.VERSION):
+                raise packets.Garbled
             return packet.extensions()
-        except Garbled:
+        except packets.Garbled:
             self.close()
             raise NeedsOperator(
                 f"{self._server} does not answer in SFTP version 3",
@@ -68,9 +59,9 @@ class Session:
             ) from None
 
     def _limits(self) -> tuple[int, int]:
-        if LIMITS in self.extensions:
+        if packets.LIMITS in self.extensions:
             with suppress(Refusal, ValueError):
-                _, read, write, *_ = self.numbers(self.ask(Request.EXTENDED, LIMITS))
+                _, read, write, *_ = self.numbers(self.ask(Request.EXTENDED, packets.LIMITS))
                 if read and write:
                     return min(read, _LARGEST_REQUEST), min(write, _LARGEST_REQUEST)
         return _SIZE_ALL_SERVERS_TAKE, _SIZE_ALL_SERVERS_TAKE
@@ -79,9 +70,12 @@ class Session:
         """Queue a request, to go out with the others at the next wait. Text is a path."""
         encoded = [self.encode(each) if isinstance(each, str) else each for each in fields]
         number = self._last_number = self._last_number % _HIGHEST_NUMBER + 1
-        self._unsent.append(pack(kind, number, *encoded))
+        self._unsent.append(packets.pack(kind, number, *encoded))
         self._replies[number] = None
         return number
+
+    def ask_to_open(self, path: str, flags: int, mode: int | None = None) -> int:
+        return self.ask(Request.OPEN, path, flags, *packets.attribute_fields(mode))
 
     def forget(self, *numbers: int | None) -> None:
         """Send what is queued, and drop these replies. Never raises."""
@@ -157,9 +151,9 @@ class Session:
                     return at_end
                 raise refusal
             if packet.kind != kind:
-                raise Garbled
+                raise packets.Garbled
             return parse(packet)
-        except Garbled:
+        except packets.Garbled:
             raise self._broken("carried a reply that is not SFTP") from None
 
     def flush(self) -> None:
@@ -172,7 +166,7 @@ class Session:
         with self._link():
             length = int.from_bytes(self._read(4))
             if length > _LARGEST_REPLY:
-                raise Garbled
+                raise packets.Garbled
             return Packet(self._read(length))
 
     def _read(self, length: int) -> bytes:

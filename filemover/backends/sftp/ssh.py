@@ -47,8 +47,6 @@ class _Socket:
         self.has_more: int | None = None
         """The thread whose next packet follows at once. Any other packet takes those held along."""
         self.recv = connected.recv
-        self.settimeout = connected.settimeout
-        self.close = connected.close
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._socket, name)
@@ -157,21 +155,13 @@ class Server:
     @contextmanager
     def _stage(self, transport: Transport, name: str) -> Iterator[None]:
         """Closes the transport if the block fails, or to wake a block that takes too long."""
-        late = threading.Event()
-
-        def give_up() -> None:
-            late.set()
-            transport.close()
-
-        timer = threading.Timer(self.timeout, give_up)
-        timer.daemon = True
-        timer.start()
-        with ExitStack() as on_failure:
+        deadline = time.monotonic() + self.timeout
+        with ExitStack() as on_failure, _closing_after(self.timeout, transport):
             on_failure.callback(transport.close)
             try:
                 yield
             except (LoginRefused, *LINK_ERRORS) as error:
-                if late.is_set():
+                if time.monotonic() >= deadline:
                     raise Unreachable(
                         f"{self} did not finish {name} within {self.timeout:g}s",
                         "check that it is an SFTP server, or raise `timeout`",
@@ -182,8 +172,6 @@ class Server:
                     f"{self} broke off {name}: {str(error) or 'it hung up'}",
                     "check that it is an SFTP server, and allows `max_connections` sessions",
                 ) from None
-            finally:
-                timer.cancel()
             on_failure.pop_all()
 
 
@@ -207,14 +195,20 @@ def start_command(transport: Transport, command: str, timeout: float) -> Channel
     channel = transport.open_session(timeout=timeout)
     channel.settimeout(timeout)
     # paramiko would wait for ever for the server to accept the command.
-    timer = threading.Timer(timeout, channel.close)
+    with _closing_after(timeout, channel):
+        channel.exec_command(command)
+    return channel
+
+
+@contextmanager
+def _closing_after(seconds: float, link: Transport | Channel) -> Iterator[None]:
+    timer = threading.Timer(seconds, link.close)
     timer.daemon = True
     timer.start()
     try:
-        channel.exec_command(command)
+        yield
     finally:
         timer.cancel()
-    return channel
 
 
 def _key_type(algorithm: str) -> str:

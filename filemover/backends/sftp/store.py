@@ -7,18 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 
-from filemover.backends.base import Upload
+from filemover.backends.base import RangeSource, Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
-from filemover.backends.sftp import refusals, uploads
-from filemover.backends.sftp.packets import (
-    FOR_READING,
-    POSIX_RENAME,
-    Attributes,
-    Refusal,
-    Request,
-    Status,
-    attribute_fields,
-)
+from filemover.backends.sftp import packets, refusals, uploads
+from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.refusals import explain
 from filemover.backends.sftp.streams import Reader
@@ -32,7 +24,7 @@ _LOOKS_AT_ONCE = 64
 _SEVERAL_LINKS = re.compile(rb"\S+ +(?![01] )\d+ ")
 
 
-class SftpStore(RenamingStore):
+class SftpStore(RangeSource, RenamingStore):
     def __init__(self, open_session: Callable[[], Session], shell_account: str | None) -> None:
         """`shell_account` names the account, if `md5sum` may be run there."""
         self._open_session = open_session
@@ -126,22 +118,13 @@ class SftpStore(RenamingStore):
                 return self._look(path, Request.STAT)
             raise
 
-    def _exists(self, path: str) -> bool | None:
-        """None if the server does not tell."""
-        with suppress(Refusal):
-            return self._look(path) is not None
-        return None
-
-    def read(self, entry: Entry) -> Chunks:
-        return self.read_from(entry, 0)
-
     def read_from(self, entry: Entry, start: int) -> Chunks:
         session, path = self._session, entry.path
         # Some servers hand a file out only once, so a newer version must not even be opened.
         if not names.split(path)[1].startswith(TEMPORARY_PREFIX) and self._has_changed(entry):
             raise SourceChanged(f"{path} has changed")
         try:
-            opening = session.ask(Request.OPEN, path, FOR_READING, *attribute_fields())
+            opening = session.ask_to_open(path, packets.FOR_READING)
             with closing(Reader(session, session.handle(opening), start, entry.size)) as reader:
                 length = start
                 for piece in reader:
@@ -195,13 +178,13 @@ class SftpStore(RenamingStore):
     def rename(self, old: str, new: str, *, replace: bool) -> None:
         session = self._session
         # The protocol has a plain rename refuse a taken name, but only OpenSSH is known to.
-        if not replace and not session.is_openssh and self.stat(new):
-            raise NameTaken(f"{new} exists")
-        replacing = replace and POSIX_RENAME in session.extensions
+        if not replace and not session.is_openssh:
+            self._require_free(new)
+        replacing = replace and packets.POSIX_RENAME in session.extensions
         try:
             with session.changing():
                 if replacing:
-                    session.done(session.ask(Request.EXTENDED, POSIX_RENAME, old, new))
+                    session.done(session.ask(Request.EXTENDED, packets.POSIX_RENAME, old, new))
                 else:
                     session.done(session.ask(Request.RENAME, old, new))
         except Refusal as refusal:
@@ -227,8 +210,9 @@ class SftpStore(RenamingStore):
         try:
             self._session.done(self._session.ask(Request.REMOVE, path))
         except Refusal as refusal:
-            if not refusal.missing and self._exists(path) is False:
-                raise NotFound(f"{path} is gone") from None
+            with suppress(Refusal):
+                if not refusal.missing and self._look(path) is None:
+                    raise NotFound(f"{path} is gone") from None
             error = explain(refusal, f"remove {path}")
             # Many servers say only "Failure" when they mean that it is not allowed.
             raise error if refusal.missing else NeedsOperator(error.cause, error.remedy) from None

@@ -4,15 +4,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 
-from filemover.backends.sftp.packets import (
-    FSYNC,
-    Attributes,
-    Refusal,
-    Request,
-    Status,
-    offset_fields,
-)
+from filemover.backends.sftp import packets
+from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status, offset_fields
 from filemover.backends.sftp.protocol import Session
+from filemover.system.streams import blocks
 
 _BYTES_IN_FLIGHT = 2 * 1024 * 1024
 _REQUESTS_IN_FLIGHT = 64
@@ -92,7 +87,7 @@ class Writer:
     def __init__(self, session: Session, handle: bytes, *, durable: bool) -> None:
         self._session = session
         self._handle = handle
-        self._durable = durable and FSYNC in session.extensions
+        self._durable = durable and packets.FSYNC in session.extensions
         self._is_open = True
         self._unconfirmed: deque[tuple[int, bool]] = deque()
 
@@ -105,7 +100,7 @@ class Writer:
         """Gives the offset of the end."""
         session, step = self._session, self._session.write_size
         flushed = offset
-        for piece in _pieces(chunks, step):
+        for piece in filter(None, blocks(chunks, step)):
             self.confirm(leaving=_window(step))
             on_confirmed(offset - len(self._unconfirmed) * step)
             self._ask(Request.WRITE, self._handle, *offset_fields(offset), piece)
@@ -122,7 +117,7 @@ class Writer:
 
     def sync(self) -> None:
         if self._durable:
-            self._ask(Request.EXTENDED, FSYNC, self._handle, optional=True)
+            self._ask(Request.EXTENDED, packets.FSYNC, self._handle, optional=True)
 
     def close(self) -> None:
         self._is_open = False
@@ -145,17 +140,3 @@ class Writer:
 
     def _ask(self, kind: Request, *fields: int | bytes, optional: bool = False) -> None:
         self._unconfirmed.append((self._session.ask(kind, *fields), optional))
-
-
-def _pieces(chunks: Iterable[bytes], size: int) -> Generator[bytes, None, None]:
-    """The same content, in pieces of exactly `size` but for the last."""
-    rest = b""
-    for chunk in chunks:
-        start = size - len(rest)
-        rest += chunk[:start]
-        while len(rest) == size:
-            yield rest
-            rest = chunk[start : start + size]
-            start += size
-    if rest:
-        yield rest

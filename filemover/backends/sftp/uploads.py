@@ -6,19 +6,8 @@ from contextlib import suppress
 
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.renaming import staging_path
-from filemover.backends.sftp import modes, refusals
-from filemover.backends.sftp.packets import (
-    CREATE,
-    EXCLUSIVE,
-    FOR_READING,
-    FOR_WRITING,
-    FSYNC,
-    TRUNCATE,
-    Refusal,
-    Request,
-    Status,
-    attribute_fields,
-)
+from filemover.backends.sftp import packets, refusals
+from filemover.backends.sftp.packets import Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.shell import RemoteMd5
 from filemover.backends.sftp.streams import Writer
@@ -109,7 +98,7 @@ def _write_failure(session: Session, refusal: Refusal, upload: Upload) -> MoverE
 
 def _reopen(session: Session, upload: Upload) -> Writer:
     try:
-        handle = _open(session, staging_path(upload), FOR_WRITING, None)
+        handle = _open(session, staging_path(upload), packets.FOR_WRITING, None)
     except Refusal as refusal:
         raise _no_adding(upload, refusal) from None
     return Writer(session, handle, durable=True)
@@ -122,10 +111,12 @@ def _no_adding(upload: Upload, refusal: Refusal) -> StartOver:
 def _create(session: Session, upload: Upload) -> Writer:
     path, folder = staging_path(upload), names.split(upload.path)[0]
     exclusive = upload.in_place and not upload.replace
-    flags = FOR_WRITING | CREATE | (EXCLUSIVE if exclusive else TRUNCATE)
+    flags = packets.FOR_WRITING | packets.CREATE
+    flags |= packets.EXCLUSIVE if exclusive else packets.TRUNCATE
     if _may_read_back(session, upload):
-        flags |= FOR_READING
-    mode = modes.initial_mode(upload.mode, upload.group)
+        flags |= packets.FOR_READING
+    # The group gets no access until it is known to be the right group.
+    mode = upload.mode if upload.mode is None or upload.group is None else upload.mode & 0o700
     try:
         try:
             handle = _open(session, path, flags, mode)
@@ -146,18 +137,18 @@ def _create(session: Session, upload: Upload) -> Writer:
         action = f"create {upload.path}"
         raise refusals.explain_write(session, refusal, action, folder, remedy) from None
     if upload.mode is not None:
-        modes.set_access(session, handle, upload.mode, upload.group)
+        _set_access(session, handle, upload.mode, upload.group)
     return Writer(session, handle, durable=not upload.blind)
 
 
 def _open(session: Session, path: str, flags: int, mode: int | None) -> bytes:
     try:
-        return session.handle(session.ask(Request.OPEN, path, flags, *attribute_fields(mode)))
+        return session.handle(session.ask_to_open(path, flags, mode))
     except Refusal as refusal:
-        if not refusal.forbidden or (mode is None and not flags & FOR_READING):
+        if not refusal.forbidden or (mode is None and not flags & packets.FOR_READING):
             raise
     # It may be only the extras that the server minds.
-    return _open(session, path, flags & ~FOR_READING, None)
+    return _open(session, path, flags & ~packets.FOR_READING, None)
 
 
 def _require_free(session: Session, refusal: Refusal, path: str) -> None:
@@ -201,31 +192,51 @@ def _make_folder(
 
 
 def _ask_for_folder(session: Session, path: str, access: Access | None) -> None:
+    attributes = packets.attribute_fields(0o700 if access else None)
     try:
-        session.done(session.ask(Request.MKDIR, path, *attribute_fields(0o700 if access else None)))
+        session.done(session.ask(Request.MKDIR, path, *attributes))
     except Refusal as refusal:
         if not (access and refusal.forbidden):
             raise
         # It may be only the mode that the server minds.
-        session.done(session.ask(Request.MKDIR, path, *attribute_fields()))
+        session.done(session.ask(Request.MKDIR, path, *packets.attribute_fields()))
     if access:
-        modes.set_access(session, path, *access)
+        _set_access(session, path, *access)
+
+
+def _set_access(session: Session, file: bytes | str, mode: int, group: int | None) -> None:
+    """Set the mode of a handle or a path. With a `group`, the group bits are only for that one."""
+    is_handle = isinstance(file, bytes)
+    look = Request.FSTAT if is_handle else Request.STAT
+    change = Request.FSETSTAT if is_handle else Request.SETSTAT
+    if group is not None:
+        has_group = False
+        with suppress(Refusal):
+            found = session.attributes(session.ask(look, file))
+            if found.owner is not None and found.group != group:
+                session.done(session.ask(change, file, *packets.owner_fields(found.owner, group)))
+                # Some servers confirm a change that they have not made.
+                found = session.attributes(session.ask(look, file))
+            has_group = found.group == group
+        mode = mode if has_group else mode & 0o700
+    # The server's umask has narrowed the mode. Whether it may be widened is the server's say.
+    session.forget(session.ask(change, file, *packets.attribute_fields(mode)))
 
 
 def sync_folders(session: Session, folders: list[str]) -> None:
     """OpenSSH opens a folder as it would a file, and can then flush it."""
-    if FSYNC not in session.extensions:
+    if packets.FSYNC not in session.extensions:
         return
     for start in range(0, len(folders), _FOLDERS_AT_ONCE):
         opened = {
-            folder: session.ask(Request.OPEN, folder, FOR_READING, *attribute_fields())
+            folder: session.ask_to_open(folder, packets.FOR_READING)
             for folder in folders[start : start + _FOLDERS_AT_ONCE]
         }
         flushes = {}
         for folder, number in opened.items():
             with suppress(Refusal):
                 handle = session.handle(number)
-                flushes[folder] = session.ask(Request.EXTENDED, FSYNC, handle)
+                flushes[folder] = session.ask(Request.EXTENDED, packets.FSYNC, handle)
                 session.forget(session.ask(Request.CLOSE, handle))
         for folder, number in flushes.items():
             try:

@@ -60,10 +60,8 @@ class Layout:
                 if not self._missing(row):
                     return row
                 titles.append(row)
-                if (
-                    len(titles) == HEAD_ROWS
-                    or sum(len(each.cells) for each in titles) > _HEAD_CELLS
-                ):
+                cells = sum(len(each.cells) for each in titles)
+                if len(titles) == HEAD_ROWS or cells > _HEAD_CELLS:
                     break
             yield row, []
         if titles:

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from filemover.errors import NeedsOperator, from_os_error
+from filemover.errors import NeedsOperator, os_errors
 from filemover.system.processes import Exit, LogLine, Program, end
 
 _PATIENCE = 120.0
@@ -71,11 +71,9 @@ class Home:
     ) -> Generator[bytes, None, Report]:
         """What gpg makes of `chunks`. The caller must judge the `Report` that is returned."""
         with ExitStack() as stack:
-            try:
+            with os_errors("run gpg"):
                 passphrase = stack.enter_context(_in_memory(self.passphrase))
                 status, lines = stack.enter_context(_status_pipe())
-            except OSError as error:
-                raise from_os_error(error, "run gpg") from None
             options = (f"--passphrase-fd={passphrase}", f"--status-fd={status}")
             gpg = self.program(*_GPG, *options, *arguments)
             ended = yield from replace(gpg, descriptors=(passphrase, status)).stream(chunks, log)
@@ -131,10 +129,8 @@ def private_home(passphrase: str, *, with_agent: bool) -> Iterator[Home]:
             raise NeedsOperator(f"{name} is not installed", "install GnuPG 2.2 or later")
     # In memory, so that no key survives a power cut; and short enough for the agent's socket.
     parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else "/tmp"
-    try:
+    with os_errors(f"make a folder for gpg in {parent}"):
         home = Home(Path(tempfile.mkdtemp(prefix="filemover-gpg-", dir=parent)), passphrase)
-    except OSError as error:
-        raise from_os_error(error, f"make a folder for gpg in {parent}") from None
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, home.folder, ignore_errors=True)
         program = home.program(*(_AGENT if with_agent else ()), "/bin/sh", "-c", _JANITOR)

@@ -61,14 +61,10 @@ _lock = threading.Lock()
 @contextmanager
 def borrow(files: KeyFiles) -> Iterator[Keyring]:
     """The keyring is destroyed when its last borrower leaves. Raises MoverError."""
-    material = _Material(
-        tuple(
-            (role, path, read_key_file(path))
-            for role, paths in files.paths.items()
-            for path in paths
-        ),
-        files.passphrase.reveal() if files.passphrase else "",
+    contents = tuple(
+        (role, path, read_key_file(path)) for role, paths in files.paths.items() for path in paths
     )
+    material = _Material(contents, files.passphrase.reveal() if files.passphrase else "")
     with _lock:
         share = _shares.get(material)
         if not share or (share.keyring and share.keyring.suspect):

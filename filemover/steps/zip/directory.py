@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from zlib_ng import zlib_ng
 
-from filemover.errors import BadContent, NeedsOperator, from_os_error
+from filemover.errors import BadContent, NeedsOperator, os_errors
 from filemover.steps.zip import records
 from filemover.text import names
 
@@ -58,10 +58,8 @@ class Archive:
         self.directory = self._find_directory()
 
     def read(self, offset: int, size: int) -> bytes:
-        try:
+        with os_errors(f"read {self.path}"):
             data = os.pread(self._file.fileno(), size, offset)
-        except OSError as error:
-            raise from_os_error(error, f"read {self.path}") from None
         if len(data) < size:
             raise Damaged("it is cut short")
         return data
