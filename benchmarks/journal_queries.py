@@ -16,7 +16,8 @@ from contextlib import closing
 from pathlib import Path
 
 from filemover.config.loader import load
-from filemover.core.records import Delivery, Sighting
+from filemover.core.delivery import Delivery
+from filemover.core.records import Sighting
 from filemover.engine.placement import register_rules
 from filemover.journal.journal import Journal
 from filemover.model import Entry
@@ -78,18 +79,16 @@ def add_batch(journal: Journal, rule: int, start: int, moment: float, finished: 
     batch, deliveries = journal.transfers.select("id > ?", [start]), []
     for each in batch:
         if finished:
-            each.state, each.outcome, each.due, each.finished_at = "done", "delivered", None, moment
-            each.md5 = hashlib.md5(each.path.encode()).hexdigest()
+            md5 = hashlib.md5(each.path.encode()).hexdigest()
+            each.note_content(4096, md5, None)
+            each.decide("delivered")
+            each.finish(moment)
             path = f"/inbound/{rule}/{each.path[:-4].lower()}_20270104060001.csv.gz.gpg"
-            deliveries.append(
-                Delivery(
-                    *(each.id, f"bank:/inbound/{rule}", "", "output", rule, "bank", path),
-                    *("delivered", each.md5[:16], "", False, False, 4096, each.md5),
-                    *("read-back", True, "", moment),
-                )
-            )
+            key = each.id, f"bank:/inbound/{rule}", "", "output"
+            deliveries.append(Delivery(*key, rule, "bank", path, md5[:16], size=4096, md5=md5))
+            deliveries[-1].deliver_unsent(moment, "read-back", ours=True)
         elif each.id % 100 == 0:
-            each.state, each.step, each.cause = "failed", "deliver", "cannot reach the bank"
+            each.fail("deliver", "cannot reach the bank", "", 1, moment, in_doubt=False)
     journal.transfers.save(batch)
     journal.deliveries.save(deliveries)
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 
 from filemover.app.arguments import Usage, rules_named
-from filemover.core.records import State, Transfer
+from filemover.core.transfer import State, Transfer
 from filemover.engine import actions, waiting
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext

@@ -7,7 +7,9 @@ from typing import get_args
 
 from filemover.app.arguments import Usage, moment
 from filemover.app.view import View
-from filemover.core.records import Delivery, Hook, Role, Transfer
+from filemover.core.delivery import Delivery, Role
+from filemover.core.records import Hook
+from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.errors import suggest
 from filemover.journal.history import STATES, Glob, Search, search_transfers
@@ -107,9 +109,9 @@ def _details(
         attempts=transfer.attempts,
         resend_of=transfer.resends,
         accepted=bool(transfer.accepted),
-        step=transfer.step,
+        step=transfer.error_step or transfer.removal_wait or transfer.reason_step,
         cause=transfer.cause,
-        remedy=transfer.remedy,
+        remedy=transfer.error_remedy,
         reason=transfer.reason,
         resolve=way_out(transfer) if transfer.state in ("failed", "in_doubt") else "",
         deliveries=shown,
@@ -128,6 +130,6 @@ def _commands(tables: Tables, transfer: Transfer) -> Iterator[CommandDetails]:
 def _source_state(transfer: Transfer) -> str:
     if transfer.outcome == "vanished":
         return "gone"
-    if transfer.removed:
+    if transfer.source_state == "removed":
         return "removed"
-    return "kept" if transfer.latest or transfer.resends else "replaced"
+    return "kept" if transfer.is_latest or transfer.resends else "replaced"

@@ -9,7 +9,7 @@ from filemover.app.arguments import Usage, moment
 from filemover.cli.context import working_engine
 from filemover.cli.options import JsonOption, RuleOption, RulesOption, read_rules
 from filemover.cli.terminal import complain, counted, print_json, say
-from filemover.core.records import State
+from filemover.core.transfer import State
 from filemover.engine.rule_context import RuleContext
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from filemover.backends.base import Upload
-from filemover.core.records import Delivery, Transfer
+from filemover.core.delivery import Delivery
+from filemover.core.transfer import Transfer
 from filemover.engine.engine import Engine
 from filemover.engine.pipeline import leftovers, only_copy, removal
 from filemover.engine.rule_context import RuleContext
@@ -13,7 +14,7 @@ from filemover.engine.worker import process_due
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.model import Entry
-from filemover.rules.location import LOCAL, format_location
+from filemover.rules.location import format_location
 from filemover.text import names
 
 _REOPENS = ("skipped", "left")
@@ -36,16 +37,6 @@ def _editing(context: RuleContext, transfer_id: int) -> Iterator[tuple[Transfer,
         journal.transfers.save([transfer])
 
 
-def _make_due(transfer: Transfer) -> None:
-    transfer.state, transfer.due = "waiting", time.time()
-    transfer.failures = transfer.waits = 0
-    transfer.remedy = ""
-    if not transfer.awaits_removal:
-        transfer.step = ""
-    if transfer.outcome is None:
-        transfer.cause = ""
-
-
 def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
     """A file must not get the treatment of a failed one if it has come into doubt meanwhile."""
     if (transfer.state == "in_doubt") != (seen.state == "in_doubt"):
@@ -62,30 +53,26 @@ def retry(context: RuleContext, seen: Transfer) -> None:
                     f"{transfer.path} is finished ({transfer.outcome})",
                     f"to deliver it again: filemover resend {transfer.id}",
                 )
-            if not (transfer.latest or transfer.resends or _has_own_copy(context, transfer)):
+            if not (transfer.is_latest or transfer.resends or _has_own_copy(context, transfer)):
                 raise NeedsOperator(
                     f"{transfer.path} has been replaced, removed or taken over since",
                     "see filemover history",
                 )
-            transfer.decide(None)
-            transfer.finished_at = None
+            transfer.reopen()
         deliveries[:] = [each for each in deliveries if each.state != "left"]
         # A doubt that another failure has hidden comes to light again, for the operator to judge.
         if transfer.state in ("in_doubt", "done"):
             for delivery in deliveries:
                 if delivery.state == "in_doubt":
-                    delivery.state = "partial" if delivery.in_place else "staging"
+                    delivery.break_off()
             context.journal.commands.resolve(transfer.id, succeeded=False)
-        _make_due(transfer)
+        transfer.retry(time.time())
     context.log.info("retry", id=transfer.id, file=transfer.path)
 
 
 def _has_own_copy(context: RuleContext, transfer: Transfer) -> bool:
     """Return True if the state folder of this host or another may hold the file's only copy."""
-    is_rescued = (
-        names.split(transfer.source)[1] == str(transfer.id) and transfer.connection == LOCAL
-    )
-    return is_rescued or only_copy.path_of(context.journal, transfer.id).exists()
+    return transfer.origin == "rescued" or only_copy.path_of(context.journal, transfer.id).exists()
 
 
 def accept(context: RuleContext, seen: Transfer, only: Sequence[str] = ()) -> None:
@@ -99,18 +86,17 @@ def accept(context: RuleContext, seen: Transfer, only: Sequence[str] = ()) -> No
         doubts = {
             format_location(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"
         }
-        for path in only or doubts:
+        for path in dict.fromkeys(only or doubts):
             if path not in doubts:
                 raise NotFound(f"no delivery to {path} is in doubt", suggest(path, doubts))
-            doubts[path].state, doubts[path].verified = "delivered", "operator"
-            doubts[path].delivered_at = time.time()
+            doubts[path].deliver_unsent(time.time(), "operator")
         if not only:
             context.journal.commands.resolve(transfer.id, succeeded=True)
         dropped = []
         if transfer.state != "in_doubt" and not doubts:
             dropped = _drop_unsettled(deliveries)
-            transfer.accepted = True
-        _make_due(transfer)
+            transfer.accept()
+        transfer.retry(time.time())
     context.log.info("accepted", id=transfer.id, file=transfer.path)
     _discard(context, dropped)
 
@@ -125,15 +111,11 @@ def skip(context: RuleContext, seen: Transfer, *, as_seen: bool = False) -> None
         # It might have been delivered, so that is kept on record.
         for delivery in deliveries:
             if delivery.token in unsent and not delivery.is_settled:
-                delivery.state = "staging"
+                delivery.withdraw()
             elif delivery.state == "publishing":
-                delivery.state = "in_doubt"
+                delivery.doubt()
         dropped = _drop_unsettled(deliveries)
-        transfer.state, transfer.due, transfer.failures = "done", None, 0
-        transfer.outcome = transfer.outcome or "skipped"
-        transfer.finished_at = transfer.finished_at or time.time()
-        transfer.step = transfer.remedy = ""
-        transfer.stamp = transfer.seen = transfer.seen if as_seen else transfer.stamp
+        transfer.give_up(time.time(), as_seen=as_seen)
     context.log.info("skipped", id=transfer.id, file=transfer.path)
     try:
         removal.put_back(context, transfer)
@@ -197,7 +179,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
         for each in context.journal.deliveries.of([transfer.id])
         if (each.role, each.member, each.state) == ("archive", "", "delivered")
     ]
-    if transfer.latest or transfer.resends:
+    if transfer.is_latest or transfer.resends:
         places.append((transfer.connection, transfer.source, transfer.key))
     for connection, path, key in places:
         if not context.is_here and context.journal.host.owns(connection, path):
@@ -217,7 +199,7 @@ def resend(context: RuleContext, transfer: Transfer) -> int:
     """Return the id of the transfer that sends it again."""
     connection, entry = copy_to_resend(context, transfer)
     transfers = context.journal.transfers
-    for earlier in filter(None, map(transfers.get, transfers.resends_of(transfer.id))):
+    for earlier in transfers.resends_of(transfer.id):
         # A second one beside it could put two copies there, under `if_exists: rename`.
         if (earlier.state, earlier.source) == ("failed", entry.path):
             retry(context, earlier)

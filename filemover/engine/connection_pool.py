@@ -38,7 +38,7 @@ class ConnectionPool:
         self.capacity = threading.Semaphore(connection.max_connections)
         self._idle: list[tuple[Source, float]] = []
         self._lock = threading.Lock()
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._name_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._first_login = threading.Lock()
         self._proven = False
         self._first_use_over = threading.Event()
@@ -55,12 +55,12 @@ class ConnectionPool:
     def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
         return self._shared or self._lease(reserved)
 
-    def turn(self, path: str) -> AbstractContextManager[object]:
+    def name_lock(self, path: str) -> AbstractContextManager[object]:
         """One thread at a time may write a final name, as some servers cannot refuse one."""
         if self._shared:
             return self._shared
         with self._lock:
-            return self._turns.setdefault(path, threading.Semaphore())
+            return self._name_locks.setdefault(path, threading.Semaphore())
 
     def resume(self) -> None:
         """End a pause, because an operator has asked for another try."""

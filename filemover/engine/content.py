@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from filemover.backends.base import StartOver
+from filemover.core.transfer import Transfer
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.hashing import HashingReader
 from filemover.engine.rule_context import RuleContext
@@ -83,6 +84,13 @@ class SourceContent:
     def _fetch(self, start: int) -> Chunks:
         with self.pool.source(reserved=self.reserved) as source:
             yield from source.read_from(self.entry, start) if start else source.read(self.entry)
+
+    def note_in(self, transfer: Transfer) -> bool:
+        """Give the transfer the size and MD5 that a read has shown. Return True if they are new."""
+        if transfer.md5 or not self.md5:
+            return False
+        transfer.note_content(self.size, self.md5, self.samples)
+        return True
 
     def require_md5(self, md5: str) -> None:
         """For content that was pieced together: is it what was read before, and the store has?"""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import FolderHistory, SharedSource
 from filemover.engine.placement import identities
 from filemover.engine.places import Places

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from filemover.backends.base import Store
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine import mounts
 from filemover.engine.hashing import md5_of
 from filemover.engine.rule_context import RuleContext
@@ -48,7 +48,7 @@ def _prune_transfer(
     )
     try:
         for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
-            if each.destination == target.id and each.ours:
+            if each.target == target.id and each.ours:
                 _prune_one(context, target, each)
                 done.append(each)
     except (Unreachable, LoginRefused):
@@ -118,17 +118,17 @@ def _surplus(
 def _has_other_copy(context: RuleContext, target: Target, transfer_id: int) -> bool:
     """Return True if the source is kept, or the archive or another destination has it all."""
     transfer = context.journal.transfers.get(transfer_id)
-    if not (context.rule.removes_source or (transfer and transfer.removed)):
+    if not (context.rule.removes_source or (transfer and transfer.source_state == "removed")):
         return True
     copies = [
         each
         for each in context.journal.deliveries.of([transfer_id])
         if each.state == "delivered" and each.role in ("output", "archive")
     ]
-    elsewhere = [each for each in copies if each.destination != target.id]
+    elsewhere = [each for each in copies if each.target != target.id]
     if target.role == "archive":
         return bool(elsewhere)
-    here = {each.member for each in copies if each.destination == target.id}
+    here = {each.member for each in copies if each.target == target.id}
     is_archived = any(each.role == "archive" for each in elsewhere)
     return is_archived or here <= {each.member for each in elsewhere}
 
@@ -141,9 +141,7 @@ def _prune_one(context: RuleContext, target: Target, delivery: Delivery) -> None
         # If something has been delivered to the name since, the file there is that delivery's.
         if last and last.transfer == delivery.transfer:
             removed = _remove_if_unchanged(context, store, delivery) or removed
-    delivery.ours = False
-    if removed:
-        delivery.state = "pruned"
+    delivery.disown(was_removed=removed)
 
 
 def _remove_if_unchanged(context: RuleContext, store: Store, delivery: Delivery) -> bool:

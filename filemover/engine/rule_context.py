@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from filemover.core.records import Delivery, Transfer
+from filemover.core.delivery import Delivery
+from filemover.core.transfer import Transfer
 from filemover.engine import pacing, targets
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.folder_history import SharedSource

@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from filemover.core.records import Sighting, Transfer
+from filemover.core.records import Sighting
+from filemover.core.transfer import Transfer
 from filemover.engine.listing import quiet_at, ready_at
 from filemover.engine.rule_context import RuleContext
-from filemover.journal.transfers import Known
+from filemover.journal.transfers import Known, Transition
 from filemover.model import Entry
 from filemover.rules.location import Location
 from filemover.text import names
-
-SUPERSEDED = "a newer version took its place"
 
 
 class ScanChanges:
@@ -30,8 +30,8 @@ class ScanChanges:
         self.new: list[Sighting] = []
         self.busy: list[str] = []
         self._changed: list[tuple[Known, Sighting]] = []
-        self._moved: list[tuple[Entry, str, int]] = []
-        self._settled: list[tuple[str | None, int, str, float]] = []
+        self._moved: dict[int, Transition] = {}
+        self._settled: dict[int, Transition] = {}
         self._retired: list[int] = []
 
     def compare(self, found: Sequence[tuple[Entry, str]], renamed: Mapping[str, bool]) -> None:
@@ -54,12 +54,20 @@ class ScanChanges:
             elif last.connection != connection and self._is_elsewhere(last):
                 continue  # The earlier source's file of that path has to be dealt with first.
             elif last.connection != connection or entry.key in respelled or _has_moved(last, entry):
-                self._moved.append((entry, path, last.id))
+                self._moved[last.id] = partial(
+                    Transfer.move,
+                    connection=connection,
+                    key=entry.key,
+                    source=entry.path,
+                    path=path,
+                )
                 self._note_change(last, entry, path, in_place)
             elif last.seen != entry.stamp or (in_place and last.state == "waiting"):
                 self._note_change(last, entry, path, in_place)
             elif last.is_settling and self._time_tells and entry.size != 0:
-                self._settled.append((None, last.id, entry.stamp, self._now))
+                self._settled[last.id] = partial(
+                    Transfer.see_ready, stamp=entry.stamp, now=self._now
+                )
 
     def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, Known]:
         """Find the transfers that these files have had since before `from` was respelled."""
@@ -106,15 +114,22 @@ class ScanChanges:
         if not (self.new or self._changed or self._settled):
             return
         with context.journal.commit(durable=False):
-            transfers.retire(self._retired)
-            transfers.follow(context.source.name, self._moved)
+            transfers.change(self._retired, Transfer.note_replaced)
+            transfers.change_unclaimed(self._moved)
             lost = self._supersede_queued()
             transfers.add(context.id, context.source.name, self.new, self._found_at)
-            transfers.note_settled(self._settled)
-            transfers.look_again([(it.entry.stamp, it.due, last.id) for last, it in self._changed])
+            transfers.change_unclaimed(self._settled)
+            transfers.change_unclaimed(
+                {
+                    last.id: partial(Transfer.look_again, seen=it.entry.stamp, due=it.due)
+                    for last, it in self._changed
+                }
+            )
         for transfer in lost:
             context.stats.outcomes["superseded"] += 1
-            context.log.warning("superseded", id=transfer.id, file=transfer.path, cause=SUPERSEDED)
+            context.log.warning(
+                "superseded", id=transfer.id, file=transfer.path, cause=transfer.reason
+            )
 
     def _supersede_queued(self) -> list[Transfer]:
         """End the finished versions that were overwritten before any work on them.
@@ -136,9 +151,9 @@ class ScanChanges:
             if not (transfer := overwritten.get(last.id)):
                 others.append((last, sighting))
                 continue
-            transfer.decide("superseded", SUPERSEDED)
-            transfer.state, transfer.due, transfer.finished_at = "done", None, self._now
-            transfer.latest, transfer.cause = False, SUPERSEDED
+            transfer.supersede()
+            transfer.note_replaced()
+            transfer.finish(self._now)
             self.new.append(
                 sighting._replace(spent_marker=transfer.marker or transfer.spent_marker)
             )
@@ -149,7 +164,7 @@ class ScanChanges:
 
     def _is_overwritten(self, transfer: Transfer, entry: Entry) -> bool:
         is_queued = (
-            transfer.readiness and transfer.latest and transfer.is_unread and not transfer.claim
+            transfer.readiness and transfer.is_latest and transfer.is_unread and not transfer.claim
         )
         has_traces = transfer.attempts and self._context.journal.deliveries.of([transfer.id])
         return bool(is_queued) and transfer.differs(entry) and not has_traces

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from filemover.core.records import Role
+from filemover.core.delivery import Role
 from filemover.model import Item
 from filemover.rules.destination import Destination
 from filemover.rules.rule import Rule

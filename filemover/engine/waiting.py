@@ -4,12 +4,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.engine.listing import quiet_at
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.errors import MoverError
+from filemover.journal.transfers import Transition
 from filemover.model import Entry
 from filemover.text import names
 from filemover.text.templates import Template
@@ -35,19 +37,19 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
     now = time.time()
     are_own = all(each.is_named_for_file for each in context.rule.sidecars)
     arrived = "/".join(names.split(each)[1] for each in sidecars) if are_own else ""
-    changes = []
+    changes: dict[int, Transition] = {}
     for transfer in context.journal.transfers.held(context.id):
         if arrived and names.split_extension(names.split(transfer.source)[1])[0] not in arrived:
             continue
         if transfer.state == "waiting":
-            changes.append((transfer.seen, now, transfer.id))
+            changes[transfer.id] = partial(Transfer.look_again, seen=transfer.seen, due=now)
         elif transfer.seen:
             with suppress(MoverError):
                 if _look(context, transfer) is None:
-                    changes.append(("", now, transfer.id))
+                    changes[transfer.id] = partial(Transfer.look_again, seen="", due=now)
     if changes:
         with context.journal.commit(durable=False):
-            context.journal.transfers.look_again(changes)
+            context.journal.transfers.change_unclaimed(changes)
 
 
 def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
@@ -64,7 +66,7 @@ def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
 
 def note_settled(context: RuleContext) -> None:
     """Note which queued files are finished, so that it is told if one of them is overwritten."""
-    now, settled = time.time(), []
+    now, settled = time.time(), dict[int, Transition]()
     with suppress(MoverError):
         for transfer in context.journal.transfers.settling(context.id, now):
             # The marker first: it is this version's only if the file is unchanged after that.
@@ -76,10 +78,12 @@ def note_settled(context: RuleContext) -> None:
                 is_marked = all(each and each.mtime >= entry.mtime for each in found)
                 if transfer.stamp != entry.stamp == transfer.seen and is_marked:
                     _take_over(context, transfer, entry)
-                settled.append((marker, transfer.id, entry.stamp, now))
+                settled[transfer.id] = partial(
+                    Transfer.see_ready, stamp=entry.stamp, now=now, marker=marker
+                )
     if settled:
         with context.journal.commit(durable=False):
-            context.journal.transfers.note_settled(settled)
+            context.journal.transfers.change_unclaimed(settled)
 
 
 def _take_over(context: RuleContext, transfer: Transfer, entry: Entry) -> None:
@@ -88,10 +92,8 @@ def _take_over(context: RuleContext, transfer: Transfer, entry: Entry) -> None:
     with journal.commit(durable=False):
         is_idle = journal.transfers.get(transfer.id) == transfer
         if is_idle and transfer.is_unread and not journal.deliveries.of([transfer.id]):
-            transfer.adopt(entry)
-            transfer.quiet_at = quiet_at(
-                context.source.traits, entry, time.time(), transfer.found_at
-            )
+            quiet = quiet_at(context.source.traits, entry, time.time(), transfer.found_at)
+            transfer.adopt(entry, quiet)
             journal.transfers.save([transfer])
 
 

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.journal.database import Table, marks
 from filemover.journal.transfers import Transfers
 
@@ -13,10 +13,12 @@ _OLD = "rule = ? AND finished_at < ?"
 # version to be delivered, or else a resend of it.
 _MAY_BE_REPLACED = (
     "EXISTS (SELECT 1 FROM transfers AS other WHERE other.rule = transfers.rule"
-    " AND other.key = transfers.key AND other.latest = 1 AND other.id <> transfers.id"
+    " AND other.key = transfers.key AND other.source_state = 'present' AND other.origin = 'file'"
+    " AND other.id <> transfers.id"
     " AND COALESCE(other.outcome, '') <> 'delivered')"
     " OR EXISTS (SELECT 1 FROM transfers AS other"
-    " WHERE other.id = transfers.resends AND other.latest = 1)"
+    " WHERE other.id = transfers.resends AND other.source_state = 'present'"
+    " AND other.origin = 'file')"
 )
 
 
@@ -66,7 +68,7 @@ class Aging(Table):
             targets = ["", *expiry.without_retention]
             condition += (
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE transfer = transfers.id"
-                f" AND ours = 1 AND destination NOT IN ({marks(targets)}))"
+                f" AND ours = 1 AND target NOT IN ({marks(targets)}))"
             )
             values += targets
         return Transfers(self._database).select(condition, values)

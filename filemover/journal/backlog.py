@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.journal.claims import ORDER_BY
 from filemover.journal.database import Database, marks
 from filemover.journal.transfers import Transfers
@@ -60,7 +60,7 @@ class Backlog:
 
     def groups(self) -> list[Group]:
         rows = self._database.rows(
-            f"SELECT {self._reason}, step, COUNT(*), CAST(COALESCE(SUM(size), 0) AS BIGINT),"
+            f"SELECT {self._reason}, error_step, COUNT(*), CAST(COALESCE(SUM(size), 0) AS BIGINT),"
             f" MIN(found_at), MIN(mtime) FROM transfers WHERE {_UNFINISHED} GROUP BY 1, 2",
             [*self._values, self._rule],
         )
@@ -70,7 +70,7 @@ class Backlog:
         # The count and the mtime keep a small group's query from reading the whole backlog.
         count = min(group.files, limit or group.files)
         return self._transfers.select(
-            f"{_UNFINISHED} AND mtime >= ? AND step = ? AND {self._reason} = ?"
+            f"{_UNFINISHED} AND mtime >= ? AND error_step = ? AND {self._reason} = ?"
             " ORDER BY mtime, id LIMIT ?",
             [self._rule, group.oldest_mtime, group.step, *self._values, group.reason, count],
         )

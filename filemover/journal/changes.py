@@ -17,7 +17,10 @@ _ROWS_IN_AN_INSERT = 25
 
 
 class Record(Protocol):
-    stored: tuple[Any, ...] | None
+    @property
+    def stored(self) -> tuple[Any, ...] | None: ...
+
+    def note_stored(self, values: tuple[Any, ...]) -> None: ...
 
 
 def insert(
@@ -62,7 +65,7 @@ class Changes:
         for start in range(0, len(changed), _MOST_VALUES):
             self._update(database, changed[start : start + _MOST_VALUES])
         for record, now in changed:
-            record.stored = now
+            record.note_stored(now)
 
     def _update(self, database: Database, changed: list[tuple[Record, tuple[Any, ...]]]) -> None:
         records = [record for record, _ in changed]

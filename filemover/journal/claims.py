@@ -106,13 +106,11 @@ class Claims:
             "INSERT INTO claims (token, rule, owner) VALUES (?, ?, ?)",
             [token, rule, self._owners.me],
         )
-        self._database.execute(
-            "UPDATE transfers SET claim = ?, attempts = attempts + 1,"
-            f" taken_at = COALESCE(taken_at, ?) WHERE id IN ({marks(ids)}) AND claim IS NULL",
-            [token, now, *ids],
-        )
-        mine = f"id IN ({marks(ids)}) AND claim = ? ORDER BY id"
-        return Claim(token, self._transfers.select(mine, [*ids, token]))
+        transfers = self._transfers.select(f"id IN ({marks(ids)}) ORDER BY id", ids)
+        for transfer in transfers:
+            transfer.take(token, now)
+        self._transfers.save(transfers)
+        return Claim(token, transfers)
 
     def confirm(self, token: str) -> None:
         if not self._database.rows("SELECT 1 FROM claims WHERE token = ?", [token]):
@@ -125,10 +123,6 @@ class Claims:
         """This process has stopped working on it. If it was not ended, `recover` will free it."""
         self._receipts.close(token, has_ended=False)
         self._in_hand.discard(token)
-
-    def keep_here(self, transfer: int) -> None:
-        """From now on, no other host is handed it."""
-        self._database.execute("UPDATE transfers SET host = ? WHERE id = ?", [self._host, transfer])
 
     def tokens(self) -> set[str]:
         return {token for (token,) in self._database.rows("SELECT token FROM claims")}
@@ -147,10 +141,6 @@ class Claims:
             with self._database.transaction():
                 self._receipts.apply(token)
                 self.end(token)
-                freed += self._database.execute(
-                    "UPDATE transfers SET claim = NULL"
-                    " WHERE rule = ? AND due IS NOT NULL AND claim = ?",
-                    [rule, token],
-                )
+                freed += self._transfers.release(rule, token)
             self._receipts.close(token, has_ended=True)
         return freed

@@ -27,7 +27,7 @@ def copy_to_postgres(source: SqliteDatabase, target: PostgresDatabase, host: str
         target.execute(f"ANALYZE {table}")
     # A rescued copy is in this host's state folder, which no other host can read.
     target.execute(
-        "UPDATE transfers SET host = ? WHERE connection = '' AND latest = 0 AND state <> 'done'",
+        "UPDATE transfers SET host = ? WHERE origin = 'rescued' AND state <> 'done'",
         [host],
     )
     # An id that has been in the job log is not given out again, even if its row is gone.

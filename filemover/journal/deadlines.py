@@ -1,6 +1,6 @@
 """How far each rule's `expect` has been checked, and the deliveries that it counts."""
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.journal.database import Table
 from filemover.journal.transfers import Transfers
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from filemover.core.records import Delivery, Role
+from filemover.core.delivery import Delivery, Role
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Database, marks
 from filemover.journal.host import ALONE, Host
@@ -12,7 +12,7 @@ from filemover.text.names import from_bytes, to_bytes
 
 _NAMES = [field.name for field in fields(Delivery)[:-1]]
 _COLUMNS = ", ".join(f"deliveries.{name}" for name in _NAMES)
-_KEY = "transfer = ? AND destination = ? AND member = ? AND role = ?"
+_KEY = "transfer = ? AND target = ? AND member = ? AND role = ?"
 _CHANGES = Changes(
     "deliveries",
     key=_NAMES[:4],
@@ -27,7 +27,7 @@ _OVERWRITE = f"({', '.join(_NAMES[:4])}) DO UPDATE SET " + ", ".join(
 def _from_row(row: Sequence[Any]) -> Delivery:
     member, path = from_bytes(row[2]), from_bytes(row[6])
     delivery = Delivery(row[0], row[1], member, row[3], row[4], row[5], path, *row[7:])
-    delivery.stored = _CHANGES.snapshot(delivery)
+    delivery.note_stored(_CHANGES.snapshot(delivery))
     return delivery
 
 
@@ -54,7 +54,7 @@ class Deliveries:
         return self._select(f"WHERE transfer IN ({marks(transfers)})", transfers)
 
     def last_at(self, connection: str, path: str) -> Delivery | None:
-        """What filemover, under any rule, last delivered to this name."""
+        """Return what filemover, under any rule, last delivered to this name."""
         condition = "path = ? AND delivered_at IS NOT NULL AND connection = ?"
         values = [to_bytes(path), connection]
         if self._host.owns(connection, path):
@@ -64,38 +64,38 @@ class Deliveries:
         found = self._select(f"WHERE {condition} ORDER BY {order} LIMIT 1", values)
         return found[0] if found else None
 
-    def last_to(self, rule: int, destination: str, role: Role) -> Delivery | None:
+    def last_to(self, rule: int, target: str, role: Role) -> Delivery | None:
         """Return the rule's latest file at a target, unless filemover has removed it."""
         found = self._select(
-            "WHERE rule = ? AND ours = 1 AND delivered_at IS NOT NULL AND destination = ?"
+            "WHERE rule = ? AND ours = 1 AND delivered_at IS NOT NULL AND target = ?"
             " AND role = ? ORDER BY delivered_at DESC LIMIT 1",
-            [rule, destination, role],
+            [rule, target, role],
         )
         return found[0] if found else None
 
-    def has_sidecar(self, rule: int, destination: str, name: str, md5: str) -> bool:
-        """Return True if this version of a marker or checksum file is archived or quarantined."""
+    def has_sidecar(self, rule: int, target: str, name: str, md5: str) -> bool:
+        """Return True if this version of a sidecar is in the archive or the quarantine."""
         sql = (
             "SELECT 1 FROM deliveries WHERE role IN ('archive', 'quarantine')"
-            " AND LENGTH(member) > 0 AND rule = ? AND md5 = ? AND destination = ? AND member = ?"
+            " AND LENGTH(member) > 0 AND rule = ? AND md5 = ? AND target = ? AND member = ?"
             " AND state IN ('publishing', 'published', 'delivered') LIMIT 1"
         )
-        return bool(self._database.rows(sql, [rule, md5, destination, to_bytes(name)]))
+        return bool(self._database.rows(sql, [rule, md5, target, to_bytes(name)]))
 
-    def any_unfinished_at(self, rule: int, destinations: Sequence[str]) -> bool:
-        """Whether a transfer that is still on its way has published something at one of these."""
+    def any_unfinished_at(self, rule: int, targets: Sequence[str]) -> bool:
+        """Return True if an undelivered transfer has published something at one of the targets."""
         return bool(
             self._database.rows(
                 "SELECT 1 FROM transfers JOIN deliveries ON deliveries.transfer = transfers.id"
                 " WHERE transfers.rule = ? AND transfers.state <> 'done' AND outcome IS NULL"
-                f" AND deliveries.state <> 'staging' AND destination IN ({marks(destinations)})"
+                f" AND deliveries.state <> 'staging' AND target IN ({marks(targets)})"
                 " LIMIT 1",
-                [rule, *destinations],
+                [rule, *targets],
             )
         )
 
-    def retained(self, rule: int, destination: str, delivered_before: float) -> list[Retained]:
-        """The finished transfers that have had a file of ours there."""
+    def retained(self, rule: int, target: str, delivered_before: float) -> list[Retained]:
+        """Return the finished transfers that still have a file of ours at the target."""
         rows = self._database.rows(
             "SELECT transfers.id, transfers.path, mtime, MAX(CASE WHEN NOT EXISTS ("
             " SELECT 1 FROM deliveries AS later WHERE later.path = deliveries.path"
@@ -103,9 +103,9 @@ class Deliveries:
             " AND later.rule = deliveries.rule AND (later.delivered_at, later.transfer)"
             " > (deliveries.delivered_at, deliveries.transfer)) THEN 1 ELSE 0 END)"
             " FROM deliveries JOIN transfers ON deliveries.transfer = transfers.id"
-            " WHERE deliveries.rule = ? AND ours = 1 AND delivered_at < ? AND destination = ?"
+            " WHERE deliveries.rule = ? AND ours = 1 AND delivered_at < ? AND target = ?"
             " AND finished_at IS NOT NULL GROUP BY transfers.id",
-            [rule, delivered_before, destination],
+            [rule, delivered_before, target],
         )
         return [Retained(row[0], from_bytes(row[1]), row[2], bool(row[3])) for row in rows]
 
@@ -115,15 +115,12 @@ class Deliveries:
             columns = {name: _CHANGES.column(name, new) for name in _NAMES}
             insert(self._database, "deliveries", columns, _OVERWRITE)
             for delivery in new:
-                delivery.stored = _CHANGES.snapshot(delivery)
+                delivery.note_stored(_CHANGES.snapshot(delivery))
 
     def delete(self, deliveries: Sequence[Delivery]) -> None:
         for delivery in deliveries:
-            delivery.stored = None
+            delivery.note_stored(None)
         self._database.execute_many(
             f"DELETE FROM deliveries WHERE {_KEY}",
-            [
-                (each.transfer, each.destination, to_bytes(each.member), each.role)
-                for each in deliveries
-            ],
+            [(each.transfer, each.target, to_bytes(each.member), each.role) for each in deliveries],
         )

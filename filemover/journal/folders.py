@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from filemover.core.records import Role
+from filemover.core.delivery import Role
 from filemover.journal.database import Database, marks
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from filemover.core.records import Delivery, Outcome, State, Transfer
+from filemover.core.delivery import Delivery
+from filemover.core.transfer import Outcome, State, Transfer
 from filemover.journal.database import Database, marks
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.transfers import Transfers

@@ -8,7 +8,8 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from filemover.core.records import Transfer, Trouble
+from filemover.core.records import Trouble
+from filemover.core.transfer import Transfer
 from filemover.journal.database import Table
 from filemover.journal.transfers import Transfers
 
@@ -27,7 +28,7 @@ _ANNOUNCED = {
     "failure": f"{_LOST} AND (outcome <> 'superseded' OR readiness <> '')",
 }
 _OUTCOME = "CASE WHEN outcome = 'delivered' AND size = 0 THEN 'empty' ELSE outcome END"
-_TOPIC = "state || ' ' || step"
+_TOPIC = "state || ' ' || error_step"
 _IN_TROUBLE = "rule = ? AND state IN ('failed', 'in_doubt')"
 _UNALERTED = (
     f"{_IN_TROUBLE} AND (state = 'in_doubt' OR failures > ?)"
@@ -209,7 +210,8 @@ class Notices(Table):
         # One of each kind comes first, so that a thousand alike cannot hide a different one.
         first = Transfers(self._database).select(
             f"{condition} ORDER BY ROW_NUMBER() OVER"
-            f" (PARTITION BY state, outcome, step ORDER BY id), id LIMIT {_MOST_LISTED}",
+            f" (PARTITION BY state, outcome, error_step, reason_step ORDER BY id),"
+            f" id LIMIT {_MOST_LISTED}",
             values,
         )
         return Files(first, {row[0]: row[1] for row in rows}, sum(int(row[2]) for row in rows))

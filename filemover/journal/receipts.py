@@ -9,13 +9,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.journal.database import Database
-
-_PUBLISH = (
-    "UPDATE deliveries SET state = 'published'"
-    " WHERE transfer = ? AND token = ? AND state = 'publishing'"
-)
+from filemover.journal.deliveries import Deliveries
 
 
 class Receipts:
@@ -26,7 +22,16 @@ class Receipts:
 
     def note(self, claim: str, delivery: Delivery) -> None:
         with self._database.transaction(durable=False):
-            self._database.execute(_PUBLISH, [delivery.transfer, delivery.token])
+            self._save([(delivery.transfer, delivery.token)])
+
+    def _save(self, receipts: list[tuple[int, str]]) -> None:
+        """Mark the deliveries with these transfer ids and tokens as published, if still open."""
+        deliveries, wanted = Deliveries(self._database), set(receipts)
+        rows = deliveries.of(list({transfer for transfer, _ in receipts}))
+        for row in rows:
+            if row.state == "publishing" and (row.transfer, row.token) in wanted:
+                row.note_published()
+        deliveries.save(rows)
 
     def apply(self, claim: str) -> None:
         """Bring an abandoned claim's deliveries up to date. Call it in a transaction."""
@@ -66,8 +71,7 @@ class ReceiptFiles(Receipts):
     def apply(self, claim: str) -> None:
         with suppress(OSError):
             lines = re.findall(rb"(?m)^(\d{1,18}) ([\w-]+)\n", self._path(claim).read_bytes())
-            rows = [(int(transfer), token.decode()) for transfer, token in lines]
-            self._database.execute_many(_PUBLISH, rows)
+            self._save([(int(transfer), token.decode()) for transfer, token in lines])
 
     def close(self, claim: str, *, has_ended: bool) -> None:
         if descriptor := self._open.pop(claim, None):

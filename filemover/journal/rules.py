@@ -80,7 +80,7 @@ class Rules:
         ids = ["", *destinations]
         is_one = f"rule = ? AND {{}} IN ({marks(ids)})"
         sql = f"SELECT 1 FROM destinations WHERE {is_one.format('id')} UNION ALL"
-        sql += f" SELECT 1 FROM deliveries WHERE {is_one.format('destination')} LIMIT 1"
+        sql += f" SELECT 1 FROM deliveries WHERE {is_one.format('target')} LIMIT 1"
         return bool(self._database.rows(sql, [rule, *ids] * 2))
 
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:

@@ -60,6 +60,7 @@ class SqliteDatabase(Database):
 
     def run_script(self, script: str) -> None:
         script = script.replace(_IDENTITY, "INTEGER PRIMARY KEY AUTOINCREMENT")
+        script = script.replace("AS BYTEA", "AS BLOB")
         for statement in script.split(";\n"):
             self.execute(statement)
 

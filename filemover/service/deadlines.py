@@ -6,7 +6,8 @@ from bisect import bisect_left
 from collections.abc import Collection
 from datetime import datetime
 
-from filemover.core.records import Transfer, Trouble
+from filemover.core.records import Trouble
+from filemover.core.transfer import Transfer
 from filemover.engine.listing import Listing
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.run import Run

@@ -15,7 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from filemover.core.records import Outcome
+from filemover.core.transfer import Outcome
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import ExplainedError, NeedsOperator

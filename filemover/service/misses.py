@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.text.names import printable
 
 MOST_NAMED = 3
@@ -28,7 +28,7 @@ class Miss(NamedTuple):
         if not ours:
             return f"ask the sender, and see whether filemover status shows {rule} waiting"
         first = ours[0]
-        advice = [first.remedy] if first.remedy and first.state == "failed" else []
+        advice = [first.error_remedy] if first.error_remedy and first.state == "failed" else []
         advice += [f"see filemover history {first.id}"]
         if len(ours) < min(self.lacking, MOST_NAMED + 1):
             advice += ["ask the sender for the rest"]
@@ -43,7 +43,7 @@ def summary_in(cause: str) -> str:
 def _describe_state(transfer: Transfer) -> str:
     why = transfer.cause
     if transfer.state == "failed":
-        state = f"failed at {transfer.step}"
+        state = f"failed at {transfer.error_step}"
     elif transfer.state == "in_doubt":
         state = "is in doubt"
     elif transfer.state == "waiting":

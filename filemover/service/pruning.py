@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 
 from filemover.backends.base import Source
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.engine import mounts
 from filemover.engine.listing import Listing
 from filemover.engine.rule_context import RuleContext
@@ -65,11 +65,11 @@ class _Pruning:
     def _prune(self, page: list[int], sources: "_SourceChecker") -> int:
         aging, journal = self._aging, self._context.journal
         unneeded = aging.unneeded(self._expiry, page)
-        absent = {each.id for each in unneeded if each.latest and sources.is_gone(each)}
+        absent = {each.id for each in unneeded if each.is_latest and sources.is_gone(each)}
         since = aging.absent_since(page)
         limit = self._now - min(self._keep, _LONG_GONE)
         long_gone = {each for each in absent if since.get(each, self._now) < limit}
-        removable = [each.id for each in unneeded if not each.latest or each.id in long_gone]
+        removable = [each.id for each in unneeded if not each.is_latest or each.id in long_gone]
         if not (removable or absent or since):
             return 0
         with journal.commit(durable=False):

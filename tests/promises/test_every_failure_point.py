@@ -151,9 +151,9 @@ class Trial:
             "SELECT path FROM deliveries WHERE transfer = ? AND state = 'in_doubt'", number
         )
         paths = [path.decode().removeprefix(self.site.root + "/") for (path,) in doubts]
-        hooks = self.project.journal("SELECT hook FROM commands WHERE succeeded = 0")
+        commands = self.project.journal("SELECT command FROM commands WHERE succeeded = 0")
         verdicts = {path: bool(self.has_arrived(path)) for path in paths}
-        verdicts |= {hook: f"{hook} a" in self.commands() for (hook,) in hooks}
+        verdicts |= {key: f"{key} a" in self.commands() for (key,) in commands}
         if len(set(verdicts.values())) > 1:
             for path in filter(verdicts.get, paths):
                 self.run("skip", "--delivered", number, "--to", self.site.location("far", path))

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.usefixtures("on_sqlite")
 
 INTENTS = "SELECT path, token, state FROM deliveries WHERE state IN ('publishing', 'delivered')"
 FINISHED = "SELECT source FROM transfers WHERE outcome = 'delivered'"
-FREED = "SELECT source FROM transfers WHERE removed = 1"
-STARTED = "SELECT hook FROM commands"
+FREED = "SELECT source FROM transfers WHERE source_state = 'removed'"
+STARTED = "SELECT command FROM commands"
 
 
 def paths(rows):

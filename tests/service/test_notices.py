@@ -56,7 +56,9 @@ def test_a_failure_is_reported_once_then_daily_then_cleared(project, mail, rule)
     project.once(status=1)
     assert headings(mail) == [(OPS, "filemover job: 1 file failed")]
     body = mail.messages[0].get_content()
-    step, cause, remedy = project.journal("SELECT step, cause, remedy FROM transfers")[0]
+    step, cause, remedy = project.journal(
+        "SELECT error_step, error_cause, error_remedy FROM transfers"
+    )[0]
     for part in ("Rule:    job", "File:    a.csv", f"Step:    {step}", cause, remedy):
         assert part in body
     assert "filemover retry 1" in body and "filemover skip 1" in body

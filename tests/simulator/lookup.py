@@ -27,7 +27,7 @@ class Transfer(NamedTuple):
 
 def transfers(condition):
     rows = connection.execute(
-        "SELECT transfers.id, name, path, size, md5, state, cause, found_at"
+        "SELECT transfers.id, name, path, size, md5, state, error_cause, found_at"
         f" FROM transfers JOIN rules ON rules.id = rule WHERE {condition} ORDER BY transfers.id"
     )
     return list(map(Transfer._make, rows))
@@ -70,8 +70,8 @@ def doubts(world, transfer):
         default=0,
     )
     for key, succeeded in connection.execute(
-        "SELECT hook, SUM(succeeded) FROM commands WHERE transfer = ?"
-        " GROUP BY hook HAVING MIN(succeeded) = 0",
+        "SELECT command, SUM(succeeded) FROM commands WHERE transfer = ?"
+        " GROUP BY command HAVING MIN(succeeded) = 0",
         [transfer.id],
     ):
         runs = [it for it in ledger.commands if it[:2] == (family, key) and it.at > since]

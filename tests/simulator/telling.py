@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+from tests.harness import REPOSITORY
+
 _LEFT_OUT = ("time", "level", "rule", "event", "md5", "took", "size", "resolve", "verified")
 
 
@@ -21,7 +23,8 @@ def digest(result):
     # The times shift with each reading of the clock, and encrypted bytes are random.
     blanks = dict.fromkeys(("time", "took", "md5"))
     story = [each if isinstance(each, str) else each | blanks for each in result.story]
-    return hashlib.md5(json.dumps(story, sort_keys=True).encode()).hexdigest()
+    text = json.dumps(story, sort_keys=True).replace(str(REPOSITORY), "")
+    return hashlib.md5(text.encode()).hexdigest()
 
 
 def _log_line(line):

@@ -1,1 +1,1 @@
-"""What happens to a batch of files, from its claim to its conclusion. Start at `process_batch`."""
+"""The stages that a batch of transfers goes through. `process.py` has their order."""

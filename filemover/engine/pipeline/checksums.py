@@ -5,7 +5,7 @@ import hashlib
 import re
 from contextlib import closing
 
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.model import Chunks
 from filemover.text import names
 from filemover.text.templates import Template
@@ -100,7 +100,7 @@ def _digesting(chunks: Chunks, delivery: Delivery, algorithm: str) -> Chunks:
         for chunk in chunks:
             digest.update(chunk)
             yield chunk
-    delivery.digest = f"{algorithm}:{digest.hexdigest()}"
+    delivery.note_digest(f"{algorithm}:{digest.hexdigest()}")
 
 
 def checksum_line(digest: str, name: str) -> bytes:

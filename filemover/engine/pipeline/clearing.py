@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from filemover.backends.base import Store
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine.pipeline import loop_guard
-from filemover.engine.pipeline.attempt import Attempt, Batch
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.batch import Batch
 from filemover.engine.targets import Target
 from filemover.errors import NotFound, SourceChanged, TryLater
 from filemover.model import Entry, Subfolder
@@ -25,15 +26,14 @@ def pending(attempt: Attempt, target: Target) -> list[Target]:
     return [each for each in around if _is_due(attempt, each)]
 
 
-def spare(batch: Batch, target: Target) -> None:
+def cancel(batch: Batch, target: Target) -> None:
     """The rest of an earlier run's file has arrived there, so this run may no longer clear."""
     context, rules = batch.context, batch.context.journal.rules
     for each in context.clearing:
         location = each.options.path
         folder = printable(str(location))
         if target.options.path.is_within(location) and not rules.is_cleared(context.id, folder):
-            with batch.commit():
-                rules.note_cleared(context.id, folder, rules.cleared_at(context.id, folder))
+            batch.commits.commit_cleared(folder, rules.cleared_at(context.id, folder))
 
 
 def _is_due(attempt: Attempt, target: Target) -> bool:
@@ -41,7 +41,7 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
     journal, within = context.journal, _within(attempt, target)
     # A file that an earlier run began here finishes among what it has already delivered.
     resumed = any(
-        each.destination in within and each.state != "staging"
+        each.target in within and each.state != "staging"
         for each in list(attempt.deliveries.values())
     )
     if resumed or attempt.transfer.resends or journal.rules.is_cleared(context.id, folder):
@@ -56,8 +56,7 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
             _require_nothing_partial(attempt, target)
             return True
         # What failed in an earlier run belongs with what that run delivered.
-        with attempt.batch.commit():
-            journal.rules.note_cleared(context.id, folder, cleared_at)
+        attempt.batch.commits.commit_cleared(folder, cleared_at)
     return False
 
 
@@ -70,8 +69,7 @@ def clear(attempt: Attempt, target: Target) -> None:
             return
         _require_nothing_partial(attempt, target)
         context.log.info("cleared", folder=str(location), files=_empty(attempt, target))
-        with attempt.batch.commit():
-            journal.rules.note_cleared(context.id, folder, time.time())
+        attempt.batch.commits.commit_cleared(folder, time.time())
 
 
 def _within(attempt: Attempt, target: Target) -> list[str]:
@@ -107,7 +105,7 @@ def _empty(attempt: Attempt, target: Target) -> int:
     with pool.store() as store:
         for file in files:
             with suppress(NotFound):
-                attempt.context.journal.fence(attempt.batch.token)
+                attempt.batch.fence()
                 _delete(store, file)
         for folder in reversed(folders[1:]):
             store.delete_folder(folder)

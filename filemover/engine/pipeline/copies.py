@@ -1,13 +1,15 @@
-"""A delivery in progress: its journal row, its content, and its upload."""
+"""A delivery while an attempt works on it."""
 
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 from filemover.backends.base import Upload
-from filemover.core.records import Delivery, Role
+from filemover.core.delivery import Delivery, Role
 from filemover.engine.pipeline.attempt import Attempt, Guard
+from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.checksums import with_digest
+from filemover.engine.targets import Target
 from filemover.model import Chunks, Item
 from filemover.rules.location import format_location
 
@@ -21,48 +23,54 @@ class PlannedOutput(NamedTuple):
 
 
 class Copy:
+    """Joins a delivery's row in the journal to its attempt and to the upload that a store sees."""
+
     __slots__ = ("attempt", "delivery", "may_be_unopened", "pool", "upload")
 
     def __init__(self, attempt: Attempt, delivery: Delivery) -> None:
         self.attempt = attempt
         self.delivery = delivery
         self.may_be_unopened = False
-        """A write in place has failed, perhaps before it touched the file to be replaced."""
+        """True if a write in place failed, perhaps before it touched the file to be replaced."""
         self.pool = attempt.context.pool(delivery.connection)
         self.upload = Upload(
             delivery.path,
             delivery.token,
             attempt.scratch,
-            partial(note_handle, attempt, delivery),
+            partial(commit_handle, attempt.batch, delivery),
             delivery.handle,
             in_place=bool(delivery.in_place),
             replace=bool(delivery.replaces),
         )
 
     def doing(self, step: str) -> Guard:
-        return Guard((self.attempt,), step, self.delivery.destination)
+        return Guard((self.attempt,), step, self.delivery.target)
 
     @property
     def may_go(self) -> bool:
-        return self.attempt.may_go_to(self.delivery.destination)
+        return self.attempt.may_go_to(self.delivery.target)
+
+    @property
+    def target(self) -> Target | None:
+        """The delivery's target, or None if an edit has taken it out of the rule."""
+        return self.attempt.context.targets.get(self.delivery.target)
 
     @property
     def resends_in_doubt(self) -> bool:
-        target = self.attempt.context.targets.get(self.delivery.destination)
-        return target is not None and target.options.if_in_doubt == "resend"
+        return self.target is not None and self.target.options.if_in_doubt == "resend"
 
     def digested(self, chunks: Chunks) -> Chunks:
         """Pass the content on, noting the digest that its checksum file needs."""
-        target = self.attempt.context.targets[self.delivery.destination]
-        return with_digest(chunks, self.delivery, target.options.checksum)
+        checksum = self.target.options.checksum if self.target else None
+        return with_digest(chunks, self.delivery, checksum)
 
     def __str__(self) -> str:
         return format_location(self.delivery.connection, self.delivery.path)
 
 
-def note_handle(attempt: Attempt, delivery: Delivery, upload: Upload) -> None:
-    delivery.handle = upload.handle
-    attempt.batch.save([delivery])
+def commit_handle(batch: Batch, delivery: Delivery, upload: Upload) -> None:
+    delivery.note_handle(upload.handle)
+    batch.commits.commit_hidden_names([delivery])
 
 
 def deliveries_of(copies: Iterable[Copy]) -> list[Delivery]:
@@ -70,6 +78,6 @@ def deliveries_of(copies: Iterable[Copy]) -> list[Delivery]:
 
 
 def doing_together(copies: list[Copy], step: str) -> Guard:
-    """A block that fails for all these copies, which share a destination, or for none."""
+    """Return a `with` block whose error fails all these copies, which share a target."""
     attempts = list({copy.attempt: None for copy in copies})
-    return Guard(attempts, step, copies[0].delivery.destination)
+    return Guard(attempts, step, copies[0].delivery.target)

@@ -1,15 +1,15 @@
-"""Deals with an unfinished transfer whose file an edit of the rules has taken from its rule."""
+"""Deals with an unfinished transfer whose rule, after an edit, no longer takes its file."""
 
 import time
 from collections.abc import Iterator
 
 from filemover.engine.pipeline import versions
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.rescue import is_rescued
+from filemover.engine.pipeline.results import Ended
 from filemover.engine.pipeline.source_sidecars import AwaitsSidecar
+from filemover.engine.pipeline.succession import Succession
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.succession import Succession, end_as_handed_over
 from filemover.errors import NeedsOperator
 from filemover.rules.location import Location
 from filemover.text import names
@@ -18,26 +18,27 @@ _CAUSE = "the rule no longer takes it"
 
 
 class NoLongerTaken(NeedsOperator):
-    """Only another edit or an operator can help, and no timer."""
+    """Only another edit or an operator can help, so the transfer is not retried."""
 
 
-def is_unwanted(attempt: Attempt) -> bool:
+def is_deselected(attempt: Attempt) -> bool:
     transfer, context = attempt.transfer, attempt.context
-    if transfer.found_at > context.loaded_at or transfer.resends or transfer.outcome:
+    if transfer.found_at > context.loaded_at or transfer.origin != "file":
         return False
-    if transfer.accepted or is_rescued(attempt):
-        return False
-    return not context.takes(transfer)
+    return not (transfer.outcome or transfer.accepted or context.takes(transfer))
 
 
-def hold(attempt: Attempt) -> None:
-    """The edit may be a mistake, so the transfer stays, and keeps other rules from removing it."""
+def hold(attempt: Attempt) -> Ended:
+    """End the transfer if that is safe. Otherwise raise, since the edit may be a mistake.
+
+    While the transfer stays, other rules do not remove its source.
+    """
     context, transfer = attempt.context, attempt.transfer
     is_reachable = transfer.connection in context.engine.pools
-    if is_reachable and not versions.compare(attempt):
-        return
+    if is_reachable and (ended := versions.compare(attempt)):
+        return ended
     takers = list(_takers(attempt)) if is_reachable else []
-    has_traces = attempt.deliveries or attempt.kept or context.rule.commands
+    has_traces = attempt.deliveries or attempt.partials or context.rule.commands
     # A file of another `--set` value is found again under that value.
     may_forget = versions.is_untouched(attempt) or (
         context.rule.selects_by_variable and not has_traces
@@ -45,44 +46,39 @@ def hold(attempt: Attempt) -> None:
     may_forget = may_forget and not _awaits_removal_by_another(attempt)
     if may_forget and not any(it.rule.removes_source for it, _ in takers):
         context.log.info("kept", id=transfer.id, file=transfer.path, cause=_CAUSE)
-        attempt.forgotten = True
-        return
+        return Ended(leaves_no_trace=True)
     ours = list(context.records.values()), command_hashes(context.rule)
     for other, path in takers:
         may_inherit = other.rule.enabled and not other.has_other_home_than(context.id)
         if may_inherit and Succession(other, *ours).covers:
-            _await_heir(attempt, other, path)
-            return
+            return _await_heir(attempt, other, path)
     raise NoLongerTaken(_CAUSE, "correct the rule's from, match or exclude, or skip the file")
 
 
 def _awaits_removal_by_another(attempt: Attempt) -> bool:
-    """A rule that has delivered the file removes it, even if it no longer takes it either."""
+    """Return True if a rule that has delivered the file is yet to remove it."""
     context, entry = attempt.context, attempt.transfer.entry
     keys = ((it.record.rule, it.their_key(entry)) for it in context.shared_sources())
     others = (context.journal.transfers.latest(rule, key) for rule, key in keys if key)
-    return any(each and each.awaits_removal for each in others)
+    return any(each and each.removal_wait for each in others)
 
 
 def _takers(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
     """Yield the rules that take the file now, each with its spelling of the path."""
-    transfer, engine = attempt.transfer, attempt.context.engine
-    place = engine.places.of(Location(transfer.connection, transfer.source))
-    for other in attempt.context.siblings.values():
+    transfer, context = attempt.transfer, attempt.context
+    place = context.engine.places.of(Location(transfer.connection, transfer.source))
+    for other in context.siblings.values():
         root = other.selection.root
         tail = names.below(root.path, place.path) if root.address == place.address else None
         if tail and other.selection.could_take(path := names.join(other.rule.source.root, tail)):
             yield other, path
 
 
-def _await_heir(attempt: Attempt, heir: RuleContext, path: str) -> None:
-    """A rule that does all that this one would ends the transfer when it gets to the file."""
+def _await_heir(attempt: Attempt, heir: RuleContext, path: str) -> Ended:
+    """Wait for a rule that does all that this one would, unless it has finished the file."""
     transfer, transfers = attempt.transfer, attempt.context.journal.transfers
     theirs = transfers.latest(heir.id, path if transfer.key == transfer.source else transfer.key)
     if attempt.failures or not (theirs and theirs.outcome and theirs.stamp == transfer.stamp):
         raise AwaitsSidecar(f"the rule {heir.name} is to take it over")
-    # That rule was done with it before this transfer was recorded.
-    end_as_handed_over(transfer, heir, time.time())
-    with attempt.batch.commit():
-        transfers.save([transfer])
-        transfers.reconsider_removals(heir.id, time.time())
+    transfer.hand_over(heir.name, time.time())
+    return Ended(heir=heir.id)

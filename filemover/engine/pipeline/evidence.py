@@ -30,18 +30,19 @@ def has_arrived(copy: Copy) -> bool:
         return False
     except NeedsOperator:
         # Where copies cannot be read, one of the right size at a name that was free is ours.
-        target = copy.attempt.context.targets.get(delivery.destination)
+        target = copy.target
         if not (entry and target and target.options.verify != "md5") or delivery.replaces:
             return False
         proof = "size"
-    delivery.verified = proof if delivery.verified == "none" else delivery.verified
+    if delivery.verified == "none":
+        delivery.note_verified(proof)
     return True
 
 
-def is_left_in_place(copy: Copy) -> bool:
+def is_previous_file_still_there(copy: Copy) -> bool:
     """Return True if the rule's previous file is still there, so nothing takes them at once."""
     delivery, deliveries = copy.delivery, copy.attempt.context.journal.deliveries
-    previous = deliveries.last_to(delivery.rule, delivery.destination, delivery.role)
+    previous = deliveries.last_to(delivery.rule, delivery.target, delivery.role)
     if previous is None:
         return False
     with copy.pool.store() as store:

@@ -1,20 +1,22 @@
-"""Ends a batch: each transfer's new state, and when it is due again."""
+"""Turns each attempt's result and failures into its transfer's next state and due time."""
 
 import re
-import time
-from collections.abc import Callable
+from typing import Literal, NamedTuple
 
-from filemover.core.records import Sighting, Transfer
+from filemover.core.records import Sighting
+from filemover.core.transfer import Transfer
 from filemover.engine.connection_pool import LOGIN_PAUSE
 from filemover.engine.listing import quiet_at
 from filemover.engine.pacing import backoff
-from filemover.engine.pipeline import log_events, versions
-from filemover.engine.pipeline.attempt import Attempt, Batch, Failure
+from filemover.engine.pipeline import log_events, rescue, versions
+from filemover.engine.pipeline.attempt import Attempt, Failure
+from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.deselected import NoLongerTaken
 from filemover.engine.pipeline.new_time import take_new_time
 from filemover.engine.pipeline.removal import Removed
-from filemover.engine.pipeline.rescue import drop_spent_download
+from filemover.engine.pipeline.results import Ended, Kept, Result
 from filemover.engine.pipeline.source_sidecars import AwaitsSidecar
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import (
     BadContent,
     InDoubt,
@@ -33,39 +35,163 @@ _COMMANDS = ("before", "after")
 _SHORTEST_WAIT = 1.0
 _NEW_TIME = "its name is taken, so it gets a later time"
 
-News = Callable[[Attempt], None] | None
-"""What to log after the commit, if anything."""
+Kind = Literal["finished", "waiting", "failed", "stopped", "forgotten"]
 
 
-def finalize(batch: Batch, removed: Removed) -> None:
-    context, now = batch.context, time.time()
-    to_tell = [(attempt, _update(attempt, now)) for attempt in batch.attempts]
+class Ending(NamedTuple):
+    attempt: Attempt
+    result: Result
+    kind: Kind
+    is_new: bool
+    """False if the job log has already said this about the transfer."""
+
+
+def end_attempts(
+    attempts: list[Attempt],
+    results: dict[Attempt, Result],
+    inherited_ends: dict[Attempt, float | None],
+    now: float,
+) -> list[Ending]:
+    return [
+        Ending(it, results.get(it), *_end(it, results.get(it), inherited_ends.get(it), now))
+        for it in attempts
+    ]
+
+
+def _end(
+    attempt: Attempt, result: Result, inherited_end: float | None, now: float
+) -> tuple[Kind, bool]:
+    transfer = attempt.transfer
+    attempt.content.note_in(transfer)
+    if attempt.content.contradicted:
+        transfer.distrust_stamp()
+    # A hidden copy that could not be removed keeps its transfer on record.
+    if isinstance(result, Ended) and result.leaves_no_trace and not attempt.deliveries:
+        return "forgotten", False
+    if attempt.failures and not _has_lost_copy_to_resend(attempt):
+        return _end_unfinished(attempt, now)
+    # If another rule had done everything, the file keeps that rule's time and is not logged again.
+    if inherited_end and any(
+        (each.delivered_at or 0) > inherited_end for each in attempt.deliveries.values()
+    ):
+        inherited_end = None
+    is_new = not (transfer.finished_at or inherited_end)
+    transfer.finish(inherited_end or now, *(result if isinstance(result, Kept) else ()))
+    return "finished", is_new
+
+
+def _has_lost_copy_to_resend(attempt: Attempt) -> bool:
+    """Return True, and make the outcome `vanished`, if a resend's source has changed."""
+    transfer = attempt.transfer
+    if not (
+        transfer.resends and all(isinstance(it.error, SourceChanged) for it in attempt.failures)
+    ):
+        return False
+    if not transfer.outcome:
+        transfer.decide("vanished", "the copy to resend has changed")
+    return True
+
+
+def _end_unfinished(attempt: Attempt, now: float) -> tuple[Kind, bool]:
+    transfer, errors = attempt.transfer, [failure.error for failure in attempt.failures]
+    if changed := next((it for it in errors if isinstance(it, SourceChanged)), None):
+        _expect_change(attempt, changed)
+    if real := [it for it in attempt.failures if not isinstance(it.error, NotReady | Stopping)]:
+        is_first_clash = not (transfer.has_failed or transfer.wait_reason == _NEW_TIME)
+        if take_new_time(attempt, real, now) and is_first_clash:
+            transfer.wait(_NEW_TIME, transfer.taken_at)
+            return "waiting", True
+        return "failed", _fail(attempt, real, now)
+    if any(isinstance(error, Stopping) for error in errors):
+        transfer.release(now)
+        return "stopped", False
+    settling = (it.until for it in errors if isinstance(it, versions.StillChanging))
+    return "waiting", _wait(attempt, now if changed else next(settling, None), now)
+
+
+def _expect_change(attempt: Attempt, error: SourceChanged) -> None:
+    """Have the next attempt look at the file, unless listings keep showing it as unchanged."""
+    transfer = attempt.transfer
+    is_unchanged = transfer.stamp == attempt.first_stamp
+    if is_unchanged and transfer.cause == _cause(attempt, error) and transfer.waits > 1:
+        unreadable = TryLater(error.cause, "it is listed as before; check the server and its cache")
+        attempt.failures.insert(0, Failure("read", None, unreadable))
+    else:
+        transfer.see("")
+
+
+def _wait(attempt: Attempt, due: float | None, now: float) -> bool:
+    """Let the transfer wait, by default for one `settle`. Return True if the reason is new."""
+    transfer, error = attempt.transfer, attempt.failures[0].error
+    reason = _cause(attempt, error)
+    is_new = transfer.cause != reason and not isinstance(error, SourceChanged)
+    if versions.is_untouched(attempt) and not transfer.resends:
+        transfer.set_time(None)
+        if error.step == "read" and not isinstance(error, SourceChanged):
+            transfer.note_unsettled()  # Someone still has the file open for writing.
+    due = due or now + max(attempt.context.rule.settle_time(writers_visible=True), _SHORTEST_WAIT)
+    transfer.wait(reason, None if isinstance(error, AwaitsSidecar) else due)
+    return is_new
+
+
+def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
+    """Fail the transfer. Return True if the cause is new, or the retries have just run out."""
+    transfer, retries = attempt.transfer, attempt.context.rule.retries
+    step, _, error = min(failures, key=lambda failure: not isinstance(failure.error, InDoubt))
+    cause = _cause(attempt, error)
+    # A command has retries of its own.
+    earlier = 0 if step in _COMMANDS and transfer.error_step != step else transfer.failures
+    count = earlier + 1
+    delays = (_delay(failure, count, retries) for failure in failures)
+    delay = min((each for each in delays if each is not None), default=None)
+    if delay is None or delay >= LOGIN_PAUSE:
+        count = max(count, retries + 1)
+    is_new = earlier == 0 or cause != transfer.cause or earlier <= retries < count
+    has_doubt = any(each.state == "in_doubt" for each in attempt.deliveries.values())
+    due = None if delay is None else now + delay
+    transfer.fail(
+        step, cause, mask(error.remedy), count, due, has_doubt or isinstance(error, InDoubt)
+    )
+    attempt.context.stats.failed_attempts += 1
+    return is_new
+
+
+def _delay(failure: Failure, count: int, retries: int) -> float | None:
+    """Return the seconds until another try could help, or None if an operator must act."""
+    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken):
+        return None
+    if failure.step in _COMMANDS and count > retries:
+        return None
+    return LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(count)
+
+
+def _cause(attempt: Attempt, error: MoverError) -> str:
+    """Return the error's cause without hidden names, which differ from attempt to attempt."""
+    return printable(mask(re.sub(rf"{attempt.batch.token}(-\d+)?", "…", error.cause)))
+
+
+def save(context: RuleContext, endings: list[Ending], removed: Removed, now: float) -> None:
+    """Write the batch's transfers, and what they mean for others. Call it in a transaction."""
     transfers = context.journal.transfers
-    with batch.commit():
-        transfers.save([attempt.transfer for attempt in batch.attempts])
-        transfers.delete([attempt.transfer.id for attempt in batch.attempts if attempt.forgotten])
-        transfers.retire(removed.transfers, removed=True)
-        transfers.forget_markers(removed.without_markers)
-        transfers.forget_shared_markers(context.id, removed.shared_markers)
-        for attempt in batch.attempts:
-            if attempt.successor:
-                _add_successor(attempt, attempt.successor, now)
-        context.journal.claims.end(batch.token)
-    context.journal.receipts.close(batch.token, has_ended=True)
-    for attempt, tell in to_tell:
-        if attempt.has_download:
-            drop_spent_download(attempt)
-        if tell:
-            tell(attempt)
-    log_events.removed(batch)
-    batch.attempts.clear()  # They refer to it, and would otherwise wait for the collector.
+    transfers.save([it.attempt.transfer for it in endings if it.kind != "forgotten"])
+    transfers.delete([it.attempt.transfer.id for it in endings if it.kind == "forgotten"])
+    transfers.change(removed.others, Transfer.note_removed_by_another)
+    transfers.change(removed.others_without_markers, Transfer.forget_marker)
+    transfers.forget_shared_markers(context.id, removed.shared_markers)
+    for attempt, result, _, _ in endings:
+        if isinstance(result, Ended) and result.successor:
+            _add_successor(attempt, result.successor, result.has_read_successor, now)
 
 
-def _add_successor(attempt: Attempt, successor: Entry, now: float) -> None:
+def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: float) -> None:
     context, transfer = attempt.context, attempt.transfer
-    is_settled = attempt.has_read_successor and not context.rule.sidecars
     sighting = Sighting(
-        *(successor, transfer.path, now, "settled" if is_settled else ""),
+        *(
+            successor,
+            transfer.path,
+            now,
+            "settled" if was_read and not context.rule.sidecars else "",
+        ),
         quiet_at=quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at),
         spent_marker=transfer.marker or transfer.spent_marker,
     )
@@ -78,135 +204,13 @@ def _add_successor(attempt: Attempt, successor: Entry, now: float) -> None:
     context.journal.transfers.add(context.id, transfer.connection, [sighting], found_at)
 
 
-def _update(attempt: Attempt, now: float) -> News:
-    transfer = attempt.transfer
-    transfer.claim = None
-    attempt.take_md5()
-    errors = [failure.error for failure in attempt.failures]
-    if transfer.resends and errors and all(isinstance(each, SourceChanged) for each in errors):
-        transfer.decide("vanished", "the copy to resend has changed")
-        errors = []
-    if attempt.content.contradicted:
-        transfer.stamp = ""
-    if changed := [error for error in errors if isinstance(error, SourceChanged)]:
-        _expect_change(attempt, changed[0], now)
-    if attempt.forgotten:
-        return None
-    if not errors:
-        return _finish(attempt, now)
-    if real := [
-        each for each in attempt.failures if not isinstance(each.error, NotReady | Stopping)
-    ]:
-        is_first_clash = not (transfer.has_failed or transfer.cause == _NEW_TIME)
-        if take_new_time(attempt, real, now) and is_first_clash:
-            return _wait_for_new_time(transfer)
-        return _fail(attempt, real, now)
-    if any(isinstance(error, Stopping) for error in errors):
-        transfer.due = now
-        return None
-    return _wait(attempt, now)
-
-
-def _wait_for_new_time(transfer: Transfer) -> News:
-    transfer.state, transfer.due = "waiting", transfer.taken_at
-    transfer.waits += 1
-    _note_cause(transfer, "", _NEW_TIME, "")
-    return log_events.waiting
-
-
-def _expect_change(attempt: Attempt, error: SourceChanged, now: float) -> None:
-    """The next attempt looks at once, unless the change has failed to show the times before."""
-    transfer = attempt.transfer
-    is_unchanged = transfer.stamp == attempt.first_stamp
-    if is_unchanged and transfer.cause == _as_journalled(attempt, error) and transfer.waits > 1:
-        unreadable = TryLater(error.cause, "it is listed as before; check the server and its cache")
-        attempt.failures.insert(0, Failure("read", None, unreadable))
-    else:
-        transfer.seen, attempt.wake_at = "", now
-
-
-def _finish(attempt: Attempt, now: float) -> News:
-    transfer = attempt.transfer
-    is_news = transfer.finished_at is None
-    transfer.state, transfer.due = "done", None
-    transfer.finished_at = (
-        transfer.finished_at or (attempt.inherited_at and _inherited_end(attempt)) or now
-    )
-    transfer.failures = transfer.waits = 0
-    transfer.remedy = ""
-    if transfer.seen:
-        transfer.seen = transfer.stamp  # If a scan saw another version meanwhile, it must again.
-    step, cause = attempt.kept_for
-    transfer.step, transfer.cause = step or transfer.reason_step, transfer.reason or cause
-    return log_events.finished if is_news and transfer.finished_at == now else None
-
-
-def _inherited_end(attempt: Attempt) -> float | None:
-    """Return when another rule finished the file, if there was nothing left to deliver."""
-    end = attempt.inherited_at
-    if end and all((each.delivered_at or 0) <= end for each in attempt.deliveries.values()):
-        return end
-    return None
-
-
-def _wait(attempt: Attempt, now: float) -> News:
-    transfer, error = attempt.transfer, attempt.failures[0].error
-    cause = _as_journalled(attempt, error)
-    is_news = transfer.cause != cause and not isinstance(error, SourceChanged)
-    if isinstance(error, AwaitsSidecar):
-        transfer.due = None
-    else:
-        settle = attempt.context.rule.settle_time(writers_visible=True)
-        transfer.due = attempt.wake_at or now + max(settle, _SHORTEST_WAIT)
-    if versions.is_untouched(attempt) and not transfer.resends:
-        transfer.taken_at = None
-        if error.step == "read" and not isinstance(error, SourceChanged):
-            transfer.readiness = ""  # Someone still has it open for writing.
-    transfer.state, transfer.failures = "waiting", 0
-    transfer.waits += 1
-    _note_cause(transfer, "", cause, "")
-    return log_events.waiting if is_news else None
-
-
-def _fail(attempt: Attempt, failures: list[Failure], now: float) -> News:
-    transfer, retries = attempt.transfer, attempt.context.rule.retries
-    failures.sort(key=lambda failure: not isinstance(failure.error, InDoubt))
-    step, _, error = failures[0]
-    cause = _as_journalled(attempt, error)
-    if step in _COMMANDS and transfer.step != step:
-        transfer.failures = 0  # A command has its own retries.
-    before = transfer.failures
-    transfer.failures += 1
-    transfer.has_failed = True
-    attempt.context.stats.failed_attempts += 1
-    delays = [_delay(attempt, failure) for failure in failures]
-    soonest = min((delay for delay in delays if delay is not None), default=None)
-    if soonest is None or soonest >= LOGIN_PAUSE:
-        transfer.failures = max(transfer.failures, retries + 1)
-    transfer.due = None if soonest is None else now + soonest
-    is_news = before == 0 or cause != transfer.cause or before <= retries < transfer.failures
-    has_doubt = any(each.state == "in_doubt" for each in attempt.deliveries.values())
-    transfer.state = "in_doubt" if has_doubt or isinstance(error, InDoubt) else "failed"
-    _note_cause(transfer, step, cause, mask(error.remedy))
-    return log_events.failed if is_news else None
-
-
-def _as_journalled(attempt: Attempt, error: MoverError) -> str:
-    """Leave out the temporary names, or each attempt would seem to fail for a new cause."""
-    return printable(mask(re.sub(rf"{attempt.batch.token}(-\d+)?", "…", error.cause)))
-
-
-def _note_cause(transfer: Transfer, step: str, cause: str, remedy: str) -> None:
-    if not transfer.awaits_removal:  # That must outlast any failure.
-        transfer.step = step
-    transfer.cause, transfer.remedy = cause, remedy
-
-
-def _delay(attempt: Attempt, failure: Failure) -> float | None:
-    """How long until trying again could help, or None if only an operator may decide that."""
-    failures = attempt.transfer.failures
-    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken):
-        return None
-    if failure.step in _COMMANDS and failures > attempt.context.rule.retries:
-        return None
-    return LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(failures)
+def clean_up_and_log(batch: Batch, endings: list[Ending]) -> None:
+    """Do what had to wait for the batch's last commit."""
+    batch.context.journal.receipts.close(batch.token, has_ended=True)
+    for attempt, _, kind, is_new in endings:
+        if attempt.has_download:
+            rescue.drop_spent_download(attempt)
+        if is_new:
+            log_events.ENDINGS[kind](attempt)
+    gone = [it.attempt.transfer for it in endings if it.result == "removed"]
+    batch.context.log.info_for_each("removed", [{"id": it.id, "file": it.path} for it in gone])

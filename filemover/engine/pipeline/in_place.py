@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from itertools import chain
 
 from filemover.backends.base import Store
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine.content import SourceContent
 from filemover.engine.hashing import HashingReader, measured
 from filemover.engine.pipeline.copies import Copy
@@ -33,7 +33,7 @@ def send(
     replaces_any: bool,
 ) -> None:
     """`sent` has the size and MD5 of `chunks`, once they have ended."""
-    delivery, upload, batch = copy.delivery, copy.upload, copy.attempt.batch
+    delivery, upload, commits = copy.delivery, copy.upload, copy.attempt.batch.commits
     # A source that cannot be read should not cost the final name.
     first, second = next(chunks, b""), next(chunks, None)
     all_read = False
@@ -47,26 +47,28 @@ def send(
                     yield held
                     held = chunk
             except MoverError:
-                delivery.state = "partial"
+                delivery.break_off()
                 raise
-            delivery.size, delivery.md5 = sent.size, sent.md5
-            batch.save([delivery], durable=False)
+            delivery.note_content(sent.size, sent.md5)
+            commits.save_lazily([delivery])
             yield held
         all_read = True
 
     if second is None:
-        delivery.size, delivery.md5 = sent.size, sent.md5
+        delivery.note_content(sent.size, sent.md5)
     head = first[:_HEAD]
-    delivery.state, delivery.stamp = "publishing", f"{upload.size or 0} {len(head)} {_md5(head)}"
-    batch.save([delivery])
+    delivery.begin_publishing(f"{upload.size or 0} {len(head)} {_md5(head)}")
+    commits.commit_intent([delivery])
     try:
         store.stage(upload, chain([first], rest()))
     except MoverError as error:
         may_be_whole = all_read and isinstance(error, Unreachable)
         if delivery.state == "publishing" and not may_be_whole:
             # Where a file was to be replaced, what stands there may still be that file.
-            untouched = replaces_any or isinstance(error, NameTaken | LoginRefused)
-            delivery.state = "staging" if untouched else "partial"
+            if replaces_any or isinstance(error, NameTaken | LoginRefused):
+                delivery.withdraw()
+            else:
+                delivery.break_off()
             copy.may_be_unopened = upload.replace
         raise
 
@@ -76,9 +78,9 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
 
     None means that only the output itself can tell, as `entry` is shorter than the journalled head.
     """
-    if entry.size == 0 or not delivery.stamp:
+    if entry.size == 0 or not delivery.head:
         return True if entry.size == 0 else None
-    size, length, md5 = delivery.stamp.split()
+    size, length, md5 = delivery.head.split()
     if 0 < int(size) <= (entry.size or 0):
         return False
     try:

@@ -1,17 +1,22 @@
 """Lets a file's transfer take over what another rule has done with that version.
 
-When a rule is split or replaced, the files that it kept are new to the rule that now gets them.
+When a rule is split or replaced, the files that it kept are new to the rule that now takes them.
 They must not go again to a place that has had them.
 """
 
 import time
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from filemover.core.records import Delivery, Transfer
+from filemover.core.delivery import Delivery
+from filemover.core.records import CommandKey
+from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import SharedSource
-from filemover.engine.pipeline import deselected, versions
-from filemover.engine.pipeline.attempt import Attempt, Batch
-from filemover.engine.succession import Succession, end_as_handed_over
+from filemover.engine.pipeline import versions
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.deselected import is_deselected
+from filemover.engine.pipeline.succession import Succession
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotReady
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
@@ -19,47 +24,74 @@ from filemover.rules.rule import Rule
 _BUSY = "the rule that had it before is still at work on it"
 
 
-def inherit(batch: Batch) -> None:
-    context = batch.context
-    for shared in () if context.again else context.shared_sources():
-        if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
-            _Predecessor(batch, shared).hand_over()
+class Handover(NamedTuple):
+    """What an attempt takes over from another rule's transfer of the same version."""
+
+    attempt: Attempt
+    theirs: Transfer
+    deliveries: list[Delivery]
+    commands: list[CommandKey]
+    ends_theirs: bool
+    takes_skip: bool
+    takes_acceptance: bool
+
+    @property
+    def finished_at(self) -> float | None:
+        return None if self.theirs.outcome == "skipped" else self.theirs.finished_at
+
+    def save(self) -> None:
+        """Change both transfers. Call it in a transaction."""
+        attempt, theirs = self.attempt, self.theirs
+        transfer, journal = attempt.transfer, attempt.context.journal
+        if self.ends_theirs:
+            if journal.transfers.get(theirs.id) != theirs:
+                raise NotReady(_BUSY)
+            rows = journal.deliveries.of([theirs.id])
+            journal.deliveries.delete([each for each in rows if not each.is_settled])
+            theirs.hand_over(attempt.context.name, time.time())
+            journal.transfers.save([theirs])
+        if self.takes_skip:
+            transfer.decide("skipped")
+        if self.takes_acceptance:
+            transfer.accept()
+        if theirs.md5 and not transfer.md5:
+            transfer.note_content(transfer.size, theirs.md5, theirs.samples)
+            attempt.content.md5 = theirs.md5
+        if not attempt.deliveries:
+            transfer.set_time(theirs.taken_at or transfer.taken_at)
+        attempt.deliveries |= {each.key: each for each in self.deliveries}
+        journal.deliveries.save(self.deliveries)
+        for key in self.commands:
+            journal.commands.inherit(transfer.id, theirs.id, key)
+        journal.transfers.save([transfer])
 
 
-class _Predecessor:
-    def __init__(self, batch: Batch, shared: SharedSource) -> None:
-        self._batch = batch
+class Predecessor:
+    """Another rule, past or present, that has taken files from this rule's source."""
+
+    def __init__(self, context: RuleContext, shared: SharedSource) -> None:
+        self._context = context
         self._shared = shared
-        self._context = context = batch.context
         destinations = context.journal.destinations.of(shared.record.rule)
         self._succession = Succession(context, destinations, shared.record.commands)
 
-    def hand_over(self) -> None:
-        if not (self._succession.twins or self._succession.hooks):
+    def transfers_of(self, attempts: list[Attempt]) -> Iterator[tuple[Attempt, Transfer]]:
+        """Yield each open attempt whose file the other rule knows, with that rule's transfer."""
+        if not (self._succession.twins or self._succession.commands):
             return
-        record, transfers = self._shared.record, self._context.journal.transfers
-        open_attempts = filter(_is_open, self._batch.attempts)
+        record, their_key = self._shared.record, self._shared.their_key
         keys = {
-            key: it for it in open_attempts if (key := self._shared.their_key(it.transfer.entry))
+            key: it for it in filter(_is_open, attempts) if (key := their_key(it.transfer.entry))
         }
-        for key, theirs in transfers.latest_of(record.rule, list(keys)).items():
+        for key, theirs in self._context.journal.transfers.latest_of(record.rule, [*keys]).items():
             if theirs.connection == record.connection:
-                with keys[key].doing("read"):
-                    self._hand_over(keys[key], theirs)
+                yield keys[key], theirs
 
-    def _taker(self, transfer: Transfer) -> Rule | None:
-        """Return the other rule, if it still takes the file."""
-        rule_ids, takers = self._context.engine.rule_ids, self._context.selection.other_takers
-        wanted = self._shared.record.rule
-        return next(
-            (it.rule for it, _ in takers(transfer.source) if rule_ids[it.name] == wanted), None
-        )
-
-    def _hand_over(self, attempt: Attempt, theirs: Transfer) -> None:
+    def compare(self, attempt: Attempt, theirs: Transfer) -> Handover | None:
         journal, transfer, succession = self._context.journal, attempt.transfer, self._succession
         taker, path = self._taker(transfer), transfer.path
         if taker and (theirs.path != path or taker.groups(path) != self._context.rule.groups(path)):
-            return  # The same steps can give the file another name.
+            return None  # The same steps can give the file another name.
         has_let_go = taker is None
         has_dropped_a_twin = not all(succession.theirs[it].is_current for it in succession.twins)
         if theirs.claim and (has_let_go or has_dropped_a_twin):
@@ -70,39 +102,30 @@ class _Predecessor:
         # What an operator has answered with `retry` must not be inherited a second time.
         is_first = takes_all or not transfer.has_failed
         rows = journal.deliveries.of([theirs.id])
-        copies = (self._copy(attempt, each, has_let_go, takes_all) for each in rows)
-        taken = [each for each in copies if each and (is_first or each.is_settled)]
-        hooks = succession.hooks if has_let_go and is_first and self._stands_in_for(theirs) else []
-        hooks = [each for each in hooks if journal.commands.of(theirs.id, each)]
-        is_skipped = has_let_go and theirs.outcome == "skipped" and self._is_like_ours()
-        is_skipped = is_skipped and _is_untried(transfer)
-        if not (taken or hooks or is_skipped or takes_all) or not _is_same(attempt, theirs):
-            return
-        with self._batch.commit():
-            if takes_all:
-                self._end(theirs, rows)
-            if is_skipped:
-                transfer.decide("skipped")
-            _take_facts(attempt, theirs)
-            transfer.accepted |= has_let_go and theirs.accepted and self._is_like_ours()
-            attempt.deliveries |= {each.key: each for each in taken}
-            journal.deliveries.save(taken)
-            for hook in hooks:
-                journal.commands.inherit(transfer.id, theirs.id, hook)
-            journal.transfers.save([transfer])
-        self._context.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
+        copies = (self._inherit(attempt, each, has_let_go, takes_all) for each in rows)
+        deliveries = [each for each in copies if each and (is_first or each.is_settled)]
+        keys = succession.commands if has_let_go and is_first and self._replaces(theirs) else []
+        keys = [key for key in keys if journal.commands.of(theirs.id, key)]
+        # An operator's decision holds for a rule that has the very same destinations.
+        twins = {each.id for each in succession.twins.values()}
+        is_heir = has_let_go and twins == self._context.records.keys()
+        is_untried = transfer.attempts <= transfer.waits + 1
+        takes_skip = is_heir and is_untried and theirs.outcome == "skipped"
+        if not (deliveries or keys or takes_skip or takes_all) or not _is_same(attempt, theirs):
+            return None
+        is_accepted = is_heir and theirs.accepted
+        return Handover(attempt, theirs, deliveries, keys, takes_all, takes_skip, is_accepted)
 
-    def _end(self, theirs: Transfer, rows: list[Delivery]) -> None:
-        """Close the other rule's unfinished transfer. Call it in a transaction."""
-        journal = self._context.journal
-        if journal.transfers.get(theirs.id) != theirs:
-            raise NotReady(_BUSY)
-        journal.deliveries.delete([each for each in rows if not each.is_settled])
-        end_as_handed_over(theirs, self._context, time.time())
-        journal.transfers.save([theirs])
+    def _taker(self, transfer: Transfer) -> Rule | None:
+        """Return the other rule, if it still takes the file."""
+        rule_ids, takers = self._context.engine.rule_ids, self._context.selection.other_takers
+        wanted = self._shared.record.rule
+        return next(
+            (it.rule for it, _ in takers(transfer.source) if rule_ids[it.name] == wanted), None
+        )
 
-    def _stands_in_for(self, theirs: Transfer) -> bool:
-        """Return False for a rule that was there all along, and only has the same command."""
+    def _replaces(self, theirs: Transfer) -> bool:
+        """Return False if our rule was there all along, and merely has the same command."""
         is_newer = self._context.journal.rules.get(self._context.id).created_at > theirs.found_at
         return bool(self._succession.twins) or self._succession.covers or is_newer
 
@@ -110,23 +133,20 @@ class _Predecessor:
         context, places = self._context, self._context.engine.places
         if not (context.archive and delivery.role == "archive"):
             return False
-        if delivery.destination in context.targets:
+        if delivery.target in context.targets:
             return True
         if delivery.connection not in context.engine.pools:
             return False
         copy = places.of(Location(delivery.connection, delivery.path))
         return places.below(places.of(context.archive.options.path), copy) is not None
 
-    def _is_like_ours(self) -> bool:
-        return {each.id for each in self._succession.twins.values()} == self._context.records.keys()
-
-    def _copy(
+    def _inherit(
         self, attempt: Attempt, theirs: Delivery, has_let_go: bool, takes_all: bool
     ) -> Delivery | None:
         """Return the other rule's delivery as ours, unless it means nothing to this rule."""
-        context, twin = self._context, self._succession.twins.get(theirs.destination)
-        row = replace(theirs, transfer=attempt.transfer.id, rule=context.id, progress="")
-        row.destination = twin.id if twin else theirs.destination
+        twin = self._succession.twins.get(theirs.target)
+        target = twin.id if twin else theirs.target
+        row = theirs.inherited_by(attempt.transfer.id, self._context.id, target)
         if row.key in attempt.deliveries:
             return None
         if takes_all and not theirs.is_settled:
@@ -134,27 +154,25 @@ class _Predecessor:
         if not (twin or self._is_in_our_archive(theirs)):
             return None
         # While that rule still serves the place, its open deliveries and its files stay its own.
-        is_ours_now = has_let_go or bool(
-            twin and not self._succession.theirs[theirs.destination].is_current
-        )
+        is_ours_now = has_let_go or (twin and not self._succession.theirs[theirs.target].is_current)
         if theirs.state in ("delivered", "pruned") and (twin or has_let_go):
-            row.ours = theirs.ours and is_ours_now
-        elif theirs.state in ("publishing", "published", "in_doubt") and is_ours_now:
-            row.state, row.token, row.handle = "in_doubt", attempt.batch.new_token(), ""
-        else:
-            return None
-        return row
+            if not is_ours_now:
+                row.disown()
+            return row
+        if theirs.state in ("publishing", "published", "in_doubt") and is_ours_now:
+            return row.as_doubt(attempt.batch.new_token())
+        return None
+
+
+def predecessors(context: RuleContext) -> Iterator[Predecessor]:
+    for shared in () if context.again else context.shared_sources():
+        if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
+            yield Predecessor(context, shared)
 
 
 def _is_open(attempt: Attempt) -> bool:
     transfer = attempt.transfer
-    return not (
-        transfer.outcome or transfer.resends or attempt.failures or deselected.is_unwanted(attempt)
-    )
-
-
-def _is_untried(transfer: Transfer) -> bool:
-    return transfer.attempts <= transfer.waits + 1
+    return not (transfer.outcome or transfer.resends or attempt.failures or is_deselected(attempt))
 
 
 def _is_same(attempt: Attempt, theirs: Transfer) -> bool:
@@ -163,13 +181,3 @@ def _is_same(attempt: Attempt, theirs: Transfer) -> bool:
         return transfer.md5 == theirs.md5 and not theirs.served_once
     is_unchanged = theirs.stamp == transfer.stamp and not theirs.served_once
     return is_unchanged or versions.is_same_version(attempt.content, theirs)
-
-
-def _take_facts(attempt: Attempt, theirs: Transfer) -> None:
-    transfer = attempt.transfer
-    if theirs.md5 and not transfer.md5:
-        transfer.md5 = attempt.content.md5 = theirs.md5
-        transfer.samples = theirs.samples
-    if not attempt.deliveries:
-        transfer.taken_at = theirs.taken_at or transfer.taken_at
-    attempt.inherited_at = theirs.finished_at if theirs.outcome != "skipped" else None

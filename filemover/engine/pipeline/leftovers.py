@@ -1,7 +1,7 @@
 """Removes what an unpublished upload has left at its store."""
 
 from filemover.backends.base import Upload
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine.pipeline.in_place import is_fragment
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import LoginRefused, MoverError, NeedsOperator

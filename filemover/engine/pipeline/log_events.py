@@ -1,9 +1,10 @@
-"""What the job log says about a delivery or a transfer, once it is committed."""
+"""What the job log says about a delivery or a transfer, once that is committed."""
 
 import time
 
-from filemover.core.records import Transfer
-from filemover.engine.pipeline.attempt import Attempt, Batch
+from filemover.core.transfer import Transfer
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.copies import Copy
 from filemover.errors import InDoubt, NotReady, Stopping
 
@@ -11,13 +12,18 @@ _EVENTS = {"archive": "archived", "quarantine": "copied"}
 
 
 def way_out(transfer: Transfer) -> str:
-    """The commands that resolve a failed or doubtful transfer."""
+    """Return the commands with which an operator resolves a failed or doubtful transfer."""
     number = transfer.id
     if transfer.state == "in_doubt":
         return (
             f"if it happened: filemover skip --delivered {number}; if not: filemover retry {number}"
         )
     return f"filemover retry {number}, or give up: filemover skip {number}"
+
+
+def inherited(attempt: Attempt, theirs: Transfer) -> None:
+    transfer = attempt.transfer
+    attempt.context.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
 
 
 def settled(batch: Batch, copies: list[Copy]) -> None:
@@ -45,12 +51,12 @@ def settled(batch: Batch, copies: list[Copy]) -> None:
     log.info_for_each(_EVENTS.get(copies[0].delivery.role, "delivered"), lines)
 
 
-def waiting(attempt: Attempt) -> None:
+def _waiting(attempt: Attempt) -> None:
     transfer = attempt.transfer
     attempt.context.log.info("waiting", id=transfer.id, file=transfer.path, cause=transfer.cause)
 
 
-def finished(attempt: Attempt) -> None:
+def _finished(attempt: Attempt) -> None:
     transfer, context = attempt.transfer, attempt.context
     assert transfer.outcome
     context.stats.outcomes[transfer.outcome] += 1
@@ -62,30 +68,22 @@ def finished(attempt: Attempt) -> None:
         context.log.info(transfer.outcome, id=transfer.id, file=transfer.path)
 
 
-def removed(batch: Batch) -> None:
-    gone = [attempt.transfer for attempt in batch.attempts if attempt.has_removed_source]
-    batch.context.log.info_for_each(
-        "removed", [{"id": each.id, "file": each.path} for each in gone]
-    )
-
-
-def failed(attempt: Attempt) -> None:
+def _failed(attempt: Attempt) -> None:
     transfer, context = attempt.transfer, attempt.context
     about = {"id": transfer.id, "file": transfer.path}
     distinct = {each.error.cause: each for each in reversed(attempt.failures)}
-    for step, destination, error in reversed(distinct.values()):
+    for step, target_id, error in reversed(distinct.values()):
         if isinstance(error, NotReady | Stopping):
             continue
-        target = context.targets.get(destination or "")
-        details = {
-            "step": step,
-            "to": target.label if target else destination,
-            "cause": error.cause,
-            "remedy": error.remedy,
-        }
+        target = context.targets.get(target_id or "")
+        to = target.label if target else target_id
+        details = {**about, "step": step, "to": to, "cause": error.cause, "remedy": error.remedy}
         if isinstance(error, InDoubt):
-            context.log.error("in_doubt", **about, **details, resolve=way_out(transfer))
+            context.log.error("in_doubt", **details, resolve=way_out(transfer))
         elif transfer.failures > context.rule.retries:
-            context.log.error("failed", **about, **details, resolve=way_out(transfer))
+            context.log.error("failed", **details, resolve=way_out(transfer))
         else:
-            context.log.warning("retrying", **about, **details)
+            context.log.warning("retrying", **details)
+
+
+ENDINGS = {"waiting": _waiting, "finished": _finished, "failed": _failed}

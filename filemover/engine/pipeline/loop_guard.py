@@ -5,10 +5,9 @@ checked for this when they are read, but links, mounts and servers can hide it u
 """
 
 import os
-from dataclasses import replace
 
 from filemover.backends.renaming import staging_path
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine.hashing import md5_of
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.copies import Copy
@@ -59,8 +58,8 @@ def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
         return (occupant.key, occupant.stamp) == (transfer.key, transfer.stamp)
     if here.is_local and there.is_local:
         return _is_same_folder(names.split(occupant.path)[0], names.split(transfer.source)[0])
-    trial = Copy(attempt, replace(delivery, in_place=False))
-    attempt.batch.save([trial.delivery])
+    trial = Copy(attempt, delivery.as_trial())
+    attempt.batch.commits.commit_hidden_names([trial.delivery])
     try:
         with there.store() as store:
             store.stage(trial.upload, iter(()))
@@ -68,18 +67,18 @@ def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
     finally:
         with there.store() as store:
             store.discard(trial.upload)
-        with attempt.batch.commit(durable=False):
+        with attempt.batch.lazy_commit():
             attempt.context.journal.deliveries.delete([trial.delivery])
 
 
 def refuse_staged(copy: Copy) -> None:
     """Once for each destination: under a new name, an output would be taken again for ever."""
     here, there, context = copy.attempt.content.pool, copy.pool, copy.attempt.context
-    if copy.delivery.destination in context.known_apart or copy.upload.in_place:
+    if copy.delivery.target in context.known_apart or copy.upload.in_place:
         return
     if here.traits.file_system and there.traits.file_system and _shows_in_source(copy):
         raise _refusal(names.split(str(copy))[0])
-    context.known_apart.add(copy.delivery.destination)
+    context.known_apart.add(copy.delivery.target)
 
 
 def _shows_in_source(copy: Copy) -> bool:
@@ -97,5 +96,6 @@ def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
         if not now or now.stamp == transfer.stamp or md5_of(source, now) != delivery.md5:
             return
     refusal = _refusal(format_location(delivery.connection, delivery.path))
-    transfer.decide("left", refusal.cause)
+    if not transfer.outcome:
+        transfer.decide("left", refusal.cause)
     raise refusal

@@ -5,7 +5,8 @@ from collections.abc import Container
 from contextlib import suppress
 from itertools import count
 
-from filemover.core.records import Delivery, Transfer
+from filemover.core.delivery import Delivery
+from filemover.core.transfer import Transfer
 from filemover.engine.hashing import md5_of, measured
 from filemover.engine.pipeline import loop_guard
 from filemover.engine.pipeline.attempt import Attempt
@@ -30,22 +31,23 @@ def choose_name(
         and _find_first_copy(attempt, target, delivery)
     ):
         return
+    may_share = policy != "rename" or delivery.role == "marker"
     for number in count():
-        delivery.path = target.fitting(names.numbered(wanted, number)) if number else wanted
-        if not _reserve(
-            attempt, delivery, may_share=policy != "rename" or delivery.role == "marker"
-        ):
+        if number:
+            delivery.set_path(target.fitting(names.numbered(wanted, number)))
+        if not _reserve(attempt, delivery, may_share=may_share):
             continue
         if target.is_write_only:
             _spare_output(attempt, delivery)
-            delivery.replaces = True
+            delivery.allow_replacing()
             return
         entry = None
         if delivery.path not in free:
             with attempt.context.pool_of(target).store() as store:
                 entry = store.stat(delivery.path)
         if entry is None:
-            delivery.replaces = policy == "replace"
+            if policy == "replace":
+                delivery.allow_replacing()
             return
         if _Occupant(attempt, target, item, delivery, entry).make_way():
             return
@@ -56,38 +58,43 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
 
     Making the output again would not do: ciphertext differs each time, and so may the name.
     """
-    context, original = attempt.context, attempt.transfer.resends
-    while original and (earlier := context.journal.transfers.get(original)) and earlier.resends:
-        original = earlier.resends
-    assert original
+    context, journal = attempt.context, attempt.context.journal
+    original = _original(attempt, attempt.transfer)
+    ids = (
+        [original.id, *(it.id for it in journal.transfers.resends_of(original.id))]
+        if original
+        else []
+    )
     steps_since = context.records[target.id].steps_since
-    for copy in context.journal.deliveries.of(
-        [original, *context.journal.transfers.resends_of(original)]
-    ):
-        if (
-            copy.key != delivery.key
-            or copy.state != "delivered"
-            or (copy.delivered_at or 0) < steps_since
-        ):
+    for copy in journal.deliveries.of(ids):
+        is_current = copy.state == "delivered" and (copy.delivered_at or 0) >= steps_since
+        if copy.key != delivery.key or not is_current:
             continue
         with context.pool_of(target).store() as store, suppress(NotFound, NotReady, NameTaken):
             entry = store.stat(copy.path)
             if entry is None or entry.size != copy.size:
                 continue
             if target.options.verify != "md5" or md5_of(store, entry) == copy.md5:
-                delivery.path, delivery.size, delivery.md5 = copy.path, copy.size, copy.md5
-                delivery.digest, delivery.ours = copy.digest, copy.ours
-                delivery.state, delivery.verified = "delivered", "already-there"
-                delivery.delivered_at = time.time()
+                delivery.set_path(copy.path)
+                delivery.note_content(copy.size, copy.md5)
+                delivery.note_digest(copy.digest)
+                delivery.deliver_unsent(time.time(), "already-there", ours=copy.ours)
                 return True
     return False
+
+
+def _original(attempt: Attempt, transfer: Transfer | None) -> Transfer | None:
+    """Return the transfer itself or, for a resend, the first transfer of its file."""
+    while transfer and transfer.resends:
+        transfer = attempt.context.journal.transfers.get(transfer.resends)
+    return transfer
 
 
 def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
     name, in_use = (delivery.connection, delivery.path), attempt.context.names_in_use
     holder = in_use.setdefault(name, delivery)
     if holder is delivery:
-        attempt.batch.names.append(name)
+        attempt.batch.reserved_names.append(name)
         return True
     if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
         raise NeedsOperator(
@@ -156,22 +163,20 @@ class _Occupant:
         if self._target.role != "output":
             return False  # The archive keeps every arrival, even an identical one.
         if self._is_spent_marker() and self._remove():
-            delivery.replaces = True
+            delivery.allow_replacing()
         elif self._has_same_content():
             self._accept()
         elif policy in ("replace", "rename") and delivery.is_sidecar and self._is_output():
             raise _would_replace_output(delivery)
         elif policy == "replace" and is_from_later_file(self._attempt, delivery):
-            delivery.state = "left"
+            delivery.leave()
         elif policy == "replace":
-            delivery.replaces = True
+            delivery.allow_replacing()
         elif (policy != "rename" or self._is_stale_checksum()) and self._is_own_earlier_copy():
-            delivery.replaces, delivery.stamp = True, self._entry.stamp
+            delivery.allow_replacing(self._entry.stamp)
         elif policy == "leave":
-            delivery.state = "left"
-        elif (
-            policy == "wait" or delivery.role == "marker"
-        ):  # A numbered one would announce nothing.
+            delivery.leave()
+        elif policy == "wait" or delivery.role == "marker":  # A numbered marker would mean nothing.
             raise NameTaken(
                 f"{self._label} exists, with other content",
                 "have it taken away, or set if_exists to replace or rename",
@@ -187,7 +192,7 @@ class _Occupant:
             last and template and delivery.role == last.role == "marker" and self._entry.size == 0
         ):
             return False
-        output = self._attempt.deliveries[delivery.destination, delivery.member, "output"]
+        output = self._attempt.deliveries[delivery.target, delivery.member, "output"]
         is_older = (last.delivered_at or 0) <= (output.delivered_at or 0) or template.uses("name")
         return (
             is_older and last.transfer != delivery.transfer and output.verified != "already-there"
@@ -197,7 +202,7 @@ class _Occupant:
         """Remove it, since some servers cannot rename over a file. Return False if denied."""
         try:
             with suppress(NotFound, NotReady), self._pool.store() as store:
-                self._attempt.context.journal.fence(self._attempt.batch.token)
+                self._attempt.batch.fence()
                 store.delete(self._entry)
         except LoginRefused:
             raise
@@ -227,7 +232,7 @@ class _Occupant:
         if self._delivery.role == "output":
             self._attempt.fetch_if_small()
         ours = measured(with_digest(item.open(), self._delivery, options.checksum))
-        self._delivery.size, self._delivery.md5 = ours.size, ours.md5
+        self._delivery.note_content(ours.size, ours.md5)
         return ours.size == self._entry.size and ours.md5 == self._its_md5()
 
     def _accept(self) -> None:
@@ -237,17 +242,15 @@ class _Occupant:
         upload.in_place = True
         with self._pool.store() as store:
             store.sync([upload])
-        delivery.state, delivery.verified = "delivered", "already-there"
-        delivery.delivered_at = time.time()
         was_ours = last and last.ours and (last.rule, last.md5) == (delivery.rule, delivery.md5)
-        delivery.ours = bool(was_ours)
+        delivery.deliver_unsent(time.time(), "already-there", ours=bool(was_ours))
 
     def _is_stale_checksum(self) -> bool:
         """It speaks of an earlier file, whose name the new output has taken."""
         delivery, last = self._delivery, self._last
         if not last or delivery.role != "checksum":
             return False
-        output = self._attempt.deliveries[delivery.destination, delivery.member, "output"]
+        output = self._attempt.deliveries[delivery.target, delivery.member, "output"]
         earlier = self._attempt.context.journal.deliveries.of([last.transfer])
         return any((each.key, each.path) == (output.key, output.path) for each in earlier)
 
@@ -257,9 +260,7 @@ class _Occupant:
             return False
         if self._delivery.is_sidecar and not last.is_sidecar:
             return False
-        earlier = context.journal.transfers.get(last.transfer)
-        while earlier and earlier.resends:
-            earlier = context.journal.transfers.get(earlier.resends)
+        earlier = _original(self._attempt, context.journal.transfers.get(last.transfer))
         if earlier is None:
             return False
         if transfer.resends:

@@ -11,15 +11,16 @@ def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool
     if attempt.deliveries or transfer.resends or context.engine.fixed_now:
         return False
     steps = [
-        seconds_between_names(context.rule, context.targets[destination].options)
-        for _, destination, error in failures
-        if isinstance(error, NameTaken) and destination in context.targets
+        seconds_between_names(context.rule, context.targets[target_id].options)
+        for _, target_id, error in failures
+        if isinstance(error, NameTaken) and target_id in context.targets
     ]
     if not (step := max(filter(None, steps), default=0)):
         return False
     # Each file gets a time of its own, or those that clashed together would do so again.
-    is_first = not transfer.has_failed or transfer.step != "deliver"
+    is_first = not transfer.has_failed or transfer.error_step != "deliver"
     latest = max(now, context.last_new_time) if is_first else now
-    transfer.taken_at = (latest // step + 1) * step
-    context.last_new_time = max(context.last_new_time, transfer.taken_at)
+    new_time = (latest // step + 1) * step
+    transfer.set_time(new_time)
+    context.last_new_time = max(context.last_new_time, new_time)
     return True

@@ -8,21 +8,20 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from filemover.backends.base import Upload
+from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
 from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.content import SourceContent
+from filemover.engine.pipeline.batch import Batch
 from filemover.errors import MoverError
 from filemover.journal.journal import Journal
 from filemover.rules.location import LOCAL
 
-if TYPE_CHECKING:
-    from filemover.engine.pipeline.attempt import Attempt
-
 CHEAP_TO_SPOOL = 64 * 2**20
+NO_LONGER_NEEDED = (*SAFE_TO_REMOVE, "superseded", "vanished")
 
 _SUFFIX = ".fetched"
-_NO_LONGER_NEEDED = ("delivered", "empty", "quarantined", "superseded", "vanished")
 
 
 def may_be_served_once(pool: ConnectionPool) -> bool:
@@ -33,14 +32,22 @@ def path_of(journal: Journal, transfer: int) -> Path:
     return journal.rescued / f"{transfer}{_SUFFIX}"
 
 
-def download(attempt: "Attempt", path: Path, write: Callable[[], None]) -> None:
-    """Have `write` fetch the source to `path`, minding that its server may not serve it again."""
-    context, transfer, content = attempt.context, attempt.transfer, attempt.content
+def download(
+    batch: Batch,
+    transfer: Transfer,
+    content: SourceContent,
+    path: Path,
+    write: Callable[[], object],
+) -> None:
+    """Have `write` fetch the source to `path`, and keep that file in case it is the only copy."""
+    context = batch.context
     may_be_last_read = context.serves_once is not False
     if may_be_last_read:
-        # If the download is cut off and the file is gone, that must be told.
-        transfer.readiness = transfer.readiness or "settled"
-        attempt.save(durable=False)
+        # If the download is cut off and the file is gone, that must be reported as a loss.
+        transfer.note_settled()
+        content.note_in(transfer)
+        with batch.lazy_commit():
+            context.journal.transfers.save([transfer])
         content.outlasts_stop = context.serves_once or (content.size or 0) <= CHEAP_TO_SPOOL
     try:
         if content.outlasts_stop:
@@ -48,24 +55,22 @@ def download(attempt: "Attempt", path: Path, write: Callable[[], None]) -> None:
         write()
     finally:
         context.downloads.discard(transfer.id)
-    keep(attempt, path)
+    keep(context.journal, transfer.id, path)
     if may_be_last_read:
-        _learn_if_served_once(attempt)
+        _learn_if_served_once(batch, transfer, content)
 
 
-def keep(attempt: "Attempt", downloaded: Path) -> None:
-    """Give a whole download its second name. If that fails, it is no worse off than before."""
-    journal, transfer = attempt.context.journal, attempt.transfer.id
-    attempt.has_download = True
+def keep(journal: Journal, transfer: int, downloaded: Path) -> None:
+    """Give a whole download its second name. If that fails, the spool still has the file."""
     with suppress(OSError):
         journal.rescued.mkdir(0o700, exist_ok=True)
         drop(journal, transfer)
         os.link(downloaded, path_of(journal, transfer))
 
 
-def _learn_if_served_once(attempt: "Attempt") -> None:
-    """Look whether the source has outlasted its download. If not, secure the only copy."""
-    context, transfer, content = attempt.context, attempt.transfer, attempt.content
+def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceContent) -> None:
+    """Look whether the source has outlasted its download. If not, flush the only copy."""
+    context = batch.context
     try:
         with content.pool.source(reserved=content.reserved) as source:
             entry = source.stat(transfer.source, transfer.key)
@@ -75,8 +80,9 @@ def _learn_if_served_once(attempt: "Attempt") -> None:
         context.serves_once = entry is None
     if context.serves_once:
         flush(context.pool(LOCAL), path_of(context.journal, transfer.id))
-        transfer.served_once = True
-        attempt.save()
+        transfer.note_served_once()
+        content.note_in(transfer)
+        batch.commits.commit_only_copy(transfer)
 
 
 def flush(disk: ConnectionPool, path: Path) -> None:
@@ -94,5 +100,5 @@ def sweep(journal: Journal) -> None:
     """Remove the copies of transfers that have ended, as when another host has finished them."""
     for path in journal.rescued.glob(f"[0-9]*{_SUFFIX}"):
         transfer = journal.transfers.get(int(path.stem)) if path.stem.isdecimal() else None
-        if transfer and transfer.outcome in _NO_LONGER_NEEDED:
+        if transfer and transfer.outcome in NO_LONGER_NEEDED:
             drop(journal, transfer.id)

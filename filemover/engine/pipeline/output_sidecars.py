@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from filemover.core.records import Delivery, Role
+from filemover.core.delivery import Delivery, Role
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import algorithm_of, checksum_line, hex_digest
@@ -24,7 +24,7 @@ class OutputSidecars:
         self._template = template
         self._paths: set[str] = set()
 
-    def loads(self, attempt: Attempt) -> Iterator[PlannedOutput]:
+    def of(self, attempt: Attempt) -> Iterator[PlannedOutput]:
         for output in list(attempt.deliveries.values()):
             if not self._follows(attempt, output):
                 continue
@@ -52,7 +52,7 @@ class OutputSidecars:
         return checksum_line(digest, names.split(output.path)[1])
 
     def _follows(self, attempt: Attempt, output: Delivery) -> bool:
-        is_here = (output.destination, output.role) == (self._target.id, "output")
+        is_here = (output.target, output.role) == (self._target.id, "output")
         if not is_here or output.state != "delivered":
             return False
         if not attempt.transfer.outcome:

@@ -1,179 +1,363 @@
-"""The journey of a batch, the same for `once`, the service, and recovery after a crash.
+"""The order of a batch's stages, and every commit of theirs that must reach the disk.
 
-claim → stage, verify, sync → commit → publish, sync → commit → after, archive → commit → remove
+    take over from other rules ─► recover ─► check the source ─► `before` ─► steps
+    ─► at each destination: plan ═► stage, verify, sync ═► publish, sync ─► checksum, marker
+    ─► `after` ─► archive ═► remove the source ═► done
+
+`═►` is a durable commit. A crash needs no path of its own: the next attempt starts from the top.
+An error fails only its own attempt, and each stage takes the attempts that have come through.
 """
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
-from filemover.core.records import Claim
-from filemover.engine import mounts
-from filemover.engine.pipeline import source_sidecars
-from filemover.engine.pipeline.attempt import Attempt, Batch, Guard
-from filemover.engine.pipeline.commands import run_hook
-from filemover.engine.pipeline.finalize import finalize
-from filemover.engine.pipeline.inheritance import inherit
-from filemover.engine.pipeline.preparation import prepare
-from filemover.engine.pipeline.recovery import clear_useless_copies, recover
-from filemover.engine.pipeline.removal import Removal, wants_removal
-from filemover.engine.pipeline.rescue import rescue_if_gone
+from filemover.core.delivery import Delivery
+from filemover.core.records import Claim, CommandKey
+from filemover.core.transfer import Transfer
+from filemover.engine import mounts, pacing
+from filemover.engine.pipeline import (
+    commands,
+    finalize,
+    inheritance,
+    log_events,
+    outcomes,
+    preparation,
+    publishing,
+    recovery,
+    removal,
+    rescue,
+    source_sidecars,
+)
+from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
+from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.copies import Copy, deliveries_of, doing_together
 from filemover.engine.pipeline.respelling import follow_respelling
-from filemover.engine.pipeline.target_writer import TargetWriter
+from filemover.engine.pipeline.results import Ready, Result
+from filemover.engine.pipeline.resume import partials
+from filemover.engine.pipeline.target_writer import Plans, TargetWriter
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
-from filemover.errors import BadContent
+from filemover.errors import InDoubt, MoverError
 from filemover.model import Item
-from filemover.system.secrets import mask
+from filemover.steps.command import Command
+
+ItemsOf = Callable[[Attempt], list[Item]]
 
 
 def process_batch(context: RuleContext, claim: Claim) -> None:
-    """Take each transfer as far as it can go now. Raises only JournalError."""
+    """Take each claimed transfer as far as it can go now. Raises only JournalError."""
     follow_respelling(context, claim)
-    batch = Batch(context, claim)
-    with batch.resources:
-        inherit(batch)
-        with Guard(batch.attempts, "read"):
-            mounts.require(context, context.rule.source)
-        attempts = [attempt for attempt in batch.attempts if not attempt.failures]
-        recover(batch, attempts)
-        _deliver_everywhere(batch, [attempt for attempt in attempts if prepare(attempt)])
-        # What arrived of a source that is gone still gets its markers.
-        _deliver(batch, context.destinations, list(filter(_is_cut_off, attempts)), lambda _: [])
-        if context.quarantine:
-            _quarantine(batch, context.quarantine, attempts)
-
-        removable = [each for each in attempts if not each.failures and wants_removal(each)]
-        _commit_outcomes(batch, removable)
-        removed = Removal(batch, removable).run()
-        for attempt in attempts:
-            if attempt.kept or attempt.failures or attempt.transfer.outcome == "left":
-                rescue_if_gone(attempt)
-                clear_useless_copies(attempt)
-    finalize(batch, removed)
+    _Pipeline(context, claim).run()
 
 
-def _deliver_everywhere(batch: Batch, attempts: list[Attempt]) -> None:
-    """Each stage is only for those that have come through all before it."""
-    context = batch.context
-    first = [target for target in context.destinations if not target.options.publish_last]
-    last = [target for target in context.destinations if target.options.publish_last]
-    _deliver(batch, first, attempts, _outputs)
-    if last:
-        complete = [each for each in _unhindered(attempts) if not _is_left(each)]
-        _deliver(batch, last, complete, _outputs)
-    for attempt in _unhindered(attempts):
-        _finish_outputs(attempt)
-    if context.archive:
-        originals = [each for each in _unhindered(attempts) if not each.transfer.resends]
-        _keep_originals(batch, context.archive, originals)
-    for attempt in _unhindered(attempts):
-        attempt.transfer.outcome = "empty" if attempt.is_empty else "delivered"
+class _Pipeline:
+    def __init__(self, context: RuleContext, claim: Claim) -> None:
+        self._context = context
+        self._journal = context.journal
+        self._batch = Batch(context, claim, self)
+        self._attempts = start_attempts(self._batch, claim.transfers)
 
+    def run(self) -> None:
+        context = self._context
+        with self._batch.resources:
+            inherited_ends = self._take_over_from_other_rules()
+            with Guard(self._attempts, "read"):
+                mounts.require(context, context.rule.source)
+            attempts = [attempt for attempt in self._attempts if not attempt.failures]
+            self._recover(recovery.open_deliveries(attempts))
 
-def _is_left(attempt: Attempt) -> bool:
-    return "left" in [each.state for each in attempt.deliveries.values()]
+            results = {attempt: self._prepare(attempt) for attempt in attempts}
+            self._deliver({key: it for key, it in results.items() if isinstance(it, Ready)})
+            # The outputs that arrived before their source went still get their sidecars.
+            cut_off = list(filter(outcomes.is_cut_off, attempts))
+            self._write_to_all(context.destinations, cut_off, lambda _: [])
+            if context.quarantine:
+                self._quarantine(context.quarantine, attempts)
 
+            removable = removal.choose(results)
+            self._commit_outcomes(removable)
+            removed = removal.Removal(self._batch, removable, results).run()
+            results |= removed.results
+            for attempt in attempts:
+                if attempt.partials or attempt.failures or attempt.transfer.outcome == "left":
+                    rescue.rescue_if_gone(attempt)
+                    self._discard_useless_partials(attempt)
 
-def _is_cut_off(attempt: Attempt) -> bool:
-    transfer = attempt.transfer
-    is_gone = transfer.outcome in ("vanished", "superseded")
-    return is_gone and bool(attempt.deliveries) and not transfer.finished_at
+        now = time.time()
+        endings = finalize.end_attempts(self._attempts, results, inherited_ends, now)
+        self._commit_end(endings, removed, now)
+        finalize.clean_up_and_log(self._batch, endings)
+        self._attempts.clear()  # They refer to the batch, and would wait for the garbage collector.
 
+    # The stages before delivery.
 
-def _unhindered(attempts: list[Attempt]) -> list[Attempt]:
-    return [each for each in attempts if not each.failures and each.transfer.outcome is None]
+    def _take_over_from_other_rules(self) -> dict[Attempt, float | None]:
+        """Return, for each attempt that inherits work, when the other rule finished the file."""
+        ends = {}
+        for predecessor in inheritance.predecessors(self._context):
+            for attempt, theirs in predecessor.transfers_of(self._attempts):
+                with attempt.doing("read"):
+                    if handover := predecessor.compare(attempt, theirs):
+                        self._commit_handover(handover)
+                        log_events.inherited(attempt, theirs)
+                        ends[attempt] = handover.finished_at
+        return ends
 
+    def _recover(self, deliveries: list[tuple[Attempt, Delivery]]) -> None:
+        """Finish, or clear away, the deliveries that earlier attempts have left open."""
+        groups = recovery.copies_by_target(deliveries)
+        for copies in groups:
+            with doing_together(copies, "recover"):
+                staged, arrived = recovery.inspect(copies)
+                self._confirm(arrived)
+                self._publish([copy for copy in staged if not recovery.withdraw_if_overtaken(copy)])
+                self._abandon(copies)
+        for copies in groups:
+            recovery.report_doubts(copies)
 
-def _outputs(attempt: Attempt) -> list[Item]:
-    context = attempt.context
-    if len(context.destinations) + bool(context.rule.after) < 2:
-        return attempt.outputs
-    # Not teed: the slowest destination would hold the rest.
-    return [
-        item if item.size is not None or attempt.is_source(item) else attempt.via_spool(item)
-        for item in attempt.outputs
-    ]
+    def _prepare(self, attempt: Attempt) -> Result:
+        """Return the attempt's outputs if it may be delivered now."""
+        transfer, before = attempt.transfer, self._context.rule.before
+        if transfer.outcome and (not transfer.finished_at or transfer.removal_wait):
+            with attempt.doing("remove"):
+                if removal.is_set_aside(attempt):
+                    return "set aside"
+            if attempt.failures or not transfer.finished_at:
+                return None  # Only the removal is left.
+        with attempt.doing("read"):
+            ended = preparation.check_source(attempt)
+            if ended and ended.heir:
+                self._commit_handed_over(transfer, ended.heir)
+            if ended or transfer.outcome:
+                return ended
+            if transfer.accepted or preparation.is_empty(attempt):
+                return Ready([], is_empty=not transfer.accepted)
+            item = attempt.item
+            if before and not transfer.resends:
+                with attempt.doing("before"):
+                    self._run_command(attempt, "before", before, [item])
+            if attempt.may_go_to(None):
+                return preparation.make_outputs(attempt, item)
+        return None
 
+    # Delivery.
 
-def _keep_originals(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
-    """Copy the files as they arrived, with their sidecars, to the archive or the quarantine."""
-    context, lacks_shared = batch.context, False
-    for attempt in attempts if context.rule.sidecars else ():
-        with attempt.doing("deliver", target.id):
-            lacks_shared = lacks_shared or source_sidecars.lacks_shared(attempt, target)
-    # Or batches side by side would each bring a copy of a checksum list.
-    with context.journal.owners.exclusive(context.id) if lacks_shared else nullcontext():
-        _deliver(
-            batch, [target], attempts, lambda it: [it.item, *source_sidecars.as_items(it, target)]
-        )
+    def _deliver(self, ready: dict[Attempt, Ready]) -> None:
+        """Write the outputs, run `after` and archive. Each needs all before it to have worked."""
+        context, after = self._context, self._context.rule.after
 
+        def going() -> list[Attempt]:
+            return [it for it in ready if not it.failures and it.transfer.outcome is None]
 
-def _deliver(
-    batch: Batch,
-    targets: list[Target],
-    attempts: list[Attempt],
-    items_of: Callable[[Attempt], list[Item]],
-) -> None:
-    def deliver_to(target: Target) -> None:
-        TargetWriter(batch, target).deliver(attempts, items_of)
+        def outputs_of(attempt: Attempt) -> list[Item]:
+            return preparation.spooled_if_shared(attempt, ready[attempt].outputs)
 
-    if len(targets) == 1:
-        deliver_to(targets[0])
-    elif targets and attempts:
-        # Side by side, so that one that hangs does not hold the others.
-        with ThreadPoolExecutor(len(targets)) as threads:
-            list(threads.map(deliver_to, targets))
+        first = [target for target in context.destinations if not target.options.publish_last]
+        last = [target for target in context.destinations if target.options.publish_last]
+        self._write_to_all(first, list(ready), outputs_of)
+        if last:
+            self._write_to_all(last, [it for it in going() if not outcomes.is_left(it)], outputs_of)
+        for attempt in going():
+            transfer, outputs = attempt.transfer, ready[attempt].outputs
+            with attempt.doing("after"):
+                if reason := outcomes.reason_to_leave(attempt, outputs):
+                    transfer.decide("left", reason)
+                elif after and not (transfer.resends or transfer.accepted):
+                    self._run_command(attempt, "after", after, outputs)
+        if context.archive:
+            self._write_originals(
+                context.archive, [it for it in going() if not it.transfer.resends]
+            )
+        for attempt in going():
+            attempt.transfer.decide("empty" if ready[attempt].is_empty else "delivered")
 
+    def _quarantine(self, target: Target, attempts: list[Attempt]) -> None:
+        hopeless = outcomes.take_bad_content_failures(attempts)
+        self._write_originals(target, list(hopeless))
+        outcomes.decide_quarantined(hopeless)
 
-def _finish_outputs(attempt: Attempt) -> None:
-    context, transfer = attempt.context, attempt.transfer
-    with attempt.doing("after"):
-        unrouted = _unrouted(attempt) if context.may_leave_outputs else []
-        for item in unrouted:
-            context.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
-        if transfer.accepted:
-            return
-        went_nowhere = unrouted and not (
-            attempt.deliveries or context.archive or context.rule.commands
-        )
-        if went_nowhere:
-            transfer.decide("left", "no destination takes it")
-        elif _is_left(attempt):
-            transfer.decide("left", "its name is taken by other content")
-        elif context.rule.after and not transfer.resends:
-            run_hook(attempt, "after", context.rule.after, attempt.outputs)
+    def _write_originals(self, target: Target, attempts: list[Attempt]) -> None:
+        """Copy the sources as they came, with their sidecars, to the archive or the quarantine."""
+        # Without the lock, two batches at once would each bring a copy of a shared checksum list.
+        needs_lock = source_sidecars.any_shared_missing(attempts, target)
+        with self._journal.owners.exclusive(self._context.id) if needs_lock else nullcontext():
+            self._write_to(target, attempts, lambda it: source_sidecars.with_source(it, target))
 
+    def _write_to_all(self, targets: list[Target], attempts: list[Attempt], items: ItemsOf) -> None:
+        if len(targets) == 1:
+            self._write_to(targets[0], attempts, items)
+        elif targets and attempts:
+            # Each target has a thread, so that one that hangs does not hold up the others.
+            with ThreadPoolExecutor(len(targets)) as threads:
+                list(threads.map(lambda target: self._write_to(target, attempts, items), targets))
 
-def _unrouted(attempt: Attempt) -> list[Item]:
-    targets = attempt.context.destinations
-    return [it for it in attempt.outputs if not any(each.takes(it, attempt) for each in targets)]
+    def _write_to(self, target: Target, attempts: list[Attempt], items: ItemsOf) -> None:
+        """Write the items to one target, then their checksum files, and then their markers."""
+        writer = TargetWriter(self._batch, target)
+        for plans in writer.plan_rounds(attempts, items):
+            copies = [copy for plan in plans.values() for copy, _ in plan]
+            self._record([copy for copy in copies if copy.delivery.is_settled])
+            self.commit_hidden_names([it.delivery for it in copies if not it.delivery.is_settled])
+            self._stage_and_publish(writer, plans)
+            self._abandon(copies)
+            writer.refuse_overwritten_sources(copies)
 
+    def _stage_and_publish(self, writer: TargetWriter, plans: Plans) -> None:
+        """Publish the staged copies together, but often enough that none waits for long."""
+        staged: list[Copy] = []
+        since = time.monotonic()
+        for attempt, plan in plans.items():
+            with attempt.doing("upload", writer.target.id):
+                staged.extend(writer.stage(attempt, plan))
+            if time.monotonic() - since > pacing.SLOW_SECONDS:
+                writer.clear_for(staged)
+                self._publish(staged)
+                staged, since = [], time.monotonic()
+        writer.clear_for(staged)
+        self._publish(staged)
 
-def _quarantine(batch: Batch, target: Target, attempts: list[Attempt]) -> None:
-    hopeless = {
-        attempt: attempt.failures
-        for attempt in attempts
-        if attempt.failures
-        and not attempt.transfer.resends
-        and all(isinstance(failure.error, BadContent) for failure in attempt.failures)
-    }
-    for attempt in hopeless:
-        attempt.failures = []
-    _keep_originals(batch, target, list(hopeless))
-    for attempt, failures in hopeless.items():
-        if attempt.failures:
-            attempt.failures += failures
-        else:
-            attempt.transfer.decide("quarantined", mask(failures[0].error.cause), failures[0].step)
+    def _publish(self, copies: list[Copy]) -> None:
+        """Give verified copies, which share a target, their final names."""
+        if written := [copy for copy in copies if copy.upload.in_place]:
+            with doing_together(written, "sync"):
+                self._confirm(written)
+        copies = [copy for copy in copies if copy.may_go and not copy.upload.in_place]
+        if staged := [copy for copy in copies if not copy.upload.deferred]:
+            with doing_together(staged, "sync"):
+                publishing.sync(staged)
+                for copy in staged:
+                    copy.delivery.begin_publishing()
+                self.commit_intent(deliveries_of(staged))
+                self._confirm(publishing.publish_with_receipts(staged))
+        self._publish_one_by_one([copy for copy in copies if copy.upload.deferred])
 
+    def _publish_one_by_one(self, copies: list[Copy]) -> None:
+        """Give each its own intent, as no staged copy would show that it was never sent."""
+        sent: list[Copy] = []
+        arrived: list[Copy] = []
+        for copy in copies:
+            if copy.may_go:
+                copy.delivery.begin_publishing()
+                # The previous copy's result shares this commit, so that only one is ever open.
+                self.commit_intent(deliveries_of([*sent, copy]))
+                log_events.settled(self._batch, arrived)
+                sent, arrived = [copy], [copy] if publishing.publish(copy) else []
+                publishing.mark_delivered(arrived)
+        self._record(arrived)
 
-def _commit_outcomes(batch: Batch, attempts: list[Attempt]) -> None:
-    """No source is touched until the journal on disk says that it is no longer needed."""
-    for transfer in (attempt.transfer for attempt in attempts):
-        # From here on a later date may come from filemover's own rename, and not from an upload.
-        transfer.step = "share" if transfer.step == "quiet" else transfer.step
-    if attempts:
-        with batch.commit():
-            batch.save_content()
-            batch.context.journal.transfers.save([attempt.transfer for attempt in attempts])
+    def _confirm(self, copies: list[Copy]) -> None:
+        publishing.sync_folders(copies)
+        publishing.mark_delivered(copies)
+        self._record(copies)
+
+    def _record(self, settled: list[Copy]) -> None:
+        # The intent covers these until the next durable commit, which precedes whatever follows.
+        self.save_lazily(deliveries_of(settled))
+        log_events.settled(self._batch, settled)
+
+    def _abandon(self, copies: list[Copy]) -> None:
+        if unsettled := [copy for copy in copies if not copy.delivery.is_settled]:
+            self._commit_unpublished(deliveries_of(unsettled))
+            publishing.discard(self._batch, unsettled)
+
+    def _discard_useless_partials(self, attempt: Attempt) -> None:
+        every, useless = partials.give_up_useless(attempt)
+        self._commit_unpublished(every)
+        self._recover([(attempt, delivery) for delivery in useless])
+
+    def _run_command(
+        self, attempt: Attempt, key: CommandKey, command: Command, items: list[Item]
+    ) -> None:
+        """Run the command for each item. A committed start keeps it from ever running twice."""
+        runs = self._journal.commands
+        for item, program in commands.programs_to_run(attempt, key, command, items):
+            run = attempt.transfer.id, key, item.member
+            with commands.one_at_a_time(self._context):
+                with self._commit():
+                    self._save_content()
+                    runs.start(*run)
+                try:
+                    commands.run(attempt, program)
+                except MoverError as error:
+                    if not isinstance(error, InDoubt):
+                        with self._commit():
+                            runs.end(*run, succeeded=False)
+                    raise
+                with self._commit():
+                    runs.end(*run, succeeded=True)
+            self._context.log.info("ran", id=attempt.transfer.id, file=item.path, command=key)
+
+    # The durable commits, apart from a command's start and end above.
+
+    def _commit_handover(self, handover: inheritance.Handover) -> None:
+        """Move another rule's work to our transfer in one step, so that neither repeats it."""
+        with self._commit():
+            handover.save()
+
+    def _commit_handed_over(self, transfer: Transfer, heir: int) -> None:
+        """End our transfer, and let the rule that has taken it over remove the source."""
+        with self._commit():
+            self._journal.transfers.save([transfer])
+            self._journal.transfers.reconsider_removals(heir, time.time())
+
+    def commit_only_copy(self, transfer: Transfer) -> None:
+        """Record that the state folder has the file's only copy, before anything relies on it."""
+        with self._commit():
+            self._journal.transfers.save([transfer])
+
+    def commit_hidden_names(self, deliveries: Sequence[Delivery]) -> None:
+        """Record each hidden copy before it is made, so that after a crash it can be removed."""
+        self._save(deliveries, self._commit)
+
+    def commit_cleared(self, folder: str, cleared_at: float) -> None:
+        """Record that this run is done with `clear`, before it publishes into that folder."""
+        with self._commit():
+            self._journal.rules.note_cleared(self._context.id, folder, cleared_at)
+
+    def commit_intent(self, deliveries: Sequence[Delivery]) -> None:
+        """Record each final name and MD5 before it is published, so that it is never repeated."""
+        self._save(deliveries, self._commit)
+
+    def _commit_unpublished(self, deliveries: Sequence[Delivery]) -> None:
+        """Withdraw each intent before its staged copy goes, or that would look like publishing."""
+        self._save(deliveries, self._commit)
+
+    def _commit_outcomes(self, attempts: list[Attempt]) -> None:
+        """Record that the sources are no longer needed, before any of them is touched."""
+        if attempts:
+            for attempt in attempts:
+                attempt.transfer.begin_removal()
+            with self._commit():
+                self._save_content()
+                self._journal.transfers.save([attempt.transfer for attempt in attempts])
+
+    def _commit_end(
+        self, endings: list[finalize.Ending], removed: removal.Removed, now: float
+    ) -> None:
+        """Record each transfer's new state and end the claim, before any of that is logged."""
+        with self._commit():
+            finalize.save(self._context, endings, removed, now)
+            self._journal.claims.end(self._batch.token)
+
+    def _commit(self) -> AbstractContextManager[None]:
+        return self._journal.commit(self._batch.token)
+
+    def save_lazily(self, deliveries: Sequence[Delivery]) -> None:
+        """Record the deliveries without waiting for the disk, so a power cut may undo it."""
+        self._save(deliveries, self._batch.lazy_commit)
+
+    def _save(
+        self, deliveries: Sequence[Delivery], commit: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        if deliveries:
+            with commit():
+                self._journal.deliveries.save(deliveries)
+                self._save_content()
+
+    def _save_content(self) -> None:
+        """Save the sizes and MD5s that reading the sources has shown since the last commit."""
+        read = [it for it in self._attempts if it.content.md5 != it.transfer.md5]
+        learnt = [it.transfer for it in read if it.content.note_in(it.transfer)]
+        self._journal.transfers.save(learnt)

@@ -1,60 +1,49 @@
-"""Finds out what became of deliveries that a crash or a lost reply left open."""
+"""Finds out what became of the deliveries that a crash or a lost reply left open."""
 
-from filemover.core.records import Delivery, DeliveryState
-from filemover.engine import mounts
-from filemover.engine.pipeline import evidence, in_place
-from filemover.engine.pipeline.attempt import Attempt, Batch
-from filemover.engine.pipeline.copies import Copy, doing_together
+from filemover.core.delivery import Delivery
+from filemover.engine.pipeline import evidence, in_place, publishing
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.copies import Copy
 from filemover.engine.pipeline.name_conflicts import is_from_later_file
-from filemover.engine.pipeline.publishing import abandon, confirm, publish
-from filemover.engine.pipeline.resume.partials import give_up_useless
 from filemover.errors import InDoubt
 from filemover.rules.location import format_location
 
 
-def recover(batch: Batch, attempts: list[Attempt]) -> None:
-    # A doubt about a file that was given up stays on record, but is no longer a question.
+def open_deliveries(attempts: list[Attempt]) -> list[tuple[Attempt, Delivery]]:
+    # A skipped file's doubts stay on record, but nobody needs to resolve them.
     attempts = [attempt for attempt in attempts if attempt.transfer.outcome != "skipped"]
-    rows = [(attempt, each) for attempt in attempts for each in attempt.deliveries.values()]
-    _settle(batch, [(attempt, each) for attempt, each in rows if not each.is_settled])
+    return [(it, each) for it in attempts for each in it.deliveries.values() if not each.is_settled]
 
 
-def clear_useless_copies(attempt: Attempt) -> None:
-    """Those that were kept to be resumed can be judged only when the attempt ends."""
-    _settle(attempt.batch, [(attempt, each) for each in give_up_useless(attempt)])
-    if attempt.deliveries:
-        attempt.forgotten = False  # Or the copy that could not be removed would be forgotten too.
-
-
-def _settle(batch: Batch, deliveries: list[tuple[Attempt, Delivery]]) -> None:
-    by_destination: dict[str, list[Copy]] = {}
+def copies_by_target(deliveries: list[tuple[Attempt, Delivery]]) -> list[list[Copy]]:
+    by_target: dict[str, list[Copy]] = {}
     for attempt, delivery in deliveries:
-        if delivery.state == "staging" and delivery.connection not in batch.context.engine.pools:
-            _write_off(attempt, delivery)
+        if delivery.state == "staging" and delivery.connection not in attempt.context.engine.pools:
+            _forget_unreachable(attempt, delivery)
             continue
-        with attempt.doing("recover", delivery.destination):
+        with attempt.doing("recover", delivery.target):
             copy = Copy(attempt, delivery)
-            by_destination.setdefault(delivery.destination, []).append(copy)
-    for destination, copies in by_destination.items():
-        with doing_together(copies, "recover"):
-            if target := batch.context.targets.get(destination):
-                mounts.require(batch.context, target.options.path)
-            _recover_at_destination(batch, copies)
-    for copies in by_destination.values():
-        _report_doubts(copies)
+            by_target.setdefault(delivery.target, []).append(copy)
+    return list(by_target.values())
 
 
-def _write_off(attempt: Attempt, delivery: Delivery) -> None:
-    """A hidden copy that nothing can reach any more must not hold the file for ever."""
+def _forget_unreachable(attempt: Attempt, delivery: Delivery) -> None:
+    """Drop a hidden copy that can no longer be removed, so that it does not hold up the file."""
     context, to = attempt.context, format_location(delivery.connection, delivery.path)
     cause = "its connection is no longer in the rules"
     context.log.warning("leftover", id=delivery.transfer, to=to, cause=cause)
-    with attempt.batch.commit(durable=False):
+    with attempt.batch.lazy_commit():
         context.journal.deliveries.delete([delivery])
     del attempt.deliveries[delivery.key]
 
 
-def _recover_at_destination(batch: Batch, copies: list[Copy]) -> None:
+def inspect(copies: list[Copy]) -> tuple[list[Copy], list[Copy]]:
+    """Return the copies, of one target, that are still staged, and those that have arrived.
+
+    Publishing uses up the staged copy, so if that is there, nobody has seen the file. If neither
+    it nor the file is there, a consumer may have taken the file.
+    """
+    publishing.require_mount(copies[0])
     staged, arrived = [], []
     for copy in copies:
         state = copy.delivery.state
@@ -65,39 +54,35 @@ def _recover_at_destination(batch: Batch, copies: list[Copy]) -> None:
                 elif state == "published" or evidence.has_arrived(copy):
                     arrived.append(copy)
                 else:
-                    _doubt(copy)
+                    _note_missing(copy)
     if written := [each.upload for each in arrived if each.upload.in_place]:
         with arrived[0].pool.store() as store:
             store.sync(written)
-    confirm(batch, arrived)
-    publish(batch, [each for each in staged if not _is_overtaken(each)])
-    abandon(batch, copies)
+    return staged, arrived
 
 
-def _doubt(copy: Copy) -> None:
-    """Neither the staged copy nor the file is there."""
+def _note_missing(copy: Copy) -> None:
     delivery, transfer = copy.delivery, copy.attempt.transfer
-    unsent: DeliveryState = "partial" if delivery.in_place else "staging"
     if delivery.state == "publishing" and delivery.in_place and in_place.was_cut_short(copy):
-        delivery.state = "partial"
+        delivery.break_off()
     elif copy.resends_in_doubt:
         cause = "it may have been delivered, and if_in_doubt is resend"
         about = {"id": transfer.id, "file": transfer.path, "to": str(copy)}
         copy.attempt.context.log.warning("resending", **about, cause=cause)
-        delivery.state = unsent
+        delivery.break_off()
     else:
-        delivery.state = "in_doubt"
+        delivery.doubt()
 
 
-def _is_overtaken(copy: Copy) -> bool:
+def withdraw_if_overtaken(copy: Copy) -> bool:
     """Return True, and let the name be chosen again, if a later file has had it meanwhile."""
     if copy.upload.replace and is_from_later_file(copy.attempt, copy.delivery):
-        copy.delivery.state = "staging"
+        copy.delivery.withdraw()
         return True
     return False
 
 
-def _report_doubts(copies: list[Copy]) -> None:
+def report_doubts(copies: list[Copy]) -> None:
     for copy in copies:
         if copy.delivery.state == "in_doubt":
             doubts = sum(each.state == "in_doubt" for each in copy.attempt.deliveries.values())

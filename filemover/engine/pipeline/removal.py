@@ -1,61 +1,67 @@
-"""Removes sources whose outcome is on disk, if every rule that gets them agrees."""
+"""Removes the sources whose outcomes are on disk, if every rule that takes them agrees."""
 
 import time
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import SAFE_TO_REMOVE, RemovalWait, Transfer
 from filemover.engine.pipeline import content_check, versions
-from filemover.engine.pipeline.attempt import Attempt, Batch, Guard
-from filemover.engine.pipeline.rescue import is_rescued
-from filemover.engine.pipeline.sharing import DONE_WITH, Sharing, must_stay_quiet
+from filemover.engine.pipeline.attempt import Attempt, Guard
+from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.results import Ended, Kept, Result
+from filemover.engine.pipeline.sharing import Sharing, must_stay_quiet
 from filemover.engine.pipeline.sidecar_removal import SidecarRemoval
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotFound, SourceChanged
-from filemover.model import Entry
 from filemover.text import names
 
 
 class Removed(NamedTuple):
-    """What removals mean for transfers outside the batch."""
+    """What the removal stage has done, and what that means for transfers outside the batch."""
 
-    transfers: list[int]
-    """Their files are gone."""
-    without_markers: list[int]
-    """So are their markers."""
+    results: dict[Attempt, Result]
+    others: list[int]
+    """The ids of other transfers whose files are now gone."""
+    others_without_markers: list[int]
+    """The ids of other transfers whose markers are gone too."""
     shared_markers: list[str]
-    """The stamps of the markers that are gone, and had outlasted some of their files."""
+    """The stamps of the removed markers that had outlasted some of their files."""
 
 
-def wants_removal(attempt: Attempt) -> bool:
-    transfer = attempt.transfer
-    if attempt.is_set_aside:
-        return True  # Even if another rule has since found the name gone, and ended this transfer.
-    is_over = transfer.finished_at and not (transfer.awaits_removal and transfer.latest)
-    if is_over or transfer.resends or not attempt.content.pool.traits.writable:
-        return False
-    if transfer.outcome == "quarantined":
-        return True
-    removes = attempt.context.rule.removes_source or is_rescued(attempt)
-    return removes and transfer.outcome in DONE_WITH
+def choose(results: dict[Attempt, Result]) -> list[Attempt]:
+    """Return the attempts whose sources are due for removal."""
+    return [
+        attempt
+        for attempt, result in results.items()
+        if not attempt.failures and (result == "set aside" or _wants_removal(attempt))
+    ]
+
+
+def _wants_removal(attempt: Attempt) -> bool:
+    is_wanted = attempt.transfer.wants_removal(rule_removes=attempt.context.rule.removes_source)
+    return is_wanted and attempt.content.pool.traits.writable
 
 
 def is_set_aside(attempt: Attempt) -> bool:
-    """If so, its removal must be finished, whatever the rules say by now."""
-    transfer, pool = attempt.transfer, attempt.context.engine.pools.get(attempt.transfer.connection)
-    if not (pool and pool.traits.writable and transfer.outcome in DONE_WITH):
+    """Return True if the source's removal has begun. It is then finished under any rules."""
+    context, transfer = attempt.context, attempt.transfer
+    if not _may_be_set_aside(context, transfer):
         return False
-    with pool.store() as store:
+    with context.pool(transfer.connection).store() as store:
         return store.is_set_aside(transfer.entry, _token(transfer))
 
 
 def put_back(context: RuleContext, transfer: Transfer) -> None:
     """Give a source its name back, if a removal that is now given up had set it aside."""
-    pool = context.engine.pools.get(transfer.connection)
-    if pool and pool.traits.writable and transfer.outcome in DONE_WITH:
-        with pool.store() as store:
+    if _may_be_set_aside(context, transfer):
+        with context.pool(transfer.connection).store() as store:
             store.put_back(transfer.source, _token(transfer))
+
+
+def _may_be_set_aside(context: RuleContext, transfer: Transfer) -> bool:
+    pool = context.engine.pools.get(transfer.connection)
+    return bool(pool and pool.traits.writable and transfer.outcome in SAFE_TO_REMOVE)
 
 
 def _token(transfer: Transfer) -> str:
@@ -65,9 +71,12 @@ def _token(transfer: Transfer) -> str:
 class Removal:
     """Removes the sources of one batch."""
 
-    def __init__(self, batch: Batch, attempts: list[Attempt]) -> None:
+    def __init__(
+        self, batch: Batch, attempts: list[Attempt], results: dict[Attempt, Result]
+    ) -> None:
         self._context = context = batch.context
         self._attempts = attempts
+        self._set_aside = {attempt for attempt in attempts if results[attempt] == "set aside"}
         self._sharing = Sharing(context, [each.transfer for each in attempts])
         self._sidecars = SidecarRemoval(context, attempts, self._sharing)
         self._has_sidecars = bool(context.rule.sidecars or context.selection.neighbours)
@@ -75,105 +84,98 @@ class Removal:
         self._without_markers: set[Attempt] = set()
 
     def run(self) -> Removed:
+        removed = Removed({}, self._sidecars.data_transfers, [], [])
         gone: dict[Attempt, list[int]] = {}
         for attempt in self._attempts:
             with attempt.doing("remove"):
                 others = self._agreeing_transfers(attempt)
-                if others is not None and self._remove(attempt):
-                    gone[attempt], attempt.has_removed_source = others, True
-        removed = Removed(self._sidecars.data_transfers, [], [])
-        marker = self._context.rule.wait_for
-        is_shared = marker and not marker.uses("name", "source.name")
-        # Or a power cut could bring a file back that the journal has as removed, and so as new.
+                if isinstance(others, Kept):
+                    removed.results[attempt] = others
+                    continue
+                result = removed.results[attempt] = self._remove(attempt)
+                if result == "removed":
+                    gone[attempt] = others
         with Guard(list(gone), "remove"):
+            # A file that a power cut brought back after the journal had it as removed would be new.
             for pool in {attempt.content.pool for attempt in gone}:
                 paths = (each.transfer.source for each in gone if each.content.pool is pool)
                 with pool.store() as store:
                     store.sync_folders({names.split(path)[0] for path in paths})
-            for attempt, others in gone.items():
-                attempt.transfer.latest, attempt.transfer.removed = False, True
-                removed.transfers.extend(others)
-                if attempt in self._without_markers:
-                    if attempt.transfer.marker and is_shared:
-                        removed.shared_markers.append(attempt.transfer.marker)
-                    attempt.transfer.marker = None
-                    removed.without_markers.extend(others)
+            for attempt, ids in gone.items():
+                self._note_removed(attempt, ids, removed)
         return removed
 
-    def _agreeing_transfers(self, attempt: Attempt) -> list[int] | None:
-        """Return the other rules' transfers of this file, or None if it has to stay for now."""
+    def _note_removed(self, attempt: Attempt, others: list[int], removed: Removed) -> None:
+        transfer, template = attempt.transfer, self._context.rule.wait_for
+        transfer.note_removed()
+        removed.others.extend(others)
+        if attempt in self._without_markers:
+            if transfer.marker and template and not template.uses("name", "source.name"):
+                removed.shared_markers.append(transfer.marker)
+            transfer.forget_marker()
+            removed.others_without_markers.extend(others)
+
+    def _agreeing_transfers(self, attempt: Attempt) -> list[int] | Kept:
+        """Return the ids of the other rules' transfers of this file, unless it has to stay."""
         transfer = attempt.transfer
-        if (self._is_alone and transfer.quiet_at is None) or is_rescued(attempt):
+        if (self._is_alone and transfer.quiet_at is None) or transfer.origin == "rescued":
             return []
         verdict = self._sharing.of_source(transfer)
-        if attempt.is_set_aside:
+        if attempt in self._set_aside:
             return verdict.transfers
-        if attempt.content.pool.traits.file_system and must_stay_quiet(
-            self._context.rule, transfer
-        ):
-            _keep_until_quiet(attempt, "its upload may only have paused")
-        elif verdict.objection:
-            _keep(attempt, "" if verdict.is_final else "share", verdict.objection)
-        elif self._has_sidecars and (name := self._sidecars.waiting_for(attempt)):
-            _keep(attempt, "share", f"{name} waits for it")
-        else:
-            return verdict.transfers
-        return None
+        has_writers = attempt.content.pool.traits.file_system
+        if has_writers and must_stay_quiet(self._context.rule, transfer):
+            return _keep_until_quiet(attempt, "its upload may only have paused")
+        if verdict.objection:
+            return _keep(attempt, "" if verdict.is_final else "share", verdict.objection)
+        if self._has_sidecars and (name := self._sidecars.waiting_for(attempt)):
+            return _keep(attempt, "share", f"{name} waits for it")
+        return verdict.transfers
 
-    def _remove(self, attempt: Attempt) -> bool:
+    def _remove(self, attempt: Attempt) -> Result:
         # An earlier attempt may have set the file aside, so this comes before any look at its name.
         try:
-            return self._remove_version(attempt)
+            return self._remove_version(attempt, is_set_aside=attempt in self._set_aside)
         except SourceChanged:
-            attempt.is_set_aside = False  # What has its name now has yet to be compared.
-            if not versions.compare(attempt):
-                return attempt.successor is None
-            return self._remove_version(attempt)
+            if ended := versions.compare(attempt):
+                return ended if ended.successor else "removed"
+            return self._remove_version(attempt, is_set_aside=False)
 
-    def _remove_version(self, attempt: Attempt) -> bool:
-        context, transfer = self._context, attempt.transfer
-        is_doubtful = transfer.quiet_at is not None or attempt.content.pool.traits.coarse_stamps
-        if is_doubtful and not _is_still_same(attempt):
-            return False
-        if self._has_sidecars and not is_rescued(attempt) and self._sidecars.remove(attempt):
+    def _remove_version(self, attempt: Attempt, *, is_set_aside: bool) -> Result:
+        transfer, traits = attempt.transfer, attempt.content.pool.traits
+        has_weak_stamp = transfer.quiet_at is not None or traits.coarse_stamps
+        has_name = not (is_set_aside or transfer.served_once)
+        if has_weak_stamp and has_name and (objection := _compare_content(attempt)):
+            return objection
+        if self._has_sidecars and transfer.origin != "rescued" and self._sidecars.remove(attempt):
             self._without_markers.add(attempt)
-        if transfer.served_once:
-            return True  # Whatever has that name now is another file.
-        with suppress(NotFound), context.pool(transfer.connection).store() as store:
-            context.journal.fence(attempt.batch.token)
-            store.remove_source(_with_md5(attempt), _token(transfer))
-        return True
+        if not transfer.served_once:  # Whatever has such a file's name by now is another file.
+            # Where a rename may change the stamp, the MD5 shows that it is still the same file.
+            entry = transfer.entry._replace(md5=transfer.md5 if traits.file_system else None)
+            with suppress(NotFound), self._context.pool(transfer.connection).store() as store:
+                attempt.batch.fence()
+                store.remove_source(entry, _token(transfer))
+        return "removed"
 
 
-def _with_md5(attempt: Attempt) -> Entry:
-    """Where a rename may change the stamp, the content shows that it is still the same file."""
-    transfer = attempt.transfer
-    is_renamed = attempt.content.pool.traits.file_system
-    return transfer.entry._replace(md5=transfer.md5) if is_renamed else transfer.entry
-
-
-def _is_still_same(attempt: Attempt) -> bool:
-    """Return False if the source's content is not, or may not be, what was delivered."""
-    if attempt.is_set_aside or attempt.transfer.served_once:
-        return True
+def _compare_content(attempt: Attempt) -> Ended | Kept | None:
+    """Return None if the source's content is what was delivered."""
     finding = content_check.compare_content(attempt)
     if finding == "changed":
-        attempt.has_read_successor = True
-        versions.replace(attempt, attempt.transfer.entry)
-    elif finding == "unknown" and (attempt.transfer.quiet_at or 0) > time.time():
-        _keep_until_quiet(attempt, "an edit may not show yet")
-    else:
-        return True
-    return False
+        return versions.replace(attempt, attempt.transfer.entry, has_read_successor=True)
+    if finding == "unknown" and (attempt.transfer.quiet_at or 0) > time.time():
+        return _keep_until_quiet(attempt, "an edit may not show yet")
+    return None
 
 
-def _keep_until_quiet(attempt: Attempt, cause: str) -> None:
+def _keep_until_quiet(attempt: Attempt, cause: str) -> Kept:
     moment = datetime.fromtimestamp(attempt.transfer.quiet_at or 0, attempt.context.zone)
-    _keep(attempt, "quiet", f"{cause}, so it stays until {moment.isoformat(timespec='seconds')}")
+    until = moment.isoformat(timespec="seconds")
+    return _keep(attempt, "quiet", f"{cause}, so it stays until {until}")
 
 
-def _keep(attempt: Attempt, step: str, cause: str) -> None:
+def _keep(attempt: Attempt, wait: RemovalWait, cause: str) -> Kept:
     transfer = attempt.transfer
     if not transfer.finished_at:
         attempt.context.log.info("kept", id=transfer.id, file=transfer.path, cause=cause)
-    attempt.kept_for = (step, cause if step else "")
+    return Kept(wait, cause if wait else "")

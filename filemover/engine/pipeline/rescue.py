@@ -1,7 +1,4 @@
-"""Keeps the spooled copy of a source that is gone before all its deliveries are made.
-
-Some servers hand a file out only once. From then on the copy is the transfer's source.
-"""
+"""Makes a download the transfer's source, if the real one goes before all deliveries are made."""
 
 import os
 from contextlib import suppress
@@ -15,13 +12,6 @@ from filemover.engine.pipeline.resume.download import Download
 from filemover.errors import MoverError, NameTaken
 from filemover.rules.location import LOCAL
 from filemover.system.streams import read_file, write_file
-from filemover.text import names
-
-
-def is_rescued(attempt: Attempt) -> bool:
-    transfer = attempt.transfer
-    may_be = not transfer.latest and transfer.connection == LOCAL
-    return may_be and names.split(transfer.source)[0] == str(attempt.context.journal.rescued)
 
 
 def take_up_download(attempt: Attempt) -> None:
@@ -35,15 +25,15 @@ def take_up_download(attempt: Attempt) -> None:
 
 
 def rescue_if_gone(attempt: Attempt) -> None:
-    """At the end of an attempt. If the server cannot be asked, the download stays for the next."""
+    """Rescue an undelivered download. If the server cannot be asked, the next attempt does."""
     if attempt.has_download and attempt.transfer.outcome in (None, "left"):
         with suppress(MoverError):
             _rescue_or_drop(attempt)
 
 
 def drop_spent_download(attempt: Attempt) -> None:
-    """Call it once the transfer's outcome is committed."""
-    if attempt.has_download and attempt.transfer.outcome not in (None, "left", "skipped"):
+    """Remove the download of a transfer whose committed outcome no longer needs it."""
+    if attempt.transfer.outcome in only_copy.NO_LONGER_NEEDED:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
 
 
@@ -65,47 +55,43 @@ def _rescue_or_drop(attempt: Attempt) -> None:
 
 def _rescue(attempt: Attempt) -> None:
     context, transfer, disk = attempt.context, attempt.transfer, attempt.context.pool(LOCAL)
-    download, path = (
-        only_copy.path_of(context.journal, transfer.id),
-        context.journal.rescued / str(transfer.id),
-    )
-    attempt.take_md5()
+    download = only_copy.path_of(context.journal, transfer.id)
+    path = context.journal.rescued / str(transfer.id)
+    attempt.content.note_in(transfer)
     if download.stat().st_size != transfer.size:
-        return  # A power cut has taken a part of it.
-    transfer.md5 = transfer.md5 or measured(read_file(download)).md5
+        return  # A power cut has taken a part of the download.
+    md5 = transfer.md5 or measured(read_file(download)).md5
+    transfer.note_content(transfer.size, md5, transfer.samples)
     # The download keeps its name until the journal has the new one.
     path.unlink(missing_ok=True)
     os.link(download, path)
     only_copy.flush(disk, path)
-    with attempt.batch.commit():
-        context.journal.transfers.save([transfer])
-        context.journal.transfers.relocate(transfer.id, LOCAL, str(path))
-        context.journal.claims.keep_here(transfer.id)
+    transfer.rescue(str(path), context.journal.host.name)
+    attempt.batch.commits.commit_only_copy(transfer)
     download.unlink()
-    transfer.connection, transfer.key, transfer.source = LOCAL, str(path), str(path)
-    transfer.latest = transfer.served_once = attempt.has_download = False
+    attempt.has_download = False
     with disk.source() as source:
-        copy = source.stat(str(path))
-    assert copy
-    transfer.stamp = transfer.seen = copy.stamp
-    attempt.content = SourceContent(context, disk, copy, transfer.md5)
+        entry = source.stat(str(path))
+    assert entry
+    transfer.set_stamp(entry.stamp)
+    attempt.content = SourceContent(context, disk, entry, md5)
     context.log.warning("rescued", id=transfer.id, file=transfer.path, path=str(path))
 
 
 def salvage(copy: Copy) -> None:
-    """Before a failed upload is discarded, download the source's only copy back, if it is that.
+    """Download a failed upload back before it is discarded, if it is the source's only copy.
 
-    This is for a large file, which goes from its server to the destination in one stream. If it
-    raises, the upload must stay.
+    This is for a large file, which goes from its server to the destination in one stream. If this
+    function raises, the upload must stay.
     """
     attempt, content, transfer = copy.attempt, copy.attempt.content, copy.attempt.transfer
-    md5 = content.md5 or transfer.md5
+    journal, md5 = attempt.context.journal, content.md5 or transfer.md5
     if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
         return
     has_download = isinstance(content.assembly, Download) and content.assembly.is_whole
-    is_copy = copy.delivery.md5 == md5 and copy.pool.traits.file_system
-    is_secured = only_copy.path_of(attempt.context.journal, transfer.id).exists()
-    if is_secured or not (has_download or is_copy) or not _is_gone(attempt):
+    is_same = copy.delivery.md5 == md5 and copy.pool.traits.file_system
+    is_secured = only_copy.path_of(journal, transfer.id).exists()
+    if is_secured or not (has_download or is_same) or not _is_gone(attempt):
         return
     if has_download:
         attempt.fetch()
@@ -115,4 +101,5 @@ def salvage(copy: Copy) -> None:
         if staged := store.staged(copy.upload):
             write_file(path, reader.measure(store.read(staged)), staged.size)
     if reader.md5 == md5:
-        only_copy.keep(attempt, path)
+        only_copy.keep(journal, transfer.id, path)
+        attempt.has_download = True

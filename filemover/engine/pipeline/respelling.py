@@ -15,7 +15,7 @@ def follow_respelling(context: RuleContext, claim: Claim) -> None:
         if record.rule != context.id or (record.connection, record.path) == present:
             continue
         for transfer in claim.transfers:
-            is_theirs = transfer.latest and transfer.connection == record.connection
+            is_theirs = transfer.is_latest and transfer.connection == record.connection
             path = earlier.our_path(transfer.source) if is_theirs else None
             if not path or (transfer.connection, transfer.source) == (context.source.name, path):
                 continue
@@ -24,9 +24,5 @@ def follow_respelling(context: RuleContext, claim: Claim) -> None:
             key = path if transfer.key == transfer.source else transfer.key
             with context.journal.commit(claim.token, durable=False):
                 if key == transfer.key or transfers.latest(context.id, key) is None:
-                    transfer.connection, transfer.key, transfer.source = (
-                        context.source.name,
-                        key,
-                        path,
-                    )
-                    transfers.respell(transfer)
+                    transfer.move(context.source.name, key, path, transfer.path)
+                    transfers.save([transfer])

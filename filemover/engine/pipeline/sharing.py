@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from filemover.core.records import Transfer
+from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
 from filemover.engine.listing import oldest_wanted
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
 from filemover.model import Entry
 from filemover.rules.rule import Rule
-
-DONE_WITH = ("delivered", "empty", "quarantined")
 
 
 class Verdict(NamedTuple):
@@ -92,7 +90,7 @@ class Sharing:
             if not taker.rule.removes_source and outcome != "quarantined":
                 return Verdict(agreeing, f"the rule {taker.name} keeps its sources", is_final=True)
             is_recent = as_sidecar and theirs and must_stay_quiet(taker.rule, theirs)
-            if outcome not in DONE_WITH or is_recent:
+            if outcome not in SAFE_TO_REMOVE or is_recent:
                 return Verdict(agreeing, f"the rule {taker.name} has not delivered it yet")
         return Verdict(agreeing)
 
@@ -107,5 +105,5 @@ class Sharing:
         if theirs.md5 != md5 and theirs.stamp == entry.stamp:
             # The file has changed and kept its stamp, which that rule's scans cannot see.
             with context.journal.commit(durable=False):
-                transfers.distrust_stamp(theirs.id, time.time())
+                transfers.change_unclaimed({theirs.id: lambda it: it.compare_again(time.time())})
         return theirs if theirs.md5 == md5 else None

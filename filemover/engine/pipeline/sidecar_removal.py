@@ -101,7 +101,7 @@ class SidecarRemoval:
             if verdict.objection or not is_ours:
                 return False
             with suppress(NotFound, SourceChanged):
-                context.journal.fence(attempt.batch.token)
+                attempt.batch.fence()
                 store.delete(sidecar)
                 self.data_transfers += verdict.transfers
                 shown = names.join(names.split(transfer.path)[0], names.split(path)[1])

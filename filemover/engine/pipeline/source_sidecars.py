@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from filemover.engine.content import SourceContent
-from filemover.engine.pipeline.attempt import Attempt, Sidecar
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.batch import Sidecar
 from filemover.engine.pipeline.checksums import ALGORITHMS, Checksums, hex_digest
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.engine.targets import Target
@@ -52,7 +53,7 @@ def _check_sidecar_as_data(attempt: Attempt) -> None:
     if template and template.uses("name", "source.name") and (entry := _look(attempt, template)):
         attempt.sidecars.append(entry)
         _verify(attempt, template, entry)
-    attempt.transfer.readiness = "verified"
+    attempt.transfer.note_verified()
 
 
 def _path(attempt: Attempt, template: Template) -> str:
@@ -76,7 +77,7 @@ def _spend_marker(attempt: Attempt, marker: Entry) -> None:
         now = source.stat(transfer.source, transfer.key)
     if now is None or now.stamp != transfer.stamp:
         raise SourceChanged(f"{transfer.source} has changed")
-    transfer.marker, transfer.readiness = marker.stamp, transfer.readiness or "settled"
+    transfer.note_settled(marker.stamp)
 
 
 def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
@@ -93,30 +94,36 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
     is_misdated = newer.mtime > now + _CLOCK_TOLERANCE >= marker.mtime
     came_later = (marker.changed_at or 0) > (newer.changed_at or 0)
     if transfer.mtime <= marker.mtime < newer.mtime and not (is_misdated or came_later):
-        transfer.marker, transfer.readiness = marker.stamp, transfer.readiness or "settled"
+        transfer.note_settled(marker.stamp)
 
 
-def as_items(attempt: Attempt, target: Target) -> list[Item]:
-    """For the archive or the quarantine, which gets a shared one once for each version of it."""
-    items = []
+def with_source(attempt: Attempt, target: Target) -> list[Item]:
+    """Return the source and its sidecars, but no shared sidecar that the target has already."""
+    items = [attempt.item]
     for entry in attempt.sidecars:
         sidecar, item = _read(attempt, entry)
         if _is_shared(attempt, entry):
             is_own = (target.id, item.member, target.role) in attempt.deliveries
-            if not is_own and (target.id in sidecar.kept_at or _is_kept(attempt, entry, target)):
+            if not is_own and (
+                target.id in sidecar.copied_to or _is_copied(attempt, entry, target)
+            ):
                 continue
-            sidecar.kept_at.add(target.id)
+            sidecar.copied_to.add(target.id)
         items.append(item)
     return items
 
 
-def lacks_shared(attempt: Attempt, target: Target) -> bool:
-    """Return True if the target has yet to get a sidecar that other files share."""
-    shared = (each for each in attempt.sidecars if _is_shared(attempt, each))
-    return not all(_is_kept(attempt, each, target) for each in shared)
+def any_shared_missing(attempts: list[Attempt], target: Target) -> bool:
+    """Return True if the target has yet to get a sidecar that several files share."""
+    for attempt in (each for each in attempts if each.sidecars):
+        with attempt.doing("deliver", target.id):
+            shared = (each for each in attempt.sidecars if _is_shared(attempt, each))
+            if not all(_is_copied(attempt, each, target) for each in shared):
+                return True
+    return False
 
 
-def _is_kept(attempt: Attempt, entry: Entry, target: Target) -> bool:
+def _is_copied(attempt: Attempt, entry: Entry, target: Target) -> bool:
     sidecar, item = _read(attempt, entry)
     deliveries, md5 = attempt.context.journal.deliveries, sidecar.content.md5 or ""
     return deliveries.has_sidecar(attempt.context.id, target.id, item.member, md5)
@@ -165,9 +172,11 @@ def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
     attempt.fetch()
     digest = hex_digest(attempt.content.open(), ALGORITHMS[len(min(expected))])
     if digest in expected:
-        attempt.transfer.readiness = "verified"
+        attempt.transfer.note_verified()
         if attempt.has_download:
-            attempt.save(durable=False)  # The checksum file may not be served again either.
+            attempt.content.note_in(attempt.transfer)
+            with attempt.batch.lazy_commit():  # The checksum file may not be served again either.
+                attempt.context.journal.transfers.save([attempt.transfer])
         return
     # Both times are by the source's clock.
     if checksums.mtime < attempt.transfer.mtime:

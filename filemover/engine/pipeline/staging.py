@@ -8,12 +8,7 @@ from filemover.engine.hashing import HashingReader, md5_of
 from filemover.engine.pipeline import in_place
 from filemover.engine.pipeline.copies import Copy
 from filemover.engine.pipeline.resume.upload import send_resumably, start_over
-from filemover.errors import (
-    InDoubt,
-    NotFound,
-    NotReady,
-    TryLater,
-)
+from filemover.errors import InDoubt, NotFound, NotReady, TryLater
 from filemover.model import Item
 from filemover.rules.destination import Destination
 
@@ -54,7 +49,7 @@ def _send_and_verify(copy: Copy, item: Item, options: Destination, *, reserved: 
         if not copy.upload.resumable:
             _send(store, copy, item, options)
         if options.verify != "none":
-            copy.delivery.verified = _verify(store, copy)
+            copy.delivery.note_verified(_verify(store, copy))
 
 
 def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
@@ -65,13 +60,14 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     chunks = reader.measure(item.open()) if reader else item.open()
     with closing(copy.digested(chunks) if options.checksum else chunks) as chunks:
         if upload.in_place:
-            with copy.pool.turn(upload.path):
+            with copy.pool.name_lock(upload.path):
                 in_place.send(
                     copy, store, chunks, sent, replaces_any=options.if_exists == "replace"
                 )
         else:
             store.stage(upload, chunks)
-    delivery.size, delivery.md5, delivery.handle = sent.size, sent.md5, upload.handle
+    delivery.note_content(sent.size, sent.md5)
+    delivery.note_handle(upload.handle)
 
 
 def _verify(store: Store, copy: Copy) -> str:
@@ -97,12 +93,12 @@ def _verify(store: Store, copy: Copy) -> str:
 
 
 def _damaged(copy: Copy, how: str) -> TryLater:
-    copy.delivery.progress = ""
-    if copy.upload.in_place:
-        copy.delivery.state = "partial"
+    copy.delivery.note_progress("")
+    copy.delivery.break_off()
     return TryLater(f"the upload to {copy} is damaged: {how}", "check the server's disk")
 
 
 def taken_away(copy: Copy) -> InDoubt:
-    copy.delivery.state, copy.delivery.progress = "in_doubt", ""
+    copy.delivery.note_progress("")
+    copy.delivery.doubt()
     return InDoubt(f"the upload to {copy} vanished, and may have been taken", _TAKEN_AWAY)

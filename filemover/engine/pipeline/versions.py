@@ -4,72 +4,69 @@ import time
 from contextlib import closing
 
 from filemover.backends.local import is_same_inode
-from filemover.core.records import Transfer
+from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.listing import QUIET_SECONDS, quiet_at, ready_at
 from filemover.engine.pipeline import source_sidecars
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import hex_digest
-from filemover.engine.pipeline.rescue import is_rescued
-from filemover.engine.scan_changes import SUPERSEDED
+from filemover.engine.pipeline.results import Ended
 from filemover.errors import NameTaken, NotReady
 from filemover.model import Entry
 from filemover.system.streams import Cut, drain
 
 
-def confirm(attempt: Attempt) -> bool:
-    """Return True if the source is still this version. If not, set its outcome and successor."""
-    transfer = attempt.transfer
-    # Reading checks the stamp by itself, but what was tried before may never get that far.
-    if transfer.attempts == 1 and transfer.seen == transfer.stamp != "":
-        return True
-    return compare(attempt)
+class StillChanging(NotReady):
+    def __init__(self, until: float) -> None:
+        super().__init__("it is still changing")
+        self.until = until
 
 
-def compare(attempt: Attempt) -> bool:
-    """As `confirm`, but always by a fresh look at the file."""
-    transfer, traits = attempt.transfer, attempt.content.pool.traits
+def compare(attempt: Attempt) -> Ended | None:
+    """Look at the source. Return None if it is still this version, or else decide the outcome."""
+    transfer, pool = attempt.transfer, attempt.content.pool
     entry = _look(attempt)
     is_lost = transfer.readiness and (entry is None or entry.stamp != transfer.stamp)
     if is_lost and is_untouched(attempt) and transfer.id in attempt.batch.listed_too_late:
-        transfer.readiness = ""
+        transfer.note_unsettled()
     if entry is None:
         return _gone(attempt, "it is no longer in the source")
     has_new_stamp = entry.stamp != transfer.stamp
-    if has_new_stamp and transfer.differs(entry) and not (transfer.resends or is_rescued(attempt)):
+    if has_new_stamp and transfer.differs(entry) and transfer.origin == "file":
         source_sidecars.claim_marker(attempt, entry, time.time())
     if entry.stamp != transfer.seen:
         _let_settle(attempt, entry)
-    content = SourceContent(attempt.context, attempt.content.pool, entry, None)
-    if is_pristine(attempt):
-        transfer.size = entry.size
+    content = SourceContent(attempt.context, pool, entry, None)
+    if is_reusable := _is_reusable(attempt):
+        transfer.note_content(entry.size, None, None)
     elif not has_new_stamp or (
         not _is_sent_again(transfer, entry) and is_same_version(content, transfer)
     ):
         content.md5 = transfer.md5
     else:
-        attempt.has_read_successor = content.md5 is not None
-        _note_if_partial(attempt, content)
-        return replace(attempt, entry)
+        was_read = content.md5 is not None
+        if _is_continuation(attempt, content):
+            transfer.supersede_as_partial()
+        return replace(attempt, entry, has_read_successor=was_read)
+    quiet = transfer.quiet_at
     if has_new_stamp:
-        written_after = transfer.found_at if is_pristine(attempt) else None
-        transfer.quiet_at = quiet_at(traits, entry, time.time(), written_after)
-    transfer.adopt(entry)
+        quiet = quiet_at(
+            pool.traits, entry, time.time(), transfer.found_at if is_reusable else None
+        )
+    transfer.adopt(entry, quiet)
     attempt.content = content
     if transfer.outcome == "vanished":
-        # It is back, so the destinations that it has reached must not get it again.
-        transfer.decide(None)
-        transfer.finished_at = None
-    return True
+        transfer.reopen()  # The file is back, and goes only to the destinations that lack it.
+    return None
 
 
 def is_untouched(attempt: Attempt) -> bool:
-    """Return True if nothing has been done with this version, and nothing said about it."""
+    """Return True if nothing has been done with this version, and nothing reported about it."""
     return attempt.transfer.is_unread and not attempt.deliveries
 
 
-def is_pristine(attempt: Attempt) -> bool:
-    """Return True if it was not even finished, so the next version may take over its transfer."""
+def _is_reusable(attempt: Attempt) -> bool:
+    """Return True if this version was never finished, so the next may take over its transfer."""
     return not attempt.transfer.readiness and is_untouched(attempt)
 
 
@@ -83,17 +80,17 @@ def _look(attempt: Attempt) -> Entry | None:
 
 
 def _let_settle(attempt: Attempt, entry: Entry) -> None:
-    attempt.transfer.seen = entry.stamp
+    attempt.transfer.see(entry.stamp)
     now = time.time()
     ready = ready_at(attempt.context.rule, attempt.content.pool.traits, entry, now)
-    if ready > now and not is_rescued(attempt):
-        attempt.wake_at = ready
-        raise NotReady("it is still changing")
+    if ready > now and attempt.transfer.origin != "rescued":
+        raise StillChanging(ready)
 
 
 def _is_sent_again(transfer: Transfer, entry: Entry) -> bool:
-    """Return True if it was uploaded anew while it waited to be removed, which makes it new."""
-    return transfer.step == "quiet" and entry.size is not None and entry.mtime > transfer.mtime
+    """Return True if the file was uploaded anew while it waited to be removed. It is then new."""
+    is_later = entry.size is not None and entry.mtime > transfer.mtime
+    return transfer.removal_wait == "quiet" and is_later
 
 
 def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
@@ -102,8 +99,8 @@ def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     if transfer.served_once or (entry.size is not None and entry.size != transfer.size):
         return False
     if md5 is None:
-        # It was never read, and a mere `chown` must not undo what an operator has decided.
-        # Nor must a restore from a backup, unless the file is about to be removed.
+        # The file was never read. A mere `chown` must not undo what an operator has decided, and
+        # nor must a restore from a backup, unless the file is about to be removed.
         is_at_stake = transfer.accepted and content.pool.is_local and transfer.stamp
         is_replaced = is_at_stake and not is_same_inode(entry.stamp, transfer.stamp)
         return entry.mtime == transfer.mtime and not is_replaced
@@ -113,49 +110,43 @@ def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     return content.md5 == md5
 
 
-def _note_if_partial(attempt: Attempt, newer: SourceContent) -> None:
-    """Find out if the producer has gone on with a file that was taken for finished."""
+def _is_continuation(attempt: Attempt, newer: SourceContent) -> bool:
+    """Return True if the producer has gone on writing a file that was delivered as finished."""
     transfer, size = attempt.transfer, attempt.transfer.size or 0
     awaits_removal = transfer.outcome == "delivered" and attempt.context.rule.removes_source
     if not (awaits_removal and newer.pool.traits.file_system) or transfer.served_once:
-        return
-    if (newer.size or 0) <= size or (transfer.finished_at and not transfer.awaits_removal):
-        return
-    if transfer.quiet_at and newer.entry.mtime > max(
-        transfer.quiet_at, transfer.mtime + QUIET_SECONDS
-    ):
-        return  # After so long it is the next file, such as a list that grows each day.
+        return False
+    if (newer.size or 0) <= size or (transfer.finished_at and not transfer.removal_wait):
+        return False
+    quiet = transfer.quiet_at
+    if quiet and newer.entry.mtime > max(quiet, transfer.mtime + QUIET_SECONDS):
+        return False  # After so long it is the next file, such as a list that grows each day.
     with closing(newer.open()) as chunks:
-        is_prefix = hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
-    if is_prefix:
-        reason = f"its upload went on later, so the delivered copy of {size} bytes is partial"
-        transfer.decide("superseded", reason)
-        transfer.readiness, transfer.finished_at = "partial", None
+        return hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
 
 
-def _gone(attempt: Attempt, cause: str) -> bool:
+def _gone(attempt: Attempt, reason: str) -> Ended:
     transfer = attempt.transfer
-    transfer.seen = ""
-    if attempt.failures:
-        return False  # It cannot be closed while a delivery of it is unaccounted for.
-    if is_pristine(attempt) and not transfer.resends:
-        attempt.forgotten = True
-    elif transfer.outcome is None:
-        transfer.decide("vanished", cause)
-    return False
+    transfer.see("")
+    # The transfer cannot end while one of its deliveries is unaccounted for.
+    if not (attempt.failures or transfer.outcome):
+        if _is_reusable(attempt) and not transfer.resends:
+            return Ended(leaves_no_trace=True)
+        transfer.decide("vanished", reason)
+    return Ended()
 
 
-def replace(attempt: Attempt, entry: Entry) -> bool:
-    """End the transfer in favour of the new version, and return False."""
-    transfer = attempt.transfer
-    if transfer.resends or is_rescued(attempt):
+def replace(attempt: Attempt, entry: Entry, *, has_read_successor: bool) -> Ended:
+    """End the transfer in favour of the new version that `entry` describes."""
+    transfer, successor = attempt.transfer, None
+    if transfer.origin != "file":
         return _gone(attempt, "the copy to send has changed")
-    # The next version waits for this one's open deliveries, so that they publish in order.
+    # The next version waits for this one's open deliveries, so that they are published in order.
     if all(failure.step == "doubt" for failure in attempt.failures):
-        attempt.successor = entry if transfer.latest else None
-        transfer.latest = False
+        successor = entry if transfer.is_latest else None
+        transfer.note_replaced()
     if transfer.outcome is None and not attempt.failures:
-        transfer.decide("superseded", SUPERSEDED)
+        transfer.supersede()
         if transfer.has_failed or attempt.deliveries:
-            transfer.readiness = transfer.readiness or "settled"
-    return False
+            transfer.note_settled()
+    return Ended(successor, has_read_successor)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from filemover.core.records import Transfer, Trouble
+from filemover.core.records import Trouble
+from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.notices import Files
@@ -82,9 +83,9 @@ def failures(rule: str, files: Files, *, again: bool = False) -> Section:
         _fields(
             Rule=rule,
             File=_name(each),
-            Step=each.step,
-            Cause=each.cause,
-            Remedy=each.remedy,
+            Step=each.error_step,
+            Cause=each.error_cause,
+            Remedy=each.error_remedy,
             Resolve=way_out(each),
         )
         for each in files.first

@@ -4,17 +4,14 @@ import hashlib
 import json
 import time
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.hashing import HashingReader, Mark
+from filemover.engine.pipeline.batch import Batch
 from filemover.model import Chunks
 from filemover.system.streams import Cut
-
-if TYPE_CHECKING:
-    from filemover.engine.pipeline.attempt import Attempt
 
 LARGE = 16 * 2**20
 """From this size on, a broken transfer is resumed."""
@@ -29,11 +26,13 @@ _OVERLAP = 64 * 1024
 class Checkpoints:
     """A delivery's `progress`: an early and the latest mark of what `reader` has seen pass."""
 
-    def __init__(self, attempt: "Attempt", delivery: Delivery, reader: HashingReader) -> None:
-        self._batch = attempt.batch
+    def __init__(
+        self, batch: Batch, content: SourceContent, delivery: Delivery, reader: HashingReader
+    ) -> None:
+        self._batch = batch
         self._delivery = delivery
         self._reader = reader
-        self._stamp = attempt.content.entry.stamp
+        self._stamp = content.entry.stamp
         stamp, *marks = json.loads(delivery.progress or '[""]')
         self._marks = [Mark(*mark) for mark in marks if stamp == self._stamp]
         self._saved_at, self._save_by = 0, 0.0
@@ -48,12 +47,12 @@ class Checkpoints:
         mark = reader.hashed if reader.hashed and self._marks and not waits else reader.catch_up()
         if mark.size > max(self.reach, _FIRST_MARK):
             self._marks[1:] = [mark]
-            self._delivery.progress = json.dumps([self._stamp, *self._marks])
+            self._delivery.note_progress(json.dumps([self._stamp, *self._marks]))
 
     def save(self, *, waits: bool = False) -> None:
         """Not durably: a mark that is lost only costs some bytes."""
         self.note(waits=waits)
-        self._batch.save([self._delivery], durable=False)
+        self._batch.commits.save_lazily([self._delivery])
         self._saved_at, self._save_by = self._reader.passed, time.monotonic() + _SAVE_EVERY_SECONDS
 
     @property

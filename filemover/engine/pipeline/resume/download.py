@@ -7,22 +7,21 @@ import os
 import shutil
 import threading
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.renaming import TEMPORARY_PREFIX, staging_path
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery, DeliveryKey
+from filemover.core.transfer import Transfer
 from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.hashing import HashingReader
+from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.resume.checkpoints import Checkpoints, rejoin
 from filemover.journal.journal import Journal
 from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL
 from filemover.system.streams import drain, read_file, write_file
-
-if TYPE_CHECKING:
-    from filemover.engine.pipeline.attempt import Attempt
 
 # The journal lives on the same disk.
 _ROOM_TO_LEAVE = 2**30
@@ -44,29 +43,33 @@ def sweep(journal: Journal) -> None:
 class Download:
     """An `Assembly`. If the disk has no room or fails, the source is simply read as it comes."""
 
-    def __init__(self, attempt: "Attempt") -> None:
-        self._attempt = attempt
-        transfer, journal = attempt.transfer, attempt.context.journal
-        path, token = str(_folder(journal) / str(transfer.id)), str(transfer.id)
-        row = Delivery(transfer.id, "download", "", "download", transfer.rule, LOCAL, path)
-        row.token = token
-        self._row = attempt.kept.get(row.key, row)
+    def __init__(
+        self,
+        batch: Batch,
+        transfer: Transfer,
+        content: SourceContent,
+        partials: dict[DeliveryKey, Delivery],
+    ) -> None:
+        self._batch = batch
+        self._content = content
+        self._partials = partials
+        self._log = partial(batch.context.log.info, id=transfer.id, file=transfer.path)
+        token = str(transfer.id)
+        path = str(_folder(batch.context.journal) / token)
+        row = Delivery(transfer.id, "download", "", "download", transfer.rule, LOCAL, path, token)
+        self._row = partials.get(row.key, row)
         self._file = Path(staging_path(Upload(path, token)))
         self._busy = threading.Lock()
-        self._is_whole = False
+        self.is_whole = False
 
     @staticmethod
     def suits(content: SourceContent) -> bool:
         return content.pool.traits.resumes and not content.pool.is_local
 
-    @property
-    def is_whole(self) -> bool:
-        return self._is_whole
-
-    def write(self, path: Path, item: Item) -> None:
+    def write(self, path: Path, item: Item, *, is_source: bool) -> None:
         """Make a file of the source, or of an item that is made from it."""
         with suppress(StartOver):  # Then it has dropped what it had, and a second try is whole.
-            if not (self._attempt.is_source(item) and self._link(path)):
+            if not (is_source and self._link(path)):
                 write_file(path, item.open(), item.size)
             return
         write_file(path, item.open(), item.size)
@@ -75,8 +78,8 @@ class Download:
         """Complete the copy and give it a second name. False if that cannot be done."""
         with suppress(OSError):
             if self._has_room():
-                drain(self._attempt.content.open())
-                if self._is_whole:
+                drain(self._content.open())
+                if self.is_whole:
                     os.link(self._file, path)
                     return True
         return False
@@ -89,28 +92,27 @@ class Download:
             yield from self._read(fetch, reader)
         except StartOver as doubt:
             self._drop()
-            transfer, log = self._attempt.transfer, self._attempt.context.log
-            log.info("restarted", id=transfer.id, file=transfer.path, cause=doubt.cause)
+            self._log("restarted", cause=doubt.cause)
             raise
         finally:
             self._busy.release()
 
     def _read(self, fetch: Fetch, reader: HashingReader) -> Chunks:
-        if self._is_whole:
+        if self.is_whole:
             return read_file(self._file)
-        attempt = self._attempt
-        checkpoints = Checkpoints(attempt, self._row, reader)
+        new_checkpoints = partial(Checkpoints, self._batch, self._content, self._row, reader)
+        checkpoints = new_checkpoints()
         if 0 < checkpoints.reach <= self._size():
-            transfer, kept = attempt.transfer, checkpoints.reach
-            attempt.context.log.info("resumed", id=transfer.id, file=transfer.path, kept=kept)
-            whole = rejoin(attempt.content, read_file(self._file), kept, fetch, reader)
+            kept = checkpoints.reach
+            self._log("resumed", kept=kept)
+            whole = rejoin(self._content, read_file(self._file), kept, fetch, reader)
             return self._keep(checkpoints.checked(whole), checkpoints, reader)
         self._drop()
         if not self._has_room():
             return fetch(0)
-        attempt.kept[self._row.key] = self._row
-        attempt.batch.save([self._row])
-        return self._keep(fetch(0), Checkpoints(attempt, self._row, reader), reader)
+        self._partials[self._row.key] = self._row
+        self._batch.commits.commit_hidden_names([self._row])
+        return self._keep(fetch(0), new_checkpoints(), reader)
 
     def _keep(self, chunks: Chunks, checkpoints: Checkpoints, reader: HashingReader) -> Chunks:
         kept, keeping = checkpoints.reach, True
@@ -122,7 +124,7 @@ class Download:
                     if keeping and reader.passed + len(chunk) > kept:
                         keeping = self._write(chunk, reader.passed)
                     yield chunk
-                self._is_whole = keeping
+                self.is_whole = keeping
             finally:
                 if keeping:
                     checkpoints.note()
@@ -144,14 +146,14 @@ class Download:
         return 0
 
     def _has_room(self) -> bool:
-        missing = (self._attempt.content.size or 0) - self._size()
+        missing = (self._content.size or 0) - self._size()
         with suppress(OSError):
             return shutil.disk_usage(self._file.parent.parent).free >= missing + _ROOM_TO_LEAVE
         return False
 
     def _drop(self) -> None:
-        self._row.progress = ""
+        self._row.note_progress("")
         with suppress(OSError):
             self._file.parent.mkdir(0o700, exist_ok=True)
             self._file.unlink(missing_ok=True)
-            sweep(self._attempt.context.journal)
+            sweep(self._batch.context.journal)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from filemover.backends.base import StartOver
-from filemover.core.records import Delivery
+from filemover.core.delivery import Delivery
 from filemover.engine.pipeline import leftovers
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.copies import Copy
@@ -28,39 +28,38 @@ def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
     return traits.resumes and options.atomic and options.verify == "md5"
 
 
-def inherit(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
+def take_up(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
     """Let `delivery` go on with the copy that an earlier attempt kept, or else remove that."""
-    if not (kept := attempt.kept.get(delivery.key)):
+    if not (kept := attempt.partials.get(delivery.key)):
         return
     still_fits = kept.path == delivery.path and not delivery.is_settled
     if still_fits and is_resumable(attempt, target, item):
-        delivery.token, delivery.handle, delivery.progress = kept.token, kept.handle, kept.progress
+        delivery.use_upload(kept.token, kept.handle, kept.progress)
     else:
         leftovers.remove(attempt.context, kept, Copy(attempt, kept).upload)
-    del attempt.kept[delivery.key]
+    del attempt.partials[delivery.key]
 
 
-def give_up_useless(attempt: Attempt) -> list[Delivery]:
-    """At the end of an attempt. Gives the copies that are now leftovers like any other."""
+def give_up_useless(attempt: Attempt) -> tuple[list[Delivery], list[Delivery]]:
+    """Return an ended attempt's partial copies, and those of them that will not be resumed."""
     broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
-    copies = [*attempt.kept.values(), *broken]
+    copies = [*attempt.partials.values(), *broken]
     useless = [each for each in copies if _is_useless(attempt, each)]
     for each in useless:
-        each.progress = ""
+        each.note_progress("")
         attempt.deliveries[each.key] = each
-    attempt.batch.save(copies)
-    return useless
+    return copies, useless
 
 
 def _is_useless(attempt: Attempt, delivery: Delivery) -> bool:
     context = attempt.context
-    is_wanted = delivery.role == "download" or delivery.destination in context.targets
+    is_wanted = delivery.role == "download" or delivery.target in context.targets
     if attempt.transfer.outcome or not (is_wanted and delivery.progress):
         return True
     decisive = [
         error
-        for _, destination, error in attempt.failures
-        if destination in (None, delivery.destination) or isinstance(error, SourceChanged)
+        for _, target_id, error in attempt.failures
+        if target_id in (None, delivery.target) or isinstance(error, SourceChanged)
     ]
     pool = context.engine.pools.get(delivery.connection)
     is_break = partial(_is_break, on_disk=pool is None or pool.traits.file_system)

@@ -12,12 +12,10 @@ from filemover.engine.content import Assembly, Fetch
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline import leftovers
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Copy, note_handle
+from filemover.engine.pipeline.copies import Copy, commit_handle
 from filemover.engine.pipeline.resume.checkpoints import Checkpoints, rejoin
 from filemover.engine.pipeline.resume.download import Download
-from filemover.errors import (
-    Stopping,
-)
+from filemover.errors import Stopping
 from filemover.model import Chunks, Item
 from filemover.system.streams import Cut, drain
 
@@ -26,22 +24,21 @@ def start_over(copy: Copy, doubt: StartOver) -> None:
     attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
     about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(copy)}
     attempt.context.log.info("restarted", **about, cause=doubt.cause)
-    delivery.progress = ""
+    delivery.note_progress("")
     leftovers.remove(attempt.context, delivery, upload)
-    delivery.token = upload.token = attempt.batch.new_token()
-    delivery.handle = upload.handle = ""
-    upload.offset = 0
-    attempt.batch.save([delivery])
+    upload.token, upload.handle, upload.offset = attempt.batch.new_token(), "", 0
+    delivery.use_upload(upload.token)
+    attempt.batch.commits.commit_hidden_names([delivery])
 
 
 def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
     attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
     reader = HashingReader()
-    checkpoints = Checkpoints(attempt, delivery, reader)
+    checkpoints = Checkpoints(attempt.batch, attempt.content, delivery, reader)
 
     def remember(upload: Upload) -> None:
         checkpoints.note(waits=False)
-        note_handle(attempt, delivery, upload)
+        commit_handle(attempt.batch, delivery, upload)
 
     upload.remember = remember
     if delivery.progress:
@@ -57,7 +54,8 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
                 store.stage(upload, rest)
         finally:
             checkpoints.note()
-    delivery.size, delivery.md5, delivery.handle = reader.size, reader.md5, upload.handle
+    delivery.note_content(reader.size, reader.md5)
+    delivery.note_handle(upload.handle)
     checkpoints.save(waits=True)
 
 

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from filemover.core.records import Hook, Transfer
+from filemover.core.records import CommandKey
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.destinations import DestinationRecord
@@ -22,12 +22,12 @@ class Succession:
             if alike:
                 self.twins[theirs.id] = max(alike, key=lambda it: it.selector == theirs.selector)
         ours = command_hashes(context.rule).split()
-        hashes = list(zip(get_args(Hook), ours, commands.split(), strict=False))
-        self.hooks: list[Hook] = [hook for hook, mine, its in hashes if mine == its != "-"]
+        hashes = list(zip(get_args(CommandKey), ours, commands.split(), strict=False))
+        self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]
         """The commands that both run."""
         current = [each for each in destinations if each.is_current]
         self.covers = (
-            bool(current or self.hooks)
+            bool(current or self.commands)
             and all(its in ("-", mine) for _, mine, its in hashes)
             and all(self._is_covered(each) for each in current)
         )
@@ -36,10 +36,3 @@ class Succession:
     def _is_covered(self, theirs: DestinationRecord) -> bool:
         twin = self.twins.get(theirs.id)
         return twin is not None and twin.selector == theirs.selector
-
-
-def end_as_handed_over(transfer: Transfer, heir: RuleContext, now: float) -> None:
-    transfer.decide("skipped", f"the rule {heir.name} has taken it over")
-    transfer.state, transfer.due, transfer.finished_at = "done", None, now
-    transfer.latest, transfer.failures = False, 0
-    transfer.step, transfer.cause, transfer.remedy = "", transfer.reason, ""

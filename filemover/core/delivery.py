@@ -1,0 +1,186 @@
+# mypy: disable-error-code=misc
+"""A delivery, and every change that it can undergo."""
+
+from dataclasses import field, replace
+from typing import Any, Literal
+
+from filemover.core.read_only import IllegalTransition, read_only
+
+Role = Literal[
+    "output",  # A file for a destination.
+    "checksum",  # The checksum file that follows an output.
+    "marker",  # The marker that follows an output.
+    "archive",  # The archive's copy of the source, or of one of its sidecars.
+    "quarantine",  # The quarantine's copy of the source, or of one of its sidecars.
+    "download",  # The beginning of a large source, kept in the state folder. It is never published.
+]
+DeliveryState = Literal[
+    "staging",  # A hidden copy may exist, and nothing is at the final name.
+    "publishing",  # The request for the final name may have been sent.
+    "published",  # The store has confirmed the final name, but may not have flushed it.
+    "partial",  # An `atomic: false` upload broke off, and may have left a fragment.
+    "in_doubt",  # The file may have arrived and been taken. Nothing shows if it did.
+    "delivered",  # The whole file has been at the final name, and flushed.
+    "left",  # The name was taken, and nothing was written.
+    "pruned",  # It was delivered, and retention has removed it.
+]
+DeliveryKey = tuple[str, str, Role]
+
+_NEXT: dict[DeliveryState, set[DeliveryState]] = {
+    "staging": {"staging", "publishing", "in_doubt", "delivered", "left"},
+    "publishing": {"staging", "publishing", "published", "partial", "in_doubt", "delivered"},
+    "published": {"staging", "publishing", "delivered"},
+    "partial": {"publishing", "partial"},
+    "in_doubt": {"staging", "partial", "in_doubt", "delivered"},
+    "delivered": {"pruned"},
+    "left": set(),
+    "pruned": set(),
+}
+
+
+@read_only
+class Delivery:
+    """One file that a transfer puts at one target. The fields are the journal's columns."""
+
+    transfer: int
+    target: str
+    """The stored id of the destination, the archive or the quarantine."""
+    member: str
+    """Which part of the source this is, such as a zip's member. Empty for the whole."""
+    role: Role
+    rule: int
+    connection: str
+    path: str
+    """The final name."""
+    token: str
+    """A unique word, from which the hidden name is made."""
+    in_place: bool = False
+    """True under `atomic: false`, where the upload writes the final name itself."""
+    state: DeliveryState = "staging"
+    replaces: bool = False
+    """True if a file at the final name may be overwritten."""
+    replaces_stamp: str = ""
+    """If set, only the file with this stamp may be overwritten."""
+    handle: str = ""
+    """The store's own note of the upload, such as a multipart id."""
+    progress: str = ""
+    """Hashes of what has been sent of a large file, so that its upload can be resumed."""
+    head: str = ""
+    """The length and first bytes' hash of an upload in place, by which its fragment is known."""
+    size: int | None = None
+    md5: str | None = None
+    digest: str = ""
+    """`algorithm:hex`, if the output's checksum file holds another hash than MD5."""
+    verified: str = "none"
+    """How the copy was checked, in the job log's words."""
+    delivered_at: float | None = None
+    ours: bool = False
+    """True if filemover put it there and has not seen it change, so retention may remove it."""
+    stamp: str = ""
+    """The delivered file's stamp, which spares retention from reading the file."""
+    stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
+    """Not a column: the values that the journal has, or None if it does not have this row."""
+
+    @property
+    def key(self) -> DeliveryKey:
+        return self.target, self.member, self.role
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.role in ("checksum", "marker")
+
+    @property
+    def is_settled(self) -> bool:
+        """True if nothing more is to be done or found out."""
+        return self.state in ("delivered", "left", "pruned")
+
+    # Learning about the upload.
+
+    def set_path(self, path: str) -> None:
+        self.path = path
+
+    def allow_replacing(self, only_stamp: str = "") -> None:
+        self.replaces, self.replaces_stamp = True, only_stamp
+
+    def note_content(self, size: int | None, md5: str | None) -> None:
+        self.size, self.md5 = size, md5
+
+    def note_digest(self, digest: str) -> None:
+        self.digest = digest
+
+    def note_verified(self, method: str) -> None:
+        self.verified = method
+
+    def note_handle(self, handle: str) -> None:
+        self.handle = handle
+
+    def note_progress(self, progress: str) -> None:
+        self.progress = progress
+
+    def use_upload(self, token: str, handle: str = "", progress: str = "") -> None:
+        """Switch to another hidden copy: a new one, or one that an earlier attempt began."""
+        self.token, self.handle, self.progress = token, handle, progress
+
+    # Changing the state.
+
+    def begin_publishing(self, head: str = "") -> None:
+        self._enter("publishing")
+        self.head = head
+
+    def note_published(self) -> None:
+        self._enter("published")
+
+    def withdraw(self) -> None:
+        """Note that nothing has reached the final name."""
+        self._enter("staging")
+
+    def break_off(self) -> None:
+        """Note that the whole file has not arrived, although a fragment in place may have."""
+        self._enter("partial" if self.in_place else "staging")
+
+    def doubt(self) -> None:
+        self._enter("in_doubt")
+
+    def deliver(self, now: float, *, ours: bool, stamp: str = "") -> None:
+        self._enter("delivered")
+        self.delivered_at, self.ours, self.stamp, self.progress = now, ours, stamp, ""
+
+    def deliver_unsent(self, now: float, verified: str, *, ours: bool = False) -> None:
+        """Settle it without an upload: the file is there already, or an operator says so."""
+        self.verified = verified
+        self.deliver(now, ours=ours)
+
+    def leave(self) -> None:
+        self._enter("left")
+
+    def disown(self, *, was_removed: bool = False) -> None:
+        """Note that retention has removed the file, or must never touch it."""
+        self.ours = False
+        if was_removed:
+            self._enter("pruned")
+
+    def _enter(self, state: DeliveryState) -> None:
+        if state not in _NEXT[self.state]:
+            raise IllegalTransition(f"a delivery cannot go from {self.state} to {state}")
+        self.state = state
+
+    # Making one delivery from another.
+
+    def overwriting(self, token: str) -> "Delivery":
+        """Return a new try that writes over this one's fragment."""
+        return replace(self, token=token, replaces=True, size=None, md5=None)
+
+    def as_trial(self) -> "Delivery":
+        """Return a delivery under the same hidden name, which is never published."""
+        return replace(self, in_place=False)
+
+    def inherited_by(self, transfer: int, rule: int, target: str) -> "Delivery":
+        """Return this delivery as one of another rule's transfer."""
+        return replace(self, transfer=transfer, rule=rule, target=target, progress="")
+
+    def as_doubt(self, token: str) -> "Delivery":
+        """Return this delivery as in doubt, and without a claim to its hidden copy."""
+        return replace(self, state="in_doubt", token=token, handle="")
+
+    def note_stored(self, values: tuple[Any, ...] | None) -> None:
+        self.stored = values

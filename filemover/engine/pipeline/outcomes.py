@@ -1,0 +1,52 @@
+"""Decides the outcomes that depend on how the deliveries went: `left` and `quarantined`."""
+
+from filemover.engine.pipeline.attempt import Attempt, Failure
+from filemover.errors import BadContent
+from filemover.model import Item
+from filemover.system.secrets import mask
+
+
+def is_left(attempt: Attempt) -> bool:
+    return "left" in [each.state for each in attempt.deliveries.values()]
+
+
+def is_cut_off(attempt: Attempt) -> bool:
+    """Return True if the source has just gone, after some of its outputs were written."""
+    transfer = attempt.transfer
+    is_gone = transfer.outcome in ("vanished", "superseded")
+    return is_gone and bool(attempt.deliveries) and not transfer.finished_at
+
+
+def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
+    """Return why the source must stay although nothing failed. Logs each unrouted output."""
+    context, transfer = attempt.context, attempt.transfer
+    has_unrouted = False
+    for item in outputs if context.may_leave_outputs else ():
+        if not any(target.takes(item, attempt) for target in context.destinations):
+            context.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
+            has_unrouted = True
+    if has_unrouted and not (attempt.deliveries or context.archive or context.rule.commands):
+        return "no destination takes it"
+    is_name_taken = is_left(attempt) and not transfer.accepted
+    return "its name is taken by other content" if is_name_taken else None
+
+
+def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Failure]]:
+    """Take their failures from the attempts that can never succeed, so they can be quarantined."""
+    hopeless = {}
+    for attempt in attempts:
+        is_bad = attempt.failures and all(
+            isinstance(it.error, BadContent) for it in attempt.failures
+        )
+        if is_bad and not (attempt.transfer.resends or attempt.transfer.outcome):
+            hopeless[attempt], attempt.failures = attempt.failures, []
+    return hopeless
+
+
+def decide_quarantined(hopeless: dict[Attempt, list[Failure]]) -> None:
+    """Give the failures back to each attempt that could not be copied to the quarantine."""
+    for attempt, failures in hopeless.items():
+        if attempt.failures:
+            attempt.failures += failures
+        else:
+            attempt.transfer.decide("quarantined", mask(failures[0].error.cause), failures[0].step)
