@@ -8,7 +8,7 @@ from typing import get_args
 from filemover.app.arguments import Usage, moment
 from filemover.app.view import View
 from filemover.core.delivery import Delivery, Role
-from filemover.core.records import Hook
+from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.errors import suggest
@@ -120,7 +120,7 @@ def _details(
 
 
 def _commands(tables: Tables, transfer: Transfer) -> Iterator[CommandDetails]:
-    for hook in get_args(Hook):
+    for hook in get_args(CommandKey):
         for member, succeeded in tables.commands.of(transfer.id, hook).items():
             state = "succeeded" if succeeded else "started"
             is_accepted = member in tables.commands.accepted(transfer.id, hook)

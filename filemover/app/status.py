@@ -10,7 +10,7 @@ from typing import get_args
 from filemover.app.view import View, plain_time
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.log_events import way_out
-from filemover.engine.pipeline.source_sidecars import NOT_THERE
+from filemover.engine.pipeline.prepare.source_sidecars import NOT_THERE
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Reason, last_delivered
 from filemover.journal.hosts import SAME_RULES, STEP, Hosts, disagreement

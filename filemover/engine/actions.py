@@ -8,7 +8,9 @@ from filemover.backends.base import Upload
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.engine import Engine
-from filemover.engine.pipeline import leftovers, only_copy, removal
+from filemover.engine.pipeline import only_copy
+from filemover.engine.pipeline.deliver import leftovers
+from filemover.engine.pipeline.remove import removal
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import process_due
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest

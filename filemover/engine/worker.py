@@ -11,9 +11,8 @@ from functools import partial
 
 from filemover.core.records import Claim
 from filemover.engine import pacing
-from filemover.engine.pipeline import only_copy
+from filemover.engine.pipeline import download, only_copy
 from filemover.engine.pipeline.process import process_batch
-from filemover.engine.pipeline.resume import download
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.claims import Queue
 from filemover.journal.journal import Journal

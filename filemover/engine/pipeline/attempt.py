@@ -13,8 +13,8 @@ from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.resume.checkpoints import LARGE
-from filemover.engine.pipeline.resume.download import Download
+from filemover.engine.pipeline.checkpoints import LARGE
+from filemover.engine.pipeline.download import Download
 from filemover.errors import MoverError, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.model import Chunks, Entry, Item

@@ -8,14 +8,15 @@ from filemover.core.transfer import Transfer
 from filemover.engine.connection_pool import LOGIN_PAUSE
 from filemover.engine.listing import quiet_at
 from filemover.engine.pacing import backoff
-from filemover.engine.pipeline import log_events, rescue, versions
+from filemover.engine.pipeline import log_events
 from filemover.engine.pipeline.attempt import Attempt, Failure
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.deselected import NoLongerTaken
 from filemover.engine.pipeline.new_time import take_new_time
-from filemover.engine.pipeline.removal import Removed
+from filemover.engine.pipeline.prepare import rescue, versions
+from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
+from filemover.engine.pipeline.prepare.source_sidecars import AwaitsSidecar
+from filemover.engine.pipeline.remove.removal import Removed
 from filemover.engine.pipeline.results import Ended, Kept, Result
-from filemover.engine.pipeline.source_sidecars import AwaitsSidecar
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import (
     BadContent,

@@ -5,7 +5,7 @@ import time
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.copies import Copy
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import InDoubt, NotReady, Stopping
 
 _EVENTS = {"archive": "archived", "quarantine": "copied"}

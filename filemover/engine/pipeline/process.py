@@ -17,26 +17,16 @@ from filemover.core.delivery import Delivery
 from filemover.core.records import Claim, CommandKey
 from filemover.core.transfer import Transfer
 from filemover.engine import mounts, pacing
-from filemover.engine.pipeline import (
-    commands,
-    finalize,
-    inheritance,
-    log_events,
-    outcomes,
-    preparation,
-    publishing,
-    recovery,
-    removal,
-    rescue,
-    source_sidecars,
-)
+from filemover.engine.pipeline import commands, finalize, log_events, outcomes
 from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.copies import Copy, deliveries_of, doing_together
-from filemover.engine.pipeline.respelling import follow_respelling
+from filemover.engine.pipeline.deliver import partials, publishing, recovery
+from filemover.engine.pipeline.deliver.copies import Copy, deliveries_of, doing_together
+from filemover.engine.pipeline.deliver.target_writer import Plans, TargetWriter
+from filemover.engine.pipeline.prepare import inheritance, preparation, rescue, source_sidecars
+from filemover.engine.pipeline.prepare.respelling import follow_respelling
+from filemover.engine.pipeline.remove import removal
 from filemover.engine.pipeline.results import Ready, Result
-from filemover.engine.pipeline.resume import partials
-from filemover.engine.pipeline.target_writer import Plans, TargetWriter
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import InDoubt, MoverError

@@ -6,9 +6,9 @@ from contextlib import suppress
 from filemover.backends.base import Store
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.core.delivery import Delivery
-from filemover.engine.pipeline import loop_guard
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.deliver import loop_guard
 from filemover.engine.targets import Target
 from filemover.errors import NotFound, SourceChanged, TryLater
 from filemover.model import Entry, Subfolder

@@ -1,8 +1,8 @@
 """Finds out whether a transfer's source may be delivered now, and makes its outputs."""
 
-from filemover.engine.pipeline import deselected, source_sidecars, versions
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.rescue import take_up_download
+from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
+from filemover.engine.pipeline.prepare.rescue import take_up_download
 from filemover.engine.pipeline.results import Ended, Ready
 from filemover.errors import BadContent, Stopping
 from filemover.model import Item

@@ -12,10 +12,10 @@ from filemover.core.delivery import Delivery
 from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import SharedSource
-from filemover.engine.pipeline import versions
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.deselected import is_deselected
-from filemover.engine.pipeline.succession import Succession
+from filemover.engine.pipeline.prepare import versions
+from filemover.engine.pipeline.prepare.deselected import is_deselected
+from filemover.engine.pipeline.prepare.succession import Succession
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotReady
 from filemover.rules.location import Location

@@ -7,15 +7,14 @@ from filemover.core.delivery import Delivery, Role
 from filemover.engine import mounts
 from filemover.engine.hashing import measured
 from filemover.engine.own_folders import note_own_folder
-from filemover.engine.pipeline import clearing, loop_guard, publishing, staging
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.copies import Copy, PlannedOutput
-from filemover.engine.pipeline.in_place import may_overwrite
-from filemover.engine.pipeline.name_conflicts import choose_name
-from filemover.engine.pipeline.output_sidecars import OutputSidecars
-from filemover.engine.pipeline.permissions import Permissions
-from filemover.engine.pipeline.resume import partials
+from filemover.engine.pipeline.deliver import clearing, loop_guard, partials, publishing, staging
+from filemover.engine.pipeline.deliver.copies import Copy, PlannedOutput
+from filemover.engine.pipeline.deliver.in_place import may_overwrite
+from filemover.engine.pipeline.deliver.name_conflicts import choose_name
+from filemover.engine.pipeline.deliver.output_sidecars import OutputSidecars
+from filemover.engine.pipeline.deliver.permissions import Permissions
 from filemover.engine.targets import Target
 from filemover.errors import MoverError
 from filemover.model import Item

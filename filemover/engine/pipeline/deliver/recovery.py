@@ -1,10 +1,10 @@
 """Finds out what became of the deliveries that a crash or a lost reply left open."""
 
 from filemover.core.delivery import Delivery
-from filemover.engine.pipeline import evidence, in_place, publishing
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Copy
-from filemover.engine.pipeline.name_conflicts import is_from_later_file
+from filemover.engine.pipeline.deliver import evidence, in_place, publishing
+from filemover.engine.pipeline.deliver.copies import Copy
+from filemover.engine.pipeline.deliver.name_conflicts import is_from_later_file
 from filemover.errors import InDoubt
 from filemover.rules.location import format_location
 

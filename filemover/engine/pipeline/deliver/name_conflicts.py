@@ -8,10 +8,10 @@ from itertools import count
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.hashing import md5_of, measured
-from filemover.engine.pipeline import loop_guard
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
-from filemover.engine.pipeline.copies import Copy
+from filemover.engine.pipeline.deliver import loop_guard
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, NameTaken, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.model import Entry, Item

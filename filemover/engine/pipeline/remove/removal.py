@@ -6,12 +6,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from filemover.core.transfer import SAFE_TO_REMOVE, RemovalWait, Transfer
-from filemover.engine.pipeline import content_check, versions
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.prepare import versions
+from filemover.engine.pipeline.remove import content_check
+from filemover.engine.pipeline.remove.sharing import Sharing, must_stay_quiet
+from filemover.engine.pipeline.remove.sidecar_removal import SidecarRemoval
 from filemover.engine.pipeline.results import Ended, Kept, Result
-from filemover.engine.pipeline.sharing import Sharing, must_stay_quiet
-from filemover.engine.pipeline.sidecar_removal import SidecarRemoval
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotFound, SourceChanged
 from filemover.text import names

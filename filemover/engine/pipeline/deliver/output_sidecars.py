@@ -7,7 +7,7 @@ from filemover.core.delivery import Delivery, Role
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import algorithm_of, checksum_line, hex_digest
-from filemover.engine.pipeline.copies import PlannedOutput
+from filemover.engine.pipeline.deliver.copies import PlannedOutput
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.model import Chunks, Item

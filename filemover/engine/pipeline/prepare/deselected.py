@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from filemover.engine.pipeline import versions
 from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.prepare import versions
+from filemover.engine.pipeline.prepare.source_sidecars import AwaitsSidecar
+from filemover.engine.pipeline.prepare.succession import Succession
 from filemover.engine.pipeline.results import Ended
-from filemover.engine.pipeline.source_sidecars import AwaitsSidecar
-from filemover.engine.pipeline.succession import Succession
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator

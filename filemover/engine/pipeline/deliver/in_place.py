@@ -9,7 +9,7 @@ from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
 from filemover.engine.content import SourceContent
 from filemover.engine.hashing import HashingReader, measured
-from filemover.engine.pipeline.copies import Copy
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import (
     LoginRefused,
     MoverError,

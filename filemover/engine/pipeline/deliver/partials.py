@@ -4,10 +4,10 @@ from functools import partial
 
 from filemover.backends.base import StartOver
 from filemover.core.delivery import Delivery
-from filemover.engine.pipeline import leftovers
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Copy
-from filemover.engine.pipeline.resume.checkpoints import LARGE
+from filemover.engine.pipeline.checkpoints import LARGE
+from filemover.engine.pipeline.deliver import leftovers
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.targets import Target
 from filemover.errors import (
     LoginRefused,

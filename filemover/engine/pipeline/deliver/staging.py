@@ -5,9 +5,9 @@ from contextlib import closing
 from filemover.backends.base import StartOver, Store
 from filemover.engine.connection_pool import reserve
 from filemover.engine.hashing import HashingReader, md5_of
-from filemover.engine.pipeline import in_place
-from filemover.engine.pipeline.copies import Copy
-from filemover.engine.pipeline.resume.upload import send_resumably, start_over
+from filemover.engine.pipeline.deliver import in_place
+from filemover.engine.pipeline.deliver.copies import Copy
+from filemover.engine.pipeline.deliver.resumable_upload import send_resumably, start_over
 from filemover.errors import InDoubt, NotFound, NotReady, TryLater
 from filemover.model import Item
 from filemover.rules.destination import Destination

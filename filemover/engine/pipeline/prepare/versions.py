@@ -7,9 +7,9 @@ from filemover.backends.local import is_same_inode
 from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.listing import QUIET_SECONDS, quiet_at, ready_at
-from filemover.engine.pipeline import source_sidecars
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import hex_digest
+from filemover.engine.pipeline.prepare import source_sidecars
 from filemover.engine.pipeline.results import Ended
 from filemover.errors import NameTaken, NotReady
 from filemover.model import Entry

@@ -1,7 +1,7 @@
 """Looks at a store for signs of what became of a publication whose reply is unknown."""
 
 from filemover.engine.hashing import md5_of
-from filemover.engine.pipeline.copies import Copy
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import LoginRefused, NeedsOperator, NotReady
 
 

@@ -4,14 +4,12 @@ import os
 from contextlib import suppress
 
 from filemover.engine.content import SourceContent
-from filemover.engine.hashing import HashingReader, measured
+from filemover.engine.hashing import measured
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Copy
-from filemover.engine.pipeline.resume.download import Download
 from filemover.errors import MoverError, NameTaken
 from filemover.rules.location import LOCAL
-from filemover.system.streams import read_file, write_file
+from filemover.system.streams import read_file
 
 
 def take_up_download(attempt: Attempt) -> None:
@@ -37,7 +35,7 @@ def drop_spent_download(attempt: Attempt) -> None:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
 
 
-def _is_gone(attempt: Attempt) -> bool:
+def is_gone(attempt: Attempt) -> bool:
     transfer = attempt.transfer
     with attempt.content.pool.source() as source, suppress(NameTaken):
         return source.stat(transfer.source, transfer.key) is None
@@ -45,7 +43,7 @@ def _is_gone(attempt: Attempt) -> bool:
 
 
 def _rescue_or_drop(attempt: Attempt) -> None:
-    if not attempt.transfer.resends and (attempt.transfer.served_once or _is_gone(attempt)):
+    if not attempt.transfer.resends and (attempt.transfer.served_once or is_gone(attempt)):
         with suppress(OSError):
             _rescue(attempt)
     else:
@@ -76,30 +74,3 @@ def _rescue(attempt: Attempt) -> None:
     transfer.set_stamp(entry.stamp)
     attempt.content = SourceContent(context, disk, entry, md5)
     context.log.warning("rescued", id=transfer.id, file=transfer.path, path=str(path))
-
-
-def salvage(copy: Copy) -> None:
-    """Download a failed upload back before it is discarded, if it is the source's only copy.
-
-    This is for a large file, which goes from its server to the destination in one stream. If this
-    function raises, the upload must stay.
-    """
-    attempt, content, transfer = copy.attempt, copy.attempt.content, copy.attempt.transfer
-    journal, md5 = attempt.context.journal, content.md5 or transfer.md5
-    if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
-        return
-    has_download = isinstance(content.assembly, Download) and content.assembly.is_whole
-    is_same = copy.delivery.md5 == md5 and copy.pool.traits.file_system
-    is_secured = only_copy.path_of(journal, transfer.id).exists()
-    if is_secured or not (has_download or is_same) or not _is_gone(attempt):
-        return
-    if has_download:
-        attempt.fetch()
-        return
-    path, reader = attempt.scratch(), HashingReader()
-    with copy.pool.store() as store:
-        if staged := store.staged(copy.upload):
-            write_file(path, reader.measure(store.read(staged)), staged.size)
-    if reader.md5 == md5:
-        only_copy.keep(journal, transfer.id, path)
-        attempt.has_download = True

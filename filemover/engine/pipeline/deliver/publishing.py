@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from filemover.engine import mounts
-from filemover.engine.pipeline import clearing, evidence, leftovers
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.copies import Copy, deliveries_of
-from filemover.engine.pipeline.rescue import salvage
-from filemover.engine.pipeline.staging import taken_away
+from filemover.engine.pipeline.deliver import clearing, evidence, leftovers
+from filemover.engine.pipeline.deliver.copies import Copy, deliveries_of
+from filemover.engine.pipeline.deliver.staging import taken_away
 from filemover.errors import (
     AmbiguousReply,
     InDoubt,
@@ -175,7 +174,7 @@ def _clean_up(copy: Copy) -> bool:
     attempt, delivery = copy.attempt, copy.delivery
     if delivery.state in ("staging", "partial"):
         with copy.doing("discard"):
-            salvage(copy)
+            leftovers.salvage(copy)
             is_new = delivery.token.startswith(attempt.batch.token) and not copy.may_be_unopened
             is_gone = leftovers.remove(attempt.context, delivery, copy.upload, just_written=is_new)
             # A fragment that stays must stay on record, so that the next attempt may replace it.

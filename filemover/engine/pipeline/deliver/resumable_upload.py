@@ -10,11 +10,11 @@ from contextlib import closing
 from filemover.backends.base import StartOver, Upload
 from filemover.engine.content import Assembly, Fetch
 from filemover.engine.hashing import HashingReader
-from filemover.engine.pipeline import leftovers
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Copy, commit_handle
-from filemover.engine.pipeline.resume.checkpoints import Checkpoints, rejoin
-from filemover.engine.pipeline.resume.download import Download
+from filemover.engine.pipeline.checkpoints import Checkpoints, rejoin
+from filemover.engine.pipeline.deliver import leftovers
+from filemover.engine.pipeline.deliver.copies import Copy, commit_handle
+from filemover.engine.pipeline.download import Download
 from filemover.errors import Stopping
 from filemover.model import Chunks, Item
 from filemover.system.streams import Cut, drain

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.sharing import Sharing
+from filemover.engine.pipeline.remove.sharing import Sharing
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
 from filemover.engine.sidecar_paths import sidecar_path

@@ -10,7 +10,7 @@ from filemover.backends.renaming import staging_path
 from filemover.core.delivery import Delivery
 from filemover.engine.hashing import md5_of
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.copies import Copy
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import NeedsOperator
 from filemover.model import Entry
 from filemover.rules.location import LOCAL, Location, format_location

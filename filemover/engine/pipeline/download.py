@@ -17,7 +17,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.resume.checkpoints import Checkpoints, rejoin
+from filemover.engine.pipeline.checkpoints import Checkpoints, rejoin
 from filemover.journal.journal import Journal
 from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL

@@ -1,0 +1,68 @@
+"""Removes what an unpublished upload has left at its store."""
+
+from filemover.backends.base import Upload
+from filemover.core.delivery import Delivery
+from filemover.engine.hashing import HashingReader
+from filemover.engine.pipeline import only_copy
+from filemover.engine.pipeline.deliver.copies import Copy
+from filemover.engine.pipeline.deliver.in_place import is_fragment
+from filemover.engine.pipeline.download import Download
+from filemover.engine.pipeline.prepare.rescue import is_gone
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import LoginRefused, MoverError, NeedsOperator
+from filemover.rules.location import format_location
+from filemover.system.streams import write_file
+
+
+def remove(
+    context: RuleContext, delivery: Delivery, upload: Upload, *, just_written: bool = False
+) -> bool:
+    """Return False if something may be left, which must not keep the file from being sent again."""
+    try:
+        with context.pool(delivery.connection).store() as store:
+            if delivery.state != "partial":
+                store.discard(upload)
+                return True
+            found = store.stat(delivery.path)
+            # Since an earlier attempt, someone may have put another file there.
+            is_ours = found is not None and (just_written or is_fragment(delivery, store, found))
+            if found and is_ours:
+                store.delete(found)
+            return is_ours is not None
+    except LoginRefused:
+        raise
+    except NeedsOperator as error:
+        report(context, delivery, error)
+        return False
+
+
+def report(context: RuleContext, delivery: Delivery, error: MoverError) -> None:
+    to = format_location(delivery.connection, delivery.path)
+    context.log.warning("leftover", id=delivery.transfer, to=to, cause=error.cause)
+
+
+def salvage(copy: Copy) -> None:
+    """Download a failed upload back before it is discarded, if it is the source's only copy.
+
+    This is for a large file, which goes from its server to the destination in one stream. If this
+    function raises, the upload must stay.
+    """
+    attempt, content, transfer = copy.attempt, copy.attempt.content, copy.attempt.transfer
+    journal, md5 = attempt.context.journal, content.md5 or transfer.md5
+    if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
+        return
+    has_download = isinstance(content.assembly, Download) and content.assembly.is_whole
+    is_same = copy.delivery.md5 == md5 and copy.pool.traits.file_system
+    is_secured = only_copy.path_of(journal, transfer.id).exists()
+    if is_secured or not (has_download or is_same) or not is_gone(attempt):
+        return
+    if has_download:
+        attempt.fetch()
+        return
+    path, reader = attempt.scratch(), HashingReader()
+    with copy.pool.store() as store:
+        if staged := store.staged(copy.upload):
+            write_file(path, reader.measure(store.read(staged)), staged.size)
+    if reader.md5 == md5:
+        only_copy.keep(journal, transfer.id, path)
+        attempt.has_download = True

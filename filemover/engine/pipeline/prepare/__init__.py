@@ -1,0 +1,1 @@
+"""The stages before delivery: is the source still this version, ready, and this rule's?"""

@@ -1,0 +1,1 @@
+"""The stage that removes delivered sources and their sidecars."""
