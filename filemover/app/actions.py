@@ -12,10 +12,12 @@ from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
+from filemover.journal.events import WHOLE_RULE
 from filemover.rules.location import format_location
 
 Chosen = dict[RuleContext, Iterable[Transfer]]
 """Each rule's chosen transfers. They are read lazily, so a choice can be used only once."""
+_Action = Callable[[RuleContext, Transfer, str], int | None]
 _OfRule = Callable[[RuleContext], Iterable[Transfer]]
 
 
@@ -31,11 +33,13 @@ class Request:
         engine: Engine,
         ids: Sequence[int] | None,
         names: Sequence[str] | None,
+        actor: str,
         on_refusal: Callable[[MoverError], None],
     ) -> None:
         self._engine = engine
         self._ids = ids or ()
         self._names = names or ()
+        self._actor = actor
         self._on_refusal = on_refusal
         # The service's engine has counted files before this request.
         self._earlier_losses = {id(it.stats): _losses(it) for it in engine.contexts.values()}
@@ -87,6 +91,9 @@ class Request:
         for context in chosen if new_mounts else ():
             with context.journal.commit():
                 context.journal.rules.forget_mount_points(context.id)
+                context.journal.events.add_action(
+                    context.id, WHOLE_RULE, "new_mounts", self._actor, ""
+                )
         self._apply(chosen, actions.retry)
 
     def accept(self, chosen: Chosen, only: Sequence[str] = ()) -> None:
@@ -141,7 +148,7 @@ class Request:
         advice = f"the nearest is {nearest.id} ({nearest.path})" if nearest else "there is none"
         raise Usage(f"no file has the id {number}", advice)
 
-    def _apply(self, chosen: Chosen, action: Callable[[RuleContext, Transfer], int | None]) -> None:
+    def _apply(self, chosen: Chosen, action: _Action) -> None:
         """Apply the action to each transfer, and then process the transfers that became due."""
         for context, transfers in chosen.items():
             context.journal.claims.recover(context.id)
@@ -149,9 +156,9 @@ class Request:
             for transfer in transfers:
                 self.files += 1
                 with self._refusals():
-                    ids.append(action(context, transfer) or transfer.id)
+                    ids.append(action(context, transfer, self._actor) or transfer.id)
             if context.is_here:
-                actions.advance_now(context, ids)
+                actions.process_now(context, ids)
             elif ids:
                 context.log.info("elsewhere", host=context.home, files=len(ids))
             after = filter(None, map(context.journal.transfers.get, ids))

@@ -1,5 +1,7 @@
 """`filemover retry`, `skip` and `resend`."""
 
+import getpass
+import os
 from typing import Annotated, NoReturn
 
 import typer
@@ -56,7 +58,7 @@ def retry(
     Example: filemover retry 812
     """
     with working_engine(read_rules(rules)) as engine:
-        request = Request(engine, ids, rule, complain)
+        request = Request(engine, ids, rule, _operator(), complain)
         chosen = request.to_retry(in_doubt=in_doubt)
         if rule and not in_doubt:
             advice = "ask the other side, then retry or skip --delivered each id"
@@ -93,7 +95,7 @@ def skip(
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
     with working_engine(read_rules(rules)) as engine:
-        request = Request(engine, ids, rule, complain)
+        request = Request(engine, ids, rule, _operator(), complain)
         if delivered:
             chosen = request.to_accept()
             if rule:
@@ -130,7 +132,7 @@ def resend(
         raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
     start = moment(since, "--since", rulebook.settings.timezone).timestamp() if since else None
     with working_engine(rulebook) as engine:
-        request = Request(engine, ids, rule, complain)
+        request = Request(engine, ids, rule, _operator(), complain)
         chosen = request.to_resend(start)
         if not dry_run:
             request.resend(chosen)
@@ -157,3 +159,11 @@ def _exit(request: Request) -> NoReturn:
     if not request.files:
         print("No file needs that.")
     raise typer.Exit(0 if request.ok else 1)
+
+
+def _operator() -> str:
+    """Return the name of the user who gave the command, also through sudo."""
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return str(os.getuid())

@@ -15,6 +15,7 @@ from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import process_due
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
+from filemover.journal.events import Action
 from filemover.model import Entry
 from filemover.rules.location import format_location
 from filemover.text import names
@@ -23,8 +24,10 @@ _REOPENS = ("skipped", "left")
 
 
 @contextmanager
-def _editing(context: RuleContext, transfer_id: int) -> Iterator[tuple[Transfer, list[Delivery]]]:
-    """Saves the changes that the block makes, while no worker can take the transfer."""
+def _editing(
+    context: RuleContext, transfer_id: int, action: Action, actor: str
+) -> Iterator[tuple[Transfer, list[Delivery]]]:
+    """Save the changes that the block makes, and who made them, in one transaction."""
     journal = context.journal
     with journal.commit():
         transfer = journal.transfers.get(transfer_id)
@@ -37,17 +40,18 @@ def _editing(context: RuleContext, transfer_id: int) -> Iterator[tuple[Transfer,
         yield transfer, deliveries
         journal.deliveries.save(deliveries)
         journal.transfers.save([transfer])
+        journal.events.add_action(context.id, transfer.id, action, actor, transfer.path)
 
 
 def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
-    """A file must not get the treatment of a failed one if it has come into doubt meanwhile."""
+    """Raise if the transfer has entered or left doubt since the operator looked at it."""
     if (transfer.state == "in_doubt") != (seen.state == "in_doubt"):
         raise NeedsOperator(f"{transfer.path} has just changed its state", "see filemover status")
 
 
-def retry(context: RuleContext, seen: Transfer) -> None:
-    """Try it again. If it is in doubt, whatever is in doubt did not happen."""
-    with _editing(context, seen.id) as (transfer, deliveries):
+def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
+    """Make the transfer due now. Whatever was in doubt counts as not having happened."""
+    with _editing(context, seen.id, "retry", actor) as (transfer, deliveries):
         _require_unchanged(transfer, seen)
         if transfer.state == "done":
             if transfer.outcome not in _REOPENS:
@@ -62,7 +66,7 @@ def retry(context: RuleContext, seen: Transfer) -> None:
                 )
             transfer.reopen()
         deliveries[:] = [each for each in deliveries if each.state != "left"]
-        # A doubt that another failure has hidden comes to light again, for the operator to judge.
+        # Under `failed` the operator has not been shown any doubt, so it stays for them to judge.
         if transfer.state in ("in_doubt", "done"):
             for delivery in deliveries:
                 if delivery.state == "in_doubt":
@@ -77,12 +81,12 @@ def _has_own_copy(context: RuleContext, transfer: Transfer) -> bool:
     return transfer.origin == "rescued" or only_copy.path_of(context.journal, transfer.id).exists()
 
 
-def accept(context: RuleContext, seen: Transfer, only: Sequence[str] = ()) -> None:
-    """What is in doubt did happen, or `only` those deliveries did.
+def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str] = ()) -> None:
+    """Count whatever is in doubt as having happened, or `only` the deliveries to those paths.
 
-    With nothing in doubt, the whole file counts as delivered.
+    With nothing in doubt, the whole file counts as delivered by hand.
     """
-    with _editing(context, seen.id) as (transfer, deliveries):
+    with _editing(context, seen.id, "skip_delivered", actor) as (transfer, deliveries):
         _require_unfinished(transfer)
         _require_unchanged(transfer, seen)
         doubts = {
@@ -103,14 +107,14 @@ def accept(context: RuleContext, seen: Transfer, only: Sequence[str] = ()) -> No
     _discard(context, dropped)
 
 
-def skip(context: RuleContext, seen: Transfer, *, as_seen: bool = False) -> None:
-    """Give up on this version or, `as_seen`, on whichever the last scan saw. Its source stays."""
+def skip(context: RuleContext, seen: Transfer, actor: str, *, as_seen: bool = False) -> None:
+    """Give up on this version or, with `as_seen`, on the one last seen. The source stays."""
     unsent = {
         it.token for it in context.journal.deliveries.of([seen.id]) if _is_unsent(context, it)
     }
-    with _editing(context, seen.id) as (transfer, deliveries):
+    with _editing(context, seen.id, "skip", actor) as (transfer, deliveries):
         _require_unfinished(transfer)
-        # It might have been delivered, so that is kept on record.
+        # A delivery that may have happened stays on record as in doubt.
         for delivery in deliveries:
             if delivery.token in unsent and not delivery.is_settled:
                 delivery.withdraw()
@@ -127,7 +131,7 @@ def skip(context: RuleContext, seen: Transfer, *, as_seen: bool = False) -> None
 
 
 def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
-    """Return True if its staged copy shows that a publication never took place, or was undone."""
+    """Return True if a staged copy shows that a publication never took place, or was undone."""
     if delivery.state not in ("publishing", "published") or delivery.in_place:
         return False
     upload = Upload(delivery.path, delivery.token, handle=delivery.handle)
@@ -135,7 +139,7 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
         with context.pool(delivery.connection).store() as store:
             return store.staged(upload) is not None
     except MoverError as error:
-        if delivery.state == "published":  # Any other is reported when it cannot be discarded.
+        if delivery.state == "published":  # The others are reported by `_discard`.
             leftovers.report(context, delivery, error)
         return False
 
@@ -146,7 +150,7 @@ def _require_unfinished(transfer: Transfer) -> None:
 
 
 def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
-    # One that is published but not flushed stays so, for the next attempt to flush.
+    # A published delivery stays, so that the next attempt flushes it.
     kept = [it for it in deliveries if it.is_settled or it.state in ("in_doubt", "published")]
     dropped = [each for each in deliveries if each not in kept]
     deliveries[:] = kept
@@ -154,7 +158,7 @@ def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
 
 
 def _discard(context: RuleContext, deliveries: list[Delivery]) -> None:
-    """As far as it goes: giving up must also work while the destination is down."""
+    """Remove the hidden copies, but only log a failure, as the destination may be down."""
     for each in deliveries:
         upload = Upload(each.path, each.token, handle=each.handle, in_place=bool(each.in_place))
         try:
@@ -166,7 +170,7 @@ def _discard(context: RuleContext, deliveries: list[Delivery]) -> None:
 
 
 def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
-    """The connection and file that still hold the version: its archive copy, or its source."""
+    """Return the connection and file that still hold the version: the archive's, or the source."""
     if transfer.state != "done":
         raise NeedsOperator(
             f"{transfer.path} is not finished", f"to try it again: filemover retry {transfer.id}"
@@ -185,7 +189,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
         places.append((transfer.connection, transfer.source, transfer.key))
     for connection, path, key in places:
         if not context.is_here and context.journal.host.owns(connection, path):
-            # Without a stamp, its own host compares the content before it sends anything.
+            # Without a stamp, the rule's own host compares the content before it sends anything.
             return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
         with context.pool(connection).source() as source, suppress(NameTaken):
             entry = source.stat(path, key)
@@ -197,23 +201,24 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
     )
 
 
-def resend(context: RuleContext, transfer: Transfer) -> int:
-    """Return the id of the transfer that sends it again."""
+def resend(context: RuleContext, transfer: Transfer, actor: str) -> int:
+    """Return the id of a transfer that will send this finished one again."""
     connection, entry = copy_to_resend(context, transfer)
     transfers = context.journal.transfers
     for earlier in transfers.resends_of(transfer.id):
-        # A second one beside it could put two copies there, under `if_exists: rename`.
+        # Under `if_exists: rename`, a second resend beside a failed one could make a duplicate.
         if (earlier.state, earlier.source) == ("failed", entry.path):
-            retry(context, earlier)
+            retry(context, earlier, actor)
             return earlier.id
     with context.journal.commit():
         new = transfers.add_resend(transfer, connection, entry, time.time())
+        context.journal.events.add_action(context.id, transfer.id, "resend", actor, transfer.path)
     context.log.info("resend", id=new, file=transfer.path, of=transfer.id)
     return new
 
 
-def advance_now(context: RuleContext, ids: Sequence[int]) -> None:
-    """One attempt at each of these, and at no others."""
+def process_now(context: RuleContext, ids: Sequence[int]) -> None:
+    """Make one attempt at each of these transfers, and at no others."""
     size = 1 if context.rule.order else context.batch_files
     for start in range(0, len(ids), size):
         left = set(ids[start : start + size])

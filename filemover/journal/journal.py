@@ -11,6 +11,7 @@ from filemover.journal.commands import Commands
 from filemover.journal.database import Database, JournalError
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.destinations import Destinations
+from filemover.journal.events import Events
 from filemover.journal.folders import Folders
 from filemover.journal.host import ALONE, Host, host_name, note_host_name
 from filemover.journal.leases import HAS_LAPSED, Leases, session_name
@@ -38,6 +39,7 @@ class Tables:
         self.deliveries = Deliveries(database, host)
         self.commands = Commands(database)
         self.destinations = Destinations(database)
+        self.events = Events(database)
         self.folders = Folders(database)
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from filemover.core.records import RuleRecord, Trouble
 from filemover.journal.database import Database, marks
+from filemover.journal.events import WHOLE_RULE, Events
 from filemover.text.names import from_bytes, printable, to_bytes
 
 _COLUMNS = ", ".join(RuleRecord._fields)
@@ -161,6 +162,7 @@ class Rules:
         return set(self._database.ids("SELECT rule AS id FROM troubles WHERE step = ?", [step]))
 
     def note_trouble(self, trouble: Trouble) -> None:
+        Events(self._database).add_failure(trouble.rule, WHOLE_RULE, trouble.step, trouble.cause)
         self.clear_trouble(trouble.rule, trouble.step)
         self._database.execute(
             f"INSERT INTO troubles ({', '.join(Trouble._fields)}) VALUES (?, ?, ?, ?, ?, ?)",

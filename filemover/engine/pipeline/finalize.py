@@ -179,7 +179,12 @@ def save(context: RuleContext, endings: list[Ending], removed: Removed, now: flo
     transfers.change(removed.others, Transfer.note_removed_by_another)
     transfers.change(removed.others_without_markers, Transfer.forget_marker)
     transfers.forget_shared_markers(context.id, removed.shared_markers)
-    for attempt, result, _, _ in endings:
+    for attempt, result, kind, _ in endings:
+        if kind == "failed":
+            failed = attempt.transfer
+            context.journal.events.add_failure(
+                context.id, failed.id, failed.error_step, failed.cause
+            )
         if isinstance(result, Ended) and result.successor:
             _add_successor(attempt, result.successor, result.has_read_successor, now)
 
