@@ -87,13 +87,13 @@ _REMEDIES = {
     errno.ENAMETOOLONG: "shorten the name, for example with a rename step",
     errno.ENOTDIR: "move away the file that stands where a folder should be",
 }
-_PASSING = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
+_TRANSIENT = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
 
 
 def from_os_error(error: OSError, action: str) -> MoverError:
     """Classify a local failure. `action` completes "cannot …", such as "read /srv/in/a.csv"."""
     code = error.errno or 0
-    kind = NotFound if code == errno.ENOENT else TryLater if code in _PASSING else NeedsOperator
+    kind = NotFound if code == errno.ENOENT else TryLater if code in _TRANSIENT else NeedsOperator
     return kind(f"cannot {action}: {error.strerror or error}", _REMEDIES.get(code, ""))
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from filemover.options import Scope, parse_patterns
 from filemover.system.secrets import Vault
-from filemover.text.patterns import shy_affixes
+from filemover.text.patterns import hidden_affixes
 
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
 SCOPE = Scope(Vault(Path(), Path()), constants={"var.none": ""})
@@ -29,10 +29,10 @@ SCOPE = Scope(Vault(Path(), Path()), constants={"var.none": ""})
         ({"regex": r"^\d{2}\.csv$"}, "sub/12.csv", "123.csv"),
     ],
 )
-def test_fits(pattern, fitting, other):
+def test_fits(pattern, matching, other):
     patterns = parse_patterns(pattern, SCOPE)
-    assert patterns.fits(fitting, NOW)
-    assert not patterns.fits(other, NOW)
+    assert patterns.matches(matching, NOW)
+    assert not patterns.matches(other, NOW)
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def test_fits(pattern, fitting, other):
     [(".env", ".*"), ("a.TMP", "*.tmp"), ("~$a.doc", "~$*"), (".git/a", ".git/*")],
 )
 def test_a_hidden_or_unfinished_file_is_taken_only_when_spelled_out(path, spelled_out):
-    assert parse_patterns(spelled_out, SCOPE).any_date.search(path, shy_affixes(path))
-    assert not parse_patterns("*", SCOPE).any_date.search(path, shy_affixes(path))
+    assert parse_patterns(spelled_out, SCOPE).any_date.search(path, hidden_affixes(path))
+    assert not parse_patterns("*", SCOPE).any_date.search(path, hidden_affixes(path))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_refused(pattern, words):
 @settings(max_examples=300)
 @given(st.text("ab*?.+(", min_size=1, max_size=6), st.text("ab.+(", min_size=1, max_size=5))
 def test_globs_agree_with_the_standard_library(glob, name):
-    assert parse_patterns(glob, SCOPE).fits(name, NOW) == fnmatchcase(name, glob)
+    assert parse_patterns(glob, SCOPE).matches(name, NOW) == fnmatchcase(name, glob)
 
 
 @pytest.mark.filterwarnings("ignore:Possible (nested )?set")
@@ -78,4 +78,4 @@ def test_any_text_gives_a_pattern_or_advice(text, is_regex):
     except ValueError as error:
         assert "; " in str(error)
         return
-    assert patterns.any_date.search("a/2027") or not patterns.fits("a/2027", NOW)
+    assert patterns.any_date.search("a/2027") or not patterns.matches("a/2027", NOW)

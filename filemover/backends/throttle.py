@@ -20,16 +20,16 @@ class Throttle:
         self.stopping = threading.Event()
         self._rate = rate
         self._lock = threading.Lock()
-        self._paid_until = 0.0
+        self._busy_until = 0.0
 
     def spend(self, size: int) -> None:
         """Wait until it is the turn of so many bytes. Raises Stopping."""
         with self._lock:
             now = time.monotonic()
-            if now - self._paid_until > _CATCH_UP_SECONDS:
-                self._paid_until = now
-            self._paid_until += size / self._rate
-            wait = self._paid_until - now
+            if now - self._busy_until > _CATCH_UP_SECONDS:
+                self._busy_until = now
+            self._busy_until += size / self._rate
+            wait = self._busy_until - now
         if self.stopping.wait(max(wait, 0)):
             raise Stopping("filemover is stopping")
 

@@ -23,7 +23,7 @@ def verifying_context(ca_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-def distrust(error: ssl.SSLCertVerificationError, host: str) -> LoginRefused:
+def untrusted_error(error: ssl.SSLCertVerificationError, host: str) -> LoginRefused:
     if error.verify_code in _WRONG_NAME:
         remedy = "connect by the host name that the certificate was made for"
     elif error.verify_code in _EXPIRED_OR_EARLY:

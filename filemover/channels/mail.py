@@ -9,7 +9,7 @@ from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formataddr, formatdate, parseaddr
 
-from filemover.backends.tls import distrust, verifying_context
+from filemover.backends.tls import untrusted_error, verifying_context
 from filemover.channels.refusal import MessageRefused
 from filemover.errors import LoginRefused, NeedsOperator, TryLater, Unreachable
 from filemover.journal.outbox import Message
@@ -79,7 +79,7 @@ def _translating(settings: Email) -> Iterator[None]:
     try:
         yield
     except ssl.SSLCertVerificationError as error:
-        raise distrust(error, settings.host) from None
+        raise untrusted_error(error, settings.host) from None
     except smtplib.SMTPAuthenticationError as error:
         cause = f"{server} refused the login: {_reply(error.smtp_code, error.smtp_error)}"
         raise LoginRefused(cause, "correct user and password in settings.email") from None

@@ -12,7 +12,7 @@ from filemover.engine.sidecar_paths import SidecarPattern
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
-from filemover.text.patterns import Matcher, shy_affixes
+from filemover.text.patterns import Matcher, hidden_affixes
 
 
 class Selection:
@@ -53,8 +53,8 @@ class Selection:
         if not (folder := self._relative_folder(whole)):
             return True
         excluded = self.rule.exclude.items if self.rule.exclude else ()
-        may_match = not patterns or any(each.may_fit_below(folder) for each in patterns)
-        return may_match and not any(each.fits_all_below(folder) for each in excluded)
+        may_match = not patterns or any(each.may_match_below(folder) for each in patterns)
+        return may_match and not any(each.matches_all_below(folder) for each in excluded)
 
     def names_in_exclude(self, whole: str) -> bool:
         """Return True if `exclude` names this subfolder, or the files right in it."""
@@ -74,7 +74,7 @@ class Selection:
         """Return True if the rule takes the file. A dated `exclude` applies only with `now`."""
         if TEMPORARY_PREFIX in path or ("/" in path and not self.rule.recursive):
             return False
-        affixes = shy_affixes(path)
+        affixes = hidden_affixes(path)
         if not (match.search(path, affixes) if match else not affixes):
             return False
         if self._excludes(path, now):
@@ -90,7 +90,7 @@ class Selection:
         if not exclude:
             return False
         if exclude.dated:
-            return now is not None and exclude.fits(path, now)
+            return now is not None and exclude.matches(path, now)
         return exclude.any_date.search(path) is not None
 
     def _belongs_to_another(self, whole: str) -> bool:

@@ -39,8 +39,8 @@ class Target:
         if not (match or exclude):
             return True
         now = context.values(item).now
-        return (not match or match.fits(item.path, now)) and not (
-            exclude and exclude.fits(item.path, now)
+        return (not match or match.matches(item.path, now)) and not (
+            exclude and exclude.matches(item.path, now)
         )
 
     def prepare(self, item: Item, context: Context) -> list[tuple[Item, str]]:

@@ -105,23 +105,23 @@ def apply_steps(steps: Sequence[Step], item: Item, context: Context) -> list[Ite
 
 
 def _apply(step: Step, item: Item, context: Context) -> Iterable[Item]:
-    if step.match and not step.match.fits(item.path, context.values(item).now):
+    if step.match and not step.match.matches(item.path, context.values(item).now):
         return [item]
-    with _signing(step):
+    with _naming_step(step):
         results = list(step.apply(item, context))
-    return [each if each.open == item.open else _signed(step, each) for each in results]
+    return [each if each.open == item.open else _with_named_errors(step, each) for each in results]
 
 
-def _signed(step: Step, item: Item) -> Item:
-    def open_signed() -> Chunks:
-        with _signing(step):
+def _with_named_errors(step: Step, item: Item) -> Item:
+    def open_item() -> Chunks:
+        with _naming_step(step):
             yield from item.open()
 
-    return item._replace(open=open_signed)
+    return item._replace(open=open_item)
 
 
 @contextmanager
-def _signing(step: Step) -> Iterator[None]:
+def _naming_step(step: Step) -> Iterator[None]:
     try:
         yield
     except MoverError as error:

@@ -23,7 +23,7 @@ _LONGEST_LINE = 4096
 _MOST_READ_OF_A_LINE = 16 * _LONGEST_LINE
 _MOST_LINES = 1000
 _LONGEST_POLL = 3600.0
-_TIME_TO_DIE = 5.0
+_EXIT_TIMEOUT = 5.0
 # With these, a child could speak to systemd in filemover's name.
 _NOT_INHERITED = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
@@ -36,12 +36,12 @@ class Exit(NamedTuple):
     program: str
     status: int
     """Negative for a signal."""
-    last_words: str
+    last_line: str
 
     def __str__(self) -> str:
         if self.status < 0:
             return f"{self.program} was ended by signal {-self.status}"
-        return f"{self.program} exited with status {self.status}{self.last_words}"
+        return f"{self.program} exited with status {self.status}{self.last_line}"
 
     def require_success(self) -> None:
         if self.status:
@@ -84,7 +84,7 @@ class Program:
         """Raises NeedsOperator if it fails, and InDoubt if it is cut short."""
         process = self.start(subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
         assert process.stdout
-        output = Relay(process.stdout, log)
+        output = OutputLogger(process.stdout, log)
         try:
             status = process.wait(self.timeout)
         except subprocess.TimeoutExpired:
@@ -92,7 +92,7 @@ class Program:
             raise InDoubt(f"{self.name} was ended after {format_duration(self.timeout)}") from None
         finally:
             output.finish()
-        ended = Exit(self.name, status, output.last_words())
+        ended = Exit(self.name, status, output.last_line())
         if status < 0:
             raise InDoubt(str(ended))
         ended.require_success()
@@ -105,7 +105,7 @@ class Program:
         """
         process = self.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
         assert process.stdin and process.stdout and process.stderr
-        messages = Relay(process.stderr, log)
+        messages = OutputLogger(process.stderr, log)
         deadline = _Deadline(self)
         try:
             yield from _exchange(chunks, process.stdin, process.stdout, deadline)
@@ -120,7 +120,7 @@ class Program:
             messages.finish()
         if not status:
             drain(chunks)
-        return Exit(self.name, status, messages.last_words())
+        return Exit(self.name, status, messages.last_line())
 
 
 class _Deadline:
@@ -195,7 +195,7 @@ def end(process: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     with suppress(subprocess.TimeoutExpired):
-        process.wait(_TIME_TO_DIE)
+        process.wait(_EXIT_TIMEOUT)
 
 
 def _start_of_line(stream: IO[bytes]) -> bytes:
@@ -205,7 +205,7 @@ def _start_of_line(stream: IO[bytes]) -> bytes:
     return start
 
 
-class Relay:
+class OutputLogger:
     """Passes what a program prints to the job log, as it comes."""
 
     def __init__(self, stream: IO[bytes], log: LogLine) -> None:
@@ -228,5 +228,5 @@ class Relay:
         # Not for ever: a daemon that the program started may keep the pipe open.
         self._thread.join(2)
 
-    def last_words(self) -> str:
+    def last_line(self) -> str:
         return f": {self._last[:300]}" if self._last else ""

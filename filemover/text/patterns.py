@@ -58,7 +58,7 @@ class Pattern:
         escaped = "\\." if affix == "." else "~\\$"
         return f"/{escaped}" in f"/{text.lstrip('^')}"
 
-    def fits_all_below(self, folder: str) -> bool:
+    def matches_all_below(self, folder: str) -> bool:
         """Return True if it surely fits every file in the folder, at any depth."""
         text = str(self)
         is_open_ended = (
@@ -71,7 +71,7 @@ class Pattern:
             and bool(self.compile().search(unicodedata.normalize("NFC", f"{folder}/")))
         )
 
-    def may_fit_below(self, folder: str) -> bool:
+    def may_match_below(self, folder: str) -> bool:
         """Return False if it surely fits no file in the folder, at any depth."""
         if self.is_regex or not self.on_path or self.template.fields:
             return True
@@ -117,7 +117,7 @@ class Patterns:
     def any_date(self) -> Matcher:
         return Matcher(self.items, [None])
 
-    def fits(self, path: str, now: datetime) -> bool:
+    def matches(self, path: str, now: datetime) -> bool:
         matcher = Matcher(self.items, [now]) if self.dated else self.any_date
         return matcher.search(path) is not None
 
@@ -129,7 +129,7 @@ class Patterns:
         return ", ".join(map(str, self.items))
 
 
-def shy_affixes(path: str) -> list[str]:
+def hidden_affixes(path: str) -> list[str]:
     """What marks `path` as hidden or unfinished, so that only a `match` that says so takes it."""
     affixes = []
     if path[0] == "." or "/." in path:

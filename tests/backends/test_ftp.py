@@ -134,7 +134,7 @@ def test_a_closed_port_is_unreachable(site):
 
 
 def test_connections_are_kept_alive(site):
-    with closing(wire.dial("127.0.0.1", int(site.options["port"]), 30)) as link:
+    with closing(wire.connect("127.0.0.1", int(site.options["port"]), 30)) as link:
         assert link.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert link.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) <= 60
 

@@ -47,7 +47,7 @@ def web(tmp_path):
 
 @pytest.fixture
 def source(web, monkeypatch):
-    monkeypatch.setattr(http_source, "_PAUSE_WHILE_YOUNG", 0)
+    monkeypatch.setattr(http_source, "_PAUSE_WHILE_RECENT", 0)
     with connect(web.site()) as source:
         yield source
 

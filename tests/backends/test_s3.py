@@ -51,7 +51,7 @@ class Crash(BaseException):
     pass
 
 
-class Desk:
+class Driver:
     """A client, with what the engine would give it."""
 
     def __init__(self, site, scratch):
@@ -107,8 +107,8 @@ def kind():
 
 
 @pytest.fixture
-def desk(kind, site_of, tmp_path):
-    return Desk(site_of(kind), tmp_path)
+def driver(kind, site_of, tmp_path):
+    return Driver(site_of(kind), tmp_path)
 
 
 @pytest.fixture
@@ -118,27 +118,27 @@ def no_pauses(monkeypatch):
 
 class TestListing:
     @on_both_servers
-    def test_folder_markers_are_skipped_and_empty_files_kept(self, desk):
-        assert desk.listing() == []
-        desk.site.client.put_object(Bucket=desk.site.bucket, Key="site/")
-        desk.site.put("sub/", b"")
-        desk.site.put("empty", b"")
-        desk.site.client.put_object(Bucket=desk.site.bucket, Key="site2/other")
-        (empty,) = desk.listing()
+    def test_folder_markers_are_skipped_and_empty_files_kept(self, driver):
+        assert driver.listing() == []
+        driver.site.client.put_object(Bucket=driver.site.bucket, Key="site/")
+        driver.site.put("sub/", b"")
+        driver.site.put("empty", b"")
+        driver.site.client.put_object(Bucket=driver.site.bucket, Key="site2/other")
+        (empty,) = driver.listing()
         assert (empty.path, empty.size) == ("site/empty", 0)
-        assert desk.listing(recursive=False) == [empty, Subfolder("site/sub")]
-        assert list(desk.store.list("", False)) == [Subfolder("site"), Subfolder("site2")]
+        assert driver.listing(recursive=False) == [empty, Subfolder("site/sub")]
+        assert list(driver.store.list("", False)) == [Subfolder("site"), Subfolder("site2")]
 
-    def test_every_page_is_read_and_a_failed_one_fails_the_listing(self, desk):
+    def test_every_page_is_read_and_a_failed_one_fails_the_listing(self, driver):
         paths = [f"{number:04}" for number in range(1001)]
         for path in paths:
-            desk.site.put(path, b"")
-        assert [entry.path for entry in desk.listing()] == list(map(desk.site.path, paths))
-        desk.faults.add("ListObjectsV2", refuse(403, "AccessDenied"), after=1)
+            driver.site.put(path, b"")
+        assert [entry.path for entry in driver.listing()] == list(map(driver.site.path, paths))
+        driver.faults.add("ListObjectsV2", refuse(403, "AccessDenied"), after=1)
         with pytest.raises(NeedsOperator):
-            desk.listing()
+            driver.listing()
 
-    def test_an_empty_page_does_not_end_the_listing(self, desk):
+    def test_an_empty_page_does_not_end_the_listing(self, driver):
         def first_page(exchange):
             token = "<NextContinuationToken>site/0</NextContinuationToken>"
             page = f"<IsTruncated>true</IsTruncated>{token}"
@@ -148,10 +148,10 @@ class TestListing:
             exchange.path = exchange.path.replace("continuation-token=", "start-after=")
             exchange.serve()
 
-        desk.site.put("a", b"x")
-        desk.faults.add("ListObjectsV2", first_page)
-        desk.faults.add("ListObjectsV2", second_page)
-        assert [entry.path for entry in desk.listing()] == ["site/a"]
+        driver.site.put("a", b"x")
+        driver.faults.add("ListObjectsV2", first_page)
+        driver.faults.add("ListObjectsV2", second_page)
+        assert [entry.path for entry in driver.listing()] == ["site/a"]
 
     @pytest.mark.parametrize(
         "page",
@@ -162,108 +162,108 @@ class TestListing:
             b"<R><IsTruncated>false</IsTruncated><Contents><Key>site/a</Key></Contents></R>",
         ],
     )
-    def test_a_reply_that_is_no_listing_is_not_an_empty_one(self, desk, page):
-        desk.faults.add("ListObjectsV2", lambda exchange: exchange.reply(200, {}, page))
+    def test_a_reply_that_is_no_listing_is_not_an_empty_one(self, driver, page):
+        driver.faults.add("ListObjectsV2", lambda exchange: exchange.reply(200, {}, page))
         with pytest.raises(NeedsOperator, match="not a whole listing"):
-            desk.listing()
+            driver.listing()
 
     @pytest.mark.parametrize("kind", ["radosgw"])
-    def test_keys_that_are_no_clean_paths_stay_as_they_are(self, desk):
+    def test_keys_that_are_no_clean_paths_stay_as_they_are(self, driver):
         paths = ["a//b", "../x", "./y", "line\nbreak", "a+b %41", "ctrl\x01", "content/"]
         for path in paths:
-            desk.site.put(path, path.encode())
-        entries = desk.listing()
-        assert {entry.path: desk.read(entry) for entry in entries} == {
+            driver.site.put(path, path.encode())
+        entries = driver.listing()
+        assert {entry.path: driver.read(entry) for entry in entries} == {
             f"site/{path}": path.encode() for path in paths
         }
         for entry in entries:
-            desk.store.delete(entry)
-        assert desk.site.files() == {}
+            driver.store.delete(entry)
+        assert driver.site.files() == {}
 
     @on_both_servers
     @both_sizes
-    def test_only_a_sure_md5_is_given(self, desk, content):
-        desk.deliver(content)
-        desk.site.put("foreign", b"x")
-        desk.site.put("lying", b"x", Metadata={"md5": "0" * 32})
+    def test_only_a_sure_md5_is_given(self, driver, content):
+        driver.deliver(content)
+        driver.site.put("foreign", b"x")
+        driver.site.put("lying", b"x", Metadata={"md5": "0" * 32})
         sure = hashlib.md5(content).hexdigest() if content == SMALL else None
-        found = [desk.stat(path) for path in ("a", "foreign", "lying")]
+        found = [driver.stat(path) for path in ("a", "foreign", "lying")]
         assert [entry.md5 for entry in found] == [sure, None, None]
-        assert desk.listing() == [entry._replace(md5=None) for entry in found]
+        assert driver.listing() == [entry._replace(md5=None) for entry in found]
 
 
 class TestReading:
-    def test_an_archived_object_is_held_with_the_remedy(self, desk):
-        desk.site.put("a", b"x", StorageClass="GLACIER")
+    def test_an_archived_object_is_held_with_the_remedy(self, driver):
+        driver.site.put("a", b"x", StorageClass="GLACIER")
         with pytest.raises(NeedsOperator, match="InvalidObjectState") as caught:
-            desk.read(desk.stat())
+            driver.read(driver.stat())
         assert "restore" in caught.value.remedy
 
-    def test_a_body_cut_short_is_an_error(self, desk):
+    def test_a_body_cut_short_is_an_error(self, driver):
         def cut(exchange):
             status, headers, content = exchange.carry_out()
             exchange.reply(status, headers, content[:-1])
             exchange.hang_up()
 
-        desk.site.put("a", SMALL)
-        desk.faults.add("GetObject", cut)
+        driver.site.put("a", SMALL)
+        driver.faults.add("GetObject", cut)
         with pytest.raises(Unreachable):
-            desk.read(desk.stat())
+            driver.read(driver.stat())
 
-    def test_a_compressed_object_is_read_as_it_is_stored(self, desk):
-        desk.site.put("a", b"not really gzip", ContentEncoding="gzip")
-        assert desk.read(desk.stat()) == b"not really gzip"
+    def test_a_compressed_object_is_read_as_it_is_stored(self, driver):
+        driver.site.put("a", b"not really gzip", ContentEncoding="gzip")
+        assert driver.read(driver.stat()) == b"not really gzip"
 
 
 class TestStaging:
-    def test_small_content_waits_on_disk_and_goes_in_one_request(self, desk):
-        upload = desk.stage(SMALL, replace=True, blind=True)
+    def test_small_content_waits_on_disk_and_goes_in_one_request(self, driver):
+        upload = driver.stage(SMALL, replace=True, blind=True)
         assert upload.deferred
-        assert [file.read_bytes() for file in desk.scratch.iterdir()] == [SMALL]
-        assert desk.store.staged(after_a_crash(upload)) is None
+        assert [file.read_bytes() for file in driver.scratch.iterdir()] == [SMALL]
+        assert driver.store.staged(after_a_crash(upload)) is None
         with pytest.raises(NotFound):
-            desk.store.publish(after_a_crash(upload))
-        desk.store.publish(upload)
-        assert desk.faults.requests == ["PutObject"]
-        assert desk.store.staged(upload) is None
-        assert list(desk.scratch.iterdir()) == []
+            driver.store.publish(after_a_crash(upload))
+        driver.store.publish(upload)
+        assert driver.faults.requests == ["PutObject"]
+        assert driver.store.staged(upload) is None
+        assert list(driver.scratch.iterdir()) == []
 
-    def test_a_blind_upload_needs_only_the_right_to_write(self, desk):
-        desk.deliver(LARGE, replace=True, blind=True)
-        assert desk.faults.requests == [
+    def test_a_blind_upload_needs_only_the_right_to_write(self, driver):
+        driver.deliver(LARGE, replace=True, blind=True)
+        assert driver.faults.requests == [
             "CreateMultipartUpload",
             *["UploadPart"] * 2,
             "CompleteMultipartUpload",
         ]
 
     @pytest.mark.parametrize("size", [FIRST_PART, FIRST_PART + 1, 2 * FIRST_PART])
-    def test_pieces_of_any_size_are_cut_right(self, desk, size):
+    def test_pieces_of_any_size_are_cut_right(self, driver, size):
         content = (LARGE * 2)[:size]
-        upload = desk.upload()
-        desk.store.stage(upload, iter([b"", content[:3], b"", content[3:-1], content[-1:], b""]))
+        upload = driver.upload()
+        driver.store.stage(upload, iter([b"", content[:3], b"", content[3:-1], content[-1:], b""]))
         assert bool(upload.deferred) == (size == FIRST_PART)
-        assert desk.store.staged(upload).size == size
-        desk.store.publish(upload)
-        assert desk.site.files() == {"a": content}
+        assert driver.store.staged(upload).size == size
+        driver.store.publish(upload)
+        assert driver.site.files() == {"a": content}
 
     @pytest.mark.parametrize("kind", ["radosgw"])
-    def test_memory_and_scratch_space_stay_flat(self, desk):
+    def test_memory_and_scratch_space_stay_flat(self, driver):
         def chunks():
             for chunk in repeat(LARGE[:CHUNK_SIZE], 80):
-                assert len(list(desk.scratch.iterdir())) <= 1
+                assert len(list(driver.scratch.iterdir())) <= 1
                 yield chunk
 
-        desk.stat()
-        upload = desk.upload()
+        driver.stat()
+        upload = driver.upload()
         tracemalloc.start()
         try:
-            desk.store.stage(upload, chunks())
+            driver.store.stage(upload, chunks())
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
         assert peak < FIRST_PART
-        assert desk.store.staged(upload).size == 80 * CHUNK_SIZE
-        desk.store.discard(upload)
+        assert driver.store.staged(upload).size == 80 * CHUNK_SIZE
+        driver.store.discard(upload)
 
     def test_parts_are_large_enough_for_five_tebibytes(self):
         growing = [part_size(number, None) for number in range(1, MOST_PARTS + 1)]
@@ -276,88 +276,88 @@ class TestStaging:
 
     @on_both_servers
     @both_sizes
-    def test_atomic_false_writes_at_once_and_still_keeps_what_is_there(self, desk, content):
-        upload = desk.stage(content, in_place=True)
+    def test_atomic_false_writes_at_once_and_still_keeps_what_is_there(self, driver, content):
+        upload = driver.stage(content, in_place=True)
         assert not upload.deferred
         assert upload.proof.method == "content-md5"
-        second = desk.upload(in_place=True)
+        second = driver.upload(in_place=True)
         with pytest.raises(NameTaken):
-            desk.store.stage(second, iter([content + b"!"]))
-        desk.store.discard(second)
-        assert (desk.site.files(), desk.site.leftovers()) == ({"a": content}, [])
+            driver.store.stage(second, iter([content + b"!"]))
+        driver.store.discard(second)
+        assert (driver.site.files(), driver.site.leftovers()) == ({"a": content}, [])
 
     @both_sizes
-    def test_storage_class_and_kms_key_reach_the_object(self, desk, content):
-        desk.connect(storage_class="standard_ia", kms_key="alias/payroll")
-        desk.deliver(content)
-        head = desk.site.client.head_object(Bucket=desk.site.bucket, Key="site/a")
+    def test_storage_class_and_kms_key_reach_the_object(self, driver, content):
+        driver.connect(storage_class="standard_ia", kms_key="alias/payroll")
+        driver.deliver(content)
+        head = driver.site.client.head_object(Bucket=driver.site.bucket, Key="site/a")
         assert (head["StorageClass"], head["SSEKMSKeyId"]) == ("STANDARD_IA", "alias/payroll")
 
     @both_sizes
-    def test_an_etag_that_is_no_md5_is_no_mismatch(self, desk, content):
+    def test_an_etag_that_is_no_md5_is_no_mismatch(self, driver, content):
         def as_under_kms(exchange):
             status, headers, body = exchange.carry_out()
             exchange.reply(status, headers | {"ETag": f'"{"f" * 32}"'}, body)
 
-        desk.faults.add(final_request(content), as_under_kms)
-        desk.deliver(content)
-        desk.faults.add("HeadObject", as_under_kms)
-        assert desk.stat().md5 is None
+        driver.faults.add(final_request(content), as_under_kms)
+        driver.deliver(content)
+        driver.faults.add("HeadObject", as_under_kms)
+        assert driver.stat().md5 is None
 
     @pytest.mark.parametrize(
         ("name", "cause"), [("\udcff", "UTF-8"), ("é" * 512, "1,024"), ("\x01", "control")]
     )
-    def test_a_name_that_s3_cannot_hold_fails_with_the_cause(self, desk, name, cause):
-        assert desk.stat(name) is None
-        upload = desk.upload(name)
+    def test_a_name_that_s3_cannot_hold_fails_with_the_cause(self, driver, name, cause):
+        assert driver.stat(name) is None
+        upload = driver.upload(name)
         with pytest.raises(NeedsOperator, match=cause):
-            desk.store.stage(upload, iter([LARGE]))
-        desk.store.discard(upload)
+            driver.store.stage(upload, iter([LARGE]))
+        driver.store.discard(upload)
 
     @on_both_servers
     @pytest.mark.parametrize("name", ["a b+c%41 é&<", "line\nbreak"])
-    def test_large_content_goes_under_an_awkward_name(self, desk, name):
-        upload = desk.stage(LARGE, name)
-        assert desk.store.staged(upload).size == len(LARGE)
-        desk.store.publish(upload)
-        assert desk.site.files() == {name: LARGE}
+    def test_large_content_goes_under_an_awkward_name(self, driver, name):
+        upload = driver.stage(LARGE, name)
+        assert driver.store.staged(upload).size == len(LARGE)
+        driver.store.publish(upload)
+        assert driver.site.files() == {name: LARGE}
 
-    def test_a_full_scratch_disk_means_try_later(self, desk):
-        upload = replace(desk.upload(), scratch=lambda: "/dev/full")
+    def test_a_full_scratch_disk_means_try_later(self, driver):
+        upload = replace(driver.upload(), scratch=lambda: "/dev/full")
         with pytest.raises(TryLater, match="No space"):
-            desk.store.stage(upload, iter([SMALL]))
+            driver.store.stage(upload, iter([SMALL]))
 
 
 @pytest.mark.usefixtures("no_pauses")
 class TestDamage:
     @both_sizes
-    def test_content_damaged_on_the_way_is_sent_again(self, desk, content):
-        desk.faults.add("PutObject", corrupt)
-        desk.faults.add("UploadPart", corrupt)
-        desk.deliver(content)
-        assert desk.site.files() == {"a": content}
+    def test_content_damaged_on_the_way_is_sent_again(self, driver, content):
+        driver.faults.add("PutObject", corrupt)
+        driver.faults.add("UploadPart", corrupt)
+        driver.deliver(content)
+        assert driver.site.files() == {"a": content}
 
     @on_both_servers
-    def test_content_damaged_on_the_scratch_disk_is_never_published(self, desk):
-        upload = desk.stage(SMALL)
-        next(desk.scratch.iterdir()).write_bytes(SMALL.upper())
+    def test_content_damaged_on_the_scratch_disk_is_never_published(self, driver):
+        upload = driver.stage(SMALL)
+        next(driver.scratch.iterdir()).write_bytes(SMALL.upper())
         with pytest.raises(TryLater, match="BadDigest") as caught:
-            desk.store.publish(upload)
+            driver.store.publish(upload)
         assert not isinstance(caught.value, Unreachable)
-        assert desk.site.files() == {}
+        assert driver.site.files() == {}
 
-    def test_a_part_whose_reply_is_lost_is_sent_again(self, desk):
-        desk.faults.add("UploadPart", lose_reply)
-        desk.deliver(LARGE)
-        assert desk.site.files() == {"a": LARGE}
+    def test_a_part_whose_reply_is_lost_is_sent_again(self, driver):
+        driver.faults.add("UploadPart", lose_reply)
+        driver.deliver(LARGE)
+        assert driver.site.files() == {"a": LARGE}
 
-    def test_a_refused_part_ends_an_endless_upload(self, desk):
-        desk.faults.add("UploadPart", refuse(403, "AccessDenied"))
-        upload = desk.upload()
+    def test_a_refused_part_ends_an_endless_upload(self, driver):
+        driver.faults.add("UploadPart", refuse(403, "AccessDenied"))
+        upload = driver.upload()
         with pytest.raises(NeedsOperator, match="AccessDenied"):
-            desk.store.stage(upload, repeat(LARGE))
-        desk.store.discard(upload)
-        assert desk.site.leftovers() == []
+            driver.store.stage(upload, repeat(LARGE))
+        driver.store.discard(upload)
+        assert driver.site.leftovers() == []
 
 
 @pytest.mark.usefixtures("no_pauses")
@@ -366,105 +366,107 @@ class TestPublishing:
     @pytest.mark.parametrize(
         "error", [None, (500, "InternalError"), (503, "ServiceUnavailable"), (503, ""), (504, "")]
     )
-    def test_a_write_that_may_have_happened_is_never_repeated(self, desk, content, error):
-        upload = desk.stage(content)
-        desk.faults.add(final_request(content), fail_afterwards(*error) if error else lose_reply)
+    def test_a_write_that_may_have_happened_is_never_repeated(self, driver, content, error):
+        upload = driver.stage(content)
+        driver.faults.add(final_request(content), fail_afterwards(*error) if error else lose_reply)
         with pytest.raises(ReplyLost) as caught:
-            desk.store.publish(upload)
+            driver.store.publish(upload)
         assert type(caught.value) is (AmbiguousReply if error else ReplyLost)
-        assert desk.faults.requests.count(final_request(content)) == 1
-        assert desk.site.files() == {"a": content}
-        assert desk.store.staged(upload) is None
+        assert driver.faults.requests.count(final_request(content)) == 1
+        assert driver.site.files() == {"a": content}
+        assert driver.store.staged(upload) is None
 
-    def test_a_failure_inside_a_200_is_a_failure(self, desk):
-        upload = desk.stage(LARGE)
-        desk.faults.add("CompleteMultipartUpload", refuse(200, "InternalError"))
+    def test_a_failure_inside_a_200_is_a_failure(self, driver):
+        upload = driver.stage(LARGE)
+        driver.faults.add("CompleteMultipartUpload", refuse(200, "InternalError"))
         with pytest.raises(ReplyLost):
-            desk.store.publish(upload)
-        assert desk.store.staged(upload)
-        desk.store.publish(upload)
-        assert desk.site.files() == {"a": LARGE}
+            driver.store.publish(upload)
+        assert driver.store.staged(upload)
+        driver.store.publish(upload)
+        assert driver.site.files() == {"a": LARGE}
 
     @pytest.mark.parametrize("answer", [(503, "SlowDown"), (409, "ConditionalRequestConflict")])
-    def test_a_write_that_was_turned_away_is_repeated_and_never_in_doubt(self, desk, answer):
-        desk.faults.add("PutObject", refuse(*answer), times=5)
-        upload = desk.stage(SMALL)
+    def test_a_write_that_was_turned_away_is_repeated_and_never_in_doubt(self, driver, answer):
+        driver.faults.add("PutObject", refuse(*answer), times=5)
+        upload = driver.stage(SMALL)
         with pytest.raises(TryLater) as caught:
-            desk.store.publish(upload)
+            driver.store.publish(upload)
         assert not isinstance(caught.value, Unreachable)
-        assert desk.store.staged(upload)
-        desk.store.publish(upload)
-        assert desk.site.files() == {"a": SMALL}
+        assert driver.store.staged(upload)
+        driver.store.publish(upload)
+        assert driver.site.files() == {"a": SMALL}
 
-    def test_a_completion_in_conflict_is_left_to_a_new_upload(self, desk):
-        desk.faults.add("CompleteMultipartUpload", refuse(409, "ConditionalRequestConflict"))
+    def test_a_completion_in_conflict_is_left_to_a_new_upload(self, driver):
+        driver.faults.add("CompleteMultipartUpload", refuse(409, "ConditionalRequestConflict"))
         with pytest.raises(TryLater) as caught:
-            desk.deliver(LARGE)
+            driver.deliver(LARGE)
         assert not isinstance(caught.value, Unreachable)
 
     @pytest.mark.parametrize("way", WAYS)
-    def test_a_request_that_was_never_sent_is_not_in_doubt(self, desk, monkeypatch, way):
+    def test_a_request_that_was_never_sent_is_not_in_doubt(self, driver, monkeypatch, way):
         uploads = [
-            desk.stage(b"", replace=True),
-            desk.stage(SMALL, replace=True, size=len(SMALL), memory=CHUNK_SIZE),
-            desk.upload(replace=True, handle='{"upload_id": "id", "etags": ["1"]}'),
+            driver.stage(b"", replace=True),
+            driver.stage(SMALL, replace=True, size=len(SMALL), memory=CHUNK_SIZE),
+            driver.upload(replace=True, handle='{"upload_id": "id", "etags": ["1"]}'),
         ]
         with dead_end(way, monkeypatch) as url:
-            desk.connect(endpoint_url=url, timeout="100ms")
+            driver.connect(endpoint_url=url, timeout="100ms")
             for upload in uploads:
                 with pytest.raises(Unreachable) as caught:
-                    desk.store.publish(upload)
+                    driver.store.publish(upload)
                 assert type(caught.value) is Unreachable
 
-    def test_a_proxy_that_took_the_request_and_hung_up_leaves_it_in_doubt(self, desk, monkeypatch):
+    def test_a_proxy_that_took_the_request_and_hung_up_leaves_it_in_doubt(
+        self, driver, monkeypatch
+    ):
         with dead_end("cutting proxy", monkeypatch) as url:
             monkeypatch.setenv("http_proxy", url.replace("https", "http"))
-            desk.connect(timeout="9s")
+            driver.connect(timeout="9s")
             with pytest.raises(ReplyLost):
-                desk.deliver(b"", replace=True)
+                driver.deliver(b"", replace=True)
 
-    def test_a_write_that_broke_off_midway_is_not_in_doubt(self, desk):
+    def test_a_write_that_broke_off_midway_is_not_in_doubt(self, driver):
         def reset(exchange):
             exchange.close_connection = True
             exchange.rfile.close()
             exchange.connection.close()
 
-        desk.faults.add("PutObject", reset)
-        desk.deliver(LARGE[:FIRST_PART])
-        assert desk.faults.requests.count("PutObject") == 2
+        driver.faults.add("PutObject", reset)
+        driver.deliver(LARGE[:FIRST_PART])
+        assert driver.faults.requests.count("PutObject") == 2
 
-    def test_a_silent_server_is_given_up_on_without_a_second_wait(self, desk):
-        desk.connect(timeout="500ms")
-        desk.faults.add("HeadObject", stall)
-        desk.faults.add("PutObject", stall)
+    def test_a_silent_server_is_given_up_on_without_a_second_wait(self, driver):
+        driver.connect(timeout="500ms")
+        driver.faults.add("HeadObject", stall)
+        driver.faults.add("PutObject", stall)
         with pytest.raises(Unreachable):
-            desk.stat()
+            driver.stat()
         with pytest.raises(ReplyLost):
-            desk.deliver(SMALL, replace=True)
-        assert desk.faults.requests == ["HeadObject", "PutObject"]
+            driver.deliver(SMALL, replace=True)
+        assert driver.faults.requests == ["HeadObject", "PutObject"]
 
-    def test_a_lost_removal_is_not_repeated(self, desk):
-        desk.site.put("a", SMALL)
-        desk.faults.add("DeleteObject", lose_reply)
+    def test_a_lost_removal_is_not_repeated(self, driver):
+        driver.site.put("a", SMALL)
+        driver.faults.add("DeleteObject", lose_reply)
         with pytest.raises(ReplyLost):
-            desk.store.delete(desk.stat())
-        assert desk.faults.requests.count("DeleteObject") == 1
+            driver.store.delete(driver.stat())
+        assert driver.faults.requests.count("DeleteObject") == 1
 
     @on_both_servers
-    def test_of_many_writers_to_one_name_one_wins(self, desk):
+    def test_of_many_writers_to_one_name_one_wins(self, driver):
         def wins(upload):
             try:
-                with closing(desk.site.connection().connect()) as store:
+                with closing(driver.site.connection().connect()) as store:
                     store.publish(upload)
             except NameTaken:
                 return False
             return True
 
-        uploads = [desk.stage(bytes([number])) for number in range(8)]
+        uploads = [driver.stage(bytes([number])) for number in range(8)]
         with ThreadPoolExecutor(8) as pool:
             outcomes = list(pool.map(wins, uploads))
         assert outcomes.count(True) == 1
-        assert desk.site.files() == {"a": bytes([outcomes.index(True)])}
+        assert driver.site.files() == {"a": bytes([outcomes.index(True)])}
 
 
 PAGE = {"Content-Type": "text/html", "ETag": '"page"'}
@@ -482,66 +484,66 @@ FALSE_SUCCESSES = {
 @pytest.mark.usefixtures("no_pauses")
 @pytest.mark.parametrize("fault", FALSE_SUCCESSES.values(), ids=FALSE_SUCCESSES)
 class TestFalseSuccess:
-    def test_a_put_is_ambiguous_and_can_be_repeated(self, desk, fault):
-        desk.deliver(SMALL, "first", size=len(SMALL), memory=CHUNK_SIZE)
+    def test_a_put_is_ambiguous_and_can_be_repeated(self, driver, fault):
+        driver.deliver(SMALL, "first", size=len(SMALL), memory=CHUNK_SIZE)
         for name, memory in (("spooled", 0), ("tiny", CHUNK_SIZE)):
-            upload = desk.stage(SMALL, name, size=len(SMALL), memory=memory)
-            desk.faults.add("PutObject", fault)
+            upload = driver.stage(SMALL, name, size=len(SMALL), memory=memory)
+            driver.faults.add("PutObject", fault)
             with pytest.raises(AmbiguousReply):
-                desk.store.publish(upload)
-            assert desk.store.staged(upload) is None
-            desk.store.publish(upload)
-            assert desk.site.get(name) == SMALL
+                driver.store.publish(upload)
+            assert driver.store.staged(upload) is None
+            driver.store.publish(upload)
+            assert driver.site.get(name) == SMALL
 
-    def test_no_step_of_a_large_upload_is_taken_for_done(self, desk, fault):
-        desk.faults.add("CreateMultipartUpload", fault)
+    def test_no_step_of_a_large_upload_is_taken_for_done(self, driver, fault):
+        driver.faults.add("CreateMultipartUpload", fault)
         with pytest.raises(Unreachable):
-            desk.stage(LARGE)
+            driver.stage(LARGE)
         for operation in ("UploadPart", "CompleteMultipartUpload", "ListParts"):
-            desk.faults.add(operation, fault)
-        upload = desk.stage(LARGE)
+            driver.faults.add(operation, fault)
+        upload = driver.stage(LARGE)
         with pytest.raises(AmbiguousReply):
-            desk.store.publish(upload)
-        assert desk.store.staged(upload)
-        desk.store.publish(upload)
-        assert desk.site.files() == {"a": LARGE}
+            driver.store.publish(upload)
+        assert driver.store.staged(upload)
+        driver.store.publish(upload)
+        assert driver.site.files() == {"a": LARGE}
 
-    def test_an_upload_is_not_taken_for_aborted(self, desk, fault):
-        where = desk.begin_foreign_upload()
-        desk.site.client.upload_part(**where, PartNumber=1, Body=b"x")
-        desk.faults.add("AbortMultipartUpload", fault, times=4)
+    def test_an_upload_is_not_taken_for_aborted(self, driver, fault):
+        where = driver.begin_foreign_upload()
+        driver.site.client.upload_part(**where, PartNumber=1, Body=b"x")
+        driver.faults.add("AbortMultipartUpload", fault, times=4)
         with pytest.raises(TryLater):
-            desk.store.discard(desk.upload(handle=f'{{"upload_id": "{where["UploadId"]}"}}'))
+            driver.store.discard(driver.upload(handle=f'{{"upload_id": "{where["UploadId"]}"}}'))
 
-    def test_an_object_is_not_taken_for_absent_empty_or_removed(self, desk, fault):
-        desk.site.put("a", SMALL)
+    def test_an_object_is_not_taken_for_absent_empty_or_removed(self, driver, fault):
+        driver.site.put("a", SMALL)
         for operation in ("HeadObject", "GetObject", "DeleteObject"):
-            desk.faults.add(operation, fault)
-        entry = desk.stat()
-        assert desk.read(entry) == SMALL
+            driver.faults.add(operation, fault)
+        entry = driver.stat()
+        assert driver.read(entry) == SMALL
         with pytest.raises(TryLater):
-            desk.store.delete(entry)
-        desk.faults.add("ListObjectsV2", fault, times=8)
+            driver.store.delete(entry)
+        driver.faults.add("ListObjectsV2", fault, times=8)
         with pytest.raises((NeedsOperator, TryLater)):
-            desk.listing()
+            driver.listing()
 
 
-def test_a_store_may_answer_a_removal_with_200(desk):
-    desk.site.put("a", SMALL)
-    desk.faults.add("DeleteObject", lambda each: each.reply(200, *each.carry_out()[1:]))
-    desk.store.delete(desk.stat())
-    assert desk.site.files() == {}
+def test_a_store_may_answer_a_removal_with_200(driver):
+    driver.site.put("a", SMALL)
+    driver.faults.add("DeleteObject", lambda each: each.reply(200, *each.carry_out()[1:]))
+    driver.store.delete(driver.stat())
+    assert driver.site.files() == {}
 
 
-def test_an_empty_body_under_the_right_etag_is_not_the_object(desk):
-    desk.site.put("a", SMALL)
+def test_an_empty_body_under_the_right_etag_is_not_the_object(driver):
+    driver.site.put("a", SMALL)
 
     def emptied(exchange):
         exchange.reply(200, exchange.carry_out()[1] | {"Content-Length": 0}, b"")
 
-    desk.faults.add("GetObject", emptied)
+    driver.faults.add("GetObject", emptied)
     with pytest.raises(TryLater, match="0 of its 7 bytes"):
-        desk.read(desk.stat())
+        driver.read(driver.stat())
 
 
 def ignore_conditions(exchange):
@@ -559,69 +561,69 @@ def reject_conditions(exchange):
 class TestTinyObjects:
     """Objects that are kept in memory, and not in a scratch file."""
 
-    def deliver(self, desk, name):
-        desk.deliver(SMALL, name, size=len(SMALL), memory=CHUNK_SIZE)
-        assert list(desk.scratch.iterdir()) == []
+    def deliver(self, driver, name):
+        driver.deliver(SMALL, name, size=len(SMALL), memory=CHUNK_SIZE)
+        assert list(driver.scratch.iterdir()) == []
 
     @on_both_servers
-    def test_awkward_names_are_signed_right(self, desk):
+    def test_awkward_names_are_signed_right(self, driver):
         names = ["a b+c%41 é&<", "~*'()!?#=", "line\nbreak", "sub/./x"]
         for name in names:
-            self.deliver(desk, name)
-        assert desk.site.files() == dict.fromkeys(names, SMALL)
-        assert desk.stat(names[0]).md5 == hashlib.md5(SMALL).hexdigest()
+            self.deliver(driver, name)
+        assert driver.site.files() == dict.fromkeys(names, SMALL)
+        assert driver.stat(names[0]).md5 == hashlib.md5(SMALL).hexdigest()
 
-    def test_storage_class_and_kms_key_are_kept(self, desk):
-        desk.connect(storage_class="STANDARD_IA", kms_key="alias/k")
-        self.deliver(desk, "b")
-        head = desk.site.client.head_object(Bucket=desk.site.bucket, Key=desk.site.path("b"))
+    def test_storage_class_and_kms_key_are_kept(self, driver):
+        driver.connect(storage_class="STANDARD_IA", kms_key="alias/k")
+        self.deliver(driver, "b")
+        head = driver.site.client.head_object(Bucket=driver.site.bucket, Key=driver.site.path("b"))
         assert (head["StorageClass"], head["SSEKMSKeyId"]) == ("STANDARD_IA", "alias/k")
 
     @pytest.mark.parametrize("kind", ["radosgw"])
-    def test_a_taken_name_is_kept(self, desk):
-        self.deliver(desk, "first")
-        desk.site.put("a", b"theirs")
+    def test_a_taken_name_is_kept(self, driver):
+        self.deliver(driver, "first")
+        driver.site.put("a", b"theirs")
         with pytest.raises(NameTaken):
-            self.deliver(desk, "a")
-        assert desk.site.get("a") == b"theirs"
+            self.deliver(driver, "a")
+        assert driver.site.get("a") == b"theirs"
 
     @pytest.mark.parametrize("fault", [lose_reply, refuse(500, "InternalError"), refuse(200, "X")])
-    def test_one_that_may_have_arrived_is_not_sent_again(self, desk, fault):
-        desk.faults.add("PutObject", fault)
+    def test_one_that_may_have_arrived_is_not_sent_again(self, driver, fault):
+        driver.faults.add("PutObject", fault)
         with pytest.raises(ReplyLost):
-            self.deliver(desk, "a")
-        assert desk.faults.requests.count("PutObject") == 1
+            self.deliver(driver, "a")
+        assert driver.faults.requests.count("PutObject") == 1
 
     @pytest.mark.parametrize("fault", [corrupt, refuse(503, "SlowDown")])
-    def test_one_that_was_refused_is_sent_again(self, desk, fault):
-        desk.faults.add("PutObject", fault)
-        self.deliver(desk, "a")
-        assert desk.site.get("a") == SMALL
+    def test_one_that_was_refused_is_sent_again(self, driver, fault):
+        driver.faults.add("PutObject", fault)
+        self.deliver(driver, "a")
+        assert driver.site.get("a") == SMALL
 
 
 class TestConditions:
-    def overtake(self, desk, operation):
+    def overtake(self, driver, operation):
         def overtaken(exchange):
-            desk.site.put("a", b"theirs")
+            driver.site.put("a", b"theirs")
             exchange.serve()
 
-        desk.faults.add(operation, overtaken)
+        driver.faults.add(operation, overtaken)
 
     @both_sizes
-    def test_a_name_taken_after_the_last_look_is_kept(self, desk, content):
-        self.overtake(desk, final_request(content))
+    def test_a_name_taken_after_the_last_look_is_kept(self, driver, content):
+        self.overtake(driver, final_request(content))
         with pytest.raises(NameTaken):
-            desk.deliver(content)
-        assert desk.site.files() == {"a": b"theirs"}
+            driver.deliver(content)
+        assert driver.site.files() == {"a": b"theirs"}
 
     @pytest.mark.parametrize("kind", ["radosgw"])
-    def test_ceph_refuses_a_taken_name_by_itself(self, desk, monkeypatch):
-        desk.site.put("a", b"theirs")
-        assert desk.stat()
-        monkeypatch.delattr(type(desk.store), "_require_free")
+    def test_ceph_refuses_a_taken_name_by_itself(self, driver, monkeypatch):
+        driver.site.put("a", b"theirs")
+        assert driver.stat()
+        monkeypatch.delattr(type(driver.store), "_require_free")
         with pytest.raises(NameTaken):
-            desk.deliver(SMALL)
-        assert desk.site.files() == {"a": b"theirs"}
+            driver.deliver(SMALL)
+        assert driver.site.files() == {"a": b"theirs"}
 
     @pytest.mark.parametrize(
         ("host", "is_amazon"),
@@ -632,109 +634,111 @@ class TestConditions:
 
     @on_both_servers
     @both_sizes
-    def test_only_the_version_that_was_seen_is_replaced(self, desk, content):
-        desk.site.put("a", b"earlier")
-        seen = {"replace": True, "replaces_stamp": desk.stat().stamp}
-        desk.deliver(content, **seen)
+    def test_only_the_version_that_was_seen_is_replaced(self, driver, content):
+        driver.site.put("a", b"earlier")
+        seen = {"replace": True, "replaces_stamp": driver.stat().stamp}
+        driver.deliver(content, **seen)
         with pytest.raises(NameTaken):
-            desk.deliver(SMALL + b"!", **seen)
-        assert desk.site.files() == {"a": content}
-        desk.site.take("a")
-        desk.deliver(SMALL, **seen)
-        assert desk.site.files() == {"a": SMALL}
+            driver.deliver(SMALL + b"!", **seen)
+        assert driver.site.files() == {"a": content}
+        driver.site.take("a")
+        driver.deliver(SMALL, **seen)
+        assert driver.site.files() == {"a": SMALL}
 
     @pytest.mark.parametrize(
         ("content", "memory"), [(SMALL, 0), (SMALL, 99), (LARGE, 0)], ids=["small", "tiny", "large"]
     )
-    def test_a_version_that_comes_after_the_last_look_is_not_replaced(self, desk, content, memory):
-        desk.deliver(b"earlier", size=7, memory=memory)
-        seen = {"replace": True, "replaces_stamp": desk.stat().stamp}
-        self.overtake(desk, final_request(content))
+    def test_a_version_that_comes_after_the_last_look_is_not_replaced(
+        self, driver, content, memory
+    ):
+        driver.deliver(b"earlier", size=7, memory=memory)
+        seen = {"replace": True, "replaces_stamp": driver.stat().stamp}
+        self.overtake(driver, final_request(content))
         with pytest.raises(NameTaken):
-            desk.deliver(content, size=len(content), memory=memory, **seen)
-        assert desk.site.files() == {"a": b"theirs"}
+            driver.deliver(content, size=len(content), memory=memory, **seen)
+        assert driver.site.files() == {"a": b"theirs"}
 
-    def test_a_source_replaced_after_the_last_look_is_kept(self, desk):
-        desk.site.put("a", SMALL)
-        self.overtake(desk, "DeleteObject")
+    def test_a_source_replaced_after_the_last_look_is_kept(self, driver):
+        driver.site.put("a", SMALL)
+        self.overtake(driver, "DeleteObject")
         with pytest.raises(SourceChanged):
-            desk.store.delete(desk.stat())
-        assert desk.site.files() == {"a": b"theirs"}
+            driver.store.delete(driver.stat())
+        assert driver.site.files() == {"a": b"theirs"}
 
     @both_sizes
     @pytest.mark.parametrize("manner", [ignore_conditions, reject_conditions])
-    def test_a_store_without_conditions_works_and_is_still_checked(self, desk, content, manner):
+    def test_a_store_without_conditions_works_and_is_still_checked(self, driver, content, manner):
         for operation in (final_request(content), "GetObject", "DeleteObject"):
-            desk.faults.add(operation, manner, times=20)
-        desk.deliver(content)
-        old = desk.stat()
-        assert desk.read(old) == content
-        desk.site.put("a", b"theirs")
+            driver.faults.add(operation, manner, times=20)
+        driver.deliver(content)
+        old = driver.stat()
+        assert driver.read(old) == content
+        driver.site.put("a", b"theirs")
         with pytest.raises(NameTaken):
-            desk.deliver(content)
+            driver.deliver(content)
         with pytest.raises(SourceChanged):
-            desk.read(old)
+            driver.read(old)
         with pytest.raises(SourceChanged):
-            desk.store.delete(old)
-        assert desk.site.files() == {"a": b"theirs"}
-        desk.store.delete(desk.stat())
-        assert desk.site.files() == {}
+            driver.store.delete(old)
+        assert driver.site.files() == {"a": b"theirs"}
+        driver.store.delete(driver.stat())
+        assert driver.site.files() == {}
 
 
 class TestAborting:
-    def crash_before_the_id_is_journalled(self, desk):
+    def crash_before_the_id_is_journalled(self, driver):
         def remember(upload):
-            if desk.journal:
+            if driver.journal:
                 raise Crash
-            desk.journal.append(after_a_crash(upload))
+            driver.journal.append(after_a_crash(upload))
 
         with pytest.raises(Crash):
-            desk.store.stage(replace(desk.upload(), remember=remember), iter([LARGE]))
+            driver.store.stage(replace(driver.upload(), remember=remember), iter([LARGE]))
 
     @on_both_servers
-    def test_an_upload_whose_id_was_never_journalled_is_told_from_others(self, desk):
-        before = desk.begin_foreign_upload()
-        self.crash_before_the_id_is_journalled(desk)
-        longer_name, busy = desk.begin_foreign_upload("ab"), desk.begin_foreign_upload()
-        desk.site.client.upload_part(**busy, PartNumber=1, Body=b"x")
+    def test_an_upload_whose_id_was_never_journalled_is_told_from_others(self, driver):
+        before = driver.begin_foreign_upload()
+        self.crash_before_the_id_is_journalled(driver)
+        longer_name, busy = driver.begin_foreign_upload("ab"), driver.begin_foreign_upload()
+        driver.site.client.upload_part(**busy, PartNumber=1, Body=b"x")
         for _ in range(2):
-            desk.store.discard(desk.journal[0])
-            assert desk.open_ids() == {each["UploadId"] for each in (before, longer_name, busy)}
+            driver.store.discard(driver.journal[0])
+            assert driver.open_ids() == {each["UploadId"] for each in (before, longer_name, busy)}
 
-    def test_a_handle_from_journal_version_4_is_understood(self, desk):
-        upload = desk.stage(LARGE)
+    def test_a_handle_from_journal_version_4_is_understood(self, driver):
+        upload = driver.stage(LARGE)
         upload.handle = upload.handle[:-1] + ', "md5": "0", "written": true}'
-        desk.store.discard(after_a_crash(upload))
-        assert desk.site.leftovers() == []
+        driver.store.discard(after_a_crash(upload))
+        assert driver.site.leftovers() == []
 
-    def test_in_doubt_no_upload_is_aborted(self, desk):
-        self.crash_before_the_id_is_journalled(desk)
-        desk.begin_foreign_upload()
-        desk.store.discard(desk.journal[0])
-        assert len(desk.open_ids()) == 2
+    def test_in_doubt_no_upload_is_aborted(self, driver):
+        self.crash_before_the_id_is_journalled(driver)
+        driver.begin_foreign_upload()
+        driver.store.discard(driver.journal[0])
+        assert len(driver.open_ids()) == 2
 
     @pytest.mark.parametrize("kind", ["radosgw"])
-    def test_an_upload_begun_too_late_to_be_ours_is_left(self, desk, monkeypatch):
+    def test_an_upload_begun_too_late_to_be_ours_is_left(self, driver, monkeypatch):
         monkeypatch.setattr(multipart, "_BEGUN_WITHIN", -5)
-        self.crash_before_the_id_is_journalled(desk)
-        desk.store.discard(desk.journal[0])
-        assert len(desk.open_ids()) == 1
+        self.crash_before_the_id_is_journalled(driver)
+        driver.store.discard(driver.journal[0])
+        assert len(driver.open_ids()) == 1
 
-    def test_a_lost_start_is_not_in_doubt_and_leaves_nothing(self, desk):
-        desk.faults.add("CreateMultipartUpload", lose_reply)
-        upload = desk.upload()
+    def test_a_lost_start_is_not_in_doubt_and_leaves_nothing(self, driver):
+        driver.faults.add("CreateMultipartUpload", lose_reply)
+        upload = driver.upload()
         with pytest.raises(Unreachable) as caught:
-            desk.store.stage(upload, iter([LARGE]))
+            driver.store.stage(upload, iter([LARGE]))
         assert not isinstance(caught.value, ReplyLost)
-        desk.store.discard(upload)
-        assert desk.site.leftovers() == []
+        driver.store.discard(upload)
+        assert driver.site.leftovers() == []
 
-    def test_uploads_work_without_the_right_to_list_them_and_check_says_so(self, desk):
-        assert desk.store.diagnose("site", writes=True, removes=True) == []
-        desk.faults.add("ListMultipartUploads", refuse(403, "AccessDenied"), times=2)
-        desk.deliver(LARGE)
-        assert desk.site.files() == {"a": LARGE}
-        (finding,) = desk.store.diagnose("site", writes=True, removes=True)
+    def test_uploads_work_without_the_right_to_list_them_and_check_says_so(self, driver):
+        assert driver.store.diagnose("site", writes=True, removes=True) == []
+        driver.faults.add("ListMultipartUploads", refuse(403, "AccessDenied"), times=2)
+        driver.deliver(LARGE)
+        assert driver.site.files() == {"a": LARGE}
+        (finding,) = driver.store.diagnose("site", writes=True, removes=True)
         assert "s3:ListBucketMultipartUploads" in finding.message
         assert not finding.is_error
 
@@ -742,27 +746,31 @@ class TestAborting:
 class TestRefusals:
     @on_both_servers
     @pytest.mark.parametrize("key", ["access_key", "secret_key"])
-    def test_a_wrong_key_is_a_refused_login_whatever_is_asked(self, desk, key):
-        desk.connect(**{key: "mistaken"})
-        for attempt in (desk.listing, desk.stat, lambda: desk.deliver(SMALL, replace=True)):
+    def test_a_wrong_key_is_a_refused_login_whatever_is_asked(self, driver, key):
+        driver.connect(**{key: "mistaken"})
+        for attempt in (driver.listing, driver.stat, lambda: driver.deliver(SMALL, replace=True)):
             with pytest.raises(LoginRefused) as caught:
                 attempt()
             assert "mistaken" not in caught.value.cause
 
     @on_both_servers
-    def test_a_missing_bucket_is_not_a_missing_file(self, desk):
-        desk.connect(bucket="no-such-bucket")
-        for attempt in (desk.listing, lambda: desk.deliver(SMALL), lambda: desk.deliver(LARGE)):
+    def test_a_missing_bucket_is_not_a_missing_file(self, driver):
+        driver.connect(bucket="no-such-bucket")
+        for attempt in (
+            driver.listing,
+            lambda: driver.deliver(SMALL),
+            lambda: driver.deliver(LARGE),
+        ):
             with pytest.raises(NeedsOperator, match="NoSuchBucket") as caught:
                 attempt()
             assert not isinstance(caught.value, NotFound)
             assert "create the bucket" in caught.value.remedy
 
-    def test_a_denied_look_is_not_an_absent_file(self, desk):
+    def test_a_denied_look_is_not_an_absent_file(self, driver):
         for operation in ("HeadObject", "GetObject"):
-            desk.faults.add(operation, refuse(403, "AccessDenied"))
+            driver.faults.add(operation, refuse(403, "AccessDenied"))
         with pytest.raises(NeedsOperator, match="AccessDenied") as caught:
-            desk.stat()
+            driver.stat()
         assert not isinstance(caught.value, LoginRefused | NotFound)
         assert "s3:GetObject and s3:ListBucket" in caught.value.remedy
 
@@ -776,8 +784,8 @@ class TestRefusals:
             (400, "InvalidStorageClass", "storage_class"),
         ],
     )
-    def test_a_refusal_names_its_remedy(self, desk, status, code, remedy):
-        desk.faults.add("PutObject", refuse(status, code))
+    def test_a_refusal_names_its_remedy(self, driver, status, code, remedy):
+        driver.faults.add("PutObject", refuse(status, code))
         with pytest.raises(NeedsOperator, match=code) as caught:
-            desk.deliver(SMALL)
+            driver.deliver(SMALL)
         assert remedy in caught.value.remedy

@@ -224,7 +224,7 @@ def test_text_stays_text(text):
     assert (job.source.connection, job.source.root) == ("", f"{folder}/{source_dir}")
     assert job.to[0].path.folder(Values(NOW)) == dest_dir
     assert job.steps[0].name.render(Values(NOW, "a.csv")) == f"{text}a{text}.csv"
-    assert job.match.fits(f"{cells['Source_File']}.csv", NOW)
-    assert not job.match.fits("x.csv", NOW)
-    assert rulebook.rules["rest"].exclude.fits(f"x{text}x", NOW)
-    assert not rulebook.rules["rest"].exclude.fits("xxx", NOW)
+    assert job.match.matches(f"{cells['Source_File']}.csv", NOW)
+    assert not job.match.matches("x.csv", NOW)
+    assert rulebook.rules["rest"].exclude.matches(f"x{text}x", NOW)
+    assert not rulebook.rules["rest"].exclude.matches("xxx", NOW)

@@ -277,7 +277,7 @@ def test_a_stalled_gpg_is_ended(partner, homes, monkeypatch):
     with FolderContext() as context:
         item = apply(partner, {"encrypt": {"pgp": "acme.pub"}}, Upstream().item, context)
         read(item)
-        monkeypatch.setattr(gnupg, "_PATIENCE", 1.0)
+        monkeypatch.setattr(gnupg, "_TIMEOUT", 1.0)
         stream = item.open()
         next(stream)
         os.kill(*running("gpg", homes[0]), signal.SIGSTOP)

@@ -37,7 +37,7 @@ def diagnose(
     else:
         files = (node for node in tree.children(tree.folders(path)) if node.has_content)
         may_remove = not removes or (
-            not session.owns_nothing and all("canTrash" in node.capabilities for node in files)
+            not session.has_no_storage and all("canTrash" in node.capabilities for node in files)
         )
     remedy = removal_remedy(folder, account)
     if removes and not may_remove:
@@ -54,7 +54,7 @@ def _about_writing(session: Session, folder: Node) -> Iterator[Finding]:
     if "canAddChildren" not in folder.capabilities:
         role = "a Content manager" if folder.drive else "an Editor"
         yield Finding(f"{session.account} may not add files to '{folder.name}'; make it {role}")
-    if session.owns_nothing and not folder.drive:
+    if session.has_no_storage and not folder.drive:
         yield Finding(
             f"{session.account} is a service account and has no storage, so it cannot upload to "
             f"'{folder.name}' in someone's My Drive; use a shared drive, or set impersonate"

@@ -11,23 +11,23 @@ from weakref import WeakValueDictionary
 
 _MOST_REMEMBERED = 2000
 
-_guard = threading.Lock()
-_turns: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
+_lock = threading.Lock()
+_name_locks: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
 _unlisted: dict[str, tuple[str, str]] = {}
 _export_md5s: dict[tuple[str, str], str] = {}
 
 
 @contextmanager
-def turn(parent: str, name: str) -> Iterator[None]:
+def name_lock(parent: str, name: str) -> Iterator[None]:
     """Keep other clients from giving out this name meanwhile."""
-    with _guard:
-        lock = _turns.setdefault((parent, name), threading.Semaphore())
+    with _lock:
+        lock = _name_locks.setdefault((parent, name), threading.Semaphore())
     with lock:
         yield
 
 
 def note(file_id: str, parent: str, name: str) -> None:
-    with _guard:
+    with _lock:
         _unlisted[file_id] = (parent, name)
         if len(_unlisted) > _MOST_REMEMBERED:
             del _unlisted[next(iter(_unlisted))]
@@ -35,14 +35,14 @@ def note(file_id: str, parent: str, name: str) -> None:
 
 def forget(file_id: str, name: str) -> None:
     """It is listed or gone. A lagging listing may show it under an earlier name."""
-    with _guard:
+    with _lock:
         if file_id in _unlisted and _unlisted[file_id][1] == name:
             del _unlisted[file_id]
 
 
 def unlisted(parent: str, name: str | None) -> dict[str, str]:
     """The names, by id, of what a listing may lack."""
-    with _guard:
+    with _lock:
         return {
             file_id: its_name
             for file_id, (its_parent, its_name) in _unlisted.items()
@@ -51,7 +51,7 @@ def unlisted(parent: str, name: str | None) -> dict[str, str]:
 
 
 def note_export(file_id: str, suffix: str, md5: str) -> None:
-    with _guard:
+    with _lock:
         _export_md5s.pop((file_id, suffix), None)
         _export_md5s[file_id, suffix] = md5
         if len(_export_md5s) > _MOST_REMEMBERED:

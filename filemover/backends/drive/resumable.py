@@ -34,19 +34,19 @@ def begin(session: Session, metadata: Json, media_type: str, action: str) -> str
             return str(url)
         raise Interrupted(f"cannot {action}: Drive gave no address to send it to")
 
-    return session.patiently(ask)
+    return session.retrying(ask)
 
 
-def kept(session: Session, url: str, action: str) -> int:
+def received(session: Session, url: str, action: str) -> int:
     """How much Drive has of an unfinished upload. It forgets one after a week."""
     request = Request("PUT", url, {"content-range": "bytes */*", "content-length": "0"})
     try:
-        return _length_kept(session.patiently(lambda: session.send(request, action))) if url else 0
+        return _range_length(session.retrying(lambda: session.send(request, action))) if url else 0
     except (NotFound, Rejected):
         return 0
 
 
-def _length_kept(reply: httpx.Response) -> int:
+def _range_length(reply: httpx.Response) -> int:
     _, _, last_byte = reply.headers.get("range", "").rpartition("-")
     return int(last_byte) + 1 if last_byte.isdecimal() else 0
 
@@ -67,9 +67,9 @@ class Sender:
             self._unconfirmed += piece
             # A part goes only once more follows it, since the last must say that it is.
             while len(self._unconfirmed) > PART_SIZE:
-                self._session.patiently(lambda: self._advance(last=False))
+                self._session.retrying(lambda: self._advance(last=False))
         while not self._finished:
-            self._session.patiently(lambda: self._advance(last=True))
+            self._session.retrying(lambda: self._advance(last=True))
 
     def _advance(self, *, last: bool) -> None:
         """Get further, or raise."""
@@ -104,15 +104,15 @@ class Sender:
             reply = self._session.send(Request("PUT", self._url, headers, body), self._action)
         except (NotFound, Rejected) as error:
             raise TryLater(f"{error.cause}; the upload has to start again") from None
-        self._take_stock(reply)
+        self._note_progress(reply)
 
-    def _take_stock(self, reply: httpx.Response) -> None:
+    def _note_progress(self, reply: httpx.Response) -> None:
         if reply.is_success:
             decode(reply, self._action, itemgetter("id"))
             self._finished = True
             return
-        kept = _length_kept(reply)
-        if not 0 <= kept - self._offset <= len(self._unconfirmed):
+        received = _range_length(reply)
+        if not 0 <= received - self._offset <= len(self._unconfirmed):
             raise TryLater(f"cannot {self._action}: Drive has lost its place in the upload")
-        del self._unconfirmed[: kept - self._offset]
-        self._offset, self._offset_is_sure = kept, True
+        del self._unconfirmed[: received - self._offset]
+        self._offset, self._offset_is_sure = received, True

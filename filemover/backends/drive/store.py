@@ -120,10 +120,10 @@ class DriveStore(RangeSource, Store):
 
     def resume_point(self, upload: Upload, limit: int) -> int:
         if node := self._uploaded(upload):
-            kept = (node.size or 0) if node.name == _hidden_name(upload) else 0
+            received = (node.size or 0) if node.name == _hidden_name(upload) else 0
         else:
-            kept = resumable.kept(self._session, _address(upload), f"write {upload.path}")
-        return kept if kept <= limit else 0  # Drive cannot go back.
+            received = resumable.received(self._session, _address(upload), f"write {upload.path}")
+        return received if received <= limit else 0  # Drive cannot go back.
 
     def staged(self, upload: Upload) -> Entry | None:
         node = self._uploaded(upload)
@@ -142,15 +142,15 @@ class DriveStore(RangeSource, Store):
             raise NotFound(f"the staged copy of {upload.path} is gone")
         folder, name = names.split(upload.path)
         if node.name == _hidden_name(upload):
-            with recent.turn(node.parent, name):
-                old_files = self._session.patiently(lambda: self._take_name(node, upload))
+            with recent.name_lock(node.parent, name):
+                old_files = self._session.retrying(lambda: self._take_name(node, upload))
         else:
             old_files = self._replaced(node, folder)
         try:
             all_gone = all(self._trash_old_file(old, upload) for old in old_files)
         except MoverError as error:
             raise ReplyLost(f"{upload.path} is in place, but {error.cause}", error.remedy) from None
-        if not all_gone and self._give_name_back(node, upload):
+        if not all_gone and self._unpublish(node, upload):
             raise NameTaken(f"{upload.path} has changed meanwhile")
 
     def _trash_old_file(self, old: Node, upload: Upload) -> bool:
@@ -179,12 +179,12 @@ class DriveStore(RangeSource, Store):
         changes = {"name": name, "appProperties": {REPLACES + old.id: "yes" for old in others}}
         recent.note(node.id, node.parent, name)
         self._tree.update(node, changes, f"publish {upload.path}", once=True)
-        if self._has_rival(node, parents, name, others) and self._give_name_back(node, upload):
+        if self._has_duplicate(node, parents, name, others) and self._unpublish(node, upload):
             # Two processes may both have done so. The pause before the next try separates them.
             raise Postponed(f"{upload.path} was taken by another file at the same moment")
         return others
 
-    def _has_rival(
+    def _has_duplicate(
         self, node: Node, parents: Sequence[Node], name: str, old_files: Sequence[Node]
     ) -> bool:
         """Return True if a file took the name between the check and the rename of `node`."""
@@ -194,10 +194,10 @@ class DriveStore(RangeSource, Store):
             return False  # The file is published all the same.
         if holders.pop(node.id, None) is None:
             return False  # A consumer has taken it, so it must not be published again.
-        newcomers = holders.keys() - {old.id for old in old_files}
-        return any(node.id not in holders[each].replaces for each in newcomers)
+        new_ids = holders.keys() - {old.id for old in old_files}
+        return any(node.id not in holders[each].replaces for each in new_ids)
 
-    def _give_name_back(self, node: Node, upload: Upload) -> bool:
+    def _unpublish(self, node: Node, upload: Upload) -> bool:
         """Make `node` a staged copy again. Return False if a consumer has just taken it."""
         recent.note(node.id, node.parent, _hidden_name(upload))
         try:

@@ -37,7 +37,7 @@ class Trash:
             return self._tree.update(node, changes, action, once=True)
 
         try:
-            trashed = self._session.patiently(trash)
+            trashed = self._session.retrying(trash)
         except NotFound:
             if (wrongly_trashed := self.wrongly_trashed(entry, token)) is None:
                 raise
@@ -65,7 +65,7 @@ class Trash:
         if "canTrash" in folder.capabilities and not any(self._tree.children([folder])):
             with suppress(NotFound):
                 self._tree.update(folder, {"trashed": True}, f"remove the folder {path}")
-                if self._tree.took_files_along(folder):
+                if self._tree.trashed_any_child(folder):
                     self.restore(folder, path)
 
     def require_allowed(self, node: Node, action: str) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from filemover.backends.drive import recent
 from filemover.backends.drive.node import FIELDS, FOLDER, Node
 from filemover.backends.google.failures import Exists, Rejected
-from filemover.backends.google.naming import has_stand_ins
+from filemover.backends.google.naming import has_substitutes
 from filemover.backends.google.session import Json, Session
 from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater
 from filemover.model import Entry
@@ -98,7 +98,7 @@ class Tree:
         for name in filter(None, path.split("/")):
             parents, found = found, self._subfolders(found, name)
             if make and not found:
-                with recent.turn(parents[0].id, name):
+                with recent.name_lock(parents[0].id, name):
                     found = self._subfolders(parents, name) or [self._make(parents[0], name)]
         return found
 
@@ -150,14 +150,14 @@ class Tree:
                 elif name in (None, late.name):
                     yield late
 
-    def took_files_along(self, trashed_folder: Node) -> bool:
+    def trashed_any_child(self, trashed_folder: Node) -> bool:
         """Return True if the folder holds anything that is in the trash only because of it."""
         pages = self._pages(f"{_quoted(trashed_folder.id)} in parents", trashed_folder)
         return any(not node.explicitly_trashed for page in pages for node in page.nodes)
 
     def _search(self, parent: Node, name: str | None) -> Iterator[Node]:
         query = f"{_quoted(parent.id)} in parents and trashed = false"
-        if name is not None and not has_stand_ins(name):
+        if name is not None and not has_substitutes(name):
             stem, _, suffix = name.rpartition(".")
             spellings = [name, stem] if suffix in self._exports.values() else [name]
             query += f" and ({' or '.join(f'name = {_quoted(each)}' for each in spellings)})"

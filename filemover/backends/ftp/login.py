@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from filemover.backends.ftp.position import Position, folder_in
 from filemover.backends.ftp.replies import Refused
-from filemover.backends.ftp.session import Session, Unspeakable
+from filemover.backends.ftp.session import Session, Unsendable
 from filemover.errors import LoginRefused, MoverError, Unreachable
 
 _FACTS = {"TYPE", "SIZE", "MODIFY", "UNIX.MODE"}
@@ -25,7 +25,7 @@ def log_in(session: Session, user: str, password: str, *, implicit_tls: bool) ->
 
 
 def _open(session: Session, implicit_tls: bool) -> None:
-    session.dial()
+    session.connect()
     if implicit_tls:
         session.encrypt()
     session.await_greeting()
@@ -47,7 +47,7 @@ def _authenticate(session: Session, user: str, password: str) -> None:
             reply = session.ask(f"PASS {password}")
         if not reply.startswith("2"):
             raise Refused(reply)
-    except Unspeakable:
+    except Unsendable:
         raise LoginRefused(
             f"the user or password has a line break, or a character that {session.encoding} lacks",
             "correct it",
@@ -84,7 +84,7 @@ def _ask_for_modes(session: Session, feature: str) -> None:
 
 def _failure(refusal: Refused, cause: str, remedy: str) -> MoverError:
     cause = f"{cause}: '{refusal}'"
-    if refusal.says_crowded:
+    if refusal.says_too_many_sessions:
         return Unreachable(cause, "lower max_connections if this lasts")
     # 430 is "invalid user name or password", and trying again could lock the account.
     if 400 <= refusal.code < 500 and refusal.code != 430:

@@ -10,7 +10,7 @@ from filemover.backends.ftp import listing
 from filemover.backends.ftp.listing import Listed
 from filemover.backends.ftp.position import folder_in
 from filemover.backends.ftp.replies import Refused, require_whole
-from filemover.backends.ftp.session import Session, Unspeakable
+from filemover.backends.ftp.session import Session, Unsendable
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Access, Entry, Subfolder
 from filemover.system.streams import overflow_file
@@ -85,9 +85,9 @@ def stat(session: Session, path: str) -> Entry | None:
     try:
         listed = _ask_about(session, path)
     except Refused as refusal:
-        if refusal.is_passing and refusal.code != 450:  # 450 may be "no such file".
+        if refusal.is_transient and refusal.code != 450:  # 450 may be "no such file".
             raise refusal.error(f"look at {path}") from None
-        if _is_vacant(session, path, refusal):
+        if _is_free(session, path, refusal):
             return None
         listed = None
     listed = listed or _find_in_parent(session, path)
@@ -116,12 +116,12 @@ def _ask_about(session: Session, path: str) -> Listed | None:
     return Listed(path, "file", int(size), time) if time and size.isdecimal() else None
 
 
-def _is_vacant(session: Session, path: str, refusal: Refused) -> bool:
+def _is_free(session: Session, path: str, refusal: Refused) -> bool:
     """SIZE also fails on a folder, and on any name in a folder that is closed to us."""
     has_facts = "MLST" in session.features
     if has_facts and refusal.says_absent:
         return True
-    if not (refusal.says_absent or refusal.says_unseen):
+    if not (refusal.says_absent or refusal.says_absent_or_denied):
         return False
     return (has_facts or not can_enter(session, path)) and can_enter(session, names.split(path)[0])
 
@@ -140,7 +140,7 @@ def _modified(session: Session, path: str) -> str:
         return ""
     try:
         return listing.exact_time(session.ask("MDTM", path)[4:])
-    except Unspeakable:
+    except Unsendable:
         return ""
     except Refused as refusal:
         if refusal.is_unknown_command:
@@ -156,7 +156,7 @@ def _entry(session: Session, path: str, listed: Listed) -> Entry:
 
 
 def entries(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Listed]:
-    """Raises CutListing after the last name, if the server has left others out."""
+    """Raises TruncatedListing after the last name, if the server has left others out."""
     with _lines(session, folder, by_facts=by_facts) as lines:
         reply = session.final_reply
         yield from listing.parse(lines)
@@ -187,7 +187,7 @@ def _enter(session: Session, folder: str) -> None:
     except Refused as refusal:
         shown = session.shown(folder)
         is_top = not names.split(folder)[1]
-        if refusal.is_passing or is_top:
+        if refusal.is_transient or is_top:
             raise refusal.error(f"open the folder {shown}") from None
         listed = None if refusal.says_absent else _find_in_parent(session, folder)
         if listed and listed.kind != "file":

@@ -9,20 +9,20 @@ from filemover.system.secrets import mask
 # of common servers. Any other leads to a look at the listing, which is slower but as sure.
 _ABSENT = re.compile(r"no such file|not found|cannot find|not exist")
 # vsftpd and Pure-FTPd say this of an absent name, and of any name in a folder that is closed.
-_UNSEEN = re.compile(r"could not get file size|can't check for file existence")
-_CUT = re.compile(r"^226[ -][^\"\n/]*\btruncated\b.*", re.IGNORECASE | re.MULTILINE)
+_ABSENT_OR_DENIED = re.compile(r"could not get file size|can't check for file existence")
+_TRUNCATED = re.compile(r"^226[ -][^\"\n/]*\btruncated\b.*", re.IGNORECASE | re.MULTILINE)
 _DENIED = re.compile(r"denied|permi|privilege|access|not allowed")
-_CROWDED = re.compile(r"(maximum|too many).*(connections|clients|users|sessions)")
+_TOO_MANY_SESSIONS = re.compile(r"(maximum|too many).*(connections|clients|users|sessions)")
 
 
-class CutListing(NeedsOperator):
+class TruncatedListing(NeedsOperator):
     """The server has listed only a part of a folder, so a name that it left out may be in use."""
 
 
 def require_whole(reply: str, folder: str) -> None:
-    """Raise CutListing if the reply that ends a listing says that names were left out."""
-    if cut := _CUT.search(reply):
-        raise CutListing(
+    """Raise TruncatedListing if the reply that ends a listing says that names were left out."""
+    if cut := _TRUNCATED.search(reply):
+        raise TruncatedListing(
             f"the server lists only a part of {folder}: it says '{mask(cut[0].strip())[:200]}'",
             "move files out of that folder, or have the server's limit raised "
             "(on Pure-FTPd, LimitRecursion or -L)",
@@ -35,19 +35,19 @@ class Refused(Exception):
     def __init__(self, reply: str, argument: str = "") -> None:
         super().__init__(mask(" ".join(reply.split()))[:300])
         self.code = code = int(reply[:3])
-        self.is_passing = code < 500 or code == 552  # 552 means that the quota is used up.
+        self.is_transient = code < 500 or code == 552  # 552 means that the quota is used up.
         self.is_broken_link = code in (425, 426)
         self.is_unknown_command = code in (500, 502)
         # A reply may repeat the file's name, and a file may be called "not found".
         text = reply.replace(argument, "").lower()
         self.says_absent = code == 550 and bool(_ABSENT.search(text)) and not _DENIED.search(text)
-        self.says_unseen = code == 550 and bool(_UNSEEN.search(text))
+        self.says_absent_or_denied = code == 550 and bool(_ABSENT_OR_DENIED.search(text))
         self.says_empty = code in (450, 550) and "no files" in text
-        self.says_crowded = bool(_CROWDED.search(text))
+        self.says_too_many_sessions = bool(_TOO_MANY_SESSIONS.search(text))
 
     def error(self, action: str, remedy: str = "check this account's permissions") -> MoverError:
         """`action` completes "cannot …". `remedy` is for a refusal that will not pass."""
         cause = f"cannot {action}: the server says '{self}'"
         if self.code in (451, 452, 552):
             return TryLater(cause, "check the free space and the quota on the server")
-        return TryLater(cause) if self.is_passing else NeedsOperator(cause, remedy)
+        return TryLater(cause) if self.is_transient else NeedsOperator(cause, remedy)

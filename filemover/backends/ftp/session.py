@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from filemover.backends.ftp import wire
 from filemover.backends.ftp.position import Position, folder_in
 from filemover.backends.ftp.replies import Refused
-from filemover.backends.tls import distrust
+from filemover.backends.tls import untrusted_error
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
 from filemover.model import CHUNK_SIZE, Chunks
 from filemover.system.secrets import mask
@@ -19,7 +19,7 @@ _CLOSING = "421"
 _COMPLETE = ("226", "250")
 
 
-class Unspeakable(NeedsOperator):
+class Unsendable(NeedsOperator):
     """A name that cannot stand in a command."""
 
 
@@ -48,19 +48,19 @@ class Session:
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
-    def dial(self) -> None:
-        with self._talking("check host and port"):
-            self._control.attach(wire.dial(self.host, self.port, self._timeout))
+    def connect(self) -> None:
+        with self._exchange("check host and port"):
+            self._control.attach(wire.connect(self.host, self.port, self._timeout))
 
     def encrypt(self) -> None:
         assert self.tls
-        with self._talking("check port and tls"):
+        with self._exchange("check port and tls"):
             self._control.attach(
                 self.tls.wrap_socket(self._control.sock, server_hostname=self.host)
             )
 
     def await_greeting(self) -> None:
-        with self._talking("check port and tls; a server that wants tls: implicit stays silent"):
+        with self._exchange("check port and tls; a server that wants tls: implicit stays silent"):
             if self._control.getresp().startswith("1"):  # "Ready in a moment."
                 self._control.getresp()
 
@@ -71,11 +71,11 @@ class Session:
     def encode(self, text: str) -> str:
         """`text` as it goes over the wire, one character for each byte."""
         if any(character in text for character in "\r\n\0"):
-            raise Unspeakable(f"FTP cannot carry the line break in {text!r}", "rename the file")
+            raise Unsendable(f"FTP cannot carry the line break in {text!r}", "rename the file")
         try:
             return text.encode(self.encoding, "surrogateescape").decode("latin-1")
         except UnicodeEncodeError:
-            raise Unspeakable(
+            raise Unsendable(
                 f"{text!r} cannot be spelled in {self.encoding}",
                 "rename the file, or correct the connection's encoding",
             ) from None
@@ -131,21 +131,21 @@ class Session:
     def _ask(self, command: str, argument: str = "", changes: bool = False) -> str:
         line = self.encode(command) + (argument and " " + self.encode(argument))
         self._require_open()
-        with self._talking(argument=argument, changes=changes):
+        with self._exchange(argument=argument, changes=changes):
             return self.decode(self._control.sendcmd(line))
 
     def download(
         self, command: str, path: str | None = None, start: int = 0, chunk_size: int = CHUNK_SIZE
     ) -> Chunks:
         with self._transfer(command, path, start) as data:
-            with self._talking(), data.makefile("rb") as stream:
+            with self._exchange(), data.makefile("rb") as stream:
                 yield from iter(lambda: stream.read(chunk_size), b"")
             self._complete(data)
 
     def upload(self, path: str, chunks: Iterable[bytes], start: int = 0, *, changes: bool) -> None:
         with self._transfer("STOR", path, start, changes=changes) as data:
             for chunk in chunks:
-                with self._talking(changes=changes):
+                with self._exchange(changes=changes):
                     self._send(data, chunk)
             self._complete(data, changes=changes)
 
@@ -157,7 +157,7 @@ class Session:
             raise
 
     def _complete(self, data: socket.socket, *, changes: bool = False) -> None:
-        with self._talking(changes=changes):
+        with self._exchange(changes=changes):
             wire.finish(data)
             reply = self._control.getresp()
             if not reply.startswith(_COMPLETE):
@@ -174,13 +174,13 @@ class Session:
         argument = "" if path is None else self._arguments(path)[0]
         self._require_open()
         self.final_reply = ""
-        with self._talking("let the server's passive ports through the firewall"):
-            data = wire.dial(*self._control.makepasv(), self._timeout)
+        with self._exchange("let the server's passive ports through the firewall"):
+            data = wire.connect(*self._control.makepasv(), self._timeout)
         try:
             if start:
                 self.ask(f"REST {start}")
             reply = self._ask(command, argument, changes)
-            with self._talking(changes=changes):
+            with self._exchange(changes=changes):
                 if not reply.startswith("1"):
                     self._control.getresp()  # Some servers send a 200 ahead of the 150.
                 data = self._secured(data)
@@ -209,7 +209,7 @@ class Session:
             raise Unreachable(f"the session with {self} has ended")
 
     @contextmanager
-    def _talking(
+    def _exchange(
         self, remedy: str = "", *, argument: str = "", changes: bool = False
     ) -> Iterator[None]:
         try:
@@ -220,7 +220,7 @@ class Session:
                 raise Refused(self.decode(str(error)), argument) from None
             self.close()
             if isinstance(error, ssl.SSLCertVerificationError):
-                raise distrust(error, self.host) from None
+                raise untrusted_error(error, self.host) from None
             kind = ReplyLost if changes else Unreachable
             raise kind(f"no FTP connection to {self}: {self._reason(error)}", remedy) from None
 

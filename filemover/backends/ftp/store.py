@@ -7,7 +7,7 @@ from inspect import GEN_CREATED, getgeneratorstate
 from filemover.backends.base import RangeSource, StartOver, Upload
 from filemover.backends.ftp import lookup
 from filemover.backends.ftp.replies import Refused
-from filemover.backends.ftp.session import Session, Unspeakable
+from filemover.backends.ftp.session import Session, Unsendable
 from filemover.backends.renaming import RenamingStore, staging_path
 from filemover.errors import (
     MoverError,
@@ -118,7 +118,7 @@ class FtpStore(RangeSource, RenamingStore):
         if self._sets_mode_first is None:
             self._sets_mode_first = is_set and self._can_overwrite(path)
         if not self._sets_mode_first:
-            self._vacate(path)
+            self._free_name(path)
 
     def _can_overwrite(self, path: str) -> bool:
         try:
@@ -131,7 +131,7 @@ class FtpStore(RangeSource, RenamingStore):
             return False
         return True
 
-    def _vacate(self, path: str) -> None:
+    def _free_name(self, path: str) -> None:
         try:
             self.unlink(path)
         except NeedsOperator:  # An account that may neither overwrite nor delete can still rename.
@@ -171,7 +171,7 @@ class FtpStore(RangeSource, RenamingStore):
                 self._set_mode(folder, *access)
 
     def discard(self, upload: Upload) -> None:
-        with suppress(Unspeakable):  # Then nothing was staged.
+        with suppress(Unsendable):  # Then nothing was staged.
             super().discard(upload)
 
     def rename(self, old: str, new: str, *, replace: bool) -> None:

@@ -13,7 +13,7 @@ _KEEPALIVE_SECONDS = 30
 _STEADY_SECONDS = 600
 
 
-def dial(host: str, port: int, timeout: float) -> socket.socket:
+def connect(host: str, port: int, timeout: float) -> socket.socket:
     link = socket.create_connection((host, port), timeout)
     link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
@@ -29,7 +29,7 @@ class Control(ftplib.FTP):
 
     def __init__(self, timeout: float) -> None:
         super().__init__(encoding="latin-1")
-        self._patience = timeout
+        self._reply_timeout = timeout
         self._deadline = 0.0
         self._tls_session: ssl.SSLSession | None = None
         self._steady_until = 0.0
@@ -47,7 +47,7 @@ class Control(ftplib.FTP):
         return self._tls_session
 
     def getmultiline(self) -> str:
-        self._deadline = time.monotonic() + self._patience
+        self._deadline = time.monotonic() + self._reply_timeout
         return super().getmultiline()
 
     def getline(self) -> str:

@@ -92,7 +92,7 @@ def _error_in(reply: httpx.Response) -> dict[str, Any]:
         return {}  # Google's front ends, and proxies, answer in HTML.
 
 
-def from_refusal(error: RefreshError, account: str) -> LoginRefused:
+def from_login_error(error: RefreshError, account: str) -> LoginRefused:
     details = error.args[-1] if isinstance(error.args[-1], dict) else {}
     remedy = _LOGIN_REMEDIES.get(str(details.get("error")), "renew credentials_file")
     reason = " ".join(str(error.args[0]).split())[:200].rstrip(".")

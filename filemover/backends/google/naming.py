@@ -11,6 +11,6 @@ def segment(name: str) -> str:
     return name.replace("/", _SLASH).replace("\0", _NOTHING) or _NOTHING
 
 
-def has_stand_ins(name: str) -> bool:
+def has_substitutes(name: str) -> bool:
     """Whether this segment may be known to Drive by another name."""
     return any(character in name for character in (_SLASH, _DOT, _NOTHING))

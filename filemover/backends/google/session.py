@@ -63,7 +63,7 @@ class Session:
     ) -> None:
         service_account = getattr(credentials, "service_account_email", None)
         self.account: str = subject or service_account or "the authorised user"
-        self.owns_nothing = bool(service_account and not subject)
+        self.has_no_storage = bool(service_account and not subject)
         self._credentials = credentials
         self._endpoint = endpoint
         self._timeout = timeout
@@ -79,11 +79,11 @@ class Session:
 
     def call(self, request: Request, action: str, parse: Callable[[Json], T]) -> T:
         """Send a request that is safe to repeat, until `parse` accepts its answer."""
-        return self.patiently(lambda: decode(self.send(request, action), action, parse))
+        return self.retrying(lambda: decode(self.send(request, action), action, parse))
 
     def commit(self, request: Request, action: str, parse: Callable[[Json], T]) -> T:
         """Send a request once. Raises ReplyLost or Postponed."""
-        self.patiently(self._log_in)
+        self.retrying(self._log_in)
         try:
             return decode(self.send(request, action), action, parse)
         except Interrupted as error:
@@ -95,7 +95,7 @@ class Session:
         """Give the answer to a request that is safe to repeat, with its body unread."""
         # A compressed reply could unpack to pieces of any size.
         request.headers["accept-encoding"] = "identity"
-        reply = self.patiently(lambda: self.send(request, action, stream=True))
+        reply = self.retrying(lambda: self.send(request, action, stream=True))
         with closing(reply), _transport(action, was_sent=True):
             yield reply
 
@@ -107,7 +107,7 @@ class Session:
                 raise StartOver(f"cannot {action} from where it stopped")
             yield from reply.iter_bytes(chunk_size)
 
-    def patiently(self, attempt: Callable[[], T]) -> T:
+    def retrying(self, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` through rate limits and 5xx, with jittered doubling, until `timeout`."""
         deadline = time.monotonic() + self._timeout
         pause = _FIRST_PAUSE
@@ -157,7 +157,7 @@ class Session:
             try:
                 self._credentials.refresh(self._ask_for_token)
             except RefreshError as error:
-                raise failures.from_refusal(error, self.account) from None
+                raise failures.from_login_error(error, self.account) from None
 
     def _ask_for_token(
         self, url: str, method: str, headers: dict[str, str], body: bytes

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import httpx
 
-from filemover.backends.tls import distrust
+from filemover.backends.tls import untrusted_error
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -30,7 +30,7 @@ _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 _QUERY_OR_LOGIN = re.compile(r"\?\S*|(?<=//)[^/\s]*@")
 
 
-class Garbled(Unreachable):
+class Malformed(Unreachable):
     """The server hung up, or its answer is not HTTP."""
 
 
@@ -78,21 +78,21 @@ class WebClient:
         if start:
             conditions["Range"] = f"bytes={start}-"
             expected += [206, 416]
-        is_home = True
+        is_origin = True
         for _ in range(_MOST_REDIRECTS + 1):
             # httpx's own redirects would carry every header but Authorization to other hosts.
-            is_home = is_home and _origin(url) == _origin(self.url)
-            headers = httpx.Headers(self.headers if is_home else None, encoding="utf-8")
+            is_origin = is_origin and _origin(url) == _origin(self.url)
+            headers = httpx.Headers(self.headers if is_origin else None, encoding="utf-8")
             headers.update(conditions)
             with self._translating(url):
                 request = self._client.build_request(method, url, headers=headers)
-                login = self._login if is_home else None
+                login = self._login if is_origin else None
                 with closing(self._client.send(request, auth=login, stream=True)) as response:
                     if method == "HEAD":
                         response.read()  # Or the connection could not be used again.
                     if response.next_request is None:
                         if response.status_code not in expected:
-                            raise _failure(response, is_home)
+                            raise _failure(response, is_origin)
                         yield response
                         return
                     old, url = url, response.next_request.url
@@ -116,20 +116,20 @@ class WebClient:
             cause: BaseException | None = error
             while cause := cause and (cause.__cause__ or cause.__context__):
                 if isinstance(cause, ssl.SSLCertVerificationError):
-                    raise distrust(cause, url.host) from None
+                    raise untrusted_error(cause, url.host) from None
             reason = mask(_QUERY_OR_LOGIN.sub("", str(error)))[:200]
             if isinstance(error, httpx.ConnectError):
                 raise Unreachable(f"{action}: {reason}", "check url") from None
-            raise Garbled(f"{action}: {reason}") from None
+            raise Malformed(f"{action}: {reason}") from None
 
 
-def _failure(response: httpx.Response, is_home: bool) -> MoverError:
+def _failure(response: httpx.Response, is_origin: bool) -> MoverError:
     status = response.status_code
     phrase = httpx.codes.get_reason_phrase(status)
     cause = f"{shown(response.url)} answers {status} {phrase}".strip()
     if status in (404, 410):
         return NotFound(cause, "check url and from; write the name as it is, without %-escapes")
-    if status in (401, 403) and not is_home:
+    if status in (401, 403) and not is_origin:
         remedy = "credentials do not follow a redirect to another server; if it is yours, set url"
         return NeedsOperator(cause, remedy)
     if status == 401:

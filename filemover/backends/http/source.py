@@ -13,7 +13,7 @@ import httpx
 
 from filemover.backends.base import RangeSource, StartOver
 from filemover.backends.http import body
-from filemover.backends.http.client import Garbled, WebClient, shown
+from filemover.backends.http.client import Malformed, WebClient, shown
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -36,7 +36,7 @@ _ETAG = "etag:"
 _UNCHECKED = "unchecked:"
 # Times are whole seconds, and many ETags are made of them: a young file can change unnoticed.
 _TRUSTED_AGE = 2
-_PAUSE_WHILE_YOUNG = _TRUSTED_AGE
+_PAUSE_WHILE_RECENT = _TRUSTED_AGE
 # A path with a date in it names ever more files.
 _MOST_REMEMBERED = 100
 _PAGE_EXTENSIONS = ("", ".htm", ".html", ".php", ".asp", ".aspx", ".jsp")
@@ -51,11 +51,11 @@ class HttpSource(RangeSource):
     def list(self, folder: str, recursive: bool) -> Iterator[Entry]:
         url = self._web.url
         path = folder or names.split(url.path.rstrip("/"))[1] or url.host
-        yield self._look(folder or _URL_ITSELF, path)
+        yield self._describe(folder or _URL_ITSELF, path)
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         try:
-            return self._look(key or path, path)
+            return self._describe(key or path, path)
         except NotFound:
             return None
 
@@ -85,7 +85,7 @@ class HttpSource(RangeSource):
 
     def _prove(self, entry: Entry, response: httpx.Response, size: int, first: bytes) -> None:
         """Download the file again, to show that the SHA-256 `first` is of one whole version."""
-        url, pause = self._url(entry.key), _PAUSE_WHILE_YOUNG if _is_young(response) else 0
+        url, pause = self._url(entry.key), _PAUSE_WHILE_RECENT if _is_recent(response) else 0
         is_whole = entry.size is not None or body.marks_its_end(response)
         try:
             second_size, second, its_start = self._measure(url, pause, size)
@@ -127,14 +127,14 @@ class HttpSource(RangeSource):
         path = quote(names.to_bytes(key), safe="/:@,=").encode()
         return self._web.url.copy_with(raw_path=folder.rstrip(b"/") + b"/" + path + mark + query)
 
-    def _look(self, key: str, path: str) -> Entry:
+    def _describe(self, key: str, path: str) -> Entry:
         try:
             entry = self._ask("HEAD", key, path)
             if entry.size != 0:  # Some servers state the length of HEAD's own empty body.
                 return entry
         except MoverError as error:
             # Servers refuse HEAD with all kinds of statuses, or by hanging up.
-            if isinstance(error, LoginRefused | Unreachable) and not isinstance(error, Garbled):
+            if isinstance(error, LoginRefused | Unreachable) and not isinstance(error, Malformed):
                 raise
         return self._ask("GET", key, path)
 
@@ -163,9 +163,9 @@ class HttpSource(RangeSource):
         if stamp == entry.stamp:
             return True
         # Some servers stamp HEAD and GET differently, or each answer anew. They must still work.
-        latest = self._look(entry.key, entry.path).stamp
-        is_erratic = stamp and stamp != latest and not latest.startswith(_UNCHECKED)
-        if latest == entry.stamp or is_erratic:
+        latest = self._describe(entry.key, entry.path).stamp
+        is_unstable = stamp and stamp != latest and not latest.startswith(_UNCHECKED)
+        if latest == entry.stamp or is_unstable:
             return False
         raise SourceChanged(f"{entry.path} has changed")
 
@@ -194,14 +194,14 @@ def _remember(memory: dict[str, T], key: str, value: T) -> None:
         del memory[next(iter(memory))]
 
 
-def _is_young(response: httpx.Response) -> bool:
+def _is_recent(response: httpx.Response) -> bool:
     modified = _time(response, "Last-Modified")
     return bool(modified and (_time(response, "Date") or time.time()) - modified < _TRUSTED_AGE)
 
 
 def _stamp(response: httpx.Response) -> str | None:
     """What stands for these very bytes, if the server offers anything."""
-    if _is_young(response):
+    if _is_recent(response):
         return None
     modified = _time(response, "Last-Modified")
     etag: str = response.headers.get("ETag", "")

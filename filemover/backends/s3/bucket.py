@@ -81,10 +81,10 @@ class Bucket:
                 if once and not cut_short and (doubt := doubt_after(error)):
                     raise doubt(failure.cause) from None
                 # After a conflict, S3 wants a multipart upload made anew.
-                hopeless = operation == "complete_multipart_upload" and status_of(error) == 409
+                is_final = operation == "complete_multipart_upload" and status_of(error) == 409
             pause = next(pauses, self._timeout)
             stalled_for = time.monotonic() - (body.last_progress if body else started)
-            if hopeless or not _may_pass(failure) or stalled_for + pause >= self._timeout:
+            if is_final or not _is_transient(failure) or stalled_for + pause >= self._timeout:
                 raise failure
             time.sleep(random.uniform(pause / 2, pause))
 
@@ -115,5 +115,5 @@ class Bucket:
         return reply
 
 
-def _may_pass(failure: MoverError) -> bool:
+def _is_transient(failure: MoverError) -> bool:
     return isinstance(failure, TryLater) and not isinstance(failure, UploadGone)

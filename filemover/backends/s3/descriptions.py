@@ -11,21 +11,21 @@ from botocore.loaders import JSONFileLoader, Loader
 
 @cache
 def shared_loader() -> Loader:
-    return Loader(file_loader=_LeanFileLoader())
+    return Loader(file_loader=_TrimmingFileLoader())
 
 
-class _LeanFileLoader(JSONFileLoader):
+class _TrimmingFileLoader(JSONFileLoader):
     """Gives plain dicts, without what only costs memory or time."""
 
     def load_file(self, file_path: str) -> Any:
         for suffix, open_file in ((".json", open), (".json.gz", gzip.open)):
             if os.path.isfile(file_path + suffix):
                 with open_file(file_path + suffix, "rb") as file:
-                    return json.load(file, object_hook=_lean)
+                    return json.load(file, object_hook=_trim)
         return None
 
 
-def _lean(described: dict[str, Any]) -> dict[str, Any]:
+def _trim(described: dict[str, Any]) -> dict[str, Any]:
     if isinstance(described.get("documentation"), str):
         described["documentation"] = ""
     # No endpoint depends on these, but they would have botocore work it out anew for each object.

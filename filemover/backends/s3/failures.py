@@ -76,7 +76,7 @@ _PERMISSIONS = {
     "DeleteObject": "s3:DeleteObject",
 }
 # With these the store itself says that it did nothing. Any other 503 leaves that open.
-_TURNED_AWAY = {
+_DID_NOTHING = {
     "SlowDown",
     "KMS.ThrottlingException",
     "RequestTimeout",
@@ -110,8 +110,8 @@ def _code(error: boto.ClientError) -> str:
     return error.response.get("Error", {}).get("Code") or str(status_of(error))
 
 
-def _turned_away(error: boto.ClientError) -> bool:
-    return _code(error) in _TURNED_AWAY or status_of(error) in (408, 409, 429)
+def _did_nothing(error: boto.ClientError) -> bool:
+    return _code(error) in _DID_NOTHING or status_of(error) in (408, 409, 429)
 
 
 def _meaning(error: boto.ClientError) -> tuple[type[MoverError], str] | None:
@@ -123,7 +123,7 @@ def doubt_after(error: Exception) -> type[ReplyLost] | None:
     if _was_never_sent(error):
         return None
     if isinstance(error, boto.ClientError):
-        is_open = status_of(error) >= 500 and not (_turned_away(error) or _meaning(error))
+        is_open = status_of(error) >= 500 and not (_did_nothing(error) or _meaning(error))
         return AmbiguousReply if is_open else None
     if isinstance(error, ResponseParserError):
         return AmbiguousReply
@@ -167,7 +167,7 @@ def _explain_reply(error: boto.ClientError, action: str) -> MoverError:
     code, status = _code(error), status_of(error)
     message = error.response.get("Error", {}).get("Message")
     cause = f"cannot {action}: {code}" + (f" ({message})" if message else "")
-    if _turned_away(error):
+    if _did_nothing(error):
         return TryLater(cause)
     if meaning := _meaning(error):
         kind, remedy = meaning

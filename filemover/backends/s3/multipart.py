@@ -84,27 +84,27 @@ class Multipart:
 
     def resume(self, chunks: Iterator[bytes]) -> None:
         upload = self._upload
-        upload_id, kept = Handle.of(upload).upload_id, self.kept_parts(upload.offset)
-        if sum(part["Size"] for part in kept) != upload.offset:
+        upload_id, stored = Handle.of(upload).upload_id, self.stored_parts(upload.offset)
+        if sum(part["Size"] for part in stored) != upload.offset:
             raise StartOver(f"the upload to {self._url} has lost parts")
-        spool, etags = Spool(chunks, upload), [part["ETag"] for part in kept]
+        spool, etags = Spool(chunks, upload), [part["ETag"] for part in stored]
         if spool.has_more:
-            number = len(kept) + 1
+            number = len(stored) + 1
             first = spool.cut(part_size(number, upload.size))
             etags += self._send_parts(upload_id, spool, first, number)
         Handle(spool.size, upload_id=upload_id, etags=etags).attach(upload)
 
-    def kept_parts(self, limit: int) -> list[Reply]:
+    def stored_parts(self, limit: int) -> list[Reply]:
         """The full parts that the store has, from the first to a gap or to `limit` bytes."""
-        kept: list[Reply] = []
+        stored: list[Reply] = []
         with suppress(UploadGone, NotFound, Denied, Unsupported):
             for number, part in enumerate(self._parts(Handle.of(self._upload).upload_id), 1):
                 limit -= part["Size"]
                 expected = number, part_size(number, self._upload.size)
                 if limit < 0 or (part["PartNumber"], part["Size"]) != expected:
                     break
-                kept.append(part)
-        return kept
+                stored.append(part)
+        return stored
 
     def _parts(self, upload_id: str, **params: Any) -> Iterator[Reply]:
         action = f"look at the upload to {self._url}"
@@ -118,7 +118,7 @@ class Multipart:
             params["PartNumberMarker"] = page["Parts"][-1]["PartNumber"]
 
     def _begin(self) -> str:
-        self._remember(self._survey())
+        self._remember(self._note_open_uploads())
         params = {"Key": self._key, **self._bucket.new_object_options}
         try:
             reply = self._bucket.send("create_multipart_upload", self._action, once=True, **params)
@@ -132,7 +132,7 @@ class Multipart:
         handle.attach(self._upload)
         self._upload.remember(self._upload)
 
-    def _survey(self) -> Handle:
+    def _note_open_uploads(self) -> Handle:
         """What tells our upload from others, should its id never reach the journal."""
         if not self._upload.blind:
             with suppress(Denied, Unsupported, NotFound):
@@ -151,7 +151,7 @@ class Multipart:
         return uploads, parsedate_to_datetime(date).timestamp() if date else time.time()
 
     def _send_parts(self, upload_id: str, spool: Spool, part: Part, first: int) -> list[str]:
-        receipts: list[Future[str]] = []
+        etags: list[Future[str]] = []
         in_flight: dict[Future[str], Body] = {}
 
         def wait_until_at_most(limit: int) -> None:
@@ -168,8 +168,8 @@ class Multipart:
                         self._upload.remember(self._upload)
                     body = Body(part, self._upload.throttle)
                     part.remove()  # Its space is freed when the body is closed.
-                    receipts.append(senders.submit(self._send, upload_id, number, part, body))
-                    in_flight[receipts[-1]] = body
+                    etags.append(senders.submit(self._send, upload_id, number, part, body))
+                    in_flight[etags[-1]] = body
                     if not spool.has_more:
                         break
                     part = spool.cut(part_size(number + 1, self._upload.size))
@@ -178,7 +178,7 @@ class Multipart:
                 # After a failure, this breaks off the other requests.
                 for body in in_flight.values():
                     body.close()
-        return [receipt.result() for receipt in receipts]
+        return [etag.result() for etag in etags]
 
     def _send(self, upload_id: str, number: int, part: Part, body: Body) -> str:
         with body:

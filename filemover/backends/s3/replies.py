@@ -21,7 +21,7 @@ _WITHOUT_BODY = ("put_object", "upload_part")
 _CEPH_REQUEST_ID = re.compile(r"tx[0-9a-f]{21}-[0-9a-f]{10}-")
 
 
-class Garbled(ResponseParserError):
+class Malformed(ResponseParserError):
     """The status says success, but the reply is not what S3 gives for one."""
 
 
@@ -30,7 +30,7 @@ def is_from_ceph(reply: Reply) -> bool:
 
 
 def require_success(operation: str, reply: Reply) -> None:
-    """Raise Garbled unless the reply has what only a real success has."""
+    """Raise Malformed unless the reply has what only a real success has."""
     required = _REQUIRED.get(operation, ())
     if operation == "complete_multipart_upload" and is_from_ceph(reply):
         required = ("Bucket", "Key")  # Ceph 16 leaves the ETag of its result empty.
@@ -38,11 +38,11 @@ def require_success(operation: str, reply: Reply) -> None:
     if missing:
         if "Body" in reply:
             reply["Body"].close()
-        raise Garbled(f"the reply has no {missing[0]}")
+        raise Malformed(f"the reply has no {missing[0]}")
     headers = reply["ResponseMetadata"].get("HTTPHeaders", {})
     is_page = "html" in headers.get("content-type", "") and headers.get("content-length") != "0"
     if is_page and operation in _WITHOUT_BODY:
-        raise Garbled("the reply is a web page")
+        raise Malformed("the reply is a web page")
 
 
 def confirms_removal(reply: Reply) -> bool:

@@ -62,7 +62,7 @@ def _is_listing(page: Reply) -> bool:
     return all(each.keys() >= {"Key", "Size", "ETag", "LastModified"} for each in objects)
 
 
-def _objection_to(key: str) -> str | None:
+def _key_problem(key: str) -> str | None:
     try:
         return "is over 1,024 bytes long" if len(key.encode()) > _LONGEST_KEY else None
     except UnicodeEncodeError:
@@ -74,7 +74,7 @@ def _fits_in_memory(upload: Upload) -> bool:
     return upload.size is not None and upload.size < limit
 
 
-def _let_go(upload: Upload) -> None:
+def _drop_deferred(upload: Upload) -> None:
     upload.deferred.remove()
     upload.deferred = None
 
@@ -105,7 +105,7 @@ class S3Store(RangeSource, Store):
             params["ContinuationToken"] = page["NextContinuationToken"]
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
-        if _objection_to(path):
+        if _key_problem(path):
             return None
         try:
             reply = self._describe(path)
@@ -114,7 +114,7 @@ class S3Store(RangeSource, Store):
         return _entry(path, reply["ContentLength"], reply)
 
     def free_names(self, paths: Sequence[str]) -> set[str]:
-        keys = [path for path in paths if not _objection_to(path)]
+        keys = [path for path in paths if not _key_problem(path)]
         if len(keys) < _LEAST_WORTH_A_LISTING:
             return set()
         first, prefix = min(keys), os.path.commonprefix(keys)  # noqa: RUF071, keys are no paths
@@ -163,9 +163,9 @@ class S3Store(RangeSource, Store):
             )
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
-        if objection := _objection_to(upload.path):
+        if problem := _key_problem(upload.path):
             raise NeedsOperator(
-                f"the name {upload.path!r} {objection}, which S3 does not allow",
+                f"the name {upload.path!r} {problem}, which S3 does not allow",
                 "rename the file, for example with a rename step",
             )
         if upload.offset:
@@ -185,7 +185,7 @@ class S3Store(RangeSource, Store):
         upload.proof = Proof("content-md5")
 
     def resume_point(self, upload: Upload, limit: int) -> int:
-        return sum(part["Size"] for part in Multipart(self._bucket, upload).kept_parts(limit))
+        return sum(part["Size"] for part in Multipart(self._bucket, upload).stored_parts(limit))
 
     def staged(self, upload: Upload) -> Entry | None:
         if part := upload.deferred:
@@ -215,9 +215,9 @@ class S3Store(RangeSource, Store):
             upload.deferred = part._replace(was_sent=True)  # The engine may have it sent again.
             raise
         except ReplyLost:
-            _let_go(upload)  # Or `staged` would invite a second delivery.
+            _drop_deferred(upload)  # Or `staged` would invite a second delivery.
             raise
-        _let_go(upload)
+        _drop_deferred(upload)
 
     def _complete(self, upload: Upload, handle: Handle) -> None:
         parts = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(handle.etags, 1)]
@@ -269,7 +269,7 @@ class S3Store(RangeSource, Store):
 
     def discard(self, upload: Upload) -> None:
         if upload.deferred:
-            _let_go(upload)
+            _drop_deferred(upload)
         else:
             Multipart(self._bucket, upload).abort(Handle.of(upload))
 

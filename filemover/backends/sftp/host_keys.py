@@ -114,5 +114,5 @@ def _covers(hosts: str, name: str) -> bool:
         return base64.b64encode(digest).decode() == hashed[2]
     # Only `*` and `?` are wildcards. Brackets go around a host that has a port.
     patterns = hosts.lower().replace("[", "[[]").split(",")
-    fitting = [each for each in patterns if fnmatchcase(name, each.removeprefix("!"))]
-    return bool(fitting) and not any(each.startswith("!") for each in fitting)
+    matching = [each for each in patterns if fnmatchcase(name, each.removeprefix("!"))]
+    return bool(matching) and not any(each.startswith("!") for each in matching)

@@ -64,7 +64,7 @@ class Status(IntEnum):
     OVER_QUOTA = 15
 
 
-class Garbled(Exception):
+class Malformed(Exception):
     """The server sent something that is not SFTP."""
 
 
@@ -117,7 +117,7 @@ def owner_fields(owner: int, group: int) -> tuple[int, ...]:
 
 
 class Packet:
-    """A reply, read field by field. Reading past its end raises Garbled."""
+    """A reply, read field by field. Reading past its end raises Malformed."""
 
     def __init__(self, body: bytes) -> None:
         self._body = body
@@ -169,5 +169,5 @@ class Packet:
     def _take(self, length: int) -> bytes:
         start, self._position = self._position, self._position + length
         if self._position > len(self._body):
-            raise Garbled
+            raise Malformed
         return self._body[start : self._position]

@@ -38,20 +38,20 @@ class Session:
         self._unsent = [packets.pack(Request.INIT, packets.VERSION)]
         self._replies: dict[int, Packet | None] = {}
         self._error_if_broken = Unreachable
-        self.extensions = self._greet()
+        self.extensions = self._handshake()
         self.read_size, self.write_size = self._limits()
         # Other servers borrow OpenSSH's extensions, and other subsystems run behind its sshd.
         is_sshd = "OpenSSH" in self.transport.remote_version
         self.is_openssh = is_sshd and packets.LIMITS in self.extensions
 
-    def _greet(self) -> dict[bytes, bytes]:
+    def _handshake(self) -> dict[bytes, bytes]:
         self.flush()
         try:
             packet = self._receive()
             if (packet.kind, packet.number) != (Reply.VERSION, packets.VERSION):
-                raise packets.Garbled
+                raise packets.Malformed
             return packet.extensions()
-        except packets.Garbled:
+        except packets.Malformed:
             self.close()
             raise NeedsOperator(
                 f"{self._server} does not answer in SFTP version 3",
@@ -151,9 +151,9 @@ class Session:
                     return at_end
                 raise refusal
             if packet.kind != kind:
-                raise packets.Garbled
+                raise packets.Malformed
             return parse(packet)
-        except packets.Garbled:
+        except packets.Malformed:
             raise self._broken("carried a reply that is not SFTP") from None
 
     def flush(self) -> None:
@@ -166,7 +166,7 @@ class Session:
         with self._link():
             length = int.from_bytes(self._read(4))
             if length > _LARGEST_REPLY:
-                raise packets.Garbled
+                raise packets.Malformed
             return Packet(self._read(length))
 
     def _read(self, length: int) -> bytes:

@@ -39,10 +39,10 @@ _accepted_key_types: dict["Server", str] = {}
 class _Socket:
     """A socket for paramiko, which would make a call for each packet, and retry it for ever."""
 
-    def __init__(self, connected: socket.socket, patience: float) -> None:
+    def __init__(self, connected: socket.socket, timeout: float) -> None:
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = connected
-        self._patience = patience
+        self._timeout = timeout
         self._held: list[bytes] = []
         self.has_more: int | None = None
         """The thread whose next packet follows at once. Any other packet takes those held along."""
@@ -59,11 +59,11 @@ class _Socket:
         return len(data)
 
     def _send_all(self, data: memoryview) -> None:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         while data:
             try:
                 data = data[self._socket.send(data) :]
-                deadline = time.monotonic() + self._patience
+                deadline = time.monotonic() + self._timeout
             except TimeoutError:
                 if time.monotonic() > deadline:
                     raise BrokenPipeError(errno.EPIPE, "the server takes no more data") from None
@@ -80,10 +80,10 @@ class Server:
 
     def open_sftp(self, trust: Trust, credentials: Credentials) -> Channel:
         transport = self._trusted_transport(trust)
-        with self._stage(transport, "the login"):
+        with self._phase(transport, "the login"):
             credentials.log_in(transport, str(self))
         transport.set_keepalive(_KEEPALIVE_SECONDS)
-        with self._stage(transport, "the start of SFTP"):
+        with self._phase(transport, "the start of SFTP"):
             channel = transport.open_session(_WINDOW, _LARGEST_PACKET, 2 * self.timeout)
             try:
                 channel.invoke_subsystem("sftp")
@@ -101,9 +101,9 @@ class Server:
         """A server shows one key for each connection, so finding the pinned one may take more."""
         shown: list[PKey] = []
         while True:
-            transport = self._dial()
+            transport = self._connect()
             untried = self._choose_algorithms(transport, trust, shown)
-            with self._stage(transport, "the SSH handshake"):
+            with self._phase(transport, "the SSH handshake"):
                 try:
                     transport.start_client()
                 except IncompatiblePeer as error:
@@ -137,7 +137,7 @@ class Server:
         options.key_types = sorted(untried, key=rank)
         return set(map(_key_type, untried))
 
-    def _dial(self) -> Transport:
+    def _connect(self) -> Transport:
         try:
             connected = socket.create_connection((self.host, self.port), self.timeout)
         except (OSError, UnicodeError) as error:
@@ -146,14 +146,14 @@ class Server:
                 "check `host`, `port` and the firewall",
             ) from None
         transport = Transport(_Socket(connected, self.timeout))  # type: ignore[arg-type]
-        # Longer than the deadline of `_stage`, which can tell a silence from a refusal.
+        # Longer than the deadline of `_phase`, which can tell a silence from a refusal.
         transport.banner_timeout = transport.handshake_timeout = 2 * self.timeout
         transport.auth_timeout = 2 * self.timeout
         transport.clear_to_send_timeout = self.timeout
         return transport
 
     @contextmanager
-    def _stage(self, transport: Transport, name: str) -> Iterator[None]:
+    def _phase(self, transport: Transport, name: str) -> Iterator[None]:
         """Closes the transport if the block fails, or to wake a block that takes too long."""
         deadline = time.monotonic() + self.timeout
         with ExitStack() as on_failure, _closing_after(self.timeout, transport):

@@ -20,7 +20,7 @@ from filemover.text import names
 
 _PAGES_IN_FLIGHT = 8
 _TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
-_LOOKS_AT_ONCE = 64
+_STATS_AT_ONCE = 64
 _SEVERAL_LINKS = re.compile(rb"\S+ +(?![01] )\d+ ")
 
 
@@ -30,13 +30,13 @@ class SftpStore(RangeSource, RenamingStore):
         self._open_session = open_session
         self._current = open_session()
         self._shell_account = shell_account if self._current.is_openssh else None
-        self._hung_up = False
+        self._must_reconnect = False
 
     @property
     def _session(self) -> Session:
-        if self._hung_up:
+        if self._must_reconnect:
             self._current = self._open_session()
-            self._hung_up = False
+            self._must_reconnect = False
         return self._current
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
@@ -72,7 +72,7 @@ class SftpStore(RangeSource, RenamingStore):
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         try:
-            found = self._look(path)
+            found = self._stat(path)
         except Refusal as refusal:
             raise explain(refusal, f"look at {path}", refusals.IF_NO_LOOKING) from None
         if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
@@ -81,7 +81,7 @@ class SftpStore(RangeSource, RenamingStore):
 
     def access(self, path: str) -> Access | None:
         try:
-            found = self._look(path, Request.STAT)
+            found = self._stat(path, Request.STAT)
         except Refusal as refusal:
             if refusal.forbidden:
                 return None
@@ -98,8 +98,8 @@ class SftpStore(RangeSource, RenamingStore):
 
     def free_names(self, paths: Sequence[str]) -> set[str]:
         session, free = self._session, set()
-        for start in range(0, len(paths), _LOOKS_AT_ONCE):
-            page = paths[start : start + _LOOKS_AT_ONCE]
+        for start in range(0, len(paths), _STATS_AT_ONCE):
+            page = paths[start : start + _STATS_AT_ONCE]
             for path, number in [(each, session.ask(Request.LSTAT, each)) for each in page]:
                 try:
                     session.attributes(number)
@@ -108,14 +108,14 @@ class SftpStore(RangeSource, RenamingStore):
                         free.add(path)
         return free
 
-    def _look(self, path: str, request: Request = Request.LSTAT) -> Attributes | None:
+    def _stat(self, path: str, request: Request = Request.LSTAT) -> Attributes | None:
         try:
             return self._session.attributes(self._session.ask(request, path))
         except Refusal as refusal:
             if refusal.missing:
                 return None
             if refusal.forbidden and request == Request.LSTAT:
-                return self._look(path, Request.STAT)
+                return self._stat(path, Request.STAT)
             raise
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
@@ -139,7 +139,7 @@ class SftpStore(RangeSource, RenamingStore):
 
     def _has_changed(self, entry: Entry) -> bool:
         with suppress(Refusal):
-            found = self._look(entry.path)
+            found = self._stat(entry.path)
             return found is not None and found.stamp != entry.stamp
         return False
 
@@ -148,15 +148,15 @@ class SftpStore(RangeSource, RenamingStore):
         # A source that cannot be opened should leave no trace, least of all under a final name.
         content = chain([next(chunks, b"")], chunks)
         if not upload.in_place:
-            checked = self._once_closed(upload, content)
+            checked = self._after_mode_check(upload, content)
             uploads.write_hidden(session, upload, checked, self._shell_account)
             return
         try:
             uploads.write_in_place(session, upload, content)
         finally:
-            self._hung_up = session.is_closed
+            self._must_reconnect = session.is_closed
 
-    def _once_closed(self, upload: Upload, content: Iterator[bytes]) -> Iterator[bytes]:
+    def _after_mode_check(self, upload: Upload, content: Iterator[bytes]) -> Iterator[bytes]:
         """The first piece is asked for when the file exists, and is still empty."""
         self.require_closed(upload)
         yield from content
@@ -211,7 +211,7 @@ class SftpStore(RangeSource, RenamingStore):
             self._session.done(self._session.ask(Request.REMOVE, path))
         except Refusal as refusal:
             with suppress(Refusal):
-                if not refusal.missing and self._look(path) is None:
+                if not refusal.missing and self._stat(path) is None:
                     raise NotFound(f"{path} is gone") from None
             error = explain(refusal, f"remove {path}")
             # Many servers say only "Failure" when they mean that it is not allowed.

@@ -31,7 +31,7 @@ class Reader:
         self._step = session.read_size
         self._asked_up_to = start
         self._reads: deque[tuple[int, int, int]] = deque()
-        self._last_look: int | None = None
+        self._last_stat: int | None = None
 
     def __iter__(self) -> Generator[bytes, None, None]:
         while self._ask_ahead():
@@ -47,13 +47,13 @@ class Reader:
     def attributes(self) -> Attributes | None:
         """The open file's, as of after the last read; None if the server does not tell."""
         with suppress(Refusal):
-            return self._session.attributes(self._last_look or self._look())
+            return self._session.attributes(self._last_stat or self._stat())
         return None
 
     def close(self) -> None:
         # Closing a file that was only read can lose nothing, so the reply is not worth a wait.
         closing = self._session.ask(Request.CLOSE, self._handle)
-        self._session.forget(closing, self._last_look, *(read[0] for read in self._reads))
+        self._session.forget(closing, self._last_stat, *(read[0] for read in self._reads))
 
     def _ask_ahead(self) -> bool:
         while self._asked_up_to < self._limit and len(self._reads) < _window(self._step):
@@ -61,23 +61,23 @@ class Reader:
             length = min(self._step, self._limit - 1 - self._asked_up_to) or 1
             self._reads.append(self._ask(self._asked_up_to, length))
             self._asked_up_to += length
-        if self._asked_up_to == self._limit and self._last_look is None:
-            self._last_look = self._look()
+        if self._asked_up_to == self._limit and self._last_stat is None:
+            self._last_stat = self._stat()
         return bool(self._reads)
 
     def _ask_again(self, start: int, end: int) -> None:
         offsets = range(start, end, self._step)
         reads = [self._ask(offset, min(self._step, end - offset)) for offset in offsets]
         self._reads.extendleft(reversed(reads))
-        if self._last_look is not None:
-            self._session.forget(self._last_look)
-            self._last_look = None
+        if self._last_stat is not None:
+            self._session.forget(self._last_stat)
+            self._last_stat = None
 
     def _ask(self, offset: int, length: int) -> tuple[int, int, int]:
         number = self._session.ask(Request.READ, self._handle, *offset_fields(offset), length)
         return number, offset, length
 
-    def _look(self) -> int:
+    def _stat(self) -> int:
         return self._session.ask(Request.FSTAT, self._handle)
 
 

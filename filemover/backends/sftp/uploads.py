@@ -26,7 +26,7 @@ def write_hidden(
     path = staging_path(upload)
     writer = _reopen(session, upload) if upload.offset else _create(session, upload)
     remote = RemoteMd5(session, shell_account if upload.wants_md5 else None, path)
-    reading = look = None
+    reading = lookup = None
     try:
         length = writer.write(chunks, upload.offset, remote.follow)
         writer.sync()
@@ -35,19 +35,19 @@ def write_hidden(
                 upload.throttle.spend(length)
             reading = writer.ask_to_read(length + 1)
         writer.close()
-        look = session.ask(Request.LSTAT, path)
+        lookup = session.ask(Request.LSTAT, path)
         writer.confirm()
-        if _kept_size(session, upload, look) == length:
+        if _stored_size(session, upload, lookup) == length:
             md5 = _md5_of_reply(session, reading) if reading else remote.finish(length)
             upload.proof = Proof("read-back" if reading else "server-md5", md5) if md5 else None
     except Refusal as refusal:
         if upload.offset:  # Gateways to object stores write only from the start.
-            raise _no_adding(upload, refusal) from None
+            raise _cannot_append(upload, refusal) from None
         raise _write_failure(session, refusal, upload) from None
     finally:
         remote.close()
         writer.abandon()
-        session.forget(reading, look)
+        session.forget(reading, lookup)
 
 
 def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
@@ -79,9 +79,9 @@ def _md5_of_reply(session: Session, reading: int) -> str | None:
     return None
 
 
-def _kept_size(session: Session, upload: Upload, look: int) -> int | None:
+def _stored_size(session: Session, upload: Upload, lookup: int) -> int | None:
     try:
-        return session.attributes(look).size
+        return session.attributes(lookup).size
     except Refusal as refusal:
         if refusal.missing:
             raise NeedsOperator(
@@ -100,11 +100,11 @@ def _reopen(session: Session, upload: Upload) -> Writer:
     try:
         handle = _open(session, staging_path(upload), packets.FOR_WRITING, None)
     except Refusal as refusal:
-        raise _no_adding(upload, refusal) from None
+        raise _cannot_append(upload, refusal) from None
     return Writer(session, handle, durable=True)
 
 
-def _no_adding(upload: Upload, refusal: Refusal) -> StartOver:
+def _cannot_append(upload: Upload, refusal: Refusal) -> StartOver:
     return StartOver(f"cannot add to the copy of {upload.path}: {refusal}")
 
 
@@ -207,16 +207,16 @@ def _ask_for_folder(session: Session, path: str, access: Access | None) -> None:
 def _set_access(session: Session, file: bytes | str, mode: int, group: int | None) -> None:
     """Set the mode of a handle or a path. With a `group`, the group bits are only for that one."""
     is_handle = isinstance(file, bytes)
-    look = Request.FSTAT if is_handle else Request.STAT
+    lookup = Request.FSTAT if is_handle else Request.STAT
     change = Request.FSETSTAT if is_handle else Request.SETSTAT
     if group is not None:
         has_group = False
         with suppress(Refusal):
-            found = session.attributes(session.ask(look, file))
+            found = session.attributes(session.ask(lookup, file))
             if found.owner is not None and found.group != group:
                 session.done(session.ask(change, file, *packets.owner_fields(found.owner, group)))
                 # Some servers confirm a change that they have not made.
-                found = session.attributes(session.ask(look, file))
+                found = session.attributes(session.ask(lookup, file))
             has_group = found.group == group
         mode = mode if has_group else mode & 0o700
     # The server's umask has narrowed the mode. Whether it may be widened is the server's say.

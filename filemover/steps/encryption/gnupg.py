@@ -14,7 +14,7 @@ from pathlib import Path
 from filemover.errors import NeedsOperator, os_errors
 from filemover.system.processes import Exit, LogLine, Program, end
 
-_PATIENCE = 120.0
+_TIMEOUT = 120.0
 _CLEANING_TIME = 10.0
 _MOST_STATUS_LINES = 1000
 _GPG = (
@@ -31,7 +31,7 @@ _AGENT = (
     *("--no-detach", "--daemon", "--"),
 )
 # Its input ends when filemover lets go of the home or dies, by kill -9 too.
-_JANITOR = """
+_CLEANER = """
 trap '' HUP INT TERM
 echo ready
 exec >/dev/null 2>&1
@@ -64,7 +64,7 @@ class Home:
 
     def program(self, *arguments: str) -> Program:
         variables = {"GNUPGHOME": str(self.folder), "LC_ALL": "C"}
-        return Program(arguments, Path("/"), variables, _PATIENCE, progress_extends_timeout=True)
+        return Program(arguments, Path("/"), variables, _TIMEOUT, progress_extends_timeout=True)
 
     def stream(
         self, arguments: Sequence[str], chunks: Iterator[bytes], log: LogLine
@@ -118,7 +118,7 @@ def _status_pipe() -> Iterator[tuple[int, dict[str, list[list[str]]]]]:
         yield writing, lines
     finally:
         os.close(writing)
-        collector.join(_PATIENCE)
+        collector.join(_TIMEOUT)
 
 
 @contextmanager
@@ -133,27 +133,27 @@ def private_home(passphrase: str, *, with_agent: bool) -> Iterator[Home]:
         home = Home(Path(tempfile.mkdtemp(prefix="filemover-gpg-", dir=parent)), passphrase)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, home.folder, ignore_errors=True)
-        program = home.program(*(_AGENT if with_agent else ()), "/bin/sh", "-c", _JANITOR)
-        janitor = program.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
-        stack.callback(_dismiss, janitor)
-        _await_ready(janitor)
+        program = home.program(*(_AGENT if with_agent else ()), "/bin/sh", "-c", _CLEANER)
+        cleaner = program.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
+        stack.callback(_stop_cleaner, cleaner)
+        _await_ready(cleaner)
         yield home
 
 
-def _await_ready(janitor: subprocess.Popen[bytes]) -> None:
-    assert janitor.stdout and janitor.stderr
-    with janitor.stdout, janitor.stderr, selectors.PollSelector() as selector:
-        selector.register(janitor.stdout, selectors.EVENT_READ)
-        if selector.select(_PATIENCE) and janitor.stdout.readline():
+def _await_ready(cleaner: subprocess.Popen[bytes]) -> None:
+    assert cleaner.stdout and cleaner.stderr
+    with cleaner.stdout, cleaner.stderr, selectors.PollSelector() as selector:
+        selector.register(cleaner.stdout, selectors.EVENT_READ)
+        if selector.select(_TIMEOUT) and cleaner.stdout.readline():
             return
-        end(janitor)
-        said = " ".join(janitor.stderr.read().decode(errors="replace").split())
+        end(cleaner)
+        said = " ".join(cleaner.stderr.read().decode(errors="replace").split())
     raise NeedsOperator(f"gpg-agent did not start: {said}", "check the installation of GnuPG")
 
 
-def _dismiss(janitor: subprocess.Popen[bytes]) -> None:
-    assert janitor.stdin
-    janitor.stdin.close()
+def _stop_cleaner(cleaner: subprocess.Popen[bytes]) -> None:
+    assert cleaner.stdin
+    cleaner.stdin.close()
     with suppress(subprocess.TimeoutExpired):
-        janitor.wait(_CLEANING_TIME)
-    end(janitor)
+        cleaner.wait(_CLEANING_TIME)
+    end(cleaner)

@@ -12,7 +12,7 @@ from filemover.steps.encryption.keyring import KeyFiles, Keyring, borrow
 from filemover.steps.encryption.keys import Role
 
 _DAMAGE = ("BADARMOR", "BADMDC", "BADSIG", "DECRYPTION_FAILED", "NODATA", "UNEXPECTED")
-_LAPSED = {
+_EXPIRED_OR_REVOKED = {
     "EXPKEYSIG": "which has expired",
     "REVKEYSIG": "which is revoked",
     "EXPSIG": "but the signature has expired",
@@ -120,7 +120,7 @@ def _require_signature(report: Report, senders: list[str]) -> None:
         key_is_good = line[0].endswith(good) or line[0].startswith(good)
         if key_is_good and line[_PRIMARY_FINGERPRINT] in senders:
             return
-    for keyword, state in _LAPSED.items():
+    for keyword, state in _EXPIRED_OR_REVOKED.items():
         for line in report.all(keyword):
             raise NeedsOperator(
                 f"the file is signed by the key {line[0]}, {state}",

@@ -112,8 +112,8 @@ class Drive:
         if "driveId" in asked:
             require(asked.get("includeItemsFromAllDrives"), "includeItemsFromAllDrives", 403)
             drive = self.find(call, asked["driveId"])
-        fits = parse_query(asked["q"])
-        found = (file for file in reversed(self.files.values()) if fits(file) and file.listed)
+        matches = parse_query(asked["q"])
+        found = (file for file in reversed(self.files.values()) if matches(file) and file.listed)
         return [file for file in found if file.drive is drive and file.shows_to(call.user)]
 
     def create(self, call):
