@@ -59,10 +59,9 @@ class Sender:
                 channels.setdefault(channel, []).append((recipient, queue))
                 self._tried.add(queue.recipient)
         for channel, queues in channels.items():
-            self._threads[channel] = threading.Thread(
-                target=self._work, args=(queues,), daemon=True
-            )
-            self._threads[channel].start()
+            thread = threading.Thread(target=self._work, args=(queues,), daemon=True)
+            self._threads[channel] = thread
+            thread.start()
 
     def wait(self, seconds: float) -> bool:
         """Wait up to `seconds` for the sending threads. Return True if all have ended."""
@@ -74,9 +73,7 @@ class Sender:
     def _due_queues(self) -> Iterator[RecipientQueue]:
         now, owners = time.time(), self._journal.owners
         # Ended threads go first, so a queue is never read before its thread has released it.
-        self._threads = {
-            channel: each for channel, each in self._threads.items() if each.is_alive()
-        }
+        self._threads = {key: each for key, each in self._threads.items() if each.is_alive()}
         queues = self._outbox.queues()
         if queues and now - self._expired_at > _EXPIRE_EVERY:
             self._expired_at = now
@@ -97,17 +94,13 @@ class Sender:
                 for recipient, queue in queues:
                     # Only the first round takes refused messages, so that the rounds end.
                     refused_by = time.time() if queue.due <= time.time() else math.inf
-                    while self._send_some(recipient, queue, partial(send, recipient), refused_by):
+                    while self._send_some(recipient, queue, send, refused_by):
                         refused_by = 0.0
         except JournalError as error:
             self._log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
 
     def _send_some(
-        self,
-        recipient: Recipient,
-        queue: RecipientQueue,
-        send: Callable[[Message], None],
-        refused_by: float,
+        self, recipient: Recipient, queue: RecipientQueue, send: Send, refused_by: float
     ) -> bool:
         """Send the recipient's oldest messages. Return True if there may be more to send now."""
         me = self._journal.owners.me
@@ -135,14 +128,12 @@ class Sender:
                 self._outbox.postpone(queue.recipient, me, retry_at)
         return bool(messages) and not retry_at
 
-    def _attempt(
-        self, recipient: Recipient, group: list[Message], send: Callable[[Message], None]
-    ) -> MoverError | None:
+    def _attempt(self, recipient: Recipient, group: list[Message], send: Send) -> MoverError | None:
         """Send the group as one message, and log the result. Return the error, if any."""
         message = _digest(group) if len(group) > 1 else group[0]
         log = joblog.Log(message.rule_name) if message.rule_name else self._log
         try:
-            send(message)
+            send(recipient, message)
         except Exception as raised:
             error = as_mover_error(raised)
             log.warning("notice_failed", to=str(recipient), cause=error.cause, remedy=error.remedy)
