@@ -49,10 +49,11 @@ def run_once(
     wait(threads)
     missed = notifier.finish(names)
     prune_history(engine.contexts[name] for name in schedulers)
-    return {name: _summarise(each, name in missed) for name, each in schedulers.items()}
+    failed = set(schedulers) if threads.one_has_died else missed
+    return {name: _summarise(each, name in failed) for name, each in schedulers.items()}
 
 
-def _summarise(scheduler: RuleScheduler, has_missed: bool) -> Summary:
+def _summarise(scheduler: RuleScheduler, has_failed: bool) -> Summary:
     context = scheduler.context
     totals = context.journal.transfers.unfinished_totals(context.id)
     backlog = {state: files for state, (files, _) in totals.items()}
@@ -61,7 +62,7 @@ def _summarise(scheduler: RuleScheduler, has_missed: bool) -> Summary:
     ok = not (
         counts.keys() & {"failed", "in_doubt", "quarantined", "vanished"}
         or scheduler.troubles.present.keys() - {deadlines.STEP}
-        or has_missed
+        or has_failed
         or scheduler.journal_failures
         or context.engine.stopping.is_set()
     )
