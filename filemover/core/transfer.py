@@ -206,6 +206,9 @@ class Transfer:
     def note_verified(self) -> None:
         self.readiness = "verified"
 
+    def inherit_readiness(self, other: "Transfer") -> None:
+        self.readiness, self.marker = other.readiness, other.marker
+
     def note_unsettled(self) -> None:
         self.readiness = ""
 

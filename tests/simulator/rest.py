@@ -6,7 +6,7 @@ from tests.simulator import safety
 from tests.simulator.contents import parts_of
 from tests.simulator.duties import duties_to, is_copied_to
 from tests.simulator.ledger import Violation
-from tests.simulator.routing import takers
+from tests.simulator.routing import place_of, takers
 from tests.simulator.servers import FILEMOVER, is_temporary
 
 # The engine does not yet work with these, so it only has to be safe.
@@ -105,9 +105,20 @@ def _leftovers(world):
     if not any(line["event"] == "leftover" for line in ledger.log):
         for server in world.servers.values():
             for name in (*filter(is_temporary, server.files), *server.uploads):
-                yield Violation("leftover", f"{server.name}:{name}")
+                if not _is_from_ended_retention(ledger, place_of(server.name, name), name):
+                    yield Violation("leftover", f"{server.name}:{name}")
     for path in world.host.spooled():
         yield Violation("leftover-in-spool", path.name)
+
+
+def _is_from_ended_retention(ledger, place, name):
+    """Return True if pruning was cut short there, and no rule prunes that place any more."""
+
+    def prunes(rules):
+        targets = (keys for rule in rules for it, keys in rule.targets if it == place)
+        return any(keys.keys() & {"keep_for", "keep_last"} for keys in targets)
+
+    return name.endswith(".gone") and prunes(ledger.all_rules()) and not prunes(ledger.versions[-1])
 
 
 def _missing_markers(ledger):

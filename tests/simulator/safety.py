@@ -11,6 +11,7 @@ from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER
 
 _QUIET_SECONDS = 15 * 60
+_AN_INSTANT = 0.02
 _OUTPUT_SIDECAR = re.compile(r"(.+?)\.(?:ok|out\.(md5|sha256))")
 _CHECKSUM_FAILURE = re.compile(rf"{SHARED_LIST} (says|has no)")
 _ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256)|{SHARED_LIST}", re.IGNORECASE)
@@ -131,6 +132,8 @@ def check_removal(ledger, server, file, successor):
     offer = ledger.offers.get(file)
     if successor and "overwriting_rename" in server.habits:
         return  # Such a server cannot refuse a name that is taken after the check.
+    if offer and not offer.is_visible and kernel.now - offer.came_at < _AN_INSTANT:
+        return  # It came, with the same size and second, between the last look and the deletion.
     if offer and not successor:
         ledger.removed_sources.append(offer)
         check_source_removal(ledger, offer)

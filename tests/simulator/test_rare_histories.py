@@ -13,10 +13,11 @@ def rule(source, destination, **keys):
     return {"from": source, "to": [to], **keys}
 
 
-def assert_passes(rules, steps, telltale, *, seed=0, near=(), features=()):
+def assert_passes(rules, steps, telltale, *, seed=0, near=(), far=(), features=(), sessions=1):
     rules = {name: {"description": name, **keys} for name, keys in rules.items()}
-    habits = {"disk": ["local"], "near": list(near), "far": []}
-    history = History(seed, frozenset(features), habits, 1, rules, tuple(Step(*it) for it in steps))
+    habits = {"disk": ["local"], "near": list(near), "far": list(far)}
+    steps = tuple(Step(*it) for it in steps)
+    history = History(seed, frozenset(features), habits, sessions, rules, steps)
     with simulation() as running:
         result = running.run(history)
     story = tell(history, result)
@@ -147,3 +148,68 @@ def test_a_from_that_is_respelled_and_back_between_two_scans_repeats_nothing():
         *(("respell", 737246543), ("resolve", 3386863570), ("respell", 1256863944)),
     ]
     assert_passes(rules, steps, "accepted id=1", seed=144398)
+
+
+def test_a_version_does_not_rely_on_the_marker_that_the_one_before_is_writing():
+    rules = {
+        "first": {
+            "from": "disk/in",
+            "to": [
+                {"path": "far:mid", "marker": "{name}.ok"},
+                {"path": "disk/out2", "marker": "{name}.ok"},
+            ],
+            "wait_for": "{name}.done",
+        },
+        "next": rule("far:mid", "disk/out5", wait_for="{name}.ok"),
+    }
+    steps = [
+        *(("new_file", 2883574818), ("outage", 2780109759), ("new_version", 2072163457)),
+        *(("work", 1275339550), ("heal", 2460044744), ("interrupt", 1892050303)),
+    ]
+    assert_passes(rules, steps, "is being written", seed=171734, sessions=2)
+
+
+def test_the_half_of_a_rule_does_not_wait_for_a_marker_that_the_rule_has_removed():
+    rules = {
+        "first": rule(
+            "near:in",
+            "disk/out1",
+            retries="0",
+            remove_source="true",
+            wait_for="{stem}.xml",
+            match=["*.csv", "*.pdf", "*.xml"],
+            verify_against="{name}.md5",
+        )
+    }
+    steps = [
+        *(("new_file", 3211824270), ("cut", 358830545), ("work", 2427596730)),
+        ("split", 162759255),
+    ]
+    assert_passes(rules, steps, "half8 removed", seed=176664)
+
+
+def test_a_command_is_inherited_only_by_the_half_with_the_same_destinations():
+    rules = {
+        "first": rule("disk/in", "near:out1", after="after {name}", enabled="false", match="*"),
+        "second": rule(
+            "disk/in", "disk/out3", after="after {name}", match=["*.csv", "*.pdf", "*.gz", "*.zip"]
+        ),
+    }
+    steps = [
+        *(("interrupt", 74182164), ("split", 659255940), ("split", 3358200485)),
+        ("disable", 3915554786),
+    ]
+    assert_passes(rules, steps, "half9 ran", seed=182765, features=["burst"])
+
+
+def test_a_marker_that_is_served_once_is_not_read_before_its_file():
+    rules = {
+        "first": rule(
+            "near:in", "far:out1", archive={"path": "far:archive"}, wait_for="{name}.done"
+        )
+    }
+    steps = [
+        *(("new_file", 1687024421), ("edit_destinations", 2758477958), ("outage", 2938975296)),
+        ("stop", 2367185425),
+    ]
+    assert_passes(rules, steps, "rescued", seed=207663, near=["read_once"])

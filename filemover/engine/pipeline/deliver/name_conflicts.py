@@ -162,6 +162,8 @@ class _Occupant:
         loop_guard.refuse_occupant(self._attempt, delivery, self._entry)
         if self._target.role != "output":
             return False  # The archive keeps every arrival, even an identical one.
+        if self._is_being_written():
+            raise TryLater(f"{self._label} is being written for an earlier file")
         if self._is_spent_marker() and self._remove():
             delivery.allow_replacing()
         elif self._has_same_content():
@@ -184,6 +186,13 @@ class _Occupant:
         else:
             return False
         return True
+
+    def _is_being_written(self) -> bool:
+        """Return True if another batch is just publishing it, as the marker of another file."""
+        delivery, template = self._delivery, self._target.options.marker
+        holder = self._attempt.context.names_in_use.get((delivery.connection, delivery.path))
+        is_own_marker = delivery.role == "marker" and template and template.uses("name")
+        return bool(is_own_marker and holder and holder.state in ("publishing", "published"))
 
     def _is_spent_marker(self) -> bool:
         """Return True if it is our marker of an earlier file, which cannot announce this one."""

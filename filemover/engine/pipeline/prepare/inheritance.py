@@ -34,6 +34,7 @@ class Handover(NamedTuple):
     ends_theirs: bool
     takes_skip: bool
     takes_acceptance: bool
+    takes_readiness: bool
 
     @property
     def finished_at(self) -> float | None:
@@ -54,6 +55,8 @@ class Handover(NamedTuple):
             transfer.decide("skipped")
         if self.takes_acceptance:
             transfer.accept()
+        if self.takes_readiness:
+            transfer.inherit_readiness(theirs)
         if theirs.md5 and not transfer.md5:
             transfer.note_content(transfer.size, theirs.md5, theirs.samples)
             attempt.content.md5 = theirs.md5
@@ -113,8 +116,12 @@ class Predecessor:
         takes_skip = is_heir and is_untried and theirs.outcome == "skipped"
         if not (deliveries or keys or takes_skip or takes_all) or not _is_same(attempt, theirs):
             return None
-        is_accepted = is_heir and theirs.accepted
-        return Handover(attempt, theirs, deliveries, keys, takes_all, takes_skip, is_accepted)
+        return Handover(
+            *(attempt, theirs, deliveries, keys, takes_all, takes_skip),
+            takes_acceptance=is_heir and theirs.accepted,
+            # The other rule may have removed the sidecars that showed the file to be ready.
+            takes_readiness=has_let_go and theirs.outcome == "delivered",
+        )
 
     def _taker(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""
@@ -125,9 +132,16 @@ class Predecessor:
         )
 
     def _replaces(self, theirs: Transfer) -> bool:
-        """Return False if our rule was there all along, and merely has the same command."""
-        is_newer = self._context.journal.rules.get(self._context.id).created_at > theirs.found_at
-        return bool(self._succession.twins) or self._succession.covers or is_newer
+        """Return False if our rule merely has the same command, and is not the other's heir."""
+        context, succession = self._context, self._succession
+        if succession.twins or succession.covers:
+            return True
+        destinations = list(succession.theirs.values())
+        others = (
+            it for it in context.siblings.values() if it.id != theirs.rule and it.takes(theirs)
+        )
+        has_heir = any(Succession(it, destinations, "").twins for it in others)
+        return not has_heir and context.journal.rules.get(context.id).created_at > theirs.found_at
 
     def _is_in_our_archive(self, delivery: Delivery) -> bool:
         context, places = self._context, self._context.engine.places

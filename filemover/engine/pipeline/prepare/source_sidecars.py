@@ -31,6 +31,10 @@ def wait_for_all(attempt: Attempt) -> None:
         return
     for template in rule.sidecars:
         entry = _look(attempt, template)
+        if entry is None and _has_had_all(attempt):
+            attempt.sidecars.clear()
+            collect_present(attempt)
+            return
         if entry is None:
             raise AwaitsSidecar(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
         attempt.sidecars.append(entry)
@@ -40,8 +44,15 @@ def wait_for_all(attempt: Attempt) -> None:
         _verify(attempt, rule.verify_against, attempt.sidecars[-1])
 
 
+def _has_had_all(attempt: Attempt) -> bool:
+    """Return True if this version was read after its sidecars had come. They may be gone since."""
+    transfer, rule = attempt.transfer, attempt.context.rule
+    is_checked = not rule.verify_against or transfer.readiness == "verified"
+    return bool(transfer.md5 and is_checked and (transfer.marker or not rule.wait_for))
+
+
 def collect_present(attempt: Attempt) -> None:
-    """For a file that an operator has accepted: its sidecars are archived, but not awaited."""
+    """Find the sidecars that are there, so that they are archived, and await none."""
     if not attempt.context.selection.is_sidecar(attempt.transfer.path):
         found = (_look(attempt, template) for template in attempt.context.rule.sidecars)
         attempt.sidecars.extend(filter(None, found))
@@ -100,6 +111,8 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
 def with_source(attempt: Attempt, target: Target) -> list[Item]:
     """Return the source and its sidecars, but no shared sidecar that the target has already."""
     items = [attempt.item]
+    if attempt.sidecars and not attempt.context.destinations:
+        attempt.fetch_if_only_copy()  # A marker that is served only once must not go first.
     for entry in attempt.sidecars:
         sidecar, item = _read(attempt, entry)
         if _is_shared(attempt, entry):
