@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from filemover.journal.database import marks
+from filemover.journal.deliveries import Deliveries
 from filemover.journal.folders import Folders
 from filemover.journal.owners import FileLocks
 from filemover.journal.postgres import PostgresDatabase
 from filemover.journal.sqlite import SqliteDatabase, create_file
+from filemover.journal.transfers import Transfers
 from tests.harness import REPOSITORY
 from tests.servers import postgres
 
@@ -72,9 +75,9 @@ ARCHIVES = {
 }
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-def test_the_upgrade_learns_where_files_were_archived(tmp_path, kind):
-    if kind == "sqlite":
+@pytest.fixture(params=["sqlite", "postgres"])
+def schema_4(request, tmp_path):
+    if request.param == "sqlite":
         create_file(tmp_path / "journal.db")
         database = SqliteDatabase(tmp_path / "journal.db")
     else:
@@ -84,13 +87,77 @@ def test_the_upgrade_learns_where_files_were_archived(tmp_path, kind):
             for script in sorted(REPOSITORY.glob("filemover/journal/migrations/*.sql"))[:4]:
                 database.run_script(script.read_text())
             database.execute("CREATE TABLE schema_version AS SELECT 4 AS version")
-            for number, (connection, destination) in enumerate(ARCHIVES):
-                database.execute(
-                    "INSERT INTO deliveries VALUES"
-                    " (?, ?, ?, 'archive', 1, ?, ?, 'delivered', '', '', 0, 0, 1, '', '', 1, '',"
-                    " 1, '')",
-                    [number, destination, b"", connection, b"a"],
-                )
-        database.migrate()
-        folders = {(each.connection, each.path) for each in Folders(database).all()}
+        yield database
+
+
+def insert(database, table, row):
+    with database.transaction():
+        values = list(row.values())
+        database.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks(values)})", values)
+
+
+def insert_delivery(database, transfer, **columns):
+    row = {"transfer": transfer, "member": b"", "role": "output", "rule": 1, "path": b"a"}
+    row |= dict.fromkeys(("destination", "connection", "token", "handle", "verified", "stamp"), "")
+    row |= {"in_place": 0, "replaces": 0, "ours": 0}
+    insert(database, "deliveries", row | columns)
+
+
+def test_the_upgrade_learns_where_files_were_archived(schema_4):
+    for number, (connection, destination) in enumerate(ARCHIVES):
+        place = {"role": "archive", "connection": connection, "destination": destination}
+        insert_delivery(schema_4, number, **place, state="delivered", delivered_at=1)
+    schema_4.migrate()
+    folders = {(each.connection, each.path) for each in Folders(schema_4).all()}
     assert folders == {(connection, path) for (connection, _), path in ARCHIVES.items()}
+
+
+DONE = {"state": "done", "outcome": "delivered", "finished_at": 1, "due": None}
+FAILED = {"state": "failed", "cause": "denied", "remedy": "allow it"}
+# Rows as schema 4 has them, by id, and what each must mean afterwards.
+TRANSFERS = {
+    1: ({}, {"origin": "file", "source_state": "present", "cause": ""}),
+    2: ({"cause": "no marker", "due": None}, {"wait_reason": "no marker", "error_cause": ""}),
+    3: (FAILED | {"step": "upload"}, {"error_step": "upload", "error_remedy": "allow it"}),
+    4: (DONE | {"latest": 0, "removed": 1}, {"source_state": "removed", "is_latest": False}),
+    5: (DONE | {"latest": 0}, {"origin": "file", "source_state": "replaced"}),
+    6: ({"latest": 0, "resends": 5}, {"origin": "resend", "source_state": "present"}),
+    7: ({"latest": 0, "source": b"/state/rescued/7"}, {"origin": "rescued", "is_latest": False}),
+    8: ({"source": b"/in/rescued/8"}, {"origin": "file", "is_latest": True}),
+    9: (
+        DONE | {"step": "share", "cause": "b needs it"},
+        {"removal_wait": "share", "error_step": "", "wait_reason": "b needs it"},
+    ),
+    10: (
+        DONE | FAILED | {"step": "share", "due": 1},
+        {"removal_wait": "share", "error_step": "remove", "error_cause": "denied"},
+    ),
+    11: (
+        DONE | {"outcome": "quarantined", "step": "unzip", "cause": "damaged"},
+        {"reason": "damaged", "reason_step": "unzip", "error_step": "", "cause": "damaged"},
+    ),
+    12: (DONE | {"outcome": "skipped", "cause": "denied"}, {"cause": "denied", "reason": ""}),
+}
+DELIVERIES = {
+    1: ({"state": "delivered", "delivered_at": 1, "ours": 1}, "stamp"),
+    2: ({"state": "delivered", "delivered_at": 1, "progress": "[]"}, "stamp"),
+    3: ({"state": "publishing", "replaces": 1}, "replaces_stamp"),
+    4: ({"state": "partial", "in_place": 1}, "head"),
+}
+
+
+def test_the_upgrade_gives_each_meaning_a_column_of_its_own(schema_4):
+    for number, (columns, _) in TRANSFERS.items():
+        row = {"id": number, "rule": 1, "key": b"%d" % number, "source": b"/in/\xff", "path": b"a"}
+        row |= {"connection": "", "stamp": "", "seen": "", "mtime": 0, "found_at": 0, "due": 0}
+        insert(schema_4, "transfers", row | columns)
+    for number, (columns, _) in DELIVERIES.items():
+        insert_delivery(schema_4, number, stamp="x", **columns)
+    schema_4.migrate()
+    for number, (_, expected) in TRANSFERS.items():
+        transfer = Transfers(schema_4).get(number)
+        assert {name: getattr(transfer, name) for name in expected} == expected, number
+    for number, (_, field) in DELIVERIES.items():
+        (delivery,) = Deliveries(schema_4).of([number])
+        filled = [name for name in ("stamp", "replaces_stamp", "head") if getattr(delivery, name)]
+        assert filled == [field], number
