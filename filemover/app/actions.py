@@ -88,12 +88,11 @@ class Request:
         return self._choose(delivered, sends=True)
 
     def retry(self, chosen: Chosen, *, new_mounts: bool = False) -> None:
+        journal = self._engine.journal
         for context in chosen if new_mounts else ():
-            with context.journal.commit():
-                context.journal.rules.forget_mount_points(context.id)
-                context.journal.events.add_action(
-                    context.id, WHOLE_RULE, "new_mounts", self._actor, ""
-                )
+            with journal.commit():
+                journal.rules.forget_mount_points(context.id)
+                journal.events.add_action(context.id, WHOLE_RULE, "new_mounts", self._actor, "")
         self._apply(chosen, actions.retry)
 
     def accept(self, chosen: Chosen, only: Sequence[str] = ()) -> None:

@@ -12,6 +12,7 @@ from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.log_events import way_out
 from filemover.errors import suggest
+from filemover.journal.events import Event
 from filemover.journal.history import STATES, Glob, Search, search_transfers
 from filemover.journal.journal import Tables
 from filemover.rules.location import format_location
@@ -79,6 +80,16 @@ def find_transfers(
         return iter(())
     found = search_transfers(tables.database, Search(pattern, list(names), wanted_states, start))
     return (_details(view, tables, names[it.rule], it, deliveries) for it, deliveries in found)
+
+
+def find_events(
+    view: View, rules: Sequence[str] = (), transfer: int | None = None
+) -> dict[str, list[Event]]:
+    """Return each rule's failures and actions, oldest first, or only those of one transfer."""
+    if not (tables := view.tables):
+        return {}
+    names = (name for name in view.rules_named(rules) if name in view.ids)
+    return {name: found for name in names if (found := tables.events.of(view.ids[name], transfer))}
 
 
 def _state(text: str) -> str:

@@ -1,8 +1,10 @@
 """`filemover retry`, `skip` and `resend`."""
 
-import getpass
 import os
-from typing import Annotated, NoReturn
+import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
@@ -13,6 +15,7 @@ from filemover.cli.options import JsonOption, RuleOption, RulesOption, read_rule
 from filemover.cli.terminal import complain, counted, print_json, say
 from filemover.core.transfer import State
 from filemover.engine.rule_context import RuleContext
+from filemover.rules.rulebook import Rulebook
 
 
 def _id(text: str) -> int:
@@ -57,14 +60,12 @@ def retry(
 
     Example: filemover retry 812
     """
-    with working_engine(read_rules(rules)) as engine:
-        request = Request(engine, ids, rule, _operator(), complain)
+    with _request(read_rules(rules), ids, rule) as request:
         chosen = request.to_retry(in_doubt=in_doubt)
         if rule and not in_doubt:
             advice = "ask the other side, then retry or skip --delivered each id"
             _mention_left_out(chosen, "in_doubt", advice)
         request.retry(chosen, new_mounts=new_mounts)
-    _exit(request)
 
 
 def skip(
@@ -94,8 +95,7 @@ def skip(
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
-    with working_engine(read_rules(rules)) as engine:
-        request = Request(engine, ids, rule, _operator(), complain)
+    with _request(read_rules(rules), ids, rule) as request:
         if delivered:
             chosen = request.to_accept()
             if rule:
@@ -105,7 +105,6 @@ def skip(
         else:
             chosen = request.to_skip_all(_mention_host) if everything else request.to_skip()
             request.skip(chosen, as_seen=everything)
-    _exit(request)
 
 
 def resend(
@@ -131,17 +130,27 @@ def resend(
     if as_json and not dry_run:
         raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
     start = moment(since, "--since", rulebook.settings.timezone).timestamp() if since else None
-    with working_engine(rulebook) as engine:
-        request = Request(engine, ids, rule, _operator(), complain)
+    with _request(rulebook, ids, rule, dry_run=dry_run) as request:
         chosen = request.to_resend(start)
         if not dry_run:
             request.resend(chosen)
-            _exit(request)
-        if as_json:
+        elif as_json:
             print_json(list(request.copies_to_resend(chosen)))
         else:
             for copy in request.copies_to_resend(chosen):
                 say("{rule}: would resend {id} {file} from {from}".format_map(copy))
+
+
+@contextmanager
+def _request(
+    rulebook: Rulebook, ids: list[int] | None, names: list[str] | None, *, dry_run: bool = False
+) -> Iterator[Request]:
+    """Open a request for the block, and then exit with its result."""
+    actor = _user_name()  # `working_engine` may switch from root to another user.
+    with working_engine(rulebook) as engine:
+        yield (request := Request(engine, ids, names, actor, complain))
+    if not (request.files or dry_run):
+        print("No file needs that.")
     raise typer.Exit(0 if request.ok else 1)
 
 
@@ -155,15 +164,9 @@ def _mention_host(context: RuleContext) -> None:
     print(f"{context.name}: only {context.home} can look into its source; run this there too.")
 
 
-def _exit(request: Request) -> NoReturn:
-    if not request.files:
-        print("No file needs that.")
-    raise typer.Exit(0 if request.ok else 1)
-
-
-def _operator() -> str:
+def _user_name() -> str:
     """Return the name of the user who gave the command, also through sudo."""
     try:
-        return os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
+        return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container's user may have no name.
         return str(os.getuid())

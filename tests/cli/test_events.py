@@ -1,0 +1,135 @@
+"""The events that failures and the operator's commands leave in the journal."""
+
+import os
+import pwd
+
+import pytest
+
+from filemover.app.arguments import Usage
+from filemover.app.history import find_events
+from filemover.app.view import open_view
+from filemover.journal.events import WHOLE_RULE
+from tests.end_to_end.operating import Clock, block, once, run, unblock
+
+ME = pwd.getpwuid(os.getuid()).pw_name
+
+
+@pytest.fixture(autouse=True)
+def no_sudo(monkeypatch):
+    monkeypatch.delenv("SUDO_USER", raising=False)
+
+
+@pytest.fixture
+def failed(project):
+    """A project whose transfer 1 has failed once, and would succeed now."""
+    project.rule()
+    project.put("in/a", b"a")
+    block(project, "out")
+    once(project, status=1)
+    unblock(project, "out")
+    return project
+
+
+def events(project, *arguments):
+    with open_view(project.rules_file) as view:
+        return find_events(view, *arguments)
+
+
+def actions(project):
+    found = events(project)["job"]
+    return [(it.kind, it.transfer, it.actor, it.detail) for it in found if it.kind != "failure"]
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("retry 1", "retry"),
+        ("retry --rule job", "retry"),
+        ("skip 1", "skip"),
+        ("skip --delivered 1", "skip_delivered"),
+    ],
+)
+def test_an_action_is_recorded_with_its_user_after_the_failure(failed, command, kind):
+    failed.run(*command.split())
+    assert [each.kind for each in events(failed)["job"]] == ["failure", kind]
+    assert actions(failed) == [(kind, 1, ME, "a")]
+
+
+def test_skip_all_is_recorded_for_each_file(failed):
+    failed.put("in/b", b"b")
+    failed.run("skip", "--rule", "job", "--all")
+    assert actions(failed) == [("skip", 1, ME, "a"), ("skip", 2, ME, "b")]
+
+
+def test_new_mounts_is_recorded_for_the_rule(failed):
+    failed.run("retry", "--rule", "job", "--new-mounts")
+    assert actions(failed) == [("new_mounts", WHOLE_RULE, ME, ""), ("retry", 1, ME, "a")]
+
+
+def test_a_resend_is_recorded_but_not_its_dry_run_or_a_refusal(project):
+    project.rule()
+    project.put("in/a", b"a")
+    once(project)
+    run(project, "resend", 1, "--dry-run")
+    run(project, "skip", 1, status=1)
+    assert events(project) == {}
+    project.run("resend", 1)
+    assert actions(project) == [("resend", 1, ME, "a")]
+
+
+@pytest.mark.parametrize(
+    ("variables", "actor"), [({"SUDO_USER": "ann"}, "ann"), ({"LOGNAME": "x", "USER": "x"}, ME)]
+)
+def test_the_actor_is_the_user_behind_sudo_or_else_the_account(failed, variables, actor):
+    failed.run("skip", 1, env=os.environ | variables)
+    assert actions(failed) == [("skip", 1, actor, "a")]
+
+
+def test_a_repeated_failure_counts_up_until_an_action_comes_between(failed):
+    block(failed, "out")
+    clock = Clock()
+    clock.advance(3600)
+    once(failed, status=1, clock=clock)
+    (failure,) = events(failed)["job"]
+    assert (failure.transfer, failure.times, failure.actor) == (1, 2, "")
+    assert failure.last_at - failure.first_at >= 3600
+    assert failure.step and failed.path("out") in failure.detail
+
+    run(failed, "retry", 1, status=1)
+    counts = [(each.kind, each.times) for each in events(failed)["job"]]
+    assert counts == [("failure", 2), ("retry", 1), ("failure", 1)]
+
+
+def test_a_failed_scan_is_recorded_for_the_rule(project):
+    project.rule(source="missing")
+    once(project, status=1)
+    (failure,) = events(project)["job"]
+    assert (failure.kind, failure.transfer, failure.step) == ("failure", WHOLE_RULE, "scan")
+    assert "missing" in failure.detail
+
+
+def test_events_are_found_by_rule_group_or_transfer(project):
+    project.write_rules("""
+        defaults: {from: in, to: out, settle: 0s, retries: 0}
+        rules: {one: {match: a}, two: {match: b, group: night}}
+    """)
+    assert events(project) == {}
+    block(project, "out")
+    for rule, name in (("one", "a"), ("two", "b")):
+        project.put(f"in/{name}", b"x")
+        once(project, rule, status=1)
+    assert list(events(project)) == ["one", "two"]
+    assert list(events(project, ["night"])) == list(events(project, [], 2)) == ["two"]
+    assert events(project, ["one"], 2) == {}
+    with pytest.raises(Usage, match="no rule or group"):
+        events(project, ["three"])
+
+
+def test_keep_history_prunes_old_events(failed):
+    failed.rule(settings={"keep_history": "10d"})
+    clock = Clock()
+    clock.advance(6 * 86400)
+    run(failed, "retry", 1, clock=clock)
+    clock.advance(6 * 86400)
+    once(failed, clock=clock)
+    assert [each.kind for each in events(failed)["job"]] == ["retry"]
