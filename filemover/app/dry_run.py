@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple, NoReturn
 
 from filemover.app.view import open_pools, open_tables
+from filemover.backends.base import Source
 from filemover.core.records import RuleRecord
-from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.duplicates import DuplicateFinder
 from filemover.engine.folder_history import FolderHistory
 from filemover.engine.listing import Listing
@@ -83,32 +83,27 @@ class DryRun:
                         warn(duplicates.rule, with_remedy(duplicates.cause, duplicates.remedy))
             for name in chosen:
                 try:
-                    pool = pools[rulebook.rules[name].source.connection]
-                    yield from self._scan(every[name], pool, tables, records.get(name))
+                    with pools[rulebook.rules[name].source.connection].source() as source:
+                        yield from self._scan(every[name], source, tables, records.get(name))
                 except MoverError as error:
                     self.failures.append(MoverError(f"{name}: {error.cause}", error.remedy))
 
     def _scan(
-        self,
-        selection: Selection,
-        pool: ConnectionPool,
-        tables: Tables | None,
-        record: RuleRecord | None,
+        self, selection: Selection, source: Source, tables: Tables | None, record: RuleRecord | None
     ) -> Iterator[Route]:
         first_scan = record.first_scan if record else None
         last_scan = record.last_scan if record and self._catches_up else None
-        with pool.source() as source:
-            for entry, path in Listing(selection, self._now, first_scan, last_scan).walk(source):
-                notes = []
-                if tables and record and not self._again:
-                    last = tables.transfers.latest(record.id, entry.key)
-                    if last and last.state != "done":
-                        notes = [f"{last.state}: {last.cause}"] if last.cause else []
-                    elif last and last.stamp == entry.stamp:
-                        continue
-                    elif last and entry.size in (None, last.size):
-                        notes = ["only if its content has changed"]
-                yield self._route(selection.name, entry, path, notes)
+        for entry, path in Listing(selection, self._now, first_scan, last_scan).walk(source):
+            last, notes = None, []
+            if tables and record and not self._again:
+                last = tables.transfers.latest(record.id, entry.key)
+            if last and last.state != "done":
+                notes = [f"{last.state}: {last.cause}"] if last.cause else []
+            elif last and last.stamp == entry.stamp:
+                continue
+            elif last and entry.size in (None, last.size):
+                notes = ["only if its content has changed"]
+            yield self._route(selection.name, entry, path, notes)
 
     def _route(self, name: str, entry: Entry, path: str, notes: list[str]) -> Route:
         rule = self._rulebook.rules[name]

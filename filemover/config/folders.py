@@ -58,9 +58,7 @@ class Folder:
     def _regex(self) -> str:
         """A regular expression for what follows the root."""
         parts = self.rest.parts if self.rest else ()
-        kept = (
-            each for each in parts if isinstance(each, str) or each.name not in _EMPTY_AT_THE_TOP
-        )
+        kept = (it for it in parts if isinstance(it, str) or it.name not in _EMPTY_AT_THE_TOP)
         segments = Template(tuple(kept)).pattern(re.escape).split("/")
         return "/".join(each for each in segments if each not in ("", r"\."))
 

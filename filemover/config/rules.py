@@ -40,7 +40,8 @@ def read_rules(
     written: Mapping[str, Map], variables: Mapping[str, str], scope: Scope, problems: Problems
 ) -> dict[str, Rule]:
     """Return the valid rules, and report the problems of the others."""
-    _check_variables(variables, written.values(), problems)
+    if variables:
+        _check_variables(variables, written.values(), problems)
     rules = {}
     for name, each in written.items():
         read = partial(_read_rule, name, each, variables)
@@ -124,8 +125,6 @@ def _mentioned(owner: str, written: Map) -> Iterator[str]:
 
 
 def _check_variables(variables: Iterable[str], rules: Iterable[Map], problems: Problems) -> None:
-    if not variables:
-        return
     known: set[str] = set()
     for rule in rules:
         known.update(_mentioned("var", rule), _own_variables(rule, problems))

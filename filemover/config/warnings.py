@@ -117,7 +117,5 @@ def _suspect_times(rule: Rule) -> Iterator[str]:
 def _possible_loops(name: str, layout: Layout) -> Iterator[str]:
     for role, _keys, location, folder in layout.targets[name]:
         if folder.may_be(layout.sources[name]):
-            yield (
-                f"for some file names the {role} {location} is the rule's own source; "
-                "put a fixed folder before the first field"
-            )
+            cause = f"for some file names the {role} {location} is the rule's own source"
+            yield f"{cause}; put a fixed folder before the first field"

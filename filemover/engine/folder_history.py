@@ -74,11 +74,8 @@ class FolderHistory:
         return [(record, place) for record, place in self._known if record.role == "source"]
 
     def shared_sources(self, selection: Selection) -> list[SharedSource]:
-        return [
-            SharedSource(record, place, selection)
-            for record, place in self.sources()
-            if place.overlaps(selection.root)
-        ]
+        sources = (SharedSource(record, place, selection) for record, place in self.sources())
+        return [each for each in sources if each.place.overlaps(selection.root)]
 
     def former_paths(self, rule_id: int, selection: Selection) -> list[str]:
         """Return the subfolders that hold any rule's archived files, or this rule's outputs."""

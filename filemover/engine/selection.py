@@ -142,11 +142,8 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
     internal = list(_internal_places(rulebook, places))
     for selection in every.values():
         rule, root = selection.rule, selection.root
-        selection.neighbours = [
-            other
-            for other in every.values()
-            if other is not selection and places.may_overlap(root, other.root)
-        ]
+        others = (other for other in every.values() if other is not selection)
+        selection.neighbours = [other for other in others if places.may_overlap(root, other.root)]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
         for place in (*internal, *(places.of(each) for each in outputs)):
             if place.address == root.address and (tail := names.below(root.path, place.path)):

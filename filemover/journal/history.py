@@ -44,19 +44,17 @@ class Glob:
         """Return an SQL condition that every match passes, and few other paths."""
         like = database.like.format(column)
         plain = _NOT_PLAIN.sub("%", self._text)
-        conditions = [like]
         values: list[object] = [f"%{plain[-_MAX_LIKE_LENGTH:]}"]
         if not database.like_reads_utf8:
             return like, values
         outside_sets = re.sub(r"\[.*\]", "", self._text, flags=re.DOTALL)
         letters = {each: None for each in outside_sets if each.isalpha() and not each.isascii()}
+        conditions = [_IS_NOT_ASCII.format(column), like] if letters else [like]
         for letter in list(letters)[:_MAX_LETTERS]:
             cases = {letter, letter.lower(), letter.upper(), letter.upper().lower()}
             spellings = cases | {unicodedata.normalize("NFD", each) for each in cases}
             conditions.append(f"({' OR '.join([like] * len(spellings))})")
             values += [f"%{each}%" for each in spellings]
-        if letters:
-            conditions.insert(0, _IS_NOT_ASCII.format(column))
         return " AND ".join(conditions), values
 
 

@@ -95,12 +95,9 @@ def _find_header(lines: list[str], messages: Messages) -> _Header:
             header = _Header(row, separator, next(csv.reader([start], delimiter=separator)))
             if len(set(filter(None, header.columns))) >= len(_REQUIRED):
                 return header
-    _give_up(
-        messages,
-        0,
-        "no row has the columns' names, such as Rule_Name and Source_Dir; "
-        "export the table with its header, and with commas, semicolons, tabs or | between cells",
-    )
+    cause = "no row has the columns' names, such as Rule_Name and Source_Dir"
+    separators = "commas, semicolons, tabs or | between cells"
+    _give_up(messages, 0, f"{cause}; export the table with its header, and with {separators}")
 
 
 def _check_header(header: _Header, messages: Messages) -> None:
