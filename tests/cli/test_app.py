@@ -47,7 +47,7 @@ def test_queries_read_the_engines_own_journal(engine, capsys):
 def test_a_refusal_goes_to_the_caller_and_the_other_transfers_go_on(project, engine, capsys):
     project.take("out/b")
     refusals = []
-    request = Request(engine, [1, 2], None, refusals.append)
+    request = Request(engine, [1, 2], None, "ann", refusals.append)
     request.retry(request.to_retry(in_doubt=False))
     assert (request.files, request.ok) == (2, False)
     assert [each.cause for each in refusals] == ["a is finished (delivered)"]
@@ -57,11 +57,11 @@ def test_a_refusal_goes_to_the_caller_and_the_other_transfers_go_on(project, eng
 
 def test_a_file_that_vanished_earlier_does_not_fail_a_later_request(project, engine):
     project.take("in/b")
-    first = Request(engine, [2], None, pytest.fail)
+    first = Request(engine, [2], None, "ann", pytest.fail)
     first.retry(first.to_retry(in_doubt=False))
     assert not first.ok
 
     project.take("out/a")
-    second = Request(engine, [1], None, pytest.fail)
+    second = Request(engine, [1], None, "ann", pytest.fail)
     second.resend(second.to_resend(None))
     assert second.ok and project.tree("out")["a"] == b"a"

@@ -8,6 +8,7 @@ import pytest
 from filemover.app.arguments import Usage
 from filemover.app.history import find_events
 from filemover.app.view import open_view
+from filemover.cli.main import application
 from filemover.journal.events import WHOLE_RULE
 from tests.end_to_end.operating import Clock, block, once, run, unblock
 
@@ -85,6 +86,15 @@ def test_the_actor_is_the_user_behind_sudo_or_else_the_account(failed, variables
     assert actions(failed) == [("skip", 1, actor, "a")]
 
 
+def test_the_actor_is_not_the_owner_of_the_state_folder_that_root_becomes(failed, monkeypatch):
+    def become_owner(_):
+        monkeypatch.setattr(os, "getuid", lambda: 54321)
+
+    monkeypatch.setattr("filemover.cli.context.become_owner", become_owner)
+    application("skip")(["skip", "1", "--rules", str(failed.rules_file)], standalone_mode=False)
+    assert actions(failed) == [("skip", 1, ME, "a")]
+
+
 def test_a_repeated_failure_counts_up_until_an_action_comes_between(failed):
     block(failed, "out")
     clock = Clock()
@@ -125,11 +135,12 @@ def test_events_are_found_by_rule_group_or_transfer(project):
         events(project, ["three"])
 
 
-def test_keep_history_prunes_old_events(failed):
+def test_keep_history_prunes_old_events_along_with_old_transfers(failed):
     failed.rule(settings={"keep_history": "10d"})
+    run(failed, "retry", 1)
     clock = Clock()
     clock.advance(6 * 86400)
-    run(failed, "retry", 1, clock=clock)
+    run(failed, "resend", 1, clock=clock)
     clock.advance(6 * 86400)
     once(failed, clock=clock)
-    assert [each.kind for each in events(failed)["job"]] == ["retry"]
+    assert [each.kind for each in events(failed)["job"]] == ["resend"]
