@@ -10,7 +10,7 @@ from filemover.app.view import View
 from filemover.core.delivery import Delivery, Role
 from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
-from filemover.engine.pipeline.log_events import way_out
+from filemover.engine.pipeline.log_events import advice
 from filemover.errors import suggest
 from filemover.journal.events import Event
 from filemover.journal.history import STATES, Glob, Search, search_transfers
@@ -124,7 +124,7 @@ def _details(
         cause=transfer.cause,
         remedy=transfer.error_remedy,
         reason=transfer.reason,
-        resolve=way_out(transfer) if transfer.state in ("failed", "in_doubt") else "",
+        resolve=advice(transfer) if transfer.state in ("failed", "in_doubt") else "",
         deliveries=shown,
         commands=list(_commands(tables, transfer)),
     )

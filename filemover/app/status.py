@@ -9,7 +9,7 @@ from typing import get_args
 
 from filemover.app.view import View, plain_time
 from filemover.core.transfer import Transfer
-from filemover.engine.pipeline.log_events import way_out
+from filemover.engine.pipeline.log_events import advice
 from filemover.engine.pipeline.prepare.source_sidecars import NOT_THERE
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Reason, last_delivered
@@ -175,7 +175,7 @@ class StatusQuery:
         return WaitingFile(
             *(transfer.id, transfer.path, transfer.size, self._iso_time(transfer.found_at)),
             *(self._why(transfer, reason, head, rule), self._iso_time(transfer.due)),
-            *(transfer.cause, transfer.error_remedy, way_out(transfer) if reason in STUCK else ""),
+            *(transfer.cause, transfer.error_remedy, advice(transfer) if reason in STUCK else ""),
         )
 
     def _why(

@@ -90,7 +90,7 @@ class Delivery:
         return self.role in ("checksum", "marker")
 
     @property
-    def is_settled(self) -> bool:
+    def is_finished(self) -> bool:
         """True if nothing more is to be done or found out."""
         return self.state in ("delivered", "left", "pruned")
 

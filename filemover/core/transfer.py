@@ -312,9 +312,9 @@ class Transfer:
         if self.seen:
             self.seen = self.stamp  # A scan that saw another version meanwhile will see it again.
 
-    def hand_over(self, heir: str, now: float) -> None:
-        """End the transfer, because the rule `heir` does all that is left of it."""
-        self.decide("skipped", f"the rule {heir} has taken it over")
+    def hand_over(self, new_rule: str, now: float) -> None:
+        """End the transfer, because the rule `new_rule` does all that is left of it."""
+        self.decide("skipped", f"the rule {new_rule} has taken it over")
         self.note_replaced()
         self.finish(now)
 
@@ -332,7 +332,7 @@ class Transfer:
 
     # Making an unclaimed transfer due.
 
-    def retry(self, now: float) -> None:
+    def make_due(self, now: float) -> None:
         self._enter("waiting", now)
 
     def look_again(self, seen: str, due: float) -> None:

@@ -72,7 +72,7 @@ def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
                 if delivery.state == "in_doubt":
                     delivery.break_off()
             context.journal.commands.resolve(transfer.id, succeeded=False)
-        transfer.retry(time.time())
+        transfer.make_due(time.time())
     context.log.info("retry", id=transfer.id, file=transfer.path)
 
 
@@ -100,9 +100,9 @@ def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str]
             context.journal.commands.resolve(transfer.id, succeeded=True)
         dropped = []
         if transfer.state != "in_doubt" and not doubts:
-            dropped = _drop_unsettled(deliveries)
+            dropped = _drop_unfinished(deliveries)
             transfer.accept()
-        transfer.retry(time.time())
+        transfer.make_due(time.time())
     context.log.info("accepted", id=transfer.id, file=transfer.path)
     _discard(context, dropped)
 
@@ -116,11 +116,11 @@ def skip(context: RuleContext, seen: Transfer, actor: str, *, as_seen: bool = Fa
         _require_unfinished(transfer)
         # A delivery that may have happened stays on record as in doubt.
         for delivery in deliveries:
-            if delivery.token in unsent and not delivery.is_settled:
+            if delivery.token in unsent and not delivery.is_finished:
                 delivery.withdraw()
             elif delivery.state == "publishing":
                 delivery.doubt()
-        dropped = _drop_unsettled(deliveries)
+        dropped = _drop_unfinished(deliveries)
         transfer.give_up(time.time(), as_seen=as_seen)
     context.log.info("skipped", id=transfer.id, file=transfer.path)
     try:
@@ -149,11 +149,11 @@ def _require_unfinished(transfer: Transfer) -> None:
         raise NeedsOperator(f"{transfer.path} is finished already ({transfer.outcome})")
 
 
-def _drop_unsettled(deliveries: list[Delivery]) -> list[Delivery]:
+def _drop_unfinished(deliveries: list[Delivery]) -> list[Delivery]:
     # A published delivery stays, so that the next attempt flushes it.
-    kept = [it for it in deliveries if it.is_settled or it.state in ("in_doubt", "published")]
-    dropped = [each for each in deliveries if each not in kept]
-    deliveries[:] = kept
+    remaining = [it for it in deliveries if it.is_finished or it.state in ("in_doubt", "published")]
+    dropped = [each for each in deliveries if each not in remaining]
+    deliveries[:] = remaining
     return dropped
 
 
@@ -221,12 +221,12 @@ def process_now(context: RuleContext, ids: Sequence[int]) -> None:
     """Make one attempt at each of these transfers, and at no others."""
     size = 1 if context.rule.order else context.batch_files
     for start in range(0, len(ids), size):
-        left = set(ids[start : start + size])
-        while left:
-            queue = Queue(context.id, only=sorted(left), oldest_first=context.oldest_first)
+        pending = set(ids[start : start + size])
+        while pending:
+            queue = Queue(context.id, only=sorted(pending), oldest_first=context.oldest_first)
             if not (processed := process_due(context, queue, batches=size, files=1)):
                 break
-            left -= processed
+            pending -= processed
 
 
 def release_sources(engine: Engine) -> None:

@@ -25,7 +25,7 @@ _PING_AFTER_IDLE = 2.0
 _CLOSE_AFTER_IDLE = 120.0
 _LONGEST_PAUSE = 30.0
 LOGIN_PAUSE = 900.0
-_PATIENCE = 2.0
+_LOGIN_WAIT = 2.0
 
 
 class ConnectionPool:
@@ -40,7 +40,7 @@ class ConnectionPool:
         self._lock = threading.Lock()
         self._name_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._first_login = threading.Lock()
-        self._proven = False
+        self._has_logged_in = False
         self._first_use_over = threading.Event()
         self._failures = 0
         self._last_error: MoverError | None = None
@@ -50,10 +50,10 @@ class ConnectionPool:
 
     def source(self, *, reserved: bool = False) -> AbstractContextManager[Source]:
         """A client for the length of a `with` block. Hold one at a time, or `reserve` first."""
-        return self._shared or self._lease(reserved)
+        return self._shared or self._borrow(reserved)
 
     def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
-        return self._shared or self._lease(reserved)
+        return self._shared or self._borrow(reserved)
 
     def name_lock(self, path: str) -> AbstractContextManager[object]:
         """One thread at a time may write a final name, as some servers cannot refuse one."""
@@ -75,7 +75,7 @@ class ConnectionPool:
             client.close()
 
     @contextmanager
-    def _lease(self, reserved: bool) -> Iterator[Store]:
+    def _borrow(self, reserved: bool) -> Iterator[Store]:
         if not reserved:
             self._refuse_if_paused()
         with nullcontext() if reserved else self.capacity:
@@ -109,18 +109,18 @@ class ConnectionPool:
 
     def _connect(self) -> Source:
         # Until a login has worked they go one at a time, so a bad password is tried just once.
-        if not self._proven:
-            if not self._first_login.acquire(timeout=_PATIENCE if self._failures else -1):
+        if not self._has_logged_in:
+            if not self._first_login.acquire(timeout=_LOGIN_WAIT if self._failures else -1):
                 raise self._repeat_last_error()
             try:
                 self._refuse_if_paused()
-                if not self._proven:
+                if not self._has_logged_in:
                     self._first_use_over.clear()
                     return self._log_in()
             finally:
                 self._first_login.release()
         # Over HTTP it is the first request that logs in.
-        self._first_use_over.wait(_PATIENCE)
+        self._first_use_over.wait(_LOGIN_WAIT)
         self._refuse_if_paused()
         return self._log_in()
 
@@ -132,7 +132,7 @@ class ConnectionPool:
             if isinstance(error, NotFound):  # A missing key must not pass for a file that is gone.
                 raise NeedsOperator(error.cause, error.remedy) from None
             raise
-        self._proven = True
+        self._has_logged_in = True
         return throttled(client, self.traits, self.throttle) if self.throttle else client
 
     def _give_back(self, client: Source, error: BaseException | None) -> None:
@@ -155,7 +155,7 @@ class ConnectionPool:
         error.connection = self.name
         now = time.monotonic()
         with self._lock:
-            self._proven = False
+            self._has_logged_in = False
             self._last_error = error
             if isinstance(error, LoginRefused):
                 self._paused_until = now + LOGIN_PAUSE

@@ -15,7 +15,7 @@ from filemover.system.streams import read_file
 
 Fetch = Callable[[int], Chunks]
 """Gives the source from an offset on."""
-Assembly = Callable[[Fetch, HashingReader], Chunks]
+Resumer = Callable[[Fetch, HashingReader], Chunks]
 """Gives the whole source, but may have its start at hand. The reader measures what it gives."""
 
 
@@ -31,42 +31,42 @@ class SourceContent:
         self.md5 = md5
         self.size = entry.size
         self.samples: str | None = None
-        self.outlasts_stop = False
+        self.ignores_stop = False
         """A stop lets the read finish, since the server may not hand the file out again."""
-        self.contradicted = False
+        self.has_hidden_change = False
         """Its content has changed although its stamp has not."""
         self.reserved = False
         """The caller has reserved room in the pool for the next read."""
         self.spooled: Path | None = None
         self._furthest = 0
-        self.assembly: Assembly | None = None
+        self.resumer: Resumer | None = None
         """How a large remote source is read, so that a break does not lose what has come."""
 
     def open(self) -> Chunks:
         return (
-            read_file(self.spooled) if self.spooled else self._read(HashingReader(), self.assembly)
+            read_file(self.spooled) if self.spooled else self._read(HashingReader(), self.resumer)
         )
 
-    def open_with(self, reader: HashingReader, assembly: Assembly | None = None) -> Chunks:
+    def open_with(self, reader: HashingReader, resumer: Resumer | None = None) -> Chunks:
         """As `open`, for a caller that follows the hash as it grows."""
         if self.spooled:
-            return reader.measure(read_file(self.spooled))
-        return self._read(reader, assembly or self.assembly)
+            return reader.read(read_file(self.spooled))
+        return self._read(reader, resumer or self.resumer)
 
-    def _read(self, reader: HashingReader, assembly: Assembly | None) -> Chunks:
+    def _read(self, reader: HashingReader, resumer: Resumer | None) -> Chunks:
         context = self._context
-        chunks = reader.measure(assembly(self._fetch, reader) if assembly else self._fetch(0))
+        chunks = reader.read(resumer(self._fetch, reader) if resumer else self._fetch(0))
         is_sampled = self.pool.traits.coarse_stamps and (self.size or 0) >= SAMPLED_FROM
         sampler = Sampler(self.size or 0) if is_sampled else None
         try:
             for chunk in chunks:
-                if context.engine.stopping.is_set() and not self.outlasts_stop:
+                if context.engine.stopping.is_set() and not self.ignores_stop:
                     raise Stopping("filemover is stopping")
                 if sampler:
                     sampler.add(chunk)
-                if reader.passed > self._furthest:
-                    context.stats.bytes_read += reader.passed - self._furthest
-                    self._furthest = reader.passed
+                if reader.position > self._furthest:
+                    context.stats.bytes_read += reader.position - self._furthest
+                    self._furthest = reader.position
                 yield chunk
         except NotFound as error:
             raise SourceChanged(error.cause) from None
@@ -76,7 +76,7 @@ class SourceContent:
         finally:
             chunks.close()
         if self.md5 not in (None, reader.md5):
-            self.contradicted = True
+            self.has_hidden_change = True
             raise SourceChanged(f"{self.entry.path} has changed")
         self.samples = sampler.digest.hexdigest() if sampler else None
         self.size, self.md5 = reader.size, reader.md5

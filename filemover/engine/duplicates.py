@@ -85,7 +85,7 @@ class DuplicateFinder:
                 yield Duplicates(selection.name, files, cause, _REMEDY.format(selection.name))
 
     def _left_in_source(self, record: FolderRecord) -> Iterator[Transfer]:
-        for transfer in self._tables.transfers.kept(record.rule):
+        for transfer in self._tables.transfers.with_kept_sources(record.rule):
             is_there = names.below(record.path, transfer.source) is not None
             if is_there and transfer.connection == record.connection:
                 yield transfer

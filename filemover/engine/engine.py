@@ -32,7 +32,7 @@ class Engine(EngineState):
         for name in self.selections:
             self.contexts[name] = RuleContext(self, name, self.contexts)
             if previous and name in previous.contexts:
-                self.contexts[name].succeed(previous.contexts[name])
+                self.contexts[name].continue_from(previous.contexts[name])
 
     def contexts_of_other_hosts(self) -> list[RuleContext]:
         """Return contexts for these rules on other hosts' own folders, for `retry` and `skip`."""

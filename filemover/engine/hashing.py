@@ -12,7 +12,7 @@ from filemover.system.streams import drain
 _CHUNKS_AWAITING_HASH = 3
 
 
-class Mark(NamedTuple):
+class PrefixHash(NamedTuple):
     size: int
     md5: str
     """Of the first `size` bytes."""
@@ -21,37 +21,37 @@ class Mark(NamedTuple):
 class HashingReader:
     """The size and MD5 of a stream, once all of it has passed."""
 
-    __slots__ = ("_digest", "_hashing", "hashed", "md5", "passed", "size")
+    __slots__ = ("_digest", "_hashing", "hashed", "md5", "position", "size")
 
     def __init__(self) -> None:
         self.size = 0
         self.md5: str | None = None
-        self.passed = 0
-        self.hashed: Mark | None = None
+        self.position = 0
+        self.hashed: PrefixHash | None = None
         """Of a long stream: how far the hash has got. It may be a few chunks behind."""
         self._digest = hashlib.md5(usedforsecurity=False)
         self._hashing: Future[None] | None = None
 
-    def measure(self, chunks: Chunks) -> Chunks:
+    def read(self, chunks: Chunks) -> Chunks:
         try:
             for chunk in chunks:
-                if self.passed + len(chunk) >= CHUNK_SIZE:
-                    yield from self._measure_aside(chunk, chunks)
+                if self.position + len(chunk) >= CHUNK_SIZE:
+                    yield from self._read_with_hash_thread(chunk, chunks)
                     break
                 self._digest.update(chunk)
-                self.passed += len(chunk)
+                self.position += len(chunk)
                 yield chunk
         finally:
             chunks.close()
-        self.size, self.md5 = self.passed, self._digest.hexdigest()
+        self.size, self.md5 = self.position, self._digest.hexdigest()
 
-    def _measure_aside(self, chunk: bytes | None, rest: Chunks) -> Chunks:
+    def _read_with_hash_thread(self, chunk: bytes | None, rest: Chunks) -> Chunks:
         """MD5 is slower than disks and networks, so it gets a thread of its own."""
         waiting: deque[Future[None]] = deque()
         with ThreadPoolExecutor(1, "md5") as hash_thread:
             while chunk is not None:
-                self.passed += len(chunk)
-                self._hashing = hash_thread.submit(self._hash, chunk, self.passed)
+                self.position += len(chunk)
+                self._hashing = hash_thread.submit(self._hash, chunk, self.position)
                 waiting.append(self._hashing)
                 yield chunk
                 if len(waiting) >= _CHUNKS_AWAITING_HASH:
@@ -60,21 +60,21 @@ class HashingReader:
 
     def _hash(self, chunk: bytes, size: int) -> None:
         self._digest.update(chunk)
-        self.hashed = Mark(size, self._digest.hexdigest())
+        self.hashed = PrefixHash(size, self._digest.hexdigest())
 
-    def catch_up(self) -> Mark:
+    def wait_for_hash(self) -> PrefixHash:
         """Of all that has passed."""
         if self._hashing:
             self._hashing.result()
-        self.hashed = Mark(self.passed, self._digest.hexdigest())
+        self.hashed = PrefixHash(self.position, self._digest.hexdigest())
         return self.hashed
 
 
-def measured(chunks: Chunks) -> HashingReader:
+def hash_stream(chunks: Chunks) -> HashingReader:
     reader = HashingReader()
-    drain(reader.measure(chunks))
+    drain(reader.read(chunks))
     return reader
 
 
 def md5_of(source: Source, entry: Entry) -> str | None:
-    return entry.md5 or measured(source.read(entry)).md5
+    return entry.md5 or hash_stream(source.read(entry)).md5

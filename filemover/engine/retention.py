@@ -34,7 +34,7 @@ def prune(context: RuleContext, target: Target) -> None:
             for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
                 problem = _prune_transfer(context, target, transfer, done) or problem
         finally:
-            _record(context, target, done)
+            _save_pruned(context, target, done)
     if problem:
         raise problem
 
@@ -58,7 +58,7 @@ def _prune_transfer(
     return None
 
 
-def _record(context: RuleContext, target: Target, done: list[Delivery]) -> None:
+def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> None:
     if not done:
         return
     pruned = [each for each in done if each.state == "pruned"]
@@ -104,12 +104,12 @@ def _surplus(
         arrived.setdefault((each.mtime, each.path), scan)
     by_date = sorted({(each.mtime, each.path) for each in files if each.is_current})
     by_arrival = sorted(by_date, key=arrived.__getitem__)
-    kept = {*by_date[-count:], *by_arrival[-count:]}
+    newest = {*by_date[-count:], *by_arrival[-count:]}
     last_found = max(scans, key=scans.__getitem__)
     for each in files:
         if not each.is_current:
             yield each.transfer
-        elif (each.mtime, each.path) not in kept:
+        elif (each.mtime, each.path) not in newest:
             is_followed = times[each.transfer].delivered_at < last_found
             if is_followed or _has_other_copy(context, target, each.transfer):
                 yield each.transfer

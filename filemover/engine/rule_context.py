@@ -61,7 +61,7 @@ class RuleContext:
             for target, record in zip(targets.destinations(rule), records, strict=True)
         ]
         stored = self.journal.destinations.of(self.id)
-        self.twins = {
+        self.equivalents = {
             record.id: [
                 it.id for it in stored if it.id != record.id and it.makes_same_files(record)
             ]
@@ -80,7 +80,7 @@ class RuleContext:
         pools = [self.source, *map(self.pool_of, self.targets.values())]
         sessions = [pool.connection.max_connections for pool in pools if not pool.is_local]
         self.is_all_local = not sessions
-        self.width = min(sessions, default=1)
+        self.max_batches = min(sessions, default=1)
         """Batches at once. On local disks, threads would only fight over the interpreter."""
         files = pacing.REMOTE_BATCH_FILES if sessions else pacing.LOCAL_BATCH_FILES
         self.batch_files = 1 if rule.commands else files
@@ -88,7 +88,7 @@ class RuleContext:
         self.command_lock = threading.Lock()
         self.names_in_use: dict[tuple[str, str], Delivery] = {}
         """Each (connection, path) that a batch is about to publish."""
-        self.known_apart: set[str] = set()
+        self.distinct_from_source: set[str] = set()
         """The targets that have been shown not to be the source under another name."""
         self.stats = RuleStats()
         self.again = False
@@ -147,7 +147,7 @@ class RuleContext:
     def is_here(self) -> bool:
         return self.home in ("", self.journal.host.name)
 
-    def succeed(self, previous: "RuleContext") -> None:
+    def continue_from(self, previous: "RuleContext") -> None:
         """Take over from the same rule before a reload, whose batches may still be in flight."""
         self.command_lock, self.stats = previous.command_lock, previous.stats
 

@@ -18,7 +18,7 @@ from filemover.engine.scan import Scanner
 from filemover.engine.troubles import Troubles
 from filemover.engine.worker import recover_claims
 from filemover.engine.worker_pool import WorkerPool
-from filemover.journal.database import JournalAway, JournalError
+from filemover.journal.database import JournalError, JournalUnreachable
 from filemover.rules.schedule import Interval
 from filemover.system.clock import ClockSteps
 
@@ -132,7 +132,7 @@ class RuleScheduler:
         self.coordinator.resign()
         self._needs_rearming = True
         # The service logs an absent server once for all rules, and keeps asking at a short pause.
-        if self._once or not isinstance(error, JournalAway):
+        if self._once or not isinstance(error, JournalUnreachable):
             self.journal_failures += 1
             context.log.error("failed", step="journal", cause=error.cause, remedy=error.remedy)
             if self._once and self.journal_failures > context.rule.retries:
@@ -179,16 +179,16 @@ class RuleScheduler:
             self._recheck_at = self._revisit_at = 0.0
             self.coordinator.scan_at = self.coordinator.scan_at and 0.0
         if self._needs_rearming:
-            self._rearm()
+            self._reset_retries()
 
-    def _rearm(self) -> None:
+    def _reset_retries(self) -> None:
         context = self.context
         recover_claims(context)
         with context.journal.commit(durable=False):
-            context.journal.transfers.rearm(context.id, time.time(), commands=self._once)
+            context.journal.transfers.reset_retries(context.id, time.time(), commands=self._once)
             context.journal.transfers.reconsider_removals(context.id, time.time())
             settle = context.rule.settle_time(writers_visible=False)
-            context.journal.transfers.hasten(context.id, time.time() + settle)
+            context.journal.transfers.limit_due(context.id, time.time() + settle)
         # An edit of the rules may have taken away what was failing.
         steps = [f"prune {each.id}" for each in context.targets.values() if each.options.prunes]
         steps += ["report"] if context.rule.report else []
@@ -223,7 +223,7 @@ class RuleScheduler:
             hints, self._hints = self._hints, {}
         if self._busy_hints and time.time() >= self._recheck_at:
             hints, self._busy_hints = self._busy_hints | hints, {}
-        if hints and (busy := self._scanner.look(hints)):
+        if hints and (busy := self._scanner.scan_paths(hints)):
             self._busy_hints |= busy
             self._recheck_at = time.time() + _RECHECK_SECONDS
         self._revisit_between_scans()

@@ -64,7 +64,7 @@ class Scanner:
         waiting.revisit(context)
         self._note_scan(started)
 
-    def look(self, hints: Mapping[str, bool]) -> dict[str, bool]:
+    def scan_paths(self, hints: Mapping[str, bool]) -> dict[str, bool]:
         """Look at the paths that events have named; True means renamed into place.
 
         Gives back those that a worker is busy with, which need another look later.
@@ -73,9 +73,9 @@ class Scanner:
         listing = self._listing()
         found = []
         with context.source.source() as source:
-            for whole in hints:
+            for full_path in hints:
                 with suppress(MoverError):  # The next scan reports it.
-                    if (entry := source.stat(whole)) and (path := listing.path_of(entry)):
+                    if (entry := source.stat(full_path)) and (path := listing.path_of(entry)):
                         found.append((entry, path))
         busy, now = [], time.time()
         for start in range(0, len(found), _CHUNK):
@@ -84,7 +84,7 @@ class Scanner:
             if self._journal.claims.any_open(context.id):
                 busy += sidecars
             waiting.wake_held(context, sidecars)
-        return {whole: hints[whole] for whole in busy}
+        return {full_path: hints[full_path] for full_path in busy}
 
     def _record(
         self,

@@ -8,7 +8,7 @@ from filemover.core.records import Sighting
 from filemover.core.transfer import Transfer
 from filemover.engine.listing import quiet_at, ready_at
 from filemover.engine.rule_context import RuleContext
-from filemover.journal.transfers import Known, Transition
+from filemover.journal.transfers import KnownFile, Transition
 from filemover.model import Entry
 from filemover.rules.location import Location
 from filemover.text import names
@@ -26,13 +26,13 @@ class ScanChanges:
         self._now = time.time()
         # With a marker, time does not show that a file is finished. A page or a sheet is only
         # ever a snapshot, so nothing is lost if it changes before it is read.
-        self._time_tells = not context.rule.sidecars and context.source.traits.writable
+        self._settles_by_time = not context.rule.sidecars and context.source.traits.writable
         self.new: list[Sighting] = []
         self.busy: list[str] = []
-        self._changed: list[tuple[Known, Sighting]] = []
+        self._changed: list[tuple[KnownFile, Sighting]] = []
         self._moved: dict[int, Transition] = {}
         self._settled: dict[int, Transition] = {}
-        self._retired: list[int] = []
+        self._replaced: list[int] = []
 
     def compare(self, found: Sequence[tuple[Entry, str]], renamed: Mapping[str, bool]) -> None:
         """`renamed` says which files an event showed being renamed into place."""
@@ -43,14 +43,14 @@ class ScanChanges:
         connection = self._context.source.name
         for entry, path in found:
             last = known.get(entry.key) or respelled.get(entry.key)
-            in_place = bool(entry.writers_visible and renamed.get(entry.path))
+            was_renamed = bool(entry.writers_visible and renamed.get(entry.path))
             if last is None:
-                self.new.append(self._sighting(entry, path, in_place))
+                self.new.append(self._sighting(entry, path, was_renamed))
             elif last.state == "done" and (
                 last.id <= self._again_up_to or self._is_elsewhere(last)
             ):
-                self._retired.append(last.id)
-                self.new.append(self._sighting(entry, path, in_place))
+                self._replaced.append(last.id)
+                self.new.append(self._sighting(entry, path, was_renamed))
             elif last.connection != connection and self._is_elsewhere(last):
                 continue  # The earlier source's file of that path has to be dealt with first.
             elif last.connection != connection or entry.key in respelled or _has_moved(last, entry):
@@ -61,17 +61,17 @@ class ScanChanges:
                     source=entry.path,
                     path=path,
                 )
-                self._note_change(last, entry, path, in_place)
-            elif last.seen != entry.stamp or (in_place and last.state == "waiting"):
-                self._note_change(last, entry, path, in_place)
-            elif last.is_settling and self._time_tells and entry.size != 0:
+                self._note_change(last, entry, path, was_renamed)
+            elif last.seen != entry.stamp or (was_renamed and last.state == "waiting"):
+                self._note_change(last, entry, path, was_renamed)
+            elif last.is_settling and self._settles_by_time and entry.size != 0:
                 self._settled[last.id] = partial(
                     Transfer.see_ready, stamp=entry.stamp, now=self._now
                 )
 
-    def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, Known]:
+    def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, KnownFile]:
         """Find the transfers that these files have had since before `from` was respelled."""
-        context, found = self._context, dict[str, Known]()
+        context, found = self._context, dict[str, KnownFile]()
         for shared in context.shared_sources() if entries else ():
             record = shared.record
             if record.rule == context.id and record.path != context.rule.source.root:
@@ -82,7 +82,7 @@ class ScanChanges:
                 }
         return found
 
-    def _is_elsewhere(self, last: Known) -> bool:
+    def _is_elsewhere(self, last: KnownFile) -> bool:
         """Return True if that transfer is of the same path on another server."""
         context = self._context
         if last.connection == context.source.name or last.connection not in context.engine.pools:
@@ -90,31 +90,31 @@ class ScanChanges:
         place = context.engine.places.of(Location(last.connection, context.rule.source.root))
         return place.address != context.selection.root.address
 
-    def _sighting(self, entry: Entry, path: str, in_place: bool) -> Sighting:
+    def _sighting(self, entry: Entry, path: str, was_renamed: bool) -> Sighting:
         context, now = self._context, self._now
         traits = context.source.traits
-        due = now if in_place else ready_at(context.rule, traits, entry, now)
-        is_settled = due <= now and self._time_tells and entry.size != 0
+        due = now if was_renamed else ready_at(context.rule, traits, entry, now)
+        has_settled = due <= now and self._settles_by_time and entry.size != 0
         return Sighting(
             entry,
             path,
             due,
-            "settled" if is_settled else "",
+            "settled" if has_settled else "",
             quiet_at(traits, entry, now, self._last_scan),
         )
 
-    def _note_change(self, last: Known, entry: Entry, path: str, in_place: bool) -> None:
+    def _note_change(self, last: KnownFile, entry: Entry, path: str, was_renamed: bool) -> None:
         if last.claim:
             self.busy.append(entry.path)
         else:
-            self._changed.append((last, self._sighting(entry, path, in_place)))
+            self._changed.append((last, self._sighting(entry, path, was_renamed)))
 
     def commit(self) -> None:
         context, transfers = self._context, self._transfers
         if not (self.new or self._changed or self._settled):
             return
         with context.journal.commit(durable=False):
-            transfers.change(self._retired, Transfer.note_replaced)
+            transfers.change(self._replaced, Transfer.note_replaced)
             transfers.change_unclaimed(self._moved)
             lost = self._supersede_queued()
             transfers.add(context.id, context.source.name, self.new, self._found_at)
@@ -170,5 +170,5 @@ class ScanChanges:
         return bool(is_queued) and transfer.differs(entry) and not has_traces
 
 
-def _has_moved(last: Known, entry: Entry) -> bool:
+def _has_moved(last: KnownFile, entry: Entry) -> bool:
     return bool(last.source) and last.source != names.to_bytes(entry.path)

@@ -37,10 +37,10 @@ class EngineState:
                 throttle.stopping = self.stopping
         self.places = Places(rulebook)
         self.selections = selections(rulebook, self.places)
-        repeats = DuplicateFinder(rulebook, self.places, self.selections, journal)
-        for repeat in () if registration else repeats.find():
-            details = {"files": repeat.files, "cause": repeat.cause, "remedy": repeat.remedy}
-            joblog.Log(repeat.rule).warning("would_repeat", **details)
+        finder = DuplicateFinder(rulebook, self.places, self.selections, journal)
+        for found in () if registration else finder.find():
+            details = {"files": found.files, "cause": found.cause, "remedy": found.remedy}
+            joblog.Log(found.rule).warning("would_repeat", **details)
         with journal.commit():
             self.registration = registration or register(
                 rulebook, self.places, journal, time.time()

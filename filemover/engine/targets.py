@@ -30,7 +30,7 @@ class Target:
         """Nothing but the upload may be asked of its server."""
         return self.options.verify == "none" and self.options.if_exists == "replace"
 
-    def fitting(self, path: str) -> str:
+    def shortened(self, path: str) -> str:
         """Shorten a name that filemover has made too long. An output's name is never changed."""
         return path if self.role == "output" else names.shortened(path)
 
@@ -46,7 +46,7 @@ class Target:
     def prepare(self, item: Item, context: Context) -> list[tuple[Item, str]]:
         """What `item` becomes here, each with its whole path."""
         items = apply_steps(self.options.steps, item, context)
-        return [(each, self.fitting(self._path(each, context))) for each in items]
+        return [(each, self.shortened(self._path(each, context))) for each in items]
 
     def _path(self, item: Item, context: Context) -> str:
         location = self.options.path

@@ -45,7 +45,7 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
             changes[transfer.id] = partial(Transfer.look_again, seen=transfer.seen, due=now)
         elif transfer.seen:
             with suppress(MoverError):
-                if _look(context, transfer) is None:
+                if _stat_source(context, transfer) is None:
                     changes[transfer.id] = partial(Transfer.look_again, seen="", due=now)
     if changes:
         with context.journal.commit(durable=False):
@@ -58,7 +58,7 @@ def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
     with suppress(MoverError):
         for transfer in context.journal.transfers.held(context.id) if context.rule.sidecars else ():
             if transfer.state == "waiting":
-                found = [_sidecar(context, transfer, each) for each in context.rule.sidecars]
+                found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
                 if all(found):
                     arrived.add((transfer.id, *(each and each.stamp for each in found)))
     return arrived
@@ -70,14 +70,14 @@ def note_settled(context: RuleContext) -> None:
     with suppress(MoverError):
         for transfer in context.journal.transfers.settling(context.id, now):
             # The marker first: it is this version's only if the file is unchanged after that.
-            found = [_sidecar(context, transfer, each) for each in context.rule.sidecars]
+            found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
             marker = found[0].stamp if context.rule.wait_for and found[0] else None
             if not all(found) or (marker and marker == transfer.spent_marker):
                 continue
-            if context.source.traits.writable and (entry := _look(context, transfer)):
+            if context.source.traits.writable and (entry := _stat_source(context, transfer)):
                 is_marked = all(each and each.mtime >= entry.mtime for each in found)
                 if transfer.stamp != entry.stamp == transfer.seen and is_marked:
-                    _take_over(context, transfer, entry)
+                    _adopt_version(context, transfer, entry)
                 settled[transfer.id] = partial(
                     Transfer.see_ready, stamp=entry.stamp, now=now, marker=marker
                 )
@@ -86,7 +86,7 @@ def note_settled(context: RuleContext) -> None:
             context.journal.transfers.change_unclaimed(settled)
 
 
-def _take_over(context: RuleContext, transfer: Transfer, entry: Entry) -> None:
+def _adopt_version(context: RuleContext, transfer: Transfer, entry: Entry) -> None:
     """Give a queued transfer the finished version that has replaced its unfinished one."""
     journal = context.journal
     with journal.commit(durable=False):
@@ -97,12 +97,12 @@ def _take_over(context: RuleContext, transfer: Transfer, entry: Entry) -> None:
             journal.transfers.save([transfer])
 
 
-def _look(context: RuleContext, transfer: Transfer) -> Entry | None:
+def _stat_source(context: RuleContext, transfer: Transfer) -> Entry | None:
     with context.pool(transfer.connection).source() as source:
         return source.stat(transfer.source, transfer.key)
 
 
-def _sidecar(context: RuleContext, transfer: Transfer, template: Template) -> Entry | None:
+def _stat_sidecar(context: RuleContext, transfer: Transfer, template: Template) -> Entry | None:
     now = datetime.fromtimestamp(transfer.taken_at or time.time(), context.zone)
     path = sidecar_path(context.rule, template, transfer.entry, transfer.path, now)
     with context.pool(transfer.connection).source() as source:

@@ -29,7 +29,7 @@ def process_claim(context: RuleContext, claim: Claim) -> None:
     try:
         process_batch(context, claim)
     finally:
-        context.journal.claims.let_go(claim.token)
+        context.journal.claims.stop_working(claim.token)
 
 
 def process_due(context: RuleContext, queue: Queue, *, batches: int = 1, files: int) -> set[int]:

@@ -72,10 +72,10 @@ class WorkerPool:
 
     def _room(self) -> tuple[int, float | None]:
         """Return how many more batches may start, and the seconds until time may raise that."""
-        width = self._context.width
+        max_batches = self._context.max_batches
         ages = [time.monotonic() - started for started in self._started.copy().values()]
         young = [age for age in ages if age < pacing.SLOW_SECONDS]
-        room = min(width - len(young), width + pacing.MOST_SLOW_BATCHES - len(ages))
+        room = min(max_batches - len(young), max_batches + pacing.MOST_SLOW_BATCHES - len(ages))
         return room, pacing.SLOW_SECONDS - max(young) if young else None
 
     def spawn(self, work: Callback, then: Callback = lambda: None, age: float = 0) -> None:

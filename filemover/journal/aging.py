@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from filemover.core.transfer import Transfer
-from filemover.journal.database import Table, marks
+from filemover.journal.database import Table, placeholders
 from filemover.journal.transfers import Transfers
 
 _OLD = "rule = ? AND finished_at < ?"
@@ -60,21 +60,21 @@ class Aging(Table):
     def unneeded(self, expiry: Expiry, ids: Sequence[int]) -> list[Transfer]:
         """Return the transfers among `ids` that nothing in the journal depends on."""
         condition = (
-            f"id IN ({marks([0, *ids])}) AND finished_at < ? AND state = 'done' AND claim IS NULL"
-            f" AND NOT ({_MAY_BE_REPLACED})"
+            f"id IN ({placeholders([0, *ids])}) AND finished_at < ? AND state = 'done'"
+            f" AND claim IS NULL AND NOT ({_MAY_BE_REPLACED})"
         )
         values: list[object] = [0, *ids, expiry.finished_before]
         if expiry.without_retention is not None:
             targets = ["", *expiry.without_retention]
             condition += (
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE transfer = transfers.id"
-                f" AND ours = 1 AND target NOT IN ({marks(targets)}))"
+                f" AND ours = 1 AND target NOT IN ({placeholders(targets)}))"
             )
             values += targets
         return Transfers(self._database).select(condition, values)
 
     def absent_since(self, ids: Sequence[int]) -> dict[int, float]:
-        sql = f"SELECT transfer, since FROM absences WHERE transfer IN ({marks(ids)})"
+        sql = f"SELECT transfer, since FROM absences WHERE transfer IN ({placeholders(ids)})"
         return dict(self._database.rows(sql, ids))
 
     def note_absent(self, ids: Sequence[int], now: float) -> None:

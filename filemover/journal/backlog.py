@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from filemover.core.transfer import Transfer
 from filemover.journal.claims import ORDER_BY
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 from filemover.journal.transfers import Transfers
 
 Reason = Literal[
@@ -48,7 +48,7 @@ class Backlog:
         lapsed = ["", *lapsed_claims]
         self._reason = (
             "CASE WHEN state <> 'waiting' THEN state"
-            f" WHEN claim IS NOT NULL AND claim IN ({marks(lapsed)}) THEN 'interrupted'"
+            f" WHEN claim IS NOT NULL AND claim IN ({placeholders(lapsed)}) THEN 'interrupted'"
             " WHEN claim IS NOT NULL THEN 'working' WHEN due IS NULL THEN 'marker'"
             " WHEN id <> ? THEN 'behind' WHEN due > ? THEN 'settling' ELSE 'queued' END"
         )

@@ -9,7 +9,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, Protocol
 
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 
 _MOST_VALUES = 30_000  # SQLite takes 32,766 in a statement.
 # The driver caches a compiled statement for each number of rows, and long ones are large.
@@ -31,8 +31,8 @@ def insert(
     for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
         page = rows[start : start + _ROWS_IN_AN_INSERT]
         database.execute(
-            f"INSERT INTO {table} ({', '.join(columns)})"
-            f" VALUES {','.join([f'({marks(page[0])})'] * len(page))} ON CONFLICT {on_conflict}",
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES"
+            f" {','.join([f'({placeholders(page[0])})'] * len(page))} ON CONFLICT {on_conflict}",
             list(chain.from_iterable(page)),
         )
 
@@ -77,6 +77,8 @@ class Changes:
         *others, ids = [self.column(name, records) for name in (*names, *reversed(self._key))]
         sql += "".join(f"{name} = ? AND " for name in reversed(self._key[1:])) + self._key[0]
         if all(column.count(column[0]) == len(ids) for column in others):
-            database.execute(f"{sql} IN ({marks(ids)})", [*(column[0] for column in others), *ids])
+            database.execute(
+                f"{sql} IN ({placeholders(ids)})", [*(column[0] for column in others), *ids]
+            )
         else:
             database.execute_many(f"{sql} = ?", list(zip(*others, ids, strict=True)))

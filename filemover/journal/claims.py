@@ -6,13 +6,13 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from filemover.core.records import Claim
-from filemover.journal.database import Database, JournalError, marks
+from filemover.journal.database import Database, JournalError, placeholders
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
 from filemover.journal.transfers import Transfers
 
 ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
-_ENDLESS = 2**31 - 1
+_UNLIMITED = 2**31 - 1
 
 
 class Queue(NamedTuple):
@@ -20,8 +20,8 @@ class Queue(NamedTuple):
 
     rule: int
     order: Literal["oldest", "name"] | None = None
-    most_failures: int = _ENDLESS
-    most_waits: int = _ENDLESS
+    most_failures: int = _UNLIMITED
+    most_waits: int = _UNLIMITED
     only: Sequence[int] = ()
     oldest_first: bool = False
     """One batch at a time, oldest file first. Unlike under `order`, a stuck file holds no other."""
@@ -40,7 +40,7 @@ class Claims:
         self._receipts = receipts
         self._host = host
         self._transfers = Transfers(database)
-        self._in_hand: set[str] = set()
+        self._active: set[str] = set()
 
     def upcoming(
         self, queue: Queue, limit: int = 1, skip: int = 0, *, due_by: float | None = None
@@ -55,7 +55,7 @@ class Claims:
             sql += " AND host IN ('', ?)"
             values.append(self._host)
         if queue.only:
-            sql += f" AND id IN ({marks(queue.only)})"
+            sql += f" AND id IN ({placeholders(queue.only)})"
             values += queue.only
         if due_by is not None:
             sql += " AND due <= ?"
@@ -94,9 +94,9 @@ class Claims:
                 batches = divide(self.upcoming(queue, limit, due_by=now))
                 for ids in batches[:1] if queue.oldest_first else batches:
                     claims.append(self._claim(queue.rule, ids, now))
-                    self._in_hand.add(claims[-1].token)
+                    self._active.add(claims[-1].token)
         except JournalError:
-            self._in_hand.difference_update(claim.token for claim in claims)
+            self._active.difference_update(claim.token for claim in claims)
             raise
         return claims
 
@@ -106,7 +106,7 @@ class Claims:
             "INSERT INTO claims (token, rule, owner) VALUES (?, ?, ?)",
             [token, rule, self._owners.me],
         )
-        transfers = self._transfers.select(f"id IN ({marks(ids)}) ORDER BY id", ids)
+        transfers = self._transfers.select(f"id IN ({placeholders(ids)}) ORDER BY id", ids)
         for transfer in transfers:
             transfer.take(token, now)
         self._transfers.save(transfers)
@@ -119,10 +119,10 @@ class Claims:
     def end(self, token: str) -> None:
         self._database.execute("DELETE FROM claims WHERE token = ?", [token])
 
-    def let_go(self, token: str) -> None:
+    def stop_working(self, token: str) -> None:
         """This process has stopped working on it. If it was not ended, `recover` will free it."""
         self._receipts.close(token, has_ended=False)
-        self._in_hand.discard(token)
+        self._active.discard(token)
 
     def tokens(self) -> set[str]:
         return {token for (token,) in self._database.rows("SELECT token FROM claims")}
@@ -136,7 +136,7 @@ class Claims:
         for token, owner in self._database.rows(
             "SELECT token, owner FROM claims WHERE rule = ?", [rule]
         ):
-            if token in self._in_hand or (owner != self._owners.me and is_alive(owner)):
+            if token in self._active or (owner != self._owners.me and is_alive(owner)):
                 continue
             with self._database.transaction():
                 self._receipts.apply(token)

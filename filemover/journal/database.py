@@ -15,11 +15,11 @@ class JournalError(ExplainedError):
     """The journal cannot be used. It is no `MoverError`, as no single file may absorb it."""
 
 
-class JournalAway(JournalError):
+class JournalUnreachable(JournalError):
     """Its server does not answer, which may end at any moment."""
 
 
-def marks(values: Sequence[object]) -> str:
+def placeholders(values: Sequence[object]) -> str:
     """The placeholders for `IN (…)`."""
     return ",".join("?" * len(values))
 

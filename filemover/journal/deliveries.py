@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from filemover.core.delivery import Delivery, Role
 from filemover.journal.changes import Changes, insert
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 from filemover.journal.host import ALONE, Host
 from filemover.text.names import from_bytes, to_bytes
 
@@ -51,7 +51,7 @@ class Deliveries:
     def of(self, transfers: Sequence[int]) -> list[Delivery]:
         if not transfers:
             return []
-        return self._select(f"WHERE transfer IN ({marks(transfers)})", transfers)
+        return self._select(f"WHERE transfer IN ({placeholders(transfers)})", transfers)
 
     def last_at(self, connection: str, path: str) -> Delivery | None:
         """Return what filemover, under any rule, last delivered to this name."""
@@ -88,7 +88,7 @@ class Deliveries:
             self._database.rows(
                 "SELECT 1 FROM transfers JOIN deliveries ON deliveries.transfer = transfers.id"
                 " WHERE transfers.rule = ? AND transfers.state <> 'done' AND outcome IS NULL"
-                f" AND deliveries.state <> 'staging' AND target IN ({marks(targets)})"
+                f" AND deliveries.state <> 'staging' AND target IN ({placeholders(targets)})"
                 " LIMIT 1",
                 [rule, *targets],
             )

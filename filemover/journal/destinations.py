@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 
 
 class DestinationRecord(NamedTuple):
@@ -30,7 +30,7 @@ class DestinationRecord(NamedTuple):
 
 
 _COLUMNS = ", ".join(DestinationRecord._fields)
-_Likeness = Callable[[DestinationRecord], object]
+_Similarity = Callable[[DestinationRecord], object]
 
 
 class Destinations:
@@ -66,7 +66,7 @@ class Destinations:
             row = [rule, *record[:-1], 1]
             self._database.execute("DELETE FROM destinations WHERE rule = ? AND id = ?", row[:2])
             self._database.execute(
-                f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({marks(row)})", row
+                f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({placeholders(row)})", row
             )
 
 
@@ -78,28 +78,30 @@ def _recognise(
     Position plays no part, or after a reordering one's retention would remove another's files.
     """
     known: dict[int, DestinationRecord] = {}
-    likenesses: list[_Likeness] = [
+    similarities: list[_Similarity] = [
         lambda each: (each.selector, each.own_steps),
         lambda each: (each.is_current, each.selector),
         lambda each: (each.is_current, each.own_steps),
         lambda each: each.is_current,
     ]
-    for likeness in likenesses:
+    for similarity in similarities:
         for index, record in enumerate(wanted):
             if index in known:
                 continue
             free = [each for each in stored if each not in known.values()]
             unpaired = [each for number, each in enumerate(wanted) if number not in known]
-            candidates = _alike(record, free, likeness)
-            is_exact = likeness is likenesses[0]
+            candidates = _similar(record, free, similarity)
+            is_exact = similarity is similarities[0]
             if candidates and (
-                is_exact or len(candidates + _alike(record, unpaired, likeness)) == 2
+                is_exact or len(candidates + _similar(record, unpaired, similarity)) == 2
             ):
                 known[index] = candidates[0]
     return known
 
 
-def _alike(
-    record: DestinationRecord, others: Sequence[DestinationRecord], likeness: _Likeness
+def _similar(
+    record: DestinationRecord, others: Sequence[DestinationRecord], similarity: _Similarity
 ) -> list[DestinationRecord]:
-    return [each for each in others if likeness(each) == likeness(record) and each.is_at(record)]
+    return [
+        each for each in others if similarity(each) == similarity(record) and each.is_at(record)
+    ]

@@ -3,7 +3,7 @@
 import time
 from typing import Literal, NamedTuple
 
-from filemover.journal.database import Table, marks
+from filemover.journal.database import Table, placeholders
 from filemover.text.names import printable
 
 Action = Literal["retry", "skip", "skip_delivered", "resend", "new_mounts"]
@@ -54,7 +54,9 @@ class Events(Table):
         self._add(Event(rule, transfer, action, now, now, 1, actor, "", path))
 
     def _add(self, event: Event) -> None:
-        self._database.execute(f"INSERT INTO events ({_COLUMNS}) VALUES ({marks(event)})", event)
+        self._database.execute(
+            f"INSERT INTO events ({_COLUMNS}) VALUES ({placeholders(event)})", event
+        )
 
     def prune(self, rule: int, before: float) -> None:
         self._database.execute("DELETE FROM events WHERE rule = ? AND last_at < ?", [rule, before])

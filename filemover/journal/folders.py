@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from filemover.core.delivery import Role
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 
 
 class FolderRecord(NamedTuple):
@@ -38,7 +38,7 @@ class Folders:
     def note(self, record: FolderRecord) -> None:
         updates = ", ".join(f"{name} = excluded.{name}" for name in FolderRecord._fields[4:])
         self._database.execute(
-            f"INSERT INTO folders ({_COLUMNS}) VALUES ({marks(record)})"
+            f"INSERT INTO folders ({_COLUMNS}) VALUES ({placeholders(record)})"
             f" ON CONFLICT (rule, role, connection, path) DO UPDATE SET {updates}",
             record,
         )

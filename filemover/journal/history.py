@@ -9,7 +9,7 @@ from typing import get_args
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Outcome, State, Transfer
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.transfers import Transfers
 from filemover.text.patterns import Matcher, Pattern
@@ -72,10 +72,12 @@ class Search:
         values: list[object] = []
         if self.rules is not None:
             # `+ 0` keeps the planner on the ids, where it can stop at the first few.
-            conditions.append(f"rule + 0 IN ({marks([0, *self.rules])})")
+            conditions.append(f"rule + 0 IN ({placeholders([0, *self.rules])})")
             values += [0, *self.rules]
         if self.states:
-            conditions.append("(state IN ({0}) OR outcome IN ({0}))".format(marks(self.states)))
+            conditions.append(
+                "(state IN ({0}) OR outcome IN ({0}))".format(placeholders(self.states))
+            )
             values += [*self.states, *self.states]
         if self.since is not None:
             conditions.append("(finished_at >= ? OR state <> 'done')")
@@ -91,7 +93,7 @@ def search_transfers(database: Database, search: Search) -> Iterator[Match]:
         for start in range(0, len(ids), _PAGE):
             page = ids[start : start + _PAGE]
             transfers = Transfers(database).select(
-                f"id IN ({marks(page)}) AND {condition} ORDER BY id DESC", [*page, *values]
+                f"id IN ({placeholders(page)}) AND {condition} ORDER BY id DESC", [*page, *values]
             )
             deliveries: dict[int, list[Delivery]] = {each.id: [] for each in transfers}
             for delivery in Deliveries(database).of(list(deliveries)):

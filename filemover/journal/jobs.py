@@ -7,7 +7,7 @@ journal, so one that is lost, repeated or finished twice does no harm.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from filemover.journal.database import JournalAway
+from filemover.journal.database import JournalUnreachable
 from filemover.journal.leases import LEASE_SECONDS
 from filemover.journal.postgres import PostgresDatabase, missing_extra
 
@@ -92,4 +92,4 @@ class Jobs:
         try:
             self._manager.batch_defer_jobs(jobs, connection=self._database.connection)
         except ConnectorException as error:
-            raise JournalAway(f"cannot add a job: {error.__cause__}") from None
+            raise JournalUnreachable(f"cannot add a job: {error.__cause__}") from None

@@ -59,9 +59,9 @@ class Journal(Tables):
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
             self.spool.mkdir(0o700, exist_ok=True)
             if url:
-                database, self.owners = _join_others(state_dir, url)
+                database, self.owners = _open_shared(state_dir, url)
             else:
-                database, self.owners = _open_alone(state_dir)
+                database, self.owners = _open_single_host(state_dir)
             host = Host(host_name(state_dir), [*map(str, shared_folders)]) if url else ALONE
         super().__init__(database, host)
         self.receipts = Receipts(database) if url else ReceiptFiles(database, self.spool)
@@ -84,7 +84,7 @@ class Journal(Tables):
         self.owners.close()
 
 
-def _open_alone(state_dir: Path) -> tuple[Database, Owners]:
+def _open_single_host(state_dir: Path) -> tuple[Database, Owners]:
     used = _has_been_used(state_dir)
     create_file(state_dir / JOURNAL_FILE)
     database = SqliteDatabase(state_dir / JOURNAL_FILE)
@@ -94,7 +94,7 @@ def _open_alone(state_dir: Path) -> tuple[Database, Owners]:
     return database, FileLocks(state_dir / OWNERS_FILE)
 
 
-def _join_others(state_dir: Path, url: Secret) -> tuple[Database, Owners]:
+def _open_shared(state_dir: Path, url: Secret) -> tuple[Database, Owners]:
     from filemover.journal.postgres import PostgresDatabase
 
     name, for_leases = host_name(state_dir), _open_postgres(state_dir, url)

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from filemover.errors import MoverError
-from filemover.journal.database import Database, JournalAway, JournalError
+from filemover.journal.database import Database, JournalError, JournalUnreachable
 from filemover.system.secrets import Secret, hide, mask
 
 
@@ -27,8 +27,8 @@ except ImportError:
     raise missing_extra() from None
 
 # So long, a lost connection is only waited for: a quick restart then fails no transfer.
-_PATIENCE_SECONDS = 10.0
-_RECONNECT_SECONDS = 0.2
+_RECONNECT_LIMIT_SECONDS = 10.0
+_RECONNECT_PAUSE_SECONDS = 0.2
 _DEFAULTS = {
     # A standby would take the connection while the primary is away, and refuse every write.
     "target_session_attrs": "read-write",
@@ -93,7 +93,7 @@ class PostgresDatabase(Database):
         self._url = url
         self._application = application
         self._in_transaction = False
-        self._away_since: float | None = None
+        self._lost_at: float | None = None
         self._is_closed = False
         try:
             self.connection = self._connect()
@@ -121,12 +121,12 @@ class PostgresDatabase(Database):
             except psycopg.Error:
                 if self._in_transaction or self._is_closed or not self.connection.closed:
                     raise
-                self._away_since = self._away_since or time.monotonic()
-                if time.monotonic() - self._away_since > _PATIENCE_SECONDS:
+                self._lost_at = self._lost_at or time.monotonic()
+                if time.monotonic() - self._lost_at > _RECONNECT_LIMIT_SECONDS:
                     raise
-                time.sleep(_RECONNECT_SECONDS)
+                time.sleep(_RECONNECT_PAUSE_SECONDS)
             else:
-                self._away_since = None
+                self._lost_at = None
                 return cursor
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> int:
@@ -169,7 +169,9 @@ class PostgresDatabase(Database):
             yield
         except psycopg.Error as error:
             if self.connection.closed:
-                raise JournalAway(self._explain(error), "work resumes when it is back") from None
+                raise JournalUnreachable(
+                    self._explain(error), "work resumes when it is back"
+                ) from None
             raise JournalError(self._explain(error), _REMEDIES.get(type(error), "")) from None
 
     def _explain(self, error: psycopg.Error) -> str:

@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from filemover.core.records import RuleRecord, Trouble
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 from filemover.journal.events import WHOLE_RULE, Events
 from filemover.text.names import from_bytes, printable, to_bytes
 
@@ -79,7 +79,7 @@ class Rules:
 
     def _has_destination(self, rule: int, destinations: Sequence[str]) -> bool:
         ids = ["", *destinations]
-        is_one = f"rule = ? AND {{}} IN ({marks(ids)})"
+        is_one = f"rule = ? AND {{}} IN ({placeholders(ids)})"
         sql = f"SELECT 1 FROM destinations WHERE {is_one.format('id')} UNION ALL"
         sql += f" SELECT 1 FROM deliveries WHERE {is_one.format('target')} LIMIT 1"
         return bool(self._database.rows(sql, [rule, *ids] * 2))

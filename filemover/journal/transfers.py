@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from filemover.core.records import Sighting
 from filemover.core.transfer import Transfer
 from filemover.journal.changes import Changes, insert
-from filemover.journal.database import Database, marks
+from filemover.journal.database import Database, placeholders
 from filemover.model import Entry
 from filemover.text.names import from_bytes, printable, to_bytes
 
@@ -42,7 +42,7 @@ def _from_row(row: Sequence[Any]) -> Transfer:
     return transfer
 
 
-class Known(NamedTuple):
+class KnownFile(NamedTuple):
     """As much of a file's latest transfer as a scan needs."""
 
     id: int
@@ -75,20 +75,20 @@ class Transfers:
     def _pages(self, ids: Sequence[int]) -> Iterator[list[Transfer]]:
         for start in range(0, len(ids), _PAGE):
             page = list(ids[start : start + _PAGE])
-            yield self.select(f"id IN ({marks(page)}) ORDER BY id", page)
+            yield self.select(f"id IN ({placeholders(page)}) ORDER BY id", page)
 
     def _exists(self, condition: str, values: Sequence[object]) -> bool:
         sql = f"SELECT 1 FROM transfers WHERE {condition} LIMIT 1"
         return bool(self._database.rows(sql, values))
 
-    def known(self, rule: int, keys: Sequence[str]) -> dict[str, Known]:
+    def known(self, rule: int, keys: Sequence[str]) -> dict[str, KnownFile]:
         rows = self._database.rows(
             "SELECT key, id, seen, state, claim, NULLIF(source, key), connection,"
             " state = 'waiting' AND readiness = '' AND outcome IS NULL FROM transfers"
-            f" WHERE rule = ? AND {LATEST} AND key IN ({marks(keys)})",
+            f" WHERE rule = ? AND {LATEST} AND key IN ({placeholders(keys)})",
             [rule, *map(to_bytes, keys)],
         )
-        return {from_bytes(row[0]): Known._make(row[1:]) for row in rows}
+        return {from_bytes(row[0]): KnownFile._make(row[1:]) for row in rows}
 
     def get(self, transfer: int) -> Transfer | None:
         return next(iter(self.select("id = ?", [transfer])), None)
@@ -102,11 +102,11 @@ class Transfers:
         return self.latest_of(rule, [key]).get(key)
 
     def latest_of(self, rule: int, keys: Sequence[str]) -> dict[str, Transfer]:
-        condition = f"rule = ? AND {LATEST} AND key IN ({marks(keys)})"
+        condition = f"rule = ? AND {LATEST} AND key IN ({placeholders(keys)})"
         found = self.select(condition, [rule, *map(to_bytes, keys)]) if keys else []
         return {each.key: each for each in found}
 
-    def kept(self, rule: int) -> Iterator[Transfer]:
+    def with_kept_sources(self, rule: int) -> Iterator[Transfer]:
         """Yield the delivered transfers whose sources were left in place."""
         is_kept = "outcome = 'delivered' AND removal_wait = '' AND error_step = ''"
         return self.each(f"rule = ? AND {LATEST} AND {is_kept}", [rule])
@@ -139,12 +139,12 @@ class Transfers:
         """
         keys = [to_bytes(each.key) for each in transfers]
         sql = "SELECT key, stamp FROM transfers WHERE source_state = 'removed' AND rule = ?"
-        sql += f" AND key IN ({marks(keys)})"
+        sql += f" AND key IN ({placeholders(keys)})"
         rows = self._database.rows(sql, [rule, *keys]) if keys else []
         removed = {(from_bytes(key), stamp) for key, stamp in rows}
         return {each.id for each in transfers if (each.key, each.stamp) in removed}
 
-    def has_spent(self, rule: int, key: str, marker: str) -> bool:
+    def has_used_marker(self, rule: int, key: str, marker: str) -> bool:
         """Return True if a marker with this stamp outlasted an earlier file of this key."""
         condition = "rule = ? AND key = ? AND marker = ? AND source_state = 'removed'"
         return self._exists(condition, [rule, to_bytes(key), marker])
@@ -246,13 +246,13 @@ class Transfers:
         ids = self._ids(_HAS_BEEN_QUIET, [rule, now])
         self.change(ids, lambda it: it.look_again(it.seen, now))
 
-    def rearm(self, rule: int, now: float, *, commands: bool) -> None:
+    def reset_retries(self, rule: int, now: float, *, commands: bool) -> None:
         """Renew the retries of waiting and failed transfers. Failed commands need `commands`."""
         condition = "rule = ? AND state <> 'done' AND claim IS NULL AND failures + waits > 0"
         condition += "" if commands else " AND error_step NOT IN ('before', 'after')"
         self.change(self._ids(condition, [rule]), lambda it: it.reset_retries(now))
 
-    def hasten(self, rule: int, latest: float) -> None:
+    def limit_due(self, rule: int, latest: float) -> None:
         """Let no transfer wait beyond `latest`, as after an edit of `settle` or a clock change."""
         ids = self._ids("rule = ? AND due > ? AND claim IS NULL", [rule, latest])
         self.change(ids, lambda it: it.release(latest))
@@ -261,7 +261,7 @@ class Transfers:
         """Note that these markers are gone, for the files that were removed before them."""
         if stamps:
             condition = "rule = ? AND marker IS NOT NULL AND source_state = 'removed'"
-            ids = self._ids(f"{condition} AND marker IN ({marks(stamps)})", [rule, *stamps])
+            ids = self._ids(f"{condition} AND marker IN ({placeholders(stamps)})", [rule, *stamps])
             self.change(ids, Transfer.forget_marker)
 
     def delete(self, ids: Sequence[int]) -> None:

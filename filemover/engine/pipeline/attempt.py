@@ -65,8 +65,8 @@ class Attempt:
     def item(self) -> Item:
         """The source, as an item for the steps."""
         content = self.content
-        if (content.size or 0) >= LARGE and not content.assembly and Download.suits(content):
-            content.assembly = Download(self.batch, self.transfer, content, self.partials)
+        if (content.size or 0) >= LARGE and not content.resumer and Download.can_use(content):
+            content.resumer = Download(self.batch, self.transfer, content, self.partials)
         return Item(names.confined(self.transfer.path), content.open, content.size)
 
     def is_source(self, item: Item) -> bool:
@@ -107,8 +107,8 @@ class Attempt:
 
     def _write(self, path: Path, item: Item) -> None:
         content, is_source = self.content, self.is_source(item)
-        if isinstance(content.assembly, Download):
-            write = partial(content.assembly.write, path, item, is_source=is_source)
+        if isinstance(content.resumer, Download):
+            write = partial(content.resumer.write, path, item, is_source=is_source)
         else:
             write = partial(write_file, path, item.open(), item.size)
         if is_source and only_copy.may_be_served_once(content.pool):

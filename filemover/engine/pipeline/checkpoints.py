@@ -8,7 +8,7 @@ from contextlib import closing
 from filemover.backends.base import StartOver
 from filemover.core.delivery import Delivery
 from filemover.engine.content import Fetch, SourceContent
-from filemover.engine.hashing import HashingReader, Mark
+from filemover.engine.hashing import HashingReader, PrefixHash
 from filemover.engine.pipeline.batch import Batch
 from filemover.model import Chunks
 from filemover.system.streams import Cut
@@ -19,7 +19,7 @@ LARGE = 16 * 2**20
 _SAVE_EVERY_BYTES = 4 * 2**20
 _SAVE_EVERY_SECONDS = 2.0
 # The first mark lies past any fixed header, so that it tells new ciphertext at once.
-_FIRST_MARK = 64 * 1024
+_FIRST_CHECKPOINT = 64 * 1024
 _OVERLAP = 64 * 1024
 
 
@@ -33,66 +33,73 @@ class Checkpoints:
         self._delivery = delivery
         self._reader = reader
         self._stamp = content.entry.stamp
-        stamp, *marks = json.loads(delivery.progress or '[""]')
-        self._marks = [Mark(*mark) for mark in marks if stamp == self._stamp]
+        stamp, *prefixes = json.loads(delivery.progress or '[""]')
+        self._prefixes = [PrefixHash(*prefix) for prefix in prefixes if stamp == self._stamp]
         self._saved_at, self._save_by = 0, 0.0
 
     @property
-    def reach(self) -> int:
-        return self._marks[-1].size if self._marks else 0
+    def offset(self) -> int:
+        return self._prefixes[-1].size if self._prefixes else 0
 
     def note(self, *, waits: bool = True) -> None:
         """Unless it `waits` for the hash, the mark may be a few chunks behind."""
         reader = self._reader
-        mark = reader.hashed if reader.hashed and self._marks and not waits else reader.catch_up()
-        if mark.size > max(self.reach, _FIRST_MARK):
-            self._marks[1:] = [mark]
-            self._delivery.note_progress(json.dumps([self._stamp, *self._marks]))
+        prefix = (
+            reader.hashed
+            if reader.hashed and self._prefixes and not waits
+            else reader.wait_for_hash()
+        )
+        if prefix.size > max(self.offset, _FIRST_CHECKPOINT):
+            self._prefixes[1:] = [prefix]
+            self._delivery.note_progress(json.dumps([self._stamp, *self._prefixes]))
 
     def save(self, *, waits: bool = False) -> None:
         """Not durably: a mark that is lost only costs some bytes."""
         self.note(waits=waits)
         self._batch.commits.save_lazily([self._delivery])
-        self._saved_at, self._save_by = self._reader.passed, time.monotonic() + _SAVE_EVERY_SECONDS
+        self._saved_at, self._save_by = (
+            self._reader.position,
+            time.monotonic() + _SAVE_EVERY_SECONDS,
+        )
 
     @property
     def is_due(self) -> bool:
-        unsaved = self._reader.passed - max(self._saved_at, self.reach)
-        if not self._marks:
-            return unsaved > _FIRST_MARK
-        enough = max(_SAVE_EVERY_BYTES, self.reach // 100)
+        unsaved = self._reader.position - max(self._saved_at, self.offset)
+        if not self._prefixes:
+            return unsaved > _FIRST_CHECKPOINT
+        enough = max(_SAVE_EVERY_BYTES, self.offset // 100)
         return unsaved >= enough or time.monotonic() > self._save_by
 
     def checked(self, chunks: Chunks) -> Chunks:
         """The same stream, which raises StartOver at a mark that it does not fit."""
-        digest, position, marks = hashlib.md5(usedforsecurity=False), 0, list(self._marks)
+        digest, position, prefixes = hashlib.md5(usedforsecurity=False), 0, list(self._prefixes)
         with closing(chunks):
             for chunk in chunks:
                 unhashed = memoryview(chunk)
-                while marks and unhashed:
-                    piece = unhashed[: marks[0].size - position]
+                while prefixes and unhashed:
+                    piece = unhashed[: prefixes[0].size - position]
                     digest.update(piece)
                     position, unhashed = position + len(piece), unhashed[len(piece) :]
-                    if position == marks[0].size and marks.pop(0).md5 != digest.hexdigest():
+                    if position == prefixes[0].size and prefixes.pop(0).md5 != digest.hexdigest():
                         raise StartOver("the content is not the same as before the break")
                 yield chunk
-        if marks:
+        if prefixes:
             raise StartOver("the content is shorter than it was before the break")
 
 
-def rejoin(
+def resume_read(
     content: SourceContent, head: Chunks, size: int, fetch: Fetch, reader: HashingReader
 ) -> Chunks:
     """The whole source: `size` bytes from a local `head`, and the rest from afar."""
-    seam, length = b"", 0
+    tail, length = b"", 0
     with closing(head):
         for piece in Cut(head, size):
-            seam, length = (seam + piece[-_OVERLAP:])[-_OVERLAP:], length + len(piece)
+            tail, length = (tail + piece[-_OVERLAP:])[-_OVERLAP:], length + len(piece)
             yield piece
     # The pieces overlap, which exposes a server that starts elsewhere, and most rewritten files.
-    with closing(fetch(length - len(seam))) as chunks:
-        overlap = Cut(chunks, len(seam))
-        if b"".join(overlap) != seam:
+    with closing(fetch(length - len(tail))) as chunks:
+        overlap = Cut(chunks, len(tail))
+        if b"".join(overlap) != tail:
             raise StartOver(f"the rest of {content.entry.path} does not fit what came before")
         yield from overlap.rest()
-    content.require_md5(reader.catch_up().md5)
+    content.require_md5(reader.wait_for_hash().md5)

@@ -106,5 +106,5 @@ def _digesting(chunks: Chunks, delivery: Delivery, algorithm: str) -> Chunks:
 def checksum_line(digest: str, name: str) -> bytes:
     """Make a line as md5sum and its kin do. They mark one that has escapes with a backslash."""
     escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-    mark = "\\" if escaped != name else ""
-    return names.to_bytes(f"{mark}{digest}  {escaped}\n")
+    prefix = "\\" if escaped != name else ""
+    return names.to_bytes(f"{prefix}{digest}  {escaped}\n")

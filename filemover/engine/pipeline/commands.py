@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from filemover.core.records import CommandKey
-from filemover.engine.hashing import measured
+from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import InDoubt, Stopping
@@ -35,7 +35,7 @@ def _program(attempt: Attempt, key: CommandKey, command: Command, item: Item) ->
         path, size, md5 = attempt.transfer.source, content.size, content.md5
     else:
         spooled = attempt.spool(item)
-        reader = measured(read_file(spooled))
+        reader = hash_stream(read_file(spooled))
         path, size, md5 = str(spooled), reader.size, reader.md5
     variables = {
         "FILEMOVER_RULE": attempt.context.name,

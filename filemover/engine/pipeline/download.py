@@ -17,7 +17,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.checkpoints import Checkpoints, rejoin
+from filemover.engine.pipeline.checkpoints import Checkpoints, resume_read
 from filemover.journal.journal import Journal
 from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL
@@ -41,7 +41,7 @@ def sweep(journal: Journal) -> None:
 
 
 class Download:
-    """An `Assembly`. If the disk has no room or fails, the source is simply read as it comes."""
+    """A `Resumer`. If the disk has no room or fails, the source is simply read as it comes."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Download:
         self.is_whole = False
 
     @staticmethod
-    def suits(content: SourceContent) -> bool:
+    def can_use(content: SourceContent) -> bool:
         return content.pool.traits.resumes and not content.pool.is_local
 
     def write(self, path: Path, item: Item, *, is_source: bool) -> None:
@@ -90,9 +90,9 @@ class Download:
             return
         try:
             yield from self._read(fetch, reader)
-        except StartOver as doubt:
+        except StartOver as error:
             self._drop()
-            self._log("restarted", cause=doubt.cause)
+            self._log("restarted", cause=error.cause)
             raise
         finally:
             self._busy.release()
@@ -102,31 +102,31 @@ class Download:
             return read_file(self._file)
         new_checkpoints = partial(Checkpoints, self._batch, self._content, self._row, reader)
         checkpoints = new_checkpoints()
-        if 0 < checkpoints.reach <= self._size():
-            kept = checkpoints.reach
-            self._log("resumed", kept=kept)
-            whole = rejoin(self._content, read_file(self._file), kept, fetch, reader)
-            return self._keep(checkpoints.checked(whole), checkpoints, reader)
+        if 0 < checkpoints.offset <= self._size():
+            offset = checkpoints.offset
+            self._log("resumed", kept=offset)
+            whole = resume_read(self._content, read_file(self._file), offset, fetch, reader)
+            return self._save(checkpoints.checked(whole), checkpoints, reader)
         self._drop()
         if not self._has_room():
             return fetch(0)
         self._partials[self._row.key] = self._row
         self._batch.commits.commit_hidden_names([self._row])
-        return self._keep(fetch(0), new_checkpoints(), reader)
+        return self._save(fetch(0), new_checkpoints(), reader)
 
-    def _keep(self, chunks: Chunks, checkpoints: Checkpoints, reader: HashingReader) -> Chunks:
-        kept, keeping = checkpoints.reach, True
+    def _save(self, chunks: Chunks, checkpoints: Checkpoints, reader: HashingReader) -> Chunks:
+        offset, is_saving = checkpoints.offset, True
         with closing(chunks):
             try:
                 for chunk in chunks:
-                    if keeping and checkpoints.is_due:
+                    if is_saving and checkpoints.is_due:
                         checkpoints.save()
-                    if keeping and reader.passed + len(chunk) > kept:
-                        keeping = self._write(chunk, reader.passed)
+                    if is_saving and reader.position + len(chunk) > offset:
+                        is_saving = self._write(chunk, reader.position)
                     yield chunk
-                self.is_whole = keeping
+                self.is_whole = is_saving
             finally:
-                if keeping:
+                if is_saving:
                     checkpoints.note()
 
     def _write(self, chunk: bytes, offset: int) -> bool:

@@ -64,7 +64,7 @@ def _end(
 ) -> tuple[Kind, bool]:
     transfer = attempt.transfer
     attempt.content.note_in(transfer)
-    if attempt.content.contradicted:
+    if attempt.content.has_hidden_change:
         transfer.distrust_stamp()
     # A hidden copy that could not be removed keeps its transfer on record.
     if isinstance(result, Ended) and result.leaves_no_trace and not attempt.deliveries:
@@ -215,7 +215,7 @@ def clean_up_and_log(batch: Batch, endings: list[Ending]) -> None:
     batch.context.journal.receipts.close(batch.token, has_ended=True)
     for attempt, _, kind, is_new in endings:
         if attempt.has_download:
-            rescue.drop_spent_download(attempt)
+            rescue.drop_unneeded_download(attempt)
         if is_new:
             log_events.ENDINGS[kind](attempt)
     gone = [it.attempt.transfer for it in endings if it.result == "removed"]

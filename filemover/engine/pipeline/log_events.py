@@ -11,7 +11,7 @@ from filemover.errors import InDoubt, NotReady, Stopping
 _EVENTS = {"archive": "archived", "quarantine": "copied"}
 
 
-def way_out(transfer: Transfer) -> str:
+def advice(transfer: Transfer) -> str:
     """Return the commands with which an operator resolves a failed or doubtful transfer."""
     number = transfer.id
     if transfer.state == "in_doubt":
@@ -26,7 +26,7 @@ def inherited(attempt: Attempt, theirs: Transfer) -> None:
     attempt.context.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
 
 
-def settled(batch: Batch, copies: list[Copy]) -> None:
+def finished_deliveries(batch: Batch, copies: list[Copy]) -> None:
     if not copies:
         return
     log, took = batch.context.log, round(time.monotonic() - batch.started, 3)
@@ -79,9 +79,9 @@ def _failed(attempt: Attempt) -> None:
         to = target.label if target else target_id
         details = {**about, "step": step, "to": to, "cause": error.cause, "remedy": error.remedy}
         if isinstance(error, InDoubt):
-            context.log.error("in_doubt", **details, resolve=way_out(transfer))
+            context.log.error("in_doubt", **details, resolve=advice(transfer))
         elif transfer.failures > context.rule.retries:
-            context.log.error("failed", **details, resolve=way_out(transfer))
+            context.log.error("failed", **details, resolve=advice(transfer))
         else:
             context.log.warning("retrying", **details)
 

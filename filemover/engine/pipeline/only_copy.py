@@ -48,9 +48,9 @@ def download(
         content.note_in(transfer)
         with batch.lazy_commit():
             context.journal.transfers.save([transfer])
-        content.outlasts_stop = context.serves_once or (content.size or 0) <= CHEAP_TO_SPOOL
+        content.ignores_stop = context.serves_once or (content.size or 0) <= CHEAP_TO_SPOOL
     try:
-        if content.outlasts_stop:
+        if content.ignores_stop:
             context.downloads.add(transfer.id)
         write()
     finally:

@@ -33,19 +33,19 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
 
 def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Failure]]:
     """Take their failures from the attempts that can never succeed, so they can be quarantined."""
-    hopeless = {}
+    bad_files = {}
     for attempt in attempts:
         is_bad = attempt.failures and all(
             isinstance(it.error, BadContent) for it in attempt.failures
         )
         if is_bad and not (attempt.transfer.resends or attempt.transfer.outcome):
-            hopeless[attempt], attempt.failures = attempt.failures, []
-    return hopeless
+            bad_files[attempt], attempt.failures = attempt.failures, []
+    return bad_files
 
 
-def decide_quarantined(hopeless: dict[Attempt, list[Failure]]) -> None:
+def decide_quarantined(bad_files: dict[Attempt, list[Failure]]) -> None:
     """Give the failures back to each attempt that could not be copied to the quarantine."""
-    for attempt, failures in hopeless.items():
+    for attempt, failures in bad_files.items():
         if attempt.failures:
             attempt.failures += failures
         else:

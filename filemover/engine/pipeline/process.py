@@ -118,8 +118,8 @@ class _Pipeline:
                 return None  # Only the removal is left.
         with attempt.doing("read"):
             ended = preparation.check_source(attempt)
-            if ended and ended.heir:
-                self._commit_handed_over(transfer, ended.heir)
+            if ended and ended.new_rule:
+                self._commit_handed_over(transfer, ended.new_rule)
             if ended or transfer.outcome:
                 return ended
             if transfer.accepted or preparation.is_empty(attempt):
@@ -138,7 +138,7 @@ class _Pipeline:
         """Write the outputs, run `after` and archive. Each needs all before it to have worked."""
         context, after = self._context, self._context.rule.after
 
-        def going() -> list[Attempt]:
+        def active() -> list[Attempt]:
             return [it for it in ready if not it.failures and it.transfer.outcome is None]
 
         def outputs_of(attempt: Attempt) -> list[Item]:
@@ -148,8 +148,10 @@ class _Pipeline:
         last = [target for target in context.destinations if target.options.publish_last]
         self._write_to_all(first, list(ready), outputs_of)
         if last:
-            self._write_to_all(last, [it for it in going() if not outcomes.is_left(it)], outputs_of)
-        for attempt in going():
+            self._write_to_all(
+                last, [it for it in active() if not outcomes.is_left(it)], outputs_of
+            )
+        for attempt in active():
             transfer, outputs = attempt.transfer, ready[attempt].outputs
             with attempt.doing("after"):
                 if reason := outcomes.reason_to_leave(attempt, outputs):
@@ -158,15 +160,15 @@ class _Pipeline:
                     self._run_command(attempt, "after", after, outputs)
         if context.archive:
             self._write_originals(
-                context.archive, [it for it in going() if not it.transfer.resends]
+                context.archive, [it for it in active() if not it.transfer.resends]
             )
-        for attempt in going():
+        for attempt in active():
             attempt.transfer.decide("empty" if ready[attempt].is_empty else "delivered")
 
     def _quarantine(self, target: Target, attempts: list[Attempt]) -> None:
-        hopeless = outcomes.take_bad_content_failures(attempts)
-        self._write_originals(target, list(hopeless))
-        outcomes.decide_quarantined(hopeless)
+        bad_files = outcomes.take_bad_content_failures(attempts)
+        self._write_originals(target, list(bad_files))
+        outcomes.decide_quarantined(bad_files)
 
     def _write_originals(self, target: Target, attempts: list[Attempt]) -> None:
         """Copy the sources as they came, with their sidecars, to the archive or the quarantine."""
@@ -188,8 +190,8 @@ class _Pipeline:
         writer = TargetWriter(self._batch, target)
         for plans in writer.plan_rounds(attempts, items):
             copies = [copy for plan in plans.values() for copy, _ in plan]
-            self._record([copy for copy in copies if copy.delivery.is_settled])
-            self.commit_hidden_names([it.delivery for it in copies if not it.delivery.is_settled])
+            self._record([copy for copy in copies if copy.delivery.is_finished])
+            self.commit_hidden_names([it.delivery for it in copies if not it.delivery.is_finished])
             self._stage_and_publish(writer, plans)
             self._abandon(copies)
             writer.refuse_overwritten_sources(copies)
@@ -232,7 +234,7 @@ class _Pipeline:
                 copy.delivery.begin_publishing()
                 # The previous copy's result shares this commit, so that only one is ever open.
                 self.commit_intent(deliveries_of([*sent, copy]))
-                log_events.settled(self._batch, arrived)
+                log_events.finished_deliveries(self._batch, arrived)
                 sent, arrived = [copy], [copy] if publishing.publish(copy) else []
                 publishing.mark_delivered(arrived)
         self._record(arrived)
@@ -242,15 +244,15 @@ class _Pipeline:
         publishing.mark_delivered(copies)
         self._record(copies)
 
-    def _record(self, settled: list[Copy]) -> None:
+    def _record(self, copies: list[Copy]) -> None:
         # The intent covers these until the next durable commit, which precedes whatever follows.
-        self.save_lazily(deliveries_of(settled))
-        log_events.settled(self._batch, settled)
+        self.save_lazily(deliveries_of(copies))
+        log_events.finished_deliveries(self._batch, copies)
 
     def _abandon(self, copies: list[Copy]) -> None:
-        if unsettled := [copy for copy in copies if not copy.delivery.is_settled]:
-            self._commit_unpublished(deliveries_of(unsettled))
-            publishing.discard(self._batch, unsettled)
+        if unfinished := [copy for copy in copies if not copy.delivery.is_finished]:
+            self._commit_unpublished(deliveries_of(unfinished))
+            publishing.discard(self._batch, unfinished)
 
     def _discard_useless_partials(self, attempt: Attempt) -> None:
         every, useless = partials.give_up_useless(attempt)
@@ -286,11 +288,11 @@ class _Pipeline:
         with self._commit():
             handover.save()
 
-    def _commit_handed_over(self, transfer: Transfer, heir: int) -> None:
+    def _commit_handed_over(self, transfer: Transfer, new_rule: int) -> None:
         """End our transfer, and let the rule that has taken it over remove the source."""
         with self._commit():
             self._journal.transfers.save([transfer])
-            self._journal.transfers.reconsider_removals(heir, time.time())
+            self._journal.transfers.reconsider_removals(new_rule, time.time())
 
     def commit_only_copy(self, transfer: Transfer) -> None:
         """Record that the state folder has the file's only copy, before anything relies on it."""
@@ -349,5 +351,5 @@ class _Pipeline:
     def _save_content(self) -> None:
         """Save the sizes and MD5s that reading the sources has shown since the last commit."""
         read = [it for it in self._attempts if it.content.md5 != it.transfer.md5]
-        learnt = [it.transfer for it in read if it.content.note_in(it.transfer)]
-        self._journal.transfers.save(learnt)
+        changed = [it.transfer for it in read if it.content.note_in(it.transfer)]
+        self._journal.transfers.save(changed)

@@ -21,7 +21,7 @@ class Ended(NamedTuple):
     has_read_successor: bool = False
     leaves_no_trace: bool = False
     """True if nothing was ever done with the file, so its transfer is deleted."""
-    heir: int | None = None
+    new_rule: int | None = None
     """The id of the rule that has taken the file over."""
 
 

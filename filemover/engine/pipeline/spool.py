@@ -24,7 +24,7 @@ class Spool:
         self._folder = folder
         self._numbers = count()
         self._copies: dict[Callable[[], Chunks], Path] = {}
-        self._turns: dict[Callable[[], Chunks], threading.Lock] = {}
+        self._locks: dict[Callable[[], Chunks], threading.Lock] = {}
 
     def scratch(self) -> Path:
         """Return a new name in the spool. Raises SpoolFull if only the journal's room is left."""
@@ -38,7 +38,7 @@ class Spool:
 
         If a `transfer`'s item did not fit, it is not made again until there is space for more.
         """
-        with self._turns.setdefault(item.open, threading.Lock()):
+        with self._locks.setdefault(item.open, threading.Lock()):
             if item.open not in self._copies:
                 _make(folder := self.scratch())
                 # Under its own name, since commands go by the extension.

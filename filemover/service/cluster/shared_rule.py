@@ -14,7 +14,7 @@ from filemover.engine import pacing
 from filemover.engine.coordinator import Coordinator
 from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.engine.worker import process_due, recover_claims
-from filemover.journal.database import marks
+from filemover.journal.database import placeholders
 from filemover.journal.hosts import Hosts
 from filemover.journal.jobs import Jobs, advance_queue, scan_queue
 from filemover.journal.leases import Leases
@@ -157,7 +157,7 @@ class SharedRule(Coordinator):
         """Keep a job waiting for each thread of each host. Return True if any job is unfinished."""
         context, run, now = self.context, self._scheduler.run, time.time()
         offered = self._jobs.offered(context.id)
-        threads = max(self._jobs.workers(), 1) * context.width
+        threads = max(self._jobs.workers(), 1) * context.max_batches
         if offered.waiting > threads // 2:
             return True
         limit = _ROUNDS * threads * context.batch_files + len(offered.ids)
@@ -171,5 +171,5 @@ class SharedRule(Coordinator):
         return bool(batches or offered.ids)
 
     def _has_new_files(self, ids: list[int]) -> bool:
-        condition = f"id IN ({marks(ids)}) AND failures + waits = 0 AND finished_at IS NULL"
+        condition = f"id IN ({placeholders(ids)}) AND failures + waits = 0 AND finished_at IS NULL"
         return bool(self.context.journal.transfers.select(condition, ids))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from filemover.core.records import Trouble
 from filemover.core.transfer import Transfer
-from filemover.engine.pipeline.log_events import way_out
+from filemover.engine.pipeline.log_events import advice
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.notices import Files
 from filemover.rules.location import format_location
@@ -86,7 +86,7 @@ def failures(rule: str, files: Files, *, again: bool = False) -> Section:
             Step=each.error_step,
             Cause=each.error_cause,
             Remedy=each.error_remedy,
-            Resolve=way_out(each),
+            Resolve=advice(each),
         )
         for each in files.first
     ]

@@ -101,7 +101,7 @@ def _empty(attempt: Attempt, target: Target) -> int:
     transfer, token = attempt.transfer, attempt.batch.new_token()
     for file in files:
         here = (target.id, token, target.role, transfer.rule, target.connection, file.path)
-        loop_guard.refuse_occupant(attempt, Delivery(transfer.id, *here, token=token), file)
+        loop_guard.refuse_existing_file(attempt, Delivery(transfer.id, *here, token=token), file)
     with pool.store() as store:
         for file in files:
             with suppress(NotFound):

@@ -8,7 +8,7 @@ from itertools import chain
 from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
 from filemover.engine.content import SourceContent
-from filemover.engine.hashing import HashingReader, measured
+from filemover.engine.hashing import HashingReader, hash_stream
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import (
     LoginRefused,
@@ -111,13 +111,13 @@ def may_overwrite(copy: Copy, item: Item) -> bool:
         verdict = is_fragment(copy.delivery, store, entry) if entry else False
         if verdict is not None:
             return verdict
-        theirs = measured(store.read(entry)) if entry else None
+        theirs = hash_stream(store.read(entry)) if entry else None
     if theirs is None:
         return True
     copy.attempt.fetch_if_small()
     with closing(item.open()) as chunks:
         start = Cut(chunks, theirs.size)
-        return measured(each for each in start).md5 == theirs.md5 and any(start.rest())
+        return hash_stream(each for each in start).md5 == theirs.md5 and any(start.rest())
 
 
 @contextmanager

@@ -51,7 +51,7 @@ def salvage(copy: Copy) -> None:
     journal, md5 = attempt.context.journal, content.md5 or transfer.md5
     if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
         return
-    has_download = isinstance(content.assembly, Download) and content.assembly.is_whole
+    has_download = isinstance(content.resumer, Download) and content.resumer.is_whole
     is_same = copy.delivery.md5 == md5 and copy.pool.traits.file_system
     is_secured = only_copy.path_of(journal, transfer.id).exists()
     if is_secured or not (has_download or is_same) or not is_gone(attempt):
@@ -62,7 +62,7 @@ def salvage(copy: Copy) -> None:
     path, reader = attempt.scratch(), HashingReader()
     with copy.pool.store() as store:
         if staged := store.staged(copy.upload):
-            write_file(path, reader.measure(store.read(staged)), staged.size)
+            write_file(path, reader.read(store.read(staged)), staged.size)
     if reader.md5 == md5:
         only_copy.keep(journal, transfer.id, path)
         attempt.has_download = True

@@ -40,24 +40,24 @@ def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
     return names.split(delivery.path)[1] == names.split(attempt.transfer.source)[1]
 
 
-def refuse_occupant(attempt: Attempt, delivery: Delivery, occupant: Entry) -> None:
+def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) -> None:
     transfer = attempt.transfer
-    looks_alike = occupant.size == transfer.size and abs(occupant.mtime - transfer.mtime) < 2
+    looks_alike = existing.size == transfer.size and abs(existing.mtime - transfer.mtime) < 2
     if (
         looks_alike
         and has_sources_name(attempt, delivery)
-        and _is_source(attempt, delivery, occupant)
+        and _is_source(attempt, delivery, existing)
     ):
         raise _refusal(format_location(delivery.connection, delivery.path))
 
 
-def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
+def _is_source(attempt: Attempt, delivery: Delivery, existing: Entry) -> bool:
     transfer = attempt.transfer
     here, there = attempt.content.pool, attempt.context.pool(delivery.connection)
     if not (here.traits.file_system and there.traits.file_system):
-        return (occupant.key, occupant.stamp) == (transfer.key, transfer.stamp)
+        return (existing.key, existing.stamp) == (transfer.key, transfer.stamp)
     if here.is_local and there.is_local:
-        return _is_same_folder(names.split(occupant.path)[0], names.split(transfer.source)[0])
+        return _is_same_folder(names.split(existing.path)[0], names.split(transfer.source)[0])
     trial = Copy(attempt, delivery.as_trial())
     attempt.batch.commits.commit_hidden_names([trial.delivery])
     try:
@@ -74,11 +74,11 @@ def _is_source(attempt: Attempt, delivery: Delivery, occupant: Entry) -> bool:
 def refuse_staged(copy: Copy) -> None:
     """Once for each destination: under a new name, an output would be taken again for ever."""
     here, there, context = copy.attempt.content.pool, copy.pool, copy.attempt.context
-    if copy.delivery.target in context.known_apart or copy.upload.in_place:
+    if copy.delivery.target in context.distinct_from_source or copy.upload.in_place:
         return
     if here.traits.file_system and there.traits.file_system and _shows_in_source(copy):
         raise _refusal(names.split(str(copy))[0])
-    context.known_apart.add(copy.delivery.target)
+    context.distinct_from_source.add(copy.delivery.target)
 
 
 def _shows_in_source(copy: Copy) -> bool:

@@ -7,7 +7,7 @@ from itertools import count
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
-from filemover.engine.hashing import md5_of, measured
+from filemover.engine.hashing import hash_stream, md5_of
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
 from filemover.engine.pipeline.deliver import loop_guard
@@ -34,11 +34,11 @@ def choose_name(
     may_share = policy != "rename" or delivery.role == "marker"
     for number in count():
         if number:
-            delivery.set_path(target.fitting(names.numbered(wanted, number)))
+            delivery.set_path(target.shortened(names.numbered(wanted, number)))
         if not _reserve(attempt, delivery, may_share=may_share):
             continue
         if target.is_write_only:
-            _spare_output(attempt, delivery)
+            _refuse_output_name(attempt, delivery)
             delivery.allow_replacing()
             return
         entry = None
@@ -49,7 +49,7 @@ def choose_name(
             if policy == "replace":
                 delivery.allow_replacing()
             return
-        if _Occupant(attempt, target, item, delivery, entry).make_way():
+        if _NameConflict(attempt, target, item, delivery, entry).resolve():
             return
 
 
@@ -101,7 +101,7 @@ def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
             f"two outputs of this file would both be {format_location(*name)}",
             "keep their names apart, or set if_exists: rename",
         )
-    is_pending = not holder.is_settled and holder.transfer != delivery.transfer
+    is_pending = not holder.is_finished and holder.transfer != delivery.transfer
     if may_share and is_pending and holder.is_sidecar != delivery.is_sidecar:
         raise TryLater(
             f"{format_location(*name)} is wanted both for a file and for a marker or checksum"
@@ -109,7 +109,7 @@ def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
     return may_share
 
 
-def _spare_output(attempt: Attempt, delivery: Delivery) -> None:
+def _refuse_output_name(attempt: Attempt, delivery: Delivery) -> None:
     """For a server that cannot be asked: refuse a name that one of this file's outputs has."""
     name = (delivery.connection, delivery.path)
     outputs = (each for each in list(attempt.deliveries.values()) if each.role == "output")
@@ -140,7 +140,7 @@ def is_from_later_file(attempt: Attempt, delivery: Delivery) -> bool:
     return other.came_after(transfer) and not was_unfinished
 
 
-class _Occupant:
+class _NameConflict:
     """A file found at the name that an output wants."""
 
     def __init__(
@@ -156,18 +156,18 @@ class _Occupant:
         self._last = attempt.context.journal.deliveries.last_at(delivery.connection, delivery.path)
         self._label = format_location(delivery.connection, delivery.path)
 
-    def make_way(self) -> bool:
+    def resolve(self) -> bool:
         """False if the output must try another name."""
         delivery, policy = self._delivery, self._target.options.if_exists
-        loop_guard.refuse_occupant(self._attempt, delivery, self._entry)
+        loop_guard.refuse_existing_file(self._attempt, delivery, self._entry)
         if self._target.role != "output":
             return False  # The archive keeps every arrival, even an identical one.
         if self._is_being_written():
             raise TryLater(f"{self._label} is being written for an earlier file")
-        if self._is_spent_marker() and self._remove():
+        if self._is_earlier_marker() and self._remove():
             delivery.allow_replacing()
         elif self._has_same_content():
-            self._accept()
+            self._count_as_delivered()
         elif policy in ("replace", "rename") and delivery.is_sidecar and self._is_output():
             raise _would_replace_output(delivery)
         elif policy == "replace" and is_from_later_file(self._attempt, delivery):
@@ -194,7 +194,7 @@ class _Occupant:
         is_own_marker = delivery.role == "marker" and template and template.uses("name")
         return bool(is_own_marker and holder and holder.state in ("publishing", "published"))
 
-    def _is_spent_marker(self) -> bool:
+    def _is_earlier_marker(self) -> bool:
         """Return True if it is our marker of an earlier file, which cannot announce this one."""
         delivery, last, template = self._delivery, self._last, self._target.options.marker
         if not (
@@ -223,7 +223,7 @@ class _Occupant:
         last = self._last
         return last is not None and last.role == "output" and last.size == self._entry.size
 
-    def _its_md5(self) -> str | None:
+    def _existing_md5(self) -> str | None:
         if self._md5 is None:
             with self._pool.store() as store:
                 try:
@@ -240,11 +240,11 @@ class _Occupant:
             return False  # A server that hides what it receives cannot show it for comparison.
         if self._delivery.role == "output":
             self._attempt.fetch_if_small()
-        ours = measured(with_digest(item.open(), self._delivery, options.checksum))
+        ours = hash_stream(with_digest(item.open(), self._delivery, options.checksum))
         self._delivery.note_content(ours.size, ours.md5)
-        return ours.size == self._entry.size and ours.md5 == self._its_md5()
+        return ours.size == self._entry.size and ours.md5 == self._existing_md5()
 
-    def _accept(self) -> None:
+    def _count_as_delivered(self) -> None:
         delivery, last = self._delivery, self._last
         # Whoever wrote it may not have synced it, and the source may be about to go.
         upload = Copy(self._attempt, delivery).upload
@@ -275,10 +275,10 @@ class _Occupant:
         if transfer.resends:
             replaceable = earlier.md5 == transfer.md5
         else:
-            is_spare = not context.rule.removes_source or earlier.readiness == "partial"
-            kept = is_spare and self._is_same_file(earlier)
-            replaceable = kept or last.role == self._delivery.role == "checksum"
-        return replaceable and last.md5 == self._its_md5()
+            may_be_outdated = not context.rule.removes_source or earlier.readiness == "partial"
+            is_old_version = may_be_outdated and self._is_same_file(earlier)
+            replaceable = is_old_version or last.role == self._delivery.role == "checksum"
+        return replaceable and last.md5 == self._existing_md5()
 
     def _is_same_file(self, earlier: Transfer) -> bool:
         transfer = self._attempt.transfer

@@ -32,7 +32,7 @@ class OutputSidecars:
             text = self._checksum(attempt, output) if self._role == "checksum" else b""
             if text is None:
                 continue
-            item = Item(name, _giving(text), len(text), output.member)
+            item = Item(name, _opener(text), len(text), output.member)
             path = names.join(folder, names.confined(self._template.render(attempt.values(item))))
             if self._role == "checksum" or path not in self._paths:  # Outputs may share a marker.
                 self._paths.add(path)
@@ -41,7 +41,7 @@ class OutputSidecars:
     def _checksum(self, attempt: Attempt, output: Delivery) -> bytes | None:
         """Return the checksum file's content, or None if none is to be written."""
         earlier = attempt.deliveries.get((self._target.id, output.member, "checksum"))
-        if earlier and earlier.is_settled:
+        if earlier and earlier.is_finished:
             return None
         try:
             digest = _digest_of(attempt, output, algorithm_of(self._template))
@@ -72,7 +72,7 @@ def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
     # The rule asked for another hash when the output was delivered.
     with suppress(NeedsOperator), attempt.context.pool(output.connection).source() as source:
         if entry := source.stat(output.path):
-            digest = hex_digest((reader := HashingReader()).measure(source.read(entry)), algorithm)
+            digest = hex_digest((reader := HashingReader()).read(source.read(entry)), algorithm)
             if reader.md5 == output.md5:
                 return digest
     if output.md5 and output.md5 == attempt.transfer.md5 and not attempt.transfer.outcome:
@@ -84,8 +84,8 @@ def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
     )
 
 
-def _giving(content: bytes) -> Callable[[], Chunks]:
-    def give() -> Chunks:
+def _opener(content: bytes) -> Callable[[], Chunks]:
+    def open_content() -> Chunks:
         yield content
 
-    return give
+    return open_content

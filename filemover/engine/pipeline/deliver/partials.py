@@ -28,15 +28,15 @@ def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
     return traits.resumes and options.atomic and options.verify == "md5"
 
 
-def take_up(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
+def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
     """Let `delivery` go on with the copy that an earlier attempt kept, or else remove that."""
-    if not (kept := attempt.partials.get(delivery.key)):
+    if not (earlier := attempt.partials.get(delivery.key)):
         return
-    still_fits = kept.path == delivery.path and not delivery.is_settled
-    if still_fits and is_resumable(attempt, target, item):
-        delivery.use_upload(kept.token, kept.handle, kept.progress)
+    has_same_path = earlier.path == delivery.path and not delivery.is_finished
+    if has_same_path and is_resumable(attempt, target, item):
+        delivery.use_upload(earlier.token, earlier.handle, earlier.progress)
     else:
-        leftovers.remove(attempt.context, kept, Copy(attempt, kept).upload)
+        leftovers.remove(attempt.context, earlier, Copy(attempt, earlier).upload)
     del attempt.partials[delivery.key]
 
 

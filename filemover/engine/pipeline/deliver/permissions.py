@@ -66,49 +66,49 @@ class Permissions:
         if not is_download or self._target.options.mode is not None:
             return False
         # Some FTP servers show a mode in their listings, but not when asked about one file.
-        file = self._file(attempt, item) if transfer.mode is None else Access(transfer.mode)
+        file = self._file_access(attempt, item) if transfer.mode is None else Access(transfer.mode)
         if file and not file.mode & _READ:
             return True
         if "/" not in transfer.path:
             return False
         top = context.rule.source.folder(attempt.values(item))
         subfolders = [*upwards(names.split(transfer.path)[0])][:-1]
-        found = (self._folder(context.source, names.join(top, each)) for each in subfolders)
+        found = (self._folder_access(context.source, names.join(top, each)) for each in subfolders)
         return any(access and not access.mode & _ENTER for access in found)
 
     def _limit_to_source(self, upload: Upload, attempt: Attempt, item: Item) -> None:
         here, there = attempt.content.pool, attempt.context.pool_of(self._target)
         source_folder, folder = names.split(attempt.transfer.source)[0], names.split(upload.path)[0]
-        guards = [*upwards(self._real_path(here, source_folder))]
+        parents = [*upwards(self._real_path(here, source_folder))]
         if here is there:
             # A folder that lies above both files guards the copy as it does the source.
             above_copy = set(upwards(self._real_path(there, folder)))
-            guards = [each for each in guards if each not in above_copy]
+            parents = [each for each in parents if each not in above_copy]
 
         def readers(access: Access | None, right: int, above: Iterable[str]) -> Readers:
             found = Readers.of(access, right)
             for each in above:
-                found = found.shared_with(Readers.of(self._folder(here, each), _ENTER))
+                found = found.shared_with(Readers.of(self._folder_access(here, each), _ENTER))
             # Another machine's groups have other members.
             return found if here is there else Readers(found.everyone)
 
-        file = self._file(attempt, item)
-        of_file = readers(file, _READ, guards)
+        file = self._file_access(attempt, item)
+        of_file = readers(file, _READ, parents)
         if not of_file.everyone:
             upload.mode, upload.group = 0o600 if of_file.group is None else 0o640, of_file.group
             # A mode that is only a precaution must not keep a file from a store without modes.
             is_known = file is not None and (here is there or not file.mode & _READ)
             upload.must_be_closed = is_known
         restricted = {}
-        for depth, made in self._mirrors(folder, attempt.transfer.path):
-            if above := guards[depth:]:
-                of_folder = readers(self._folder(here, above[0]), _READ | _ENTER, above)
+        for depth, made in self._folders_with_depth(folder, attempt.transfer.path):
+            if above := parents[depth:]:
+                of_folder = readers(self._folder_access(here, above[0]), _READ | _ENTER, above)
                 if not of_folder.everyone:
                     group = of_folder.group
                     restricted[made] = _CLOSED if group is None else Access(0o750, group)
         upload.folder_access = restricted
 
-    def _mirrors(self, folder: str, path: str) -> Iterator[tuple[int, str]]:
+    def _folders_with_depth(self, folder: str, path: str) -> Iterator[tuple[int, str]]:
         """Yield the copy's folders up to the target's root, each with the depth of its model.
 
         The model is the source's folder that many levels above the file, or at most its `from`.
@@ -119,18 +119,18 @@ class Permissions:
             if each == root:
                 return
 
-    def _file(self, attempt: Attempt, item: Item) -> Access | None:
+    def _file_access(self, attempt: Attempt, item: Item) -> Access | None:
         """A fresh look, since a change of mode shows in no server's stamp."""
         path, listed_mode = attempt.transfer.source, attempt.transfer.mode
         for sidecar in attempt.sidecars:
             if item.member == names.split(sidecar.path)[1]:
                 path, listed_mode = sidecar.path, sidecar.mode
         listed = None if listed_mode is None else Access(listed_mode)
-        return _look(attempt.content.pool, path) or listed
+        return _access_of(attempt.content.pool, path) or listed
 
-    def _folder(self, pool: ConnectionPool, path: str) -> Access | None:
+    def _folder_access(self, pool: ConnectionPool, path: str) -> Access | None:
         if (pool, path) not in self._folders:
-            self._folders[pool, path] = _look(pool, path)
+            self._folders[pool, path] = _access_of(pool, path)
         return self._folders[pool, path]
 
     def _real_path(self, pool: ConnectionPool, folder: str) -> str:
@@ -141,7 +141,7 @@ class Permissions:
         return self._real_paths[pool, folder]
 
 
-def _look(pool: ConnectionPool, path: str) -> Access | None:
+def _access_of(pool: ConnectionPool, path: str) -> Access | None:
     try:
         with pool.source() as source:
             return source.access(path)

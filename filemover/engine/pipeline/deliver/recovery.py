@@ -12,7 +12,9 @@ from filemover.rules.location import format_location
 def open_deliveries(attempts: list[Attempt]) -> list[tuple[Attempt, Delivery]]:
     # A skipped file's doubts stay on record, but nobody needs to resolve them.
     attempts = [attempt for attempt in attempts if attempt.transfer.outcome != "skipped"]
-    return [(it, each) for it in attempts for each in it.deliveries.values() if not each.is_settled]
+    return [
+        (it, each) for it in attempts for each in it.deliveries.values() if not each.is_finished
+    ]
 
 
 def copies_by_target(deliveries: list[tuple[Attempt, Delivery]]) -> list[list[Copy]]:

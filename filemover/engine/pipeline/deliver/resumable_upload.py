@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from filemover.backends.base import StartOver, Upload
-from filemover.engine.content import Assembly, Fetch
+from filemover.engine.content import Fetch, Resumer
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.checkpoints import Checkpoints, rejoin
+from filemover.engine.pipeline.checkpoints import Checkpoints, resume_read
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import Copy, commit_handle
 from filemover.engine.pipeline.download import Download
@@ -20,10 +20,10 @@ from filemover.model import Chunks, Item
 from filemover.system.streams import Cut, drain
 
 
-def start_over(copy: Copy, doubt: StartOver) -> None:
+def start_over(copy: Copy, error: StartOver) -> None:
     attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
     about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(copy)}
-    attempt.context.log.info("restarted", **about, cause=doubt.cause)
+    attempt.context.log.info("restarted", **about, cause=error.cause)
     delivery.note_progress("")
     leftovers.remove(attempt.context, delivery, upload)
     upload.token, upload.handle, upload.offset = attempt.batch.new_token(), "", 0
@@ -43,12 +43,12 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
     upload.remember = remember
     if delivery.progress:
         with copy.pool.store(reserved=reserved) as store:
-            upload.offset = store.resume_point(upload, checkpoints.reach)
+            upload.offset = store.resume_point(upload, checkpoints.offset)
         if not upload.offset:
             raise StartOver("nothing that can be used is left of the earlier upload")
     with closing(copy.digested(checkpoints.checked(_open(copy, item, reader)))) as chunks:
         # Without a client in hand: a server would not wait while a huge beginning is hashed.
-        rest = _skip_sent(copy, _followed(attempt, chunks, checkpoints))
+        rest = _skip_sent(copy, _checkpointed(attempt, chunks, checkpoints))
         try:
             with copy.pool.store(reserved=reserved) as store:
                 store.stage(upload, rest)
@@ -62,27 +62,27 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
 def _open(copy: Copy, item: Item, reader: HashingReader) -> Chunks:
     content = copy.attempt.content
     if not copy.attempt.is_source(item):
-        return reader.measure(item.open())
-    is_own_download = copy.pool.is_local and Download.suits(content)
+        return reader.read(item.open())
+    is_own_download = copy.pool.is_local and Download.can_use(content)
     return content.open_with(reader, _from_staged(copy) if is_own_download else None)
 
 
-def _from_staged(copy: Copy) -> Assembly:
+def _from_staged(copy: Copy) -> Resumer:
     """A copy on a local disk has the source's beginning, so the state folder needs none."""
 
-    def assemble(fetch: Fetch, reader: HashingReader) -> Chunks:
+    def read(fetch: Fetch, reader: HashingReader) -> Chunks:
         if not copy.upload.offset:
             return fetch(0)
         with copy.pool.store() as disk:
             if not (staged := disk.staged(copy.upload)):
                 raise StartOver("the earlier copy is gone")
             head = disk.read(staged)
-        return rejoin(copy.attempt.content, head, copy.upload.offset, fetch, reader)
+        return resume_read(copy.attempt.content, head, copy.upload.offset, fetch, reader)
 
-    return assemble
+    return read
 
 
-def _followed(attempt: Attempt, chunks: Chunks, checkpoints: Checkpoints) -> Iterator[bytes]:
+def _checkpointed(attempt: Attempt, chunks: Chunks, checkpoints: Checkpoints) -> Iterator[bytes]:
     for chunk in chunks:
         if attempt.context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")

@@ -21,10 +21,10 @@ _TAKEN_AWAY = (
 def stage(copy: Copy, item: Item, options: Destination) -> None:
     try:
         _stage(copy, item, options)
-    except StartOver as doubt:
+    except StartOver as error:
         if copy.upload.in_place:
             raise
-        start_over(copy, doubt)
+        start_over(copy, error)
         _stage(copy, item, options)
 
 
@@ -57,7 +57,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     # The source is hashed as it is read, so content that no step has changed needs no more.
     reader = None if attempt.is_source(item) else HashingReader()
     sent = reader or attempt.content
-    chunks = reader.measure(item.open()) if reader else item.open()
+    chunks = reader.read(item.open()) if reader else item.open()
     with closing(copy.digested(chunks) if options.checksum else chunks) as chunks:
         if upload.in_place:
             with copy.pool.name_lock(upload.path):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from filemover.core.delivery import Delivery, Role
 from filemover.engine import mounts
-from filemover.engine.hashing import measured
+from filemover.engine.hashing import hash_stream
 from filemover.engine.own_folders import note_own_folder
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
@@ -41,7 +41,7 @@ class TargetWriter:
         self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]
     ) -> Iterator[Plans]:
         """Yield the plans for the outputs and, once those are written, for each kind of sidecar."""
-        if not (attempts := self._going(attempts)):
+        if not (attempts := self._active(attempts)):
             return
         with Guard(attempts, "deliver", self.target.id):
             mounts.require(self._context, self._options.path)
@@ -52,7 +52,7 @@ class TargetWriter:
         if marker := self._options.marker:
             yield self._plan_all(attempts, OutputSidecars(self.target, "marker", marker).of)
 
-    def _going(self, attempts: list[Attempt]) -> list[Attempt]:
+    def _active(self, attempts: list[Attempt]) -> list[Attempt]:
         return [attempt for attempt in attempts if attempt.may_go_to(self.target.id)]
 
     def _outputs(self, attempt: Attempt, items: list[Item]) -> Iterator[PlannedOutput]:
@@ -65,7 +65,7 @@ class TargetWriter:
         self, attempts: list[Attempt], outputs_of: Callable[[Attempt], Iterator[PlannedOutput]]
     ) -> Plans:
         wanted: dict[Attempt, list[PlannedOutput]] = {}
-        for attempt in self._going(attempts):
+        for attempt in self._active(attempts):
             with attempt.doing("deliver", self.target.id):
                 wanted[attempt] = list(outputs_of(attempt))
         free = self._free_names([each.path for outputs in wanted.values() for each in outputs])
@@ -91,7 +91,7 @@ class TargetWriter:
         context, target = self._context, self.target
         for item, path, role in outputs:
             earlier = attempt.deliveries.get((target.id, item.member, role))
-            if earlier and earlier.is_settled:
+            if earlier and earlier.is_finished:
                 continue
             if attempt.deliveries and self._is_there_under_another_id(attempt, item, role):
                 continue
@@ -111,17 +111,19 @@ class TargetWriter:
                 )
                 choose_name(attempt, target, item, delivery, free)
                 if attempt.partials:
-                    partials.take_up(attempt, target, item, delivery)
+                    partials.resume_or_remove(attempt, target, item, delivery)
             attempt.deliveries[delivery.key] = delivery
             plan.append((self._copy(attempt, delivery, item), item))
 
     def _is_there_under_another_id(self, attempt: Attempt, item: Item, role: Role) -> bool:
         """Return True if a target that was written differently has put this same file here."""
         if self.target.role != "output":
-            earlier = (it for it in list(attempt.deliveries.values()) if it.is_settled)
+            earlier = (it for it in list(attempt.deliveries.values()) if it.is_finished)
             return any((it.member, it.role) == (item.member, role) for it in earlier)
-        twins = self._context.twins[self.target.id]
-        theirs = (attempt.deliveries.get((twin, item.member, role)) for twin in twins)
+        equivalents = self._context.equivalents[self.target.id]
+        theirs = (
+            attempt.deliveries.get((equivalent, item.member, role)) for equivalent in equivalents
+        )
         return any(each and each.state != "staging" for each in theirs)
 
     def _copy(self, attempt: Attempt, delivery: Delivery, item: Item) -> Copy:
@@ -136,13 +138,13 @@ class TargetWriter:
 
     def stage(self, attempt: Attempt, plan: Plan) -> Iterator[Copy]:
         """Upload and verify each copy of the plan that is still to be made, and yield it."""
-        plan = [(copy, item) for copy, item in plan if not copy.delivery.is_settled]
+        plan = [(copy, item) for copy, item in plan if not copy.delivery.is_finished]
         if not plan or not attempt.may_go_to(self.target.id):
             return
         if not (attempt.content.pool.is_local or plan[0][0].delivery.is_sidecar):
             self._fetch_as_needed(attempt, [item for _, item in plan])
         if not self._options.atomic:
-            plan = [(copy, self._made_beforehand(copy, item)) for copy, item in plan]
+            plan = [(copy, self._spool_for_in_place(copy, item)) for copy, item in plan]
             self._clear(attempt)
         for copy, item in plan:
             staging.stage(copy, item, self._options)
@@ -163,7 +165,7 @@ class TargetWriter:
         else:
             attempt.fetch_if_only_copy()
 
-    def _made_beforehand(self, copy: Copy, item: Item) -> Item:
+    def _spool_for_in_place(self, copy: Copy, item: Item) -> Item:
         """Spool an item for a write in place, where a step that failed midway would be seen."""
         attempt, has_checksum = copy.attempt, self._options.checksum
         is_at_stake = _may_land_on_source(copy) or attempt in self._to_clear
@@ -171,7 +173,7 @@ class TargetWriter:
             copy.upload.size = attempt.spool(item).stat().st_size
             item = attempt.via_spool(item)
         if has_checksum:  # The MD5 must be known even if an operator has to say that it arrived.
-            reader = measured(copy.digested(item.open()))
+            reader = hash_stream(copy.digested(item.open()))
             copy.delivery.note_content(reader.size, reader.md5)
         return item
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import versions
+from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.pipeline.prepare.source_sidecars import AwaitsSidecar
-from filemover.engine.pipeline.prepare.succession import Succession
 from filemover.engine.pipeline.results import Ended
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
@@ -28,7 +28,7 @@ def is_deselected(attempt: Attempt) -> bool:
     return not (transfer.outcome or transfer.accepted or context.takes(transfer))
 
 
-def hold(attempt: Attempt) -> Ended:
+def end_or_hold(attempt: Attempt) -> Ended:
     """End the transfer if that is safe. Otherwise raise, since the edit may be a mistake.
 
     While the transfer stays, other rules do not remove its source.
@@ -37,21 +37,21 @@ def hold(attempt: Attempt) -> Ended:
     is_reachable = transfer.connection in context.engine.pools
     if is_reachable and (ended := versions.compare(attempt)):
         return ended
-    takers = list(_takers(attempt)) if is_reachable else []
+    matching_rules = list(_matching_rules(attempt)) if is_reachable else []
     has_traces = attempt.deliveries or attempt.partials or context.rule.commands
     # A file of another `--set` value is found again under that value.
     may_forget = versions.is_untouched(attempt) or (
         context.rule.selects_by_variable and not has_traces
     )
     may_forget = may_forget and not _awaits_removal_by_another(attempt)
-    if may_forget and not any(it.rule.removes_source for it, _ in takers):
+    if may_forget and not any(it.rule.removes_source for it, _ in matching_rules):
         context.log.info("kept", id=transfer.id, file=transfer.path, cause=_CAUSE)
         return Ended(leaves_no_trace=True)
     ours = list(context.records.values()), command_hashes(context.rule)
-    for other, path in takers:
+    for other, path in matching_rules:
         may_inherit = other.rule.enabled and not other.has_other_home_than(context.id)
-        if may_inherit and Succession(other, *ours).covers:
-            return _await_heir(attempt, other, path)
+        if may_inherit and RuleComparison(other, *ours).covers:
+            return _await_takeover(attempt, other, path)
     raise NoLongerTaken(_CAUSE, "correct the rule's from, match or exclude, or skip the file")
 
 
@@ -63,7 +63,7 @@ def _awaits_removal_by_another(attempt: Attempt) -> bool:
     return any(each and each.removal_wait for each in others)
 
 
-def _takers(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
+def _matching_rules(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
     """Yield the rules that take the file now, each with its spelling of the path."""
     transfer, context = attempt.transfer, attempt.context
     place = context.engine.places.of(Location(transfer.connection, transfer.source))
@@ -74,11 +74,13 @@ def _takers(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
             yield other, path
 
 
-def _await_heir(attempt: Attempt, heir: RuleContext, path: str) -> Ended:
+def _await_takeover(attempt: Attempt, new_rule: RuleContext, path: str) -> Ended:
     """Wait for a rule that does all that this one would, unless it has finished the file."""
     transfer, transfers = attempt.transfer, attempt.context.journal.transfers
-    theirs = transfers.latest(heir.id, path if transfer.key == transfer.source else transfer.key)
+    theirs = transfers.latest(
+        new_rule.id, path if transfer.key == transfer.source else transfer.key
+    )
     if attempt.failures or not (theirs and theirs.outcome and theirs.stamp == transfer.stamp):
-        raise AwaitsSidecar(f"the rule {heir.name} is to take it over")
-    transfer.hand_over(heir.name, time.time())
-    return Ended(heir=heir.id)
+        raise AwaitsSidecar(f"the rule {new_rule.name} is to take it over")
+    transfer.hand_over(new_rule.name, time.time())
+    return Ended(new_rule=new_rule.id)

@@ -15,7 +15,7 @@ from filemover.engine.folder_history import SharedSource
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
-from filemover.engine.pipeline.prepare.succession import Succession
+from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotReady
 from filemover.rules.location import Location
@@ -48,7 +48,7 @@ class Handover(NamedTuple):
             if journal.transfers.get(theirs.id) != theirs:
                 raise NotReady(_BUSY)
             rows = journal.deliveries.of([theirs.id])
-            journal.deliveries.delete([each for each in rows if not each.is_settled])
+            journal.deliveries.delete([each for each in rows if not each.is_finished])
             theirs.hand_over(attempt.context.name, time.time())
             journal.transfers.save([theirs])
         if self.takes_skip:
@@ -76,11 +76,11 @@ class Predecessor:
         self._context = context
         self._shared = shared
         destinations = context.journal.destinations.of(shared.record.rule)
-        self._succession = Succession(context, destinations, shared.record.commands)
+        self._comparison = RuleComparison(context, destinations, shared.record.commands)
 
     def transfers_of(self, attempts: list[Attempt]) -> Iterator[tuple[Attempt, Transfer]]:
         """Yield each open attempt whose file the other rule knows, with that rule's transfer."""
-        if not (self._succession.twins or self._succession.commands):
+        if not (self._comparison.equivalents or self._comparison.commands):
             return
         record, their_key = self._shared.record, self._shared.their_key
         keys = {
@@ -91,57 +91,63 @@ class Predecessor:
                 yield keys[key], theirs
 
     def compare(self, attempt: Attempt, theirs: Transfer) -> Handover | None:
-        journal, transfer, succession = self._context.journal, attempt.transfer, self._succession
-        taker, path = self._taker(transfer), transfer.path
-        if taker and (theirs.path != path or taker.groups(path) != self._context.rule.groups(path)):
+        journal, transfer, comparison = self._context.journal, attempt.transfer, self._comparison
+        other_rule, path = self._other_rule(transfer), transfer.path
+        if other_rule and (
+            theirs.path != path or other_rule.groups(path) != self._context.rule.groups(path)
+        ):
             return None  # The same steps can give the file another name.
-        has_let_go = taker is None
-        has_dropped_a_twin = not all(succession.theirs[it].is_current for it in succession.twins)
-        if theirs.claim and (has_let_go or has_dropped_a_twin):
+        is_dropped = other_rule is None
+        is_place_dropped = not all(
+            comparison.theirs[it].is_current for it in comparison.equivalents
+        )
+        if theirs.claim and (is_dropped or is_place_dropped):
             # Its worker may be dead, and a rule that no longer runs would never free the claim.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
-        takes_all = has_let_go and succession.covers and theirs.outcome is None
+        takes_all = is_dropped and comparison.covers and theirs.outcome is None
         # What an operator has answered with `retry` must not be inherited a second time.
         is_first = takes_all or not transfer.has_failed
         rows = journal.deliveries.of([theirs.id])
-        copies = (self._inherit(attempt, each, has_let_go, takes_all) for each in rows)
-        deliveries = [each for each in copies if each and (is_first or each.is_settled)]
-        keys = succession.commands if has_let_go and is_first and self._replaces(theirs) else []
+        copies = (self._inherit(attempt, each, is_dropped, takes_all) for each in rows)
+        deliveries = [each for each in copies if each and (is_first or each.is_finished)]
+        keys = comparison.commands if is_dropped and is_first and self._replaces(theirs) else []
         keys = [key for key in keys if journal.commands.of(theirs.id, key)]
         # An operator's decision holds for a rule that has the very same destinations.
-        twins = {each.id for each in succession.twins.values()}
-        is_heir = has_let_go and twins == self._context.records.keys()
+        equivalents = {each.id for each in comparison.equivalents.values()}
+        has_same_places = is_dropped and equivalents == self._context.records.keys()
         is_untried = transfer.attempts <= transfer.waits + 1
-        takes_skip = is_heir and is_untried and theirs.outcome == "skipped"
+        takes_skip = has_same_places and is_untried and theirs.outcome == "skipped"
         if not (deliveries or keys or takes_skip or takes_all) or not _is_same(attempt, theirs):
             return None
         return Handover(
             *(attempt, theirs, deliveries, keys, takes_all, takes_skip),
-            takes_acceptance=is_heir and theirs.accepted,
+            takes_acceptance=has_same_places and theirs.accepted,
             # The other rule may have removed the sidecars that showed the file to be ready.
-            takes_readiness=has_let_go and theirs.outcome == "delivered",
+            takes_readiness=is_dropped and theirs.outcome == "delivered",
         )
 
-    def _taker(self, transfer: Transfer) -> Rule | None:
+    def _other_rule(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""
-        rule_ids, takers = self._context.engine.rule_ids, self._context.selection.other_takers
+        rule_ids, matching = self._context.engine.rule_ids, self._context.selection.other_takers
         wanted = self._shared.record.rule
         return next(
-            (it.rule for it, _ in takers(transfer.source) if rule_ids[it.name] == wanted), None
+            (it.rule for it, _ in matching(transfer.source) if rule_ids[it.name] == wanted), None
         )
 
     def _replaces(self, theirs: Transfer) -> bool:
         """Return False if our rule merely has the same command, and is not the other's heir."""
-        context, succession = self._context, self._succession
-        if succession.twins or succession.covers:
+        context, comparison = self._context, self._comparison
+        if comparison.equivalents or comparison.covers:
             return True
-        destinations = list(succession.theirs.values())
+        destinations = list(comparison.theirs.values())
         others = (
             it for it in context.siblings.values() if it.id != theirs.rule and it.takes(theirs)
         )
-        has_heir = any(Succession(it, destinations, "").twins for it in others)
-        return not has_heir and context.journal.rules.get(context.id).created_at > theirs.found_at
+        is_replaced = any(RuleComparison(it, destinations, "").equivalents for it in others)
+        return (
+            not is_replaced and context.journal.rules.get(context.id).created_at > theirs.found_at
+        )
 
     def _is_in_our_archive(self, delivery: Delivery) -> bool:
         context, places = self._context, self._context.engine.places
@@ -155,21 +161,23 @@ class Predecessor:
         return places.below(places.of(context.archive.options.path), copy) is not None
 
     def _inherit(
-        self, attempt: Attempt, theirs: Delivery, has_let_go: bool, takes_all: bool
+        self, attempt: Attempt, theirs: Delivery, is_dropped: bool, takes_all: bool
     ) -> Delivery | None:
         """Return the other rule's delivery as ours, unless it means nothing to this rule."""
-        twin = self._succession.twins.get(theirs.target)
-        target = twin.id if twin else theirs.target
+        equivalent = self._comparison.equivalents.get(theirs.target)
+        target = equivalent.id if equivalent else theirs.target
         row = theirs.inherited_by(attempt.transfer.id, self._context.id, target)
         if row.key in attempt.deliveries:
             return None
-        if takes_all and not theirs.is_settled:
+        if takes_all and not theirs.is_finished:
             return row
-        if not (twin or self._is_in_our_archive(theirs)):
+        if not (equivalent or self._is_in_our_archive(theirs)):
             return None
         # While that rule still serves the place, its open deliveries and its files stay its own.
-        is_ours_now = has_let_go or (twin and not self._succession.theirs[theirs.target].is_current)
-        if theirs.state in ("delivered", "pruned") and (twin or has_let_go):
+        is_ours_now = is_dropped or (
+            equivalent and not self._comparison.theirs[theirs.target].is_current
+        )
+        if theirs.state in ("delivered", "pruned") and (equivalent or is_dropped):
             if not is_ours_now:
                 row.disown()
             return row

@@ -2,7 +2,7 @@
 
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
-from filemover.engine.pipeline.prepare.rescue import take_up_download
+from filemover.engine.pipeline.prepare.rescue import recover_download
 from filemover.engine.pipeline.results import Ended, Ready
 from filemover.errors import BadContent, Stopping
 from filemover.model import Item
@@ -18,9 +18,9 @@ def check_source(attempt: Attempt) -> Ended | None:
     if context.engine.stopping.is_set():
         raise Stopping("filemover is stopping")
     if transfer.attempts > 1:
-        take_up_download(attempt)
+        recover_download(attempt)
     if deselected.is_deselected(attempt):
-        return deselected.hold(attempt)
+        return deselected.end_or_hold(attempt)
     # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
     is_fresh = transfer.attempts == 1 and transfer.seen == transfer.stamp != ""
     ended = None if is_fresh else versions.compare(attempt)

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from filemover.engine.content import SourceContent
-from filemover.engine.hashing import measured
+from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.errors import MoverError, NameTaken
@@ -12,7 +12,7 @@ from filemover.rules.location import LOCAL
 from filemover.system.streams import read_file
 
 
-def take_up_download(attempt: Attempt) -> None:
+def recover_download(attempt: Attempt) -> None:
     """Go on from an earlier attempt's download, if the source is gone by now."""
     transfer = attempt.transfer
     is_possible = only_copy.may_be_served_once(attempt.content.pool)
@@ -29,7 +29,7 @@ def rescue_if_gone(attempt: Attempt) -> None:
             _rescue_or_drop(attempt)
 
 
-def drop_spent_download(attempt: Attempt) -> None:
+def drop_unneeded_download(attempt: Attempt) -> None:
     """Remove the download of a transfer whose committed outcome no longer needs it."""
     if attempt.transfer.outcome in only_copy.NO_LONGER_NEEDED:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
@@ -58,7 +58,7 @@ def _rescue(attempt: Attempt) -> None:
     attempt.content.note_in(transfer)
     if download.stat().st_size != transfer.size:
         return  # A power cut has taken a part of the download.
-    md5 = transfer.md5 or measured(read_file(download)).md5
+    md5 = transfer.md5 or hash_stream(read_file(download)).md5
     transfer.note_content(transfer.size, md5, transfer.samples)
     # The download keeps its name until the journal has the new one.
     path.unlink(missing_ok=True)

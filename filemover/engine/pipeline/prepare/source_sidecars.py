@@ -30,7 +30,7 @@ def wait_for_all(attempt: Attempt) -> None:
         _check_sidecar_as_data(attempt)
         return
     for template in rule.sidecars:
-        entry = _look(attempt, template)
+        entry = _stat(attempt, template)
         if entry is None and _has_had_all(attempt):
             attempt.sidecars.clear()
             collect_present(attempt)
@@ -39,7 +39,7 @@ def wait_for_all(attempt: Attempt) -> None:
             raise AwaitsSidecar(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
         attempt.sidecars.append(entry)
     if rule.wait_for:
-        _spend_marker(attempt, attempt.sidecars[0])
+        _use_marker(attempt, attempt.sidecars[0])
     if rule.verify_against:
         _verify(attempt, rule.verify_against, attempt.sidecars[-1])
 
@@ -54,14 +54,14 @@ def _has_had_all(attempt: Attempt) -> bool:
 def collect_present(attempt: Attempt) -> None:
     """Find the sidecars that are there, so that they are archived, and await none."""
     if not attempt.context.selection.is_sidecar(attempt.transfer.path):
-        found = (_look(attempt, template) for template in attempt.context.rule.sidecars)
+        found = (_stat(attempt, template) for template in attempt.context.rule.sidecars)
         attempt.sidecars.extend(filter(None, found))
 
 
 def _check_sidecar_as_data(attempt: Attempt) -> None:
     """A marker that is also data has no marker of its own, but may have a checksum file."""
     template = attempt.context.rule.verify_against
-    if template and template.uses("name", "source.name") and (entry := _look(attempt, template)):
+    if template and template.uses("name", "source.name") and (entry := _stat(attempt, template)):
         attempt.sidecars.append(entry)
         _verify(attempt, template, entry)
     attempt.transfer.note_verified()
@@ -72,15 +72,15 @@ def _path(attempt: Attempt, template: Template) -> str:
     return sidecar_path(attempt.context.rule, template, transfer.entry, transfer.path, now)
 
 
-def _look(attempt: Attempt, template: Template) -> Entry | None:
+def _stat(attempt: Attempt, template: Template) -> Entry | None:
     with attempt.content.pool.source() as source:
         return source.stat(_path(attempt, template))
 
 
-def _spend_marker(attempt: Attempt, marker: Entry) -> None:
+def _use_marker(attempt: Attempt, marker: Entry) -> None:
     context, transfer = attempt.context, attempt.transfer
-    is_spent = context.journal.transfers.has_spent(context.id, transfer.key, marker.stamp)
-    if is_spent or marker.stamp == transfer.spent_marker:
+    is_used = context.journal.transfers.has_used_marker(context.id, transfer.key, marker.stamp)
+    if is_used or marker.stamp == transfer.spent_marker:
         name = names.split(marker.path)[1]
         raise AwaitsSidecar(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
@@ -99,7 +99,7 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
     template, transfer = attempt.context.rule.wait_for, attempt.transfer
     if not template or attempt.context.selection.is_sidecar(transfer.path):
         return
-    marker = _look(attempt, template)
+    marker = _stat(attempt, template)
     if not marker or marker.stamp == transfer.spent_marker:
         return
     is_misdated = newer.mtime > now + _CLOCK_TOLERANCE >= marker.mtime

@@ -25,7 +25,7 @@ class StillChanging(NotReady):
 def compare(attempt: Attempt) -> Ended | None:
     """Look at the source. Return None if it is still this version, or else decide the outcome."""
     transfer, pool = attempt.transfer, attempt.content.pool
-    entry = _look(attempt)
+    entry = _stat_source(attempt)
     is_lost = transfer.readiness and (entry is None or entry.stamp != transfer.stamp)
     if is_lost and is_untouched(attempt) and transfer.id in attempt.batch.listed_too_late:
         transfer.note_unsettled()
@@ -70,7 +70,7 @@ def _is_reusable(attempt: Attempt) -> bool:
     return not attempt.transfer.readiness and is_untouched(attempt)
 
 
-def _look(attempt: Attempt) -> Entry | None:
+def _stat_source(attempt: Attempt) -> Entry | None:
     transfer = attempt.transfer
     with attempt.context.pool(transfer.connection).source() as source:
         try:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Literal
 
 from filemover.backends.base import StartOver
-from filemover.engine.hashing import measured
+from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.samples import samples_of
 from filemover.errors import LoginRefused, NeedsOperator, NotFound
@@ -46,4 +46,4 @@ def compare_content(attempt: Attempt) -> Finding:
 
 def _md5_now(attempt: Attempt) -> str | None:
     with attempt.content.pool.source() as source:
-        return measured(source.read(attempt.transfer.entry)).md5
+        return hash_stream(source.read(attempt.transfer.entry)).md5

@@ -23,8 +23,8 @@ class Verdict(NamedTuple):
 
 def must_stay_quiet(rule: Rule, transfer: Transfer) -> bool:
     """Return True if nothing but time can show that the file's upload is over, and not yet that."""
-    is_unvouched = rule.settle is None and not rule.sidecars and not transfer.served_once
-    return is_unvouched and (transfer.quiet_at or 0) > time.time()
+    has_no_ready_signal = rule.settle is None and not rule.sidecars and not transfer.served_once
+    return has_no_ready_signal and (transfer.quiet_at or 0) > time.time()
 
 
 class Sharing:
@@ -73,33 +73,33 @@ class Sharing:
 
     def _ask(
         self,
-        takers: list[tuple[Selection, str]],
+        selections: list[tuple[Selection, str]],
         entry: Entry,
         md5: str | None,
         *,
         as_sidecar: bool = False,
     ) -> Verdict:
         context, agreeing = self._context, []
-        for taker, their_path in takers:
-            theirs = self._same_version(taker, their_path, entry, md5)
-            first_scan = context.journal.rules.get(context.engine.rule_ids[taker.name]).first_scan
+        for other, their_path in selections:
+            theirs = self._same_version(other, their_path, entry, md5)
+            first_scan = context.journal.rules.get(context.engine.rule_ids[other.name]).first_scan
             outcome = theirs.outcome if theirs else None
             agreeing += [theirs.id] if theirs else []
-            if entry.mtime < oldest_wanted(taker.rule, context.now(), first_scan):
+            if entry.mtime < oldest_wanted(other.rule, context.now(), first_scan):
                 continue
-            if not taker.rule.removes_source and outcome != "quarantined":
-                return Verdict(agreeing, f"the rule {taker.name} keeps its sources", is_final=True)
-            is_recent = as_sidecar and theirs and must_stay_quiet(taker.rule, theirs)
+            if not other.rule.removes_source and outcome != "quarantined":
+                return Verdict(agreeing, f"the rule {other.name} keeps its sources", is_final=True)
+            is_recent = as_sidecar and theirs and must_stay_quiet(other.rule, theirs)
             if outcome not in SAFE_TO_REMOVE or is_recent:
-                return Verdict(agreeing, f"the rule {taker.name} has not delivered it yet")
+                return Verdict(agreeing, f"the rule {other.name} has not delivered it yet")
         return Verdict(agreeing)
 
     def _same_version(
-        self, taker: Selection, their_path: str, entry: Entry, md5: str | None
+        self, other: Selection, their_path: str, entry: Entry, md5: str | None
     ) -> Transfer | None:
         context, transfers = self._context, self._context.journal.transfers
         key = their_path if entry.key == entry.path else entry.key
-        theirs = transfers.latest(context.engine.rule_ids[taker.name], key)
+        theirs = transfers.latest(context.engine.rule_ids[other.name], key)
         if not (theirs and theirs.md5 and md5):
             return theirs if theirs and theirs.stamp == entry.stamp else None
         if theirs.md5 != md5 and theirs.stamp == entry.stamp:

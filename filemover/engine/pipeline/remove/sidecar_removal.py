@@ -31,7 +31,9 @@ class SidecarRemoval:
     def remove(self, attempt: Attempt) -> bool:
         """Remove those that nothing else needs. Return True if none of them stays."""
         all_gone = True
-        for path, template in {path: template for template, path in self._of(attempt)}.items():
+        for path, template in {
+            path: template for template, path in self._paths_of(attempt)
+        }.items():
             is_own = template.uses("name", "source.name")
             is_needed = not is_own and path in self._still_needed(attempt)
             all_gone &= not is_needed and self._remove(attempt, path)
@@ -43,28 +45,28 @@ class SidecarRemoval:
         is_sidecar = self._context.selection.is_anyones_sidecar(source)
         return self._still_needed(attempt).get(source) if is_sidecar else None
 
-    def _of(self, attempt: Attempt) -> Iterator[tuple[Template, str]]:
-        transfer, selection = attempt.transfer, self._context.selection
-        for taker in (selection, *(other for other, _ in selection.other_takers(transfer.source))):
-            for template in taker.rule.sidecars:
+    def _paths_of(self, attempt: Attempt) -> Iterator[tuple[Template, str]]:
+        transfer, ours = attempt.transfer, self._context.selection
+        for selection in (ours, *(other for other, _ in ours.other_takers(transfer.source))):
+            for template in selection.rule.sidecars:
                 # A list of checksums may name files that have yet to arrive.
-                is_spent = template == taker.rule.wait_for or template.is_named_for_file
+                is_used = template == selection.rule.wait_for or template.is_named_for_file
                 # Only a checksum file can go with a marker that is data.
-                is_awaited = not taker.is_sidecar(transfer.source) or template.uses("name")
-                if is_spent and is_awaited:
-                    yield template, _path(attempt, taker, template, transfer.entry)
+                is_awaited = not selection.is_sidecar(transfer.source) or template.uses("name")
+                if is_used and is_awaited:
+                    yield template, _path(attempt, selection, template, transfer.entry)
 
     def _still_needed(self, attempt: Attempt) -> dict[str, str]:
         """Map the batch's sidecars to a file in the folder that, under any rule, awaits them."""
         folder = names.split(attempt.transfer.source)[0]
         if folder not in self._needed:
-            spent = {path for each in self._attempts for _, path in self._of(each)}
-            spent |= {each.transfer.source for each in self._attempts}
+            going = {path for each in self._attempts for _, path in self._paths_of(each)}
+            going |= {each.transfer.source for each in self._attempts}
             needed: dict[str, str] = {}
-            for taker, spelling, entry in self._files_in(attempt, folder):
-                paths = {_path(attempt, taker, each, entry) for each in taker.rule.sidecars}
-                is_news = (paths & spent) - needed.keys() and not taker.is_sidecar(spelling)
-                if is_news and not self._is_past_waiting(taker, spelling, entry):
+            for selection, spelling, entry in self._files_in(attempt, folder):
+                paths = {_path(attempt, selection, each, entry) for each in selection.rule.sidecars}
+                needs_more = (paths & going) - needed.keys() and not selection.is_sidecar(spelling)
+                if needs_more and not self._is_past_waiting(selection, spelling, entry):
                     needed |= dict.fromkeys(paths, names.split(entry.path)[1])
             self._needed[folder] = needed
         return self._needed[folder]
@@ -78,11 +80,11 @@ class SidecarRemoval:
                         if reader.sidecars:
                             yield reader, spelling, entry
 
-    def _is_past_waiting(self, taker: Selection, spelling: str, entry: Entry) -> bool:
+    def _is_past_waiting(self, selection: Selection, spelling: str, entry: Entry) -> bool:
         context = self._context
         key = spelling if entry.key == entry.path else entry.key
-        transfer = context.journal.transfers.latest(context.engine.rule_ids[taker.name], key)
-        if not taker.could_take(spelling):
+        transfer = context.journal.transfers.latest(context.engine.rule_ids[selection.name], key)
+        if not selection.could_take(spelling):
             # A transfer that is held after a mistake in an edit still needs its marker.
             return transfer is None or bool(transfer.outcome)
         return bool(transfer and transfer.outcome and transfer.stamp == entry.stamp)
@@ -109,6 +111,6 @@ class SidecarRemoval:
         return True
 
 
-def _path(attempt: Attempt, taker: Selection, template: Template, file: Entry) -> str:
+def _path(attempt: Attempt, selection: Selection, template: Template, file: Entry) -> str:
     path = names.join(names.split(attempt.transfer.path)[0], names.split(file.path)[1])
-    return sidecar_path(taker.rule, template, file, path, attempt.values(attempt.item).now)
+    return sidecar_path(selection.rule, template, file, path, attempt.values(attempt.item).now)

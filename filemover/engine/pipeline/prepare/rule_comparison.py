@@ -8,19 +8,21 @@ from filemover.engine.rule_context import RuleContext
 from filemover.journal.destinations import DestinationRecord
 
 
-class Succession:
+class RuleComparison:
     """How `context` relates to another rule, which has these destinations and commands."""
 
     def __init__(
         self, context: RuleContext, destinations: list[DestinationRecord], commands: str
     ) -> None:
         self.theirs = {each.id: each for each in destinations}
-        self.twins: dict[str, DestinationRecord] = {}
+        self.equivalents: dict[str, DestinationRecord] = {}
         """For each of that rule's destinations, the one of ours that puts the same files there."""
         for theirs in destinations:
             alike = [each for each in context.records.values() if each.makes_same_files(theirs)]
             if alike:
-                self.twins[theirs.id] = max(alike, key=lambda it: it.selector == theirs.selector)
+                self.equivalents[theirs.id] = max(
+                    alike, key=lambda it: it.selector == theirs.selector
+                )
         ours = command_hashes(context.rule).split()
         hashes = list(zip(get_args(CommandKey), ours, commands.split(), strict=False))
         self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]
@@ -34,5 +36,5 @@ class Succession:
         """Our rule does all that the other one would."""
 
     def _is_covered(self, theirs: DestinationRecord) -> bool:
-        twin = self.twins.get(theirs.id)
-        return twin is not None and twin.selector == theirs.selector
+        equivalent = self.equivalents.get(theirs.id)
+        return equivalent is not None and equivalent.selector == theirs.selector
