@@ -10,7 +10,7 @@ from filemover.app.history import find_events
 from filemover.app.view import open_view
 from filemover.cli.main import application
 from filemover.journal.events import WHOLE_RULE
-from tests.end_to_end.operating import Clock, block, once, run, unblock
+from tests.end_to_end.forked_commands import Clock, block, once, run, unblock
 
 ME = pwd.getpwuid(os.getuid()).pw_name
 

@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from tests.harness import Project
-from tests.promises import saboteur
+from tests.promises import fault_injection
 from tests.servers.openssh import OpenSsh
 
 
@@ -29,8 +29,8 @@ def killed_at(tmp_path_factory):
         while True:
             project = Project(tmp_path_factory.mktemp("killed"))
             prepare(project)
-            result = saboteur.run(project.folder, "once", way="death", at=next(numbers))
-            assert result.was_sabotaged
+            result = fault_injection.run(project.folder, "once", way="death", at=next(numbers))
+            assert result.had_fault
             if f", {operation}\n" in result.log:
                 return project
 

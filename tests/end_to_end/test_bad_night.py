@@ -40,7 +40,7 @@ def test_a_bad_night(project):
 
             return wait_until(find, f"a notice with {words}", 120)
 
-        def obey(text, verb, file):
+        def run_advised_command(text, verb, file):
             """Run the first such command that the text gives after the file's name."""
             command = re.search(rf"filemover ({verb} \d+)", text[text.rindex(file) :]).group(1)
             project.run(*shlex.split(command))
@@ -68,7 +68,7 @@ def test_a_bad_night(project):
         project.run("retry", "--rule", "payroll", status=None)
         wait_until(lambda: inbound.files() == {"june.csv": b"june"}, seconds=60)
         wait_until(lambda: "failed at gunzip" in project.run("status", status=1).stdout, seconds=60)
-        obey(notice("july.csv.gz", "gunzip"), "skip", "july.csv.gz")
+        run_advised_command(notice("july.csv.gz", "gunzip"), "skip", "july.csv.gz")
         project.put("in/july.csv.gz", gzip.compress(b"july"))
 
         def is_well():

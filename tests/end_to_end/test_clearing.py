@@ -5,7 +5,7 @@ from itertools import count
 
 from tests.end_to_end.passes import zipped
 from tests.harness import Project
-from tests.promises import saboteur
+from tests.promises import fault_injection
 
 CLEARED = {"path": "out", "clear": True}
 
@@ -17,8 +17,8 @@ def test_a_scan_that_is_tried_again_does_not_clear_again(tmp_path_factory):
         project.rule(to=CLEARED, schedule="manual", recursive=True, remove_source=True, retries=1)
         project.put("in/a.csv", b"a")
         project.put("in/sub/b.csv", b"b")
-        result = saboteur.run(project.folder, "once", way="error", at=number)
-        assert result.was_sabotaged
+        result = fault_injection.run(project.folder, "once", way="error", at=number)
+        assert result.had_fault
         listings += ", list\n" in result.log
         if listings == 2:  # That of the subfolder.
             break
@@ -37,8 +37,8 @@ def test_a_run_does_not_clear_away_what_it_has_just_delivered(project):
 
 
 def test_clear_beside_another_destination_copes_with_many_outputs(project):
-    blind = {**CLEARED, "verify": "none", "if_exists": "replace"}
-    project.rule(steps="unzip", to=["other", blind], schedule="manual")
+    write_only = {**CLEARED, "verify": "none", "if_exists": "replace"}
+    project.rule(steps="unzip", to=["other", write_only], schedule="manual")
     project.put("out/old.csv", b"old")
     project.put("in/pay.zip", zipped({f"{number}.csv": b"x" for number in range(3000)}))
     log = project.once(status=None)

@@ -118,7 +118,7 @@ def test_s3_an_empty_200_to_a_completion_is_no_delivery(project, site_of):
     assert (site.files() == LARGE, site.leftovers(), project.tree("lake")) == (True, [], {})
 
 
-def test_s3_an_unclear_answer_to_a_put_is_settled_by_looking(project, site_of):
+def test_s3_an_unclear_answer_to_a_put_is_resolved_by_looking(project, site_of):
     sites = {name: site_of("s3") for name in ("arrived", "repeated", "empty", "consumed", "first")}
     earlier = {"earlier.txt": b"earlier"}
     push_to_each(project, sites, dict.fromkeys(sites, earlier) | {"first": {}})
@@ -143,13 +143,13 @@ def test_s3_an_unclear_answer_to_a_put_is_settled_by_looking(project, site_of):
 
 
 def test_s3_a_cut_handshake_leaves_no_doubt(project, site_of, monkeypatch):
-    site, blind = site_of("s3"), {"verify": "none", "if_exists": "replace"}
+    site, write_only = site_of("s3"), {"verify": "none", "if_exists": "replace"}
     real_url, empty = site.options["endpoint_url"], {"a.txt": b""}
     with dead_end("cut handshake", monkeypatch) as site.options["endpoint_url"]:
-        push_to_each(project, {"lake": site}, {"lake": empty}, blind)
+        push_to_each(project, {"lake": site}, {"lake": empty}, write_only)
         assert "in_doubt" not in Pass(project, failing=["lake"]).log
     site.options["endpoint_url"] = real_url
-    push_to_each(project, {"lake": site}, {"lake": {}}, blind)
+    push_to_each(project, {"lake": site}, {"lake": {}}, write_only)
     Pass(project)
     assert (site.files(), project.tree("lake")) == (empty, {})
 
@@ -188,7 +188,7 @@ def test_a_name_that_is_not_utf8_fails_alone(project, site_of, kind):
 
 
 @pytest.mark.parametrize("remove_source", [False, True])
-def test_drive_twins_shortcuts_slashes_and_empty_pages(project, site_of, remove_source):
+def test_drive_files_of_one_name_shortcuts_slashes_and_empty_pages(project, site_of, remove_source):
     site = site_of("shared-drive")
     site.drive.page_size, site.drive.empty_pages = 2, True
     contents = [b"first", b"second", b"slash", b"quote", b"dots"]
@@ -255,7 +255,7 @@ def test_drive_delivers_an_edit_that_comes_as_the_document_is_trashed(project, s
     assert (sorted(project.tree("out").values()), site.trash()) == ([b"new", b"old"], ["Plan"])
 
 
-def test_drive_twins_do_not_replace_each_other_by_default(project, site_of):
+def test_drive_files_of_one_name_do_not_replace_each_other_by_default(project, site_of):
     site = site_of("drive")
     site.add("a.csv", b"first")
     site.add("a.csv", b"second")
@@ -264,7 +264,7 @@ def test_drive_twins_do_not_replace_each_other_by_default(project, site_of):
     assert done.count("job", "delivered") == 1
 
 
-def test_drive_doubles_nothing_after_errors_that_hide_a_success(project, site_of):
+def test_drive_duplicates_nothing_after_errors_that_hide_a_success(project, site_of):
     plans = {
         "small": (SMALL, "upload", 500),
         "large": (LARGE, "upload", 500),

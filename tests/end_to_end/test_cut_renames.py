@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.promises import saboteur
+from tests.promises import fault_injection
 
 
 def test_a_copy_that_openssh_had_linked_is_not_published_again(killed_at, site_of):
@@ -16,7 +16,7 @@ def test_a_copy_that_openssh_had_linked_is_not_published_again(killed_at, site_o
     project = killed_at("publish", prepare)
     (staged,) = project.site.folder.iterdir()
     os.link(staged, project.folder / "consumed")
-    assert "in_doubt" in saboteur.run(project.folder, "once").log
+    assert "in_doubt" in fault_injection.run(project.folder, "once").log
     assert project.site.files() == {}
 
 
@@ -34,7 +34,7 @@ def test_skip_gives_a_source_that_was_set_aside_its_name_back(killed_at):
 def deliver_what_will_expire(project):
     project.put("in/a", b"ours")
     project.rule(to={"path": "out", "keep_for": "1d"})
-    assert saboteur.run(project.folder, "once").status == 0
+    assert fault_injection.run(project.folder, "once").status == 0
     project.journal("UPDATE deliveries SET delivered_at = delivered_at - 100000")
 
 

@@ -76,12 +76,12 @@ def test_files_of_one_batch_that_want_one_name_never_overwrite_each_other(
 
 def test_a_file_that_failed_earlier_does_not_replace_a_later_one(project):
     destination = {"path": "out", "if_exists": "replace", "steps": {"rename": "latest"}}
-    before = ["sh", "-c", 'test "$FILEMOVER_NAME" != first -o -e mended']
+    before = ["sh", "-c", 'test "$FILEMOVER_NAME" != first -o -e fixed']
     project.rule(to=destination, before=before, remove_source=True)
     for name in ("first", "second"):
         project.put(f"in/{name}", name.encode())
         project.once(status=1)
-    project.put("mended", b"")
+    project.put("fixed", b"")
     project.once()
     assert (project.tree("out"), set(project.tree("in"))) == ({"latest": b"second"}, {"first"})
 

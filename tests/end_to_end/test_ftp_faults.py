@@ -121,7 +121,7 @@ def test_an_unconfirmed_hidden_upload_is_made_again_and_published_once(project, 
     assert (server.site().files(), project.tree("in")) == (FILE, {})
 
 
-def test_an_unconfirmed_blind_upload_is_in_doubt_and_not_repeated(project, server):
+def test_an_unconfirmed_write_only_upload_is_in_doubt_and_not_repeated(project, server):
     project.put("in/a.bin", CONTENT)
     server.script["STOR"] = withholding("226")
     push(project, server.site(), {"atomic": False, "verify": "none", "if_exists": "replace"})

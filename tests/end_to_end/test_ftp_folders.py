@@ -20,7 +20,7 @@ def crowded(tmp_path_factory):
         yield server.site()
 
 
-def test_a_cut_listing_is_a_trouble_and_what_it_shows_still_goes(project, crowded):
+def test_a_cut_listing_fails_the_rule_and_what_it_shows_still_goes(project, crowded):
     write_rules(project, {"far": crowded}, job=route("far:full", "out", remove_source=True))
     log = Pass(project, failing=["job"]).log
     assert "Output truncated to 20 matches" in log

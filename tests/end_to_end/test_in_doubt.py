@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.end_to_end.operating import (
+from tests.end_to_end.forked_commands import (
     consume,
     held,
     history,

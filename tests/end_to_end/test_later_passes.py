@@ -50,7 +50,7 @@ def failing(project, **keys):
     project.once(status=1)
 
 
-def test_accept_does_not_swallow_version_that_took_over(project):
+def test_accept_does_not_cover_the_version_that_took_over(project):
     failing(project, remove_source=True)
     project.put("in/pay.csv", b"tuesday!")
     project.once(status=1)
@@ -60,7 +60,7 @@ def test_accept_does_not_swallow_version_that_took_over(project):
     assert b"tuesday!" in [*project.tree("out").values(), *project.tree("in").values()]
 
 
-def test_accept_does_not_swallow_unseen_version(project):
+def test_accept_does_not_cover_the_unseen_version(project):
     failing(project, archive=True)
     project.put("in/pay.csv", b"tuesday!")
     project.run("skip", "--delivered", 1, status=None)
@@ -115,7 +115,7 @@ def test_withdrawn_file_stops_waiting_for_marker(project):
     assert project.tree("out") == {"b.csv": b"b"}
 
 
-def test_old_marker_does_not_vouch_for_new_version(project):
+def test_old_marker_does_not_release_new_version(project):
     project.rule(wait_for="{name}.done")
     aged(project, "in/a.csv", b"monday, whole", 1)
     aged(project, "in/a.csv.done", b"", 1)
@@ -278,12 +278,12 @@ def test_second_once_for_failed_file_keeps_the_set(project):
         to={"path": "out", "clear": True},
         schedule="manual",
         remove_source=True,
-        before="sh -c 'test $FILEMOVER_NAME = a.csv -o -e mended'",
+        before="sh -c 'test $FILEMOVER_NAME = a.csv -o -e fixed'",
     )
     project.put("in/a.csv", b"a")
     project.put("in/b.csv", b"b")
     project.once(status=1)
-    project.put("mended", b"")
+    project.put("fixed", b"")
     project.once()
     assert sorted(project.tree("out")) == ["a.csv", "b.csv"]
 

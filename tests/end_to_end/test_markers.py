@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.end_to_end.operating import (
+from tests.end_to_end.forked_commands import (
     block,
     consume,
     events,

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.end_to_end.operating import Clock, consume, numbered, once, put_all, put_dated
+from tests.end_to_end.forked_commands import Clock, consume, numbered, once, put_all, put_dated
 
 DAY = 86400
 TO_ONE_NAME = {"steps": {"rename": "current.csv"}, "to": {"path": "out", "if_exists": "replace"}}

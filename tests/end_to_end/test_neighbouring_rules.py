@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.end_to_end.operating import consume
+from tests.end_to_end.forked_commands import consume
 from tests.end_to_end.passes import route, write_rules
 from tests.servers.ftp import Pyftpdlib
 
@@ -99,7 +99,7 @@ def test_a_failure_under_one_value_of_a_variable_is_none_under_another(project):
     assert project.tree("out") == {"north/a": b"a", "south/a": b"a"}
 
 
-def test_a_shared_marker_that_was_removed_does_not_spend_the_next(project, site_of):
+def test_a_shared_marker_that_was_removed_does_not_invalidate_the_next(project, site_of):
     site = site_of("sftp")
     project.rule({"far": site}, source=site.location("far"), wait_for="READY", remove_source=True)
     project.put("out/b", b"in the way")

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.end_to_end.notified import Mailbox
-from tests.end_to_end.operating import (
+from tests.end_to_end.failure_mailbox import Mailbox
+from tests.end_to_end.forked_commands import (
     block,
     consume,
     history,

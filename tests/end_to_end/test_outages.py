@@ -7,7 +7,7 @@ import pytest
 
 from tests.end_to_end.passes import route, write_rules, zipped
 from tests.harness import Project
-from tests.promises import saboteur
+from tests.promises import fault_injection
 from tests.servers.relay import Relay
 from tests.servers.site import wait_until
 
@@ -76,13 +76,13 @@ def test_a_new_version_goes_to_both_rules_after_a_crash_in_the_removal(killed_at
         common = {"from": "in", "settle": "0s", "remove_source": True, "schedule": "1s"}
         project.write_rules({"rules": {name: {**common, "to": name} for name in "ab"}})
         project.put("in/pay.csv", b"monday")
-        assert saboteur.run(project.folder, "once", "a").status == 0
+        assert fault_injection.run(project.folder, "once", "a").status == 0
 
     with killed_at("unlink", prepare) as project:
         for name in "ab":
             project.take(f"{name}/pay.csv")
         project.put("in/pay.csv", b"tuesday!")
-        saboteur.run(project.folder, "once", "a")
+        fault_injection.run(project.folder, "once", "a")
         project.start()
         wait_until(lambda: project.tree("b") == {"pay.csv": b"tuesday!"}, "the new version", 5)
         wait_until(lambda: project.tree("in") == {}, "the removals", 5)
@@ -92,7 +92,7 @@ def test_recovery_does_not_replace_what_came_during_the_outage(killed_at):
     def prepare(project):
         project.rule()
         project.put("in/pay.csv", b"monday")
-        assert saboteur.run(project.folder, "once").status == 0
+        assert fault_injection.run(project.folder, "once").status == 0
         project.put("in/pay.csv", b"tuesday!")
 
     project = killed_at("publish", prepare)
@@ -143,7 +143,7 @@ def test_a_zip_that_arrived_in_part_gets_no_marker(tmp_path_factory):
         project = Project(tmp_path_factory.mktemp("zip"))
         project.rule(steps="unzip", to={"path": "out", "marker": "{source.name}.done"})
         project.put("in/pay.zip", zipped({"a.csv": b"a", "b.csv": b"b"}))
-        assert saboteur.run(project.folder, "once", way="error", at=number).was_sabotaged
+        assert fault_injection.run(project.folder, "once", way="error", at=number).had_fault
         if list(project.tree("out")) == ["a.csv"]:
             break
     project.take("in/pay.zip")

@@ -136,7 +136,7 @@ BEFORE_SECOND = {
 
 
 @pytest.fixture(scope="module", params=STORES)
-def story(request, servers, tmp_path_factory):
+def two_passes(request, servers, tmp_path_factory):
     """A check and two passes of all those rules, on one connection with a single client."""
     site = open_site(request.param, servers, tmp_path_factory.mktemp(request.param))
     if site.options:
@@ -163,80 +163,83 @@ def outcome(moment, rule):
     return within(moment.files, rule)
 
 
-def test_archive_moves_the_source_to_a_dated_name(story):
-    files = outcome(story.second, "archive")
+def test_archive_moves_the_source_to_a_dated_name(two_passes):
+    files = outcome(two_passes.second, "archive")
     assert files.pop("out/a.csv") == b"one"
     ((name, content),) = files.items()
     assert re.fullmatch(r"in/archive/a_\d{14}\.csv", name)
     assert content == b"one"
 
 
-def test_remove_source(story):
-    assert outcome(story.first, "remove") == {"out/deep/er/a.csv": CONTENT, "out/empty.csv": b""}
+def test_remove_source(two_passes):
+    assert outcome(two_passes.first, "remove") == {
+        "out/deep/er/a.csv": CONTENT,
+        "out/empty.csv": b"",
+    }
 
 
-def test_keep_last_counts_only_our_files(story):
-    kept = within(outcome(story.second, "keep_last"), "out")
+def test_keep_last_counts_only_our_files(two_passes):
+    kept = within(outcome(two_passes.second, "keep_last"), "out")
     assert kept == {"0.csv": b"theirs", "2.csv": b"2", "3.csv": b"3"}
 
 
-def test_keep_for_spares_what_others_wrote_or_changed(story):
-    kept = within(outcome(story.second, "keep_for"), "out")
+def test_keep_for_spares_what_others_wrote_or_changed(two_passes):
+    kept = within(outcome(two_passes.second, "keep_for"), "out")
     kept.pop("edited.csv.done", None)
     assert kept == {"theirs.csv": b"theirs", "edited.csv": b"edited by them"}
-    assert story.first.done.count("keep_for", "delivered") >= 2
-    assert story.second.done.count("keep_for", "delivered") == 0
+    assert two_passes.first.done.count("keep_for", "delivered") >= 2
+    assert two_passes.second.done.count("keep_for", "delivered") == 0
 
 
-def test_an_archive_is_pruned_too(story):
-    assert within(outcome(story.second, "short_archive"), "in") == {"archive/2.csv": b"2"}
+def test_an_archive_is_pruned_too(two_passes):
+    assert within(outcome(two_passes.second, "short_archive"), "in") == {"archive/2.csv": b"2"}
 
 
-def test_clear_empties_the_folder_once_for_each_run(story):
-    assert within(outcome(story.first, "clear"), "out") == {"1.csv": b"1"}
-    assert within(outcome(story.second, "clear"), "out") == {"2.csv": b"2", "3.csv": b"3"}
+def test_clear_empties_the_folder_once_for_each_run(two_passes):
+    assert within(outcome(two_passes.first, "clear"), "out") == {"1.csv": b"1"}
+    assert within(outcome(two_passes.second, "clear"), "out") == {"2.csv": b"2", "3.csv": b"3"}
 
 
-def test_marker_and_checksum(story):
+def test_marker_and_checksum(two_passes):
     checksum = f"{hashlib.md5(b'one').hexdigest()}  a.csv\n".encode()
-    delivered = within(outcome(story.first, "sidecars"), "out")
+    delivered = within(outcome(two_passes.first, "sidecars"), "out")
     assert delivered == {"a.csv": b"one", "a.csv.md5": checksum, "a.csv.done": b""}
 
 
-def test_a_rule_that_keeps_its_sources_replaces_its_own_copy(story):
-    assert outcome(story.second, "own_copy") == {"in/a.csv": b"second", "out/a.csv": b"second"}
+def test_a_rule_that_keeps_its_sources_replaces_its_own_copy(two_passes):
+    assert outcome(two_passes.second, "own_copy") == {"in/a.csv": b"second", "out/a.csv": b"second"}
 
 
-def test_the_same_content_counts_as_delivered(story):
-    assert outcome(story.first, "same") == {"out/a.csv": b"ours"}
+def test_the_same_content_counts_as_delivered(two_passes):
+    assert outcome(two_passes.first, "same") == {"out/a.csv": b"ours"}
 
 
-def test_if_exists_wait_goes_once_the_name_is_free(story):
-    assert "wait" in story.first.done.failed
-    assert within(story.first.files, "wait") == {"in/a.csv": b"ours", "out/a.csv": b"them"}
-    assert outcome(story.second, "wait") == {"out/a.csv": b"ours"}
+def test_if_exists_wait_goes_once_the_name_is_free(two_passes):
+    assert "wait" in two_passes.first.done.failed
+    assert within(two_passes.first.files, "wait") == {"in/a.csv": b"ours", "out/a.csv": b"them"}
+    assert outcome(two_passes.second, "wait") == {"out/a.csv": b"ours"}
 
 
-def test_if_exists_replace(story):
-    assert outcome(story.first, "replace") == {"out/a.csv": b"ours"}
+def test_if_exists_replace(two_passes):
+    assert outcome(two_passes.first, "replace") == {"out/a.csv": b"ours"}
 
 
-def test_if_exists_rename_keeps_both(story):
-    files = outcome(story.second, "rename")
+def test_if_exists_rename_keeps_both(two_passes):
+    files = outcome(two_passes.second, "rename")
     assert files.pop("out/a.csv") == b"them"
     ((name, content),) = files.items()
     assert re.fullmatch(r"out/a.+\.csv", name)
     assert content == b"ours"
 
 
-def test_if_exists_leave_gives_up_and_keeps_the_source(story):
-    assert outcome(story.first, "leave") == {"in/a.csv": b"ours", "out/a.csv": b"them"}
-    assert outcome(story.second, "leave") == {"in/a.csv": b"ours"}
+def test_if_exists_leave_gives_up_and_keeps_the_source(two_passes):
+    assert outcome(two_passes.first, "leave") == {"in/a.csv": b"ours", "out/a.csv": b"them"}
+    assert outcome(two_passes.second, "leave") == {"in/a.csv": b"ours"}
 
 
-def test_no_temporary_file_is_left(story):
-    assert [path for path in story.first.files | story.second.files if "/." in path] == []
-    assert story.site.leftovers() == []
+def test_no_temporary_file_is_left(two_passes):
+    assert [path for path in two_passes.first.files | two_passes.second.files if "/." in path] == []
+    assert two_passes.site.leftovers() == []
 
 
 def test_opposite_rules_do_not_deadlock_on_single_clients(project, servers, tmp_path_factory):

@@ -115,11 +115,11 @@ def bad_files(project, partner):
 
 CONTENT_AT_FAULT = ("damaged-member", "escaping-member", "cut-gzip", "cut-enc", "cut-pgp")
 RULE_AT_FAULT = ("wrong-key", "wrong-pgp-key", "wrong-password", "failing-pipe")
-SHAPES = ("atomic", "in-place", "blind", "several")
+SHAPES = ("atomic", "in-place", "write-only", "several")
 
 
 @pytest.fixture(scope="module")
-def wreck(partner, servers, tmp_path_factory):
+def failed_pass(partner, servers, tmp_path_factory):
     """One pass, in which every bad file is sent to every shape of destination."""
     project = Project(tmp_path_factory.mktemp("project"))
     site = open_site("sftp", servers, tmp_path_factory.mktemp("far"))
@@ -131,7 +131,12 @@ def wreck(partner, servers, tmp_path_factory):
             to = {
                 "atomic": here,
                 "in-place": {"path": here, "atomic": False},
-                "blind": {"path": there, "atomic": False, "verify": "none", "if_exists": "replace"},
+                "write-only": {
+                    "path": there,
+                    "atomic": False,
+                    "verify": "none",
+                    "if_exists": "replace",
+                },
                 "several": [{"path": here, "marker": "{name}.done"}, there],
             }[shape]
             project.put(f"in/{rule}/{name}", content)
@@ -145,26 +150,26 @@ def wreck(partner, servers, tmp_path_factory):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("case", CONTENT_AT_FAULT + RULE_AT_FAULT)
-def test_a_failed_step_publishes_nothing(wreck, case, shape):
+def test_a_failed_step_publishes_nothing(failed_pass, case, shape):
     rule = f"{case}-{shape}"
-    published = [*wreck.project.tree(f"out/{rule}"), *below(wreck.site, rule)]
-    assert published == [], wreck.done.of(rule)
+    published = [*failed_pass.project.tree(f"out/{rule}"), *below(failed_pass.site, rule)]
+    assert published == [], failed_pass.done.of(rule)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("case", CONTENT_AT_FAULT + RULE_AT_FAULT)
-def test_only_bad_content_is_quarantined(wreck, case, shape):
+def test_only_bad_content_is_quarantined(failed_pass, case, shape):
     rule = f"{case}-{shape}"
-    name, content, _ = wreck.cases[case]
-    source, quarantine = (wreck.project.tree(f"{folder}/{rule}") for folder in ("in", "bad"))
+    name, content, _ = failed_pass.cases[case]
+    source, quarantine = (failed_pass.project.tree(f"{folder}/{rule}") for folder in ("in", "bad"))
     if case in CONTENT_AT_FAULT:
-        assert name not in source, wreck.done.of(rule)
+        assert name not in source, failed_pass.done.of(rule)
         assert list(quarantine.values()) == [content]
     else:
-        assert name in source and not quarantine, wreck.done.of(rule)
+        assert name in source and not quarantine, failed_pass.done.of(rule)
         assert source[name] == content
 
 
-def test_a_failed_decryption_leaves_no_plaintext(wreck):
-    files = wreck.project.files() | wreck.site.files()
+def test_a_failed_decryption_leaves_no_plaintext(failed_pass):
+    files = failed_pass.project.files() | failed_pass.site.files()
     assert [path for path, content in files.items() if SECRET in content] == []

@@ -66,14 +66,14 @@ def test_a_file_renamed_into_place_does_not_wait(project, draft):
 @pytest.mark.parametrize(
     "change", ["printf ' more' >> in/a", "printf 'old more' > new && mv new in/a"]
 )
-@pytest.mark.parametrize("hook", ["before", "after"])
-def test_a_version_written_during_a_command_survives_and_goes(project, change, hook):
+@pytest.mark.parametrize("key", ["before", "after"])
+def test_a_version_written_during_a_command_survives_and_goes(project, change, key):
     script = f"if [ ! -e changed ]; then touch changed; {change}; fi"
     destination = {"path": "out", "if_exists": "rename"}
-    project.rule(remove_source=True, to=destination, **{hook: ["sh", "-c", script]})
+    project.rule(remove_source=True, to=destination, **{key: ["sh", "-c", script]})
     project.put("in/a", b"old")
     project.once()
-    expected = [b"old", b"old more"] if hook == "after" else [b"old more"]
+    expected = [b"old", b"old more"] if key == "after" else [b"old more"]
     assert (sorted(project.tree("out").values()), project.tree("in")) == (expected, {})
 
 
@@ -89,7 +89,7 @@ def test_a_source_that_a_writer_has_opened_since_its_delivery_is_not_removed(pro
     assert project.tree("in") == {"a": b"old more"}
 
 
-def test_a_touch_during_a_command_delays_nothing_and_doubles_nothing(project):
+def test_a_touch_during_a_command_delays_nothing_and_duplicates_nothing(project):
     project.rule(remove_source=True, after=["sh", "-c", "echo ran >> runs; touch in/a"])
     project.put("in/a", b"x")
     project.once()
@@ -150,7 +150,7 @@ def test_a_checksum_file_is_read_as_tools_write_it(project, text):
     assert (project.tree("out"), project.tree("in")) == ({"a b.csv": b"whole"}, {})
 
 
-def test_a_file_that_does_not_fit_its_checksum_is_held_until_it_does(project):
+def test_a_file_that_does_not_match_its_checksum_is_held_until_it_does(project):
     project.rule(verify_against="{name}.md5")
     project.put("in/a", b"who")
     project.put("in/a.md5", MD5.encode())

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.end_to_end.notified import Mailbox
-from tests.end_to_end.operating import (
+from tests.end_to_end.failure_mailbox import Mailbox
+from tests.end_to_end.forked_commands import (
     Clock,
     block,
     events,
@@ -34,7 +34,7 @@ def outcomes(project, file):
 
 
 @pytest.mark.parametrize("command", [["once"], ["retry", "--rule", "job"]], ids=["once", "retry"])
-def test_a_failed_version_that_is_overwritten_is_told(project, command):
+def test_a_failed_version_that_is_overwritten_is_reported(project, command):
     with Mailbox(project) as mail:
         project.rule(**mail.rule_keys)
         project.put("in/a.csv", b"monday")
@@ -48,7 +48,7 @@ def test_a_failed_version_that_is_overwritten_is_told(project, command):
     assert "superseded" in mail.text
 
 
-def test_a_version_that_is_overwritten_before_its_failure_was_told_is_told(project):
+def test_a_version_that_is_overwritten_before_its_failure_was_reported_is_reported(project):
     with Mailbox(project) as mail:
         project.rule(retries=5, **mail.rule_keys)
         project.put("in/a.csv", b"monday")
@@ -63,7 +63,7 @@ def test_a_version_that_is_overwritten_before_its_failure_was_told_is_told(proje
 
 
 @pytest.mark.parametrize("versions", [[b"tuesday"], [b"tuesday", b"wednesday"]], ids=["1", "2"])
-def test_each_queued_version_that_is_overwritten_is_told(project, versions):
+def test_each_queued_version_that_is_overwritten_is_reported(project, versions):
     with Mailbox(project) as mail:
         project.rule(order="name", **mail.rule_keys)
         put_all(project, "in", {"a.csv": b"a", "b.csv": b"monday"})

@@ -11,7 +11,7 @@ from itertools import count
 import pytest
 
 from tests.end_to_end.passes import below
-from tests.promises import saboteur
+from tests.promises import fault_injection
 from tests.promises.test_every_failure_point import Scenario, Trial, zipped
 from tests.servers.ftp import Pyftpdlib, Vsftpd
 from tests.servers.relay import Relay
@@ -58,7 +58,7 @@ class Job:
         return max((json.loads(text)[-1][0] for (text,) in rows), default=0)
 
     def once(self, *arguments, status=0):
-        result = saboteur.run(self.project.folder, *arguments or ["once"])
+        result = fault_injection.run(self.project.folder, *arguments or ["once"])
         assert result.status == status, result.log
         return result.log
 
@@ -100,7 +100,7 @@ def job_of(project, site_of, stack):
     return job_of
 
 
-def spoil(file):
+def corrupt(file):
     with file.open("r+b") as content:
         content.seek(MIB)
         content.write(b"spoilt")
@@ -219,7 +219,7 @@ def test_a_rewritten_source_with_the_same_stamp_is_not_spliced(job_of):
 def test_damage_from_before_the_break_fails_verification_once(job_of):
     job = job_of("sftp", "up")
     job.break_off()
-    spoil(job.staged_file())
+    corrupt(job.staged_file())
     assert "MD5 differs" in job.once(status=1)
     assert job.site.files() == {}
     assert " resumed " not in job.once()
@@ -231,7 +231,7 @@ def test_a_damaged_local_beginning_is_fetched_anew(job_of, project, to):
     job = job_of("sftp", "down", to=to)
     job.break_off()
     [kept] = project.folder.rglob(".filemover-*.part")
-    spoil(kept)
+    corrupt(kept)
     assert " restarted " in job.once()
     job.expect({"big": BIG})
 
@@ -294,7 +294,7 @@ def test_a_connection_taken_out_of_the_rules_does_not_hold_the_file(job_of, proj
     assert project.tree("elsewhere") == {"big": BIG}
 
 
-def test_a_kept_download_does_not_pass_for_a_delivery(job_of):
+def test_a_partial_download_does_not_pass_for_a_delivery(job_of):
     to = {"path": "out", "match": "*.csv"}
     job = job_of("sftp", "down", to=to, steps="unzip", remove_source=True)
     job.origin.take("in/big")
@@ -310,7 +310,7 @@ def test_no_failure_of_a_resumed_transfer_breaks_a_promise(site_of, tmp_path_fac
 
     def broken_at(number):
         trial = Trial(scenario, site_of("local"), tmp_path_factory.mktemp("trial"), consumes=True)
-        assert trial.run("once", way="death", at=number).was_sabotaged
+        assert trial.run("once", way="death", at=number).had_fault
         return trial
 
     def has_progress(trial):
@@ -319,10 +319,10 @@ def test_no_failure_of_a_resumed_transfer_breaks_a_promise(site_of, tmp_path_fac
     midway = next(number for number in count(8, 3) if has_progress(broken_at(number)))
     for number in count(5, 2):
         trial = broken_at(midway)
-        result = trial.run("once", way=saboteur.WAYS[number % 3], at=number)
-        if not result.was_sabotaged:
+        result = trial.run("once", way=fault_injection.WAYS[number % 3], at=number)
+        if not result.had_fault:
             assert " resumed " in result.log
             trial.expect_the_end()
             break
         trial.recover(may_doubt=True)
-    assert number > 15, "the saboteur has lost sight of the operations"
+    assert number > 15, "the injector no longer sees the operations"

@@ -68,7 +68,7 @@ def test_the_library_comes_back_identical(project, site_of, kind):
 
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("kind", ["sftp", "s3"])
-def test_kill_9_at_random_moments_loses_doubles_and_leaves_nothing(project, site_of, kind):
+def test_kill_9_at_random_moments_loses_duplicates_and_leaves_nothing(project, site_of, kind):
     site, library = site_of(kind), copy_library(project)
     write_rules(project, site)
     chance = random.Random(kind)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.end_to_end.operating import (
+from tests.end_to_end.forked_commands import (
     block,
     consume,
     id_of,
@@ -178,10 +178,10 @@ def test_kept_sources_are_not_sent_again_to_a_place_that_has_had_them(project, b
     write_rules(project, {}, **after)
     once(project)
     assert project.tree("out") == {}
-    news = {"b.pdf": b"second version", "c.csv": b"c"}
-    put_all(project, "in", news)
+    changes = {"b.pdf": b"second version", "c.csv": b"c"}
+    put_all(project, "in", changes)
     once(project)
-    assert project.tree("out") == news
+    assert project.tree("out") == changes
 
 
 def test_a_rule_that_is_split_off_serves_a_place_that_has_not_had_its_files(project):

@@ -153,7 +153,7 @@ def test_new_content_is_a_new_version_even_with_the_same_size_and_time(project):
         assert consume(project) == {"daily.csv": content}
 
 
-def test_a_touch_or_a_spell_away_is_not_a_new_version(project):
+def test_a_touch_or_a_short_absence_is_not_a_new_version(project):
     project.rule()
     drop(project, "a")
     project.once()

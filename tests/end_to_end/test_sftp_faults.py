@@ -10,11 +10,11 @@ from tests.servers import debian
 from tests.servers.site import tree, wait_until
 
 FILE = {"a.bin": CONTENT}
-HANDS_OUT_ONCE = ("removes_on_open", "no_extensions")
-BLIND = {"atomic": False, "verify": "none", "if_exists": "replace"}
+SERVES_ONCE = ("removes_on_open", "no_extensions")
+WRITE_ONLY = {"atomic": False, "verify": "none", "if_exists": "replace"}
 
 
-def mend(server):
+def remove_faults(server):
     server.stop()
     server.arguments = server.quirks = ()
     server.start()
@@ -44,7 +44,7 @@ def test_after_a_denied_removal_only_the_removal_is_tried_again(project, serve):
     assert "denied" in denied.log
     assert denied.count("job", "delivered") == 1
     assert (collect(project, "out"), site.files()) == (FILE, FILE)
-    mend(server)
+    remove_faults(server)
     Pass(project)
     assert (project.tree("out"), site.files()) == ({}, {})
 
@@ -82,11 +82,11 @@ def test_an_upload_taken_away_under_its_final_name_is_not_sent_again(project, se
     assert (tree(server.home), project.tree("in")) == ({}, FILE)
 
 
-def test_a_blind_upload_needs_nothing_else_of_the_server(project, serve):
+def test_a_write_only_upload_needs_nothing_else_of_the_server(project, serve):
     _, site = serve("-p", "open,write,close,realpath")
     (site.folder / "out").mkdir()
     project.put("in/a.bin", CONTENT)
-    push(project, site, BLIND)
+    push(project, site, WRITE_ONLY)
     Pass(project)
     assert (below(site, "out"), project.tree("in")) == (FILE, {})
 
@@ -101,7 +101,7 @@ def test_denied_attributes_do_not_fail_a_delivery(project, serve):
 
 @pytest.mark.parametrize("others", [[], ["copy"]], ids=["one-destination", "two"])
 def test_a_file_that_vanishes_once_opened_waits_for_its_destination(project, serve, others):
-    _, mailbox = serve(quirks=HANDS_OUT_ONCE)
+    _, mailbox = serve(quirks=SERVES_ONCE)
     server, site = serve()
     mailbox.put("a.bin", CONTENT)
     rule = route(mailbox.location("mailbox"), [*others, site.location("far")], remove_source=True)
@@ -116,7 +116,7 @@ def test_a_file_that_vanishes_once_opened_waits_for_its_destination(project, ser
 
 
 def test_a_file_that_vanishes_once_opened_is_archived_too(project, serve):
-    _, mailbox = serve(quirks=HANDS_OUT_ONCE)
+    _, mailbox = serve(quirks=SERVES_ONCE)
     mailbox.put("a.bin", CONTENT)
     archive = {"path": str(project.folder / "kept"), "name": "{name}"}
     write_rules(
@@ -197,7 +197,7 @@ def test_a_short_or_garbled_write_is_a_failure(project, serve):
     for quirk, site in sites.items():
         assert project.tree(quirk) == FILE
         assert list(below(site, "atomic")) == [], done.of(quirk)
-        mend(servers[quirk])
+        remove_faults(servers[quirk])
     # What was left under a final name is our own, and must not block the next attempt.
     Pass(project)
     for site in sites.values():
@@ -269,7 +269,7 @@ def test_awkward_names_go_up_and_come_back(project, site_of):
 def test_the_local_source_under_another_name_is_refused(project, serve):
     server, _ = serve()
     site = server.site(project.folder)
-    variants = {"wait": {}, "replace": {"if_exists": "replace"}, "blind": BLIND}
+    variants = {"wait": {}, "replace": {"if_exists": "replace"}, "write-only": WRITE_ONLY}
     rules = {}
     for name, keys in variants.items():
         project.put(f"{name}/a.bin", CONTENT)
@@ -358,14 +358,14 @@ def test_the_service_delivers_once_a_dead_host_is_back(project, serve):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"before": "test -e mended"},
-        {"steps": {"pipe": "sh -c 'test -e mended && cat'"}},
+        {"before": "test -e fixed"},
+        {"steps": {"pipe": "sh -c 'test -e fixed && cat'"}},
         {"to": {"path": "out", "if_exists": "leave"}},
     ],
     ids=["before", "step", "leave"],
 )
-def test_a_file_that_is_handed_out_once_is_kept(project, serve, keys):
-    _, mailbox = serve(quirks=HANDS_OUT_ONCE)
+def test_a_file_that_is_served_once_is_kept(project, serve, keys):
+    _, mailbox = serve(quirks=SERVES_ONCE)
     mailbox.put("pay.csv", b"monday")
     if "to" in keys:
         project.put("out/pay.csv", b"friday")
@@ -376,7 +376,7 @@ def test_a_file_that_is_handed_out_once_is_kept(project, serve, keys):
 
 
 def test_a_marker_that_is_there_does_not_have_the_source_read_again(project, serve):
-    _, mailbox = serve(quirks=HANDS_OUT_ONCE)
+    _, mailbox = serve(quirks=SERVES_ONCE)
     mailbox.put("pay.csv", b"monday")
     project.put("out/READY", b"")
     to = {"path": "out", "marker": "READY"}

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from tests.end_to_end.notified import Mailbox
-from tests.end_to_end.operating import (
+from tests.end_to_end.failure_mailbox import Mailbox
+from tests.end_to_end.forked_commands import (
     Clock,
     consume,
     events,
@@ -25,7 +25,7 @@ from tests.end_to_end.passes import CONTENT, zipped
 from tests.servers.relay import Relay
 from tests.servers.site import FolderSite, wait_until
 
-HANDS_OUT_ONCE = ("removes_on_open", "no_extensions")
+SERVES_ONCE = ("removes_on_open", "no_extensions")
 
 
 def let_time_pass(project, clock, until):
@@ -157,7 +157,7 @@ def test_a_replacement_of_the_same_size_and_time_is_not_deleted_unread(project, 
 @pytest.fixture
 def slow_download(project, serve):
     """Gives the relay to a server that hands a file out once. It stalls within the download."""
-    _, site = serve(quirks=HANDS_OUT_ONCE)
+    _, site = serve(quirks=SERVES_ONCE)
     site.put("a.bin", LARGE)
     with Relay(site) as relay:
         far = FolderSite(site.folder, relay.options)
@@ -179,7 +179,7 @@ def test_a_stop_lets_the_download_of_an_only_copy_finish(project, slow_download,
 
 
 @pytest.mark.parametrize("cut", ["process", "link"])
-def test_a_download_of_an_only_copy_that_is_cut_off_is_told(project, slow_download, cut):
+def test_a_download_of_an_only_copy_that_is_cut_off_is_reported(project, slow_download, cut):
     with started(project, "once") as running:
         assert slow_download.is_holding.wait(30)
         if cut == "process":
@@ -202,7 +202,7 @@ def test_a_download_of_an_only_copy_that_is_cut_off_is_told(project, slow_downlo
     ids=["full", "no-rename", "full-midway"],
 )
 def test_an_only_copy_is_kept_until_it_is_delivered(project, serve, arguments, quirk, size):
-    _, source = serve(quirks=HANDS_OUT_ONCE)
+    _, source = serve(quirks=SERVES_ONCE)
     server, site = serve(*arguments, quirks=[quirk] if quirk else [])
     source.put("a.bin", CONTENT[:size])
     sites = {"source": source, "far": site}
@@ -219,7 +219,7 @@ def test_an_only_copy_is_kept_until_it_is_delivered(project, serve, arguments, q
 
 @pytest.mark.parametrize(("moment", "operation"), [("after", "stage"), ("before", "sync")])
 def test_the_clean_up_after_a_crash_keeps_an_only_copy(project, serve, moment, operation):
-    _, source = serve(quirks=HANDS_OUT_ONCE)
+    _, source = serve(quirks=SERVES_ONCE)
     source.put("a.csv", b"monday")
     project.rule({"source": source}, source=source.location("source"))
     kill_once(project, moment, operation)
@@ -271,7 +271,7 @@ def test_a_sound_file_beside_a_damaged_one_clears_and_replaces(project, atomic):
 
 
 def test_an_only_copy_outlasts_a_skip(project, serve):
-    _, source = serve(quirks=HANDS_OUT_ONCE)
+    _, source = serve(quirks=SERVES_ONCE)
     _, site = serve("-P", "rename,posix-rename")
     source.put("a.csv", b"monday")
     sites = {"source": source, "far": site}
@@ -285,7 +285,7 @@ def test_an_only_copy_outlasts_a_skip(project, serve):
 
 
 def test_an_only_copy_in_doubt_can_be_sent_again(project, serve):
-    _, source = serve(quirks=HANDS_OUT_ONCE)
+    _, source = serve(quirks=SERVES_ONCE)
     source.put("a.csv", b"monday")
     project.rule({"source": source}, source=source.location("source"))
     kill_once(project, "after", "publish")
@@ -296,7 +296,7 @@ def test_an_only_copy_in_doubt_can_be_sent_again(project, serve):
 
 
 def test_a_large_only_copy_is_taken_back_from_a_destination_that_refuses_it(project, serve):
-    _, site = serve(quirks=HANDS_OUT_ONCE)
+    _, site = serve(quirks=SERVES_ONCE)
     content = CONTENT * 70
     site.put("big.bin", content)
     project.rule({"far": site}, source=site.location("far"))
@@ -309,7 +309,7 @@ def test_a_large_only_copy_is_taken_back_from_a_destination_that_refuses_it(proj
 
 
 def test_an_only_copy_outlasts_a_command_that_fails_on_a_steps_output(project, serve):
-    _, site = serve(quirks=HANDS_OUT_ONCE)
+    _, site = serve(quirks=SERVES_ONCE)
     site.put("a.csv", b"a")
     after = ["sh", "-c", 'cp "$FILEMOVER_PATH" loaded/']
     project.rule({"far": site}, source=site.location("far"), to=None, steps="gzip", after=after)

@@ -23,10 +23,10 @@ from tests.servers import postgres
 RELEASE = "7b21720"
 _KILLER = """
 import json, sys
-from tests.promises import saboteur
+from tests.promises import fault_injection
 for line in sys.stdin:
     folder, at = json.loads(line)
-    print(json.dumps(saboteur.run(folder, "once", way="death", at=at).was_sabotaged), flush=True)
+    print(json.dumps(fault_injection.run(folder, "once", way="death", at=at).had_fault), flush=True)
 """
 
 

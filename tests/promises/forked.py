@@ -10,7 +10,7 @@ from filemover.cli.main import main
 from tests.servers.site import wait_until
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["tests.promises.warm"])
+_context.set_forkserver_preload(["tests.promises.preload"])
 
 
 class Forked:

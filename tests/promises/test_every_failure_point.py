@@ -14,8 +14,8 @@ import pytest
 
 from tests.end_to_end.passes import zipped
 from tests.harness import Project
-from tests.promises import saboteur
-from tests.promises.saboteur import WAYS
+from tests.promises import fault_injection
+from tests.promises.fault_injection import WAYS
 
 THOROUGH = "FILEMOVER_TEST_THOROUGH" in os.environ
 STORES = ("local", "sftp", "s3", "vsftpd", "drive")
@@ -105,8 +105,8 @@ class Trial:
     def __str__(self):
         return "\n".join(self.logs)
 
-    def run(self, *arguments, **sabotage):
-        result = saboteur.run(self.project.folder, *arguments, **sabotage)
+    def run(self, *arguments, **fault):
+        result = fault_injection.run(self.project.folder, *arguments, **fault)
         self.logs.append(f"$ {arguments}\n{result.log}")
         self.look()
         return result
@@ -200,11 +200,11 @@ def may_doubt(store, name, consumes):
 def test_no_failure_breaks_a_promise(new_trial, store, name, consumes, way):
     for number in count(1):
         trial = new_trial(store, name, consumes)
-        if not trial.run("once", way=way, at=number).was_sabotaged:
+        if not trial.run("once", way=way, at=number).had_fault:
             trial.expect_the_end()
             break
         trial.recover(may_doubt(store, name, consumes))
-    assert number > 15, "the saboteur has lost sight of the operations"
+    assert number > 15, "the injector no longer sees the operations"
 
 
 @pytest.mark.timeout(3600)
@@ -214,10 +214,10 @@ def test_no_second_death_during_recovery_breaks_a_promise(new_trial, store):
     for first in count(8, 1 if THOROUGH else 3):
         for second in count(2, 1 if THOROUGH else 2):
             trial = new_trial(store, "plain", consumes=first % 2)
-            if not trial.run("once", way="death", at=first).was_sabotaged:
+            if not trial.run("once", way="death", at=first).had_fault:
                 assert deaths > 15
                 return
-            if not trial.run("once", way="death", at=second).was_sabotaged:
+            if not trial.run("once", way="death", at=second).had_fault:
                 break
             deaths += 1
             trial.recover(may_doubt(store, "plain", first % 2))

@@ -9,7 +9,7 @@ from filemover.backends.local.store import LocalStore
 from filemover.errors import SourceChanged
 from filemover.model import CHUNK_SIZE
 from tests.harness import REPOSITORY, Project
-from tests.promises import saboteur
+from tests.promises import fault_injection
 from tests.promises.forked import Forked
 from tests.promises.safeguards import SAFEGUARDS
 
@@ -50,13 +50,13 @@ def test_a_strangers_file_does_not_pass_for_ours_after_a_crash(tmp_path_factory)
         project = Project(tmp_path_factory.mktemp("crash"))
         project.rule(remove_source=True)
         project.put("in/a", CONTENT)
-        assert saboteur.run(project.folder, "once", way="death", at=number).was_sabotaged
+        assert fault_injection.run(project.folder, "once", way="death", at=number).had_fault
         if "a" in project.tree("out"):
             break
     for receipts in project.folder.glob(".filemover/spool/*.receipts"):
         receipts.unlink()  # As a power cut may.
     project.put("out/a", CONTENT.upper())
-    assert "in_doubt" in saboteur.run(project.folder, "once").log
+    assert "in_doubt" in fault_injection.run(project.folder, "once").log
     assert (project.tree("in"), project.tree("out")) == ({"a": CONTENT}, {"a": CONTENT.upper()})
 
 

@@ -50,14 +50,14 @@ def make_huge(path, start=b""):
     os.truncate(path, 4096 * MIB)
 
 
-def test_the_caps_bite(project):
+def test_the_caps_take_effect(project):
     project.put("in/a", b"a")
     greedy = "dd if=/dev/zero of=/dev/null bs=500M count=1"
     project.rule(before=greedy)
     assert "memory exhausted" in refusal(project, "once")
 
 
-def laughs(merge):
+def billion_laughs(merge):
     levels = ["a0: &a0 {x: y}"]
     for n in range(1, 25):
         aliases = ", ".join([f"*a{n - 1}"] * 9)
@@ -68,8 +68,8 @@ def laughs(merge):
 RULES_FILES = {
     "brackets": (lambda: "rules: " + "[" * MIB, "nested"),
     "indentation": (lambda: "".join(" " * n + "a:\n" for n in range(2000)), "more than 32 deep"),
-    "aliases": (lambda: laughs(merge=False), "more than 250,000 values"),
-    "merges": (lambda: laughs(merge=True), "more than 250,000 values"),
+    "aliases": (lambda: billion_laughs(merge=False), "more than 250,000 values"),
+    "merges": (lambda: billion_laughs(merge=True), "more than 250,000 values"),
     "values": (lambda: "rules: [" + "a," * MIB + "]", "more than 250,000 values"),
     "duration": (lambda: RULE + "defaults: {settle: 36501d}", "more than 100 years"),
     "retries": (lambda: RULE + "defaults: {retries: 1001}", "1000 or less"),

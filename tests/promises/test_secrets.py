@@ -134,11 +134,11 @@ def partner(tmp_path_factory):
         yield partner
 
 
-def provoke(plant, stack, rules, connections={}):
+def fail_all_rules(plant, stack, rules, connections={}):
     """Each rule must fail, and be told of by mail and webhook. Gives the job log."""
     project = plant.project
     mail = stack.enter_context(MailServer(project.folder / "mail", password=f"{MARK}-mail"))
-    hook = stack.enter_context(Webhook())
+    webhook = stack.enter_context(Webhook())
     (project.folder / "written").mkdir()
     project.write_rules(
         {
@@ -152,7 +152,7 @@ def provoke(plant, stack, rules, connections={}):
                 "settle": "0s",
                 "retries": 0,
                 "report": "written/{rule}.csv",
-                "notify": {"failure": ["ops@example.com", plant("hook", hook.url + "/{}")]},
+                "notify": {"failure": ["ops@example.com", plant("webhook", webhook.url + "/{}")]},
             },
             "rules": {name: {"to": f"out/{name}"} | keys for name, keys in rules.items()},
         }
@@ -163,9 +163,9 @@ def provoke(plant, stack, rules, connections={}):
     assert [name for name in rules if summary[name]["ok"]] == [], log
     for arguments in READERS:
         plant.run(*arguments)
-    assert mail.messages and hook.posts, log
+    assert mail.messages and webhook.posts, log
     plant.shown["mail"] = "".join(f"{it['Subject']}\n{it.get_content()}" for it in mail.messages)
-    plant.shown["webhook"] = "".join(f"{it['title']}\n{it['message']}" for it in hook.posts)
+    plant.shown["webhook"] = "".join(f"{it['title']}\n{it['message']}" for it in webhook.posts)
     return log
 
 
@@ -218,7 +218,7 @@ def test_connections_that_fail(project, plant, stack, site_of, dead_port):
         rules[name] = {"from": f"{name}:{status}"}
     connections["http-lines"] = web.options | {"headers": {"X-Key": plant("lines", "{0}é\n{0}")}}
     rules["http-lines"] = {"from": "http-lines:200"}
-    assert "is wrong" in provoke(plant, stack, rules, connections)
+    assert "is wrong" in fail_all_rules(plant, stack, rules, connections)
     assert not plant.leaks()
 
 
@@ -258,7 +258,7 @@ def test_steps_and_commands_that_fail(project, plant, stack, partner):
     for name, (content, _) in cases.items():
         project.put(f"in/{name}/a.zip", content)
     rules = {name: {"from": f"in/{name}"} | keys for name, (_, keys) in cases.items()}
-    assert "exited with status 3: ***" in provoke(plant, stack, rules)
+    assert "exited with status 3: ***" in fail_all_rules(plant, stack, rules)
     assert "gpg" in plant.shown["the process list"]
     assert not plant.leaks()
 
@@ -285,11 +285,11 @@ def test_a_secret_that_a_command_prints(project, template, script):
 @slow
 def test_notices_that_fail(project, plant, stack, dead_port):
     mail = stack.enter_context(MailServer(project.folder / "mail"))
-    hook = stack.enter_context(Webhook())
-    hook.status = 500
+    webhook = stack.enter_context(Webhook())
+    webhook.status = 500
     recipients = [
         "ops@example.com",
-        plant("refused", hook.url + "/{0}?+X-Key={0}"),
+        plant("refused", webhook.url + "/{0}?+X-Key={0}"),
         plant("down", f"json://me:{{0}}@127.0.0.1:{dead_port}/{{0}}"),
     ]
     email = mail.settings | {"password": plant("mail")}
@@ -329,7 +329,7 @@ def password(line):
     return f"connections:\n  far:\n    type: ftp\n    host: 127.0.0.1\n    user: me\n    {line}\n"
 
 
-SLIPS = {
+MISTAKES = {
     **{f"password: {it}": password(f"password: {it}") for it in ("*@", '"@', "'@", "[@]", "{@}")},
     **{f"password: {it}": password(f"password: {it}") for it in ("a: @", "!@", "&@", "%@", "|@")},
     **{it: password(it) for it in ("pasword: @", "password:@", "password @", "password=@")},
@@ -349,10 +349,10 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize("slip", SLIPS)
-def test_a_slip_in_the_rules_file_is_not_quoted(project, slip):
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_in_the_rules_file_is_not_quoted(project, mistake):
     plant = Planter(project, "literal")
-    project.write_rules(SLIPS[slip].replace("@", MARK).replace(" at ", "@"))
+    project.write_rules(MISTAKES[mistake].replace("@", MARK).replace(" at ", "@"))
     assert project.rules_file.name in plant.run("check")
     assert "no errors" not in plant.shown["check"]
     assert not plant.leaks()
@@ -361,7 +361,7 @@ def test_a_slip_in_the_rules_file_is_not_quoted(project, slip):
 @pytest.mark.parametrize(
     "text", ["@\n", "[a]\n@\n", "[a]\nb=@\nb=@\n", "[a]\n@==\n", "[a]\nb @=\n"]
 )
-def test_a_slip_in_the_secrets_file_is_not_quoted(project, text):
+def test_a_mistake_in_the_secrets_file_is_not_quoted(project, text):
     plant = Planter(project, "secret")
     project.put(".secrets.ini", text.replace("@", MARK).encode())
     project.write_rules(connection("type: ftp, host: 127.0.0.1, password: '${secret:a.b}'"))

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from tests.harness import Project
-from tests.promises import saboteur
+from tests.promises import fault_injection
 from tests.promises.forked import Forked
 from tests.servers.site import wait_until
 
@@ -51,7 +51,7 @@ class Mover(RuleBasedStateMachine):
         self.arrivals = Counter()
         self.allowed = Counter()
         """How often each (destination, content) may arrive at most."""
-        self.unsettled = set()
+        self.pending = set()
 
     @initialize(removes=st.booleans(), serves=st.booleans())
     def begin(self, removes, serves):
@@ -63,7 +63,7 @@ class Mover(RuleBasedStateMachine):
     def teardown(self):
         try:
             if self.project.rules_file.exists():
-                self.settle()
+                self.come_to_rest()
         finally:
             if self.service:
                 self.service.kill()
@@ -82,7 +82,7 @@ class Mover(RuleBasedStateMachine):
         earlier = self.files.get(inode)
         anchor = earlier.anchor if earlier else os.open(f"/proc/self/fd/{descriptor}", os.O_PATH)
         self.files[inode] = File(content, set(self.destinations), anchor)
-        self.unsettled.add(content)
+        self.pending.add(content)
         self.allowed.update((each, content) for each in self.destinations)
 
     def drop(self, name, content):
@@ -125,7 +125,7 @@ class Mover(RuleBasedStateMachine):
     @rule(name=NAMES)
     def drop_the_same_again(self, name):
         """It is new if filemover had removed it. If it was kept, it has merely been touched."""
-        self.settle()
+        self.come_to_rest()
         path = self.source / name
         if self.removes:
             self.drop(name, [*self.files.values()][-1].content)
@@ -173,7 +173,7 @@ class Mover(RuleBasedStateMachine):
     def add_a_destination(self):
         """It may get the files that are pending, and must not get the past."""
         self.destinations.append(added := f"added{next(self.numbers)}")
-        self.allowed.update((added, content) for content in self.unsettled)
+        self.allowed.update((added, content) for content in self.pending)
         self.write_rules()
 
     def resolve_doubts(self):
@@ -187,8 +187,8 @@ class Mover(RuleBasedStateMachine):
 
     # Processes
 
-    def run(self, *arguments, **sabotage):
-        result = saboteur.run(self.project.folder, *arguments, **sabotage)
+    def run(self, *arguments, **fault):
+        result = fault_injection.run(self.project.folder, *arguments, **fault)
         self.keep_log(f"$ {arguments}\n{result.log}")
         return result
 
@@ -233,7 +233,7 @@ class Mover(RuleBasedStateMachine):
         self.keep_log(f"$ once, beside producers\n{once.log}")
 
     @rule()
-    def settle(self):
+    def come_to_rest(self):
         """With the producers at rest, all that is owed arrives, and nothing is left over."""
 
         def is_at_rest():
@@ -250,7 +250,7 @@ class Mover(RuleBasedStateMachine):
                 f"{error}\nmissing: {self.missing()}\nleft: {self.left_over()}\n"
                 + self.logs()[:20_000]
             ) from None
-        self.unsettled.clear()
+        self.pending.clear()
 
     def missing(self):
         files = self.files.values()

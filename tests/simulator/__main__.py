@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.simulator.history import draw_history
 from tests.simulator.shrinking import shrink
 from tests.simulator.simulation import simulation
-from tests.simulator.telling import digest, tell
+from tests.simulator.story import digest, format_story
 
 _SEEDS_PER_TASK = 500
 _SEEDS_SHOWN = 8
@@ -39,9 +39,9 @@ def _survey(seeds, processes, traces_file):
     tasks = [seeds[at : at + _SEEDS_PER_TASK] for at in range(0, len(seeds), _SEEDS_PER_TASK)]
     by_kind, traces, seconds = defaultdict(list), [], 0
     with Pool(processes) as pool:
-        for failures, ran, spent in pool.imap(_run_seeds, tasks):
+        for failures, ran, took in pool.imap(_run_seeds, tasks):
             traces += ran
-            seconds += spent
+            seconds += took
             for seed, violation in failures:
                 by_kind[violation.kind].append((seed, violation.detail))
     if traces_file:
@@ -73,7 +73,7 @@ def _replay(seeds, is_whole):
             if running.run(history).violations:
                 has_failed = True
                 history = history if is_whole else shrink(history, running.run)
-            print(tell(history, running.run(history)), end="\n\n")
+            print(format_story(history, running.run(history)), end="\n\n")
     return has_failed
 
 

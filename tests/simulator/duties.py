@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tests.simulator.routing import takers
+from tests.simulator.routing import rules_taking
 
 
 class Duty:
@@ -79,7 +79,7 @@ def duties_to(ledger, offer):
     versions = ledger.versions[offer.first_version :]
     by_family = defaultdict(list)
     for rules in versions:
-        taking = takers(rules, offer)
+        taking = rules_taking(rules, offer)
         for family in dict.fromkeys(rule.family for rule in taking):
             by_family[family].append([rule for rule in taking if rule.family == family])
     return [

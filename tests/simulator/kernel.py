@@ -13,7 +13,7 @@ START = 1_614_592_800.0
 _SECONDS_PER_CALL = 0.002
 _SECONDS_PER_READING = 0.00001
 _SWITCH_CHANCE = 0.3
-_MOST_TURNS = 30_000
+_MOST_SWITCHES = 30_000
 
 
 class Endless(Exception):
@@ -68,7 +68,7 @@ class Kernel:
         self._numbers = count()
         self._calls_left = math.inf
         self._stop_at = None
-        self._turns = 0
+        self._switches = 0
         self._is_closing = False
 
     def time(self):
@@ -114,15 +114,15 @@ class Kernel:
         if self.task is None or self.in_transaction:
             return
         self.now += _SECONDS_PER_CALL
-        self._count_turn()
+        self._count_switch()
         self._calls_left -= self._stop_at in (None, label)
         if self._calls_left <= 0 or (self._ready and self.random.random() < _SWITCH_CHANCE):
             self._ready.append(self.task)
             self.scheduler.switch()
 
-    def _count_turn(self):
-        self._turns += 1
-        if self._turns > _MOST_TURNS:
+    def _count_switch(self):
+        self._switches += 1
+        if self._switches > _MOST_SWITCHES:
             self._calls_left = 0
 
     def wait(self, seconds=None):
@@ -150,7 +150,7 @@ class Kernel:
         while self._calls_left > 0:
             self._fire_timers()
             if self._ready:
-                self._count_turn()
+                self._count_switch()
                 self.task = self._ready.pop(int(self.random.random() * len(self._ready)))
                 self.task.switch()
                 self.task = None
@@ -160,8 +160,8 @@ class Kernel:
                 self.now = max(self.now, self._timers[0][0])
             else:
                 raise Endless("every thread waits for another")
-        if self._turns > _MOST_TURNS:
-            raise Endless(f"still at work after {_MOST_TURNS} calls")
+        if self._switches > _MOST_SWITCHES:
+            raise Endless(f"still at work after {_MOST_SWITCHES} calls")
         return self._calls_left <= 0
 
     @property

@@ -121,7 +121,7 @@ class Ledger:
         self.removed_sources = []
         self.doubts = {}
         """For each id that was in doubt about a delivery, its arrival if that is known."""
-        self.heirs = set()
+        self.inheriting = set()
         """The ids that have taken over from another, with any doubt that it had."""
         self.kills = self.threads_killed = self.power_cuts = 0
         self.on_arrival = lambda server, arrival: None
@@ -177,7 +177,7 @@ class Ledger:
             self.doubts[line["id"]] = self._arrival_named_in(line)
             safety.check_doubt(self, self.doubts[line["id"]])
         if line["event"] == "inherited":
-            self.heirs.add(line["id"])
+            self.inheriting.add(line["id"])
         safety.check_log_line(self, line)
 
     def _arrival_named_in(self, line):
@@ -205,8 +205,8 @@ class Ledger:
         """Return False if filemover has not removed the last one, or has yet to record that."""
         removed = [each for each in versions if each.gone_by == FILEMOVER]
         lines = (it for it in self.log if it["event"] == "removed")
-        told = sum(line["file"] == versions[-1].relative_path for line in lines)
-        return versions[-1] in removed and told >= len(removed)
+        logged = sum(line["file"] == versions[-1].relative_path for line in lines)
+        return versions[-1] in removed and logged >= len(removed)
 
     def _note_offer(self, place, file, numbers):
         if (known := self.offers.get(file)) and known.path == file.path:

@@ -4,7 +4,7 @@ import hashlib
 
 from tests.simulator import contents
 from tests.simulator.kernel import kernel
-from tests.simulator.routing import takers
+from tests.simulator.routing import rules_taking
 from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER, File, folder_of
 
@@ -166,13 +166,13 @@ class Producer:
     def _write(self, path, data, random, mtime=None):
         self._listed.pop(path, None)
         file = self._written[path] = self._put(path, data, mtime)
-        told = f"writes {path} {self._ledger.offers[file].numbers}"
+        description = f"writes {path} {self._ledger.offers[file].numbers}"
         if self._sidecars and "late_sidecar" in self._features and random.random() < 0.4:
             self._unfinished[path] = data
-            return f"{told} without its sidecars"
+            return f"{description} without its sidecars"
         self._unfinished.pop(path, None)
         self._write_sidecars(path, data)
-        return told
+        return description
 
     def _sidecar_paths(self, path, suffixes=""):
         name = path.rpartition("/")[2]
@@ -204,7 +204,7 @@ class Producer:
     def note_seen(self, ready, rules, began_at):
         """These rules have made an undisturbed scan since `ready_files` returned `ready`."""
         for offer, markers in ready.items():
-            taking = takers(self._ledger.versions[-1], offer)
+            taking = rules_taking(self._ledger.versions[-1], offer)
             for family in (rule.family for rule in taking if rule in rules):
                 if began_at > offer.seen_at.setdefault(family, kernel.now) + _LONGEST_SETTLE:
                     offer.queued_under.add(family)

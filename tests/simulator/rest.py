@@ -6,7 +6,7 @@ from tests.simulator import safety
 from tests.simulator.contents import parts_of
 from tests.simulator.duties import duties_to, is_copied_to
 from tests.simulator.ledger import Violation
-from tests.simulator.routing import place_of, takers
+from tests.simulator.routing import place_of, rules_taking
 from tests.simulator.servers import FILEMOVER, is_temporary
 
 # The engine does not yet work with these, so it only has to be safe.
@@ -40,7 +40,7 @@ def _owed(world, offer, exit_status):
         yield from _only_copy(world, offer)
     if offer.gone_by or not all(it.is_whole for it in parts_of(offer.path, offer.file.data)):
         return
-    rules = takers(ledger.versions[-1], offer)
+    rules = rules_taking(ledger.versions[-1], offer)
     duties = [it for it in duties_to(ledger, offer) if any(rule in it.rules for rule in rules)]
     expected = [duty for duty in duties if _is_expected(ledger, offer, duty)]
     for duty in expected:
@@ -84,8 +84,8 @@ def _lost_its_marker(ledger, offer, duty):
 def _may_be_left(ledger, offer, duty):
     policies = {keys.get("if_exists") for rule in duty.rules for _, keys in rule.targets}
     # The last lines of the job log can be missing after a kill.
-    is_told = ledger.kills or ledger.logged(("left",), offer.relative_path)
-    return bool(policies & {"leave", "replace"} and is_told)
+    is_logged = ledger.kills or ledger.logged(("left",), offer.relative_path)
+    return bool(policies & {"leave", "replace"} and is_logged)
 
 
 def _only_copy(world, offer):
@@ -159,7 +159,7 @@ def _excess_doubts(world):
     if any("hidden_dot_files" in server.habits for server in servers):
         return
     in_flight = ledger.threads_killed + sum(server.lost_replies for server in servers)
-    if (doubts := len(ledger.doubts.keys() - ledger.heirs)) > in_flight:
+    if (doubts := len(ledger.doubts.keys() - ledger.inheriting)) > in_flight:
         detail = f"{doubts} files, with {in_flight} requests in flight"
         yield Violation("too-many-in-doubt", detail)
     # A thread has one request in flight, so of the files that it has published only one can be.
@@ -173,10 +173,10 @@ def _unlogged_removals(world):
     # A removal is logged when it is known to have happened.
     if _may_stall(world) or any(server.lost_replies for server in world.servers.values()):
         return
-    told = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
+    logged = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
     for offer in ledger.removed_sources:
         is_rewritten_marker = offer.file.author == FILEMOVER and not offer.numbers
-        if offer.name not in told and not is_rewritten_marker:
+        if offer.name not in logged and not is_rewritten_marker:
             yield Violation("removal-not-logged", str(offer))
 
 
@@ -199,12 +199,14 @@ def _unreported_losses(ledger):
 
 def untrue_status(world, status):
     """Yield a violation for each file that is said to lack a marker which is there."""
-    for standing in status["rules"]:
-        rule = next((it for it in world.ledger.versions[-1] if it.name == standing["rule"]), None)
+    for rule_status in status["rules"]:
+        rule = next(
+            (it for it in world.ledger.versions[-1] if it.name == rule_status["rule"]), None
+        )
         if not rule or not rule.is_enabled or rule.keys.get("schedule") == "manual":
             continue
         files = world.servers[rule.source.server].files
-        for file in (each for group in standing["unfinished"] for each in group["first"]):
+        for file in (each for group in rule_status["unfinished"] for each in group["first"]):
             marker = f"{file['file'].rpartition('/')[2]}.done is not there"
             if marker in file["why"] and f"in/{file['file']}.done" in files:
                 yield Violation("status-untrue", f"{rule.name}: {file['why']}")

@@ -79,7 +79,7 @@ class Rule:
     def has_sidecar(self, name):
         return any(name.endswith(each.rpartition("}")[2]) for each in self.sidecars)
 
-    def fits(self, offer):
+    def matches_file(self, offer):
         """Return True if the rule takes the file, unless it leaves it to another rule."""
         keys, name = self.keys, offer.name
         if offer.place != self.source or (offer.is_in_subfolder and "recursive" not in keys):
@@ -113,14 +113,14 @@ def _accepts(destination, name):
     return "match" not in destination or _matches(destination["match"], name)
 
 
-def takers(rules, offer):
+def rules_taking(rules, offer):
     """Return the rules of one version that get the file, be they enabled or not."""
-    fitting = [rule for rule in rules if rule.fits(offer)]
-    is_spoken_for = any("match" in rule.keys for rule in fitting) or any(
+    matching = [rule for rule in rules if rule.matches_file(offer)]
+    has_specific_rule = any("match" in rule.keys for rule in matching) or any(
         rule.source == offer.place and rule.has_sidecar(offer.name) for rule in rules
     )
     return [
         rule
-        for rule in fitting
-        if ("match" in rule.keys or not is_spoken_for) and not rule.is_too_old(offer)
+        for rule in matching
+        if ("match" in rule.keys or not has_specific_rule) and not rule.is_too_old(offer)
     ]

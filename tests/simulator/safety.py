@@ -83,7 +83,7 @@ def _most_routes(ledger, offer, place):
         is_marker = any(rule.has_sidecar(offer.name) for rule, _ in writers)
         return 99 if is_marker else len({rule.family for rule, _ in writers})
     return max(
-        sum(rule.places_for(offer).count(place) for rule in routing.takers(rules, offer))
+        sum(rule.places_for(offer).count(place) for rule in routing.rules_taking(rules, offer))
         for rules in ledger.versions[offer.first_version :]
     )
 

@@ -52,7 +52,7 @@ class _Datetime(datetime.datetime, metaclass=_AnyDatetime):
         return datetime.datetime.fromtimestamp(kernel.time(), tz)
 
 
-class _IdleCourier:
+class _IdleSender:
     """Leaves the notices in the outbox, where the operator reads them."""
 
     def __init__(self, *_):
@@ -82,7 +82,7 @@ def _replacements(host):
         (sqlite.SqliteDatabase, database.MemoryDatabase),
         (owners.FileLocks, database.ProcessLocks),
         (owners.is_locked, database.is_locked),
-        (Sender, _IdleCourier),
+        (Sender, _IdleSender),
         (real_load, lambda *_, **__: host().rulebook),
     ]
 

@@ -5,7 +5,7 @@ import pytest
 from tests.simulator.history import draw_history
 from tests.simulator.shrinking import shrink
 from tests.simulator.simulation import simulation
-from tests.simulator.telling import tell
+from tests.simulator.story import format_story
 
 HISTORIES = 2000
 CHUNK = 100
@@ -20,5 +20,5 @@ def test_histories_keep_the_promises(first):
             refused += bool(result.refusal)
             if result.violations:
                 small = shrink(history, running.run)
-                pytest.fail(tell(small, running.run(small)), pytrace=False)
+                pytest.fail(format_story(small, running.run(small)), pytrace=False)
     assert refused <= CHUNK // 20, "the loader refuses too many of the drawn rules"

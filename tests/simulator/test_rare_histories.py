@@ -5,7 +5,7 @@ Each names a line of its story, which shows that its steps' seeds still lead to 
 
 from tests.simulator.history import History, Step
 from tests.simulator.simulation import simulation
-from tests.simulator.telling import tell
+from tests.simulator.story import format_story
 
 
 def rule(source, destination, **keys):
@@ -20,7 +20,7 @@ def assert_passes(rules, steps, telltale, *, seed=0, near=(), far=(), features=(
     history = History(seed, frozenset(features), habits, sessions, rules, steps)
     with simulation() as running:
         result = running.run(history)
-    story = tell(history, result)
+    story = format_story(history, result)
     assert not result.violations, story
     assert telltale in story, story
 

@@ -53,11 +53,11 @@ def test_a_history_repeats_whatever_ran_before_and_however_strings_hash():
 import re, sys
 from tests.simulator.history import draw_history
 from tests.simulator.simulation import simulation
-from tests.simulator.telling import tell
+from tests.simulator.story import format_story
 with simulation() as running:
     seeds = sorted(range(25), reverse=sys.argv[1] == "2")
-    told = {seed: tell(history := draw_history(seed), running.run(history)) for seed in seeds}
-print(*(told[seed] for seed in sorted(told)), sep="\\n")
+    stories = {seed: format_story(it := draw_history(seed), running.run(it)) for seed in seeds}
+print(*(stories[seed] for seed in sorted(stories)), sep="\\n")
 """
     one, other = (
         subprocess.check_output(

@@ -3,7 +3,7 @@
 from tests.simulator.kernel import kernel
 from tests.simulator.service import Service
 
-_TELLING_MOMENTS = (
+_CRITICAL_MOMENTS = (
     *("publish", "after publish", "after publish", "after publish", "remove", "after remove"),
     *("end of read", "commit", "committed", "command", "after command"),
 )
@@ -18,7 +18,7 @@ class Workers:
         self._world = world
         self._host = world.host
         self._ledger = world.ledger
-        self._tell = world.ledger.story.append
+        self._narrate = world.ledger.story.append
         self._features = world.history.features
         self._service = None
         self._story_after_pass = 0
@@ -28,13 +28,13 @@ class Workers:
         return self._service if self._service and self._service.process.is_alive else None
 
     def run_command(self, *words):
-        self._tell(self._host.without_folder(f"$ filemover {' '.join(map(str, words))}"))
+        self._narrate(self._host.without_folder(f"$ filemover {' '.join(map(str, words))}"))
         process = self._host.start(*words)
         kernel.run(lambda: process.is_alive)
-        self._tell(f"    exit status {process.status}")
+        self._narrate(f"    exit status {process.status}")
         return process
 
-    def settle(self):
+    def run_until_idle(self):
         """Let the commands that are running end, and the service fall idle."""
         kernel.run(self._host.is_busy)
         self._ledger.note_idle()
@@ -43,13 +43,13 @@ class Workers:
         """Start `once` and return its process, or else have the service scan."""
         is_beside = "two_workers" in self._features and self.service and random.random() < 0.4
         if is_beside or "service" not in self._features:
-            self._tell("$ filemover once &")
+            self._narrate("$ filemover once &")
             return self._host.start("once")
         if not self.service:
-            self._tell("$ filemover run &")
+            self._narrate("$ filemover run &")
             self._service = Service(self._host)
         is_slot = random.random() < 0.6
-        self._tell("The service scans" + ", also by cron" * is_slot)
+        self._narrate("The service scans" + ", also by cron" * is_slot)
         self.service.scan(cron_slot=is_slot)
         return None
 
@@ -63,21 +63,21 @@ class Workers:
         if self._is_pointless(random):
             return
         if "two_workers" not in self._features:
-            self.settle()
+            self.run_until_idle()
         producer = self._world.producer
-        ready, is_calm, began_at = producer.ready_files(), self._is_calm(), kernel.now
+        ready, sees_source, began_at = producer.ready_files(), self._can_see_source(), kernel.now
         if once := self._begin(random):
-            self.settle()
-            self._tell(f"    exit status {once.status}")
-            if is_calm:
+            self.run_until_idle()
+            self._narrate(f"    exit status {once.status}")
+            if sees_source:
                 rules = [rule for rule in self._ledger.versions[-1] if rule.runs_once]
                 producer.note_seen(ready, rules, began_at)
         else:
-            self.settle()
+            self.run_until_idle()
             self.pass_time(_USUAL_SETTLE)
         self._story_after_pass = len(self._ledger.story)
 
-    def _is_calm(self):
+    def _can_see_source(self):
         """Return True if nothing can keep a pass from seeing all of the source."""
         source = self._world.source
         is_faulty = source.fault or source.cuts or "session_limit" in source.habits
@@ -86,13 +86,13 @@ class Workers:
     def interrupt(self, random):
         """Let filemover work up to some store call or commit, where the next step finds it."""
         if "burst" in self._features and random.random() < 0.25:
-            self._tell(f"The producer {self._world.producer.burst(random)}")
+            self._narrate(f"The producer {self._world.producer.burst(random)}")
         if self._is_pointless(random):
             return
         has_room = "two_workers" in self._features and len(self._host.living()) < 2
         if has_room or not self._host.is_busy():
             self._begin(random)
-        at = random.choice(_TELLING_MOMENTS) if random.random() < 0.6 else None
+        at = random.choice(_CRITICAL_MOMENTS) if random.random() < 0.6 else None
         calls = random.choice((1, 1, 2, 2, 3, 4)) if at else random.randint(1, 70)
         deadline = kernel.now + _USUAL_SETTLE
 
@@ -100,7 +100,7 @@ class Workers:
             return self._host.is_busy() or (kernel.has_timers and kernel.now < deadline)
 
         if kernel.run(is_awaited, calls=calls, at=at):
-            self._tell(f"    ... as far as {at or 'call'} number {calls}")
+            self._narrate(f"    ... as far as {at or 'call'} number {calls}")
         else:
             self._story_after_pass = len(self._ledger.story)
 
@@ -108,7 +108,7 @@ class Workers:
         self.interrupt(random)
         if living := self._host.living():
             process = random.choice(living)
-            self._tell(f"kill -9 of filemover {process.name}")
+            self._narrate(f"kill -9 of filemover {process.name}")
             self._host.kill(process)
 
     def stop(self, random):
@@ -117,26 +117,26 @@ class Workers:
 
     def stop_all(self):
         for process in self._host.living():
-            self._tell(f"SIGTERM to filemover {process.name}")
+            self._narrate(f"SIGTERM to filemover {process.name}")
             self._host.terminate(process)
         kernel.run(self._host.living)
 
     def power_cut(self, random):
         self.interrupt(random)
-        self._tell("The power fails")
+        self._narrate("The power fails")
         self._host.lose_power(random)
         self._world.producer.known_markers.clear()
 
     def wait(self, random):
         seconds = random.choice((5, 60, 1000, 7200))
-        self.settle()
-        self._tell(f"{seconds} seconds pass")
+        self.run_until_idle()
+        self._narrate(f"{seconds} seconds pass")
         self.pass_time(seconds)
 
     def pass_time(self, seconds):
         """Move the clock on at once, so that a failing file is retried once and not for ever."""
         kernel.now += seconds
         if self.service:
-            self.settle()
+            self.run_until_idle()
             self.service.keep_house()
-        self.settle()
+        self.run_until_idle()

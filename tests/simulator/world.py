@@ -63,11 +63,11 @@ class World:
         ((who, actor),) = (each for each in self._actors.items() if hasattr(each[1], action))
         if actor is self._operator:
             # What he has looked up must still be true when he acts on it.
-            self.workers.settle()
+            self.workers.run_until_idle()
         if done := getattr(actor, action)(kernel.random):
-            self._tell(f"{who} {done}")
+            self._narrate(f"{who} {done}")
 
-    def _tell(self, text):
+    def _narrate(self, text):
         self.ledger.story.append(text)
 
     def _edit(self, edit, random):
@@ -77,9 +77,9 @@ class World:
         if not done:
             return
         if objections := self.host.save_rules(rules):
-            self._tell(f"An edit of {name} is refused: {done}; {objections.splitlines()[0]}")
+            self._narrate(f"An edit of {name} is refused: {done}; {objections.splitlines()[0]}")
             return
-        self._tell(f"The operator edits {name}: {done}")
+        self._narrate(f"The operator edits {name}: {done}")
         self._rules = rules
         self.producer.known_markers.clear()
         if self.workers.service:
@@ -89,7 +89,7 @@ class World:
         """Heal everything, give filemover and the operator time, and see what is left."""
         kernel.random = Random(self.history.seed)
         self._act("heal")
-        self.workers.settle()
+        self.workers.run_until_idle()
         if self.producer.has_unfinished_files:
             self._act("work")
             self._act("finish_all")
@@ -104,7 +104,7 @@ class World:
             fruitless += len(self.ledger.arrivals) == earlier
             earlier = len(self.ledger.arrivals)
             self._operator.resolve_all()
-            self._tell("An hour passes")
+            self._narrate("An hour passes")
             kernel.now += 3600
             self._act("take_all")
         self._report([*left, *rest.final_faults(self)])
@@ -116,7 +116,7 @@ class World:
 
     def _check_status(self):
         if any("wait_for" in rule.keys for rule in self.ledger.versions[-1]):
-            self._tell("Some minutes pass, without a cron slot")
+            self._narrate("Some minutes pass, without a cron slot")
             self.workers.service.scan(cron_slot=False)
             for _ in range(3):
                 self.workers.pass_time(301)

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from tests.promises.fault_injection import FaultInjector
 from tests.promises.forked import Forked
-from tests.promises.saboteur import Saboteur
 from tests.servers.site import wait_until
 
 _HELD = "HELD BY THE TEST"
@@ -87,7 +87,7 @@ def _hold(moment, operation, number):
     _Holder((moment, operation, number)).install()
 
 
-class _Holder(Saboteur):
+class _Holder(FaultInjector):
     def __init__(self, point):
         self._point = point
         self._calls = Counter()

@@ -8,7 +8,7 @@ from tests.harness import REPOSITORY
 _LEFT_OUT = ("time", "level", "rule", "event", "md5", "took", "size", "resolve", "verified")
 
 
-def tell(history, result):
+def format_story(history, result):
     lines = [f"Seed {history.seed}, with max_connections: {history.sessions}"]
     lines += [f"  {server}: {', '.join(it)}" for server, it in history.habits.items() if it]
     if "eager_consumer" in history.features:

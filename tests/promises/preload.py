@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import filemover.journal.postgres  # noqa: F401
-import tests.promises.saboteur  # noqa: F401
+import tests.promises.fault_injection  # noqa: F401
 from filemover.cli.main import application
 from filemover.config.loader import load
 from filemover.system import plugins

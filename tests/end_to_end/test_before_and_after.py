@@ -50,7 +50,7 @@ def test_a_failed_before_stops_the_file(project):
 
 
 def test_after_a_failed_after_only_the_command_is_tried_again(project):
-    project.rule(after=sh("echo >> runs; rm -f out/a; test -e mended"), retries=1, archive=True)
+    project.rule(after=sh("echo >> runs; rm -f out/a; test -e fixed"), retries=1, archive=True)
     project.put("in/a", b"x")
     log = project.once(status=1)
     assert (runs(project), log.count("delivered id"), set(project.tree("in"))) == (2, 1, {"a"})
@@ -59,7 +59,7 @@ def test_after_a_failed_after_only_the_command_is_tried_again(project):
     service.wait_for("ERROR job failed id=2")
     service.stop()
     assert runs(project) == 4
-    project.put("mended", b"")
+    project.put("fixed", b"")
     project.run("retry", 1)
     assert (runs(project), "a" in project.tree("in"), "a" in project.tree("out")) == (
         5,
@@ -68,8 +68,8 @@ def test_after_a_failed_after_only_the_command_is_tried_again(project):
     )
 
 
-@pytest.mark.parametrize(("verdict", "total"), [(["retry"], 2), (["skip", "--delivered"], 1)])
-def test_a_command_cut_short_is_in_doubt_until_an_operator_decides(project, verdict, total):
+@pytest.mark.parametrize(("decision", "total"), [(["retry"], 2), (["skip", "--delivered"], 1)])
+def test_a_command_cut_short_is_in_doubt_until_an_operator_decides(project, decision, total):
     script = "echo >> runs; if mkdir first; then kill -9 $PPID; fi"
     project.rule(after=sh(script), archive={"path": "../kept"})
     project.put("in/a", b"x")
@@ -79,7 +79,7 @@ def test_a_command_cut_short_is_in_doubt_until_an_operator_decides(project, verd
         assert "in_doubt id=1" in log
         assert "filemover skip --delivered 1" in log
     assert (runs(project), set(project.tree("in"))) == (1, {"a"})
-    project.run(*verdict, 1)
+    project.run(*decision, 1)
     assert (runs(project), project.tree("in"), len(project.tree("kept"))) == (total, {}, 1)
 
 

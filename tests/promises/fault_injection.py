@@ -30,7 +30,7 @@ _OPERATIONS = [
 ]
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["tests.promises.warm"])
+_context.set_forkserver_preload(["tests.promises.preload"])
 
 
 class Result(NamedTuple):
@@ -38,8 +38,8 @@ class Result(NamedTuple):
     log: str
 
     @property
-    def was_sabotaged(self):
-        return "SABOTAGE" in self.log
+    def had_fault(self):
+        return "INJECTED FAULT" in self.log
 
 
 def run(folder, *arguments, way=None, at=0):
@@ -60,12 +60,12 @@ def _child(folder, arguments, way, at):
     for stream in (1, 2):
         os.dup2(log, stream)
     if way:
-        Saboteur(way, at).install()
+        FaultInjector(way, at).install()
     sys.argv = ["filemover", *map(str, arguments)]
     main()
 
 
-class Saboteur:
+class FaultInjector:
     def __init__(self, way, at):
         self._way = way
         self._at = at
@@ -76,13 +76,13 @@ class Saboteur:
         if next(self._numbers) != self._at:
             yield
             return
-        os.write(2, f"SABOTAGE: {self._way} at {self._at}, {name}\n".encode())
+        os.write(2, f"INJECTED FAULT: {self._way} at {self._at}, {name}\n".encode())
         if self._way == "death":
             os._exit(DEATH)
         if self._way == "error":
-            raise error("sabotaged")
+            raise error("injected fault")
         yield
-        raise lost("sabotaged")
+        raise lost("injected fault")
 
     def install(self):
         transaction, run_program, start_pool = (
@@ -120,9 +120,9 @@ class Saboteur:
 
 
 class _FailingConnection:
-    def __init__(self, connection, saboteur):
+    def __init__(self, connection, injector):
         self._connection = connection
-        self._saboteur = saboteur
+        self._injector = injector
 
     def __getattr__(self, name):
         return getattr(self._connection, name)
@@ -132,5 +132,5 @@ class _FailingConnection:
         # On the instance, so that a backend's calls to its own parts count too.
         for name in set(_OPERATIONS):
             if hasattr(client, name):
-                setattr(client, name, self._saboteur.wrap(name, getattr(client, name)))
+                setattr(client, name, self._injector.wrap(name, getattr(client, name)))
         return client
