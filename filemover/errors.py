@@ -21,13 +21,13 @@ class ExplainedError(Exception):
 class MoverError(ExplainedError):
     """A failure that one file or one rule can absorb, while the others go on."""
 
-    # A stream carries an error through other steps and stores, so the first to see it signs.
+    # A stream carries an error through other steps and stores, so only the first sets these.
     step: str | None = None
     connection: str | None = None
 
 
 class TryLater(MoverError):
-    """It may pass by itself: a busy server, a full disk."""
+    """A transient failure, such as a busy server or a full disk."""
 
 
 class Unreachable(TryLater):
@@ -39,15 +39,15 @@ class ReplyLost(Unreachable):
 
 
 class AmbiguousReply(ReplyLost):
-    """The server has answered such a request, but with an error that leaves open what it did."""
+    """The server has answered a change with an error that leaves open whether it took effect."""
 
 
 class NeedsOperator(MoverError):
-    """It will go on failing until someone changes a permission, a key or the rules."""
+    """A failure that lasts until someone changes a permission, a key or the rules."""
 
 
 class LoginRefused(NeedsOperator):
-    """One side does not trust the other. The connection pauses, or the account might be locked."""
+    """The login or the server's identity was refused. Retries pause, lest the account lock."""
 
 
 class NotFound(NeedsOperator):
@@ -71,7 +71,7 @@ class SourceChanged(NotReady):
 
 
 class InDoubt(MoverError):
-    """Something may have happened, and doing it again might double it."""
+    """An action may have taken effect, and repeating it might make a duplicate."""
 
 
 class Stopping(MoverError):
@@ -107,7 +107,7 @@ def os_errors(action: str) -> Iterator[None]:
 
 
 def as_mover_error(error: Exception) -> MoverError:
-    """`error`, or else an account of this bug, in filemover or a plug-in, that fits on a line."""
+    """Return `error`, or a one-line report of it if it is a bug in filemover or a plug-in."""
     if isinstance(error, MoverError):
         return error
     place = traceback.extract_tb(error.__traceback__)[-1]
@@ -118,7 +118,7 @@ def as_mover_error(error: Exception) -> MoverError:
 
 
 def explained(error: Exception) -> ExplainedError:
-    """As `as_mover_error`, for those who report the journal's failures too."""
+    """Return `error` if it has a cause and a remedy, as the journal's do, or else a bug report."""
     return error if isinstance(error, ExplainedError) else as_mover_error(error)
 
 
@@ -150,7 +150,7 @@ def _guess(word: str, known: dict[str, str], likeness: float) -> str | None:
         return known[word]
     if typos := [each for each in known if _is_typo(word, each)]:
         return known[get_close_matches(word, typos, 1, 0)[0]]
-    # Another start is another word, as in "unflatten" or "min_size".
+    # A word with another start is another word, as "unflatten" or "min_size" is.
     alike = [each for each in known if each[:2] == word[:2] and each not in _ONLY_FOR_TYPOS]
     nearest = get_close_matches(word, alike, 1, likeness)
     return known[nearest[0]] if nearest else None

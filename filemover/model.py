@@ -7,7 +7,7 @@ from typing import NamedTuple
 CHUNK_SIZE = 1024 * 1024
 
 Chunks = Generator[bytes, None, None]
-"""Content as a stream of pieces of about `CHUNK_SIZE` at most. Whoever opens it closes it."""
+"""Content as a stream of chunks of about `CHUNK_SIZE` at most. Whoever opens it closes it."""
 
 
 class Entry(NamedTuple):
@@ -17,18 +17,18 @@ class Entry(NamedTuple):
     """
 
     key: str
-    """What the store knows the file by: its path, unless two files can share one."""
+    """The store's identifier for the file: its path, unless two files can share a path."""
     path: str
     size: int | None
-    """None where only reading tells."""
+    """The size in bytes, or None if only reading the file tells."""
     mtime: float
     stamp: str
-    """Changes whenever the content may have. It only says when to hash again."""
+    """A text that changes whenever the content may have. It only says when to hash again."""
     md5: str | None = None
-    """In hex, and only where the store itself vouches for it."""
+    """The content's MD5 in hex, only if the store itself guarantees it."""
     mode: int | None = None
     changed_at: float | None = None
-    """The last change by this machine's clock. Another machine's clock is not trusted."""
+    """The time of the last change by this machine's clock. Other clocks are not trusted."""
     writers_visible: bool = False
 
 
@@ -50,15 +50,15 @@ class Item(NamedTuple):
 
     path: str
     open: Callable[[], Chunks]
-    """May be called any number of times, from any thread."""
+    """Return the content. It may be called any number of times, from any thread."""
     size: int | None = None
     member: str = ""
-    """Which member of the source file this is, whatever it is named later. Unique within it."""
+    """The item's unique name within the source file, such as a zip member's. Renames keep it."""
     private: bool = False
-    """It was decrypted, so by default not everyone may read it."""
+    """True if the content was decrypted, so that by default not everyone may read it."""
 
     def filtered(self, path: str, transform: Callable[[Chunks], Chunks]) -> "Item":
-        """This item under `path`, with its content passed through `transform`."""
+        """Return this item under `path`, with its content passed through `transform`."""
 
         def open_filtered() -> Chunks:
             with closing(self.open()) as chunks:
@@ -68,7 +68,7 @@ class Item(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """Something that `filemover check` has to say."""
+    """An error or warning for `filemover check` to show."""
 
     message: str
     is_error: bool = True

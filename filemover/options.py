@@ -43,21 +43,21 @@ class Options(BaseModel):
 
 @dataclass(frozen=True)
 class Scope:
-    """What a value may refer to. Pass it as `context` when validating `Options`."""
+    """The names that a value may refer to. Pass it as `context` when validating `Options`."""
 
     vault: Vault
     connections: Mapping[str, Callable[[str], str]] = field(default_factory=dict)
-    """Each connection's name, with its way of spelling a folder."""
+    """Each connection's `normalize` method, by the connection's name."""
     constants: Mapping[str, str] = field(default_factory=dict)
-    """`rule` and each `var.NAME`."""
+    """The values of `{rule}` and of each `{var.NAME}`."""
     groups: Collection[str] = ()
-    """`match.GROUP` for each group of the rule's regular expressions."""
+    """The field `match.GROUP` for each group of the rule's regular expressions."""
     needs_secrets: bool = True
     """False for commands that only read the journal: secrets and key files are not looked at."""
 
     @property
     def folder(self) -> Path:
-        """The rules file's folder, where relative paths start."""
+        """Return the rules file's folder, where relative paths start."""
         return self.vault.folder
 
     def template(self, text: str, *extra_fields: str) -> Template:
@@ -78,7 +78,7 @@ def as_text(value: object) -> str:
 
 
 def from_text(parse: Callable[[str, Scope], object]) -> PlainValidator:
-    """The annotation for a type that is written as one piece of text."""
+    """Return the annotation for a type that is written as one piece of text."""
 
     def validate(value: object, info: ValidationInfo) -> object:
         try:
@@ -94,7 +94,7 @@ def as_list(value: object) -> list[Any]:
 
 
 def as_switch(value: object) -> bool | None:
-    """What a `bool` option would make of it, or None if it is something else."""
+    """Parse a value as a `bool` option would, or return None if it is not a boolean."""
     try:
         return _SWITCH.validate_python(value)
     except ValidationError:

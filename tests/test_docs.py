@@ -20,7 +20,7 @@ SHOWN_RULES = [
 
 
 def described(schema):
-    """Each key that a map in the schema has, with its description."""
+    """Return each key that a map in the schema has, with its description."""
     if isinstance(schema, list):
         return [pair for each in schema for pair in described(each)]
     if not isinstance(schema, dict):
@@ -31,7 +31,7 @@ def described(schema):
 
 @pytest.mark.parametrize("text", SHOWN_RULES)
 def test_every_rules_file_in_the_docs_loads(text, tmp_path):
-    # With stand-ins for the secrets and key files, so that no connection escapes validation.
+    # Secrets are replaced by stand-ins, so that no connection escapes validation.
     text = re.sub(r"\$\{(env|file|secret):[^}]*\}", "stand-in", text)
     (tmp_path / "rules.yaml").write_text(text)
     assert load(tmp_path / "rules.yaml", needs_secrets=False).rules

@@ -1,1 +1,1 @@
-"""The places where files live. `base` has the contract that each one keeps."""
+"""The kinds of store. `base` has the contract that every backend keeps."""

@@ -1,4 +1,4 @@
-"""What the engine asks of a place where files live.
+"""The contract between the engine and a backend.
 
 A client serves one thread at a time, and every wait in it ends within the connection's `timeout`.
 It raises only the errors of `filemover.errors`, and never retries a call that changes a final
@@ -24,34 +24,34 @@ from filemover.system.secrets import Secret
 
 
 class StartOver(TryLater):
-    """What was kept of a broken transfer cannot be built on."""
+    """The partial data of a broken transfer cannot be resumed."""
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What a kind of store can promise."""
+    """The abilities and limits of a kind of store."""
 
     writable: bool = True
-    """Its client is a `Store`."""
+    """True if `connect` returns a `Store`."""
     file_system: bool = False
-    """Files grow in place and have modes, and `/in` is not `in`. Elsewhere they appear whole."""
+    """True if files grow in place and have modes, and `/in` is not the same folder as `in`."""
     proof: str = "server-md5"
-    """How the log names a verification by the `md5` of an `Entry`."""
+    """The log's name for a verification by the `md5` of an `Entry`."""
     resumes: bool = False
-    """`read_from` fetches only what it gives, and `stage` can go on from `resume_point`."""
+    """True if `read_from` skips bytes on the server, and `stage` accepts an `offset`."""
     coarse_stamps: bool = False
-    """A stamp is only size and whole seconds, so content is compared before a source is removed."""
+    """True if a stamp is only size and whole seconds. Content is then compared before removal."""
     local_times: bool = False
-    """Its times may be those of another time zone, and so hours behind."""
+    """True if the store's times may be in another time zone, and so hours behind."""
     sends_parts: bool = False
-    """`stage` gathers content before sending it, so it applies `Upload.throttle` itself."""
+    """True if `stage` buffers content, and so must apply `Upload.throttle` itself."""
 
 
 class Proof(NamedTuple):
     method: str
-    """As the log names it."""
+    """The log's name for the check."""
     md5: str | None = None
-    """The copy's, if the store has not itself compared it with what it was given."""
+    """The copy's MD5, unless the store has itself compared the copy with the content."""
 
 
 class Endpoint(NamedTuple):
@@ -59,10 +59,12 @@ class Endpoint(NamedTuple):
 
     host: str
     rest: tuple[object, ...]
-    """All else that picks the place, such as the protocol, the port, and the user or bucket."""
+    """The other parts of the address, such as the protocol, the port, and the user or bucket."""
     login: object = None
-    """For a server that may keep a separate store for each of its names, as web servers do. Two
-    names for its address count as one only if this is equal too."""
+    """The credentials, if the server may keep a separate store for each of its host names.
+
+    Two names for one address then count as one store only if this is equal too.
+    """
 
 
 def _no_scratch() -> Path:
@@ -128,11 +130,11 @@ class Source(ABC):
     """A client that can read."""
 
     chunk_size = CHUNK_SIZE
-    """How much to take from the network at a time. A `bandwidth` lowers it."""
+    """The number of bytes to read from the network at a time. A `bandwidth` lowers it."""
 
     @abstractmethod
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
-        """The regular files and folders in `folder`, hidden ones too, but no links or devices.
+        """Yield the files and folders in `folder`, hidden ones too, but no links or devices.
 
         The engine lists each `Subfolder` that it wants, after this listing has ended. If it is
         `recursive`, a store may give the files below in place of their folders.
@@ -141,21 +143,21 @@ class Source(ABC):
 
     @abstractmethod
     def stat(self, path: str, key: str | None = None) -> Entry | None:
-        """The file at `path` with the stamp that `list` gives, or None if surely there is none.
+        """Return the file's entry, with the stamp that `list` gives, or None if it is absent.
 
         `key` picks one of several files of that name. Raises NameTaken if it is not a file.
         """
 
     @abstractmethod
     def read(self, entry: Entry) -> Chunks:
-        """All of that version, or else SourceChanged or NotFound, at the latest at the end.
+        """Yield this version's content, or raise SourceChanged or NotFound by the end.
 
         Only `key`, `path`, `size`, `mtime` and `stamp` are sure to be set. If the stream is closed
         early, the client stays usable or raises Unreachable at its next use.
         """
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
-        """As `read`, but without the first `start` bytes. May raise StartOver."""
+        """Yield what `read` does, without the first `start` bytes. May raise StartOver."""
         with closing(self.read(entry)) as chunks:
             for chunk in chunks:
                 if rest := chunk[start:]:
@@ -163,26 +165,26 @@ class Source(ABC):
                 start = max(start - len(chunk), 0)
 
     def access(self, path: str) -> Access | None:
-        """The mode and group of a file or folder, or None if it is gone or they are not shown."""
+        """Return a path's mode and group, or None if it is gone or the store hides them."""
         return None
 
     def real_path(self, folder: str) -> str:
-        """Resolve the login folder and links, as far as possible. The folder need not exist."""
+        """Return `folder` with the login folder and any links resolved. It need not exist."""
         return folder
 
     def ping(self) -> None:  # noqa: B027
-        """Raises Unreachable if the session did not outlast being idle."""
+        """Raise Unreachable if the session has broken while it was idle."""
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
-        """Set-up mistakes that a listing and a trial upload would not show or explain."""
+        """Return the set-up mistakes that a listing and a trial upload would not explain."""
         return ()
 
     def close(self) -> None:  # noqa: B027
-        """Never raises, and does not wait for the server."""
+        """Close the session, without raising and without waiting for the server."""
 
 
 class RangeSource(Source):
-    """A client whose server can start in the middle of a file, so that `read_from` does all."""
+    """A client whose server can start in the middle of a file. It writes only `read_from`."""
 
     @abstractmethod
     def read_from(self, entry: Entry, start: int) -> Chunks: ...
@@ -196,7 +198,7 @@ class Store(Source):
 
     @abstractmethod
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
-        """Take in the content where no consumer sees it, making folders as needed.
+        """Store the content where no consumer sees it, making folders as needed.
 
         Errors from `chunks` pass through as they are. After any error the engine calls `discard`,
         or later resumes. With an `offset` that it cannot go on from, it raises StartOver.
@@ -204,7 +206,7 @@ class Store(Source):
 
     @abstractmethod
     def staged(self, upload: Upload) -> Entry | None:
-        """The staged copy, or None if it is gone, as it is once published.
+        """Return the staged copy's entry, or None if the copy is gone or published.
 
         Right after a `stage` that gave no `proof`, the entry has an `md5` or `read` accepts it.
         """
@@ -218,37 +220,37 @@ class Store(Source):
 
     @abstractmethod
     def discard(self, upload: Upload) -> None:
-        """Remove what `stage` left, if anything. Never touches the final name."""
+        """Remove whatever `stage` left, but never the file at the final name."""
 
     @abstractmethod
     def delete(self, entry: Entry) -> None:
-        """Delete that version, checking as late as possible. Raises SourceChanged or NotFound."""
+        """Delete this version, checking as late as possible. Raises SourceChanged or NotFound."""
 
     def resume_point(self, upload: Upload, limit: int) -> int:
-        """The last offset up to `limit` from which a broken `stage` can go on. 0 always can."""
+        """Return the last offset up to `limit` at which a broken `stage` can resume, or 0."""
         return 0
 
     def free_names(self, paths: Sequence[str]) -> set[str]:
-        """Those that surely hold nothing, as far as that can be told sooner than by each `stat`."""
+        """Return the paths that are surely free, if that is faster than a `stat` of each."""
         return set()
 
     def remove_source(self, entry: Entry, token: str) -> None:
-        """As `delete`, but safe against a producer. The same `token` resumes a broken-off call."""
+        """Delete a source safely while its producer may write. The same `token` resumes a call."""
         self.delete(entry)
 
     def is_set_aside(self, entry: Entry, token: str) -> bool:
-        """Whether a `remove_source` was broken off after it had taken the file's name away."""
+        """Return True if an interrupted `remove_source` has already taken the file's name."""
         return False
 
     def find_aside(self, path: str, token: str) -> Entry | None:
-        """The file that a broken-off `remove_source` has left under a hidden name, if any."""
+        """Return the file that an interrupted `remove_source` left under a hidden name, if any."""
         return None
 
     def put_back(self, path: str, token: str) -> None:
-        """Give up a broken-off `remove_source`: what it set aside gets a visible name again."""
+        """Undo an interrupted `remove_source`, so that the file has a visible name again."""
 
     def finish_cut_publish(self, upload: Upload) -> None:
-        """Remove the staged copy if a broken-off `publish` may have shown it. Recovery calls it.
+        """Remove the staged copy if an interrupted `publish` may have made it visible.
 
         A rename that is made of a link and an unlink can be cut between the two.
         """
@@ -277,21 +279,21 @@ class Connection(Options, ABC):
 
     @abstractmethod
     def connect(self) -> Source:
-        """A new client. Secrets and keys are read anew each time."""
+        """Return a new client. Secrets and keys are read anew each time."""
 
     @abstractmethod
     def address(self) -> str:
-        """Which place this is, without secrets. Two connections to one place give the same."""
+        """Return a text without secrets that is the same for all connections to this store."""
 
     def endpoint(self) -> Endpoint | None:
-        """Return `address` in parts, or None if it names no host. It reads a store's web URL."""
+        """Return `address` in parts, or None if it names no host. The default parses web URLs."""
         address = self.address()
         if not (self.traits.writable and address.startswith(("http://", "https://"))):
             return None
         url = urlsplit(address)
         port = url.port or (443 if url.scheme == "https" else 80)
         secrets = [value.text for _, value in self if isinstance(value, Secret)]
-        # Without keys of its own, another option names the account, such as a profile.
+        # If the connection has no keys, another option names the account, such as a profile.
         host = url.hostname or ""
         others = [
             value for _, value in self if isinstance(value, str) and host not in value.lower()
@@ -299,11 +301,11 @@ class Connection(Options, ABC):
         return Endpoint(host, (url.scheme, port, url.path, url.query), secrets or others)
 
     def login_folder(self) -> str | None:
-        """Return the absolute path at which relative ones start, once a login has shown it."""
+        """Return the folder where relative paths start, once a login has shown it."""
         return None
 
     def normalize(self, folder: str) -> str:
-        """The one spelling of a folder that clients are given. The top or login folder is ''."""
+        """Return the spelling of a folder that clients are given. The top or login folder is ''."""
         folder = posixpath.normpath(folder).replace("//", "/")
         if folder == ".":
             return ""

@@ -1,4 +1,4 @@
-"""What the stores that can rename have in common: hidden siblings, and safe removal."""
+"""The base of stores that can rename: hidden temporary names, and safe removal."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ STAGED_SUFFIX = ".part"
 
 
 def staging_path(upload: Upload) -> str:
-    """Where `stage` writes. The real name is left out, since it may be as long as names can be."""
+    """Return the path that `stage` writes. It omits the real name, which may be of full length."""
     return upload.path if upload.in_place else _sibling(upload.path, upload.token, STAGED_SUFFIX)
 
 
@@ -49,14 +49,14 @@ def _sibling(path: str, token: str, suffix: str) -> str:
 class RenamingStore(Store):
     @abstractmethod
     def rename(self, old: str, new: str, *, replace: bool) -> None:
-        """Raises NameTaken, NotFound, or ReplyLost if it may have happened."""
+        """Rename a file. Raises NameTaken, NotFound, or ReplyLost if it may have happened."""
 
     @abstractmethod
     def unlink(self, path: str) -> None:
-        """Raises NotFound."""
+        """Delete a file. Raises NotFound."""
 
     def is_untouched(self, aside: str, entry: Entry) -> bool:
-        """Whether the file renamed to `aside` is still `entry`. Raises NotFound."""
+        """Return True if the file renamed to `aside` is still `entry`. Raises NotFound."""
         found = self.stat(aside)
         if found is None:
             raise NotFound(f"{entry.path} is gone")
@@ -125,13 +125,13 @@ class RenamingStore(Store):
         try:
             return self.stat(aside) is not None
         except NeedsOperator as error:
-            # A server that forbids hidden names refuses a look at one too.
+            # A server that forbids hidden names also refuses to stat one.
             if may_be_refused and not isinstance(error, LoginRefused):
                 return False
             raise
 
     def _finish_removal(self, aside: str, entry: Entry) -> None:
-        """Finish what an earlier call began. The file's own name may be in use again."""
+        """Finish an interrupted removal. The file's own name may be in use again."""
         self._unlink_or_restore(aside, entry)
         with suppress(NameTaken):
             found = self.stat(entry.path)

@@ -1,4 +1,4 @@
-"""What SFTP and FTP connections have in common."""
+"""The option types and login folders that SFTP and FTP connections share."""
 
 import re
 from typing import Annotated

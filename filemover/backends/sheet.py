@@ -54,7 +54,7 @@ class _Version(NamedTuple):
     modified: str
 
     def entry(self, key: str, name: str, occasion: str = "") -> Entry:
-        """The stamp changes with the book, and with `occasion`."""
+        """Return an entry whose stamp changes with the book and with `occasion`."""
         mtime = datetime.fromisoformat(self.modified).timestamp()
         return Entry(key, segment(name), None, mtime, f"{self.modified}/{occasion}")
 

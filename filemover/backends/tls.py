@@ -1,4 +1,4 @@
-"""Which servers FTPS and HTTPS trust, and what to tell the operator about the others."""
+"""The certificates that TLS clients trust, and the remedies for an untrusted one."""
 
 import ssl
 from pathlib import Path
@@ -10,7 +10,7 @@ _WRONG_NAME = (62, 64)
 
 
 def verifying_context(ca_file: Path | None) -> ssl.SSLContext:
-    """Trusts the certificates in `ca_file` alone, or else this machine's authorities."""
+    """Return a context that trusts only `ca_file`, or else this machine's authorities."""
     try:
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
@@ -18,7 +18,7 @@ def verifying_context(ca_file: Path | None) -> ssl.SSLContext:
         raise NeedsOperator(
             f"cannot use {ca_file}: {cause}", "set ca_file to a file of PEM certificates"
         ) from None
-    # So that `ca_file` may hold just the server's own certificate.
+    # This lets `ca_file` hold just the server's own certificate.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context
 

@@ -1,1 +1,1 @@
-"""What can happen to a file on its way. `base` has the contract that each step keeps."""
+"""The steps that change a file on its way. `base` has the contract that every step keeps."""

@@ -1,4 +1,4 @@
-"""What a step is, and what it may ask of the engine."""
+"""The contract between the engine and a step."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,16 +22,16 @@ MAX_UNPACKED_SIZE = 100 * 1024**3
 
 
 class Context(Protocol):
-    """The transfer that a step works for. All it hands out lasts until the attempt ends."""
+    """The transfer that a step works for. All that it provides lasts until the attempt ends."""
 
     def values(self, item: Item) -> Values:
-        """What template fields stand for, with the file as `item`."""
+        """Return the values of template fields for `item`."""
 
     def spool(self, item: Item) -> Path:
-        """A local file with the item's content, not to be changed."""
+        """Return a local file with the item's content. The step must not change it."""
 
     def scratch(self) -> Path:
-        """A new name for a file or folder that only this user can reach."""
+        """Return a new name for a file or folder that only this user can reach."""
 
     def hold(self, resource: AbstractContextManager[T]) -> T:
         """Enter `resource`, and leave it when the attempt ends."""
@@ -46,14 +46,14 @@ class Step(Options, ABC):
     shorthand: ClassVar[str | None] = None
     """The option that `step: VALUE` sets, when VALUE is not a map."""
     merges_names: ClassVar[bool] = False
-    """True if it can give files from different sources the same path, whatever its options."""
+    """True if the step can give files from different sources one path, whatever its options."""
 
     match: FilePatterns | None = None
     """Touch only these files; the others pass through."""
 
     @abstractmethod
     def apply(self, item: Item, context: Context) -> Iterable[Item]:
-        """The items that `item` becomes.
+        """Return the items that `item` becomes.
 
         Content is opened here only if the names depend on it, so that a dry run can show them.
         Failures, here or in the content, are the errors of `filemover.errors`. A stream that ends
@@ -61,12 +61,12 @@ class Step(Options, ABC):
         """
 
     def check(self) -> Iterable[Finding]:
-        """What would stop this step, as far as can be told without a file."""
+        """Return the problems that would stop this step, as far as they show without a file."""
         return ()
 
 
 class PastLimit(BadContent):
-    """It is refused at once, however much more of it there is."""
+    """The content exceeds a limit, so it is refused without reading the rest."""
 
 
 def limited(chunks: Chunks, max_size: int, path: str) -> Chunks:
@@ -85,7 +85,7 @@ def limited(chunks: Chunks, max_size: int, path: str) -> Chunks:
 
 @contextmanager
 def judging(chunks: Chunks) -> Iterator[None]:
-    """A block that may blame the file for what is in `chunks`, but only if they end well.
+    """Let a BadContent from the block through only if the rest of `chunks` reads without error.
 
     A garbled download, a changed source or a failed `pipe` says so at its end.
     """

@@ -27,7 +27,7 @@ from filemover.text.templates import Template, Values
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", "<", ">", ">>", "2>&1"}
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-# Among the shell's other switches, as in `-ec` or `-cx`.
+# The switch `-c` may stand among others, as in `-ec` or `-cx`.
 _SCRIPT_SWITCH = re.compile(r"-[a-zA-Z]*c|-[eiluvx]*c[eiluvx]+")
 
 
@@ -42,7 +42,7 @@ def _split(text: str) -> list[str]:
 
 
 def _scripts(words: list[str]) -> Iterator[int]:
-    """The places of the words that a shell may run as code."""
+    """Yield the indexes of the words that a shell may run as code."""
     in_shell = awaits_script = False
     for place, word in enumerate(words):
         if awaits_script:
@@ -102,11 +102,11 @@ class Command(Options):
 
     @property
     def uses_path(self) -> bool:
-        """Whether its arguments ask for the content as a local file."""
+        """Return True if the arguments ask for the content as a local file."""
         return any(word.uses("path") or "FILEMOVER_PATH" in str(word) for word in self.run)
 
     def program(self, values: Values, variables: Mapping[str, str]) -> Program:
-        """Raises MoverError."""
+        """Fill in the command for one file. Raises MoverError."""
         words: list[str] = []
         for argument in self.run:
             word = argument.render(values)

@@ -18,11 +18,11 @@ from filemover.model import Chunks
 from filemover.system.streams import blocks
 
 Level = Annotated[int, Field(ge=1, le=9)]
-# The library's stubs declare it as an instance.
+# The library's stubs declare this class as an instance.
 ZlibError = cast("type[Exception]", zlib_ng.error)
 
 FEED_SIZE = 128 * 1024
-"""How much to give a decompressor at a time. At each call it copies what it has not used yet."""
+"""The most to give a decompressor at once, since each call copies the input that is left."""
 BLOCK_SIZE = 512 * 1024
 _WINDOW = 32 * 1024
 _RAW = -zlib_ng.MAX_WBITS
@@ -32,7 +32,7 @@ _EMPTY_LAST_BLOCK = b"\x03\x00"
 
 
 class Deflater:
-    """Compresses one stream, and keeps the totals that gzip and zip write after it."""
+    """A compressor of one stream, with the totals that gzip and zip write after it."""
 
     def __init__(self, level: int) -> None:
         self._level = level

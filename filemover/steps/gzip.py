@@ -15,7 +15,7 @@ from filemover.steps.deflate import FEED_SIZE, Deflater, Level, ZlibError
 from filemover.system.streams import sliced
 
 _UNPACKED_SUFFIX = {".gz": "", ".gzip": "", ".tgz": ".tar"}
-# It holds no name and no time, so the same content always gives the same bytes.
+# The header holds no name and no time, so the same content always gives the same bytes.
 _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03"
 _GZIP_FORMAT = 16 + zlib_ng.MAX_WBITS
 
@@ -60,7 +60,7 @@ class Gunzip(Step):
 
 
 def _decompress(pieces: Chunks, path: str) -> Chunks:
-    """A gzip file is one or more members, perhaps padded with zeros as on a tape."""
+    """Yield the content of one or more gzip members, which may be padded with zeros."""
     member = zlib_ng.decompressobj(_GZIP_FORMAT)
     problem = "is damaged or is not a gzip file"
     for data in pieces:

@@ -1,1 +1,1 @@
-"""What every layer needs of the operating system: processes, streams, secrets and the log."""
+"""The operating system's services for every layer: processes, streams, secrets and the log."""

@@ -26,7 +26,7 @@ _FOR_PEOPLE: dict[str, Callable[[Any], str]] = {
     "size": format_size,
     "took": lru_cache(maxsize=1)(format_duration),
 }
-# The fields that can quote a server or a program, and so a secret.
+# These fields can quote a server or a program, and so a secret.
 _MASKED = {"cause", "remedy", "line"}
 
 
@@ -99,7 +99,7 @@ _sink = _Sink()
 
 
 class Log:
-    """The lines of one rule, or else of the service as a whole."""
+    """The job log of one rule, or else of the service as a whole."""
 
     def __init__(self, rule: str | None = None) -> None:
         self._rule = rule
@@ -108,7 +108,7 @@ class Log:
         _sink.write("info", self._rule, event, [fields])
 
     def info_for_each(self, event: str, each: Sequence[Fields]) -> None:
-        """A line for each, in one write."""
+        """Log one line for each set of fields, all in one write."""
         if each:
             _sink.write("info", self._rule, event, each)
 
@@ -120,12 +120,12 @@ class Log:
 
 
 def relay(lines: str) -> None:
-    """Lines that another process has made."""
+    """Log lines that another process has formatted."""
     _sink.emit(lines)
 
 
 def configure(path: Path | None, form: str, zone: tzinfo) -> None:
-    """Takes effect at once, also for loggers in use. Raises MoverError."""
+    """Set the log's file, format and time zone, also for logs in use. Raises MoverError."""
     with os_errors(f"open the job log {path}"):
         _sink.set_file(_LogFile(path) if path else None)
     _sink.render = _as_json if form == "json" else _as_text

@@ -1,4 +1,4 @@
-"""Finds backends and steps by name. Each is imported only when a rules file uses it."""
+"""The lookup of backends and steps by name. Each is imported only when a rule uses it."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -11,12 +11,12 @@ T = TypeVar("T")
 
 @cache
 def available(kind: str) -> dict[str, EntryPoint]:
-    """`kind` is "backends" or "steps"."""
+    """Return the entry points of the "backends" or the "steps", by name."""
     return {point.name: point for point in entry_points(group=f"filemover.{kind}")}
 
 
 def load(kind: str, name: str, base: type[T]) -> type[T]:
-    """Raises ValueError."""
+    """Import the named subclass of `base`. Raises ValueError."""
     points = available(kind)
     if name not in points:
         raise ValueError(f"'{name}' is not one of the {kind}; {suggest(name, points)}")

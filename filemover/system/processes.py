@@ -1,4 +1,4 @@
-"""Runs other programs under a deadline, and ends them with all their children."""
+"""Other programs, run under a deadline and ended with all their children."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ _MOST_READ_OF_A_LINE = 16 * _LONGEST_LINE
 _MOST_LINES = 1000
 _LONGEST_POLL = 3600.0
 _EXIT_TIMEOUT = 5.0
-# With these, a child could speak to systemd in filemover's name.
+# With these variables, a child could speak to systemd in filemover's name.
 _NOT_INHERITED = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
 LogLine = Callable[[str], None]
@@ -35,7 +35,7 @@ class Exit(NamedTuple):
 
     program: str
     status: int
-    """Negative for a signal."""
+    """The exit status, or the negative number of the signal that ended the program."""
     last_line: str
 
     def __str__(self) -> str:
@@ -55,9 +55,9 @@ class Program:
     variables: Mapping[str, str] = field(repr=False)
     timeout: float
     descriptors: Sequence[int] = ()
-    """Open files that it inherits, beside the standard three."""
+    """The open files that the program inherits, beside the standard three."""
     progress_extends_timeout: bool = False
-    """In `stream`, only time in which it neither reads nor writes counts."""
+    """True if `stream` counts only the time in which the program neither reads nor writes."""
 
     @property
     def name(self) -> str:
@@ -81,7 +81,7 @@ class Program:
             raise NeedsOperator(cause, "check its path, its mode and its #! line") from None
 
     def run(self, log: LogLine) -> None:
-        """Raises NeedsOperator if it fails, and InDoubt if it is cut short."""
+        """Run the program. Raise NeedsOperator if it fails, and InDoubt if it is killed."""
         process = self.start(subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
         assert process.stdout
         output = OutputLogger(process.stdout, log)
@@ -98,7 +98,7 @@ class Program:
         ended.require_success()
 
     def stream(self, chunks: Iterator[bytes], log: LogLine) -> Generator[bytes, None, Exit]:
-        """What it prints when fed `chunks`. The caller must judge the `Exit` that is returned.
+        """Yield the program's output for `chunks`. The caller must check the returned `Exit`.
 
         `chunks` is read by the calling thread alone, so its errors pass through, and the caller
         closes it. Raises NeedsOperator at the deadline. No process of its group is left running.
@@ -113,7 +113,7 @@ class Program:
         except subprocess.TimeoutExpired:
             raise deadline.error() from None
         finally:
-            # Before its input is closed, which it would take for the end of a whole file.
+            # Kill it before closing its input, which it would take for the end of a whole file.
             end(process)
             process.stdin.close()
             process.stdout.close()
@@ -133,7 +133,7 @@ class _Deadline:
             self._start = time.monotonic()
 
     def left(self) -> float:
-        """Raises TimeoutExpired."""
+        """Return the seconds that are left, or raise TimeoutExpired."""
         left = self._start + self._program.timeout - time.monotonic()
         if left <= 0:
             raise subprocess.TimeoutExpired(self._program.name, self._program.timeout)
@@ -149,7 +149,7 @@ class _Deadline:
 def _exchange(
     chunks: Iterator[bytes], stdin: IO[bytes], stdout: IO[bytes], deadline: _Deadline
 ) -> Chunks:
-    """Writes and reads as each pipe allows, so that neither side can block the other."""
+    """Write and read as each pipe allows, so that neither side can block the other."""
     poller = select.poll()
     for pipe, event in ((stdin, select.POLLOUT), (stdout, select.POLLIN)):
         poller.register(pipe, event)
@@ -183,7 +183,7 @@ def _exchange(
 
 
 def _send(descriptor: int, content: memoryview) -> int:
-    """How much was taken: nothing only if there is no content, or nobody reads any more."""
+    """Return the number of bytes written: 0 only without content, or without a reader."""
     try:
         return os.write(descriptor, content)
     except BrokenPipeError:
@@ -191,7 +191,7 @@ def _send(descriptor: int, content: memoryview) -> int:
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
-    """Gives up on one that is another user's, as under sudo, or is stuck on a dead share."""
+    """Kill a process group. Give up if it is another user's, or is stuck on a dead share."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     with suppress(subprocess.TimeoutExpired):
@@ -206,7 +206,7 @@ def _start_of_line(stream: IO[bytes]) -> bytes:
 
 
 class OutputLogger:
-    """Passes what a program prints to the job log, as it comes."""
+    """A thread that passes a program's output to the job log as it comes."""
 
     def __init__(self, stream: IO[bytes], log: LogLine) -> None:
         self._last = ""
@@ -216,7 +216,7 @@ class OutputLogger:
     def _relay(self, stream: IO[bytes], log: LogLine) -> None:
         with stream:
             for number, raw in enumerate(iter(lambda: _start_of_line(stream), b"")):
-                # Masked before it is cut, or the cut could leave half a secret.
+                # Mask the line before cutting it, since a cut could leave half a secret.
                 line = mask(raw.decode(errors="backslashreplace"))[:_LONGEST_LINE].rstrip()
                 self._last = line or self._last
                 if number < _MOST_LINES and line:
@@ -225,7 +225,7 @@ class OutputLogger:
                     log(f"(only the first {_MOST_LINES} lines are logged)")
 
     def finish(self) -> None:
-        # Not for ever: a daemon that the program started may keep the pipe open.
+        # The wait is limited, since a daemon that the program started may keep the pipe open.
         self._thread.join(2)
 
     def last_line(self) -> str:

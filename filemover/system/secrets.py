@@ -14,12 +14,12 @@ _REFERENCE = re.compile(rf"\$\{{(\w+):((?:{_SHELL_VARIABLE.pattern}|[^}}])*)\}}"
 # Masking "1" or "no" wherever it stands would garble messages and protect nothing.
 _SHORTEST_MASKED = 4
 LARGEST_FILE = 4 * 2**20
-"""Of keys, credentials or secrets, which are read whole."""
+"""The size limit for files of keys, credentials or secrets, which are read whole."""
 _revealed: set[str] = set()
 
 
 def mask(text: str) -> str:
-    """`text` without any secret that this process has read."""
+    """Return `text` without any secret that this process has read."""
     for value in sorted(_revealed.copy(), key=len, reverse=True):
         text = text.replace(value, "***")
     return text
@@ -42,13 +42,13 @@ def is_shell_variable(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Vault:
-    """Where references are looked up. Nothing is cached, so secrets can be rotated."""
+    """The places where references are looked up. Nothing is cached, so secrets can be rotated."""
 
     folder: Path
     secrets_file: Path
 
     def expand(self, text: str, *, secret: bool = False) -> str:
-        """`text` with its references replaced. Raises MoverError."""
+        """Return `text` with its references replaced. Raises MoverError."""
         if is_shell_variable(text):
             # Sent as it stands, it would be a wrong password, and might lock the account.
             raise NeedsOperator("${NAME} is not a reference", "write it like ${env:NAME}")
@@ -57,7 +57,7 @@ class Vault:
             kind, name = reference.groups()
             readers = {"env": self._variable, "file": self._file, "secret": self._entry}
             if kind not in readers:
-                # Not quoted, since this may be part of a password.
+                # The text is not quoted, since it may be part of a password.
                 raise NeedsOperator("this kind of ${…} is not a reference", suggest(kind, readers))
             value = readers[kind](name)
             return hide(value) if secret or kind == "secret" else value
@@ -89,7 +89,7 @@ class Vault:
             ) from None
         if not parser.has_option(section, key):
             known = [f"{each}.{key}" for each in parser.sections() for key in parser[each]]
-            # They are not listed, since a password on a line of its own can pass for a key.
+            # The names are not listed, since a password on a line of its own can pass for a key.
             near = get_close_matches(name, known, n=1, cutoff=0.75)
             advice = suggest(name, near) if near else f"add '{key} = …' under [{section}]"
             raise NeedsOperator(f"{self.secrets_file} has no {name}", advice)
@@ -117,7 +117,7 @@ class Secret:
     vault: Vault = field(repr=False)
 
     def reveal(self) -> str:
-        """Raises MoverError."""
+        """Read the secret, and mask it in all later output. Raises MoverError."""
         return hide(self.vault.expand(self.text, secret=True))
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Keeps spool and scratch files from filling the disk that the journal is on."""
+"""The check that keeps spool and scratch files from filling the journal's disk."""
 
 import shutil
 from pathlib import Path
@@ -21,7 +21,7 @@ class SpoolFull(TryLater):
             "free some space there, or move settings.state_dir to a larger disk",
         )
         self.size = size
-        """How much of it there is, at least."""
+        """The least size that the file is known to have."""
 
 
 def require_space(path: Path, written: int, more: int) -> None:

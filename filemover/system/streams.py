@@ -14,14 +14,14 @@ from filemover.system.spool_space import require_space
 
 
 def sliced(chunks: Iterable[bytes], size: int) -> Chunks:
-    """Pieces of `size` at most, none of them empty. Nothing is held back."""
+    """Yield pieces of at most `size` bytes, none of them empty, without holding any back."""
     for chunk in chunks:
         for start in range(0, len(chunk), size):
             yield chunk[start : start + size]
 
 
 def blocks(chunks: Iterable[bytes], size: int) -> Chunks:
-    """Pieces of just `size`, then one that is shorter, if only empty."""
+    """Yield pieces of exactly `size` bytes, then one shorter piece, which may be empty."""
     pending = bytearray()
     for chunk in chunks:
         rest = memoryview(chunk)
@@ -33,7 +33,7 @@ def blocks(chunks: Iterable[bytes], size: int) -> Chunks:
 
 
 class Cut:
-    """Iterates over the first `size` bytes of a stream. After that, `rest` gives the others."""
+    """The first `size` bytes of a stream. After they are read, `rest` gives the others."""
 
     def __init__(self, chunks: Iterator[bytes], size: int) -> None:
         self._chunks = chunks
@@ -51,7 +51,7 @@ class Cut:
 
 
 def drain(chunks: Iterable[bytes]) -> None:
-    """Read what is left, since only the end of a stream vouches for what came before."""
+    """Read the rest of a stream, since some errors are raised only at its end."""
     for _ in chunks:
         pass
 
@@ -89,7 +89,7 @@ def write_file(path: Path, chunks: Chunks, size: int | None = None) -> None:
 
 @contextmanager
 def overflow_file(what: str) -> Iterator[IO[bytes]]:
-    """It goes to disk once it is large. Raises TryLater: NotFound would speak of the server."""
+    """Yield a buffer that moves to disk once it is large. Its failures are TryLater."""
     try:
         with SpooledTemporaryFile(CHUNK_SIZE) as file:
             yield file

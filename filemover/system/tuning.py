@@ -1,4 +1,4 @@
-"""Sets up a new process for moving files."""
+"""The garbage collector's and the allocator's settings for a new process."""
 
 import ctypes
 import gc
@@ -11,11 +11,11 @@ _MIB = 2**20
 
 @contextmanager
 def starting() -> Iterator[None]:
-    """For the imports, which make many objects and no garbage: the collector skips them all."""
+    """Run the imports without the collector, since they make many objects and no garbage."""
     gc.disable()
     yield
     gc.freeze()
-    gc.set_threshold(50_000, 2, 10)  # More than a batch makes, and frees by itself.
+    gc.set_threshold(50_000, 2, 10)  # A batch makes fewer objects, and frees them itself.
     gc.enable()
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         # glibc would hoard freed chunks for each thread, or else map fresh pages for each chunk.

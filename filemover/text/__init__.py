@@ -1,1 +1,1 @@
-"""Parses and formats names, patterns, templates and units."""
+"""The parsers and formatters of names, patterns, templates and units."""

@@ -7,7 +7,7 @@ from operator import methodcaller
 from filemover.errors import BadContent
 
 LONGEST_NAME = 255
-"""In bytes, on the usual file systems."""
+"""The longest name on the usual file systems, in bytes."""
 
 _KEPT_END = 48
 _WRAPPERS = r"gz|bz2|xz|zst|zip|7z|gpg|pgp|asc|enc"
@@ -18,7 +18,7 @@ _EXTENSION = re.compile(
 
 
 def split(path: str) -> tuple[str, str]:
-    """A path's folder and name."""
+    """Return a path's folder and name."""
     folder, slash, name = path.rpartition("/")
     return folder or slash, name
 
@@ -30,7 +30,7 @@ def join(folder: str, path: str) -> str:
 
 
 def below(folder: str, path: str) -> str | None:
-    """`path` relative to `folder`: empty if they are the same, None if it lies outside."""
+    """Return `path` relative to `folder`: empty if they are equal, None if it lies outside."""
     if path == folder:
         return ""
     if not folder:
@@ -40,13 +40,13 @@ def below(folder: str, path: str) -> str | None:
 
 
 def split_extension(name: str) -> tuple[str, str]:
-    """`a.v2.csv.gz` is `a.v2` and `.csv.gz`."""
+    """Split a name into stem and extension: `a.v2.csv.gz` gives `a.v2` and `.csv.gz`."""
     found = _EXTENSION.search(name)
     return (name[: found.start()], found.group()) if found else (name, "")
 
 
 def numbered(path: str, number: int) -> str:
-    """The name under which a second file is kept beside `path`."""
+    """Return `path` with a number before its extension, for a second file of that name."""
     folder, name = split(path)
     stem, extension = split_extension(name)
     return join(folder, f"{stem}_{number}{extension}")
@@ -63,7 +63,7 @@ def shortened(path: str) -> str:
 
 
 def confined(path: str) -> str:
-    """`path` as a clean relative path, which cannot lead out of the folder it is joined to."""
+    """Return `path` as a clean relative path, which cannot lead out of a folder."""
     if "/" not in path and "\0" not in path and path not in (".", ".."):
         return path
     parts = [part for part in path.split("/") if part and part != "."]
@@ -78,7 +78,7 @@ from_bytes: Callable[[bytes], str] = methodcaller("decode", "utf-8", "surrogatee
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with control characters and undecodable bytes spelled as escapes."""
+    """Return `text` on one line, with control characters and undecodable bytes as escapes."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else _escape(each) for each in text)

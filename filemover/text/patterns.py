@@ -38,7 +38,7 @@ class Pattern:
     is_regex: bool = False
 
     def compile(self, now: datetime | None = None) -> re.Pattern[str]:
-        """For the date `now`, or else for any date. Raises re.error."""
+        """Compile the pattern for the date `now`, or else for any date. Raises re.error."""
         if self.is_regex:
             return re.compile(self.template.pattern(str, now))
         expression = self.template.pattern(_glob_to_regex, now)
@@ -49,7 +49,7 @@ class Pattern:
         return "/" in str(self)
 
     def spells_out(self, affix: str) -> bool:
-        """Whether it names a prefix or suffix that is otherwise left alone."""
+        """Return True if the pattern names this prefix or suffix of hidden or unfinished files."""
         text = str(self).lower()
         if not self.is_regex:
             return text.endswith(affix) if affix in _UNFINISHED else f"/{affix}" in f"/{text}"
@@ -59,7 +59,7 @@ class Pattern:
         return f"/{escaped}" in f"/{text.lstrip('^')}"
 
     def matches_all_below(self, folder: str) -> bool:
-        """Return True if it surely fits every file in the folder, at any depth."""
+        """Return True if the pattern surely matches every file in the folder, at any depth."""
         text = str(self)
         is_open_ended = (
             not _LOOKS_AHEAD.search(text) if self.is_regex else text.endswith(_ANY_DEPTH)
@@ -72,7 +72,7 @@ class Pattern:
         )
 
     def may_match_below(self, folder: str) -> bool:
-        """Return False if it surely fits no file in the folder, at any depth."""
+        """Return False if the pattern surely matches no file in the folder, at any depth."""
         if self.is_regex or not self.on_path or self.template.fields:
             return True
         *globs, last = str(self).split("/")
@@ -130,7 +130,7 @@ class Patterns:
 
 
 def hidden_affixes(path: str) -> list[str]:
-    """What marks `path` as hidden or unfinished, so that only a `match` that says so takes it."""
+    """Return the affixes that mark `path` as hidden or unfinished. `match` must name them."""
     affixes = []
     if path[0] == "." or "/." in path:
         affixes.append(".")

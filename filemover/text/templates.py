@@ -23,7 +23,7 @@ _DAY = 86400
 
 
 class Values(NamedTuple):
-    """What the fields stand for."""
+    """The values of a template's fields."""
 
     now: datetime
     path: str = ""
@@ -58,7 +58,7 @@ class Field(NamedTuple):
         return datetime.fromtimestamp(moment.timestamp() + self.shift, zone)
 
     def shape(self) -> str:
-        """A regular expression for whatever this field could be filled with."""
+        """Return a regular expression for any value of this field."""
         if not self.format:
             return ".*"
         return "".join(
@@ -89,7 +89,7 @@ class Template:
         *,
         regex: bool = False,
     ) -> "Template":
-        """Raises ValueError. `constants`, such as `rule` and `var.NAME`, are filled in at once."""
+        """Parse a template, and fill in `constants` such as `rule`. Raises ValueError."""
         if regex:
             constants = {name: re.escape(value) for name, value in constants.items()}
         parts: list[str | Field] = []
@@ -104,7 +104,7 @@ class Template:
         return "".join(part if isinstance(part, str) else part.fill(values) for part in self.parts)
 
     def pattern(self, literal: Callable[[str], str], now: datetime | None = None) -> str:
-        """A regular expression for this text at `now`, or else for any filling of its fields."""
+        """Return a regular expression for this text at `now`, or else for any field values."""
         return "".join(
             literal(part)
             if isinstance(part, str)
@@ -121,7 +121,7 @@ class Template:
 
     @property
     def is_named_for_file(self) -> bool:
-        """Whether it holds the file's stem, so that unrelated files do not share what it names."""
+        """Return True if the template uses the file's stem, so that each file gets its own name."""
         return self.uses("name", "stem", "source.name", "source.stem")
 
     def __str__(self) -> str:
@@ -187,7 +187,7 @@ def time_step(time_format: str) -> int | None:
 
 
 def check_time_format(time_format: str) -> str:
-    """Raises ValueError for what `strftime` would quietly leave as it is."""
+    """Return the format, or raise ValueError if `strftime` would ignore a part of it."""
     directives = _DIRECTIVE.findall(time_format)
     unknown = [each for each in directives if each != "%%" and "%" in _SAMPLE_TIME.strftime(each)]
     if unknown or not directives or "%" in _DIRECTIVE.sub("", time_format):

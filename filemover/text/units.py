@@ -13,7 +13,7 @@ _AMOUNT = re.compile(r"\s*(\d{1,20}(?:\.\d{1,20})?)\s*([a-z]*)\s*", re.ASCII)
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. Raises ValueError."""
+    """Return a duration such as `5m` in seconds. Raises ValueError."""
     if text.strip() == "0":
         return 0.0
     found = _AMOUNT.fullmatch(text.lower())
@@ -27,7 +27,7 @@ def parse_duration(text: str) -> float:
 
 
 def parse_size(text: str) -> int:
-    """Bytes. Raises ValueError."""
+    """Return a size such as `10MB` in bytes. Raises ValueError."""
     found = _AMOUNT.fullmatch(text.lower())
     if not found or found.group(2) not in _BYTES:
         raise ValueError(f"'{text}' is not a size; write it like 500kB, 10MB or 1GiB")
@@ -35,7 +35,7 @@ def parse_size(text: str) -> int:
 
 
 def format_exact_duration(seconds: float) -> str:
-    """Exactly, as it would be written in a rules file."""
+    """Format a duration without rounding, as a rules file would have it."""
     unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0 < seconds), "s")
     return f"{seconds / _SECONDS[unit]:g}{unit}"
 

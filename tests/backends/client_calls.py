@@ -21,5 +21,5 @@ def deliver(store, path, content, **options):
 
 
 def fetch(source, folder):
-    """What a folder without subfolders holds, as {path: content}."""
+    """Return the files of a folder without subfolders, as {path: content}."""
     return {entry.path: b"".join(source.read(entry)) for entry in source.list(folder, False)}

@@ -1,4 +1,4 @@
-"""Drive as a destination: nothing dropped, nothing doubled."""
+"""Drive as a destination: nothing is lost or duplicated."""
 
 import random
 import tracemalloc
@@ -218,7 +218,7 @@ def test_a_replacement_broken_off_anywhere_ends_with_one_file(site, store, step,
     with connect(site) as dying, pytest.raises(ReplyLost):
         dying.publish(upload)
     assert "a" in site.files()
-    # As the engine recovers.
+    # The engine's recovery does the same.
     if store.stat(PATH).md5 != md5:
         assert store.staged(journalled(upload))
         store.publish(upload if (step, done) == (0, False) else journalled(upload))

@@ -47,7 +47,7 @@ def lacking(*commands):
 
 
 def answering(code, instead):
-    """Does the work, but calls `instead(session)` in place of giving the reply with `code`."""
+    """Return a script that runs a command, but calls `instead(session)` for the reply `code`."""
 
     def action(session, _argument, carry_on):
         def respond(reply, **options):

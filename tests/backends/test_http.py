@@ -162,7 +162,7 @@ def test_erratic_etags_do_not_block_the_file(web, source, varies_by):
 
 
 def serve_in_turn(web, *answers):
-    """Each GET gets the next of these, and the last for ever."""
+    """Answer each GET with the next reply, and repeat the last reply from then on."""
     left = list(answers)
     web.answer = lambda _: left.pop(0) if len(left) > 1 else left[0]
 

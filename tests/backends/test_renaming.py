@@ -34,7 +34,7 @@ def store(site):
 
 @pytest.fixture
 def on_nfs(monkeypatch, tmp_path):
-    """A local folder whose file system answers `renameat2` as NFS does."""
+    """Return a local site whose file system answers `renameat2` as NFS does."""
     monkeypatch.setattr(linux._libc, "renameat2", lambda *_: -1)
     monkeypatch.setattr(linux.ctypes, "get_errno", lambda: errno.EINVAL)
     return FolderSite(tmp_path)

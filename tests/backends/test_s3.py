@@ -52,7 +52,7 @@ class Crash(BaseException):
 
 
 class Driver:
-    """A client, with what the engine would give it."""
+    """An S3 client, with the scratch files and the journal that the engine would give it."""
 
     def __init__(self, site, scratch):
         self.site, self.scratch, self.faults = site, scratch, site.faults

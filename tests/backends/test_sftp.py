@@ -76,7 +76,7 @@ def partner_that(stack, tmp_path):
 
 @pytest.fixture
 def requests(monkeypatch):
-    """The name of each request sent, or of its extension."""
+    """Record the name of each request that is sent, or of its extension."""
     sent, ask = [], Session.ask
 
     def spy(session, kind, *fields):

@@ -40,7 +40,7 @@ def refusal(server, kind=LoginRefused, **options):
 
 
 def attempts(server):
-    """How many credentials the server has judged, once every connection has ended."""
+    """Return the number of logins that the server has judged, once all connections have ended."""
     wait_until(lambda: "[preauth]" in server.log.splitlines()[-1], "the last connection's end")
     return sum(line.startswith(("Failed ", "Accepted ")) for line in server.log.splitlines())
 

@@ -1,4 +1,4 @@
-"""Puts an example's own rules file into a project."""
+"""The installation of an example's own rules file into a project."""
 
 import re
 
@@ -8,7 +8,7 @@ from tests.harness import REPOSITORY
 
 
 def install(project, example, swaps={}, connections={}, email=None):
-    """`/srv` and `/mnt` move into the project, and the given options point it at test servers."""
+    """Write an example's rules, with `/srv` and `/mnt` in the project, and with test servers."""
     text = (REPOSITORY / "examples" / example / "rules.yaml").read_text()
     for old, new in swaps.items():
         assert old in text, old

@@ -36,7 +36,7 @@ def test_recent_backups_go_once_and_four_full_ones_of_each_database_are_kept(pro
     assert below(vault, "backups") == {name: name.encode() for name in names}
     assert project.tree("srv/backups") == originals
 
-    # The database server prunes one, the far side uses one up, and two more come.
+    # The database server prunes one backup, the receiver takes one, and two more come.
     project.take("srv/backups/sales/sales_2.bak")
     vault.take("backups/sales_4.trn")
     back_up(project, "sales_5.bak", 0)

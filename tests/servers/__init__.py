@@ -29,5 +29,5 @@ WRITABLE = [kind for kind in KINDS if kind not in READ_ONLY]
 
 
 def open_site(kind, servers, folder):
-    """An empty place of that kind. A server that outlives the test is entered into `servers`."""
+    """Return an empty site of this kind. A server that outlives the test joins `servers`."""
     return import_module(f"tests.servers.{KINDS[kind]}").open_site(kind, servers, folder)

@@ -19,7 +19,7 @@ class Certificate(NamedTuple):
 
 
 def issue(folder, address="127.0.0.1", *, expired=False):
-    """A new authority, and its certificate for a server at `address`."""
+    """Create an authority, and its certificate for a server at `address`."""
     ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     now = datetime.now(UTC)
 

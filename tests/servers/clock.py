@@ -20,7 +20,7 @@ class Clock:
         }
 
     def shift(self, seconds):
-        """Set it this far from the true time."""
+        """Set the clock this far from the true time."""
         draft = self._file.with_suffix(".new")
         draft.write_text(f"{seconds:+.0f}\n")
         draft.replace(self._file)

@@ -35,7 +35,7 @@ class _Server(socketserver.ThreadingTCPServer):
 
 @contextmanager
 def dead_end(way, monkeypatch):
-    """Gives an https URL that fails in one of the `WAYS`, for clients that are made afterwards."""
+    """Yield an https URL that fails in one of the `WAYS`, for clients that are made afterwards."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.way, port = way, server.server_address[1]
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -1,4 +1,4 @@
-"""Finds the programs that tests need, or unpacks them from the distribution's packages.
+"""The programs that tests need, found or else unpacked from the distribution's packages.
 
 Nothing is installed: it takes no root, runs no package script, and so starts no system service.
 """
@@ -15,7 +15,7 @@ _BIN = ("usr/sbin", "usr/bin", "sbin", "bin")
 
 
 def program(name, *packages):
-    """The path of a program, and the environment variables to add when running it."""
+    """Return a program's path, and the environment variables to add when running it."""
     if installed := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"):
         return installed, {}
     root = unpack(*packages)
@@ -31,7 +31,7 @@ def library_path(root, *more):
 
 
 def unpack(*packages):
-    """A folder with these packages and whatever they need that this machine lacks."""
+    """Return a folder with these packages and whatever they need that this machine lacks."""
     assert shutil.which("apt-get"), f"the tests need {', '.join(packages)}; install them"
     root = CACHE / "+".join(packages)
     CACHE.mkdir(parents=True, exist_ok=True)

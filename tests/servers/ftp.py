@@ -38,7 +38,7 @@ class FtpServer(Server):
 
 
 class Vsftpd(FtpServer, Daemon):
-    """`settings` are lines of vsftpd.conf.
+    """A vsftpd server. `settings` are lines of vsftpd.conf.
 
     Without root, vsftpd has only its anonymous account and no chroot. So that account gets a
     password, or else may only read what everyone may.
@@ -88,7 +88,7 @@ class Vsftpd(FtpServer, Daemon):
 
 
 class PureFtpd(FtpServer, Daemon):
-    """`arguments` go to pure-ftpd, as in `PureFtpd(folder, "-L", "100:5")`.
+    """A Pure-FTPd server. `arguments` go to it, as in `PureFtpd(folder, "-L", "100:5")`.
 
     It must be root to confine a login to its folder. Under uid_wrapper it only believes that it
     is, and has no chroot, so it behaves alike for every contributor.
@@ -115,13 +115,13 @@ class PureFtpd(FtpServer, Daemon):
 
 class _StayingFS(AbstractedFS):
     def chdir(self, path):
-        """The original changes the working folder of the whole test process."""
+        """Change only this session's folder. The original would change the test process's."""
         os.stat(os.path.join(path, "."))
         self.cwd = self.fs2ftp(path)
 
 
 class Pyftpdlib(FtpServer):
-    """Runs in a thread. `without` names commands that it does not know.
+    """A pyftpdlib server in a thread. `without` names commands that it does not know.
 
     `commands` has every line received. `script` maps a command to the reply to give in its place,
     or to a function of the session, the argument and a call that carries on as usual.

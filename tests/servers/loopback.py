@@ -1,4 +1,4 @@
-"""What the FTP and web servers have in common: a port of their own, a start and a stop."""
+"""The base of the FTP and web servers: a port of their own, a start and a stop."""
 
 import os
 import shutil
@@ -14,10 +14,10 @@ from tests.servers.site import FolderSite, free_port, wait_for_port
 
 
 class Server(ABC):
-    """Serves `folder` while it is entered. After `stop`, `start` takes the same port again."""
+    """A server of `folder` for a `with` block. After `stop`, `start` takes the same port."""
 
     options = None
-    """Its entry under `connections`."""
+    """The server's entry under `connections`."""
     site_class = FolderSite
 
     def __init__(self, folder):
@@ -31,7 +31,7 @@ class Server(ABC):
 
     @abstractmethod
     def stop(self):
-        """End every session abruptly. Harmless if it is stopped already."""
+        """End every session abruptly. Do nothing if the server has stopped already."""
 
     def __enter__(self):
         self.start()
@@ -81,7 +81,7 @@ class Daemon(Server):
 
 
 def _freeze_family(pid):
-    """Stops a process and its descendants, and gives their ids. vsftpd's leave its group."""
+    """Stop a process and its descendants, and return their ids. vsftpd's leave its group."""
     try:
         os.kill(pid, signal.SIGSTOP)
     except ProcessLookupError:
@@ -97,5 +97,5 @@ def _freeze_family(pid):
 
 @cache
 def shared(server_class, servers, folder):
-    """The one server of its class for `folder`, which lasts as long as `servers`."""
+    """Return the one server of this class for `folder`, which lasts as long as `servers`."""
     return servers.enter_context(server_class(folder))

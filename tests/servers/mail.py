@@ -14,19 +14,19 @@ from tests.servers.site import wait_until
 
 
 class MailServer(Server):
-    """`with MailServer(folder) as mail`. By default it insists on STARTTLS and a login."""
+    """A mail server for a `with` block. By default it requires STARTTLS and a login."""
 
     def __init__(self, folder, *, tls="explicit", password="mail-pa55word"):
         super().__init__(folder)
         self.tls, self.password = tls, password
         self.messages = []
-        """Each is an `EmailMessage`, with the envelope's `recipients`."""
+        """The received messages, each an `EmailMessage` with the envelope's `recipients`."""
         self.logins = []
-        """Whether each attempt succeeded."""
+        """The success or failure of each login."""
         self.refusals = {}
         """The reply for each address that is not taken."""
         self.banned_word = None
-        """A message that holds it is refused for good, as by a content filter."""
+        """A word for which a message is refused for good, as by a content filter."""
         self.stalls = False
         """While true, a message is neither taken nor refused."""
         self._certificate = certificates.issue(self.folder)
@@ -34,7 +34,7 @@ class MailServer(Server):
 
     @property
     def settings(self):
-        """What to put under `settings.email`."""
+        """Return the options for `settings.email`."""
         settings = {"host": "127.0.0.1", "port": self.port, "from": "filemover@example.com"}
         if self.tls != "none":
             settings["ca_file"] = str(self._certificate.ca_file)
@@ -43,7 +43,7 @@ class MailServer(Server):
         return settings | {"tls": self.tls}
 
     def wait_for(self, count, seconds=30):
-        """The messages, once there are that many."""
+        """Wait until enough messages have come, and return them."""
         wait_until(lambda: len(self.messages) >= count, f"{count} messages", seconds)
         return self.messages
 

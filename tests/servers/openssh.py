@@ -83,7 +83,7 @@ class OpenSsh:
                     shutil.rmtree(copy.parent)
 
     def site(self, folder, **changes):
-        """A local folder as this server shows it. A change to None takes the option out."""
+        """Return a local folder as this server shows it. A change to None removes an option."""
         options = {
             "type": "sftp",
             "host": "127.0.0.1",
@@ -111,7 +111,7 @@ class OpenSsh:
         return (self.folder / "log").read_text(errors="replace")
 
     def start(self):
-        """Start it, or start it again on the same port, with the attributes as they are now."""
+        """Start the server with its present attributes. A restart takes the same port."""
         sshd, environment = debian.program("sshd", "openssh-server")
         helpers = debian.unpack(*_HELPERS)
         (self.folder / "sshd_config").write_text("\n".join(self._settings(sshd, helpers)) + "\n")
@@ -132,14 +132,14 @@ class OpenSsh:
         wait_until(is_listening, "sshd")
 
     def stop(self):
-        """Kill it with all its sessions, as a crash would."""
+        """Kill the server with all its sessions, as a crash would."""
         if self._process:
             _signal(self.pause(), signal.SIGKILL)
             self._process.wait()
             self._process = None
 
     def pause(self):
-        """Freeze it with all its sessions, whose connections stay open. Gives the process ids."""
+        """Freeze the server and its sessions, with connections open. Return the process ids."""
         self._paused = _freeze(self._process.pid)
         return self._paused
 
@@ -165,7 +165,7 @@ class OpenSsh:
             yield "PerSourcePenalties no"
 
     def _account(self, helpers):
-        """Write the account's files, and give the environment in which sshd finds them."""
+        """Write the account's files, and return the environment in which sshd finds them."""
 
         def library(name):
             return str(next(helpers.glob(f"usr/lib/**/{name}.so")))

@@ -48,7 +48,7 @@ def _shared_server():
 
 
 def _programs(folder):
-    """The folder with initdb, and the environment to run it in."""
+    """Return the folder with initdb, and the environment to run it in."""
     if installed := sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
         return installed[-1].parent, {}
     root = debian.unpack("postgresql")
@@ -75,7 +75,7 @@ class Postgres:
         self._programs, self._environment = _programs(self._folder)
         self._user = {}
         if os.geteuid() == 0:
-            # It refuses to run as root.
+            # PostgreSQL refuses to run as root.
             nobody = pwd.getpwnam("nobody")
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
@@ -107,7 +107,7 @@ class Postgres:
         return (self._folder / "log").read_text(errors="replace")
 
     def start(self, ready="ready to accept connections"):
-        """Start it, or start it again on the same port."""
+        """Start the server. A restart takes the same port."""
         starts = self.log.count(ready)
         settings = {
             "listen_addresses": "127.0.0.1",
@@ -126,7 +126,7 @@ class Postgres:
         wait_until(is_ready, "PostgreSQL", 60)
 
     def stop(self):
-        """As a crash would: it has to recover when it starts again."""
+        """Stop the server as a crash would, so that it has to recover when it starts again."""
         if self._process:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
@@ -134,7 +134,7 @@ class Postgres:
 
     @contextmanager
     def standby(self):
-        """A second server, which has this one's data as it is now, and can only be read."""
+        """Return a second, read-only server that has this server's present data."""
         with Postgres() as standby:
             standby.stop()
             self.stop()

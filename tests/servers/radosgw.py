@@ -76,7 +76,7 @@ def open_site(kind, servers, folder):
 
 @contextmanager
 def endpoint():
-    """The server's URL. It runs at least until this ends."""
+    """Yield the server's URL. The server runs at least until the block ends."""
     _SHARED.mkdir(parents=True, exist_ok=True)
     with open(_SHARED / "users", "w") as users:
         with open(_SHARED / "starting", "w") as starting:

@@ -12,7 +12,7 @@ _PASSIVE = re.compile(rb"^(227 .*\(127,0,0,1),(\d+),(\d+)\)")
 
 
 class Relay:
-    """`options` is the site's entry under `connections`, by way of the relay.
+    """A relay to a site. `options` is the entry under `connections` that leads through it.
 
     `carried` counts "up" and "down". FTP must be without TLS, so that its data ports show.
     """
@@ -47,7 +47,7 @@ class Relay:
             listener.close()
 
     def hold_at(self, direction, size):
-        """Carry nothing more once so much more has gone that way."""
+        """Stop relaying once this many more bytes have gone in this direction."""
         self.is_holding.clear()
         self._limit = direction, self.carried[direction] + size
 

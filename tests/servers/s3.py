@@ -69,7 +69,7 @@ def _client(endpoint_url, region, access_key, secret_key):
 
 class BucketSite(Site):
     faults = None
-    """In moto only: the bucket's `Faults`. They never apply to this site's own requests."""
+    """The bucket's `Faults`, in moto only. They never apply to this site's own requests."""
 
     def __init__(self, options, root):
         self.options = {"type": "s3", **options}

@@ -43,7 +43,7 @@ _OPERATIONS = {
 
 
 class Faults:
-    """What goes wrong in one bucket, and what filemover has asked of it."""
+    """The faults that are planned for one bucket, and the requests that it has received."""
 
     def __init__(self):
         self.requests = []
@@ -142,7 +142,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.reply(*self.carry_out())
 
     def carry_out(self):
-        """The status, headers and body that a strict store would answer with."""
+        """Return the status, headers and body that a strict store would answer with."""
         if any("checksum" in name.lower() or "trailer" in name.lower() for name in self.headers):
             return error_reply(400, "InvalidArgument")
         if self.operation in ("PutObject", "UploadPart"):

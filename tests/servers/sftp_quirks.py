@@ -1,4 +1,4 @@
-"""Stands between sshd and OpenSSH's sftp-server, and adds the habits of other servers.
+"""A filter between sshd and OpenSSH's sftp-server that adds the habits of other servers.
 
 Usage: sftp_quirks.py QUIRK,QUIRK SFTP_SERVER [ARGUMENT...]
 """
@@ -95,7 +95,7 @@ def denies_hidden_names(request, forward):
 
 
 def takes_uploads_away(request, forward, uploads={}):
-    """A closed upload moves to the login folder."""
+    """Move each closed upload to the login folder."""
     reply = forward(request)
     if opens_for_writing(request) and reply[0] == HANDLE:
         uploads[first_field(reply)] = first_field(request)

@@ -15,7 +15,7 @@ class Site(StoreSite):
     """The site's entry under `connections`, with `type`; None for the local disk."""
 
     def location(self, name, path=""):
-        """What a rule writes for `path`, if the connection is called `name`."""
+        """Return a rule's spelling of `path`, if the connection is called `name`."""
         return f"{name}:{self.path(path)}" if self.options else self.path(path)
 
     def connection(self, **changes):
@@ -46,7 +46,7 @@ class FolderSite(Site):
 
 
 def tree(folder):
-    """Every file below a local folder, as {path: content}."""
+    """Return every file below a local folder, as {path: content}."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 

@@ -21,12 +21,12 @@ def open_site(kind, servers, folder):
 
 
 class WebSite(FolderSite):
-    """A rule's `from` is `location(name, "the/file")`."""
+    """A folder on a web server. A rule's `from` is `location(name, "the/file")`."""
 
     _clock = 0
 
     def put(self, path, content):
-        """Each version gets its own time in the past, as if it had been there for a while."""
+        """Write a file with a new time in the past, as if it had been there for a while."""
         super().put(path, content)
         self._clock = max(self._clock + 1, int(time.time()) - 3600)
         os.utime(self.folder / path, (self._clock, self._clock))
@@ -46,7 +46,7 @@ class WebServer(Server):
 
 
 class Nginx(WebServer, Daemon):
-    """`directives` go into its `server` block."""
+    """An nginx server. `directives` go into its `server` block."""
 
     def __init__(self, folder, *, tls=True, certificate=None, directives=""):
         super().__init__(folder, tls, certificate)
@@ -81,7 +81,7 @@ class Request(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """`body` is sent as it is. Its length is stated unless `headers` sets that to None."""
+    """A reply with a raw `body`. Its length is stated unless `headers` sets that to None."""
 
     body: bytes = b""
     headers: dict = {}
@@ -89,7 +89,7 @@ class Answer(NamedTuple):
 
 
 class ScriptedWeb(WebServer):
-    """`answer` is an `Answer`, or a function from a `Request` to one; None hangs up."""
+    """A server whose `answer` is an `Answer`, or a function from a `Request`. None hangs up."""
 
     def __init__(self, folder, answer=None, *, tls=False, certificate=None):
         super().__init__(folder, tls, certificate)

@@ -28,14 +28,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Webhook(ThreadingHTTPServer):
-    """`with Webhook() as hook`."""
+    """A webhook server for a `with` block."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"json://127.0.0.1:{self.server_port}/hook"
         self.status = 200
         self.longest = math.inf
-        """A title and message of more characters are refused, as by a chat service."""
+        """The most characters in a title and message, as a chat service limits them."""
         self.refusals = {}
         """The status for a message that holds each of these words."""
         self.posts = []

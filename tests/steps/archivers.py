@@ -21,7 +21,7 @@ def _find(name):
 
 
 def run(name, *arguments, input=b"", cwd=None):
-    """What the program prints. A warning fails the test too."""
+    """Run a program, and return its output. A warning fails the test too."""
     path, environment = _find(name)
     result = subprocess.run(
         [path, *arguments],
@@ -36,7 +36,7 @@ def run(name, *arguments, input=b"", cwd=None):
 
 @cache
 def table(size):
-    """This many bytes of CSV, about as compressible as a real export."""
+    """Return this many bytes of CSV, about as compressible as a real export."""
     pick = random.Random(size).randrange
     names = ("Ada", "Grace", "Edsger", "Barbara", "Donald", "Niklaus")
     rows = (
@@ -47,7 +47,7 @@ def table(size):
 
 
 def packed_by(command, files, folder):
-    """The archive that `zip` or `7z`, with the options in `command`, makes of {path: content}."""
+    """Return the archive that `command`, a `zip` or `7z` line, makes of {path: content}."""
     for name, content in files.items():
         path = folder / "files" / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ def packed_by(command, files, folder):
 
 
 def archive_of(files, method=zipfile.ZIP_DEFLATED):
-    """An archive of {name or ZipInfo: content}, for names that no program would write here."""
+    """Return an archive of {name or ZipInfo: content}, for names that no program would write."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in files.items():

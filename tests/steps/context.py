@@ -1,4 +1,4 @@
-"""Runs steps without the engine, in a small `Context` on a temporary folder."""
+"""A small `Context` on a temporary folder, to run steps without the engine."""
 
 import itertools
 import tempfile
@@ -50,7 +50,7 @@ class FolderContext(ExitStack):
 
 
 def make_step(step, folder="."):
-    """A step as a rules file in `folder` has it: "gzip", or {"gzip": {"level": "9"}}."""
+    """Build a step as a rules file in `folder` has it: "gzip", or {"gzip": {"level": "9"}}."""
     folder = Path(folder).absolute()
     scope = Scope(Vault(folder, folder / ".secrets.ini"), constants={"rule": "test"})
     return _STEPS.validate_python(step, context=scope)[0]
@@ -69,7 +69,7 @@ def read(item):
 
 
 def run_step(step, name, content, folder=".", *, piece=CHUNK_SIZE, **times):
-    """What a step, or a list of them, makes of one file: {path: content}."""
+    """Apply a step, or a list of steps, to one file, and return {path: content}."""
     steps = [make_step(each, folder) for each in (step if isinstance(step, list) else [step])]
     with FolderContext(name, **times) as context:
         items = apply_steps(steps, make_item(name, content, piece), context)

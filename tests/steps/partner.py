@@ -17,7 +17,7 @@ _DAY = 86400
 
 
 class Partner:
-    """Each key NAME is exported to `folder` as NAME.pub and NAME.sec."""
+    """A partner with keys. Each key NAME is exported to `folder` as NAME.pub and NAME.sec."""
 
     def __init__(self, home, folder):
         self._home, self.folder = home, folder
@@ -33,7 +33,7 @@ class Partner:
         return result.stdout
 
     def make_key(self, name, lasts="never", subkeys=("cv25519 encr",), passphrase=""):
-        """Made 100 days ago."""
+        """Make a key that is dated 100 days ago."""
         how = {"days_ago": 100, "passphrase": passphrase}
         self.gpg("--quick-gen-key", name, "ed25519", "sign", lasts, **how)
         for subkey in subkeys:
@@ -57,7 +57,7 @@ class Partner:
 
 @contextmanager
 def open_partner(folder):
-    # Not below `folder`, whose path may be too long for the agent's socket.
+    # The home is not below `folder`, whose path may be too long for the agent's socket.
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(dir="/tmp") as home:
         for name in ("gpg", "gpg-agent"):
             path, variables = debian.program(name, "gpg", "gpg-agent")

@@ -32,7 +32,7 @@ class Upstream:
 
 
 def processes_with(text):
-    """The live processes that have `text` in their arguments or environment."""
+    """Return the live processes that have `text` in their arguments or environment."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         try:

@@ -31,7 +31,7 @@ def partner(tmp_path_factory):
 
 @pytest.fixture
 def homes(monkeypatch):
-    """The homes made in a test. None of them, and no thread or pipe, may outlive it."""
+    """Record the gpg homes of a test, and check that no home, thread or pipe outlives it."""
     made, real = [], gnupg.Home
 
     def record(folder, passphrase):

@@ -20,7 +20,7 @@ def context():
 
 @pytest.fixture
 def mark(tmp_path):
-    """An `env` for a command. None of its processes, threads or pipes may outlive the test."""
+    """Yield an `env` for a command, and check that no process, thread or pipe outlives it."""
     threads, descriptors = set(threading.enumerate()), set(os.listdir("/proc/self/fd"))
     yield {"MARK": str(tmp_path / "mark")}
     assert set(threading.enumerate()) <= threads

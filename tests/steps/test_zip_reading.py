@@ -58,7 +58,7 @@ def test_it_reads_what_zip_and_pigz_make_of_a_pipe():
 
 
 def named(raw, system, extra=b""):
-    """An archive whose one member has just these bytes as its name, and no UTF-8 flag."""
+    """Return an archive whose one member has just these bytes as its name, and no UTF-8 flag."""
     info = zipfile.ZipInfo("#" * len(raw))
     info.create_system, info.extra = system, extra
     return archive_of({info: b"x"}).replace(b"#" * len(raw), raw)
@@ -145,7 +145,7 @@ def test_members_can_be_read_at_once_and_leave_nothing_open(command, tmp_path):
 
 
 def traced(archive):
-    """The size of the one member, the peak of memory while reading it, and what is left after."""
+    """Return the one member's size, the peak memory while reading it, and the memory left."""
     step, item = make_step("unzip"), make_item("a.zip", archive)
     tracemalloc.start()
     try:

@@ -26,7 +26,7 @@ def patched(archive, offset, data):
 
 
 def claiming(archive, size):
-    """The first member's entry, with another size."""
+    """Return the archive with another size in its first member's entry."""
     return patched(archive, archive.index(records.CENTRAL_MARK) + 24, struct.pack("<I", size))
 
 

@@ -1,4 +1,4 @@
-"""The usual mistakes in setting up Drive, found before a file is at stake."""
+"""The checks for the usual mistakes in setting up Drive."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def diagnose(
     session: Session, tree: Tree, path: str, *, writes: bool, removes: bool
 ) -> Iterator[Finding]:
     tree.check_top()
-    # A folder that is yet to be made will have the permissions of the nearest one above it.
+    # A folder that does not exist yet will inherit the permissions of its nearest ancestor.
     nearest = path
     while not (folders := tree.folders(nearest)):
         nearest = names.split(nearest)[0]

@@ -16,7 +16,7 @@ FIELDS = (
     "capabilities(canListChildren,canAddChildren,canTrashChildren,canTrash,canDelete)"
 )
 REPLACES = "replaces:"
-"""With an id, a private property of a file that has taken that one's name."""
+"""The prefix of a private property that names the id of a file which this file replaces."""
 REMOVAL = "removal"
 """A private property with the token of the removal that has trashed the file."""
 

@@ -1,4 +1,4 @@
-"""What this process has just put in Drive or exported from it, shared by all its clients.
+"""The files that this process has just put in Drive or exported, shared by all its clients.
 
 Drive cannot refuse a name that is taken, and its listings can lag. So clients take turns on a
 name, and look up by id whatever one of them has made and no listing has shown yet.
@@ -19,7 +19,7 @@ _export_md5s: dict[tuple[str, str], str] = {}
 
 @contextmanager
 def name_lock(parent: str, name: str) -> Iterator[None]:
-    """Keep other clients from giving out this name meanwhile."""
+    """Keep this process's other clients from giving a file this name during the block."""
     with _lock:
         lock = _name_locks.setdefault((parent, name), threading.Semaphore())
     with lock:
@@ -34,14 +34,14 @@ def note(file_id: str, parent: str, name: str) -> None:
 
 
 def forget(file_id: str, name: str) -> None:
-    """It is listed or gone. A lagging listing may show it under an earlier name."""
+    """Forget a file that is listed or gone, unless a lagging listing shows its old name."""
     with _lock:
         if file_id in _unlisted and _unlisted[file_id][1] == name:
             del _unlisted[file_id]
 
 
 def unlisted(parent: str, name: str | None) -> dict[str, str]:
-    """The names, by id, of what a listing may lack."""
+    """Return the names, by id, of the new files that a listing of `parent` may lack."""
     with _lock:
         return {
             file_id: its_name

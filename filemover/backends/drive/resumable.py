@@ -20,7 +20,7 @@ PART_SIZE = 32 * _BLOCK
 
 
 def begin(session: Session, metadata: Json, media_type: str, action: str) -> str:
-    """Gives the address to send the content to."""
+    """Start an upload, and return the URL to send the content to."""
     request = session.files.create(
         body=metadata,
         media_body=MediaInMemoryUpload(b"", resumable=True),
@@ -38,7 +38,7 @@ def begin(session: Session, metadata: Json, media_type: str, action: str) -> str
 
 
 def received(session: Session, url: str, action: str) -> int:
-    """How much Drive has of an unfinished upload. It forgets one after a week."""
+    """Return the number of bytes that Drive has of an open upload. Uploads expire in a week."""
     request = Request("PUT", url, {"content-range": "bytes */*", "content-length": "0"})
     try:
         return _range_length(session.retrying(lambda: session.send(request, action))) if url else 0
@@ -65,14 +65,14 @@ class Sender:
     def send(self, chunks: Iterator[bytes]) -> None:
         for piece in sliced(chunks, _BLOCK):
             self._unconfirmed += piece
-            # A part goes only once more follows it, since the last must say that it is.
+            # The last part must be marked as such, so a part is sent only once more follows.
             while len(self._unconfirmed) > PART_SIZE:
                 self._session.retrying(lambda: self._advance(last=False))
         while not self._finished:
             self._session.retrying(lambda: self._advance(last=True))
 
     def _advance(self, *, last: bool) -> None:
-        """Get further, or raise."""
+        """Send the next part, and raise unless Drive confirms more bytes than before."""
         before = self._offset
         if self._offset_is_sure:
             self._put_part(last)

@@ -1,4 +1,4 @@
-"""Reads and writes Drive's files.
+"""The client for Drive.
 
 An entry's key is the file's id. So is an upload's handle, where a space and the address to send
 to follow if it may be resumed.
@@ -154,7 +154,7 @@ class DriveStore(RangeSource, Store):
             raise NameTaken(f"{upload.path} has changed meanwhile")
 
     def _trash_old_file(self, old: Node, upload: Upload) -> bool:
-        """Return False, with the file restored, if it is not the version that may be replaced."""
+        """Trash a replaced file. Restore it and return False if it was another version."""
         with suppress(NotFound):
             trashed = self._tree.update(old, {"trashed": True}, "trash the old file")
             if upload.replaces_stamp not in ("", trashed.stamp):
@@ -163,7 +163,7 @@ class DriveStore(RangeSource, Store):
         return True
 
     def _take_name(self, node: Node, upload: Upload) -> Sequence[Node]:
-        """Rename `node` if it may have the name, and give the files that must now go."""
+        """Give `node` its final name if that is allowed, and return the files it replaces."""
         folder, name = names.split(upload.path)
         parents = self._tree.folders(folder)
         if not is_at(node, parents, node.name):
@@ -180,7 +180,7 @@ class DriveStore(RangeSource, Store):
         recent.note(node.id, node.parent, name)
         self._tree.update(node, changes, f"publish {upload.path}", once=True)
         if self._has_duplicate(node, parents, name, others) and self._unpublish(node, upload):
-            # Two processes may both have done so. The pause before the next try separates them.
+            # Two processes may both have backed off. The pause before the retry separates them.
             raise Postponed(f"{upload.path} was taken by another file at the same moment")
         return others
 
@@ -213,7 +213,7 @@ class DriveStore(RangeSource, Store):
         return False
 
     def _replaced(self, node: Node, folder: str) -> Sequence[Node]:
-        """The files that `node` replaces and that still share its path."""
+        """Return the files that `node` replaces and that still share its path."""
         old_files = filter(None, map(self._tree.get, sorted(node.replaces)))
         return [old for old in old_files if is_at(old, self._tree.folders(folder), node.name)]
 

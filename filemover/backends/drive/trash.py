@@ -1,4 +1,4 @@
-"""Moves files and folders to the trash, and restores those that had changed just before.
+"""Removal to Drive's trash, which is undone if the file had changed just before.
 
 Drive has no conditional update, so the check can only follow the act.
 """
@@ -27,7 +27,7 @@ class Trash:
         self._tree = tree
 
     def remove(self, entry: Entry, token: str = "") -> None:
-        """Trash that version. A source has a `token`, by which a broken-off call is resumed."""
+        """Trash this version. A source has a `token`, by which an interrupted call is resumed."""
         action = f"remove {entry.path}"
         changes: Json = {"trashed": True} | ({"appProperties": {REMOVAL: token}} if token else {})
 
@@ -86,7 +86,7 @@ class Trash:
         return node.stamp == entry.stamp
 
     def _was_edited(self, node: Node, suffix: str, last_md5: str) -> bool:
-        """Compare by exports, since a document's time can lag by minutes."""
+        """Return True if a document's export has changed. Its time can lag by minutes."""
 
         def fresh_md5() -> str:
             return md5_of(export(self._session, node.id, suffix, node.name, CHUNK_SIZE))
@@ -97,6 +97,6 @@ class Trash:
             time.sleep(_BETWEEN_EXPORTS)
             return fresh_md5() == md5  # Exports that always differ prove no edit.
         except TooLarge:
-            return True  # It fitted when it was last read.
+            return True  # It was small enough when it was last read.
         except NeedsOperator:
             return False  # If Drive exports nothing from the trash, the engine's check must do.

@@ -1,4 +1,4 @@
-"""Finds things by path, where Drive knows only ids. Folders of one name count as one.
+"""Lookups by path, where Drive knows only ids. Folders with the same name count as one.
 
 Nothing is cached: a folder keeps its id when it is renamed, moved or trashed.
 """
@@ -34,7 +34,7 @@ class Tree:
         self.check_top()
 
     def check_top(self) -> None:
-        """Raises if `folder_id` is out of reach, which Drive shows as files being absent."""
+        """Raise if `folder_id` is inaccessible, since its files would then just seem absent."""
         top = self.fetch(self._top_id)
         if top is None:
             raise NeedsOperator(
@@ -51,7 +51,7 @@ class Tree:
         self._top = top
 
     def get(self, file_id: str) -> Node | None:
-        """None if it is deleted or trashed."""
+        """Return the file with this id, or None if it is deleted or trashed."""
         node = self.fetch(file_id)
         if node and not node.trashed:
             return node
@@ -59,7 +59,7 @@ class Tree:
         return None
 
     def require(self, entry: Entry) -> Node:
-        """Return the file if it is still that version, under that name."""
+        """Return the entry's file, or raise unless it still has that version and name."""
         node = self.get(entry.key)
         if node is None:
             raise NotFound(f"{entry.path} is gone")
@@ -85,7 +85,7 @@ class Tree:
         return Node(resource, self._exports)
 
     def fetch(self, file_id: str) -> Node | None:
-        """Return the file even if it is trashed."""
+        """Return the file with this id, even if it is trashed."""
         request = self._session.files.get(fileId=file_id, fields=FIELDS, supportsAllDrives=True)
         try:
             return self._session.call(request, "look in Drive", self._parse)
@@ -93,7 +93,7 @@ class Tree:
             return None
 
     def folders(self, path: str, *, make: bool = False) -> list[Node]:
-        """Every folder at `path`, the oldest first."""
+        """Return every folder at `path`, the oldest first."""
         found = [self._top]
         for name in filter(None, path.split("/")):
             parents, found = found, self._subfolders(found, name)
@@ -120,12 +120,12 @@ class Tree:
         raise TryLater(f"the folder {name} was removed as soon as it was made")
 
     def new_id(self) -> str:
-        """An id under which a create can be repeated without making a second file."""
+        """Return an id with which a create can be repeated without making a second file."""
         request = self._session.files.generateIds(count=1, fields="ids")
         return self._session.call(request, "get an id from Drive", lambda got: str(got["ids"][0]))
 
     def named(self, parents: Sequence[Node], name: str) -> list[Node]:
-        """What has this name now, each confirmed by id."""
+        """Return the files that have this name now, each confirmed by its id."""
         ids = [node.id for node in self.children(parents, name)]
         return [node for node in map(self.get, ids) if node and is_at(node, parents, name)]
 

@@ -1,4 +1,4 @@
-"""Reads listings: MLSD's facts, and LIST as Unix and IIS servers write it."""
+"""The parsers of listings: MLSD's facts, and LIST as Unix and IIS servers write it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -35,18 +35,18 @@ class Listed(NamedTuple):
     kind: Kind
     size: int | None
     time: str
-    """As the server wrote it."""
+    """The modification time as the server wrote it."""
     mode: int | None = None
 
 
 def exact_time(text: str) -> str:
-    """The `YYYYMMDDhhmmss` at the start of `text`, if any. Fractions vary between commands."""
+    """Return the `YYYYMMDDhhmmss` that starts `text`, or ''. Fractions vary between commands."""
     found = _EXACT_TIME.match(text)
     return found[0] if found else ""
 
 
 def seconds(time: str, now: datetime) -> float:
-    """A listed time, taken as UTC; 0 if it cannot be read."""
+    """Return a listed time as a timestamp, taking it as UTC, or 0 if it cannot be parsed."""
     for form in _TIME_FORMATS:
         with suppress(ValueError):
             return datetime.strptime(time, form).replace(tzinfo=UTC).timestamp()
@@ -60,7 +60,7 @@ def seconds(time: str, now: datetime) -> float:
 
 
 def parse(lines: Iterable[str]) -> Iterator[Listed]:
-    """What the lines describe, apart from the folder itself and its parent."""
+    """Yield the entries of a listing, apart from the folder itself and its parent."""
     for listed in _rejoined(lines):
         # A server may give whole paths, and must not lead outside the folder with them.
         name = listed.name.rstrip("/").rpartition("/")[2]
@@ -83,7 +83,7 @@ def _rejoined(lines: Iterable[str]) -> Iterator[Listed]:
         elif _FILLER.fullmatch(line):
             continue
         elif last and last.kind != "other" and last.name not in (".", ".."):
-            # The rest of a name with a line break in it, which will fail alone.
+            # This line continues a name that has a line break. Only that file will fail.
             last = last._replace(name=f"{last.name}\r\n{line}".replace("/", "\\"))
         else:
             raise NeedsOperator(

@@ -1,4 +1,4 @@
-"""From a host name to a session that is ready for transfers."""
+"""The FTP login, from connecting to a session that is ready for transfers."""
 
 import codecs
 from contextlib import suppress
@@ -76,7 +76,7 @@ def _prepare(session: Session) -> None:
 
 
 def _ask_for_modes(session: Session, feature: str) -> None:
-    """`feature` is the line of FEAT that offers modes in listings, but has them switched off."""
+    """Switch on modes in listings, if the FEAT line `feature` offers them."""
     offered = feature.strip().partition(" ")[2].replace("*", "").split(";")
     if facts := [fact.lower() for fact in offered if fact in _FACTS]:
         session.ask(f"OPTS MLST {';'.join(facts)};")

@@ -1,4 +1,4 @@
-"""Finds out what is on a server, and tells "absent" from "denied"."""
+"""Listings and lookups that tell an absent file from a denied one."""
 
 import io
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ def children(session: Session, folder: str) -> Iterator[Entry | Subfolder]:
 
 
 def _unmarked_links(session: Session, folder: str) -> set[str]:
-    """Many servers' MLSD describes what a link leads to. Their LIST still shows the link."""
+    """Return the names of links, which LIST shows but many servers' MLSD follows."""
     links: set[str] = set()
     if "MLST" in session.features:
         with suppress(NeedsOperator):  # If LIST is refused, MLSD has to be believed.
@@ -40,7 +40,7 @@ def _unmarked_links(session: Session, folder: str) -> set[str]:
 
 
 def access(session: Session, path: str) -> Access | None:
-    """Groups are left out, since listings name them in too many ways to compare."""
+    """Return a path's mode. Groups are left out, since listings name them in too many ways."""
     if not session.shows_modes:
         return None
     listed = None
@@ -50,7 +50,7 @@ def access(session: Session, path: str) -> Access | None:
         elif not can_enter(session, path):
             listed = _status_of(session, path)
     if not listed and not names.split(path)[1]:
-        # The top has no parent to list. Unless it lists itself, it is taken to be open.
+        # The top folder has no parent to list. Unless it lists itself, it counts as open to all.
         with _lines(session, path) as lines:
             return Access(listing.own_mode(lines) or 0o755)
     listed = listed or _find_in_parent(session, path)
@@ -72,7 +72,7 @@ def real_path(session: Session, folder: str) -> str:
 
 
 def _status_of(session: Session, path: str) -> Listed | None:
-    """STAT gives a file's line of LIST, which saves listing its whole folder."""
+    """Return a file's LIST line by way of STAT, which saves listing its whole folder."""
     lines = session.ask("STAT", path).split("\n")[1:-1]
     with suppress(NeedsOperator):
         for listed in listing.parse(line.lstrip(" ") for line in lines):
@@ -107,7 +107,7 @@ def can_enter(session: Session, folder: str) -> bool:
 
 
 def _ask_about(session: Session, path: str) -> Listed | None:
-    """What the server tells without a listing; None if that is not enough."""
+    """Describe a path without a listing, or return None if the server tells too little."""
     if "MLST" in session.features:
         lines = session.ask("MLST", path).split("\n")
         return listing.parse_facts(lines[1].lstrip(" ")) if len(lines) > 2 else None
@@ -117,7 +117,7 @@ def _ask_about(session: Session, path: str) -> Listed | None:
 
 
 def _is_free(session: Session, path: str, refusal: Refused) -> bool:
-    """SIZE also fails on a folder, and on any name in a folder that is closed to us."""
+    """Return True if a refusal proves the name free. SIZE also fails on folders and denials."""
     has_facts = "MLST" in session.features
     if has_facts and refusal.says_absent:
         return True
@@ -156,7 +156,7 @@ def _entry(session: Session, path: str, listed: Listed) -> Entry:
 
 
 def entries(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Listed]:
-    """Raises TruncatedListing after the last name, if the server has left others out."""
+    """Yield a folder's entries, then raise TruncatedListing if the server left some out."""
     with _lines(session, folder, by_facts=by_facts) as lines:
         reply = session.final_reply
         yield from listing.parse(lines)

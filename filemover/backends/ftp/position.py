@@ -1,4 +1,4 @@
-"""Keeps track of a session's working folder, so that a relative path starts at the login."""
+"""A session's working folder, tracked so that relative paths start at the login folder."""
 
 import re
 import time
@@ -19,7 +19,7 @@ def folder_in(reply: str) -> str:
 class Position:
     def __init__(self, login_folder: str = "") -> None:
         self.login_folder = login_folder
-        """As PWD names it. It is empty if PWD is denied, and no path on IBM i and z/OS."""
+        """The folder as PWD names it: empty if PWD is denied, and not a path on IBM i and z/OS."""
         self._entered = ""
         self._entered_at = 0.0
 
@@ -32,7 +32,7 @@ class Position:
         return names.join(self.login_folder, path) if is_known else path
 
     def is_in(self, folder: str) -> bool:
-        """Whether `folder` has no absolute path, and is the working folder."""
+        """Return True if `folder` has no absolute path and is the working folder."""
         return not self.absolute(folder).startswith("/") and self._below(folder) == ""
 
     def argument(self, path: str) -> str | None:
@@ -43,7 +43,7 @@ class Position:
         tail = self._below(path) if self._entered else path or "."
         if not tail:
             return None
-        # A server could take these for an option, a home folder or padding.
+        # A server could take these characters for an option, a home folder or padding.
         return f"./{tail}" if tail[0] in "-~ " else tail
 
     def _below(self, path: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What a server's refusals mean."""
+"""The meanings of an FTP server's negative replies."""
 
 import re
 
@@ -30,7 +30,7 @@ def require_whole(reply: str, folder: str) -> None:
 
 
 class Refused(Exception):
-    """The server said no, and the session is still in step."""
+    """A negative reply, after which the session is still usable."""
 
     def __init__(self, reply: str, argument: str = "") -> None:
         super().__init__(mask(" ".join(reply.split()))[:300])
@@ -46,7 +46,7 @@ class Refused(Exception):
         self.says_too_many_sessions = bool(_TOO_MANY_SESSIONS.search(text))
 
     def error(self, action: str, remedy: str = "check this account's permissions") -> MoverError:
-        """`action` completes "cannot …". `remedy` is for a refusal that will not pass."""
+        """Return the error for "cannot `action`". `remedy` is for a permanent refusal."""
         cause = f"cannot {action}: the server says '{self}'"
         if self.code in (451, 452, 552):
             return TryLater(cause, "check the free space and the quota on the server")

@@ -20,11 +20,11 @@ _COMPLETE = ("226", "250")
 
 
 class Unsendable(NeedsOperator):
-    """A name that cannot stand in a command."""
+    """A name that cannot be sent in an FTP command."""
 
 
 class Session:
-    """Raises Refused while it stays usable. After Unreachable it is closed."""
+    """A control connection. It stays usable after Refused, and is closed after Unreachable."""
 
     def __init__(
         self, host: str, port: int, timeout: float, encoding: str, tls: ssl.SSLContext | None
@@ -32,16 +32,16 @@ class Session:
         self.host, self.port, self.encoding, self.tls = host, port, encoding, tls
         self.position = Position()
         self.log_in: Callable[[], None] = lambda: None
-        """Dials and logs in. Where PWD is denied, only that leads back to the login folder."""
+        """Connect and log in. Where PWD is denied, only that leads back to the login folder."""
         self.features: set[str] = set()
         self.knows_mdtm = True
-        """Until it proves not to: old servers have MDTM, but no FEAT to say so."""
+        """True until the server rejects MDTM. Old servers have it, but no FEAT to say so."""
         self.shows_modes = True
-        """Until a line of a listing proves to have none."""
+        """True until a listing has a line without a mode."""
         self.final_reply = ""
         """The reply that ended the last transfer."""
         self.abandoned = False
-        """It was closed to break off a transfer, with the server in good health."""
+        """True if the session was closed to abort a transfer, and the server is healthy."""
         self._timeout = timeout
         self._control = wire.Control(timeout)
 
@@ -69,7 +69,7 @@ class Session:
             self._control.close()
 
     def encode(self, text: str) -> str:
-        """`text` as it goes over the wire, one character for each byte."""
+        """Return `text` as it is sent, with one character for each byte."""
         if any(character in text for character in "\r\n\0"):
             raise Unsendable(f"FTP cannot carry the line break in {text!r}", "rename the file")
         try:
@@ -84,15 +84,14 @@ class Session:
         return text.encode("latin-1").decode(self.encoding, "surrogateescape")
 
     def shown(self, path: str) -> str:
-        """Return `path` for a message."""
         return self.position.absolute(path) or "the login folder"
 
     def ask(self, command: str, path: str | None = None, *, changes: bool = False) -> str:
-        """The positive reply to a command. If it `changes` something, silence is ReplyLost."""
+        """Return a command's positive reply. If it `changes` something, silence is ReplyLost."""
         return self._ask(command, "" if path is None else self._arguments(path)[0], changes)
 
     def enter(self, folder: str) -> None:
-        """Change the working folder. No other method depends on which one that is."""
+        """Change the working folder. No other method depends on which folder that is."""
         if self.position.is_in(folder):
             return
         if self.position.absolute(folder):
@@ -102,7 +101,7 @@ class Session:
             self._return_to_login_folder()
 
     def rename(self, old: str, new: str) -> None:
-        # No command may come between the two.
+        # No command may come between RNFR and RNTO.
         old, new = self._arguments(old, new)
         self._ask("RNFR", old)
         self._ask("RNTO", new, changes=True)
@@ -163,7 +162,7 @@ class Session:
             if not reply.startswith(_COMPLETE):
                 raise ftplib.error_reply(reply)
         self.final_reply = self.decode(reply)
-        # vsftpd's way to refuse a listing.
+        # This is how vsftpd refuses a listing.
         if reply.endswith("(but failed to open directory)."):
             raise Refused("550 Failed to open directory.")
 

@@ -1,4 +1,4 @@
-"""Reads and writes files on an FTP server."""
+"""The client for an FTP server."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -35,7 +35,7 @@ class FtpStore(RangeSource, RenamingStore):
         self._open_session = open_session
         self._current = open_session()
         self._sets_mode_first: bool | None = None
-        """Whether an empty file can be given a mode and then filled. None until it is tried."""
+        """True if an empty file can be given a mode and then filled; None until that is tried."""
 
     @property
     def _session(self) -> Session:
@@ -105,7 +105,7 @@ class FtpStore(RangeSource, RenamingStore):
                 self._set_mode(path, upload.mode, upload.group)
 
     def _create_with_mode(self, upload: Upload) -> None:
-        """STOR takes no mode, so a file that is not for everyone is first made empty."""
+        """Create a restricted file empty and set its mode, since STOR takes no mode."""
         mode, path = upload.mode, staging_path(upload)
         # Under its final name, an empty file would pass for a finished upload.
         if mode is None or mode & 0o044 == 0o044 or upload.in_place:
@@ -152,7 +152,7 @@ class FtpStore(RangeSource, RenamingStore):
         except Refused:
             if getgeneratorstate(content) != GEN_CREATED:
                 raise
-            # Also if the folder is there by now: another session may just have made it.
+            # Try again even if the folder exists, since another session may just have made it.
             self._make_folder(names.split(path)[0], upload.folder_access or {})
             self._session.upload(path, content, changes=upload.in_place)
 
@@ -171,11 +171,11 @@ class FtpStore(RangeSource, RenamingStore):
                 self._set_mode(folder, *access)
 
     def discard(self, upload: Upload) -> None:
-        with suppress(Unsendable):  # Then nothing was staged.
+        with suppress(Unsendable):  # Nothing can have been staged under such a name.
             super().discard(upload)
 
     def rename(self, old: str, new: str, *, replace: bool) -> None:
-        # Many servers overwrite without a word.
+        # Many servers overwrite silently.
         if not replace:
             self._require_free(new)
         try:
@@ -213,7 +213,7 @@ class FtpStore(RangeSource, RenamingStore):
                         raise refusal.error(f"remove the folder {path}") from None
 
     def ping(self) -> None:
-        with suppress(Refused):  # Even a refusal is a sign of life.
+        with suppress(Refused):  # Even a refusal shows that the session works.
             self._session.ask("NOOP")
 
     def close(self) -> None:

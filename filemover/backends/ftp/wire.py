@@ -23,7 +23,7 @@ def connect(host: str, port: int, timeout: float) -> socket.socket:
 
 
 class Control(ftplib.FTP):
-    """Speaks Latin-1, which keeps every byte, over a socket that the caller may encrypt."""
+    """A control connection in Latin-1, which keeps every byte. The caller may encrypt it."""
 
     sock: socket.socket
 
@@ -39,7 +39,7 @@ class Control(ftplib.FTP):
         self.file = link.makefile("r", encoding=self.encoding, newline="\n")
 
     def tls_session(self, link: ssl.SSLSocket) -> ssl.SSLSession | None:
-        """Python 3.11 leaks memory at each look, so look seldom, unless the server renews it."""
+        """Return the TLS session. Python 3.11 leaks memory at each lookup, so it is cached."""
         if time.monotonic() > self._steady_until:
             before, self._tls_session = self._tls_session, link.session
             if before and before == self._tls_session:
@@ -58,14 +58,14 @@ class Control(ftplib.FTP):
 
 
 def send(data: socket.socket, chunk: bytes) -> None:
-    """As `sendall`, whose timeout is for the whole chunk however well it progresses."""
+    """Send the whole chunk. The timeout of `sendall` would expire even while data flows."""
     rest = memoryview(chunk)
     while rest:
         rest = rest[data.send(rest) :]
 
 
 def finish(data: socket.socket) -> None:
-    """Say that nothing more comes. Some servers never answer TLS's farewell, so do not wait."""
+    """Signal the end of the data, without waiting: some servers never answer TLS's shutdown."""
     if isinstance(data, ssl.SSLSocket):
         writable = select.poll()
         writable.register(data, select.POLLOUT)
@@ -79,7 +79,7 @@ def finish(data: socket.socket) -> None:
 
 
 def reset(data: socket.socket) -> None:
-    """Close so that the server sees a broken transfer. A plain close means "end of file"."""
+    """Close a data connection as broken. A plain close would mean "end of file"."""
     with suppress(OSError):
         data.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     data.close()

@@ -1,4 +1,4 @@
-"""What the Drive and Sheets backends share: options, credentials, requests and errors."""
+"""The options, credentials, requests and errors that Drive and Sheets share."""
 
 import re
 from abc import ABC

@@ -1,4 +1,4 @@
-"""Reads a credentials file. No error quotes it, since all of it is secret."""
+"""The reader of a credentials file. No error quotes the file, since all of it is secret."""
 
 import json
 from pathlib import Path
@@ -25,7 +25,7 @@ def load_credentials(
     try:
         return _parse(json.loads(path.read_bytes()), scope, subject, token_url)
     except OSError as error:
-        # Never NotFound, which would say that a file in Drive is gone.
+        # NotFound would say that a file in Drive is gone, and has no remedy for a key.
         raise NeedsOperator(
             f"cannot read {path}: {error.strerror}",
             "put it back where filemover's user can read it",

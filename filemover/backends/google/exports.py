@@ -1,4 +1,4 @@
-"""Exports Google's native documents, with the same bytes each time where that is possible."""
+"""Exports of Google's native documents, with the same bytes each time where possible."""
 
 import shutil
 import zipfile
@@ -38,7 +38,7 @@ MEDIA_TYPES = {
     "svg": "image/svg+xml",
     "jpg": "image/jpeg",
 }
-# The first of each is its default.
+# The first format of each kind is its default.
 _FORMATS = {
     "document": ("docx", "odt", "rtf", "md", "txt", "pdf"),
     "spreadsheet": ("xlsx", "ods", "csv", "tsv", "pdf"),
@@ -48,7 +48,7 @@ _FORMATS = {
 
 
 def choose_exports(preferred: Sequence[Format]) -> dict[str, str]:
-    """The format for each native MIME type that is exported at all."""
+    """Return the export format for each native MIME type that is exported at all."""
     chosen = {
         NATIVE + kind: next((each for each in preferred if each in (*offered, "none")), offered[0])
         for kind, offered in _FORMATS.items()
@@ -57,7 +57,7 @@ def choose_exports(preferred: Sequence[Format]) -> dict[str, str]:
 
 
 def export(session: Session, file_id: str, suffix: str, path: str, chunk_size: int) -> Chunks:
-    """Yield the document in the format `suffix`. No checksum covers it, so a page is refused."""
+    """Yield the document in the format `suffix`. It has no checksum, so a web page is refused."""
     action = f"export {path}"
     request = session.files.export_media(fileId=file_id, mimeType=MEDIA_TYPES[suffix])
     with overflow_file(path) as received, overflow_file(path) as repacked:

@@ -1,4 +1,4 @@
-"""Turns Google's refusals into filemover's errors, each with its remedy."""
+"""The meanings of Google's errors, each with its remedy."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Drive's names as path segments. What a path cannot hold becomes a character that looks alike."""
+"""Drive's names as path segments, with look-alikes for characters that a path cannot hold."""
 
 _SLASH = "\N{FULLWIDTH SOLIDUS}"
 _DOT = "\N{FULLWIDTH FULL STOP}"
@@ -12,5 +12,5 @@ def segment(name: str) -> str:
 
 
 def has_substitutes(name: str) -> bool:
-    """Whether this segment may be known to Drive by another name."""
+    """Return True if a path segment may differ from its name in Drive."""
     return any(character in name for character in (_SLASH, _DOT, _NOTHING))

@@ -1,4 +1,4 @@
-"""Sends the requests that Google's client builds.
+"""The transport for the requests that Google's client builds.
 
 They go out through httpx. The client's own transport, httplib2, holds each reply in memory and
 silently sends a request again when the connection drops, even one that publishes a file.
@@ -92,7 +92,7 @@ class Session:
 
     @contextmanager
     def stream(self, request: Request, action: str) -> Iterator[httpx.Response]:
-        """Give the answer to a request that is safe to repeat, with its body unread."""
+        """Send a request that is safe to repeat, and yield the reply with its body unread."""
         # A compressed reply could unpack to pieces of any size.
         request.headers["accept-encoding"] = "identity"
         reply = self.retrying(lambda: self.send(request, action, stream=True))
@@ -108,7 +108,7 @@ class Session:
             yield from reply.iter_bytes(chunk_size)
 
     def retrying(self, attempt: Callable[[], T]) -> T:
-        """Repeat `attempt` through rate limits and 5xx, with jittered doubling, until `timeout`."""
+        """Repeat `attempt` after rate limits and 5xx replies, with backoff, until `timeout`."""
         deadline = time.monotonic() + self._timeout
         pause = _FIRST_PAUSE
         while True:
@@ -117,14 +117,14 @@ class Session:
             except (Postponed, Interrupted) as error:
                 wait = random.uniform(pause / 2, pause)
                 if time.monotonic() + wait >= deadline:
-                    # As a plainer kind, so that no outer call starts over.
+                    # The base class keeps an outer call from retrying again.
                     kind = TryLater if isinstance(error, Postponed) else Unreachable
                     raise kind(error.cause, error.remedy) from None
             time.sleep(wait)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def send(self, request: Request, action: str, *, stream: bool = False) -> httpx.Response:
-        """One try. Any reply of 400 or above raises."""
+        """Send a request once, and raise for a reply of 400 or above."""
         had_token = self._credentials.valid
         self._log_in()
         headers = dict(request.headers)
@@ -175,7 +175,7 @@ class Session:
 
 @contextmanager
 def _transport(action: str, *, was_sent: bool = False) -> Iterator[Json]:
-    """Explain network errors. A request must carry the given extensions, which note its start."""
+    """Translate network errors. The yielded extensions note whether a request was sent."""
 
     def trace(event: str, details: Json) -> None:
         nonlocal was_sent
@@ -189,7 +189,7 @@ def _transport(action: str, *, was_sent: bool = False) -> Iterator[Json]:
 
 
 def decode(reply: httpx.Response, action: str, parse: Callable[[Json], T]) -> T:
-    """Parse the reply's JSON. One that lacks a field which `parse` needs is no success."""
+    """Parse a reply's JSON. A reply that lacks a field which `parse` needs is a failure."""
     try:
         return parse({} if reply.status_code == 204 else {**reply.json()})
     except (ValueError, TypeError, LookupError, AttributeError):

@@ -1,4 +1,4 @@
-"""Reads the rows of a reply from Sheets one at a time, so that a large one takes little memory."""
+"""A streaming parser for replies from Sheets, so that a large reply takes little memory."""
 
 import codecs
 import json
@@ -11,7 +11,7 @@ _decoder = json.JSONDecoder()
 
 
 def rows_in(chunks: Iterable[bytes]) -> Iterator[list[str]]:
-    """Yield the rows of a ValueRange. Raises ValueError, at the latest at the end, for all else."""
+    """Yield the rows of a ValueRange. For any other reply, raise ValueError by the end."""
     pieces = codecs.iterdecode(chunks, "utf-8")
     text = ""
     for piece in pieces:

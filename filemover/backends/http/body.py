@@ -1,4 +1,4 @@
-"""Checks that an answer's body is the file, and all of it."""
+"""The checks that a reply's body is the file, and all of it."""
 
 import base64
 import hashlib
@@ -15,7 +15,7 @@ _DIGEST = re.compile(r"(?<![\w-])(md5|sha-256|sha-512)=:?([\w+/]+=*)", re.IGNORE
 
 
 def length(response: httpx.Response) -> int | None:
-    """Of the whole file."""
+    """Return the length of the whole file, even in a reply with only a range."""
     if response.status_code == httpx.codes.PARTIAL_CONTENT:
         whole = response.headers.get("Content-Range", "").rpartition("/")[2]
         return int(whole) if whole.isdecimal() else None
@@ -24,7 +24,7 @@ def length(response: httpx.Response) -> int | None:
 
 
 def marks_its_end(response: httpx.Response) -> bool:
-    """If not, a connection that breaks looks like the end of the file."""
+    """Return True if a broken connection can be told from the end of the file."""
     chunked = "Transfer-Encoding" in response.headers
     return chunked or length(response) is not None or has_digest(response)
 
@@ -34,14 +34,14 @@ def has_digest(response: httpx.Response) -> bool:
 
 
 def is_rest(response: httpx.Response, start: int) -> bool:
-    """Whether it has the file from `start` on, and no digest that would take all of it to check."""
+    """Return True if the reply has the file from `start` on, and no digest of the whole."""
     is_range = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
     is_partial = response.status_code == httpx.codes.PARTIAL_CONTENT
     return is_partial and is_range and not has_digest(response)
 
 
 def checked(response: httpx.Response, chunk_size: int) -> Chunks:
-    """The bytes as they were sent. httpx itself insists on the length or the last chunk."""
+    """Yield the raw body and check its digests. httpx itself checks the length."""
     hashes = [(hashlib.new(name), expected) for name, expected in _digests(response)]
     for chunk in response.iter_raw(chunk_size):
         for running, _ in hashes:

@@ -35,7 +35,7 @@ class Malformed(Unreachable):
 
 
 def shown(url: httpx.URL) -> str:
-    """`url` without the parts that may be secret."""
+    """Return `url` without the parts that may be secret."""
     return str(url.copy_with(userinfo=b"", query=None, fragment=None))
 
 
@@ -70,7 +70,7 @@ class WebClient:
     def open(
         self, method: str, url: httpx.URL, etag: str = "", start: int = 0
     ) -> Iterator[httpx.Response]:
-        """The 200 answer with its body unread, or one of those that `etag` or `start` asks for."""
+        """Yield an unread reply of 200, or of a status that `etag` or `start` asks for."""
         conditions, expected = {}, [200, 203]
         if etag:
             conditions["If-None-Match"] = etag
@@ -89,7 +89,7 @@ class WebClient:
                 login = self._login if is_origin else None
                 with closing(self._client.send(request, auth=login, stream=True)) as response:
                     if method == "HEAD":
-                        response.read()  # Or the connection could not be used again.
+                        response.read()  # An unread reply would block the connection's reuse.
                     if response.next_request is None:
                         if response.status_code not in expected:
                             raise _failure(response, is_origin)

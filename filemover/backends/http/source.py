@@ -1,4 +1,4 @@
-"""Tells the versions of a file on a web server apart, and reads one."""
+"""The client for a web server, which tells the versions of a file apart."""
 
 import hashlib
 import time
@@ -34,7 +34,7 @@ _URL_ITSELF = "."
 """The key of the file when `url` names it and `from` adds nothing."""
 _ETAG = "etag:"
 _UNCHECKED = "unchecked:"
-# Times are whole seconds, and many ETags are made of them: a young file can change unnoticed.
+# Times are whole seconds, and many ETags are made of them, so a new file can change unnoticed.
 _TRUSTED_AGE = 2
 _PAUSE_WHILE_RECENT = _TRUSTED_AGE
 # A path with a date in it names ever more files.
@@ -139,7 +139,7 @@ class HttpSource(RangeSource):
         return self._ask("GET", key, path)
 
     def _ask(self, method: str, key: str, path: str) -> Entry:
-        # Never If-Modified-Since: it would hide a new file that has an older date.
+        # If-Modified-Since is not used, since it would hide a new file that has an older date.
         last = self._last_seen.get(key)
         etag = last.stamp.removeprefix(_ETAG) if last else ""
         with self._web.open(method, self._url(key), etag) as response:
@@ -149,7 +149,7 @@ class HttpSource(RangeSource):
             if stamp := _stamp(response):
                 entry = Entry(key, path, body.length(response), mtime, stamp)
             else:
-                # Each look gives a new stamp, so it could never be seen to settle.
+                # Each request gives a new stamp, so the file could never be seen to settle.
                 entry = Entry(key, path, None, mtime, _UNCHECKED + token_hex(8), changed_at=0)
         self._last_seen.pop(key, None)
         if entry.stamp.startswith(_ETAG) and entry.size != 0:
@@ -157,7 +157,7 @@ class HttpSource(RangeSource):
         return entry
 
     def _confirm(self, entry: Entry, stamp: str | None) -> bool:
-        """Whether the download's `stamp` is that of `entry`. Raises if it is another version's."""
+        """Return True if a download's `stamp` is the entry's. Raise if the file has changed."""
         if entry.stamp.startswith(_UNCHECKED):
             return False
         if stamp == entry.stamp:
@@ -200,7 +200,7 @@ def _is_recent(response: httpx.Response) -> bool:
 
 
 def _stamp(response: httpx.Response) -> str | None:
-    """What stands for these very bytes, if the server offers anything."""
+    """Return a stamp for exactly these bytes, if the server's headers allow one."""
     if _is_recent(response):
         return None
     modified = _time(response, "Last-Modified")

@@ -1,4 +1,4 @@
-"""Renames by a link and an unlink, where the file system has no rename that spares a taken name."""
+"""A rename by link and unlink, for file systems whose rename always replaces."""
 
 import errno
 import os
@@ -14,11 +14,11 @@ def linking_path(staged: str) -> str:
 
 
 def rename_by_link(old: str, new: str) -> None:
-    """Raises FileExistsError."""
+    """Rename a file, or raise FileExistsError if `new` exists."""
     if not (old.endswith(STAGED_SUFFIX) and os.path.basename(old).startswith(TEMPORARY_PREFIX)):
         _link_and_unlink(old, new)
         return
-    # Recovery takes a staged copy for one that nobody has seen, so that name must go first.
+    # Recovery assumes that nobody has seen a staged copy, so that name must go first.
     linking = linking_path(old)
     os.rename(old, linking)
     try:

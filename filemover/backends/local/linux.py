@@ -23,7 +23,7 @@ class NoExclusiveRename(Exception):
 
 
 def rename_without_replacing(old: str, new: str) -> None:
-    """Raises FileExistsError or NoExclusiveRename."""
+    """Rename a file, or raise FileExistsError or NoExclusiveRename."""
     if _libc.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), _RENAME_NOREPLACE):
         code = ctypes.get_errno()
         if code in (errno.EINVAL, errno.ENOSYS):
@@ -38,13 +38,13 @@ def syncfs(descriptor: int) -> None:
 
 
 def start_write_back(descriptor: int, offset: int, length: int) -> None:
-    """Have the disk work while the rest is copied, so that the final sync finds little to do."""
+    """Start writing a range to disk, so that the final sync has little left to do."""
     offsets = ctypes.c_int64(offset), ctypes.c_int64(length)
     _libc.sync_file_range(descriptor, *offsets, _SYNC_FILE_RANGE_WRITE)
 
 
 def has_writer(descriptor: int) -> bool | None:
-    """Whether any process has the file open for writing; None if that cannot be known."""
+    """Return True if any process has the file open for writing, or None if that is unknown."""
     try:
         # A writer that arrives during the lease signals its holder, by default fatally.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, _HARMLESS_SIGNAL)
@@ -56,7 +56,7 @@ def has_writer(descriptor: int) -> bool | None:
 
 
 def is_shared(device: int) -> bool:
-    """Whether other machines write to this file system, unseen and by their own clocks."""
+    """Return True for a network file system, where other machines write by their own clocks."""
     number = f"{os.major(device)}:{os.minor(device)}"
     for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
         fields = line.split()

@@ -1,4 +1,4 @@
-"""Reads and sets who may use a local file or folder."""
+"""The modes and groups of local files and folders."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 from filemover.model import Access
 
 _ACL = "system.posix_acl_access"
-# An ACL's entries for named users, for the file's group and for named groups.
+# These tags mark an ACL's entries for named users, the file's group and named groups.
 _GROUP_CLASS = (0x02, 0x04, 0x08)
 # Some shares and FAT disks have no modes, and only a file's owner may set one.
 _CANNOT_SET = (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS)
@@ -25,7 +25,7 @@ def access_of(path: str) -> Access:
 
 
 def set_access(file: int | str, mode: int, group: int | None) -> None:
-    """Set the mode. With a `group`, its group bits are set only if they serve that group alone."""
+    """Set a file's mode. With a `group`, set the group bits only if they serve that group alone."""
     if group is not None and not _give_to_group(file, group):
         mode &= 0o707
     try:

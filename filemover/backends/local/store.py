@@ -1,4 +1,4 @@
-"""Reads and writes local files, durably and without following links."""
+"""The client for local files, which writes durably and follows no links."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging
 from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error, os_errors
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Subfolder
 
-# O_NONBLOCK, in case a pipe has taken the file's place.
+# O_NONBLOCK prevents a hang if a pipe has taken the file's place.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 # `syncfs` also flushes what others have written, so it pays only for many files.
@@ -87,7 +87,7 @@ class LocalStore(RenamingStore):
         return shared
 
     def _can_lease(self, path: str, status: os.stat_result) -> bool:
-        # It takes the file's owner or CAP_LEASE, and a file system that has leases.
+        # A lease needs the file's owner or CAP_LEASE, and a file system that has leases.
         kind = (status.st_dev, status.st_uid)
         works = self._leases_work.get(kind)
         if works is None:
@@ -156,7 +156,7 @@ class LocalStore(RenamingStore):
         flags = _CREATE | (os.O_TRUNC if upload.in_place and upload.replace else os.O_EXCL)
         mode = (upload.default_mode if upload.mode is None else upload.mode) | stat.S_IRUSR
         if upload.group is not None:
-            mode &= stat.S_IRWXU  # Until the copy has that group.
+            mode &= stat.S_IRWXU  # The group gets no access until the copy has that group.
         try:
             return os.open(path, flags, mode)
         except FileExistsError:
@@ -221,7 +221,7 @@ class LocalStore(RenamingStore):
         try:
             descriptor = os.open(aside, _READ)
             try:
-                # Writers first: one that closes between the two looks has changed the stamp.
+                # Ask for writers first: one that closes before the fstat has changed the stamp.
                 busy = linux.has_writer(descriptor)
                 status = os.fstat(descriptor)
             finally:
@@ -248,7 +248,7 @@ def _reopen(upload: Upload) -> int:
 
 
 def _write(descriptor: int, chunks: Iterator[bytes], offset: int, compares: bool) -> bool:
-    """Says whether it has compared all that it wrote, and found it so. That saves a second hash."""
+    """Write the chunks. Return True if all were read back and equal, which saves a second hash."""
     flushed = offset
     for chunk in chunks:
         written = os.write(descriptor, chunk)
@@ -280,7 +280,7 @@ def _flush(path: str, flush: Callable[[int], None]) -> None:
     except FileNotFoundError:
         return  # A consumer has taken it.
     except PermissionError:
-        os.sync()  # A drop folder that may be written but not read.
+        os.sync()  # A drop folder may be writable but not readable.
         return
     try:
         flush(descriptor)

@@ -1,4 +1,4 @@
-"""Sends requests to one bucket, and repeats only those that cannot take effect twice."""
+"""The requests to one bucket, repeated only where they cannot take effect twice."""
 
 import random
 import re
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 Check = Callable[[], None] | None
 
 _PAUSES = (0.1, 0.3, 0.9)
-# Not any name in that domain, which also has other people's servers.
+# Other names in that domain may be other people's servers.
 _AMAZON = re.compile(r"https://s3(\.[a-z]+(-[a-z]+)+-\d)?\.amazonaws\.com")
 
 
 class Bucket:
-    """Safe to share among threads. In each call, `action` completes "cannot …"."""
+    """A bucket's client, which threads may share. Each `action` completes "cannot …"."""
 
     def __init__(self, connection: S3Connection, client: "S3Client") -> None:
         self.name = connection.bucket
@@ -49,7 +49,7 @@ class Bucket:
         return f"s3://{self.name}/{key}"
 
     def has_conditional_put(self) -> bool:
-        """Whether `If-None-Match` is known to hold: at Amazon, and at Ceph without versioning."""
+        """Return True if `If-None-Match` surely holds: at Amazon, or at Ceph without versions."""
         if self._is_ceph and self._has_versions is None:
             self._has_versions = True
             with suppress(NeedsOperator):
@@ -73,7 +73,7 @@ class Bucket:
             try:
                 return self._request(operation, params)
             except (BotoCoreError, ClientError, ResponseParserError) as error:
-                if isinstance(error.__context__, Stopping):  # From a throttled body.
+                if isinstance(error.__context__, Stopping):  # A throttled body raises it.
                     raise error.__context__ from None
                 failure = explain(error, action)
                 self.login_refused |= isinstance(failure, LoginRefused)
@@ -89,7 +89,7 @@ class Bucket:
             time.sleep(random.uniform(pause / 2, pause))
 
     def _request(self, operation: str, params: dict[str, Any]) -> Reply:
-        """Leaves out the condition where the store has none. Callers also check for themselves."""
+        """Send a request, without its condition if the store lacks it. Callers check too."""
         plain = {name: value for name, value in params.items() if not name.startswith("If")}
         conditions = (operation, *params.keys() - plain.keys())
         if len(plain) == len(params) or conditions in self._unsupported:

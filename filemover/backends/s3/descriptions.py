@@ -1,4 +1,4 @@
-"""Loads botocore's descriptions of services once, in far less memory than its own loader."""
+"""A shared loader of botocore's service descriptions, which needs far less memory."""
 
 import gzip
 import json
@@ -15,7 +15,7 @@ def shared_loader() -> Loader:
 
 
 class _TrimmingFileLoader(JSONFileLoader):
-    """Gives plain dicts, without what only costs memory or time."""
+    """A loader of plain dicts, without the parts that only cost memory or time."""
 
     def load_file(self, file_path: str) -> Any:
         for suffix, open_file in ((".json", open), (".json.gz", gzip.open)):
@@ -28,7 +28,7 @@ class _TrimmingFileLoader(JSONFileLoader):
 def _trim(described: dict[str, Any]) -> dict[str, Any]:
     if isinstance(described.get("documentation"), str):
         described["documentation"] = ""
-    # No endpoint depends on these, but they would have botocore work it out anew for each object.
+    # No endpoint depends on these two, but botocore would resolve it anew for each object.
     if described.get("contextParam") in ({"name": "Key"}, {"name": "Prefix"}):
         del described["contextParam"]
     return described

@@ -1,4 +1,4 @@
-"""What a failed request means: for the operator, and for whether it may be sent again."""
+"""The meanings of failed requests, for the operator and for retries."""
 
 import traceback
 
@@ -18,7 +18,7 @@ from filemover.errors import (
 
 
 class Denied(NeedsOperator):
-    """The keys are good, but may not do this."""
+    """The keys are valid, but lack a permission."""
 
 
 class ConditionFailed(NeedsOperator):
@@ -75,7 +75,7 @@ _PERMISSIONS = {
     "ListMultipartUploads": "s3:ListBucketMultipartUploads",
     "DeleteObject": "s3:DeleteObject",
 }
-# With these the store itself says that it did nothing. Any other 503 leaves that open.
+# With these codes the store says that it did nothing. Any other 503 leaves that open.
 _DID_NOTHING = {
     "SlowDown",
     "KMS.ThrottlingException",
@@ -100,7 +100,7 @@ _BAD_SETUP = (boto.ConfigParseError, boto.InvalidConfigError, boto.EndpointResol
 
 
 def status_of(error: Exception) -> int:
-    """The reply's HTTP status, or 0 if there was none."""
+    """Return the reply's HTTP status, or 0 if there was no reply."""
     if isinstance(error, boto.ClientError):
         return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     return 0
@@ -131,7 +131,7 @@ def doubt_after(error: Exception) -> type[ReplyLost] | None:
 
 
 def _was_never_sent(error: BaseException | None) -> bool:
-    """Judge by where the error arose, since its type does not tell.
+    """Return True if the error arose before the request's first byte. Its type does not tell.
 
     botocore gives a cut handshake the type of a cut reply, and it says that it could not connect
     to a proxy that took the request and then hung up.
@@ -146,7 +146,7 @@ def _was_never_sent(error: BaseException | None) -> bool:
 
 
 def explain(error: Exception, action: str) -> MoverError:
-    """`action` completes "cannot …"."""
+    """Translate a botocore error. `action` completes "cannot …"."""
     if isinstance(error, boto.ClientError):
         return _explain_reply(error, action)
     cause = f"cannot {action}: {error}"

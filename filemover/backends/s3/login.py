@@ -1,4 +1,4 @@
-"""Finds a connection's keys, and makes the one boto3 client that its whole pool shares."""
+"""A connection's keys, and the one boto3 client that all its sessions share."""
 
 import threading
 from weakref import WeakValueDictionary
@@ -24,7 +24,7 @@ _buckets_lock = threading.Lock()
 
 
 def open_bucket(connection: S3Connection) -> Bucket:
-    """The bucket under the keys as they are now."""
+    """Return the connection's bucket, with a new client if its keys have changed."""
     try:
         session = _session(connection)
         identity = (connection, _fixed_keys(session))
@@ -59,7 +59,7 @@ def _session(connection: S3Connection) -> boto3.Session:
 
 
 def _fixed_keys(session: boto3.Session) -> object:
-    """The session's keys, or None for a role's, which renew themselves."""
+    """Return the session's keys, or None for a role's keys, which renew themselves."""
     credentials = session.get_credentials()
     if credentials is None:
         raise NoCredentialsError
@@ -94,6 +94,6 @@ def _new_bucket(connection: S3Connection, session: boto3.Session) -> Bucket:
 
 
 def _send_small_content_at_once(request: AWSRequest, **_: object) -> None:
-    """Asking for leave to send it would cost a round trip for each file."""
+    """Drop `Expect: 100-continue` for small content, where it would cost a round trip."""
     if len(request.data or "") < CHUNK_SIZE:
         del request.headers["Expect"]

@@ -1,4 +1,4 @@
-"""Content of more than one part: an open multipart upload is its staged copy."""
+"""Uploads in several parts. The open multipart upload is the staged copy."""
 
 import json
 import re
@@ -22,14 +22,14 @@ PARTS_IN_FLIGHT = 4
 FIRST_PART = 8 * 2**20
 LARGEST_PART = 5 * 2**30
 MOST_PARTS = 10_000
-# An upload begun later than this many seconds after we meant to begin one is not taken for ours.
+# An upload that starts more than this many seconds after `begun_at` is not taken for ours.
 _BEGUN_WITHIN = 5
 # The replies about an upload repeat its key in XML, which has no way to write these.
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def part_size(number: int, total: int | None) -> int:
-    """Parts grow only if the length is unknown, since some stores want them all alike."""
+    """Return a part's size. It grows only if `total` is unknown: some stores want equal parts."""
     if total is None:
         size = FIRST_PART << (number - 1) // 1000
     else:
@@ -48,9 +48,9 @@ class Handle:
     size: int = 0
     upload_id: str = ""
     etags: list[str] = field(default_factory=list)
-    """The store's receipts for the parts, in order."""
+    """The ETags of the parts, in order."""
     begun_at: float = 0.0
-    """While `upload_id` is being asked for: the store's time just before."""
+    """The store's time just before the upload was requested, until `upload_id` is known."""
     earlier_ids: list[str] = field(default_factory=list)
     """The other uploads to this key that were open at `begun_at`."""
 
@@ -95,7 +95,7 @@ class Multipart:
         Handle(spool.size, upload_id=upload_id, etags=etags).attach(upload)
 
     def stored_parts(self, limit: int) -> list[Reply]:
-        """The full parts that the store has, from the first to a gap or to `limit` bytes."""
+        """Return the full parts that the store has, up to the first gap or to `limit` bytes."""
         stored: list[Reply] = []
         with suppress(UploadGone, NotFound, Denied, Unsupported):
             for number, part in enumerate(self._parts(Handle.of(self._upload).upload_id), 1):
@@ -133,7 +133,7 @@ class Multipart:
         self._upload.remember(self._upload)
 
     def _note_open_uploads(self) -> Handle:
-        """What tells our upload from others, should its id never reach the journal."""
+        """Return a handle that finds our upload even if its id never reaches the journal."""
         if not self._upload.blind:
             with suppress(Denied, Unsupported, NotFound):
                 uploads, now = self._open_uploads()
@@ -141,7 +141,7 @@ class Multipart:
         return Handle()
 
     def _open_uploads(self) -> tuple[list[Reply], float]:
-        """The open uploads to this key, and the store's time."""
+        """Return the open uploads to this key, and the store's time."""
         # The key sorts before all others that it is a prefix of, so one page is enough.
         reply = self._bucket.send(
             "list_multipart_uploads", f"list the uploads to {self._url}", Prefix=self._key
@@ -194,7 +194,7 @@ class Multipart:
         return str(reply["ETag"])
 
     def has_parts(self, upload_id: str) -> bool:
-        """False also if the upload is no longer open."""
+        """Return True if the upload is still open and has a part."""
         try:
             return any(self._parts(upload_id, MaxParts=1))
         except (UploadGone, NotFound):
@@ -211,7 +211,7 @@ class Multipart:
                     raise TryLater(f"cannot {action}: the reply says OK, but it is still open")
 
     def _unjournalled_id(self, handle: Handle) -> str | None:
-        """Ours was begun just after the survey, and has no parts.
+        """Return the id of the one empty upload that was begun just after `begun_at`.
 
         In any doubt it is left to the lifecycle rule: an upload without parts costs nothing.
         """

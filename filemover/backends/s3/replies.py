@@ -1,4 +1,4 @@
-"""Tells a real success from a 200 that is empty or a proxy's, which botocore lets through."""
+"""The checks that tell a real success from an empty 200 or a proxy's, which boto3 accepts."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _REQUIRED = {
     "get_object": ("ETag", "LastModified"),
     "list_parts": ("IsTruncated",),
 }
-# Their ETag is a header, and a web page can have that header too.
+# These operations return their ETag in a header, which a web page can have too.
 _WITHOUT_BODY = ("put_object", "upload_part")
 _CEPH_REQUEST_ID = re.compile(r"tx[0-9a-f]{21}-[0-9a-f]{10}-")
 

@@ -1,4 +1,4 @@
-"""Cuts a stream into scratch files, since a request must know its length and MD5 beforehand."""
+"""A stream cut into scratch files, since a request must know its length and MD5 beforehand."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ class Part(NamedTuple):
     size: int
     md5: str
     was_sent: bool = False
-    """A request with this content may have taken effect."""
+    """True if a request with this content may have taken effect."""
 
     @property
     def content_md5(self) -> str:
@@ -41,7 +41,7 @@ def held_in_memory(chunks: Iterator[bytes]) -> Part:
 
 
 class Spool:
-    """Hashes bytes before they reach the disk, so the store's check covers the disk too."""
+    """A stream that is hashed before it reaches the disk, so the store's check covers the disk."""
 
     def __init__(self, chunks: Iterator[bytes], upload: Upload) -> None:
         self.size = upload.offset
@@ -54,7 +54,7 @@ class Spool:
         return bool(self._ahead)
 
     def cut(self, limit: int) -> Part:
-        """The next `limit` bytes, or all that are left."""
+        """Write up to `limit` more bytes to a scratch file, and return that part."""
         path, start = self._scratch(), self.size
         digest = hashlib.md5(usedforsecurity=False)
         with os_errors(f"write the scratch file {path}"), open(path, "wb") as file:
@@ -89,7 +89,7 @@ class Body(io.BufferedReader):
 
     @property
     def is_unfinished(self) -> bool:
-        """Whether some of it has surely not been sent."""
+        """Return True if some of the content has surely not been sent."""
         return self.tell() < self._size
 
     def read(self, size: int | None = -1) -> bytes:

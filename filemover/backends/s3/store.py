@@ -38,7 +38,7 @@ def _entry(key: str, size: int, described: Reply) -> Entry:
     etag = described["ETag"].strip('"')
     # A listing may give fractions of a second, which a HEAD never does.
     mtime = int(described["LastModified"].timestamp())
-    # An ETag may look like an MD5 and not be one, and a note is a mere claim. Both together do.
+    # An ETag may only look like an MD5, and metadata may be wrong. If they agree, it is the MD5.
     md5 = etag if described.get("Metadata", {}).get(_MD5_NOTE) == etag else None
     return Entry(key, key, size, mtime, f"{size}:{mtime}:{etag}", md5)
 
@@ -119,7 +119,7 @@ class S3Store(RangeSource, Store):
             return set()
         first, prefix = min(keys), os.path.commonprefix(keys)  # noqa: RUF071, keys are no paths
         action = f"list {self._bucket.url(prefix)}"
-        # One short page. It speaks for the keys up to its last, or for all if it is the only one.
+        # One page covers the keys up to its last, or all keys if it is the only page.
         span: dict[str, Any] = {"StartAfter": first[:-1], "MaxKeys": 2 * len(keys)}
         page = self._bucket.send("list_objects_v2", action, Prefix=prefix, **span)
         taken = {each["Key"] for each in page.get("Contents", ())}
@@ -215,7 +215,7 @@ class S3Store(RangeSource, Store):
             upload.deferred = part._replace(was_sent=True)  # The engine may have it sent again.
             raise
         except ReplyLost:
-            _drop_deferred(upload)  # Or `staged` would invite a second delivery.
+            _drop_deferred(upload)  # If `staged` still found it, it would be delivered twice.
             raise
         _drop_deferred(upload)
 
@@ -235,7 +235,7 @@ class S3Store(RangeSource, Store):
     def _write(self, upload: Upload, operation: str, **params: Any) -> None:
         action = f"write {self._bucket.url(upload.path)}"
         if upload.replaces_stamp:
-            with suppress(NotFound):  # Then it has been taken away, and the name must be free.
+            with suppress(NotFound):  # If the old file is gone, the name must be free.
                 self._replace(upload, operation, action, params)
                 return
         check = None
@@ -263,7 +263,7 @@ class S3Store(RangeSource, Store):
             raise ConditionFailed(key)
 
     def _require_free(self, key: str) -> None:
-        """Some stores ignore a condition without saying so."""
+        """Raise if the key is in use. Some stores ignore a condition without saying so."""
         if self.stat(key):
             raise ConditionFailed(key)
 
@@ -287,7 +287,7 @@ class S3Store(RangeSource, Store):
             raise TryLater(f"cannot remove {url}: the reply says OK, but it is still there")
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
-        """A small trial upload does not need the permissions that a large one does."""
+        """Probe the permissions that a large upload needs and a small trial upload does not."""
         key = names.join(folder, ".filemover-check")
         no_upload: dict[str, Any] = {"Key": key, "UploadId": "none"}
         probes = (
@@ -302,5 +302,5 @@ class S3Store(RangeSource, Store):
             except Denied as error:
                 findings.append(Finding(f"{error.cause}; {error.remedy}", is_error=False))
             except MoverError:
-                continue  # As a rule, that there is no such upload.
+                continue  # The usual answer is that there is no such upload.
         return findings

@@ -1,4 +1,4 @@
-"""Which keys a server may show: those in `host_key`, or else those in known_hosts."""
+"""The trusted host keys, from `host_key` or else from known_hosts."""
 
 import base64
 import hashlib
@@ -25,11 +25,11 @@ _MD5 = re.compile(r"(?:^|\s|MD5:)((?:[0-9a-f]{2}:){15}[0-9a-f]{2})(?!\S)", re.IG
 class HostKey(NamedTuple):
     fingerprint: str
     type: str | None = None
-    """None for a bare fingerprint, which does not tell."""
+    """The key's type, or None for a bare fingerprint."""
 
 
 def parse_host_key(text: str) -> HostKey:
-    """A fingerprint or a public key, alone or in a line of `ssh-keygen` or `ssh-keyscan`."""
+    """Parse a fingerprint or a public key, alone or in a line of `ssh-keygen` or `ssh-keyscan`."""
     if key := _key_in(text):
         return key
     if found := _SHA256.search(text):
@@ -71,7 +71,7 @@ class Trust:
         return any(key.type in (None, key_type) for key in self.keys)
 
     def accepts(self, key: PKey) -> bool:
-        """Raises LoginRefused for a revoked key."""
+        """Return True if the key is trusted. Raises LoginRefused for a revoked key."""
         if key.fingerprint in self.revoked:
             raise LoginRefused(
                 f"the host key {key.fingerprint} is marked as revoked in {self.origin}",
@@ -94,7 +94,7 @@ class Trust:
 
 
 def _entries(path: str, name: str) -> Iterator[tuple[str, HostKey]]:
-    """The marker and key of each line that is about the host `name`."""
+    """Yield the marker and key of each known_hosts line for the host `name`."""
     text = ""
     # Under systemd, the home folder may be closed.
     with os_errors(f"read {path}"), suppress(FileNotFoundError, PermissionError):

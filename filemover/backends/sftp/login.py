@@ -1,4 +1,4 @@
-"""Proves who we are. Each credential is tried once, since failures can lock the account."""
+"""The SSH login. Each credential is tried once, since failures can lock the account."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +36,7 @@ class Credentials:
     password: str | None = field(repr=False)
 
     def log_in(self, transport: Transport, server: str) -> None:
-        """A server may want either credential, or both in an order of its own."""
+        """Log in with the key, the password or both, in the order that the server wants."""
         unused = {"publickey": "key"} if self.key else {}
         if self.password is not None:
             unused |= {"password": "password", "keyboard-interactive": "password"}
@@ -69,7 +69,7 @@ class Credentials:
         )
 
     def _attempt(self, transport: Transport, method: str) -> list[str]:
-        """Gives the methods that the server wants next, if this one was not enough."""
+        """Try one login method, and return the methods that the server wants next."""
         if method == "publickey":
             assert self.key
             return transport.auth_publickey(self.user, self.key)

@@ -79,7 +79,7 @@ class Refusal(Exception):
 
 
 class Attributes(NamedTuple):
-    """A server may leave out any of them."""
+    """A file's attributes. A server may leave out any of them."""
 
     size: int | None
     mode: int | None
@@ -97,7 +97,7 @@ class Attributes(NamedTuple):
 
 
 def pack(kind: Request, *fields: int | bytes) -> bytes:
-    """A number takes 32 bits, and a string is led by its length."""
+    """Build a packet. A number takes 32 bits, and a string is led by its length."""
     parts = [kind.to_bytes()]
     for field in fields:
         parts += [field.to_bytes(4)] if isinstance(field, int) else [len(field).to_bytes(4), field]
@@ -149,7 +149,7 @@ class Packet:
         return Attributes(size, mode, mtime, owner, group)
 
     def names(self) -> list[tuple[bytes, bytes, Attributes]]:
-        """Each has a name, a line as `ls -l` prints it, and attributes."""
+        """Read a list of files, each with its name, its `ls -l` line and its attributes."""
         return [(self.string(), self.string(), self.attributes()) for _ in range(self.int32())]
 
     def numbers(self) -> list[int]:

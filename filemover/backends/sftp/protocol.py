@@ -1,4 +1,4 @@
-"""Sends SFTP requests and matches replies to them, so that many can share one round trip.
+"""An SFTP session, in which many requests can share one round trip.
 
 paramiko's own client drops the status of pipelined writes, and needs names to be UTF-8.
 """
@@ -23,7 +23,7 @@ _HIGHEST_NUMBER = 2**32 - 1
 
 
 class Session:
-    """`ask` gives a request's number. Pass it once to a method that awaits it, or to `forget`.
+    """A session whose `ask` numbers a request. Await that number once, or `forget` it.
 
     Those methods raise Refusal, or Unreachable, after which the session stays closed.
     """
@@ -97,11 +97,11 @@ class Session:
         return self._await(number, Reply.EXTENDED, Packet.numbers)
 
     def data(self, number: int) -> bytes:
-        """Empty at the end of the file."""
+        """Await the reply to a READ. It is empty at the end of the file."""
         return self._await(number, Reply.DATA, Packet.string, at_end=b"")
 
     def names(self, number: int) -> list[tuple[bytes, bytes, Attributes]]:
-        """Empty at the end of the folder."""
+        """Await a list of names. It is empty at the end of the folder."""
         return self._await(number, Reply.NAME, Packet.names, at_end=[])
 
     def decode(self, name: bytes) -> str:
@@ -118,7 +118,7 @@ class Session:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """Around requests that change a final name: a break inside is a ReplyLost."""
+        """Raise ReplyLost for a break during the block, whose requests change a final name."""
         if self.is_closed:
             raise self._broken("is closed")
         self._error_if_broken = ReplyLost

@@ -1,4 +1,4 @@
-"""Turns a server's refusal into an error that says what to do. Most say only "Failure"."""
+"""The meanings and remedies of an SFTP server's refusals. Most say only "Failure"."""
 
 from contextlib import suppress
 
@@ -26,7 +26,7 @@ _NEARLY_NOTHING = 1024 * 1024
 
 
 def explain(refusal: Refusal, action: str, if_forbidden: str = ALLOW) -> MoverError:
-    """`action` completes "cannot …"."""
+    """Translate a refusal. `action` completes "cannot …"."""
     cause = f"cannot {action}: {refusal}"
     if refusal.missing:
         return NotFound(cause)
@@ -44,7 +44,7 @@ def explain(refusal: Refusal, action: str, if_forbidden: str = ALLOW) -> MoverEr
 def explain_write(
     session: Session, refusal: Refusal, action: str, folder: str, if_forbidden: str = ALLOW
 ) -> MoverError:
-    """As `explain`, for a request that needs space in `folder`."""
+    """Translate the refusal of a request that needs space in `folder`."""
     if refusal.status != Status.FAILURE:
         return explain(refusal, action, if_forbidden)
     if _is_full(session, folder):

@@ -1,4 +1,4 @@
-"""Has the server hash an upload while it arrives, so that it need not be read back.
+"""Hashing an upload on the server while it arrives, so that it need not be read back.
 
 That takes a shell account. Whatever goes wrong here only means that the copy is read back.
 """
@@ -14,22 +14,22 @@ from filemover.backends.sftp.ssh import LINK_ERRORS, start_command
 
 _BLOCK = 2**20
 _READ = f"dd bs={_BLOCK} count=$blocks <&3"
-# It reads the file's name, and then numbers of blocks to hash, so no name is part of a command.
+# The script reads the file's name and block counts from its input, so no name is in a command.
 # GNU's `nocache` sets the disk to work meanwhile, which leaves little for the final flush.
 _FOLLOW = (
     f"sh -c 'IFS= read -r file; while read blocks; do {_READ} iflag=nocache || {_READ}; done"
     """ 3<"$file" 2>/dev/null | md5sum'"""
 )
-# Each takes a new process there, so a smaller file is sooner read back.
+# Each batch of blocks starts a process on the server, so a smaller file is faster to read back.
 _BLOCKS_AT_ONCE = 8
 _MD5_OF_NOTHING = hashlib.md5(usedforsecurity=False).hexdigest()
 
-# For all sessions, so that a server that hangs up when it is asked is asked only once.
+# All sessions share this, so that a server that hangs up when asked is asked only once.
 _has_md5sum: dict[str, bool] = {}
 
 
 class RemoteMd5:
-    """For the file at `path`, which is written from its start to its end. No account, no try."""
+    """The MD5 of a file that is written from start to end. It does nothing without `account`."""
 
     def __init__(self, session: Session, account: str | None, path: str) -> None:
         self._session = session
@@ -40,7 +40,7 @@ class RemoteMd5:
         self._blocks = 0
 
     def follow(self, size: int) -> None:
-        """The server has confirmed this much."""
+        """Hash more of the file, now that the server has confirmed `size` bytes."""
         if self._is_possible and size // _BLOCK - self._blocks >= _BLOCKS_AT_ONCE:
             self._hash_up_to(size // _BLOCK)
 
@@ -68,7 +68,7 @@ class RemoteMd5:
     def _has_md5sum(self) -> bool:
         if self._account not in _has_md5sum:
             answer = None
-            # Without input, since an account that is confined to SFTP would take it for requests.
+            # Send no input, since an account that is confined to SFTP would take it for requests.
             with suppress(*LINK_ERRORS), self._start("md5sum") as trial:
                 answer = _digest(trial)
             _has_md5sum[self._account] = answer == _MD5_OF_NOTHING

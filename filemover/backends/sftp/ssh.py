@@ -1,4 +1,4 @@
-"""Opens an SSH channel to a trusted server's SFTP subsystem, with a deadline on every wait."""
+"""The SSH channel to a trusted server's SFTP subsystem, with a deadline on every wait."""
 
 import errno
 import logging
@@ -18,13 +18,13 @@ from filemover.backends.sftp.login import Credentials
 from filemover.errors import LoginRefused, NeedsOperator, Unreachable
 
 LINK_ERRORS = (OSError, EOFError, SSHException)
-"""What paramiko raises when a connection breaks."""
+"""The errors that paramiko raises when a connection breaks."""
 
 _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
-# More than is ever asked for at once, so that the server never waits for room to reply.
+# The window exceeds all that is asked for at once, so the server never waits for room to reply.
 _WINDOW = 16 * 1024 * 1024
 _LARGEST_PACKET = 128 * 1024
-# What paramiko puts in one packet for OpenSSH.
+# paramiko puts this much in one packet for OpenSSH.
 _PAYLOAD = 32 * 1024 - 64
 _KEEPALIVE_SECONDS = 60
 
@@ -45,7 +45,7 @@ class _Socket:
         self._timeout = timeout
         self._held: list[bytes] = []
         self.has_more: int | None = None
-        """The thread whose next packet follows at once. Any other packet takes those held along."""
+        """The thread whose next packet follows at once. Any other packet flushes those held."""
         self.recv = connected.recv
 
     def __getattr__(self, name: str) -> object:
@@ -98,7 +98,7 @@ class Server:
         return channel
 
     def _trusted_transport(self, trust: Trust) -> Transport:
-        """A server shows one key for each connection, so finding the pinned one may take more."""
+        """Connect until the server shows a trusted key. It shows one key for each connection."""
         shown: list[PKey] = []
         while True:
             transport = self._connect()
@@ -124,7 +124,7 @@ class Server:
         raise trust.refusal(str(self), shown)
 
     def _choose_algorithms(self, transport: Transport, trust: Trust, shown: list[PKey]) -> set[str]:
-        """Gives the key types on offer: all that were not shown yet, the likeliest first."""
+        """Offer the key types not shown yet, the likeliest first, and return them."""
 
         def rank(algorithm: str) -> tuple[bool, bool]:
             key_type = _key_type(algorithm)
@@ -146,7 +146,7 @@ class Server:
                 "check `host`, `port` and the firewall",
             ) from None
         transport = Transport(_Socket(connected, self.timeout))  # type: ignore[arg-type]
-        # Longer than the deadline of `_phase`, which can tell a silence from a refusal.
+        # These outlast the deadline of `_phase`, which can tell a silence from a refusal.
         transport.banner_timeout = transport.handshake_timeout = 2 * self.timeout
         transport.auth_timeout = 2 * self.timeout
         transport.clear_to_send_timeout = self.timeout
@@ -154,7 +154,7 @@ class Server:
 
     @contextmanager
     def _phase(self, transport: Transport, name: str) -> Iterator[None]:
-        """Closes the transport if the block fails, or to wake a block that takes too long."""
+        """Close the transport if the block fails, or to wake a block that takes too long."""
         deadline = time.monotonic() + self.timeout
         with ExitStack() as on_failure, _closing_after(self.timeout, transport):
             on_failure.callback(transport.close)
@@ -176,7 +176,7 @@ class Server:
 
 
 def send(channel: Channel, data: bytes) -> None:
-    """As `sendall`, in fewer system calls. Raises one of LINK_ERRORS."""
+    """Send all the data, in fewer system calls than `sendall`. Raises one of LINK_ERRORS."""
     link, position = cast("_Socket", channel.get_transport().sock), 0
     try:
         while position < len(data):
@@ -191,7 +191,7 @@ def send(channel: Channel, data: bytes) -> None:
 
 
 def start_command(transport: Transport, command: str, timeout: float) -> Channel:
-    """Raises one of LINK_ERRORS."""
+    """Start a command on the server. Raises one of LINK_ERRORS."""
     channel = transport.open_session(timeout=timeout)
     channel.settimeout(timeout)
     # paramiko would wait for ever for the server to accept the command.

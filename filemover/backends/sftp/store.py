@@ -1,4 +1,4 @@
-"""Lists, reads, renames and removes files on an SFTP server."""
+"""The client for an SFTP server."""
 
 import re
 import stat
@@ -26,7 +26,7 @@ _SEVERAL_LINKS = re.compile(rb"\S+ +(?![01] )\d+ ")
 
 class SftpStore(RangeSource, RenamingStore):
     def __init__(self, open_session: Callable[[], Session], shell_account: str | None) -> None:
-        """`shell_account` names the account, if `md5sum` may be run there."""
+        """Open a session. `shell_account` is the account's address, if `md5sum` may run there."""
         self._open_session = open_session
         self._current = open_session()
         self._shell_account = shell_account if self._current.is_openssh else None
@@ -157,7 +157,7 @@ class SftpStore(RangeSource, RenamingStore):
             self._must_reconnect = session.is_closed
 
     def _after_mode_check(self, upload: Upload, content: Iterator[bytes]) -> Iterator[bytes]:
-        """The first piece is asked for when the file exists, and is still empty."""
+        """Yield the content after checking the mode of the new file, which is still empty."""
         self.require_closed(upload)
         yield from content
 

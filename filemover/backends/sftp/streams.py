@@ -1,4 +1,4 @@
-"""Moves an open file's content, with a bounded number of requests on their way."""
+"""Reading and writing an open file, with a bounded number of requests in flight."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -21,7 +21,7 @@ def _window(request_size: int) -> int:
 
 
 class Reader:
-    """Yields a file from `start` to its end, or to just past the `size` that it should have."""
+    """A file's content from `start` to its end, or to one byte past its expected `size`."""
 
     def __init__(self, session: Session, handle: bytes, start: int, size: int | None) -> None:
         self._session = session
@@ -45,7 +45,7 @@ class Reader:
             yield data
 
     def attributes(self) -> Attributes | None:
-        """The open file's, as of after the last read; None if the server does not tell."""
+        """Return the file's attributes after the last read, or None if the server refuses."""
         with suppress(Refusal):
             return self._session.attributes(self._last_stat or self._stat())
         return None
@@ -82,7 +82,7 @@ class Reader:
 
 
 class Writer:
-    """Fills a file. Nothing counts as written until `confirm` has seen every status."""
+    """A file open for writing. Nothing counts as written until `confirm` has seen every status."""
 
     def __init__(self, session: Session, handle: bytes, *, durable: bool) -> None:
         self._session = session
@@ -97,7 +97,7 @@ class Writer:
         offset: int = 0,
         on_confirmed: Callable[[int], None] = lambda _: None,
     ) -> int:
-        """Gives the offset of the end."""
+        """Send the chunks from `offset` on, and return the offset of their end."""
         session, step = self._session, self._session.write_size
         flushed = offset
         for piece in filter(None, blocks(chunks, step)):

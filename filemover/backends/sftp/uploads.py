@@ -1,4 +1,4 @@
-"""Creates and fills one file on the server, in two round trips if it is small."""
+"""The upload of one file, in two round trips if it is small."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ _SMALL = 64 * 1024
 def write_hidden(
     session: Session, upload: Upload, chunks: Iterable[bytes], shell_account: str | None
 ) -> None:
-    """A small copy is read back in the same round trip, and a large one hashed where it is."""
+    """Write a staged copy. Read a small one back at once, and hash a large one on the server."""
     path = staging_path(upload)
     writer = _reopen(session, upload) if upload.offset else _create(session, upload)
     remote = RemoteMd5(session, shell_account if upload.wants_md5 else None, path)
@@ -51,7 +51,7 @@ def write_hidden(
 
 
 def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
-    """A failure ends the session, since a mailbox server takes a closed file for a whole one."""
+    """Write the final name. A failure ends the session, lest a mailbox take the part for whole."""
     with session.changing():
         writer = _create(session, upload)
         try:
@@ -147,7 +147,7 @@ def _open(session: Session, path: str, flags: int, mode: int | None) -> bytes:
     except Refusal as refusal:
         if not refusal.forbidden or (mode is None and not flags & packets.FOR_READING):
             raise
-    # It may be only the extras that the server minds.
+    # The server may refuse only the mode or the reading.
     return _open(session, path, flags & ~packets.FOR_READING, None)
 
 
@@ -198,14 +198,14 @@ def _ask_for_folder(session: Session, path: str, access: Access | None) -> None:
     except Refusal as refusal:
         if not (access and refusal.forbidden):
             raise
-        # It may be only the mode that the server minds.
+        # The server may refuse only the mode.
         session.done(session.ask(Request.MKDIR, path, *packets.attribute_fields()))
     if access:
         _set_access(session, path, *access)
 
 
 def _set_access(session: Session, file: bytes | str, mode: int, group: int | None) -> None:
-    """Set the mode of a handle or a path. With a `group`, the group bits are only for that one."""
+    """Set the mode of a handle or path. With a `group`, the group bits are for that group only."""
     is_handle = isinstance(file, bytes)
     lookup = Request.FSTAT if is_handle else Request.STAT
     change = Request.FSETSTAT if is_handle else Request.SETSTAT
@@ -219,12 +219,12 @@ def _set_access(session: Session, file: bytes | str, mode: int, group: int | Non
                 found = session.attributes(session.ask(lookup, file))
             has_group = found.group == group
         mode = mode if has_group else mode & 0o700
-    # The server's umask has narrowed the mode. Whether it may be widened is the server's say.
+    # The server's umask has narrowed the mode. The server may refuse to widen it.
     session.forget(session.ask(change, file, *packets.attribute_fields(mode)))
 
 
 def sync_folders(session: Session, folders: list[str]) -> None:
-    """OpenSSH opens a folder as it would a file, and can then flush it."""
+    """Flush folders to disk. OpenSSH opens a folder as it would a file."""
     if packets.FSYNC not in session.extensions:
         return
     for start in range(0, len(folders), _FOLDERS_AT_ONCE):

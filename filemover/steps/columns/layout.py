@@ -1,4 +1,4 @@
-"""Finds the header and the columns, and says what is wrong when a file is laid out otherwise."""
+"""The header and columns of a delimited file, and the errors for an unexpected layout."""
 
 import re
 import unicodedata
@@ -28,7 +28,7 @@ class Layout:
     columns: Collection[str]
 
     def read(self, rows: Iterator[Row]) -> Iterator[tuple[Row, list[int]]]:
-        """Each row, with the place in it of each column: none in a row that holds no data."""
+        """Yield each row with the indexes of the columns to set, or none if it holds no data."""
         first = yield from self._up_to_first(rows)
         if first is None:
             return
@@ -53,7 +53,7 @@ class Layout:
     def _up_to_first(
         self, rows: Iterator[Row]
     ) -> Generator[tuple[Row, list[int]], None, Row | None]:
-        """Yields what stands above the first row that has the columns, and returns that row."""
+        """Yield the rows above the first row that has the columns, and return that row."""
         titles: list[Row] = []
         for row in rows:
             if not row.is_empty and not (row.line == 1 and _EXCEL_HINT.fullmatch(self._text(row))):
@@ -72,7 +72,7 @@ class Layout:
         if max(places) >= len(row.cells):
             fault = f"has no column {max(places) + 1}, only {len(row.cells)}"
         elif self.has_header and not row._replace(cells=row.cells[len(first.cells) :]).is_empty:
-            # Most likely a delimiter inside a value, which shifts the columns behind it.
+            # A value most likely holds a delimiter, which shifts the columns after it.
             fault = f"has {len(row.cells)} cells, but the header has {len(first.cells)}"
         else:
             return
@@ -121,7 +121,7 @@ class Layout:
         )
 
     def _check_delimiter(self, row: Row) -> None:
-        """With the wrong one a whole row looks like column 1, and would be overwritten."""
+        """Refuse a likely wrong delimiter, with which a whole row would be set as column 1."""
         if len(row.cells) > 1 and self.delimiter_is_stated:
             return
         text = _QUOTED.sub("", self._text(row))
@@ -135,7 +135,7 @@ class Layout:
             )
 
     def _refuse_title(self, first: Row, second: Row) -> None:
-        """Numbers alone cannot tell a title from a header, or from a short first row."""
+        """Refuse a first row that may be a title, which column numbers alone cannot rule out."""
         if len(first.cells) == 1:
             self._check_delimiter(second)
         width = first.filled if self.has_header else len(first.cells)
@@ -150,7 +150,7 @@ class Layout:
 
 
 def _find(column: str, header: Row) -> list[int]:
-    """The places with just this name, or else with it in another case or spacing."""
+    """Return the indexes of the columns with this name, exactly or else in any case or spacing."""
     titles = list(enumerate(map(value_of, header.cells)))
     exact = [place for place, title in titles if title == column]
     return exact or [place for place, title in titles if _folded(title) == _folded(column)]

@@ -1,4 +1,4 @@
-"""Splits delimited text into cells that keep their spelling, which the `csv` module discards."""
+"""A parser of delimited text that keeps each cell's spelling, which the `csv` module discards."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _BLANK = ' \t"\x1a'
 class Row(NamedTuple):
     line: int
     cells: list[str]
-    """As they are written, with any quotes."""
+    """The cells as they are written, with any quotes."""
     end: str
 
     @property
@@ -49,7 +49,7 @@ def split_rows(lines: Iterator[str], delimiter: str, path: str) -> Iterator[Row]
 
 
 def _gather(pieces: list[str], delimiter: str, cells: list[str], quoted: list[str]) -> bool:
-    """Add one line's pieces to `cells`. False if a quote spans pieces but not a whole cell."""
+    """Add one line's pieces to `cells`. Return False if a quote ends before its cell does."""
     for piece in pieces:
         toggles = piece.count('"') % 2
         if quoted and toggles:
@@ -81,7 +81,7 @@ def value_of(cell: str) -> str:
 
 
 def rewritten(cell: str, around: list[str], delimiter: str) -> str:
-    """The cell whose value is `around`, joined by the old value. Quotes stay, or come if needed."""
+    """Return the cell with the value `old.join(around)`. Quotes stay, or are added if needed."""
     old = value_of(cell)
     new = old.join(around)
     if new == old:

@@ -1,4 +1,4 @@
-"""Turns content into lines that give the very same bytes when they are encoded again."""
+"""Content as lines of text that give the very same bytes when they are encoded again."""
 
 import codecs
 import io
@@ -14,7 +14,7 @@ LONGEST_ROW = 1_000_000
 _BLOCK_SIZE = 64 * 1024
 # UTF-32's little-endian mark starts like UTF-16's, so it comes first.
 _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-# These would add a mark of their own to all that they encode.
+# These encodings would add a mark of their own to all that they encode.
 _WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
@@ -22,7 +22,7 @@ class Text:
     """A file's text. Its byte-order mark, if it has one, overrules `encoding`."""
 
     def __init__(self, chunks: Chunks, path: str, encoding: str, *, strict: bool) -> None:
-        """Unless `strict`, bytes that are wrong in the encoding are carried along."""
+        """Detect the encoding. Unless `strict`, bytes that are invalid in it are kept."""
         self._path = path
         self._errors = "strict" if strict else "surrogateescape"
         content = blocks(chunks, _BLOCK_SIZE)
@@ -37,10 +37,10 @@ class Text:
         self._blocks = chain([first[len(self.mark) :]], content, [b""])
 
     def lines(self) -> Iterator[str]:
-        """Each with its line end."""
+        """Yield each line with its line end."""
         last, count = "", 0
         for text in self._decoded():
-            # The last one may go on in the next block, if only with the LF of a CRLF.
+            # The last line may go on in the next block, if only with the LF of a CRLF.
             *lines, last = io.StringIO(last + text, newline="").readlines() or [""]
             yield from lines
             count += len(lines)

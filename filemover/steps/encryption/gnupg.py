@@ -1,4 +1,4 @@
-"""Runs GnuPG in a private home that nothing outlives."""
+"""GnuPG, run in a private home folder that leaves no file or process behind."""
 
 import os
 import selectors
@@ -25,12 +25,12 @@ _GPG = (
 )
 _AGENT = (
     *("gpg-agent", "--quiet", "--disable-scdaemon", "--auto-expand-secmem"),
-    # Otherwise it would spend up to half a second on the passphrase for each file.
+    # The default count would spend up to half a second on the passphrase for each file.
     "--s2k-count=65536",
-    # It stays in the process group of the command that follows.
+    # The agent stays in the process group of the command that follows.
     *("--no-detach", "--daemon", "--"),
 )
-# Its input ends when filemover lets go of the home or dies, by kill -9 too.
+# This script's input ends when filemover releases the home or dies, even by kill -9.
 _CLEANER = """
 trap '' HUP INT TERM
 echo ready
@@ -44,7 +44,7 @@ rm -rf -- "$GNUPGHOME"
 
 @dataclass(frozen=True)
 class Report:
-    """What one run of gpg said on its status descriptor, and how it ended."""
+    """The status lines and the exit status of one run of gpg."""
 
     lines: dict[str, list[list[str]]]
     exit: Exit
@@ -53,7 +53,7 @@ class Report:
         return any(keyword in self.lines for keyword in keywords)
 
     def all(self, keyword: str) -> list[list[str]]:
-        """The arguments of each line with this keyword."""
+        """Return the arguments of each status line with this keyword."""
         return self.lines.get(keyword, [])
 
 
@@ -69,7 +69,7 @@ class Home:
     def stream(
         self, arguments: Sequence[str], chunks: Iterator[bytes], log: LogLine
     ) -> Generator[bytes, None, Report]:
-        """What gpg makes of `chunks`. The caller must judge the `Report` that is returned."""
+        """Yield gpg's output for `chunks`. The caller must check the `Report` that is returned."""
         with ExitStack() as stack:
             with os_errors("run gpg"):
                 passphrase = stack.enter_context(_in_memory(self.passphrase))
@@ -101,7 +101,7 @@ def _in_memory(text: str) -> Iterator[int]:
 
 @contextmanager
 def _status_pipe() -> Iterator[tuple[int, dict[str, list[list[str]]]]]:
-    """Apart from standard error, where text from the file could pass for a verdict."""
+    """Collect status lines apart from standard error, where a file's text could forge them."""
     lines: dict[str, list[list[str]]] = {}
     reading, writing = os.pipe()
 
@@ -123,11 +123,11 @@ def _status_pipe() -> Iterator[tuple[int, dict[str, list[list[str]]]]]:
 
 @contextmanager
 def private_home(passphrase: str, *, with_agent: bool) -> Iterator[Home]:
-    """An empty home. Secret keys take an agent. Raises MoverError."""
+    """Yield an empty home, with an agent if secret keys need one. Raises MoverError."""
     for name in ("gpg", "gpg-agent") if with_agent else ("gpg",):
         if not shutil.which(name):
             raise NeedsOperator(f"{name} is not installed", "install GnuPG 2.2 or later")
-    # In memory, so that no key survives a power cut; and short enough for the agent's socket.
+    # In memory no key survives a power cut, and both paths are short enough for a socket.
     parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else "/tmp"
     with os_errors(f"make a folder for gpg in {parent}"):
         home = Home(Path(tempfile.mkdtemp(prefix="filemover-gpg-", dir=parent)), passphrase)

@@ -15,7 +15,7 @@ from filemover.errors import BadContent, MoverError, NeedsOperator, from_os_erro
 from filemover.model import Chunks, Finding
 from filemover.steps.encryption.keys import read_key_file
 
-# Part of the format: with any other value, no earlier file could be read.
+# This is part of the format: with any other value, no earlier file could be read.
 _CONTEXT = b"filemover"
 _HEADER_SIZE = 56
 _TAG_SIZE = 16
@@ -23,7 +23,7 @@ _KEY = re.compile(rb"[0-9a-fA-F]{64}")
 
 
 def generate_key(path: Path) -> None:
-    """Writes a new key that only its owner may read. Raises MoverError."""
+    """Write a new key that only its owner may read. Raises MoverError."""
     try:
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             try:

@@ -15,13 +15,13 @@ from filemover.steps.encryption.gnupg import Home, private_home
 from filemover.steps.encryption.keys import Key, Role, parse_listing, read_key_file
 from filemover.system.secrets import Secret
 
-# Positions in gpg's IMPORT_RES line.
+# These are positions in gpg's IMPORT_RES line.
 _SECRETS_READ = 9
 _SECRETS_IMPORTED = 10
 
 
 class KeyFiles(NamedTuple):
-    """The keys as a step names them."""
+    """The key files that a step names, and their passphrase."""
 
     paths: Mapping[Role, Sequence[Path]]
     passphrase: Secret | None
@@ -29,7 +29,7 @@ class KeyFiles(NamedTuple):
 
 @dataclass(frozen=True)
 class _Material:
-    """The keys as they are now. A rotated key or passphrase makes this differ."""
+    """The key files' present content, which differs once a key or passphrase is rotated."""
 
     files: tuple[tuple[Role, Path, bytes], ...] = field(repr=False)
     passphrase: str = field(repr=False)
@@ -40,7 +40,7 @@ class Keyring:
     home: Home
     keys: list[Key]
     suspect: bool = False
-    """gpg failed in it, perhaps for a dead agent, so later transfers get a new one."""
+    """True once gpg has failed here, as for a dead agent. Later transfers get a new keyring."""
 
     def fingerprints(self, role: Role) -> list[str]:
         return [key.fingerprint for key in self.keys if key.role is role]
@@ -60,7 +60,7 @@ _lock = threading.Lock()
 
 @contextmanager
 def borrow(files: KeyFiles) -> Iterator[Keyring]:
-    """The keyring is destroyed when its last borrower leaves. Raises MoverError."""
+    """Yield a shared keyring, which is destroyed after its last user. Raises MoverError."""
     contents = tuple(
         (role, path, read_key_file(path)) for role, paths in files.paths.items() for path in paths
     )
@@ -88,7 +88,7 @@ def borrow(files: KeyFiles) -> Iterator[Keyring]:
 def _keyring(material: _Material) -> Iterator[Keyring]:
     has_secrets = any(role.needs_secret for role, _, _ in material.files)
     with private_home(material.passphrase, with_agent=has_secrets) as home:
-        # Secret keys first: the agent would keep a locked copy that a public role had brought.
+        # Secret keys go first, or the agent would keep a locked copy from a public role's file.
         files = sorted(material.files, key=lambda file: not file[0].needs_secret)
         imported = [
             (fingerprint, path, role)

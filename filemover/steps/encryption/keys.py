@@ -17,7 +17,7 @@ _WARN_AHEAD = 30 * 86400
 
 
 def read_key_file(path: Path) -> bytes:
-    """Raises NeedsOperator, whatever went wrong: the file being moved is not to blame."""
+    """Read a key file. Any failure is NeedsOperator, since the file being moved is not to blame."""
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
@@ -30,7 +30,7 @@ def read_key_file(path: Path) -> bytes:
 
 
 class Role(Enum):
-    """What a step wants a key for."""
+    """The purpose for which a step uses a key."""
 
     RECIPIENT = ("encrypt", "e", False)
     SIGNER = ("sign", "s", True)
@@ -53,7 +53,7 @@ class Part(NamedTuple):
 
 
 def parse_listing(listing: str) -> dict[str, list[Part]]:
-    """The parts of each key, primary first, by fingerprint, from `gpg --with-colons`."""
+    """Parse `gpg --with-colons` into each key's parts by fingerprint, the primary key first."""
     keys: dict[str, list[Part]] = {}
     parts: list[Part] = []
     for fields in (line.split(":") for line in listing.split("\n")):
@@ -78,7 +78,7 @@ class Key:
         return f"the key {self.fingerprint[-16:]} in {self.file}"
 
     def finding(self) -> Finding | None:
-        """What keeps it from its role, now or soon."""
+        """Return the reason why the key cannot serve its role, now or soon, if there is one."""
         role, primary = self.role, self.parts[0]
         able = [part for part in self.parts if role.capability in part.capabilities]
         if role is not Role.READER:

@@ -1,4 +1,4 @@
-"""OpenPGP through GnuPG, and what to make of its verdicts."""
+"""OpenPGP through GnuPG, and the meanings of its status lines."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ def check(files: KeyFiles) -> list[Finding]:
 
 @contextmanager
 def _using(files: KeyFiles, context: Context) -> Iterator[Keyring]:
-    # Held until the attempt ends, so that the rest of the batch finds it ready.
+    # The keyring is held until the attempt ends, so that the rest of the batch finds it ready.
     keyring = context.hold(borrow(files))
     try:
         yield keyring
@@ -79,7 +79,7 @@ def decrypt(chunks: Chunks, files: KeyFiles, context: Context) -> Chunks:
 
 
 def _require_key(report: Report, keyring: Keyring) -> None:
-    """Sorts out the failures that may not be the file's fault."""
+    """Raise for the failures that may not be the file's fault, such as a missing key."""
     if report.has("DECRYPTION_KEY", "PLAINTEXT"):
         return
     if recipients := [line[0] for line in report.all("ENC_TO")]:

@@ -1,4 +1,4 @@
-"""Reads the two kinds of password protection: WinZip's AES, and the older ZipCrypto."""
+"""The two kinds of password protection: WinZip's AES, and the older ZipCrypto."""
 
 import hashlib
 import hmac
@@ -23,12 +23,12 @@ class WrongPassword(Exception):
 
 
 def method_of(member: Member) -> int:
-    """How the member is compressed. AES takes that field for itself and has its own."""
+    """Return a member's compression method. AES keeps it in an extra field."""
     return _aes_settings(member)[1] if member.method == records.AES else member.method
 
 
 def decrypted(archive: Archive, member: Member, password: bytes) -> Iterator[bytes]:
-    """The member's compressed bytes."""
+    """Return a member's compressed bytes, decrypted if need be."""
     start = archive.start_of(member)
     if not member.is_encrypted:
         return _pieces(archive, start, start + member.packed_size)
@@ -42,7 +42,7 @@ def _pieces(archive: Archive, start: int, end: int) -> Iterator[bytes]:
 
 
 def _aes_settings(member: Member) -> tuple[int, int]:
-    """The key's size and the compression method."""
+    """Return a member's AES key size and compression method."""
     if len(member.aes_field) == _AES_FIELD.size and member.is_encrypted:
         _, _, strength, method = _AES_FIELD.unpack(member.aes_field)
         if strength in (1, 2, 3):
@@ -86,7 +86,7 @@ class _ZipCryptoKeys:
         self._keys = (0x12345678, 0x23456789, 0x34567890)
 
     def advance(self, data: bytes, *, decrypt: bool = True) -> bytes:
-        """Stir the plain form of `data` into the keys, and return it."""
+        """Update the keys with the plaintext of `data`, and return that plaintext."""
         first, second, third = self._keys
         table, plain = _CRC_TABLE, bytearray()
         for byte in data:

@@ -1,4 +1,4 @@
-"""Finds the members of a zip file, and the bytes that hold each one."""
+"""A zip file's directory: its members, and where the bytes of each one are."""
 
 import os
 import struct
@@ -22,7 +22,7 @@ class Damaged(Exception):
 
 class Member(NamedTuple):
     name: str
-    """With `/` between folders, but otherwise as the archive has it."""
+    """The name with `/` between folders, but otherwise as the archive has it."""
     name_crc: int
     flags: int
     method: int
@@ -65,7 +65,7 @@ class Archive:
         return data
 
     def members(self, encoding: str | None) -> Iterator[Member]:
-        """Every entry, folders too. `encoding` is for names that do not state theirs."""
+        """Yield every entry, folders too. `encoding` is for names that do not state theirs."""
         position, count, packed = self.directory.offset, 0, 0
         end = position + self.directory.size
         while position < end:
@@ -80,7 +80,7 @@ class Archive:
             raise Damaged("its directory is incomplete")
 
     def start_of(self, member: Member) -> int:
-        """Where the member's packed content begins."""
+        """Return the offset at which a member's compressed content begins."""
         head = self.read(member.offset, records.LOCAL.size)
         mark, *_, name_size, extra_size = records.LOCAL.unpack(head)
         name = self.read(member.offset + len(head), name_size)
@@ -104,13 +104,13 @@ class Archive:
         if disk not in (0, 0xFFFF):
             raise BadContent(f"{self.path} is one part of a split archive", "have it sent whole")
         directory = Directory(*place)
-        # Otherwise a zip stored inside a truncated one could pass for the whole.
+        # Without this check, a zip stored inside a truncated one could pass for the whole.
         if directory.offset + directory.size != end:
             raise Damaged("bytes were added or lost, as in a text-mode or resumed transfer")
         return directory
 
     def _entry(self, position: int, encoding: str | None) -> tuple[Member, int]:
-        """The member listed at `position`, and where the next one is."""
+        """Return the member listed at `position`, and the position of the next entry."""
         fields = records.CENTRAL.unpack(self.read(position, records.CENTRAL.size))
         mark, _, system, _, flags, method, time, crc, packed_size, size = fields[:10]
         name_size, extra_size, comment_size, _, _, attributes, offset = fields[10:]
@@ -155,7 +155,7 @@ def _widened(numbers: list[int], extras: dict[int, bytes]) -> list[int]:
 
 
 def _unicode_name(raw: bytes, flags: int, extras: dict[int, bytes]) -> str:
-    """The name if the archive says that it is UTF-8, else nothing."""
+    """Return the name if the archive says that it is UTF-8, or else an empty string."""
     if flags & records.UTF8_NAME:
         return names.from_bytes(raw)
     # The CRC tells whether a tool that does not know this field has renamed the member since.

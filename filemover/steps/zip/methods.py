@@ -1,4 +1,4 @@
-"""Unpacks each compression method a little at a time, however far its input expands."""
+"""The compression methods, each unpacked in bounded memory however far its input expands."""
 
 import bz2
 import lzma
@@ -28,11 +28,11 @@ _thread = threading.local()
 
 
 class Unsupported(Exception):
-    """Completes "the member …"."""
+    """A feature that cannot be read. The message completes "the member …"."""
 
 
 def content(archive: Archive, member: Member, password: bytes) -> Pieces:
-    """Raises Damaged, Unsupported and WrongPassword, besides MoverError."""
+    """Yield a member's content. Raises Damaged, Unsupported, WrongPassword or MoverError."""
     if member.flags & records.STRONG_ENCRYPTION:
         raise Unsupported("uses PKWARE's own encryption")
     if (method := method_of(member)) not in _METHODS:
@@ -76,7 +76,7 @@ def _deflate64(pieces: Pieces, _member: Member) -> Pieces:
 
 
 def _in_feed_buffer(data: bytes) -> bytearray:
-    """inflate64 1.0 never releases what it is given, so each thread gives it the same buffer."""
+    """Copy `data` to this thread's one buffer, since inflate64 1.0 never frees its input."""
     buffer: bytearray = vars(_thread).setdefault("buffer", bytearray(_DEFLATE64_FEED))
     # Zeros fill up the last feed. They follow the end mark, so they are never decoded.
     buffer[:] = data.ljust(_DEFLATE64_FEED, b"\0")

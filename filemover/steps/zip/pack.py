@@ -14,7 +14,7 @@ from filemover.text import names
 
 ZIP64_FROM = records.IN_ZIP64
 _VERSION, _VERSION64 = 20, 45
-# A day inside the years 1980 to 2107, which are all that the format can say.
+# These limits lie a day inside the years 1980 to 2107, which are all that the format can hold.
 _EARLIEST, _LATEST = 315_619_200, 4_354_732_800
 
 
@@ -34,7 +34,7 @@ class Zip(Step):
         return [item.filtered(item.path + ".zip", lambda chunks: self._pack(chunks, item, time))]
 
     def _pack(self, chunks: Chunks, item: Item, time: int) -> Chunks:
-        """Only what follows the content says whether it needed ZIP64, as in Java's archives.
+        """Yield the archive. As in Java's archives, ZIP64 is declared only after the content.
 
         Announcing ZIP64 up front would lock out older readers even when the file is small.
         """
@@ -66,7 +66,7 @@ class Zip(Step):
 
 
 def _end(size: int, offset: int) -> bytes:
-    """What follows a directory of one entry."""
+    """Return the records that follow a directory of one entry."""
     one_entry = (0, 0, 1, 1, size)
     if offset < ZIP64_FROM:
         return records.END.pack(records.END_MARK, *one_entry, offset, 0)

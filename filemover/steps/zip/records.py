@@ -33,7 +33,7 @@ EXTRA = Struct("<2H")
 ZIP64_TAG, UNICODE_PATH_TAG, AES_TAG = 0x0001, 0x7075, 0x9901
 
 IN_ZIP64 = 0xFFFFFFFF
-"""Stands for a size or offset that is given in a ZIP64 field."""
+"""The placeholder for a size or offset that is given in a ZIP64 field."""
 
 ENCRYPTED, LZMA_END_MARKED, HAS_DESCRIPTOR, STRONG_ENCRYPTION, UTF8_NAME = 1, 2, 8, 64, 2048
 STORED, DEFLATE, DEFLATE64, BZIP2, LZMA, AES = 0, 8, 9, 12, 14, 99

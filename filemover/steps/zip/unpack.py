@@ -22,7 +22,7 @@ from filemover.text import names
 from filemover.text.units import format_size
 
 _LEADS_OUTSIDE = re.compile(r"\A(/|[A-Za-z]:/)|(\A|/)\.\.(/|\Z)|\0")
-# Folders and litter are not counted as files, nor is the length of names, so this bounds them.
+# `max_files` counts neither folders, __MACOSX entries nor name lengths, so these bound them.
 _DIRECTORY_ALLOWANCE, _DIRECTORY_PER_FILE = 1024 * 1024, 1024
 _SEND_AGAIN = "have it sent again"
 
@@ -73,7 +73,7 @@ class Unzip(Step):
         )
 
     def _files(self, archive: Archive) -> list[tuple[str, Member]]:
-        """Each file with its path. Only the directory is read, so a refusal is quick."""
+        """Return each file with its path. Only the directory is read, so a refusal is quick."""
         too_many = BadContent(
             f"{archive.path} lists more than max_files ({self.max_files}) allows",
             "if that is expected, raise max_files",
@@ -122,7 +122,7 @@ def _safe_path(archive_path: str, member: Member) -> str:
 
 
 def _refuse_clashes(archive_path: str, paths: list[str]) -> None:
-    """No path may be that of another file, or of another file's folder."""
+    """Raise if a path is also that of another file, or of another file's folder."""
     for first, second in pairwise(sorted(path + "/" for path in paths)):
         if second.startswith(first):
             raise BadContent(

@@ -38,7 +38,7 @@ class Accounts:
         self.refresh_token = "refresh-token-value"
 
     def key_file(self, **changes):
-        """The service account's. Its `token_uri` leads nowhere, so `endpoint_url` has to win."""
+        """Write the service account's key. Its `token_uri` is dead, so `endpoint_url` must win."""
         key = {"private_key": key_pair("registered")[0], "token_uri": self._url + "nowhere"}
         return self._write({"type": "service_account", "client_email": ROBOT, **key, **changes})
 

@@ -1,4 +1,4 @@
-"""Holds requests and replies to the discovery documents that ship with Google's client."""
+"""The checks of requests and replies against the discovery documents in Google's client."""
 
 import json
 import re
@@ -74,7 +74,7 @@ class Method:
 
 
 def find_method(verb, path):
-    """The method at this address, and the parameters in its path."""
+    """Return the method at this address, and the parameters in its path."""
     for its_verb, pattern, method in _routes():
         if verb == its_verb and (found := pattern.fullmatch(path)):
             return method, [(name, unquote(value)) for name, value in found.groupdict().items()]
@@ -104,7 +104,7 @@ def _methods(resource):
 
 
 def _parse_mask(text):
-    """`a,b.c(d)` is {a: {}, b: {c: {d: {}}}}."""
+    """Parse a field mask: `a,b.c(d)` gives {a: {}, b: {c: {d: {}}}}."""
     open_masks = [{}]
     for token in re.findall(r"[(),]|[^(),]+", text):
         if token == ")":

@@ -28,10 +28,10 @@ class Drive:
         self.page_tokens = {}
         self.page_size = 100
         self.empty_pages = False
-        """An empty page comes before each other one."""
+        """True if an empty page comes before each other page."""
         self.incomplete = False
         self.lagging = False
-        """What is made or renamed through the API stays out of listings."""
+        """True if files that are made or renamed through the API stay out of listings."""
 
     def add(self, name, parent, content=None, **attributes):
         file = File(name, parent, **attributes)
@@ -123,7 +123,7 @@ class Drive:
         return self.admit(file).resource(call.user)
 
     def prepare(self, call, mime_type):
-        """The file that `call` asks for, if it may be made."""
+        """Return the file that `call` asks for, if it may be made."""
         body = call.body
         _require_writable(body, {"id", "name", "mimeType", "parents"})
         require(len(body["parents"]) == 1, "One parent", 403, "cannotAddParent")
@@ -175,7 +175,7 @@ def _require_capability(call, file, capability):
 
 
 def _zipped(tabs):
-    """Stands for an xlsx file. Its dates and comment, and so its bytes, differ each time."""
+    """Return a stand-in for an xlsx file, whose dates and comment differ each time."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.comment = secrets.token_hex().encode()

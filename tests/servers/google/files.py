@@ -1,4 +1,4 @@
-"""What Drive holds, and who may do what to it."""
+"""The fake Drive's files and their permissions."""
 
 import hashlib
 import secrets
@@ -38,9 +38,9 @@ class File:
     created: str = ""
     modified: str = ""
     time_lags: bool = False
-    """Edits leave `modified` as it is, as they can for minutes in a native document."""
+    """True if edits leave `modified` as it is, as they can for minutes in a native document."""
     exports_vary: bool = False
-    """No two exports have the same bytes."""
+    """True if no two exports have the same bytes."""
 
     def touch(self):
         if self.time_lags and self.modified:

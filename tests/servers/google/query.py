@@ -8,7 +8,7 @@ _TOKEN = re.compile(r"\s*('(?:[^'\\]|\\['\\])*'|[()=]|\w+)")
 
 
 def parse_query(text):
-    """A test of one file."""
+    """Return a function that tells whether a file matches the query."""
     tokens = _TOKEN.findall(text)
     require(not _TOKEN.sub("", text).strip(), "Invalid Value: q")
     test = _any(tokens)

@@ -1,4 +1,4 @@
-"""Places in the fake, as their people see them."""
+"""Folders and books in the fake Google, as their owners see them."""
 
 import csv
 import io
@@ -29,7 +29,7 @@ class DriveSite(Site):
         }
 
     def folder(self, path=""):
-        """The folder below the root, made if need be."""
+        """Return a folder below the root, and make it if need be."""
         with self.google.lock:
             folder = self.top
             for name in filter(None, self.path(path).split("/")):
@@ -45,7 +45,7 @@ class DriveSite(Site):
         return next((file for file in self.drive.children(folder) if file.name == name), None)
 
     def add(self, name, content=None, parent=None, **attributes):
-        """One more file, whatever its name."""
+        """Add a file, even if its name is in use."""
         with self.google.lock:
             return self.drive.add(name, parent or self.folder(), content, **attributes)
 
@@ -62,7 +62,7 @@ class DriveSite(Site):
             del self.drive.files[self.file(path).id]
 
     def files(self):
-        """A name that stands twice is listed again with " (again)", so that comparisons fail."""
+        """Return the files. A duplicate name gets " (again)", so that comparisons fail."""
         found = {}
         with self.google.lock:
             for path, file in self._walk(self.folder(), ""):

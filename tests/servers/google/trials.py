@@ -17,11 +17,11 @@ def new_upload(path, **options):
 
 
 def journalled(upload):
-    """What is known of it after a crash."""
+    """Return an upload with only the fields that are known after a crash."""
     return Upload(upload.path, upload.token, upload.scratch, upload.remember, upload.handle)
 
 
 def read_all(source, folder=""):
-    """Each file in the folder as (path, content), in order."""
+    """Return each file in the folder as (path, content), in order."""
     entries = [each for each in source.list(folder, False) if isinstance(each, Entry)]
     return sorted((entry.path, b"".join(source.read(entry))) for entry in entries)

@@ -14,7 +14,7 @@ class Uploads:
         self.url = url
         self.sessions = {}
         self.most_kept = None
-        """No more than this of each part is kept."""
+        """The most bytes that are kept of each part."""
 
     def start(self, call):
         require(call.parameters["uploadType"] == "resumable", "The fake takes only resumable")
@@ -38,7 +38,7 @@ class Uploads:
         return Reply.json({"id": file.id})
 
     def _append(self, call, blob):
-        """Gives the total length, if it is stated."""
+        """Append a part, and return the total length if the request states it."""
         pattern = r"bytes (?:\*|(\d+)-(\d+))/(?:\*|(\d+))"
         found = re.fullmatch(pattern, call.headers.get("content-range", ""))
         require(found, "Failed to parse Content-Range header.")
