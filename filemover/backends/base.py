@@ -295,9 +295,7 @@ class Connection(Options, ABC):
         secrets = [value.text for _, value in self if isinstance(value, Secret)]
         # If the connection has no keys, another option names the account, such as a profile.
         host = url.hostname or ""
-        others = [
-            value for _, value in self if isinstance(value, str) and host not in value.lower()
-        ]
+        others = [each for _, each in self if isinstance(each, str) and host not in each.lower()]
         return Endpoint(host, (url.scheme, port, url.path, url.query), secrets or others)
 
     def login_folder(self) -> str | None:

@@ -30,8 +30,14 @@ def diagnose(
             "written to",
             is_error=False,
         )
-    if writes:
-        yield from _about_writing(session, folder)
+    if writes and "canAddChildren" not in folder.capabilities:
+        role = "a Content manager" if folder.drive else "an Editor"
+        yield Finding(f"{account} may not add files to '{folder.name}'; make it {role}")
+    if writes and session.has_no_storage and not folder.drive:
+        yield Finding(
+            f"{account} is a service account and has no storage, so it cannot upload to "
+            f"'{folder.name}' in someone's My Drive; use a shared drive, or set impersonate"
+        )
     if folder.drive:
         may_remove = "canTrashChildren" in folder.capabilities
     else:
@@ -47,15 +53,4 @@ def diagnose(
             f"{account} can neither replace files in '{folder.name}' nor clear away a failed "
             f"upload; {remedy}",
             is_error=False,
-        )
-
-
-def _about_writing(session: Session, folder: Node) -> Iterator[Finding]:
-    if "canAddChildren" not in folder.capabilities:
-        role = "a Content manager" if folder.drive else "an Editor"
-        yield Finding(f"{session.account} may not add files to '{folder.name}'; make it {role}")
-    if session.has_no_storage and not folder.drive:
-        yield Finding(
-            f"{session.account} is a service account and has no storage, so it cannot upload to "
-            f"'{folder.name}' in someone's My Drive; use a shared drive, or set impersonate"
         )

@@ -5,6 +5,7 @@ Drive has no conditional update, so the check can only follow the act.
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from filemover.backends.drive import diagnosis, recent
 from filemover.backends.drive.node import REMOVAL, Node
@@ -87,15 +88,12 @@ class Trash:
 
     def _was_edited(self, node: Node, suffix: str, last_md5: str) -> bool:
         """Return True if a document's export has changed. Its time can lag by minutes."""
-
-        def fresh_md5() -> str:
-            return md5_of(export(self._session, node.id, suffix, node.name, CHUNK_SIZE))
-
+        download = partial(export, self._session, node.id, suffix, node.name, CHUNK_SIZE)
         try:
-            if (md5 := fresh_md5()) == last_md5:
+            if (md5 := md5_of(download())) == last_md5:
                 return False
             time.sleep(_BETWEEN_EXPORTS)
-            return fresh_md5() == md5  # Exports that always differ prove no edit.
+            return md5_of(download()) == md5  # Exports that always differ prove no edit.
         except TooLarge:
             return True  # It was small enough when it was last read.
         except NeedsOperator:

@@ -5,6 +5,7 @@ Nothing is cached: a folder keeps its id when it is renamed, moved or trashed.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Tree:
         self._session = session
         self._top_id = top_id
         self._exports = exports
+        self._parse = partial(Node, exports=exports)
         self.check_top()
 
     def check_top(self) -> None:
@@ -80,9 +82,6 @@ class Tree:
             fileId=node.id, body=changes, fields=FIELDS, supportsAllDrives=True
         )
         return (self._session.commit if once else self._session.call)(request, action, parse)
-
-    def _parse(self, resource: Json) -> Node:
-        return Node(resource, self._exports)
 
     def fetch(self, file_id: str) -> Node | None:
         """Return the file with this id, even if it is trashed."""

@@ -130,15 +130,12 @@ class Session:
         headers = dict(request.headers)
         self._credentials.apply(headers)
         with _transport(action) as extensions:
+            method, url, body = request.method, request.uri, request.body
             built = self._http.build_request(
-                request.method,
-                request.uri,
-                headers=headers,
-                content=request.body,
-                extensions=extensions,
+                method, url, headers=headers, content=body, extensions=extensions
             )
             # To an upload, 308 means "go on".
-            reply = self._http.send(built, stream=stream, follow_redirects=request.method == "GET")
+            reply = self._http.send(built, stream=stream, follow_redirects=method == "GET")
             if not reply.is_error:
                 return reply
             with closing(reply):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from secrets import token_hex
-from typing import TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -25,8 +25,6 @@ from filemover.errors import (
 )
 from filemover.model import Chunks, Entry
 from filemover.text import names
-
-T = TypeVar("T")
 
 NO_QUERY = ("a path on a web server cannot hold a '?'", "put the query in the connection's url")
 
@@ -187,7 +185,7 @@ class HttpSource(RangeSource):
             )
 
 
-def _remember(memory: dict[str, T], key: str, value: T) -> None:
+def _remember(memory: dict[str, Any], key: str, value: object) -> None:
     memory.pop(key, None)
     memory[key] = value
     if len(memory) > _MOST_REMEMBERED:

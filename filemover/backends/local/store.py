@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.local import links, linux, modes
@@ -30,12 +31,12 @@ def _same_but_for_ctime(status: os.stat_result, entry: Entry) -> bool:
 
 class LocalStore(RenamingStore):
     def __init__(self) -> None:
-        self._shared: dict[int, bool] = {}
+        self._is_shared = cache(linux.is_shared)
         self._leases_work: dict[tuple[int, int], bool] = {}
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
         # A device number is used again after an unmount.
-        self._shared.clear()
+        self._is_shared.cache_clear()
         self._leases_work.clear()
         with os_errors(f"list {folder}"), os.scandir(folder) as children:
             for child in children:
@@ -79,12 +80,6 @@ class LocalStore(RenamingStore):
             status.st_ctime if own else None,
             own and self._can_lease(path, status),
         )
-
-    def _is_shared(self, device: int) -> bool:
-        shared = self._shared.get(device)
-        if shared is None:
-            shared = self._shared[device] = linux.is_shared(device)
-        return shared
 
     def _can_lease(self, path: str, status: os.stat_result) -> bool:
         # A lease needs the file's owner or CAP_LEASE, and a file system that has leases.

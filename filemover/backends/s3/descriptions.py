@@ -3,15 +3,9 @@
 import gzip
 import json
 import os
-from functools import cache
 from typing import Any
 
 from botocore.loaders import JSONFileLoader, Loader
-
-
-@cache
-def shared_loader() -> Loader:
-    return Loader(file_loader=_TrimmingFileLoader())
 
 
 class _TrimmingFileLoader(JSONFileLoader):
@@ -32,3 +26,6 @@ def _trim(described: dict[str, Any]) -> dict[str, Any]:
     if described.get("contextParam") in ({"name": "Key"}, {"name": "Prefix"}):
         del described["contextParam"]
     return described
+
+
+SHARED_LOADER = Loader(file_loader=_TrimmingFileLoader())

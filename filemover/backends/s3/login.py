@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from filemover.backends.s3 import S3Connection
 from filemover.backends.s3.bucket import Bucket
-from filemover.backends.s3.descriptions import shared_loader
+from filemover.backends.s3.descriptions import SHARED_LOADER
 from filemover.backends.s3.failures import explain
 from filemover.backends.s3.multipart import PARTS_IN_FLIGHT
 from filemover.errors import LoginRefused, NeedsOperator
@@ -54,7 +54,7 @@ def _session(connection: S3Connection) -> boto3.Session:
         core.set_credentials(*keys)
     session = boto3.Session(botocore_session=core)
     # Each boto3 session adds a search path to the loader it finds, so the shared one comes later.
-    core.register_component("data_loader", shared_loader())
+    core.register_component("data_loader", SHARED_LOADER)
     return session
 
 

@@ -181,15 +181,10 @@ class Multipart:
         return [etag.result() for etag in etags]
 
     def _send(self, upload_id: str, number: int, part: Part, body: Body) -> str:
+        params: dict[str, Any] = {"Key": self._key, "UploadId": upload_id, "PartNumber": number}
         with body:
             reply = self._bucket.send(
-                "upload_part",
-                self._action,
-                Key=self._key,
-                UploadId=upload_id,
-                PartNumber=number,
-                Body=body,
-                ContentMD5=part.content_md5,
+                "upload_part", self._action, Body=body, ContentMD5=part.content_md5, **params
             )
         return str(reply["ETag"])
 

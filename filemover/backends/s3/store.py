@@ -158,9 +158,8 @@ class S3Store(RangeSource, Store):
             except (BotoCoreError, HTTPError) as error:
                 raise explain(error, f"read {url}") from None
         if received < (entry.size or 0):
-            raise TryLater(
-                f"cannot read {url}: the store sent {received} of its {entry.size} bytes"
-            )
+            sent = f"{received} of its {entry.size} bytes"
+            raise TryLater(f"cannot read {url}: the store sent {sent}")
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         if problem := _key_problem(upload.path):

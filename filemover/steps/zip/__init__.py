@@ -1,7 +1,8 @@
 """The steps `zip` and `unzip`.
 
-`zipfile` is not used. It reads neither Deflate64 nor AES, unpacks bzip2 and LZMA without a bound,
-loads the whole directory before a limit can apply, and cannot take blocks deflated on threads.
+`zipfile` reads neither Deflate64 nor AES, unpacks bzip2 and LZMA without a bound, and loads the
+whole directory before a limit can apply. As a writer it must choose ZIP64 before it has seen the
+content, refuses names that are not UTF-8, and cannot take blocks deflated on threads.
 """
 
 from filemover.steps.zip.pack import Zip
