@@ -104,7 +104,7 @@ def test_the_deadline_holds_for_a_command_that_cannot_be_ended(command, monkeypa
 
     with monkeypatch.context() as patch, pytest.raises(InDoubt):
         patch.setattr(os, "killpg", deny)
-        patch.setattr(processes, "_TIME_TO_DIE", 0.01)
+        patch.setattr(processes, "_EXIT_TIMEOUT", 0.01)
         run(command({"run": "sh -c 'exec sleep 600 >&- 2>&-'", "timeout": "50ms"}))
     os.killpg(*groups, signal.SIGKILL)
 

@@ -15,7 +15,7 @@ SCOPE = Scope(Vault(Path(), Path()), constants={"var.none": ""})
 
 
 @pytest.mark.parametrize(
-    ("pattern", "fitting", "other"),
+    ("pattern", "matching", "other"),
     [
         ("*.csv", "sub/A\n.CSV", "a.csv\n"),
         ("a?[0-9][!x]", "ab1y", "ab1x"),
@@ -29,7 +29,7 @@ SCOPE = Scope(Vault(Path(), Path()), constants={"var.none": ""})
         ({"regex": r"^\d{2}\.csv$"}, "sub/12.csv", "123.csv"),
     ],
 )
-def test_fits(pattern, matching, other):
+def test_matches(pattern, matching, other):
     patterns = parse_patterns(pattern, SCOPE)
     assert patterns.matches(matching, NOW)
     assert not patterns.matches(other, NOW)

@@ -131,7 +131,7 @@ def test_nothing_depends_on_where_a_block_ends(padding):
         (b"\x87\x90,b\n", {"2": "x"}, {"encoding": "cp932"}, "byte for byte"),
     ],
 )
-def test_a_file_that_does_not_fit_the_rule(content, columns, options, message):
+def test_a_file_that_does_not_match_the_rule(content, columns, options, message):
     with pytest.raises(NeedsOperator) as caught:
         edit(content, columns, **options)
     assert message in f"{caught.value.cause}; {caught.value.remedy}"
