@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from filemover.journal.database import marks
+from filemover.journal.database import placeholders
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.folders import Folders
 from filemover.journal.owners import FileLocks
@@ -93,7 +93,8 @@ def schema_4(request, tmp_path):
 def insert(database, table, row):
     with database.transaction():
         values = list(row.values())
-        database.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks(values)})", values)
+        sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({placeholders(values)})"
+        database.execute(sql, values)
 
 
 def insert_delivery(database, transfer, **columns):
