@@ -19,10 +19,10 @@ DeliveryState = Literal[
     "publishing",  # The request for the final name may have been sent.
     "published",  # The store has confirmed the final name, but may not have flushed it.
     "partial",  # An `atomic: false` upload broke off, and may have left a fragment.
-    "in_doubt",  # The file may have arrived and been taken. Nothing shows if it did.
+    "in_doubt",  # A consumer may have taken the file, and nothing shows whether it arrived.
     "delivered",  # The whole file has been at the final name, and flushed.
     "left",  # The name was taken, and nothing was written.
-    "pruned",  # It was delivered, and retention has removed it.
+    "pruned",  # The file was delivered, and retention has removed it.
 ]
 DeliveryKey = tuple[str, str, Role]
 
@@ -53,7 +53,7 @@ class Delivery:
     path: str
     """The final name."""
     token: str
-    """A unique word, from which the hidden name is made."""
+    """A unique string, from which the hidden name is made."""
     in_place: bool = False
     """True under `atomic: false`, where the upload writes the final name itself."""
     state: DeliveryState = "staging"
@@ -62,7 +62,7 @@ class Delivery:
     replaces_stamp: str = ""
     """If set, only the file with this stamp may be overwritten."""
     handle: str = ""
-    """The store's own note of the upload, such as a multipart id."""
+    """The store's own id for the upload, such as a multipart id."""
     progress: str = ""
     """Hashes of what has been sent of a large file, so that its upload can be resumed."""
     head: str = ""
@@ -75,11 +75,11 @@ class Delivery:
     """How the copy was checked, in the job log's words."""
     delivered_at: float | None = None
     ours: bool = False
-    """True if filemover put it there and has not seen it change, so retention may remove it."""
+    """True if filemover wrote the file and has seen no change, so retention may remove it."""
     stamp: str = ""
     """The delivered file's stamp, which spares retention from reading the file."""
     stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
-    """Not a column: the values that the journal has, or None if it does not have this row."""
+    """Not a column: the values that the journal has, or None if the row is not saved."""
 
     @property
     def key(self) -> DeliveryKey:
@@ -91,7 +91,7 @@ class Delivery:
 
     @property
     def is_finished(self) -> bool:
-        """True if nothing more is to be done or found out."""
+        """True if the delivery needs no more work, and nothing about it is unknown."""
         return self.state in ("delivered", "left", "pruned")
 
     # Learning about the upload.
@@ -118,7 +118,7 @@ class Delivery:
         self.progress = progress
 
     def use_upload(self, token: str, handle: str = "", progress: str = "") -> None:
-        """Switch to another hidden copy: a new one, or one that an earlier attempt began."""
+        """Switch to a new hidden copy, or to a copy that an earlier attempt began."""
         self.token, self.handle, self.progress = token, handle, progress
 
     # Changing the state.
@@ -146,7 +146,7 @@ class Delivery:
         self.delivered_at, self.ours, self.stamp, self.progress = now, ours, stamp, ""
 
     def deliver_unsent(self, now: float, verified: str, *, ours: bool = False) -> None:
-        """Settle it without an upload: the file is there already, or an operator says so."""
+        """Finish without an upload, because the file is already there or an operator says so."""
         self.verified = verified
         self.deliver(now, ours=ours)
 
@@ -167,19 +167,19 @@ class Delivery:
     # Making one delivery from another.
 
     def overwriting(self, token: str) -> "Delivery":
-        """Return a new try that writes over this one's fragment."""
+        """Return a new delivery that overwrites this delivery's fragment."""
         return replace(self, token=token, replaces=True, size=None, md5=None)
 
     def as_trial(self) -> "Delivery":
-        """Return a delivery under the same hidden name, which is never published."""
+        """Return a delivery for an empty test file under the same hidden name."""
         return replace(self, in_place=False)
 
     def inherited_by(self, transfer: int, rule: int, target: str) -> "Delivery":
-        """Return this delivery as one of another rule's transfer."""
+        """Return a copy of this delivery that belongs to another rule's transfer."""
         return replace(self, transfer=transfer, rule=rule, target=target, progress="")
 
     def as_doubt(self, token: str) -> "Delivery":
-        """Return this delivery as in doubt, and without a claim to its hidden copy."""
+        """Return a copy that is in doubt, and does not own this delivery's hidden file."""
         return replace(self, state="in_doubt", token=token, handle="")
 
     def note_stored(self, values: tuple[Any, ...] | None) -> None:

@@ -7,14 +7,14 @@ T = TypeVar("T")
 
 
 class IllegalTransition(RuntimeError):
-    """A record was asked for a change that its state does not allow. It is always a bug."""
+    """A change that the record's state does not allow. It always means a bug."""
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def read_only(cls: type[T]) -> type[T]:
     """Make a dataclass that mypy treats as frozen.
 
-    A really frozen one would be copied at each change, which costs more than moving a small file.
-    The modules of the records themselves turn that check off.
+    A frozen dataclass would be copied at each change, which costs more than moving a small file.
+    The modules that define the records turn mypy's check off.
     """
     return dataclass(slots=True)(cls)

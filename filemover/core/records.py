@@ -27,6 +27,8 @@ class Claim(NamedTuple):
 
 
 class RuleRecord(NamedTuple):
+    """A rule's row in the journal."""
+
     id: int
     name: str
     rules_file: str

@@ -63,7 +63,7 @@ class Transfer:
 
     # Where the source is.
     key: str
-    """What its store knows the file by: its path, unless two files can share one."""
+    """The store's id for the file. It is the path, unless two files can share a path."""
     source: str
     """The file's whole path."""
     path: str
@@ -83,10 +83,10 @@ class Transfer:
     stamp: str
     """This version's metadata, as in `Entry`. Empty if only the content can identify it."""
     seen: str
-    """The stamp of whatever had the file's name at the last look. Empty if that is unknown."""
+    """The stamp that the file at this name had when it was last seen. Empty if unknown."""
     md5: str | None
     samples: str | None
-    """A hash of some pieces of a large file, to tell it from another with the same stamp."""
+    """A hash of some pieces of a large file, which shows a change that the stamp misses."""
     readiness: Readiness
     quiet_at: float | None
     """If writers cannot be seen, when the file will have been unchanged long enough to remove."""
@@ -120,7 +120,7 @@ class Transfer:
     error_cause: str
     error_remedy: str
 
-    # How it ended. A later error never changes this.
+    # How the transfer ended. A later error never changes this.
     outcome: Outcome | None
     """Once this is set, only sidecars and the source's removal can be left to do."""
     reason: str
@@ -153,10 +153,11 @@ class Transfer:
 
     @property
     def cause(self) -> str:
-        """What to tell an operator who asks why the transfer is in its state."""
+        """The explanation of the transfer's state that an operator is shown."""
         return self.error_cause or self.wait_reason or self.reason
 
     def came_after(self, other: "Transfer") -> bool:
+        """Return True if this file arrived later than the other transfer's file."""
         if self.found_at == other.found_at:
             return self.arrival > other.arrival
         return self.id > other.id  # The clock may have been set back between two scans.
@@ -175,10 +176,11 @@ class Transfer:
     # Learning about the source.
 
     def see(self, stamp: str) -> None:
+        """Record the stamp that the file at the source's name now has."""
         self.seen = stamp
 
     def adopt(self, entry: Entry, quiet_at: float | None) -> None:
-        """Take the metadata of a file that counts as this version."""
+        """Take the metadata of a file that counts as this version, as after a `touch`."""
         self.size = self.size if entry.size is None else entry.size
         if not self.resends:
             self.mtime, self.mode = entry.mtime, entry.mode
@@ -199,7 +201,7 @@ class Transfer:
         self.readiness, self.marker = self.readiness or "settled", marker or self.marker
 
     def see_ready(self, stamp: str, now: float, marker: str | None = None) -> None:
-        """Note that a scan found the file of that stamp ready, if that is still this version."""
+        """Note that a scan found the file ready, unless `stamp` is another version's."""
         if stamp == self.stamp and self.due is not None and self.due <= now:
             self.note_settled(marker)
 
@@ -213,7 +215,7 @@ class Transfer:
         self.readiness = ""
 
     def forget_marker(self) -> None:
-        """Note that the marker is gone, so that the next one counts even with the same stamp."""
+        """Note that the marker is gone, so that a new marker counts even with the same stamp."""
         self.marker = None
 
     def set_time(self, taken_at: float | None) -> None:
@@ -227,7 +229,7 @@ class Transfer:
         self.served_once = True
 
     def rescue(self, copy: str, host: str) -> None:
-        """Make a file on that host's disk the source, in place of one that is gone."""
+        """Make a download on that host's disk the source, because the original is gone."""
         self.move("", copy, copy, self.path)
         self.origin, self.host, self.served_once = "rescued", host, False
         self.set_stamp("")
@@ -237,7 +239,7 @@ class Transfer:
             self.source_state = "replaced"
 
     def begin_removal(self) -> None:
-        """End a wait for quiet, since a later date may now come from filemover's own rename."""
+        """End the wait for `quiet_at`, since the removal's own rename may change the mtime."""
         if self.removal_wait:
             self.removal_wait = "share"
 
@@ -281,6 +283,7 @@ class Transfer:
     # Beginning and ending an attempt.
 
     def take(self, claim: str, now: float) -> None:
+        """Begin an attempt under a worker's claim."""
         if self.claim or self.due is None:
             raise IllegalTransition(f"transfer {self.id} is claimed, or not due")
         self.claim, self.taken_at = claim, self.taken_at or now
@@ -310,7 +313,7 @@ class Transfer:
         self.finished_at = self.finished_at or now
         self.removal_wait, self.wait_reason = removal_wait, "" if self.reason else wait_reason
         if self.seen:
-            self.seen = self.stamp  # A scan that saw another version meanwhile will see it again.
+            self.seen = self.stamp  # The next scan then finds a version that came meanwhile.
 
     def hand_over(self, new_rule: str, now: float) -> None:
         """End the transfer, because the rule `new_rule` does all that is left of it."""
@@ -319,7 +322,7 @@ class Transfer:
         self.finish(now)
 
     def give_up(self, now: float, *, as_seen: bool) -> None:
-        """Skip this version or, with `as_seen`, whichever version the last scan saw."""
+        """Skip this version or, with `as_seen`, the version that the last scan saw."""
         cause, wait_reason = self.error_cause, self.wait_reason
         self.set_stamp(self.seen if as_seen else self.stamp)
         self.outcome = self.outcome or "skipped"

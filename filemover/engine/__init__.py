@@ -1,1 +1,1 @@
-"""Finds files and takes each one on its journey."""
+"""Scans the rules' sources, and moves the files that it finds."""

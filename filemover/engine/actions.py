@@ -50,7 +50,7 @@ def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
 
 
 def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
-    """Make the transfer due now. Whatever was in doubt counts as not having happened."""
+    """Make the transfer due now. Deliveries and commands in doubt count as not having happened."""
     with _editing(context, seen.id, "retry", actor) as (transfer, deliveries):
         _require_unchanged(transfer, seen)
         if transfer.state == "done":
@@ -66,7 +66,7 @@ def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
                 )
             transfer.reopen()
         deliveries[:] = [each for each in deliveries if each.state != "left"]
-        # Under `failed` the operator has not been shown any doubt, so it stays for them to judge.
+        # The operator of a `failed` transfer has not been shown its doubts, so they stay.
         if transfer.state in ("in_doubt", "done"):
             for delivery in deliveries:
                 if delivery.state == "in_doubt":
@@ -77,12 +77,12 @@ def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
 
 
 def _has_own_copy(context: RuleContext, transfer: Transfer) -> bool:
-    """Return True if the state folder of this host or another may hold the file's only copy."""
+    """Return True if some host's state folder may hold the file's only copy."""
     return transfer.origin == "rescued" or only_copy.path_of(context.journal, transfer.id).exists()
 
 
 def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str] = ()) -> None:
-    """Count whatever is in doubt as having happened, or `only` the deliveries to those paths.
+    """Count the deliveries and commands in doubt as done, or `only` the deliveries to those paths.
 
     With nothing in doubt, the whole file counts as delivered by hand.
     """
@@ -108,7 +108,7 @@ def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str]
 
 
 def skip(context: RuleContext, seen: Transfer, actor: str, *, as_seen: bool = False) -> None:
-    """Give up on this version or, with `as_seen`, on the one last seen. The source stays."""
+    """Give up on this version or, with `as_seen`, on the version last seen. The source stays."""
     unsent = {
         it.token for it in context.journal.deliveries.of([seen.id]) if _is_unsent(context, it)
     }
@@ -139,7 +139,7 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
         with context.pool(delivery.connection).store() as store:
             return store.staged(upload) is not None
     except MoverError as error:
-        if delivery.state == "published":  # The others are reported by `_discard`.
+        if delivery.state == "published":  # `_discard` reports the other states.
             leftovers.report(context, delivery, error)
         return False
 
@@ -202,11 +202,11 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
 
 
 def resend(context: RuleContext, transfer: Transfer, actor: str) -> int:
-    """Return the id of a transfer that will send this finished one again."""
+    """Add or retry a transfer that sends a finished transfer's file again, and return its id."""
     connection, entry = copy_to_resend(context, transfer)
     transfers = context.journal.transfers
     for earlier in transfers.resends_of(transfer.id):
-        # Under `if_exists: rename`, a second resend beside a failed one could make a duplicate.
+        # Under `if_exists: rename`, a second resend beside a failed resend could make a duplicate.
         if (earlier.state, earlier.source) == ("failed", entry.path):
             retry(context, earlier, actor)
             return earlier.id

@@ -1,4 +1,4 @@
-"""The clients of one connection, shared by all its rules, and its pause when it is down."""
+"""Shares a connection's clients among its rules, and pauses a connection that is down."""
 
 import threading
 import time
@@ -49,14 +49,14 @@ class ConnectionPool:
         self._shared = nullcontext(cast("Store", connection.connect())) if self.is_local else None
 
     def source(self, *, reserved: bool = False) -> AbstractContextManager[Source]:
-        """A client for the length of a `with` block. Hold one at a time, or `reserve` first."""
+        """Lend a client for a `with` block. To hold two clients at once, call `reserve` first."""
         return self._shared or self._borrow(reserved)
 
     def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
         return self._shared or self._borrow(reserved)
 
     def name_lock(self, path: str) -> AbstractContextManager[object]:
-        """One thread at a time may write a final name, as some servers cannot refuse one."""
+        """Return the lock for writing a final name, as some servers cannot refuse a taken name."""
         if self._shared:
             return self._shared
         with self._lock:
@@ -103,12 +103,12 @@ class ConnectionPool:
                 return client
             except MoverError:
                 client.close()
-                # Its neighbours have been idle for longer, and each could cost a time-out.
+                # The other idle clients are older still, and each could cost a time-out.
                 self.close_idle(0)
         return self._connect()
 
     def _connect(self) -> Source:
-        # Until a login has worked they go one at a time, so a bad password is tried just once.
+        # Until a login has worked, threads log in one by one, so a bad password is tried once.
         if not self._has_logged_in:
             if not self._first_login.acquire(timeout=_LOGIN_WAIT if self._failures else -1):
                 raise self._repeat_last_error()
@@ -119,7 +119,7 @@ class ConnectionPool:
                     return self._log_in()
             finally:
                 self._first_login.release()
-        # Over HTTP it is the first request that logs in.
+        # Over HTTP the first request is the login, so its result is awaited too.
         self._first_use_over.wait(_LOGIN_WAIT)
         self._refuse_if_paused()
         return self._log_in()
@@ -129,7 +129,9 @@ class ConnectionPool:
             client = self.connection.connect()
         except MoverError as error:
             self._note_failure(error, logging_in=True)
-            if isinstance(error, NotFound):  # A missing key must not pass for a file that is gone.
+            if isinstance(
+                error, NotFound
+            ):  # A missing key file must not look like a missing source.
                 raise NeedsOperator(error.cause, error.remedy) from None
             raise
         self._has_logged_in = True
@@ -180,7 +182,7 @@ class ConnectionPool:
 
 @contextmanager
 def reserve(*pools: ConnectionPool) -> Iterator[None]:
-    """Room for a client in each. Always in one order, so two opposite rules cannot deadlock."""
+    """Reserve a client in each pool, in a fixed order so that opposite rules cannot deadlock."""
     with ExitStack() as stack:
         for pool in sorted(set(pools), key=lambda pool: pool.name):
             if not pool.is_local:

@@ -14,13 +14,13 @@ from filemover.model import Chunks, Entry
 from filemover.system.streams import read_file
 
 Fetch = Callable[[int], Chunks]
-"""Gives the source from an offset on."""
+"""A function that reads the source from an offset on."""
 Resumer = Callable[[Fetch, HashingReader], Chunks]
-"""Gives the whole source, but may have its start at hand. The reader measures what it gives."""
+"""A function that yields the whole source, and takes its beginning from a local copy if it can."""
 
 
 class SourceContent:
-    """One version of a source file. Every read that ends without an error gave the same bytes."""
+    """One version of a source file. All reads that end without an error yield the same bytes."""
 
     def __init__(
         self, context: RuleContext, pool: ConnectionPool, entry: Entry, md5: str | None
@@ -32,15 +32,15 @@ class SourceContent:
         self.size = entry.size
         self.samples: str | None = None
         self.ignores_stop = False
-        """A stop lets the read finish, since the server may not hand the file out again."""
+        """True if a read must finish despite a stop, as the server may not serve the file again."""
         self.has_hidden_change = False
-        """Its content has changed although its stamp has not."""
+        """True if a read has shown that the content has changed although the stamp has not."""
         self.reserved = False
-        """The caller has reserved room in the pool for the next read."""
+        """True while the caller has reserved a client in the pool for the next read."""
         self.spooled: Path | None = None
         self._furthest = 0
         self.resumer: Resumer | None = None
-        """How a large remote source is read, so that a break does not lose what has come."""
+        """Set for a large remote source, so that a broken download can be resumed."""
 
     def open(self) -> Chunks:
         return (
@@ -48,7 +48,7 @@ class SourceContent:
         )
 
     def open_with(self, reader: HashingReader, resumer: Resumer | None = None) -> Chunks:
-        """As `open`, for a caller that follows the hash as it grows."""
+        """Open the content through `reader`, for a caller that needs the hash so far."""
         if self.spooled:
             return reader.read(read_file(self.spooled))
         return self._read(reader, resumer or self.resumer)
@@ -86,14 +86,14 @@ class SourceContent:
             yield from source.read_from(self.entry, start) if start else source.read(self.entry)
 
     def note_in(self, transfer: Transfer) -> bool:
-        """Give the transfer the size and MD5 that a read has shown. Return True if they are new."""
+        """Copy the size and MD5 from a read to the transfer. Return True if it lacked them."""
         if transfer.md5 or not self.md5:
             return False
         transfer.note_content(self.size, self.md5, self.samples)
         return True
 
     def require_md5(self, md5: str) -> None:
-        """For content that was pieced together: is it what was read before, and the store has?"""
+        """Raise StartOver if a resumed read's MD5 differs from an earlier read's or the store's."""
         with self.pool.source(reserved=self.reserved) as source:
             now = source.stat(self.entry.path, self.entry.key)
         if {self.md5, now.md5 if now else None} - {None, md5}:

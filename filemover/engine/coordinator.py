@@ -11,7 +11,7 @@ class Coordinator(Protocol):
     """Decides which host leads a rule's run, when the rule scans, and where its batches go."""
 
     scan_at: float | None
-    """When this process wants the next scan, because of a request or a failed scan."""
+    """When this process wants the next scan, after a request or a failed scan."""
 
     def lead(self, scan: Callable[[], None]) -> bool:
         """Return True if this host leads the run, after calling `scan` if a scan is due."""

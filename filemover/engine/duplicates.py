@@ -29,7 +29,7 @@ class Duplicates(NamedTuple):
 
 
 class DuplicateFinder:
-    """Looks at each rule that has not yet scanned with its present `from` and `match`."""
+    """Checks each rule that has not yet scanned with its present `from` and `match`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Measures content as it passes."""
+"""Computes the size and MD5 of a stream while it is read."""
 
 import hashlib
 from collections import deque
@@ -13,13 +13,14 @@ _CHUNKS_AWAITING_HASH = 3
 
 
 class PrefixHash(NamedTuple):
+    """The MD5 of a stream's first `size` bytes."""
+
     size: int
     md5: str
-    """Of the first `size` bytes."""
 
 
 class HashingReader:
-    """The size and MD5 of a stream, once all of it has passed."""
+    """Passes a stream on. `size` and `md5` are set once the stream has ended."""
 
     __slots__ = ("_digest", "_hashing", "hashed", "md5", "position", "size")
 
@@ -28,7 +29,7 @@ class HashingReader:
         self.md5: str | None = None
         self.position = 0
         self.hashed: PrefixHash | None = None
-        """Of a long stream: how far the hash has got. It may be a few chunks behind."""
+        """The hash of a long stream so far. It may lag a few chunks behind `position`."""
         self._digest = hashlib.md5(usedforsecurity=False)
         self._hashing: Future[None] | None = None
 
@@ -46,7 +47,7 @@ class HashingReader:
         self.size, self.md5 = self.position, self._digest.hexdigest()
 
     def _read_with_hash_thread(self, chunk: bytes | None, rest: Chunks) -> Chunks:
-        """MD5 is slower than disks and networks, so it gets a thread of its own."""
+        """Hash the rest on another thread, since MD5 is slower than disks and networks."""
         waiting: deque[Future[None]] = deque()
         with ThreadPoolExecutor(1, "md5") as hash_thread:
             while chunk is not None:
@@ -63,7 +64,7 @@ class HashingReader:
         self.hashed = PrefixHash(size, self._digest.hexdigest())
 
     def wait_for_hash(self) -> PrefixHash:
-        """Of all that has passed."""
+        """Return the hash of all bytes up to `position`."""
         if self._hashing:
             self._hashing.result()
         self.hashed = PrefixHash(self.position, self._digest.hexdigest())
@@ -71,6 +72,7 @@ class HashingReader:
 
 
 def hash_stream(chunks: Chunks) -> HashingReader:
+    """Read a stream to its end, and return the reader that has its size and MD5."""
     reader = HashingReader()
     drain(reader.read(chunks))
     return reader

@@ -1,4 +1,4 @@
-"""Notices that a share is gone, before its bare mount point is taken for an empty folder."""
+"""Detects an unmounted share, whose mount point would look like an empty folder."""
 
 import os
 
@@ -18,7 +18,7 @@ def _mount_point(folder: str) -> str:
 
 
 def require(context: RuleContext, location: Location) -> None:
-    """Raises NeedsOperator if a local folder's file system is no longer mounted."""
+    """Raise NeedsOperator if a local folder's file system is no longer mounted."""
     if location.connection != LOCAL:
         return
     rules = context.journal.rules

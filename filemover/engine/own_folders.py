@@ -11,12 +11,12 @@ from filemover.text.names import printable
 
 
 def note_own_folder(context: RuleContext, target: Target, path: str) -> bool:
-    """Record the target's folder for a file. Return True if that holds for all its files."""
+    """Record the folder that a file goes to. Return True if all the target's files go there."""
     location, source = target.options.path, context.selection.root
     folder, place = location.root, context.engine.places.of(location)
     is_fixed = place != source
     if not is_fixed:
-        # Its path begins with a field, so only the subfolders that it makes are filemover's.
+        # The target's path begins with a field, so only the subfolder that it makes is filemover's.
         if not (subfolder := _own_subfolder(context, names.below(folder, path) or "")):
             return False
         folder = names.join(folder, subfolder)
@@ -29,7 +29,7 @@ def note_own_folder(context: RuleContext, target: Target, path: str) -> bool:
 
 
 def _own_subfolder(context: RuleContext, path: str) -> str:
-    """Return the shortest start of a path that cannot lead to a dated source's own folders."""
+    """Return the shortest prefix of a path that cannot be one of a dated source's folders."""
     dated = context.rule.source.rest
     shapes = dated.pattern(re.escape).split("/") if dated else []
     parts = path.split("/")[:-1]

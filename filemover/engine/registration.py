@@ -67,5 +67,5 @@ def command_hashes(rule: Rule) -> str:
 
 
 def _hash(options: object) -> str:
-    """Secrets play no part in it, since they have no `repr`."""
+    """Return a short hash of the options' `repr`, which leaves out secrets."""
     return hashlib.sha256(ascii(options).encode()).hexdigest()[:16]

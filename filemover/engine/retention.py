@@ -18,12 +18,12 @@ from filemover.rules.location import format_location
 from filemover.text import names
 
 _TRANSFERS_PER_FLUSH = 200
-# A marker goes before the file that it vouches for.
+# A marker is removed before the file that it announces.
 _ORDER = {"marker": 0, "checksum": 1}
 
 
 def prune(context: RuleContext, target: Target) -> None:
-    """A file that cannot be removed raises only after the others have been."""
+    """Remove the target's expired files. If a removal fails, raise only after the others."""
     expired = _expired(context, target)
     if expired:
         mounts.require(context, target.options.path)
@@ -42,7 +42,7 @@ def prune(context: RuleContext, target: Target) -> None:
 def _prune_transfer(
     context: RuleContext, target: Target, transfer: int, done: list[Delivery]
 ) -> MoverError | None:
-    """Add its deliveries to `done` as they are dealt with. Return a failure that is only theirs."""
+    """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
     deliveries = (
         [] if context.engine.stopping.is_set() else context.journal.deliveries.of([transfer])
     )
@@ -62,7 +62,7 @@ def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> 
     if not done:
         return
     pruned = [each for each in done if each.state == "pruned"]
-    # Or a power cut could bring back a file that retention has forgotten.
+    # The folders are flushed first, so a power cut cannot bring back a file without a record.
     with suppress(MoverError), context.pool_of(target).store() as store:
         store.sync_folders({names.split(each.path)[0] for each in pruned})
     with context.journal.commit(durable=False):
@@ -93,11 +93,11 @@ def _expired(context: RuleContext, target: Target) -> list[int]:
 def _surplus(
     context: RuleContext, target: Target, files: list[Retained], times: dict[int, Arrival]
 ) -> Iterator[int]:
-    """Yield those of one subfolder's transfers that `keep_last` does not keep."""
+    """Yield the ids of one subfolder's transfers that are beyond `keep_last`."""
     count = target.options.keep_last or 0
     # Files that one scan found arrived together. Ids give the order, as a clock can be set back.
     scans: dict[float, int] = {}
-    # By version, since one that was sent again has several transfers.
+    # The key is the version, since a version that was sent again has several transfers.
     arrived: dict[tuple[float, str], int] = {}
     for each in sorted(files, key=lambda each: each.transfer):
         scan = scans.setdefault(times[each.transfer].found_at, each.transfer)
@@ -116,7 +116,7 @@ def _surplus(
 
 
 def _has_other_copy(context: RuleContext, target: Target, transfer_id: int) -> bool:
-    """Return True if the source is kept, or the archive or another destination has it all."""
+    """Return True if the source is kept, or another target has the whole file."""
     transfer = context.journal.transfers.get(transfer_id)
     if not (context.rule.removes_source or (transfer and transfer.source_state == "removed")):
         return True
@@ -138,7 +138,7 @@ def _prune_one(context: RuleContext, target: Target, delivery: Delivery) -> None
     removed = False
     with context.pool_of(target).store() as store, suppress(NotFound, NameTaken):
         removed = _finish_cut_removal(store, delivery)
-        # If something has been delivered to the name since, the file there is that delivery's.
+        # If a later delivery has used the name, the file there belongs to that delivery.
         if last and last.transfer == delivery.transfer:
             removed = _remove_if_unchanged(context, store, delivery) or removed
     delivery.disown(was_removed=removed)

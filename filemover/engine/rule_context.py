@@ -67,7 +67,7 @@ class RuleContext:
             ]
             for record in records
         }
-        """For each destination, the others, past or present, that put the same files there."""
+        """By destination, the ids of the others, past or present, that put the same files there."""
         self.oldest_first = any(may_replace_each_other(rule, each) for each in rule.to)
         self.clearing = [each for each in self.destinations if each.options.clear]
         self.may_leave_outputs = bool(rule.to) and all(it.match or it.exclude for it in rule.to)
@@ -81,22 +81,22 @@ class RuleContext:
         sessions = [pool.connection.max_connections for pool in pools if not pool.is_local]
         self.is_all_local = not sessions
         self.max_batches = min(sessions, default=1)
-        """Batches at once. On local disks, threads would only fight over the interpreter."""
+        """How many batches run at once. On local disks, threads would only contend for the GIL."""
         files = pacing.REMOTE_BATCH_FILES if sessions else pacing.LOCAL_BATCH_FILES
         self.batch_files = 1 if rule.commands else files
 
         self.command_lock = threading.Lock()
         self.names_in_use: dict[tuple[str, str], Delivery] = {}
-        """Each (connection, path) that a batch is about to publish."""
+        """The delivery that is about to publish each (connection, path)."""
         self.distinct_from_source: set[str] = set()
-        """The targets that have been shown not to be the source under another name."""
+        """The ids of the targets that are known not to be the source under another name."""
         self.stats = RuleStats()
         self.again = False
-        """`once --again`: what has been delivered before goes again."""
+        """True under `once --again`, which sends delivered files again."""
         self.serves_once: bool | None = None
-        """Whether the source's server removed the last file that was read. None if none was."""
+        """True if the source's server removed the last file that was read. None before a read."""
         self.downloads: set[int] = set()
-        """The transfers that a stop must wait for, since their files may not be served again."""
+        """The ids of the downloads that a stop waits for, as a file may be served only once."""
         self.last_new_time = 0.0
         """The latest `{now}` that was given to a file because its name was taken."""
         self._shared_sources: tuple[int, list[SharedSource]] = (0, [])
@@ -104,7 +104,7 @@ class RuleContext:
 
     @property
     def is_serial(self) -> bool:
-        """True if its batches go one at a time, in an order that matters."""
+        """True if the rule's batches must run one at a time, because their order matters."""
         return bool(self.rule.order or self.oldest_first)
 
     @property
@@ -136,7 +136,7 @@ class RuleContext:
 
     @property
     def home(self) -> str:
-        """Among several hosts, the only one that may run it. Empty if any may."""
+        """The only one of several hosts that may run the rule. Empty if any host may."""
         return self.engine.homes.get(self.id, "")
 
     def has_other_home_than(self, rule_id: int) -> bool:
@@ -148,7 +148,7 @@ class RuleContext:
         return self.home in ("", self.journal.host.name)
 
     def continue_from(self, previous: "RuleContext") -> None:
-        """Take over from the same rule before a reload, whose batches may still be in flight."""
+        """Keep the rule's lock and statistics across a reload, as old batches may still run."""
         self.command_lock, self.stats = previous.command_lock, previous.stats
 
     def pool(self, connection: str) -> ConnectionPool:

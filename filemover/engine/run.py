@@ -8,7 +8,7 @@ from filemover.journal.runs import Runs
 
 
 class Run:
-    """The one record of a run, and the only writer of the table `runs`.
+    """The state of a run, and the only writer of the table `runs`.
 
     It is stored only where the run must outlast this process: its number if the rule has `clear`,
     and its start if several hosts share it. So an idle rule on one host writes nothing.
@@ -20,7 +20,7 @@ class Run:
         self.forget()
 
     def forget(self) -> None:
-        """Drop the run from memory. What the journal has of it stays."""
+        """Drop the run from memory, and leave its row in the journal as it is."""
         self.started = 0.0
         """When the run began, or 0 between runs."""
         self.scanned = False
@@ -49,7 +49,7 @@ class Run:
         return self._table.started(self.context.id)
 
     def begin_shared(self) -> None:
-        """Go on with the run that another host has left, or else begin one for all hosts."""
+        """Continue the run that another host has left, or else begin a run for all hosts."""
         context, journal = self.context, self.context.journal
         earlier = self.shared_start()
         self.started, self._is_shared = earlier or time.time(), True

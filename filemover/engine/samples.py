@@ -1,4 +1,4 @@
-"""Hashes a few pieces of a large file, to tell it from another without reading it whole."""
+"""Hashes a few pieces of a large file, to notice a change without reading the whole file."""
 
 import hashlib
 from contextlib import closing
@@ -8,7 +8,7 @@ from filemover.model import Entry
 from filemover.system.streams import Cut
 
 SAMPLED_FROM = 16 * 2**20
-"""A smaller file is compared whole."""
+"""The size from which a file is sampled. A smaller file is compared whole."""
 
 _PIECES = 3
 _PIECE_SIZE = 64 * 1024
@@ -19,7 +19,7 @@ def _offsets(size: int) -> list[int]:
 
 
 class Sampler:
-    """Picks the pieces out of a stream as it passes."""
+    """Hashes the sampled pieces of a stream while it is read."""
 
     def __init__(self, size: int) -> None:
         self._offsets = _offsets(size)

@@ -22,7 +22,7 @@ class Scanner:
     def __init__(
         self, context: RuleContext, on_new_files: Callable[[], None] = lambda: None
     ) -> None:
-        """`on_new_files` is called whenever a whole chunk of a listing was new."""
+        """Prepare to scan, and to call `on_new_files` after each full chunk of new files."""
         self._context = context
         self._on_new_files = on_new_files
         self._journal = context.journal
@@ -42,7 +42,7 @@ class Scanner:
         return Listing(context.selection, context.now(), record.first_scan, last_scan)
 
     def scan(self, *, again_up_to: int = 0) -> None:
-        """Look at every file. Those that are done under an id up to that one count as new."""
+        """Record every file. A finished file counts as new if its id is at most `again_up_to`."""
         context, started = self._context, time.time()
         mounts.require(context, context.rule.source)
         listing = self._listing()
@@ -65,16 +65,16 @@ class Scanner:
         self._note_scan(started)
 
     def scan_paths(self, hints: Mapping[str, bool]) -> dict[str, bool]:
-        """Look at the paths that events have named; True means renamed into place.
+        """Record the paths that events have named, where True means renamed into place.
 
-        Gives back those that a worker is busy with, which need another look later.
+        Return the hints for files that a worker is busy with, which must be scanned again later.
         """
         context = self._context
         listing = self._listing()
         found = []
         with context.source.source() as source:
             for full_path in hints:
-                with suppress(MoverError):  # The next scan reports it.
+                with suppress(MoverError):  # The next scan reports the error.
                     if (entry := source.stat(full_path)) and (path := listing.path_of(entry)):
                         found.append((entry, path))
         busy, now = [], time.time()
@@ -94,7 +94,7 @@ class Scanner:
         again_up_to: int = 0,
         renamed: Mapping[str, bool] = {},
     ) -> list[str]:
-        """Return the paths of the files that have changed while a worker is busy with them."""
+        """Record a chunk, and return the changed paths that a worker is busy with."""
         changes = ScanChanges(self._context, found_at, self._last_scan, again_up_to)
         changes.compare(found, renamed)
         changes.commit()
@@ -104,7 +104,7 @@ class Scanner:
 
     def _note_scan(self, started: float) -> None:
         context = self._context
-        # Hundreds of idle rules should not keep the disk busy with a time that nothing needs.
+        # Hundreds of idle rules should not keep the disk busy by saving a time that nothing needs.
         matters = context.rule.date_fields or not isinstance(context.rule.schedule, Interval)
         stale = started - (self._last_scan or 0) > _NOTE_SCAN_EVERY
         if (matters or stale) and not context.engine.fixed_now:

@@ -24,8 +24,8 @@ class ScanChanges:
         self._last_scan = last_scan
         self._again_up_to = again_up_to
         self._now = time.time()
-        # With a marker, time does not show that a file is finished. A page or a sheet is only
-        # ever a snapshot, so nothing is lost if it changes before it is read.
+        # With a marker, time does not show that a file is finished. A web page or a sheet is always
+        # a snapshot, so nothing is lost if it changes before it is read.
         self._settles_by_time = not context.rule.sidecars and context.source.traits.writable
         self.new: list[Sighting] = []
         self.busy: list[str] = []
@@ -35,7 +35,7 @@ class ScanChanges:
         self._replaced: list[int] = []
 
     def compare(self, found: Sequence[tuple[Entry, str]], renamed: Mapping[str, bool]) -> None:
-        """`renamed` says which files an event showed being renamed into place."""
+        """Collect the changes. `renamed` marks the files that an event saw renamed into place."""
         if not found:
             return
         known = self._transfers.known(self._context.id, [entry.key for entry, _ in found])
@@ -70,7 +70,7 @@ class ScanChanges:
                 )
 
     def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, KnownFile]:
-        """Find the transfers that these files have had since before `from` was respelled."""
+        """Return the transfers that these files have under an earlier spelling of `from`."""
         context, found = self._context, dict[str, KnownFile]()
         for shared in context.shared_sources() if entries else ():
             record = shared.record
@@ -132,10 +132,10 @@ class ScanChanges:
             )
 
     def _supersede_queued(self) -> list[Transfer]:
-        """End the finished versions that were overwritten before any work on them.
+        """End the complete versions that were overwritten before any work on them began.
 
-        No worker may get to them for long, and the next version needs a transfer of its own, in
-        case it is overwritten too.
+        A worker may not reach them for a long time, and the next version needs a transfer of its
+        own, in case it is overwritten too.
         """
         overwritten = {
             transfer.id: transfer

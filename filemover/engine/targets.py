@@ -15,11 +15,11 @@ from filemover.text import names
 @dataclass(frozen=True)
 class Target:
     id: str
-    """What the journal knows it by. A route has a destination's stored id here."""
+    """The target's id in the journal. `RuleContext` gives a destination its stored id."""
     role: Role
     options: Destination
     label: str
-    """How the job log names it."""
+    """The target's name in the job log."""
 
     @property
     def connection(self) -> str:
@@ -27,7 +27,7 @@ class Target:
 
     @property
     def is_write_only(self) -> bool:
-        """Nothing but the upload may be asked of its server."""
+        """True if the options need no request to the server but the upload itself."""
         return self.options.verify == "none" and self.options.if_exists == "replace"
 
     def shortened(self, path: str) -> str:
@@ -44,7 +44,7 @@ class Target:
         )
 
     def prepare(self, item: Item, context: Context) -> list[tuple[Item, str]]:
-        """What `item` becomes here, each with its whole path."""
+        """Apply the target's steps, and return each resulting item with its whole path."""
         items = apply_steps(self.options.steps, item, context)
         return [(each, self.shortened(self._path(each, context))) for each in items]
 

@@ -1,4 +1,4 @@
-"""Looks after the transfers that wait for something other than their own `due` time."""
+"""Rechecks the transfers that wait for something other than their own `due` time."""
 
 import time
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from filemover.text.templates import Template
 
 
 def revisit(context: RuleContext, *, wakes: bool = True) -> None:
-    """Do all that a scan does for them. It lists nothing, so it can also run between scans."""
+    """Recheck the waiting transfers. This lists nothing, so it can also run between scans."""
     if wakes:
         wake_held(context)
     if context.rule.order:
@@ -30,9 +30,9 @@ def revisit(context: RuleContext, *, wakes: bool = True) -> None:
 
 
 def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
-    """Wake those whose markers may have come, and those whose file has been taken away.
+    """Make the held transfers due whose markers may have come, or whose files are gone.
 
-    Given `sidecars` that have just arrived, it wakes only files that they may belong to.
+    With `sidecars` that have just arrived, consider only the files that they may belong to.
     """
     now = time.time()
     are_own = all(each.is_named_for_file for each in context.rule.sidecars)
@@ -53,7 +53,7 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
 
 
 def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
-    """Return a value for each waiting file whose sidecars are there, which changes with them."""
+    """Return the id and sidecar stamps of each waiting transfer whose sidecars are all there."""
     arrived: set[tuple[object, ...]] = set()
     with suppress(MoverError):
         for transfer in context.journal.transfers.held(context.id) if context.rule.sidecars else ():
@@ -65,11 +65,12 @@ def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
 
 
 def note_settled(context: RuleContext) -> None:
-    """Note which queued files are finished, so that it is told if one of them is overwritten."""
+    """Note which queued files are complete, so that overwriting such a file is reported."""
     now, settled = time.time(), dict[int, Transition]()
     with suppress(MoverError):
         for transfer in context.journal.transfers.settling(context.id, now):
-            # The marker first: it is this version's only if the file is unchanged after that.
+            # The marker is examined first, since it counts only if the file is unchanged
+            # afterwards.
             found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
             marker = found[0].stamp if context.rule.wait_for and found[0] else None
             if not all(found) or (marker and marker == transfer.spent_marker):
@@ -87,7 +88,7 @@ def note_settled(context: RuleContext) -> None:
 
 
 def _adopt_version(context: RuleContext, transfer: Transfer, entry: Entry) -> None:
-    """Give a queued transfer the finished version that has replaced its unfinished one."""
+    """Give a queued transfer the complete version that has replaced its incomplete version."""
     journal = context.journal
     with journal.commit(durable=False):
         is_idle = journal.transfers.get(transfer.id) == transfer

@@ -1,7 +1,7 @@
-"""Writes many rows at once, and of those only the columns that have changed.
+"""Writes many rows at once, and only the columns that have changed.
 
-A batch's rows mostly change alike, so this takes a few statements where one for each row and all
-its columns would cost more than moving the file.
+A batch's rows mostly change alike, so a few statements are enough. One statement for each row, with
+all its columns, would cost more than moving the file.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from filemover.journal.database import Database, placeholders
 
 _MOST_VALUES = 30_000  # SQLite takes 32,766 in a statement.
-# The driver caches a compiled statement for each number of rows, and long ones are large.
+# The driver caches a compiled statement for each number of rows, and long statements are large.
 _ROWS_IN_AN_INSERT = 25
 
 
@@ -26,7 +26,7 @@ class Record(Protocol):
 def insert(
     database: Database, table: str, columns: Mapping[str, Sequence[object]], on_conflict: str
 ) -> None:
-    """`columns` has, for each column, its value in each row."""
+    """Insert rows, which `columns` gives as one list of values for each column."""
     rows = list(zip(*columns.values(), strict=True))
     for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
         page = rows[start : start + _ROWS_IN_AN_INSERT]
@@ -46,7 +46,7 @@ class Changes:
         encoders: Mapping[str, Callable[[Any], object]],
         expressions: Mapping[str, str] = {},
     ) -> None:
-        """`expressions` says how a column is set, where that is not just `?`."""
+        """Describe a table. `expressions` has the SQL for a column that is not set to `?`."""
         self._table = table
         self._key = key
         self._mutable = mutable

@@ -1,4 +1,4 @@
-"""Hands out due transfers in batches, and takes them back from dead owners."""
+"""Hands out due transfers in batches, and takes them back from dead processes."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ _UNLIMITED = 2**31 - 1
 
 
 class Queue(NamedTuple):
-    """The transfers of a rule that a worker is willing to advance."""
+    """The choice and order of a rule's transfers that a worker takes."""
 
     rule: int
     order: Literal["oldest", "name"] | None = None
@@ -24,7 +24,7 @@ class Queue(NamedTuple):
     most_waits: int = _UNLIMITED
     only: Sequence[int] = ()
     oldest_first: bool = False
-    """One batch at a time, oldest file first. Unlike under `order`, a stuck file holds no other."""
+    """True for one batch at a time, oldest first. Unlike `order`, a stuck file blocks nothing."""
 
 
 class Candidate(NamedTuple):
@@ -45,7 +45,7 @@ class Claims:
     def upcoming(
         self, queue: Queue, limit: int = 1, skip: int = 0, *, due_by: float | None = None
     ) -> list[Candidate]:
-        """The unclaimed transfers that are next, whether or not their time has come."""
+        """Return the next unclaimed transfers, even if not yet due, unless `due_by` is given."""
         sql = (
             "SELECT id, size, due FROM transfers WHERE rule = ? AND due IS NOT NULL"
             " AND claim IS NULL AND failures <= ? AND waits <= ?"
@@ -71,7 +71,7 @@ class Claims:
             values.append(queue.rule)
         order = "due"
         if queue.oldest_first and due_by is not None:
-            # One scan's files at a time, so that the index on their age can give the order.
+            # Taking one scan's files at a time lets the index on their age give the order.
             first_scan = sql.replace("id, size, due", "found_at", 1) + " ORDER BY due, id LIMIT 1"
             sql += f" AND state <> 'done' AND found_at = ({first_scan})"
             order, values = "mtime, path", values * 2
@@ -120,7 +120,7 @@ class Claims:
         self._database.execute("DELETE FROM claims WHERE token = ?", [token])
 
     def stop_working(self, token: str) -> None:
-        """This process has stopped working on it. If it was not ended, `recover` will free it."""
+        """Note that this process has left a claim. If it has not ended, `recover` frees it."""
         self._receipts.close(token, has_ended=False)
         self._active.discard(token)
 
@@ -131,7 +131,7 @@ class Claims:
         return bool(self._database.rows("SELECT 1 FROM claims WHERE rule = ? LIMIT 1", [rule]))
 
     def recover(self, rule: int) -> int:
-        """Free the transfers that nobody is working on any more, and say how many."""
+        """Free the transfers that nobody is working on any more, and return their number."""
         freed, is_alive = 0, cache(self._owners.is_alive)
         for token, owner in self._database.rows(
             "SELECT token, owner FROM claims WHERE rule = ?", [rule]

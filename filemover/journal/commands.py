@@ -31,7 +31,7 @@ class Commands:
         )
 
     def inherit(self, transfer: int, earlier: int, key: CommandKey) -> None:
-        """Count what the command did for another rule's transfer of the same file."""
+        """Copy the command's runs from another rule's transfer of the same file."""
         self._database.execute(
             "INSERT INTO commands (transfer, command, member, succeeded, accepted)"
             " SELECT ?, command, member, succeeded, accepted FROM commands"

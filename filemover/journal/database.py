@@ -12,15 +12,15 @@ from filemover.errors import ExplainedError
 
 
 class JournalError(ExplainedError):
-    """The journal cannot be used. It is no `MoverError`, as no single file may absorb it."""
+    """The journal cannot be used. It is not a `MoverError`, since it stops every file."""
 
 
 class JournalUnreachable(JournalError):
-    """Its server does not answer, which may end at any moment."""
+    """The journal's server does not answer, but may come back at any moment."""
 
 
 def placeholders(values: Sequence[object]) -> str:
-    """The placeholders for `IN (…)`."""
+    """Return one `?` for each value, separated by commas."""
     return ",".join("?" * len(values))
 
 
@@ -30,12 +30,12 @@ def _migrations() -> list[str]:
 
 
 class Database(ABC):
-    """One connection, which the process's threads take in turn. Placeholders are `?`."""
+    """One connection, which the process's threads share under a lock. Placeholders are `?`."""
 
     like: ClassVar[str]
-    """SQL for whether the bytes in column `{0}` fit a LIKE pattern, in any ASCII letter case."""
+    """SQL that matches the bytes in column `{0}` against a LIKE pattern, ignoring ASCII case."""
     like_reads_utf8: ClassVar[bool]
-    """Whether that pattern may hold other letters too."""
+    """True if the pattern for `like` may also hold characters outside ASCII."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -59,7 +59,7 @@ class Database(ABC):
         if self.version() == len(migrations):
             return
         with self.transaction():
-            # Again, since another process may have been first.
+            # The version is read again, since another process may have migrated meanwhile.
             if self.is_outdated and is_in_use():
                 raise JournalError(
                     f"{self.name} must be upgraded, but an older filemover is still using it",
@@ -73,9 +73,9 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """They run one at a time, across all processes and hosts, so what one reads stays true.
+        """Run a transaction, alone across all processes and hosts, so what it reads stays true.
 
-        One that is not `durable` reaches the disk with the next one that is, at the latest.
+        If it is not `durable`, it reaches the disk with the next durable transaction at the latest.
         """
         with self._lock, self._translating(), self._transaction(durable):
             yield
@@ -85,25 +85,25 @@ class Database(ABC):
             return list(self.query(sql, values))
 
     def ids(self, sql: str, values: Sequence[object] = ()) -> "array[int]":
-        """One column of numbers, sorted, in eight bytes each."""
+        """Return the `id` column of a query, sorted, in eight bytes for each row."""
         with self._lock, self._translating():
             rows = self.query(f"SELECT id FROM ({sql}) AS ids ORDER BY id", values)
             return array("q", (row[0] for row in rows))
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[object] = ()) -> Iterable[Any]:
-        """The rows, one by one. Call it in a transaction."""
+        """Return the rows one by one. Call it in a transaction."""
 
     @abstractmethod
     def execute(self, sql: str, values: Sequence[object] = ()) -> int:
-        """The number of rows changed. Call it in a transaction."""
+        """Run a statement, and return the number of changed rows. Call it in a transaction."""
 
     @abstractmethod
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None: ...
 
     @abstractmethod
     def run_script(self, script: str) -> None:
-        """Statements as PostgreSQL spells them. Call it in a transaction."""
+        """Run statements in PostgreSQL's dialect. Call it in a transaction."""
 
     @abstractmethod
     def tables(self) -> set[str]: ...
@@ -116,7 +116,7 @@ class Database(ABC):
 
     @abstractmethod
     def _translating(self) -> AbstractContextManager[None]:
-        """Turns the driver's errors into `JournalError`."""
+        """Turn the driver's errors into `JournalError`."""
 
 
 class Table:

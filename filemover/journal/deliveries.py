@@ -36,7 +36,7 @@ class Retained(NamedTuple):
     path: str
     mtime: float
     is_current: bool
-    """False if later deliveries have taken all its names."""
+    """False if later deliveries have replaced all of the transfer's files."""
 
 
 class Deliveries:

@@ -8,16 +8,16 @@ from filemover.journal.database import Database, placeholders
 
 class DestinationRecord(NamedTuple):
     id: str
-    """As deliveries name it."""
+    """The id that deliveries have as their `target`."""
     location: str
     place: str
     """The location with links and connection names resolved."""
     selector: str
-    """Its `match` and `exclude`."""
+    """The destination's `match` and `exclude`."""
     own_steps: str
-    """A hash of its own steps."""
+    """A hash of the destination's own steps."""
     all_steps: str
-    """A hash of the rule's steps and its own, which together make its files."""
+    """A hash of the rule's steps and the destination's, which together make its files."""
     steps_since: float = 0.0
     """When `all_steps` last changed."""
     is_current: bool = True
@@ -44,7 +44,7 @@ class Destinations:
     def register(
         self, rule: int, wanted: Sequence[DestinationRecord], now: float
     ) -> list[DestinationRecord]:
-        """Return `wanted` with the stored ids. A new one keeps its proposed id, if that is free."""
+        """Return `wanted` with the stored ids. A new destination keeps its proposed id if free."""
         stored = self.of(rule)
         known, taken = _recognise(wanted, stored), {each.id for each in stored}
         records = []
@@ -73,9 +73,10 @@ class Destinations:
 def _recognise(
     wanted: Sequence[DestinationRecord], stored: list[DestinationRecord]
 ) -> dict[int, DestinationRecord]:
-    """Pair each wanted destination, by its index, with the stored one that it continues.
+    """Pair each wanted destination, by its index, with the stored destination that it continues.
 
-    Position plays no part, or after a reordering one's retention would remove another's files.
+    Position does not count, or after a reordering retention would remove another destination's
+    files.
     """
     known: dict[int, DestinationRecord] = {}
     similarities: list[_Similarity] = [

@@ -39,7 +39,7 @@ class Events(Table):
         return list(map(Event._make, self._database.rows(f"{sql} ORDER BY id", [rule, *only])))
 
     def add_failure(self, rule: int, transfer: int, step: str, cause: str) -> None:
-        """Record a failure. A repeat only counts up, since a file may be retried for ever."""
+        """Record a failure. A repeat only raises a count, as a file may be retried for ever."""
         now, cause = time.time(), printable(cause)
         is_repeat = self._database.execute(
             "UPDATE events SET times = times + 1, last_at = ? WHERE step = ? AND detail = ?"

@@ -12,12 +12,12 @@ class FolderRecord(NamedTuple):
     connection: str
     path: str
     address: str
-    """With `real_path`, the folder with links and connection names resolved, as they then were."""
+    """The folder's server. Here and in `real_path`, names are resolved as they then were."""
     real_path: str
     selector: str = ""
-    """Of a source: the keys that chose the rule's files at its last scan."""
+    """For a source, the keys that chose the rule's files at its last scan."""
     commands: str = ""
-    """Of a source: a hash each of `before` and `after`."""
+    """For a source, the hashes of `before` and `after`."""
 
 
 _COLUMNS = ", ".join(FolderRecord._fields)

@@ -24,12 +24,12 @@ from filemover.system.secrets import Secret
 
 JOURNAL_FILE = "journal.db"
 OWNERS_FILE = "owners.lock"
-# Made once the state folder's journal is in PostgreSQL.
+# This file is made once the state folder's journal is in PostgreSQL.
 LEASES_FILE = "leases.lock"
 
 
 class Tables:
-    """All that a reader needs. Methods that write expect to be called in a transaction."""
+    """The journal's tables, which are all that a reader needs. Write only in a transaction."""
 
     def __init__(self, database: Database, host: Host) -> None:
         self.database = database
@@ -47,7 +47,7 @@ class Tables:
 
 
 class Journal(Tables):
-    """The journal as a worker has it: in the state folder, or else in PostgreSQL at `url`."""
+    """The journal for a worker: in the state folder, or else in PostgreSQL at `url`."""
 
     owners: Owners
 
@@ -69,14 +69,14 @@ class Journal(Tables):
 
     @contextmanager
     def commit(self, claim: str | None = None, *, durable: bool = True) -> Iterator[None]:
-        """A transaction, which fails if `claim` has been taken over."""
+        """Run a transaction, which fails if another worker has taken `claim` over."""
         with self.database.transaction(durable=durable):
             if claim:
                 self.claims.confirm(claim)
             yield
 
     def fence(self, claim: str | None = None) -> None:
-        """Call it right before publishing or removing. Raises if others may have taken over."""
+        """Raise if another host may have taken over. Call it just before changing a name."""
         self.owners.require_alive(claim)
 
     def close(self) -> None:
@@ -128,7 +128,7 @@ def _open_postgres(state_dir: Path, url: Secret) -> Database:
 def open_for_reading(
     state_dir: Path, url: Secret | None = None, shared_folders: Sequence[Path] = ()
 ) -> Tables | None:
-    """None if no rule has run yet."""
+    """Open the journal without changing it. Return None if no rule has run yet."""
     path = state_dir / JOURNAL_FILE
     if os.path.exists(state_dir) and not os.access(state_dir, os.X_OK):
         raise _unreadable(state_dir, "enter")

@@ -1,4 +1,4 @@
-"""The journal of several hosts: a PostgreSQL database. Only they import this module."""
+"""The journal of several hosts: a PostgreSQL database. A single host never imports this."""
 
 import re
 import time
@@ -26,13 +26,13 @@ try:
 except ImportError:
     raise missing_extra() from None
 
-# So long, a lost connection is only waited for: a quick restart then fails no transfer.
+# A lost connection is awaited for this long, so that a quick restart fails no transfer.
 _RECONNECT_LIMIT_SECONDS = 10.0
 _RECONNECT_PAUSE_SECONDS = 0.2
 _DEFAULTS = {
     # A standby would take the connection while the primary is away, and refuse every write.
     "target_session_attrs": "read-write",
-    # Without these, a server that has dropped off the network is waited for for many minutes.
+    # Without these, a client waits many minutes for a server that has dropped off the network.
     "connect_timeout": "5",
     "tcp_user_timeout": "15000",
     "keepalives_idle": "5",
@@ -59,7 +59,7 @@ _REMEDIES: dict[type[Exception], str] = {
 
 
 def conninfo(url: Secret, application: str) -> str:
-    """The driver's own complaints about a URL quote it, password and all."""
+    """Return the connection string. The driver's own errors would quote the URL's password."""
     try:
         text, given = url.reveal(), None
     except MoverError as error:
@@ -105,14 +105,14 @@ class PostgresDatabase(Database):
         connection = psycopg.connect(
             conninfo(self._url, self._application),
             autocommit=True,
-            # A plan that was made for empty tables would be kept when they have grown.
+            # A prepared plan for empty tables would still be used when they have grown.
             prepare_threshold=None,
         )
         connection.execute(_SESSION)
         return connection
 
     def query(self, sql: str, values: Sequence[object] = ()) -> psycopg.RawCursor[Any]:
-        """Outside a transaction it is repeated if the connection is lost."""
+        """Run a query. Outside a transaction, repeat it if the connection is lost."""
         while True:
             try:
                 if self.connection.closed and not (self._in_transaction or self._is_closed):
@@ -147,7 +147,7 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _transaction(self, durable: bool) -> Iterator[None]:
-        """Always durable: a server can crash and lose a commit while its author goes on."""
+        """Commit durably always, as a server can lose a commit while its client goes on."""
         try:
             self.query(_BEGIN)
             self._in_transaction = True

@@ -15,7 +15,7 @@ from filemover.journal.deliveries import Deliveries
 
 
 class Receipts:
-    """Commits each receipt, so that any host can go by it."""
+    """Commits each receipt, so that every host sees it."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -37,7 +37,7 @@ class Receipts:
         """Bring an abandoned claim's deliveries up to date. Call it in a transaction."""
 
     def close(self, claim: str, *, has_ended: bool) -> None:
-        """Stop noting for a claim. Once it has ended, its receipts are no longer needed."""
+        """Close a claim's receipts, and delete them if the claim has ended."""
 
 
 class ReceiptFiles(Receipts):
@@ -60,7 +60,7 @@ class ReceiptFiles(Receipts):
 
     def _start(self, claim: str) -> int:
         descriptor = os.open(self._path(claim), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        # Destinations are served side by side, so another thread may have been first.
+        # Each destination has a thread, so another thread may have opened the file first.
         if self._open.setdefault(claim, descriptor) != descriptor:
             os.close(descriptor)
         return self._open[claim]

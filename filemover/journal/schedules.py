@@ -5,7 +5,7 @@ from filemover.journal.database import Table
 
 class Schedules(Table):
     def register(self, rule: int, schedule: str, scan_due: float) -> None:
-        """Store a new or changed schedule. An unchanged one keeps its time, so no slot repeats."""
+        """Store a new or changed schedule. An unchanged schedule keeps its next scan time."""
         self._database.execute(
             "INSERT INTO schedules (rule, schedule, scan_due) VALUES (?, ?, ?) ON CONFLICT (rule)"
             " DO UPDATE SET schedule = excluded.schedule, scan_due = excluded.scan_due"

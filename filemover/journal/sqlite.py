@@ -38,14 +38,14 @@ class SqliteDatabase(Database):
                 timeout=_BUSY_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
-                cached_statements=48,  # Each length of a list is another, and long ones are large.
+                cached_statements=48,  # Each length of an IN list is another large statement.
             )
             if not read_only:
                 self._connection.execute("PRAGMA journal_mode = WAL")
                 self._connection.execute("PRAGMA temp_store = MEMORY")
 
     def migrate_a_copy(self) -> None:
-        """Go on with an upgraded temporary copy, so that a reader changes nothing."""
+        """Switch to an upgraded temporary copy, so that a reader changes nothing."""
         with self._translating(), closing(self._connection) as original:
             self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
             original.backup(self._connection)
@@ -77,7 +77,7 @@ class SqliteDatabase(Database):
             self._connection.rollback()
 
     def _begin(self) -> None:
-        """SQLite's own wait sleeps longer and longer, while the lock may already lie idle."""
+        """Begin by polling, as SQLite's own wait sleeps ever longer while the lock may be free."""
         deadline = time.monotonic() + _BUSY_SECONDS
         self._connection.execute("PRAGMA busy_timeout = 1")
         try:
@@ -104,7 +104,7 @@ class SqliteDatabase(Database):
         with self._lock:
             self._connection.close()
         if self._writable_path:
-            # The group can read only while SQLite's side files exist. A reader leaves them behind.
+            # The group can read only while SQLite's side files exist, and a reader leaves them.
             with suppress(JournalError):
                 reader = SqliteDatabase(self._writable_path, read_only=True)
                 with closing(reader):
@@ -124,10 +124,10 @@ def _code(error: sqlite3.Error) -> int:
 
 
 def create_file(path: Path) -> None:
-    """SQLite gives its side files the same mode, so that the group may read those too."""
+    """Create the journal readable by the group. SQLite gives its side files the same mode."""
     if not path.exists():
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o640))
-        # The folders above may be new too, and SQLite flushes only its own.
+        # The folders above may be new too, and SQLite flushes only the journal's own folder.
         for folder in path.parent.parents:
             with suppress(OSError):
                 descriptor = os.open(folder, os.O_RDONLY)

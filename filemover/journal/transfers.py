@@ -26,7 +26,7 @@ _CHANGES = Changes(
     encoders=dict.fromkeys(("key", "source", "path"), to_bytes)
     | dict.fromkeys(("accepted", "has_failed", "served_once"), int)
     | dict.fromkeys(("error_cause", "error_remedy", "reason", "wait_reason"), printable),
-    # Another rule may have removed the file while a worker had this row, and that must stand.
+    # If another rule has removed the file while a worker had this row, `removed` must stay.
     expressions={
         "source_state": "CASE source_state WHEN 'removed' THEN source_state"
         " ELSE COALESCE(NULLIF(?, 'present'), source_state) END"
@@ -43,7 +43,7 @@ def _from_row(row: Sequence[Any]) -> Transfer:
 
 
 class KnownFile(NamedTuple):
-    """As much of a file's latest transfer as a scan needs."""
+    """The columns of a file's latest transfer that a scan needs."""
 
     id: int
     seen: str
@@ -145,7 +145,7 @@ class Transfers:
         return {each.id for each in transfers if (each.key, each.stamp) in removed}
 
     def has_used_marker(self, rule: int, key: str, marker: str) -> bool:
-        """Return True if a marker with this stamp outlasted an earlier file of this key."""
+        """Return True if the marker with this stamp came with a removed file of this key."""
         condition = "rule = ? AND key = ? AND marker = ? AND source_state = 'removed'"
         return self._exists(condition, [rule, to_bytes(key), marker])
 
@@ -247,7 +247,7 @@ class Transfers:
         self.change(ids, lambda it: it.look_again(it.seen, now))
 
     def reset_retries(self, rule: int, now: float, *, commands: bool) -> None:
-        """Renew the retries of waiting and failed transfers. Failed commands need `commands`."""
+        """Renew the retries of unfinished transfers, and with `commands` of failed commands."""
         condition = "rule = ? AND state <> 'done' AND claim IS NULL AND failures + waits > 0"
         condition += "" if commands else " AND error_step NOT IN ('before', 'after')"
         self.change(self._ids(condition, [rule]), lambda it: it.reset_retries(now))

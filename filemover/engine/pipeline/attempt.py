@@ -1,4 +1,4 @@
-"""One try at one transfer: its source's content, its deliveries and its failures."""
+"""One attempt at one transfer: its source's content, its deliveries and its failures."""
 
 import time
 from collections.abc import Sequence
@@ -30,12 +30,12 @@ T = TypeVar("T")
 class Failure(NamedTuple):
     step: str
     target: str | None
-    """The id of the only target at which the error stops the file. None stops it everywhere."""
+    """The id of the target that failed, or None if the error stops the file at every target."""
     error: MoverError
 
 
 class Attempt:
-    """It is also the `Context` that the rule's steps are given."""
+    """A transfer while a batch works on it. The rule's steps get it as their `Context`."""
 
     def __init__(self, batch: Batch, transfer: Transfer) -> None:
         self.batch = batch
@@ -59,6 +59,7 @@ class Attempt:
         return Guard((self,), step, target)
 
     def may_go_to(self, target: str | None) -> bool:
+        """Return True unless a failure has stopped the file at this target, or at all targets."""
         return not self.failures or all(it.target not in (None, target) for it in self.failures)
 
     @property
@@ -78,19 +79,19 @@ class Attempt:
             self.spool(self.item)
 
     def fetch_if_small(self) -> None:
-        """Fetch before a read that may not end in a delivery, as some servers serve a file once."""
+        """Fetch a small source before a mere comparison, as some servers serve a file only once."""
         if (self.content.size or 0) <= only_copy.CHEAP_TO_SPOOL or self.context.serves_once:
             self.fetch()
 
     def fetch_if_only_copy(self) -> None:
-        """Fetch before a read that could stream, unless the server is known to keep its files."""
+        """Fetch a source that could be streamed, in case its server removes it once it is read."""
         may_stream = self.context.serves_once is False and (self.content.size or 0) >= LARGE
         if only_copy.may_be_served_once(self.content.pool) and not may_stream:
-            with suppress(SpoolFull):  # That is raised before anything is read.
+            with suppress(SpoolFull):  # SpoolFull comes before anything is read.
                 self.fetch_if_small()
 
     def via_spool(self, item: Item) -> Item:
-        """Return the same item, whose content is made only once however often it is opened."""
+        """Wrap an item so that its content is made only once, however often it is opened."""
 
         def open_spooled() -> Chunks:
             yield from read_file(self.spool(item))
@@ -98,6 +99,7 @@ class Attempt:
         return item._replace(open=open_spooled)
 
     def spool(self, item: Item) -> Path:
+        """Return the path of a spooled copy of the item, and make that copy if needed."""
         if not (self.is_source(item) or self.transfer.outcome):
             self.fetch_if_only_copy()  # Making the item reads the source.
         path = self.batch.spool.copy_of(item, self._write, self.transfer.id)
@@ -140,7 +142,7 @@ def start_attempts(batch: Batch, transfers: list[Transfer]) -> list[Attempt]:
     """Return an attempt for each transfer, with the deliveries that earlier attempts have left."""
     context = batch.context
     if any(each.options.if_exists == "replace" for each in context.destinations):
-        transfers = sorted(transfers, key=lambda it: it.arrival)  # The newest must go last.
+        transfers = sorted(transfers, key=lambda it: it.arrival)  # The newest file must go last.
     attempts = {transfer.id: Attempt(batch, transfer) for transfer in transfers}
     for delivery in context.journal.deliveries.of([it.id for it in transfers if it.attempts > 1]):
         attempt = attempts[delivery.transfer]

@@ -34,7 +34,7 @@ class Sidecar:
     content: SourceContent
     checksums: Checksums | None = None
     copied_to: set[str] = field(default_factory=set)
-    """The archive or quarantine to which one of the batch's files takes it along."""
+    """The ids of the targets to which one of the batch's attempts is already copying it."""
 
 
 class Batch:
@@ -46,7 +46,7 @@ class Batch:
         self.spool = Spool(context.journal.spool / claim.token)
         self.reserved_names: list[tuple[str, str]] = []
         self.sidecars: dict[tuple[str, str], Sidecar] = {}
-        """By path and stamp, so that a sidecar that many files share is read once."""
+        """The sidecars read so far, by path and stamp, so that a shared sidecar is read once."""
         self.resources = ExitStack()
         self.resources.callback(self.spool.remove)
         self.resources.callback(self._free_names)

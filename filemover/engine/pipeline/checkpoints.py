@@ -1,4 +1,4 @@
-"""The journalled hashes of a large stream's beginning, and how a stream is joined to one."""
+"""Records hashes of a large stream's beginning, so that a broken transfer can be resumed."""
 
 import hashlib
 import json
@@ -18,13 +18,13 @@ LARGE = 16 * 2**20
 
 _SAVE_EVERY_BYTES = 4 * 2**20
 _SAVE_EVERY_SECONDS = 2.0
-# The first mark lies past any fixed header, so that it tells new ciphertext at once.
+# The first checkpoint lies past any fixed header, so it shows at once that ciphertext is new.
 _FIRST_CHECKPOINT = 64 * 1024
 _OVERLAP = 64 * 1024
 
 
 class Checkpoints:
-    """A delivery's `progress`: an early and the latest mark of what `reader` has seen pass."""
+    """A delivery's `progress`: an early and the latest hash of the bytes that `reader` has read."""
 
     def __init__(
         self, batch: Batch, content: SourceContent, delivery: Delivery, reader: HashingReader
@@ -39,10 +39,11 @@ class Checkpoints:
 
     @property
     def offset(self) -> int:
+        """The number of bytes that the latest checkpoint covers."""
         return self._prefixes[-1].size if self._prefixes else 0
 
     def note(self, *, waits: bool = True) -> None:
-        """Unless it `waits` for the hash, the mark may be a few chunks behind."""
+        """Put a checkpoint in the delivery. Without `waits`, it may lag a few chunks behind."""
         reader = self._reader
         prefix = (
             reader.hashed
@@ -54,7 +55,7 @@ class Checkpoints:
             self._delivery.note_progress(json.dumps([self._stamp, *self._prefixes]))
 
     def save(self, *, waits: bool = False) -> None:
-        """Not durably: a mark that is lost only costs some bytes."""
+        """Save a checkpoint without waiting for the disk, since losing it costs only bytes."""
         self.note(waits=waits)
         self._batch.commits.save_lazily([self._delivery])
         self._saved_at, self._save_by = (
@@ -71,7 +72,7 @@ class Checkpoints:
         return unsaved >= enough or time.monotonic() > self._save_by
 
     def checked(self, chunks: Chunks) -> Chunks:
-        """The same stream, which raises StartOver at a mark that it does not fit."""
+        """Pass a stream on, and raise StartOver if it does not match a checkpoint."""
         digest, position, prefixes = hashlib.md5(usedforsecurity=False), 0, list(self._prefixes)
         with closing(chunks):
             for chunk in chunks:
@@ -90,7 +91,7 @@ class Checkpoints:
 def resume_read(
     content: SourceContent, head: Chunks, size: int, fetch: Fetch, reader: HashingReader
 ) -> Chunks:
-    """The whole source: `size` bytes from a local `head`, and the rest from afar."""
+    """Yield the whole source: `size` bytes from the local `head`, and the rest from the server."""
     tail, length = b"", 0
     with closing(head):
         for piece in Cut(head, size):

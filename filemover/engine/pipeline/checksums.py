@@ -1,4 +1,4 @@
-"""Checksum files, as people's tools write them and as filemover does."""
+"""Reads checksum files in the common tools' formats, and writes them as md5sum does."""
 
 import codecs
 import hashlib
@@ -11,7 +11,7 @@ from filemover.text import names
 from filemover.text.templates import Template
 
 ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
-"""By the length of a digest in hex."""
+"""The name of each hash, by the length of its digest in hex."""
 
 _DIGEST = "|".join(f"[0-9a-f]{{{length}}}" for length in ALGORITHMS)
 _HEX = rf"(?<![0-9a-z])(?P<digest>{_DIGEST})(?![0-9a-z])"
@@ -28,7 +28,7 @@ _NO_NAME = ("-", "stdin")
 
 
 class Checksums:
-    """The digests in one checksum file, by the names that it gives them."""
+    """The digests in one checksum file, by file name."""
 
     def __init__(self, checksum_file: bytes) -> None:
         # PowerShell writes UTF-16.
@@ -53,7 +53,7 @@ class Checksums:
         return not self._by_name
 
     def of(self, name: str, template: Template) -> set[str]:
-        """Return the digests that are given for a file, of the strongest kind only."""
+        """Return the digests that are listed for a file, of the strongest algorithm only."""
         digests = self._by_path.get(name) or self._by_name.get(name.lower())
         if not digests and len(self._by_name) == 1:
             ((listed, only),) = self._by_name.items()
@@ -74,7 +74,7 @@ def _may_mean(listed: str, name: str, template: Template) -> bool:
 
 
 def algorithm_of(checksum: Template) -> str:
-    """Return the hash that a `checksum` file holds, which its suffix picks."""
+    """Return the algorithm for a `checksum` file, which the suffix of its name picks."""
     suffix = str(checksum).rpartition(".")[2].lower()
     return suffix if suffix in ALGORITHMS.values() else "md5"
 
@@ -104,7 +104,7 @@ def _digesting(chunks: Chunks, delivery: Delivery, algorithm: str) -> Chunks:
 
 
 def checksum_line(digest: str, name: str) -> bytes:
-    """Make a line as md5sum and its kin do. They mark one that has escapes with a backslash."""
+    """Return a line in md5sum's format, where a leading backslash marks an escaped name."""
     escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     prefix = "\\" if escaped != name else ""
     return names.to_bytes(f"{prefix}{digest}  {escaped}\n")

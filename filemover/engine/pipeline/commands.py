@@ -19,7 +19,7 @@ from filemover.text import names
 def programs_to_run(
     attempt: Attempt, key: CommandKey, command: Command, items: list[Item]
 ) -> Iterator[tuple[Item, Program]]:
-    """Yield each item for which the command has not run yet. Raise at a run that was cut short."""
+    """Yield each item that still needs the command. Raise InDoubt if its run was cut short."""
     succeeded = attempt.context.journal.commands.of(attempt.transfer.id, key)
     for item in items:
         if succeeded.get(item.member) is False:
@@ -57,7 +57,7 @@ def _program(attempt: Attempt, key: CommandKey, command: Command, item: Item) ->
 
 @contextmanager
 def one_at_a_time(context: RuleContext) -> Iterator[None]:
-    """Wait until no other thread or host runs a command of this rule, as in a cron script."""
+    """Wait until no other thread or host is running a command of this rule."""
     with context.command_lock, context.journal.owners.command_lock(context.id):
         if context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")

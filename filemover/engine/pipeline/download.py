@@ -1,6 +1,6 @@
-"""Keeps what has come of a large remote source in the state folder, to go on from after a break.
+"""Saves a large remote source in the state folder as it is read, so the download can resume.
 
-The copy has a row among the deliveries, so that whatever clears away a staged copy clears it too.
+The copy has a row among the deliveries, so the code that discards staged copies discards it too.
 """
 
 import os
@@ -41,7 +41,7 @@ def sweep(journal: Journal) -> None:
 
 
 class Download:
-    """A `Resumer`. If the disk has no room or fails, the source is simply read as it comes."""
+    """A `Resumer`. If the disk is full or fails, the source is read without being saved."""
 
     def __init__(
         self,
@@ -67,15 +67,15 @@ class Download:
         return content.pool.traits.resumes and not content.pool.is_local
 
     def write(self, path: Path, item: Item, *, is_source: bool) -> None:
-        """Make a file of the source, or of an item that is made from it."""
-        with suppress(StartOver):  # Then it has dropped what it had, and a second try is whole.
+        """Write the source, or an item that is made from it, to `path`."""
+        with suppress(StartOver):  # The saved part is gone by then, so the second read is whole.
             if not (is_source and self._link(path)):
                 write_file(path, item.open(), item.size)
             return
         write_file(path, item.open(), item.size)
 
     def _link(self, path: Path) -> bool:
-        """Complete the copy and give it a second name. False if that cannot be done."""
+        """Finish the download and link it to `path`. Return False if that cannot be done."""
         with suppress(OSError):
             if self._has_room():
                 drain(self._content.open())

@@ -44,7 +44,7 @@ class Ending(NamedTuple):
     result: Result
     kind: Kind
     is_new: bool
-    """False if the job log has already said this about the transfer."""
+    """False if the job log has already reported this ending of the transfer."""
 
 
 def end_attempts(
@@ -111,7 +111,7 @@ def _end_unfinished(attempt: Attempt, now: float) -> tuple[Kind, bool]:
 
 
 def _expect_change(attempt: Attempt, error: SourceChanged) -> None:
-    """Have the next attempt look at the file, unless listings keep showing it as unchanged."""
+    """Make the next attempt look for the change, or fail if listings never show a change."""
     transfer = attempt.transfer
     is_unchanged = transfer.stamp == attempt.first_stamp
     if is_unchanged and transfer.cause == _cause(attempt, error) and transfer.waits > 1:
@@ -158,7 +158,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
 
 
 def _delay(failure: Failure, count: int, retries: int) -> float | None:
-    """Return the seconds until another try could help, or None if an operator must act."""
+    """Return the seconds until a retry could help, or None if an operator must act."""
     if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken):
         return None
     if failure.step in _COMMANDS and count > retries:
@@ -211,7 +211,7 @@ def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: floa
 
 
 def clean_up_and_log(batch: Batch, endings: list[Ending]) -> None:
-    """Do what had to wait for the batch's last commit."""
+    """Remove the receipts and downloads, and log the endings. Call it after the last commit."""
     batch.context.journal.receipts.close(batch.token, has_ended=True)
     for attempt, _, kind, is_new in endings:
         if attempt.has_download:

@@ -1,4 +1,4 @@
-"""What the job log says about a delivery or a transfer, once that is committed."""
+"""Logs what has happened to a delivery or a transfer, once that is committed."""
 
 import time
 

@@ -6,7 +6,7 @@ from filemover.errors import NameTaken
 
 
 def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
-    """Do so, and return True, if the name is taken and nothing has gone anywhere yet."""
+    """Give the transfer a later time, and return True, if its name is taken and it is unsent."""
     context, transfer = attempt.context, attempt.transfer
     if attempt.deliveries or transfer.resends or context.engine.fixed_now:
         return False
@@ -17,7 +17,7 @@ def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool
     ]
     if not (step := max(filter(None, steps), default=0)):
         return False
-    # Each file gets a time of its own, or those that clashed together would do so again.
+    # Each file gets a time of its own, since files that shared a time would clash again.
     is_first = not transfer.has_failed or transfer.error_step != "deliver"
     latest = max(now, context.last_new_time) if is_first else now
     new_time = (latest // step + 1) * step

@@ -1,7 +1,7 @@
 """Keeps a downloaded file outside the spool until it is known not to be the only copy.
 
-Some SFTP and FTP servers remove a file as it is read. The spool is swept after a crash, so each
-download from such a kind of server gets a second name, which only its transfer removes.
+Some SFTP and FTP servers remove a file as it is read. The spool is emptied after a crash, so each
+download from an SFTP or FTP server gets a second name, which only its transfer removes.
 """
 
 import os
@@ -69,7 +69,7 @@ def keep(journal: Journal, transfer: int, downloaded: Path) -> None:
 
 
 def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceContent) -> None:
-    """Look whether the source has outlasted its download. If not, flush the only copy."""
+    """Check whether the source is still there after its download. If not, flush the only copy."""
     context = batch.context
     try:
         with content.pool.source(reserved=content.reserved) as source:

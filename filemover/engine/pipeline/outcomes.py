@@ -18,7 +18,7 @@ def is_cut_off(attempt: Attempt) -> bool:
 
 
 def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
-    """Return why the source must stay although nothing failed. Logs each unrouted output."""
+    """Return why the source must stay although nothing failed, and log each unrouted output."""
     context, transfer = attempt.context, attempt.transfer
     has_unrouted = False
     for item in outputs if context.may_leave_outputs else ():
@@ -32,7 +32,7 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
 
 
 def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Failure]]:
-    """Take their failures from the attempts that can never succeed, so they can be quarantined."""
+    """Remove and return the failures of the attempts with bad content, to let them be copied."""
     bad_files = {}
     for attempt in attempts:
         is_bad = attempt.failures and all(
@@ -44,7 +44,7 @@ def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Fai
 
 
 def decide_quarantined(bad_files: dict[Attempt, list[Failure]]) -> None:
-    """Give the failures back to each attempt that could not be copied to the quarantine."""
+    """Mark the copied files as quarantined, and give the other attempts their failures back."""
     for attempt, failures in bad_files.items():
         if attempt.failures:
             attempt.failures += failures

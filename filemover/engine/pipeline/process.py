@@ -37,7 +37,7 @@ ItemsOf = Callable[[Attempt], list[Item]]
 
 
 def process_batch(context: RuleContext, claim: Claim) -> None:
-    """Take each claimed transfer as far as it can go now. Raises only JournalError."""
+    """Take each claimed transfer as far as it can go now. Raise only JournalError."""
     follow_respelling(context, claim)
     _Pipeline(context, claim).run()
 
@@ -79,7 +79,7 @@ class _Pipeline:
         endings = finalize.end_attempts(self._attempts, results, inherited_ends, now)
         self._commit_end(endings, removed, now)
         finalize.clean_up_and_log(self._batch, endings)
-        self._attempts.clear()  # They refer to the batch, and would wait for the garbage collector.
+        self._attempts.clear()  # This breaks a reference cycle, so the memory is freed at once.
 
     # The stages before delivery.
 
@@ -135,7 +135,7 @@ class _Pipeline:
     # Delivery.
 
     def _deliver(self, ready: dict[Attempt, Ready]) -> None:
-        """Write the outputs, run `after` and archive. Each needs all before it to have worked."""
+        """Write the outputs, run `after` and archive. A failure stops a file's later stages."""
         context, after = self._context, self._context.rule.after
 
         def active() -> list[Attempt]:
@@ -181,7 +181,7 @@ class _Pipeline:
         if len(targets) == 1:
             self._write_to(targets[0], attempts, items)
         elif targets and attempts:
-            # Each target has a thread, so that one that hangs does not hold up the others.
+            # Each target has a thread, so that a hanging target does not hold up the others.
             with ThreadPoolExecutor(len(targets)) as threads:
                 list(threads.map(lambda target: self._write_to(target, attempts, items), targets))
 
@@ -226,13 +226,13 @@ class _Pipeline:
         self._publish_one_by_one([copy for copy in copies if copy.upload.deferred])
 
     def _publish_one_by_one(self, copies: list[Copy]) -> None:
-        """Give each its own intent, as no staged copy would show that it was never sent."""
+        """Commit an intent for each copy, as no staged file would show that it was never sent."""
         sent: list[Copy] = []
         arrived: list[Copy] = []
         for copy in copies:
             if copy.may_go:
                 copy.delivery.begin_publishing()
-                # The previous copy's result shares this commit, so that only one is ever open.
+                # The previous copy's result shares this commit, so only one copy is ever open.
                 self.commit_intent(deliveries_of([*sent, copy]))
                 log_events.finished_deliveries(self._batch, arrived)
                 sent, arrived = [copy], [copy] if publishing.publish(copy) else []
@@ -240,12 +240,13 @@ class _Pipeline:
         self._record(arrived)
 
     def _confirm(self, copies: list[Copy]) -> None:
+        """Flush the final names of published copies, and record the copies as delivered."""
         publishing.sync_folders(copies)
         publishing.mark_delivered(copies)
         self._record(copies)
 
     def _record(self, copies: list[Copy]) -> None:
-        # The intent covers these until the next durable commit, which precedes whatever follows.
+        # No flush is needed: the intent covers these copies until the next durable commit.
         self.save_lazily(deliveries_of(copies))
         log_events.finished_deliveries(self._batch, copies)
 
@@ -262,7 +263,7 @@ class _Pipeline:
     def _run_command(
         self, attempt: Attempt, key: CommandKey, command: Command, items: list[Item]
     ) -> None:
-        """Run the command for each item. A committed start keeps it from ever running twice."""
+        """Run the command for each item. Its start is committed first, so it never runs twice."""
         runs = self._journal.commands
         for item, program in commands.programs_to_run(attempt, key, command, items):
             run = attempt.transfer.id, key, item.member
@@ -313,7 +314,7 @@ class _Pipeline:
         self._save(deliveries, self._commit)
 
     def _commit_unpublished(self, deliveries: Sequence[Delivery]) -> None:
-        """Withdraw each intent before its staged copy goes, or that would look like publishing."""
+        """Withdraw each intent before its staged copy is removed, which would look published."""
         self._save(deliveries, self._commit)
 
     def _commit_outcomes(self, attempts: list[Attempt]) -> None:

@@ -1,4 +1,4 @@
-"""What a stage can find out about a transfer. `finalize` goes by the last result."""
+"""What a stage can find out about a transfer. `finalize` uses the last result."""
 
 from typing import Literal, NamedTuple
 
@@ -26,7 +26,7 @@ class Ended(NamedTuple):
 
 
 class Kept(NamedTuple):
-    """The source has to stay, for now or, with no `wait`, until the rules are edited."""
+    """The source has to stay: for now or, if `wait` is empty, until the rules are edited."""
 
     wait: RemovalWait
     reason: str

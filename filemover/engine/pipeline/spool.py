@@ -15,7 +15,7 @@ from filemover.text import names
 _LONGEST_NAME = 255
 _MOST_REMEMBERED = 10_000
 
-# By spool, transfer and output: the size at which a copy ran out of space.
+# The size at which a copy ran out of space, by spool, transfer and output.
 _too_large: dict[tuple[Path, int, str], int] = {}
 
 
@@ -27,7 +27,7 @@ class Spool:
         self._locks: dict[Callable[[], Chunks], threading.Lock] = {}
 
     def scratch(self) -> Path:
-        """Return a new name in the spool. Raises SpoolFull if only the journal's room is left."""
+        """Return a new name in the spool. Raise SpoolFull if only the journal's reserve is free."""
         _make(self._folder)
         path = self._folder / str(next(self._numbers))
         _require_space(path, 1)
@@ -41,7 +41,7 @@ class Spool:
         with self._locks.setdefault(item.open, threading.Lock()):
             if item.open not in self._copies:
                 _make(folder := self.scratch())
-                # Under its own name, since commands go by the extension.
+                # The copy keeps the item's name, since commands may depend on the extension.
                 name = names.to_bytes(names.split(item.path)[1])[-_LONGEST_NAME:]
                 path = folder / names.from_bytes(name)
                 key = (self._folder.parent, transfer, item.path)
@@ -63,7 +63,7 @@ class Spool:
 
 
 def _require_space(path: Path, size: int) -> None:
-    with suppress(OSError):  # The write reports it.
+    with suppress(OSError):  # The write itself will report the error.
         require_space(path, 0, size)
 
 

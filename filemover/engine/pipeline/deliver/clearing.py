@@ -18,7 +18,7 @@ from filemover.text.names import printable
 def pending(attempt: Attempt, target: Target) -> list[Target]:
     """Return the destinations that must be cleared before this file is published at `target`.
 
-    That includes one in whose folder the target merely lies.
+    A destination whose folder merely contains the target counts too.
     """
     around = (
         it for it in attempt.context.clearing if target.options.path.is_within(it.options.path)
@@ -27,7 +27,7 @@ def pending(attempt: Attempt, target: Target) -> list[Target]:
 
 
 def cancel(batch: Batch, target: Target) -> None:
-    """The rest of an earlier run's file has arrived there, so this run may no longer clear."""
+    """Cancel this run's `clear`, since the rest of an earlier run's file has arrived there."""
     context, rules = batch.context, batch.context.journal.rules
     for each in context.clearing:
         location = each.options.path
@@ -39,7 +39,7 @@ def cancel(batch: Batch, target: Target) -> None:
 def _is_due(attempt: Attempt, target: Target) -> bool:
     context, folder = attempt.context, printable(str(target.options.path))
     journal, within = context.journal, _within(attempt, target)
-    # A file that an earlier run began here finishes among what it has already delivered.
+    # A file that an earlier run began here must not clear away its own earlier outputs.
     resumed = any(
         each.target in within and each.state != "staging"
         for each in list(attempt.deliveries.values())
@@ -55,13 +55,13 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
         if journal.transfers.any_found_after(context.id, cleared_at) and not is_joining:
             _require_nothing_partial(attempt, target)
             return True
-        # What failed in an earlier run belongs with what that run delivered.
+        # A file that failed in an earlier run joins the files that that run delivered.
         attempt.batch.commits.commit_cleared(folder, cleared_at)
     return False
 
 
 def clear(attempt: Attempt, target: Target) -> None:
-    """Empty the folder, unless this run has. Call it when a verified copy is ready to go there."""
+    """Empty the folder, at most once in a run. Call it when a verified copy is ready for it."""
     context, location = attempt.context, target.options.path
     journal, folder = context.journal, printable(str(location))
     with journal.owners.exclusive(context.id):
@@ -73,6 +73,7 @@ def clear(attempt: Attempt, target: Target) -> None:
 
 
 def _within(attempt: Attempt, target: Target) -> list[str]:
+    """Return the ids of the rule's targets that lie in this target's folder."""
     targets = attempt.context.targets.values()
     return [each.id for each in targets if each.options.path.is_within(target.options.path)]
 
@@ -116,7 +117,7 @@ def _empty(attempt: Attempt, target: Target) -> int:
 def _delete(store: Store, file: Entry) -> None:
     with suppress(SourceChanged):
         return store.delete(file)
-    # Removing one name of a file changes the stamp of its others.
+    # Removing one hard link of a file changes the stamp of its other links.
     try:
         if now := store.stat(file.path, file.key):
             store.delete(now)

@@ -15,7 +15,7 @@ from filemover.rules.location import format_location
 
 
 class PlannedOutput(NamedTuple):
-    """Content, and the name that it wants at a target."""
+    """An item, and the path that it should get at a target."""
 
     item: Item
     path: str
@@ -48,6 +48,7 @@ class Copy:
 
     @property
     def may_go(self) -> bool:
+        """True unless a failure has stopped the attempt at this copy's target."""
         return self.attempt.may_go_to(self.delivery.target)
 
     @property
@@ -69,6 +70,7 @@ class Copy:
 
 
 def commit_handle(batch: Batch, delivery: Delivery, upload: Upload) -> None:
+    """Record the store's id for an upload, so that the upload can be found after a crash."""
     delivery.note_handle(upload.handle)
     batch.commits.commit_hidden_names([delivery])
 

@@ -1,4 +1,4 @@
-"""Looks at a store for signs of what became of a publication whose reply is unknown."""
+"""Examines a store to learn what became of a publication whose reply is unknown."""
 
 from filemover.engine.hashing import md5_of
 from filemover.engine.pipeline.deliver.copies import Copy
@@ -6,7 +6,7 @@ from filemover.errors import LoginRefused, NeedsOperator, NotReady
 
 
 def is_staged(copy: Copy) -> bool:
-    """Publishing would have consumed the staged copy, so if it is there, nobody has seen it."""
+    """Return True if the staged copy is still there, which shows that it was never published."""
     if copy.upload.in_place:
         return False
     with copy.pool.store() as store:
@@ -29,7 +29,7 @@ def has_arrived(copy: Copy) -> bool:
     except NotReady:
         return False
     except NeedsOperator:
-        # Where copies cannot be read, one of the right size at a name that was free is ours.
+        # If the server denies reads, a file of the right size at a name that was free is ours.
         target = copy.target
         if not (entry and target and target.options.verify != "md5") or delivery.replaces:
             return False
@@ -40,7 +40,7 @@ def has_arrived(copy: Copy) -> bool:
 
 
 def is_previous_file_still_there(copy: Copy) -> bool:
-    """Return True if the rule's previous file is still there, so nothing takes them at once."""
+    """Return True if the rule's previous file is still there, which suggests no eager consumer."""
     delivery, deliveries = copy.delivery, copy.attempt.context.journal.deliveries
     previous = deliveries.last_to(delivery.rule, delivery.target, delivery.role)
     if previous is None:

@@ -1,4 +1,4 @@
-"""`atomic: false`: writes under the final name, and knows a broken-off file of its own again."""
+"""`atomic: false`: writes under the final name, and recognises the fragment of a broken upload."""
 
 import hashlib
 from collections.abc import Iterator
@@ -32,14 +32,14 @@ def send(
     *,
     replaces_any: bool,
 ) -> None:
-    """`sent` has the size and MD5 of `chunks`, once they have ended."""
+    """Commit the intent and upload `chunks`, whose size and MD5 `sent` has once they end."""
     delivery, upload, commits = copy.delivery, copy.upload, copy.attempt.batch.commits
-    # A source that cannot be read should not cost the final name.
+    # Reading starts first, so that an unreadable source leaves the final name untouched.
     first, second = next(chunks, b""), next(chunks, None)
     all_read = False
 
     def rest() -> Chunks:
-        """Hold back a chunk, so that recovery can know the file by the time it is whole."""
+        """Hold back the last chunk until the MD5 is saved, so recovery knows the whole file."""
         nonlocal all_read
         if (held := second) is not None:
             try:
@@ -64,7 +64,7 @@ def send(
     except MoverError as error:
         may_be_whole = all_read and isinstance(error, Unreachable)
         if delivery.state == "publishing" and not may_be_whole:
-            # Where a file was to be replaced, what stands there may still be that file.
+            # If a file was to be replaced, that file may still be at the name.
             if replaces_any or isinstance(error, NameTaken | LoginRefused):
                 delivery.withdraw()
             else:
@@ -74,9 +74,9 @@ def send(
 
 
 def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
-    """Return True if `entry` is empty, or else shorter than the output and begins as that did.
+    """Return True if `entry` is empty, or is shorter than the output and has the same beginning.
 
-    None means that only the output itself can tell, as `entry` is shorter than the journalled head.
+    Return None if `entry` is shorter than the recorded head, since only the output can then tell.
     """
     if entry.size == 0 or not delivery.head:
         return True if entry.size == 0 else None
@@ -91,12 +91,12 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
     except LoginRefused:
         raise
     except NeedsOperator:
-        return int(size) > 0  # A mailbox shows only that it is shorter.
+        return int(size) > 0  # A server that denies reads shows only that the file is shorter.
     return _md5(head) == md5 if len(head) == int(length) else None
 
 
 def was_cut_short(copy: Copy) -> bool:
-    """Return True if our fragment is at the final name, so the whole file never was."""
+    """Return True if our fragment is at the final name, so the whole file never arrived."""
     with _unless_refused(), copy.pool.store() as store:
         entry = store.stat(copy.delivery.path)
         return bool(entry and is_fragment(copy.delivery, store, entry))
@@ -104,7 +104,7 @@ def was_cut_short(copy: Copy) -> bool:
 
 
 def may_overwrite(copy: Copy, item: Item) -> bool:
-    """Return True if what stands at the name is a fragment of ours that could not be removed."""
+    """Return True if the file at the final name is our fragment, which could not be removed."""
     theirs = None
     with _unless_refused(), copy.pool.store() as store:
         entry = store.stat(copy.delivery.path)
@@ -122,7 +122,7 @@ def may_overwrite(copy: Copy, item: Item) -> bool:
 
 @contextmanager
 def _unless_refused() -> Iterator[None]:
-    """Leave the block if the server lets nothing be asked of it."""
+    """Leave the block if the server denies the request, but let a refused login raise."""
     try:
         yield
     except LoginRefused:

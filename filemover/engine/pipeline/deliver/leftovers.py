@@ -17,7 +17,7 @@ from filemover.system.streams import write_file
 def remove(
     context: RuleContext, delivery: Delivery, upload: Upload, *, just_written: bool = False
 ) -> bool:
-    """Return False if something may be left, which must not keep the file from being sent again."""
+    """Remove a hidden copy or a fragment. Return False, and do not fail, if it may be left."""
     try:
         with context.pool(delivery.connection).store() as store:
             if delivery.state != "partial":
@@ -44,8 +44,8 @@ def report(context: RuleContext, delivery: Delivery, error: MoverError) -> None:
 def salvage(copy: Copy) -> None:
     """Download a failed upload back before it is discarded, if it is the source's only copy.
 
-    This is for a large file, which goes from its server to the destination in one stream. If this
-    function raises, the upload must stay.
+    This is for a large file, which is streamed from its server to the destination. If this function
+    raises, the upload must stay.
     """
     attempt, content, transfer = copy.attempt, copy.attempt.content, copy.attempt.transfer
     journal, md5 = attempt.context.journal, content.md5 or transfer.md5

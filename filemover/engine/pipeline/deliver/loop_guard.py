@@ -1,7 +1,7 @@
 """Refuses a destination that is the source under another name.
 
-A source that is taken for its own copy would be removed, and nothing would be left. The rules are
-checked for this when they are read, but links, mounts and servers can hide it until now.
+A source that is mistaken for its own copy would be removed, and nothing would be left. The rules
+are checked for this when they are read, but links, mounts and servers can hide it until now.
 """
 
 import os
@@ -41,6 +41,7 @@ def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
 
 
 def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) -> None:
+    """Raise if the file that is already at the delivery's name is the source itself."""
     transfer = attempt.transfer
     looks_alike = existing.size == transfer.size and abs(existing.mtime - transfer.mtime) < 2
     if (
@@ -72,7 +73,7 @@ def _is_source(attempt: Attempt, delivery: Delivery, existing: Entry) -> bool:
 
 
 def refuse_staged(copy: Copy) -> None:
-    """Once for each destination: under a new name, an output would be taken again for ever."""
+    """Raise if the staged copy shows in the source folder, where outputs would loop for ever."""
     here, there, context = copy.attempt.content.pool, copy.pool, copy.attempt.context
     if copy.delivery.target in context.distinct_from_source or copy.upload.in_place:
         return
@@ -89,7 +90,7 @@ def _shows_in_source(copy: Copy) -> bool:
 
 
 def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
-    """For a server that may be asked nothing: did the upload land on the source?"""
+    """Raise if an upload to a write-only target has overwritten the source."""
     transfer = attempt.transfer
     with attempt.content.pool.source() as source:
         now = source.stat(transfer.source, transfer.key)

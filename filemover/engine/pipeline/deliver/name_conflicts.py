@@ -1,4 +1,4 @@
-"""Chooses an output's final name, and deals with whatever already stands there."""
+"""Chooses an output's final name, and applies `if_exists` if another file has that name."""
 
 import time
 from collections.abc import Container
@@ -22,12 +22,12 @@ from filemover.text import names
 def choose_name(
     attempt: Attempt, target: Target, item: Item, delivery: Delivery, free: Container[str]
 ) -> None:
-    """Set the delivery's `path` and `replaces`, or else settle it as delivered or left."""
+    """Set the delivery's `path` and `replaces`, or else finish it as delivered or left."""
     policy, wanted = target.options.if_exists, delivery.path
     if (
         attempt.transfer.resends
         and policy == "rename"
-        and not delivery.is_sidecar  # Its name follows the output's, which may be a new one.
+        and not delivery.is_sidecar  # A sidecar follows its output's name, which may be new.
         and _find_first_copy(attempt, target, delivery)
     ):
         return
@@ -54,9 +54,9 @@ def choose_name(
 
 
 def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bool:
-    """Settle a resend by an earlier copy that is still there, known by its journalled MD5.
+    """Finish a resend, and return True, if an earlier copy with the recorded MD5 is still there.
 
-    Making the output again would not do: ciphertext differs each time, and so may the name.
+    The output cannot be made again to compare: ciphertext differs each time, and so may the name.
     """
     context, journal = attempt.context, attempt.context.journal
     original = _original(attempt, attempt.transfer)
@@ -91,6 +91,7 @@ def _original(attempt: Attempt, transfer: Transfer | None) -> Transfer | None:
 
 
 def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
+    """Reserve the name among the rule's threads. Return False if another name must be tried."""
     name, in_use = (delivery.connection, delivery.path), attempt.context.names_in_use
     holder = in_use.setdefault(name, delivery)
     if holder is delivery:
@@ -110,7 +111,7 @@ def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
 
 
 def _refuse_output_name(attempt: Attempt, delivery: Delivery) -> None:
-    """For a server that cannot be asked: refuse a name that one of this file's outputs has."""
+    """Raise if a sidecar would replace an output at a write-only target, where no stat shows it."""
     name = (delivery.connection, delivery.path)
     outputs = (each for each in list(attempt.deliveries.values()) if each.role == "output")
     holder = attempt.context.names_in_use.get(name, delivery)
@@ -135,13 +136,13 @@ def is_from_later_file(attempt: Attempt, delivery: Delivery) -> bool:
     other = journal.transfers.get(last.transfer) if last else None
     if not other or other.rule != transfer.rule or attempt.context.rule.order:
         return False
-    # One that was seen early, but has only now been finished, is the later arrival.
+    # A file that was seen first, but whose producer finished it last, is the later arrival.
     was_unfinished = transfer.mtime > other.mtime and not transfer.has_failed
     return other.came_after(transfer) and not was_unfinished
 
 
 class _NameConflict:
-    """A file found at the name that an output wants."""
+    """A file that already has the name that an output should get."""
 
     def __init__(
         self, attempt: Attempt, target: Target, item: Item, delivery: Delivery, entry: Entry
@@ -157,7 +158,7 @@ class _NameConflict:
         self._label = format_location(delivery.connection, delivery.path)
 
     def resolve(self) -> bool:
-        """False if the output must try another name."""
+        """Decide what happens to the file and the output. Return False to try another name."""
         delivery, policy = self._delivery, self._target.options.if_exists
         loop_guard.refuse_existing_file(self._attempt, delivery, self._entry)
         if self._target.role != "output":
@@ -188,14 +189,14 @@ class _NameConflict:
         return True
 
     def _is_being_written(self) -> bool:
-        """Return True if another batch is just publishing it, as the marker of another file."""
+        """Return True if another batch is publishing this name as another file's marker."""
         delivery, template = self._delivery, self._target.options.marker
         holder = self._attempt.context.names_in_use.get((delivery.connection, delivery.path))
         is_own_marker = delivery.role == "marker" and template and template.uses("name")
         return bool(is_own_marker and holder and holder.state in ("publishing", "published"))
 
     def _is_earlier_marker(self) -> bool:
-        """Return True if it is our marker of an earlier file, which cannot announce this one."""
+        """Return True if the file is our marker for an earlier output, and so is out of date."""
         delivery, last, template = self._delivery, self._last, self._target.options.marker
         if not (
             last and template and delivery.role == last.role == "marker" and self._entry.size == 0
@@ -208,7 +209,7 @@ class _NameConflict:
         )
 
     def _remove(self) -> bool:
-        """Remove it, since some servers cannot rename over a file. Return False if denied."""
+        """Remove the file, as some servers cannot rename over it. Return False if denied."""
         try:
             with suppress(NotFound, NotReady), self._pool.store() as store:
                 self._attempt.batch.fence()
@@ -246,7 +247,7 @@ class _NameConflict:
 
     def _count_as_delivered(self) -> None:
         delivery, last = self._delivery, self._last
-        # Whoever wrote it may not have synced it, and the source may be about to go.
+        # The file's writer may not have synced it, and the source may soon be removed.
         upload = Copy(self._attempt, delivery).upload
         upload.in_place = True
         with self._pool.store() as store:
@@ -255,7 +256,7 @@ class _NameConflict:
         delivery.deliver_unsent(time.time(), "already-there", ours=bool(was_ours))
 
     def _is_stale_checksum(self) -> bool:
-        """It speaks of an earlier file, whose name the new output has taken."""
+        """Return True if the file is the checksum of an earlier output that had the same name."""
         delivery, last = self._delivery, self._last
         if not last or delivery.role != "checksum":
             return False
@@ -264,6 +265,7 @@ class _NameConflict:
         return any((each.key, each.path) == (output.key, output.path) for each in earlier)
 
     def _is_own_earlier_copy(self) -> bool:
+        """Return True if the file is this rule's unchanged copy, which the output may replace."""
         last, transfer, context = self._last, self._attempt.transfer, self._attempt.context
         if not (last and last.ours and last.rule == context.id and last.size == self._entry.size):
             return False
@@ -284,6 +286,6 @@ class _NameConflict:
         transfer = self._attempt.transfer
         if earlier.key == transfer.key or earlier.source != transfer.source:
             return earlier.key == transfer.key
-        # On Drive, one that is uploaded again has a new key, but so has a second of that name.
+        # On Drive a new key means either a new upload of the file, or a second file of that name.
         with self._attempt.content.pool.source() as source:
             return source.stat(earlier.source, earlier.key) is None

@@ -1,4 +1,4 @@
-"""The `checksum` and `marker` files that follow an output, and vouch for it."""
+"""Plans the `checksum` and `marker` files that are written after an output."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,7 +16,7 @@ from filemover.text.templates import Template
 
 
 class OutputSidecars:
-    """Those of one kind, for one batch at one target."""
+    """The checksum files, or the markers, of one batch at one target."""
 
     def __init__(self, target: Target, role: Role, template: Template) -> None:
         self._target = target
@@ -57,7 +57,7 @@ class OutputSidecars:
             return False
         if not attempt.transfer.outcome:
             return True
-        # The source is gone. Nothing may vouch for members that never came, or for a later file.
+        # The source is gone, so no sidecar may announce missing members, or a later file's copy.
         last = attempt.context.journal.deliveries.last_at(output.connection, output.path)
         is_its_own = self._template.uses("name") or not output.member
         return is_its_own and last is not None and last.transfer == output.transfer
@@ -69,7 +69,7 @@ def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
     noted, _, digest = output.digest.partition(":")
     if noted == algorithm:
         return digest
-    # The rule asked for another hash when the output was delivered.
+    # When the output was delivered, the rule asked for another hash or for none.
     with suppress(NeedsOperator), attempt.context.pool(output.connection).source() as source:
         if entry := source.stat(output.path):
             digest = hex_digest((reader := HashingReader()).read(source.read(entry)), algorithm)

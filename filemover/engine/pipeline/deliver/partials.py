@@ -1,4 +1,4 @@
-"""Decides which partial copies are kept after a break, and which attempt goes on with them."""
+"""Decides which broken uploads and downloads are resumed, and which are removed."""
 
 from functools import partial
 
@@ -24,12 +24,12 @@ def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
     if ((attempt.content.size if item.size is None else item.size) or 0) < LARGE:
         return False
     options, traits = target.options, attempt.context.pool_of(target).traits
-    # Only a hidden copy can wait, and only an MD5 shows that the pieces make the whole.
+    # Only a hidden copy may stay unfinished, and only an MD5 shows that the pieces are right.
     return traits.resumes and options.atomic and options.verify == "md5"
 
 
 def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
-    """Let `delivery` go on with the copy that an earlier attempt kept, or else remove that."""
+    """Let `delivery` resume an earlier attempt's partial copy, or else remove that copy."""
     if not (earlier := attempt.partials.get(delivery.key)):
         return
     has_same_path = earlier.path == delivery.path and not delivery.is_finished
@@ -41,7 +41,7 @@ def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Del
 
 
 def give_up_useless(attempt: Attempt) -> tuple[list[Delivery], list[Delivery]]:
-    """Return an ended attempt's partial copies, and those of them that will not be resumed."""
+    """Return an attempt's partial copies, and a list of the ones that will not be resumed."""
     broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
     copies = [*attempt.partials.values(), *broken]
     useless = [each for each in copies if _is_useless(attempt, each)]
@@ -68,6 +68,7 @@ def _is_useless(attempt: Attempt, delivery: Delivery) -> bool:
 
 
 def _is_break(error: MoverError, *, on_disk: bool) -> bool:
+    """Return True if the error only interrupted the upload, so that resuming can help."""
     if isinstance(error, Unreachable | LoginRefused | Stopping):
         return True
     if isinstance(error, StartOver):

@@ -20,14 +20,14 @@ _CLOSED = Access(0o700)
 
 
 class Readers(NamedTuple):
-    """Who, apart from an owner, is sure to be let in."""
+    """The users who are sure to have access, apart from the owner."""
 
     everyone: bool
     group: int | None = None
 
     @classmethod
     def of(cls, access: Access | None, right: int) -> "Readers":
-        """Return those who have `right`. If the store does not tell, nobody is sure to."""
+        """Return the users who have `right`. If the store shows no modes, that is nobody."""
         if not access or (access.mode >> 3) & right != right:
             return cls(False)
         return cls(True) if access.mode & right == right else cls(False, access.group)
@@ -39,7 +39,7 @@ class Readers(NamedTuple):
 
 
 class Permissions:
-    """For the uploads of one batch to one target. Each folder is looked at once."""
+    """Chooses the modes of one batch's uploads to one target, and examines each folder once."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -47,7 +47,7 @@ class Permissions:
         self._real_paths: dict[tuple[ConnectionPool, str], str] = {}
 
     def apply(self, upload: Upload, attempt: Attempt, item: Item) -> None:
-        """Set the upload's modes. Never raises: what cannot be looked at counts as closed."""
+        """Set the upload's modes. A file or folder that cannot be examined counts as private."""
         context, mode = attempt.context, attempt.transfer.mode
         upload.mode = self._target.options.mode
         if item.private:
@@ -60,7 +60,7 @@ class Permissions:
             self._limit_to_source(upload, attempt, item)
 
     def _is_private_download(self, attempt: Attempt, item: Item) -> bool:
-        """Folders from `from` upwards do not count, since most login folders are closed."""
+        """Return True if a remote source, or a folder between it and `from`, is private."""
         context, transfer = attempt.context, attempt.transfer
         is_download = context.pool_of(self._target).is_local and context.source.traits.file_system
         if not is_download or self._target.options.mode is not None:
@@ -77,11 +77,12 @@ class Permissions:
         return any(access and not access.mode & _ENTER for access in found)
 
     def _limit_to_source(self, upload: Upload, attempt: Attempt, item: Item) -> None:
+        """Let nobody read an archive or quarantine copy who cannot read the source."""
         here, there = attempt.content.pool, attempt.context.pool_of(self._target)
         source_folder, folder = names.split(attempt.transfer.source)[0], names.split(upload.path)[0]
         parents = [*upwards(self._real_path(here, source_folder))]
         if here is there:
-            # A folder that lies above both files guards the copy as it does the source.
+            # A folder above both files protects the copy as much as the source.
             above_copy = set(upwards(self._real_path(there, folder)))
             parents = [each for each in parents if each not in above_copy]
 
@@ -96,7 +97,7 @@ class Permissions:
         of_file = readers(file, _READ, parents)
         if not of_file.everyone:
             upload.mode, upload.group = 0o600 if of_file.group is None else 0o640, of_file.group
-            # A mode that is only a precaution must not keep a file from a store without modes.
+            # A mode that is only a precaution must not fail a file on a store without modes.
             is_known = file is not None and (here is there or not file.mode & _READ)
             upload.must_be_closed = is_known
         restricted = {}
@@ -109,9 +110,10 @@ class Permissions:
         upload.folder_access = restricted
 
     def _folders_with_depth(self, folder: str, path: str) -> Iterator[tuple[int, str]]:
-        """Yield the copy's folders up to the target's root, each with the depth of its model.
+        """Yield the copy's folders up to the target's root, each after a number of levels.
 
-        The model is the source's folder that many levels above the file, or at most its `from`.
+        Each folder gets the access of the source's folder that many levels above the file, or at
+        most of its `from`.
         """
         root = self._target.options.path.root
         for depth, each in enumerate(upwards(folder)):
@@ -120,7 +122,7 @@ class Permissions:
                 return
 
     def _file_access(self, attempt: Attempt, item: Item) -> Access | None:
-        """A fresh look, since a change of mode shows in no server's stamp."""
+        """Ask for the file's mode again, since no server's stamp shows a change of mode."""
         path, listed_mode = attempt.transfer.source, attempt.transfer.mode
         for sidecar in attempt.sidecars:
             if item.member == names.split(sidecar.path)[1]:

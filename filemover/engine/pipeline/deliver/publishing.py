@@ -1,4 +1,4 @@
-"""Gives verified copies their final names, and discards the copies that will get none."""
+"""Publishes verified copies under their final names, and discards the unpublished copies."""
 
 import time
 import zlib
@@ -56,7 +56,7 @@ def note_written_in_place(copy: Copy) -> None:
 
 
 def publish_with_receipts(copies: list[Copy]) -> list[Copy]:
-    """Return the copies that got their final names. Each is noted before the next is sent."""
+    """Publish the copies, with a receipt after each, and return the ones that succeeded."""
     batch, published = copies[0].attempt.batch, []
     for copy in copies:
         if publish(copy):
@@ -67,7 +67,7 @@ def publish_with_receipts(copies: list[Copy]) -> list[Copy]:
 
 
 def publish(copy: Copy) -> bool:
-    """Return True if the copy now has its final name. Its intent must have been committed."""
+    """Give a copy its final name, and return True on success. Commit its intent first."""
     if not copy.may_go:
         copy.delivery.withdraw()
         return False
@@ -95,7 +95,7 @@ def publish(copy: Copy) -> bool:
 def _send_request(copy: Copy) -> None:
     upload, stamp = copy.upload, copy.delivery.replaces_stamp
     with copy.pool.store() as store, _NO_LOCK if copy.pool.is_local else _name_lock(copy):
-        # The file to be replaced was filemover's own, but the upload may have taken long.
+        # The file to be replaced was filemover's own, but may have changed during the upload.
         if stamp and (found := store.stat(upload.path)) and found.stamp != stamp:
             raise NameTaken(f"{copy} has changed meanwhile")
         upload.replaces_stamp = stamp
@@ -105,7 +105,7 @@ def _send_request(copy: Copy) -> None:
 
 @contextmanager
 def _name_lock(copy: Copy) -> Iterator[None]:
-    """Keep other threads, processes and hosts from a name, which some servers cannot refuse."""
+    """Lock a name across threads, processes and hosts, as some servers cannot refuse it."""
     upload, owners = copy.upload, copy.attempt.context.journal.owners
     number = _FIRST_NAME_LOCK + zlib.crc32(names.to_bytes(upload.path.lower()))
     is_safe = upload.deferred or upload.replace
@@ -114,7 +114,7 @@ def _name_lock(copy: Copy) -> Iterator[None]:
 
 
 def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
-    """Look at once whether the request took effect, and repeat it if that is safe."""
+    """Check at once whether the request took effect, and repeat it if that is safe."""
     pauses = iter(_PAUSES_AFTER_AN_ERROR)
     while True:
         try:
@@ -124,7 +124,7 @@ def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
         except MoverError:
             raise error from None
         if not copy.upload.deferred:
-            raise error  # Recovery goes by the staged copy.
+            raise error  # Recovery can tell from the staged copy.
         if not (may_repeat or copy.resends_in_doubt):
             copy.delivery.doubt()
             raise InDoubt(f"{error.cause}; it may have reached {copy} and been taken from there")
@@ -142,7 +142,7 @@ def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
 
 
 def mark_delivered(copies: list[Copy]) -> None:
-    """Settle published copies, which share a target, as delivered."""
+    """Mark published copies, which share a target, as delivered."""
     now, target = time.time(), copies[0].target if copies else None
     if target and any(not copy.attempt.transfer.resends for copy in copies):
         clearing.cancel(copies[0].attempt.batch, target)
@@ -159,7 +159,7 @@ def _published_stamp(copy: Copy) -> str:
 
 
 def discard(batch: Batch, copies: list[Copy]) -> None:
-    """Remove what unpublished copies have left, and then their rows. Resumable ones stay."""
+    """Remove unpublished copies from their store, and then their rows. Resumable copies stay."""
     cleaned = [each for each in copies if not each.delivery.progress and _clean_up(each)]
     with suppress(MoverError):
         sync_folders(cleaned)  # A power cut must not bring back a copy that has no row.
@@ -170,7 +170,7 @@ def discard(batch: Batch, copies: list[Copy]) -> None:
 
 
 def _clean_up(copy: Copy) -> bool:
-    """Return True if the copy's row is no longer needed."""
+    """Remove an unpublished copy, and return True if its row is no longer needed."""
     attempt, delivery = copy.attempt, copy.delivery
     if delivery.state in ("staging", "partial"):
         with copy.doing("discard"):

@@ -40,7 +40,7 @@ def _forget_unreachable(attempt: Attempt, delivery: Delivery) -> None:
 
 
 def inspect(copies: list[Copy]) -> tuple[list[Copy], list[Copy]]:
-    """Return the copies, of one target, that are still staged, and those that have arrived.
+    """Return two lists of one target's copies: the still staged, and the ones that have arrived.
 
     Publishing uses up the staged copy, so if that is there, nobody has seen the file. If neither
     it nor the file is there, a consumer may have taken the file.
@@ -77,7 +77,7 @@ def _note_missing(copy: Copy) -> None:
 
 
 def withdraw_if_overtaken(copy: Copy) -> bool:
-    """Return True, and let the name be chosen again, if a later file has had it meanwhile."""
+    """Withdraw a copy, and return True, if a later file has been delivered to its name."""
     if copy.upload.replace and is_from_later_file(copy.attempt, copy.delivery):
         copy.delivery.withdraw()
         return True

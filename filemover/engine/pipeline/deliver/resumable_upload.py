@@ -1,7 +1,7 @@
-"""Sends a large output so that a broken upload can go on.
+"""Sends a large output so that a broken upload can be resumed.
 
-The output is always made from its first byte, and must fit the journalled hashes of what was sent
-before. Only the sending is skipped, so the MD5 that the copy is verified by covers all of it.
+The output is always made from its first byte, and must match the recorded hashes of what was sent
+before. Only the sending is skipped, so the MD5 that verifies the copy covers all of it.
 """
 
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
         if not upload.offset:
             raise StartOver("nothing that can be used is left of the earlier upload")
     with closing(copy.digested(checkpoints.checked(_open(copy, item, reader)))) as chunks:
-        # Without a client in hand: a server would not wait while a huge beginning is hashed.
+        # No client is held yet, as a server would time out while a huge beginning is hashed.
         rest = _skip_sent(copy, _checkpointed(attempt, chunks, checkpoints))
         try:
             with copy.pool.store(reserved=reserved) as store:
@@ -68,7 +68,7 @@ def _open(copy: Copy, item: Item, reader: HashingReader) -> Chunks:
 
 
 def _from_staged(copy: Copy) -> Resumer:
-    """A copy on a local disk has the source's beginning, so the state folder needs none."""
+    """Return a resumer that reads the source's beginning from a staged copy on a local disk."""
 
     def read(fetch: Fetch, reader: HashingReader) -> Chunks:
         if not copy.upload.offset:

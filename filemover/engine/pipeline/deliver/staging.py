@@ -33,7 +33,7 @@ def _stage(copy: Copy, item: Item, options: Destination) -> None:
     if content.pool.is_local or content.spooled or copy.delivery.is_sidecar:
         _send_and_verify(copy, item, options, reserved=False)
         return
-    # Straight from one connection to another takes a client of each at the same time.
+    # Streaming from one connection to another needs a client of each at the same time.
     with reserve(copy.pool, content.pool):
         content.reserved = True
         try:
@@ -54,7 +54,7 @@ def _send_and_verify(copy: Copy, item: Item, options: Destination, *, reserved: 
 
 def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
-    # The source is hashed as it is read, so content that no step has changed needs no more.
+    # The source is hashed as it is read, so unchanged content needs no second hash.
     reader = None if attempt.is_source(item) else HashingReader()
     sent = reader or attempt.content
     chunks = reader.read(item.open()) if reader else item.open()
@@ -71,7 +71,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
 
 
 def _verify(store: Store, copy: Copy) -> str:
-    """Gives the way in which it was verified."""
+    """Compare the staged copy with what was sent, and return the name of the method."""
     delivery, upload = copy.delivery, copy.upload
     if upload.proof and upload.proof.md5 in (None, delivery.md5):
         return upload.proof.method if upload.wants_md5 else "size"
@@ -99,6 +99,7 @@ def _damaged(copy: Copy, how: str) -> TryLater:
 
 
 def taken_away(copy: Copy) -> InDoubt:
+    """Put a copy in doubt because it has vanished from its store, and return the error."""
     copy.delivery.note_progress("")
     copy.delivery.doubt()
     return InDoubt(f"the upload to {copy} vanished, and may have been taken", _TAKEN_AWAY)

@@ -79,7 +79,7 @@ class TargetWriter:
         return plans
 
     def _free_names(self, paths: list[str]) -> set[str]:
-        """Ask about all names in one request. If that fails, a look at each will say why."""
+        """Ask about all names in one request. If that fails, each name's own check says why."""
         if len(paths) > 1 and not self.target.is_write_only:
             with suppress(MoverError), self._pool.store() as store:
                 return store.free_names(paths)
@@ -98,7 +98,7 @@ class TargetWriter:
             if not self._has_noted_folder:
                 self._has_noted_folder = note_own_folder(context, target, path)
             if context.clearing and not plan and (due := clearing.pending(attempt, target)):
-                # Whatever has these names now is about to be cleared away.
+                # The files that have these names now are about to be cleared away.
                 self._to_clear[attempt], free = due, {each.path for each in outputs}
             token = self._batch.new_token()
             is_fragment = earlier and earlier.state == "partial"
@@ -116,7 +116,7 @@ class TargetWriter:
             plan.append((self._copy(attempt, delivery, item), item))
 
     def _is_there_under_another_id(self, attempt: Attempt, item: Item, role: Role) -> bool:
-        """Return True if a target that was written differently has put this same file here."""
+        """Return True if this file is already here, under the id of an equivalent target."""
         if self.target.role != "output":
             earlier = (it for it in list(attempt.deliveries.values()) if it.is_finished)
             return any((it.member, it.role) == (item.member, role) for it in earlier)
@@ -166,7 +166,7 @@ class TargetWriter:
             attempt.fetch_if_only_copy()
 
     def _spool_for_in_place(self, copy: Copy, item: Item) -> Item:
-        """Spool an item for a write in place, where a step that failed midway would be seen."""
+        """Spool an item before a write in place, so that a failing step leaves no fragment."""
         attempt, has_checksum = copy.attempt, self._options.checksum
         is_at_stake = _may_land_on_source(copy) or attempt in self._to_clear
         if not attempt.is_source(item) or is_at_stake or has_checksum:

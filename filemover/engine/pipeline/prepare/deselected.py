@@ -22,6 +22,7 @@ class NoLongerTaken(NeedsOperator):
 
 
 def is_deselected(attempt: Attempt) -> bool:
+    """Return True if the transfer dates from before an edit that excludes its file."""
     transfer, context = attempt.transfer, attempt.context
     if transfer.found_at > context.loaded_at or transfer.origin != "file":
         return False
@@ -56,7 +57,7 @@ def end_or_hold(attempt: Attempt) -> Ended:
 
 
 def _awaits_removal_by_another(attempt: Attempt) -> bool:
-    """Return True if a rule that has delivered the file is yet to remove it."""
+    """Return True if a rule that has delivered the file is waiting to remove it."""
     context, entry = attempt.context, attempt.transfer.entry
     keys = ((it.record.rule, it.their_key(entry)) for it in context.shared_sources())
     others = (context.journal.transfers.latest(rule, key) for rule, key in keys if key)
@@ -75,7 +76,7 @@ def _matching_rules(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
 
 
 def _await_takeover(attempt: Attempt, new_rule: RuleContext, path: str) -> Ended:
-    """Wait for a rule that does all that this one would, unless it has finished the file."""
+    """Wait until the rule that replaces this rule has finished the file, and then end."""
     transfer, transfers = attempt.transfer, attempt.context.journal.transfers
     theirs = transfers.latest(
         new_rule.id, path if transfer.key == transfer.source else transfer.key

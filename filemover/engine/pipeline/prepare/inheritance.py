@@ -1,7 +1,7 @@
 """Lets a file's transfer take over what another rule has done with that version.
 
-When a rule is split or replaced, the files that it kept are new to the rule that now takes them.
-They must not go again to a place that has had them.
+When a rule is split or replaced, the sources that it kept are new to the rule that now takes them.
+They must not be sent again to a destination that has had them.
 """
 
 import time
@@ -91,6 +91,7 @@ class Predecessor:
                 yield keys[key], theirs
 
     def compare(self, attempt: Attempt, theirs: Transfer) -> Handover | None:
+        """Return what the attempt can take over from the other rule's transfer, if anything."""
         journal, transfer, comparison = self._context.journal, attempt.transfer, self._comparison
         other_rule, path = self._other_rule(transfer), transfer.path
         if other_rule and (
@@ -102,11 +103,11 @@ class Predecessor:
             comparison.theirs[it].is_current for it in comparison.equivalents
         )
         if theirs.claim and (is_dropped or is_place_dropped):
-            # Its worker may be dead, and a rule that no longer runs would never free the claim.
+            # The claim's worker may be dead, and a rule that no longer runs would never free it.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
         takes_all = is_dropped and comparison.covers and theirs.outcome is None
-        # What an operator has answered with `retry` must not be inherited a second time.
+        # A doubt that an operator has answered with `retry` must not be inherited again.
         is_first = takes_all or not transfer.has_failed
         rows = journal.deliveries.of([theirs.id])
         copies = (self._inherit(attempt, each, is_dropped, takes_all) for each in rows)
@@ -136,7 +137,7 @@ class Predecessor:
         )
 
     def _replaces(self, theirs: Transfer) -> bool:
-        """Return False if our rule merely has the same command, and is not the other's heir."""
+        """Return False if our rule merely has the same command, and does not replace the other."""
         context, comparison = self._context, self._comparison
         if comparison.equivalents or comparison.covers:
             return True
@@ -163,7 +164,7 @@ class Predecessor:
     def _inherit(
         self, attempt: Attempt, theirs: Delivery, is_dropped: bool, takes_all: bool
     ) -> Delivery | None:
-        """Return the other rule's delivery as ours, unless it means nothing to this rule."""
+        """Return the other rule's delivery as ours, or None if it does not concern this rule."""
         equivalent = self._comparison.equivalents.get(theirs.target)
         target = equivalent.id if equivalent else theirs.target
         row = theirs.inherited_by(attempt.transfer.id, self._context.id, target)
@@ -173,7 +174,7 @@ class Predecessor:
             return row
         if not (equivalent or self._is_in_our_archive(theirs)):
             return None
-        # While that rule still serves the place, its open deliveries and its files stay its own.
+        # While that rule still delivers there, its open deliveries and its files stay its own.
         is_ours_now = is_dropped or (
             equivalent and not self._comparison.theirs[theirs.target].is_current
         )

@@ -73,7 +73,7 @@ def is_empty(attempt: Attempt) -> bool:
 
 
 def _allow_empty(attempt: Attempt) -> bool:
-    """Return True, or raise under `empty: fail`."""
+    """Return True if the rule skips empty files, and raise BadContent under `empty: fail`."""
     if attempt.context.rule.empty == "fail":
         raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
     return True
@@ -85,7 +85,7 @@ def make_outputs(attempt: Attempt, source: Item) -> Ready:
 
 
 def spooled_if_shared(attempt: Attempt, outputs: list[Item]) -> list[Item]:
-    """Spool outputs that have several readers. A tee would let the slowest hold up the rest."""
+    """Spool the outputs that have several readers, so the slowest does not hold up the rest."""
     context = attempt.context
     if len(context.destinations) + bool(context.rule.after) < 2:
         return outputs

@@ -1,4 +1,4 @@
-"""Makes a download the transfer's source, if the real one goes before all deliveries are made."""
+"""Makes a download the transfer's source, if the original is gone before it is delivered."""
 
 import os
 from contextlib import suppress
@@ -13,7 +13,7 @@ from filemover.system.streams import read_file
 
 
 def recover_download(attempt: Attempt) -> None:
-    """Go on from an earlier attempt's download, if the source is gone by now."""
+    """Rescue an earlier attempt's download if the source is gone, and otherwise remove it."""
     transfer = attempt.transfer
     is_possible = only_copy.may_be_served_once(attempt.content.pool)
     if is_possible and only_copy.path_of(attempt.context.journal, transfer.id).exists():
@@ -57,10 +57,10 @@ def _rescue(attempt: Attempt) -> None:
     path = context.journal.rescued / str(transfer.id)
     attempt.content.note_in(transfer)
     if download.stat().st_size != transfer.size:
-        return  # A power cut has taken a part of the download.
+        return  # A power cut has truncated the download.
     md5 = transfer.md5 or hash_stream(read_file(download)).md5
     transfer.note_content(transfer.size, md5, transfer.samples)
-    # The download keeps its name until the journal has the new one.
+    # The download keeps its old name until the journal has the new name.
     path.unlink(missing_ok=True)
     os.link(download, path)
     only_copy.flush(disk, path)

@@ -1,4 +1,4 @@
-"""Gives transfers the present spelling of their source, if `from` is now written another way.
+"""Updates the paths of transfers whose rule now spells the same `from` another way.
 
 A scan does that too, but a retry can come first.
 """
@@ -19,7 +19,7 @@ def follow_respelling(context: RuleContext, claim: Claim) -> None:
             path = earlier.our_path(transfer.source) if is_theirs else None
             if not path or (transfer.connection, transfer.source) == (context.source.name, path):
                 continue
-            # Or the file would not be found again if the edit is undone before the next scan.
+            # The new spelling is recorded, so the file is still known if the edit is undone.
             context.note_folder(describe_source(context.id, context.selection))
             key = path if transfer.key == transfer.source else transfer.key
             with context.journal.commit(claim.token, durable=False):

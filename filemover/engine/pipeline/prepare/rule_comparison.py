@@ -1,4 +1,4 @@
-"""Compares what two rules do with a file, to tell whether one can stand in for the other."""
+"""Compares what two rules do with a file, to tell whether one rule can replace the other."""
 
 from typing import get_args
 
@@ -9,14 +9,14 @@ from filemover.journal.destinations import DestinationRecord
 
 
 class RuleComparison:
-    """How `context` relates to another rule, which has these destinations and commands."""
+    """How our rule, `context`, relates to another rule with these destinations and commands."""
 
     def __init__(
         self, context: RuleContext, destinations: list[DestinationRecord], commands: str
     ) -> None:
         self.theirs = {each.id: each for each in destinations}
         self.equivalents: dict[str, DestinationRecord] = {}
-        """For each of that rule's destinations, the one of ours that puts the same files there."""
+        """By the id of each of their destinations, ours that puts the same files in that place."""
         for theirs in destinations:
             alike = [each for each in context.records.values() if each.makes_same_files(theirs)]
             if alike:
@@ -26,14 +26,14 @@ class RuleComparison:
         ours = command_hashes(context.rule).split()
         hashes = list(zip(get_args(CommandKey), ours, commands.split(), strict=False))
         self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]
-        """The commands that both run."""
+        """The commands that both rules run."""
         current = [each for each in destinations if each.is_current]
         self.covers = (
             bool(current or self.commands)
             and all(its in ("-", mine) for _, mine, its in hashes)
             and all(self._is_covered(each) for each in current)
         )
-        """Our rule does all that the other one would."""
+        """True if our rule does everything that the other rule would do."""
 
     def _is_covered(self, theirs: DestinationRecord) -> bool:
         equivalent = self.equivalents.get(theirs.id)

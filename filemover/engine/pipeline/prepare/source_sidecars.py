@@ -21,10 +21,11 @@ _CLOCK_TOLERANCE = 60.0
 
 
 class AwaitsSidecar(NotReady):
-    """No timer helps. The next scan or event looks again."""
+    """A wait that no timer ends. The next scan or event makes the transfer due."""
 
 
 def wait_for_all(attempt: Attempt) -> None:
+    """Collect and check the source's sidecars. Raise AwaitsSidecar if any has yet to come."""
     context, rule = attempt.context, attempt.context.rule
     if context.selection.is_sidecar(attempt.transfer.path):
         _check_sidecar_as_data(attempt)
@@ -59,7 +60,7 @@ def collect_present(attempt: Attempt) -> None:
 
 
 def _check_sidecar_as_data(attempt: Attempt) -> None:
-    """A marker that is also data has no marker of its own, but may have a checksum file."""
+    """Verify a marker that is also data. It has no marker itself, but may have a checksum file."""
     template = attempt.context.rule.verify_against
     if template and template.uses("name", "source.name") and (entry := _stat(attempt, template)):
         attempt.sidecars.append(entry)
@@ -78,6 +79,7 @@ def _stat(attempt: Attempt, template: Template) -> Entry | None:
 
 
 def _use_marker(attempt: Attempt, marker: Entry) -> None:
+    """Assign the marker to this version, or raise if it belongs to another version."""
     context, transfer = attempt.context, attempt.transfer
     is_used = context.journal.transfers.has_used_marker(context.id, transfer.key, marker.stamp)
     if is_used or marker.stamp == transfer.spent_marker:
@@ -94,7 +96,7 @@ def _use_marker(attempt: Attempt, marker: Entry) -> None:
 def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
     """Give the transfer a marker that was written after its version and before the `newer` one.
 
-    That marker then cannot vouch for the newer version, which may be half written.
+    That marker then does not count for the newer version, which may be half written.
     """
     template, transfer = attempt.context.rule.wait_for, attempt.transfer
     if not template or attempt.context.selection.is_sidecar(transfer.path):
@@ -148,7 +150,7 @@ def _is_shared(attempt: Attempt, entry: Entry) -> bool:
 
 
 def _read(attempt: Attempt, entry: Entry) -> tuple[Sidecar, Item]:
-    """Spool it, since it may change meanwhile, or be archived on its own connection."""
+    """Spool a sidecar, since it may change meanwhile, or be archived on its own connection."""
     content = SourceContent(attempt.context, attempt.content.pool, entry, None)
     sidecar = attempt.batch.sidecars.setdefault((entry.path, entry.stamp), Sidecar(content))
     name = names.split(entry.path)[1]

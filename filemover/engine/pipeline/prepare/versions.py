@@ -23,7 +23,7 @@ class StillChanging(NotReady):
 
 
 def compare(attempt: Attempt) -> Ended | None:
-    """Look at the source. Return None if it is still this version, or else decide the outcome."""
+    """Return None if the source is still this version. Otherwise decide how the transfer ends."""
     transfer, pool = attempt.transfer, attempt.content.pool
     entry = _stat_source(attempt)
     is_lost = transfer.readiness and (entry is None or entry.stamp != transfer.stamp)
@@ -66,7 +66,7 @@ def is_untouched(attempt: Attempt) -> bool:
 
 
 def _is_reusable(attempt: Attempt) -> bool:
-    """Return True if this version was never finished, so the next may take over its transfer."""
+    """Return True if the producer never finished this version, so the next can use its transfer."""
     return not attempt.transfer.readiness and is_untouched(attempt)
 
 
@@ -88,7 +88,7 @@ def _let_settle(attempt: Attempt, entry: Entry) -> None:
 
 
 def _is_sent_again(transfer: Transfer, entry: Entry) -> bool:
-    """Return True if the file was uploaded anew while it waited to be removed. It is then new."""
+    """Return True if the file was uploaded again while it awaited removal, which makes it new."""
     is_later = entry.size is not None and entry.mtime > transfer.mtime
     return transfer.removal_wait == "quiet" and is_later
 
@@ -99,8 +99,8 @@ def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
     if transfer.served_once or (entry.size is not None and entry.size != transfer.size):
         return False
     if md5 is None:
-        # The file was never read. A mere `chown` must not undo what an operator has decided, and
-        # nor must a restore from a backup, unless the file is about to be removed.
+        # The file was never read. Neither a `chown` nor a restore from a backup may undo an
+        # operator's decision, except that a restored file must not be removed unread.
         is_at_stake = transfer.accepted and content.pool.is_local and transfer.stamp
         is_replaced = is_at_stake and not is_same_inode(entry.stamp, transfer.stamp)
         return entry.mtime == transfer.mtime and not is_replaced
@@ -120,7 +120,7 @@ def _is_continuation(attempt: Attempt, newer: SourceContent) -> bool:
         return False
     quiet = transfer.quiet_at
     if quiet and newer.entry.mtime > max(quiet, transfer.mtime + QUIET_SECONDS):
-        return False  # After so long it is the next file, such as a list that grows each day.
+        return False  # After so long a pause it is a new file, such as a daily longer list.
     with closing(newer.open()) as chunks:
         return hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
 
@@ -141,7 +141,7 @@ def replace(attempt: Attempt, entry: Entry, *, has_read_successor: bool) -> Ende
     transfer, successor = attempt.transfer, None
     if transfer.origin != "file":
         return _gone(attempt, "the copy to send has changed")
-    # The next version waits for this one's open deliveries, so that they are published in order.
+    # The next version waits for this version's open deliveries, so they are published in order.
     if all(failure.step == "doubt" for failure in attempt.failures):
         successor = entry if transfer.is_latest else None
         transfer.note_replaced()

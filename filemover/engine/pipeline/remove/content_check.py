@@ -1,4 +1,4 @@
-"""Compares a source's content before its removal, where its stamp is too weak to go by."""
+"""Compares a source's content before its removal, where its stamp could miss a change."""
 
 import time
 from contextlib import suppress
@@ -17,7 +17,7 @@ Finding = Literal["same", "changed", "unknown"]
 
 
 def compare_content(attempt: Attempt) -> Finding:
-    """Raises SourceChanged if the stamp has changed too."""
+    """Compare the source with what was delivered. Raise SourceChanged if its stamp is new."""
     transfer, traits = attempt.transfer, attempt.content.pool.traits
     is_export = transfer.quiet_at is not None and not traits.file_system
     if not (traits.coarse_stamps or is_export) or not transfer.md5:
@@ -38,7 +38,7 @@ def compare_content(attempt: Attempt) -> Finding:
     except NeedsOperator as error:
         if is_export and not isinstance(error, NotFound):
             raise
-        return "same"  # It is gone, or its server serves a file only once.
+        return "same"  # The file is gone, or its server serves a file only once.
     if again == transfer.md5:
         return "same"
     return "unknown" if is_export and again != md5 else "changed"

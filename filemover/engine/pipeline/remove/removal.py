@@ -27,7 +27,7 @@ class Removed(NamedTuple):
     others_without_markers: list[int]
     """The ids of other transfers whose markers are gone too."""
     shared_markers: list[str]
-    """The stamps of the removed markers that had outlasted some of their files."""
+    """The stamps of the removed markers that several files had shared."""
 
 
 def choose(results: dict[Attempt, Result]) -> list[Attempt]:
@@ -45,7 +45,7 @@ def _wants_removal(attempt: Attempt) -> bool:
 
 
 def is_set_aside(attempt: Attempt) -> bool:
-    """Return True if the source's removal has begun. It is then finished under any rules."""
+    """Return True if the source's removal has begun. It must then finish, even after an edit."""
     context, transfer = attempt.context, attempt.transfer
     if not _may_be_set_aside(context, transfer):
         return False
@@ -97,7 +97,7 @@ class Removal:
                 if result == "removed":
                     gone[attempt] = others
         with Guard(list(gone), "remove"):
-            # A file that a power cut brought back after the journal had it as removed would be new.
+            # Removals are flushed first, as a file that a power cut brought back would be new.
             for pool in {attempt.content.pool for attempt in gone}:
                 paths = (each.transfer.source for each in gone if each.content.pool is pool)
                 with pool.store() as store:
@@ -117,7 +117,7 @@ class Removal:
             removed.others_without_markers.extend(others)
 
     def _agreeing_transfers(self, attempt: Attempt) -> list[int] | Kept:
-        """Return the ids of the other rules' transfers of this file, unless it has to stay."""
+        """Return the ids of the other rules' transfers of this file, or why the file must stay."""
         transfer = attempt.transfer
         if (self._is_alone and transfer.quiet_at is None) or transfer.origin == "rescued":
             return []
@@ -134,7 +134,7 @@ class Removal:
         return verdict.transfers
 
     def _remove(self, attempt: Attempt) -> Result:
-        # An earlier attempt may have set the file aside, so this comes before any look at its name.
+        # The removal comes before any comparison, as an earlier attempt may have renamed the file.
         try:
             return self._remove_version(attempt, is_set_aside=attempt in self._set_aside)
         except SourceChanged:
@@ -150,7 +150,7 @@ class Removal:
             return objection
         if self._has_sidecars and transfer.origin != "rescued" and self._sidecars.remove(attempt):
             self._without_markers.add(attempt)
-        if not transfer.served_once:  # Whatever has such a file's name by now is another file.
+        if not transfer.served_once:  # A file that has that name by now is another file.
             # Where a rename may change the stamp, the MD5 shows that it is still the same file.
             entry = transfer.entry._replace(md5=transfer.md5 if traits.file_system else None)
             with suppress(NotFound), self._context.pool(transfer.connection).store() as store:

@@ -1,4 +1,4 @@
-"""Asks the other rules that get a file whether it may be removed."""
+"""Asks the other rules that take a file whether it may be removed."""
 
 import time
 from collections.abc import Sequence
@@ -15,20 +15,20 @@ from filemover.rules.rule import Rule
 
 class Verdict(NamedTuple):
     transfers: list[int]
-    """The other rules' transfers of this version, which end with its removal."""
+    """The ids of the other rules' transfers of this version, which end with its removal."""
     objection: str = ""
     is_final: bool = False
-    """The objection stands until the rules are edited."""
+    """True if the objection stands until the rules are edited."""
 
 
 def must_stay_quiet(rule: Rule, transfer: Transfer) -> bool:
-    """Return True if nothing but time can show that the file's upload is over, and not yet that."""
+    """Return True if only time can show that the upload is over, and too little has passed."""
     has_no_ready_signal = rule.settle is None and not rule.sidecars and not transfer.served_once
     return has_no_ready_signal and (transfer.quiet_at or 0) > time.time()
 
 
 class Sharing:
-    """For the sources of one batch, whose outcomes are committed."""
+    """Finds the other rules' objections to removing the sources of one batch."""
 
     def __init__(self, context: RuleContext, transfers: Sequence[Transfer]) -> None:
         self._context = context
@@ -39,7 +39,7 @@ class Sharing:
 
     @cached_property
     def _others(self) -> dict[int, list[Transfer]]:
-        """For each of the batch's ids, the file's transfers under rules past and present."""
+        """Each file's transfers under other rules, past or present, by our transfer's id."""
         context, found = self._context, dict[int, list[Transfer]]()
         for shared in self._shared:
             keys = {key: it.id for it in self._transfers if (key := shared.their_key(it.entry))}
@@ -50,6 +50,7 @@ class Sharing:
         return found
 
     def of_source(self, ours: Transfer) -> Verdict:
+        """Return whether the other rules agree that this transfer's source may be removed."""
         context, others = self._context, self._others.get(ours.id, ())
         verdict = self._ask(context.selection.other_takers(ours.source), ours.entry, ours.md5)
         for theirs in () if verdict.objection else others:
@@ -61,7 +62,7 @@ class Sharing:
         return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in others)])
 
     def of_sidecar(self, entry: Entry) -> Verdict:
-        """For a marker or checksum file, which some rules may take, or have taken, as data."""
+        """Return whether a sidecar may be removed, which some rules may also take as data."""
         context = self._context
         verdict = self._ask(context.selection.takers(entry.path), entry, None, as_sidecar=True)
         for shared in self._sources:

@@ -1,6 +1,6 @@
 """Removes the marker and checksum files of sources that are about to go.
 
-They go first, since one that was left behind would vouch for the next file of that name.
+They are removed first, since a leftover marker would release the next file of that name.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from filemover.text.templates import Template
 
 
 class SidecarRemoval:
-    """For one batch, which lists a folder at most once."""
+    """Removes the sidecars of one batch, and lists each folder at most once."""
 
     def __init__(self, context: RuleContext, attempts: Sequence[Attempt], sharing: Sharing) -> None:
         self._context = context
@@ -26,10 +26,10 @@ class SidecarRemoval:
         self._sharing = sharing
         self._needed: dict[str, dict[str, str]] = {}
         self.data_transfers: list[int] = []
-        """Those of the removed sidecars that were data too."""
+        """The ids of the transfers that delivered a removed sidecar as data."""
 
     def remove(self, attempt: Attempt) -> bool:
-        """Remove those that nothing else needs. Return True if none of them stays."""
+        """Remove the source's sidecars that no other file needs. Return True if none stays."""
         all_gone = True
         for path, template in {
             path: template for template, path in self._paths_of(attempt)
@@ -51,13 +51,13 @@ class SidecarRemoval:
             for template in selection.rule.sidecars:
                 # A list of checksums may name files that have yet to arrive.
                 is_used = template == selection.rule.wait_for or template.is_named_for_file
-                # Only a checksum file can go with a marker that is data.
+                # A marker that is also data can only have a checksum file as its sidecar.
                 is_awaited = not selection.is_sidecar(transfer.source) or template.uses("name")
                 if is_used and is_awaited:
                     yield template, _path(attempt, selection, template, transfer.entry)
 
     def _still_needed(self, attempt: Attempt) -> dict[str, str]:
-        """Map the batch's sidecars to a file in the folder that, under any rule, awaits them."""
+        """Map each sidecar that must stay to a file in the folder that still waits for it."""
         folder = names.split(attempt.transfer.source)[0]
         if folder not in self._needed:
             going = {path for each in self._attempts for _, path in self._paths_of(each)}
@@ -72,7 +72,7 @@ class SidecarRemoval:
         return self._needed[folder]
 
     def _files_in(self, attempt: Attempt, folder: str) -> Iterator[tuple[Selection, str, Entry]]:
-        """Each with a rule that has sidecars, and that rule's spelling of its path."""
+        """Yield each rule with sidecars, its spelling of a file's path, and that file's entry."""
         with attempt.content.pool.source() as source, suppress(NotFound):
             for entry in source.list(folder, False):
                 if isinstance(entry, Entry):
@@ -94,7 +94,7 @@ class SidecarRemoval:
         with attempt.content.pool.store() as store:
             if not (sidecar := store.stat(path)):
                 return True
-            # A marker follows its file. If the file is ours after this look, so is the marker.
+            # A marker is written after its file. If the file is still ours, so is the marker.
             source = store.stat(transfer.source, transfer.key)
             is_ours = source is None or (
                 source.stamp == transfer.stamp and not transfer.served_once
