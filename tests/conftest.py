@@ -29,26 +29,26 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_secrets(monkeypatch):
-    """A secret that one test reads must not be masked in the next one's output."""
+    """Forget the known secrets, so that one test's secret is not masked in another's output."""
     monkeypatch.setattr(secrets, "_revealed", set())
 
 
 @pytest.fixture(scope="session")
 def servers():
-    """Stops the servers that several tests share."""
+    """Yield the stack that stops the shared servers at the end of the session."""
     with ExitStack() as stack:
         yield stack
 
 
 @pytest.fixture
 def site_of(servers, tmp_path_factory):
-    """Gives an empty `Site` of a kind named in `tests.servers.KINDS`."""
+    """Return a function that opens an empty `Site` of a kind in `tests.servers.KINDS`."""
     return lambda kind: open_site(kind, servers, tmp_path_factory.mktemp(kind))
 
 
 @pytest.fixture
 def on_sqlite(monkeypatch):
-    """For `usefixtures`: the test is about one host's journal, whatever the others run on."""
+    """Keep the journal in SQLite, even when the other tests run on PostgreSQL."""
     monkeypatch.setattr(harness, "ON_POSTGRES", False)
 
 

@@ -24,7 +24,7 @@ class Project(FolderSite):
     """A folder with `rules.yaml` and an empty `in`."""
 
     def __init__(self, folder, database=None):
-        """With a `postgres.Schema`, or FILEMOVER_TEST_POSTGRES=1, the journal is in PostgreSQL."""
+        """Put the journal in PostgreSQL if given a schema, or FILEMOVER_TEST_POSTGRES=1."""
         super().__init__(folder)
         self.database = database or (postgres.new_schema() if ON_POSTGRES else None)
         self.rules_file = self.folder / "rules.yaml"
@@ -39,7 +39,7 @@ class Project(FolderSite):
             service.kill()
 
     def write_rules(self, rules):
-        """YAML text, or what it would load as."""
+        """Write the rules file from YAML text, or from the data that it should load as."""
         text = (
             textwrap.dedent(rules)
             if isinstance(rules, str)
@@ -66,7 +66,7 @@ class Project(FolderSite):
         return tree(self.folder / folder)
 
     def journal(self, sql, *values):
-        """For the few tests that must turn the clock back, or look behind the commands."""
+        """Run SQL on the journal, to backdate rows or to see what no command shows."""
         if self.database:
             return self.database.run(sql, values)
         path = self.folder / ".filemover/journal.db"
@@ -74,7 +74,7 @@ class Project(FolderSite):
             return database.execute(sql, values).fetchall()
 
     def run(self, *arguments, status=0, **options):
-        """Run a command to its end, and insist on its exit status."""
+        """Run a command to its end, and assert its exit status."""
         result = subprocess.run(
             [FILEMOVER, *map(str, arguments)],
             cwd=self.folder,
@@ -88,11 +88,11 @@ class Project(FolderSite):
         return result
 
     def once(self, *arguments, **options):
-        """Run `once`, and give its job log."""
+        """Run `once`, and return its job log."""
         return self.run("once", *arguments, **options).stderr
 
     def start(self, *arguments, **options):
-        """Start a command in the background; by default the service, and wait until it is up."""
+        """Start a command in the background. By default, start the service and wait for it."""
         service = Running(self.folder, arguments or ["run"], len(self._services), **options)
         self._services.append(service)
         if not arguments:
@@ -101,6 +101,8 @@ class Project(FolderSite):
 
 
 class Running:
+    """A command that runs in the background, with its standard error in a file."""
+
     def __init__(self, folder, arguments, number, **options):
         self._log_file = folder / f"stderr-{number}.log"
         with self._log_file.open("wb") as log:
@@ -119,7 +121,7 @@ class Running:
             raise AssertionError(f"{error} in:\n{self.log}") from None
 
     def stop(self):
-        """Stop it as systemd would, and insist on a clean exit."""
+        """Stop the process as systemd would, and assert a clean exit."""
         self.process.send_signal(signal.SIGTERM)
         assert self.process.wait(30) == 0, self.log
         assert "Traceback" not in self.log, self.log

@@ -10,7 +10,7 @@ from tests.servers.openssh import OpenSsh
 
 @pytest.fixture
 def serve(tmp_path_factory):
-    """Gives a server with these faults, and a site on it."""
+    """Yield a function that starts a faulty SFTP server, and returns it and a site on it."""
     with ExitStack() as stack:
 
         def start(*arguments, quirks=(), config=(), **options):
@@ -22,7 +22,7 @@ def serve(tmp_path_factory):
 
 @pytest.fixture
 def killed_at(tmp_path_factory):
-    """Gives a project, made by `prepare`, whose `once` has died just before that operation."""
+    """Return a function that prepares a project, and kills its `once` before an operation."""
 
     def kill(operation, prepare):
         numbers = count(1)

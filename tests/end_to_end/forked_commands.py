@@ -36,7 +36,7 @@ class Clock:
 
 
 def run(project, *arguments, status=0, clock=None):
-    """Run a command to its end, insist on its exit status, and return all that it printed."""
+    """Run a command to its end, assert its exit status, and return all that it printed."""
     command = Forked(project.folder, *arguments, prepare=clock and clock.install)
     actual = command.finish()
     assert status in (None, actual), f"exit status {actual}:\n{command.log}"

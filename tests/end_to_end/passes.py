@@ -10,7 +10,7 @@ CONTENT = random.Random(0).randbytes(1_000_000)
 
 
 def write_rules(project, sites, **rules):
-    """By default, each goes from `in` to `out`, without settling and without a second attempt."""
+    """Write rules that by default go from `in` to `out`, without settling or retries."""
     usual = {"from": "in", "to": "out", "settle": "0s", "retries": 0}
     connections = {name: site.options for name, site in sites.items() if site.options}
     rules = {name: usual | keys for name, keys in rules.items()}
@@ -18,11 +18,12 @@ def write_rules(project, sites, **rules):
 
 
 def route(source, to, **keys):
+    """Return the keys of a rule that goes from `source` to `to`."""
     return {"from": source, "to": to, **keys}
 
 
 def below(site, folder):
-    """The files in one folder of a site."""
+    """Return the files in one folder of a site."""
     return within(site.files(), folder)
 
 
@@ -40,7 +41,7 @@ def collect(site, folder):
 
 
 class Pass:
-    """One `once`, in which just the rules in `failing` fail. With None, any may."""
+    """One run of `once`, in which exactly the rules in `failing` fail. With None, any may."""
 
     def __init__(self, project, *arguments, failing=(), **options):
         status = None if failing is None else int(bool(failing))
@@ -53,7 +54,7 @@ class Pass:
         assert failing is None or self.failed == set(failing), self.log
 
     def of(self, rule):
-        """One rule's part of the job log."""
+        """Return one rule's part of the job log."""
         return "\n".join(re.findall(rf"^\S+ +\w+ +{re.escape(rule)} .*", self.log, re.MULTILINE))
 
     def count(self, rule, event):

@@ -1,4 +1,4 @@
-"""`bandwidth`, by counting: the time that is waited for, against the bytes that a relay carries."""
+"""`bandwidth`: compares the time spent waiting with the bytes that a relay carries."""
 
 import os
 import random
@@ -46,7 +46,7 @@ def clock(monkeypatch):
     ("kind", "size", "files"),
     [
         *((kind, 10**6, 2) for kind in ("sftp", "pyftpdlib", "s3", "drive", "http")),
-        ("sftp", 60_000, 10),  # These are read back as they are written.
+        ("sftp", 60_000, 10),  # Small files are read back as they are written.
         ("s3", 9 * 2**20, 1),
     ],
 )

@@ -20,7 +20,7 @@ def test_a_scan_that_is_tried_again_does_not_clear_again(tmp_path_factory):
         result = fault_injection.run(project.folder, "once", way="error", at=number)
         assert result.had_fault
         listings += ", list\n" in result.log
-        if listings == 2:  # That of the subfolder.
+        if listings == 2:  # The second listing is the subfolder's.
             break
     assert sorted(project.tree("out")) == ["a.csv", "sub/b.csv"], result.log
 

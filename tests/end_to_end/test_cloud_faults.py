@@ -15,7 +15,7 @@ LARGE = {"a.bin": CONTENT * 9}
 
 
 def push_to_each(project, sites, files, destination={}, **keys):
-    """For each site, a rule that moves its `files` there. All have the site's name."""
+    """Write a rule for each site that moves its `files` there, and is named after the site."""
     rules = {}
     for name, site in sites.items():
         for path, content in files[name].items():

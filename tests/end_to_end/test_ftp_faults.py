@@ -23,7 +23,7 @@ def server(far):
 
 
 def withholding(code):
-    """Does the work, but never gives the reply with `code`."""
+    """Return a script action that does the work, but never sends the reply with `code`."""
 
     def action(session, _argument, carry_on):
         def respond(reply, **options):
@@ -131,7 +131,7 @@ def test_an_unconfirmed_write_only_upload_is_in_doubt_and_not_repeated(project, 
     server.script.clear()
     done = Pass(project, failing=None)
     assert sent(server, "STOR") == 1
-    # Finding the whole file there would have settled it, too.
+    # The doubt is also resolved if filemover finds the whole file there.
     assert bool(done.failed) == (project.tree("in") == FILE), done.log
 
 

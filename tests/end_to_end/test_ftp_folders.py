@@ -13,7 +13,7 @@ NO_MLSD = ("MLSD", "MLST")
 
 @pytest.fixture
 def crowded(tmp_path_factory):
-    """A folder `full` that has more files than the server lists."""
+    """Yield a site whose folder `full` has more files than the server lists."""
     with PureFtpd(tmp_path_factory.mktemp("far"), "-L", "20:5") as server:
         for name, content in MANY.items():
             server.site("full").put(name, content)
@@ -130,7 +130,7 @@ def test_vsftpd_without_pwd_delivers_many_files_in_few_logins(project, tmp_path_
             project.put(f"in/{name}", content)
         site = server.site()
         site.options |= {"max_connections": "1"}
-        # Were it taken from the top, it would still lie in this test's own folder.
+        # If the path were taken as absolute, it would still lie in this test's own folder.
         inbound = str(project.folder / "inbound")[1:]
         write_rules(project, {"far": site}, job=route("in", f"far:{inbound}"))
         Pass(project)

@@ -11,7 +11,7 @@ KEEPING = {
 
 
 def run_with(project, *days):
-    """Give the names that are kept after files of these dates have arrived together."""
+    """Deliver files of these dates in one run, and return the names that retention leaves."""
     for day in days:
         project.put(f"in/{day}", b"%d" % day)
         os.utime(project.folder / f"in/{day}", (0, 1e9 + day * 86400))

@@ -22,7 +22,7 @@ def backlog(project):
 
 
 def second_process(project, running):
-    """Its /proc entry, once both have claims."""
+    """Return the second process's folder in /proc, once both processes have claims."""
     assert len(os.sched_getaffinity(0)) > 1, "this test needs two cores"
     running.wait_for("delivered")
     wait_until(lambda: project.journal("SELECT COUNT(DISTINCT owner) FROM claims") == [(2,)])

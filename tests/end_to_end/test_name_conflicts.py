@@ -12,7 +12,7 @@ TO_ONE_NAME = {"steps": {"rename": "current.csv"}, "to": {"path": "out", "if_exi
 
 
 def put_days(site, count):
-    """Neither the names nor the order of writing show which file is the newest."""
+    """Write dated files, so that neither their names nor their order shows the newest."""
     ages = random.Random(count).sample(range(count), count)
     for number, age in enumerate(ages):
         put_dated(site, f"in/{number:03}.csv", b"%d days old" % age, time.time() - age * DAY - 60)

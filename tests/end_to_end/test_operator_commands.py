@@ -24,7 +24,7 @@ TIMES_OUT = {"run": "sleep 30", "timeout": "100ms"}
 
 
 def leave_in_doubt(project, name):
-    """The file arrives and is taken by its consumer before filemover can note that."""
+    """Deliver a file, kill `once` before it can record that, and take the file away."""
     project.put(f"in/{name}", name.encode())
     kill_once(project, "after", "publish")
     project.take(f"out/{name}")

@@ -15,7 +15,7 @@ BIG = bytes(30 * 2**20)
 
 
 def break_upload(project, server, site, **options):
-    """The server dies in the middle of an `atomic: false` upload, and comes back."""
+    """Stop the server in the middle of an `atomic: false` upload, and start it again."""
     to = {"path": site.location("far"), "atomic": False, **options}
     project.put("in/pay.csv", BIG)
     with Relay(site) as relay:
@@ -158,7 +158,7 @@ def test_a_superseded_version_does_not_overwrite_the_newer_checksum(project):
         project.put("in/pay.csv", content)
         project.once(status=1)
     obstacle.rmdir()
-    project.run("retry", 2)  # In the service, too, the newer has the shorter back-off.
+    project.run("retry", 2)  # In the service, too, the newer version is retried first.
     log = project.once(status=None)
     out = project.tree("out")
     assert out["pay.csv.md5"].split()[0].decode() == hashlib.md5(out["pay.csv"]).hexdigest(), log

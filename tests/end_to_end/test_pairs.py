@@ -15,7 +15,7 @@ from tests.servers.site import FolderSite
 
 STORES = ("local", "sftp", "vsftpd", "s3", "drive")
 SOURCES = (*STORES, "http", "sheet")
-# As a sheet spells them.
+# These are the bytes that a sheet's export has.
 FIRST, SECOND = b"name,pay\r\nAda,100\r\n", b"name,pay\r\nAda,2000\r\n"
 LONG_AGO = 1_600_000_000
 
@@ -35,7 +35,7 @@ def touch(kind, site, path):
 
 @pytest.fixture(scope="module")
 def rounds(servers, tmp_path_factory):
-    """Four passes, each with what every store received in it."""
+    """Run four passes, and return each with the files that every store received in it."""
     sources = open_sites(SOURCES, servers, tmp_path_factory)
     stores = open_sites(STORES, servers, tmp_path_factory)
     project = Project(tmp_path_factory.mktemp("project"))
@@ -84,7 +84,7 @@ def test_each_version_reaches_every_store_once(rounds, source, state, expected):
 
 
 def feature_rules(at):
-    """Each takes from `NAME/in` and delivers to `NAME/out`, both on the store."""
+    """Return rules that each go from `NAME/in` to `NAME/out`, both on the store."""
 
     def rule(name, destination={}, **keys):
         return {name: route(at(f"{name}/in"), {"path": at(f"{name}/out"), **destination}, **keys)}
@@ -137,7 +137,7 @@ BEFORE_SECOND = {
 
 @pytest.fixture(scope="module", params=STORES)
 def two_passes(request, servers, tmp_path_factory):
-    """A check and two passes of all those rules, on one connection with a single client."""
+    """Run all the feature rules twice, on one connection with a single client."""
     site = open_site(request.param, servers, tmp_path_factory.mktemp(request.param))
     if site.options:
         site.options = site.options | {"max_connections": 1}

@@ -29,7 +29,7 @@ def usual_umask():
 
 @pytest.fixture
 def open_place(servers):
-    """Gives a site in folders that everyone may enter, as pytest's own are not."""
+    """Yield a function that opens a site in a folder that, unlike pytest's, everyone may enter."""
     with ExitStack() as stack:
 
         def start(kind):

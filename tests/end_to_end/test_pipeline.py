@@ -1,4 +1,4 @@
-"""Steps in real rules, and what a failed one leaves behind."""
+"""Steps in real rules, and what a failed step leaves behind."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ from tests.steps.archivers import archive_of, packed_by, run, table
 from tests.steps.partner import open_partner
 
 SECRET = b"Ada earns a fortune\n"
-# Long enough that much of it is decrypted before the damage shows.
+# The text is so long that much of it is decrypted before the damage shows.
 PLAINTEXT = SECRET * 150_000
 TABLE = table(100_000)
 
@@ -82,7 +82,7 @@ def flipped(content, place):
 
 
 def bad_files(project, partner):
-    """For each case: the file's name, its content and the step that must fail on it."""
+    """Return each case's file name, its content, and the step that must fail on it."""
     for name in ("right.key", "wrong.key"):
         project.run("keygen", name)
     project.put("plain/a", PLAINTEXT)
@@ -120,7 +120,7 @@ SHAPES = ("atomic", "in-place", "write-only", "several")
 
 @pytest.fixture(scope="module")
 def failed_pass(partner, servers, tmp_path_factory):
-    """One pass, in which every bad file is sent to every shape of destination."""
+    """Run one pass that sends every bad file to every kind of destination."""
     project = Project(tmp_path_factory.mktemp("project"))
     site = open_site("sftp", servers, tmp_path_factory.mktemp("far"))
     cases, rules = bad_files(project, partner), {}

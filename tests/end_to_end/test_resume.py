@@ -94,7 +94,7 @@ def job_of(project, site_of, stack):
         site = site_of(site) if isinstance(site, str) else site
         relay = stack.enter_context(Relay(site))
         if relay.options["type"] == "drive":
-            relay.options["timeout"] = "2s"  # Or it would wait for the link to come back.
+            relay.options["timeout"] = "2s"  # Fail without waiting for the link to return.
         return Job(project, site, relay, direction, keys)
 
     return job_of
@@ -305,7 +305,7 @@ def test_a_partial_download_does_not_pass_for_a_delivery(job_of):
 
 
 def test_no_failure_of_a_resumed_transfer_breaks_a_promise(site_of, tmp_path_factory):
-    """The ways to fail take turns, since each trial moves a large file."""
+    """Try one kind of fault at each point, since each trial moves a large file."""
     scenario = Scenario(lambda at: {"to": at("out")}, {"a": {"out/a": BIG}}, {"a": BIG})
 
     def broken_at(number):

@@ -42,7 +42,7 @@ def write_rules(project, site):
             "connections": {"far": site.options},
             "defaults": {"recursive": True, "settle": "0s", "remove_source": True},
             "rules": {
-                # A doubled delivery would show as a second name.
+                # A duplicate delivery would show as a second name.
                 "out": {"from": "in", "steps": "gzip", "to": {"path": far, "if_exists": "rename"}},
                 "back": {
                     "from": far,

@@ -156,7 +156,7 @@ def test_a_replacement_of_the_same_size_and_time_is_not_deleted_unread(project, 
 
 @pytest.fixture
 def slow_download(project, serve):
-    """Gives the relay to a server that hands a file out once. It stalls within the download."""
+    """Yield a relay that stalls a download from a server that serves each file only once."""
     _, site = serve(quirks=SERVES_ONCE)
     site.put("a.bin", LARGE)
     with Relay(site) as relay:

@@ -21,6 +21,6 @@ def test_the_spool_leaves_room_for_the_journal_and_for_small_files(project, scri
     """)
     assert "does not fit in the spool" in log and "step=journal" not in log
     assert "No space left" not in log
-    # Each file was made once, although the large one has two destinations and a retry.
+    # Each file was made once, although the large file has two destinations and a retry.
     assert (project.folder / "made-while-full").read_text() == "\n\n"
     assert project.tree("a") == project.tree("b") == {"small": b"small", "large": bytes(30 * MIB)}

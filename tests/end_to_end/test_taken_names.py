@@ -4,7 +4,7 @@ import hashlib
 
 
 def lost_by_flattening(project, site, size):
-    """Eight files with one name, each with content of its own."""
+    """Send eight different files to one name, and return how many of them were lost."""
     keys = {"recursive": True, "steps": "flatten", "remove_source": True}
     project.rule({"far": site}, to=site.location("far"), **keys)
     for folder in range(8):

@@ -11,7 +11,7 @@ _ESTABLISHED = "01"
 
 @dataclass
 class Cut:
-    """Both counters go by destination: a kind of server, or a rule that delivers locally."""
+    """One kill or cut. The counters are by destination: a kind of server, or a local rule."""
 
     kind: str
     sessions: Counter

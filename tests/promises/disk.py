@@ -21,7 +21,7 @@ _ARGUMENT = re.compile(rf'<{_BYTES}>(?:\(deleted\))?|"{_BYTES}"')
 
 
 def strace(output, calls=_CALLS):
-    """The words to put before a command, to record its calls."""
+    """Return the words to put before a command, so that strace records its calls."""
     program, variables = debian.program("strace", "strace")
     return [
         *("env", *(f"{name}={value}" for name, value in variables.items()), program),
@@ -33,14 +33,14 @@ def strace(output, calls=_CALLS):
 class Call(NamedTuple):
     time: float
     name: str
-    """Without the endings that differ between processors, such as `at`."""
+    """The call's name, without the endings that differ between processors, such as `at`."""
     descriptors: list
     strings: list
     text: str
 
     @property
     def paths(self):
-        """The files that it acts on."""
+        """The files that the call acts on."""
         if self.name not in ("open", "rename", "unlink", "mkdir"):
             return self.descriptors[:1]
         folder = self.descriptors[0] if self.descriptors else Path("/")
@@ -48,7 +48,7 @@ class Call(NamedTuple):
 
 
 def _whole_lines(trace):
-    """strace breaks off a call's line when another thread's comes between."""
+    """Yield the trace's lines, and rejoin the ones that another thread's line has split."""
     unfinished = {}
     for line in trace.read_text().splitlines():
         thread, text = line.split(maxsplit=1)
@@ -61,7 +61,7 @@ def _whole_lines(trace):
 
 
 def read_calls(trace):
-    """Those that succeeded, in the order in which they began."""
+    """Return the calls that succeeded, in the order in which they began."""
     calls = []
     for line in _whole_lines(trace):
         if found := _SUCCESS.match(line):
@@ -90,7 +90,7 @@ class Disk:
         self._answers = {}
 
     def holds(self, path):
-        """Whether the file is sure to be there after a power cut, whole and under that name."""
+        """Return True if the file is sure to survive a power cut, whole and under that name."""
         is_named = self.unsynced_names.isdisjoint([path, *path.parents])
         return path in self.files and is_named and path not in self.unsynced_content
 
@@ -101,10 +101,11 @@ class Disk:
         return call.name == "pwrite" and call.paths[0] in self._written
 
     def journal_may_say(self, sql):
-        """The rows that it would give if all that was written to it had reached the disk."""
+        """Return a query's rows as if every write to the journal had reached the disk."""
         return self._ask(tuple(map(bytes, self._written.values())), sql)
 
     def journal_is_sure_to_say(self, sql):
+        """Return a query's rows as if only the synced writes had reached the disk."""
         is_named = {p: self.unsynced_names.isdisjoint([p, *p.parents]) for p in self._synced}
         return self._ask(tuple(it if is_named[p] else b"" for p, it in self._synced.items()), sql)
 

@@ -129,7 +129,7 @@ class _FailingConnection:
 
     def connect(self):
         client = self._connection.connect()
-        # On the instance, so that a backend's calls to its own parts count too.
+        # The instance is patched, so that a backend's calls to its own methods count too.
         for name in set(_OPERATIONS):
             if hasattr(client, name):
                 setattr(client, name, self._injector.wrap(name, getattr(client, name)))

@@ -14,7 +14,7 @@ _context.set_forkserver_preload(["tests.promises.preload"])
 
 
 class Forked:
-    """`limits` maps a resource, such as RLIMIT_CPU, to its cap. The child calls `prepare`."""
+    """A running command. `limits` has its resource limits, and the child first calls `prepare`."""
 
     def __init__(self, folder, *arguments, limits={}, variables={}, prepare=None):
         self._log_file = Path(folder, f"{arguments[0]}.log")
@@ -26,7 +26,7 @@ class Forked:
 
     @property
     def log(self):
-        """Both standard output and standard error."""
+        """The command's standard output and standard error."""
         return self._log_file.read_text(errors="backslashreplace")
 
     def wait_for(self, text, times=1):
@@ -37,7 +37,7 @@ class Forked:
         wait_until(is_there, repr(text))
 
     def finish(self):
-        """Wait for its end, and give its exit status."""
+        """Wait for the command to end, and return its exit status."""
         self.process.join(120)
         self.kill()
         return self.process.exitcode

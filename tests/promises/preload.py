@@ -1,4 +1,4 @@
-"""Imported once by the saboteur's fork server, so that its children start at once."""
+"""Imported once by the fork server, so that its children start at once."""
 
 import gc
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Safeguards that only a faulty disk, or a race at one exact instant, calls on."""
+"""Safeguards that matter only on a faulty disk, or in a race at one exact instant."""
 
 import os
 from itertools import count
@@ -54,7 +54,7 @@ def test_a_strangers_file_does_not_pass_for_ours_after_a_crash(tmp_path_factory)
         if "a" in project.tree("out"):
             break
     for receipts in project.folder.glob(".filemover/spool/*.receipts"):
-        receipts.unlink()  # As a power cut may.
+        receipts.unlink()  # A power cut may lose them.
     project.put("out/a", CONTENT.upper())
     assert "in_doubt" in fault_injection.run(project.folder, "once").log
     assert (project.tree("in"), project.tree("out")) == ({"a": CONTENT}, {"a": CONTENT.upper()})

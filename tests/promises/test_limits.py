@@ -45,7 +45,7 @@ def refusal(project, *arguments, status=1):
 
 
 def make_huge(path, start=b""):
-    """Far beyond the cap on memory, though it takes no room."""
+    """Make a sparse file that is far larger than the cap on memory."""
     path.write_bytes(start)
     os.truncate(path, 4096 * MIB)
 
@@ -132,7 +132,7 @@ def test_a_backup_named_in_place_of_a_key_is_refused_unread(project, site_of, na
 
 
 def claiming(size):
-    """An archive whose directory says that each of its 40 files is this large."""
+    """Return an archive whose directory says that each of its 40 files has this size."""
     archive = archive_of({str(number): b"abc" for number in range(40)}, zipfile.ZIP_STORED)
     return archive.replace(struct.pack("<II", 3, 3), struct.pack("<II", 3, size))
 

@@ -26,7 +26,7 @@ def paths(rows):
 
 
 class Audit:
-    """`copies` has, for each source, the files that must be on disk before it is touched."""
+    """Checks a traced run. `copies` has the files that must be on disk before each source goes."""
 
     def __init__(self, project, copies):
         self.project, self.copies = project, copies
@@ -98,7 +98,7 @@ def test_one_file(project):
 
 
 def test_a_new_journal_is_on_disk_before_it_is_relied_on(project):
-    """No other new folder brings about a sync of the one that holds the state folder."""
+    """With `out` in place, only the journal's creation syncs the folder above the state folder."""
     project.rule(remove_source=True)
     (project.folder / "out").mkdir()
     assert Audit(project, drop(project, ["a"], "out")).run()["published"] == 1
@@ -130,7 +130,7 @@ def test_a_command_starts_after_its_intent_is_synced(project):
 
 
 def test_an_sftp_server_syncs_the_upload_and_its_folder(project):
-    """By the server's own log, since it does not let itself be traced."""
+    """Check the server's own log, since the server cannot be traced."""
     log, far = project.folder / "server.log", project.folder / "far"
     program = debian.unpack("openssh-sftp-server") / "usr/lib/openssh/sftp-server"
     with OpenSsh(config=[f"Subsystem sftp {program} -e -l VERBOSE 2>>{log}"]) as server:

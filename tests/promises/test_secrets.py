@@ -50,7 +50,7 @@ class Planter:
         project.put(".secrets.ini", b"[planted]\n")
 
     def __call__(self, place, template="{}"):
-        """What to write in the rules file."""
+        """Plant a secret for this place, and return the text for the rules file."""
         value, name = template.format(f"{MARK}-{place}"), re.sub(r"\W", "_", place)
         if self.form == "env":
             self.variables[name] = value
@@ -67,7 +67,7 @@ class Planter:
         }[self.form]
 
     def key(self, path):
-        """Look for the middle of this key file, too."""
+        """Add the middle of this key file to the texts that must not leak."""
         lines = Path(path).read_text().replace("\\n", "\n").splitlines()
         self.needles.append(max(lines[len(lines) // 2 :], key=len)[:40])
         return str(path)
@@ -79,7 +79,7 @@ class Planter:
         return command.log
 
     def run_traced(self, *arguments):
-        """Also keeps the arguments of every program that it starts: the process list."""
+        """Run a command, and also keep the arguments of every program that it starts."""
         trace = self.project.folder / "trace"
         result = subprocess.run(
             [*strace(trace, "execve"), FILEMOVER, *arguments],
@@ -122,7 +122,7 @@ def stack():
 
 @pytest.fixture
 def dead_port(stack):
-    """It is ours, and nothing listens on it."""
+    """Return a port that this test has bound, and on which nothing listens."""
     unused = stack.enter_context(socket.socket())
     unused.bind(("127.0.0.1", 0))
     return unused.getsockname()[1]
@@ -135,7 +135,7 @@ def partner(tmp_path_factory):
 
 
 def fail_all_rules(plant, stack, rules, connections={}):
-    """Each rule must fail, and be told of by mail and webhook. Gives the job log."""
+    """Run rules that must all fail and send a mail and a webhook, and return the job log."""
     project = plant.project
     mail = stack.enter_context(MailServer(project.folder / "mail", password=f"{MARK}-mail"))
     webhook = stack.enter_context(Webhook())

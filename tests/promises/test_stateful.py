@@ -1,4 +1,4 @@
-"""Producers, consumers, an operator and `kill -9` act in any order, and a model keeps the books.
+"""Producers, consumers, an operator and `kill -9` act in any order, and a model checks the result.
 
 Every version has content of its own, so an arrival is known by its content under any name.
 FILEMOVER_TEST_THOROUGH=1 runs many more and longer histories.
@@ -47,7 +47,7 @@ class Mover(RuleBasedStateMachine):
         self.service = None
         self.rule_name, self.destinations = "job", ["first"]
         self.files = {}
-        """By inode."""
+        """The source files, by inode."""
         self.arrivals = Counter()
         self.allowed = Counter()
         """How often each (destination, content) may arrive at most."""
@@ -77,7 +77,7 @@ class Mover(RuleBasedStateMachine):
         return b"line %d\n" % next(self.numbers)
 
     def offer(self, descriptor, content):
-        """The open file is about to hold this content."""
+        """Record that the open file is about to hold this content."""
         inode = os.fstat(descriptor).st_ino
         earlier = self.files.get(inode)
         anchor = earlier.anchor if earlier else os.open(f"/proc/self/fd/{descriptor}", os.O_PATH)
@@ -106,7 +106,7 @@ class Mover(RuleBasedStateMachine):
 
     @rule(name=NAMES, appends=st.booleans(), pause=MOMENTS)
     def write_in_place(self, name, appends, pause):
-        """In two halves. What it holds between them must never arrive."""
+        """Write a file in two halves. The content between the two writes must never arrive."""
         with suppress(FileNotFoundError), open(self.source / name, "r+b", buffering=0) as file:
             start = file.read() if appends else b""
             halves = self.new_line(), self.new_line()
@@ -124,7 +124,7 @@ class Mover(RuleBasedStateMachine):
     @precondition(lambda self: self.files)
     @rule(name=NAMES)
     def drop_the_same_again(self, name):
-        """It is new if filemover had removed it. If it was kept, it has merely been touched."""
+        """Write the same content again. It is new only if filemover had removed the file."""
         self.come_to_rest()
         path = self.source / name
         if self.removes:
@@ -146,7 +146,9 @@ class Mover(RuleBasedStateMachine):
                 path.unlink()
                 self.arrivals[key] += 1
                 assert self.allowed[key], f"{key} is partial or was not due\n{self.logs()}"
-                assert self.arrivals[key] <= self.allowed[key], f"{key} is doubled\n{self.logs()}"
+                assert self.arrivals[key] <= self.allowed[key], (
+                    f"{key} is a duplicate\n{self.logs()}"
+                )
 
     # The operator
 
@@ -171,13 +173,13 @@ class Mover(RuleBasedStateMachine):
     @precondition(lambda self: len(self.destinations) < 3)
     @rule()
     def add_a_destination(self):
-        """It may get the files that are pending, and must not get the past."""
+        """Add a destination, which may get the pending files but none of the finished files."""
         self.destinations.append(added := f"added{next(self.numbers)}")
         self.allowed.update((added, content) for content in self.pending)
         self.write_rules()
 
     def resolve_doubts(self):
-        """A local rename is never in real doubt: if the copy is gone, the consumer has it."""
+        """Accept each doubt, since a local copy that is gone must be with the consumer."""
         sql = "SELECT transfer, md5 FROM deliveries WHERE state = 'in_doubt'"
         doubts = self.project.journal(sql)
         taken = {md5(content).hexdigest() for _, content in self.arrivals}
@@ -234,7 +236,7 @@ class Mover(RuleBasedStateMachine):
 
     @rule()
     def come_to_rest(self):
-        """With the producers at rest, all that is owed arrives, and nothing is left over."""
+        """Run until every owed file has arrived, and nothing is left over."""
 
         def is_at_rest():
             status = self.run("once").status

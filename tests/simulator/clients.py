@@ -31,7 +31,7 @@ _LARGEST_SINGLE_REQUEST = 8 * 2**20
 class MemoryConnection(Connection):
     server: str
     host: str = "127.0.0.1"
-    """Only tells two names of one server apart. Nothing is looked up or connected to."""
+    """This only tells two names of one server apart. It is never looked up or connected to."""
 
     @property
     def traits(self):
@@ -64,7 +64,7 @@ class Client(Store):
     """Reads and deletes. Each request is a checkpoint, and may meet one of the server's faults."""
 
     def __init__(self, server, root=""):
-        """`root` is what the engine's paths have in front of the server's."""
+        """Connect to a server, whose paths the engine writes with `root` in front."""
         self.server = server
         self._root = root
         self._habits = server.habits

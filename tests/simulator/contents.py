@@ -48,7 +48,7 @@ def damaged(number, suffix):
 
 
 def parts_of(path, data):
-    """Return the contents in a file. An empty one has its number in its name."""
+    """Return the contents in a file. An empty file has its number in its name."""
     parts = _unwrapped(data)
     if parts is None and (named := _EMPTY_FILE.search(path)):
         return (Part(int(named[1])),)

@@ -12,8 +12,8 @@ from filemover.journal.sqlite import SqliteDatabase
 from tests.simulator.kernel import kernel
 from tests.simulator.threads import Lock
 
-# All processes share it, since none is suspended in a transaction. It is always inside an outer
-# transaction, which holds the commits that have not reached the disk.
+# All processes share this connection, since none is suspended in a transaction. It is always inside
+# an outer transaction, which holds the commits that have not reached the disk.
 connection = sqlite3.connect(":memory:", isolation_level=None, cached_statements=1000)
 connection.execute("BEGIN")
 
@@ -54,7 +54,7 @@ class MemoryDatabase(SqliteDatabase):
         return self.rows("SELECT version FROM schema_version")[0][0]
 
     def migrate(self, *_):
-        """`empty_journal` has migrated it."""
+        """Do nothing, since `empty_journal` has migrated the journal."""
 
     def close(self):
         if not self._is_read_only:
@@ -117,7 +117,7 @@ class ProcessLocks(Owners):
         return is_locked(None, owner)
 
     def require_alive(self, claim):
-        """On one host, nobody takes a living process for dead."""
+        """Do nothing, since on one host a living process is never taken for dead."""
 
     @contextmanager
     def exclusive(self, rule):

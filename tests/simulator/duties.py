@@ -20,7 +20,7 @@ class Duty:
         self.rules = [rule for rules in rules_by_version for rule in rules]
         self.rules_now = rules_by_version[-1]
         self.is_constant = is_constant
-        """Every version has taken the file."""
+        """True if every version of the rules has taken the file."""
 
     @property
     def may_remove(self):

@@ -1,7 +1,7 @@
 """The edits that an operator makes to the rules in mid-history.
 
-Each changes the rule called `name` in `rules`, and returns what it did, or None if it cannot.
-`drawer` draws new parts, and `number` has not been used in any name yet.
+Each function changes the rule called `name` in `rules`, and returns what it did, or None if it
+cannot. `drawer` draws new parts, and `number` has not been used in any name yet.
 """
 
 from copy import deepcopy
@@ -53,7 +53,7 @@ def move_archive(rules, name, drawer, number, random):
 
 
 def typo(rules, name, drawer, number, random):
-    """Spoil the rule's `match`, or undo that. The right one waits among its `vars`."""
+    """Put a typo in the rule's `match`, or undo that. The correct pattern is saved in `vars`."""
     rule = rules[name]
     if rule.get("match") == _TYPO:
         rule["match"] = rule["vars"].pop("match").split()

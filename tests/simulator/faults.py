@@ -8,7 +8,7 @@ class Cut(NamedTuple):
 
     takes_effect: bool
     is_answered: bool
-    """A server that publishes in one request then answers 500. Otherwise no reply comes."""
+    """True if a server that publishes in one request answers 500. Otherwise no reply comes."""
 
 
 class Faults:

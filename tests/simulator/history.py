@@ -32,7 +32,7 @@ _STEPS_OF_FEATURE = {
 class Step(NamedTuple):
     action: str
     seed: int
-    """For its own choices, so that taking out another step changes as little as possible."""
+    """The seed for the step's own choices, so that removing another step changes little."""
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ _SETTINGS = {
     "email": {"host": "mail.invalid", "from": "filemover@example.com"},
 }
 CONNECTIONS = {"near": "near", "alias": "near", "far": "far"}
-"""Each connection's server."""
+"""The name of each connection's server."""
 LOCAL_FOLDERS = ("disk", "link")
 """Two spellings of the folder that the server `disk` holds."""
 
@@ -163,7 +163,7 @@ class Host:
         return [f"{subject}\n{body}" for _, subject, body in rows]
 
     def write(self, text):
-        """Take what a process prints, as its standard output and error."""
+        """Record what a process prints on its standard output and standard error."""
         if text.startswith('{"time"'):
             for line in self.without_folder(text).splitlines():
                 self._ledger.note_log_line(json.loads(line))

@@ -8,7 +8,7 @@ from random import Random
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
-# It lies in the past, so that the real files in the state folder never look old.
+# The start lies in the past, so that the real files in the state folder never look old.
 START = 1_614_592_800.0
 _SECONDS_PER_CALL = 0.002
 _SECONDS_PER_READING = 0.00001
@@ -30,7 +30,7 @@ class Process:
         self.output = []
         self.signal_handlers = {}
         self.on_exit = []
-        """Frees what the operating system would free, such as locks and sessions."""
+        """Functions that free what the operating system would free, such as locks and sessions."""
 
 
 class Task(greenlet):
@@ -41,7 +41,7 @@ class Task(greenlet):
         self.process = process
         self.work = work
         self.wait_number = None
-        """Identifies its present wait, so that the timer of an earlier one does not end it."""
+        """The id of the thread's present wait, so that an earlier wait's timer does not end it."""
 
     def run(self):
         try:

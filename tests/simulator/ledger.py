@@ -30,16 +30,16 @@ class Offer:
     path: str
     file: File
     numbers: list[int]
-    """Of the contents in it."""
+    """The numbers of the contents in the file."""
     first_version: int
-    """The oldest version of the rules under which it can have been taken."""
+    """The oldest version of the rules under which the file can have been taken."""
     since: float
     """A copy counts as its delivery if it was at the destination at this time or later."""
     states: list[bytes]
-    """Each content that it has had."""
+    """Each content that the file has had."""
     came_at: float = field(default_factory=lambda: kernel.now)
     mtime: float = field(init=False)
-    """As it came, since a rename may change it."""
+    """The file's mtime when it came, since a rename may change that."""
     counts_as_new: bool = True
     is_visible: bool = True
     """False if nothing in its stamp tells it from the version before."""
@@ -84,7 +84,7 @@ class Arrival:
     at: float
     gone_at: float = math.inf
     acknowledged_to: object = None
-    """The thread that the server has told of it."""
+    """The thread to which the server has confirmed the file."""
 
     def holds(self, number):
         return (number, True) in self.parts
@@ -122,7 +122,7 @@ class Ledger:
         self.doubts = {}
         """For each id that was in doubt about a delivery, its arrival if that is known."""
         self.inheriting = set()
-        """The ids that have taken over from another, with any doubt that it had."""
+        """The ids of the transfers that have inherited another transfer's work and doubts."""
         self.kills = self.threads_killed = self.power_cuts = 0
         self.on_arrival = lambda server, arrival: None
         self._at_path = defaultdict(list)
@@ -136,7 +136,7 @@ class Ledger:
         self.families |= {rule.name: rule.family for rule in self.versions[-1]}
 
     def note_idle(self):
-        """No thread is at work, so none goes by older rules any more."""
+        """Note that no thread is at work, so that older rules are no longer in force."""
         self.oldest_in_force = len(self.versions) - 1
 
     def note_kill(self, busy_threads):
@@ -147,7 +147,7 @@ class Ledger:
         self.power_cuts += 1
 
     def note_same_stamp(self, old, new, habits):
-        """Apply the manual's limits to a file that has replaced one of the same size and time."""
+        """Apply the manual's limits to a file that has replaced another of its size and time."""
         earlier, offer = self.offers[old], self.offers[new]
         offer.is_visible = "whole_seconds" not in habits
         # A version that was never read is known only by its size and time.
@@ -202,7 +202,7 @@ class Ledger:
             self._note_offer(place, file, [part.number for part in parts])
 
     def _is_known_as_removed(self, versions):
-        """Return False if filemover has not removed the last one, or has yet to record that."""
+        """Return False if filemover has not removed the last version, or has yet to log that."""
         removed = [each for each in versions if each.gone_by == FILEMOVER]
         lines = (it for it in self.log if it["event"] == "removed")
         logged = sum(line["file"] == versions[-1].relative_path for line in lines)
@@ -217,11 +217,11 @@ class Ledger:
         )
         earlier = self._at_path[place, offer.relative_path]
         if earlier and earlier[-1].numbers == numbers and not self._is_known_as_removed(earlier):
-            # It was only away for a while. A rule that was about to remove it cannot know that.
+            # The file was only away for a while. A rule that was about to remove it cannot know.
             offer.first_version, offer.since = earlier[-1].first_version, earlier[-1].since
             rules = self.rules_reading(place)
             offer.counts_as_new = any(each.removes or "quarantine" in each.keys for each in rules)
-            # Nor can one that has taken its going for a server's handing it out once.
+            # A rule that has rescued the file, as if it were served once, cannot know either.
             offer.counts_as_new |= bool(self.logged(("rescued",), offer.relative_path))
         if place.role == "mid":
             offer.since, offer.counts_as_new = 0, True

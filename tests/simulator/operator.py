@@ -1,4 +1,4 @@
-"""Runs `retry`, `skip` and `resend`: truthfully for what he has checked, and blindly if advised."""
+"""Runs `retry`, `skip` and `resend`: truthfully after checking, or blindly when advised to."""
 
 import json
 import re
@@ -67,13 +67,13 @@ class Operator:
             self._ledger.violate("history-untrue", f"{commands} were only accepted")
 
     def resolve_all(self):
-        """Settle each doubt, and give up on the files that can never go."""
+        """Resolve each doubt, and give up on the files that can never be delivered."""
         for transfer in self._find(STUCK):
             if transfer.state == "in_doubt":
                 self._resolve(transfer)
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
-        # A rule that is no longer in the rules holds its files until he does as the log says.
+        # A deleted rule holds its files until the operator does what the log says.
         advised = " ".join(line["cause"] for line in self._ledger.log if line["event"] == "kept")
         for transfer in lookup.transfers("state <> 'done'"):
             if transfer.rule not in self._rules() and f"filemover skip {transfer.id})" in advised:
@@ -104,7 +104,7 @@ class Operator:
         advised = [f"{line.get('resolve')} {line.get('remedy')}" for line in lines]
         text = "\n".join([*self._world.host.new_notices(), *advised])
         for command in dict.fromkeys(_BULK_ADVICE.findall(text)):
-            # This one is offered for files that must not go, which only the operator can know.
+            # `--all` is offered for files that must not go, which only the operator can know.
             if "--all" not in command and set(command.split()) & set(self._rules()):
                 self._run(*command.split())
         numbers = {int(number) for _, number in _ADVICE.findall(text)}
@@ -123,7 +123,7 @@ class Operator:
         self._run(*random.choice(choices), "--rule", rule)
 
     def give_up(self, random):
-        """Skip a file or a rule's stuck files, or take up one that was skipped."""
+        """Skip a file or a rule's stuck files, or retry a file that was skipped."""
         stuck, skipped = self._find(STUCK), self._find("outcome IN ('skipped', 'left')")
         if skipped and random.random() < 0.5:
             if not any(lookup.doubts(self._world, transfer := random.choice(skipped)).values()):

@@ -29,7 +29,7 @@ class Producer:
         self._has_subfolder = any("recursive" in rule.keys for rule in rules)
         self._last_number = 0
         self._written = {}
-        """The last file that it wrote at each path."""
+        """The last file that the producer wrote at each path."""
         self._unfinished = {}
         """The paths that lack their sidecars, each with its whole content."""
         self._listed = {}
@@ -74,7 +74,7 @@ class Producer:
         return self._write(path, self._content(path, random), random)
 
     def same_stamp(self, random):
-        """Replace a file with one of the same size and time."""
+        """Replace a file with another of the same size and time."""
         if self._sidecars or not (path := self._choose_present(random, (".csv", ".pdf"))):
             return None
         old = self._server.files[path]
@@ -202,7 +202,7 @@ class Producer:
         }
 
     def note_seen(self, ready, rules, began_at):
-        """These rules have made an undisturbed scan since `ready_files` returned `ready`."""
+        """Note that these rules have made an undisturbed scan since `ready_files` gave `ready`."""
         for offer, markers in ready.items():
             taking = rules_taking(self._ledger.versions[-1], offer)
             for family in (rule.family for rule in taking if rule in rules):

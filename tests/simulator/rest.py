@@ -9,7 +9,7 @@ from tests.simulator.ledger import Violation
 from tests.simulator.routing import place_of, rules_taking
 from tests.simulator.servers import FILEMOVER, is_temporary
 
-# The engine does not yet work with these, so it only has to be safe.
+# The engine cannot yet deliver to servers with these habits, so it only has to be safe.
 _HABITS_THAT_MAY_STALL = {"redating_rename", "hidden_dot_files", "session_limit"}
 _LOSSES = {"superseded", "vanished"}
 
@@ -75,7 +75,7 @@ def _is_expected(ledger, offer, duty):
 
 
 def _lost_its_marker(ledger, offer, duty):
-    """A marker that is data can go while an edit keeps its file from every rule that waits."""
+    """Return True if the file's marker was removed as data while an edit excluded the file."""
     markers = ledger.offers_at(offer.place, f"{offer.relative_path.partition('.')[0]}.xml")
     is_gone = markers and markers[-1] is not offer and markers[-1].gone_by == FILEMOVER
     return is_gone and not duty.is_constant and duty.family not in offer.failing_under
@@ -125,7 +125,7 @@ def _missing_markers(ledger):
     if ledger.given_up or ledger.delivered_by_hand or len(ledger.versions) > 1:
         return
     if "resending" in (events := {line["event"] for line in ledger.log}) and events & _LOSSES:
-        return  # Nothing may vouch for a copy that was in doubt, and could not be made again.
+        return  # No marker may follow a copy that was in doubt, and could not be made again.
     for output in ledger.arrivals.values():
         writers = ledger.writers_of(output.place)
         # A file that has a marker's name makes the markers of its zip fail.
@@ -162,7 +162,7 @@ def _excess_doubts(world):
     if (doubts := len(ledger.doubts.keys() - ledger.inheriting)) > in_flight:
         detail = f"{doubts} files, with {in_flight} requests in flight"
         yield Violation("too-many-in-doubt", detail)
-    # A thread has one request in flight, so of the files that it has published only one can be.
+    # A thread has one request in flight, so at most one of its files can be in doubt.
     threads = Counter(each.acknowledged_to for each in {*ledger.doubts.values()} if each)
     if any(thread and files > thread.process.was_killed for thread, files in threads.items()):
         yield Violation("too-many-in-doubt", "the server had confirmed them")

@@ -59,14 +59,14 @@ class Rule:
         self.name = name
         self.keys = keys
         self.family = keys["description"]
-        """Renaming a rule, or splitting it, keeps this."""
+        """The rule's first name, which outlasts renaming and splitting."""
         self.source = _located(keys["from"])
         self.sidecars = [keys[key] for key in ("wait_for", "verify_against") if key in keys]
         self.removes = keys.get("remove_source", "true" if "archive" in keys else "") == "true"
         self.is_enabled = keys.get("enabled") != "false"
         self.runs_once = self.is_enabled and keys.get("on_demand") != "false"
         self.targets = [(_located(each["path"]), each) for each in keys["to"]]
-        """Each place that it writes to, with the keys for that place."""
+        """Each place that the rule writes to, with the keys for that place."""
         if archive := keys.get("archive"):
             options = {} if archive == "true" else archive
             path = options.get("path", "archive")
@@ -114,7 +114,7 @@ def _accepts(destination, name):
 
 
 def rules_taking(rules, offer):
-    """Return the rules of one version that get the file, be they enabled or not."""
+    """Return the rules of one version that take the file, whether or not they are enabled."""
     matching = [rule for rule in rules if rule.matches_file(offer)]
     has_specific_rule = any("match" in rule.keys for rule in matching) or any(
         rule.source == offer.place and rule.has_sidecar(offer.name) for rule in rules

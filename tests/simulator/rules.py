@@ -35,7 +35,7 @@ _RULE_CHOICES = {
     "exclude": ("*.pdf", "inv_*"),
     "match": ("*", "pay_*", "*.csv", ["*.csv", "*.pdf"], {"regex": "^(pay|inv)_"}),
 }
-# In the order in which they are applied.
+# The steps are listed in the order in which they are applied.
 _STEPS = {
     "gunzip": "gunzip",
     "unzip": "unzip",
@@ -133,7 +133,7 @@ class RuleDrawer:
         return rule
 
     def _next_rule(self, first):
-        # A chain's own folder is not one that the first rule may empty, or write in place.
+        # The first rule of a chain neither clears the middle folder nor writes there in place.
         link = {"path": self._location("mid")}
         link |= self._choose({"if_exists": ("replace", "rename", "wait")})
         first["to"][0] = link

@@ -38,7 +38,7 @@ def check_arrival(ledger, arrival):
 
 
 def _can_know_when_whole(writers, ledger, number):
-    """Without a marker or checksum file, a stalled upload to a server can look finished."""
+    """Return False if a stalled upload can look finished, as on a server without sidecars."""
     source = writers[0][0].source
     if source.role == "mid":
         return False  # The first rule of the chain has been judged for it.
@@ -133,7 +133,7 @@ def check_removal(ledger, server, file, successor):
     if successor and "overwriting_rename" in server.habits:
         return  # Such a server cannot refuse a name that is taken after the check.
     if offer and not offer.is_visible and kernel.now - offer.came_at < _AN_INSTANT:
-        return  # It came, with the same size and second, between the last look and the deletion.
+        return  # The file came, with the same size and second, just before the deletion.
     if offer and not successor:
         ledger.removed_sources.append(offer)
         check_source_removal(ledger, offer)
@@ -173,7 +173,7 @@ def _check_duties(ledger, offer, duties, is_sidecar):
 
 
 def _check_unfinished_removal(ledger, offer, duties):
-    """A writer on a server cannot be seen, so a long silence or the rule's own test must do."""
+    """Allow an open file's removal only after a long silence, or the rule's own readiness test."""
     has_own_test = any("settle" in rule.keys or rule.sidecars for it in duties for rule in it.rules)
     is_quiet = kernel.now - offer.since >= _QUIET_SECONDS
     if offer.file.is_open and not (has_own_test or is_quiet):
@@ -216,7 +216,7 @@ def _check_removal_at_target(ledger, place, file, successor):
 
 
 def _is_newer_version(ledger, arrival, successor, writers):
-    """A rule that keeps its sources replaces its own copy of an earlier version."""
+    """Return True if a rule that keeps its sources has replaced its copy of an earlier version."""
     parts = parts_of(successor.path, successor.data)
     if parts == arrival.parts or not arrival.parts[0].is_whole:
         return True

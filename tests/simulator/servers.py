@@ -26,14 +26,14 @@ class File:
     mtime: float
     author: str
     path: str = ""
-    """The last name it had that was not a temporary one."""
+    """The file's last name that was not temporary."""
     number: int = 0
     changed_at: float = 0.0
     is_open: bool = False
-    """Its author has yet to write the rest."""
+    """True while the file's author has yet to write the rest."""
     is_synced: bool = True
     token: str = ""
-    """Of the upload that made it."""
+    """The token of the upload that made the file."""
 
 
 def folder_of(path):
@@ -45,19 +45,19 @@ def is_temporary(path):
 
 
 class Unobserved:
-    """What a server tells its observer. Temporary names are left out."""
+    """An observer that ignores a server's events. Temporary names cause no events."""
 
     def appeared(self, server, file, by):
-        """A file has got a final name or, if it was written in place, its last byte."""
+        """Note that a file has got a final name or, if written in place, its last byte."""
 
     def vanished(self, server, file, by, successor):
-        """A file is gone. `successor` is the file that has replaced it, if any."""
+        """Note that a file is gone. `successor` is the file that has replaced it, if any."""
 
     def acknowledged(self, server, token):
-        """The running thread has been told that this upload has got its final name."""
+        """Note that the running thread has been told that this upload has its final name."""
 
     def reverted(self, server, file, *, is_back):
-        """A power cut has undone a file's removal, or else its appearance."""
+        """Note that a power cut has undone a file's removal, or else its appearance."""
 
 
 class Server:
@@ -68,12 +68,12 @@ class Server:
         self.files = {}
         self.folders = {""}
         self.uploads = {}
-        """Without a rename: the uploads that are yet to be completed, by token."""
+        """On an object store, the uploads that are yet to be completed, by token."""
         self.sessions = []
         self.is_published = {}
-        """For the token of each upload that was begun, whether it has got its final name."""
+        """By token, True if an upload that was begun has got its final name."""
         self.fault = None
-        """What is wrong with it until it is healed: `down`, `full` or `refusing`."""
+        """The server's fault until it is healed: `down`, `full` or `refusing`."""
         self.cuts = []
         """How the next requests that change something will fail. None lets one pass."""
         self.lost_replies = 0

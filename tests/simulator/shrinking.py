@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 _NEEDED_KEYS = ("description", "from", "to", "path")
-# The producer and the chain were drawn to fit these.
+# The producer and the chain depend on these keys.
 _PAIRED_KEYS = ("wait_for", "verify_against", "marker", "checksum", "steps")
 
 

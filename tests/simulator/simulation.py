@@ -65,7 +65,7 @@ def _play(world, history):
 
 @contextmanager
 def _without_collector():
-    """The collector would close abandoned generators at moments that no seed decides."""
+    """Turn off the garbage collector, which would close generators at unseeded moments."""
     gc.disable()
     try:
         yield
@@ -76,7 +76,7 @@ def _without_collector():
 
 @contextmanager
 def simulation():
-    """Give a `Simulation`. While it lasts, filemover's modules cannot be used in earnest."""
+    """Yield a `Simulation`. While it lasts, filemover's modules use its clock and threads."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY_DISK))).resolve()
         prepare_folder(folder)

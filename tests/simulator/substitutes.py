@@ -27,7 +27,7 @@ from filemover.system.processes import Program
 from tests.simulator import database, threads
 from tests.simulator.kernel import START, kernel
 
-# These are never reached, and are slow to import or start something when they are.
+# No history reaches these modules, which are slow to import or have side effects.
 _NOT_IMPORTED = ("__main__", ".backends.", ".cluster", ".postgres", ".testing", ".web")
 
 
@@ -100,7 +100,7 @@ def _modules():
 
 @contextmanager
 def substituted(host):
-    """Make the replacements for the length of the block. `host()` gives the present `Host`."""
+    """Make the replacements for the length of the block. `host()` returns the present `Host`."""
     modules = _modules()
     replacements = {id(real): stand_in for real, stand_in in _replacements(host)}
     memory = EntryPoint("memory", "tests.simulator.clients:MemoryConnection", "filemover.backends")

@@ -54,7 +54,7 @@ class Workers:
         return None
 
     def _is_pointless(self, random):
-        """A pass that follows straight on another costs much, and seldom shows anything."""
+        """Return True for most passes that directly follow another, which show little."""
         is_idle = len(self._ledger.story) == self._story_after_pass
         return is_idle and random.random() > _IDLE_PASS_CHANCE
 

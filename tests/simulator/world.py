@@ -62,7 +62,7 @@ class World:
             return
         ((who, actor),) = (each for each in self._actors.items() if hasattr(each[1], action))
         if actor is self._operator:
-            # What he has looked up must still be true when he acts on it.
+            # What the operator has looked up must still be true when the command runs.
             self.workers.run_until_idle()
         if done := getattr(actor, action)(kernel.random):
             self._narrate(f"{who} {done}")
@@ -100,7 +100,7 @@ class World:
             self._act("take_all")
         fruitless, earlier = 0, None
         while (left := self._make_pass()) and fruitless < _MOST_FRUITLESS_PASSES:
-            # Under `order`, each doubt that is settled lets only the next file go.
+            # Under `order`, each resolved doubt lets only the next file go.
             fruitless += len(self.ledger.arrivals) == earlier
             earlier = len(self.ledger.arrivals)
             self._operator.resolve_all()
