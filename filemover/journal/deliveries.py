@@ -117,6 +117,13 @@ class Deliveries:
             for delivery in new:
                 delivery.note_stored(_CHANGES.snapshot(delivery))
 
+    def note_published(self, transfer: int, token: str) -> None:
+        """Mark the delivery with this token as published, unless it has been resolved since."""
+        condition = "WHERE transfer = ? AND token = ? AND state = 'publishing'"
+        for delivery in self._select(condition, [transfer, token]):
+            delivery.note_published()
+            self.save([delivery])
+
     def delete(self, deliveries: Sequence[Delivery]) -> None:
         for delivery in deliveries:
             delivery.note_stored(None)

@@ -22,16 +22,7 @@ class Receipts:
 
     def note(self, claim: str, delivery: Delivery) -> None:
         with self._database.transaction(durable=False):
-            self._save([(delivery.transfer, delivery.token)])
-
-    def _save(self, receipts: list[tuple[int, str]]) -> None:
-        """Mark the deliveries with these transfer ids and tokens as published, if still open."""
-        deliveries, wanted = Deliveries(self._database), set(receipts)
-        rows = deliveries.of(list({transfer for transfer, _ in receipts}))
-        for row in rows:
-            if row.state == "publishing" and (row.transfer, row.token) in wanted:
-                row.note_published()
-        deliveries.save(rows)
+            Deliveries(self._database).note_published(delivery.transfer, delivery.token)
 
     def apply(self, claim: str) -> None:
         """Bring an abandoned claim's deliveries up to date. Call it in a transaction."""
@@ -71,7 +62,8 @@ class ReceiptFiles(Receipts):
     def apply(self, claim: str) -> None:
         with suppress(OSError):
             lines = re.findall(rb"(?m)^(\d{1,18}) ([\w-]+)\n", self._path(claim).read_bytes())
-            self._save([(int(transfer), token.decode()) for transfer, token in lines])
+            for transfer, token in lines:
+                Deliveries(self._database).note_published(int(transfer), token.decode())
 
     def close(self, claim: str, *, has_ended: bool) -> None:
         if descriptor := self._open.pop(claim, None):
