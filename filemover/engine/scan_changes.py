@@ -29,7 +29,8 @@ class ScanChanges:
         self._settles_by_time = not context.rule.sidecars and context.source.traits.writable
         self.new: list[Sighting] = []
         self.busy: list[str] = []
-        self._changed: list[tuple[KnownFile, Sighting]] = []
+        self._changed: dict[KnownFile, Sighting] = {}
+        """A listing may show a file twice if it is replaced meanwhile. It counts once here."""
         self._moved: dict[int, Transition] = {}
         self._settled: dict[int, Transition] = {}
         self._replaced: list[int] = []
@@ -107,7 +108,7 @@ class ScanChanges:
         if last.claim:
             self.busy.append(entry.path)
         else:
-            self._changed.append((last, self._sighting(entry, path, was_renamed)))
+            self._changed[last] = self._sighting(entry, path, was_renamed)
 
     def commit(self) -> None:
         context, transfers = self._context, self._transfers
@@ -122,7 +123,7 @@ class ScanChanges:
             transfers.change_unclaimed(
                 {
                     last.id: partial(Transfer.look_again, seen=it.entry.stamp, due=it.due)
-                    for last, it in self._changed
+                    for last, it in self._changed.items()
                 }
             )
         for transfer in lost:
@@ -139,27 +140,23 @@ class ScanChanges:
         """
         overwritten = {
             transfer.id: transfer
-            for last, sighting in self._changed
+            for last, sighting in self._changed.items()
             if last.state == "waiting" and not last.is_settling
             if (transfer := self._transfers.get(last.id))
             and self._is_overwritten(transfer, sighting.entry)
         }
         for number in self._transfers.already_removed(self._context.id, list(overwritten.values())):
             del overwritten[number]
-        lost, others = [], []
-        for last, sighting in self._changed:
-            if not (transfer := overwritten.get(last.id)):
-                others.append((last, sighting))
-                continue
+        lost = []
+        for last in [each for each in self._changed if each.id in overwritten]:
+            transfer, sighting = overwritten[last.id], self._changed.pop(last)
             transfer.supersede()
             transfer.note_replaced()
             transfer.finish(self._now)
-            self.new.append(
-                sighting._replace(spent_marker=transfer.marker or transfer.spent_marker)
-            )
+            marker = transfer.marker or transfer.spent_marker
+            self.new.append(sighting._replace(spent_marker=marker))
             lost.append(transfer)
         self._transfers.save(lost)
-        self._changed = others
         return lost
 
     def _is_overwritten(self, transfer: Transfer, entry: Entry) -> bool:

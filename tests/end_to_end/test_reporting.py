@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from filemover.backends.local import LocalStore
 from tests.end_to_end.failure_mailbox import Mailbox
 from tests.end_to_end.forked_commands import (
     Clock,
@@ -78,6 +79,23 @@ def test_each_queued_version_that_is_overwritten_is_reported(project, versions):
     assert outcomes(project, "b.csv") == ["superseded"] * len(versions) + ["delivered"]
     assert len(events(log, "superseded")) == len(versions)
     assert "superseded" in mail.text and "b.csv" in mail.text
+
+
+def list_each_file_twice():
+    real_list = LocalStore.list
+    LocalStore.list = lambda *arguments: [*real_list(*arguments)] * 2
+
+
+def test_an_overwritten_queued_file_that_is_listed_twice_is_superseded_once(project):
+    project.rule(order="name")
+    put_all(project, "in", {"a.csv": b"a", "b.csv": b"monday"})
+    block(project, "out")
+    once(project, status=1)
+    project.put("in/b.csv", b"tuesday")
+    with started(project, "once", prepare=list_each_file_twice) as running:
+        running.finish()
+    assert len(events(running.log, "superseded")) == 1, running.log
+    assert outcomes(project, "b.csv") == ["superseded", "waiting"]
 
 
 def test_a_queued_file_that_is_only_touched_is_not_superseded(project):
