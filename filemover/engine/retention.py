@@ -11,8 +11,7 @@ from filemover.engine.hashing import md5_of
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
-from filemover.journal.deliveries import Retained
-from filemover.journal.retention import Arrival, arrivals
+from filemover.journal.deliveries import Arrival, Retained
 from filemover.model import Entry
 from filemover.rules.location import format_location
 from filemover.text import names
@@ -81,7 +80,7 @@ def _expired(context: RuleContext, target: Target) -> list[int]:
     by_folder: dict[str, list[Retained]] = {}
     for each in deliveries.retained(context.id, target.id, now):
         by_folder.setdefault(names.split(each.path)[0], []).append(each)
-    times = arrivals(context.journal.database, context.id, target.id)
+    times = deliveries.arrivals(context.id, target.id)
     surplus: set[int] = set()
     for files in by_folder.values():
         # Another process may have pruned some meanwhile.

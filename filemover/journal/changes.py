@@ -7,20 +7,17 @@ all its columns, would cost more than moving the file.
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any
 
+from filemover.core.delivery import Delivery
+from filemover.core.transfer import Transfer
 from filemover.journal.database import Database, placeholders
 
 _MOST_VALUES = 30_000  # SQLite takes 32,766 in a statement.
 # The driver caches a compiled statement for each number of rows, and long statements are large.
 _ROWS_IN_AN_INSERT = 25
 
-
-class Record(Protocol):
-    @property
-    def stored(self) -> tuple[Any, ...] | None: ...
-
-    def note_stored(self, values: tuple[Any, ...]) -> None: ...
+Record = Transfer | Delivery
 
 
 def insert(
@@ -77,8 +74,7 @@ class Changes:
         *others, ids = [self.column(name, records) for name in (*names, *reversed(self._key))]
         sql += "".join(f"{name} = ? AND " for name in reversed(self._key[1:])) + self._key[0]
         if all(column.count(column[0]) == len(ids) for column in others):
-            database.execute(
-                f"{sql} IN ({placeholders(ids)})", [*(column[0] for column in others), *ids]
-            )
+            shared = [column[0] for column in others]
+            database.execute(f"{sql} IN ({placeholders(ids)})", [*shared, *ids])
         else:
             database.execute_many(f"{sql} = ?", list(zip(*others, ids, strict=True)))

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from filemover.core.records import Claim
-from filemover.journal.database import Database, JournalError, placeholders
+from filemover.journal.database import Database, JournalError, Table, placeholders
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
 from filemover.journal.transfers import Transfers
@@ -33,9 +33,9 @@ class Candidate(NamedTuple):
     due: float
 
 
-class Claims:
+class Claims(Table):
     def __init__(self, database: Database, owners: Owners, receipts: Receipts, host: str) -> None:
-        self._database = database
+        super().__init__(database)
         self._owners = owners
         self._receipts = receipts
         self._host = host
@@ -75,10 +75,8 @@ class Claims:
             first_scan = sql.replace("id, size, due", "found_at", 1) + " ORDER BY due, id LIMIT 1"
             sql += f" AND state <> 'done' AND found_at = ({first_scan})"
             order, values = "mtime, path", values * 2
-        rows = self._database.rows(
-            f"{sql} ORDER BY {order} LIMIT ? OFFSET ?", [*values, limit, skip]
-        )
-        return list(map(Candidate._make, rows))
+        sql += f" ORDER BY {order} LIMIT ? OFFSET ?"
+        return list(map(Candidate._make, self._database.rows(sql, [*values, limit, skip])))
 
     def take(
         self,
@@ -113,7 +111,7 @@ class Claims:
         return Claim(token, transfers)
 
     def confirm(self, token: str) -> None:
-        if not self._database.rows("SELECT 1 FROM claims WHERE token = ?", [token]):
+        if not self._any("claims WHERE token = ?", [token]):
             raise JournalError("another worker has taken over these files")
 
     def end(self, token: str) -> None:
@@ -128,14 +126,13 @@ class Claims:
         return {token for (token,) in self._database.rows("SELECT token FROM claims")}
 
     def any_open(self, rule: int) -> bool:
-        return bool(self._database.rows("SELECT 1 FROM claims WHERE rule = ? LIMIT 1", [rule]))
+        return self._any("claims WHERE rule = ?", [rule])
 
     def recover(self, rule: int) -> int:
         """Free the transfers that nobody is working on any more, and return their number."""
         freed, is_alive = 0, cache(self._owners.is_alive)
-        for token, owner in self._database.rows(
-            "SELECT token, owner FROM claims WHERE rule = ?", [rule]
-        ):
+        claims = self._database.rows("SELECT token, owner FROM claims WHERE rule = ?", [rule])
+        for token, owner in claims:
             if token in self._active or (owner != self._owners.me and is_alive(owner)):
                 continue
             with self._database.transaction():

@@ -1,7 +1,7 @@
 """The `commands` table. A row that has not succeeded is a command that started and never ended."""
 
 from filemover.core.records import CommandKey
-from filemover.journal.database import Database
+from filemover.journal.database import Table
 from filemover.text.names import from_bytes, to_bytes
 
 _OF_TRANSFER = "transfer = ? AND command = ?"
@@ -9,10 +9,7 @@ _SUCCEED = "UPDATE commands SET succeeded = 1"
 _FORGET = "DELETE FROM commands"
 
 
-class Commands:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Commands(Table):
     def of(self, transfer: int, key: CommandKey) -> dict[str, bool]:
         """Return, for each member that the command was started for, whether it succeeded."""
         sql = f"SELECT member, succeeded FROM commands WHERE {_OF_TRANSFER}"

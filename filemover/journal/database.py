@@ -124,3 +124,7 @@ class Table:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    def _any(self, source: str, values: Sequence[object]) -> bool:
+        """Return True if `source`, the part of a query after FROM, has a row."""
+        return bool(self._database.rows(f"SELECT 1 FROM {source} LIMIT 1", values))

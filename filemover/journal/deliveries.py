@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from filemover.core.delivery import Delivery, Role
 from filemover.journal.changes import Changes, insert
-from filemover.journal.database import Database, placeholders
+from filemover.journal.database import Database, Table, placeholders
 from filemover.journal.host import ALONE, Host
 from filemover.text.names import from_bytes, to_bytes
 
@@ -39,9 +39,14 @@ class Retained(NamedTuple):
     """False if later deliveries have replaced all of the transfer's files."""
 
 
-class Deliveries:
+class Arrival(NamedTuple):
+    found_at: float
+    delivered_at: float
+
+
+class Deliveries(Table):
     def __init__(self, database: Database, host: Host = ALONE) -> None:
-        self._database = database
+        super().__init__(database)
         self._host = host
 
     def _select(self, rest: str, values: Sequence[object]) -> list[Delivery]:
@@ -75,23 +80,20 @@ class Deliveries:
 
     def has_sidecar(self, rule: int, target: str, name: str, md5: str) -> bool:
         """Return True if this version of a sidecar is in the archive or the quarantine."""
-        sql = (
-            "SELECT 1 FROM deliveries WHERE role IN ('archive', 'quarantine')"
-            " AND LENGTH(member) > 0 AND rule = ? AND md5 = ? AND target = ? AND member = ?"
-            " AND state IN ('publishing', 'published', 'delivered') LIMIT 1"
+        return self._any(
+            "deliveries WHERE role IN ('archive', 'quarantine') AND LENGTH(member) > 0"
+            " AND rule = ? AND md5 = ? AND target = ? AND member = ?"
+            " AND state IN ('publishing', 'published', 'delivered')",
+            [rule, md5, target, to_bytes(name)],
         )
-        return bool(self._database.rows(sql, [rule, md5, target, to_bytes(name)]))
 
     def any_unfinished_at(self, rule: int, targets: Sequence[str]) -> bool:
         """Return True if an undelivered transfer has published something at one of the targets."""
-        return bool(
-            self._database.rows(
-                "SELECT 1 FROM transfers JOIN deliveries ON deliveries.transfer = transfers.id"
-                " WHERE transfers.rule = ? AND transfers.state <> 'done' AND outcome IS NULL"
-                f" AND deliveries.state <> 'staging' AND target IN ({placeholders(targets)})"
-                " LIMIT 1",
-                [rule, *targets],
-            )
+        return self._any(
+            "transfers JOIN deliveries ON deliveries.transfer = transfers.id"
+            " WHERE transfers.rule = ? AND transfers.state <> 'done' AND outcome IS NULL"
+            f" AND deliveries.state <> 'staging' AND target IN ({placeholders(targets)})",
+            [rule, *targets],
         )
 
     def retained(self, rule: int, target: str, delivered_before: float) -> list[Retained]:
@@ -108,6 +110,16 @@ class Deliveries:
             [rule, delivered_before, target],
         )
         return [Retained(row[0], from_bytes(row[1]), row[2], bool(row[3])) for row in rows]
+
+    def arrivals(self, rule: int, target: str) -> dict[int, Arrival]:
+        """Return when each transfer with a file at the target was found, and when delivered."""
+        rows = self._database.rows(
+            "SELECT transfers.id, found_at, MAX(delivered_at) FROM deliveries"
+            " JOIN transfers ON deliveries.transfer = transfers.id"
+            " WHERE deliveries.rule = ? AND ours = 1 AND target = ? GROUP BY transfers.id",
+            [rule, target],
+        )
+        return {transfer: Arrival(*times) for transfer, *times in rows}
 
     def save(self, deliveries: Sequence[Delivery]) -> None:
         _CHANGES.update(self._database, [each for each in deliveries if each.stored])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from filemover.journal.database import Database, placeholders
+from filemover.journal.database import Table, placeholders
 
 
 class DestinationRecord(NamedTuple):
@@ -33,10 +33,7 @@ _COLUMNS = ", ".join(DestinationRecord._fields)
 _Similarity = Callable[[DestinationRecord], object]
 
 
-class Destinations:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Destinations(Table):
     def of(self, rule: int) -> list[DestinationRecord]:
         sql = f"SELECT {_COLUMNS} FROM destinations WHERE rule = ? ORDER BY is_current DESC, id"
         return list(map(DestinationRecord._make, self._database.rows(sql, [rule])))
@@ -92,10 +89,8 @@ def _recognise(
             free = [each for each in stored if each not in known.values()]
             unpaired = [each for number, each in enumerate(wanted) if number not in known]
             candidates = _similar(record, free, similarity)
-            is_exact = similarity is similarities[0]
-            if candidates and (
-                is_exact or len(candidates + _similar(record, unpaired, similarity)) == 2
-            ):
+            is_only_pair = len(candidates + _similar(record, unpaired, similarity)) == 2
+            if candidates and (similarity is similarities[0] or is_only_pair):
                 known[index] = candidates[0]
     return known
 
@@ -103,6 +98,4 @@ def _recognise(
 def _similar(
     record: DestinationRecord, others: Sequence[DestinationRecord], similarity: _Similarity
 ) -> list[DestinationRecord]:
-    return [
-        each for each in others if similarity(each) == similarity(record) and each.is_at(record)
-    ]
+    return [it for it in others if similarity(it) == similarity(record) and it.is_at(record)]

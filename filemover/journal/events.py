@@ -29,6 +29,7 @@ class Event(NamedTuple):
 
 
 _COLUMNS = ", ".join(Event._fields)
+_INSERT = f"INSERT INTO events ({_COLUMNS}) VALUES ({placeholders(Event._fields)})"
 
 
 class Events(Table):
@@ -47,16 +48,12 @@ class Events(Table):
             [now, step, cause, rule, transfer],
         )
         if not is_repeat:
-            self._add(Event(rule, transfer, "failure", now, now, 1, "", step, cause))
+            event = Event(rule, transfer, "failure", now, now, 1, "", step, cause)
+            self._database.execute(_INSERT, event)
 
     def add_action(self, rule: int, transfer: int, action: Action, actor: str, path: str) -> None:
         now, actor, path = time.time(), printable(actor), printable(path)
-        self._add(Event(rule, transfer, action, now, now, 1, actor, "", path))
-
-    def _add(self, event: Event) -> None:
-        self._database.execute(
-            f"INSERT INTO events ({_COLUMNS}) VALUES ({placeholders(event)})", event
-        )
+        self._database.execute(_INSERT, Event(rule, transfer, action, now, now, 1, actor, "", path))
 
     def prune(self, rule: int, before: float) -> None:
         self._database.execute("DELETE FROM events WHERE rule = ? AND last_at < ?", [rule, before])

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from filemover.core.delivery import Role
-from filemover.journal.database import Database, placeholders
+from filemover.journal.database import Table, placeholders
 
 
 class FolderRecord(NamedTuple):
@@ -23,10 +23,7 @@ class FolderRecord(NamedTuple):
 _COLUMNS = ", ".join(FolderRecord._fields)
 
 
-class Folders:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Folders(Table):
     def all(self) -> list[FolderRecord]:
         sql = f"SELECT {_COLUMNS} FROM folders ORDER BY rule, role, connection, path"
         return list(map(FolderRecord._make, self._database.rows(sql)))

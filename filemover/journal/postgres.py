@@ -168,11 +168,10 @@ class PostgresDatabase(Database):
         try:
             yield
         except psycopg.Error as error:
+            cause = self._explain(error)
             if self.connection.closed:
-                raise JournalUnreachable(
-                    self._explain(error), "work resumes when it is back"
-                ) from None
-            raise JournalError(self._explain(error), _REMEDIES.get(type(error), "")) from None
+                raise JournalUnreachable(cause, "work resumes when it is back") from None
+            raise JournalError(cause, _REMEDIES.get(type(error), "")) from None
 
     def _explain(self, error: psycopg.Error) -> str:
         reason = str(error).partition("\n")[0].removeprefix("connection failed: ")

@@ -10,15 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from filemover.core.delivery import Delivery
-from filemover.journal.database import Database
+from filemover.journal.database import Database, Table
 from filemover.journal.deliveries import Deliveries
 
 
-class Receipts:
+class Receipts(Table):
     """Commits each receipt, so that every host sees it."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def note(self, claim: str, delivery: Delivery) -> None:
         with self._database.transaction(durable=False):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from filemover.core.records import Sighting
 from filemover.core.transfer import Transfer
 from filemover.journal.changes import Changes, insert
-from filemover.journal.database import Database, placeholders
+from filemover.journal.database import Table, placeholders
 from filemover.model import Entry
 from filemover.text.names import from_bytes, printable, to_bytes
 
@@ -56,10 +56,7 @@ class KnownFile(NamedTuple):
     """True if the transfer waits, and its file has not yet been seen to be ready."""
 
 
-class Transfers:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Transfers(Table):
     def select(self, condition: str, values: Sequence[object] = ()) -> list[Transfer]:
         rows = self._database.rows(f"SELECT {_COLUMNS} FROM transfers WHERE {condition}", values)
         return list(map(_from_row, rows))
@@ -76,10 +73,6 @@ class Transfers:
         for start in range(0, len(ids), _PAGE):
             page = list(ids[start : start + _PAGE])
             yield self.select(f"id IN ({placeholders(page)}) ORDER BY id", page)
-
-    def _exists(self, condition: str, values: Sequence[object]) -> bool:
-        sql = f"SELECT 1 FROM transfers WHERE {condition} LIMIT 1"
-        return bool(self._database.rows(sql, values))
 
     def known(self, rule: int, keys: Sequence[str]) -> dict[str, KnownFile]:
         rows = self._database.rows(
@@ -147,18 +140,18 @@ class Transfers:
     def has_used_marker(self, rule: int, key: str, marker: str) -> bool:
         """Return True if the marker with this stamp came with a removed file of this key."""
         condition = "rule = ? AND key = ? AND marker = ? AND source_state = 'removed'"
-        return self._exists(condition, [rule, to_bytes(key), marker])
+        return self._any(f"transfers WHERE {condition}", [rule, to_bytes(key), marker])
 
     def any_unfinished(self, rule: int) -> bool:
-        return self._exists("rule = ? AND state <> 'done'", [rule])
+        return self._any("transfers WHERE rule = ? AND state <> 'done'", [rule])
 
     def any_found_after(self, rule: int, moment: float) -> bool:
         """Return True if a file that came after `moment` is still to be delivered."""
         is_open = "state <> 'done' AND outcome IS NULL AND resends IS NULL"
-        return self._exists(f"rule = ? AND {is_open} AND found_at > ?", [rule, moment])
+        return self._any(f"transfers WHERE rule = ? AND {is_open} AND found_at > ?", [rule, moment])
 
     def any_quiet(self, rule: int, now: float) -> bool:
-        return self._exists(_HAS_BEEN_QUIET, [rule, now])
+        return self._any(f"transfers WHERE {_HAS_BEEN_QUIET}", [rule, now])
 
     def unfinished_totals(self, rule: int) -> dict[str, tuple[int, int]]:
         """Return the numbers of files and bytes in each state but `done`."""
@@ -205,15 +198,13 @@ class Transfers:
 
     def add_resend(self, original: Transfer, connection: str, copy: Entry, now: float) -> int:
         """Add a transfer that delivers `copy` as if it were the original's source."""
+        key, source = to_bytes(copy.key), to_bytes(copy.path)
         (row,) = self._database.rows(
             "INSERT INTO transfers (rule, connection, key, source, path, size, mtime, mode, md5,"
             " stamp, seen, found_at, due, taken_at, origin, resends)"
             " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, 'resend',"
             " id FROM transfers WHERE id = ? RETURNING id",
-            [
-                *(connection, to_bytes(copy.key), to_bytes(copy.path), copy.stamp, copy.stamp),
-                *(now, now, original.id),
-            ],
+            [connection, key, source, copy.stamp, copy.stamp, now, now, original.id],
         )
         return int(row[0])
 
