@@ -140,7 +140,7 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
             return store.staged(upload) is not None
     except MoverError as error:
         if delivery.state == "published":  # `_discard` reports the other states.
-            leftovers.report(context, delivery, error)
+            leftovers.report(context, delivery, error.cause)
         return False
 
 
@@ -166,7 +166,7 @@ def _discard(context: RuleContext, deliveries: list[Delivery]) -> None:
             with context.pool(each.connection).store() as store:
                 store.sync_folders([names.split(each.path)[0]])
         except MoverError as error:
-            leftovers.report(context, each, error)
+            leftovers.report(context, each, error.cause)
 
 
 def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
 from filemover.engine.pacing import backoff
-from filemover.engine.throttled import throttled
+from filemover.engine.throttled import Throttled
 from filemover.errors import (
     AmbiguousReply,
     LoginRefused,
@@ -19,6 +19,7 @@ from filemover.errors import (
     NotFound,
     Unreachable,
 )
+from filemover.model import Entry
 from filemover.rules.location import LOCAL
 
 _PING_AFTER_IDLE = 2.0
@@ -54,6 +55,10 @@ class ConnectionPool:
 
     def store(self, *, reserved: bool = False) -> AbstractContextManager[Store]:
         return self._shared or self._borrow(reserved)
+
+    def stat(self, path: str, key: str | None = None, *, reserved: bool = False) -> Entry | None:
+        with self.source(reserved=reserved) as source:
+            return source.stat(path, key)
 
     def name_lock(self, path: str) -> AbstractContextManager[object]:
         """Return the lock for writing a final name, as some servers cannot refuse a taken name."""
@@ -135,7 +140,8 @@ class ConnectionPool:
                 raise NeedsOperator(error.cause, error.remedy) from None
             raise
         self._has_logged_in = True
-        return throttled(client, self.traits, self.throttle) if self.throttle else client
+        throttle = self.throttle
+        return cast("Source", Throttled(client, self.traits, throttle)) if throttle else client
 
     def _give_back(self, client: Source, error: BaseException | None) -> None:
         if isinstance(error, MoverError) and error.connection is None:
@@ -178,6 +184,17 @@ class ConnectionPool:
         error = kind(last.cause, last.remedy)
         error.connection = self.name
         return error
+
+
+@contextmanager
+def unless_denied() -> Iterator[None]:
+    """Leave the block if the server denies the request, but let a refused login raise."""
+    try:
+        yield
+    except LoginRefused:
+        raise
+    except NeedsOperator:
+        return
 
 
 @contextmanager

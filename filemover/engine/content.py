@@ -94,7 +94,6 @@ class SourceContent:
 
     def require_md5(self, md5: str) -> None:
         """Raise StartOver if a resumed read's MD5 differs from an earlier read's or the store's."""
-        with self.pool.source(reserved=self.reserved) as source:
-            now = source.stat(self.entry.path, self.entry.key)
+        now = self.pool.stat(self.entry.path, self.entry.key, reserved=self.reserved)
         if {self.md5, now.md5 if now else None} - {None, md5}:
             raise StartOver(f"the pieces of {self.entry.path} do not have its MD5")

@@ -3,7 +3,7 @@
 import os
 
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import NeedsOperator, from_os_error
+from filemover.errors import NeedsOperator, os_errors
 from filemover.rules.location import LOCAL, Location
 
 
@@ -22,10 +22,8 @@ def require(context: RuleContext, location: Location) -> None:
     if location.connection != LOCAL:
         return
     rules = context.journal.rules
-    try:
+    with os_errors(f"look at {location.root}"):
         present = _mount_point(location.root)
-    except OSError as error:
-        raise from_os_error(error, f"look at {location.root}") from None
     recorded = rules.mount_point(context.id, location.root)
     if present == recorded:
         return

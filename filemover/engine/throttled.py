@@ -11,16 +11,12 @@ from filemover.model import Chunks, Entry
 from filemover.system.streams import sliced
 
 
-def throttled(client: Source, traits: Traits, throttle: Throttle) -> Source:
-    client.chunk_size = throttle.piece
-    return cast("Source", _Throttled(cast("Store", client), traits, throttle))
-
-
-class _Throttled:
+class Throttled:
     """Paces the calls that carry content, and passes the others on."""
 
-    def __init__(self, client: Store, traits: Traits, throttle: Throttle) -> None:
-        self._client = client
+    def __init__(self, client: Source, traits: Traits, throttle: Throttle) -> None:
+        client.chunk_size = throttle.piece
+        self._client = cast("Store", client)
         self._traits = traits
         self._throttle = throttle
 

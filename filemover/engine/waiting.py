@@ -99,12 +99,10 @@ def _adopt_version(context: RuleContext, transfer: Transfer, entry: Entry) -> No
 
 
 def _stat_source(context: RuleContext, transfer: Transfer) -> Entry | None:
-    with context.pool(transfer.connection).source() as source:
-        return source.stat(transfer.source, transfer.key)
+    return context.pool(transfer.connection).stat(transfer.source, transfer.key)
 
 
 def _stat_sidecar(context: RuleContext, transfer: Transfer, template: Template) -> Entry | None:
     now = datetime.fromtimestamp(transfer.taken_at or time.time(), context.zone)
     path = sidecar_path(context.rule, template, transfer.entry, transfer.path, now)
-    with context.pool(transfer.connection).source() as source:
-        return source.stat(path)
+    return context.pool(transfer.connection).stat(path)

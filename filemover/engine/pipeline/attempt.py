@@ -15,7 +15,7 @@ from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.checkpoints import LARGE
 from filemover.engine.pipeline.download import Download
-from filemover.errors import MoverError, as_mover_error
+from filemover.errors import MoverError, NameTaken, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.model import Chunks, Entry, Item
 from filemover.rules.location import LOCAL
@@ -69,6 +69,13 @@ class Attempt:
         if (content.size or 0) >= LARGE and not content.resumer and Download.can_use(content):
             content.resumer = Download(self.batch, self.transfer, content, self.partials)
         return Item(names.confined(self.transfer.path), content.open, content.size)
+
+    def stat_source(self) -> Entry | None:
+        """Return the source's present entry, or None if no file has its name."""
+        transfer = self.transfer
+        with suppress(NameTaken):
+            return self.context.pool(transfer.connection).stat(transfer.source, transfer.key)
+        return None
 
     def is_source(self, item: Item) -> bool:
         return item.open == self.content.open

@@ -72,8 +72,7 @@ def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceConte
     """Check whether the source is still there after its download. If not, flush the only copy."""
     context = batch.context
     try:
-        with content.pool.source(reserved=content.reserved) as source:
-            entry = source.stat(transfer.source, transfer.key)
+        entry = content.pool.stat(transfer.source, transfer.key, reserved=content.reserved)
     except MoverError:
         return
     if entry is None or entry.stamp == transfer.stamp:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from filemover.errors import from_os_error
+from filemover.errors import os_errors
 from filemover.model import Chunks, Item
 from filemover.system.spool_space import SpoolFull, require_space
 from filemover.text import names
@@ -68,7 +68,5 @@ def _require_space(path: Path, size: int) -> None:
 
 
 def _make(folder: Path) -> None:
-    try:
+    with os_errors(f"make the spool folder {folder}"):
         folder.mkdir(0o700, exist_ok=True)
-    except OSError as error:
-        raise from_os_error(error, f"make the spool folder {folder}") from None

@@ -1,8 +1,9 @@
 """Examines a store to learn what became of a publication whose reply is unknown."""
 
+from filemover.engine.connection_pool import unless_denied
 from filemover.engine.hashing import md5_of
 from filemover.engine.pipeline.deliver.copies import Copy
-from filemover.errors import LoginRefused, NeedsOperator, NotReady
+from filemover.errors import NotReady
 
 
 def is_staged(copy: Copy) -> bool:
@@ -17,25 +18,21 @@ def is_staged(copy: Copy) -> bool:
 
 def has_arrived(copy: Copy) -> bool:
     """Return True if the file at the final name is ours, and note how that was shown."""
-    delivery, entry = copy.delivery, None
+    delivery, target, entry, is_read = copy.delivery, copy.target, None, False
     try:
-        with copy.pool.store() as store:
+        with unless_denied(), copy.pool.store() as store:
             entry = store.stat(delivery.path)
             if entry is None or entry.size != delivery.size or md5_of(store, entry) != delivery.md5:
                 return False
-        proof = "read-back"
-    except LoginRefused:
-        raise
+            is_read = True
     except NotReady:
         return False
-    except NeedsOperator:
-        # If the server denies reads, a file of the right size at a name that was free is ours.
-        target = copy.target
-        if not (entry and target and target.options.verify != "md5") or delivery.replaces:
-            return False
-        proof = "size"
+    # If the server denies reads, a file of the right size at a name that was free is ours.
+    size_is_enough = target and target.options.verify != "md5" and not delivery.replaces
+    if not (is_read or (entry and size_is_enough)):
+        return False
     if delivery.verified == "none":
-        delivery.note_verified(proof)
+        delivery.note_verified("read-back" if is_read else "size")
     return True
 
 
@@ -43,8 +40,5 @@ def is_previous_file_still_there(copy: Copy) -> bool:
     """Return True if the rule's previous file is still there, which suggests no eager consumer."""
     delivery, deliveries = copy.delivery, copy.attempt.context.journal.deliveries
     previous = deliveries.last_to(delivery.rule, delivery.target, delivery.role)
-    if previous is None:
-        return False
-    with copy.pool.store() as store:
-        entry = store.stat(previous.path)
-    return entry is not None and entry.size == previous.size
+    entry = copy.pool.stat(previous.path) if previous else None
+    return bool(previous and entry and entry.size == previous.size)

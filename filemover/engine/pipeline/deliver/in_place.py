@@ -1,37 +1,22 @@
 """`atomic: false`: writes under the final name, and recognises the fragment of a broken upload."""
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain
 
 from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
+from filemover.engine.connection_pool import unless_denied
 from filemover.engine.content import SourceContent
 from filemover.engine.hashing import HashingReader, hash_stream
 from filemover.engine.pipeline.deliver.copies import Copy
-from filemover.errors import (
-    LoginRefused,
-    MoverError,
-    NameTaken,
-    NeedsOperator,
-    NotReady,
-    Unreachable,
-)
+from filemover.errors import LoginRefused, MoverError, NameTaken, NotReady, Unreachable
 from filemover.model import Chunks, Entry, Item
-from filemover.system.streams import Cut
+from filemover.system.streams import Cut, md5_of
 
 _HEAD = 32 * 1024
 
 
-def send(
-    copy: Copy,
-    store: Store,
-    chunks: Chunks,
-    sent: HashingReader | SourceContent,
-    *,
-    replaces_any: bool,
-) -> None:
+def send(copy: Copy, store: Store, chunks: Chunks, sent: HashingReader | SourceContent) -> None:
     """Commit the intent and upload `chunks`, whose size and MD5 `sent` has once they end."""
     delivery, upload, commits = copy.delivery, copy.upload, copy.attempt.batch.commits
     # Reading starts first, so that an unreadable source leaves the final name untouched.
@@ -57,7 +42,7 @@ def send(
     if second is None:
         delivery.note_content(sent.size, sent.md5)
     head = first[:_HEAD]
-    delivery.begin_publishing(f"{upload.size or 0} {len(head)} {_md5(head)}")
+    delivery.begin_publishing(f"{upload.size or 0} {len(head)} {md5_of([head])}")
     commits.commit_intent([delivery])
     try:
         store.stage(upload, chain([first], rest()))
@@ -65,6 +50,7 @@ def send(
         may_be_whole = all_read and isinstance(error, Unreachable)
         if delivery.state == "publishing" and not may_be_whole:
             # If a file was to be replaced, that file may still be at the name.
+            replaces_any = copy.target and copy.target.options.if_exists == "replace"
             if replaces_any or isinstance(error, NameTaken | LoginRefused):
                 delivery.withdraw()
             else:
@@ -84,20 +70,17 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
     if 0 < int(size) <= (entry.size or 0):
         return False
     try:
-        with closing(store.read(entry)) as chunks:
+        with unless_denied(), closing(store.read(entry)) as chunks:
             head = b"".join(Cut(chunks, int(length)))
+            return md5_of([head]) == md5 if len(head) == int(length) else None
     except NotReady:
         return False
-    except LoginRefused:
-        raise
-    except NeedsOperator:
-        return int(size) > 0  # A server that denies reads shows only that the file is shorter.
-    return _md5(head) == md5 if len(head) == int(length) else None
+    return int(size) > 0  # A server that denies reads shows only that the file is shorter.
 
 
 def was_cut_short(copy: Copy) -> bool:
     """Return True if our fragment is at the final name, so the whole file never arrived."""
-    with _unless_refused(), copy.pool.store() as store:
+    with unless_denied(), copy.pool.store() as store:
         entry = store.stat(copy.delivery.path)
         return bool(entry and is_fragment(copy.delivery, store, entry))
     return False
@@ -106,7 +89,7 @@ def was_cut_short(copy: Copy) -> bool:
 def may_overwrite(copy: Copy, item: Item) -> bool:
     """Return True if the file at the final name is our fragment, which could not be removed."""
     theirs = None
-    with _unless_refused(), copy.pool.store() as store:
+    with unless_denied(), copy.pool.store() as store:
         entry = store.stat(copy.delivery.path)
         verdict = is_fragment(copy.delivery, store, entry) if entry else False
         if verdict is not None:
@@ -117,19 +100,4 @@ def may_overwrite(copy: Copy, item: Item) -> bool:
     copy.attempt.fetch_if_small()
     with closing(item.open()) as chunks:
         start = Cut(chunks, theirs.size)
-        return hash_stream(each for each in start).md5 == theirs.md5 and any(start.rest())
-
-
-@contextmanager
-def _unless_refused() -> Iterator[None]:
-    """Leave the block if the server denies the request, but let a refused login raise."""
-    try:
-        yield
-    except LoginRefused:
-        raise
-    except NeedsOperator:
-        return
-
-
-def _md5(content: bytes) -> str:
-    return hashlib.md5(content, usedforsecurity=False).hexdigest()
+        return md5_of(start) == theirs.md5 and any(start.rest())

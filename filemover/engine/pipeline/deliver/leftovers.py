@@ -7,9 +7,8 @@ from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.in_place import is_fragment
 from filemover.engine.pipeline.download import Download
-from filemover.engine.pipeline.prepare.rescue import is_gone
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import LoginRefused, MoverError, NeedsOperator
+from filemover.errors import LoginRefused, NeedsOperator
 from filemover.rules.location import format_location
 from filemover.system.streams import write_file
 
@@ -32,13 +31,13 @@ def remove(
     except LoginRefused:
         raise
     except NeedsOperator as error:
-        report(context, delivery, error)
+        report(context, delivery, error.cause)
         return False
 
 
-def report(context: RuleContext, delivery: Delivery, error: MoverError) -> None:
+def report(context: RuleContext, delivery: Delivery, cause: str) -> None:
     to = format_location(delivery.connection, delivery.path)
-    context.log.warning("leftover", id=delivery.transfer, to=to, cause=error.cause)
+    context.log.warning("leftover", id=delivery.transfer, to=to, cause=cause)
 
 
 def salvage(copy: Copy) -> None:
@@ -54,7 +53,7 @@ def salvage(copy: Copy) -> None:
     has_download = isinstance(content.resumer, Download) and content.resumer.is_whole
     is_same = copy.delivery.md5 == md5 and copy.pool.traits.file_system
     is_secured = only_copy.path_of(journal, transfer.id).exists()
-    if is_secured or not (has_download or is_same) or not is_gone(attempt):
+    if is_secured or not (has_download or is_same) or attempt.stat_source():
         return
     if has_download:
         attempt.fetch()

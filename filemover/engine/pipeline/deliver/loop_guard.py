@@ -84,9 +84,8 @@ def refuse_staged(copy: Copy) -> None:
 
 def _shows_in_source(copy: Copy) -> bool:
     attempt, name = copy.attempt, names.split(staging_path(copy.upload))[1]
-    with attempt.content.pool.source() as source:
-        folder = names.split(attempt.transfer.source)[0]
-        return source.stat(names.join(folder, name)) is not None
+    folder = names.split(attempt.transfer.source)[0]
+    return attempt.content.pool.stat(names.join(folder, name)) is not None
 
 
 def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:

@@ -7,13 +7,14 @@ from itertools import count
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
+from filemover.engine.connection_pool import unless_denied
 from filemover.engine.hashing import hash_stream, md5_of
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
 from filemover.engine.pipeline.deliver import loop_guard
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.targets import Target
-from filemover.errors import LoginRefused, NameTaken, NeedsOperator, NotFound, NotReady, TryLater
+from filemover.errors import NameTaken, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.model import Entry, Item
 from filemover.rules.location import format_location
 from filemover.text import names
@@ -31,6 +32,7 @@ def choose_name(
         and _find_first_copy(attempt, target, delivery)
     ):
         return
+    pool = attempt.context.pool_of(target)
     may_share = policy != "rename" or delivery.role == "marker"
     for number in count():
         if number:
@@ -41,10 +43,7 @@ def choose_name(
             _refuse_output_name(attempt, delivery)
             delivery.allow_replacing()
             return
-        entry = None
-        if delivery.path not in free:
-            with attempt.context.pool_of(target).store() as store:
-                entry = store.stat(delivery.path)
+        entry = None if delivery.path in free else pool.stat(delivery.path)
         if entry is None:
             if policy == "replace":
                 delivery.allow_replacing()
@@ -210,15 +209,12 @@ class _NameConflict:
 
     def _remove(self) -> bool:
         """Remove the file, as some servers cannot rename over it. Return False if denied."""
-        try:
+        with unless_denied():
             with suppress(NotFound, NotReady), self._pool.store() as store:
                 self._attempt.batch.fence()
                 store.delete(self._entry)
-        except LoginRefused:
-            raise
-        except NeedsOperator:
-            return False
-        return True
+            return True
+        return False
 
     def _is_output(self) -> bool:
         last = self._last
@@ -287,5 +283,4 @@ class _NameConflict:
         if earlier.key == transfer.key or earlier.source != transfer.source:
             return earlier.key == transfer.key
         # On Drive a new key means either a new upload of the file, or a second file of that name.
-        with self._attempt.content.pool.source() as source:
-            return source.stat(earlier.source, earlier.key) is None
+        return self._attempt.content.pool.stat(earlier.source, earlier.key) is None

@@ -1,7 +1,8 @@
 """Plans the `checksum` and `marker` files that are written after an output."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from filemover.core.delivery import Delivery, Role
 from filemover.engine.hashing import HashingReader
@@ -10,7 +11,8 @@ from filemover.engine.pipeline.checksums import algorithm_of, checksum_line, hex
 from filemover.engine.pipeline.deliver.copies import PlannedOutput
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
-from filemover.model import Chunks, Item
+from filemover.model import CHUNK_SIZE, Item
+from filemover.system.streams import blocks
 from filemover.text import names
 from filemover.text.templates import Template
 
@@ -32,7 +34,7 @@ class OutputSidecars:
             text = self._checksum(attempt, output) if self._role == "checksum" else b""
             if text is None:
                 continue
-            item = Item(name, _opener(text), len(text), output.member)
+            item = Item(name, partial(blocks, [text], CHUNK_SIZE), len(text), output.member)
             path = names.join(folder, names.confined(self._template.render(attempt.values(item))))
             if self._role == "checksum" or path not in self._paths:  # Outputs may share a marker.
                 self._paths.add(path)
@@ -82,10 +84,3 @@ def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
         "write its checksum file by hand, and run filemover skip --delivered "
         f"{attempt.transfer.id}",
     )
-
-
-def _opener(content: bytes) -> Callable[[], Chunks]:
-    def open_content() -> Chunks:
-        yield content
-
-    return open_content

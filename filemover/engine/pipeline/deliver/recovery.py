@@ -2,11 +2,10 @@
 
 from filemover.core.delivery import Delivery
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.deliver import evidence, in_place, publishing
+from filemover.engine.pipeline.deliver import evidence, in_place, leftovers, publishing
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.name_conflicts import is_from_later_file
 from filemover.errors import InDoubt
-from filemover.rules.location import format_location
 
 
 def open_deliveries(attempts: list[Attempt]) -> list[tuple[Attempt, Delivery]]:
@@ -31,11 +30,9 @@ def copies_by_target(deliveries: list[tuple[Attempt, Delivery]]) -> list[list[Co
 
 def _forget_unreachable(attempt: Attempt, delivery: Delivery) -> None:
     """Drop a hidden copy that can no longer be removed, so that it does not hold up the file."""
-    context, to = attempt.context, format_location(delivery.connection, delivery.path)
-    cause = "its connection is no longer in the rules"
-    context.log.warning("leftover", id=delivery.transfer, to=to, cause=cause)
+    leftovers.report(attempt.context, delivery, "its connection is no longer in the rules")
     with attempt.batch.lazy_commit():
-        context.journal.deliveries.delete([delivery])
+        attempt.context.journal.deliveries.delete([delivery])
     del attempt.deliveries[delivery.key]
 
 

@@ -61,9 +61,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     with closing(copy.digested(chunks) if options.checksum else chunks) as chunks:
         if upload.in_place:
             with copy.pool.name_lock(upload.path):
-                in_place.send(
-                    copy, store, chunks, sent, replaces_any=options.if_exists == "replace"
-                )
+                in_place.send(copy, store, chunks, sent)
         else:
             store.stage(upload, chunks)
     delivery.note_content(sent.size, sent.md5)

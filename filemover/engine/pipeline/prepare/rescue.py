@@ -7,7 +7,7 @@ from filemover.engine.content import SourceContent
 from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.errors import MoverError, NameTaken
+from filemover.errors import MoverError
 from filemover.rules.location import LOCAL
 from filemover.system.streams import read_file
 
@@ -35,15 +35,8 @@ def drop_unneeded_download(attempt: Attempt) -> None:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
 
 
-def is_gone(attempt: Attempt) -> bool:
-    transfer = attempt.transfer
-    with attempt.content.pool.source() as source, suppress(NameTaken):
-        return source.stat(transfer.source, transfer.key) is None
-    return True
-
-
 def _rescue_or_drop(attempt: Attempt) -> None:
-    if not attempt.transfer.resends and (attempt.transfer.served_once or is_gone(attempt)):
+    if not attempt.transfer.resends and (attempt.transfer.served_once or not attempt.stat_source()):
         with suppress(OSError):
             _rescue(attempt)
     else:
@@ -68,8 +61,7 @@ def _rescue(attempt: Attempt) -> None:
     attempt.batch.commits.commit_only_copy(transfer)
     download.unlink()
     attempt.has_download = False
-    with disk.source() as source:
-        entry = source.stat(str(path))
+    entry = disk.stat(str(path))
     assert entry
     transfer.set_stamp(entry.stamp)
     attempt.content = SourceContent(context, disk, entry, md5)

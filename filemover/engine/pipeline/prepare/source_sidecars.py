@@ -74,8 +74,7 @@ def _path(attempt: Attempt, template: Template) -> str:
 
 
 def _stat(attempt: Attempt, template: Template) -> Entry | None:
-    with attempt.content.pool.source() as source:
-        return source.stat(_path(attempt, template))
+    return attempt.content.pool.stat(_path(attempt, template))
 
 
 def _use_marker(attempt: Attempt, marker: Entry) -> None:
@@ -86,8 +85,7 @@ def _use_marker(attempt: Attempt, marker: Entry) -> None:
         name = names.split(marker.path)[1]
         raise AwaitsSidecar(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
-    with attempt.content.pool.source() as source:
-        now = source.stat(transfer.source, transfer.key)
+    now = attempt.content.pool.stat(transfer.source, transfer.key)
     if now is None or now.stamp != transfer.stamp:
         raise SourceChanged(f"{transfer.source} has changed")
     transfer.note_settled(marker.stamp)

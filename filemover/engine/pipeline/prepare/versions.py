@@ -8,12 +8,11 @@ from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.listing import QUIET_SECONDS, quiet_at, ready_at
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.checksums import hex_digest
 from filemover.engine.pipeline.prepare import source_sidecars
 from filemover.engine.pipeline.results import Ended
-from filemover.errors import NameTaken, NotReady
+from filemover.errors import NotReady
 from filemover.model import Entry
-from filemover.system.streams import Cut, drain
+from filemover.system.streams import Cut, drain, md5_of
 
 
 class StillChanging(NotReady):
@@ -25,7 +24,7 @@ class StillChanging(NotReady):
 def compare(attempt: Attempt) -> Ended | None:
     """Return None if the source is still this version. Otherwise decide how the transfer ends."""
     transfer, pool = attempt.transfer, attempt.content.pool
-    entry = _stat_source(attempt)
+    entry = attempt.stat_source()
     is_lost = transfer.readiness and (entry is None or entry.stamp != transfer.stamp)
     if is_lost and is_untouched(attempt) and transfer.id in attempt.batch.listed_too_late:
         transfer.note_unsettled()
@@ -68,15 +67,6 @@ def is_untouched(attempt: Attempt) -> bool:
 def _is_reusable(attempt: Attempt) -> bool:
     """Return True if the producer never finished this version, so the next can use its transfer."""
     return not attempt.transfer.readiness and is_untouched(attempt)
-
-
-def _stat_source(attempt: Attempt) -> Entry | None:
-    transfer = attempt.transfer
-    with attempt.context.pool(transfer.connection).source() as source:
-        try:
-            return source.stat(transfer.source, transfer.key)
-        except NameTaken:
-            return None
 
 
 def _let_settle(attempt: Attempt, entry: Entry) -> None:
@@ -122,7 +112,7 @@ def _is_continuation(attempt: Attempt, newer: SourceContent) -> bool:
     if quiet and newer.entry.mtime > max(quiet, transfer.mtime + QUIET_SECONDS):
         return False  # After so long a pause it is a new file, such as a daily longer list.
     with closing(newer.open()) as chunks:
-        return hex_digest((piece for piece in Cut(chunks, size)), "md5") == transfer.md5
+        return md5_of(Cut(chunks, size)) == transfer.md5
 
 
 def _gone(attempt: Attempt, reason: str) -> Ended:
