@@ -43,9 +43,7 @@ class SourceContent:
         """Set for a large remote source, so that a broken download can be resumed."""
 
     def open(self) -> Chunks:
-        return (
-            read_file(self.spooled) if self.spooled else self._read(HashingReader(), self.resumer)
-        )
+        return read_file(self.spooled) if self.spooled else self.open_with(HashingReader())
 
     def open_with(self, reader: HashingReader, resumer: Resumer | None = None) -> Chunks:
         """Open the content through `reader`, for a caller that needs the hash so far."""

@@ -42,9 +42,9 @@ def _prune_transfer(
     context: RuleContext, target: Target, transfer: int, done: list[Delivery]
 ) -> MoverError | None:
     """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
-    deliveries = (
-        [] if context.engine.stopping.is_set() else context.journal.deliveries.of([transfer])
-    )
+    if context.engine.stopping.is_set():
+        return None
+    deliveries = context.journal.deliveries.of([transfer])
     try:
         for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
             if each.target == target.id and each.ours:

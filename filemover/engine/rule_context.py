@@ -113,9 +113,8 @@ class RuleContext:
 
     def takes(self, transfer: Transfer) -> bool:
         """Return True if the rule, as it is now, takes the transfer's file."""
-        return transfer.connection == self.source.name and self.selection.could_take(
-            transfer.source
-        )
+        is_same_connection = transfer.connection == self.source.name
+        return is_same_connection and self.selection.could_take(transfer.source)
 
     def shared_sources(self) -> list[SharedSource]:
         """Return each `from` that overlaps with this rule's, its own included.

@@ -96,13 +96,8 @@ class ScanChanges:
         traits = context.source.traits
         due = now if was_renamed else ready_at(context.rule, traits, entry, now)
         has_settled = due <= now and self._settles_by_time and entry.size != 0
-        return Sighting(
-            entry,
-            path,
-            due,
-            "settled" if has_settled else "",
-            quiet_at(traits, entry, now, self._last_scan),
-        )
+        quiet = quiet_at(traits, entry, now, self._last_scan)
+        return Sighting(entry, path, due, "settled" if has_settled else "", quiet)
 
     def _note_change(self, last: KnownFile, entry: Entry, path: str, was_renamed: bool) -> None:
         if last.claim:
@@ -120,12 +115,11 @@ class ScanChanges:
             lost = self._supersede_queued()
             transfers.add(context.id, context.source.name, self.new, self._found_at)
             transfers.change_unclaimed(self._settled)
-            transfers.change_unclaimed(
-                {
-                    last.id: partial(Transfer.look_again, seen=it.entry.stamp, due=it.due)
-                    for last, it in self._changed.items()
-                }
-            )
+            for_workers = {
+                last.id: partial(Transfer.look_again, seen=it.entry.stamp, due=it.due)
+                for last, it in self._changed.items()
+            }
+            transfers.change_unclaimed(for_workers)
         for transfer in lost:
             context.stats.outcomes["superseded"] += 1
             context.log.warning(
@@ -160,11 +154,9 @@ class ScanChanges:
         return lost
 
     def _is_overwritten(self, transfer: Transfer, entry: Entry) -> bool:
-        is_queued = (
-            transfer.readiness and transfer.is_latest and transfer.is_unread and not transfer.claim
-        )
+        is_queued = transfer.readiness and transfer.is_latest and transfer.is_unread
         has_traces = transfer.attempts and self._context.journal.deliveries.of([transfer.id])
-        return bool(is_queued) and transfer.differs(entry) and not has_traces
+        return bool(is_queued) and transfer.differs(entry) and not (has_traces or transfer.claim)
 
 
 def _has_moved(last: KnownFile, entry: Entry) -> bool:

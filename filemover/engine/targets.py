@@ -39,9 +39,8 @@ class Target:
         if not (match or exclude):
             return True
         now = context.values(item).now
-        return (not match or match.matches(item.path, now)) and not (
-            exclude and exclude.matches(item.path, now)
-        )
+        is_matched = not match or match.matches(item.path, now)
+        return is_matched and not (exclude and exclude.matches(item.path, now))
 
     def prepare(self, item: Item, context: Context) -> list[tuple[Item, str]]:
         """Apply the target's steps, and return each resulting item with its whole path."""

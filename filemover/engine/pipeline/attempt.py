@@ -15,12 +15,13 @@ from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.checkpoints import LARGE
 from filemover.engine.pipeline.download import Download
+from filemover.engine.pipeline.spool import write_item
 from filemover.errors import MoverError, NameTaken, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.model import Chunks, Entry, Item
 from filemover.rules.location import LOCAL
 from filemover.system.spool_space import SpoolFull
-from filemover.system.streams import read_file, write_file
+from filemover.system.streams import read_file
 from filemover.text import names
 from filemover.text.templates import Values
 
@@ -53,6 +54,11 @@ class Attempt:
         self.has_download = False
         """True while `only_copy` holds a download of the source."""
         self._values: Values | None = None
+
+    @property
+    def about(self) -> dict[str, object]:
+        """The fields that name this transfer in the job log."""
+        return {"id": self.transfer.id, "file": self.transfer.path}
 
     def doing(self, step: str, target: str | None = None) -> "Guard":
         """Return a `with` block that turns an error into a failure of this attempt."""
@@ -119,7 +125,7 @@ class Attempt:
         if isinstance(content.resumer, Download):
             write = partial(content.resumer.write, path, item, is_source=is_source)
         else:
-            write = partial(write_file, path, item.open(), item.size)
+            write = partial(write_item, path, item)
         if is_source and only_copy.may_be_served_once(content.pool):
             only_copy.download(self.batch, self.transfer, content, path, write)
             self.has_download = True

@@ -44,12 +44,8 @@ class Checkpoints:
 
     def note(self, *, waits: bool = True) -> None:
         """Put a checkpoint in the delivery. Without `waits`, it may lag a few chunks behind."""
-        reader = self._reader
-        prefix = (
-            reader.hashed
-            if reader.hashed and self._prefixes and not waits
-            else reader.wait_for_hash()
-        )
+        lagging = self._reader.hashed if self._prefixes and not waits else None
+        prefix = lagging or self._reader.wait_for_hash()
         if prefix.size > max(self.offset, _FIRST_CHECKPOINT):
             self._prefixes[1:] = [prefix]
             self._delivery.note_progress(json.dumps([self._stamp, *self._prefixes]))
@@ -58,10 +54,8 @@ class Checkpoints:
         """Save a checkpoint without waiting for the disk, since losing it costs only bytes."""
         self.note(waits=waits)
         self._batch.commits.save_lazily([self._delivery])
-        self._saved_at, self._save_by = (
-            self._reader.position,
-            time.monotonic() + _SAVE_EVERY_SECONDS,
-        )
+        self._saved_at = self._reader.position
+        self._save_by = time.monotonic() + _SAVE_EVERY_SECONDS
 
     @property
     def is_due(self) -> bool:

@@ -62,7 +62,3 @@ def one_at_a_time(context: RuleContext) -> Iterator[None]:
         if context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
         yield
-
-
-def run(attempt: Attempt, program: Program) -> None:
-    program.run(lambda line: attempt.log_output(program.name, line))

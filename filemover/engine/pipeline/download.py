@@ -18,10 +18,11 @@ from filemover.engine.content import Fetch, SourceContent
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.checkpoints import Checkpoints, resume_read
+from filemover.engine.pipeline.spool import write_item
 from filemover.journal.journal import Journal
 from filemover.model import Chunks, Item
 from filemover.rules.location import LOCAL
-from filemover.system.streams import drain, read_file, write_file
+from filemover.system.streams import drain, read_file
 
 # The journal lives on the same disk.
 _ROOM_TO_LEAVE = 2**30
@@ -70,9 +71,9 @@ class Download:
         """Write the source, or an item that is made from it, to `path`."""
         with suppress(StartOver):  # The saved part is gone by then, so the second read is whole.
             if not (is_source and self._link(path)):
-                write_file(path, item.open(), item.size)
+                write_item(path, item)
             return
-        write_file(path, item.open(), item.size)
+        write_item(path, item)
 
     def _link(self, path: Path) -> bool:
         """Finish the download and link it to `path`. Return False if that cannot be done."""

@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from filemover.core.records import Sighting
-from filemover.core.transfer import Transfer
+from filemover.core.transfer import Readiness, Transfer
 from filemover.engine.connection_pool import LOGIN_PAUSE
 from filemover.engine.listing import quiet_at
 from filemover.engine.pacing import backoff
@@ -84,9 +84,8 @@ def _end(
 def _has_lost_copy_to_resend(attempt: Attempt) -> bool:
     """Return True, and make the outcome `vanished`, if a resend's source has changed."""
     transfer = attempt.transfer
-    if not (
-        transfer.resends and all(isinstance(it.error, SourceChanged) for it in attempt.failures)
-    ):
+    has_changed = all(isinstance(it.error, SourceChanged) for it in attempt.failures)
+    if not (transfer.resends and has_changed):
         return False
     if not transfer.outcome:
         transfer.decide("vanished", "the copy to resend has changed")
@@ -150,9 +149,8 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     is_new = earlier == 0 or cause != transfer.cause or earlier <= retries < count
     has_doubt = any(each.state == "in_doubt" for each in attempt.deliveries.values())
     due = None if delay is None else now + delay
-    transfer.fail(
-        step, cause, mask(error.remedy), count, due, has_doubt or isinstance(error, InDoubt)
-    )
+    in_doubt = has_doubt or isinstance(error, InDoubt)
+    transfer.fail(step, cause, mask(error.remedy), count, due, in_doubt)
     attempt.context.stats.failed_attempts += 1
     return is_new
 
@@ -173,7 +171,7 @@ def _cause(attempt: Attempt, error: MoverError) -> str:
 
 def save(context: RuleContext, endings: list[Ending], removed: Removed, now: float) -> None:
     """Write the batch's transfers, and what they mean for others. Call it in a transaction."""
-    transfers = context.journal.transfers
+    transfers, events = context.journal.transfers, context.journal.events
     transfers.save([it.attempt.transfer for it in endings if it.kind != "forgotten"])
     transfers.delete([it.attempt.transfer.id for it in endings if it.kind == "forgotten"])
     transfers.change(removed.others, Transfer.note_removed_by_another)
@@ -182,25 +180,17 @@ def save(context: RuleContext, endings: list[Ending], removed: Removed, now: flo
     for attempt, result, kind, _ in endings:
         if kind == "failed":
             failed = attempt.transfer
-            context.journal.events.add_failure(
-                context.id, failed.id, failed.error_step, failed.cause
-            )
+            events.add_failure(context.id, failed.id, failed.error_step, failed.cause)
         if isinstance(result, Ended) and result.successor:
             _add_successor(attempt, result.successor, result.has_read_successor, now)
 
 
 def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: float) -> None:
     context, transfer = attempt.context, attempt.transfer
-    sighting = Sighting(
-        *(
-            successor,
-            transfer.path,
-            now,
-            "settled" if was_read and not context.rule.sidecars else "",
-        ),
-        quiet_at=quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at),
-        spent_marker=transfer.marker or transfer.spent_marker,
-    )
+    readiness: Readiness = "settled" if was_read and not context.rule.sidecars else ""
+    quiet = quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at)
+    marker = transfer.marker or transfer.spent_marker
+    sighting = Sighting(successor, transfer.path, now, readiness, quiet, marker)
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now
     if not context.takes(transfer):
@@ -218,5 +208,5 @@ def clean_up_and_log(batch: Batch, endings: list[Ending]) -> None:
             rescue.drop_unneeded_download(attempt)
         if is_new:
             log_events.ENDINGS[kind](attempt)
-    gone = [it.attempt.transfer for it in endings if it.result == "removed"]
-    batch.context.log.info_for_each("removed", [{"id": it.id, "file": it.path} for it in gone])
+    gone = [it.attempt.about for it in endings if it.result == "removed"]
+    batch.context.log.info_for_each("removed", gone)

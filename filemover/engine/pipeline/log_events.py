@@ -21,39 +21,23 @@ def advice(transfer: Transfer) -> str:
     return f"filemover retry {number}, or give up: filemover skip {number}"
 
 
-def inherited(attempt: Attempt, theirs: Transfer) -> None:
-    transfer = attempt.transfer
-    attempt.context.log.info("inherited", id=transfer.id, file=transfer.path, of=theirs.id)
-
-
 def finished_deliveries(batch: Batch, copies: list[Copy]) -> None:
     if not copies:
         return
     log, took = batch.context.log, round(time.monotonic() - batch.started, 3)
     lines = []
     for copy in copies:
-        delivery, transfer = copy.delivery, copy.attempt.transfer
+        delivery, about = copy.delivery, {**copy.attempt.about, "to": str(copy)}
         if delivery.state == "left":
-            cause = "the name is taken by other content"
-            log.warning("left", id=transfer.id, file=transfer.path, to=str(copy), cause=cause)
-            continue
-        lines.append(
-            {
-                "id": transfer.id,
-                "file": transfer.path,
-                "to": str(copy),
-                "size": delivery.size,
-                "md5": delivery.md5,
-                "verified": delivery.verified,
-                "took": took,
-            }
-        )
+            log.warning("left", **about, cause="the name is taken by other content")
+        else:
+            about.update(size=delivery.size, md5=delivery.md5, verified=delivery.verified)
+            lines.append({**about, "took": took})
     log.info_for_each(_EVENTS.get(copies[0].delivery.role, "delivered"), lines)
 
 
 def _waiting(attempt: Attempt) -> None:
-    transfer = attempt.transfer
-    attempt.context.log.info("waiting", id=transfer.id, file=transfer.path, cause=transfer.cause)
+    attempt.context.log.info("waiting", **attempt.about, cause=attempt.transfer.cause)
 
 
 def _finished(attempt: Attempt) -> None:
@@ -63,14 +47,13 @@ def _finished(attempt: Attempt) -> None:
     context.stats.bytes_finished += transfer.size or 0
     if transfer.outcome in ("quarantined", "vanished", "superseded"):
         log = context.log.error if transfer.outcome == "quarantined" else context.log.warning
-        log(transfer.outcome, id=transfer.id, file=transfer.path, cause=transfer.reason)
+        log(transfer.outcome, **attempt.about, cause=transfer.reason)
     elif transfer.outcome in ("empty", "skipped"):
-        context.log.info(transfer.outcome, id=transfer.id, file=transfer.path)
+        context.log.info(transfer.outcome, **attempt.about)
 
 
 def _failed(attempt: Attempt) -> None:
-    transfer, context = attempt.transfer, attempt.context
-    about = {"id": transfer.id, "file": transfer.path}
+    transfer, context, about = attempt.transfer, attempt.context, attempt.about
     distinct = {each.error.cause: each for each in reversed(attempt.failures)}
     for step, target_id, error in reversed(distinct.values()):
         if isinstance(error, NotReady | Stopping):

@@ -33,11 +33,7 @@ def path_of(journal: Journal, transfer: int) -> Path:
 
 
 def download(
-    batch: Batch,
-    transfer: Transfer,
-    content: SourceContent,
-    path: Path,
-    write: Callable[[], object],
+    batch: Batch, transfer: Transfer, content: SourceContent, path: Path, write: Callable[[], None]
 ) -> None:
     """Have `write` fetch the source to `path`, and keep that file in case it is the only copy."""
     context = batch.context

@@ -23,7 +23,7 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
     has_unrouted = False
     for item in outputs if context.may_leave_outputs else ():
         if not any(target.takes(item, attempt) for target in context.destinations):
-            context.log.warning("unrouted", id=transfer.id, file=transfer.path, output=item.path)
+            context.log.warning("unrouted", **attempt.about, output=item.path)
             has_unrouted = True
     if has_unrouted and not (attempt.deliveries or context.archive or context.rule.commands):
         return "no destination takes it"

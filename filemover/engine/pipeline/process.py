@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from filemover.core.delivery import Delivery
 from filemover.core.records import Claim, CommandKey
@@ -91,7 +92,7 @@ class _Pipeline:
                 with attempt.doing("read"):
                     if handover := predecessor.compare(attempt, theirs):
                         self._commit_handover(handover)
-                        log_events.inherited(attempt, theirs)
+                        self._context.log.info("inherited", **attempt.about, of=theirs.id)
                         ends[attempt] = handover.finished_at
         return ends
 
@@ -148,9 +149,8 @@ class _Pipeline:
         last = [target for target in context.destinations if target.options.publish_last]
         self._write_to_all(first, list(ready), outputs_of)
         if last:
-            self._write_to_all(
-                last, [it for it in active() if not outcomes.is_left(it)], outputs_of
-            )
+            complete = [it for it in active() if not outcomes.is_left(it)]
+            self._write_to_all(last, complete, outputs_of)
         for attempt in active():
             transfer, outputs = attempt.transfer, ready[attempt].outputs
             with attempt.doing("after"):
@@ -159,9 +159,8 @@ class _Pipeline:
                 elif after and not (transfer.resends or transfer.accepted):
                     self._run_command(attempt, "after", after, outputs)
         if context.archive:
-            self._write_originals(
-                context.archive, [it for it in active() if not it.transfer.resends]
-            )
+            originals = [it for it in active() if not it.transfer.resends]
+            self._write_originals(context.archive, originals)
         for attempt in active():
             attempt.transfer.decide("empty" if ready[attempt].is_empty else "delivered")
 
@@ -272,7 +271,7 @@ class _Pipeline:
                     self._save_content()
                     runs.start(*run)
                 try:
-                    commands.run(attempt, program)
+                    program.run(partial(attempt.log_output, program.name))
                 except MoverError as error:
                     if not isinstance(error, InDoubt):
                         with self._commit():

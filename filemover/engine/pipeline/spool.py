@@ -10,6 +10,7 @@ from pathlib import Path
 from filemover.errors import os_errors
 from filemover.model import Chunks, Item
 from filemover.system.spool_space import SpoolFull, require_space
+from filemover.system.streams import write_file
 from filemover.text import names
 
 _LONGEST_NAME = 255
@@ -60,6 +61,10 @@ class Spool:
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def write_item(path: Path, item: Item) -> None:
+    write_file(path, item.open(), item.size)
 
 
 def _require_space(path: Path, size: int) -> None:

@@ -16,24 +16,22 @@ from filemover.text.names import printable
 
 
 def pending(attempt: Attempt, target: Target) -> list[Target]:
-    """Return the destinations that must be cleared before this file is published at `target`.
-
-    A destination whose folder merely contains the target counts too.
-    """
-    around = (
-        it for it in attempt.context.clearing if target.options.path.is_within(it.options.path)
-    )
-    return [each for each in around if _is_due(attempt, each)]
+    """Return the destinations that must be cleared before this file is published there."""
+    return [each for each in _around(attempt.batch, target) if _is_due(attempt, each)]
 
 
 def cancel(batch: Batch, target: Target) -> None:
     """Cancel this run's `clear`, since the rest of an earlier run's file has arrived there."""
     context, rules = batch.context, batch.context.journal.rules
-    for each in context.clearing:
-        location = each.options.path
-        folder = printable(str(location))
-        if target.options.path.is_within(location) and not rules.is_cleared(context.id, folder):
+    for each in _around(batch, target):
+        folder = printable(str(each.options.path))
+        if not rules.is_cleared(context.id, folder):
             batch.commits.commit_cleared(folder, rules.cleared_at(context.id, folder))
+
+
+def _around(batch: Batch, target: Target) -> list[Target]:
+    """Return the destinations with `clear` whose folders are, or contain, the target's."""
+    return [it for it in batch.context.clearing if target.options.path.is_within(it.options.path)]
 
 
 def _is_due(attempt: Attempt, target: Target) -> bool:

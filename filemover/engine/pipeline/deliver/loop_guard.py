@@ -44,11 +44,8 @@ def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) 
     """Raise if the file that is already at the delivery's name is the source itself."""
     transfer = attempt.transfer
     looks_alike = existing.size == transfer.size and abs(existing.mtime - transfer.mtime) < 2
-    if (
-        looks_alike
-        and has_sources_name(attempt, delivery)
-        and _is_source(attempt, delivery, existing)
-    ):
+    may_be_source = looks_alike and has_sources_name(attempt, delivery)
+    if may_be_source and _is_source(attempt, delivery, existing):
         raise _refusal(format_location(delivery.connection, delivery.path))
 
 

@@ -59,11 +59,9 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
     """
     context, journal = attempt.context, attempt.context.journal
     original = _original(attempt, attempt.transfer)
-    ids = (
-        [original.id, *(it.id for it in journal.transfers.resends_of(original.id))]
-        if original
-        else []
-    )
+    if original is None:
+        return False
+    ids = [original.id, *(it.id for it in journal.transfers.resends_of(original.id))]
     steps_since = context.records[target.id].steps_since
     for copy in journal.deliveries.of(ids):
         is_current = copy.state == "delivered" and (copy.delivered_at or 0) >= steps_since
@@ -112,11 +110,11 @@ def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
 def _refuse_output_name(attempt: Attempt, delivery: Delivery) -> None:
     """Raise if a sidecar would replace an output at a write-only target, where no stat shows it."""
     name = (delivery.connection, delivery.path)
-    outputs = (each for each in list(attempt.deliveries.values()) if each.role == "output")
-    holder = attempt.context.names_in_use.get(name, delivery)
-    if delivery.is_sidecar and any(
-        (each.connection, each.path) == name for each in (*outputs, holder) if each.role == "output"
-    ):
+    if not delivery.is_sidecar:
+        return
+    others = [*attempt.deliveries.values(), attempt.context.names_in_use.get(name, delivery)]
+    outputs = {(each.connection, each.path) for each in others if each.role == "output"}
+    if name in outputs:
         raise _would_replace_output(delivery)
 
 
@@ -197,15 +195,12 @@ class _NameConflict:
     def _is_earlier_marker(self) -> bool:
         """Return True if the file is our marker for an earlier output, and so is out of date."""
         delivery, last, template = self._delivery, self._last, self._target.options.marker
-        if not (
-            last and template and delivery.role == last.role == "marker" and self._entry.size == 0
-        ):
+        is_marker = last and delivery.role == last.role == "marker" and self._entry.size == 0
+        if not (last and template and is_marker) or last.transfer == delivery.transfer:
             return False
         output = self._attempt.deliveries[delivery.target, delivery.member, "output"]
         is_older = (last.delivered_at or 0) <= (output.delivered_at or 0) or template.uses("name")
-        return (
-            is_older and last.transfer != delivery.transfer and output.verified != "already-there"
-        )
+        return is_older and output.verified != "already-there"
 
     def _remove(self) -> bool:
         """Remove the file, as some servers cannot rename over it. Return False if denied."""

@@ -10,10 +10,8 @@ from filemover.errors import InDoubt
 
 def open_deliveries(attempts: list[Attempt]) -> list[tuple[Attempt, Delivery]]:
     # A skipped file's doubts stay on record, but nobody needs to resolve them.
-    attempts = [attempt for attempt in attempts if attempt.transfer.outcome != "skipped"]
-    return [
-        (it, each) for it in attempts for each in it.deliveries.values() if not each.is_finished
-    ]
+    live = (attempt for attempt in attempts if attempt.transfer.outcome != "skipped")
+    return [(it, each) for it in live for each in it.deliveries.values() if not each.is_finished]
 
 
 def copies_by_target(deliveries: list[tuple[Attempt, Delivery]]) -> list[list[Copy]]:
@@ -61,13 +59,12 @@ def inspect(copies: list[Copy]) -> tuple[list[Copy], list[Copy]]:
 
 
 def _note_missing(copy: Copy) -> None:
-    delivery, transfer = copy.delivery, copy.attempt.transfer
+    attempt, delivery = copy.attempt, copy.delivery
     if delivery.state == "publishing" and delivery.in_place and in_place.was_cut_short(copy):
         delivery.break_off()
     elif copy.resends_in_doubt:
         cause = "it may have been delivered, and if_in_doubt is resend"
-        about = {"id": transfer.id, "file": transfer.path, "to": str(copy)}
-        copy.attempt.context.log.warning("resending", **about, cause=cause)
+        attempt.context.log.warning("resending", **attempt.about, to=str(copy), cause=cause)
         delivery.break_off()
     else:
         delivery.doubt()

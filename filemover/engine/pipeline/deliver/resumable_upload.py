@@ -22,8 +22,7 @@ from filemover.system.streams import Cut, drain
 
 def start_over(copy: Copy, error: StartOver) -> None:
     attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
-    about = {"id": delivery.transfer, "file": attempt.transfer.path, "to": str(copy)}
-    attempt.context.log.info("restarted", **about, cause=error.cause)
+    attempt.context.log.info("restarted", **attempt.about, to=str(copy), cause=error.cause)
     delivery.note_progress("")
     leftovers.remove(attempt.context, delivery, upload)
     upload.token, upload.handle, upload.offset = attempt.batch.new_token(), "", 0
@@ -92,11 +91,10 @@ def _checkpointed(attempt: Attempt, chunks: Chunks, checkpoints: Checkpoints) ->
 
 
 def _skip_sent(copy: Copy, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    upload, transfer = copy.upload, copy.attempt.transfer
+    attempt, upload = copy.attempt, copy.upload
     if not upload.offset:
         return chunks
     sent = Cut(chunks, upload.offset)
     drain(sent)
-    about = {"id": transfer.id, "file": transfer.path, "to": str(copy)}
-    copy.attempt.context.log.info("resumed", **about, kept=upload.offset)
+    attempt.context.log.info("resumed", **attempt.about, to=str(copy), kept=upload.offset)
     return sent.rest()

@@ -120,10 +120,8 @@ class TargetWriter:
         if self.target.role != "output":
             earlier = (it for it in list(attempt.deliveries.values()) if it.is_finished)
             return any((it.member, it.role) == (item.member, role) for it in earlier)
-        equivalents = self._context.equivalents[self.target.id]
-        theirs = (
-            attempt.deliveries.get((equivalent, item.member, role)) for equivalent in equivalents
-        )
+        ids = self._context.equivalents[self.target.id]
+        theirs = (attempt.deliveries.get((each, item.member, role)) for each in ids)
         return any(each and each.state != "staging" for each in theirs)
 
     def _copy(self, attempt: Attempt, delivery: Delivery, item: Item) -> Copy:

@@ -41,12 +41,11 @@ def end_or_hold(attempt: Attempt) -> Ended:
     matching_rules = list(_matching_rules(attempt)) if is_reachable else []
     has_traces = attempt.deliveries or attempt.partials or context.rule.commands
     # A file of another `--set` value is found again under that value.
-    may_forget = versions.is_untouched(attempt) or (
-        context.rule.selects_by_variable and not has_traces
-    )
+    is_other_value = context.rule.selects_by_variable and not has_traces
+    may_forget = versions.is_untouched(attempt) or is_other_value
     may_forget = may_forget and not _awaits_removal_by_another(attempt)
     if may_forget and not any(it.rule.removes_source for it, _ in matching_rules):
-        context.log.info("kept", id=transfer.id, file=transfer.path, cause=_CAUSE)
+        context.log.info("kept", **attempt.about, cause=_CAUSE)
         return Ended(leaves_no_trace=True)
     ours = list(context.records.values()), command_hashes(context.rule)
     for other, path in matching_rules:
@@ -78,9 +77,8 @@ def _matching_rules(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
 def _await_takeover(attempt: Attempt, new_rule: RuleContext, path: str) -> Ended:
     """Wait until the rule that replaces this rule has finished the file, and then end."""
     transfer, transfers = attempt.transfer, attempt.context.journal.transfers
-    theirs = transfers.latest(
-        new_rule.id, path if transfer.key == transfer.source else transfer.key
-    )
+    key = path if transfer.key == transfer.source else transfer.key
+    theirs = transfers.latest(new_rule.id, key)
     if attempt.failures or not (theirs and theirs.outcome and theirs.stamp == transfer.stamp):
         raise AwaitsSidecar(f"the rule {new_rule.name} is to take it over")
     transfer.hand_over(new_rule.name, time.time())

@@ -75,8 +75,8 @@ class Predecessor:
     def __init__(self, context: RuleContext, shared: SharedSource) -> None:
         self._context = context
         self._shared = shared
-        destinations = context.journal.destinations.of(shared.record.rule)
-        self._comparison = RuleComparison(context, destinations, shared.record.commands)
+        self._destinations = context.journal.destinations.of(shared.record.rule)
+        self._comparison = RuleComparison(context, self._destinations, shared.record.commands)
 
     def transfers_of(self, attempts: list[Attempt]) -> Iterator[tuple[Attempt, Transfer]]:
         """Yield each open attempt whose file the other rule knows, with that rule's transfer."""
@@ -93,16 +93,11 @@ class Predecessor:
     def compare(self, attempt: Attempt, theirs: Transfer) -> Handover | None:
         """Return what the attempt can take over from the other rule's transfer, if anything."""
         journal, transfer, comparison = self._context.journal, attempt.transfer, self._comparison
-        other_rule, path = self._other_rule(transfer), transfer.path
-        if other_rule and (
-            theirs.path != path or other_rule.groups(path) != self._context.rule.groups(path)
-        ):
+        other, path = self._other_rule(transfer), transfer.path
+        if other and (theirs.path != path or other.groups(path) != self._context.rule.groups(path)):
             return None  # The same steps can give the file another name.
-        is_dropped = other_rule is None
-        is_place_dropped = not all(
-            comparison.theirs[it].is_current for it in comparison.equivalents
-        )
-        if theirs.claim and (is_dropped or is_place_dropped):
+        is_dropped = other is None
+        if theirs.claim and (is_dropped or comparison.dropped):
             # The claim's worker may be dead, and a rule that no longer runs would never free it.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
@@ -130,25 +125,21 @@ class Predecessor:
 
     def _other_rule(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""
-        rule_ids, matching = self._context.engine.rule_ids, self._context.selection.other_takers
-        wanted = self._shared.record.rule
-        return next(
-            (it.rule for it, _ in matching(transfer.source) if rule_ids[it.name] == wanted), None
-        )
+        for other, _ in self._context.selection.other_takers(transfer.source):
+            if self._context.engine.rule_ids[other.name] == self._shared.record.rule:
+                return other.rule
+        return None
 
     def _replaces(self, theirs: Transfer) -> bool:
         """Return False if our rule merely has the same command, and does not replace the other."""
         context, comparison = self._context, self._comparison
         if comparison.equivalents or comparison.covers:
             return True
-        destinations = list(comparison.theirs.values())
-        others = (
-            it for it in context.siblings.values() if it.id != theirs.rule and it.takes(theirs)
-        )
-        is_replaced = any(RuleComparison(it, destinations, "").equivalents for it in others)
-        return (
-            not is_replaced and context.journal.rules.get(context.id).created_at > theirs.found_at
-        )
+        for other in context.siblings.values():
+            is_rival = other.id != theirs.rule and other.takes(theirs)
+            if is_rival and RuleComparison(other, self._destinations, "").equivalents:
+                return False
+        return context.journal.rules.get(context.id).created_at > theirs.found_at
 
     def _is_in_our_archive(self, delivery: Delivery) -> bool:
         context, places = self._context, self._context.engine.places
@@ -175,9 +166,7 @@ class Predecessor:
         if not (equivalent or self._is_in_our_archive(theirs)):
             return None
         # While that rule still delivers there, its open deliveries and its files stay its own.
-        is_ours_now = is_dropped or (
-            equivalent and not self._comparison.theirs[theirs.target].is_current
-        )
+        is_ours_now = is_dropped or theirs.target in self._comparison.dropped
         if theirs.state in ("delivered", "pruned") and (equivalent or is_dropped):
             if not is_ours_now:
                 row.disown()

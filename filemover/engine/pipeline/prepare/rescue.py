@@ -65,4 +65,4 @@ def _rescue(attempt: Attempt) -> None:
     assert entry
     transfer.set_stamp(entry.stamp)
     attempt.content = SourceContent(context, disk, entry, md5)
-    context.log.warning("rescued", id=transfer.id, file=transfer.path, path=str(path))
+    context.log.warning("rescued", **attempt.about, path=str(path))

@@ -14,15 +14,15 @@ class RuleComparison:
     def __init__(
         self, context: RuleContext, destinations: list[DestinationRecord], commands: str
     ) -> None:
-        self.theirs = {each.id: each for each in destinations}
         self.equivalents: dict[str, DestinationRecord] = {}
         """By the id of each of their destinations, ours that puts the same files in that place."""
         for theirs in destinations:
             alike = [each for each in context.records.values() if each.makes_same_files(theirs)]
             if alike:
-                self.equivalents[theirs.id] = max(
-                    alike, key=lambda it: it.selector == theirs.selector
-                )
+                same = [each for each in alike if each.selector == theirs.selector]
+                self.equivalents[theirs.id] = (same or alike)[0]
+        self.dropped = self.equivalents.keys() - {it.id for it in destinations if it.is_current}
+        """The ids among `equivalents` that the other rule no longer delivers to."""
         ours = command_hashes(context.rule).split()
         hashes = list(zip(get_args(CommandKey), ours, commands.split(), strict=False))
         self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]

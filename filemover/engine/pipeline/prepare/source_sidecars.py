@@ -1,16 +1,14 @@
 """The marker and checksum files that come with a source: `wait_for` and `verify_against`."""
 
-from pathlib import Path
-
 from filemover.engine.content import SourceContent
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Sidecar
 from filemover.engine.pipeline.checksums import ALGORITHMS, Checksums, hex_digest
+from filemover.engine.pipeline.spool import write_item
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.engine.targets import Target
 from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
 from filemover.model import Entry, Item
-from filemover.system.streams import write_file
 from filemover.text import names
 from filemover.text.templates import Template
 
@@ -154,12 +152,8 @@ def _read(attempt: Attempt, entry: Entry) -> tuple[Sidecar, Item]:
     name = names.split(entry.path)[1]
     path = names.join(names.split(attempt.item.path)[0], name)
     item = Item(path, sidecar.content.open, entry.size, name)
-    sidecar.content.spooled = attempt.batch.spool.copy_of(item, _write)
+    sidecar.content.spooled = attempt.batch.spool.copy_of(item, write_item)
     return sidecar, item
-
-
-def _write(path: Path, item: Item) -> None:
-    write_file(path, item.open(), item.size)
 
 
 def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:

@@ -49,9 +49,8 @@ def compare(attempt: Attempt) -> Ended | None:
         return replace(attempt, entry, has_read_successor=was_read)
     quiet = transfer.quiet_at
     if has_new_stamp:
-        quiet = quiet_at(
-            pool.traits, entry, time.time(), transfer.found_at if is_reusable else None
-        )
+        written_after = transfer.found_at if is_reusable else None
+        quiet = quiet_at(pool.traits, entry, time.time(), written_after)
     transfer.adopt(entry, quiet)
     attempt.content = content
     if transfer.outcome == "vanished":

@@ -176,7 +176,6 @@ def _keep_until_quiet(attempt: Attempt, cause: str) -> Kept:
 
 
 def _keep(attempt: Attempt, wait: RemovalWait, cause: str) -> Kept:
-    transfer = attempt.transfer
-    if not transfer.finished_at:
-        attempt.context.log.info("kept", id=transfer.id, file=transfer.path, cause=cause)
+    if not attempt.transfer.finished_at:
+        attempt.context.log.info("kept", **attempt.about, cause=cause)
     return Kept(wait, cause if wait else "")

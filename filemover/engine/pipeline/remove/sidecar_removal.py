@@ -31,9 +31,8 @@ class SidecarRemoval:
     def remove(self, attempt: Attempt) -> bool:
         """Remove the source's sidecars that no other file needs. Return True if none stays."""
         all_gone = True
-        for path, template in {
-            path: template for template, path in self._paths_of(attempt)
-        }.items():
+        templates = {path: template for template, path in self._paths_of(attempt)}
+        for path, template in templates.items():
             is_own = template.uses("name", "source.name")
             is_needed = not is_own and path in self._still_needed(attempt)
             all_gone &= not is_needed and self._remove(attempt, path)
@@ -96,11 +95,9 @@ class SidecarRemoval:
                 return True
             # A marker is written after its file. If the file is still ours, so is the marker.
             source = store.stat(transfer.source, transfer.key)
-            is_ours = source is None or (
-                source.stamp == transfer.stamp and not transfer.served_once
-            )
+            is_same = source and source.stamp == transfer.stamp and not transfer.served_once
             verdict = self._sharing.of_sidecar(sidecar)
-            if verdict.objection or not is_ours:
+            if verdict.objection or (source and not is_same):
                 return False
             with suppress(NotFound, SourceChanged):
                 attempt.batch.fence()
