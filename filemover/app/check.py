@@ -15,7 +15,7 @@ from filemover.backends.base import Store, Upload
 from filemover.config.warnings import warnings
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.duplicates import DuplicateFinder
-from filemover.engine.hashing import md5_of
+from filemover.engine.hashing import md5_at
 from filemover.engine.places import Places
 from filemover.engine.selection import selections
 from filemover.engine.targets import Target, all_targets
@@ -157,7 +157,7 @@ def _try_upload(store: Store, folder: str, reads_back: bool) -> None:
         try:
             store.stage(upload, iter([_TEST_CONTENT]))
             if reads_back and not upload.proof and (staged := store.staged(upload)):
-                md5_of(store, staged)
+                md5_at(store, staged)
         finally:
             store.discard(upload)
 

@@ -78,5 +78,6 @@ def hash_stream(chunks: Chunks) -> HashingReader:
     return reader
 
 
-def md5_of(source: Source, entry: Entry) -> str | None:
+def md5_at(source: Source, entry: Entry) -> str | None:
+    """Return a stored file's MD5, and read the file only if the store does not give that."""
     return entry.md5 or hash_stream(source.read(entry)).md5

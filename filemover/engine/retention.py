@@ -7,7 +7,7 @@ from contextlib import suppress
 from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
 from filemover.engine import mounts
-from filemover.engine.hashing import md5_of
+from filemover.engine.hashing import md5_at
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
@@ -167,4 +167,4 @@ def _finish_cut_removal(store: Store, delivery: Delivery) -> bool:
 def _is_unchanged(store: Store, entry: Entry, delivery: Delivery) -> bool:
     if entry.size != delivery.size:
         return False
-    return entry.stamp == delivery.stamp or md5_of(store, entry) == delivery.md5
+    return entry.stamp == delivery.stamp or md5_at(store, entry) == delivery.md5

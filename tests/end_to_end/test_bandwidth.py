@@ -10,7 +10,7 @@ import pytest
 from filemover.backends import throttle
 from filemover.backends.base import Upload
 from filemover.engine.connection_pool import ConnectionPool
-from filemover.engine.hashing import md5_of
+from filemover.engine.hashing import md5_at
 from tests.servers.relay import Relay
 from tests.servers.site import wait_until
 
@@ -65,7 +65,7 @@ def test_every_byte_is_waited_for_once(site_of, clock, tmp_path, kind, size, fil
                     upload.scratch = lambda: tmp_path / str(next(numbers))
                     store.stage(upload, iter([content]))
                     if not upload.proof:
-                        md5_of(store, store.staged(upload))
+                        md5_at(store, store.staged(upload))
                     store.publish(upload)
         pool.close_idle(0)
     assert relay.carried.total() / (clock.now - clock.start) == pytest.approx(RATE, rel=0.05)

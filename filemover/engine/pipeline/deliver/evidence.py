@@ -1,7 +1,7 @@
 """Examines a store to learn what became of a publication whose reply is unknown."""
 
 from filemover.engine.connection_pool import unless_denied
-from filemover.engine.hashing import md5_of
+from filemover.engine.hashing import md5_at
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import NotReady
 
@@ -22,7 +22,7 @@ def has_arrived(copy: Copy) -> bool:
     try:
         with unless_denied(), copy.pool.store() as store:
             entry = store.stat(delivery.path)
-            if entry is None or entry.size != delivery.size or md5_of(store, entry) != delivery.md5:
+            if entry is None or entry.size != delivery.size or md5_at(store, entry) != delivery.md5:
                 return False
             is_read = True
     except NotReady:

@@ -8,7 +8,7 @@ import os
 
 from filemover.backends.renaming import staging_path
 from filemover.core.delivery import Delivery
-from filemover.engine.hashing import md5_of
+from filemover.engine.hashing import md5_at
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import NeedsOperator
@@ -90,7 +90,7 @@ def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
     transfer = attempt.transfer
     with attempt.content.pool.source() as source:
         now = source.stat(transfer.source, transfer.key)
-        if not now or now.stamp == transfer.stamp or md5_of(source, now) != delivery.md5:
+        if not now or now.stamp == transfer.stamp or md5_at(source, now) != delivery.md5:
             return
     refusal = _refusal(format_location(delivery.connection, delivery.path))
     if not transfer.outcome:

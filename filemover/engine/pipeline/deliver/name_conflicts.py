@@ -8,7 +8,7 @@ from itertools import count
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.connection_pool import unless_denied
-from filemover.engine.hashing import hash_stream, md5_of
+from filemover.engine.hashing import hash_stream, md5_at
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
 from filemover.engine.pipeline.deliver import loop_guard
@@ -71,7 +71,7 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
             entry = store.stat(copy.path)
             if entry is None or entry.size != copy.size:
                 continue
-            if target.options.verify != "md5" or md5_of(store, entry) == copy.md5:
+            if target.options.verify != "md5" or md5_at(store, entry) == copy.md5:
                 delivery.set_path(copy.path)
                 delivery.note_content(copy.size, copy.md5)
                 delivery.note_digest(copy.digest)
@@ -219,7 +219,7 @@ class _NameConflict:
         if self._md5 is None:
             with self._pool.store() as store:
                 try:
-                    self._md5 = md5_of(store, self._entry)
+                    self._md5 = md5_at(store, self._entry)
                 except (NotFound, NotReady):
                     raise TryLater(f"{self._label} exists, and is changing") from None
         return self._md5

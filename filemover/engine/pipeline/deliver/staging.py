@@ -4,7 +4,7 @@ from contextlib import closing
 
 from filemover.backends.base import StartOver, Store
 from filemover.engine.connection_pool import reserve
-from filemover.engine.hashing import HashingReader, md5_of
+from filemover.engine.hashing import HashingReader, md5_at
 from filemover.engine.pipeline.deliver import in_place
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.resumable_upload import send_resumably, start_over
@@ -81,7 +81,7 @@ def _verify(store: Store, copy: Copy) -> str:
             raise _damaged(copy, f"{staged.size} of {delivery.size} bytes arrived")
         if not upload.wants_md5:
             return "size"
-        if md5_of(store, staged) != delivery.md5:
+        if md5_at(store, staged) != delivery.md5:
             raise _damaged(copy, "its MD5 differs from that of what was sent")
     except NotFound:
         raise taken_away(copy) from None
