@@ -5,17 +5,19 @@ all its columns, would cost more than moving the file.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
-from operator import attrgetter
+from itertools import chain, compress
+from operator import attrgetter, ne
 from typing import Any
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.journal.database import Database, placeholders
 
-_MOST_VALUES = 30_000  # SQLite takes 32,766 in a statement.
+_ROWS_IN_AN_UPDATE = 500  # So few rows stay in the processor's cache while they are compared.
 # The driver caches a compiled statement for each number of rows, and long statements are large.
 _ROWS_IN_AN_INSERT = 25
+
+_STORED = attrgetter("stored")
 
 Record = Transfer | Delivery
 
@@ -57,18 +59,16 @@ class Changes:
         return list(map(encode, values) if encode else values)
 
     def update(self, database: Database, records: Sequence[Record]) -> None:
-        pairs = zip(records, map(self.snapshot, records), strict=True)
-        changed = [(record, now) for record, now in pairs if now != record.stored]
-        for start in range(0, len(changed), _MOST_VALUES):
-            self._update(database, changed[start : start + _MOST_VALUES])
-        for record, now in changed:
-            record.note_stored(now)
+        for start in range(0, len(records), _ROWS_IN_AN_UPDATE):
+            self._update(database, records[start : start + _ROWS_IN_AN_UPDATE])
 
-    def _update(self, database: Database, changed: list[tuple[Record, tuple[Any, ...]]]) -> None:
-        records = [record for record, _ in changed]
-        before = zip(*(record.stored or () for record in records), strict=True)
-        after = zip(*(now for _, now in changed), strict=True)
-        names = [n for n, old, new in zip(self._mutable, before, after, strict=True) if old != new]
+    def _update(self, database: Database, records: Sequence[Record]) -> None:
+        new, old = list(map(self.snapshot, records)), list(map(_STORED, records))
+        if not all(has_changed := list(map(ne, new, old))):
+            self.update(database, list(compress(records, has_changed)))
+            return
+        pairs = zip(self._mutable, zip(*old, strict=True), zip(*new, strict=True), strict=True)
+        names = [name for name, before, after in pairs if before != after]
         settings = ", ".join(f"{name} = {self._expressions.get(name, '?')}" for name in names)
         sql = f"UPDATE {self._table} SET {settings} WHERE "
         *others, ids = [self.column(name, records) for name in (*names, *reversed(self._key))]
@@ -78,3 +78,5 @@ class Changes:
             database.execute(f"{sql} IN ({placeholders(ids)})", [*shared, *ids])
         else:
             database.execute_many(f"{sql} = ?", list(zip(*others, ids, strict=True)))
+        for record, values in zip(records, new, strict=True):
+            record.note_stored(values)

@@ -15,7 +15,7 @@ def starting() -> Iterator[None]:
     gc.disable()
     yield
     gc.freeze()
-    gc.set_threshold(50_000, 2, 10)  # A batch makes fewer objects, and frees them itself.
+    gc.set_threshold(100_000, 2, 10)  # A batch makes fewer objects, and frees them itself.
     gc.enable()
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         # glibc would hoard freed chunks for each thread, or else map fresh pages for each chunk.

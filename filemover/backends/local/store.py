@@ -25,10 +25,6 @@ def _stamp(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def _same_but_for_ctime(status: os.stat_result, entry: Entry) -> bool:
-    return entry.stamp.startswith(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:")
-
-
 class LocalStore(RenamingStore):
     def __init__(self) -> None:
         self._is_shared = cache(linux.is_shared)
@@ -123,7 +119,8 @@ class LocalStore(RenamingStore):
         after = os.fstat(descriptor)
         # A file that was replaced meanwhile has a new ctime, but what was read of it is whole.
         intact = after.st_ctime_ns == before.st_ctime_ns or after.st_nlink == 0
-        if left or not intact or not _same_but_for_ctime(after, entry):
+        is_same = after.st_size == before.st_size and after.st_mtime_ns == before.st_mtime_ns
+        if left or not intact or not is_same:
             raise SourceChanged(f"{entry.path} changed while it was read")
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
@@ -223,7 +220,9 @@ class LocalStore(RenamingStore):
                 os.close(descriptor)
         except OSError as error:
             raise from_os_error(error, f"check {entry.path} before removing it") from None
-        return _same_but_for_ctime(status, entry) and (not busy or self._is_shared(status.st_dev))
+        # The rename has changed the ctime, which is the stamp's last part.
+        is_same = entry.stamp.startswith(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:")
+        return is_same and (not busy or self._is_shared(status.st_dev))
 
     def delete_folder(self, path: str) -> None:
         try:

@@ -27,12 +27,13 @@ def finished_deliveries(batch: Batch, copies: list[Copy]) -> None:
     log, took = batch.context.log, round(time.monotonic() - batch.started, 3)
     lines = []
     for copy in copies:
-        delivery, about = copy.delivery, {**copy.attempt.about, "to": str(copy)}
+        delivery, line = copy.delivery, copy.attempt.about
+        line["to"] = str(copy)
         if delivery.state == "left":
-            log.warning("left", **about, cause="the name is taken by other content")
+            log.warning("left", **line, cause="the name is taken by other content")
         else:
-            about.update(size=delivery.size, md5=delivery.md5, verified=delivery.verified)
-            lines.append({**about, "took": took})
+            line.update(size=delivery.size, md5=delivery.md5, verified=delivery.verified, took=took)
+            lines.append(line)
     log.info_for_each(_EVENTS.get(copies[0].delivery.role, "delivered"), lines)
 
 

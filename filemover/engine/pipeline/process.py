@@ -80,7 +80,10 @@ class _Pipeline:
         endings = finalize.end_attempts(self._attempts, results, inherited_ends, now)
         self._commit_end(endings, removed, now)
         finalize.clean_up_and_log(self._batch, endings)
-        self._attempts.clear()  # This breaks a reference cycle, so the memory is freed at once.
+        del (
+            self._batch,
+            self._attempts,
+        )  # They refer to this object, and would not be freed at once.
 
     # The stages before delivery.
 

@@ -39,9 +39,8 @@ class Copy:
             attempt.scratch,
             partial(commit_handle, attempt.batch, delivery),
             delivery.handle,
-            in_place=bool(delivery.in_place),
-            replace=bool(delivery.replaces),
         )
+        self.upload.in_place, self.upload.replace = bool(delivery.in_place), bool(delivery.replaces)
 
     def doing(self, step: str) -> Guard:
         return Guard((self.attempt,), step, self.delivery.target)

@@ -15,6 +15,7 @@ from filemover.engine.pipeline.remove.sidecar_removal import SidecarRemoval
 from filemover.engine.pipeline.results import Ended, Kept, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotFound, SourceChanged
+from filemover.model import Entry
 from filemover.text import names
 
 
@@ -152,7 +153,10 @@ class Removal:
             self._without_markers.add(attempt)
         if not transfer.served_once:  # A file that has that name by now is another file.
             # Where a rename may change the stamp, the MD5 shows that it is still the same file.
-            entry = transfer.entry._replace(md5=transfer.md5 if traits.file_system else None)
+            md5 = transfer.md5 if traits.file_system else None
+            entry = Entry(
+                transfer.key, transfer.source, transfer.size, transfer.mtime, transfer.stamp, md5
+            )
             with suppress(NotFound), self._context.pool(transfer.connection).store() as store:
                 attempt.batch.fence()
                 store.remove_source(entry, _token(transfer))
