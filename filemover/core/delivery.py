@@ -172,7 +172,7 @@ class Delivery:
 
     def as_trial(self) -> "Delivery":
         """Return a delivery for an empty test file under the same hidden name."""
-        return replace(self, in_place=False)
+        return replace(self, member=self.token, in_place=False)
 
     def inherited_by(self, transfer: int, rule: int, target: str) -> "Delivery":
         """Return a copy of this delivery that belongs to another rule's transfer."""

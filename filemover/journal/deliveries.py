@@ -87,14 +87,15 @@ class Deliveries(Table):
             [rule, md5, target, to_bytes(name)],
         )
 
-    def any_unfinished_at(self, rule: int, targets: Sequence[str]) -> bool:
-        """Return True if an undelivered transfer has published something at one of the targets."""
-        return self._any(
-            "transfers JOIN deliveries ON deliveries.transfer = transfers.id"
+    def first_unfinished_at(self, rule: int, targets: Sequence[str]) -> int | None:
+        """Return the id of the first undelivered transfer that has published at such a target."""
+        ((first,),) = self._database.rows(
+            "SELECT MIN(id) FROM transfers JOIN deliveries ON deliveries.transfer = transfers.id"
             " WHERE transfers.rule = ? AND transfers.state <> 'done' AND outcome IS NULL"
             f" AND deliveries.state <> 'staging' AND target IN ({placeholders(targets)})",
             [rule, *targets],
         )
+        return int(first) if first else None
 
     def retained(self, rule: int, target: str, delivered_before: float) -> list[Retained]:
         """Return the finished transfers that still have a file of ours at the target."""

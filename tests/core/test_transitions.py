@@ -90,7 +90,7 @@ IMPOSSIBLE = {
     "known_role": "deliveries SET role = 'other'",
     "known_state": "deliveries SET state = 'other'",
     "delivered_has_time": "deliveries SET state = 'delivered'",
-    "delivered_has_no_progress": "deliveries SET state = 'pruned', delivered_at = 1, progress = 'x'",
+    "delivered_has_no_progress": "deliveries SET state='pruned', delivered_at=1, progress='x'",
     "ours_is_delivered": "deliveries SET ours = 1",
     "partial_is_in_place": "deliveries SET state = 'partial'",
 }

@@ -32,8 +32,8 @@ class Scenario(NamedTuple):
     commands: int = 0
 
 
-def record(hook):
-    return ["sh", "-c", f"echo {hook} $FILEMOVER_NAME >> commands"]
+def record(key):
+    return ["sh", "-c", f"echo {key} $FILEMOVER_NAME >> commands"]
 
 
 SCENARIOS = {
@@ -122,11 +122,11 @@ class Trial:
             elif self.consumes and path.startswith("out/"):
                 self.site.take(path)
                 self.taken[path] += 1
-                assert self.taken[path] == 1, f"{path} is doubled\n{self}"
+                assert self.taken[path] == 1, f"{path} is duplicated\n{self}"
         for name, outputs in self.scenario.outputs.items():
             if f"in/{name}" not in files:
                 assert all(map(self.has_arrived, outputs)), f"{name} is lost\n{self}"
-        assert len(set(self.commands())) == len(self.commands()), f"a command is doubled\n{self}"
+        assert len(set(self.commands())) == len(self.commands()), f"a command is duplicated\n{self}"
 
     def has_arrived(self, path):
         return self.taken[path] or self.files.get(path) == self.expected[path]

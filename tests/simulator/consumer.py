@@ -1,6 +1,6 @@
 """Takes files from the destinations, and leaves files of its own there."""
 
-from tests.simulator.kernel import kernel
+from tests.simulator.kernel import AN_INSTANT, kernel
 from tests.simulator.routing import place_of
 from tests.simulator.servers import File, is_temporary
 
@@ -48,5 +48,9 @@ class Consumer:
         path = f"{place.folder}/{random.choice(offers[-4:]).relative_path}"
         if path in self._servers[place.server].files:
             return None
+        is_in_place = any("atomic" in keys for _, keys in self._ledger.writers_of(place))
+        arrivals = (it for it in self._ledger.arrivals.values() if it.path == path)
+        if is_in_place and any(kernel.now - each.at < AN_INSTANT for each in arrivals):
+            return None  # Until the upload is verified, this file would pass for its damaged copy.
         self._servers[place.server].put(path, File(b"someone else's", kernel.now, _ME))
         return f"writes a file of its own to {place.server}:{path}"

@@ -11,6 +11,7 @@ from greenlet import GreenletExit, getcurrent, greenlet
 # The start lies in the past, so that the real files in the state folder never look old.
 START = 1_614_592_800.0
 _SECONDS_PER_CALL = 0.002
+AN_INSTANT = 10 * _SECONDS_PER_CALL
 _SECONDS_PER_READING = 0.00001
 _SWITCH_CHANCE = 0.3
 _MOST_SWITCHES = 30_000

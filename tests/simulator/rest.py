@@ -133,7 +133,9 @@ def _missing_markers(ledger):
         if is_plain and all("marker" in keys for _, keys in writers):
             marker = (output.place, f"{output.path}.ok")
             markers = [it for it in ledger.arrivals.values() if (it.place, it.path) == marker]
-            if not any(each.gone_at >= output.at for each in markers):
+            left = (it.get("to", "") for it in ledger.log if it["event"] == "left")
+            is_left = any(each.endswith(marker[1]) for each in left)
+            if not (is_left or any(each.gone_at >= output.at for each in markers)):
                 yield Violation("marker-missing", str(output))
 
 

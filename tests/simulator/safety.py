@@ -6,12 +6,11 @@ import re
 from tests.simulator import routing
 from tests.simulator.contents import parts_of
 from tests.simulator.duties import duties_to, is_copied_to
-from tests.simulator.kernel import kernel
+from tests.simulator.kernel import AN_INSTANT, kernel
 from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER
 
 _QUIET_SECONDS = 15 * 60
-_AN_INSTANT = 0.02
 _OUTPUT_SIDECAR = re.compile(r"(.+?)\.(?:ok|out\.(md5|sha256))")
 _CHECKSUM_FAILURE = re.compile(rf"{SHARED_LIST} (says|has no)")
 _ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256)|{SHARED_LIST}", re.IGNORECASE)
@@ -132,7 +131,7 @@ def check_removal(ledger, server, file, successor):
     offer = ledger.offers.get(file)
     if successor and "overwriting_rename" in server.habits:
         return  # Such a server cannot refuse a name that is taken after the check.
-    if offer and not offer.is_visible and kernel.now - offer.came_at < _AN_INSTANT:
+    if offer and not offer.is_visible and kernel.now - offer.came_at < AN_INSTANT:
         return  # The file came, with the same size and second, just before the deletion.
     if offer and not successor:
         ledger.removed_sources.append(offer)

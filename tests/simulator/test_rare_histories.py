@@ -213,3 +213,72 @@ def test_a_marker_that_is_served_once_is_not_read_before_its_file():
         ("stop", 2367185425),
     ]
     assert_passes(rules, steps, "rescued", seed=207663, near=["read_once"])
+
+
+def test_a_removal_that_is_finished_late_does_not_end_another_rules_next_version():
+    rules = {
+        "first": rule(
+            "near:in", "near:out1", archive="true", verify_against="{name}.md5", match="*"
+        ),
+        "second": rule(
+            "near:in",
+            "disk/out3",
+            archive="true",
+            match=["*.csv", "*.pdf", "*.gz", "*.zip"],
+            verify_against="{name}.md5",
+        ),
+    }
+    steps = [
+        *(("new_file", 3875549490), ("new_file", 3641040934), ("work", 3124568916)),
+        *(("wait", 1862740174), ("new_version", 2656967256), ("take_all", 415513989)),
+        *(("put_back", 594282836), ("kill", 2646260209), ("new_version", 567448886)),
+    ]
+    assert_passes(rules, steps, "recovering", seed=218513, features=["service"], sessions=4)
+
+
+def test_an_older_version_does_not_write_its_marker_beside_the_newer_one():
+    rules = {
+        "first": rule(
+            "near:in",
+            {"path": "far:mid", "if_exists": "replace", "marker": "{name}.ok"},
+            wait_for="{name}.done",
+        ),
+        "next": rule("far:mid", {"path": "disk/out5", "marker": "{name}.ok"}, wait_for="{name}.ok"),
+    }
+    steps = [
+        *(("new_file", 1335629501), ("new_file", 2281051014), ("outage", 3227365619)),
+        *(("outage", 1316277339), ("new_version", 1612126323), ("new_file", 1745089097)),
+        *(("outage", 2223325944), ("work", 317748437), ("heal", 176812902)),
+        *(("interrupt", 37432611), ("stop", 972158318)),
+    ]
+    assert_passes(rules, steps, "is being written", seed=220644, near=["read_once"], sessions=4)
+
+
+def test_two_files_do_not_keep_each_other_from_two_folders_that_are_cleared():
+    rules = {
+        "first": {
+            "from": "disk/in",
+            "retries": "0",
+            "to": [
+                {"path": "far:out1", "verify": "size"},
+                {"path": "far:out2", "verify": "size", "clear": "true"},
+            ],
+            "steps": [{"encrypt": {"key_file": "/tmp/w/lead/tests/steps/samples/sample.key"}}],
+            "schedule": "0 3 * * *",
+            "archive": "true",
+        },
+        "second": {
+            "from": "disk/in",
+            "retries": "0",
+            "to": [{"path": "disk/out3", "clear": "true"}, {"path": "far:out4", "clear": "true"}],
+            "schedule": "0 3 * * *",
+            "archive": "true",
+        },
+    }
+    steps = [
+        *(("outage", 1016636433), ("work", 1749008835), ("slow_writer", 973482980)),
+        *(("slow_writer", 2993478801), ("outage", 2976790697), ("work", 790317292)),
+        *(("slow_writer", 2340523805), ("finish", 1048069750), ("new_file", 184440294)),
+        *(("work", 3810764210), ("finish", 2901938648), ("slow_writer", 2227253295)),
+    ]
+    assert_passes(rules, steps, "cannot be cleared", seed=251936)

@@ -38,18 +38,24 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
     context, folder = attempt.context, printable(str(target.options.path))
     journal, within = context.journal, _within(attempt, target)
     # A file that an earlier run began here must not clear away its own earlier outputs.
-    resumed = any(
-        each.target in within and each.state != "staging"
-        for each in list(attempt.deliveries.values())
-    )
-    if resumed or attempt.transfer.resends or journal.rules.is_cleared(context.id, folder):
+    begun_at = {it.target for it in list(attempt.deliveries.values()) if it.state != "staging"}
+    if (
+        begun_at & {*within}
+        or attempt.transfer.resends
+        or journal.rules.is_cleared(context.id, folder)
+    ):
         return False
     with journal.owners.exclusive(context.id):
         if journal.rules.is_cleared(context.id, folder):
             return False
         cleared_at = journal.rules.cleared_at(context.id, folder)
-        # Under `order`, a file that is partly delivered may be queued behind this one.
-        is_joining = context.rule.order and journal.deliveries.any_unfinished_at(context.id, within)
+        # A file that is partly delivered here may in turn wait for this one: behind it under
+        # `order`, or at another folder to be cleared.
+        partial = journal.deliveries.first_unfinished_at(context.id, within)
+        may_block = begun_at & {each.id for each in context.clearing}
+        is_joining = partial and (
+            context.rule.order or (may_block and attempt.transfer.id < partial)
+        )
         if journal.transfers.any_found_after(context.id, cleared_at) and not is_joining:
             _require_nothing_partial(attempt, target)
             return True
@@ -78,7 +84,7 @@ def _within(attempt: Attempt, target: Target) -> list[str]:
 
 def _require_nothing_partial(attempt: Attempt, target: Target) -> None:
     context, folder = attempt.context, target.options.path
-    if context.journal.deliveries.any_unfinished_at(context.id, _within(attempt, target)):
+    if context.journal.deliveries.first_unfinished_at(context.id, _within(attempt, target)):
         raise TryLater(
             f"{folder} cannot be cleared while an earlier file is only partly delivered",
             "see filemover status",

@@ -37,7 +37,7 @@ def choose_name(
     for number in count():
         if number:
             delivery.set_path(target.shortened(names.numbered(wanted, number)))
-        if not _reserve(attempt, delivery, may_share=may_share):
+        if not _reserve(attempt, target, delivery, may_share=may_share):
             continue
         if target.is_write_only:
             _refuse_output_name(attempt, delivery)
@@ -87,7 +87,7 @@ def _original(attempt: Attempt, transfer: Transfer | None) -> Transfer | None:
     return transfer
 
 
-def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
+def _reserve(attempt: Attempt, target: Target, delivery: Delivery, *, may_share: bool) -> bool:
     """Reserve the name among the rule's threads. Return False if another name must be tried."""
     name, in_use = (delivery.connection, delivery.path), attempt.context.names_in_use
     holder = in_use.setdefault(name, delivery)
@@ -104,6 +104,9 @@ def _reserve(attempt: Attempt, delivery: Delivery, *, may_share: bool) -> bool:
         raise TryLater(
             f"{format_location(*name)} is wanted both for a file and for a marker or checksum"
         )
+    marker, is_other_batch = target.options.marker, not holder.token.startswith(attempt.batch.token)
+    if is_pending and is_other_batch and holder.role == "marker" and marker and marker.uses("name"):
+        raise TryLater(f"{format_location(*name)} is being written for another version")
     return may_share
 
 
@@ -160,8 +163,6 @@ class _NameConflict:
         loop_guard.refuse_existing_file(self._attempt, delivery, self._entry)
         if self._target.role != "output":
             return False  # The archive keeps every arrival, even an identical one.
-        if self._is_being_written():
-            raise TryLater(f"{self._label} is being written for an earlier file")
         if self._is_earlier_marker() and self._remove():
             delivery.allow_replacing()
         elif self._has_same_content():
@@ -184,13 +185,6 @@ class _NameConflict:
         else:
             return False
         return True
-
-    def _is_being_written(self) -> bool:
-        """Return True if another batch is publishing this name as another file's marker."""
-        delivery, template = self._delivery, self._target.options.marker
-        holder = self._attempt.context.names_in_use.get((delivery.connection, delivery.path))
-        is_own_marker = delivery.role == "marker" and template and template.uses("name")
-        return bool(is_own_marker and holder and holder.state in ("publishing", "published"))
 
     def _is_earlier_marker(self) -> bool:
         """Return True if the file is our marker for an earlier output, and so is out of date."""

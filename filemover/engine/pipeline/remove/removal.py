@@ -124,7 +124,9 @@ class Removal:
             return []
         verdict = self._sharing.of_source(transfer)
         if attempt in self._set_aside:
-            return verdict.transfers
+            # By now another rule may have a transfer of the next file with that name.
+            others = filter(None, map(self._context.journal.transfers.get, verdict.transfers))
+            return [each.id for each in others if each.stamp == transfer.stamp]
         has_writers = attempt.content.pool.traits.file_system
         if has_writers and must_stay_quiet(self._context.rule, transfer):
             return _keep_until_quiet(attempt, "its upload may only have paused")
