@@ -10,10 +10,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.promises.safeguards import Copy
+from tests.promises.safeguards import DELIVER, PIPELINE, PREPARE, REMOVE, Copy
 
 MOST_SEEDS = 20_000
-JOURNEY = "engine/pipeline/"
 
 # For each fault, the edits that bring it back: a file, a text in it, and what stands there instead.
 # fmt: off
@@ -23,9 +22,9 @@ FAULTS = {
     "skip --delivered --rule takes failed files": [
         ("app/actions.py", '_in_state("in_doubt"))', '_in_state("in_doubt", "failed"))')],
     "an accepted file's checksum file is not archived": [
-        (JOURNEY + "preparation.py", "companions.collect_present(attempt)", "pass")],
+        (PREPARE + "preparation.py", "source_sidecars.collect_present(attempt)", "pass")],
     "resend adds a second encrypted copy": [
-        (JOURNEY + "name_conflicts.py",
+        (DELIVER + "name_conflicts.py",
          "and _find_first_copy(attempt, target, delivery)", "and False")],
     "an accepted command is shown as succeeded": [
         ("journal/commands.py", "{_SUCCEED}, accepted = 1", "{_SUCCEED}")],
@@ -34,34 +33,34 @@ FAULTS = {
     "an earlier archive is scanned": [
         ("engine/rule_context.py", "history.former_paths(self.id, self.selection)", "[]")],
     "a mistake in match drops an unfinished file": [
-        (JOURNEY + "deselected.py", "if may_forget and not any(", "if True or any(")],
+        (PREPARE + "deselected.py", "if may_forget and not any(", "if True or any(")],
     "a split rule sends its files again": [
-        (JOURNEY + "process.py", "        inherit(batch)\n", "")],
+        (PIPELINE + "process.py", "inheritance.predecessors(self._context)", "()")],
     "a respelled from sends its files again": [
-        ("engine/scan_changes.py", "record.path != route.rule.source.root", "False")],
+        ("engine/scan_changes.py", "record.path != context.rule.source.root", "False")],
     "two names of one server are two sources": [
         ("engine/places.py", "        self._join_aliases()\n", "")],
     "a marker that its own rule spells out is not delivered": [
         ("engine/selection.py", " and not it.is_data(path)", "")],
     "a marker that another rule takes is deleted": [
-        (JOURNEY + "sidecar_removal.py", "verdict.objection or not is_ours", "not is_ours")],
+        (REMOVE + "sidecar_removal.py", "if verdict.objection or (", "if (")],
     "a marker is not written again": [
-        (JOURNEY + "name_conflicts.py", "self._is_spent_marker() and", "False and")],
-    "a queued version's marker vouches for the next": [
-        (JOURNEY + "versions.py", "companions.claim_marker(attempt, entry, time.time())", "pass"),
-        ("engine/waiting.py", "settled.append((marker,", "settled.append((None,")],
+        (DELIVER + "name_conflicts.py", "self._is_earlier_marker() and", "False and")],
+    "a queued version's marker counts for the next": [
+        (PREPARE + "versions.py", "source_sidecars.claim_marker(", "("),
+        ("engine/waiting.py", "marker=marker", "marker=None")],
     "a file is judged by another's line in a list": [
-        (JOURNEY + "checksums.py", "_may_mean(listed, name, template) else", "True else")],
+        (PIPELINE + "checksums.py", "_may_mean(listed, name, template) else", "True else")],
     "a list is archived with every file": [
-        (JOURNEY + "source_sidecars.py", "if _is_shared(attempt, entry):", "if False:")],
+        (PREPARE + "source_sidecars.py", "if _is_shared(attempt, entry):", "if False:")],
     "a marker after a cron slot is not noticed": [
         ("engine/rule_scheduler.py", "        self._revisit_between_scans()\n", ""),
-        ("engine/rule_scheduler.py", "self._revisit_at if self._revisits else None", "None"),
+        ("engine/rule_scheduler.py", "self._revisit_at if self._needs_revisits else None", "None"),
         ("app/status.py", "self._why_marker(transfer, rule)", "transfer.cause")],
     "a marker replaces an output": [
-        (JOURNEY + "name_conflicts.py", "delivery.is_voucher and self._is_output()", "False")],
+        (DELIVER + "name_conflicts.py", "delivery.is_sidecar and self._is_output()", "False")],
     "a .sha256 file holds an MD5": [
-        (JOURNEY + "checksums.py", 'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')],
+        (PIPELINE + "checksums.py", 'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')],
 }
 # fmt: on
 

@@ -80,10 +80,7 @@ class _Pipeline:
         endings = finalize.end_attempts(self._attempts, results, inherited_ends, now)
         self._commit_end(endings, removed, now)
         finalize.clean_up_and_log(self._batch, endings)
-        del (
-            self._batch,
-            self._attempts,
-        )  # They refer to this object, and would not be freed at once.
+        del self._batch, self._attempts  # This breaks a reference cycle, and so frees the memory.
 
     # The stages before delivery.
 
