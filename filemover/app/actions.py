@@ -83,7 +83,7 @@ class Request:
 
         def delivered(context: RuleContext) -> Iterable[Transfer]:
             finished = context.journal.transfers.finished_since(context.id, since or 0.0)
-            return (each for each in finished if each.outcome == "delivered" and not each.resends)
+            return (each for each in finished if each.outcome == "delivered" and not each.resend_of)
 
         return self._choose(delivered, sends=True)
 

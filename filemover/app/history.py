@@ -118,7 +118,7 @@ def _details(
         found_at=view.iso_time(transfer.found_at),
         finished_at=view.iso_time(transfer.finished_at),
         attempts=transfer.attempts,
-        resend_of=transfer.resends,
+        resend_of=transfer.resend_of,
         accepted=bool(transfer.accepted),
         step=transfer.error_step or transfer.removal_wait or transfer.reason_step,
         cause=transfer.cause,
@@ -143,4 +143,4 @@ def _source_state(transfer: Transfer) -> str:
         return "gone"
     if transfer.source_state == "removed":
         return "removed"
-    return "kept" if transfer.is_latest or transfer.resends else "replaced"
+    return "kept" if transfer.is_latest or transfer.resend_of else "replaced"

@@ -4,7 +4,7 @@
 from dataclasses import field, replace
 from typing import Any, Literal
 
-from filemover.core.read_only import IllegalTransition, read_only
+from filemover.core.frozen import IllegalTransition, frozen_for_mypy
 
 Role = Literal[
     "output",  # A file for a destination.
@@ -15,7 +15,7 @@ Role = Literal[
     "download",  # The beginning of a large source, kept in the state folder. It is never published.
 ]
 DeliveryState = Literal[
-    "staging",  # A hidden copy may exist, and nothing is at the final name.
+    "staging",  # A hidden copy may exist. This delivery has not touched the final name.
     "publishing",  # The request for the final name may have been sent.
     "published",  # The store has confirmed the final name, but may not have flushed it.
     "partial",  # An `atomic: false` upload broke off, and may have left a fragment.
@@ -38,7 +38,7 @@ _NEXT: dict[DeliveryState, set[DeliveryState]] = {
 }
 
 
-@read_only
+@frozen_for_mypy
 class Delivery:
     """One file that a transfer puts at one target. The fields are the journal's columns."""
 

@@ -16,7 +16,7 @@ class Sighting(NamedTuple):
     due: float
     readiness: Readiness = ""
     quiet_at: float | None = None
-    spent_marker: str | None = None
+    previous_marker: str | None = None
 
 
 class Claim(NamedTuple):

@@ -4,7 +4,7 @@
 from dataclasses import field
 from typing import Any, Literal
 
-from filemover.core.read_only import IllegalTransition, read_only
+from filemover.core.frozen import IllegalTransition, frozen_for_mypy
 from filemover.model import Entry
 
 Origin = Literal[
@@ -13,7 +13,7 @@ Origin = Literal[
     "rescued",  # Its server removed the file as it was read, so a download is now its source.
 ]
 State = Literal[
-    "waiting",  # It has work to do at `due` or, with no `due`, once a sidecar has come.
+    "waiting",  # It has work to do at `due` or, with no `due`, when a scan wakes it.
     "failed",  # Its last attempt failed. It is retried at `due` or, with no `due`, held.
     "in_doubt",  # A delivery or a command may have happened, and an operator must say if it did.
     "done",  # It has an outcome and no work, until a scan or an operator takes it up again.
@@ -30,12 +30,13 @@ Outcome = Literal[
 SourceState = Literal[
     "present",  # filemover has neither removed the file nor seen it replaced.
     "replaced",  # Another transfer now stands for the file of that name.
-    "removed",  # filemover has removed the file, under this rule or another.
+    "removed",  # A removal, under this rule or another, has deleted it or found it gone.
 ]
 RemovalWait = Literal[
     "",  # The source's removal has not been put off.
-    "share",  # Another rule or file still needs the source, or its removal has begun.
+    "share",  # Another rule or file still needs the source.
     "quiet",  # The source must stay until `quiet_at`.
+    "begun",  # The wait is over, and the source may have been renamed aside.
 ]
 Readiness = Literal[
     "",  # Its producer may still have been writing it.
@@ -50,14 +51,14 @@ SAFE_TO_REMOVE = ("delivered", "empty", "quarantined")
 _SUPERSEDED = "a newer version took its place"
 
 
-@read_only
+@frozen_for_mypy
 class Transfer:
     """One version of one source file, under one rule. The fields are the journal's columns."""
 
     id: int
     rule: int
     origin: Origin
-    resends: int | None
+    resend_of: int | None
     """The id of the transfer that a resend repeats."""
     found_at: float
 
@@ -92,7 +93,7 @@ class Transfer:
     """If writers cannot be seen, when the file will have been unchanged long enough to remove."""
     marker: str | None
     """The stamp of the `wait_for` file that came with this version, until that file is removed."""
-    spent_marker: str | None
+    previous_marker: str | None
     """The stamp of the previous version's marker, which does not count for this version."""
 
     # What work is left.
@@ -168,7 +169,7 @@ class Transfer:
 
     def wants_removal(self, *, rule_removes: bool) -> bool:
         """Return True if this rule should now remove the source, provided that others agree."""
-        if self.resends or (self.finished_at and not (self.removal_wait and self.is_latest)):
+        if self.resend_of or (self.finished_at and not (self.removal_wait and self.is_latest)):
             return False
         removes = rule_removes or self.origin == "rescued" or self.outcome == "quarantined"
         return removes and self.outcome in SAFE_TO_REMOVE
@@ -182,7 +183,7 @@ class Transfer:
     def adopt(self, entry: Entry, quiet_at: float | None) -> None:
         """Take the metadata of a file that counts as this version, as after a `touch`."""
         self.size = self.size if entry.size is None else entry.size
-        if not self.resends:
+        if not self.resend_of:
             self.mtime, self.mode = entry.mtime, entry.mode
         self.set_stamp(entry.stamp)
         self.quiet_at = quiet_at
@@ -238,10 +239,10 @@ class Transfer:
         if self.source_state == "present":
             self.source_state = "replaced"
 
-    def begin_removal(self) -> None:
-        """End the wait for `quiet_at`, since the removal's own rename may change the mtime."""
+    def end_removal_wait(self) -> None:
+        """Note that a removal that was put off now begins. Its rename may change the mtime."""
         if self.removal_wait:
-            self.removal_wait = "share"
+            self.removal_wait = "begun"
 
     def note_removed(self) -> None:
         self.source_state = "removed"
@@ -306,7 +307,7 @@ class Transfer:
         self.failures, self.has_failed = failures, True
 
     def finish(self, now: float, removal_wait: RemovalWait = "", wait_reason: str = "") -> None:
-        """End the work. If the source's removal waits, a scan will make the transfer due again."""
+        """End the work. If the source's removal waits, `look_again` takes the transfer up later."""
         if not self.outcome:
             raise IllegalTransition(f"transfer {self.id} has no outcome")
         self._enter("done", None)

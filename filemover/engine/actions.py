@@ -59,7 +59,7 @@ def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
                     f"{transfer.path} is finished ({transfer.outcome})",
                     f"to deliver it again: filemover resend {transfer.id}",
                 )
-            if not (transfer.is_latest or transfer.resends or _has_own_copy(context, transfer)):
+            if not (transfer.is_latest or transfer.resend_of or _has_own_copy(context, transfer)):
                 raise NeedsOperator(
                     f"{transfer.path} has been replaced, removed or taken over since",
                     "see filemover history",
@@ -185,7 +185,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
         for each in context.journal.deliveries.of([transfer.id])
         if (each.role, each.member, each.state) == ("archive", "", "delivered")
     ]
-    if transfer.is_latest or transfer.resends:
+    if transfer.is_latest or transfer.resend_of:
         places.append((transfer.connection, transfer.source, transfer.key))
     for connection, path, key in places:
         if not context.is_here and context.journal.host.owns(connection, path):

@@ -147,8 +147,8 @@ class ScanChanges:
             transfer.supersede()
             transfer.note_replaced()
             transfer.finish(self._now)
-            marker = transfer.marker or transfer.spent_marker
-            self.new.append(sighting._replace(spent_marker=marker))
+            marker = transfer.marker or transfer.previous_marker
+            self.new.append(sighting._replace(previous_marker=marker))
             lost.append(transfer)
         self._transfers.save(lost)
         return lost

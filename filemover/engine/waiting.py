@@ -73,7 +73,7 @@ def note_settled(context: RuleContext) -> None:
             # afterwards.
             found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
             marker = found[0].stamp if context.rule.wait_for and found[0] else None
-            if not all(found) or (marker and marker == transfer.spent_marker):
+            if not all(found) or (marker and marker == transfer.previous_marker):
                 continue
             if context.source.traits.writable and (entry := _stat_source(context, transfer)):
                 is_marked = all(each and each.mtime >= entry.mtime for each in found)

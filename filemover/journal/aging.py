@@ -17,7 +17,7 @@ _MAY_BE_REPLACED = (
     " AND other.id <> transfers.id"
     " AND COALESCE(other.outcome, '') <> 'delivered')"
     " OR EXISTS (SELECT 1 FROM transfers AS other"
-    " WHERE other.id = transfers.resends AND other.source_state = 'present'"
+    " WHERE other.id = transfers.resend_of AND other.source_state = 'present'"
     " AND other.origin = 'file')"
 )
 

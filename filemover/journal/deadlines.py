@@ -6,7 +6,7 @@ from filemover.journal.transfers import Transfers
 
 _DELIVERED = (
     "SELECT finished_at FROM transfers WHERE rule = ? AND finished_at > ? AND finished_at <= ?"
-    " AND outcome = 'delivered' AND resends IS NULL ORDER BY finished_at DESC LIMIT ?"
+    " AND outcome = 'delivered' AND resend_of IS NULL ORDER BY finished_at DESC LIMIT ?"
 )
 
 
@@ -42,7 +42,7 @@ class Deadlines(Table):
 
     def undelivered(self, rule: int, start: float, most: int) -> list[Transfer]:
         """Return files that have come but do not count: unfinished, or given up since `start`."""
-        transfers, limit = Transfers(self._database), f"AND resends IS NULL LIMIT {most}"
+        transfers, limit = Transfers(self._database), f"AND resend_of IS NULL LIMIT {most}"
         found = transfers.select(f"rule = ? AND state IN ('failed', 'in_doubt') {limit}", [rule])
         found += transfers.select(
             f"rule = ? AND state <> 'done' AND state = 'waiting' {limit}", [rule]

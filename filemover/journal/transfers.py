@@ -1,4 +1,4 @@
-"""The `transfers` table. SQL only picks rows: `core` changes them, and `save` writes them."""
+"""The `transfers` table. SQL adds and picks rows. `core` changes them, and `save` writes them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
@@ -22,7 +22,7 @@ _HAS_BEEN_QUIET = f"{_AWAITING_REMOVAL} AND removal_wait = 'quiet' AND quiet_at 
 _CHANGES = Changes(
     "transfers",
     key=["id"],
-    mutable=[each for each in _NAMES if each not in ("id", "rule", "resends", "found_at")],
+    mutable=[each for each in _NAMES if each not in ("id", "rule", "resend_of", "found_at")],
     encoders=dict.fromkeys(("key", "source", "path"), to_bytes)
     | dict.fromkeys(("accepted", "has_failed", "served_once"), int)
     | dict.fromkeys(("error_cause", "error_remedy", "reason", "wait_reason"), printable),
@@ -108,7 +108,7 @@ class Transfers(Table):
         """Yield the unclaimed transfers that should be ready by now, but were not seen to be."""
         return self.each(
             "rule = ? AND due <= ? AND state = 'waiting' AND readiness = '' AND claim IS NULL"
-            " AND outcome IS NULL AND resends IS NULL",
+            " AND outcome IS NULL AND resend_of IS NULL",
             [rule, now],
         )
 
@@ -123,7 +123,7 @@ class Transfers(Table):
         return self.each("rule = ? AND finished_at >= ?", [rule, moment])
 
     def resends_of(self, transfer: int) -> Iterator[Transfer]:
-        return self.each("resends = ?", [transfer])
+        return self.each("resend_of = ?", [transfer])
 
     def already_removed(self, rule: int, transfers: Sequence[Transfer]) -> set[int]:
         """Return the ids of the transfers whose files filemover had removed before it added them.
@@ -147,7 +147,7 @@ class Transfers(Table):
 
     def any_found_after(self, rule: int, moment: float) -> bool:
         """Return True if a file that came after `moment` is still to be delivered."""
-        is_open = "state <> 'done' AND outcome IS NULL AND resends IS NULL"
+        is_open = "state <> 'done' AND outcome IS NULL AND resend_of IS NULL"
         return self._any(f"transfers WHERE rule = ? AND {is_open} AND found_at > ?", [rule, moment])
 
     def any_quiet(self, rule: int, now: float) -> bool:
@@ -172,7 +172,7 @@ class Transfers(Table):
     def add(self, rule: int, connection: str, sightings: Sequence[Sighting], now: float) -> None:
         if not sightings:
             return
-        entries, paths, due, readiness, quiet_at, spent_markers = zip(*sightings, strict=True)
+        entries, paths, due, readiness, quiet_at, previous_markers = zip(*sightings, strict=True)
         keys, sources, sizes, mtimes, stamps, _, modes, *_ = zip(*entries, strict=True)
         count = len(sightings)
         columns: dict[str, Sequence[object]] = {
@@ -192,8 +192,8 @@ class Transfers(Table):
         }
         if any(quiet_at):
             columns["quiet_at"] = quiet_at
-        if any(spent_markers):
-            columns["spent_marker"] = spent_markers
+        if any(previous_markers):
+            columns["previous_marker"] = previous_markers
         insert(self._database, "transfers", columns, "DO NOTHING")
 
     def add_resend(self, original: Transfer, connection: str, copy: Entry, now: float) -> int:
@@ -201,7 +201,7 @@ class Transfers(Table):
         key, source = to_bytes(copy.key), to_bytes(copy.path)
         (row,) = self._database.rows(
             "INSERT INTO transfers (rule, connection, key, source, path, size, mtime, mode, md5,"
-            " stamp, seen, found_at, due, taken_at, origin, resends)"
+            " stamp, seen, found_at, due, taken_at, origin, resend_of)"
             " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, 'resend',"
             " id FROM transfers WHERE id = ? RETURNING id",
             [connection, key, source, copy.stamp, copy.stamp, now, now, original.id],

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from filemover.core.delivery import Delivery
-from filemover.core.read_only import IllegalTransition
+from filemover.core.frozen import IllegalTransition
 from filemover.core.records import Sighting
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal

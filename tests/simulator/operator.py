@@ -154,7 +154,7 @@ class Operator:
             self._run("skip", "--delivered", transfer.id)
 
     def resend(self, random):
-        if not (delivered := self._find("outcome = 'delivered' AND resends IS NULL")):
+        if not (delivered := self._find("outcome = 'delivered' AND resend_of IS NULL")):
             return
         transfer = random.choice(delivered)
         if random.random() < 0.8:

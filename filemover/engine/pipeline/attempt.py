@@ -45,7 +45,7 @@ class Attempt:
         self.first_stamp = transfer.stamp
         self.failures: list[Failure] = []
         self.deliveries: dict[DeliveryKey, Delivery] = {}
-        self.partials: dict[DeliveryKey, Delivery] = {}
+        self.resumables: dict[DeliveryKey, Delivery] = {}
         """Broken uploads and downloads to resume. They do not count as work on the file."""
         pool = context.engine.pools.get(transfer.connection) or context.engine.pools[LOCAL]
         self.content = SourceContent(context, pool, transfer.entry, transfer.md5)
@@ -73,7 +73,7 @@ class Attempt:
         """The source, as an item for the steps."""
         content = self.content
         if (content.size or 0) >= LARGE and not content.resumer and Download.can_use(content):
-            content.resumer = Download(self.batch, self.transfer, content, self.partials)
+            content.resumer = Download(self.batch, self.transfer, content, self.resumables)
         return Item(names.confined(self.transfer.path), content.open, content.size)
 
     def stat_source(self) -> Entry | None:
@@ -159,8 +159,8 @@ def start_attempts(batch: Batch, transfers: list[Transfer]) -> list[Attempt]:
     attempts = {transfer.id: Attempt(batch, transfer) for transfer in transfers}
     for delivery in context.journal.deliveries.of([it.id for it in transfers if it.attempts > 1]):
         attempt = attempts[delivery.transfer]
-        is_partial = delivery.progress and delivery.state == "staging"
-        (attempt.partials if is_partial else attempt.deliveries)[delivery.key] = delivery
+        is_resumable = delivery.progress and delivery.state == "staging"
+        (attempt.resumables if is_resumable else attempt.deliveries)[delivery.key] = delivery
     return list(attempts.values())
 
 

@@ -49,16 +49,16 @@ class Download:
         batch: Batch,
         transfer: Transfer,
         content: SourceContent,
-        partials: dict[DeliveryKey, Delivery],
+        resumables: dict[DeliveryKey, Delivery],
     ) -> None:
         self._batch = batch
         self._content = content
-        self._partials = partials
+        self._resumables = resumables
         self._log = partial(batch.context.log.info, id=transfer.id, file=transfer.path)
         token = str(transfer.id)
         path = str(_folder(batch.context.journal) / token)
         row = Delivery(transfer.id, "download", "", "download", transfer.rule, LOCAL, path, token)
-        self._row = partials.get(row.key, row)
+        self._row = resumables.get(row.key, row)
         self._file = Path(staging_path(Upload(path, token)))
         self._busy = threading.Lock()
         self.is_whole = False
@@ -111,7 +111,7 @@ class Download:
         self._drop()
         if not self._has_room():
             return fetch(0)
-        self._partials[self._row.key] = self._row
+        self._resumables[self._row.key] = self._row
         self._batch.commits.commit_hidden_names([self._row])
         return self._save(fetch(0), new_checkpoints(), reader)
 

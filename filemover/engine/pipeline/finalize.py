@@ -14,7 +14,7 @@ from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.new_time import take_new_time
 from filemover.engine.pipeline.prepare import rescue, versions
 from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
-from filemover.engine.pipeline.prepare.source_sidecars import AwaitsSidecar
+from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.pipeline.remove.removal import Removed
 from filemover.engine.pipeline.results import Ended, Kept, Result
 from filemover.engine.rule_context import RuleContext
@@ -85,7 +85,7 @@ def _has_lost_copy_to_resend(attempt: Attempt) -> bool:
     """Return True, and make the outcome `vanished`, if a resend's source has changed."""
     transfer = attempt.transfer
     has_changed = all(isinstance(it.error, SourceChanged) for it in attempt.failures)
-    if not (transfer.resends and has_changed):
+    if not (transfer.resend_of and has_changed):
         return False
     if not transfer.outcome:
         transfer.decide("vanished", "the copy to resend has changed")
@@ -125,12 +125,12 @@ def _wait(attempt: Attempt, due: float | None, now: float) -> bool:
     transfer, error = attempt.transfer, attempt.failures[0].error
     reason = _cause(attempt, error)
     is_new = transfer.cause != reason and not isinstance(error, SourceChanged)
-    if versions.is_untouched(attempt) and not transfer.resends:
+    if versions.is_untouched(attempt) and not transfer.resend_of:
         transfer.set_time(None)
         if error.step == "read" and not isinstance(error, SourceChanged):
             transfer.note_unsettled()  # Someone still has the file open for writing.
     due = due or now + max(attempt.context.rule.settle_time(writers_visible=True), _SHORTEST_WAIT)
-    transfer.wait(reason, None if isinstance(error, AwaitsSidecar) else due)
+    transfer.wait(reason, None if isinstance(error, WaitsWithoutTimer) else due)
     return is_new
 
 
@@ -189,7 +189,7 @@ def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: floa
     context, transfer = attempt.context, attempt.transfer
     readiness: Readiness = "settled" if was_read and not context.rule.sidecars else ""
     quiet = quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at)
-    marker = transfer.marker or transfer.spent_marker
+    marker = transfer.marker or transfer.previous_marker
     sighting = Sighting(successor, transfer.path, now, readiness, quiet, marker)
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now

@@ -8,7 +8,7 @@ from filemover.errors import NameTaken
 def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     """Give the transfer a later time, and return True, if its name is taken and it is unsent."""
     context, transfer = attempt.context, attempt.transfer
-    if attempt.deliveries or transfer.resends or context.engine.fixed_now:
+    if attempt.deliveries or transfer.resend_of or context.engine.fixed_now:
         return False
     steps = [
         seconds_between_names(context.rule, context.targets[target_id].options)

@@ -38,7 +38,7 @@ def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Fai
         is_bad = attempt.failures and all(
             isinstance(it.error, BadContent) for it in attempt.failures
         )
-        if is_bad and not (attempt.transfer.resends or attempt.transfer.outcome):
+        if is_bad and not (attempt.transfer.resend_of or attempt.transfer.outcome):
             bad_files[attempt], attempt.failures = attempt.failures, []
     return bad_files
 

@@ -21,7 +21,7 @@ from filemover.engine import mounts, pacing
 from filemover.engine.pipeline import commands, finalize, log_events, outcomes
 from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.deliver import partials, publishing, recovery
+from filemover.engine.pipeline.deliver import publishing, recovery, resumables
 from filemover.engine.pipeline.deliver.copies import Copy, deliveries_of, doing_together
 from filemover.engine.pipeline.deliver.target_writer import Plans, TargetWriter
 from filemover.engine.pipeline.prepare import inheritance, preparation, rescue, source_sidecars
@@ -72,9 +72,9 @@ class _Pipeline:
             removed = removal.Removal(self._batch, removable, results).run()
             results |= removed.results
             for attempt in attempts:
-                if attempt.partials or attempt.failures or attempt.transfer.outcome == "left":
+                if attempt.resumables or attempt.failures or attempt.transfer.outcome == "left":
                     rescue.rescue_if_gone(attempt)
-                    self._discard_useless_partials(attempt)
+                    self._discard_useless_resumables(attempt)
 
         now = time.time()
         endings = finalize.end_attempts(self._attempts, results, inherited_ends, now)
@@ -126,7 +126,7 @@ class _Pipeline:
             if transfer.accepted or preparation.is_empty(attempt):
                 return Ready([], is_empty=not transfer.accepted)
             item = attempt.item
-            if before and not transfer.resends:
+            if before and not transfer.resend_of:
                 with attempt.doing("before"):
                     self._run_command(attempt, "before", before, [item])
             if attempt.may_go_to(None):
@@ -156,10 +156,10 @@ class _Pipeline:
             with attempt.doing("after"):
                 if reason := outcomes.reason_to_leave(attempt, outputs):
                     transfer.decide("left", reason)
-                elif after and not (transfer.resends or transfer.accepted):
+                elif after and not (transfer.resend_of or transfer.accepted):
                     self._run_command(attempt, "after", after, outputs)
         if context.archive:
-            originals = [it for it in active() if not it.transfer.resends]
+            originals = [it for it in active() if not it.transfer.resend_of]
             self._write_originals(context.archive, originals)
         for attempt in active():
             attempt.transfer.decide("empty" if ready[attempt].is_empty else "delivered")
@@ -254,8 +254,8 @@ class _Pipeline:
             self._commit_unpublished(deliveries_of(unfinished))
             publishing.discard(self._batch, unfinished)
 
-    def _discard_useless_partials(self, attempt: Attempt) -> None:
-        every, useless = partials.give_up_useless(attempt)
+    def _discard_useless_resumables(self, attempt: Attempt) -> None:
+        every, useless = resumables.give_up_useless(attempt)
         self._commit_unpublished(every)
         self._recover([(attempt, delivery) for delivery in useless])
 
@@ -313,14 +313,14 @@ class _Pipeline:
         self._save(deliveries, self._commit)
 
     def _commit_unpublished(self, deliveries: Sequence[Delivery]) -> None:
-        """Withdraw each intent before its staged copy is removed, which would look published."""
+        """Record what was not published before its hidden copy goes, which would look published."""
         self._save(deliveries, self._commit)
 
     def _commit_outcomes(self, attempts: list[Attempt]) -> None:
         """Record that the sources are no longer needed, before any of them is touched."""
         if attempts:
             for attempt in attempts:
-                attempt.transfer.begin_removal()
+                attempt.transfer.end_removal_wait()
             with self._commit():
                 self._save_content()
                 self._journal.transfers.save([attempt.transfer for attempt in attempts])

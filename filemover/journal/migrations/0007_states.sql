@@ -6,6 +6,8 @@
 DROP INDEX transfers_latest;
 DROP INDEX transfers_shared;
 DROP INDEX transfers_quiet;
+ALTER TABLE transfers RENAME COLUMN resends TO resend_of;
+ALTER TABLE transfers RENAME COLUMN spent_marker TO previous_marker;
 ALTER TABLE transfers RENAME COLUMN step TO error_step;
 ALTER TABLE transfers RENAME COLUMN cause TO error_cause;
 ALTER TABLE transfers RENAME COLUMN remedy TO error_remedy;
@@ -13,8 +15,8 @@ ALTER TABLE transfers ADD COLUMN origin TEXT NOT NULL DEFAULT 'file';
 ALTER TABLE transfers ADD COLUMN source_state TEXT NOT NULL DEFAULT 'present';
 ALTER TABLE transfers ADD COLUMN removal_wait TEXT NOT NULL DEFAULT '';
 
-UPDATE transfers SET origin = 'resend' WHERE resends IS NOT NULL;
-UPDATE transfers SET origin = 'rescued' WHERE latest = 0 AND resends IS NULL AND connection = ''
+UPDATE transfers SET origin = 'resend' WHERE resend_of IS NOT NULL;
+UPDATE transfers SET origin = 'rescued' WHERE latest = 0 AND resend_of IS NULL AND connection = ''
     AND SUBSTR(source, LENGTH(source) - LENGTH('/rescued/' || id) + 1)
     = CAST('/rescued/' || id AS BYTEA);
 UPDATE transfers SET source_state = CASE removed WHEN 1 THEN 'removed' ELSE 'replaced' END
@@ -36,8 +38,9 @@ ALTER TABLE transfers ADD COLUMN wait_reason TEXT NOT NULL DEFAULT ''
         OR outcome IN ('empty', 'left', 'skipped', 'quarantined', 'superseded', 'vanished'))
     CONSTRAINT known_source_state CHECK (
         source_state = 'present' OR source_state IN ('removed', 'replaced'))
-    CONSTRAINT known_removal_wait CHECK (removal_wait = '' OR removal_wait IN ('share', 'quiet'))
-    CONSTRAINT resend_has_original CHECK ((origin = 'resend') = (resends IS NOT NULL))
+    CONSTRAINT known_removal_wait CHECK (
+        removal_wait = '' OR removal_wait IN ('share', 'quiet', 'begun'))
+    CONSTRAINT resend_has_original CHECK ((origin = 'resend') = (resend_of IS NOT NULL))
     CONSTRAINT done_has_no_work CHECK (state <> 'done' OR (finished_at IS NOT NULL AND due IS NULL))
     CONSTRAINT claimed_is_due CHECK (claim IS NULL OR due IS NOT NULL)
     CONSTRAINT failure_has_step CHECK ((state IN ('failed', 'in_doubt')) = (error_step <> ''))

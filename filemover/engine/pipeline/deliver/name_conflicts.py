@@ -26,7 +26,7 @@ def choose_name(
     """Set the delivery's `path` and `replaces`, or else finish it as delivered or left."""
     policy, wanted = target.options.if_exists, delivery.path
     if (
-        attempt.transfer.resends
+        attempt.transfer.resend_of
         and policy == "rename"
         and not delivery.is_sidecar  # A sidecar follows its output's name, which may be new.
         and _find_first_copy(attempt, target, delivery)
@@ -82,8 +82,8 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
 
 def _original(attempt: Attempt, transfer: Transfer | None) -> Transfer | None:
     """Return the transfer itself or, for a resend, the first transfer of its file."""
-    while transfer and transfer.resends:
-        transfer = attempt.context.journal.transfers.get(transfer.resends)
+    while transfer and transfer.resend_of:
+        transfer = attempt.context.journal.transfers.get(transfer.resend_of)
     return transfer
 
 
@@ -259,7 +259,7 @@ class _NameConflict:
         earlier = _original(self._attempt, context.journal.transfers.get(last.transfer))
         if earlier is None:
             return False
-        if transfer.resends:
+        if transfer.resend_of:
             replaceable = earlier.md5 == transfer.md5
         else:
             may_be_outdated = not context.rule.removes_source or earlier.readiness == "partial"

@@ -9,7 +9,7 @@ from filemover.engine.hashing import hash_stream
 from filemover.engine.own_folders import note_own_folder
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.deliver import clearing, loop_guard, partials, publishing, staging
+from filemover.engine.pipeline.deliver import clearing, loop_guard, publishing, resumables, staging
 from filemover.engine.pipeline.deliver.copies import Copy, PlannedOutput
 from filemover.engine.pipeline.deliver.in_place import may_overwrite
 from filemover.engine.pipeline.deliver.name_conflicts import choose_name
@@ -110,8 +110,8 @@ class TargetWriter:
                     *(target.connection, path, token, not self._options.atomic),
                 )
                 choose_name(attempt, target, item, delivery, free)
-                if attempt.partials:
-                    partials.resume_or_remove(attempt, target, item, delivery)
+                if attempt.resumables:
+                    resumables.resume_or_remove(attempt, target, item, delivery)
             attempt.deliveries[delivery.key] = delivery
             plan.append((self._copy(attempt, delivery, item), item))
 
@@ -130,7 +130,7 @@ class TargetWriter:
         upload.size = item.size
         upload.blind = self.target.is_write_only
         upload.wants_md5 = self._options.verify == "md5"
-        upload.resumable = partials.is_resumable(attempt, self.target, item)
+        upload.resumable = resumables.is_resumable(attempt, self.target, item)
         self._permissions.apply(upload, attempt, item)
         return copy
 

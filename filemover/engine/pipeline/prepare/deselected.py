@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
-from filemover.engine.pipeline.prepare.source_sidecars import AwaitsSidecar
+from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.pipeline.results import Ended
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
@@ -39,7 +39,7 @@ def end_or_hold(attempt: Attempt) -> Ended:
     if is_reachable and (ended := versions.compare(attempt)):
         return ended
     matching_rules = list(_matching_rules(attempt)) if is_reachable else []
-    has_traces = attempt.deliveries or attempt.partials or context.rule.commands
+    has_traces = attempt.deliveries or attempt.resumables or context.rule.commands
     # A file of another `--set` value is found again under that value.
     is_other_value = context.rule.selects_by_variable and not has_traces
     may_forget = versions.is_untouched(attempt) or is_other_value
@@ -80,6 +80,6 @@ def _await_takeover(attempt: Attempt, new_rule: RuleContext, path: str) -> Ended
     key = path if transfer.key == transfer.source else transfer.key
     theirs = transfers.latest(new_rule.id, key)
     if attempt.failures or not (theirs and theirs.outcome and theirs.stamp == transfer.stamp):
-        raise AwaitsSidecar(f"the rule {new_rule.name} is to take it over")
+        raise WaitsWithoutTimer(f"the rule {new_rule.name} is to take it over")
     transfer.hand_over(new_rule.name, time.time())
     return Ended(new_rule=new_rule.id)

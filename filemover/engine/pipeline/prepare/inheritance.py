@@ -184,7 +184,9 @@ def predecessors(context: RuleContext) -> Iterator[Predecessor]:
 
 def _is_open(attempt: Attempt) -> bool:
     transfer = attempt.transfer
-    return not (transfer.outcome or transfer.resends or attempt.failures or is_deselected(attempt))
+    return not (
+        transfer.outcome or transfer.resend_of or attempt.failures or is_deselected(attempt)
+    )
 
 
 def _is_same(attempt: Attempt, theirs: Transfer) -> bool:

@@ -28,10 +28,10 @@ def check_source(attempt: Attempt) -> Ended | None:
         return ended
     if context.engine.fixed_now and not attempt.deliveries:
         transfer.set_time(context.engine.fixed_now.timestamp())
-    if context.rule.sidecars and not transfer.resends:
+    if context.rule.sidecars and not transfer.resend_of:
         _gather_sidecars(attempt)
     if not transfer.accepted:
-        _require_only_destination(attempt)
+        _check_sole_destination_is_up(attempt)
     return None
 
 
@@ -47,11 +47,11 @@ def _gather_sidecars(attempt: Attempt) -> None:
     elif transfer.accepted:
         source_sidecars.collect_present(attempt)
     else:
-        _require_only_destination(attempt)
+        _check_sole_destination_is_up(attempt)
         source_sidecars.wait_for_all(attempt)
 
 
-def _require_only_destination(attempt: Attempt) -> None:
+def _check_sole_destination_is_up(attempt: Attempt) -> None:
     """Raise if the only destination is down, since some servers remove a file once it is read."""
     context = attempt.context
     if not attempt.content.pool.is_local and len(context.destinations) == 1:
@@ -69,10 +69,10 @@ def is_empty(attempt: Attempt) -> bool:
     # Only reading the file shows that nobody is about to write more.
     attempt.fetch()
     drain(attempt.content.open())
-    return attempt.content.size in sizes and _allow_empty(attempt)
+    return attempt.content.size in sizes and _skip_or_reject_empty(attempt)
 
 
-def _allow_empty(attempt: Attempt) -> bool:
+def _skip_or_reject_empty(attempt: Attempt) -> bool:
     """Return True if the rule skips empty files, and raise BadContent under `empty: fail`."""
     if attempt.context.rule.empty == "fail":
         raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
@@ -81,7 +81,7 @@ def _allow_empty(attempt: Attempt) -> bool:
 
 def make_outputs(attempt: Attempt, source: Item) -> Ready:
     outputs = apply_steps(attempt.context.rule.steps, source, attempt)
-    return Ready(outputs, not outputs and _allow_empty(attempt))
+    return Ready(outputs, not outputs and _skip_or_reject_empty(attempt))
 
 
 def spooled_if_shared(attempt: Attempt, outputs: list[Item]) -> list[Item]:

@@ -36,7 +36,9 @@ def drop_unneeded_download(attempt: Attempt) -> None:
 
 
 def _rescue_or_drop(attempt: Attempt) -> None:
-    if not attempt.transfer.resends and (attempt.transfer.served_once or not attempt.stat_source()):
+    if not attempt.transfer.resend_of and (
+        attempt.transfer.served_once or not attempt.stat_source()
+    ):
         with suppress(OSError):
             _rescue(attempt)
     else:

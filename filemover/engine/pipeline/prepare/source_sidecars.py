@@ -18,7 +18,7 @@ _LARGEST_CHECKSUM_FILE = 16 * 2**20
 _CLOCK_TOLERANCE = 60.0
 
 
-class AwaitsSidecar(NotReady):
+class WaitsWithoutTimer(NotReady):
     """A wait that no timer ends. The next scan or event makes the transfer due."""
 
 
@@ -35,7 +35,7 @@ def wait_for_all(attempt: Attempt) -> None:
             collect_present(attempt)
             return
         if entry is None:
-            raise AwaitsSidecar(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
+            raise WaitsWithoutTimer(f"{names.split(_path(attempt, template))[1]} {NOT_THERE}")
         attempt.sidecars.append(entry)
     if rule.wait_for:
         _use_marker(attempt, attempt.sidecars[0])
@@ -79,9 +79,9 @@ def _use_marker(attempt: Attempt, marker: Entry) -> None:
     """Assign the marker to this version, or raise if it belongs to another version."""
     context, transfer = attempt.context, attempt.transfer
     is_used = context.journal.transfers.has_used_marker(context.id, transfer.key, marker.stamp)
-    if is_used or marker.stamp == transfer.spent_marker:
+    if is_used or marker.stamp == transfer.previous_marker:
         name = names.split(marker.path)[1]
-        raise AwaitsSidecar(f"{name} is still the one that came with the version before")
+        raise WaitsWithoutTimer(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
     now = attempt.content.pool.stat(transfer.source, transfer.key)
     if now is None or now.stamp != transfer.stamp:
@@ -98,7 +98,7 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
     if not template or attempt.context.selection.is_sidecar(transfer.path):
         return
     marker = _stat(attempt, template)
-    if not marker or marker.stamp == transfer.spent_marker:
+    if not marker or marker.stamp == transfer.previous_marker:
         return
     is_misdated = newer.mtime > now + _CLOCK_TOLERANCE >= marker.mtime
     came_later = (marker.changed_at or 0) > (newer.changed_at or 0)
@@ -161,7 +161,7 @@ def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:
     if (entry.size or 0) > _LARGEST_CHECKSUM_FILE:
         raise NeedsOperator(f"{label} is over 16 MiB", "name a checksum file in verify_against")
     if entry.size == 0:
-        raise AwaitsSidecar(f"{label} is still empty")
+        raise WaitsWithoutTimer(f"{label} is still empty")
     sidecar, item = _read(attempt, entry)
     checksums = sidecar.checksums or Checksums(b"".join(item.open()))
     sidecar.checksums = checksums if not template.is_named_for_file else None
@@ -171,7 +171,7 @@ def _expected(attempt: Attempt, template: Template, entry: Entry) -> set[str]:
         raise NeedsOperator(
             f"{label} has no MD5 or SHA-256 for {name}", "write it with md5sum or sha256sum"
         )
-    raise AwaitsSidecar(f"{label} does not list it yet")
+    raise WaitsWithoutTimer(f"{label} does not list it yet")
 
 
 def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
@@ -187,7 +187,7 @@ def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
         return
     # Both times are by the source's clock.
     if checksums.mtime < attempt.transfer.mtime:
-        raise AwaitsSidecar(f"{label} does not fit, and is older than the file")
+        raise WaitsWithoutTimer(f"{label} does not fit, and is older than the file")
     kind = BadContent if attempt.context.quarantine else NeedsOperator
     raise kind(
         f"its checksum is {digest}, but {label} says {' or '.join(sorted(expected))}",

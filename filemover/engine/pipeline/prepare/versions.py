@@ -119,7 +119,7 @@ def _gone(attempt: Attempt, reason: str) -> Ended:
     transfer.see("")
     # The transfer cannot end while one of its deliveries is unaccounted for.
     if not (attempt.failures or transfer.outcome):
-        if _is_reusable(attempt) and not transfer.resends:
+        if _is_reusable(attempt) and not transfer.resend_of:
             return Ended(leaves_no_trace=True)
         transfer.decide("vanished", reason)
     return Ended()

@@ -30,20 +30,20 @@ def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
 
 def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:
     """Let `delivery` resume an earlier attempt's partial copy, or else remove that copy."""
-    if not (earlier := attempt.partials.get(delivery.key)):
+    if not (earlier := attempt.resumables.get(delivery.key)):
         return
     has_same_path = earlier.path == delivery.path and not delivery.is_finished
     if has_same_path and is_resumable(attempt, target, item):
         delivery.use_upload(earlier.token, earlier.handle, earlier.progress)
     else:
         leftovers.remove(attempt.context, earlier, Copy(attempt, earlier).upload)
-    del attempt.partials[delivery.key]
+    del attempt.resumables[delivery.key]
 
 
 def give_up_useless(attempt: Attempt) -> tuple[list[Delivery], list[Delivery]]:
     """Return an attempt's partial copies, and a list of the ones that will not be resumed."""
     broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
-    copies = [*attempt.partials.values(), *broken]
+    copies = [*attempt.resumables.values(), *broken]
     useless = [each for each in copies if _is_useless(attempt, each)]
     for each in useless:
         each.note_progress("")

@@ -11,7 +11,7 @@ class IllegalTransition(RuntimeError):
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def read_only(cls: type[T]) -> type[T]:
+def frozen_for_mypy(cls: type[T]) -> type[T]:
     """Make a dataclass that mypy treats as frozen.
 
     A frozen dataclass would be copied at each change, which costs more than moving a small file.
