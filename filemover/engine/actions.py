@@ -109,14 +109,14 @@ def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str]
 
 def skip(context: RuleContext, seen: Transfer, actor: str, *, as_seen: bool = False) -> None:
     """Give up on this version or, with `as_seen`, on the version last seen. The source stays."""
-    unsent = {
-        it.token for it in context.journal.deliveries.of([seen.id]) if _is_unsent(context, it)
-    }
+    before, rows = context.journal.transfers.get(seen.id), context.journal.deliveries.of([seen.id])
+    unsent = {it.token for it in rows if _is_unsent(context, it)}
     with _editing(context, seen.id, "skip", actor) as (transfer, deliveries):
         _require_unfinished(transfer)
-        # A delivery that may have happened stays on record as in doubt.
+        # A delivery that may have happened stays on record as in doubt. That includes one that a
+        # worker has had since the look at the store.
         for delivery in deliveries:
-            if delivery.token in unsent and not delivery.is_finished:
+            if delivery.token in unsent and transfer == before and not delivery.is_finished:
                 delivery.withdraw()
             elif delivery.state == "publishing":
                 delivery.doubt()

@@ -10,6 +10,8 @@ from filemover.app.history import find_transfers
 from filemover.app.status import StatusQuery
 from filemover.app.view import View
 from filemover.config.loader import load
+from filemover.core.delivery import Delivery
+from filemover.engine import actions
 from filemover.engine.engine import Engine
 from filemover.journal.journal import Journal
 
@@ -65,3 +67,20 @@ def test_a_file_that_vanished_earlier_does_not_fail_a_later_request(project, eng
     second = Request(engine, [1], None, "ann", pytest.fail)
     second.resend(second.to_resend(None))
     assert second.ok and project.tree("out")["a"] == b"a"
+
+
+def test_skip_keeps_the_doubt_of_a_file_that_a_worker_published_after_the_look(
+    engine, project, monkeypatch
+):
+    delivery = Delivery(2, "out", "", "output", 1, "", project.path("out/c"), "token")
+    delivery.begin_publishing()
+    with engine.journal.commit():
+        engine.journal.deliveries.save([delivery])
+
+    def look_just_before_a_worker(*_):
+        project.journal("UPDATE transfers SET attempts = attempts + 1")
+        return True
+
+    monkeypatch.setattr(actions, "_is_unsent", look_just_before_a_worker)
+    actions.skip(engine.contexts["job"], engine.journal.transfers.get(2), "root")
+    assert [each.state for each in engine.journal.deliveries.of([2])] == ["in_doubt"]

@@ -208,7 +208,7 @@ CREATE TABLE transfers (
     md5 TEXT,
     state TEXT NOT NULL DEFAULT 'waiting',
     outcome TEXT,
-    resends BIGINT,
+    resend_of BIGINT,
     accepted INTEGER NOT NULL DEFAULT 0,
     claim TEXT,
     attempts INTEGER NOT NULL DEFAULT 0,
@@ -218,7 +218,7 @@ CREATE TABLE transfers (
     finished_at DOUBLE PRECISION,
     has_failed INTEGER NOT NULL DEFAULT 0,
     marker TEXT,
-    spent_marker TEXT,
+    previous_marker TEXT,
     error_step TEXT NOT NULL DEFAULT '',
     error_cause TEXT NOT NULL DEFAULT '',
     error_remedy TEXT NOT NULL DEFAULT ''
@@ -229,8 +229,9 @@ CREATE TABLE transfers (
         OR outcome IN ('empty', 'left', 'skipped', 'quarantined', 'superseded', 'vanished'))
     CONSTRAINT known_source_state CHECK (
         source_state = 'present' OR source_state IN ('removed', 'replaced'))
-    CONSTRAINT known_removal_wait CHECK (removal_wait = '' OR removal_wait IN ('share', 'quiet'))
-    CONSTRAINT resend_has_original CHECK ((origin = 'resend') = (resends IS NOT NULL))
+    CONSTRAINT known_removal_wait CHECK (
+        removal_wait = '' OR removal_wait IN ('share', 'quiet', 'begun'))
+    CONSTRAINT resend_has_original CHECK ((origin = 'resend') = (resend_of IS NOT NULL))
     CONSTRAINT done_has_no_work CHECK (state <> 'done' OR (finished_at IS NOT NULL AND due IS NULL))
     CONSTRAINT claimed_is_due CHECK (claim IS NULL OR due IS NOT NULL)
     CONSTRAINT failure_has_step CHECK ((state IN ('failed', 'in_doubt')) = (error_step <> ''))
@@ -262,7 +263,7 @@ CREATE INDEX transfers_in_trouble ON transfers (rule) WHERE state IN ('failed', 
 CREATE INDEX transfers_lost ON transfers (rule, finished_at)
     WHERE outcome IN ('quarantined', 'vanished', 'superseded');
 CREATE INDEX transfers_kept ON transfers (host) WHERE host <> '';
-CREATE INDEX transfers_resent ON transfers (resends) WHERE resends IS NOT NULL;
+CREATE INDEX transfers_resent ON transfers (resend_of) WHERE resend_of IS NOT NULL;
 CREATE INDEX transfers_markers ON transfers (rule, key) WHERE marker IS NOT NULL;
 CREATE INDEX deliveries_sidecars ON deliveries (rule, md5)
     WHERE role IN ('archive', 'quarantine') AND LENGTH(member) > 0;
