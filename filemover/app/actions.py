@@ -70,6 +70,8 @@ class Request:
                 return []
             if context.name in context.siblings:
                 Scanner(context).scan()
+                if actions.end_overwritten(context):
+                    Scanner(context).scan()
                 waiting.note_settled(context)
             return context.journal.transfers.unfinished(context.id)
 

@@ -319,6 +319,9 @@ class Transfer:
     def hand_over(self, new_rule: str, now: float) -> None:
         """End the transfer, because the rule `new_rule` does all that is left of it."""
         self.decide("skipped", f"the rule {new_rule} has taken it over")
+        self.end_replaced(now)
+
+    def end_replaced(self, now: float) -> None:
         self.note_replaced()
         self.finish(now)
 

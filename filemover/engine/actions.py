@@ -130,6 +130,21 @@ def skip(context: RuleContext, seen: Transfer, actor: str, *, as_seen: bool = Fa
     _discard(context, dropped + [each for each in deliveries if each.state == "in_doubt"])
 
 
+def end_overwritten(context: RuleContext) -> bool:
+    """End the transfers whose files changed before their removal. Return True if there were any.
+
+    Otherwise `skip --all` would make the new version count as delivered, and so as removable.
+    """
+    transfers = context.journal.transfers
+    waiting = (
+        it for it in transfers.unfinished(context.id) if it.removal_wait in ("share", "quiet")
+    )
+    if ids := [each.id for each in waiting if each.seen not in ("", each.stamp)]:
+        with context.journal.commit():
+            transfers.change_unclaimed(dict.fromkeys(ids, lambda it: it.end_replaced(time.time())))
+    return bool(ids)
+
+
 def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
     """Return True if a staged copy shows that a publication never took place, or was undone."""
     if delivery.state not in ("publishing", "published") or delivery.in_place:

@@ -145,8 +145,7 @@ class ScanChanges:
         for last in [each for each in self._changed if each.id in overwritten]:
             transfer, sighting = overwritten[last.id], self._changed.pop(last)
             transfer.supersede()
-            transfer.note_replaced()
-            transfer.finish(self._now)
+            transfer.end_replaced(self._now)
             marker = transfer.marker or transfer.previous_marker
             self.new.append(sighting._replace(previous_marker=marker))
             lost.append(transfer)

@@ -282,3 +282,15 @@ def test_two_files_do_not_keep_each_other_from_two_folders_that_are_cleared():
         *(("work", 3810764210), ("finish", 2901938648), ("slow_writer", 2227253295)),
     ]
     assert_passes(rules, steps, "cannot be cleared", seed=251936)
+
+
+def test_skip_all_does_not_count_a_new_version_as_delivered():
+    rules = {
+        "first": rule("near:in", "disk/out1", archive="true", wait_for="{stem}.xml"),
+        "second": rule("near:in", "far:out3", archive="true", match="*.xml"),
+    }
+    steps = [
+        *(("new_file", 1959515197), ("work", 4188885529), ("new_version", 794051801)),
+        ("skip_all", 2679556744),
+    ]
+    assert_passes(rules, steps, "skipped id=3", seed=264859)
