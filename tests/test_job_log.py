@@ -48,3 +48,10 @@ def test_a_full_disk_leaves_the_lines_on_standard_error(path, capsys):
     joblog.Log().info("first")
     joblog.Log().info("second")
     assert [line.split()[3] for line in capsys.readouterr().err.splitlines()] == ["first", "second"]
+
+
+def test_lines_go_to_the_rotated_file_while_no_new_one_can_be_made(path):
+    rotated = path.parent.rename(path.parent.with_name("old")) / path.name
+    path.parent.symlink_to("nowhere")
+    joblog.Log().info("blocked")
+    assert events(rotated) == ["blocked"]
