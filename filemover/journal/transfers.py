@@ -230,7 +230,9 @@ class Transfers(Table):
 
     def reconsider_removals(self, rule: int, now: float) -> None:
         """Make the transfers due whose sources had to stay, since the reason may be gone."""
-        self.change(self._ids(_AWAITING_REMOVAL, [rule]), lambda it: it.look_again(it.seen, now))
+        # Without the list of values, SQLite reads every source that the rule has kept.
+        ids = self._ids(f"{_AWAITING_REMOVAL} AND removal_wait IN ('share', 'quiet')", [rule])
+        self.change(ids, lambda it: it.look_again(it.seen, now))
 
     def reconsider_quiet(self, rule: int, now: float) -> None:
         """Make the transfers due whose sources have been quiet for long enough to remove."""
