@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filemover.app.arguments import Usage
 from filemover.engine.placement import register_rules
-from filemover.errors import NeedsOperator, from_os_error
+from filemover.errors import NeedsOperator, os_errors
 from filemover.journal.host import Host, host_name, note_host_name
 from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, Tables
 from filemover.journal.presence import presence
@@ -21,14 +21,12 @@ def move_to_postgres(rulebook: Rulebook) -> tuple[int, Path]:
     if not url:
         raise Usage("settings.database is not set", "set it to the URL of an empty database")
     path, backup = state_dir / JOURNAL_FILE, state_dir / f"{JOURNAL_FILE}.carried"
-    try:
+    with os_errors(f"use the state folder {state_dir}"):
         if not path.exists():
             raise Usage(f"there is no {path}, so there is nothing to carry")
         files = _copy(rulebook, url)
         (state_dir / LEASES_FILE).touch(0o640)
         path.rename(backup)
-    except OSError as error:
-        raise from_os_error(error, f"use the state folder {state_dir}") from None
     return files, backup
 
 

@@ -9,7 +9,7 @@ import typer
 from filemover.app.arguments import Usage
 from filemover.cli.options import JsonOption, RulesOption, read_rules
 from filemover.cli.terminal import counted, print_json, say
-from filemover.errors import from_os_error
+from filemover.errors import from_os_error, os_errors
 from filemover.rules.settings import SECRETS_FILE
 from filemover.text.names import printable
 
@@ -65,10 +65,8 @@ def keygen(
     """
     from filemover.steps.encryption.key_file import generate_key
 
-    try:
+    with os_errors(f"make the folder {file.parent}"):
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise from_os_error(error, f"make the folder {file.parent}") from None
     generate_key(file)
     print(f"Wrote {printable(str(file))}. Keep a copy elsewhere: without it, nothing decrypts.")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import from_os_error
+from filemover.errors import os_errors
 from filemover.rules.location import Location, format_location
 from filemover.text.names import printable
 from filemover.text.templates import Values
@@ -25,7 +25,7 @@ def write_report(context: RuleContext, location: Location, started: float) -> No
     now = context.engine.fixed_now or datetime.fromtimestamp(started, context.zone)
     path = Path(location.folder(Values(now)))
     draft = path.with_name(f"{TEMPORARY_PREFIX}report-{context.id}.part")
-    try:
+    with os_errors(f"write the report {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
             plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
@@ -33,8 +33,6 @@ def write_report(context: RuleContext, location: Location, started: float) -> No
                 # Some spreadsheets split at commas and semicolons alike.
                 (quoting if any(";" in str(cell) for cell in row) else plain).writerow(row)
         os.replace(draft, path)
-    except OSError as error:
-        raise from_os_error(error, f"write the report {path}") from None
     context.log.info("reported", path=str(path))
 
 

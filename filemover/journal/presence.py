@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from filemover.errors import from_os_error
+from filemover.errors import os_errors
 from filemover.journal.database import Database
 from filemover.journal.journal import OWNERS_FILE
 from filemover.journal.leases import HAS_LAPSED
@@ -24,10 +24,7 @@ def presence_among_hosts(database: Database) -> Presence:
 
 def presence(state_dir: Path, database: Database) -> Presence:
     path = state_dir / OWNERS_FILE
-    try:
-        with path.open("rb") as file:
-            locks, claims = file.fileno(), database.rows("SELECT token, owner FROM claims")
-            lapsed = frozenset(token for token, owner in claims if not is_locked(locks, owner))
-            return Presence(is_in_use(path), lapsed)
-    except OSError as error:
-        raise from_os_error(error, f"read {path}") from None
+    with os_errors(f"read {path}"), path.open("rb") as file:
+        locks, claims = file.fileno(), database.rows("SELECT token, owner FROM claims")
+        lapsed = frozenset(token for token, owner in claims if not is_locked(locks, owner))
+        return Presence(is_in_use(path), lapsed)
