@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache, partial
-from io import FileIO
+from io import FileIO, TextIOWrapper
+from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import Any
 
@@ -51,27 +52,21 @@ def _as_json(moment: str, level: str, rule: str | None, event: str, fields: Fiel
     return json.dumps({"time": moment, "level": level, "rule": rule, "event": event, **fields})
 
 
-class _LogFile:
+class _LogFile(WatchedFileHandler):
     """The log's file, which is reopened after a rotation without any signal."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._file = self._open()
-
-    def _open(self) -> FileIO:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        return FileIO(self._path, "a", opener=partial(os.open, mode=0o640))
+    def _open(self) -> TextIOWrapper:
+        os.makedirs(os.path.dirname(self.baseFilename), exist_ok=True)
+        file = FileIO(self.baseFilename, "a", opener=partial(os.open, mode=0o640))
+        return TextIOWrapper(file, "utf-8", write_through=True)
 
     def write(self, lines: str) -> None:
-        """Append the lines, to the rotated file for as long as no new file can be made."""
+        """Append finished lines in one system call, without the cost of a `LogRecord`."""
         with suppress(OSError):
-            if not (self._path.exists() and os.path.samefile(self._path, self._file.fileno())):
-                rotated, self._file = self._file, self._open()
-                rotated.close()
-        self._file.write(lines.encode())
-
-    def close(self) -> None:
-        self._file.close()
+            self._open().close()  # The rotated file stays in use until a new one can be opened.
+            self.reopenIfNeeded()
+        self.stream = self.stream or self._open()
+        self.stream.write(lines)
 
 
 class _Sink:
