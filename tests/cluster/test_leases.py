@@ -64,10 +64,14 @@ def test_the_fence_renews_a_lease_that_is_about_to_lapse(hosts, journals):
     assert hosts.database.run(sql, [a.owners.me])[0][0] < 10
 
 
+def rescue(journal):
+    journal.transfers.change([1], lambda it: it.rescue("/state/rescued/1", journal.host.name))
+
+
 def test_a_rescued_copy_is_handed_only_to_the_host_that_has_it(journals):
     a, b = journals
     with a.commit():
-        a.claims.keep_here(1)
+        rescue(a)
     assert take(b) is None
     assert take(a)
 
@@ -75,7 +79,7 @@ def test_a_rescued_copy_is_handed_only_to_the_host_that_has_it(journals):
 def test_a_host_that_stands_still_in_a_transaction_does_not_hold_the_others(journals):
     a, b = journals
     with pytest.raises(JournalError), a.commit():
-        a.claims.keep_here(1)
+        rescue(a)
         assert take(b)
 
 

@@ -44,6 +44,6 @@ def test_a_run_that_a_reload_cuts_in_two_is_still_checked(project):
     project.rule(schedule="0 0 1 1 *", expect={"at_least": 2})
     service.process.send_signal(signal.SIGHUP)
     service.wait_for("reloaded")
-    project.journal("UPDATE transfers SET due = 0")
+    project.journal("UPDATE transfers SET due = 0 WHERE due IS NOT NULL")
     service.process.send_signal(signal.SIGHUP)
     service.wait_for("1 of 2 files was delivered in this run", seconds=6)

@@ -55,6 +55,14 @@ def _owed(world, offer, exit_status):
             yield Violation("source-not-removed", str(offer))
 
 
+def _is_behind_fragment(world, offer):
+    """Return True if a lost version's short fragment has the name, which nothing can recognise."""
+    files = (file for server in world.servers.values() for file in server.files.values())
+    fragments = (it.path for it in files if it.is_open and it.author == FILEMOVER)
+    is_there = any(path.endswith(f"/{offer.name}") for path in fragments)
+    return is_there and world.ledger.logged(_LOSSES, offer.relative_path)
+
+
 def _always_removes(duty, offer):
     return all(rule.removes and rule.places_for(offer) for rule in duty.rules)
 
@@ -130,7 +138,9 @@ def _missing_markers(ledger):
         writers = ledger.writers_of(output.place)
         # A file that has a marker's name makes the markers of its zip fail.
         is_plain = len(output.parts) == 1 and not output.path.endswith(".ok")
-        if is_plain and all("marker" in keys for _, keys in writers):
+        # A power cut empties an unflushed file, which leaves a marker in place as it was.
+        may_be_emptied = ledger.power_cuts and any("atomic" in keys for _, keys in writers)
+        if is_plain and not may_be_emptied and all("marker" in keys for _, keys in writers):
             marker = (output.place, f"{output.path}.ok")
             markers = [it for it in ledger.arrivals.values() if (it.place, it.path) == marker]
             left = (it.get("to", "") for it in ledger.log if it["event"] == "left")

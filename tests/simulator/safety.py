@@ -107,7 +107,9 @@ def _check_archived_list(ledger, arrival, writers):
         for it in ledger.arrivals.values()
         if (it.place, it.data) == (arrival.place, arrival.data)
     ]
-    if len(same) > ledger.sidecar_writes[arrival.data] * len({rule.name for rule, _ in writers}):
+    # An archive that is spelled another way gets the list again.
+    archives = {(rule.name, rule.keys["from"], str(keys.get("path"))) for rule, keys in writers}
+    if len(same) > ledger.sidecar_writes[arrival.data] * len(archives):
         ledger.violate("list-archived-again", f"{arrival} is copy {len(same)} of one version")
 
 
