@@ -38,6 +38,8 @@ def _owed(world, offer, exit_status):
     ledger = world.ledger
     if offer.gone_by == "download":
         yield from _only_copy(world, offer)
+    if exit_status and _is_behind_fragment(world, offer):
+        return
     if offer.gone_by or not all(it.is_whole for it in parts_of(offer.path, offer.file.data)):
         return
     rules = rules_taking(ledger.versions[-1], offer)

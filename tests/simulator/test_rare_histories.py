@@ -294,3 +294,12 @@ def test_skip_all_does_not_count_a_new_version_as_delivered():
         ("skip_all", 2679556744),
     ]
     assert_passes(rules, steps, "skipped id=3", seed=264859)
+
+
+def test_a_source_that_skip_has_put_back_outlasts_a_power_cut():
+    rules = {"first": rule("disk/in", "far:out1", remove_source="true")}
+    steps = [
+        *(("new_file", 1449129045), ("new_file", 388455034), ("power_cut", 2941396300)),
+        *(("skip_all", 2131600949), ("power_cut", 390578608)),
+    ]
+    assert_passes(rules, steps, "skipped id=2", seed=298198)

@@ -59,6 +59,7 @@ def put_back(context: RuleContext, transfer: Transfer) -> None:
     if _may_be_set_aside(context, transfer):
         with context.pool(transfer.connection).store() as store:
             store.put_back(transfer.source, _token(transfer))
+            store.sync_folders([names.split(transfer.source)[0]])
 
 
 def _may_be_set_aside(context: RuleContext, transfer: Transfer) -> bool:
