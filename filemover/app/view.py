@@ -32,9 +32,7 @@ class View:
         self.ids = _rule_ids(tables, rules_file, rulebook) if tables else {}
         """The ids of all rules that have run, including those that have left the rules file."""
         rules = rulebook.rules if rulebook else {}
-        elsewhere = {
-            each: rules[name] for each in self.ids if (name := without_host(each)) in rules
-        }
+        elsewhere = {it: rules[name] for it in self.ids if (name := without_host(it)) in rules}
         self.rules = {**rules, **elsewhere}
         """The rules by name, and by `name@host` where another host runs one on its own folder."""
 

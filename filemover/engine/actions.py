@@ -20,6 +20,7 @@ from filemover.model import Entry
 from filemover.rules.location import format_location
 from filemover.text import names
 
+_PUT_OFF = ("share", "quiet")
 _REOPENS = ("skipped", "left")
 
 
@@ -136,9 +137,7 @@ def end_overwritten(context: RuleContext) -> bool:
     Otherwise `skip --all` would make the new version count as delivered, and so as removable.
     """
     transfers = context.journal.transfers
-    waiting = (
-        it for it in transfers.unfinished(context.id) if it.removal_wait in ("share", "quiet")
-    )
+    waiting = (it for it in transfers.unfinished(context.id) if it.removal_wait in _PUT_OFF)
     if ids := [each.id for each in waiting if each.seen not in ("", each.stamp)]:
         with context.journal.commit():
             transfers.change_unclaimed(dict.fromkeys(ids, lambda it: it.end_replaced(time.time())))

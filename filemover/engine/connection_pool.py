@@ -134,9 +134,7 @@ class ConnectionPool:
             client = self.connection.connect()
         except MoverError as error:
             self._note_failure(error, logging_in=True)
-            if isinstance(
-                error, NotFound
-            ):  # A missing key file must not look like a missing source.
+            if isinstance(error, NotFound):  # A missing key must not look like a missing source.
                 raise NeedsOperator(error.cause, error.remedy) from None
             raise
         self._has_logged_in = True

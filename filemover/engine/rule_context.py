@@ -73,9 +73,8 @@ class RuleContext:
         self.may_leave_outputs = bool(rule.to) and all(it.match or it.exclude for it in rule.to)
         self.archive = targets.archive(rule)
         self.quarantine = targets.quarantine(rule)
-        self.targets = {
-            it.id: it for it in (*self.destinations, self.archive, self.quarantine) if it
-        }
+        every_target = filter(None, (*self.destinations, self.archive, self.quarantine))
+        self.targets = {target.id: target for target in every_target}
 
         pools = [self.source, *map(self.pool_of, self.targets.values())]
         sessions = [pool.connection.max_connections for pool in pools if not pool.is_local]

@@ -41,15 +41,13 @@ class ScanChanges:
             return
         known = self._transfers.known(self._context.id, [entry.key for entry, _ in found])
         respelled = self._under_earlier_spellings([it for it, _ in found if it.key not in known])
-        connection = self._context.source.name
+        connection, again_up_to, now = self._context.source.name, self._again_up_to, self._now
         for entry, path in found:
             last = known.get(entry.key) or respelled.get(entry.key)
             was_renamed = bool(entry.writers_visible and renamed.get(entry.path))
             if last is None:
                 self.new.append(self._sighting(entry, path, was_renamed))
-            elif last.state == "done" and (
-                last.id <= self._again_up_to or self._is_elsewhere(last)
-            ):
+            elif last.state == "done" and (last.id <= again_up_to or self._is_elsewhere(last)):
                 self._replaced.append(last.id)
                 self.new.append(self._sighting(entry, path, was_renamed))
             elif last.connection != connection and self._is_elsewhere(last):
@@ -66,9 +64,7 @@ class ScanChanges:
             elif last.seen != entry.stamp or (was_renamed and last.state == "waiting"):
                 self._note_change(last, entry, path, was_renamed)
             elif last.is_settling and self._settles_by_time and entry.size != 0:
-                self._settled[last.id] = partial(
-                    Transfer.see_ready, stamp=entry.stamp, now=self._now
-                )
+                self._settled[last.id] = partial(Transfer.see_ready, stamp=entry.stamp, now=now)
 
     def _under_earlier_spellings(self, entries: list[Entry]) -> dict[str, KnownFile]:
         """Return the transfers that these files have under an earlier spelling of `from`."""
@@ -120,11 +116,9 @@ class ScanChanges:
                 for last, it in self._changed.items()
             }
             transfers.change_unclaimed(for_workers)
-        for transfer in lost:
+        for each in lost:
             context.stats.outcomes["superseded"] += 1
-            context.log.warning(
-                "superseded", id=transfer.id, file=transfer.path, cause=transfer.reason
-            )
+            context.log.warning("superseded", id=each.id, file=each.path, cause=each.reason)
 
     def _supersede_queued(self) -> list[Transfer]:
         """End the complete versions that were overwritten before any work on them began.

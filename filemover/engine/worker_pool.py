@@ -53,9 +53,7 @@ class WorkerPool:
             is_shared = self.worker_process.is_running
             files = shared_batch_files(context) if is_shared else context.batch_files
             for claim in claim_due(context, self._queue, batches=room, files=files):
-                if any(
-                    it.failures == it.waits == 0 and not it.finished_at for it in claim.transfers
-                ):
+                if any(not (it.failures or it.waits or it.finished_at) for it in claim.transfers):
                     self._on_new_files()
                 self.spawn(partial(process_claim, context, claim))
                 if len(claim.transfers) == context.batch_files:

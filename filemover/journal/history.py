@@ -75,9 +75,8 @@ class Search:
             conditions.append(f"rule + 0 IN ({placeholders([0, *self.rules])})")
             values += [0, *self.rules]
         if self.states:
-            conditions.append(
-                "(state IN ({0}) OR outcome IN ({0}))".format(placeholders(self.states))
-            )
+            wanted = placeholders(self.states)
+            conditions.append(f"(state IN ({wanted}) OR outcome IN ({wanted}))")
             values += [*self.states, *self.states]
         if self.since is not None:
             conditions.append("(finished_at >= ? OR state <> 'done')")

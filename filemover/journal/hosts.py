@@ -81,7 +81,5 @@ def disagreement(hosts: list[HostRecord]) -> str:
     for host in hosts:
         if host.state == "running":
             by_fingerprint.setdefault(host.fingerprint, []).append(host.name)
-    parts = [
-        f"{fingerprint} on {', '.join(names)}" for fingerprint, names in by_fingerprint.items()
-    ]
+    parts = [f"{rules} on {', '.join(names)}" for rules, names in by_fingerprint.items()]
     return f"the hosts' rules differ: {'; '.join(parts)}" if len(parts) > 1 else ""

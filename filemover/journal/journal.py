@@ -98,9 +98,8 @@ def _open_shared(state_dir: Path, url: Secret) -> tuple[Database, Owners]:
     from filemover.journal.postgres import PostgresDatabase
 
     name, for_leases = host_name(state_dir), _open_postgres(state_dir, url)
-    for_leases.migrate(
-        lambda: bool(for_leases.rows(f"SELECT 1 FROM leases WHERE NOT {HAS_LAPSED}"))
-    )
+    live_leases = f"SELECT 1 FROM leases WHERE NOT {HAS_LAPSED}"
+    for_leases.migrate(lambda: bool(for_leases.rows(live_leases)))
     note_host_name(state_dir, name)
     locks = FileLocks(state_dir / LEASES_FILE)
     return PostgresDatabase(url, session_name(locks.me)), Leases(for_leases, locks)

@@ -69,9 +69,7 @@ class Outbox(Table):
             f" RETURNING {', '.join(Message._fields)}",
             [owner, NOBODY, queue.owner, to, refused_by, to, NOBODY, queue.owner],
         )
-        return sorted(
-            map(Message._make, rows), key=lambda message: (message.is_refused, message.id)
-        )
+        return sorted(map(Message._make, rows), key=lambda it: (it.is_refused, it.id))
 
     def set_aside(self, message: Message, due: float) -> None:
         """Let a refused message wait by itself until `due`."""

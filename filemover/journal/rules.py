@@ -63,9 +63,8 @@ class Rules:
         free = [each for each in reversed(records) if split_name(each)[0] not in rules] + moved
         # Where several rules of one folder were renamed at once, their `match` tells them apart,
         # and failing that their destinations.
-        for exact, by_place, (name, identity) in product(
-            (True, False), (True, False), rules.items()
-        ):
+        both = (True, False)
+        for exact, by_place, (name, identity) in product(both, both, rules.items()):
             for record in () if name in found else free:
                 # A name that has passed to another folder may also mean that `from` was edited.
                 is_plain = name not in named and record not in moved and not by_place

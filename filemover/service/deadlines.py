@@ -161,9 +161,7 @@ class Expectation:
             return Miss(f"cannot look for {', '.join(absent)}: {error.cause}")
         named |= earlier
         lacking = [name for name in absent if name not in earlier]
-        undelivered = {
-            name: each for name, each in named.items() if each and not _is_delivered(each)
-        }
+        undelivered = {name: it for name, it in named.items() if it and not _is_delivered(it)}
         if lacking or undelivered:
             summary = _listed(lacking, "not in the source") or _listed(undelivered, "not delivered")
             return Miss(summary, len(lacking) + len(undelivered), list(undelivered.values()))

@@ -3,6 +3,7 @@
 Each names a line of its story, which shows that its steps' seeds still lead to the same events.
 """
 
+from tests.simulator.contents import KEY_FILE
 from tests.simulator.history import History, Step
 from tests.simulator.simulation import simulation
 from tests.simulator.story import format_story
@@ -263,7 +264,7 @@ def test_two_files_do_not_keep_each_other_from_two_folders_that_are_cleared():
                 {"path": "far:out1", "verify": "size"},
                 {"path": "far:out2", "verify": "size", "clear": "true"},
             ],
-            "steps": [{"encrypt": {"key_file": "/tmp/w/lead/tests/steps/samples/sample.key"}}],
+            "steps": [{"encrypt": {"key_file": str(KEY_FILE)}}],
             "schedule": "0 3 * * *",
             "archive": "true",
         },

@@ -55,9 +55,8 @@ class Session:
     def encrypt(self) -> None:
         assert self.tls
         with self._exchange("check port and tls"):
-            self._control.attach(
-                self.tls.wrap_socket(self._control.sock, server_hostname=self.host)
-            )
+            secured = self.tls.wrap_socket(self._control.sock, server_hostname=self.host)
+            self._control.attach(secured)
 
     def await_greeting(self) -> None:
         with self._exchange("check port and tls; a server that wants tls: implicit stays silent"):

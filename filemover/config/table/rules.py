@@ -81,9 +81,8 @@ def _group_names(rows: list[Row], rule_names: set[str]) -> list[str]:
             taken = rule_names.union(groups.values())
             groups[group] = next(each for each in choices if each not in taken)
         if group and groups[group] != group:
-            reason = (
-                "a rule has its name" if group in rule_names else "a name cannot hold that text"
-            )
+            is_taken = group in rule_names
+            reason = "a rule has its name" if is_taken else "a name cannot hold that text"
             row.note("Grouping_Name", f"now {groups[group]}, as {reason}")
     return [groups.get(group, "") for group in given]
 

@@ -35,9 +35,8 @@ def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Fai
     """Remove and return the failures of the attempts with bad content, to let them be copied."""
     bad_files = {}
     for attempt in attempts:
-        is_bad = attempt.failures and all(
-            isinstance(it.error, BadContent) for it in attempt.failures
-        )
+        errors = [failure.error for failure in attempt.failures]
+        is_bad = errors and all(isinstance(error, BadContent) for error in errors)
         if is_bad and not (attempt.transfer.resend_of or attempt.transfer.outcome):
             bad_files[attempt], attempt.failures = attempt.failures, []
     return bad_files

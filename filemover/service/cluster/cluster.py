@@ -80,9 +80,8 @@ class Cluster:
     def use_rules(self, engine: Engine, schedulers: Sequence[RuleScheduler]) -> None:
         """Switch to rules that have just been loaded."""
         self._engine, self._schedulers = engine, schedulers
-        self._job_runner.handlers = dict(
-            ChainMap(*(it.handlers for it in _shared_rules(schedulers)))
-        )
+        handlers = (rule.handlers for rule in _shared_rules(schedulers))
+        self._job_runner.handlers = dict(ChainMap(*handlers))
 
     def start(self) -> None:
         self._job_runner.thread.start()

@@ -89,9 +89,8 @@ class JobRunner:
             if self._id:
                 await manager.unregister_worker(self._id)
             self._id = await manager.register_worker()
-            listener = asyncio.create_task(
-                manager.listen_for_jobs(on_notification=self._on_notification)
-            )
+            listening = manager.listen_for_jobs(on_notification=self._on_notification)
+            listener = asyncio.create_task(listening)
             try:
                 await self._serve(manager, self._id, listener)
             finally:

@@ -36,7 +36,7 @@ def _around(batch: Batch, target: Target) -> list[Target]:
 
 def _is_due(attempt: Attempt, target: Target) -> bool:
     context, folder = attempt.context, printable(str(target.options.path))
-    journal, within = context.journal, _within(attempt, target)
+    journal, transfer, within = context.journal, attempt.transfer, _within(attempt, target)
     # A file that an earlier run began here must not clear away its own earlier outputs.
     begun_at = {it.target for it in list(attempt.deliveries.values()) if it.state != "staging"}
     if (
@@ -53,9 +53,7 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
         # `order`, or at another folder to be cleared.
         partial = journal.deliveries.first_unfinished_at(context.id, within)
         may_block = begun_at & {each.id for each in context.clearing}
-        is_joining = partial and (
-            context.rule.order or (may_block and attempt.transfer.id < partial)
-        )
+        is_joining = partial and (context.rule.order or (may_block and transfer.id < partial))
         if journal.transfers.any_found_after(context.id, cleared_at) and not is_joining:
             _require_nothing_partial(attempt, target)
             return True

@@ -82,10 +82,8 @@ class Predecessor:
         """Yield each open attempt whose file the other rule knows, with that rule's transfer."""
         if not (self._comparison.equivalents or self._comparison.commands):
             return
-        record, their_key = self._shared.record, self._shared.their_key
-        keys = {
-            key: it for it in filter(_is_open, attempts) if (key := their_key(it.transfer.entry))
-        }
+        record, key_of = self._shared.record, self._shared.their_key
+        keys = {key: it for it in attempts if _is_open(it) and (key := key_of(it.transfer.entry))}
         for key, theirs in self._context.journal.transfers.latest_of(record.rule, [*keys]).items():
             if theirs.connection == record.connection:
                 yield keys[key], theirs
@@ -183,10 +181,8 @@ def predecessors(context: RuleContext) -> Iterator[Predecessor]:
 
 
 def _is_open(attempt: Attempt) -> bool:
-    transfer = attempt.transfer
-    return not (
-        transfer.outcome or transfer.resend_of or attempt.failures or is_deselected(attempt)
-    )
+    is_decided = attempt.transfer.outcome or attempt.transfer.resend_of
+    return not (is_decided or attempt.failures or is_deselected(attempt))
 
 
 def _is_same(attempt: Attempt, theirs: Transfer) -> bool:

@@ -36,9 +36,8 @@ def drop_unneeded_download(attempt: Attempt) -> None:
 
 
 def _rescue_or_drop(attempt: Attempt) -> None:
-    if not attempt.transfer.resend_of and (
-        attempt.transfer.served_once or not attempt.stat_source()
-    ):
+    transfer = attempt.transfer
+    if not transfer.resend_of and (transfer.served_once or not attempt.stat_source()):
         with suppress(OSError):
             _rescue(attempt)
     else:

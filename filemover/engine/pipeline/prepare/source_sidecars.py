@@ -115,9 +115,8 @@ def with_source(attempt: Attempt, target: Target) -> list[Item]:
         sidecar, item = _read(attempt, entry)
         if _is_shared(attempt, entry):
             is_own = (target.id, item.member, target.role) in attempt.deliveries
-            if not is_own and (
-                target.id in sidecar.copied_to or _is_copied(attempt, entry, target)
-            ):
+            is_planned = target.id in sidecar.copied_to
+            if not is_own and (is_planned or _is_copied(attempt, entry, target)):
                 continue
             sidecar.copied_to.add(target.id)
         items.append(item)
