@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
 
-from filemover.backends.s3 import S3Connection
 from filemover.backends.s3.failures import Unsupported, UploadGone, doubt_after, explain, status_of
+from filemover.backends.s3.options import S3Options
 from filemover.backends.s3.replies import Reply, is_from_ceph, require_success
 from filemover.backends.s3.spool import Body
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, Stopping, TryLater
@@ -29,7 +29,7 @@ _AMAZON = re.compile(r"https://s3(\.[a-z]+(-[a-z]+)+-\d)?\.amazonaws\.com")
 class Bucket:
     """A bucket's client, which threads may share. Each `action` completes "cannot …"."""
 
-    def __init__(self, connection: S3Connection, client: "S3Client") -> None:
+    def __init__(self, connection: S3Options, client: "S3Client") -> None:
         self.name = connection.bucket
         self.login_refused = False
         self.new_object_options: dict[str, Any] = {}

@@ -10,20 +10,20 @@ from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from filemover.backends.s3 import S3Connection
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.descriptions import SHARED_LOADER
 from filemover.backends.s3.failures import explain
 from filemover.backends.s3.multipart import PARTS_IN_FLIGHT
+from filemover.backends.s3.options import S3Options
 from filemover.errors import LoginRefused, NeedsOperator
 from filemover.model import CHUNK_SIZE
 from filemover.system import secrets
 
-_buckets: WeakValueDictionary[tuple[S3Connection, object], Bucket] = WeakValueDictionary()
+_buckets: WeakValueDictionary[tuple[S3Options, object], Bucket] = WeakValueDictionary()
 _buckets_lock = threading.Lock()
 
 
-def open_bucket(connection: S3Connection) -> Bucket:
+def open_bucket(connection: S3Options) -> Bucket:
     """Return the connection's bucket, with a new client if its keys have changed."""
     try:
         session = _session(connection)
@@ -42,7 +42,7 @@ def open_bucket(connection: S3Connection) -> Bucket:
         ) from None
 
 
-def _session(connection: S3Connection) -> boto3.Session:
+def _session(connection: S3Options) -> boto3.Session:
     core = botocore.session.Session(profile=connection.profile)
     if connection.access_key and connection.secret_key:
         keys = connection.access_key.reveal().strip(), connection.secret_key.reveal().strip()
@@ -70,7 +70,7 @@ def _fixed_keys(session: boto3.Session) -> object:
     return keys
 
 
-def _new_bucket(connection: S3Connection, session: boto3.Session) -> Bucket:
+def _new_bucket(connection: S3Options, session: boto3.Session) -> Bucket:
     config = Config(
         connect_timeout=connection.timeout,
         read_timeout=connection.timeout,
