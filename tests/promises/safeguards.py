@@ -57,7 +57,7 @@ SAFEGUARDS = [
     Safeguard("the sync of a final name", DELIVER + "publishing.py",
               "store.sync_folders(", "bool(", POWER + "one_file"),
     Safeguard("the sync of a removal", REMOVE + "removal.py",
-              "store.sync_folders(", "bool(", POWER + "one_file"),
+              "store.sync_folders({", "bool({", POWER + "one_file"),
     Safeguard("the sync of a copy that was already there", DELIVER + "name_conflicts.py",
               "store.sync([upload])", "pass",
               POWER + "a_copy_that_someone_else_wrote_is_synced_too"),
