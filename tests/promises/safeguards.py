@@ -93,7 +93,7 @@ SAFEGUARDS = [
               "self._commit_outcomes(removable)", "pass", POWER + "one_file"),
     Safeguard("the doubt after a crash", DELIVER + "recovery.py",
               "delivery.doubt()", "delivery.withdraw()",
-              FAILURES + "[local-plain-True-death]"),
+              FAILURES + "[local-plain-True-lost reply]"),
     Safeguard("the content check in recovery", DELIVER + "evidence.py",
               " or md5_at(store, entry) != delivery.md5", "",
               GUARDS + "a_strangers_file_does_not_pass_for_ours_after_a_crash"),
