@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from filemover.backends.base import Upload
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.engine import Engine
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
+from filemover.engine.pipeline.deliver.copies import upload_of
 from filemover.engine.pipeline.remove import removal
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import process_due
@@ -148,10 +148,9 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
     """Return True if a staged copy shows that a publication never took place, or was undone."""
     if delivery.state not in ("publishing", "published") or delivery.in_place:
         return False
-    upload = Upload(delivery.path, delivery.token, handle=delivery.handle)
     try:
         with context.pool(delivery.connection).store() as store:
-            return store.staged(upload) is not None
+            return store.staged(upload_of(delivery)) is not None
     except MoverError as error:
         if delivery.state == "published":  # `_discard` reports the other states.
             leftovers.report(context, delivery, error.cause)
@@ -174,9 +173,8 @@ def _drop_unfinished(deliveries: list[Delivery]) -> list[Delivery]:
 def _discard(context: RuleContext, deliveries: list[Delivery]) -> None:
     """Remove the hidden copies, but only log a failure, as the destination may be down."""
     for each in deliveries:
-        upload = Upload(each.path, each.token, handle=each.handle, in_place=bool(each.in_place))
         try:
-            leftovers.remove(context, each, upload)
+            leftovers.remove(context, each, upload_of(each))
             with context.pool(each.connection).store() as store:
                 store.sync_folders([names.split(each.path)[0]])
         except MoverError as error:

@@ -17,8 +17,6 @@ _ROWS_IN_AN_UPDATE = 500  # So few rows stay in the processor's cache while they
 # The driver caches a compiled statement for each number of rows, and long statements are large.
 _ROWS_IN_AN_INSERT = 25
 
-_STORED = attrgetter("stored")
-
 Record = Transfer | Delivery
 
 
@@ -63,7 +61,7 @@ class Changes:
             self._update(database, records[start : start + _ROWS_IN_AN_UPDATE])
 
     def _update(self, database: Database, records: Sequence[Record]) -> None:
-        new, old = list(map(self.snapshot, records)), list(map(_STORED, records))
+        new, old = list(map(self.snapshot, records)), [each.stored or () for each in records]
         if not all(has_changed := list(map(ne, new, old))):
             self.update(database, list(compress(records, has_changed)))
             return

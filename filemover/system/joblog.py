@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache, partial
 from io import FileIO, TextIOWrapper
+from itertools import filterfalse
 from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import Any
@@ -77,12 +78,10 @@ class _Sink:
         self._lock = threading.Lock()
 
     def write(self, level: str, rule: str | None, event: str, each: Sequence[Fields]) -> None:
-        moment, lines = _time(int(time.time()), self.zone), []
-        for fields in each:
-            for key in _MASKED & fields.keys():
-                fields[key] = mask(fields[key])
-            lines.append(self.render(moment, level, rule, event, fields))
-        self.emit("\n".join(lines) + "\n")
+        for fields in filterfalse(_MASKED.isdisjoint, each):
+            fields.update({key: mask(fields[key]) for key in _MASKED & fields.keys()})
+        render = partial(self.render, _time(int(time.time()), self.zone), level, rule, event)
+        self.emit("\n".join(map(render, each)) + "\n")
 
     def set_file(self, file: _LogFile | None) -> None:
         with self._lock:

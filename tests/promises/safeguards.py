@@ -107,7 +107,7 @@ SAFEGUARDS = [
               "busy = linux.has_writer(descriptor)", "busy = False",
               READY + "a_source_that_a_writer_has_opened_since_its_delivery_is_not_removed"),
     Safeguard("the writer check before reading", LOCAL,
-              "and self._has_writer(descriptor, before)", "and False",
+              "and linux.has_writer(descriptor):", "and False:",
               READY + "a_writer_that_stalls_for_longer_than_settle_is_waited_for"),
     Safeguard("the check of a source after reading", LOCAL,
               "if left or not intact or not is_same:", "if False:",

@@ -5,9 +5,12 @@ import errno
 import fcntl
 import os
 import signal
+import sys
+from operator import methodcaller
 from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_encode = methodcaller("encode", sys.getfilesystemencoding(), "surrogateescape")  # A fast fsencode.
 _HARMLESS_SIGNAL = int(signal.SIGURG)
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
@@ -24,7 +27,7 @@ class NoExclusiveRename(Exception):
 
 def rename_without_replacing(old: str, new: str) -> None:
     """Rename a file, or raise FileExistsError or NoExclusiveRename."""
-    if _libc.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), _RENAME_NOREPLACE):
+    if _libc.renameat2(_AT_FDCWD, _encode(old), _AT_FDCWD, _encode(new), _RENAME_NOREPLACE):
         code = ctypes.get_errno()
         if code in (errno.EINVAL, errno.ENOSYS):
             raise NoExclusiveRename

@@ -65,17 +65,10 @@ class LocalStore(RenamingStore):
 
     def _entry(self, path: str, status: os.stat_result) -> Entry:
         own = not self._is_shared(status.st_dev)
-        return Entry(
-            path,
-            path,
-            status.st_size,
-            status.st_mtime,
-            _stamp(status),
-            None,
-            status.st_mode & 0o777,
-            status.st_ctime if own else None,
-            own and self._can_lease(path, status),
-        )
+        size, mtime, mode = status.st_size, status.st_mtime, status.st_mode & 0o777
+        changed_at = status.st_ctime if own else None
+        can_lease = own and self._can_lease(path, status)
+        return Entry(path, path, size, mtime, _stamp(status), None, mode, changed_at, can_lease)
 
     def _can_lease(self, path: str, status: os.stat_result) -> bool:
         # A lease needs the file's owner or CAP_LEASE, and a file system that has leases.
@@ -89,9 +82,6 @@ class LocalStore(RenamingStore):
             works = self._leases_work[kind] = linux.has_writer(descriptor) is not None
             os.close(descriptor)
         return works
-
-    def _has_writer(self, descriptor: int, status: os.stat_result) -> bool:
-        return not self._is_shared(status.st_dev) and bool(linux.has_writer(descriptor))
 
     def read(self, entry: Entry) -> Chunks:
         try:
@@ -110,7 +100,8 @@ class LocalStore(RenamingStore):
         if _stamp(before) != entry.stamp:
             raise SourceChanged(f"{entry.path} has changed")
         # A child of this process holds our own staged files open between its fork and its exec.
-        if TEMPORARY_PREFIX not in entry.path and self._has_writer(descriptor, before):
+        shows_writers = TEMPORARY_PREFIX not in entry.path and not self._is_shared(before.st_dev)
+        if shows_writers and linux.has_writer(descriptor):
             raise NotReady(f"{entry.path} is still open for writing")
         left = before.st_size
         while left and (chunk := os.read(descriptor, min(left, CHUNK_SIZE))):
@@ -208,6 +199,13 @@ class LocalStore(RenamingStore):
         linking = links.linking_path(staging_path(upload))
         if not upload.in_place and os.path.lexists(linking):
             self.unlink(linking)
+
+    def _require(self, entry: Entry) -> None:
+        try:
+            if _stamp(os.lstat(entry.path)) != entry.stamp:
+                super()._require(entry)
+        except OSError:
+            super()._require(entry)  # It builds a whole entry, and says what is wrong.
 
     def is_untouched(self, aside: str, entry: Entry) -> bool:
         try:

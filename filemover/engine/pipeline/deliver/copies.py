@@ -33,14 +33,9 @@ class Copy:
         self.may_be_unopened = False
         """True if a write in place failed, perhaps before it touched the file to be replaced."""
         self.pool = attempt.context.pool(delivery.connection)
-        self.upload = Upload(
-            delivery.path,
-            delivery.token,
-            attempt.scratch,
-            partial(commit_handle, attempt.batch, delivery),
-            delivery.handle,
-        )
-        self.upload.in_place, self.upload.replace = bool(delivery.in_place), bool(delivery.replaces)
+        self.upload = upload = upload_of(delivery)
+        upload.scratch = attempt.scratch
+        upload.remember = partial(commit_handle, attempt.batch, delivery)
 
     def doing(self, step: str) -> Guard:
         return Guard((self.attempt,), step, self.delivery.target)
@@ -66,6 +61,13 @@ class Copy:
 
     def __str__(self) -> str:
         return format_location(self.delivery.connection, self.delivery.path)
+
+
+def upload_of(delivery: Delivery) -> Upload:
+    upload = Upload(delivery.path, delivery.token)
+    upload.handle, upload.in_place = delivery.handle, bool(delivery.in_place)
+    upload.replace = bool(delivery.replaces)
+    return upload
 
 
 def commit_handle(batch: Batch, delivery: Delivery, upload: Upload) -> None:

@@ -1,7 +1,5 @@
 """Sends an output to its store, and verifies what arrived."""
 
-from contextlib import closing
-
 from filemover.backends.base import StartOver, Store
 from filemover.engine.connection_pool import reserve
 from filemover.engine.hashing import HashingReader, md5_at
@@ -58,12 +56,15 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     reader = None if attempt.is_source(item) else HashingReader()
     sent = reader or attempt.content
     chunks = reader.read(item.open()) if reader else item.open()
-    with closing(copy.digested(chunks) if options.checksum else chunks) as chunks:
+    chunks = copy.digested(chunks) if options.checksum else chunks
+    try:
         if upload.in_place:
             with copy.pool.name_lock(upload.path):
                 in_place.send(copy, store, chunks, sent)
         else:
             store.stage(upload, chunks)
+    finally:
+        chunks.close()
     delivery.note_content(sent.size, sent.md5)
     delivery.note_handle(upload.handle)
 
