@@ -11,12 +11,14 @@ from filemover.text import names
 from filemover.text.units import parse_duration
 
 _NAME_PARTS = ("name", "stem", "ext", "dir")
-FILE_FIELDS = frozenset({*_NAME_PARTS, *(f"source.{part}" for part in _NAME_PARTS), "now", "mtime"})
+_SOURCE_PARTS = tuple(f"source.{part}" for part in _NAME_PARTS)
+FILE_FIELDS = frozenset({*_NAME_PARTS, *_SOURCE_PARTS, "now", "mtime", "seq"})
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 # In a regular expression, braces are repeat counts unless a letter follows.
 _REGEX_TOKEN = re.compile(r"(?<!\\)\{([A-Za-z][^{}]*)\}")
 _TIME_FIELD = re.compile(r"(now|mtime)(?:([+-])([\w.]+))?(?::(.+))?", re.DOTALL)
+_NUMBER_FIELD = re.compile(r"(seq|files|size|lines):(.*)", re.DOTALL)
 _DIRECTIVE = re.compile(r"(%[-_0^]?.)")
 _SAMPLE_TIME = datetime(2001, 11, 22, 13, 14, 15, tzinfo=UTC)
 _DAY = 86400
@@ -30,20 +32,22 @@ class Values(NamedTuple):
     source_path: str = ""
     mtime: float = 0.0
     extra: Mapping[str, str] = {}
-    """Fields that only some templates have: `match.GROUP`, `path`, `value`."""
+    """Fields that only some templates have: `match.GROUP`, `seq`, `path`, `value`."""
 
 
 class Field(NamedTuple):
     name: str
     shift: float = 0.0
     format: str = ""
+    digits: int = 0
+    """The width to which a number is padded with zeros."""
 
     def fill(self, values: Values) -> str:
         if self.format:
             return self._moment(values).strftime(self.format)
         owner, _, part = self.name.rpartition(".")
         if owner == "match" or part not in _NAME_PARTS:
-            return values.extra.get(self.name, "")
+            return values.extra.get(self.name, "").zfill(self.digits)
         folder, name = names.split(values.source_path if owner else values.path)
         if part in ("dir", "name"):
             return folder if part == "dir" else name
@@ -60,7 +64,7 @@ class Field(NamedTuple):
     def shape(self) -> str:
         """Return a regular expression for any value of this field."""
         if not self.format:
-            return ".*"
+            return r"\d+" if self.name == "seq" else ".*"
         return "".join(
             _shape_of_directive(piece) if piece.startswith("%") else re.escape(piece)
             for piece in _DIRECTIVE.split(self.format)
@@ -130,7 +134,8 @@ class Template:
 
 def _format(field: Field) -> str:
     shift = f"{field.shift:+.0f}s" if field.shift else ""
-    return "{" + field.name + shift + (f":{field.format}" if field.format else "") + "}"
+    form = field.format or (f"0{field.digits}" if field.digits else "")
+    return "{" + field.name + shift + (f":{form}" if form else "") + "}"
 
 
 def _parts(
@@ -153,6 +158,8 @@ def _parts(
 
 
 def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> Field:
+    if (number := _NUMBER_FIELD.fullmatch(text)) and number[1] in fields:
+        return _padded_field(*number.groups())
     time = _TIME_FIELD.fullmatch(text)
     name = time.group(1) if time else text
     if name.startswith("var."):
@@ -175,6 +182,12 @@ def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> 
         raise ValueError(f"{{{text}}} needs a format, as in {{{text}:%Y%m%d}}")
     shift = parse_duration(amount) if amount else 0.0
     return Field(name, -shift if sign == "-" else shift, check_time_format(time_format))
+
+
+def _padded_field(name: str, width: str) -> Field:
+    if not re.fullmatch(r"0[1-9]\d?d?", width):
+        raise ValueError(f"'{width}' is not a width; write it like {{{name}:04}}")
+    return Field(name, digits=int(width.removesuffix("d")))
 
 
 def time_step(time_format: str) -> int | None:
