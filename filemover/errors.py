@@ -34,6 +34,10 @@ class Unreachable(TryLater):
     """The connection is down or broken. Its client is dropped and its other work waits."""
 
 
+class TooManySessions(Unreachable):
+    """The server has said at the login that it allows no more sessions now."""
+
+
 class ReplyLost(Unreachable):
     """A request that changes something was sent, and may or may not have taken effect."""
 

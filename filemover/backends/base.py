@@ -45,6 +45,10 @@ class Traits:
     """True if the store's times may be in another time zone, and so hours behind."""
     sends_parts: bool = False
     """True if `stage` buffers content, and so must apply `Upload.throttle` itself."""
+    renames: bool = False
+    """True for a `RenamingStore` that has `make_folder`, so that `staging` can be set."""
+    sets_mtime: bool = False
+    """True if `stage` applies `Upload.mtime`."""
 
 
 class Proof(NamedTuple):
@@ -83,6 +87,8 @@ class UploadRequest:
     remember: Callable[["Upload"], None] = lambda _: None
     """Commit `handle` to the journal. Call it before making anything that `token` cannot find."""
     _: KW_ONLY
+    staging: str = ""
+    """The staged copy's whole path, if the destination has `staging`."""
     in_place: bool = False
     """`atomic: false`: `stage` writes the final name, and `publish` is not called."""
     replace: bool = False
@@ -103,6 +109,8 @@ class UploadRequest:
     """The number of bytes that are staged already. `stage` is given only the rest."""
     throttle: Throttle | None = None
     """The `bandwidth` limit, for traffic that the engine cannot see in a stream."""
+    mtime: float | None = None
+    """The modification time to give the copy after its last byte. A refusal is no error."""
     mode: int | None = None
     default_mode: int = 0o666
     """The mode before the umask, if `mode` is None. Only the local disk uses it."""
@@ -119,11 +127,13 @@ class Upload(UploadRequest):
     """The engine's request, and the store's answers. The store assigns only the fields below."""
 
     handle: str = ""
-    """The store's own note. After a crash, only it, `path`, `token` and `in_place` are known."""
+    """The store's own note. After a crash, only it, the names and `in_place` are known."""
     proof: Proof | None = None
     """The result of a check that `stage` has made, which spares the engine its own."""
     deferred: Any = None
     """The content that `stage` has kept unsent, because `publish` does all in one request."""
+    has_mtime: bool = False
+    """True if the copy has been given `mtime`, or will get it when it is published."""
 
 
 class Source(ABC):
@@ -255,6 +265,9 @@ class Store(Source):
         A rename that is made of a link and an unlink can be cut between the two.
         """
 
+    def make_folder(self, path: str) -> None:
+        """Make a folder and its parents, unless it exists. Only `staging` needs this."""
+
     def delete_folder(self, path: str) -> None:
         """Delete a folder if it is empty, where folders exist."""
 
@@ -279,7 +292,10 @@ class Connection(Options, ABC):
 
     @abstractmethod
     def connect(self) -> Source:
-        """Return a new client. Secrets and keys are read anew each time."""
+        """Return a new client. Secrets and keys are read anew each time.
+
+        While another client works, the engine takes any failure for the server's session limit.
+        """
 
     @abstractmethod
     def address(self) -> str:

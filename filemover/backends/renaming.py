@@ -26,7 +26,9 @@ STAGED_SUFFIX = ".part"
 
 def staging_path(upload: Upload) -> str:
     """Return the path that `stage` writes. It omits the real name, which may be of full length."""
-    return upload.path if upload.in_place else _sibling(upload.path, upload.token, STAGED_SUFFIX)
+    if upload.in_place:
+        return upload.path
+    return upload.staging or _sibling(upload.path, upload.token, STAGED_SUFFIX)
 
 
 def upwards(folder: str) -> Iterator[str]:
