@@ -10,6 +10,7 @@ from tzlocal import get_localzone
 
 from filemover.errors import suggest
 from filemover.options import LocalPath, OneOrMore, Options, PositiveDuration, SecretText, from_text
+from filemover.rules.console import Address, Console
 from filemover.rules.email import Email
 
 SECRETS_FILE = ".secrets.ini"
@@ -27,13 +28,6 @@ def _zone(name: str) -> ZoneInfo:
         if not advice.startswith("did"):
             advice = "write it like America/Denver"
         raise ValueError(f"'{name}' is not a time zone; {advice}") from None
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
-        raise ValueError(f"'{text}' is not host:port; write it like 127.0.0.1:9464")
-    return host.strip("[]"), int(port)
 
 
 def default_state_dir(rules_file: Path) -> Path:
@@ -58,8 +52,10 @@ class Settings(Options):
     """For schedules, templates and the log. By default, the host's."""
     email: Email | None = None
     """The mail server, for the addresses in `notify`."""
-    listen: Annotated[tuple[str, int], from_text(lambda text, _: _address(text))] | None = None
+    listen: Address | None = None
     """`host:port` on which the service answers `/metrics` and `/healthz`."""
+    console: Console | None = None
+    """`host:port` on which the service serves the console and the API, or a map."""
     keep_history: PositiveDuration = 400 * 86400.0
     """How long a finished transfer stays in the journal, once nothing depends on it."""
     database: SecretText | None = None
