@@ -33,7 +33,7 @@ def test_real_programs_read_it(size, tmp_path):
 
 @pytest.mark.parametrize("compressible", [True, False])
 def test_zip64_comes_when_the_content_turns_out_large(compressible, tmp_path, monkeypatch):
-    monkeypatch.setattr("filemover.steps.zip.pack.ZIP64_FROM", 1000)
+    monkeypatch.setattr("filemover.steps.zip.writer.ZIP64_FROM", 1000)
     content = bytes(2000) if compressible else random.Random(0).randbytes(2000)
     packed = run_step("zip", "a", content)["a.zip"]
     assert zipfile.ZipFile(io.BytesIO(packed)).getinfo("a").extract_version == 45

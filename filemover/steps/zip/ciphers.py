@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import os
 import struct
 from collections.abc import Iterator
 
@@ -11,11 +12,18 @@ from zlib_ng import zlib_ng
 from filemover.steps.deflate import FEED_SIZE
 from filemover.steps.zip import records
 from filemover.steps.zip.directory import Archive, Damaged, Member
+from filemover.system.streams import blocks
 
 _AES_FIELD = struct.Struct("<H2sBH")
 _AES_BLOCK, _VERIFIER_SIZE, _MAC_SIZE, _ROUNDS = 16, 2, 10, 1000
+_AES_256_SALT_SIZE = 16
 _ZIPCRYPTO_HEADER_SIZE = 12
 _CRC_TABLE = [zlib_ng.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
+
+AES_256_DEFLATE = records.EXTRA.pack(records.AES_TAG, _AES_FIELD.size) + _AES_FIELD.pack(
+    2, b"AE", 3, records.DEFLATE
+)
+"""The extra field of a member that `encrypted` wrote: version AE-2, which has no CRC."""
 
 
 class WrongPassword(Exception):
@@ -50,25 +58,49 @@ def _aes_settings(member: Member) -> tuple[int, int]:
     raise Damaged("its AES settings cannot be read")
 
 
+def encrypted(pieces: Iterator[bytes], password: bytes) -> Iterator[bytes]:
+    """Yield a member's compressed bytes under AES-256, with a salt of their own."""
+    salt = os.urandom(_AES_256_SALT_SIZE)
+    keys = _AesKeys(password, salt)
+    yield salt + keys.verifier
+    for piece in map(keys.apply, blocks(pieces, FEED_SIZE)):
+        keys.mac.update(piece)
+        yield piece
+    yield keys.mac.digest()[:_MAC_SIZE]
+
+
 def _aes(archive: Archive, member: Member, start: int, password: bytes) -> Iterator[bytes]:
-    key_size = _aes_settings(member)[0]
-    head = archive.read(start, key_size // 2 + _VERIFIER_SIZE)
-    salt, verifier = head[:-_VERIFIER_SIZE], head[-_VERIFIER_SIZE:]
-    keys = hashlib.pbkdf2_hmac("sha1", password, salt, _ROUNDS, 2 * key_size + _VERIFIER_SIZE)
-    if keys[-_VERIFIER_SIZE:] != verifier:
+    head = archive.read(start, _aes_settings(member)[0] // 2 + _VERIFIER_SIZE)
+    keys = _AesKeys(password, salt=head[:-_VERIFIER_SIZE])
+    if keys.verifier != head[-_VERIFIER_SIZE:]:
         raise WrongPassword
-    mac = hmac.new(keys[key_size:-_VERIFIER_SIZE], digestmod="sha1")
-    # This is CTR mode, but with a little-endian counter, which no library mode offers.
-    cipher = Cipher(algorithms.AES(keys[:key_size]), modes.ECB()).encryptor()
-    counters = range(1, 1)
     end = start + member.packed_size - _MAC_SIZE
     for piece in _pieces(archive, start + len(head), end):
-        mac.update(piece)
-        counters = range(counters.stop, counters.stop - (-len(piece) // _AES_BLOCK))
-        stream = cipher.update(b"".join([each.to_bytes(_AES_BLOCK, "little") for each in counters]))
-        yield (int.from_bytes(piece) ^ int.from_bytes(stream[: len(piece)])).to_bytes(len(piece))
-    if not hmac.compare_digest(mac.digest()[:_MAC_SIZE], archive.read(end, _MAC_SIZE)):
+        keys.mac.update(piece)
+        yield keys.apply(piece)
+    if not hmac.compare_digest(keys.mac.digest()[:_MAC_SIZE], archive.read(end, _MAC_SIZE)):
         raise Damaged("its authentication code is wrong")
+
+
+class _AesKeys:
+    """The cipher and the authentication code of one member. A key is twice as long as its salt."""
+
+    def __init__(self, password: bytes, salt: bytes) -> None:
+        size = 2 * len(salt)
+        keys = hashlib.pbkdf2_hmac("sha1", password, salt, _ROUNDS, 2 * size + _VERIFIER_SIZE)
+        self.verifier = keys[-_VERIFIER_SIZE:]
+        self.mac = hmac.new(keys[size:-_VERIFIER_SIZE], digestmod="sha1")
+        # This is CTR mode, but with a little-endian counter, which no library mode offers.
+        self._cipher = Cipher(algorithms.AES(keys[:size]), modes.ECB()).encryptor()
+        self._counter = 1
+
+    def apply(self, piece: bytes) -> bytes:
+        """Encrypt or decrypt the next piece. Only the last may end inside a cipher block."""
+        counters = range(self._counter, self._counter - (-len(piece) // _AES_BLOCK))
+        self._counter = counters.stop
+        plain = b"".join([each.to_bytes(_AES_BLOCK, "little") for each in counters])
+        stream = self._cipher.update(plain)[: len(piece)]
+        return (int.from_bytes(piece) ^ int.from_bytes(stream)).to_bytes(len(piece))
 
 
 def _zipcrypto(archive: Archive, member: Member, start: int, password: bytes) -> Iterator[bytes]:

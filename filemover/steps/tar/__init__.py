@@ -1,0 +1,1 @@
+"""Tar archives: the step `untar`, and a writer for bundles."""
