@@ -21,7 +21,14 @@ from filemover.system.streams import md5_of
 from filemover.text import names
 
 TEMPORARY_PREFIX = ".filemover-"
+VISIBLE_PREFIX = "filemover-temporary-"
+"""What a temporary name holds if it must not start with a dot."""
 STAGED_SUFFIX = ".part"
+
+
+def is_temporary(path: str) -> bool:
+    """Return True for a file that some filemover is staging or removing, under any rules."""
+    return TEMPORARY_PREFIX in path or VISIBLE_PREFIX in path
 
 
 def staging_path(upload: Upload) -> str:
