@@ -38,6 +38,17 @@ def staging_path(upload: Upload) -> str:
     return upload.staging or _sibling(upload.path, upload.token, STAGED_SUFFIX)
 
 
+def if_vanished(upload: Upload) -> str:
+    """Return the remedy for a staged copy that is not there right after it was written."""
+    if_taken = (
+        "if the server takes files away as they arrive, set atomic: false and verify: none "
+        "on this destination"
+    )
+    if upload.in_place or upload.staging:
+        return if_taken
+    return f'if the server hides names with a leading dot, set staging: "{{token}}.tmp"; {if_taken}'
+
+
 def upwards(folder: str) -> Iterator[str]:
     """Yield `folder` and each folder above it, the top included."""
     while True:
