@@ -13,7 +13,9 @@ from filemover.options import OneOrMore
 class DriveConnection(GoogleConnection):
     """A folder in Google Drive, or a shared drive."""
 
-    traits: ClassVar[Traits] = Traits(proof="md5Checksum", resumes=True, sends_parts=True)
+    traits: ClassVar[Traits] = Traits(
+        proof="md5Checksum", resumes=True, sends_parts=True, sets_mtime=True
+    )
 
     folder_id: GoogleId
     """The id or address of the folder or shared drive where paths start. `root` is My Drive."""

@@ -9,6 +9,7 @@ import mimetypes
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 
 from filemover.backends.base import RangeSource, StartOver, Store, Upload
 from filemover.backends.drive import diagnosis, recent, resumable
@@ -102,6 +103,7 @@ class DriveStore(RangeSource, Store):
             resumable.Sender(self._session, _address(upload), upload).send(chunks)
         elif any(chunks):
             raise StartOver(f"Drive has ended the upload of {upload.path} early")
+        upload.has_mtime = upload.mtime is not None
         recent.note(_file_id(upload), parent.id, _hidden_name(upload))
         if upload.in_place:
             # Drive never refuses a rename, so `atomic: false` need not give anything up.
@@ -111,6 +113,9 @@ class DriveStore(RangeSource, Store):
         upload.handle = self._tree.new_id()
         upload.remember(upload)
         metadata = {"id": upload.handle, "name": _hidden_name(upload), "parents": [parent.id]}
+        if upload.mtime is not None:
+            moment = datetime.fromtimestamp(upload.mtime, UTC)
+            metadata["modifiedTime"] = moment.isoformat(timespec="milliseconds")
         suffix = posixpath.splitext(upload.path)[1].lower()
         media_type = mimetypes.types_map.get(suffix, "application/octet-stream")
         address = resumable.begin(self._session, metadata, media_type, f"write {upload.path}")
@@ -177,6 +182,8 @@ class DriveStore(RangeSource, Store):
             self._trash.require_allowed(other, f"replace {upload.path}")
         # The same update records what it replaces, for whoever has to finish after a crash.
         changes = {"name": name, "appProperties": {REPLACES + old.id: "yes" for old in others}}
+        if upload.mtime is not None:  # A rename would otherwise date the file anew.
+            changes["modifiedTime"] = node.modified
         recent.note(node.id, node.parent, name)
         self._tree.update(node, changes, f"publish {upload.path}", once=True)
         if self._has_duplicate(node, parents, name, others) and self._unpublish(node, upload):

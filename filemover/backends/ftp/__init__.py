@@ -18,7 +18,12 @@ class FtpConnection(Connection):
     """An FTP server, by default over TLS."""
 
     traits: ClassVar[Traits] = Traits(
-        file_system=True, coarse_stamps=True, local_times=True, resumes=True
+        file_system=True,
+        coarse_stamps=True,
+        local_times=True,
+        resumes=True,
+        renames=True,
+        sets_mtime=True,
     )
 
     host: Host

@@ -1,5 +1,6 @@
 """The client for an FTP server."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from inspect import GEN_CREATED, getgeneratorstate
@@ -23,7 +24,8 @@ from filemover.text import names
 
 _NO_RENAMES = "if the server allows no renames, set atomic: false"
 _NO_HIDDEN_FILES = (
-    "check this account's permissions; if the server takes no hidden files, set atomic: false"
+    "check this account's permissions; if the server takes no hidden files, "
+    'set staging: "{token}.tmp", or else atomic: false'
 )
 _NO_LOOKS = (
     "if the server hides what it receives, set atomic: false, verify: none and if_exists: replace"
@@ -97,12 +99,17 @@ class FtpStore(RangeSource, RenamingStore):
         except Refused as refusal:
             if upload.offset and not refusal.is_broken_link:
                 raise StartOver(f"cannot add to the copy of {upload.path}: {refusal}") from None
-            if upload.in_place:
-                raise refusal.error(f"write {upload.path}") from None
+            if upload.in_place or upload.staging:
+                raise refusal.error(f"write {path}") from None
             raise refusal.error(f"write {upload.path}", _NO_HIDDEN_FILES) from None
         if upload.mode is not None and not upload.blind:
             with suppress(Unreachable):
                 self._set_mode(path, upload.mode, upload.group)
+        if upload.mtime is not None and "MFMT" in self._session.features:
+            with suppress(Refused, Unreachable):
+                moment = time.strftime("%Y%m%d%H%M%S", time.gmtime(upload.mtime))
+                self._session.ask(f"MFMT {moment}", path)
+                upload.has_mtime = True
 
     def _create_with_mode(self, upload: Upload) -> None:
         """Create a restricted file empty and set its mode, since STOR takes no mode."""
@@ -155,6 +162,9 @@ class FtpStore(RangeSource, RenamingStore):
             # Try again even if the folder exists, since another session may just have made it.
             self._make_folder(names.split(path)[0], upload.folder_access or {})
             self._session.upload(path, content, changes=upload.in_place)
+
+    def make_folder(self, path: str) -> None:
+        self._make_folder(path, {})
 
     def _make_folder(self, folder: str, restricted: Mapping[str, Access]) -> None:
         parent, name = names.split(folder)
