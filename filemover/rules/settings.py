@@ -58,6 +58,8 @@ class Settings(Options):
     """`host:port` on which the service serves the console and the API, or a map."""
     keep_history: PositiveDuration = 400 * 86400.0
     """How long a finished transfer stays in the journal, once nothing depends on it."""
+    keep_audit: PositiveDuration = 7 * 365 * 86400.0
+    """How long an entry of the audit stays in the journal."""
     database: SecretText | None = None
     """A PostgreSQL URL, for several hosts. By default the journal is a file in `state_dir`."""
     shared_folders: OneOrMore[LocalPath] = ()
