@@ -125,12 +125,13 @@ class Drive:
     def prepare(self, call, mime_type):
         """Return the file that `call` asks for, if it may be made."""
         body = call.body
-        _require_writable(body, {"id", "name", "mimeType", "parents"})
+        _require_writable(body, {"id", "name", "mimeType", "parents", "modifiedTime"})
         require(len(body["parents"]) == 1, "One parent", 403, "cannotAddParent")
         parent = self.find(call, body["parents"][0])
         _require_capability(call, parent, "canAddChildren")
         require("id" not in body or body["id"] in self._generated, "The file ID is not usable.")
         file = File(body["name"], parent, mime_type, body.get("id") or new_id(), call.user)
+        file.given_time = body.get("modifiedTime", "")
         self._require_unused(file)
         return file
 
@@ -147,7 +148,7 @@ class Drive:
 
     def update(self, call):
         file, body = self.find(call, call.parameters["fileId"]), call.body
-        _require_writable(body, {"name", "trashed", "appProperties"})
+        _require_writable(body, {"name", "trashed", "appProperties", "modifiedTime"})
         _require_capability(call, file, "canTrash" if "trashed" in body else "canRename")
         properties = file.properties | body.get("appProperties", {})
         fit = all(len((key + value).encode()) <= 124 for key, value in properties.items())
@@ -156,6 +157,7 @@ class Drive:
         if "name" in body:
             file.name, file.listed = body["name"], not self.lagging
             file.touch()
+        file.modified = body.get("modifiedTime", file.modified)
         return file.resource(call.user)
 
     def delete(self, call):

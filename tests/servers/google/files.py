@@ -37,6 +37,8 @@ class File:
     """A book's rows by title; None for a tab that is a chart."""
     created: str = ""
     modified: str = ""
+    given_time: str = ""
+    """The `modifiedTime` that its upload asked for."""
     time_lags: bool = False
     """True if edits leave `modified` as it is, as they can for minutes in a native document."""
     exports_vary: bool = False
@@ -55,6 +57,7 @@ class File:
         with blob.open("rb") as content:
             self.blob, self.md5 = blob, hashlib.file_digest(content, "md5").hexdigest()
         self.touch()
+        self.modified, self.given_time = self.given_time or self.modified, ""
 
     @property
     def content(self):
