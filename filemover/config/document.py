@@ -29,12 +29,14 @@ class _Unreadable(Exception):
     """An error that ends the reading. Its arguments are a position, a cause and a remedy."""
 
 
-def read_document(path: Path, problems: Problems) -> object:
+def read_document(path: Path, problems: Problems, *, included: bool = False) -> object:
     """Return the file's content, or raise RulesError if it cannot be parsed."""
+    file = path if included else None
     try:
-        return _parse(_read_text(path), problems)
+        return _parse(_read_text(path), file, problems)
     except _Unreadable as error:
-        problems.add(*error.args)
+        position, cause, remedy = error.args
+        problems.add(position._replace(file=file), cause, remedy)
         raise problems.error() from None
 
 
@@ -55,7 +57,7 @@ def _read_text(path: Path) -> str:
         raise _Unreadable(position, "this is not UTF-8 text", "save the file as UTF-8") from None
 
 
-def _parse(text: str, problems: Problems) -> object:
+def _parse(text: str, file: Path | None, problems: Problems) -> object:
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         position = Position(text.count("\n", 0, control.start()) + 1)
         cause = f"this line holds the control character {control.group()!a}"
@@ -63,19 +65,20 @@ def _parse(text: str, problems: Problems) -> object:
     lines = text.splitlines(keepends=True)
     for _ in range(_MAX_REPAIRS):
         try:
-            return _Builder("".join(lines), problems).document()
+            return _Builder("".join(lines), file, problems).document()
         except yaml.MarkedYAMLError as error:
             # Supplying the missing quotes lets the errors further down be found as well.
             line = quote_value_at(error, lines)
             if line is None:
                 raise _Unreadable(*explain(error, lines)) from None
-            if not problems.has(line, PUT_IN_QUOTES[0]):
-                problems.add(Position(line), *PUT_IN_QUOTES)
+            if not problems.has(position := Position(line, file=file), PUT_IN_QUOTES[0]):
+                problems.add(position, *PUT_IN_QUOTES)
     raise problems.error()
 
 
 class _Builder:
-    def __init__(self, text: str, problems: Problems) -> None:
+    def __init__(self, text: str, file: Path | None, problems: Problems) -> None:
+        self._file = file
         self._events = yaml.parse(text, _LOADER)
         self._problems = problems
         self._anchors: dict[str, tuple[object, int, int]] = {}
@@ -93,7 +96,7 @@ class _Builder:
                 content = value
             elif value is not None:
                 cause = "a second YAML document starts here"
-                raise _Unreadable(_position(event), cause, "remove the --- above it")
+                raise _Unreadable(self._position(event), cause, "remove the --- above it")
         return content
 
     def _value(self, event: Any, keys: Keys) -> object:
@@ -107,17 +110,17 @@ class _Builder:
             value = None if is_plain and event.value in _NO_VALUE else event.value
             # YAML reads "key:", a no-break space and a value as one piece of text.
             if is_plain and re.match(r"\w+:\xa0", event.value):
-                raise _Unreadable(_position(event, keys), *NO_BREAK_SPACE)
+                raise _Unreadable(self._position(event, keys), *NO_BREAK_SPACE)
             if "\0" in event.value:
                 cause = "\\0 in double quotes is a NUL character"
-                raise _Unreadable(_position(event, keys), cause, "put this in single quotes")
+                raise _Unreadable(self._position(event, keys), cause, "put this in single quotes")
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._items(keys)
         else:
             value = self._map(event, keys)
         if event.tag not in (None, _TEXT_TAG):
             cause = "YAML takes text that starts with ! for a tag"
-            self._problems.explain(_position(event, keys), cause, "put this in quotes")
+            self._problems.explain(self._position(event, keys), cause, "put this in quotes")
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - count, self._deepest - len(keys)
         self._deepest = max(deepest, self._deepest)
@@ -127,7 +130,7 @@ class _Builder:
         if event.anchor not in self._anchors:
             # The message does not quote the alias, which may be a password starting with *.
             self._problems.explain(
-                _position(event, keys),
+                self._position(event, keys),
                 "YAML takes text that starts with * for an alias, and no anchor above has its name",
                 "put this in quotes, or correct the name",
             )
@@ -141,25 +144,27 @@ class _Builder:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
             cause = f"this is nested more than {MAX_DEPTH} deep"
-            raise _Unreadable(_position(event), cause, "check the brackets and the indentation")
+            raise _Unreadable(
+                self._position(event), cause, "check the brackets and the indentation"
+            )
         if self._count > MAX_VALUES:
             cause = f"with its aliases written out, the file has more than {MAX_VALUES:,} values"
-            raise _Unreadable(_position(event), cause, "use fewer aliases, or split the file")
+            raise _Unreadable(self._position(event), cause, "use fewer aliases, or split the file")
 
     def _items(self, keys: Keys) -> Items:
         items = Items()
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             here = (*keys, len(items))
-            items.put(self._value(event, here), _position(event, here))
+            items.put(self._value(event, here), self._position(event, here))
         return items
 
     def _map(self, start: yaml.MappingStartEvent, keys: Keys) -> Map | str:
-        own = Map(_position(start, keys))
+        own = Map(self._position(start, keys))
         bare_keys = []
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
-                raise _Unreadable(_position(key, keys), *PUT_IN_QUOTES)
-            event, position = next(self._events), _position(key, (*keys, key.value))
+                raise _Unreadable(self._position(key, keys), *PUT_IN_QUOTES)
+            event, position = next(self._events), self._position(key, (*keys, key.value))
             value = self._value(event, position.keys)
             if start.flow_style and value is None and _lacks_colon(key, event):
                 bare_keys.append(key)
@@ -174,7 +179,7 @@ class _Builder:
         for bare_key in bare_keys:
             # The message does not quote the entry, which may be a password's end after a comma.
             self._problems.add(
-                _position(bare_key, keys),
+                self._position(bare_key, keys),
                 "an entry in these braces is not 'key: value'",
                 "put a space after each colon, and text with a comma in quotes",
             )
@@ -191,9 +196,8 @@ class _Builder:
                 self._problems.add(position, "only maps can be merged", "write it like <<: *name")
         return merged
 
-
-def _position(event: Any, keys: Keys = ()) -> Position:
-    return Position(event.start_mark.line + 1, keys)
+    def _position(self, event: Any, keys: Keys = ()) -> Position:
+        return Position(event.start_mark.line + 1, keys, self._file)
 
 
 def _lacks_colon(key: Any, value: Any) -> bool:

@@ -15,18 +15,19 @@ from filemover.config.connections import read_connections
 from filemover.config.disabled import connections_in_use
 from filemover.config.document import read_document
 from filemover.config.gaps import report_gaps
+from filemover.config.includes import add_files, find_files, read_includes
 from filemover.config.problems import Position, Problem, Problems, RulesError
 from filemover.config.references import Expansion
 from filemover.config.rules import check_unused_defaults, read_rules, written_rules
-from filemover.config.tree import Items, Map
-from filemover.config.validation import EXPECTED_MAP, unknown_key, validate
+from filemover.config.sections import MAIN_KEYS, SECTIONS, read_sections
+from filemover.config.tree import Map
+from filemover.config.validation import validate
 from filemover.options import Scope
 from filemover.rules.location import LOCAL
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.settings import SECRETS_FILE, Settings
 from filemover.system.secrets import Vault
 
-SECTIONS = ("settings", "connections", "defaults", "rules")
 NAME = re.compile(r"\w[\w.-]{0,99}")
 """A rule's, group's or connection's name: safe in a log line, a location and a command line."""
 
@@ -68,7 +69,13 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     """
     problems = Problems(path)
     path = Path(os.path.abspath(path))
-    sections = _sections(read_document(path, problems), problems)
+    document = read_document(path, problems)
+    sections = read_sections(document, Position(1), MAIN_KEYS, problems)
+    includes = read_includes(document, path.parent, problems)
+    included = find_files(includes, path, problems)
+    add_files(included, sections, problems)
+    if not sections["rules"]:
+        _report_no_rules(document, sections["rules"].position, problems)
 
     scope = Scope(Vault(path.parent, path.parent / SECRETS_FILE), needs_secrets=needs_secrets)
     scope = _with_secrets_file(sections["settings"], scope, problems)
@@ -90,7 +97,18 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
 
     fingerprint = _fingerprint(sections) if settings.database else ""
     tolerated = tuple(dict.fromkeys(map(str, problems.tolerated)))
-    rulebook = Rulebook(path, settings, connections, rules, fingerprint, tolerated)
+    warnings = tuple(map(str, problems.warnings))
+    rulebook = Rulebook(
+        path,
+        settings,
+        connections,
+        rules,
+        fingerprint,
+        tolerated,
+        warnings,
+        tuple(includes),
+        tuple(included),
+    )
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):
             problems.add(written[name].locate(keys), message, rule=name)
@@ -108,24 +126,12 @@ def _fingerprint(sections: dict[str, Map]) -> str:
     return hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _sections(document: object, problems: Problems) -> dict[str, Map]:
-    top = document if isinstance(document, Map) else Map(Position(1))
-    sections = {name: Map(top.positions.get(name, Position(1))) for name in SECTIONS}
-    for key, value in top.items():
-        if key not in SECTIONS:
-            if not key.startswith("x-"):
-                problems.add(top.positions[key], unknown_key(key, list(SECTIONS)))
-        elif isinstance(value, Map):
-            sections[key] = value.at(top.positions[key])
-        elif isinstance(value, Items) and key in ("rules", "connections"):
-            remedy = "in place of each '-', write 'NAME:' with its keys indented below it"
-            problems.explain(top.positions[key], f"{key} go by name, not in a list", remedy)
-        elif value is not None:
-            problems.explain(top.positions[key], EXPECTED_MAP)
-    if not sections["rules"]:
+def _report_no_rules(document: object, position: Position, problems: Problems) -> None:
+    if not (isinstance(document, Map) and "include" in document):
         remedy = "the smallest is 'rules: {copy: {from: in, to: out}}'"
-        problems.add(top.positions.get("rules", Position(1)), "this file has no rules", remedy)
-    return sections
+        problems.add(position, "this file has no rules", remedy)
+    elif not problems:
+        problems.add(position, "neither this file nor any included has rules", "check include")
 
 
 def _with_secrets_file(settings: Map, scope: Scope, problems: Problems) -> Scope:

@@ -18,6 +18,8 @@ class Position(NamedTuple):
 
     line: int
     keys: Keys = ()
+    file: Path | None = None
+    """The included file, or None for the main one."""
 
     @property
     def where(self) -> str:
@@ -53,13 +55,14 @@ class RulesError(Exception):
 
 
 class Problems:
-    """Collects the problems of one file, each once, however many rules share the faulty text."""
+    """Collects the problems of the rules, each once, however many rules share the faulty text."""
 
     def __init__(self, file: Path) -> None:
         self.rule_count = 0
         self.file = file
         self.tolerated: list[Problem] = []
         """The problems of disabled rules and unused connections, which are only warnings."""
+        self.warnings: list[Problem] = []
         self._found: dict[tuple[Position, str, str], dict[str, None]] = {}
         self._explained: set[Position] = set()
 
@@ -77,8 +80,13 @@ class Problems:
         self.add(position, cause, remedy)
         self._explained.add(position)
 
-    def has(self, line: int, cause: str) -> bool:
-        return any((position.line, found) == (line, cause) for position, found, _ in self._found)
+    def warn(self, position: Position, cause: str, remedy: str) -> None:
+        file = position.file or self.file
+        self.warnings.append(Problem(file, position.line, position.where, cause, remedy))
+
+    def has(self, line: Position, cause: str) -> bool:
+        """Return True if this cause has been added anywhere on the line."""
+        return any((at._replace(keys=()), found) == (line, cause) for at, found, _ in self._found)
 
     def __bool__(self) -> bool:
         return bool(self._found)
@@ -87,8 +95,10 @@ class Problems:
         problems = []
         for (position, cause, remedy), rules in self._found.items():
             where = position.where + self._users(position, [*rules])
-            problems.append(Problem(self.file, position.line, where, cause, remedy))
-        return RulesError(sorted(problems, key=lambda problem: problem.line))
+            problems.append(
+                Problem(position.file or self.file, position.line, where, cause, remedy)
+            )
+        return RulesError(sorted(problems, key=lambda it: (it.file != self.file, it.file, it.line)))
 
     def _users(self, position: Position, rules: list[str]) -> str:
         """Name the rules for which shared text is wrong, unless it is wrong for all rules."""

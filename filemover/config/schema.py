@@ -47,6 +47,7 @@ def json_schema() -> Schema:
         "title": "filemover rules",
         "type": "object",
         "properties": {
+            "include": _any_of(_TEXT, {"type": "array", "items": _TEXT}),
             "settings": _or_empty(_model(Settings)),
             "connections": _or_empty({"type": "object", "additionalProperties": _connection()}),
             "defaults": _or_empty(_ref("rule")),
@@ -54,7 +55,6 @@ def json_schema() -> Schema:
         },
         "patternProperties": {"^x-": {"description": "A place for anchors."}},
         "additionalProperties": False,
-        "required": ["rules"],
         "definitions": {"rule": rule, "step": _step()},
     }
 

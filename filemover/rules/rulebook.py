@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filemover.backends.base import Connection
+from filemover.rules.include import Include
 from filemover.rules.rule import Rule
 from filemover.rules.settings import SECRETS_FILE, Settings, default_state_dir
 
@@ -21,6 +22,15 @@ class Rulebook:
     """With `settings.database`, a hash of the rules that ignores comments and layout."""
     tolerated: tuple[str, ...] = ()
     """What disabled rules and unused connections lack, such as their secrets."""
+    warnings: tuple[str, ...] = ()
+    """What is likely a mistake in the files, and yet lets the rules run."""
+    includes: tuple[Include, ...] = ()
+    included: tuple[Path, ...] = ()
+    """The files that `includes` matched when the rules were loaded."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.path, *self.included
 
     @property
     def state_dir(self) -> Path:

@@ -14,9 +14,17 @@ _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
 _ANY_DEPTH = ("/**", "/**/*")
 _LOOKS_AHEAD = re.compile(r"\$|\\[bBZz]|\(\?!")
 _UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".crdownload")
+# File servers and desktops keep their thumbnails, deleted files and snapshots under these names.
+_SYSTEM_NAMES = frozenset(
+    {
+        *("@eadir", "#recycle", "#snapshot", "@sharebin", "@tmp"),
+        *("@recycle", "@recently-snapshot", "@transcode", "~snapshot", "lost+found"),
+        *("$recycle.bin", "system volume information", "dfsrprivate", "thumbs.db", "desktop.ini"),
+    }
+)
 
 
-def _glob_to_regex(glob: str) -> str:
+def glob_to_regex(glob: str) -> str:
     return "".join(map(_translate, _GLOB_TOKEN.findall(unicodedata.normalize("NFC", glob))))
 
 
@@ -41,7 +49,7 @@ class Pattern:
         """Compile the pattern for the date `now`, or else for any date. Raises re.error."""
         if self.is_regex:
             return re.compile(self.template.pattern(str, now))
-        expression = self.template.pattern(_glob_to_regex, now)
+        expression = self.template.pattern(glob_to_regex, now)
         return re.compile(rf"\A{expression}\Z", re.IGNORECASE | re.DOTALL)
 
     @cached_property
@@ -51,6 +59,8 @@ class Pattern:
     def spells_out(self, affix: str) -> bool:
         """Return True if the pattern names this prefix or suffix of hidden or unfinished files."""
         text = str(self).lower()
+        if affix in _SYSTEM_NAMES:
+            return affix in text.replace("\\", "")
         if not self.is_regex:
             return text.endswith(affix) if affix in _UNFINISHED else f"/{affix}" in f"/{text}"
         if affix in _UNFINISHED:
@@ -80,7 +90,7 @@ class Pattern:
         for glob, part in zip(globs, parts, strict=False):
             if "**" in glob:
                 return True
-            if not re.fullmatch(_glob_to_regex(glob), part, re.IGNORECASE | re.DOTALL):
+            if not re.fullmatch(glob_to_regex(glob), part, re.IGNORECASE | re.DOTALL):
                 return False
         return len(parts) <= len(globs) or "**" in last
 
@@ -136,6 +146,15 @@ def hidden_affixes(path: str) -> list[str]:
         affixes.append(".")
     if "~$" in path and path[path.rfind("/") + 1 :].startswith("~$"):
         affixes.append("~$")
-    if path.lower().endswith(_UNFINISHED):
-        affixes.append(path[path.rfind(".") :].lower())
+    lower = path.lower()
+    if lower.endswith(_UNFINISHED):
+        affixes.append(lower[lower.rfind(".") :])
+    affixes += _SYSTEM_NAMES.intersection(lower.split("/"))
     return affixes
+
+
+def hidden_folder_affix(name: str) -> str:
+    """Return what marks a folder of this name as hidden, or else an empty string."""
+    if name.startswith("."):
+        return "."
+    return name.lower() if name.lower() in _SYSTEM_NAMES else ""

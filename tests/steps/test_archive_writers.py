@@ -64,7 +64,8 @@ def test_tar_reads_a_tar_whether_or_not_the_sizes_were_known(tmp_path):
         assert b"".join(write_tar(unsized, context.spool)) == packed
     run("tar", "x", input=packed, cwd=tmp_path)
     assert tree(tmp_path) == files
-    assert {each.mtime for each in tarfile.open(fileobj=io.BytesIO(packed))} == {MTIME}
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        assert {each.mtime for each in archive} == {MTIME}
 
 
 @pytest.mark.parametrize("listed", [2, 4])
