@@ -24,6 +24,8 @@ _LINES = [
     )
 ]
 _CERTUTIL_HEADING = re.compile(r"\w+ hash of (?:file )?(.+):", re.IGNORECASE)
+# Before Windows 10, certutil put a space between the bytes.
+_SPACED_BYTES = re.compile(r"\s*[0-9a-f]{2}(?: [0-9a-f]{2}){15,63}\s*", re.IGNORECASE)
 _NO_NAME = ("-", "stdin")
 
 
@@ -31,13 +33,12 @@ class Checksums:
     """The digests in one checksum file, by file name."""
 
     def __init__(self, checksum_file: bytes) -> None:
-        # PowerShell writes UTF-16.
-        is_wide = checksum_file.startswith(codecs.BOM_UTF16_LE)
-        text = checksum_file.decode("utf-16" if is_wide else "utf-8-sig", "replace")
         self._by_path: dict[str, set[str]] = {}
         self._by_name: dict[str, set[str]] = {}
         heading = ""
-        for line in text.splitlines():
+        for line in _decoded(checksum_file).splitlines():
+            if _SPACED_BYTES.fullmatch(line):
+                line = line.replace(" ", "")
             if certutil := _CERTUTIL_HEADING.fullmatch(line.strip()):
                 heading = certutil[1]
             elif found := next(filter(None, (form.search(line) for form in _LINES)), None):
@@ -60,6 +61,13 @@ class Checksums:
             digests = only if _may_mean(listed, name, template) else None
         longest = max(map(len, digests or ()), default=0)
         return {each for each in digests or () if len(each) == longest}
+
+
+def _decoded(content: bytes) -> str:
+    """Decode UTF-8, or the UTF-16 that PowerShell and `certutil -unicode` write."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    return content.decode("utf-16-le" if content[1:2] == b"\0" else "utf-8-sig", "replace")
 
 
 def _may_mean(listed: str, name: str, template: Template) -> bool:
