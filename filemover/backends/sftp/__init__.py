@@ -20,7 +20,9 @@ _HostKey = Annotated[HostKey, from_text(lambda text, _: parse_host_key(text))]
 class SftpConnection(Connection):
     """An account on an SFTP server."""
 
-    traits: ClassVar[Traits] = Traits(file_system=True, coarse_stamps=True, resumes=True)
+    traits: ClassVar[Traits] = Traits(
+        file_system=True, coarse_stamps=True, resumes=True, renames=True, sets_mtime=True
+    )
 
     host: Host
     """The server's name or address."""

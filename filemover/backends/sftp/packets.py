@@ -112,6 +112,11 @@ def attribute_fields(mode: int | None = None) -> tuple[int, ...]:
     return (0,) if mode is None else (_HAS_MODE, mode)
 
 
+def time_fields(mtime: float) -> tuple[int, ...]:
+    seconds = min(int(mtime), 2**32 - 1)
+    return _HAS_TIMES, seconds, seconds
+
+
 def owner_fields(owner: int, group: int) -> tuple[int, ...]:
     return _HAS_OWNER, owner, group
 

@@ -19,7 +19,10 @@ IF_TAKEN_AWAY = (
     "if the server takes each upload away at once, "
     "set `atomic: false` and `verify: none` on the destination"
 )
-IF_NO_HIDDEN_NAMES = f"{ALLOW}; if it refuses only temporary names, set `atomic: false`"
+IF_NO_HIDDEN_NAMES = (
+    f'{ALLOW}; if it refuses only names with a leading dot, set `staging: "{{token}}.tmp"`, '
+    "or if all temporary names, `atomic: false`"
+)
 
 _FREE_SPACE = "free some space on the server, or raise the account's quota"
 _NEARLY_NOTHING = 1024 * 1024

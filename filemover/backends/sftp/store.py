@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from itertools import chain
 
 from filemover.backends.base import RangeSource, Upload
-from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
+from filemover.backends.renaming import RenamingStore, is_temporary, staging_path
 from filemover.backends.sftp import packets, refusals, uploads
 from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
@@ -121,7 +121,7 @@ class SftpStore(RangeSource, RenamingStore):
     def read_from(self, entry: Entry, start: int) -> Chunks:
         session, path = self._session, entry.path
         # Some servers hand a file out only once, so a newer version must not even be opened.
-        if not names.split(path)[1].startswith(TEMPORARY_PREFIX) and self._has_changed(entry):
+        if not is_temporary(path) and self._has_changed(entry):
             raise SourceChanged(f"{path} has changed")
         try:
             opening = session.ask_to_open(path, packets.FOR_READING)
@@ -216,6 +216,12 @@ class SftpStore(RangeSource, RenamingStore):
             error = explain(refusal, f"remove {path}")
             # Many servers say only "Failure" when they mean that it is not allowed.
             raise error if refusal.missing else NeedsOperator(error.cause, error.remedy) from None
+
+    def make_folder(self, path: str) -> None:
+        try:
+            uploads.make_folder(self._session, path, {})
+        except Refusal as refusal:
+            raise explain(refusal, f"make the folder {path}") from None
 
     def delete_folder(self, path: str) -> None:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from filemover.backends.base import Proof, StartOver, Upload
-from filemover.backends.renaming import staging_path
+from filemover.backends.renaming import if_vanished, staging_path
 from filemover.backends.sftp import packets, refusals
 from filemover.backends.sftp.packets import Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
@@ -26,7 +26,7 @@ def write_hidden(
     path = staging_path(upload)
     writer = _reopen(session, upload) if upload.offset else _create(session, upload)
     remote = RemoteMd5(session, shell_account if upload.wants_md5 else None, path)
-    reading = lookup = None
+    reading = dating = lookup = None
     try:
         length = writer.write(chunks, upload.offset, remote.follow)
         writer.sync()
@@ -35,8 +35,10 @@ def write_hidden(
                 upload.throttle.spend(length)
             reading = writer.ask_to_read(length + 1)
         writer.close()
+        dating = _ask_to_date(session, upload)
         lookup = session.ask(Request.LSTAT, path)
         writer.confirm()
+        upload.has_mtime = _is_done(session, dating)
         if _stored_size(session, upload, lookup) == length:
             md5 = _md5_of_reply(session, reading) if reading else remote.finish(length)
             upload.proof = Proof("read-back" if reading else "server-md5", md5) if md5 else None
@@ -47,7 +49,7 @@ def write_hidden(
     finally:
         remote.close()
         writer.abandon()
-        session.forget(reading, lookup)
+        session.forget(reading, dating, lookup)
 
 
 def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
@@ -66,6 +68,22 @@ def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) ->
         except MoverError:
             session.close()
             raise
+        upload.has_mtime = _is_done(session, _ask_to_date(session, upload))
+
+
+def _ask_to_date(session: Session, upload: Upload) -> int | None:
+    """Ask for the copy's time by its path, since some servers date a file as it is closed."""
+    if upload.mtime is None:
+        return None
+    return session.ask(Request.SETSTAT, staging_path(upload), *packets.time_fields(upload.mtime))
+
+
+def _is_done(session: Session, request: int | None) -> bool:
+    with suppress(Refusal):
+        if request is not None:
+            session.done(request)
+            return True
+    return False
 
 
 def _may_read_back(session: Session, upload: Upload) -> bool:
@@ -86,7 +104,7 @@ def _stored_size(session: Session, upload: Upload, lookup: int) -> int | None:
         if refusal.missing:
             raise NeedsOperator(
                 f"the temporary copy of {upload.path} vanished as soon as it was written",
-                refusals.IF_TAKEN_AWAY,
+                if_vanished(upload),
             ) from None
         return None
 
@@ -109,7 +127,8 @@ def _cannot_append(upload: Upload, refusal: Refusal) -> StartOver:
 
 
 def _create(session: Session, upload: Upload) -> Writer:
-    path, folder = staging_path(upload), names.split(upload.path)[0]
+    path = staging_path(upload)
+    folder = names.split(path)[0]
     exclusive = upload.in_place and not upload.replace
     flags = packets.FOR_WRITING | packets.CREATE
     flags |= packets.EXCLUSIVE if exclusive else packets.TRUNCATE
@@ -123,7 +142,7 @@ def _create(session: Session, upload: Upload) -> Writer:
         except Refusal as refusal:
             if not refusal.missing:
                 raise
-            _make_folder(session, folder, upload.folder_access or {})
+            make_folder(session, folder, upload.folder_access or {})
             handle = _open(session, path, flags, mode)
     except Refusal as refusal:
         if refusal.missing:
@@ -133,8 +152,9 @@ def _create(session: Session, upload: Upload) -> Writer:
             ) from None
         if exclusive:
             _require_free(session, refusal, path)
-        remedy = refusals.ALLOW if upload.in_place else refusals.IF_NO_HIDDEN_NAMES
-        action = f"create {upload.path}"
+        is_hidden = not (upload.in_place or upload.staging)
+        remedy = refusals.IF_NO_HIDDEN_NAMES if is_hidden else refusals.ALLOW
+        action = f"create {upload.staging or upload.path}"
         raise refusals.explain_write(session, refusal, action, folder, remedy) from None
     if upload.mode is not None:
         _set_access(session, handle, upload.mode, upload.group)
@@ -168,7 +188,7 @@ def _require_free(session: Session, refusal: Refusal, path: str) -> None:
     raise NameTaken(f"{path} exists")
 
 
-def _make_folder(
+def make_folder(
     session: Session, path: str, restricted: Mapping[str, Access], *, with_parents: bool = True
 ) -> None:
     parent = names.split(path)[0]
@@ -176,8 +196,8 @@ def _make_folder(
         _ask_for_folder(session, path, restricted.get(path))
     except Refusal as refusal:
         if refusal.missing and with_parents and parent != path:
-            _make_folder(session, parent, restricted)
-            _make_folder(session, path, restricted, with_parents=False)
+            make_folder(session, parent, restricted)
+            make_folder(session, path, restricted, with_parents=False)
             return
         if refusal.missing:
             raise
