@@ -1,24 +1,30 @@
 """`retry`, `skip` and `resend`, for transfers chosen by id or by rule."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
-from filemover.app.arguments import Usage, rules_named
+from filemover.app.arguments import Unknown, Usage, checked_id, rules_named
 from filemover.core.transfer import State, Transfer
 from filemover.engine import actions, waiting
+from filemover.engine.actions import Decision
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
-from filemover.journal.events import WHOLE_RULE
+from filemover.journal.backlog import stuck_ids
+from filemover.journal.database import JournalError
+from filemover.journal.events import Actor
 from filemover.rules.location import format_location
+from filemover.system.joblog import Log
 
 Chosen = dict[RuleContext, Iterable[Transfer]]
 """Each rule's chosen transfers. They are read lazily, so a choice can be used only once."""
-_Action = Callable[[RuleContext, Transfer, str], int | None]
+_Action = Callable[[Decision], list[int]]
 _OfRule = Callable[[RuleContext], Iterable[Transfer]]
+
+_PAGE = 200  # The workers wait for the journal while a page is written.
 
 
 class Request:
@@ -33,26 +39,42 @@ class Request:
         engine: Engine,
         ids: Sequence[int] | None,
         names: Sequence[str] | None,
-        actor: str,
+        actor: Actor,
         on_refusal: Callable[[MoverError], None],
+        *,
+        groups: Sequence[str] | None = None,
+        state: State | None = None,
+        wait: float | None = None,
     ) -> None:
+        """Prepare a request, for only the rules in `groups` and the files in `state`, if given.
+
+        With `wait`, the files are worked on in a thread, and an action returns after that many
+        seconds at the latest.
+        """
         self._engine = engine
         self._ids = ids or ()
         self._names = names or ()
         self._actor = actor
         self._on_refusal = on_refusal
+        self._groups = groups
+        self._state = state
+        self._wait = wait
         # The service's engine has counted files before this request.
         self._earlier_losses = {id(it.stats): _losses(it) for it in engine.contexts.values()}
         self.files = 0
         """The number of transfers that the action was tried on."""
+        self.ids: list[int] = []
+        """The transfers that the action has changed, or that a resend has added."""
         self.ok = True
         """False if a transfer was refused, is still stuck, has vanished or was quarantined."""
+        self.is_done = False
+        """True once each file has had its attempt, so that `ok` is final."""
 
     def to_retry(self, *, in_doubt: bool) -> Chosen:
         chosen = self._choose(_in_state("in_doubt" if in_doubt else "failed"), sends=True)
         for transfer in chain.from_iterable(chosen.values()) if self._ids and in_doubt else ():
             if transfer.state != "in_doubt":
-                raise Usage(f"{transfer.id} is not in doubt", "leave out --in-doubt")
+                raise Usage(f"{transfer.id} is not in doubt", in_shell="leave out --in-doubt")
         return chosen
 
     def to_accept(self) -> Chosen:
@@ -94,7 +116,7 @@ class Request:
         for context in chosen if new_mounts else ():
             with journal.commit():
                 journal.rules.forget_mount_points(context.id)
-                journal.events.add_action(context.id, WHOLE_RULE, "new_mounts", self._actor, "")
+                journal.events.add_action(self._actor, "new_mounts", rule=context.id)
         self._apply(chosen, actions.retry)
 
     def accept(self, chosen: Chosen, only: Sequence[str] = ()) -> None:
@@ -112,10 +134,13 @@ class Request:
         """Yield the copy from which `resend` would send each transfer, and change nothing."""
         for context, transfers in chosen.items():
             for each in transfers:
-                with self._refusals():
+                try:
                     connection, entry = actions.copy_to_resend(context, each)
-                    origin = format_location(connection, entry.path)
-                    yield {"rule": context.name, "id": each.id, "file": each.path, "from": origin}
+                except MoverError as error:
+                    self._refuse(error)
+                    continue
+                origin = format_location(connection, entry.path)
+                yield {"rule": context.name, "id": each.id, "file": each.path, "from": origin}
 
     def _choose(
         self, of_rule: _OfRule, formers: Sequence[RuleContext] = (), *, sends: bool = False
@@ -123,56 +148,77 @@ class Request:
         """Choose the transfers. An action that `sends` leaves out a group's disabled rules."""
         engine, names = self._engine, self._names
         if bool(self._ids) == bool(names):
-            raise Usage("give either ids or --rule", "filemover status and history show the ids")
-        chosen: dict[RuleContext, list[Transfer]] = {}
-        contexts = {
-            it.id: it
-            for it in (*engine.contexts.values(), *engine.contexts_of_other_hosts(), *formers)
-        }
-        for transfer in map(self._transfer, dict.fromkeys(self._ids)):
-            if transfer.rule not in contexts:
-                cause = f"the rule of {transfer.id} is no longer in the rules file"
-                raise Usage(cause, "put it back")
-            chosen.setdefault(contexts[transfer.rule], []).append(transfer)
+            in_shell = "give ids as filemover status and history show them, or --rule NAME"
+            raise Usage("give either ids or rules", in_shell=in_shell)
         groups = {context.name: "" for context in formers} | engine.rulebook.groups
+        if self._groups is not None:
+            groups = {name: it for name, it in groups.items() if it and it in self._groups}
+        every = (*engine.contexts.values(), *engine.contexts_of_other_hosts(), *formers)
+        contexts = {it.id: it for it in every if it.name in groups}
+        chosen: dict[RuleContext, list[Transfer]] = {}
+        for number in dict.fromkeys(self._ids):
+            transfer = self._transfer(number, contexts)
+            if self._state in (None, transfer.state):
+                chosen.setdefault(contexts[transfer.rule], []).append(transfer)
+            else:
+                self._refuse(Usage(f"{transfer.path} has changed its state", "look at it again"))
         wanted = rules_named(groups, names) if names else []
         if sends:
             wanted = [it for it in wanted if it in names or engine.rulebook.rules[it].enabled]
         named = [context for context in contexts.values() if context.name in wanted]
         return {**chosen, **{context: of_rule(context) for context in named}}
 
-    def _transfer(self, number: int) -> Transfer:
-        transfers = self._engine.journal.transfers
-        if 0 < number < 2**63 and (transfer := transfers.get(number)):
+    def _transfer(self, number: int, rules: Container[int]) -> Transfer:
+        transfers, near = self._engine.journal.transfers, checked_id(number) or 0
+        transfer = transfers.get(near)
+        if transfer and transfer.rule in rules:
             return transfer
-        nearest = transfers.nearest(min(max(number, 0), 2**62))
+        cause = f"no file has the id {number}"
+        if self._groups is not None:
+            raise Unknown(cause)
+        if transfer:
+            raise Usage(f"the rule of {number} is no longer in the rules file", "put it back")
+        nearest = transfers.nearest(near)
         advice = f"the nearest is {nearest.id} ({nearest.path})" if nearest else "there is none"
-        raise Usage(f"no file has the id {number}", advice)
+        raise Unknown(cause, advice)
 
     def _apply(self, chosen: Chosen, action: _Action) -> None:
         """Apply the action to each transfer, and then process the transfers that became due."""
+        changed: dict[RuleContext, list[int]] = {context: [] for context in chosen}
         for context, transfers in chosen.items():
             context.journal.claims.recover(context.id)
-            ids = []
-            for transfer in transfers:
-                self.files += 1
-                with self._refusals():
-                    ids.append(action(context, transfer, self._actor) or transfer.id)
+            rest = iter(transfers)
+            while page := list(islice(rest, _PAGE)):
+                self.files += len(page)
+                changed[context] += action(Decision(context, self._actor, page, self._refuse))
+            self.ids += changed[context]
+        if self._wait is None:
+            self._process(changed)
+        else:
+            thread = threading.Thread(target=self._process_aside, args=[changed], daemon=True)
+            thread.start()
+            thread.join(self._wait)
+
+    def _process(self, changed: dict[RuleContext, list[int]]) -> None:
+        for context, ids in changed.items():
             if context.is_here:
                 actions.process_now(context, ids)
             elif ids:
                 context.log.info("elsewhere", host=context.home, files=len(ids))
-            after = filter(None, map(context.journal.transfers.get, ids))
-            self.ok &= not any(each.state in ("failed", "in_doubt") for each in after)
-            self.ok &= _losses(context) <= self._earlier_losses[id(context.stats)]
+            is_stuck = not set(ids).isdisjoint(stuck_ids(context.journal.database, context.id))
+            if is_stuck or _losses(context) > self._earlier_losses[id(context.stats)]:
+                self.ok = False
+        self.is_done = True
 
-    @contextmanager
-    def _refusals(self) -> Iterator[None]:
+    def _process_aside(self, changed: dict[RuleContext, list[int]]) -> None:
         try:
-            yield
-        except MoverError as error:
-            self._on_refusal(error)
-            self.ok = False
+            self._process(changed)
+        except JournalError as error:  # The files are due, so their rules take them up later.
+            Log().error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+
+    def _refuse(self, error: MoverError) -> None:
+        self._on_refusal(error)
+        self.ok = False
 
 
 def count_in_state(contexts: Iterable[RuleContext], state: State) -> Iterator[tuple[str, int]]:

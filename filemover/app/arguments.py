@@ -1,15 +1,27 @@
 """Checks and resolves the names and dates that a user gives."""
 
 import time
-from collections.abc import Mapping, Sequence
-from datetime import datetime, tzinfo
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta, tzinfo
 
 from filemover.errors import MoverError, suggest
 from filemover.rules.rule import parse_moment
 
+_LONGEST_REASON = 500
+
 
 class Usage(MoverError):
-    """A mistake in what the user has asked for."""
+    """A mistake in what the user has asked for. Only `in_shell` may name a command's options."""
+
+    def __init__(self, cause: str, remedy: str = "", *, in_shell: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.in_shell = in_shell
+        """The remedy on the command line, if it differs."""
+
+
+class Unknown(Usage):
+    """There is no such rule, connection or file, or the user may not know of it."""
 
 
 def is_rules_file(word: str) -> bool:
@@ -21,8 +33,9 @@ def rules_named(groups: Mapping[str, str], wanted: Sequence[str]) -> list[str]:
     known = names_and_groups(groups)
     for name in wanted:
         if name not in known:
-            as_file = is_rules_file(name) and f"for a file, write --rules {name}"
-            raise Usage(f"there is no rule or group '{name}'", as_file or suggest(name, known))
+            as_file = f"for a file, write --rules {name}" if is_rules_file(name) else ""
+            cause = f"there is no rule or group '{name}'"
+            raise Unknown(cause, suggest(name, known), in_shell=as_file)
     return [
         name
         for name, group in groups.items()
@@ -39,12 +52,44 @@ def without_host(name: str) -> str:
     return name.partition("@")[0]
 
 
-def moment(text: str, option: str, zone: tzinfo | None) -> datetime:
+def one_of(known: Collection[str], text: str, noun: str) -> str:
+    word = text.strip().lower().replace("-", "_").replace(" ", "_")
+    if word not in known:
+        raise Usage(f"there is no {noun} '{text}'", suggest(word, known))
+    return word
+
+
+def checked_reason(text: str) -> str:
+    if len(reason := " ".join(text.split())) > _LONGEST_REASON:
+        raise Usage(f"the reason has over {_LONGEST_REASON} characters", "shorten it")
+    return reason
+
+
+def checked_id(number: int | None) -> int | None:
+    """Return the nearest number that the journal can compare with an id."""
+    return None if number is None else min(max(number, 0), 2**62)
+
+
+def period(since: str, until: str, zone: tzinfo | None) -> tuple[float | None, float | None]:
+    """Return a period's start and end, if given. An `until` without a time includes its day."""
+    start = moment(since, "since", zone).timestamp() if since.strip() else None
+    if not until.strip():
+        return start, None
+    last = moment(until, "until", zone)
+    with suppress(ValueError, OverflowError):
+        date.fromisoformat(until.strip().replace("/", "-"))
+        last += timedelta(days=1)
+    if start is not None and start >= last.timestamp():
+        raise Usage(f"nothing is both since {since} and until {until}", "swap the two")
+    return start, last.timestamp()
+
+
+def moment(text: str, field: str, zone: tzinfo | None) -> datetime:
     """Parse `text` as a date in `zone`, or as a duration before now."""
     try:
         given = parse_moment(text)
         if isinstance(given, datetime):
             return given.replace(tzinfo=given.tzinfo or zone).astimezone(zone)
     except (ValueError, OverflowError) as error:
-        raise Usage(f"{option}: {error}") from None
+        raise Usage(f"{field}: {error}") from None
     return datetime.fromtimestamp(time.time() - given, zone)

@@ -1,21 +1,48 @@
 """Finds transfers, with all that the journal has on each. The fields are the keys of the JSON."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import get_args
+from dataclasses import dataclass, replace
+from typing import Self, get_args
 
-from filemover.app.arguments import Usage, moment
+from filemover.app.arguments import Unknown, Usage, checked_id, one_of, period
+from filemover.app.doubts import question
 from filemover.app.view import View
 from filemover.core.delivery import Delivery, Role
-from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
+from filemover.engine.actions import REOPENS
 from filemover.engine.pipeline.log_events import advice
-from filemover.errors import suggest
-from filemover.journal.events import Event
-from filemover.journal.history import STATES, Glob, Search, search_transfers
+from filemover.journal.events import Action, Event
+from filemover.journal.history import STATES, Glob, Match, Search, search_transfers, with_deliveries
 from filemover.journal.journal import Tables
 from filemover.rules.location import format_location
+from filemover.rules.rule import Rule
+
+_MD5 = re.compile(r"[0-9a-f]{32}")
+_LONGEST_GLOB = 4096
+
+
+@dataclass(frozen=True)
+class HistoryFilter:
+    glob: str = ""
+    rules: Sequence[str] = ()
+    states: Sequence[str] = ()
+    since: str = ""
+    until: str = ""
+    md5: str = ""
+    before: int | None = None
+    """The id of the last transfer on the previous page."""
+
+    def text(self, typed: str) -> Self:
+        """Add what someone has typed into a search field: an MD5, a glob, or part of a name."""
+        text = typed.strip()
+        if _MD5.fullmatch(text.lower()):
+            return replace(self, md5=text)
+        if not text or "*" in text or "?" in text:
+            return replace(self, glob=text)
+        literal = text.replace("[", "[[]")
+        return replace(self, glob=f"{literal}*" if "/" in text else f"*{literal}*")
 
 
 @dataclass
@@ -37,6 +64,23 @@ class CommandDetails:
 
 
 @dataclass
+class EventDetails:
+    """A failure, with how often it has happened in a row, or an operator's action."""
+
+    kind: str
+    at: str | None
+    last_at: str | None
+    times: int
+    step: str
+    detail: str
+    user: str
+    via: str
+    address: str
+    reason: str
+    resent_as: int | None
+
+
+@dataclass
 class TransferDetails:
     id: int
     rule: str
@@ -51,91 +95,130 @@ class TransferDetails:
     finished_at: str | None
     attempts: int
     resend_of: int | None
+    resent_by: str
+    resend_reason: str
     accepted: bool
     step: str
     cause: str
     remedy: str
     reason: str
     resolve: str
+    ask: str
+    """For a file in doubt, the question to put to the other side."""
+    actions: list[Action]
+    """What an operator can do about it now."""
     deliveries: list[DeliveryDetails]
     commands: list[CommandDetails]
+    events: list[EventDetails]
 
 
-def find_transfers(
-    view: View,
-    glob: str | None = None,
-    rules: Sequence[str] = (),
-    states: Sequence[str] = (),
-    since: str | None = None,
-) -> Iterator[TransferDetails]:
-    """Check the arguments now, and return a lazy iterator over the matches, newest first."""
-    try:
-        pattern = Glob(glob) if glob else None
-    except re.error as error:
-        raise Usage(f"'{glob}' is not a glob: {error.msg}", "write it like '*.csv'") from None
-    names = {view.ids[name]: name for name in view.rules_named(rules) if name in view.ids}
-    wanted_states = list(map(_state, states))
-    start = moment(since, "--since", view.zone).timestamp() if since else None
+def find_transfers(view: View, wanted: HistoryFilter) -> Iterator[TransferDetails]:
+    """Check the filter now, and return a lazy iterator over the matches, newest first."""
+    names, md5 = view.names_by_id(wanted.rules), wanted.md5.strip().lower()
+    if md5 and not _MD5.fullmatch(md5):
+        raise Usage(f"'{wanted.md5}' is not an MD5", "give its 32 hexadecimal digits")
+    states = [one_of(STATES, each, "state") for each in wanted.states]
+    since, until = period(wanted.since, wanted.until, view.zone)
+    glob, before = _glob(wanted.glob), checked_id(wanted.before)
     if not (tables := view.tables):
         return iter(())
-    found = search_transfers(tables.database, Search(pattern, list(names), wanted_states, start))
-    return (_details(view, tables, names[it.rule], it, deliveries) for it, deliveries in found)
-
-
-def find_events(
-    view: View, rules: Sequence[str] = (), transfer: int | None = None
-) -> dict[str, list[Event]]:
-    """Return each rule's failures and actions, oldest first, or only those of one transfer."""
-    if not (tables := view.tables):
-        return {}
-    names = (name for name in view.rules_named(rules) if name in view.ids)
-    return {name: found for name in names if (found := tables.events.of(view.ids[name], transfer))}
-
-
-def _state(text: str) -> str:
-    state = text.lower().replace("-", "_")
-    if state not in STATES:
-        raise Usage(f"there is no state '{text}'", suggest(state, STATES))
-    return state
-
-
-def _details(
-    view: View, tables: Tables, rule: str, transfer: Transfer, deliveries: list[Delivery]
-) -> TransferDetails:
-    shown = []
-    for it in sorted(deliveries, key=lambda each: get_args(Role).index(each.role)):
-        to, at = format_location(it.connection, it.path), view.iso_time(it.delivered_at)
-        shown.append(DeliveryDetails(it.role, to, it.state, at, it.size, it.md5, it.verified))
-    return TransferDetails(
-        id=transfer.id,
-        rule=rule,
-        file=transfer.path,
-        state=(transfer.state == "done" and transfer.outcome) or transfer.state,
-        source=format_location(transfer.connection, transfer.source),
-        source_state=_source_state(transfer),
-        size=transfer.size,
-        md5=transfer.md5,
-        found_at=view.iso_time(transfer.found_at),
-        finished_at=view.iso_time(transfer.finished_at),
-        attempts=transfer.attempts,
-        resend_of=transfer.resend_of,
-        accepted=bool(transfer.accepted),
-        step=transfer.error_step or transfer.removal_wait or transfer.reason_step,
-        cause=transfer.cause,
-        remedy=transfer.error_remedy,
-        reason=transfer.reason,
-        resolve=advice(transfer) if transfer.state in ("failed", "in_doubt") else "",
-        deliveries=shown,
-        commands=list(_commands(tables, transfer)),
+    pages = search_transfers(
+        tables.database, Search([*names], glob, md5, states, since, until, before)
     )
+    return (each for page in pages for each in _Page(view, tables, names, page).details())
 
 
-def _commands(tables: Tables, transfer: Transfer) -> Iterator[CommandDetails]:
-    for hook in get_args(CommandKey):
-        for member, succeeded in tables.commands.of(transfer.id, hook).items():
-            state = "succeeded" if succeeded else "started"
-            is_accepted = member in tables.commands.accepted(transfer.id, hook)
-            yield CommandDetails(hook, member, "accepted" if is_accepted else state)
+def one_transfer(view: View, number: int) -> TransferDetails:
+    tables, names = view.tables, view.names_by_id()
+    found = with_deliveries(tables.database, "id = ?", [checked_id(number)]) if tables else []
+    if not (tables and found and found[0][0].rule in names):
+        raise Unknown(f"no file has the id {number}")
+    return next(_Page(view, tables, names, found).details())
+
+
+def _glob(text: str) -> Glob | None:
+    if len(text) > _LONGEST_GLOB or "\0" in text:
+        raise Usage("no file can have such a name", "give a shorter one, of printable characters")
+    try:
+        return Glob(text) if text else None
+    except re.error as error:
+        raise Usage(f"'{text}' is not a glob: {error.msg}", "write it like '*.csv'") from None
+
+
+class _Page:
+    """Some transfers, with their commands and events read in a few queries."""
+
+    def __init__(
+        self, view: View, tables: Tables, names: dict[int, str], page: list[Match]
+    ) -> None:
+        self._view, self._names, self._page = view, names, page
+        self._commands: dict[int, list[CommandDetails]] = defaultdict(list)
+        for run in tables.commands.runs([transfer.id for transfer, _ in page]):
+            self._commands[run.transfer].append(CommandDetails(run.command, run.member, run.state))
+        by_rule: dict[int, set[int]] = defaultdict(set)
+        for transfer, _ in page:
+            by_rule[transfer.rule].update((transfer.id, transfer.resend_of or transfer.id))
+        self._events: dict[int | None, list[Event]] = defaultdict(list)
+        for rule, ids in by_rule.items():
+            for event in tables.events.of(rule, list(ids)):
+                self._events[event.transfer].append(event)
+                self._events[event.resent_as].append(event)
+
+    def details(self) -> Iterator[TransferDetails]:
+        return (self._details(*each) for each in self._page)
+
+    def _details(self, transfer: Transfer, deliveries: list[Delivery]) -> TransferDetails:
+        view, events, rule = self._view, self._events[transfer.id], self._names[transfer.rule]
+        resend = next((each for each in events if each.resent_as == transfer.id), None)
+        deliveries = sorted(deliveries, key=lambda each: get_args(Role).index(each.role))
+        return TransferDetails(
+            id=transfer.id,
+            rule=rule,
+            file=transfer.path,
+            state=(transfer.state == "done" and transfer.outcome) or transfer.state,
+            source=format_location(transfer.connection, transfer.source),
+            source_state=_source_state(transfer),
+            size=transfer.size,
+            md5=transfer.md5,
+            found_at=view.iso_time(transfer.found_at),
+            finished_at=view.iso_time(transfer.finished_at),
+            attempts=transfer.attempts,
+            resend_of=transfer.resend_of,
+            resent_by=resend.actor if resend else "",
+            resend_reason=resend.reason if resend else "",
+            accepted=bool(transfer.accepted),
+            step=transfer.error_step or transfer.removal_wait or transfer.reason_step,
+            cause=view.text(transfer.cause),
+            remedy=view.text(transfer.error_remedy),
+            reason=view.text(transfer.reason),
+            resolve=advice(transfer) if transfer.state in ("failed", "in_doubt") else "",
+            ask=question(view, transfer, deliveries),
+            actions=_actions(transfer, view.rules.get(rule)),
+            deliveries=list(map(self._delivery, deliveries)),
+            commands=self._commands[transfer.id],
+            events=list(map(self._event, events)),
+        )
+
+    def _delivery(self, it: Delivery) -> DeliveryDetails:
+        to, at = format_location(it.connection, it.path), self._view.iso_time(it.delivered_at)
+        return DeliveryDetails(it.role, to, it.state, at, it.size, it.md5, it.verified)
+
+    def _event(self, it: Event) -> EventDetails:
+        at, last_at = map(self._view.iso_time, (it.first_at, it.last_at))
+        who = it.actor, it.via, it.address, it.reason
+        detail = self._view.text(it.detail)
+        return EventDetails(it.kind, at, last_at, it.times, it.step, detail, *who, it.resent_as)
+
+
+def _actions(transfer: Transfer, rule: Rule | None) -> list[Action]:
+    if transfer.claim:
+        return []
+    if transfer.state != "done":
+        is_stuck = rule and transfer.state != "waiting"
+        return ["retry", "skip_delivered", "skip"] if is_stuck else ["skip"]
+    if rule and transfer.outcome in REOPENS:
+        return ["retry"] if transfer.source_state == "present" else []
+    return ["resend"] if rule and rule.to and transfer.outcome == "delivered" else []
 
 
 def _source_state(transfer: Transfer) -> str:

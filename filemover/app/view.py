@@ -1,8 +1,10 @@
 """Read access to the journal and the connections, with no need of an engine."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from copy import copy
 from datetime import datetime
 from pathlib import Path
 
@@ -15,9 +17,13 @@ from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.placement import identities
 from filemover.journal.journal import Tables, is_in_postgres, open_for_reading
 from filemover.journal.rules import split_name
+from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.settings import default_state_dir
 from filemover.text.names import printable
+
+# The advice in brackets has the id of that rule's file.
+_ABOUT_A_RULE = re.compile(r"the rule ([\w.@~-]+)([^(]*)(?:\(.*\))?")
 
 
 class View:
@@ -35,16 +41,50 @@ class View:
         elsewhere = {it: rules[name] for it in self.ids if (name := without_host(it)) in rules}
         self.rules = {**rules, **elsewhere}
         """The rules by name, and by `name@host` where another host runs one on its own folder."""
+        self.connections = [name for name in rulebook.connections if name] if rulebook else []
+        self.is_limited = False
+        """True if only some groups may be seen, and so nothing of the service as a whole."""
+
+    def limited_to(self, groups: Sequence[str] | None) -> "View":
+        """Return a view of only these groups' rules and their connections. None is no limit."""
+        if groups is None:
+            return self
+        view = copy(self)
+        view.is_limited = True
+        view.rules = {
+            name: it for name, it in self.rules.items() if it.group and it.group in groups
+        }
+        view.ids = {name: number for name, number in self.ids.items() if name in view.rules}
+        used = {name for rule in view.rules.values() for name in connections_of(rule)}
+        view.connections = [name for name in self.connections if name in used]
+        return view
 
     def rules_named(self, wanted: Sequence[str]) -> list[str]:
         groups = {name: rule.group for name, rule in self.rules.items()}
         return rules_named({name: groups.get(name, "") for name in (*groups, *self.ids)}, wanted)
+
+    def names_by_id(self, wanted: Sequence[str] = ()) -> dict[int, str]:
+        """Return those of the wanted rules, or of all rules, that the journal knows."""
+        return {self.ids[name]: name for name in self.rules_named(wanted) if name in self.ids}
+
+    def text(self, message: str) -> str:
+        """Return a message of the journal, without what it says of rules outside the view."""
+        if not self.is_limited:
+            return message
+        return _ABOUT_A_RULE.sub(
+            lambda it: it[0] if it[1] in self.rules else f"another rule{it[2]}".rstrip(), message
+        )
 
     def iso_time(self, moment: float | None) -> str | None:
         if moment is None:
             return None
         local = datetime.fromtimestamp(moment, self.zone).astimezone(self.zone)
         return local.isoformat(timespec="seconds")
+
+
+def connections_of(rule: Rule) -> set[str]:
+    locations = (rule.source, *(each.path for each in rule.to), rule.archive_location)
+    return {each.connection for each in (*locations, rule.quarantine) if each}
 
 
 def plain_time(iso_time: str | None) -> str:
@@ -88,12 +128,13 @@ def open_pools(rulebook: Rulebook) -> Iterator[dict[str, ConnectionPool]]:
 def _rule_ids(tables: Tables, path: Path, rulebook: Rulebook | None) -> dict[str, int]:
     present = tables.rules.recognise(identities(rulebook, tables.host)) if rulebook else {}
     ids = {name: record.id for name, record in present.items()}
+    recognised = set(ids.values())
     for record in tables.rules.all():
         # Rules files in one folder share a journal.
         name, host = split_name(record)
         is_twin = host and rulebook and name in rulebook.rules
         is_ours = is_twin or record.rules_file == printable(str(path))
-        if is_ours and record not in present.values():
+        if is_ours and record.id not in recognised:
             ids[record.name] = record.id
     return ids
 

@@ -1,7 +1,5 @@
 """`filemover retry`, `skip` and `resend`."""
 
-import os
-import pwd
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -10,6 +8,7 @@ import typer
 
 from filemover.app.actions import Chosen, Request, count_in_state
 from filemover.app.arguments import Usage, moment
+from filemover.cli.actor import ReasonOption, shell_actor
 from filemover.cli.context import working_engine
 from filemover.cli.options import JsonOption, RuleOption, RulesOption, read_rules
 from filemover.cli.terminal import complain, counted, print_json, say
@@ -50,6 +49,7 @@ def retry(
             "--in-doubt", help="With --rule: its files in doubt, which may then arrive twice."
         ),
     ] = False,
+    reason: ReasonOption = "",
     rules: RulesOption = None,
 ) -> None:
     """Try a failed or in_doubt file again, at once.
@@ -60,7 +60,7 @@ def retry(
 
     Example: filemover retry 812
     """
-    with _request(read_rules(rules), ids, rule) as request:
+    with _request(read_rules(rules), ids, rule, reason) as request:
         chosen = request.to_retry(in_doubt=in_doubt)
         if rule and not in_doubt:
             advice = "ask the other side, then retry or skip --delivered each id"
@@ -82,6 +82,7 @@ def skip(
     everything: Annotated[
         bool, typer.Option("--all", help="With --rule: every file that is in the source now.")
     ] = False,
+    reason: ReasonOption = "",
     rules: RulesOption = None,
 ) -> None:
     """Give up on a file. It stays in the source, and a new version of it will be taken.
@@ -95,7 +96,7 @@ def skip(
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
-    with _request(read_rules(rules), ids, rule) as request:
+    with _request(read_rules(rules), ids, rule, reason) as request:
         if delivered:
             chosen = request.to_accept()
             if rule:
@@ -115,6 +116,7 @@ def resend(
         typer.Option(metavar="DATE", help="Files finished since a date, or a duration such as 7d."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    reason: ReasonOption = "",
     rules: RulesOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -130,7 +132,7 @@ def resend(
     if as_json and not dry_run:
         raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
     start = moment(since, "--since", rulebook.settings.timezone).timestamp() if since else None
-    with _request(rulebook, ids, rule, dry_run=dry_run) as request:
+    with _request(rulebook, ids, rule, reason, dry_run=dry_run) as request:
         chosen = request.to_resend(start)
         if not dry_run:
             request.resend(chosen)
@@ -143,10 +145,15 @@ def resend(
 
 @contextmanager
 def _request(
-    rulebook: Rulebook, ids: list[int] | None, names: list[str] | None, *, dry_run: bool = False
+    rulebook: Rulebook,
+    ids: list[int] | None,
+    names: list[str] | None,
+    reason: str,
+    *,
+    dry_run: bool = False,
 ) -> Iterator[Request]:
     """Open a request for the block, and then exit with its result."""
-    actor = _user_name()  # `working_engine` may switch from root to another user.
+    actor = shell_actor(reason)  # `working_engine` may switch from root to another user.
     with working_engine(rulebook) as engine:
         yield (request := Request(engine, ids, names, actor, complain))
     if not (request.files or dry_run):
@@ -162,11 +169,3 @@ def _mention_left_out(chosen: Chosen, state: State, advice: str) -> None:
 
 def _mention_host(context: RuleContext) -> None:
     print(f"{context.name}: only {context.home} can look into its source; run this there too.")
-
-
-def _user_name() -> str:
-    """Return the name of the user who gave the command, also through sudo."""
-    try:
-        return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # A container's user may have no name.
-        return str(os.getuid())

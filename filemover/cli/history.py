@@ -1,20 +1,26 @@
 """`filemover history`."""
 
-import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from itertools import islice
 from typing import Annotated
 
 import typer
 
-from filemover.app.history import DeliveryDetails, TransferDetails, find_transfers
+from filemover.app.arguments import Usage
+from filemover.app.export import describe_action, history_csv
+from filemover.app.history import (
+    DeliveryDetails,
+    EventDetails,
+    HistoryFilter,
+    TransferDetails,
+    find_transfers,
+    one_transfer,
+)
 from filemover.app.view import open_view, plain_time
+from filemover.cli import listing
 from filemover.cli.options import JsonOption, RuleOption, RulesOption
-from filemover.cli.terminal import print_json_array, say, size_text
+from filemover.cli.terminal import say, size_text
 from filemover.config.loader import find_rules_file
 from filemover.journal.history import STATES
-from filemover.text.names import printable
 
 _DELIVERY_STATES = {
     "staging": "not yet at",
@@ -56,37 +62,42 @@ def history(
             autocompletion=lambda: list(STATES),
         ),
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="DATE", help="Nothing finished before a date, or a duration ago."),
+    since: listing.SinceOption = "",
+    until: listing.UntilOption = "",
+    md5: Annotated[
+        str,
+        typer.Option(
+            "--md5", metavar="MD5", help="That of a source or a delivered file.", show_default=False
+        ),
+    ] = "",
+    number: Annotated[
+        int | None, typer.Option("--id", metavar="ID", help="Just this file.")
     ] = None,
-    limit: Annotated[
-        int, typer.Option(min=0, max=10**9, metavar="N", help="Files to show; 0 for all.")
-    ] = 20,
+    before: listing.BeforeOption = None,
+    limit: listing.LimitOption = None,
     rules: RulesOption = None,
     as_json: JsonOption = False,
+    as_csv: listing.CsvOption = False,
 ) -> None:
     """Show each file's journey, newest first.
 
-    It says where the file went, and how that was verified.
+    It says where the file went, how that was verified, what failed, and who did what.
 
     Example: filemover history 'pay*0105*' --rule payroll --since 7d
     """
+    form = listing.chosen_form(as_json=as_json, as_csv=as_csv)
+    wanted = HistoryFilter(glob or "", rule or (), state or (), since, until, md5, before)
+    if number is not None and wanted != HistoryFilter():
+        raise Usage("--id goes with no other filter", "leave out one of them")
+    advice = f" For part of a name, write '*{glob}*'." if glob and "*" not in glob else ""
     with open_view(find_rules_file(rules)) as view:
-        transfers = find_transfers(view, glob, rule or (), state or (), since)
-        newest = islice(transfers, limit or None)
-        count = print_json_array(map(asdict, newest)) if as_json else _show(newest)
-        sys.stdout.flush()
-        if next(transfers, None):
-            print(f"These are the newest {count}; --limit 0 shows all.", file=sys.stderr)
-        elif not count and not as_json:
-            is_bare = glob and "*" not in glob
-            advice = f" For part of a name, write '*{glob}*'." if is_bare else ""
-            print(printable(f"No such file is on record.{advice}"), file=sys.stderr)
+        found = (
+            find_transfers(view, wanted) if number is None else iter([one_transfer(view, number)])
+        )
+        listing.show(found, form, limit, _show, history_csv, f"No such file is on record.{advice}")
 
 
-def _show(transfers: Iterable[TransferDetails]) -> int:
-    count = 0
+def _show(transfers: Iterable[TransferDetails]) -> None:
     for count, transfer in enumerate(transfers, 1):
         if count > 1:
             say()
@@ -96,7 +107,6 @@ def _show(transfers: Iterable[TransferDetails]) -> int:
         for label, text in _lines(transfer):
             if text:
                 say(f"  {label:<11}{text}")
-    return count
 
 
 def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
@@ -104,6 +114,7 @@ def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
     yield "", _facts(transfer.size, transfer.md5, f"found {plain_time(transfer.found_at)}")
     if transfer.resend_of:
         yield "resend", f"of {transfer.resend_of}"
+    yield from map(_event, transfer.events)
     yield from _commands(transfer, "before")
     for delivery in transfer.deliveries:
         yield from _delivery(delivery)
@@ -114,9 +125,18 @@ def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
         yield "reason", transfer.reason
     yield "cause", f"{transfer.step}: {transfer.cause}" if transfer.step else transfer.cause
     yield "remedy", transfer.remedy
+    yield "ask", transfer.ask
     yield "resolve", transfer.resolve
     if transfer.finished_at and not transfer.resend_of:
         yield "source", _SOURCE_STATES[transfer.source_state]
+
+
+def _event(event: EventDetails) -> tuple[str, str]:
+    when = plain_time(event.at)
+    if event.user:
+        return "action", f"{when}  {describe_action(event)}"
+    repeats = f" ({event.times} times, until {plain_time(event.last_at)})" * (event.times > 1)
+    return "failure", f"{when}  {event.step}: {event.detail}{repeats}"
 
 
 def _delivery(delivery: DeliveryDetails) -> Iterator[tuple[str, str]]:

@@ -20,6 +20,7 @@ _COMMANDS = {
     "check": "check:check",
     "status": "status:status",
     "history": "history:history",
+    "audit": "audit:audit",
     "retry": "actions:retry",
     "skip": "actions:skip",
     "resend": "actions:resend",

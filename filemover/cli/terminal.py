@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import typer
 
+from filemover.app.arguments import Usage
 from filemover.errors import ExplainedError, with_remedy
 from filemover.system.secrets import mask
 from filemover.text.names import printable
@@ -26,7 +27,7 @@ def say(text: str = "", *, state: str = "", bold: bool = False) -> None:
 
 
 def complain(error: ExplainedError) -> None:
-    text = with_remedy(error.cause, error.remedy)
+    text = with_remedy(error.cause, (isinstance(error, Usage) and error.in_shell) or error.remedy)
     print(f"filemover: {printable(mask(text))}", file=sys.stderr)
 
 
@@ -34,14 +35,13 @@ def print_json(data: object) -> None:
     print(json.dumps(data, indent=2))
 
 
-def print_json_array(items: Iterable[object]) -> int:
-    """Print the items one by one, since there may be a million, and return their number."""
+def print_json_array(items: Iterable[object]) -> None:
+    """Print the items one by one, since there may be a million."""
     count = 0
     print("[", end="")
     for count, item in enumerate(items, 1):
         print("," * (count > 1), json.dumps(item), sep="\n", end="")
     print("\n]" if count else "]")
-    return count
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -1,8 +1,9 @@
 """What an operator can decide about a transfer: `retry`, `skip` and `resend`."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
@@ -15,57 +16,112 @@ from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import process_due
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
-from filemover.journal.events import Action
+from filemover.journal.database import placeholders
+from filemover.journal.events import Action, Actor
 from filemover.model import Entry
 from filemover.rules.location import format_location
+from filemover.system.joblog import Fields
 from filemover.text import names
 
+REOPENS = ("skipped", "left")
+"""The outcomes that `retry` can take back."""
+
 _PUT_OFF = ("share", "quiet")
-_REOPENS = ("skipped", "left")
+_Change = Callable[[Transfer, Transfer, list[Delivery]], None]
 
 
-@contextmanager
-def _editing(
-    context: RuleContext, transfer_id: int, action: Action, actor: str
-) -> Iterator[tuple[Transfer, list[Delivery]]]:
-    """Save the changes that the block makes, and who made them, in one transaction."""
-    journal = context.journal
+class Decision(NamedTuple):
+    """What an operator decides about a page of one rule's transfers, in one transaction."""
+
+    context: RuleContext
+    actor: Actor
+    seen: Sequence[Transfer]
+    """The transfers as the operator has seen them."""
+    on_refusal: Callable[[MoverError], None]
+    """Gets the error if the action is refused for a transfer. The others go on."""
+
+
+def _edit(
+    decision: Decision, action: Action, event: str, change: _Change, detail: str = ""
+) -> list[Transfer]:
+    """Save each transfer's change and its entry in the audit. Return the changed transfers.
+
+    `change` must raise any refusal before it writes to the journal.
+    """
+    context, journal = decision.context, decision.context.journal
+    ids = [each.id for each in decision.seen]
+    changed, refusals = [], []
     with journal.commit():
-        transfer = journal.transfers.get(transfer_id)
-        if transfer is None:
-            raise NotFound(f"transfer {transfer_id} is gone")
-        if transfer.claim:
-            raise NeedsOperator(f"{transfer.path} is being worked on", "try again in a moment")
-        deliveries = journal.deliveries.of([transfer_id])
-        journal.deliveries.delete(deliveries)
-        yield transfer, deliveries
-        journal.deliveries.save(deliveries)
-        journal.transfers.save([transfer])
-        journal.events.add_action(context.id, transfer.id, action, actor, transfer.path)
+        found = journal.transfers.select(f"id IN ({placeholders([0, *ids])})", [0, *ids])
+        present, stored = {each.id: each for each in found}, _deliveries_by_transfer(context, ids)
+        for seen in decision.seen:
+            deliveries = list(stored[seen.id])
+            try:
+                transfer = _require_unclaimed(present.get(seen.id), seen)
+                facts = _facts(transfer, f"was {transfer.outcome or transfer.state}", detail)
+                change(transfer, seen, deliveries)
+            except MoverError as error:
+                refusals.append(error)
+                continue
+            journal.deliveries.delete(stored[seen.id])
+            journal.deliveries.save(deliveries)
+            _audit(decision, action, transfer, facts)
+            changed.append(transfer)
+        journal.transfers.save(changed)
+    for refusal in refusals:
+        decision.on_refusal(refusal)
+    context.log.info_for_each(event, [{"id": it.id, "file": it.path} for it in changed])
+    return changed
+
+
+def _deliveries_by_transfer(context: RuleContext, ids: Sequence[int]) -> dict[int, list[Delivery]]:
+    deliveries: dict[int, list[Delivery]] = {each: [] for each in ids}
+    for delivery in context.journal.deliveries.of(ids):
+        deliveries[delivery.transfer].append(delivery)
+    return deliveries
+
+
+def _facts(transfer: Transfer, *others: str) -> str:
+    """Return what the audit keeps of a file, since it outlasts the file's history."""
+    return ", ".join(filter(None, (*others, transfer.md5 and f"md5 {transfer.md5}")))
+
+
+def _audit(
+    decision: Decision, action: Action, transfer: Transfer, detail: str, new: int | None = None
+) -> None:
+    decision.context.journal.events.add_action(
+        decision.actor,
+        action,
+        rule=transfer.rule,
+        transfer=transfer.id,
+        subject=transfer.path,
+        detail=detail,
+        resent_as=new,
+    )
+
+
+def _require_unclaimed(transfer: Transfer | None, seen: Transfer) -> Transfer:
+    if transfer is None:
+        raise NotFound(f"transfer {seen.id} is gone")
+    if transfer.claim:
+        raise NeedsOperator(f"{transfer.path} is being worked on", "try again in a moment")
+    return transfer
 
 
 def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
     """Raise if the transfer has entered or left doubt since the operator looked at it."""
     if (transfer.state == "in_doubt") != (seen.state == "in_doubt"):
-        raise NeedsOperator(f"{transfer.path} has just changed its state", "see filemover status")
+        raise NeedsOperator(f"{transfer.path} has just changed its state", "look at it again")
 
 
-def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
-    """Make the transfer due now. Deliveries and commands in doubt count as not having happened."""
-    with _editing(context, seen.id, "retry", actor) as (transfer, deliveries):
+def retry(decision: Decision) -> list[int]:
+    """Make the transfers due now. Deliveries and commands in doubt count as not having happened."""
+    context = decision.context
+
+    def change(transfer: Transfer, seen: Transfer, deliveries: list[Delivery]) -> None:
         _require_unchanged(transfer, seen)
         if transfer.state == "done":
-            if transfer.outcome not in _REOPENS:
-                raise NeedsOperator(
-                    f"{transfer.path} is finished ({transfer.outcome})",
-                    f"to deliver it again: filemover resend {transfer.id}",
-                )
-            if not (transfer.is_latest or transfer.resend_of or _has_own_copy(context, transfer)):
-                raise NeedsOperator(
-                    f"{transfer.path} has been replaced, removed or taken over since",
-                    "see filemover history",
-                )
-            transfer.reopen()
+            _reopen(context, transfer)
         deliveries[:] = [each for each in deliveries if each.state != "left"]
         # The operator of a `failed` transfer has not been shown its doubts, so they stay.
         if transfer.state in ("in_doubt", "done"):
@@ -74,7 +130,21 @@ def retry(context: RuleContext, seen: Transfer, actor: str) -> None:
                     delivery.break_off()
             context.journal.commands.resolve(transfer.id, succeeded=False)
         transfer.make_due(time.time())
-    context.log.info("retry", id=transfer.id, file=transfer.path)
+
+    return [each.id for each in _edit(decision, "retry", "retry", change)]
+
+
+def _reopen(context: RuleContext, transfer: Transfer) -> None:
+    if transfer.outcome not in REOPENS:
+        raise NeedsOperator(
+            f"{transfer.path} is finished ({transfer.outcome})",
+            f"to deliver it again: filemover resend {transfer.id}",
+        )
+    if not (transfer.is_latest or transfer.resend_of or _has_own_copy(context, transfer)):
+        raise NeedsOperator(
+            f"{transfer.path} has been replaced, removed or taken over since", "see its history"
+        )
+    transfer.reopen()
 
 
 def _has_own_copy(context: RuleContext, transfer: Transfer) -> bool:
@@ -82,12 +152,15 @@ def _has_own_copy(context: RuleContext, transfer: Transfer) -> bool:
     return transfer.origin == "rescued" or only_copy.path_of(context.journal, transfer.id).exists()
 
 
-def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str] = ()) -> None:
+def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
     """Count the deliveries and commands in doubt as done, or `only` the deliveries to those paths.
 
     With nothing in doubt, the whole file counts as delivered by hand.
     """
-    with _editing(context, seen.id, "skip_delivered", actor) as (transfer, deliveries):
+    context = decision.context
+    dropped: list[Delivery] = []
+
+    def change(transfer: Transfer, seen: Transfer, deliveries: list[Delivery]) -> None:
         _require_unfinished(transfer)
         _require_unchanged(transfer, seen)
         doubts = {
@@ -99,36 +172,46 @@ def accept(context: RuleContext, seen: Transfer, actor: str, only: Sequence[str]
             doubts[path].deliver_unsent(time.time(), "operator")
         if not only:
             context.journal.commands.resolve(transfer.id, succeeded=True)
-        dropped = []
         if transfer.state != "in_doubt" and not doubts:
-            dropped = _drop_unfinished(deliveries)
+            dropped.extend(_drop_unfinished(deliveries))
             transfer.accept()
         transfer.make_due(time.time())
-    context.log.info("accepted", id=transfer.id, file=transfer.path)
+
+    detail = ", ".join(f"at {path}" for path in only)
+    accepted = _edit(decision, "skip_delivered", "accepted", change, detail)
     _discard(context, dropped)
+    return [each.id for each in accepted]
 
 
-def skip(context: RuleContext, seen: Transfer, actor: str, *, as_seen: bool = False) -> None:
-    """Give up on this version or, with `as_seen`, on the version last seen. The source stays."""
-    before, rows = context.journal.transfers.get(seen.id), context.journal.deliveries.of([seen.id])
-    unsent = {it.token for it in rows if _is_unsent(context, it)}
-    with _editing(context, seen.id, "skip", actor) as (transfer, deliveries):
+def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
+    """Give up on these versions or, with `as_seen`, on those last seen. The sources stay."""
+    context, ids = decision.context, [each.id for each in decision.seen]
+    before = {each: context.journal.transfers.get(each) for each in ids}
+    unsent = {it.token for it in context.journal.deliveries.of(ids) if _is_unsent(context, it)}
+    dropped: list[Delivery] = []
+
+    def change(transfer: Transfer, _: Transfer, deliveries: list[Delivery]) -> None:
         _require_unfinished(transfer)
         # A delivery that may have happened stays on record as in doubt. That includes one that a
         # worker has had since the look at the store.
+        is_as_before = transfer == before[transfer.id]
         for delivery in deliveries:
-            if delivery.token in unsent and transfer == before and not delivery.is_finished:
+            if delivery.token in unsent and is_as_before and not delivery.is_finished:
                 delivery.withdraw()
             elif delivery.state == "publishing":
                 delivery.doubt()
-        dropped = _drop_unfinished(deliveries)
+        dropped.extend(_drop_unfinished(deliveries))
+        dropped.extend(each for each in deliveries if each.state == "in_doubt")
         transfer.give_up(time.time(), as_seen=as_seen)
-    context.log.info("skipped", id=transfer.id, file=transfer.path)
-    try:
-        removal.put_back(context, transfer)
-    except MoverError as error:
-        context.log.warning("leftover", id=transfer.id, file=transfer.path, cause=error.cause)
-    _discard(context, dropped + [each for each in deliveries if each.state == "in_doubt"])
+
+    skipped = _edit(decision, "skip", "skipped", change)
+    for transfer in skipped:
+        try:
+            removal.put_back(context, transfer)
+        except MoverError as error:
+            context.log.warning("leftover", id=transfer.id, file=transfer.path, cause=error.cause)
+    _discard(context, dropped)
+    return [each.id for each in skipped]
 
 
 def end_overwritten(context: RuleContext) -> bool:
@@ -190,7 +273,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
     if not context.destinations:
         raise NeedsOperator(
             f"the rule {context.name} has no destination, and resend does not run commands",
-            "to run them again, put the file back into the source, or use filemover once --again",
+            "to run them again, put the file back into the source",
         )
     places: list[tuple[str, str, str | None]] = [
         (each.connection, each.path, None)
@@ -213,20 +296,32 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
     )
 
 
-def resend(context: RuleContext, transfer: Transfer, actor: str) -> int:
-    """Add or retry a transfer that sends a finished transfer's file again, and return its id."""
-    connection, entry = copy_to_resend(context, transfer)
-    transfers = context.journal.transfers
-    for earlier in transfers.resends_of(transfer.id):
+def resend(decision: Decision) -> list[int]:
+    """Add or retry a transfer that sends each finished transfer's file again. Return their ids."""
+    context, transfers = decision.context, decision.context.journal.transfers
+    copies, failed = [], []
+    for transfer in decision.seen:
+        try:
+            connection, entry = copy_to_resend(context, transfer)
+        except MoverError as error:
+            decision.on_refusal(error)
+            continue
         # Under `if_exists: rename`, a second resend beside a failed resend could make a duplicate.
-        if (earlier.state, earlier.source) == ("failed", entry.path):
-            retry(context, earlier, actor)
-            return earlier.id
+        for earlier in transfers.resends_of(transfer.id):
+            if (earlier.state, earlier.source) == ("failed", entry.path):
+                failed.append(earlier)
+                break
+        else:
+            copies.append((transfer, connection, entry))
+    added: dict[int, Transfer] = {}
     with context.journal.commit():
-        new = transfers.add_resend(transfer, connection, entry, time.time())
-        context.journal.events.add_action(context.id, transfer.id, "resend", actor, transfer.path)
-    context.log.info("resend", id=new, file=transfer.path, of=transfer.id)
-    return new
+        for transfer, connection, entry in copies:
+            new = transfers.add_resend(transfer, connection, entry, time.time())
+            _audit(decision, "resend", transfer, _facts(transfer), new)
+            added[new] = transfer
+    lines: list[Fields] = [{"id": new, "file": it.path, "of": it.id} for new, it in added.items()]
+    context.log.info_for_each("resend", lines)
+    return [*(retry(decision._replace(seen=failed)) if failed else ()), *added]
 
 
 def process_now(context: RuleContext, ids: Sequence[int]) -> None:
@@ -234,9 +329,9 @@ def process_now(context: RuleContext, ids: Sequence[int]) -> None:
     size = 1 if context.rule.order else context.batch_files
     for start in range(0, len(ids), size):
         pending = set(ids[start : start + size])
-        while pending:
+        while pending and not context.engine.stopping.is_set():
             queue = Queue(context.id, only=sorted(pending), oldest_first=context.oldest_first)
-            if not (processed := process_due(context, queue, batches=size, files=1)):
+            if not (processed := process_due(context, queue, files=size)):
                 break
             pending -= processed
 

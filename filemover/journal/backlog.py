@@ -1,6 +1,6 @@
 """Groups the unfinished transfers by why they wait, for `status` and `/metrics`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from filemover.core.transfer import Transfer
@@ -16,6 +16,7 @@ WHOLE_SERVICE = 0
 """The rule id of troubles that belong to no rule."""
 
 _UNFINISHED = "rule = ? AND state <> 'done'"
+_STUCK = "state IN ('failed', 'in_doubt')"
 
 
 class Group(NamedTuple):
@@ -74,6 +75,10 @@ class Backlog:
             " ORDER BY mtime, id LIMIT ?",
             [self._rule, group.oldest_mtime, group.step, *self._values, group.reason, count],
         )
+
+
+def stuck_ids(database: Database, rule: int) -> Sequence[int]:
+    return database.ids(f"SELECT id FROM transfers WHERE rule = ? AND {_STUCK}", [rule])
 
 
 def last_delivered(database: Database, rule: int) -> Transfer | None:

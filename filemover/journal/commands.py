@@ -1,12 +1,23 @@
 """The `commands` table. A row that has not succeeded is a command that started and never ended."""
 
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
 from filemover.core.records import CommandKey
-from filemover.journal.database import Table
+from filemover.journal.database import Table, placeholders
 from filemover.text.names import from_bytes, to_bytes
 
 _OF_TRANSFER = "transfer = ? AND command = ?"
 _SUCCEED = "UPDATE commands SET succeeded = 1"
 _FORGET = "DELETE FROM commands"
+
+
+class CommandRun(NamedTuple):
+    transfer: int
+    command: CommandKey
+    member: str
+    state: Literal["started", "succeeded", "accepted"]
+    """`accepted` if only an operator has said that the command did its work."""
 
 
 class Commands(Table):
@@ -16,10 +27,15 @@ class Commands(Table):
         rows = self._database.rows(sql, [transfer, key])
         return {from_bytes(member): bool(succeeded) for member, succeeded in rows}
 
-    def accepted(self, transfer: int, key: CommandKey) -> set[str]:
-        """Return the members for which only an operator has said that the command did its work."""
-        sql = f"SELECT member FROM commands WHERE {_OF_TRANSFER} AND accepted = 1"
-        return {from_bytes(member) for (member,) in self._database.rows(sql, [transfer, key])}
+    def runs(self, transfers: Sequence[int]) -> list[CommandRun]:
+        """Return all that was started for these transfers, `before` first."""
+        rows = self._database.rows(
+            "SELECT transfer, command, member, CASE WHEN accepted = 1 THEN 'accepted'"
+            " WHEN succeeded = 1 THEN 'succeeded' ELSE 'started' END FROM commands"
+            f" WHERE transfer IN ({placeholders(transfers)}) ORDER BY command DESC, member",
+            transfers,
+        )
+        return [CommandRun(row[0], row[1], from_bytes(row[2]), row[3]) for row in rows]
 
     def start(self, transfer: int, key: CommandKey, member: str) -> None:
         self._database.execute(

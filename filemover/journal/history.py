@@ -1,11 +1,11 @@
-"""Searches the transfers by name, rule, state and date, newest first."""
+"""Searches the transfers by name, MD5, rule, state and date, newest first."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Outcome, State, Transfer
@@ -22,8 +22,10 @@ _IS_NOT_ASCII = "LENGTH({0}) <> LENGTH(CAST({0} AS TEXT))"
 _NOT_PLAIN = re.compile(r"(?:\*\*/|\[!?\]?[^\]]*\]|[*?\\]|[^ -~])+")
 _MAX_LETTERS = 8
 _MAX_LIKE_LENGTH = 200
-_FIRST_WINDOW = 2_000
+_FIRST_WINDOWS = (2_000, 20_000)
 _WINDOW = 50_000
+_FEW = 20_000
+_IDS_IN_A_QUERY = 2_000
 _PAGE = 200
 
 
@@ -58,77 +60,150 @@ class Glob:
         return " AND ".join(conditions), values
 
 
+class _Condition(NamedTuple):
+    sql: str
+    values: Sequence[object] = ()
+
+
+def _among(column: str, wanted: Sequence[object]) -> _Condition:
+    return _Condition(f"{column} IN ({placeholders(wanted)})", wanted)
+
+
+def _all_of(*conditions: _Condition) -> _Condition:
+    values = [value for each in conditions for value in each.values]
+    return _Condition(" AND ".join(each.sql for each in conditions), values)
+
+
 @dataclass(frozen=True)
 class Search:
+    rules: Sequence[int]
     glob: Glob | None = None
-    rules: Sequence[int] | None = None
+    md5: str = ""
+    """That of the source, or of a delivered file."""
     states: Sequence[str] = ()
     """States and outcomes."""
     since: float | None = None
     """Transfers that finished before this time are left out."""
+    until: float | None = None
+    """Transfers that finished or, if they have not, were found from this time on are left out."""
+    before: int | None = None
+    """Only lower ids are wanted."""
 
-    def condition(self) -> tuple[str, list[object]]:
-        conditions: list[str] = ["1 = 1"]
-        values: list[object] = []
-        if self.rules is not None:
-            # `+ 0` keeps the planner on the ids, where it can stop at the first few.
-            conditions.append(f"rule + 0 IN ({placeholders([0, *self.rules])})")
-            values += [0, *self.rules]
+    def condition(self) -> _Condition:
+        """Return the condition on all but names and MD5s."""
+        # `+ 0` keeps the planner on the ids, where it can stop at the first few.
+        conditions = [_among("rule + 0", self.rules)]
         if self.states:
             wanted = placeholders(self.states)
-            conditions.append(f"(state IN ({wanted}) OR outcome IN ({wanted}))")
-            values += [*self.states, *self.states]
+            either = f"(state IN ({wanted}) OR outcome IN ({wanted}))"
+            conditions.append(_Condition(either, [*self.states, *self.states]))
         if self.since is not None:
-            conditions.append("(finished_at >= ? OR state <> 'done')")
-            values.append(self.since)
-        return " AND ".join(conditions), values
+            conditions.append(_Condition("(finished_at >= ? OR state <> 'done')", [self.since]))
+        if self.until is not None:
+            conditions.append(_Condition("COALESCE(finished_at, found_at) < ?", [self.until]))
+        return _all_of(*conditions)
+
+    def indexed_conditions(self) -> list[_Condition]:
+        """Return conditions that each fit an index, and of which every match passes one."""
+        rules, states = _among("rule", self.rules), set(self.states)
+        unfinished = _all_of(_Condition("state <> 'done'"), rules)
+        if self.until is not None:
+            found = _Condition("COALESCE(finished_at, found_at) < ?", [self.until])
+            unfinished = _all_of(unfinished, found)
+        if not states or states & {"done", "delivered"}:
+            period = [self.since or 0.0, math.inf if self.until is None else self.until]
+            return [unfinished, _all_of(rules, _Condition("finished_at BETWEEN ? AND ?", period))]
+        stuck = _Condition("state IN ('failed', 'in_doubt')"), _among("state", self.states)
+        undelivered = _Condition("outcome <> 'delivered'"), _among("outcome", self.states)
+        conditions = [_all_of(*stuck, rules), _all_of(*undelivered, _among("rule + 0", self.rules))]
+        return [*conditions, unfinished] if "waiting" in states else conditions
+
+    def matches(self, transfer: Transfer, deliveries: list[Delivery]) -> bool:
+        """Return True if the glob fits. SQL has checked the rest."""
+        if not (glob := self.glob):
+            return True
+        source = transfer.source if glob.on_path else transfer.path
+        return glob.matches(source) or any(glob.matches(each.path) for each in deliveries)
 
 
-def search_transfers(database: Database, search: Search) -> Iterator[Match]:
-    """Yield the matches lazily, so that the newest few cost little to read."""
-    condition, values = search.condition()
-    for low, high in _windows(database):
-        ids = _candidates(database, search, low, high)
+def search_transfers(database: Database, search: Search) -> Iterator[list[Match]]:
+    """Yield the matches lazily, in pages, so that the newest few cost little to read."""
+    for scope in _scopes(database, search) if search.rules else ():
+        ids = _candidates(database, search, scope)
         for start in range(0, len(ids), _PAGE):
-            page = ids[start : start + _PAGE]
-            transfers = Transfers(database).select(
-                f"id IN ({placeholders(page)}) AND {condition} ORDER BY id DESC", [*page, *values]
-            )
-            deliveries: dict[int, list[Delivery]] = {each.id: [] for each in transfers}
-            for delivery in Deliveries(database).of(list(deliveries)):
-                deliveries[delivery.transfer].append(delivery)
-            for transfer in transfers:
-                if not search.glob or _matches(search.glob, transfer, deliveries[transfer.id]):
-                    yield transfer, deliveries[transfer.id]
+            sql, values = _all_of(_among("id", ids[start : start + _PAGE]), search.condition())
+            matches = with_deliveries(database, f"{sql} ORDER BY id DESC", values)
+            if page := [each for each in matches if search.matches(*each)]:
+                yield page
 
 
-def _windows(database: Database) -> Iterator[tuple[int, int]]:
-    """Yield ranges of ids, from the newest down."""
-    below, size = 2**62, _FIRST_WINDOW
-    newest = "SELECT MAX(id) FROM transfers WHERE id < ?"
-    while high := database.rows(newest, [below])[0][0]:
-        below, size = high - size + 1, _WINDOW
-        yield below, high
+def with_deliveries(database: Database, condition: str, values: Sequence[object]) -> list[Match]:
+    transfers = Transfers(database).select(condition, values)
+    deliveries: dict[int, list[Delivery]] = {each.id: [] for each in transfers}
+    for delivery in Deliveries(database).of(list(deliveries)):
+        deliveries[delivery.transfer].append(delivery)
+    return [(each, deliveries[each.id]) for each in transfers]
 
 
-def _candidates(database: Database, search: Search, low: int, high: int) -> list[int]:
-    condition, values = search.condition()
-    if search.glob:
-        sql_filter = partial(search.glob.sql_filter, database)
-        source, of_source = sql_filter("source" if search.glob.on_path else "path")
-        delivered, of_delivered = sql_filter("path")
-        sql = (
-            f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {source} AND {condition}"
-            f" UNION SELECT id FROM transfers WHERE {condition} AND id IN"
-            f" (SELECT transfer FROM deliveries WHERE transfer BETWEEN ? AND ? AND {delivered})"
-        )
-        values = [low, high, *of_source, *values, *values, low, high, *of_delivered]
+def _scopes(database: Database, search: Search) -> Iterator[_Condition]:
+    """Yield sets of ids from the newest down, as conditions on the column `{}`.
+
+    Each is quick to search. The newest often fill a page, and only the rest is narrowed down.
+    """
+    below = 2**62 if search.before is None else search.before
+    for size in _FIRST_WINDOWS:
+        if not (window := _window(database, below, size)):
+            return
+        yield _Condition("{} BETWEEN ? AND ?", window)
+        below = window[0]
+    older = [_all_of(it, _Condition("id + 0 < ?", [below])) for it in search.indexed_conditions()]
+    if (ids := _few_ids(database, older)) is not None:
+        for start in range(0, len(ids), _IDS_IN_A_QUERY):
+            yield _among("{}", ids[start : start + _IDS_IN_A_QUERY])
+        return
+    lowest = 0
+    if search.since or search.until:
+        lowest, below = _bounds(database, older)
+    while below > lowest and (window := _window(database, below, _WINDOW)):
+        yield _Condition("{} BETWEEN ? AND ?", window)
+        below = window[0]
+
+
+def _window(database: Database, below: int, size: int) -> tuple[int, int] | None:
+    ((high,),) = database.rows("SELECT MAX(id) FROM transfers WHERE id < ?", [below])
+    return (high - size + 1, high) if high else None
+
+
+def _few_ids(database: Database, conditions: list[_Condition]) -> list[int] | None:
+    """Return the ids that pass any condition, newest first, or None if there are many."""
+    queries = [(f"SELECT id FROM transfers WHERE {it.sql} LIMIT {_FEW}", it) for it in conditions]
+    for sql, condition in reversed(queries):
+        if database.rows(f"SELECT COUNT(*) FROM ({sql}) AS ids", condition.values)[0][0] == _FEW:
+            return None
+    return sorted({each for sql, it in queries for each in database.ids(sql, it.values)})[::-1]
+
+
+def _bounds(database: Database, conditions: list[_Condition]) -> tuple[int, int]:
+    """Return the lowest id that passes any condition, and the id after the highest."""
+    query = "SELECT MIN(id), MAX(id) FROM transfers WHERE "
+    rows = [database.rows(query + sql, values)[0] for sql, values in conditions]
+    ids = [each for row in rows for each in row if each]
+    return min(ids, default=0), max(ids, default=0) + 1
+
+
+def _candidates(database: Database, search: Search, scope: _Condition) -> list[int]:
+    """Return the ids in the scope that pass all but the glob itself, newest first."""
+    ids, their_deliveries = (scope._replace(sql=scope.sql.format(it)) for it in ("id", "transfer"))
+    if search.md5:
+        source = delivered = _Condition("md5 = ?", [search.md5])
+    elif glob := search.glob:
+        source = _Condition(*glob.sql_filter(database, "source" if glob.on_path else "path"))
+        delivered = _Condition(*glob.sql_filter(database, "path"))
     else:
-        sql = f"SELECT id FROM transfers WHERE id BETWEEN ? AND ? AND {condition}"
-        values = [low, high, *values]
-    return database.ids(sql, values)[::-1].tolist()
-
-
-def _matches(glob: Glob, transfer: Transfer, deliveries: list[Delivery]) -> bool:
-    source = transfer.source if glob.on_path else transfer.path
-    return glob.matches(source) or any(glob.matches(each.path) for each in deliveries)
+        sql, values = _all_of(ids, search.condition())
+        return database.ids(f"SELECT id FROM transfers WHERE {sql}", values)[::-1].tolist()
+    sql, values = _all_of(their_deliveries, delivered)
+    by_delivery = _Condition(f"id IN (SELECT transfer FROM deliveries WHERE {sql})", values)
+    first, second = (_all_of(*it, search.condition()) for it in ((ids, source), (by_delivery,)))
+    sql = " UNION ".join(f"SELECT id FROM transfers WHERE {it.sql}" for it in (first, second))
+    return database.ids(sql, [*first.values, *second.values])[::-1].tolist()

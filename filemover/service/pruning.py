@@ -59,7 +59,7 @@ class _Pruning:
             forgotten += self._prune(old[start : start + _PAGE].tolist(), sources)
         with context.journal.commit(durable=False):
             self._aging.note_pruning(context.id, self._now)
-            context.journal.events.prune(context.id, self._now - self._keep)
+            context.journal.events.prune_failures(context.id, self._now - self._keep)
         if forgotten:
             context.log.info("history_pruned", transfers=forgotten)
 

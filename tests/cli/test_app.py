@@ -6,16 +6,18 @@ import pytest
 
 from filemover.app.actions import Request
 from filemover.app.arguments import Usage
-from filemover.app.history import find_transfers
+from filemover.app.history import HistoryFilter, find_transfers
 from filemover.app.status import StatusQuery
 from filemover.app.view import View
 from filemover.config.loader import load
 from filemover.core.delivery import Delivery
 from filemover.engine import actions
 from filemover.engine.engine import Engine
+from filemover.journal.events import Actor
 from filemover.journal.journal import Journal
 
 pytestmark = pytest.mark.usefixtures("on_sqlite")
+ANN = Actor("ann", "console", "10.0.0.5")
 
 
 @pytest.fixture
@@ -39,17 +41,17 @@ def test_queries_read_the_engines_own_journal(engine, capsys):
     view = View(engine.rulebook.path, engine.rulebook, engine.journal)
     status = StatusQuery(view, 5).run()
     assert (status.ok, status.running, status.rules[0].state) == (False, True, "failed")
-    found = [(each.file, each.state) for each in find_transfers(view)]
+    found = [(each.file, each.state) for each in find_transfers(view, HistoryFilter())]
     assert found == [("b", "failed"), ("a", "delivered")]
     with pytest.raises(Usage, match="no state"):
-        find_transfers(view, states=["lost"])
+        find_transfers(view, HistoryFilter(states=["lost"]))
     assert capsys.readouterr().out == ""
 
 
 def test_a_refusal_goes_to_the_caller_and_the_other_transfers_go_on(project, engine, capsys):
     project.take("out/b")
     refusals = []
-    request = Request(engine, [1, 2], None, "ann", refusals.append)
+    request = Request(engine, [1, 2], None, ANN, refusals.append)
     request.retry(request.to_retry(in_doubt=False))
     assert (request.files, request.ok) == (2, False)
     assert [each.cause for each in refusals] == ["a is finished (delivered)"]
@@ -59,12 +61,12 @@ def test_a_refusal_goes_to_the_caller_and_the_other_transfers_go_on(project, eng
 
 def test_a_file_that_vanished_earlier_does_not_fail_a_later_request(project, engine):
     project.take("in/b")
-    first = Request(engine, [2], None, "ann", pytest.fail)
+    first = Request(engine, [2], None, ANN, pytest.fail)
     first.retry(first.to_retry(in_doubt=False))
     assert not first.ok
 
     project.take("out/a")
-    second = Request(engine, [1], None, "ann", pytest.fail)
+    second = Request(engine, [1], None, ANN, pytest.fail)
     second.resend(second.to_resend(None))
     assert second.ok and project.tree("out")["a"] == b"a"
 
@@ -82,5 +84,6 @@ def test_skip_keeps_the_doubt_of_a_file_that_a_worker_published_after_the_look(
         return True
 
     monkeypatch.setattr(actions, "_is_unsent", look_just_before_a_worker)
-    actions.skip(engine.contexts["job"], engine.journal.transfers.get(2), "root")
+    seen = [engine.journal.transfers.get(2)]
+    actions.skip(actions.Decision(engine.contexts["job"], ANN, seen, pytest.fail))
     assert [each.state for each in engine.journal.deliveries.of([2])] == ["in_doubt"]

@@ -5,8 +5,6 @@ import pwd
 
 import pytest
 
-from filemover.app.arguments import Usage
-from filemover.app.history import find_events
 from filemover.app.view import open_view
 from filemover.cli.main import application
 from filemover.journal.events import WHOLE_RULE
@@ -31,14 +29,14 @@ def failed(project):
     return project
 
 
-def events(project, *arguments):
+def events(project):
     with open_view(project.rules_file) as view:
-        return find_events(view, *arguments)
+        return view.tables.events.of(view.ids["job"], range(10))
 
 
 def actions(project):
-    found = events(project)["job"]
-    return [(it.kind, it.transfer, it.actor, it.detail) for it in found if it.kind != "failure"]
+    found = events(project)
+    return [(it.kind, it.transfer, it.actor, it.subject) for it in found if it.kind != "failure"]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +50,7 @@ def actions(project):
 )
 def test_an_action_is_recorded_with_its_user_after_the_failure(failed, command, kind):
     failed.run(*command.split())
-    assert [each.kind for each in events(failed)["job"]] == ["failure", kind]
+    assert [each.kind for each in events(failed)] == ["failure", kind]
     assert actions(failed) == [(kind, 1, ME, "a")]
 
 
@@ -73,7 +71,7 @@ def test_a_resend_is_recorded_but_not_its_dry_run_or_a_refusal(project):
     once(project)
     run(project, "resend", 1, "--dry-run")
     run(project, "skip", 1, status=1)
-    assert events(project) == {}
+    assert events(project) == []
     project.run("resend", 1)
     assert actions(project) == [("resend", 1, ME, "a")]
 
@@ -100,42 +98,25 @@ def test_a_repeated_failure_counts_up_until_an_action_comes_between(failed):
     clock = Clock()
     clock.advance(3600)
     once(failed, status=1, clock=clock)
-    (failure,) = events(failed)["job"]
+    (failure,) = events(failed)
     assert (failure.transfer, failure.times, failure.actor) == (1, 2, "")
     assert failure.last_at - failure.first_at >= 3600
     assert failure.step and failed.path("out") in failure.detail
 
     run(failed, "retry", 1, status=1)
-    counts = [(each.kind, each.times) for each in events(failed)["job"]]
+    counts = [(each.kind, each.times) for each in events(failed)]
     assert counts == [("failure", 2), ("retry", 1), ("failure", 1)]
 
 
 def test_a_failed_scan_is_recorded_for_the_rule(project):
     project.rule(source="missing")
     once(project, status=1)
-    (failure,) = events(project)["job"]
+    (failure,) = events(project)
     assert (failure.kind, failure.transfer, failure.step) == ("failure", WHOLE_RULE, "scan")
     assert "missing" in failure.detail
 
 
-def test_events_are_found_by_rule_group_or_transfer(project):
-    project.write_rules("""
-        defaults: {from: in, to: out, settle: 0s, retries: 0}
-        rules: {one: {match: a}, two: {match: b, group: night}}
-    """)
-    assert events(project) == {}
-    block(project, "out")
-    for rule, name in (("one", "a"), ("two", "b")):
-        project.put(f"in/{name}", b"x")
-        once(project, rule, status=1)
-    assert list(events(project)) == ["one", "two"]
-    assert list(events(project, ["night"])) == list(events(project, [], 2)) == ["two"]
-    assert events(project, ["one"], 2) == {}
-    with pytest.raises(Usage, match="no rule or group"):
-        events(project, ["three"])
-
-
-def test_keep_history_prunes_old_events_along_with_old_transfers(failed):
+def test_keep_history_prunes_old_failures_but_not_the_audit(failed):
     failed.rule(settings={"keep_history": "10d"})
     run(failed, "retry", 1)
     clock = Clock()
@@ -143,4 +124,4 @@ def test_keep_history_prunes_old_events_along_with_old_transfers(failed):
     run(failed, "resend", 1, clock=clock)
     clock.advance(6 * 86400)
     once(failed, clock=clock)
-    assert [each.kind for each in events(failed)["job"]] == ["resend"]
+    assert [each.kind for each in events(failed)] == ["retry", "resend"]

@@ -12,7 +12,7 @@ COMMANDS = typer.main.get_command(application()).commands
 def test_every_command_of_the_interface_is_there():
     assert set(COMMANDS) == {
         *("run", "once", "check", "status", "history", "retry", "skip", "resend"),
-        *("import", "keygen", "schema", "carry-journal"),
+        *("audit", "import", "keygen", "schema", "carry-journal"),
     }
 
 

@@ -151,10 +151,13 @@ def large_history(request, tmp_path_factory):
     ],
 )
 def test_globs(large_history, glob, expected):
-    found = [transfer.path for transfer, _ in search_transfers(large_history, Search(Glob(glob)))]
+    found = [transfer.path for transfer in search(large_history, glob=Glob(glob))]
     assert found == [NAMES[each] for each in expected]
 
 
+def search(database, **filters):
+    return [it for page in search_transfers(database, Search([1], **filters)) for it, _ in page]
+
+
 def test_no_transfer_falls_between_windows(large_history):
-    ids = [transfer.id for transfer, _ in search_transfers(large_history, Search())]
-    assert ids == list(range(2500 + len(NAMES), 0, -1))
+    assert [each.id for each in search(large_history)] == list(range(2500 + len(NAMES), 0, -1))
