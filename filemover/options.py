@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -24,9 +25,11 @@ from pydantic import (
 
 from filemover.errors import MoverError, suggest, with_remedy
 from filemover.system.secrets import LARGEST_FILE, Secret, Vault
+from filemover.text.calendars import Calendar, OnHoliday
 from filemover.text.patterns import Pattern, Patterns
 from filemover.text.templates import FILE_FIELDS, Template
 from filemover.text.units import parse_duration, parse_size
+from filemover.text.windows import Window
 
 T = TypeVar("T")
 
@@ -54,6 +57,12 @@ class Scope:
     """The field `match.GROUP` for each group of the rule's regular expressions."""
     needs_secrets: bool = True
     """False for commands that only read the journal: secrets and key files are not looked at."""
+    zone: tzinfo = UTC
+    calendars: Mapping[str, Calendar] = field(default_factory=dict)
+    """The entries under `calendars`."""
+    calendar: Calendar | None = None
+    """The rule's own calendar."""
+    on_holiday: OnHoliday = "skip"
 
     @property
     def folder(self) -> Path:
@@ -61,7 +70,11 @@ class Scope:
         return self.vault.folder
 
     def template(self, text: str, *extra_fields: str) -> Template:
-        return Template.parse(text, {*FILE_FIELDS, *self.groups, *extra_fields}, self.constants)
+        return self.template_with(text, {*FILE_FIELDS, *self.groups, *extra_fields})
+
+    def template_with(self, text: str, fields: Collection[str], *, regex: bool = False) -> Template:
+        """Parse a template that may use only these fields."""
+        return Template.parse(text, fields, self.constants, regex=regex, calendar=self.calendar)
 
 
 def scope_of(info: ValidationInfo) -> Scope:
@@ -85,6 +98,17 @@ def from_text(parse: Callable[[str, Scope], object]) -> PlainValidator:
             return parse(as_text(value), scope_of(info))
         except MoverError as error:
             raise ValueError(with_remedy(error.cause, error.remedy)) from None
+
+    return PlainValidator(validate)
+
+
+def from_texts(parse: Callable[[list[str], Scope], object]) -> PlainValidator:
+    """Return the annotation for a type that is written as one piece of text, or a list of them."""
+
+    def validate(value: object, info: ValidationInfo) -> object:
+        if not as_list(value):
+            raise ValueError("this list is empty; fill it in or remove it")
+        return parse(list(map(as_text, as_list(value))), scope_of(info))
 
     return PlainValidator(validate)
 
@@ -142,6 +166,10 @@ def _encoding(text: str, _scope: Scope) -> str:
     return text
 
 
+def _window(texts: list[str], scope: Scope) -> Window | None:
+    return None if texts == ["always"] else Window.parse(texts, scope.zone)
+
+
 def _pattern(value: object, scope: Scope) -> Pattern:
     is_regex = isinstance(value, dict)
     if isinstance(value, dict):
@@ -151,7 +179,7 @@ def _pattern(value: object, scope: Scope) -> Pattern:
     text = as_text(value)
     if not is_regex and re.search(r"(?<!\{)\{[^{}:]*,[^{}:]*\}", text):
         raise ValueError(f"'{text}' has a choice in braces; write a list of patterns")
-    pattern = Pattern(Template.parse(text, {"now"}, scope.constants, regex=is_regex), is_regex)
+    pattern = Pattern(scope.template_with(text, {"now"}, regex=is_regex), is_regex)
     if not pattern.template.parts:
         raise ValueError("this pattern is empty; fill it in or remove it")
     try:
@@ -170,6 +198,8 @@ def parse_patterns(value: object, scope: Scope) -> Patterns:
 
 _REGEX = {"type": "object", "properties": {"regex": {"type": "string"}}, "required": ["regex"]}
 _PATTERN = {"anyOf": [{"type": "string"}, _REGEX]}
+_STRING = {"type": "string"}
+TEXTS_SCHEMA = WithJsonSchema({"anyOf": [_STRING, {"type": "array", "items": _STRING}]})
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 Duration = Annotated[float, from_text(lambda text, _: parse_duration(text))]
@@ -179,6 +209,7 @@ LocalPath = Annotated[Path, from_text(_local_path)]
 ReadableFile = Annotated[Path, from_text(_readable_file)]
 SecretText = Annotated[Secret, from_text(_secret)]
 Encoding = Annotated[str, from_text(_encoding)]
+WindowText = Annotated[Window | None, from_texts(_window), TEXTS_SCHEMA]
 FileTemplate = Annotated[Template, from_text(lambda text, scope: scope.template(text))]
 FilePatterns = Annotated[
     Patterns,

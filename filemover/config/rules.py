@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 from filemover.config.disabled import is_disabled, read_unused
 from filemover.config.field_types import keys_of
@@ -14,8 +16,10 @@ from filemover.config.tree import Map, leaves
 from filemover.config.validation import EXPECTED_MAP, validate
 from filemover.errors import suggest
 from filemover.options import Scope, parse_patterns
+from filemover.rules.calendars import find_calendar
 from filemover.rules.rule import Rule
 from filemover.system.secrets import has_reference
+from filemover.text.calendars import OnHoliday
 
 _MERGED = ("notify", "vars")
 _TAKE_REFERENCES = ("notify",)
@@ -28,6 +32,9 @@ def written_rules(section: Map, defaults: Map, problems: Problems) -> dict[str, 
     for name, own in section.items():
         if isinstance(own, Map):
             written[name] = _with_defaults(own, defaults, section.positions[name])
+            if "on_holiday" in own and "calendar" not in written[name]:
+                remedy = "give the rule one, as in 'calendar: XFED'"
+                problems.add(own.positions["on_holiday"], "on_holiday needs a calendar", remedy)
         elif name in keys_of(Rule):
             remedy = "indent it below a rule's name, as in 'rules: {copy: {from: in, to: out}}'"
             problems.add(section.positions[name], f"'{name}' stands outside any rule", remedy)
@@ -83,11 +90,20 @@ def _read_rule(
 
     values = {**_own_variables(written, problems), **variables}
     constants = {"rule": name} | {f"var.{key}": value for key, value in values.items()}
-    scope = replace(scope, constants=constants)
+    scope = _with_calendar(written, replace(scope, constants=constants))
     groups = {f"match.{group}" for group in _groups(written, scope)}
     scope = replace(scope, groups=groups.union(scope.groups))
     rule = validate(Rule, written, scope, problems, rule=name, references=expansion.references)
     return rule.model_copy(update={"vars": values}) if rule and variables else rule
+
+
+def _with_calendar(written: Map, scope: Scope) -> Scope:
+    """Add what the rule's cron lines and templates depend on. The model reports bad values."""
+    name, on_holiday = written.get("calendar"), written.get("on_holiday", "skip")
+    if isinstance(name, str) and on_holiday in get_args(OnHoliday):
+        with suppress(ValueError):
+            return replace(scope, calendar=find_calendar(name, scope), on_holiday=on_holiday)
+    return scope
 
 
 def _own_variables(written: Map, problems: Problems) -> dict[str, str]:

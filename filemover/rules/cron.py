@@ -1,13 +1,14 @@
-"""Five cron fields, with cron's own meaning."""
+"""Lines of five cron fields, with cron's own meaning, on a calendar's business days."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta, tzinfo
-from itertools import count
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from filemover.errors import suggest
+from filemover.text.calendars import DAY, Calendar, OnHoliday
+from filemover.text.dates import is_skipped, wall_timestamp
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -21,6 +22,9 @@ _ALIASES = {
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
 _LONGEST_MONTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+_LAST_DAY = 0
+"""Stands for `L` among the days of the month."""
+_LONGEST_GAP = 41 * 366  # The days until a 29 February falls on a given weekday.
 _RANGE = re.compile(r"(?:\*|(\w{1,9})(?:-(\w{1,9}))?)(?:/(\d{1,4}))?", re.ASCII)
 
 
@@ -34,6 +38,13 @@ class _Unit(NamedTuple):
         return frozenset(value for part in text.split(",") for value in self._range(part))
 
     def _range(self, text: str) -> range:
+        if self.name == "day" and text == "l":
+            return range(_LAST_DAY, _LAST_DAY + 1)
+        if self.name == "day" and text.startswith("l"):
+            raise ValueError(
+                f"'{text.upper()}' is not a cron day; L is the month's last day, and with a "
+                "calendar and on_holiday: previous its last business day"
+            )
         found = _RANGE.fullmatch(text)
         if not found:
             raise ValueError(f"'{text}' is not a cron {self.name}; write it like *, 5, 1-5 or */2")
@@ -69,7 +80,7 @@ _UNITS = (
 
 
 @dataclass(frozen=True)
-class Cron:
+class _Line:
     text: str
     minutes: frozenset[int] = field(repr=False)
     hours: frozenset[int] = field(repr=False)
@@ -80,8 +91,7 @@ class Cron:
     """True if neither day nor weekday starts with a star, so that either may match."""
 
     @classmethod
-    def parse(cls, text: str) -> "Cron":
-        """Parse five cron fields or an alias such as `@daily`, or raise ValueError."""
+    def parse(cls, text: str) -> "_Line":
         text = " ".join(text.split())
         if text.startswith("@") and text.lower() not in _ALIASES:
             raise ValueError(f"'{text}' is not a schedule; {suggest(text, _ALIASES)}")
@@ -95,42 +105,93 @@ class Cron:
         either_day = not (fields[2].startswith("*") or fields[4].startswith("*"))
         if not either_day and min(days) > max(_LONGEST_MONTHS[month - 1] for month in months):
             raise ValueError(f"'{text}' never comes; choose a day that the month has")
+        if either_day and days == {_LAST_DAY}:
+            raise ValueError(
+                f"'{text}' would run on each of those weekdays too; for the last business day, "
+                "write * for the weekday, and give the rule a calendar and on_holiday: previous"
+            )
         weekdays = frozenset(weekday % 7 for weekday in weekdays)
         return cls(text, minutes, hours, days, months, weekdays, either_day)
+
+    def matches(self, day: date) -> bool:
+        is_listed = day.day in self.days or (_LAST_DAY in self.days and (day + DAY).day == 1)
+        matches = (is_listed, day.isoweekday() % 7 in self.weekdays)
+        return day.month in self.months and (any(matches) if self.either_day else all(matches))
+
+    def slots(self, day: date, zone: tzinfo | None) -> Iterator[float]:
+        for hour in self.hours:
+            for minute in self.minutes:
+                wall = datetime.combine(day, time(hour, minute), zone)
+                if len(self.hours) < 24:
+                    # A repeated time runs once, and a skipped time runs right after the change.
+                    yield wall_timestamp(wall)
+                elif not is_skipped(wall):
+                    # An hourly schedule keeps its interval through a change of the clocks.
+                    yield from {wall.timestamp(), wall.replace(fold=1).timestamp()}
+
+
+@dataclass(frozen=True)
+class Cron:
+    """The slots of some cron lines. Slots that fall on one moment are one slot."""
+
+    lines: tuple[_Line, ...]
+    calendar: Calendar | None = None
+    on_holiday: OnHoliday = "skip"
+
+    @classmethod
+    def parse(
+        cls, *texts: str, calendar: Calendar | None = None, on_holiday: OnHoliday = "skip"
+    ) -> "Cron":
+        """Parse lines of five cron fields, or aliases such as `@daily`. Raises ValueError."""
+        lines = tuple(map(_Line.parse, texts))
+        for line in lines if calendar and on_holiday == "skip" else ():
+            if not any(map(cls((line,), calendar)._lines_on, _days(datetime.now(UTC), DAY))):
+                raise ValueError(
+                    f"'{line.text}' never falls on a business day; "
+                    "set on_holiday to next or previous, or choose other days"
+                )
+        return cls(lines, calendar, on_holiday)
 
     def next_after(self, moment: datetime) -> datetime:
         """Return the first scheduled time after `moment`, in `moment`'s time zone."""
         # Compare timestamps, since datetimes of one zone compare by the wall clock, which repeats.
         after = moment.timestamp()
-        days = (moment.date() + timedelta(days=ahead) for ahead in count())
-        slots = (
-            slot for day in days if self._matches(day) for slot in sorted(self._slots(day, moment))
-        )
-        return datetime.fromtimestamp(next(slot for slot in slots if slot > after), moment.tzinfo)
+        for day in _days(moment, DAY):
+            if slots := [slot for slot in self._slots(day, moment.tzinfo) if slot > after]:
+                return datetime.fromtimestamp(min(slots), moment.tzinfo)
+        return moment + _LONGEST_GAP * DAY  # Its last `open` date has passed.
 
     def timestamp_after(self, moment: float, zone: tzinfo) -> float:
         return self.next_after(datetime.fromtimestamp(moment, zone)).timestamp()
 
-    def _matches(self, day: date) -> bool:
-        matches = (day.day in self.days, day.isoweekday() % 7 in self.weekdays)
-        return day.month in self.months and (any(matches) if self.either_day else all(matches))
+    def timestamp_before(self, moment: float, zone: tzinfo) -> float:
+        for day in _days(datetime.fromtimestamp(moment, zone), -DAY):
+            if slots := [slot for slot in self._slots(day, zone) if slot < moment]:
+                return max(slots)
+        return 0.0
 
-    def _slots(self, day: date, moment: datetime) -> Iterator[float]:
-        for hour in self.hours:
-            for minute in self.minutes:
-                wall = datetime.combine(day, time(hour, minute), moment.tzinfo)
-                if len(self.hours) < 24:
-                    # A repeated time runs once, and a skipped time runs right after the change.
-                    while _is_skipped(wall):
-                        wall += timedelta(minutes=1)
-                    yield wall.timestamp()
-                elif not _is_skipped(wall):
-                    # An hourly schedule keeps its interval through a change of the clocks.
-                    yield from {wall.timestamp(), wall.replace(fold=1).timestamp()}
+    def _slots(self, day: date, zone: tzinfo | None) -> Iterator[float]:
+        return (slot for line in self._lines_on(day) for slot in line.slots(day, zone))
+
+    def _lines_on(self, day: date) -> list[_Line]:
+        """Return the lines that run on this day, also in place of the closed days beside it."""
+        days = [day]
+        if calendar := self.calendar:
+            if not calendar.is_open(day):
+                return []
+            step = {"next": -DAY, "previous": DAY}.get(self.on_holiday)
+            while step and not calendar.is_open(days[-1] + step):
+                days.append(days[-1] + step)
+        return [line for line in self.lines if any(map(line.matches, days))]
+
+    @property
+    def identity(self) -> str:
+        """A text that changes whenever the slots do."""
+        return f"{self} {self.on_holiday} {self.calendar.identity}" if self.calendar else str(self)
 
     def __str__(self) -> str:
-        return self.text
+        return "; ".join(line.text for line in self.lines)
 
 
-def _is_skipped(wall: datetime) -> bool:
-    return wall.timestamp() > wall.replace(fold=1).timestamp()
+def _days(start: datetime, step: timedelta) -> Iterator[date]:
+    return (start.date() + number * step for number in range(_LONGEST_GAP))

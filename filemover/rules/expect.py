@@ -5,8 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from filemover.options import Options, PositiveDuration, as_switch, from_text
+from filemover.options import TEXTS_SCHEMA, Options, PositiveDuration, as_switch, from_texts
 from filemover.rules.cron import Cron
+from filemover.rules.schedule import parse_cron
 
 
 class Expect(Options):
@@ -14,8 +15,8 @@ class Expect(Options):
 
     at_least: int = Field(default=1, ge=1, le=1_000_000_000)
     """How many files."""
-    by: Annotated[Cron, from_text(lambda text, _: Cron.parse(text))] | None = None
-    """Five cron fields. The files must be delivered between one such time and the next."""
+    by: Annotated[Cron, from_texts(parse_cron), TEXTS_SCHEMA] | None = None
+    """Cron lines. The files must be delivered between one such time and the next."""
     within: PositiveDuration | None = None
     """The files must be delivered in any stretch of this length."""
 

@@ -62,7 +62,7 @@ def _parse(text: str, scope: Scope, fields: frozenset[str], *, beneath: bool = F
         raise ValueError("$NAME and ${…} do not work in a location; use {var.NAME} or a connection")
     connection, text = _split_connection(text, scope)
     _check_constants(text, scope)
-    template = Template.parse(text, fields, scope.constants)
+    template = scope.template_with(text, fields)
     if not connection and _CONNECTION.match(str(template)):
         raise ValueError("a variable cannot choose the connection; write its name before the colon")
     root, rest = _split_at_first_field(template)

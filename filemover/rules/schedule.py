@@ -1,9 +1,9 @@
-"""When a rule runs: a duration, five cron fields, or `manual`."""
+"""When a rule runs: a duration, cron lines, or `manual`."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
-from filemover.options import from_text
+from filemover.options import TEXTS_SCHEMA, Scope, from_texts
 from filemover.rules.cron import Cron
 from filemover.text.units import format_exact_duration, parse_duration
 
@@ -23,11 +23,16 @@ class Manual:
     pass
 
 
-def _schedule(text: str) -> Interval | Cron | Manual:
+def parse_cron(texts: list[str], scope: Scope) -> Cron:
+    return Cron.parse(*texts, calendar=scope.calendar, on_holiday=scope.on_holiday)
+
+
+def _schedule(texts: list[str], scope: Scope) -> Interval | Cron | Manual:
+    text = texts[0]
+    if len(texts) > 1 or text.startswith("@") or len(text.split()) > 2:
+        return parse_cron(texts, scope)
     if text.strip().lower() == "manual":
         return Manual()
-    if text.startswith("@") or len(text.split()) > 2:
-        return Cron.parse(text)
     try:
         seconds = parse_duration(text)
     except ValueError:
@@ -40,4 +45,4 @@ def _schedule(text: str) -> Interval | Cron | Manual:
     return Interval(seconds)
 
 
-Schedule = Annotated[Interval | Cron | Manual, from_text(lambda text, _: _schedule(text))]
+Schedule = Annotated[Interval | Cron | Manual, from_texts(_schedule), TEXTS_SCHEMA]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from filemover.errors import suggest
 from filemover.text import names
+from filemover.text.calendars import WEEKDAYS, Calendar
 from filemover.text.units import parse_duration
 
 _NAME_PARTS = ("name", "stem", "ext", "dir")
@@ -19,9 +20,11 @@ _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _REGEX_TOKEN = re.compile(r"(?<!\\)\{([A-Za-z][^{}]*)\}")
 _TIME_FIELD = re.compile(r"(now|mtime)(?:([+-])([\w.]+))?(?::(.+))?", re.DOTALL)
 _NUMBER_FIELD = re.compile(r"(seq|files|size|lines):(.*)", re.DOTALL)
+_BUSINESS_DAYS = re.compile(r"(.*)bd", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"(%[-_0^]?.)")
 _SAMPLE_TIME = datetime(2001, 11, 22, 13, 14, 15, tzinfo=UTC)
 _DAY = 86400
+_LATER_KEYS = ("digits", "business_days")
 
 
 class Values(NamedTuple):
@@ -41,6 +44,14 @@ class Field(NamedTuple):
     format: str = ""
     digits: int = 0
     """The width to which a number is padded with zeros."""
+    business_days: int = 0
+    calendar: Calendar = WEEKDAYS
+
+    def __repr__(self) -> str:
+        # The journal knows steps and commands by a hash of this text, so it must stay the same
+        # across versions, and across edits of the calendar.
+        shown = ("name", "shift", "format", *(it for it in _LATER_KEYS if getattr(self, it)))
+        return f"Field({', '.join(f'{key}={getattr(self, key)!r}' for key in shown)})"
 
     def fill(self, values: Values) -> str:
         if self.format:
@@ -56,6 +67,8 @@ class Field(NamedTuple):
     def _moment(self, values: Values) -> datetime:
         zone = values.now.tzinfo
         moment = values.now if self.name == "now" else datetime.fromtimestamp(values.mtime, zone)
+        if self.business_days:
+            return moment + (self.calendar.shift(moment.date(), self.business_days) - moment.date())
         if self.shift % _DAY == 0:
             # Yesterday is a day on the calendar, even when it had 23 or 25 hours.
             return moment + timedelta(seconds=self.shift)
@@ -92,6 +105,7 @@ class Template:
         constants: Mapping[str, str] = {},
         *,
         regex: bool = False,
+        calendar: Calendar | None = None,
     ) -> "Template":
         """Parse a template, and fill in `constants` such as `rule`. Raises ValueError."""
         if regex:
@@ -100,6 +114,8 @@ class Template:
         for part in _parts(text, fields, constants, _REGEX_TOKEN if regex else _TOKEN):
             if parts and isinstance(part, str) and isinstance(parts[-1], str):
                 parts[-1] += part
+            elif calendar and isinstance(part, Field) and part.business_days:
+                parts.append(part._replace(calendar=calendar))
             elif part:
                 parts.append(part)
         return cls(tuple(parts))
@@ -134,6 +150,7 @@ class Template:
 
 def _format(field: Field) -> str:
     shift = f"{field.shift:+.0f}s" if field.shift else ""
+    shift += f"{field.business_days:+}bd" if field.business_days else ""
     form = field.format or (f"0{field.digits}" if field.digits else "")
     return "{" + field.name + shift + (f":{form}" if form else "") + "}"
 
@@ -180,8 +197,13 @@ def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> 
     _, sign, amount, time_format = time.groups()
     if not time_format:
         raise ValueError(f"{{{text}}} needs a format, as in {{{text}:%Y%m%d}}")
+    time_format = check_time_format(time_format)
+    if days := _BUSINESS_DAYS.fullmatch(amount or ""):
+        if not re.fullmatch(r"[1-9][0-9]{0,2}", days[1]):
+            raise ValueError(f"'{amount}' is not a number of business days; write 1bd to 999bd")
+        return Field(name, format=time_format, business_days=int(sign + days[1]))
     shift = parse_duration(amount) if amount else 0.0
-    return Field(name, -shift if sign == "-" else shift, check_time_format(time_format))
+    return Field(name, -shift if sign == "-" else shift, time_format)
 
 
 def _padded_field(name: str, width: str) -> Field:
