@@ -8,6 +8,7 @@ from filemover.engine.rule_context import RuleContext
 from filemover.errors import LoginRefused, Stopping, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.system.secrets import mask
+from filemover.text.windows import OutsideWindow
 
 
 class Troubles:
@@ -30,7 +31,7 @@ class Troubles:
             work()
         except JournalError:
             raise
-        except Stopping:
+        except (Stopping, OutsideWindow):
             pass
         except Exception as error:
             self._note(step, error, retries)
