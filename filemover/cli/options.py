@@ -18,7 +18,7 @@ def read_rules(
     return load(find_rules_file(path), variables=variables, needs_secrets=needs_secrets)
 
 
-def _complete_rule(context: typer.Context, incomplete: str) -> list[str]:
+def complete_rule(context: typer.Context, incomplete: str) -> list[str]:
     path = context.params.get("rules")
     try:
         groups = read_rules(Path(path) if path else None, needs_secrets=False).groups
@@ -33,13 +33,13 @@ NamesArgument = Annotated[
         metavar="[RULE or GROUP]...",
         help="By default, all.",
         show_default=False,
-        autocompletion=_complete_rule,
+        autocompletion=complete_rule,
     ),
 ]
 RuleOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--rule", metavar="NAME", help="A rule or group. Repeatable.", autocompletion=_complete_rule
+        "--rule", metavar="NAME", help="A rule or group. Repeatable.", autocompletion=complete_rule
     ),
 ]
 RulesOption = Annotated[

@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from filemover.journal.database import Table
-
-NO_RULE = 0
-"""Stands for the rule's id in the pause of a connection."""
+from filemover.journal.events import NO_RULE
 
 
 class Pause(NamedTuple):
     rule: int
-    """The rule's id, so that the pause outlasts a change of its name."""
+    """The rule's id, so that the pause outlasts a change of its name. Or else NO_RULE."""
     connection: str
-    since: float
-    until: float | None
+    since: float = 0.0
+    until: float | None = None
     """When it ends by itself, if it does."""
-    actor: str
-    reason: str
+    actor: str = ""
+    reason: str = ""
     rule_name: str = ""
     """The rule's stored name. It is read from the table `rules`."""
 
