@@ -157,15 +157,22 @@ class Rules:
         )
         return {trouble.step: trouble for trouble in map(Trouble._make, rows)}
 
+    def all_troubles(self) -> list[tuple[Trouble, str]]:
+        """Return the troubles of all rules, each with its kind as in `Transfer.error_kind`."""
+        rows = self._database.rows(f"SELECT {', '.join(Trouble._fields)}, error_kind FROM troubles")
+        return [(Trouble._make(row[:-1]), row[-1]) for row in rows]
+
     def with_trouble(self, step: str) -> set[int]:
         return set(self._database.ids("SELECT rule AS id FROM troubles WHERE step = ?", [step]))
 
-    def note_trouble(self, trouble: Trouble) -> None:
+    def note_trouble(self, trouble: Trouble, error_kind: str = "") -> None:
         Events(self._database).add_failure(trouble.rule, WHOLE_RULE, trouble.step, trouble.cause)
         self.clear_trouble(trouble.rule, trouble.step)
+        cause, remedy = printable(trouble.cause), printable(trouble.remedy)
         self._database.execute(
-            f"INSERT INTO troubles ({', '.join(Trouble._fields)}) VALUES (?, ?, ?, ?, ?, ?)",
-            trouble._replace(cause=printable(trouble.cause), remedy=printable(trouble.remedy)),
+            f"INSERT INTO troubles ({', '.join(Trouble._fields)}, error_kind)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [*trouble._replace(cause=cause, remedy=remedy), error_kind],
         )
 
     def clear_trouble(self, rule: int, step: str) -> None:

@@ -22,6 +22,8 @@ CREATE INDEX transfers_in_trouble ON transfers (rule, state, error_kind, error_s
     WHERE state IN ('failed', 'in_doubt');
 CREATE INDEX transfers_undelivered ON transfers (outcome, rule) WHERE outcome <> 'delivered';
 
+ALTER TABLE troubles ADD COLUMN error_kind TEXT NOT NULL DEFAULT '';
+
 CREATE TABLE totals (
     seconds INTEGER NOT NULL,
     period BIGINT NOT NULL,

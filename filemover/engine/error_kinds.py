@@ -1,0 +1,31 @@
+"""Tells which failures have the same cause, although each names its own file."""
+
+import re
+
+from filemover.errors import AmbiguousReply, LoginRefused, MoverError, Unreachable
+from filemover.text.names import printable
+
+_DOWN = "down "
+_LONGEST = 120
+# Paths, names with an extension, locations, sizes and checksums.
+_DIFFERS = re.compile(r"[/\d…]|\w[.:]\w")
+
+
+def error_kind(error: MoverError, cause: str, path: str = "") -> str:
+    """Return a text that is equal for the same failure of any file under any rule.
+
+    `cause` is the error's cause without secrets, and `path` is that of the file.
+    """
+    is_down = isinstance(error, Unreachable | LoginRefused) and not isinstance(
+        error, AmbiguousReply
+    )
+    if is_down and error.connection:
+        return _DOWN + error.connection
+    own = set(re.split(r"[\s/]", printable(path).lower()))
+    words = (word.strip(":,;'\"") for word in printable(cause).lower().split())
+    common = " ".join(word for word in words if word not in own and not _DIFFERS.search(word))
+    return f"{error.connection or ''}:{common}"[:_LONGEST]
+
+
+def connection_that_is_down(kind: str) -> str | None:
+    return kind.removeprefix(_DOWN) if kind.startswith(_DOWN) else None
