@@ -12,7 +12,6 @@ from filemover.text.names import printable
 
 READING = "reading"
 
-_SMALLEST = 4 * 2**20
 _NOTE_SECONDS = 2.0
 
 
@@ -20,8 +19,6 @@ def watched(
     journal: Journal, transfer: Transfer, activity: str, size: int | None, chunks: Chunks
 ) -> Chunks:
     """Pass on a stream of `size` bytes. One that ends within a moment writes nothing."""
-    if (transfer.size or 0) < _SMALLEST:
-        return chunks
     claim, host = transfer.claim or "", journal.host.name
     start = ProgressRecord(transfer.id, printable(activity), claim, host, 0, size, 0, 0.0)
     return _noting(journal, start, chunks)
