@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
 
+from filemover.backends.parts import Body
 from filemover.backends.s3.failures import Unsupported, UploadGone, doubt_after, explain, status_of
 from filemover.backends.s3.options import S3Options
 from filemover.backends.s3.replies import Reply, is_from_ceph, require_success
-from filemover.backends.s3.spool import Body
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, Stopping, TryLater
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from itertools import count
 from typing import Any
 
 from filemover.backends.base import StartOver, Upload
+from filemover.backends.parts import Body, Part, Spool
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import Denied, Unsupported, UploadGone
 from filemover.backends.s3.replies import Reply, confirms_removal
-from filemover.backends.s3.spool import Body, Part, Spool
 from filemover.errors import NeedsOperator, NotFound, ReplyLost, TryLater, Unreachable
 
 PARTS_IN_FLIGHT = 4

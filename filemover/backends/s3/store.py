@@ -10,11 +10,11 @@ from botocore.exceptions import BotoCoreError
 from urllib3.exceptions import HTTPError
 
 from filemover.backends.base import Proof, RangeSource, StartOver, Store, Upload
+from filemover.backends.parts import Body, Part, Spool, held_in_memory
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
 from filemover.backends.s3.multipart import Handle, Multipart, part_size
 from filemover.backends.s3.replies import Reply, confirms_removal
-from filemover.backends.s3.spool import Body, Part, Spool, held_in_memory
 from filemover.errors import (
     AmbiguousReply,
     MoverError,
