@@ -192,7 +192,7 @@ def test_names_are_neither_patterns_nor_options(tmp_path, server_class):
         assert server.site().files() == {f"{name}/{name}": name.encode() for name in awkward}
 
 
-@pytest.mark.parametrize("name", ["a\nb", "a\rb", "a\r\nDELE z"])
+@pytest.mark.parametrize("name", ["a\nb", "a\rb", "b\r\nDELE z"])
 def test_a_name_with_a_line_break_fails_alone(site, name):
     files = {"a": b"1", name: b"2", "z": b"3"}
     for each, content in files.items():

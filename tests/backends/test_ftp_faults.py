@@ -16,6 +16,7 @@ from filemover.errors import (
     NotFound,
     ReplyLost,
     SourceChanged,
+    TooManySessions,
     TryLater,
     Unreachable,
 )
@@ -92,10 +93,56 @@ def test_an_iis_listing_from_a_server_that_takes_no_options(server, store, end):
     assert list(store.list("", False)) == [store.stat("a")]
 
 
-@lacking(NO_MLSD)
-def test_no_files_found_is_an_empty_folder(server, store):
-    server.script["LIST"] = "450 No files found."
+@lacking((), NO_MLSD)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "450 No files found.",
+        "550 *: No such file or directory",
+        "550 The system cannot find the file specified.",
+        "550 No data sets found.",
+        "550 Directory is empty.",
+    ],
+)
+def test_no_files_found_is_an_empty_folder(server, store, reply):
+    server.script |= dict.fromkeys(("MLSD", "LIST"), reply)
     assert fetch(store, "") == {}
+    with pytest.raises(NotFound):
+        fetch(store, "missing")
+
+
+@pytest.mark.parametrize("reply", ["500 Unknown command.", "504 Not implemented.", DENIED])
+def test_list_is_used_where_mlsd_is_offered_and_then_refused(server, store, reply):
+    server.script |= dict.fromkeys(("MLSD", "MLST"), reply)
+    deliver(store, "b", b"ours")
+    assert fetch(store, "") == {"a": b"theirs", "b": b"ours"}
+    assert [each.stamp for each in store.list("", False)] == [store.stat(n).stamp for n in "ab"]
+    assert server.commands.count("MLSD") <= 1
+
+
+@lacking(NO_MLSD)
+def test_an_unknown_line_is_reported_and_the_file_before_it_still_goes(server, store):
+    lines = b"-rw-r--r-- 1 0 0 6 Jan 04 06:00 a\r\nPAYROLL.CSV;1  2/4  4-JAN-2027 06:00\r\n"
+    server.script["LIST"] = sending(lines)
+    listing = store.list("", False)
+    assert b"".join(store.read(next(listing))) == b"theirs"
+    with pytest.raises(NeedsOperator, match=r"unknown form: 'PAYROLL\.CSV;1"):
+        next(listing)
+
+
+@lacking(NO_MLSD)
+def test_a_listing_with_other_sizes_than_the_files_have(server, store):
+    server.site().put("b", b"12")
+    line = "QPGMR           8192 01/04/27 06:00:00 *STMF      {}\r\n"
+    server.script["LIST"] = sending("".join(map(line.format, "ab")).encode())
+    assert list(store.list("", False)) == [store.stat("a"), store.stat("b")]
+    assert fetch(store, "") == {"a": b"theirs", "b": b"12"}
+
+
+def test_a_server_without_pasv_is_asked_for_epsv(server, store):
+    server.script["PASV"] = "500 Illegal PASV command."
+    assert fetch(store, "") == {"a": b"theirs"}
+    assert server.commands.count("PASV") == 1
 
 
 @lacking((), NO_MLSD)
@@ -339,8 +386,12 @@ def test_the_deadline_ends_a_greeting_that_goes_on_for_ever(tmp_path):
 @pytest.mark.parametrize(
     ("reply", "error"),
     [
-        ("421 There are too many connections from your internet address.", Unreachable),
-        ("530 Sorry, the maximum number of clients (2) are already connected.", Unreachable),
+        ("421 There are too many connections from your internet address.", TooManySessions),
+        ("421 5 users (the maximum) are already logged in, sorry", TooManySessions),
+        ("421 Service not available.", Unreachable),
+        ("530 Not logged in, only one session from same IP address allowed.", TooManySessions),
+        ("530 Too many failed connection attempts.", LoginRefused),
+        ("530 Sorry, the maximum number of clients (2) are already connected.", TooManySessions),
         ("530 Too many failed logins.", LoginRefused),
         ("430 Invalid username or password.", LoginRefused),
         ("530-The password {} is wrong.\r\n530 Bye.", LoginRefused),
@@ -350,5 +401,6 @@ def test_a_busy_server_is_not_a_refused_login(server, reply, error):
     server.script["PASS"] = reply.format(server.password)
     with pytest.raises(error) as caught:
         connect(server.site())
+    assert type(caught.value) is error
     assert server.password not in caught.value.cause
     assert "\n" not in caught.value.cause

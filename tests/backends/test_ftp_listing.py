@@ -8,6 +8,7 @@ from filemover.backends.ftp.listing import parse, seconds
 from filemover.errors import NeedsOperator
 
 UNIX = "-rw-r--r--    1 0        0               5 Jan 04 06:00 "
+IBM = "04/03/27 18:58:16"
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,13 @@ UNIX = "-rw-r--r--    1 0        0               5 Jan 04 06:00 "
         ("Type=File;Size=3;Modify=20270104060000.5; a; b", ("a; b", "file", 3, "20270104060000")),
         ("type=OS.unix=slink:/a b;size=3; a", ("a", "other", 3, "")),
         ("type=file; ../../a", ("a", "file", None, "")),
+        ("ANN    4019 04/03/27 18:58:16 *STMF      a b", ("a b", "file", 4019, IBM)),
+        ("QSYS  77824 04/03/27 18:58:16 *DIR       in/", ("in", "folder", 77824, IBM)),
+        ("ANN  528 04/03/27 18:58:16 *FILE  A.SAVF", ("A.SAVF", "file", 528, IBM)),
+        ("ANN  528 04/03/27 18:58:16 *FILE  A.FILE", ("A.FILE", "folder", 528, IBM)),
+        ("ANN  528 04/03/27 18:58:16 *PGM   A.PGM", ("A.PGM", "other", 528, IBM)),
+        ("ANN                         *MEM  PAY.JAN", ("PAY.JAN", "file", None, "")),
+        ("                            *MEM  A.FILE/B.MBR", ("B.MBR", "other", None, "")),
     ],
 )
 def test_each_form_of_line(line, listed):
@@ -54,7 +62,7 @@ def test_any_name_is_read_as_it_is(name):
         assert [listed.name for listed in parse([start + name])] == [name]
 
 
-@pytest.mark.parametrize("before", [[], [UNIX + ".."]])
+@pytest.mark.parametrize("before", [[], [UNIX + ".."], [UNIX + "a"]])
 def test_an_unknown_form_is_not_an_empty_folder(before):
     with pytest.raises(NeedsOperator, match="unknown form"):
         list(parse([*before, "PAYROLL.CSV;1  2/4  4-JAN-2027 06:00"]))

@@ -1,5 +1,7 @@
 """Throwaway certificates for the servers that speak TLS."""
 
+import os
+import subprocess
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -8,6 +10,8 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.servers import debian
 
 PEM = serialization.Encoding.PEM
 
@@ -51,4 +55,16 @@ def issue(folder, address="127.0.0.1", *, expired=False):
     made.key_file.write_bytes(
         key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     )
+    return made
+
+
+def self_signed(folder):
+    """Create a certificate as `openssl req -x509` does: its own authority, for no real host."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    made = Certificate(*(Path(folder, name) for name in ("cert.pem", "cert.pem", "key.pem")))
+    program, environment = debian.program("openssl", "openssl")
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    files = ["-keyout", made.key_file, "-out", made.cert_file]
+    command = [program, "req", "-x509", "-subj", "/CN=FTP server", *key, *files]
+    subprocess.run(command, env=os.environ | environment, check=True, capture_output=True)
     return made

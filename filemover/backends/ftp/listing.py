@@ -1,12 +1,12 @@
-"""The parsers of listings: MLSD's facts, and LIST as Unix and IIS servers write it."""
+"""The parsers of listings: MLSD's facts, and LIST as Unix, IIS and IBM i servers write it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from filemover.errors import NeedsOperator
+from filemover.backends.ftp.replies import TruncatedListing
 
 Kind = Literal["file", "folder", "other"]
 
@@ -19,6 +19,15 @@ _UNIX = re.compile(
 _IIS = re.compile(
     r"(\d\d-\d\d-\d{2,4} +\d\d:\d\d(?:[AP]M)?) +(?:<([A-Z]+)> +|(\d+) )(.+)", re.DOTALL
 )
+# A member of a database file has neither size nor time. The order of a date's parts varies.
+_IBM_I = re.compile(
+    r"(?:\S+)? +(?:(\d+) +(\d[\d/.-]{5,9} +\d\d[:.]\d\d[:.]\d\d) +)?\*([A-Z]{3,7}) +(\S.*)",
+    re.DOTALL,
+)
+_IBM_I_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("STMF", "DSTMF", "DOC", "MEM"), "file"),
+    **dict.fromkeys(("DIR", "DDIR", "FLR", "LIB"), "folder"),
+}
 _OCTAL = re.compile(r"(0o)?[0-7]+")
 _FILLER = re.compile(r"(total \d+)?")
 _EXACT_TIME = re.compile(r"\d{14}")
@@ -59,9 +68,15 @@ def seconds(time: str, now: datetime) -> float:
     return 0.0
 
 
-def parse(lines: Iterable[str]) -> Iterator[Listed]:
-    """Yield the entries of a listing, apart from the folder itself and its parent."""
-    for listed in _rejoined(lines):
+def parse(
+    lines: Iterable[str], is_absent: Callable[[str], bool] = lambda _: False
+) -> Iterator[Listed]:
+    """Yield the entries of a listing, apart from the folder itself and its parent.
+
+    A line of an unknown form raises TruncatedListing at the end. But if the name before it
+    `is_absent`, the line is the rest of a name with a line break, and only that file will fail.
+    """
+    for listed in _rejoined(lines, is_absent):
         # A server may give whole paths, and must not lead outside the folder with them.
         name = listed.name.rstrip("/").rpartition("/")[2]
         if name not in ("", ".", ".."):
@@ -70,28 +85,34 @@ def parse(lines: Iterable[str]) -> Iterator[Listed]:
 
 def own_mode(lines: Iterable[str]) -> int | None:
     """Return the mode of the listed folder itself, if it has a line."""
-    return next((listed.mode for listed in _rejoined(lines) if listed.name == "."), None)
+    everything = filter(None, map(_parse_line, lines))
+    return next((listed.mode for listed in everything if listed.name == "."), None)
 
 
-def _rejoined(lines: Iterable[str]) -> Iterator[Listed]:
-    last = None
+def _rejoined(lines: Iterable[str], is_absent: Callable[[str], bool]) -> Iterator[Listed]:
+    last = unknown = None
     for line in lines:
-        if listed := parse_facts(line) or _parse_unix(line) or _parse_iis(line):
+        if listed := _parse_line(line):
             if last:
                 yield last
             last = listed
         elif _FILLER.fullmatch(line):
             continue
-        elif last and last.kind != "other" and last.name not in (".", ".."):
-            # This line continues a name that has a line break. Only that file will fail.
+        elif last and last.kind == "file" and ("\n" in last.name or is_absent(last.name)):
             last = last._replace(name=f"{last.name}\r\n{line}".replace("/", "\\"))
         else:
-            raise NeedsOperator(
-                f"the server's listing has a line of an unknown form: {line[:200]!r}",
-                "have the server offer MLSD, or list in Unix or MS-DOS style",
-            )
+            unknown = unknown or line
     if last:
         yield last
+    if unknown:
+        raise TruncatedListing(
+            f"the server's listing has a line of an unknown form: {unknown[:200]!r}",
+            "have the server offer MLSD or list in Unix style, or take a line break out of a name",
+        )
+
+
+def _parse_line(line: str) -> Listed | None:
+    return parse_facts(line) or _parse_unix(line) or _parse_iis(line) or _parse_ibm_i(line)
 
 
 def parse_facts(line: str) -> Listed | None:
@@ -127,3 +148,15 @@ def _parse_iis(line: str) -> Listed | None:
     time, label, size, name = found.groups()
     kind: Kind = "file" if size else "folder" if label == "DIR" else "other"
     return Listed(name, kind, int(size) if size else None, " ".join(time.split()))
+
+
+def _parse_ibm_i(line: str) -> Listed | None:
+    if not (found := _IBM_I.fullmatch(line)):
+        return None
+    size, time, label, name = found.groups()
+    kind = _IBM_I_KINDS.get(label, "other")
+    if label == "FILE":
+        kind = "file" if name.endswith(".SAVF") else "folder" if name.endswith(".FILE") else "other"
+    elif "/" in name.rstrip("/"):
+        kind = "other"  # A library's listing also has the members of its files.
+    return Listed(name, kind, int(size) if size else None, " ".join((time or "").split()))

@@ -4,9 +4,9 @@ import codecs
 from contextlib import suppress
 
 from filemover.backends.ftp.position import Position, folder_in
-from filemover.backends.ftp.replies import Refused
+from filemover.backends.ftp.replies import IF_FULL, Refused, says_too_many_sessions
 from filemover.backends.ftp.session import Session, Unsendable
-from filemover.errors import LoginRefused, MoverError, Unreachable
+from filemover.errors import LoginRefused, MoverError, TooManySessions, Unreachable
 
 _FACTS = {"TYPE", "SIZE", "MODIFY", "UNIX.MODE"}
 
@@ -52,6 +52,11 @@ def _authenticate(session: Session, user: str, password: str) -> None:
             f"the user or password has a line break, or a character that {session.encoding} lacks",
             "correct it",
         ) from None
+    except Unreachable as error:
+        # With TLS 1.3, a server that refuses the client's certificate may just hang up here.
+        if session.tls and not error.remedy:
+            error.remedy = "if this lasts, ask whether the server wants a client_certificate"
+        raise
     except Refused as refusal:
         remedy = "check user and password" + ("" if session.tls else ", and whether it needs tls")
         raise _failure(refusal, f"{session} refused the login of {user}", remedy) from None
@@ -64,7 +69,8 @@ def _prepare(session: Session) -> None:
     with suppress(Refused):
         lines = session.ask("FEAT").upper().split("\n")[1:-1]
         session.features = {line.strip().partition(" ")[0] for line in lines}
-        _ask_for_modes(session, next((each for each in lines if "UNIX.MODE;" in each), ""))
+        offer = next((each for each in map(str.strip, lines) if each.startswith("MLST ")), "")
+        _ask_for_facts(session, offer.removeprefix("MLST ").split(";"))
     if "UTF8" in session.features:
         is_utf8 = codecs.lookup(session.encoding).name == "utf-8"
         with suppress(Refused):
@@ -75,17 +81,17 @@ def _prepare(session: Session) -> None:
         session.position = Position(folder_in(session.ask("PWD")))
 
 
-def _ask_for_modes(session: Session, feature: str) -> None:
-    """Switch on modes in listings, if the FEAT line `feature` offers them."""
-    offered = feature.strip().partition(" ")[2].replace("*", "").split(";")
-    if facts := [fact.lower() for fact in offered if fact in _FACTS]:
-        session.ask(f"OPTS MLST {';'.join(facts)};")
+def _ask_for_facts(session: Session, offered: list[str]) -> None:
+    """Switch on the facts that listings need. The server marks those that are on with a star."""
+    if not _FACTS.isdisjoint(offered):
+        facts = (fact for each in offered if (fact := each.rstrip("*")) in _FACTS)
+        session.ask(f"OPTS MLST {';'.join(facts).lower()};")
 
 
 def _failure(refusal: Refused, cause: str, remedy: str) -> MoverError:
     cause = f"{cause}: '{refusal}'"
-    if refusal.says_too_many_sessions:
-        return Unreachable(cause, "lower max_connections if this lasts")
+    if says_too_many_sessions(str(refusal)):
+        return TooManySessions(cause, IF_FULL)
     # 430 is "invalid user name or password", and trying again could lock the account.
     if 400 <= refusal.code < 500 and refusal.code != 430:
         return Unreachable(cause)

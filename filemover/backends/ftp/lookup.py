@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import IO
 
 from filemover.backends.ftp import listing
@@ -19,24 +20,38 @@ from filemover.text import names
 
 def children(session: Session, folder: str) -> Iterator[Entry | Subfolder]:
     links: set[str] | None = None
+    sizes_differ: bool | None = None
     for listed in entries(session, folder):
         if listed.kind == "other":
             continue
         if links is None:
             links = _unmarked_links(session, folder)
-        if listed.name not in links:
-            path = names.join(folder, listed.name)
-            yield _entry(session, path, listed) if listed.kind == "file" else Subfolder(path)
+        if listed.name in links:
+            continue
+        path = names.join(folder, listed.name)
+        if listed.kind == "folder":
+            yield Subfolder(path)
+            continue
+        if sizes_differ is not False and not listing.exact_time(listed.time):
+            # LIST may give the room that a file takes. The stamp must be the one that `stat` gives.
+            own = _ask_if_allowed(session, path)
+            sizes_differ = sizes_differ or bool(own and own.size != listed.size)
+            listed = own._replace(mode=listed.mode) if own else listed
+        yield _entry(session, path, listed)
 
 
 def _unmarked_links(session: Session, folder: str) -> set[str]:
     """Return the names of links, which LIST shows but many servers' MLSD follows."""
     links: set[str] = set()
-    if "MLST" in session.features:
+    if _lists_facts(session):
         with suppress(NeedsOperator):  # If LIST is refused, MLSD has to be believed.
             everything = entries(session, folder, by_facts=False)
             links.update(listed.name for listed in everything if listed.kind == "other")
     return links
+
+
+def _lists_facts(session: Session) -> bool:
+    return "MLST" in session.features and not session.refuses_mlsd
 
 
 def access(session: Session, path: str) -> Access | None:
@@ -109,11 +124,33 @@ def can_enter(session: Session, folder: str) -> bool:
 def _ask_about(session: Session, path: str) -> Listed | None:
     """Describe a path without a listing, or return None if the server tells too little."""
     if "MLST" in session.features:
-        lines = session.ask("MLST", path).split("\n")
-        return listing.parse_facts(lines[1].lstrip(" ")) if len(lines) > 2 else None
+        try:
+            lines = session.ask("MLST", path).split("\n")
+            return listing.parse_facts(lines[1].lstrip(" ")) if len(lines) > 2 else None
+        except Refused as refusal:
+            if not refusal.is_unknown_command:
+                raise
+            session.features.remove("MLST")  # A gateway may pass on an offer that it cannot keep.
     size = session.ask("SIZE", path)[4:].strip()
     time = _modified(session, path)
     return Listed(path, "file", int(size), time) if time and size.isdecimal() else None
+
+
+def _ask_if_allowed(session: Session, path: str) -> Listed | None:
+    with suppress(Refused, Unsendable):
+        listed = _ask_about(session, path)
+        return listed if listed and listed.kind == "file" else None
+    return None
+
+
+def _is_absent(session: Session, folder: str, name: str) -> bool:
+    try:
+        _ask_about(session, names.join(folder, name))
+    except Refused as refusal:
+        return refusal.says_absent or refusal.says_absent_or_denied
+    except Unsendable:
+        return True
+    return False
 
 
 def _is_free(session: Session, path: str, refusal: Refused) -> bool:
@@ -152,14 +189,16 @@ def _entry(session: Session, path: str, listed: Listed) -> Entry:
     # LIST tells minutes at best, and only days for old files.
     time = listing.exact_time(listed.time) or _modified(session, path) or listed.time
     mtime = listing.seconds(time, datetime.now(UTC))
-    return Entry(path, path, listed.size, mtime, f"{listed.size}:{time}", mode=listed.mode)
+    size = listed.size if session.trusts_size else None
+    # Even a wrong size shows a change, so it stays in the stamp.
+    return Entry(path, path, size, mtime, f"{listed.size}:{time}", mode=listed.mode)
 
 
 def entries(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[Listed]:
-    """Yield a folder's entries, then raise TruncatedListing if the server left some out."""
+    """Yield a folder's entries, then raise TruncatedListing if some may be missing."""
     with _lines(session, folder, by_facts=by_facts) as lines:
         reply = session.final_reply
-        yield from listing.parse(lines)
+        yield from listing.parse(lines, partial(_is_absent, session, folder))
     require_whole(reply, session.shown(folder))
 
 
@@ -170,7 +209,7 @@ def _lines(session: Session, folder: str, *, by_facts: bool = True) -> Iterator[
     # No command can be sent until the listing has ended.
     with overflow_file(f"the listing of {session.shown(folder)}") as spool:
         try:
-            _fetch_listing(session, spool, by_facts and "MLST" in session.features)
+            _fetch_listing(session, spool, by_facts and _lists_facts(session))
         except Refused as refusal:
             raise refusal.error(f"list {session.shown(folder)}") from None
         # Where lines end in CRLF, as they should, a lone LF is part of a name.
@@ -200,24 +239,28 @@ def _enter(session: Session, folder: str) -> None:
 
 
 def _fetch_listing(session: Session, spool: IO[bytes], by_facts: bool) -> None:
-    if by_facts:
-        _fetch(session, "MLSD", spool)
+    """Write the working folder's listing to `spool`, by the first command that is allowed."""
+    refusal = _fetch(session, "MLSD", spool) if by_facts else None
+    if by_facts and not refusal:
         return
     # -a shows hidden files, but some servers look for a file of that name.
-    try:
-        _fetch(session, "LIST -a", spool)
-    except Refused:
-        if spool.tell():
-            raise
-    if not spool.tell():
-        _fetch(session, "LIST", spool)
+    _fetch(session, "LIST -a", spool)
+    last_refusal = None if spool.tell() else _fetch(session, "LIST", spool)
+    if refusal and spool.tell() and not refusal.says_empty:
+        session.refuses_mlsd = True
+    # MLSD's word that there are no files holds even if LIST is denied.
+    if last_refusal and not (last_refusal.says_empty or (refusal and refusal.says_empty)):
+        raise last_refusal
 
 
-def _fetch(session: Session, command: str, spool: IO[bytes]) -> None:
+def _fetch(session: Session, command: str, spool: IO[bytes]) -> Refused | None:
+    """Return the refusal of a listing, if no line of it came and another command may work."""
     try:
         with closing(session.download(command)) as chunks:
             for chunk in chunks:
                 spool.write(chunk)
     except Refused as refusal:
-        if spool.tell() or not refusal.says_empty:
+        if spool.tell() or (refusal.is_transient and refusal.code != 450):
             raise
+        return refusal
+    return None

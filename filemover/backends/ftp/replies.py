@@ -12,11 +12,18 @@ _ABSENT = re.compile(r"no such file|not found|cannot find|not exist")
 _ABSENT_OR_DENIED = re.compile(r"could not get file size|can't check for file existence")
 _TRUNCATED = re.compile(r"^226[ -][^\"\n/]*\btruncated\b.*", re.IGNORECASE | re.MULTILINE)
 _DENIED = re.compile(r"denied|permi|privilege|access|not allowed")
-_TOO_MANY_SESSIONS = re.compile(r"(maximum|too many).*(connections|clients|users|sessions)")
+_EMPTY = re.compile(r"no (files|data sets|members|entries|matches)|\bempty\b")
+_TOO_MANY_SESSIONS = re.compile(
+    r"(maximum|too many|more than|only one).*(connect|clients|users|session)"
+    r"|users \(the maximum\)|(connection|session|user)s? limit"
+)
+_FAILED_LOGINS = re.compile(r"fail|attempt")
+
+IF_FULL = "if this lasts, see what else is logged in to that account"
 
 
 class TruncatedListing(NeedsOperator):
-    """The server has listed only a part of a folder, so a name that it left out may be in use."""
+    """Only a part of a folder is known, so a name that was not seen may be in use."""
 
 
 def require_whole(reply: str, folder: str) -> None:
@@ -27,6 +34,11 @@ def require_whole(reply: str, folder: str) -> None:
             "move files out of that folder, or have the server's limit raised "
             "(on Pure-FTPd, LimitRecursion or -L)",
         )
+
+
+def says_too_many_sessions(reply: str) -> bool:
+    text = " ".join(reply.lower().split())
+    return bool(_TOO_MANY_SESSIONS.search(text)) and not _FAILED_LOGINS.search(text)
 
 
 class Refused(Exception):
@@ -42,8 +54,9 @@ class Refused(Exception):
         text = reply.replace(argument, "").lower()
         self.says_absent = code == 550 and bool(_ABSENT.search(text)) and not _DENIED.search(text)
         self.says_absent_or_denied = code == 550 and bool(_ABSENT_OR_DENIED.search(text))
-        self.says_empty = code in (450, 550) and "no files" in text
-        self.says_too_many_sessions = bool(_TOO_MANY_SESSIONS.search(text))
+        is_empty = (_EMPTY.search(text) or _ABSENT.search(text)) and not _DENIED.search(text)
+        self.says_empty = code in (450, 550) and bool(is_empty)
+        """True if, as the answer to a listing of the working folder, it means "no files"."""
 
     def error(self, action: str, remedy: str = "check this account's permissions") -> MoverError:
         """Return the error for "cannot `action`". `remedy` is for a permanent refusal."""

@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 
 from filemover.backends.ftp import wire
 from filemover.backends.ftp.position import Position, folder_in
-from filemover.backends.ftp.replies import Refused
-from filemover.backends.tls import untrusted_error
-from filemover.errors import NeedsOperator, ReplyLost, Unreachable
+from filemover.backends.ftp.replies import IF_FULL, Refused, says_too_many_sessions
+from filemover.backends.proxy import Proxy
+from filemover.backends.tls import refuses_client, untrusted_error
+from filemover.errors import LoginRefused, NeedsOperator, ReplyLost, TooManySessions, Unreachable
 from filemover.model import CHUNK_SIZE, Chunks
 from filemover.system.secrets import mask
 from filemover.text.units import format_duration
@@ -27,7 +28,13 @@ class Session:
     """A control connection. It stays usable after Refused, and is closed after Unreachable."""
 
     def __init__(
-        self, host: str, port: int, timeout: float, encoding: str, tls: ssl.SSLContext | None
+        self,
+        host: str,
+        port: int,
+        timeout: float,
+        encoding: str,
+        tls: ssl.SSLContext | None,
+        proxy: Proxy | None,
     ) -> None:
         self.host, self.port, self.encoding, self.tls = host, port, encoding, tls
         self.position = Position()
@@ -36,6 +43,9 @@ class Session:
         self.features: set[str] = set()
         self.knows_mdtm = True
         """True until the server rejects MDTM. Old servers have it, but no FEAT to say so."""
+        self.refuses_mlsd = False
+        """True once LIST has worked where MLSD was offered and then refused."""
+        self.trusts_size = True
         self.shows_modes = True
         """True until a listing has a line without a mode."""
         self.final_reply = ""
@@ -43,6 +53,7 @@ class Session:
         self.abandoned = False
         """True if the session was closed to abort a transfer, and the server is healthy."""
         self._timeout = timeout
+        self._proxy = proxy
         self._control = wire.Control(timeout)
 
     def __str__(self) -> str:
@@ -50,7 +61,7 @@ class Session:
 
     def connect(self) -> None:
         with self._exchange("check host and port"):
-            self._control.attach(wire.connect(self.host, self.port, self._timeout))
+            self._control.attach(wire.connect(self.host, self.port, self._timeout, self._proxy))
 
     def encrypt(self) -> None:
         assert self.tls
@@ -173,7 +184,9 @@ class Session:
         self._require_open()
         self.final_reply = ""
         with self._exchange("let the server's passive ports through the firewall"):
-            data = wire.connect(*self._control.makepasv(), self._timeout)
+            # The address that the server names is often a private one, behind NAT.
+            host = self.host if self._proxy else self._control.sock.getpeername()[0]
+            data = wire.connect(host, self._control.passive_port(), self._timeout, self._proxy)
         try:
             if start:
                 self.ask(f"REST {start}")
@@ -190,6 +203,9 @@ class Session:
             # Servers differ in how many replies follow a broken-off transfer.
             wire.reset(data)
             self.abandoned = self._control.file is not None
+            if self.abandoned and command == "STOR":
+                # Pure-FTPd strands a file that is deleted while it still grows.
+                self._control.await_any_reply()
             self.close()
             raise
         data.close()
@@ -219,7 +235,14 @@ class Session:
             self.close()
             if isinstance(error, ssl.SSLCertVerificationError):
                 raise untrusted_error(error, self.host) from None
+            if isinstance(error, ssl.SSLError) and refuses_client(error):
+                raise LoginRefused(
+                    f"{self} refused the client certificate, or the lack of one ({error.reason})",
+                    "set client_certificate to one that the server's owner accepts",
+                ) from None
             kind = ReplyLost if changes else Unreachable
+            if is_reply and not changes and says_too_many_sessions(str(error)):
+                kind, remedy = TooManySessions, IF_FULL
             raise kind(f"no FTP connection to {self}: {self._reason(error)}", remedy) from None
 
     def _reason(self, error: Exception) -> str:

@@ -27,6 +27,7 @@ _NO_HIDDEN_FILES = (
     "check this account's permissions; if the server takes no hidden files, "
     'set staging: "{token}.tmp", or else atomic: false'
 )
+_WRONG_SIZES = "if the server misstates sizes, set trust_size: false on the connection"
 _NO_LOOKS = (
     "if the server hides what it receives, set atomic: false, verify: none and if_exists: replace"
 )
@@ -82,8 +83,8 @@ class FtpStore(RangeSource, RenamingStore):
         if after and after.stamp != entry.stamp:
             raise SourceChanged(f"{entry.path} changed while it was read")
         if entry.size not in (None, received):
-            kind = TryLater if after else SourceChanged
-            raise kind(f"the server sent {received} bytes of {entry.path}, which has {entry.size}")
+            cause = f"the server sent {received} bytes of {entry.path}, which has {entry.size}"
+            raise TryLater(cause, _WRONG_SIZES) if after else SourceChanged(cause)
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         self._session.encode(upload.path)  # Fail before the upload, not at the rename.

@@ -8,13 +8,20 @@ import struct
 import time
 from contextlib import suppress
 
+from filemover.backends.proxy import Proxy
+
 # The control connection is silent during a transfer, and firewalls forget silent connections.
 _KEEPALIVE_SECONDS = 30
 _STEADY_SECONDS = 600
+_ABORT_SECONDS = 2
+_NO_PASV = ("425", "500", "501", "502", "522", "550")
 
 
-def connect(host: str, port: int, timeout: float) -> socket.socket:
-    link = socket.create_connection((host, port), timeout)
+def connect(host: str, port: int, timeout: float, proxy: Proxy | None = None) -> socket.socket:
+    if proxy:
+        link = proxy.connect(host, port, timeout)
+    else:
+        link = socket.create_connection((host, port), timeout)
     link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
@@ -33,6 +40,7 @@ class Control(ftplib.FTP):
         self._deadline = 0.0
         self._tls_session: ssl.SSLSession | None = None
         self._steady_until = 0.0
+        self._knows_pasv = True
 
     def attach(self, link: socket.socket) -> None:
         self.sock, self.af = link, link.family
@@ -45,6 +53,24 @@ class Control(ftplib.FTP):
             if before and before == self._tls_session:
                 self._steady_until = time.monotonic() + _STEADY_SECONDS
         return self._tls_session
+
+    def passive_port(self) -> int:
+        """Return the port for a data connection. Behind a proxy, the server may be on IPv6."""
+        if self.af == socket.AF_INET and self._knows_pasv:
+            try:
+                return self.makepasv()[1]
+            except (ftplib.error_perm, ftplib.error_temp) as refusal:
+                if not str(refusal).startswith(_NO_PASV):
+                    raise
+        port = ftplib.parse229(self.sendcmd("EPSV"), self.sock.getpeername())[1]
+        self._knows_pasv = False
+        return port
+
+    def await_any_reply(self) -> None:
+        """Wait briefly for a reply, which shows that the server has ended a broken-off upload."""
+        with suppress(OSError, EOFError, ftplib.Error):
+            self.sock.settimeout(min(self._reply_timeout, _ABORT_SECONDS))
+            self.getresp()
 
     def getmultiline(self) -> str:
         self._deadline = time.monotonic() + self._reply_timeout
