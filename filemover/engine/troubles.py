@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from filemover.core.records import Trouble
+from filemover.engine.error_kinds import error_kind
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import LoginRefused, Stopping, as_mover_error
 from filemover.journal.database import JournalError
@@ -51,7 +52,7 @@ class Troubles:
         if is_repeat and not before <= retries < failures:
             return
         with context.journal.commit():
-            context.journal.rules.note_trouble(trouble)
+            context.journal.rules.note_trouble(trouble, error_kind(error, trouble.cause))
         log = context.log.error if failures > retries else context.log.warning
         event = "failed" if failures > retries else "retrying"
         log(event, step=step, cause=trouble.cause, remedy=trouble.remedy)
