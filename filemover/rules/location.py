@@ -125,6 +125,11 @@ def _split_at_first_field(template: Template) -> tuple[str, Template | None]:
     return root, replace(template, parts=(start, *others))
 
 
+def parse_fixed(text: str, scope: Scope) -> Location:
+    """Parse a location that may hold variables, but no other field."""
+    return _parse(text, scope, frozenset())
+
+
 def _source(text: str, scope: Scope) -> Location:
     if "*" in text:
         raise ValueError("this is a pattern; name just the folder, and put the pattern in match")
