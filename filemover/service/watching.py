@@ -10,7 +10,7 @@ from watchdog.observers.api import EventEmitter
 from watchdog.observers.inotify import InotifyObserver
 from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
-from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.backends.renaming import is_temporary
 from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.rules.schedule import Interval
 
@@ -48,7 +48,7 @@ class _Folder(events.FileSystemEventHandler):
             self._identity = None
             for scheduler in self.schedulers:
                 scheduler.request_scan()
-        elif path and TEMPORARY_PREFIX not in path:
+        elif path and not is_temporary(path):
             renamed = event.event_type == "moved" and not event.is_synthetic
             for scheduler in self.schedulers:
                 scheduler.hint(path, renamed=renamed)
