@@ -1,8 +1,9 @@
 """A whole rules file, validated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filemover.backends.base import Connection
 from filemover.rules.include import Include
@@ -27,6 +28,10 @@ class Rulebook:
     includes: tuple[Include, ...] = ()
     included: tuple[Path, ...] = ()
     """The files that `includes` matched when the rules were loaded."""
+    written: Mapping[str, Mapping[str, Any]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
+    """Each rule's text, merged with the defaults. It may hold secrets that are written in place."""
 
     @property
     def files(self) -> tuple[Path, ...]:
