@@ -69,9 +69,12 @@ class PastLimit(BadContent):
     """The content exceeds a limit, so it is refused without reading the rest."""
 
 
-def limited(chunks: Chunks, max_size: int, path: str) -> Chunks:
-    """Pass on what the file `path` unpacks to, and raise PastLimit beyond `max_size` bytes."""
-    size = 0
+def limited(chunks: Chunks, max_size: int, path: str, *, spare: int = 0) -> Chunks:
+    """Pass on what the file `path` unpacks to, and raise PastLimit beyond `max_size` bytes.
+
+    `spare` more bytes are allowed for an archive's own headers.
+    """
+    size = -spare
     with closing(chunks):
         for chunk in chunks:
             size += len(chunk)

@@ -1,4 +1,4 @@
-"""The real programs that read and write gzip and zip files, and content to give them."""
+"""The real programs that read and write compressed files and archives, and content to give them."""
 
 import io
 import os
@@ -14,7 +14,7 @@ from tests.servers import debian
 @cache
 def _find(name):
     if name != "7z" or shutil.which(name):
-        return debian.program(name, name)
+        return debian.program(name, "xz-utils" if name == "xz" else name)
     # Debian's 7z is a script that starts the installed program by its absolute path.
     root = debian.unpack("p7zip-full")
     return next(root.glob("usr/lib/*7zip/7z")), debian.library_path(root)

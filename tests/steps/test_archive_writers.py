@@ -8,7 +8,7 @@ from datetime import UTC
 
 import pytest
 
-from filemover.errors import SourceChanged, TryLater
+from filemover.errors import NeedsOperator, SourceChanged, TryLater
 from filemover.steps.tar.writer import write_tar
 from filemover.steps.zip.writer import write_zip
 from tests.servers.site import tree
@@ -46,6 +46,11 @@ def test_real_programs_read_a_zip(password, zip64_from, tmp_path, monkeypatch):
         assert tree(tmp_path / "unzip") == FILES
     # A salt that came twice would give two members one key stream.
     assert (b"".join(write_zip(members(), UTC, password=password)) == packed) == (not password)
+
+
+def test_an_empty_password_does_not_give_an_open_zip():
+    with pytest.raises(NeedsOperator, match="password is empty"):
+        next(write_zip(members(), UTC, password=""))
 
 
 def test_a_zip_counts_its_members_in_zip64_when_they_are_many(tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ from tests.steps.partner import PASSPHRASE, open_partner
 from tests.steps.streams import LARGE, Upstream, contents, processes_with
 
 TEXT = b"name,amount\nAda,100\n"
+NO_MDC = "--rfc2440 --cipher-algo 3DES"
 LOCKED = {"pgp": "locked.sec", "passphrase": PASSPHRASE}
 
 
@@ -101,6 +102,7 @@ def test_gpg_reads_what_filemover_writes(partner, homes, tmp_path, armor, suffix
         ("-e -r acme -s -u stranger", {}),
         ("-e -r acme -s -u bank", {"signed_by": ["ending.pub", "bank.pub"]}),
         ("-e -r acme -s -u stranger -u bank", {"signed_by": "bank.pub"}),
+        (f"-e -r acme -s -u bank {NO_MDC}", {"signed_by": "bank.pub"}),
         ("-s -u bank", {"signed_by": "bank.pub"}),
         ("--clearsign -u bank", {"signed_by": "bank.pub"}),
     ],
@@ -126,7 +128,11 @@ def test_keys_and_armor_as_windows_saves_them(partner, tmp_path):
         ("-b -u bank", {"signed_by": "bank.pub"}, BadContent, "not an OpenPGP message"),
         ("--store", {"signed_by": "bank.pub"}, BadContent, "not signed"),
         ("-e -r acme", {"signed_by": "bank.pub"}, BadContent, "not signed"),
-        ("-e -r acme --rfc2440 --cipher-algo 3DES", {}, BadContent, "damaged"),
+        (f"-e -r acme {NO_MDC}", {}, NeedsOperator, "no integrity packet"),
+        (f"-e -r acme {NO_MDC}", {"signed_by": "bank.pub"}, NeedsOperator, "no integrity packet"),
+        (f"-se -r acme -u bank {NO_MDC}", {}, NeedsOperator, "no integrity packet"),
+        (f"-se -r acme -u acme {NO_MDC}", {"signed_by": "bank.pub"}, NeedsOperator, "none in"),
+        ("-e -r acme --rfc2440 --cipher-algo AES", {}, NeedsOperator, "no integrity packet"),
         ("-s -u stranger", {"signed_by": "bank.pub"}, BadContent, "none in signed_by"),
         ("-s -u acme", {"signed_by": "bank.pub"}, BadContent, "none in signed_by"),
         ("-se -r acme -u stranger", {"signed_by": "bank.pub"}, NeedsOperator, "none in signed_by"),
@@ -169,6 +175,35 @@ def test_damage_is_bad_content(partner, how, damage):
     file = partner.gpg("-e", "-r", "acme", how, content=LARGE[:200_000])
     with pytest.raises(BadContent, match="damaged"):
         decrypt(partner, damage(file))
+
+
+def test_a_signature_excuses_neither_changed_content_nor_a_wrong_integrity_packet(partner):
+    signed = ("-se", "-r", "acme", "-u", "bank", "-z0")
+    legacy = partner.gpg(*signed, *NO_MDC.split(), content=LARGE[:5000])
+    modern = partner.gpg(*signed, content=TEXT)
+    for file, at in ((legacy, 3000), (modern, len(modern) - 1)):
+        changed = file[:at] + bytes([file[at] ^ 1]) + file[at + 1 :]
+        with pytest.raises(BadContent, match="damaged"):
+            decrypt(partner, changed, signed_by="bank.pub")
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [({}, "a.gpg"), ({"armor": "true", "suffix": ".pgp"}, "a.pgp"), ({"suffix": ""}, "a")],
+)
+def test_signing_alone(partner, homes, tmp_path, options, name):
+    file = run_step({"encrypt": {"sign_with": "bank.sec", **options}}, "a", TEXT, partner.folder)
+    assert partner.gpg("--status-file", tmp_path / "s", "-d", content=file[name]) == TEXT
+    status = (tmp_path / "s").read_text()
+    assert "GOODSIG" in status and "DECRYPTION" not in status
+    verify = {"decrypt": {"signed_by": "bank.pub"}}
+    assert run_step(verify, name, file[name], partner.folder) == {"a": TEXT}
+
+
+@pytest.mark.parametrize("suffix", ["pgp", "./../a", ".{now}"])
+def test_a_suffix_must_be_one(partner, suffix):
+    with pytest.raises(ValueError, match="is not a suffix"):
+        make_step({"encrypt": {"pgp": "acme.pub", "suffix": suffix}}, partner.folder)
 
 
 def test_altered_signed_text_is_bad_content(partner):

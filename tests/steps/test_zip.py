@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from filemover.errors import NeedsOperator
 from filemover.steps.deflate import BLOCK_SIZE
 from filemover.steps.zip import records
 from tests.steps.archivers import run, table
@@ -71,6 +72,13 @@ def test_the_member_has_the_source_time_in_the_rules_zone(mtime, shown):
     now = NOW.astimezone(ZoneInfo("America/Denver"))
     packed = run_step("zip", "a", b"", mtime=mtime, now=now)["a.zip"]
     assert zipfile.ZipFile(io.BytesIO(packed)).getinfo("a").date_time == shown
+
+
+def test_a_password_protects_even_a_file_that_is_a_zip_already():
+    (packed,) = run_step({"zip": {"password": "pässword"}}, "a.zip", b"x").values()
+    assert run_step({"unzip": {"password": "pässword"}}, "a.zip.zip", packed) == {"a.zip": b"x"}
+    with pytest.raises(NeedsOperator, match="protected by a password"):
+        run_step("unzip", "a.zip.zip", packed)
 
 
 def test_a_file_in_that_state_already_passes_through():

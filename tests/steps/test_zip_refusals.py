@@ -10,7 +10,7 @@ import pytest
 from filemover.errors import BadContent, NeedsOperator, TryLater
 from filemover.steps.zip import records
 from tests.steps.archivers import archive_of, packed_by, run, table
-from tests.steps.context import FolderContext, make_item, make_step, read
+from tests.steps.context import FolderContext, make_item, make_step, read, run_step
 
 FILES = {"a.csv": table(200), "b.csv": table(150)}
 
@@ -72,11 +72,15 @@ def test_the_cause_is_named():
     assert "'b.csv' in a.zip is damaged" in refusal(archive.replace(FILES["b.csv"], bytes(150)))
 
 
-@pytest.mark.parametrize(
-    "name", ["../a", "d/../../a", "..\\a", "d/..", "/etc/a", "\\\\host\\a", "C:\\a", "c:/a"]
-)
+@pytest.mark.parametrize("name", ["../a", "d/../../a", "..\\a", "d/..", "/../a", "C:\\a", "c:/a"])
 def test_a_member_that_leads_outside(name):
     assert "would lead outside" in refusal(archive_of({"fine": b"x", name: b"x"}))
+
+
+def test_a_leading_slash_is_dropped_and_may_make_a_name_repeat():
+    files = {"/etc/a": b"a", "\\\\host\\b": b"b"}
+    assert run_step("unzip", "d/a.zip", archive_of(files)) == {"d/etc/a": b"a", "d/host/b": b"b"}
+    assert "'etc/a' twice" in refusal(archive_of(files | {"etc/a": b"other"}))
 
 
 def test_a_name_with_a_nul_or_none_at_all():

@@ -7,15 +7,12 @@ from itertools import chain
 
 from filemover.errors import NeedsOperator
 from filemover.model import Chunks
+from filemover.steps import encodings
 from filemover.steps.base import PastLimit
 from filemover.system.streams import blocks
 
 LONGEST_ROW = 1_000_000
 _BLOCK_SIZE = 64 * 1024
-# UTF-32's little-endian mark starts like UTF-16's, so it comes first.
-_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-# These encodings would add a mark of their own to all that they encode.
-_WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
 class Text:
@@ -27,12 +24,7 @@ class Text:
         self._errors = "strict" if strict else "surrogateescape"
         content = blocks(chunks, _BLOCK_SIZE)
         first = next(content)
-        encoding = codecs.lookup(encoding).name
-        self.mark, self._encoding = b"", _WITHOUT_MARK.get(encoding, encoding)
-        for each in _MARKED:
-            if first.startswith(mark := "\ufeff".encode(each)):
-                self.mark, self._encoding = mark, each
-                break
+        self.mark, self._encoding = encodings.detect(first, encoding)
         # An empty block tells the decoder that nothing follows.
         self._blocks = chain([first[len(self.mark) :]], content, [b""])
 

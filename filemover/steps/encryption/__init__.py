@@ -26,32 +26,41 @@ def _not_empty(files: tuple[object, ...]) -> tuple[object, ...]:
 _Files = Annotated[OneOrMore[ReadableFile], AfterValidator(_not_empty)]
 
 
-def _require_one_kind(step: Step) -> None:
-    options = step.model_fields_set - {"match", "max_size"}
+def _require_one_kind(step: Step, signing: str) -> None:
+    """Raise unless the step has OpenPGP keys, if only under `signing`, or else a shared key."""
+    options = step.model_fields_set - {"match", "max_size", "suffix"}
     given = {option for option in options if getattr(step, option)}
-    if len(given & {"pgp", "key_file"}) != 1:
+    if given >= {"pgp", "key_file"} or not given & {"pgp", "key_file", signing}:
         raise ValueError("give either pgp, with OpenPGP keys, or key_file, with a shared key")
     if "key_file" in given and (others := sorted(given - {"key_file"})):
         raise ValueError(f"only pgp takes {' and '.join(others)}; key_file does not")
 
 
+def _checked_suffix(suffix: str) -> str:
+    if not re.fullmatch(r"(\.[\w-]+)*", suffix):
+        raise ValueError(f"'{suffix}' is not a suffix; write one like .pgp, or \"\" for none")
+    return suffix
+
+
 class Encrypt(Step):
-    """Encrypts the file, and adds `.gpg`, `.asc` or `.enc` to its name."""
+    """Encrypts the file, signs it, or both, and adds `.gpg`, `.asc` or `.enc` to its name."""
 
     pgp: _Files = ()
     """Files with the recipients' public keys. Each key in them can decrypt the file."""
     sign_with: ReadableFile | None = None
-    """A file with the secret key to sign with."""
+    """A file with the secret key to sign with. Without `pgp`, the file is signed but readable."""
     passphrase: SecretText | None = None
     """Unlocks `sign_with`."""
     armor: bool = False
     """Write text (`.asc`) instead of binary (`.gpg`)."""
     key_file: ReadableFile | None = None
     """Instead of `pgp`: a key made by `filemover keygen`."""
+    suffix: Annotated[str, AfterValidator(_checked_suffix)] | None = None
+    """What to add to the name in place of the usual suffix, such as `.pgp`."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require_one_kind(self)
+        _require_one_kind(self, "sign_with")
         if self.passphrase and not self.sign_with:
             raise ValueError("passphrase only unlocks a signing key; add sign_with or remove it")
         return self
@@ -63,7 +72,8 @@ class Encrypt(Step):
             name = names.split(item.path)[1]
             return pgp.encrypt(chunks, self._key_files(), context, name, armor=self.armor)
 
-        suffix = ".enc" if self.key_file else ".asc" if self.armor else ".gpg"
+        usual = ".enc" if self.key_file else ".asc" if self.armor else ".gpg"
+        suffix = usual if self.suffix is None else self.suffix
         return [item.filtered(item.path + suffix, encrypt)]
 
     def check(self) -> Iterable[Finding]:
@@ -90,7 +100,7 @@ class Decrypt(Step):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require_one_kind(self)
+        _require_one_kind(self, "signed_by")
         return self
 
     def apply(self, item: Item, context: Context) -> Iterable[Item]:

@@ -46,9 +46,11 @@ def encrypt(chunks: Chunks, files: KeyFiles, context: Context, name: str, *, arm
             if (finding := key.finding()) and finding.is_error:
                 raise NeedsOperator(finding.message)
         signers = keyring.fingerprints(Role.SIGNER)
+        recipients = keyring.fingerprints(Role.RECIPIENT)
         arguments = [
-            *("--batch", "--compress-algo=none", f"--set-filename={name}", "--encrypt"),
-            *(f"--recipient={each}" for each in keyring.fingerprints(Role.RECIPIENT)),
+            *("--batch", "--compress-algo=none", f"--set-filename={name}"),
+            *(f"--recipient={each}" for each in recipients),
+            *(["--encrypt"] if recipients else []),
             *(f"--local-user={each}" for each in signers),
             *(["--sign"] if signers else []),
             *(["--armor"] if armor else []),
@@ -56,7 +58,8 @@ def encrypt(chunks: Chunks, files: KeyFiles, context: Context, name: str, *, arm
         log = partial(context.log_output, "gpg")
         report = yield from keyring.home.stream(arguments, chunks, log)
         report.exit.require_success()
-        if not report.has("END_ENCRYPTION") or (signers and not report.has("SIG_CREATED")):
+        unencrypted = recipients and not report.has("END_ENCRYPTION")
+        if unencrypted or (signers and not report.has("SIG_CREATED")):
             raise NeedsOperator("gpg did not confirm its work", "its output is in the job log")
 
 
@@ -66,11 +69,13 @@ def decrypt(chunks: Chunks, files: KeyFiles, context: Context) -> Chunks:
         arguments = [
             # The progress filter shows that gpg got as far as reading the file.
             *("--batch", "--enable-progress-filter", "--output=-", "--decrypt"),
-            *([] if senders else ["--skip-verify"]),
+            # A signature proves the content even if there is no integrity packet.
+            "--ignore-mdc-error" if senders else "--skip-verify",
         ]
         log = partial(context.log_output, "gpg")
         report = yield from keyring.home.stream(arguments, chunks, log)
         _require_key(report, keyring)
+        _require_protection(report, is_verified=bool(senders))
         _require_whole(report)
         if senders:
             _require_signature(report, senders)
@@ -100,6 +105,20 @@ def _require_key(report: Report, keyring: Keyring) -> None:
         report.exit.require_success()
 
 
+def _is_legacy(report: Report) -> bool:
+    """Return True if the file is encrypted with neither an integrity packet nor AEAD."""
+    # The line has the MDC method, the cipher and, in later versions of GnuPG, the AEAD method.
+    return any({line[0], *line[2:3]} == {"0"} for line in report.all("DECRYPTION_INFO"))
+
+
+def _require_protection(report: Report, *, is_verified: bool) -> None:
+    if _is_legacy(report) and not (is_verified and report.has("NEWSIG", "VALIDSIG", "ERRSIG")):
+        raise NeedsOperator(
+            "the file has no integrity packet (MDC), so a change to it would not show",
+            "have the sender turn that on, or have it signed and set signed_by",
+        )
+
+
 def _require_whole(report: Report) -> None:
     if not report.has("PLAINTEXT", "ENC_TO"):
         raise BadContent(
@@ -109,7 +128,10 @@ def _require_whole(report: Report) -> None:
     excused = report.has("NO_PUBKEY") or any(line[0] == _HIDDEN for line in report.all("ENC_TO"))
     failed = report.exit.status and (report.has("ERROR") or not excused)
     unfinished = report.has("BEGIN_DECRYPTION") and not report.has("DECRYPTION_OKAY")
-    if len(report.all("PLAINTEXT")) != 1 or failed or unfinished or report.has(*_DAMAGE):
+    # With --ignore-mdc-error, only the lack of GOODMDC shows that an integrity packet is wrong.
+    altered = report.has("DECRYPTION_INFO") and not (report.has("GOODMDC") or _is_legacy(report))
+    is_one_file = len(report.all("PLAINTEXT")) == 1
+    if not is_one_file or failed or unfinished or altered or report.has(*_DAMAGE):
         raise BadContent(f"the file is damaged or cut short ({report.exit})", "have it sent again")
 
 

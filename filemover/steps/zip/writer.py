@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable
 from contextlib import closing
 from datetime import datetime, tzinfo
 
+from filemover.errors import NeedsOperator
 from filemover.model import CHUNK_SIZE, Chunks, Item
 from filemover.steps.deflate import Deflater
 from filemover.steps.zip import ciphers, records
@@ -30,6 +31,8 @@ def write_zip(
 
     One item is open at a time. Without a password, the same members give the same bytes.
     """
+    if password == "":
+        raise NeedsOperator("the zip's password is empty", "give it a value")
     key = names.to_bytes(password) if password else None
     with closing(_archive(members, zone, level, key)) as pieces:
         yield from filter(None, blocks(pieces, CHUNK_SIZE))
