@@ -108,6 +108,7 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
         warnings,
         tuple(includes),
         tuple(included),
+        written,
     )
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):
