@@ -100,6 +100,8 @@ def _lost_by_clearing(
     cleared: Folder, clearer: str, rulebook: Rulebook, layout: Layout
 ) -> Iterator[str]:
     protected = [("the rules file", local(rulebook.path))]
+    included = (*rulebook.included, *(each.folder for each in rulebook.includes))
+    protected += [("included rules files", local(path)) for path in included]
     protected.append(("the state folder", local(rulebook.state_dir)))
     if rulebook.settings.log_file:
         protected.append(("the log", local(rulebook.settings.log_file)))

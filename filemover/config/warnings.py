@@ -21,6 +21,7 @@ _CURLY_QUOTES = ("\N{LEFT DOUBLE QUOTATION MARK}", "\N{LEFT SINGLE QUOTATION MAR
 
 def warnings(rulebook: Rulebook) -> Iterator[str]:
     yield from (f"{problem} (no enabled rule needs it)" for problem in rulebook.tolerated)
+    yield from rulebook.warnings
     layout = Layout(rulebook)
     for name, rule in rulebook.rules.items():
         if rule.enabled:

@@ -12,7 +12,7 @@ from filemover.engine.sidecar_paths import SidecarPattern
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
-from filemover.text.patterns import Matcher, hidden_affixes
+from filemover.text.patterns import Matcher, hidden_affixes, hidden_folder_affix
 
 
 class Selection:
@@ -29,6 +29,8 @@ class Selection:
         """The whole paths of filemover's own folders and files within the source."""
         self.former_paths: list[str] = []
         """The whole paths of the folders that were filemover's own under earlier rules."""
+        self.includes: list[re.Pattern[str]] = []
+        """The real paths within the source that `include` names, though no file is there yet."""
         rest = rule.source.rest
         self._dated_folder = re.compile(rf"{rest.pattern(re.escape)}(?:/|\Z)") if rest else None
         self.sidecars = [SidecarPattern(each, rule.match) for each in rule.sidecars]
@@ -47,8 +49,8 @@ class Selection:
         if not self.rule.recursive or self.is_own(whole):
             return False
         patterns = self.rule.match.items if self.rule.match else ()
-        hidden = names.split(whole)[1].startswith(".")
-        if hidden and not any(pattern.spells_out(".") for pattern in patterns):
+        hidden = hidden_folder_affix(names.split(whole)[1])
+        if hidden and not any(pattern.spells_out(hidden) for pattern in patterns):
             return False
         if not (folder := self._relative_folder(whole)):
             return True
@@ -82,6 +84,8 @@ class Selection:
         if self.sidecars and any(it.matches(path) and not it.is_data(path) for it in self.sidecars):
             return False
         if (self.own_paths or self.former_paths) and self.is_own(whole):
+            return False
+        if self.includes and any(each.fullmatch(self._real(whole)) for each in self.includes):
             return False
         return bool(match) or not (self.neighbours and self._belongs_to_another(whole))
 
@@ -121,8 +125,11 @@ class Selection:
         seen = self._neighbours_paths(whole)
         return [(other, theirs) for other, theirs in seen if other.could_take(theirs)]
 
+    def _real(self, whole: str) -> str:
+        return names.join(self.root.path, names.below(self.rule.source.root, whole) or "")
+
     def _neighbours_paths(self, whole: str) -> Iterator[tuple["Selection", str]]:
-        real = names.join(self.root.path, names.below(self.rule.source.root, whole) or "")
+        real = self._real(whole)
         for other in self.neighbours:
             tail = self._places.below(other.root, Place(self.root.address, real))
             if tail is not None:
@@ -140,10 +147,12 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
     places = places or Places(rulebook)
     every = {name: Selection(name, rule, places) for name, rule in rulebook.rules.items()}
     internal = list(_internal_places(rulebook, places))
+    includes = [(Place("", os.path.realpath(it.folder)), it.regex()) for it in rulebook.includes]
     for selection in every.values():
         rule, root = selection.rule, selection.root
         others = (other for other in every.values() if other is not selection)
         selection.neighbours = [other for other in others if places.may_overlap(root, other.root)]
+        selection.includes = [regex for at, regex in includes if places.may_overlap(root, at)]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
         for place in (*internal, *(places.of(each) for each in outputs)):
             if place.address == root.address and (tail := names.below(root.path, place.path)):
@@ -153,7 +162,7 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
 
 def _internal_places(rulebook: Rulebook, places: Places) -> Iterator[Place]:
     settings = rulebook.settings
-    for path in (rulebook.path, rulebook.state_dir, settings.log_file, rulebook.secrets_file):
+    for path in (*rulebook.files, rulebook.state_dir, settings.log_file, rulebook.secrets_file):
         if path:
             yield Place("", os.path.realpath(path))
     for rule in rulebook.rules.values():
