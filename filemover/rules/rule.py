@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
-from filemover.options import Duration, FilePatterns, OneOrMore, Options, as_switch, from_text
+from filemover.options import (
+    Duration,
+    FilePatterns,
+    OneOrMore,
+    Options,
+    WindowText,
+    as_switch,
+    from_text,
+)
+from filemover.rules.calendars import CalendarName
 from filemover.rules.destination import Archive, Destination, SidecarName
 from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
@@ -14,6 +23,7 @@ from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval, Schedule
 from filemover.rules.steps import Steps
 from filemover.steps.command import Command
+from filemover.text.calendars import OnHoliday
 from filemover.text.templates import Field as TemplateField
 from filemover.text.templates import Template
 from filemover.text.units import parse_duration
@@ -63,7 +73,13 @@ class Rule(Options):
     since: Annotated[datetime | float, from_text(lambda text, _: parse_moment(text))] | None = None
     """Leave files modified before this date, or this long before the rule's first run."""
     schedule: Schedule = Interval(30.0)
-    """A duration, five cron fields, or `manual`."""
+    """A duration, five cron fields or a list of such lines, or `manual`."""
+    calendar: CalendarName = None
+    """A name under `calendars`, a code such as `XFED`, or `none`. It gives the business days."""
+    on_holiday: OnHoliday = "skip"
+    """What becomes of a cron slot or `expect.by` on a day that is closed."""
+    window: WindowText = None
+    """When work may start, such as `"Mon-Fri 06:00-17:00"`, or a list, or `always`."""
     host: str = Field(default="", pattern=r"^[\w.-]*$")
     """With `settings.database`: the only host that runs it, as `status` names it."""
     on_demand: bool = True
