@@ -111,6 +111,8 @@ class Transfer:
     """What the transfer, or the removal of its source, was last left waiting for."""
     taken_at: float | None
     """The time that `{now}` stands for in this transfer's names."""
+    resend_to: str
+    """The one place that a resend goes to. Empty for all of the rule's destinations."""
     accepted: bool
     """True if an operator has delivered it by hand, so only archiving and removal are left."""
 
@@ -120,6 +122,8 @@ class Transfer:
     error_step: str
     error_cause: str
     error_remedy: str
+    error_kind: str
+    """Equal for all files that have last failed for the same cause."""
 
     # How the transfer ended. A later error never changes this.
     outcome: Outcome | None
@@ -300,11 +304,19 @@ class Transfer:
         self.wait_reason = reason
 
     def fail(
-        self, step: str, cause: str, remedy: str, failures: int, due: float | None, in_doubt: bool
+        self,
+        step: str,
+        cause: str,
+        remedy: str,
+        failures: int,
+        due: float | None,
+        in_doubt: bool,
+        kind: str = "",
     ) -> None:
         self._enter("in_doubt" if in_doubt else "failed", due, waits=self.waits)
         self.error_step, self.error_cause, self.error_remedy = step, cause, remedy
         self.failures, self.has_failed = failures, True
+        self.error_kind = kind or cause
 
     def finish(self, now: float, removal_wait: RemovalWait = "", wait_reason: str = "") -> None:
         """End the work. If the source's removal waits, `look_again` takes the transfer up later."""

@@ -1,8 +1,6 @@
 """`report`: a CSV file with every file of a run."""
 
-import csv
 import os
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
@@ -12,13 +10,10 @@ from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import os_errors
 from filemover.rules.location import Location, format_location
-from filemover.text.names import printable
+from filemover.text.spreadsheet import csv_lines
 from filemover.text.templates import Values
 
 _COLUMNS = ("id", "file", "size", "md5", "outcome", "destinations", "cause")
-# A spreadsheet that splits at semicolons starts a cell after each, even within our quotes.
-# Commas are safe within quotes, and tabs are spelled as escapes.
-_BEFORE_FORMULA = re.compile(r"""(?:\A|(?<=[;|]))(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])""")
 
 
 def write_report(context: RuleContext, location: Location, started: float) -> None:
@@ -28,10 +23,7 @@ def write_report(context: RuleContext, location: Location, started: float) -> No
     with os_errors(f"write the report {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
-            plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            for row in chain([_COLUMNS], _rows(context, started)):
-                # Some spreadsheets split at commas and semicolons alike.
-                (quoting if any(";" in str(cell) for cell in row) else plain).writerow(row)
+            file.writelines(csv_lines(chain([_COLUMNS], _rows(context, started))))
         os.replace(draft, path)
     context.log.info("reported", path=str(path))
 
@@ -46,12 +38,5 @@ def _rows(context: RuleContext, started: float) -> Iterator[tuple[object, ...]]:
             if each.delivered_at
         )
         outcome = transfer.outcome if transfer.state == "done" else transfer.state
-        yield (
-            *(transfer.id, _text(transfer.path), transfer.size, transfer.md5, outcome),
-            *(_text(destinations), _text(transfer.cause)),
-        )
-
-
-def _text(cell: str) -> str:
-    """Return the cell with an apostrophe wherever a spreadsheet could find a formula's start."""
-    return _BEFORE_FORMULA.sub("'", printable(cell))
+        facts = transfer.id, transfer.path, transfer.size, transfer.md5
+        yield *facts, outcome, destinations, transfer.cause

@@ -19,10 +19,11 @@ _COLUMNS = ", ".join(f"transfers.{name}" for name in _NAMES)
 _PAGE = 500
 _AWAITING_REMOVAL = f"rule = ? AND removal_wait <> '' AND {LATEST} AND state = 'done'"
 _HAS_BEEN_QUIET = f"{_AWAITING_REMOVAL} AND removal_wait = 'quiet' AND quiet_at <= ?"
+_FIXED = ("id", "rule", "resend_of", "resend_to", "found_at")
 _CHANGES = Changes(
     "transfers",
     key=["id"],
-    mutable=[each for each in _NAMES if each not in ("id", "rule", "resend_of", "found_at")],
+    mutable=[each for each in _NAMES if each not in _FIXED],
     encoders=dict.fromkeys(("key", "source", "path"), to_bytes)
     | dict.fromkeys(("accepted", "has_failed", "served_once"), int)
     | dict.fromkeys(("error_cause", "error_remedy", "reason", "wait_reason"), printable),
@@ -196,15 +197,17 @@ class Transfers(Table):
             columns["previous_marker"] = previous_markers
         insert(self._database, "transfers", columns, "DO NOTHING")
 
-    def add_resend(self, original: Transfer, connection: str, copy: Entry, now: float) -> int:
+    def add_resend(
+        self, original: Transfer, connection: str, copy: Entry, now: float, to: str = ""
+    ) -> int:
         """Add a transfer that delivers `copy` as if it were the original's source."""
         key, source = to_bytes(copy.key), to_bytes(copy.path)
         (row,) = self._database.rows(
             "INSERT INTO transfers (rule, connection, key, source, path, size, mtime, mode, md5,"
-            " stamp, seen, found_at, due, taken_at, origin, resend_of)"
+            " stamp, seen, found_at, due, taken_at, origin, resend_of, resend_to)"
             " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, 'resend',"
-            " id FROM transfers WHERE id = ? RETURNING id",
-            [connection, key, source, copy.stamp, copy.stamp, now, now, original.id],
+            " id, ? FROM transfers WHERE id = ? RETURNING id",
+            [connection, key, source, copy.stamp, copy.stamp, now, now, to, original.id],
         )
         return int(row[0])
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from filemover.core.records import Sighting
 from filemover.core.transfer import Readiness, Transfer
 from filemover.engine.connection_pool import LOGIN_PAUSE
+from filemover.engine.error_kinds import error_kind
 from filemover.engine.listing import quiet_at
 from filemover.engine.pacing import backoff
 from filemover.engine.pipeline import log_events
@@ -18,6 +19,7 @@ from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.pipeline.remove.removal import Removed
 from filemover.engine.pipeline.results import Ended, Kept, Result
 from filemover.engine.rule_context import RuleContext
+from filemover.engine.tally import add_to_totals
 from filemover.errors import (
     BadContent,
     InDoubt,
@@ -150,7 +152,8 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     has_doubt = any(each.state == "in_doubt" for each in attempt.deliveries.values())
     due = None if delay is None else now + delay
     in_doubt = has_doubt or isinstance(error, InDoubt)
-    transfer.fail(step, cause, mask(error.remedy), count, due, in_doubt)
+    kind = error_kind(error, cause, transfer.path)
+    transfer.fail(step, cause, mask(error.remedy), count, due, in_doubt, kind)
     attempt.context.stats.failed_attempts += 1
     return is_new
 
@@ -177,6 +180,7 @@ def save(context: RuleContext, endings: list[Ending], removed: Removed, now: flo
     transfers.change(removed.others, Transfer.note_removed_by_another)
     transfers.change(removed.others_without_markers, Transfer.forget_marker)
     transfers.forget_shared_markers(context.id, removed.shared_markers)
+    add_to_totals(context, [it.attempt.transfer for it in endings if it.is_new], now)
     for attempt, result, kind, _ in endings:
         if kind == "failed":
             failed = attempt.transfer

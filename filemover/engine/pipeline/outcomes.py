@@ -20,8 +20,10 @@ def is_cut_off(attempt: Attempt) -> bool:
 def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
     """Return why the source must stay although nothing failed, and log each unrouted output."""
     context, transfer = attempt.context, attempt.transfer
+    if transfer.resend_to and not attempt.deliveries:
+        return "that destination takes none of its outputs"
     has_unrouted = False
-    for item in outputs if context.may_leave_outputs else ():
+    for item in outputs if context.may_leave_outputs and not transfer.resend_to else ():
         if not any(target.takes(item, attempt) for target in context.destinations):
             context.log.warning("unrouted", **attempt.about, output=item.path)
             has_unrouted = True

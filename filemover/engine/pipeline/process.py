@@ -17,7 +17,7 @@ from functools import partial
 from filemover.core.delivery import Delivery
 from filemover.core.records import Claim, CommandKey
 from filemover.core.transfer import Transfer
-from filemover.engine import mounts, pacing
+from filemover.engine import mounts, pacing, redirection
 from filemover.engine.pipeline import commands, finalize, log_events, outcomes
 from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
 from filemover.engine.pipeline.batch import Batch
@@ -147,10 +147,16 @@ class _Pipeline:
 
         first = [target for target in context.destinations if not target.options.publish_last]
         last = [target for target in context.destinations if target.options.publish_last]
-        self._write_to_all(first, list(ready), outputs_of)
+        self._write_to_all(first, [it for it in ready if not it.transfer.resend_to], outputs_of)
         if last:
-            complete = [it for it in active() if not outcomes.is_left(it)]
+            complete = [
+                it for it in active() if not (it.transfer.resend_to or outcomes.is_left(it))
+            ]
             self._write_to_all(last, complete, outputs_of)
+        for attempt in (it for it in ready if it.transfer.resend_to):
+            with attempt.doing("deliver"):
+                for target in redirection.targets_of(context, attempt.transfer.resend_to):
+                    self._write_to(target, [] if attempt.failures else [attempt], outputs_of)
         for attempt in active():
             transfer, outputs = attempt.transfer, ready[attempt].outputs
             with attempt.doing("after"):

@@ -30,7 +30,7 @@ def check_source(attempt: Attempt) -> Ended | None:
         transfer.set_time(context.engine.fixed_now.timestamp())
     if context.rule.sidecars and not transfer.resend_of:
         _gather_sidecars(attempt)
-    if not transfer.accepted:
+    if not (transfer.accepted or transfer.resend_to):
         _check_sole_destination_is_up(attempt)
     return None
 
