@@ -149,7 +149,9 @@ def _remove_if_unchanged(context: RuleContext, store: Store, delivery: Delivery)
         return False
     context.journal.fence()
     # Unlike `delete`, this spares a file that takes the name after the check.
-    store.remove_source(entry, delivery.token)
+    # Its MD5 shows that it is still the same file, where a rename gives it a new time.
+    has_renames = context.pool(delivery.connection).traits.file_system
+    store.remove_source(entry._replace(md5=delivery.md5) if has_renames else entry, delivery.token)
     return True
 
 
@@ -165,6 +167,6 @@ def _finish_cut_removal(store: Store, delivery: Delivery) -> bool:
 
 
 def _is_unchanged(store: Store, entry: Entry, delivery: Delivery) -> bool:
-    if entry.size != delivery.size:
+    if entry.size not in (None, delivery.size):
         return False
     return entry.stamp == delivery.stamp or md5_at(store, entry) == delivery.md5

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 
-from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.backends.renaming import is_temporary
 from filemover.engine.places import Place, Places
 from filemover.engine.sidecar_paths import SidecarPattern
 from filemover.rules.rule import Rule
@@ -74,7 +74,7 @@ class Selection:
 
     def takes(self, whole: str, path: str, match: Matcher | None, now: datetime | None) -> bool:
         """Return True if the rule takes the file. A dated `exclude` applies only with `now`."""
-        if TEMPORARY_PREFIX in path or ("/" in path and not self.rule.recursive):
+        if is_temporary(path) or ("/" in path and not self.rule.recursive):
             return False
         affixes = hidden_affixes(path)
         if not (match.search(path, affixes) if match else not affixes):
