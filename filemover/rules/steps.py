@@ -19,9 +19,8 @@ def _step(value: object, info: ValidationInfo) -> Step:
     kind = plugins.load("steps", name, Step)  # type: ignore[type-abstract]
     if options is not None and not isinstance(options, dict):
         if not kind.shorthand:
-            raise ValueError(
-                f"'{name}' takes a map of options; use: {', '.join(kind.model_fields)}"
-            )
+            keys = (field.alias or key for key, field in kind.model_fields.items())
+            raise ValueError(f"'{name}' takes a map of options; use: {', '.join(keys)}")
         options = {kind.shorthand: options}
     try:
         return kind.model_validate(options or {}, context=info.context)

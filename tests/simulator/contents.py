@@ -1,8 +1,10 @@
 """Makes numbered contents, and recognises them again whatever steps they have been through."""
 
+import codecs
 import gzip
 import io
 import re
+import tarfile
 import zipfile
 import zlib
 from functools import lru_cache
@@ -10,17 +12,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filemover.errors import MoverError
+from filemover.steps.compress import zstd
 from filemover.steps.encryption import key_file
 
 KEY_FILE = Path(__file__).parent.parent / "steps" / "samples" / "sample.key"
 PIPED = b"piped:"
 _TEXT = re.compile(rb"v(\d{3}),(?:x+,\w+\nend\1,x,\w+\n(?P<whole>\Z))?")
 _DAMAGED = re.compile(rb"(?:\x1f\x8b|PK)damaged(\d{3})\Z")
-_EMPTY_FILE = re.compile(r"_empty(\d+)[_\d]*\.csv(\.gz|\.zip|\.enc)*\Z")
+_EMPTY_FILE = re.compile(r"_empty(\d+)[_\d]*\.csv(\.gz|\.zst|\.zip|\.enc)*\Z")
 
 
 class Part(NamedTuple):
-    """One numbered content in a file. Only a zip holds several."""
+    """One numbered content in a file. Only an archive holds several."""
 
     number: int
     is_whole: bool = True
@@ -40,6 +43,16 @@ def zipped(members):
     with zipfile.ZipFile(packed, "w") as archive:
         for name, data in members.items():
             archive.writestr(zipfile.ZipInfo(name), data)
+    return packed.getvalue()
+
+
+def tarred(members):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, data in members.items():
+            header = tarfile.TarInfo(name)
+            header.size = len(data)
+            archive.addfile(header, io.BytesIO(data))
     return packed.getvalue()
 
 
@@ -67,7 +80,7 @@ def _unwrapped(data):
         return (Part(int(found[1])),)
     try:
         inner = [_unwrapped(each) for each in _opened(data)]
-    except (zlib.error, zipfile.BadZipFile, MoverError):
+    except (zlib.error, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile, MoverError):
         return ()
     return None if inner == [None] else tuple(part for each in inner for part in each or ())
 
@@ -75,6 +88,13 @@ def _unwrapped(data):
 def _opened(data):
     if data.startswith(PIPED):
         return [data]
+    if data.startswith((codecs.BOM_UTF8 + b"v", codecs.BOM_UTF8 + PIPED)):
+        return [data.removeprefix(codecs.BOM_UTF8)]
+    if data.startswith(b"ustar", 257):
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+            return [archive.extractfile(each).read() for each in archive]
+    if data.startswith(b"\x28\xb5\x2f\xfd"):
+        return [zstd.decompress(data)]
     # An encrypted file is random, so it may begin like any other.
     if data.startswith(b"\x1f\x8b\x08\x00"):
         return [zlib.decompress(data, 31)]

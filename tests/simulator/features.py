@@ -34,6 +34,7 @@ THEMES = {
 _WITHOUT_A_THEME = """
     two_workers toggle empty_file since settle retries report expect group on_demand vars match
     exclude destination_match verify if_in_doubt mode publish_last dated_folder archive_name
+    compress decompress untar text
     gzip zip pipe edit_columns lowercase timestamp rename flatten
     overwriting_rename redating_rename hidden_dot_files session_limit
 """

@@ -50,17 +50,24 @@ class Producer:
         return f"{folder}/{random.choice(('pay', 'inv'))}_{self._last_number + 1}{suffix}"
 
     def _content(self, path, random):
-        if path.endswith(".zip"):
-            stem = path.rpartition("/")[2].removesuffix(".zip")
+        if path.endswith((".zip", ".tgz")):
+            stem = path.rpartition("/")[2].rpartition(".")[0]
             names = (f"{stem}a.csv", random.choice((f"{stem}b.csv", f"{stem}a.csv.ok")))
-            return contents.zipped({name: contents.text(self._number()) for name in names})
+            members = {name: contents.text(self._number()) for name in names}
+            if path.endswith(".tgz"):
+                return contents.gzipped(contents.tarred(members))
+            return contents.zipped(members)
         text = contents.text(self._number())
+        if path.endswith(".zst"):
+            return contents.zstd.compress(text)
         return contents.gzipped(text) if path.endswith(".gz") else text
 
     def new_file(self, random):
         suffixes = [".csv", ".pdf"]
         suffixes += [".csv.gz"] * ("gunzip" in self._features)
         suffixes += [".zip", ".zip"] * ("unzip" in self._features)
+        suffixes += [".csv.zst"] * ("decompress" in self._features)
+        suffixes += [".tgz", ".tgz"] * ("untar" in self._features)
         path = self._new_path(random, random.choice(suffixes))
         return self._write(path, self._content(path, random), random)
 

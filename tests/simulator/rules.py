@@ -39,13 +39,17 @@ _RULE_CHOICES = {
 _STEPS = {
     "gunzip": "gunzip",
     "unzip": "unzip",
+    "untar": "untar",
+    "decompress": "decompress",
     "edit_columns": {"edit_columns": {"set": {"3": "b"}, "match": "*.csv"}},
+    "text": {"text": {"bom": "true", "newline": "lf", "match": "*.csv"}},
     "pipe": {"pipe": {"run": "filter", "match": ["*.csv", "*.pdf"]}},
     "lowercase": "lowercase",
     "flatten": "flatten",
     "rename": {"rename": "{var.prefix}{name}"},
     "timestamp": "timestamp",
     "gzip": "gzip",
+    "compress": {"compress": "zstd"},
     "zip": "zip",
     "encrypt": {"encrypt": {"key_file": str(KEY_FILE)}},
 }
