@@ -118,7 +118,7 @@ def _refuse_unclear(text: str, first: str, last: str, start: int, end: int) -> N
     if start == end:
         raise ValueError(f"'{text}' ends as it starts; for a whole day, write 00:00-24:00")
     # `9-5` and `1-5pm` are meant for the day, but would be open at night.
-    is_morning_to_morning = 0 < end < start <= 12 * 60 and not last.startswith("0")
+    is_morning_to_morning = end < start < 13 * 60 and end < 10 * 60 and not last.startswith("0")
     is_half_marked = last.endswith("m") and not first.endswith("m")
     if is_half_marked or (is_morning_to_morning and not last.endswith("m")):
         raise ValueError(f"'{text}' can be read in two ways; use 24 hours, as in 09:00-17:00")
