@@ -8,14 +8,18 @@ import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC
 from pathlib import Path
 
 from benchmarks.bench import MIB, write_csv
 from filemover.steps.base import apply_steps
 from filemover.steps.encryption.key_file import generate_key
-from filemover.system.streams import drain
-from tests.steps.archivers import archive_of, packed_by
-from tests.steps.context import FolderContext, make_item, make_step, run_step
+from filemover.steps.gzip import GZIP
+from filemover.steps.tar.writer import write_tar
+from filemover.steps.zip.writer import write_zip
+from filemover.system.streams import drain, write_file
+from tests.steps.archivers import packed_by
+from tests.steps.context import MTIME, FolderContext, make_item, make_step, run_step
 from tests.steps.partner import PASSPHRASE, open_partner
 
 MEMBERS = 100_000
@@ -48,10 +52,35 @@ def peak_mib():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def growth_mib_of_unzip(archive):
+def growth_mib(step, archive):
     content, before = archive.read_bytes(), peak_mib()
-    seconds("unzip", ".", "a.zip", content)
+    seconds(step, ".", archive.name, content)
     return peak_mib() - before
+
+
+def measure_many_members(folder):
+    def members():
+        return ((make_item(f"scans/{number:07}.pdf", b"x"), MTIME) for number in range(MEMBERS))
+
+    # The tar is compressed, since this process holds its input in memory.
+    for step, name, chunks in (
+        ("unzip", "many.zip", write_zip(members(), UTC)),
+        ("untar", "many.tgz", GZIP.compress(write_tar(members(), None), 1)),
+    ):
+        write_file(folder / name, chunks)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            growth = fresh.submit(growth_mib, step, folder / name).result()
+        print(f"{step}, {MEMBERS} files: {growth:.0f} MiB more memory")
+
+
+def measure_conversions(folder, table):
+    for format, mib in (("zstd", 256), ("xz", 8), ("bz2", 16)):
+        there_and_back(format, {"compress": format}, "decompress", folder, table[: mib * MIB])
+    archive = b"".join(write_tar([(make_item("a.csv", table), MTIME)], None))
+    rate("untar", "untar", folder, "a.tar", archive)
+    wide = {"text": {"to": "utf-16", "newline": "crlf"}}
+    narrow = {"text": {"from": "utf-16", "newline": "lf"}}
+    there_and_back("text", wide, narrow, folder, table[: 64 * MIB])
 
 
 def measure_archives(folder, table):
@@ -61,11 +90,7 @@ def measure_archives(folder, table):
         command = f"7z -mx1 -psecret -mem={cipher}"
         archive = packed_by(command, {"a.csv": table[: mib * MIB]}, folder / cipher)
         rate(f"unzip, {cipher}", {"unzip": {"password": "secret"}}, folder, "a.zip", archive)
-    crowded = folder / "crowded.zip"
-    crowded.write_bytes(archive_of({f"scans/{number:07}.pdf": b"x" for number in range(MEMBERS)}))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        growth = fresh.submit(growth_mib_of_unzip, crowded).result()
-    print(f"unzip, {MEMBERS} files: {growth:.0f} MiB more memory")
+    rate("zip, AES256", {"zip": {"password": "secret"}}, folder, "a.csv", table[: 32 * MIB])
 
 
 def measure_encryption(folder, table):
@@ -88,6 +113,8 @@ def main():
         write_csv(folder / "a.csv", 256)
         table = (folder / "a.csv").read_bytes()
         measure_archives(folder, table)
+        measure_many_members(folder)
+        measure_conversions(folder, table)
         rows = table[: table.index(b"\n", 16 * MIB) + 1]
         rate("edit_columns", {"edit_columns": {"set": {"2": "x{value}"}}}, folder, "a.csv", rows)
         measure_encryption(folder, table)
