@@ -6,6 +6,7 @@ from itertools import pairwise, product
 
 from filemover.config.folders import Folder, Layout, Target, local
 from filemover.config.problems import Keys
+from filemover.config.windows import never_open
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
@@ -21,6 +22,7 @@ def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
     for name, check in product(rulebook.rules, checks):
         yield from ((name, keys, message) for keys, message in check(name, rulebook, layout))
     yield from _cycles(rulebook, layout)
+    yield from never_open(rulebook)
 
 
 def missing_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:

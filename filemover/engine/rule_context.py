@@ -13,11 +13,13 @@ from filemover.engine import pacing, targets
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.output_names import may_replace_each_other
+from filemover.engine.restrictions import Restrictions
 from filemover.engine.state import EngineState
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.journal.claims import Queue
 from filemover.journal.folders import FolderRecord
+from filemover.rules.timing import Timing
 from filemover.system import joblog
 
 
@@ -52,6 +54,7 @@ class RuleContext:
         self.zone = engine.rulebook.settings.timezone
         self.log = joblog.Log(name)
         self.loaded_at = time.time()
+        self.restrictions = Restrictions(Timing(rule, engine.rulebook), name, self.id, self.journal)
 
         self.source = engine.pools[rule.source.connection]
         records = engine.registration.destinations[name]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from filemover.engine import pacing, waiting
 from filemover.engine.coordinator import Coordinator, SingleHost
 from filemover.engine.report import write_report
+from filemover.engine.restrictions import require_calendar
 from filemover.engine.retention import prune
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.run import Run
@@ -148,6 +149,7 @@ class RuleScheduler:
         coordinator, pause = self.coordinator, None
         was_idle = not coordinator.has_work()
         self._repair()
+        self.context.restrictions.end_expired_pauses()
         leads = coordinator.lead(self._scan)
         self._look_at_hints()
         if leads:
@@ -199,6 +201,8 @@ class RuleScheduler:
 
     def _scan(self) -> None:
         coordinator, retries = self.coordinator, self.context.rule.retries
+        if self._postpones_scan():
+            return
         self.run.begin(time.time())
         self.before_scan()
         recover_claims(self.context)
@@ -213,9 +217,18 @@ class RuleScheduler:
             raise
         if failures and (failures <= retries or not self._once) and coordinator.scan_at is None:
             coordinator.scan_at = time.time() + pacing.backoff(failures)
+        elif not self.run.scanned:
+            self._postpones_scan()  # The window may have shut just before the login.
+
+    def _postpones_scan(self) -> bool:
+        """Return True, and plan another try, if the source's server must be left alone."""
+        if delay := self.context.restrictions.delay_of_scan():
+            self.coordinator.scan_at = None if self._once else time.time() + delay
+        return bool(delay)
 
     def _scan_to_end(self) -> None:
         self._scanner.scan(again_up_to=self._again_up_to)
+        require_calendar(self.context.restrictions.timing, time.time())
         self.run.note_scanned()
 
     def _look_at_hints(self) -> None:
@@ -239,8 +252,10 @@ class RuleScheduler:
         context, started = self.context, time.time()
         if self._once or started < self._revisit_at:
             return
-        earlier, self._arrived_sidecars = self._arrived_sidecars, waiting.arrived_sidecars(context)
-        waiting.revisit(context, wakes=not self._arrived_sidecars <= earlier)
+        if not context.restrictions.on_source(started):
+            earlier = self._arrived_sidecars
+            self._arrived_sidecars = waiting.arrived_sidecars(context)
+            waiting.revisit(context, wakes=not self._arrived_sidecars <= earlier)
         pause = _REVISIT_SECONDS if context.source.is_local else _REMOTE_REVISIT_SECONDS
         # However many files wait, revisiting them takes only a small part of the time.
         self._revisit_at = time.time() + max(pause, 20 * (time.time() - started))
@@ -251,8 +266,17 @@ class RuleScheduler:
             return False
         if self._once and self.coordinator.scan_at is not None:
             return True
+        if self._once and self.context.restrictions.delay_of_work():
+            self._leave_run()
+            return False
         self._log_wait()
         return self._has_work_ahead()
+
+    def _leave_run(self) -> None:
+        """Leave an unfinished run to a later `once`, so that `clear` and `expect` see all of it."""
+        if self._has_work_ahead() or not self.run.has_new_files:
+            self._write_report()
+            self.run.forget()
 
     def _has_work_ahead(self) -> bool:
         due_by = time.time() + pacing.LONGEST_WAIT_IN_A_RUN
@@ -274,15 +298,19 @@ class RuleScheduler:
                 context.log.info("waiting", id=transfer.id, file=transfer.path, cause=cause)
 
     def _end_run(self, after_run: Callable[[Run], None]) -> None:
-        context, run, report = self.context, self.run, self.context.rule.report
+        context, run = self.context, self.run
         if not run.started:
             return
         if self._once and context.rule.order:
             waiting.note_settled(context)
         for target in context.targets.values():
-            if target.options.prunes:
+            if target.options.prunes and not context.restrictions.on_work(time.time()):
                 self.troubles.attempt(f"prune {target.id}", partial(prune, context, target))
-        if report and run.has_new_files:
-            self.troubles.attempt("report", partial(write_report, context, report, run.started))
+        self._write_report()
         run.end(after_run)
         self._has_logged_wait = False
+
+    def _write_report(self) -> None:
+        context, run, report = self.context, self.run, self.context.rule.report
+        if report and run.has_new_files:
+            self.troubles.attempt("report", partial(write_report, context, report, run.started))

@@ -21,7 +21,7 @@ def revisit(context: RuleContext, *, wakes: bool = True) -> None:
     """Recheck the waiting transfers. This lists nothing, so it can also run between scans."""
     if wakes:
         wake_held(context)
-    if context.rule.order:
+    if context.rule.order or context.restrictions.on_work(time.time()):
         note_settled(context)
     transfers, now = context.journal.transfers, time.time()
     if transfers.any_quiet(context.id, now):

@@ -7,20 +7,25 @@ the pipeline through this module.
 import os
 import shutil
 import time
-from functools import partial
 
 from filemover.core.records import Claim
 from filemover.engine import pacing
 from filemover.engine.pipeline import download, only_copy
 from filemover.engine.pipeline.process import process_batch
 from filemover.engine.rule_context import RuleContext
-from filemover.journal.claims import Queue
+from filemover.journal.claims import Candidate, Queue
 from filemover.journal.journal import Journal
 
 
 def claim_due(context: RuleContext, queue: Queue, *, batches: int, files: int) -> list[Claim]:
     """Claim up to `batches` batches of up to `files` due transfers each, for `process_claim`."""
-    divide = partial(pacing.divide, batches=batches, most_files=files)
+
+    def divide(due: list[Candidate]) -> list[list[int]]:
+        # This runs in the claim's transaction, so nothing starts once `pause` has returned.
+        if due and context.restrictions.delay_of_work():
+            return []
+        return pacing.divide(due, batches, files)
+
     return context.journal.claims.take(queue, time.time(), batches * files, divide)
 
 
