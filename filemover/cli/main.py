@@ -24,6 +24,9 @@ _COMMANDS = {
     "retry": "actions:retry",
     "skip": "actions:skip",
     "resend": "actions:resend",
+    "user": "accounts:user",
+    "token": "accounts:token",
+    "console": "accounts:console",
     "carry-journal": "setup:carry_journal",
     "keygen": "setup:keygen",
     "schema": "setup:schema",
@@ -42,8 +45,11 @@ def application(wanted: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        function = resolve_name(f"filemover.cli.{_COMMANDS[name]}")
-        app.command(name, cls=usage_errors.Command)(function)
+        command = resolve_name(f"filemover.cli.{_COMMANDS[name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, cls=usage_errors.Command)(command)
     return app
 
 

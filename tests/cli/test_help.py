@@ -6,11 +6,17 @@ import typer
 
 from filemover.cli.main import application
 
-COMMANDS = typer.main.get_command(application()).commands
+TOP_LEVEL = typer.main.get_command(application()).commands
+COMMANDS = {
+    f"{name} {word}".strip(): command
+    for name, each in TOP_LEVEL.items()
+    for word, command in getattr(each, "commands", {"": each}).items()
+}
 
 
 def test_every_command_of_the_interface_is_there():
-    assert set(COMMANDS) == {
+    assert set(TOP_LEVEL) == {
+        *("user", "token", "console"),
         *("run", "once", "check", "status", "history", "retry", "skip", "resend"),
         *("audit", "import", "keygen", "schema", "carry-journal"),
     }
@@ -20,7 +26,7 @@ def test_every_command_of_the_interface_is_there():
 def test_help_has_an_example_that_parses(name, capsys):
     command = COMMANDS[name]
     with pytest.raises(SystemExit):
-        application(name)([name, "--help"])
+        application(name.split()[0])([*name.split(), "--help"])
     assert f"Example: filemover {name}" in capsys.readouterr().out
     example = command.help.split(f"Example: filemover {name}")[1].splitlines()[0]
     command.make_context(name, shlex.split(example.split(" > ")[0]))
