@@ -39,7 +39,9 @@ class Include(NamedTuple):
             return
         for match in glob.iglob(self.pattern, root_dir=self.folder, recursive=True):
             path = self.folder / match
-            if not (hidden_affixes(match) or _BACKUP.search(match) or os.path.isdir(path)):
+            # A broken link counts as a file, so that its rules do not go without a word.
+            is_file = os.path.isfile(path) or not os.path.exists(path)
+            if is_file and not (hidden_affixes(match) or _BACKUP.search(match)):
                 yield path
 
     def regex(self) -> re.Pattern[str]:

@@ -1,5 +1,7 @@
 """Rules that are spread over several files."""
 
+import os
+
 import pytest
 
 from filemover.config.loader import load
@@ -40,6 +42,7 @@ def test_files_share_connections_and_defaults_and_may_have_their_own(project, re
 def test_backups_and_hidden_files_are_not_included(project, read):
     for name in ("acme.yaml~", "#acme.yaml#", ".acme.yaml.swp", "acme.yaml.bak", "a.dpkg-old"):
         project.put(f"partners/{name}", rule("acme"))
+    os.mkfifo(project.folder / "partners/pipe")
     project.put("partners/@eaDir/acme.yaml", rule("acme"))
     assert read('include: "partners/**"').included == (project.folder / "partners/acme.yaml",)
 
@@ -65,6 +68,12 @@ def test_an_error_names_its_file_and_line(project, refused, content, said):
     folder = project.folder / "partners"
     (line,) = refused(MAIN)
     assert line.startswith(f"{folder}/b.yaml:{said.format(folder=folder)}")
+
+
+def test_a_broken_link_is_an_error(project, refused):
+    (project.folder / "partners/b.yaml").symlink_to("gone.yaml")
+    (line,) = refused(MAIN)
+    assert "partners/b.yaml: cannot read the rules file" in line
 
 
 def test_a_connection_of_the_main_file_cannot_be_repeated(project, refused):
