@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
 
+from filemover.backends.media_types import media_type
 from filemover.backends.parts import Body
 from filemover.backends.s3.failures import Unsupported, UploadGone, doubt_after, explain, status_of
 from filemover.backends.s3.options import S3Options
@@ -32,12 +33,7 @@ class Bucket:
     def __init__(self, connection: S3Options, client: "S3Client") -> None:
         self.name = connection.bucket
         self.login_refused = False
-        self.new_object_options: dict[str, Any] = {}
-        if connection.storage_class:
-            self.new_object_options["StorageClass"] = connection.storage_class
-        if connection.kms_key:
-            self.new_object_options["ServerSideEncryption"] = "aws:kms"
-            self.new_object_options["SSEKMSKeyId"] = connection.kms_key
+        self._connection = connection
         self._client = client
         self._timeout = connection.timeout
         self._unsupported: set[tuple[str, ...]] = set()
@@ -47,6 +43,17 @@ class Bucket:
 
     def url(self, key: str) -> str:
         return f"s3://{self.name}/{key}"
+
+    def new_object_options(self, key: str) -> dict[str, Any]:
+        connection = self._connection
+        options = {
+            "ContentType": media_type(key),
+            "StorageClass": connection.storage_class,
+            "ServerSideEncryption": connection.encryption or (connection.kms_key and "aws:kms"),
+            "SSEKMSKeyId": connection.kms_key,
+            "ACL": connection.acl,
+        }
+        return {name: value for name, value in options.items() if value}
 
     def has_conditional_put(self) -> bool:
         """Return True if `If-None-Match` surely holds: at Amazon, or at Ceph without versions."""

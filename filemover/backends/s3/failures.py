@@ -25,6 +25,10 @@ class ConditionFailed(NeedsOperator):
     """The object is not as the request's `If-Match` or `If-None-Match` demands."""
 
 
+class WrongBucket(NeedsOperator):
+    """The bucket does not exist, or not in that region."""
+
+
 class Unsupported(NeedsOperator):
     """The store lacks something that the request uses."""
 
@@ -43,15 +47,16 @@ _MEANINGS: dict[str, tuple[type[MoverError], str]] = {
         ("ExpiredToken InvalidToken TokenRefreshRequired", LoginRefused, "renew the session"),
         ("AccountProblem UserSuspended", LoginRefused, "ask the store's owner about the account"),
         ("RequestTimeTooSkewed", NeedsOperator, "set this machine's clock"),
-        ("NoSuchBucket InvalidBucketName", NeedsOperator, "correct bucket, or create the bucket"),
-        ("301 307 PermanentRedirect TemporaryRedirect InvalidRegion", NeedsOperator, _REGION),
-        ("AuthorizationHeaderMalformed IllegalLocationConstraintException", NeedsOperator, _REGION),
+        ("NoSuchBucket InvalidBucketName", WrongBucket, "correct bucket, or create the bucket"),
+        ("301 307 PermanentRedirect TemporaryRedirect InvalidRegion", WrongBucket, _REGION),
+        ("AuthorizationHeaderMalformed IllegalLocationConstraintException", WrongBucket, _REGION),
         (
             "InvalidObjectState",
             NeedsOperator,
             "it is archived, as in Glacier; restore it first (aws s3api restore-object)",
         ),
         ("InvalidStorageClass", NeedsOperator, "set storage_class to one that this store has"),
+        ("AccessControlListNotSupported", NeedsOperator, "remove acl, which this bucket refuses"),
         ("KMS", NeedsOperator, _KMS),
         ("QuotaExceeded 507", TryLater, "free some space or raise the quota"),
         ("NoSuchKey 404", NotFound, ""),
@@ -180,5 +185,7 @@ def _explain_reply(error: boto.ClientError, action: str) -> MoverError:
         # The other operations are those by which botocore gets a role's keys.
         return LoginRefused(cause, _KEYS)
     if status == 403:
-        return Denied(cause, f"allow {_PERMISSIONS[error.operation_name]} for these keys")
-    return NeedsOperator(cause, "check endpoint_url, region, storage_class and kms_key")
+        needed = _PERMISSIONS[error.operation_name]
+        keys = "acl, encryption or requester_pays" if needed == "s3:PutObject" else "requester_pays"
+        return Denied(cause, f"allow {needed} for these keys, or set {keys} if the bucket needs it")
+    return NeedsOperator(cause, "check endpoint_url, region, storage_class, acl and the encryption")

@@ -90,7 +90,13 @@ def _new_bucket(connection: S3Options, session: boto3.Session) -> Bucket:
         "s3", region_name=connection.region, endpoint_url=connection.endpoint_url, config=config
     )
     client.meta.events.register("before-sign.s3.PutObject", _send_small_content_at_once)
+    if connection.requester_pays:
+        client.meta.events.register("before-sign.s3", _agree_to_pay)
     return Bucket(connection, client)
+
+
+def _agree_to_pay(request: AWSRequest, **_: object) -> None:
+    request.headers["x-amz-request-payer"] = "requester"
 
 
 def _send_small_content_at_once(request: AWSRequest, **_: object) -> None:

@@ -119,7 +119,7 @@ class Multipart:
 
     def _begin(self) -> str:
         self._remember(self._note_open_uploads())
-        params = {"Key": self._key, **self._bucket.new_object_options}
+        params = {"Key": self._key, **self._bucket.new_object_options(self._key)}
         try:
             reply = self._bucket.send("create_multipart_upload", self._action, once=True, **params)
         except ReplyLost as error:

@@ -1,10 +1,10 @@
 """The options of an S3 connection."""
 
 import re
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from filemover.backends.base import Connection, Traits
 from filemover.errors import suggest
@@ -14,6 +14,11 @@ _AMAZON_CLASSES = (
     *("standard", "standard_ia", "onezone_ia", "intelligent_tiering"),
     *("glacier_ir", "glacier", "deep_archive", "reduced_redundancy"),
 )
+_ENCRYPTIONS = {
+    **dict.fromkeys(("aes256", "sses3"), "AES256"),
+    **dict.fromkeys(("aws:kms", "kms", "ssekms"), "aws:kms"),
+    **dict.fromkeys(("aws:kms:dsse", "dssekms"), "aws:kms:dsse"),
+}
 
 
 def _bucket(text: str) -> str:
@@ -43,6 +48,29 @@ def _storage_class(text: str) -> str:
     return text.upper() if text.lower() in _AMAZON_CLASSES else text
 
 
+def _acl(value: object) -> object:
+    return value.lower().replace("_", "-") if isinstance(value, str) else value
+
+
+def _encryption(value: object) -> object:
+    """Return an algorithm as S3 spells it, if `value` is any of its usual names."""
+    return (
+        _ENCRYPTIONS.get(value.lower().replace("-", ""), value) if isinstance(value, str) else value
+    )
+
+
+Acl = Literal[
+    "private",
+    "bucket-owner-full-control",
+    "bucket-owner-read",
+    "authenticated-read",
+    "aws-exec-read",
+    "public-read",
+    "public-read-write",
+]
+Encryption = Literal["AES256", "aws:kms", "aws:kms:dsse"]
+
+
 class S3Options(Connection):
     traits: ClassVar[Traits] = Traits(resumes=True, sends_parts=True)
 
@@ -62,6 +90,13 @@ class S3Options(Connection):
     """The class of new objects, such as STANDARD_IA. By default, the store's own."""
     kms_key: str | None = Field(default=None, min_length=1)
     """The ID, alias or ARN of the KMS key that encrypts new objects. By default, the bucket's."""
+    encryption: Annotated[Encryption, BeforeValidator(_encryption)] | None = None
+    """The encryption to ask for with each new object, if the bucket's policy demands that."""
+    acl: Annotated[Acl, BeforeValidator(_acl)] | None = None
+    """The canned ACL of new objects. Another account's bucket may demand
+    `bucket-owner-full-control`."""
+    requester_pays: bool = False
+    """Agree to be billed for the requests to a bucket that its owner has set up so."""
     max_connections: int = Field(default=8, ge=1, le=64)
     """How many files may move at once. A large one sends up to four parts at a time."""
 
@@ -79,6 +114,12 @@ class S3Options(Connection):
         name = self.storage_class
         if name is not None and not self.endpoint_url and name.lower() not in _AMAZON_CLASSES:
             raise ValueError(f"'{name}' is not a storage_class; {suggest(name, _AMAZON_CLASSES)}")
+        return self
+
+    @model_validator(mode="after")
+    def _one_encryption(self) -> Self:
+        if self.kms_key and self.encryption == "AES256":
+            raise ValueError("with encryption: AES256 no kms_key is used; remove one of the two")
         return self
 
     def address(self) -> str:

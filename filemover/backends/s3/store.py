@@ -12,11 +12,12 @@ from urllib3.exceptions import HTTPError
 from filemover.backends.base import Proof, RangeSource, StartOver, Store, Upload
 from filemover.backends.parts import Body, Part, Spool, held_in_memory
 from filemover.backends.s3.bucket import Bucket
-from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, explain
+from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, WrongBucket, explain
 from filemover.backends.s3.multipart import Handle, Multipart, part_size
 from filemover.backends.s3.replies import Reply, confirms_removal
 from filemover.errors import (
     AmbiguousReply,
+    LoginRefused,
     MoverError,
     NameTaken,
     NeedsOperator,
@@ -24,6 +25,7 @@ from filemover.errors import (
     ReplyLost,
     SourceChanged,
     TryLater,
+    Unreachable,
 )
 from filemover.model import Chunks, Entry, Finding, Subfolder
 from filemover.text import names
@@ -206,7 +208,7 @@ class S3Store(RangeSource, Store):
             raise NameTaken(f"{self._bucket.url(upload.path)} exists") from None
 
     def _put(self, upload: Upload, part: Part) -> None:
-        options = {"Metadata": {_MD5_NOTE: part.md5}, **self._bucket.new_object_options}
+        options = self._bucket.new_object_options(upload.path) | {"Metadata": {_MD5_NOTE: part.md5}}
         try:
             with Body(part, upload.throttle) as body:
                 self._write(upload, "put_object", Body=body, ContentMD5=part.content_md5, **options)
@@ -300,6 +302,8 @@ class S3Store(RangeSource, Store):
                 self._bucket.send(operation, f"{purpose} in {self._bucket.url(folder)}", **params)
             except Denied as error:
                 findings.append(Finding(f"{error.cause}; {error.remedy}", is_error=False))
+            except (LoginRefused, Unreachable, WrongBucket):
+                raise  # With keys that may only write, no other request would show these.
             except MoverError:
                 continue  # The usual answer is that there is no such upload.
         return findings
