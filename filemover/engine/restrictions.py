@@ -59,7 +59,7 @@ def restriction_on_connection(
     name: str, connection: Connection, pauses: Sequence[Pause], zone: tzinfo, now: float
 ) -> Restriction | None:
     """Return what keeps filemover from using the connection. `pauses` are those in force."""
-    window = connection.window
+    window = getattr(connection, "window", None)
     if own := [each for each in pauses if each.connection == name]:
         return _paused(own, "", window, zone)
     if window and (opening := window.opens_at(now)) != now:
