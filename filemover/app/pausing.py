@@ -111,7 +111,7 @@ def _end(duration: str, until: str, zone: tzinfo, now: float) -> float | None:
         raise Usage(str(error)) from None
     if until:
         end = moment(until, "until", zone).timestamp()
-    if end is not None and end <= time.time():
+    if end is not None and end <= now:
         remedy = "give a length such as 2h, or an end such as '2027-01-04 06:00'"
         raise Usage("this pause would be over already", remedy)
     return end

@@ -47,6 +47,8 @@ class WorkerPool:
             now = time.time()
             if upcoming[0].due > now:
                 return upcoming[0].due - now
+            if delay := context.restrictions.delay_of_work():
+                return delay
             room, pause = self._room()
             if room <= 0:
                 return pause
@@ -62,7 +64,7 @@ class WorkerPool:
 
     def start_worker_process(self) -> None:
         """Start a second process, if the backlog is long enough for that to pay."""
-        if self.worker_process.reserve():
+        if not self._context.restrictions.on_work(time.time()) and self.worker_process.reserve():
             self._on_new_files()
             # The process counts as a slow batch, so that batches here can start beside it.
             work = partial(self.worker_process.run, self._on_batch_end)

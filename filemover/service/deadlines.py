@@ -2,7 +2,6 @@
 
 import math
 import time
-from bisect import bisect_left
 from collections.abc import Collection
 from datetime import datetime
 
@@ -27,7 +26,6 @@ STEP = "expect"
 # A transfer is dated a moment before it is committed.
 _GRACE_SECONDS = 1.0
 _MOST_DEADLINES_MADE_UP = 20
-_LONGEST_CRON_GAP = 41 * 366 * 86400  # A 29 February that falls on a given weekday.
 
 
 def register(context: RuleContext, now: float) -> "Expectation | None":
@@ -37,7 +35,8 @@ def register(context: RuleContext, now: float) -> "Expectation | None":
         table.unregister(context.id)
         context.journal.rules.clear_trouble(context.id, STEP)
         return None
-    table.register(context.id, str(expect.by or ("within" if expect.within else "run")), now)
+    form = expect.by.identity if expect.by else "within" if expect.within else "run"
+    table.register(context.id, form, now)
     return Expectation(context, expect)
 
 
@@ -45,10 +44,22 @@ def counts_from(context: RuleContext, now: float) -> float:
     """Return the time from which deliveries may yet be counted."""
     expect = context.rule.expect
     if not (expect and expect.by):
-        return now - (expect.within or 0) if expect else now
+        return _within_start(context, expect.within, now) if expect and expect.within else now
     checked_until = Deadlines(context.journal.database).checked_until(context.id) or now
     # Two slots back, since a miss is cleared by a count from the deadline before it.
-    return _slot_before(context, expect.by, _slot_before(context, expect.by, checked_until))
+    previous = expect.by.timestamp_before(checked_until, context.zone)
+    return expect.by.timestamp_before(previous, context.zone)
+
+
+def _within_start(context: RuleContext, within: float, end: float) -> float:
+    """Return the start of the stretch of `within`, which counts only the time in the window."""
+    window = context.restrictions.timing.window
+    return window.shift(end, -within) if window else end - within
+
+
+def _within_end(context: RuleContext, within: float, start: float) -> float:
+    window = context.restrictions.timing.window
+    return window.shift(start, within) if window else start + within
 
 
 class Expectation:
@@ -69,7 +80,7 @@ class Expectation:
         """Check `by` or `within`. Return the time from which there may be another miss."""
         if self._expect.by:
             return self._check_deadlines(self._expect.by, now - _GRACE_SECONDS) + _GRACE_SECONDS
-        return self._check_window(self._expect.within, now) if self._expect.within else math.inf
+        return self._check_within(self._expect.within, now) if self._expect.within else math.inf
 
     def _check_deadlines(self, cron: Cron, now: float) -> float:
         if now >= self._deadline:
@@ -79,7 +90,7 @@ class Expectation:
             self._deadline = cron.timestamp_after(now, self._context.zone)
         trouble = self.trouble
         if trouble and self._is_notified(trouble):
-            start = _slot_before(self._context, cron, trouble.since)
+            start = cron.timestamp_before(trouble.since, self._context.zone)
             if (count := self._count(start)) == self._expect.at_least:
                 self._clear()
             else:
@@ -87,13 +98,14 @@ class Expectation:
         return self._deadline
 
     def _find_missed_deadlines(self, cron: Cron, checked_until: float, now: float) -> None:
-        misses = []
-        end = _slot_before(self._context, cron, now)
+        misses, timing = [], self._context.restrictions.timing
+        end = cron.timestamp_before(now, timing.zone)
         for _ in range(_MOST_DEADLINES_MADE_UP):
             if end <= checked_until:
                 break
-            start = _slot_before(self._context, cron, end)
-            if (count := self._count(start, end)) < self._expect.at_least:
+            start = cron.timestamp_before(end, timing.zone)
+            count = self._count(start, end)
+            if count < self._expect.at_least and not timing.is_shut_throughout(start, end):
                 misses.append((start, end, count))
             end = start
         with self._journal.commit():
@@ -102,26 +114,26 @@ class Expectation:
                 start, end, count = misses[0]
                 self._note(self._miss("; ".join(parts), count, start), since=end)
 
-    def _check_window(self, within: float, now: float) -> float:
+    def _check_within(self, within: float, now: float) -> float:
         context, at_least = self._context, self._expect.at_least
-        count, oldest = self._table.delivered(context.id, now - within, math.inf, at_least)
+        start = _within_start(context, within, now)
+        count, oldest = self._table.delivered(context.id, start, math.inf, at_least)
         trouble = self.trouble
         if count == at_least:
             if trouble and self._is_notified(trouble):
                 self._clear()
-            return oldest + within
-        first_deadline = (self._table.checked_until(context.id) or now) + within
+            return _within_end(context, within, oldest)
+        first_deadline = _within_end(context, within, self._table.checked_until(context.id) or now)
         if now < first_deadline:
             return first_deadline
         if trouble:
-            self._update(trouble, count, trouble.since - within)
+            self._update(trouble, count, _within_start(context, within, trouble.since))
         else:
             with self._journal.commit():
                 if not self.trouble:
-                    window = f"in the {format_duration(within)} up to {self._format(now)}"
-                    miss = self._miss(
-                        f"{self._describe_count(count)} {window}", count, now - within
-                    )
+                    of_window = " of its window" * bool(context.restrictions.timing.window)
+                    stretch = f"the {format_duration(within)}{of_window} up to {self._format(now)}"
+                    miss = self._miss(f"{self._describe_count(count)} in {stretch}", count, start)
                     self._note(miss, since=now)
         return math.inf
 
@@ -130,7 +142,8 @@ class Expectation:
         if not self._expect.in_each_run:
             return
         trouble = self.trouble
-        if not (may_miss or trouble):
+        # Looking for a named file would log in to the source.
+        if not (may_miss or trouble) or self._context.restrictions.on_source(time.time()):
             return
         miss = self._shortfall(run)
         if not miss and trouble:
@@ -189,7 +202,8 @@ class Expectation:
 
     def _miss(self, summary: str, count: int, start: float) -> Miss:
         undelivered = self._table.undelivered(self._context.id, start, MOST_NAMED + 1)
-        return Miss(summary, self._expect.at_least - count, undelivered)
+        restriction = self._context.restrictions.on_work(time.time())
+        return Miss(summary, self._expect.at_least - count, undelivered, restriction)
 
     def _describe_count(self, count: int) -> str:
         at_least = self._expect.at_least
@@ -227,12 +241,6 @@ class Expectation:
 
     def _format(self, moment: float) -> str:
         return f"{datetime.fromtimestamp(moment, self._context.zone):%Y-%m-%d %H:%M %Z}"
-
-
-def _slot_before(context: RuleContext, cron: Cron, moment: float) -> float:
-    minutes = range(int(moment) - _LONGEST_CRON_GAP, int(moment), 60)
-    index = bisect_left(minutes, moment, key=lambda each: cron.timestamp_after(each, context.zone))
-    return cron.timestamp_after(minutes[index - 1], context.zone)
 
 
 def _names_a_file(pattern: Pattern) -> bool:

@@ -24,6 +24,7 @@ from filemover.rules.schedule import Interval
 from filemover.service.cluster.job_runner import Done, Handler
 
 _LEAD_POLL_SECONDS = 0.1
+_RESTRICTED_POLL_SECONDS = 1.0
 # Each thread is offered half its share, so that the last batches are small and end together.
 _ROUNDS = 2
 
@@ -51,7 +52,9 @@ class SharedRule(Coordinator):
         context = self.context
         record = context.journal.rules.get(context.id)
         first_slot = self._slot_after(record.last_scan or record.created_at)
-        self._schedules.register(context.id, f"{context.rule.schedule} {context.zone}", first_slot)
+        schedule = context.rule.schedule
+        form = schedule.identity if isinstance(schedule, Cron) else schedule
+        self._schedules.register(context.id, f"{form} {context.zone}", first_slot)
         self.restart_interval()
 
     def restart_interval(self) -> None:
@@ -70,13 +73,17 @@ class SharedRule(Coordinator):
         """Recover claims, start the files that only this host has, and ask for a leader."""
         context, journal = self.context, self.context.journal
         recover_claims(context)
-        if self._has_room() and (
-            own := Hosts(journal.database).due_only_on(journal.host.name, context.id, now)
+        has_work = bool(journal.claims.upcoming(context.queue, due_by=now))
+        may_work = has_work and not context.restrictions.delay_of_work()
+        if (
+            may_work
+            and self._has_room()
+            and (own := Hosts(journal.database).due_only_on(journal.host.name, context.id, now))
         ):
             self._start_advance_job(lambda: None, own[: context.batch_files])
-        times = [each.due for each in journal.claims.upcoming(context.queue)]
-        times.append(self._schedules.scan_due(context.id))
-        if min(times) <= now or self._scheduler.run.shared_start():
+        has_scan = self._schedules.scan_due(context.id) <= now
+        may_scan = has_scan and not context.restrictions.delay_of_scan()
+        if may_work or may_scan or self._scheduler.run.shared_start():
             self._jobs.ask_for_scan(context.id)
 
     def _may_lead(self) -> bool:
@@ -147,6 +154,10 @@ class SharedRule(Coordinator):
 
     def dispatch(self) -> float:
         context = self.context
+        is_due = context.journal.claims.upcoming(context.queue, due_by=time.time())
+        if is_due and (delay := context.restrictions.delay_of_work()):
+            self._others_have_work = context.journal.claims.any_open(context.id)
+            return min(delay, _RESTRICTED_POLL_SECONDS)
         if context.is_serial:  # One batch at a time gains nothing from the job queue.
             self._scheduler.workers.dispatch()
         has_jobs = not context.is_serial and self._offer_jobs()
