@@ -19,7 +19,7 @@ from pydantic import Field
 from filemover.backends.throttle import Throttle
 from filemover.errors import TryLater
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Finding, Subfolder
-from filemover.options import Options, PositiveDuration, Size
+from filemover.options import Options, PositiveDuration, Size, WindowText
 from filemover.system.secrets import Secret
 
 
@@ -289,6 +289,8 @@ class Connection(Options, ABC):
     """How many sessions one filemover process may have open at once."""
     bandwidth: Size | None = None
     """The most content each second, such as 2MB, for all sessions and both directions together."""
+    window: WindowText = None
+    """When filemover may log in, such as `"Mon-Fri 06:00-17:00"`, or a list."""
 
     @abstractmethod
     def connect(self) -> Source:

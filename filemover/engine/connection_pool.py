@@ -113,6 +113,8 @@ class ConnectionPool:
         return self._connect()
 
     def _connect(self) -> Source:
+        if window := self.connection.window:
+            window.require_open(self.name, time.time())
         # Until a login has worked, threads log in one by one, so a bad password is tried once.
         if not self._has_logged_in:
             if not self._first_login.acquire(timeout=_LOGIN_WAIT if self._failures else -1):
