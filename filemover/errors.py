@@ -24,6 +24,8 @@ class MoverError(ExplainedError):
     # A stream carries an error through other steps and stores, so only the first sets these.
     step: str | None = None
     connection: str | None = None
+    retry_after = 0.0
+    """The least number of seconds before a retry. If it is infinite, an operator must ask."""
 
 
 class TryLater(MoverError):
