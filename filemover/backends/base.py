@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from threading import Event
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
@@ -49,6 +50,19 @@ class Traits:
     """True for a `RenamingStore` that has `make_folder`, so that `staging` can be set."""
     sets_mtime: bool = False
     """True if `stage` applies `Upload.mtime`."""
+    ignores_case: bool = False
+    """True if names that differ only in letter case are one name."""
+    notifies: bool = False
+    """True if the clients have `changes`."""
+
+
+class Change(NamedTuple):
+    """A store's word that something has happened in a folder."""
+
+    folder: str
+    path: str | None
+    """The file that may be new or changed, or None if any may be."""
+    renamed: bool = False
 
 
 class Proof(NamedTuple):
@@ -107,6 +121,8 @@ class UploadRequest:
     """True if a broken upload may be resumed. Call `remember` before sending each part."""
     offset: int = 0
     """The number of bytes that are staged already. `stage` is given only the rest."""
+    md5: str | None = None
+    """The whole content's MD5 in hex, by the time of `publish`."""
     throttle: Throttle | None = None
     """The `bandwidth` limit, for traffic that the engine cannot see in a stream."""
     mtime: float | None = None
@@ -181,6 +197,10 @@ class Source(ABC):
     def real_path(self, folder: str) -> str:
         """Return `folder` with the login folder and any links resolved. It need not exist."""
         return folder
+
+    def changes(self, folders: Mapping[str, bool], stop: Event) -> Iterator[Change]:
+        """Yield the changes in these folders until `stop`. True includes a folder's subfolders."""
+        return iter(())
 
     def ping(self) -> None:  # noqa: B027
         """Raise Unreachable if the session has broken while it was idle."""
@@ -258,6 +278,10 @@ class Store(Source):
 
     def put_back(self, path: str, token: str) -> None:
         """Undo an interrupted `remove_source`, so that the file has a visible name again."""
+
+    def is_published(self, upload: Upload) -> bool:
+        """Return True if the file at the final name shows, unread, that this upload made it."""
+        return False
 
     def finish_cut_publish(self, upload: Upload) -> None:
         """Remove the staged copy if an interrupted `publish` may have made it visible.

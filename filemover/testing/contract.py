@@ -199,7 +199,8 @@ class StoreContract(SourceContract):
     def test_awkward_names_stay_as_they_are(
         self, site: StoreSite, store: Store, upload_to: UploadTo
     ) -> None:
-        files = {name: name.encode() for name in AWKWARD_NAMES}
+        allowed = filter(set(site.refused_characters).isdisjoint, AWKWARD_NAMES)
+        files = {name: name.encode() for name in allowed}
         for name, content in files.items():
             upload = upload_to(name)
             store.stage(upload, _chunks(content))

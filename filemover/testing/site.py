@@ -40,6 +40,9 @@ class SourceSite(ABC):
 class StoreSite(SourceSite):
     """A folder that the backend can also write to."""
 
+    refused_characters = ""
+    """The characters that no name on this store can hold."""
+
     @abstractmethod
     def take(self, path: str) -> None:
         """Remove a file, and leave its folder."""

@@ -21,6 +21,8 @@ def has_arrived(copy: Copy) -> bool:
     delivery, target, entry, is_read = copy.delivery, copy.target, None, False
     try:
         with unless_denied(), copy.pool.store() as store:
+            if store.is_published(copy.upload):
+                return True
             entry = store.stat(delivery.path)
             if entry is None or entry.size != delivery.size or md5_at(store, entry) != delivery.md5:
                 return False

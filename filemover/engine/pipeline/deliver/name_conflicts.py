@@ -90,9 +90,11 @@ def _original(attempt: Attempt, transfer: Transfer | None) -> Transfer | None:
 def _reserve(attempt: Attempt, target: Target, delivery: Delivery, *, may_share: bool) -> bool:
     """Reserve the name among the rule's threads. Return False if another name must be tried."""
     name, in_use = (delivery.connection, delivery.path), attempt.context.names_in_use
-    holder = in_use.setdefault(name, delivery)
+    ignores_case = attempt.context.pool_of(target).traits.ignores_case
+    key = (delivery.connection, delivery.path.lower()) if ignores_case else name
+    holder = in_use.setdefault(key, delivery)
     if holder is delivery:
-        attempt.batch.reserved_names.append(name)
+        attempt.batch.reserved_names.append(key)
         return True
     if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
         raise NeedsOperator(

@@ -98,7 +98,7 @@ def _send_request(copy: Copy) -> None:
         # The file to be replaced was filemover's own, but may have changed during the upload.
         if stamp and (found := store.stat(upload.path)) and found.stamp != stamp:
             raise NameTaken(f"{copy} has changed meanwhile")
-        upload.replaces_stamp = stamp
+        upload.replaces_stamp, upload.md5 = stamp, copy.delivery.md5
         copy.attempt.batch.fence()
         store.publish(upload)
 
