@@ -56,7 +56,7 @@ class Drive:
         file = self.files.get(file_id)
         shared_drives = shared_drives or call.parameters.get("supportsAllDrives")
         visible = file and file.shows_to(call.user) and (shared_drives or not file.drive)
-        require(visible, f"File not found: {file_id}.", 404, "notFound")
+        require(visible and _has_key(call, file), f"File not found: {file_id}.", 404, "notFound")
         return file
 
     def generateIds(self, call):
@@ -111,10 +111,14 @@ class Drive:
         require((asked.get("corpora") == "drive") == ("driveId" in asked), "driveId", 403)
         if "driveId" in asked:
             require(asked.get("includeItemsFromAllDrives"), "includeItemsFromAllDrives", 403)
-            drive = self.find(call, asked["driveId"])
+            drive = self.files[asked["driveId"]]
+            is_member = drive.allows(call.user, "reader")
+            require(is_member, "Membership is required.", 403, "teamDriveMembershipRequired")
         matches = parse_query(asked["q"])
         found = (file for file in reversed(self.files.values()) if matches(file) and file.listed)
-        return [file for file in found if file.drive is drive and file.shows_to(call.user)]
+        found = (file for file in found if file.shows_to(call.user) and _has_key(call, file.parent))
+        # Without a drive, the search covers My Drive and what was shared with the user directly.
+        return [file for file in found if _drive_of_member(file, call.user) is drive]
 
     def create(self, call):
         require(call.body.get("mimeType") == FOLDER, "The fake takes content only as resumable")
@@ -165,6 +169,15 @@ class Drive:
         _require_capability(call, file, "canDelete")
         self.files = {key: each for key, each in self.files.items() if file not in each.lineage}
         return Reply(204)
+
+
+def _has_key(call, file):
+    keys = call.headers.get("x-goog-drive-resource-keys", "").split(",")
+    return not (file and file.resource_key) or f"{file.id}/{file.resource_key}" in keys
+
+
+def _drive_of_member(file, user):
+    return file.drive if file.drive and file.drive.allows(user, "reader") else None
 
 
 def _require_writable(body, fields):

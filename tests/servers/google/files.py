@@ -28,6 +28,8 @@ class File:
     """Each user's role here and below. None limits access: the folder shows, but not its files."""
     is_shared_drive: bool = False
     trashed: bool = False
+    resource_key: str | None = None
+    """If set, a request that names this file must carry this key."""
     listed: bool = True
     """False while listings lag."""
     properties: dict = field(default_factory=dict)
@@ -113,6 +115,7 @@ class File:
             "modifiedTime": self.modified,
             "trashed": self.in_trash,
             "explicitlyTrashed": self.trashed,
+            "resourceKey": self.resource_key,
             "appProperties": self.properties or None,
             "capabilities": self.capabilities(user),
         }
