@@ -10,6 +10,7 @@ from datetime import UTC
 from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError
 
+from filemover.config.calendars import read_calendars
 from filemover.config.conflicts import conflicts, missing_settings
 from filemover.config.connections import read_connections
 from filemover.config.disabled import connections_in_use
@@ -80,7 +81,9 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     scope = Scope(Vault(path.parent, path.parent / SECRETS_FILE), needs_secrets=needs_secrets)
     scope = _with_secrets_file(sections["settings"], scope, problems)
     settings = _read_settings(sections["settings"], scope, problems)
-    for kind in ("connection", "rule"):
+    calendars = read_calendars(sections["calendars"], scope, problems)
+    scope = replace(scope, zone=settings.timezone, calendars=calendars)
+    for kind in ("connection", "calendar", "rule"):
         for name, position in sections[f"{kind}s"].positions.items():
             _check_name(kind, name, position, problems)
     written = written_rules(sections["rules"], sections["defaults"], problems)

@@ -17,6 +17,7 @@ from pydantic.fields import FieldInfo
 
 from filemover.backends.base import Connection
 from filemover.config.field_types import model_in
+from filemover.rules.calendars import CalendarOptions
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 from filemover.rules.schedule import Interval
@@ -50,12 +51,13 @@ def json_schema() -> Schema:
             "include": _any_of(_TEXT, {"type": "array", "items": _TEXT}),
             "settings": _or_empty(_model(Settings)),
             "connections": _or_empty({"type": "object", "additionalProperties": _connection()}),
+            "calendars": _or_empty({"type": "object", "additionalProperties": _ref("calendar")}),
             "defaults": _or_empty(_ref("rule")),
             "rules": {"type": "object", "minProperties": 1, "additionalProperties": _ref("rule")},
         },
         "patternProperties": {"^x-": {"description": "A place for anchors."}},
         "additionalProperties": False,
-        "definitions": {"rule": rule, "step": _step()},
+        "definitions": {"rule": rule, "step": _step(), "calendar": _model(CalendarOptions)},
     }
 
 

@@ -6,7 +6,7 @@ from filemover.config.problems import Position, Problems
 from filemover.config.tree import Items, Map
 from filemover.config.validation import EXPECTED_MAP, unknown_key
 
-SECTIONS = ("settings", "connections", "defaults", "rules")
+SECTIONS = ("settings", "connections", "calendars", "defaults", "rules")
 MAIN_KEYS = (*SECTIONS, "include")
 INCLUDED_SECTIONS = ("connections", "defaults", "rules")
 
