@@ -41,6 +41,8 @@ class SourceContent:
         self._furthest = 0
         self.resumer: Resumer | None = None
         """Set for a large remote source, so that a broken download can be resumed."""
+        self.watch: Callable[[Chunks], Chunks] | None = None
+        """Set for a large source, to report how far each read has come."""
 
     def open(self) -> Chunks:
         return read_file(self.spooled) if self.spooled else self.open_with(HashingReader())
@@ -54,6 +56,7 @@ class SourceContent:
     def _read(self, reader: HashingReader, resumer: Resumer | None) -> Chunks:
         context = self._context
         chunks = reader.read(resumer(self._fetch, reader) if resumer else self._fetch(0))
+        chunks = self.watch(chunks) if self.watch else chunks
         is_sampled = self.pool.traits.coarse_stamps and (self.size or 0) >= SAMPLED_FROM
         sampler = Sampler(self.size or 0) if is_sampled else None
         try:

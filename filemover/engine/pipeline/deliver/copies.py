@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from filemover.backends.base import Upload
 from filemover.core.delivery import Delivery, Role
+from filemover.engine import progress
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.checksums import with_digest
@@ -58,6 +59,11 @@ class Copy:
         """Pass the content on, noting the digest that its checksum file needs."""
         checksum = self.target.options.checksum if self.target else None
         return with_digest(chunks, self.delivery, checksum)
+
+    def watched(self, chunks: Chunks) -> Chunks:
+        """Pass the content on, reporting how much of a large file has been sent."""
+        journal, transfer = self.attempt.context.journal, self.attempt.transfer
+        return progress.watched(journal, transfer, f"sending to {self}", self.upload.size, chunks)
 
     def __str__(self) -> str:
         return format_location(self.delivery.connection, self.delivery.path)

@@ -256,6 +256,8 @@ class _NameConflict:
         last, transfer, context = self._last, self._attempt.transfer, self._attempt.context
         if not (last and last.ours and last.rule == context.id and last.size == self._entry.size):
             return False
+        if self._delivery.target not in context.targets:
+            return False  # A resend to any other place never overwrites.
         if self._delivery.is_sidecar and not last.is_sidecar:
             return False
         earlier = _original(self._attempt, context.journal.transfers.get(last.transfer))

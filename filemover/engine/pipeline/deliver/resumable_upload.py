@@ -45,7 +45,8 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
             upload.offset = store.resume_point(upload, checkpoints.offset)
         if not upload.offset:
             raise StartOver("nothing that can be used is left of the earlier upload")
-    with closing(copy.digested(checkpoints.checked(_open(copy, item, reader)))) as chunks:
+    content = copy.watched(checkpoints.checked(_open(copy, item, reader)))
+    with closing(copy.digested(content)) as chunks:
         # No client is held yet, as a server would time out while a huge beginning is hashed.
         rest = _skip_sent(copy, _checkpointed(attempt, chunks, checkpoints))
         try:

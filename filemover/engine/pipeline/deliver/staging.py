@@ -3,6 +3,7 @@
 from filemover.backends.base import StartOver, Store
 from filemover.engine.connection_pool import reserve
 from filemover.engine.hashing import HashingReader, md5_at
+from filemover.engine.pipeline.checkpoints import LARGE
 from filemover.engine.pipeline.deliver import in_place
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.resumable_upload import send_resumably, start_over
@@ -57,6 +58,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     sent = reader or attempt.content
     chunks = reader.read(item.open()) if reader else item.open()
     chunks = copy.digested(chunks) if options.checksum else chunks
+    chunks = copy.watched(chunks) if (attempt.transfer.size or 0) >= LARGE else chunks
     try:
         if upload.in_place:
             with copy.pool.name_lock(upload.path):

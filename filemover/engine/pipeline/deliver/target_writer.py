@@ -120,7 +120,7 @@ class TargetWriter:
         if self.target.role != "output":
             earlier = (it for it in list(attempt.deliveries.values()) if it.is_finished)
             return any((it.member, it.role) == (item.member, role) for it in earlier)
-        ids = self._context.equivalents[self.target.id]
+        ids = self._context.equivalents.get(self.target.id, [])
         theirs = (attempt.deliveries.get((each, item.member, role)) for each in ids)
         return any(each and each.state != "staging" for each in theirs)
 
