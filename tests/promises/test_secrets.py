@@ -242,6 +242,7 @@ def test_steps_and_commands_that_fail(project, plant, stack, partner):
             {"steps": [{"unzip": {"password": plant("z", "{}é"), "encoding": "ascii"}}]},
         ),
         "decrypt": (sealed, {"steps": [{"decrypt": {"pgp": locked, "passphrase": plant("pgp")}}]}),
+        "zip": (b"a", {"steps": [{"zip": {"password": plant("aes")}}, "unzip"]}),
         "sign": (b"a", {"steps": [{"encrypt": signing}]}),
         "key": (
             b"a",
