@@ -24,6 +24,8 @@ _COMMANDS = {
     "retry": "actions:retry",
     "skip": "actions:skip",
     "resend": "actions:resend",
+    "pause": "pausing:pause",
+    "resume": "pausing:resume",
     "user": "accounts:user",
     "token": "accounts:token",
     "console": "accounts:console",

@@ -48,6 +48,8 @@ class _Pruning:
 
     def run_if_due(self) -> None:
         context = self._context
+        if context.restrictions.on_source(self._now):
+            return
         if not self._aging.is_due(self._expiry, self._now - min(self._keep, _DAY)):
             return
         old = self._aging.old(self._expiry)
