@@ -2,14 +2,15 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import cast
 from weakref import WeakValueDictionary
 
 from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
 from filemover.engine.pacing import backoff
+from filemover.engine.sessions import Reservation, Sessions
 from filemover.engine.throttled import Throttled
 from filemover.errors import (
     AmbiguousReply,
@@ -17,27 +18,45 @@ from filemover.errors import (
     MoverError,
     NeedsOperator,
     NotFound,
+    TooManySessions,
+    TryLater,
     Unreachable,
 )
 from filemover.model import Entry
 from filemover.rules.location import LOCAL
+from filemover.system.joblog import Log
+
+LOGIN_PAUSE = 900.0
+"""The time between two logins that may count towards a lock-out."""
 
 _PING_AFTER_IDLE = 2.0
 _CLOSE_AFTER_IDLE = 120.0
 _LONGEST_PAUSE = 30.0
-LOGIN_PAUSE = 900.0
+_PAUSES_WHILE_FULL = (0.1, 0.3, 0.6, 2.0)
 _LOGIN_WAIT = 2.0
 
 
 class ConnectionPool:
-    def __init__(self, name: str, connection: Connection) -> None:
+    def __init__(
+        self, name: str, connection: Connection, others: Iterable["ConnectionPool"] = ()
+    ) -> None:
+        """Make a pool. Its sessions count together with those of `others` at the same address."""
         self.name = name
         self.connection = connection
         self.traits = connection.traits
         self.is_local = name == LOCAL
         self.throttle = Throttle(connection.bandwidth) if connection.bandwidth else None
-        self.capacity = threading.Semaphore(connection.max_connections)
-        self._idle: list[tuple[Source, float]] = []
+        self.refuses_times = False
+        """True once the log has said that the store lets no modification time be set."""
+        self.refuses_dot_files = False
+        """True once a copy could be staged only under a name without a leading dot."""
+        self._capacity = threading.Semaphore(connection.max_connections)
+        siblings = [it for it in others if _is_same_account(it.connection, connection)]
+        self._sessions: Sessions = siblings[0]._sessions if siblings else Sessions()
+        twins = (it._owner for it in siblings if it.connection == connection and not it.throttle)
+        self._owner: object = next(twins, None) or object()
+        """The owner of the idle clients. Connections that differ only in name share theirs."""
+        self._reserved = Reservation()
         self._lock = threading.Lock()
         self._name_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._first_login = threading.Lock()
@@ -72,47 +91,63 @@ class ConnectionPool:
         self._paused_until = 0.0
 
     def close_idle(self, idle_for: float = _CLOSE_AFTER_IDLE) -> None:
-        with self._lock:
-            limit = time.monotonic() - idle_for
-            stale = [client for client, since in self._idle if since <= limit]
-            self._idle = self._idle[len(stale) :]
-        for client in stale:
-            client.close()
+        self._sessions.close_idle(self._owner, time.monotonic() - idle_for)
+
+    def shares_sessions_with(self, other: "ConnectionPool") -> bool:
+        """Return True if a client of each may be more than the server allows at once."""
+        return self._sessions is other._sessions
+
+    @contextmanager
+    def reserving(self, *, waits: bool) -> Iterator[None]:
+        """Set a client aside for the block's `reserved` calls, which report a failed login."""
+        with self._capacity:
+            with suppress(MoverError):
+                self._sessions.put_idle(self._reserved, self._take(waits), time.monotonic())
+            try:
+                yield
+            finally:
+                if unused := self._sessions.take_idle(self._reserved):
+                    self._sessions.put_idle(self._owner, *unused)
 
     @contextmanager
     def _borrow(self, reserved: bool) -> Iterator[Store]:
         if not reserved:
             self._refuse_if_paused()
-        with nullcontext() if reserved else self.capacity:
-            client = self._take()
+        owner = self._reserved if reserved else self._owner
+        with nullcontext() if reserved else self._capacity:
+            # Whoever holds another pool's client must not wait, or two rules could deadlock.
+            client = (reserved and self._take_idle(owner)) or self._take(waits=not reserved)
             try:
                 yield cast("Store", client)
             except BaseException as error:
-                self._give_back(client, error)
+                self._give_back(owner, client, error)
                 raise
             else:
-                self._give_back(client, None)
+                self._give_back(owner, client, None)
             finally:
                 self._first_use_over.set()
 
-    def _take(self) -> Source:
+    def _take(self, waits: bool) -> Source:
         while True:
-            self._refuse_if_paused()
-            with self._lock:
-                if not self._idle:
-                    break
-                client, since = self._idle.pop()
-            try:
-                if time.monotonic() - since > _PING_AFTER_IDLE:
-                    client.ping()
+            if client := self._take_idle(self._owner) or self._connect(waits):
                 return client
-            except MoverError:
-                client.close()
-                # The other idle clients are older still, and each could cost a time-out.
-                self.close_idle(0)
-        return self._connect()
 
-    def _connect(self) -> Source:
+    def _take_idle(self, owner: object) -> Source | None:
+        self._refuse_if_paused()
+        if not (idle := self._sessions.take_idle(owner)):
+            return None
+        client, since = idle
+        try:
+            if time.monotonic() - since > _PING_AFTER_IDLE:
+                client.ping()
+        except MoverError:
+            self._sessions.close(client)
+            # The other idle clients are older still, and each could cost a time-out.
+            self.close_idle(0)
+            return None
+        return client
+
+    def _connect(self, waits: bool) -> Source | None:
         if window := self.connection.window:
             window.require_open(self.name, time.time())
         # Until a login has worked, threads log in one by one, so a bad password is tried once.
@@ -121,43 +156,76 @@ class ConnectionPool:
                 raise self._repeat_last_error()
             try:
                 self._refuse_if_paused()
-                if not self._has_logged_in:
+                if not self._has_logged_in and self._sessions.begin_login(waits=waits):
                     self._first_use_over.clear()
-                    return self._log_in()
+                    return self._log_in(waits)
             finally:
                 self._first_login.release()
-        # Over HTTP the first request is the login, so its result is awaited too.
-        self._first_use_over.wait(_LOGIN_WAIT)
-        self._refuse_if_paused()
-        return self._log_in()
+        else:
+            # Over HTTP the first request is the login, so its result is awaited too.
+            self._first_use_over.wait(_LOGIN_WAIT)
+            self._refuse_if_paused()
+            if self._sessions.begin_login(waits=waits):
+                return self._log_in(waits)
+        self._sessions.await_turn(self._owner)
+        return None
 
-    def _log_in(self) -> Source:
+    def _log_in(self, waits: bool) -> Source | None:
+        """Return a new client, or None if the server's limit means waiting for an open one."""
+        client = None
         try:
-            client = self.connection.connect()
+            client = self._connect_patiently()
         except MoverError as error:
-            self._note_failure(error, logging_in=True)
-            if isinstance(error, NotFound):  # A missing key must not look like a missing source.
-                raise NeedsOperator(error.cause, error.remedy) from None
-            raise
+            if not self._narrow(error):
+                self._note_failure(error, logging_in=True)
+                if isinstance(error, NotFound):  # A missing key must not look like a missing file.
+                    raise NeedsOperator(error.cause, error.remedy) from None
+                raise
+            if waits:
+                return None
+            busy = TryLater(error.cause, "the server allows no more sessions; it is tried again")
+            busy.connection = self.name
+            raise busy from None
+        finally:
+            self._sessions.end_login(has_worked=client is not None)
         self._has_logged_in = True
         throttle = self.throttle
         return cast("Source", Throttled(client, self.traits, throttle)) if throttle else client
 
-    def _give_back(self, client: Source, error: BaseException | None) -> None:
+    def _connect_patiently(self) -> Source:
+        """Log in, and try again for a moment if only a session that is ending may be in the way."""
+        for number, pause in enumerate(() if self._failures else _PAUSES_WHILE_FULL):
+            try:
+                return self.connection.connect()
+            except (Unreachable, LoginRefused) as error:
+                may_linger = not number and self._sessions.may_be_full
+                if self._sessions.open or not (may_linger or isinstance(error, TooManySessions)):
+                    raise
+                time.sleep(pause if isinstance(error, TooManySessions) else _LOGIN_WAIT)
+        return self.connection.connect()
+
+    def _narrow(self, error: MoverError) -> bool:
+        """Return True if other sessions are open, so that the error may only be about a limit."""
+        is_risky = isinstance(error, LoginRefused)
+        sessions, is_news = self._sessions.narrow(least_wait=LOGIN_PAUSE if is_risky else 0)
+        if is_news:
+            Log(None).info("narrowed", connection=self.name, sessions=sessions, cause=error.cause)
+        return sessions > 0
+
+    def _give_back(self, owner: object, client: Source, error: BaseException | None) -> None:
         if isinstance(error, MoverError) and error.connection is None:
             error.connection = self.name
             is_answer = isinstance(error, AmbiguousReply)
             if isinstance(error, Unreachable | LoginRefused) and not is_answer:
-                client.close()
-                self.close_idle(0)
                 self._note_failure(error, logging_in=False)
+                self._sessions.close(client)
+                self.close_idle(0)
                 return
         elif isinstance(error, Exception) and not isinstance(error, MoverError):
-            client.close()
+            self._sessions.close(client)
             return
         self._failures = 0
-        with self._lock:
-            self._idle.append((client, time.monotonic()))
+        self._sessions.put_idle(owner, client, time.monotonic())
 
     def _note_failure(self, error: MoverError, *, logging_in: bool) -> None:
         error.connection = self.name
@@ -186,6 +254,11 @@ class ConnectionPool:
         return error
 
 
+def _is_same_account(one: Connection, other: Connection) -> bool:
+    have_sessions = one.traits.file_system and other.traits.file_system
+    return have_sessions and one.address() == other.address()
+
+
 @contextmanager
 def unless_denied() -> Iterator[None]:
     """Leave the block if the server denies the request, but let a refused login raise."""
@@ -200,8 +273,11 @@ def unless_denied() -> Iterator[None]:
 @contextmanager
 def reserve(*pools: ConnectionPool) -> Iterator[None]:
     """Reserve a client in each pool, in a fixed order so that opposite rules cannot deadlock."""
+    remote = {pool for pool in pools if not pool.is_local}
     with ExitStack() as stack:
-        for pool in sorted(set(pools), key=lambda pool: pool.name):
-            if not pool.is_local:
-                stack.enter_context(pool.capacity)
+        earlier: ConnectionPool | None = None
+        for pool in sorted(remote, key=lambda pool: (pool.connection.address(), pool.name)):
+            is_second = earlier and earlier.shares_sessions_with(pool)
+            stack.enter_context(pool.reserving(waits=not is_second))
+            earlier = pool
         yield

@@ -32,7 +32,9 @@ class EngineState:
         for name, connection in rulebook.connections.items():
             earlier = previous.pools.get(name) if previous else None
             same = earlier and earlier.connection == connection
-            self.pools[name] = earlier if earlier and same else ConnectionPool(name, connection)
+            others = (*self.pools.values(), *(previous.pools.values() if previous else ()))
+            pool = earlier if earlier and same else ConnectionPool(name, connection, others)
+            self.pools[name] = pool
             if throttle := self.pools[name].throttle:
                 throttle.stopping = self.stopping
         self.places = Places(rulebook)

@@ -101,8 +101,8 @@ class FaultInjector:
             with self.operation("command", NeedsOperator, InDoubt):
                 run_program(program, log)
 
-        def start_failing_pool(pool, name, connection):
-            start_pool(pool, name, _FailingConnection(connection, self))
+        def start_failing_pool(pool, name, connection, *others):
+            start_pool(pool, name, _FailingConnection(connection, self), *others)
 
         Database.transaction, Program.run = failing_transaction, failing_run
         ConnectionPool.__init__ = start_failing_pool
