@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from filemover.backends.throttle import Throttle
-from filemover.errors import TryLater
+from filemover.errors import NeedsOperator, TryLater
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Finding, Subfolder
 from filemover.options import Options, PositiveDuration, Size, WindowText
 from filemover.system.secrets import Secret
@@ -26,6 +26,10 @@ from filemover.system.secrets import Secret
 
 class StartOver(TryLater):
     """The partial data of a broken transfer cannot be resumed."""
+
+
+class Vanished(NeedsOperator):
+    """A staged copy was written, and the server does not show it."""
 
 
 @dataclass(frozen=True)
@@ -255,6 +259,10 @@ class Store(Source):
     @abstractmethod
     def delete(self, entry: Entry) -> None:
         """Delete this version, checking as late as possible. Raises SourceChanged or NotFound."""
+
+    def discard_hidden(self, upload: Upload) -> bool:
+        """Remove a copy that `staged` does not show. Return True if it was there all the same."""
+        return False
 
     def resume_point(self, upload: Upload, limit: int) -> int:
         """Return the last offset up to `limit` at which a broken `stage` can resume, or 0."""

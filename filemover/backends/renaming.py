@@ -25,6 +25,11 @@ VISIBLE_PREFIX = "filemover-temporary-"
 """What a temporary name holds if it must not start with a dot."""
 STAGED_SUFFIX = ".part"
 
+_IF_NO_MOVE = (
+    "staging must be on the destination's own file system, and this account must be allowed to "
+    'move files from it; choose another folder, or set staging: "{token}.tmp"'
+)
+
 
 def is_temporary(path: str) -> bool:
     """Return True for a file that some filemover is staging or removing, under any rules."""
@@ -36,6 +41,13 @@ def staging_path(upload: Upload) -> str:
     if upload.in_place:
         return upload.path
     return upload.staging or _sibling(upload.path, upload.token, STAGED_SUFFIX)
+
+
+def if_hidden(upload: Upload) -> str:
+    """Return the remedy for a temporary name that the server refuses or hides."""
+    if upload.staging:
+        return "give staging a name that the server allows and shows"
+    return 'set staging: "{token}.tmp" on this destination'
 
 
 def if_vanished(upload: Upload) -> str:
@@ -58,15 +70,18 @@ def upwards(folder: str) -> Iterator[str]:
             return
 
 
-def _aside_path(path: str, token: str) -> str:
-    return _sibling(path, token, ".gone")
+def _aside_path(path: str, token: str, prefix: str = TEMPORARY_PREFIX) -> str:
+    return _sibling(path, token, ".gone", prefix)
 
 
-def _sibling(path: str, token: str, suffix: str) -> str:
-    return f"{path[: path.rfind('/') + 1]}{TEMPORARY_PREFIX}{token}{suffix}"
+def _sibling(path: str, token: str, suffix: str, prefix: str = TEMPORARY_PREFIX) -> str:
+    return f"{path[: path.rfind('/') + 1]}{prefix}{token}{suffix}"
 
 
 class RenamingStore(Store):
+    may_hide_dot_files = True
+    """False if `stat` is sure to show a file whose name starts with a dot."""
+
     @abstractmethod
     def rename(self, old: str, new: str, *, replace: bool) -> None:
         """Rename a file. Raises NameTaken, NotFound, or ReplyLost if it may have happened."""
@@ -110,7 +125,38 @@ class RenamingStore(Store):
         return min(staged.size or 0, limit) if staged else 0
 
     def publish(self, upload: Upload) -> None:
-        self.rename(staging_path(upload), upload.path, replace=upload.replace)
+        try:
+            self.rename(staging_path(upload), upload.path, replace=upload.replace)
+        except (NameTaken, LoginRefused):
+            raise
+        except NeedsOperator:
+            folder = names.split(upload.path)[0]
+            if names.split(staging_path(upload))[0] == folder or not self.staged(upload):
+                raise
+            self._publish_in_new_folder(upload, folder)
+
+    def _publish_in_new_folder(self, upload: Upload, folder: str) -> None:
+        """Publish from a staging folder. Until now, nothing has needed the final name's folder."""
+        try:
+            self.make_folder(folder)
+            self.rename(upload.staging, upload.path, replace=upload.replace)
+        except (NameTaken, LoginRefused):
+            raise
+        except NeedsOperator as error:
+            if not self.staged(upload):
+                raise
+            raise NeedsOperator(error.cause, _IF_NO_MOVE) from None
+
+    def discard_hidden(self, upload: Upload) -> bool:
+        if upload.in_place:
+            return False
+        try:
+            self.unlink(staging_path(upload))
+        except LoginRefused:
+            raise
+        except NeedsOperator:
+            return False
+        return True
 
     def discard(self, upload: Upload) -> None:
         if not upload.in_place:
@@ -132,22 +178,27 @@ class RenamingStore(Store):
             raise
         except (NeedsOperator, SourceChanged) as error:
             is_refusal = not isinstance(error, NotFound | NameTaken | SourceChanged)
-            if self._is_there(aside, may_be_refused=is_refusal):
-                self._finish_removal(aside, entry)
+            if found := self._left_aside(entry.path, token, may_be_refused=is_refusal):
+                self._finish_removal(found.path, entry)
             elif isinstance(error, NotFound | SourceChanged):
                 raise
             else:
                 self.delete(entry)  # Some servers allow deleting but not renaming.
         else:
-            self._unlink_or_restore(aside, entry)
+            try:
+                self._unlink_or_restore(aside, entry)
+            except NotFound:
+                if not (found := self.find_aside(entry.path, token)):
+                    raise
+                self._unlink_or_restore(found.path, entry)
 
-    def _is_there(self, aside: str, *, may_be_refused: bool) -> bool:
+    def _left_aside(self, path: str, token: str, *, may_be_refused: bool) -> Entry | None:
         try:
-            return self.stat(aside) is not None
+            return self.find_aside(path, token)
         except NeedsOperator as error:
             # A server that forbids hidden names also refuses to stat one.
             if may_be_refused and not isinstance(error, LoginRefused):
-                return False
+                return None
             raise
 
     def _finish_removal(self, aside: str, entry: Entry) -> None:
@@ -164,7 +215,17 @@ class RenamingStore(Store):
         return self.find_aside(entry.path, token) is not None
 
     def find_aside(self, path: str, token: str) -> Entry | None:
-        return self.stat(_aside_path(path, token))
+        hidden, visible = _aside_path(path, token), _aside_path(path, token, VISIBLE_PREFIX)
+        if (found := self.stat(hidden)) or not self.may_hide_dot_files:
+            return found
+        # A server that hides dot files still renames them, so only a rename shows one.
+        try:
+            self.rename(hidden, visible, replace=False)
+        except LoginRefused:
+            raise
+        except NeedsOperator:
+            pass
+        return self.stat(visible)
 
     def put_back(self, path: str, token: str) -> None:
         if aside := self.find_aside(path, token):

@@ -78,6 +78,8 @@ class Delivery:
     """True if filemover wrote the file and has seen no change, so retention may remove it."""
     stamp: str = ""
     """The delivered file's stamp, which spares retention from reading the file."""
+    staging: str = ""
+    """The staged copy's path, if `staging` chose it. Otherwise it follows from the token."""
     stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
     """Not a column: the values that the journal has, or None if the row is not saved."""
 
@@ -119,7 +121,11 @@ class Delivery:
 
     def use_upload(self, token: str, handle: str = "", progress: str = "") -> None:
         """Switch to a new hidden copy, or to a copy that an earlier attempt began."""
+        self.staging = self.staging.replace(self.token, token)
         self.token, self.handle, self.progress = token, handle, progress
+
+    def stage_at(self, path: str) -> None:
+        self.staging = path
 
     # Changing the state.
 
@@ -172,7 +178,7 @@ class Delivery:
 
     def as_trial(self) -> "Delivery":
         """Return a delivery for an empty test file under the same hidden name."""
-        return replace(self, member=self.token, in_place=False)
+        return replace(self, member=self.token, in_place=False, staging="")
 
     def inherited_by(self, transfer: int, rule: int, target: str) -> "Delivery":
         """Return a copy of this delivery that belongs to another rule's transfer."""
@@ -180,7 +186,7 @@ class Delivery:
 
     def as_doubt(self, token: str) -> "Delivery":
         """Return a copy that is in doubt, and does not own this delivery's hidden file."""
-        return replace(self, state="in_doubt", token=token, handle="")
+        return replace(self, state="in_doubt", token=token, handle="", staging="")
 
     def note_stored(self, values: tuple[Any, ...] | None) -> None:
         self.stored = values

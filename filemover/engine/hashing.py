@@ -81,3 +81,11 @@ def hash_stream(chunks: Chunks) -> HashingReader:
 def md5_at(source: Source, entry: Entry) -> str | None:
     """Return a stored file's MD5, and read the file only if the store does not give that."""
     return entry.md5 or hash_stream(source.read(entry)).md5
+
+
+def measured(source: Source, entry: Entry) -> Entry:
+    """Return the entry with a size, which takes a read if the store does not state one."""
+    if entry.size is not None:
+        return entry
+    reader = hash_stream(source.read(entry))
+    return entry._replace(size=reader.size, md5=reader.md5)

@@ -11,13 +11,17 @@ from filemover.journal.host import ALONE, Host
 from filemover.text.names import from_bytes, to_bytes
 
 _NAMES = [field.name for field in fields(Delivery)[:-1]]
+_STAGING = _NAMES.index("staging")
 _COLUMNS = ", ".join(f"deliveries.{name}" for name in _NAMES)
 _KEY = "transfer = ? AND target = ? AND member = ? AND role = ?"
 _CHANGES = Changes(
     "deliveries",
     key=_NAMES[:4],
     mutable=_NAMES[6:],
-    encoders={"member": to_bytes, "path": to_bytes, "in_place": int, "replaces": int, "ours": int},
+    encoders={
+        **dict.fromkeys(("member", "path", "staging"), to_bytes),
+        **dict.fromkeys(("in_place", "replaces", "ours"), int),
+    },
 )
 _OVERWRITE = f"({', '.join(_NAMES[:4])}) DO UPDATE SET " + ", ".join(
     f"{name} = excluded.{name}" for name in _NAMES[6:]
@@ -27,6 +31,7 @@ _OVERWRITE = f"({', '.join(_NAMES[:4])}) DO UPDATE SET " + ", ".join(
 def _from_row(row: Sequence[Any]) -> Delivery:
     member, path = from_bytes(row[2]), from_bytes(row[6])
     delivery = Delivery(row[0], row[1], member, row[3], row[4], row[5], path, *row[7:])
+    delivery.stage_at(from_bytes(row[_STAGING] or b""))
     delivery.note_stored(_CHANGES.snapshot(delivery))
     return delivery
 

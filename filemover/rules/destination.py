@@ -1,10 +1,12 @@
 """Where a rule's outputs go, and where its originals are kept."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
+from filemover.backends.base import Traits
 from filemover.options import (
     FilePatterns,
     FileTemplate,
@@ -14,6 +16,7 @@ from filemover.options import (
     from_text,
 )
 from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
+from filemover.rules.staging import Staging, parse_staging
 from filemover.rules.steps import Steps
 from filemover.text.templates import Template
 
@@ -68,6 +71,11 @@ class Destination(Retention):
     """How the copy is checked before it is published."""
     atomic: bool = True
     """`false` writes to the final name, for servers that refuse renames."""
+    staging: Annotated[Staging | None, PlainValidator(parse_staging)] = None
+    """A folder on the same store for the temporary copy, or a path that holds `{token}`, such as
+    `"{token}.tmp"`. By default the copy has a hidden name beside the final one."""
+    preserve_mtime: bool = False
+    """Give the copy its source's modification time."""
     mode: Annotated[int, from_text(_mode)] | None = None
     """The delivered file's permissions, such as 0640."""
     publish_last: bool = False
@@ -79,6 +87,21 @@ class Destination(Retention):
     `.sha1`, `.sha256` or `.sha512` picks that hash."""
     clear: bool = False
     """Empty this folder when a run's first copy is ready. For cron and manual rules."""
+
+    def unworkable_keys(self, traits: Traits) -> Iterator[tuple[str, str]]:
+        """Yield each key that cannot work on this store or with the others, and 'cause; remedy'."""
+        store = self.path.connection
+        if self.staging and not traits.renames:
+            yield "staging", f"a copy on '{store}' has no temporary name to choose; remove this"
+        elif self.staging and not self.atomic:
+            yield "staging", "with atomic: false there is no temporary copy; remove one of the two"
+        is_blind = not self.atomic and self.verify == "none" and self.if_exists == "replace"
+        if self.preserve_mtime and not traits.sets_mtime:
+            yield "preserve_mtime", f"a file's time cannot be set on '{store}'; remove this"
+        elif self.preserve_mtime and is_blind:
+            # Only the time shows that such an upload has landed on its own source.
+            cause = "with atomic: false, verify: none and if_exists: replace, only content is sent"
+            yield "preserve_mtime", f"{cause}; remove this, or verify the copy"
 
     @model_validator(mode="before")
     @classmethod

@@ -13,7 +13,7 @@ def is_same_inode(stamp: str, other: str) -> bool:
 
 
 class LocalConnection(Connection):
-    traits: ClassVar[Traits] = Traits(file_system=True, resumes=True)
+    traits: ClassVar[Traits] = Traits(file_system=True, resumes=True, renames=True, sets_mtime=True)
 
     max_connections: int = sys.maxsize
 

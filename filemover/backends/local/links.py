@@ -4,7 +4,7 @@ import errno
 import os
 from contextlib import suppress
 
-from filemover.backends.renaming import STAGED_SUFFIX, TEMPORARY_PREFIX
+from filemover.backends.renaming import STAGED_SUFFIX, TEMPORARY_PREFIX, VISIBLE_PREFIX
 from filemover.errors import AmbiguousReply
 
 
@@ -15,7 +15,9 @@ def linking_path(staged: str) -> str:
 
 def rename_by_link(old: str, new: str) -> None:
     """Rename a file, or raise FileExistsError if `new` exists."""
-    if not (old.endswith(STAGED_SUFFIX) and os.path.basename(old).startswith(TEMPORARY_PREFIX)):
+    name = os.path.basename(old)
+    is_hidden_copy = name.startswith(TEMPORARY_PREFIX) and name.endswith(STAGED_SUFFIX)
+    if not (is_hidden_copy or VISIBLE_PREFIX in name):
         _link_and_unlink(old, new)
         return
     # Recovery assumes that nobody has seen a staged copy, so that name must go first.

@@ -3,13 +3,14 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.local import links, linux, modes
-from filemover.backends.renaming import TEMPORARY_PREFIX, RenamingStore, staging_path
+from filemover.backends.renaming import RenamingStore, is_temporary, staging_path
 from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error, os_errors
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Subfolder
 
@@ -26,6 +27,8 @@ def _stamp(status: os.stat_result) -> str:
 
 
 class LocalStore(RenamingStore):
+    may_hide_dot_files = False
+
     def __init__(self) -> None:
         self._is_shared = cache(linux.is_shared)
         self._leases_work: dict[tuple[int, int], bool] = {}
@@ -100,7 +103,7 @@ class LocalStore(RenamingStore):
         if _stamp(before) != entry.stamp:
             raise SourceChanged(f"{entry.path} has changed")
         # A child of this process holds our own staged files open between its fork and its exec.
-        shows_writers = TEMPORARY_PREFIX not in entry.path and not self._is_shared(before.st_dev)
+        shows_writers = not is_temporary(entry.path) and not self._is_shared(before.st_dev)
         if shows_writers and linux.has_writer(descriptor):
             raise NotReady(f"{entry.path} is still open for writing")
         left = before.st_size
@@ -129,6 +132,8 @@ class LocalStore(RenamingStore):
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
                 if _write(descriptor, chunks, upload.offset, compares):
                     upload.proof = Proof("read-back")
+                if upload.mtime is not None:
+                    upload.has_mtime = _set_mtime(descriptor, upload.mtime)
             finally:
                 os.close(descriptor)
         except OSError as error:
@@ -222,6 +227,10 @@ class LocalStore(RenamingStore):
         is_same = entry.stamp.startswith(f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:")
         return is_same and (not busy or self._is_shared(status.st_dev))
 
+    def make_folder(self, path: str) -> None:
+        with os_errors(f"make the folder {path}"):
+            _make_folder(path, {})
+
     def delete_folder(self, path: str) -> None:
         try:
             os.rmdir(path)
@@ -252,6 +261,14 @@ def _write(descriptor: int, chunks: Iterator[bytes], offset: int, compares: bool
             linux.start_write_back(descriptor, flushed, offset - flushed)
             flushed = offset
     return compares
+
+
+def _set_mtime(descriptor: int, mtime: float) -> bool:
+    try:
+        os.utime(descriptor, (time.time(), mtime))
+    except OSError:
+        return False  # Some shares let no time be set.
+    return True
 
 
 def _make_folder(path: str, restricted: Mapping[str, Access]) -> None:

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from filemover.backends.base import Store
-from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.backends.renaming import is_temporary
 from filemover.core.delivery import Delivery
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
@@ -93,13 +93,17 @@ def _empty(attempt: Attempt, target: Target) -> int:
     pool = attempt.context.pool_of(target)
     files: list[Entry] = []
     folders = [target.options.path.root]
+    every = (it for rule in attempt.context.engine.rulebook.rules.values() for it in rule.to)
+    staging = {it.staging.folder for it in every if it.staging and it.path.connection == pool.name}
     with pool.store() as store:
         for folder in folders:
             with suppress(NotFound):
                 for child in store.list(folder, True):
+                    if is_temporary(child.path) or child.path in staging:
+                        continue
                     if isinstance(child, Subfolder):
                         folders.append(child.path)
-                    elif TEMPORARY_PREFIX not in child.path:
+                    else:
                         files.append(child)
     transfer, token = attempt.transfer, attempt.batch.new_token()
     for file in files:

@@ -13,6 +13,7 @@ from filemover.engine.pipeline.checksums import with_digest
 from filemover.engine.targets import Target
 from filemover.model import Chunks, Item
 from filemover.rules.location import format_location
+from filemover.text import names
 
 
 class PlannedOutput(NamedTuple):
@@ -37,6 +38,9 @@ class Copy:
         self.upload = upload = upload_of(delivery)
         upload.scratch = attempt.scratch
         upload.remember = partial(commit_handle, attempt.batch, delivery)
+        target = attempt.context.targets.get(delivery.target)
+        if target and (target.options.preserve_mtime or target.role == "archive"):
+            upload.mtime = _source_time(attempt, delivery)
 
     def doing(self, step: str) -> Guard:
         return Guard((self.attempt,), step, self.delivery.target)
@@ -69,10 +73,21 @@ class Copy:
         return format_location(self.delivery.connection, self.delivery.path)
 
 
+def _source_time(attempt: Attempt, delivery: Delivery) -> float | None:
+    """Return the time of the file that a copy is made from, if there is one and it is known."""
+    if delivery.is_sidecar:
+        return None  # A marker's time tells a consumer when the file was complete.
+    mtime = attempt.transfer.mtime
+    for sidecar in attempt.sidecars if delivery.role == "archive" else ():
+        if delivery.member == names.split(sidecar.path)[1]:
+            mtime = sidecar.mtime
+    return mtime if mtime > 0 else None
+
+
 def upload_of(delivery: Delivery) -> Upload:
     upload = Upload(delivery.path, delivery.token)
     upload.handle, upload.in_place = delivery.handle, bool(delivery.in_place)
-    upload.replace = bool(delivery.replaces)
+    upload.replace, upload.staging = bool(delivery.replaces), delivery.staging
     return upload
 
 

@@ -1,7 +1,7 @@
 """Examines a store to learn what became of a publication whose reply is unknown."""
 
 from filemover.engine.connection_pool import unless_denied
-from filemover.engine.hashing import md5_at
+from filemover.engine.hashing import md5_at, measured
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import NotReady
 
@@ -24,6 +24,7 @@ def has_arrived(copy: Copy) -> bool:
             if store.is_published(copy.upload):
                 return True
             entry = store.stat(delivery.path)
+            entry = entry and measured(store, entry)
             if entry is None or entry.size != delivery.size or md5_at(store, entry) != delivery.md5:
                 return False
             is_read = True
@@ -31,7 +32,7 @@ def has_arrived(copy: Copy) -> bool:
         return False
     # If the server denies reads, a file of the right size at a name that was free is ours.
     size_is_enough = target and target.options.verify != "md5" and not delivery.replaces
-    if not (is_read or (entry and size_is_enough)):
+    if not (is_read or (entry and entry.size is not None and size_is_enough)):
         return False
     if delivery.verified == "none":
         delivery.note_verified("read-back" if is_read else "size")

@@ -1,13 +1,13 @@
 """`atomic: false`: writes under the final name, and recognises the fragment of a broken upload."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 
 from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
 from filemover.engine.connection_pool import unless_denied
 from filemover.engine.content import SourceContent
-from filemover.engine.hashing import HashingReader, hash_stream
+from filemover.engine.hashing import HashingReader, hash_stream, measured
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotReady, Unreachable
 from filemover.model import Chunks, Entry, Item
@@ -64,10 +64,14 @@ def is_fragment(delivery: Delivery, store: Store, entry: Entry) -> bool | None:
 
     Return None if `entry` is shorter than the recorded head, since only the output can then tell.
     """
+    with unless_denied(), suppress(NotReady):
+        entry = measured(store, entry)
+    if entry.size is None:
+        return False
     if entry.size == 0 or not delivery.head:
         return True if entry.size == 0 else None
     size, length, md5 = delivery.head.split()
-    if 0 < int(size) <= (entry.size or 0):
+    if 0 < int(size) <= entry.size:
         return False
     try:
         with unless_denied(), closing(store.read(entry)) as chunks:

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Container
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import count
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.connection_pool import unless_denied
-from filemover.engine.hashing import hash_stream, md5_at
+from filemover.engine.hashing import hash_stream, md5_at, measured
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
 from filemover.engine.pipeline.deliver import loop_guard
@@ -69,9 +69,10 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
             continue
         with context.pool_of(target).store() as store, suppress(NotFound, NotReady, NameTaken):
             entry = store.stat(copy.path)
-            if entry is None or entry.size != copy.size:
+            if entry is None or entry.size not in (None, copy.size):
                 continue
-            if target.options.verify != "md5" or md5_at(store, entry) == copy.md5:
+            size_is_enough = target.options.verify != "md5" and entry.size is not None
+            if size_is_enough or md5_at(store, entry) == copy.md5:
                 delivery.set_path(copy.path)
                 delivery.note_content(copy.size, copy.md5)
                 delivery.note_digest(copy.digest)
@@ -165,6 +166,9 @@ class _NameConflict:
         loop_guard.refuse_existing_file(self._attempt, delivery, self._entry)
         if self._target.role != "output":
             return False  # The archive keeps every arrival, even an identical one.
+        if self._entry.size is None and self._pool.traits.file_system:
+            with unless_denied(), self._pool.store() as store, suppress(NotReady):
+                self._entry = measured(store, self._entry)
         if self._is_earlier_marker() and self._remove():
             delivery.allow_replacing()
         elif self._has_same_content():
@@ -222,7 +226,7 @@ class _NameConflict:
 
     def _has_same_content(self) -> bool:
         item, options = self._item, self._target.options
-        if item.size is not None and item.size != self._entry.size:
+        if item.size is not None and self._entry.size not in (None, item.size):
             return False
         if options.verify != "md5" and options.if_exists != "wait":
             return False  # A server that hides what it receives cannot show it for comparison.
@@ -230,7 +234,10 @@ class _NameConflict:
             self._attempt.fetch_if_small()
         ours = hash_stream(with_digest(item.open(), self._delivery, options.checksum))
         self._delivery.note_content(ours.size, ours.md5)
-        return ours.size == self._entry.size and ours.md5 == self._existing_md5()
+        # A file that cannot be read, as in Glacier, can still be replaced or passed by.
+        with nullcontext() if options.if_exists == "wait" else unless_denied():
+            return self._entry.size in (None, ours.size) and ours.md5 == self._existing_md5()
+        return False
 
     def _count_as_delivered(self) -> None:
         delivery, last = self._delivery, self._last

@@ -45,7 +45,10 @@ def sync_folders(copies: list[Copy]) -> None:
         with copies[0].pool.store() as store:
             # A local folder can be flushed even if the target is write-only.
             paths = (it.delivery.path for it in copies if it.pool.is_local or not it.upload.blind)
-            store.sync_folders({names.split(path)[0] for path in paths})
+            folders = {names.split(path)[0] for path in paths}
+            # A staged copy that a power cut brought back would be published again.
+            folders.update(names.split(it.upload.staging)[0] for it in copies if it.upload.staging)
+            store.sync_folders(folders)
 
 
 def note_written_in_place(copy: Copy) -> None:

@@ -27,6 +27,7 @@ def start_over(copy: Copy, error: StartOver) -> None:
     leftovers.remove(attempt.context, delivery, upload)
     upload.token, upload.handle, upload.offset = attempt.batch.new_token(), "", 0
     delivery.use_upload(upload.token)
+    upload.staging = delivery.staging
     attempt.batch.commits.commit_hidden_names([delivery])
 
 

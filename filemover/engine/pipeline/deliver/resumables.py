@@ -33,7 +33,8 @@ def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Del
     if not (earlier := attempt.resumables.get(delivery.key)):
         return
     has_same_path = earlier.path == delivery.path and not delivery.is_finished
-    if has_same_path and is_resumable(attempt, target, item):
+    has_same_staging = earlier.staging == delivery.staging.replace(delivery.token, earlier.token)
+    if has_same_path and has_same_staging and is_resumable(attempt, target, item):
         delivery.use_upload(earlier.token, earlier.handle, earlier.progress)
     else:
         leftovers.remove(attempt.context, earlier, Copy(attempt, earlier).upload)

@@ -1,20 +1,17 @@
 """Sends an output to its store, and verifies what arrived."""
 
 from filemover.backends.base import StartOver, Store
+from filemover.backends.renaming import if_hidden, if_vanished
 from filemover.engine.connection_pool import reserve
-from filemover.engine.hashing import HashingReader, md5_at
+from filemover.engine.hashing import HashingReader, md5_at, measured
 from filemover.engine.pipeline.checkpoints import LARGE
-from filemover.engine.pipeline.deliver import in_place
+from filemover.engine.pipeline.deliver import in_place, leftovers
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.resumable_upload import send_resumably, start_over
-from filemover.errors import InDoubt, NotFound, NotReady, TryLater
+from filemover.errors import InDoubt, LoginRefused, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.model import Item
 from filemover.rules.destination import Destination
-
-_TAKEN_AWAY = (
-    "if the server takes files away as they arrive, set atomic: false and verify: none "
-    "on this destination"
-)
+from filemover.rules.staging import VISIBLE
 
 
 def stage(copy: Copy, item: Item, options: Destination) -> None:
@@ -25,6 +22,30 @@ def stage(copy: Copy, item: Item, options: Destination) -> None:
             raise
         start_over(copy, error)
         _stage(copy, item, options)
+    except NeedsOperator as error:
+        is_stores = error.step is None and not isinstance(error, LoginRefused)
+        if not (is_stores and _may_stage_visibly(copy)):
+            raise
+        _stage_visibly(copy, item, options)
+
+
+def _may_stage_visibly(copy: Copy) -> bool:
+    """Return True for the archive and the quarantine, which have no consumer and no `staging`."""
+    is_own_folder = copy.delivery.role in ("archive", "quarantine")
+    is_server = copy.pool.traits.renames and not copy.pool.is_local
+    return is_own_folder and is_server and not copy.upload.staging
+
+
+def _stage_visibly(copy: Copy, item: Item, options: Destination) -> None:
+    """Try again under a name without a leading dot, which some servers refuse or hide."""
+    attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
+    leftovers.remove(attempt.context, delivery, upload)
+    upload.staging, upload.offset = VISIBLE.path_for(delivery.path, delivery.token), 0
+    delivery.stage_at(upload.staging)
+    delivery.note_progress("")
+    attempt.batch.commits.commit_hidden_names([delivery])
+    _stage(copy, item, options)
+    copy.pool.refuses_dot_files = True
 
 
 def _stage(copy: Copy, item: Item, options: Destination) -> None:
@@ -79,7 +100,9 @@ def _verify(store: Store, copy: Copy) -> str:
     try:
         staged = store.staged(upload)
         if staged is None:
-            raise NotFound("gone")
+            raise _hidden(copy) if store.discard_hidden(upload) else NotFound("gone")
+        method = copy.pool.traits.proof if staged.md5 else "read-back"
+        staged = measured(store, staged)
         if staged.size != delivery.size:
             raise _damaged(copy, f"{staged.size} of {delivery.size} bytes arrived")
         if not upload.wants_md5:
@@ -90,7 +113,14 @@ def _verify(store: Store, copy: Copy) -> str:
         raise taken_away(copy) from None
     except NotReady:
         raise TryLater(f"the upload to {copy} changed while it was verified") from None
-    return copy.pool.traits.proof if staged.md5 else "read-back"
+    return method
+
+
+def _hidden(copy: Copy) -> NeedsOperator:
+    return NeedsOperator(
+        f"the server hides the temporary copy of {copy}, so it cannot be verified",
+        if_hidden(copy.upload),
+    )
 
 
 def _damaged(copy: Copy, how: str) -> TryLater:
@@ -103,4 +133,5 @@ def taken_away(copy: Copy) -> InDoubt:
     """Put a copy in doubt because it has vanished from its store, and return the error."""
     copy.delivery.note_progress("")
     copy.delivery.doubt()
-    return InDoubt(f"the upload to {copy} vanished, and may have been taken", _TAKEN_AWAY)
+    cause = f"the upload to {copy} vanished, and may have been taken"
+    return InDoubt(cause, if_vanished(copy.upload))

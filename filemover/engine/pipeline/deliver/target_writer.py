@@ -18,6 +18,7 @@ from filemover.engine.pipeline.deliver.permissions import Permissions
 from filemover.engine.targets import Target
 from filemover.errors import MoverError
 from filemover.model import Item
+from filemover.rules.staging import VISIBLE
 
 Plan = list[tuple[Copy, Item]]
 """The copies that one attempt has yet to make at a target, each with its content."""
@@ -33,6 +34,8 @@ class TargetWriter:
         self._context = batch.context
         self._options = target.options
         self._pool = batch.context.pool_of(target)
+        needs_visible_names = target.role != "output" and self._pool.refuses_dot_files
+        self._staging = VISIBLE if needs_visible_names else target.options.staging
         self._permissions = Permissions(target)
         self._to_clear: dict[Attempt, list[Target]] = {}
         self._has_noted_folder = False
@@ -110,6 +113,8 @@ class TargetWriter:
                     *(target.connection, path, token, not self._options.atomic),
                 )
                 choose_name(attempt, target, item, delivery, free)
+                if self._staging:
+                    delivery.stage_at(self._staging.path_for(delivery.path, token))
                 if attempt.resumables:
                     resumables.resume_or_remove(attempt, target, item, delivery)
             attempt.deliveries[delivery.key] = delivery
@@ -147,16 +152,26 @@ class TargetWriter:
         for copy, item in plan:
             staging.stage(copy, item, self._options)
             loop_guard.refuse_staged(copy)
+            if self._options.preserve_mtime:
+                self._warn_if_undated(copy)
             if copy.upload.in_place:
                 publishing.note_written_in_place(copy)
             yield copy
+
+    def _warn_if_undated(self, copy: Copy) -> None:
+        if copy.upload.mtime is None or copy.upload.has_mtime or self._pool.refuses_times:
+            return
+        self._pool.refuses_times = True
+        cause = "the store does not let a file's time be set, so copies have the time of delivery"
+        remedy = "remove preserve_mtime, or ask the server's owner to allow it"
+        self._context.log.warning("undated", to=str(copy), cause=cause, remedy=remedy)
 
     def _fetch_as_needed(self, attempt: Attempt, items: list[Item]) -> None:
         context, pool = self._context, self._pool
         readers = len(context.destinations) + bool(context.archive) + bool(context.rule.after)
         # The source's server would time out while a part is sent at a low `bandwidth`.
         is_slow = pool.throttle and pool.traits.sends_parts
-        if readers > 1 or is_slow or attempt.content.pool is pool:
+        if readers > 1 or is_slow or attempt.content.pool.shares_sessions_with(pool):
             attempt.fetch()
         elif not all(map(attempt.is_source, items)):
             attempt.fetch_if_small()
