@@ -1,38 +1,33 @@
 """Checks the rules' keys and programs, and tests their connections."""
 
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
+from filemover.app.trial_upload import NotTried, try_upload
 from filemover.app.view import open_pools, open_tables
-from filemover.backends.base import Store, Upload
 from filemover.config.warnings import warnings
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.duplicates import DuplicateFinder
-from filemover.engine.hashing import md5_at
 from filemover.engine.places import Places
 from filemover.engine.selection import selections
 from filemover.engine.targets import Target, all_targets
-from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, with_remedy
+from filemover.errors import MoverError, NotFound, with_remedy
 from filemover.journal.database import JournalError
 from filemover.model import Finding
 from filemover.rules.email import Email
+from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.steps.base import Step
 from filemover.steps.command import Command
 from filemover.system.secrets import mask
-from filemover.text import names
 from filemover.text.names import printable
 from filemover.text.templates import Values
-
-_TEST_CONTENT = b"filemover check --connect\n"
 
 Level = Literal["ok", "warning", "error"]
 
@@ -55,6 +50,7 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
             parts: list[Step | Command] = [*rule.steps]
             parts += [*(step for each in rule.to for step in each.steps), *rule.commands]
             yield from (_from_finding(name, finding) for part in parts for finding in part.check())
+            yield from _staging_elsewhere(name, rule)
 
 
 def check_connections(rulebook: Rulebook) -> Iterator[CheckResult]:
@@ -69,7 +65,7 @@ def check_connections(rulebook: Rulebook) -> Iterator[CheckResult]:
             for target in all_targets(rule):
                 trial = _try_target(target, pools[target.connection])
                 yield from _run_trial(f"{name}: {target.options.path}", trial)
-    nearest = next(filter(os.path.exists, (rulebook.state_dir, *rulebook.state_dir.parents)))
+    nearest = _nearest(rulebook.state_dir)
     if not os.access(nearest, os.W_OK):
         yield _result("error", f"the journal cannot be kept in {nearest}; set settings.state_dir")
     if rulebook.settings.email:
@@ -86,6 +82,20 @@ def _from_finding(subject: str, finding: Finding) -> CheckResult:
     return _result("error" if finding.is_error else "warning", f"{subject}: {finding.message}")
 
 
+def _nearest(folder: Path) -> Path:
+    return next(filter(os.path.exists, (folder, *folder.parents)))
+
+
+def _staging_elsewhere(name: str, rule: Rule) -> Iterator[CheckResult]:
+    """Yield an error for each local staging folder from which no rename can lead."""
+    for each in rule.to:
+        if each.path.connection == LOCAL and each.staging and (folder := each.staging.folder):
+            devices = {_nearest(Path(it)).stat().st_dev for it in (folder, each.path.root)}
+            if len(devices) > 1:
+                cause = f"the staging folder {folder} is on another file system than {each.path}"
+                yield _result("error", f"{name}: {cause}; choose a folder on the same one")
+
+
 def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
     """Warn of files that these rules would send again. `--connect` reports an unusable journal."""
     places = Places(rulebook)
@@ -98,11 +108,16 @@ def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
 
 def _run_trial(subject: str, trial: Iterator[Finding]) -> list[CheckResult]:
     findings: list[Finding] = []
+    untried = ""
     try:
         findings.extend(trial)
+    except NotTried as reason:
+        untried = f": writing was not tried, since {reason}"
     except MoverError as error:
         findings.append(Finding(with_remedy(error.cause, error.remedy)))
-    return [_from_finding(subject, each) for each in findings] or [_result("ok", subject)]
+    results = [_from_finding(subject, each) for each in findings]
+    is_ok = not findings or (untried and not any(each.is_error for each in findings))
+    return [*results, _result("ok", subject + untried)] if is_ok else results
 
 
 def _try_source(rule: Rule, pool: ConnectionPool, now: datetime) -> Iterator[Finding]:
@@ -125,41 +140,7 @@ def _try_target(target: Target, pool: ConnectionPool) -> Iterator[Finding]:
     with pool.store() as store:
         removes = options.prunes or options.clear
         yield from store.diagnose(options.path.root, writes=True, removes=removes)
-        if not options.atomic:
-            # A server that needs atomic: false may act on any file that it receives.
-            yield Finding("no upload was tried, because of atomic: false", is_error=False)
-            return
-        _try_upload(store, _nearest_folder(store, options.path.root), options.verify == "md5")
-
-
-def _nearest_folder(store: Store, folder: str) -> str:
-    """Return the folder, or its nearest ancestor that exists."""
-    while True:
-        try:
-            next(iter(store.list(folder, False)), None)
-        except NotFound:
-            if (parent := names.split(folder)[0]) != folder:
-                folder = parent
-                continue
-        except LoginRefused:
-            raise
-        except NeedsOperator:
-            pass  # A drop folder need not be readable. If it matters, the upload will tell.
-        return folder
-
-
-def _try_upload(store: Store, folder: str, reads_back: bool) -> None:
-    token = secrets.token_hex(6)
-    with TemporaryDirectory() as scratch:
-        path = names.join(folder, f"filemover-check-{token}")
-        upload = Upload(path, token, lambda: Path(scratch, secrets.token_hex(6)))
-        store.stat(upload.path)
-        try:
-            store.stage(upload, iter([_TEST_CONTENT]))
-            if reads_back and not upload.proof and (staged := store.staged(upload)):
-                md5_at(store, staged)
-        finally:
-            store.discard(upload)
+        yield from try_upload(store, target, renames=pool.traits.renames)
 
 
 def _try_database(rulebook: Rulebook) -> CheckResult:
