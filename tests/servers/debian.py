@@ -52,14 +52,14 @@ def _download_and_unpack(packages, root):
         *("-o", f"Dir::State::lists={CACHE / 'lists'}", "-o", f"Dir::Cache={work}"),
         *("-o", "Debug::NoLocking=1"),
     ]
-    _run([*apt, "update"])
-    _run([*apt, "install", "--download-only", "--reinstall", *packages])
+    run([*apt, "update"])
+    run([*apt, "install", "--download-only", "--reinstall", *packages])
     for archive in work.glob("archives/*.deb"):
-        _run(["dpkg-deb", "--extract", archive, work / "root"])
+        run(["dpkg-deb", "--extract", archive, work / "root"])
     (work / "root").rename(root)
     shutil.rmtree(work)
 
 
-def _run(command):
+def run(command):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, f"{command} failed:\n{result.stdout}{result.stderr}"

@@ -51,15 +51,16 @@ class Daemon(Server):
 
     process = None
 
-    def launch(self, command, environment):
+    def launch(self, command, environment, stdin=subprocess.DEVNULL, **options):
         log = self.private / "output.log"
         with log.open("ab") as output:
             self.process = subprocess.Popen(
                 command,
                 env=os.environ | environment,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=output,
                 stderr=output,
+                **options,
             )
         try:
             wait_for_port(self.port)
