@@ -1,14 +1,17 @@
 """Recognises text that Linux would take for a local folder, though its writer meant another place.
 
-No message quotes the text, which may hold a password.
+No message quotes text that may hold a password.
 """
 
 import os
 import re
 
-_MOUNT = "mount the share and name the mount point"
+_CONNECT = "add a connection of type smb, and write NAME:folder"
 _IF_LOCAL = "for a local folder of that name, put ./ before it"
 _SHARE = re.compile(r"[\\/]{2,}[^\\/]")
+_SHARE_IN_FULL = re.compile(
+    r"(?:smb:)?[\\/]{2,}(?:\?\\UNC\\)?([\w.-]+)[\\/]+([\w$][\w$. -]*)((?:[\\/][^@\a-\r]*)?)"
+)
 _DRIVE = re.compile(r"[A-Za-z]:[\\/\t\n]")
 _ACCOUNT_AND_FOLDER = re.compile(r"[^/]+@(\[[^/]*\]|[\w.-]+)[:/]")
 _ADDRESS = re.compile(r"mailto:|[^/]+@(?=[A-Za-z]|[\w-]+\.)[^/]*\Z", re.IGNORECASE)
@@ -18,11 +21,11 @@ _MEANT_AS_WRITTEN = re.compile(r"(\A|/)\./")
 
 def mistake_in_local_folder(text: str) -> str | None:
     """Return "cause; remedy" if `text` names a share, a drive, an account or a mailbox."""
-    if _SHARE.match(text):
-        start = f", or start a local folder with a single / ({_IF_LOCAL})"
-        return f"this is a Windows share, not a folder of this machine; {_MOUNT}{start}"
+    if _SHARE.match(text) or text.startswith("smb://"):
+        start = f"; a local folder starts with a single / ({_IF_LOCAL})"
+        return f"this is a Windows share, not a folder of this machine; {_to_share(text)}{start}"
     if _DRIVE.match(text):
-        return f"this is a folder on a Windows drive; share it, {_MOUNT} ({_IF_LOCAL})"
+        return f"this is a folder on a Windows drive; share it, {_CONNECT} ({_IF_LOCAL})"
     if _ACCOUNT_AND_FOLDER.match(text) and "://" not in text:
         return (
             "this is an account on a server; describe the server under connections, "
@@ -30,8 +33,8 @@ def mistake_in_local_folder(text: str) -> str | None:
         )
     if _ADDRESS.match(text):
         return (
-            "this is an email address or a login, not a folder; files cannot be mailed, "
-            "as mail is only for notify, and a server is described under connections "
+            "this is an email address or a login, not a folder; describe the server, "
+            "or a connection of type mail, under connections "
             f"({_IF_LOCAL})"
         )
     if _WINDOWS_VARIABLE.match(text):
@@ -41,12 +44,23 @@ def mistake_in_local_folder(text: str) -> str | None:
     return mistake_in_separators(text)
 
 
+def _to_share(text: str) -> str:
+    """Return the connection and the location to write for a share's path."""
+    if not (found := _SHARE_IN_FULL.fullmatch(text)):
+        return _CONNECT
+    host, share, rest = found.groups()
+    name = re.sub(r"\W+", "_", share.rstrip("$").lower()) or "share"
+    folder = re.sub(r"[\\/]+", "/", rest).strip("/")
+    keys = f"type: smb, host: {host}, share: {share}, user: USER, password: PASSWORD"
+    return f'add "{name}: {{{keys}}}" under connections, and write "{name}:{folder}" here'
+
+
 def mistake_in_separators(folder: str) -> str | None:
     """Return "cause; remedy" if a folder, here or on a server, is written with backslashes."""
     # In YAML's double quotes, the backslash of "out\new" has become a control character.
     if re.search(r"[\\\a-\r]", folder) and not _MEANT_AS_WRITTEN.search(folder):
         return (
-            f"a backslash does not separate folders; write /, and for a Windows share {_MOUNT} "
+            f"a backslash does not separate folders; write /, and for a Windows share {_CONNECT} "
             "(for a name that really holds a backslash, put ./ before it)"
         )
     return None
