@@ -70,6 +70,9 @@ class Places:
             return Place("", os.path.realpath(location.root))
         return Place(self._addresses[location.connection], location.root)
 
+    def ignores_case(self, location: Location) -> bool:
+        return self._connections[location.connection].traits.ignores_case
+
     def may_overlap(self, one: Place, other: Place) -> bool:
         """Return True if the method `below` could ever find a file of one folder in the other."""
         if one.address != other.address and (one.address, other.address) not in self._unresolved:
