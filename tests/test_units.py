@@ -13,6 +13,10 @@ def test_durations(text, seconds):
     assert parse_duration(text) == seconds
 
 
+def test_weeks_and_years():
+    assert (parse_duration("2w"), parse_duration("7y")) == (14 * 86400, 7 * 365 * 86400)
+
+
 @pytest.mark.parametrize("text", ["", "30", "-1s", "6M", "1,5h", "1e3s", "nans", "٣s", "99999d"])
 def test_what_is_not_surely_a_duration_is_refused(text):
     with pytest.raises(ValueError, match="; write"):

@@ -59,7 +59,7 @@ def restriction_on_connection(
     name: str, connection: Connection, pauses: Sequence[Pause], zone: tzinfo, now: float
 ) -> Restriction | None:
     """Return what keeps filemover from using the connection. `pauses` are those in force."""
-    window = getattr(connection, "window", None)
+    window = connection.window
     if own := [each for each in pauses if each.connection == name]:
         return _paused(own, "", window, zone)
     if window and (opening := window.opens_at(now)) != now:
@@ -110,15 +110,16 @@ class Restrictions:
 
     def on_source(self, now: float) -> Restriction | None:
         """Return what keeps the rule from even looking into its source."""
-        name = self.timing.rule.source.connection
+        return self.on_connection(self.timing.rule.source.connection, now)
+
+    def on_connection(self, name: str, now: float) -> Restriction | None:
         if not (connection := self.timing.connections.get(name)):
             return None
         pauses = self._pauses.that_may_concern(self._id, self._name, now)
         return restriction_on_connection(name, connection, pauses, self.timing.zone, now)
 
     def delay_of_work(self) -> float | None:
-        """Return None if work that is due may start, or else the seconds until it is worth asking
-        again. The first delay for each cause is logged."""
+        """Return None if due work may start. Else log why, once, and return when to ask again."""
         now = time.time()
         restriction = self.on_work(now)
         if restriction != self._logged:

@@ -25,9 +25,7 @@ class Timing:
             name: rulebook.connections[name] for name in names if name != LOCAL
         }
         """The servers that the rule's work may log in to."""
-        windows = {OWN: rule.window} | {
-            name: getattr(it, "window", None) for name, it in self.connections.items()
-        }
+        windows = {OWN: rule.window} | {name: it.window for name, it in self.connections.items()}
         self.windows = {name: it.on(rule.calendar) for name, it in windows.items() if it}
         """The rule's own window and those of its connections, each on the rule's calendar."""
         self.window: Window | None = reduce(and_, self.windows.values()) if self.windows else None

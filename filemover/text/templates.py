@@ -202,6 +202,8 @@ def _field(text: str, fields: Collection[str], constants: Mapping[str, str]) -> 
         if not re.fullmatch(r"[1-9][0-9]{0,2}", days[1]):
             raise ValueError(f"'{amount}' is not a number of business days; write 1bd to 999bd")
         return Field(name, format=time_format, business_days=int(sign + days[1]))
+    if amount and amount.lower().endswith("y"):
+        raise ValueError(f"'{amount}' would ignore leap days; write the shift in days, as in 365d")
     shift = parse_duration(amount) if amount else 0.0
     return Field(name, -shift if sign == "-" else shift, time_format)
 

@@ -2,7 +2,7 @@
 
 import re
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
 _LONGEST = 100 * 365 * 86400
 _BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base ** (power + 1)
