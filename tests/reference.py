@@ -7,7 +7,7 @@ INTRODUCTION = """# Rules reference
 Every key of a rules file. [Rules](rules.md) explains how they work together. This page is made
 from the schema by `make reference`.
 
-A rules file has `settings`, `connections`, `defaults` (any key of a rule) and `rules`.
+A rules file has `settings`, `connections`, `calendars`, `defaults` (any key of a rule) and `rules`.
 """
 
 
@@ -64,6 +64,8 @@ def reference():
         "`settings`", next(maps_in(schema["properties"]["settings"])), "settings."
     )
     yield from with_parts("A rule", schema["definitions"]["rule"] | {"required": ["from"]}, "")
+
+    yield from section("A calendar", schema["definitions"]["calendar"])
 
     yield "## Connections\n\nEach has a `type`, and that type's keys.\n"
     connection = schema["properties"]["connections"]["anyOf"][0]["additionalProperties"]
