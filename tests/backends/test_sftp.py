@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from filemover.backends.base import Upload
-from filemover.backends.sftp import ssh
+from filemover.backends.sftp import transport
 from filemover.backends.sftp.protocol import Session
 from filemover.errors import (
     NameTaken,
@@ -253,7 +253,7 @@ def test_a_server_that_denies_renames_is_told_to_go_without(partner_that):
 
 def test_a_server_that_takes_uploads_away_is_told_to_go_unverified(partner_that):
     partner = partner_that("takes_uploads_away")
-    assert "`atomic: false` and `verify: none`" in failure(NeedsOperator, partner.deliver)
+    assert "atomic: false and verify: none" in failure(NeedsOperator, partner.deliver)
     partner.deliver(**BLIND)
     assert tree(partner.server.home)["a"] == CONTENT
 
@@ -363,6 +363,28 @@ def test_a_file_rewritten_at_the_same_size_while_it_is_read_is_noticed(partner):
     failure(SourceChanged, list, chunks)
 
 
+@pytest.mark.parametrize("quirks", [[], ["removes_on_open"]], ids=str)
+def test_an_open_file_that_is_called_empty_is_read(partner_that, quirks):
+    partner = partner_that("calls_open_files_empty", *quirks)
+    assert partner.read(partner.offer(b"12345")) == b"12345"
+
+
+@pytest.mark.parametrize("quirk", ["lists_sizes_too_high", "states_sizes_too_high"])
+def test_a_misstated_size_fails_with_both_sizes_unless_sizes_are_not_trusted(
+    partner_that, stack, quirk
+):
+    partner = partner_that(quirk)
+    told = failure(NeedsOperator, partner.read, partner.offer(b"12345"))
+    assert "listed with 105 bytes, but has 5" in told and "`trust_size: false`" in told
+    lenient = Partner(stack, partner.site, trust_size="false")
+    old = lenient.offer(b"12345")
+    assert (old.size, lenient.read(old)) == (None, b"12345")
+    new = lenient.offer(b"123456")
+    failure(SourceChanged, lenient.read, old)
+    lenient.store.remove_source(new, "token")
+    assert partner.site.files() == {}
+
+
 def test_sizes_reach_past_four_gibibytes(partner):
     with open(partner.site.path("a"), "wb") as sparse:
         sparse.truncate(2**32 + 5)
@@ -408,7 +430,7 @@ def test_a_write_to_a_full_socket_gives_up():
         socket.create_connection(deaf.getsockname(), timeout=0.01) as connected,
         pytest.raises(BrokenPipeError),
     ):
-        patient = ssh._Socket(connected, 0.1)
+        patient = transport._Socket(connected, 0.1)
         while True:
             patient.send(CONTENT)
 

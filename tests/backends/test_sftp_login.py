@@ -10,12 +10,13 @@ from paramiko import Channel, HostKeys
 from pydantic import ValidationError
 
 from filemover.errors import LoginRefused, NeedsOperator, Unreachable
-from tests.servers.openssh import PASSWORD, OpenSsh, make_key
+from tests.servers.openssh import PASSWORD, OpenSsh, install_client, make_key, ssh_keygen
 from tests.servers.site import wait_until
 
 KINDS = ("ed25519", "ecdsa", "rsa")
 STRANGER = "SHA256:" + "A" * 43
 INTERACTIVE = ["UsePAM yes", "KbdInteractiveAuthentication yes"]
+USUAL_OPTIONS = {}
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +25,23 @@ def server():
         yield server
 
 
+either_client = pytest.mark.parametrize("client", ["paramiko", "openssh"])
+
+
+@pytest.fixture
+def client():
+    return "paramiko"
+
+
+@pytest.fixture(autouse=True)
+def chosen_client(client, monkeypatch):
+    """Have `connection` use the test's client."""
+    install_client()
+    monkeypatch.setitem(USUAL_OPTIONS, "client", client)
+
+
 def connection(server, **options):
-    return server.site(server.home, **options).connection()
+    return server.site(server.home, **USUAL_OPTIONS | options).connection()
 
 
 def log_in(server, **options):
@@ -42,7 +58,7 @@ def refusal(server, kind=LoginRefused, **options):
 def attempts(server):
     """Return the number of logins that the server has judged, once all connections have ended."""
     wait_until(lambda: "[preauth]" in server.log.splitlines()[-1], "the last connection's end")
-    return sum(line.startswith(("Failed ", "Accepted ")) for line in server.log.splitlines())
+    return server.logins()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -60,7 +76,9 @@ def test_any_of_the_servers_keys_can_be_pinned_in_any_spelling(server, kind):
         log_in(server, host_key=spelling)
 
 
+@either_client
 def test_the_search_for_a_pinned_key_is_not_repeated(server):
+    log_in(server, host_key=server.fingerprint("ecdsa", "md5"))
     log_in(server, host_key=server.fingerprint("rsa"))
     before = server.log.count("Connection from")
     log_in(server, host_key=server.fingerprint("rsa"))
@@ -68,6 +86,7 @@ def test_the_search_for_a_pinned_key_is_not_repeated(server):
     assert server.log.count("Connection from") == before + 2
 
 
+@either_client
 def test_a_wrong_or_unknown_key_is_shown_and_gets_no_credential(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     other_key = make_key(tmp_path / "other").with_suffix(".pub").read_text()
@@ -97,6 +116,7 @@ def test_a_wrong_or_unknown_key_is_shown_and_gets_no_credential(tmp_path, monkey
         ("{name} ssh-rsa AAAAB3Nz", "impostor"),
     ],
 )
+@either_client
 def test_known_hosts_is_read_as_ssh_reads_it(server, tmp_path, lines, told):
     name = f"[127.0.0.1]:{server.port}"
     text = lines.format(name=name, hashed=HostKeys.hash_host(name), key=server.key_line("rsa"))
@@ -108,6 +128,7 @@ def test_known_hosts_is_read_as_ssh_reads_it(server, tmp_path, lines, told):
         log_in(server, **options)
 
 
+@either_client
 def test_the_users_own_known_hosts_is_the_default(server, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / ".ssh").mkdir()
@@ -129,6 +150,89 @@ def test_a_key_is_unlocked_by_its_passphrase(server, tmp_path, kind):
         connection(server, key_file=str(key), passphrase="open barley")
 
 
+@either_client
+@pytest.mark.parametrize(
+    ("kind", "passphrase"),
+    [
+        ("rsa -b 2048 -m PKCS8", ""),
+        ("ecdsa -m PKCS8", "open sesame"),
+        ("ed25519 -a 1 -Z aes256-gcm@openssh.com", "open sesame"),
+    ],
+)
+def test_the_other_keys_that_ssh_takes_log_in(server, tmp_path, kind, passphrase):
+    key = make_key(tmp_path / 'the "100%h" key', *kind.split(), passphrase=passphrase)
+    server.authorize(key)
+    log_in(server, key_file=str(key), passphrase=passphrase or None)
+    if passphrase:
+        for wrong, told in ((None, "is locked"), ("barley", "passphrase is wrong")):
+            with pytest.raises((ValidationError, NeedsOperator), match=told):
+                log_in(server, key_file=str(key), passphrase=wrong)
+
+
+def test_a_key_that_only_ssh_can_unlock_names_that_client(server, tmp_path):
+    cipher = ("-a", 1, "-Z", "chacha20-poly1305@openssh.com")
+    key = make_key(tmp_path / "key", "ed25519", *cipher, passphrase="open sesame")
+    server.authorize(key)
+    options = {"key_file": str(key), "passphrase": "open sesame"}
+    with pytest.raises(ValidationError, match="client: openssh"):
+        connection(server, **options)
+    log_in(server, client="openssh", **options)
+
+
+@either_client
+def test_a_certificate_is_used_and_an_untrusted_one_does_no_harm(server, tmp_path):
+    authority, key = make_key(tmp_path / "authority"), make_key(tmp_path / "key")
+    ssh_keygen("-q", "-s", authority, "-I", "test", "-n", "partner", f"{key}.pub")
+    with OpenSsh(config=[f"TrustedUserCAKeys {authority}.pub"]) as trusting:
+        log_in(trusting, key_file=str(key))
+    server.authorize(key)
+    log_in(server, key_file=str(key))
+    (tmp_path / "key-cert.pub").write_text("damaged")
+    log_in(server, key_file=str(key))
+
+
+@either_client
+def test_the_keys_of_a_list_are_tried_in_turn(server, tmp_path):
+    old = str(make_key(tmp_path / "old", "ed25519", "-a", 1, passphrase="open sesame"))
+    log_in(server, key_file=[old, str(server.key_file)], passphrase="open sesame")
+    told = refusal(
+        server, key_file=[old, str(make_key(tmp_path / "new"))], passphrase="open sesame"
+    )
+    assert "refused the key of partner" in told
+
+
+@either_client
+@pytest.mark.parametrize(
+    ("option", "theirs", "ours"),
+    [
+        ("KexAlgorithms", "diffie-hellman-group14-sha1", "ecdh-sha2-nistp256"),
+        ("HostKeyAlgorithms", "ssh-rsa", "rsa-sha2-256"),
+        ("Ciphers", "3des-cbc", "aes128-ctr"),
+        ("MACs", "hmac-md5", "hmac-sha2-256"),
+    ],
+)
+def test_a_weak_algorithm_is_off_until_the_advice_is_followed(server, option, theirs, ours):
+    old = OpenSsh(config=[f"{option} {theirs}", "Ciphers aes128-ctr"], host_keys=[])
+    old.config.append(f"HostKey {server.folder}/host_rsa")
+    old.fingerprint = lambda: server.fingerprint("rsa")
+    with old:
+        told = refusal(old, NeedsOperator)
+        assert f"it offers {theirs}, and" in told and ours in told
+        assert f"`ssh_options: {{{option}: +{theirs}}}`" in told
+        assert ("`client: openssh`" in told) == (USUAL_OPTIONS["client"] == "paramiko")
+        log_in(old, client="openssh", ssh_options={option: f"+{theirs}"})
+
+
+@pytest.mark.parametrize(
+    "setting", ["KexAlgorithms curve25519-sha256", "Ciphers chacha20-poly1305@openssh.com"]
+)
+def test_a_modern_algorithm_that_paramiko_lacks_needs_only_the_other_client(setting):
+    with OpenSsh(config=[setting]) as server:
+        told = refusal(server, NeedsOperator)
+        assert f"it offers {setting.split()[1]}" in told and "`client: openssh`" in told
+        log_in(server, client="openssh")
+
+
 def test_a_rotated_password_is_read_anew(server, tmp_path):
     secret = tmp_path / "password"
     secret.write_text("last year's")
@@ -142,6 +246,7 @@ def test_a_rotated_password_is_read_anew(server, tmp_path):
 @pytest.mark.parametrize(
     "config", [[], INTERACTIVE, [*INTERACTIVE, "PasswordAuthentication no"]], ids=str
 )
+@either_client
 def test_each_credential_is_tried_once(tmp_path, config):
     stranger = str(make_key(tmp_path / "key"))
     with OpenSsh(config=config) as server:
@@ -154,6 +259,7 @@ def test_each_credential_is_tried_once(tmp_path, config):
 
 
 @pytest.mark.parametrize("methods", ["publickey,password", "password,publickey"])
+@either_client
 def test_a_server_may_want_both_credentials(methods):
     with OpenSsh(config=[f"AuthenticationMethods {methods}"]) as server:
         log_in(server, password=PASSWORD)
@@ -164,16 +270,17 @@ def test_a_server_may_want_both_credentials(methods):
 @pytest.mark.parametrize(
     ("setting", "told"),
     [
-        ("KexAlgorithms diffie-hellman-group14-sha1", "SHA-1"),
         ("Subsystem other /bin/false", "does not offer SFTP"),
         ("Subsystem sftp echo Welcome to our server", "login scripts"),
     ],
 )
+@either_client
 def test_an_unfit_server_is_explained(setting, told):
     with OpenSsh(config=[setting]) as server:
         assert told in refusal(server, NeedsOperator)
 
 
+@either_client
 def test_a_server_that_never_greets_ends_the_attempt(server):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         told = refusal(server, Unreachable, port=str(mute.getsockname()[1]), timeout="200ms")
@@ -189,6 +296,7 @@ def test_a_server_that_freezes_at_the_subsystem_request_ends_the_attempt(monkeyp
         assert "start of SFTP within 2s" in refusal(server, Unreachable, timeout="2s")
 
 
+@either_client
 def test_another_protocol_is_an_error_without_a_traceback(server, monkeypatch):
     logged = []
     monkeypatch.setattr(logging.lastResort, "handle", logged.append)
@@ -216,6 +324,7 @@ def test_another_protocol_is_an_error_without_a_traceback(server, monkeypatch):
         ({"host_key": "SHA256:2Qm0kq5sB1dYx7mJ"}, "not a host key"),
         ({"host": "sftp://127.0.0.1"}, "only the server's name"),
         ({"host": "127.0.0.1:22"}, "only the server's name"),
+        ({"ssh_options": {"Ciphers": "+aes128-cbc"}}, "add `client: openssh`"),
         ({"encoding": "utf-16"}, "paths cannot be in"),
     ],
 )

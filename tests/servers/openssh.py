@@ -5,6 +5,7 @@ it is root. So it needs no system user or folder, and behaves alike for every co
 """
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -15,14 +16,29 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from filemover.backends.jump_hosts import JumpHost
 from tests.servers import debian
 from tests.servers.site import FolderSite, free_port, wait_until
 
 USER = "partner"
 PASSWORD = "correct horse"
-_PASSWORD_HASH = "$5$tests$h/raKQxkrP0gO3KG9G5FlF/3pa0SjlvbXJ0hITqzKK5"
+PASSWORD_HASH = "$5$tests$h/raKQxkrP0gO3KG9G5FlF/3pa0SjlvbXJ0hITqzKK5"
 _ID = os.getuid() or 4242
 _HELPERS = ("openssh-sftp-server", "libnss-wrapper", "libuid-wrapper", "libpam-wrapper")
+
+ONLY_SHA1 = [
+    "KexAlgorithms diffie-hellman-group14-sha1",
+    "HostKeyAlgorithms ssh-rsa",
+    "Ciphers aes128-cbc",
+    "MACs hmac-sha1",
+]
+"""The `config` of an old server, which needs `host_keys=["rsa"]`."""
+FOR_SHA1 = {
+    "KexAlgorithms": "+diffie-hellman-group14-sha1",
+    "HostKeyAlgorithms": "+ssh-rsa",
+    "Ciphers": "+aes128-cbc",
+}
+"""The `ssh_options` that reach it."""
 
 
 def open_site(kind, servers, folder):
@@ -34,13 +50,47 @@ def _shared_server(servers):
     return servers.enter_context(OpenSsh())
 
 
+class _SiteBehindJumpHost(FolderSite):
+    def connection(self, **changes):
+        via = JumpHost(self.options["via"], self.jump_host.connection())
+        return super().connection(via=via, **changes)
+
+
+def behind(jump_host, site, name="gate"):
+    """Return `site` as it is reached through another, which a rules file must call `name`."""
+    reached = _SiteBehindJumpHost(site.folder, site.options | {"via": name}, site.root)
+    reached.jump_host = jump_host
+    return reached
+
+
 def make_key(path, kind="ed25519", *options, passphrase=""):
     """Write a private key and its `.pub` file."""
-    _ssh_keygen("-q", "-t", kind, "-N", passphrase, "-f", path, *options)
+    ssh_keygen("-q", "-t", kind, "-N", passphrase, "-f", path, *options)
     return path
 
 
-def _ssh_keygen(*arguments):
+def fingerprint(public_file, digest="sha256"):
+    return ssh_keygen("-l", "-E", digest, "-f", public_file).split()[1]
+
+
+def install_client():
+    """Put `ssh` on the PATH of this process and its children, if the machine has none."""
+    program, environment = debian.program("ssh", "openssh-client")
+    if environment:
+        os.environ.update(environment, PATH=f"{os.environ['PATH']}:{Path(program).parent}")
+
+
+def running_clients(parent=None):
+    """Return the folder in /proc of each `ssh` that a process has started and not reaped."""
+    found = []
+    for child in _children(parent or os.getpid()):
+        with suppress(OSError):
+            if Path(f"/proc/{child}/comm").read_text() == "ssh\n":
+                found.append(Path(f"/proc/{child}"))
+    return found
+
+
+def ssh_keygen(*arguments):
     program, environment = debian.program("ssh-keygen", "openssh-client")
     command = [program, *map(str, arguments)]
     return subprocess.check_output(command, env=os.environ | environment, text=True)
@@ -103,12 +153,15 @@ class OpenSsh:
         return (self.folder / f"host_{kind or self.host_keys[0]}.pub").read_text().strip()
 
     def fingerprint(self, kind=None, digest="sha256"):
-        public = self.folder / f"host_{kind or self.host_keys[0]}.pub"
-        return _ssh_keygen("-l", "-E", digest, "-f", public).split()[1]
+        return fingerprint(self.folder / f"host_{kind or self.host_keys[0]}.pub", digest)
 
     @property
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
+
+    def logins(self):
+        """Return the number of credentials that the server has judged."""
+        return len(re.findall(r"^(?:Failed|Accepted) \S+ for ", self.log, re.MULTILINE))
 
     def start(self):
         """Start the server with its present attributes. A restart takes the same port."""
@@ -173,7 +226,7 @@ class OpenSsh:
         (self.folder / "pam").mkdir(exist_ok=True)
         module = f"required {library('pam_matrix')} passdb={self.folder}/passdb"
         files = {
-            "passwd": f"{USER}:{_PASSWORD_HASH}:{_ID}:{_ID}::{self.home}:/bin/sh",
+            "passwd": f"{USER}:{PASSWORD_HASH}:{_ID}:{_ID}::{self.home}:/bin/sh",
             "group": f"{USER}:x:{_ID}:",
             "passdb": f"{USER}:{PASSWORD}:sshd",
             "pam/sshd": f"auth {module}\naccount {module}\nsession {module}",
@@ -195,12 +248,16 @@ class OpenSsh:
 def _freeze(process):
     """Stop a process, then those below it, so that it cannot start more meanwhile."""
     _signal([process], signal.SIGSTOP)
+    return [process, *(each for child in _children(process) for each in _freeze(child))]
+
+
+def _children(process):
     children = []
     for status in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):
             if int(status.read_bytes().rpartition(b")")[2].split()[1]) == process:
                 children.append(int(status.parent.name))
-    return [process, *(each for child in children for each in _freeze(child))]
+    return children
 
 
 def _signal(processes, number):

@@ -10,8 +10,8 @@ import sys
 import time
 from contextlib import suppress
 
-OPEN, CLOSE, READ, WRITE, RENAME, EXTENDED = 3, 4, 5, 6, 18, 200
-VERSION, STATUS, HANDLE = 2, 101, 102
+OPEN, CLOSE, READ, WRITE, FSTAT, READDIR, RENAME, EXTENDED = 3, 4, 5, 6, 8, 12, 18, 200
+VERSION, STATUS, HANDLE, NAME, ATTRIBUTES = 2, 101, 102, 104, 105
 DENIED, FAILURE = 3, 4
 
 
@@ -134,6 +134,35 @@ def hangs_up_after_rename(request, forward):
 def cuts_data_short(request, forward):
     reply = forward(request)
     return reply[:-1] if request[0] == READ else reply
+
+
+def with_size(packet, start, change):
+    """Change the size in the attributes at `start`."""
+    size = change(int.from_bytes(packet[start + 4 : start + 12]))
+    return packet[: start + 4] + size.to_bytes(8) + packet[start + 12 :]
+
+
+def calls_open_files_empty(request, forward):
+    reply = forward(request)
+    is_about_handle = request[0] == FSTAT and reply[0] == ATTRIBUTES
+    return with_size(reply, 5, lambda _: 0) if is_about_handle else reply
+
+
+def lists_sizes_too_high(request, forward):
+    reply = forward(request)
+    if request[0] == READDIR and reply[0] == NAME:
+        position = 9
+        while position < len(reply):
+            for _ in ("name", "line of ls"):
+                position += 4 + int.from_bytes(reply[position : position + 4])
+            reply = with_size(reply, position, lambda size: size + 100)
+            position += 32
+    return reply
+
+
+def states_sizes_too_high(request, forward):
+    reply = lists_sizes_too_high(request, forward)
+    return with_size(reply, 5, lambda size: size + 100) if reply[0] == ATTRIBUTES else reply
 
 
 def never_answers(request, forward):

@@ -1,87 +1,93 @@
-"""The SSH login. Each credential is tried once, since failures can lock the account."""
+"""The login through paramiko. Each credential is tried once, since failures can lock an account."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko import AuthenticationException, BadAuthenticationType, PKey, SSHException, Transport
-from paramiko.pkey import UnknownKeyType
+from paramiko import AuthenticationException, BadAuthenticationType, PKey, SSHException
 
-from filemover.errors import LoginRefused, NeedsOperator, from_os_error
-from filemover.system.secrets import Secret
+from filemover.backends.sftp import login_failures
+from filemover.backends.sftp.transport import ClientTransport
 
-
-def load_key(path: Path, passphrase: Secret | None) -> PKey:
-    secret = passphrase.reveal().encode() if passphrase else None
-    try:
-        return PKey.from_path(path, secret)  # type: ignore[arg-type]  # It does need bytes.
-    except OSError as error:
-        raise from_os_error(error, f"read {path}") from None
-    except TypeError:
-        if passphrase:
-            raise NeedsOperator(f"{path} has no passphrase", "remove `passphrase`") from None
-        raise NeedsOperator(f"{path} is locked", "add its `passphrase`") from None
-    except (ValueError, SSHException, UnknownKeyType, UnsupportedAlgorithm):
-        cause = f"{path} is not a private Ed25519, ECDSA or RSA key in OpenSSH's format"
-        raise NeedsOperator(
-            f"the passphrase is wrong, or {cause}" if passphrase else cause,
-            "name the key and not its .pub file, and export a PuTTY key as an OpenSSH key",
-        ) from None
+_IF_ONLY_SHA1 = (
+    "if the server takes only SHA-1 signatures, "
+    "set `client: openssh` and `ssh_options: {PubkeyAcceptedAlgorithms: +ssh-rsa}`"
+)
 
 
 @dataclass(frozen=True)
 class Credentials:
     user: str
-    key: PKey | None = field(repr=False)
+    key_files: Sequence[Path]
+    passphrase: str | None = field(repr=False)
     password: str | None = field(repr=False)
 
-    def log_in(self, transport: Transport, server: str) -> None:
-        """Log in with the key, the password or both, in the order that the server wants."""
-        unused = {"publickey": "key"} if self.key else {}
-        if self.password is not None:
-            unused |= {"password": "password", "keyboard-interactive": "password"}
-        wanted = list(unused)
-        refused = []
-        while method := next((each for each in unused if each in wanted), None):
-            credential = unused[method]
-            try:
-                wanted = self._attempt(transport, method)
-            except BadAuthenticationType as error:
-                wanted = error.allowed_types
-                if credential == "password":
-                    del unused[method]
-                continue
-            except AuthenticationException:
-                refused.append(credential)
-            if transport.is_authenticated():
-                return
+
+class _Attempt(NamedTuple):
+    method: str
+    key: PKey | None = None
+
+    @property
+    def credential(self) -> str:
+        return "key" if self.key else "password"
+
+
+def log_in(
+    transport: ClientTransport, server: str, credentials: Credentials, keys: Sequence[PKey]
+) -> None:
+    """Log in with keys, the password or both, in the order that the server wants."""
+    unused = [_Attempt("publickey", key) for key in keys]
+    if credentials.password is not None:
+        unused += [_Attempt("password"), _Attempt("keyboard-interactive")]
+    transport.start_login()
+    # A key that the server could not verify is not offered.
+    unusable = [each for each in unused if each.key and not transport.can_sign_with(each.key)]
+    unused = [each for each in unused if each not in unusable]
+    wanted = [each.method for each in unused]
+    refused: list[str] = []
+    while attempt := next((each for each in unused if each.method in wanted), None):
+        try:
+            wanted = _try(transport, attempt, credentials)
+            refused.clear()
+        except BadAuthenticationType as error:
+            wanted = error.allowed_types
+            if not attempt.key:
+                unused.remove(attempt)
+            continue
+        except (SSHException, OSError, EOFError):
+            refused.append(attempt.credential)
             if not transport.is_active():
+                words = transport.last_words
+                if not login_failures.is_refusal(words, sent_password=not attempt.key):
+                    raise EOFError from None
                 break
-            unused = {each: used for each, used in unused.items() if used != credential}
-        if refused:
-            raise LoginRefused(
-                f"{server} refused the {' and the '.join(refused)} of {self.user}",
-                "check `user` and its credentials, and that the account is not locked",
-            )
-        raise LoginRefused(
-            f"{server} wants {self.user} to log in by {' or '.join(wanted)}",
-            "set `key_file` for publickey, and `password` for password or keyboard-interactive",
-        )
+        if transport.is_authenticated():
+            return
+        unused = [each for each in unused if each.key is not attempt.key]
+    if refused:
+        refusal = login_failures.refused(server, credentials.user, refused, transport.last_words)
+        if any(map(transport.may_want_sha1, keys)):
+            refusal.remedy += f"; {_IF_ONLY_SHA1}"
+        raise refusal
+    if unusable:
+        raise transport.no_common_signature(server)
+    raise login_failures.wants_other_method(server, credentials.user, wanted)
 
-    def _attempt(self, transport: Transport, method: str) -> list[str]:
-        """Try one login method, and return the methods that the server wants next."""
-        if method == "publickey":
-            assert self.key
-            return transport.auth_publickey(self.user, self.key)
-        assert self.password is not None
-        if method == "password":
-            return transport.auth_password(self.user, self.password, fallback=False)
-        answers = [self.password]
 
-        def answer(_title: str, _instructions: str, prompts: list[tuple[str, bool]]) -> list[str]:
-            # A second question means a wrong or expired password, or a one-time code.
-            if len(prompts) > len(answers):
-                raise AuthenticationException
-            return [answers.pop() for _ in prompts]
+def _try(transport: ClientTransport, attempt: _Attempt, credentials: Credentials) -> list[str]:
+    """Try one credential, and return the methods that the server wants next."""
+    if attempt.key:
+        return transport.auth_publickey(credentials.user, attempt.key)
+    assert credentials.password is not None
+    if attempt.method == "password":
+        return transport.auth_password(credentials.user, credentials.password, fallback=False)
+    answers = [credentials.password]
 
-        return transport.auth_interactive(self.user, answer)
+    def answer(_title: str, _instructions: str, prompts: list[tuple[str, bool]]) -> list[str]:
+        # A second question means a wrong or expired password, or a one-time code.
+        if len(prompts) > len(answers):
+            raise AuthenticationException
+        return [answers.pop() for _ in prompts]
+
+    return transport.auth_interactive(credentials.user, answer)

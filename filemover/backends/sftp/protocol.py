@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from paramiko import Channel
-
 from filemover.backends.sftp import packets
 from filemover.backends.sftp.packets import Attributes, Packet, Refusal, Reply, Request, Status
-from filemover.backends.sftp.ssh import LINK_ERRORS, send
+from filemover.backends.sftp.ssh import LINK_ERRORS, Client
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
 
 T = TypeVar("T")
@@ -28,24 +26,21 @@ class Session:
     Those methods raise Refusal, or Unreachable, after which the session stays closed.
     """
 
-    def __init__(self, channel: Channel, server: str, encoding: str) -> None:
-        self._channel = channel
-        self.transport = channel.get_transport()
-        self.timeout = channel.gettimeout() or 0.0
-        self._server = server
+    def __init__(self, client: Client, encoding: str) -> None:
+        self.link = client.open_sftp(packets.pack(Request.INIT, packets.VERSION))
+        self._server = client.server
         self._encoding = encoding
         self._last_number = 0
-        self._unsent = [packets.pack(Request.INIT, packets.VERSION)]
+        self._unsent: list[bytes] = []
         self._replies: dict[int, Packet | None] = {}
         self._error_if_broken = Unreachable
         self.extensions = self._handshake()
         self.read_size, self.write_size = self._limits()
         # Other servers borrow OpenSSH's extensions, and other subsystems run behind its sshd.
-        is_sshd = "OpenSSH" in self.transport.remote_version
+        is_sshd = "OpenSSH" in self.link.server_software
         self.is_openssh = is_sshd and packets.LIMITS in self.extensions
 
     def _handshake(self) -> dict[bytes, bytes]:
-        self.flush()
         try:
             packet = self._receive()
             if (packet.kind, packet.number) != (Reply.VERSION, packets.VERSION):
@@ -129,10 +124,10 @@ class Session:
 
     @property
     def is_closed(self) -> bool:
-        return self._channel.closed
+        return self.link.is_closed
 
     def close(self) -> None:
-        self.transport.close()
+        self.link.close()
 
     def _await(
         self, number: int, kind: Reply, parse: Callable[[Packet], T], at_end: T | None = None
@@ -159,11 +154,11 @@ class Session:
     def flush(self) -> None:
         data = b"".join(self._unsent)
         self._unsent.clear()
-        with self._link():
-            send(self._channel, data)
+        with self._watching_link():
+            self.link.send(data)
 
     def _receive(self) -> Packet:
-        with self._link():
+        with self._watching_link():
             length = int.from_bytes(self._read(4))
             if length > _LARGEST_REPLY:
                 raise packets.Malformed
@@ -172,18 +167,18 @@ class Session:
     def _read(self, length: int) -> bytes:
         pieces = []
         while length:
-            if not (piece := self._channel.recv(length)):
+            if not (piece := self.link.receive(length)):
                 raise EOFError
             pieces.append(piece)
             length -= len(piece)
         return b"".join(pieces)
 
     @contextmanager
-    def _link(self) -> Iterator[None]:
+    def _watching_link(self) -> Iterator[None]:
         try:
             yield
         except TimeoutError:
-            raise self._broken(f"made no progress for {self.timeout:g}s") from None
+            raise self._broken(f"made no progress for {self._server.timeout:g}s") from None
         except LINK_ERRORS:
             raise self._broken("was lost") from None
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from filemover.backends.sftp.packets import STATVFS, Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, TryLater
+from filemover.model import Entry
 
 ALLOW = "ask the server's owner to allow it"
 IF_NO_RENAME = "if the server does not allow renames, set `atomic: false` on the destination"
@@ -55,6 +56,13 @@ def explain_write(
     return TryLater(
         f"cannot {action}: {refusal}",
         "check the free space and the account's quota on the server; its log may say more",
+    )
+
+
+def wrong_size(entry: Entry, truth: str) -> NeedsOperator:
+    return NeedsOperator(
+        f"{entry.path} is listed with {entry.size} bytes, but {truth}",
+        "if the server misstates sizes, set `trust_size: false` on the connection",
     )
 
 

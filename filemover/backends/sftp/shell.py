@@ -5,12 +5,11 @@ That takes a shell account. Whatever goes wrong here only means that the copy is
 
 import hashlib
 import re
-from contextlib import suppress
-
-from paramiko import Channel
+import socket
+from contextlib import closing, suppress
 
 from filemover.backends.sftp.protocol import Session
-from filemover.backends.sftp.ssh import LINK_ERRORS, start_command
+from filemover.backends.sftp.ssh import LINK_ERRORS, Command
 
 _BLOCK = 2**20
 _READ = f"dd bs={_BLOCK} count=$blocks <&3"
@@ -36,7 +35,7 @@ class RemoteMd5:
         self._account = account or ""
         self._name = session.encode(path)
         self._is_possible = bool(account) and b"\n" not in self._name
-        self._command: Channel | None = None
+        self._command: Command | None = None
         self._blocks = 0
 
     def follow(self, size: int) -> None:
@@ -69,18 +68,21 @@ class RemoteMd5:
         if self._account not in _has_md5sum:
             answer = None
             # Send no input, since an account that is confined to SFTP would take it for requests.
-            with suppress(*LINK_ERRORS), self._start("md5sum") as trial:
+            with suppress(*LINK_ERRORS), closing(self._start("md5sum")) as trial:
                 answer = _digest(trial)
             _has_md5sum[self._account] = answer == _MD5_OF_NOTHING
         return _has_md5sum[self._account]
 
-    def _start(self, command: str) -> Channel:
-        return start_command(self._session.transport, command, self._session.timeout)
+    def _start(self, command: str) -> Command:
+        return self._session.link.start_command(command)
 
 
-def _digest(command: Channel) -> str | None:
+def _digest(command: Command) -> str | None:
     with suppress(*LINK_ERRORS):
-        command.shutdown_write()
-        if found := re.match(rb"[0-9a-f]{32}(?= )", command.makefile("rb").read(33)):
+        command.shutdown(socket.SHUT_WR)
+        output = b""
+        while len(output) <= len(_MD5_OF_NOTHING) and (piece := command.recv(64)):
+            output += piece
+        if found := re.match(rb"[0-9a-f]{32}(?= )", output):
             return found[0].decode()
     return None

@@ -25,11 +25,14 @@ _SEVERAL_LINKS = re.compile(rb"\S+ +(?![01] )\d+ ")
 
 
 class SftpStore(RangeSource, RenamingStore):
-    def __init__(self, open_session: Callable[[], Session], shell_account: str | None) -> None:
+    def __init__(
+        self, open_session: Callable[[], Session], shell_account: str | None, *, trusts_size: bool
+    ) -> None:
         """Open a session. `shell_account` is the account's address, if `md5sum` may run there."""
         self._open_session = open_session
         self._current = open_session()
         self._shell_account = shell_account if self._current.is_openssh else None
+        self._trusts_size = trusts_size
         self._must_reconnect = False
 
     @property
@@ -40,6 +43,21 @@ class SftpStore(RangeSource, RenamingStore):
         return self._current
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
+        listing = self._list(folder)
+        return listing if self._trusts_size else self._without_sizes([*listing])
+
+    def _without_sizes(self, listing: Sequence[Entry | Subfolder]) -> Iterator[Entry | Subfolder]:
+        """Yield each file with the stamp that `stat` gives, since the listing's size may differ."""
+        stated = dict(self._stat_all([each.path for each in listing if isinstance(each, Entry)]))
+        for each in listing:
+            if isinstance(each, Subfolder):
+                yield each
+            else:
+                found = stated[each.path]
+                entry = each if isinstance(found, Refusal) else found.entry(each.path)
+                yield entry._replace(size=None)
+
+    def _list(self, folder: str) -> Iterator[Entry | Subfolder]:
         try:
             for raw_name, ls_line, found in self._children(folder):
                 # Whatever a server calls a file, it must not lead out of the folder.
@@ -77,7 +95,9 @@ class SftpStore(RangeSource, RenamingStore):
             raise explain(refusal, f"look at {path}", refusals.IF_NO_LOOKING) from None
         if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
             raise NameTaken(f"{path} is a folder, link or device", "move it away")
-        return found.entry(path) if found else None
+        if not found:
+            return None
+        return found.entry(path)._replace(size=found.size if self._trusts_size else None)
 
     def access(self, path: str) -> Access | None:
         try:
@@ -97,16 +117,18 @@ class SftpStore(RangeSource, RenamingStore):
         return names.join(self.real_path(parent), name) if name else folder
 
     def free_names(self, paths: Sequence[str]) -> set[str]:
-        session, free = self._session, set()
+        stated = self._stat_all(paths)
+        return {path for path, found in stated if isinstance(found, Refusal) and found.missing}
+
+    def _stat_all(self, paths: Sequence[str]) -> Iterator[tuple[str, Attributes | Refusal]]:
+        session = self._session
         for start in range(0, len(paths), _STATS_AT_ONCE):
             page = paths[start : start + _STATS_AT_ONCE]
             for path, number in [(each, session.ask(Request.LSTAT, each)) for each in page]:
                 try:
-                    session.attributes(number)
+                    yield path, session.attributes(number)
                 except Refusal as refusal:
-                    if refusal.missing:
-                        free.add(path)
-        return free
+                    yield path, refusal
 
     def _stat(self, path: str, request: Request = Request.LSTAT) -> Attributes | None:
         try:
@@ -120,12 +142,15 @@ class SftpStore(RangeSource, RenamingStore):
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
         session, path = self._session, entry.path
+        size = entry.size if self._trusts_size else None
         # Some servers hand a file out only once, so a newer version must not even be opened.
-        if not is_temporary(path) and self._has_changed(entry):
+        if not is_temporary(path) and (now := self._look(path)) and now.stamp != entry.stamp:
+            if now.mtime == entry.mtime and self._is_still_listed(entry):
+                raise refusals.wrong_size(entry, f"has {now.size} when asked")
             raise SourceChanged(f"{path} has changed")
         try:
             opening = session.ask_to_open(path, packets.FOR_READING)
-            with closing(Reader(session, session.handle(opening), start, entry.size)) as reader:
+            with closing(Reader(session, session.handle(opening), start, size)) as reader:
                 length = start
                 for piece in reader:
                     length += len(piece)
@@ -133,14 +158,27 @@ class SftpStore(RangeSource, RenamingStore):
                 after = reader.attributes()
         except Refusal as refusal:
             raise explain(refusal, f"read {path}", refusals.IF_NO_READING) from None
-        changed = self._has_changed(entry) if after is None else after.stamp != entry.stamp
-        if changed or entry.size not in (None, length):
-            raise SourceChanged(f"{path} changed while it was read")
+        if after is None or after.stamp != entry.stamp:
+            # Gateways misstate an open file, most often as empty, so its name has the last word.
+            after = self._look(path) or (after if after and after.size else None)
+        if after is None or after.stamp == entry.stamp:
+            if size is None or size == length:
+                return
+            if self._is_still_listed(entry):
+                raise refusals.wrong_size(entry, f"has {length if length < size else 'more'}")
+        raise SourceChanged(f"{path} changed while it was read")
 
-    def _has_changed(self, entry: Entry) -> bool:
+    def _look(self, path: str) -> Attributes | None:
         with suppress(Refusal):
-            found = self._stat(entry.path)
-            return found is not None and found.stamp != entry.stamp
+            return self._stat(path)
+        return None
+
+    def _is_still_listed(self, entry: Entry) -> bool:
+        """Return True if a new listing shows this version, so that its size was misstated."""
+        if self._trusts_size:
+            with suppress(NeedsOperator):
+                files = (it for it in self._list(names.split(entry.path)[0]) if type(it) is Entry)
+                return any((it.path, it.stamp) == (entry.path, entry.stamp) for it in files)
         return False
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:

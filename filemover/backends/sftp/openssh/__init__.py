@@ -1,0 +1,1 @@
+"""`client: openssh`: the system's `ssh`, with filemover's own socket, trust and secrets."""
