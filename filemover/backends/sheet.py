@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import ClassVar, Literal, NamedTuple
 
 from filemover.backends.base import Source, Traits
-from filemover.backends.google import GoogleConnection, GoogleId
+from filemover.backends.google import GoogleConnection, GoogleLink
 from filemover.backends.google.exports import NATIVE, export
 from filemover.backends.google.failures import Rejected, not_google
 from filemover.backends.google.naming import segment
@@ -36,17 +36,17 @@ class SheetConnection(GoogleConnection):
 
     traits: ClassVar[Traits] = Traits(writable=False)
 
-    sheet_id: GoogleId
+    sheet_id: GoogleLink
     """The book's id or address."""
     format: Literal["csv", "xlsx"] = "csv"
     """`csv` gives each tab as `TAB.csv`; `xlsx` gives the whole book as `TITLE.xlsx`."""
 
     def connect(self) -> Source:
         kind = _Tabs if self.format == "csv" else _Workbook
-        return kind(self.open_session("drive.readonly"), self.sheet_id)
+        return kind(self.open_session("drive.readonly", self.sheet_id), self.sheet_id.id)
 
     def address(self) -> str:
-        return f"{self.endpoint_url or 'sheet://'}{self.sheet_id}"
+        return f"{self.endpoint_url or 'sheet://'}{self.sheet_id.id}"
 
 
 class _Version(NamedTuple):

@@ -49,7 +49,7 @@ def findings(site, folder, writes=False, removes=False, **changes):
     ],
 )
 def test_an_id_may_be_pasted_as_an_address(site, text):
-    assert site.connection(folder_id=text).folder_id == "1aB_c-9"
+    assert site.connection(folder_id=text).folder_id.id == "1aB_c-9"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from filemover.text import names
 FOLDER = NATIVE + "folder"
 FIELDS = (
     "id,name,mimeType,parents,driveId,size,md5Checksum,createdTime,modifiedTime,trashed,"
-    "explicitlyTrashed,appProperties,"
+    "explicitlyTrashed,appProperties,resourceKey,"
     "capabilities(canListChildren,canAddChildren,canTrashChildren,canTrash,canDelete)"
 )
 REPLACES = "replaces:"

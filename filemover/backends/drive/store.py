@@ -5,8 +5,6 @@ to follow if it may be resumed.
 """
 
 import hashlib
-import mimetypes
-import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -19,6 +17,7 @@ from filemover.backends.drive.tree import Tree, is_at, require_unicode
 from filemover.backends.google.exports import export
 from filemover.backends.google.failures import Postponed
 from filemover.backends.google.session import Session
+from filemover.backends.media_types import media_type
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.errors import MoverError, NameTaken, NotFound, ReplyLost, TryLater
 from filemover.model import Chunks, Entry, Finding, Subfolder
@@ -60,7 +59,7 @@ class DriveStore(RangeSource, Store):
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         folder, name = names.split(path)
         parents = self._tree.folders(folder)
-        nodes = self._tree.named(parents, name) if key is None else [self._tree.get(key)]
+        nodes = self._tree.named(parents, name) if key is None else [self._tree.find(key, path)]
         found = [node for node in nodes if node and is_at(node, parents, name)]
         if not found:
             self._tree.check_top()
@@ -116,9 +115,8 @@ class DriveStore(RangeSource, Store):
         if upload.mtime is not None:
             moment = datetime.fromtimestamp(upload.mtime, UTC)
             metadata["modifiedTime"] = moment.isoformat(timespec="milliseconds")
-        suffix = posixpath.splitext(upload.path)[1].lower()
-        media_type = mimetypes.types_map.get(suffix, "application/octet-stream")
-        address = resumable.begin(self._session, metadata, media_type, f"write {upload.path}")
+        action = f"write {upload.path}"
+        address = resumable.begin(self._session, metadata, media_type(upload.path), action)
         if upload.resumable:
             upload.handle += f" {address}"
         return address

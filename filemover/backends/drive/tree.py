@@ -5,13 +5,12 @@ Nothing is cached: a folder keeps its id when it is renamed, moved or trashed.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
 from filemover.backends.drive import recent
 from filemover.backends.drive.node import FIELDS, FOLDER, Node
-from filemover.backends.google.failures import Exists, Rejected
+from filemover.backends.google.failures import Exists, NotMember, Rejected
 from filemover.backends.google.naming import has_substitutes
 from filemover.backends.google.session import Json, Session
 from filemover.errors import NeedsOperator, NotFound, SourceChanged, TryLater
@@ -32,8 +31,13 @@ class Tree:
         self._session = session
         self._top_id = top_id
         self._exports = exports
-        self._parse = partial(Node, exports=exports)
+        self._is_member: bool | None = None
+        """False if the account was given a folder but not its shared drive; None until known."""
         self.check_top()
+
+    def _parse(self, resource: Json) -> Node:
+        self._session.note_resource_key(resource["id"], resource.get("resourceKey"))
+        return Node(resource, self._exports)
 
     def check_top(self) -> None:
         """Raise if `folder_id` is inaccessible, since its files would then just seem absent."""
@@ -60,9 +64,18 @@ class Tree:
         self.check_top()
         return None
 
+    def find(self, file_id: str, path: str) -> Node | None:
+        """Return what `get` does, also for a file whose resource key only a listing reveals."""
+        node = self.get(file_id)
+        if node is None and self._session.has_resource_keys:
+            folder, name = names.split(path)
+            found = self.named(self.folders(folder), name)
+            return next((each for each in found if each.id == file_id), None)
+        return node
+
     def require(self, entry: Entry) -> Node:
         """Return the entry's file, or raise unless it still has that version and name."""
-        node = self.get(entry.key)
+        node = self.find(entry.key, entry.path)
         if node is None:
             raise NotFound(f"{entry.path} is gone")
         if node.stamp != entry.stamp or node.name != names.split(entry.path)[1]:
@@ -176,19 +189,24 @@ class Tree:
     def _pages(self, query: str, parent: Node) -> Iterator[_Page]:
         token, restarts = None, 0
         while True:
+            drive = None if self._is_member is False else parent.drive
             request = self._session.files.list(
                 q=query,
                 fields=f"nextPageToken,incompleteSearch,files({FIELDS})",
                 pageSize=1000,
                 pageToken=token,
-                corpora="drive" if parent.drive else "user",
-                driveId=parent.drive,
+                corpora="drive" if drive else "user",
+                driveId=drive,
                 includeItemsFromAllDrives=True,
                 supportsAllDrives=True,
             )
             try:
                 page = self._session.call(request, f"list '{parent.name}'", self._parse_page)
-            except NotFound as error:
+            except (NotMember, NotFound) as error:
+                # Drive may also deny to an outsider that the shared drive exists.
+                if drive and self._is_member is None:
+                    self._is_member = False
+                    continue
                 # To the engine, NotFound would say that a file is gone.
                 raise NeedsOperator(error.cause, "check that it is still shared") from None
             except Rejected as error:
@@ -198,6 +216,8 @@ class Tree:
                     raise TryLater(error.cause) from None
                 token, restarts = None, restarts + 1
                 continue
+            if drive:
+                self._is_member = True
             yield page
             if not (token := page.next_token):
                 return

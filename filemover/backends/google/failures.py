@@ -5,6 +5,7 @@ from typing import Any
 import httpx
 from google.auth.exceptions import RefreshError
 
+from filemover.backends.retry_after import seconds_to_wait
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -35,6 +36,10 @@ class TooLarge(NeedsOperator):
     """The document is over Google's limit for an export."""
 
 
+class NotMember(NeedsOperator):
+    """The request names a shared drive of which the account is no member."""
+
+
 class Exists(NeedsOperator):
     """A 409: the pre-generated id has been used."""
 
@@ -52,7 +57,17 @@ _REMEDIES = {
     "dailyLimitExceeded": "raise the Google Cloud project's quota",
     "exportSizeLimitExceeded": "Google exports up to 10 MB; split it, or choose a smaller format",
     "cannotDownloadAbusiveFile": "Google has flagged it as malware or spam; look at it in Drive",
+    "downloadQuotaExceeded": "too many people have downloaded it lately; it is tried again, and "
+    "Google usually allows it within a day, or else have its owner make a copy",
+    "cannotDownloadFile": "its owner has forbidden downloads; have that allowed",
+    "cannotExportFile": "its owner has forbidden downloads; have that allowed",
+    "teamDriveMembershipRequired": "add the account to the shared drive",
     "teamDriveFileLimitExceeded": "remove files from the shared drive, and empty its trash",
+}
+_KINDS = {
+    "exportSizeLimitExceeded": TooLarge,
+    "downloadQuotaExceeded": TryLater,
+    "teamDriveMembershipRequired": NotMember,
 }
 _LOGIN_REMEDIES = {
     "unauthorized_client": "to impersonate, grant the service account domain-wide delegation for "
@@ -70,13 +85,15 @@ def from_reply(reply: httpx.Response, action: str, account: str) -> MoverError:
     message = " ".join(str(error.get("message", reply.reason_phrase)).split()).rstrip(".")
     cause = f"cannot {action}: {message} ({status})"
     if status == 429 or _RATE_LIMITS.intersection(reasons):
-        return Postponed(cause, "if it lasts, lower max_connections; uploads stop at 750 GB a day")
+        remedy = "if it lasts, lower max_connections; uploads stop at 750 GB a day"
+        postponed = Postponed(cause, remedy)
+        postponed.retry_after = seconds_to_wait(reply.headers)
+        return postponed
     if status >= 500 or status == 408:
         return Unclear(cause)
     for reason in reasons:
         if reason in _REMEDIES:
-            kind = TooLarge if reason == "exportSizeLimitExceeded" else NeedsOperator
-            return kind(cause, _REMEDIES[reason])
+            return _KINDS.get(reason, NeedsOperator)(cause, _REMEDIES[reason])
     if status == 401:
         return LoginRefused(cause, "renew credentials_file")
     if status == 403:

@@ -6,6 +6,7 @@ silently sends a request again when the connection drops, even one that publishe
 
 import json
 import random
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -13,6 +14,7 @@ from functools import cache
 from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 import httpx
 from google.auth.exceptions import RefreshError
@@ -32,6 +34,8 @@ Json = dict[str, Any]
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 64.0
+
+_WORD = re.compile(r"[\w-]+")
 
 _tls_context = cache(httpx.create_ssl_context)
 
@@ -68,6 +72,16 @@ class Session:
         self._endpoint = endpoint
         self._timeout = timeout
         self._http = httpx.Client(timeout=timeout, verify=_tls_context())
+        self._resource_keys: dict[str, str] = {}
+
+    def note_resource_key(self, file_id: str, key: str | None) -> None:
+        """Send this key with each later request that names the file, which may need it."""
+        if key:
+            self._resource_keys[file_id] = key
+
+    @property
+    def has_resource_keys(self) -> bool:
+        return bool(self._resource_keys)
 
     @property
     def files(self) -> Any:
@@ -115,7 +129,7 @@ class Session:
             try:
                 return attempt()
             except (Postponed, Interrupted) as error:
-                wait = random.uniform(pause / 2, pause)
+                wait = max(random.uniform(pause / 2, pause), error.retry_after)
                 if time.monotonic() + wait >= deadline:
                     # The base class keeps an outer call from retrying again.
                     kind = TryLater if isinstance(error, Postponed) else Unreachable
@@ -129,6 +143,8 @@ class Session:
         self._log_in()
         headers = dict(request.headers)
         self._credentials.apply(headers)
+        if keys := self._keys_for(request):
+            headers["x-goog-drive-resource-keys"] = keys
         with _transport(action) as extensions:
             method, url, body = request.method, request.uri, request.body
             built = self._http.build_request(
@@ -145,6 +161,14 @@ class Session:
             self._credentials.token = None
             raise Postponed(error.cause)
         raise error
+
+    def _keys_for(self, request: Request) -> str:
+        """Return the resource keys of the files whose ids are in the request's URL or JSON."""
+        if not (known := self._resource_keys):
+            return ""
+        text = f"{unquote(request.uri)} {request.body if isinstance(request.body, str) else ''}"
+        named = known.keys() & _WORD.findall(text)
+        return ",".join(f"{file_id}/{known[file_id]}" for file_id in sorted(named))
 
     def close(self) -> None:
         self._http.close()

@@ -20,7 +20,15 @@ def length(response: httpx.Response) -> int | None:
         whole = response.headers.get("Content-Range", "").rpartition("/")[2]
         return int(whole) if whole.isdecimal() else None
     text = response.headers.get("Content-Length", "")
+    if response.request.method == "HEAD" and _is_unpacked(response):
+        return None
     return int(text) if text.isdecimal() and "Transfer-Encoding" not in response.headers else None
+
+
+def _is_unpacked(response: httpx.Response) -> bool:
+    """Return True if Google Cloud Storage has unpacked the object, but describes it as stored."""
+    stored = response.headers.get("X-Goog-Stored-Content-Encoding", "identity")
+    return stored.lower() != response.headers.get("Content-Encoding", "identity").lower()
 
 
 def marks_its_end(response: httpx.Response) -> bool:
@@ -54,6 +62,8 @@ def checked(response: httpx.Response, chunk_size: int) -> Chunks:
 
 
 def _digests(response: httpx.Response) -> set[tuple[str, str]]:
+    if _is_unpacked(response):
+        return set()
     stated = [response.headers.get(name, "") for name in _DIGEST_HEADERS]
     stated.append("md5=" + response.headers.get("Content-MD5", ""))
     found = _DIGEST.findall(",".join(stated))

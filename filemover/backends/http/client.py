@@ -3,12 +3,14 @@
 import logging
 import re
 import ssl
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from operator import attrgetter
 
 import httpx
 
+from filemover.backends.retry_after import seconds_to_wait
 from filemover.backends.tls import untrusted_error
 from filemover.errors import (
     LoginRefused,
@@ -28,6 +30,11 @@ _MOST_REDIRECTS = 10
 _origin = attrgetter("scheme", "host", "port")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 _QUERY_OR_LOGIN = re.compile(r"\?\S*|(?<=//)[^/\s]*@")
+_BUSY = (429, 503)
+_LONGEST_SLEEP = 10.0
+
+_not_before: dict[object, float] = {}
+"""When each server that has asked for a pause may be asked again, by any client."""
 
 
 class Malformed(Unreachable):
@@ -87,7 +94,7 @@ class WebClient:
             with self._translating(url):
                 request = self._client.build_request(method, url, headers=headers)
                 login = self._login if is_origin else None
-                with closing(self._client.send(request, auth=login, stream=True)) as response:
+                with closing(self._send(request, login)) as response:
                     if method == "HEAD":
                         response.read()  # An unread reply would block the connection's reuse.
                     if response.next_request is None:
@@ -102,6 +109,23 @@ class WebClient:
                     "ask the server's owner for an https address",
                 )
         raise NeedsOperator(f"{shown(url)} redirects without end", "check url and from")
+
+    def _send(self, request: httpx.Request, login: httpx.Auth | None) -> httpx.Response:
+        """Send a request no sooner than `Retry-After` allows, and again after a short pause."""
+        server = _origin(request.url)
+        deadline = time.monotonic() + min(self._timeout, _LONGEST_SLEEP)
+        while (allowed_at := _not_before.get(server, 0)) <= deadline:
+            time.sleep(max(allowed_at - time.monotonic(), 0))
+            response = self._client.send(request, auth=login, stream=True)
+            if response.status_code not in _BUSY or not (
+                pause := seconds_to_wait(response.headers)
+            ):
+                return response
+            response.close()
+            _not_before[server] = time.monotonic() + pause
+        error = TryLater(f"{request.url.host} is busy, and has asked for a pause with Retry-After")
+        error.retry_after = allowed_at - time.monotonic()
+        raise error
 
     @contextmanager
     def _translating(self, url: httpx.URL) -> Iterator[None]:

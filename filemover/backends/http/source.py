@@ -3,8 +3,6 @@
 import hashlib
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from secrets import token_hex
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +12,7 @@ import httpx
 from filemover.backends.base import RangeSource, StartOver
 from filemover.backends.http import body
 from filemover.backends.http.client import Malformed, WebClient, shown
+from filemover.backends.retry_after import header_time
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -45,6 +44,8 @@ class HttpSource(RangeSource):
         self._web = web
         self._last_seen: dict[str, Entry] = {}
         self._proven: dict[str, bytes] = {}
+        self._trusts_head = True
+        """False once a download has had another length than HEAD stated."""
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry]:
         url = self._web.url
@@ -76,6 +77,8 @@ class HttpSource(RangeSource):
         if after and after.stamp != entry.stamp:
             raise SourceChanged(f"{entry.path} changed while it was read")
         if entry.size not in (None, received):
+            self._trusts_head = False
+            self._last_seen.pop(entry.key, None)
             raise TryLater(f"{shown(url)} sent {received} bytes where {entry.size} were expected")
         if is_unproven and self._proven.get(entry.key) != content.digest():
             self._prove(entry, response, received - start, content.digest())
@@ -127,8 +130,8 @@ class HttpSource(RangeSource):
 
     def _describe(self, key: str, path: str) -> Entry:
         try:
-            entry = self._ask("HEAD", key, path)
-            if entry.size != 0:  # Some servers state the length of HEAD's own empty body.
+            # Some servers state the length of HEAD's own empty body.
+            if self._trusts_head and (entry := self._ask("HEAD", key, path)).size != 0:
                 return entry
         except MoverError as error:
             # Servers refuse HEAD with all kinds of statuses, or by hanging up.
@@ -143,7 +146,7 @@ class HttpSource(RangeSource):
         with self._web.open(method, self._url(key), etag) as response:
             if last and response.status_code == httpx.codes.NOT_MODIFIED:
                 return last
-            mtime = _time(response, "Last-Modified") or time.time()
+            mtime = header_time(response.headers, "Last-Modified") or time.time()
             if stamp := _stamp(response):
                 entry = Entry(key, path, body.length(response), mtime, stamp)
             else:
@@ -193,23 +196,19 @@ def _remember(memory: dict[str, Any], key: str, value: object) -> None:
 
 
 def _is_recent(response: httpx.Response) -> bool:
-    modified = _time(response, "Last-Modified")
-    return bool(modified and (_time(response, "Date") or time.time()) - modified < _TRUSTED_AGE)
+    modified = header_time(response.headers, "Last-Modified")
+    return bool(
+        modified
+        and (header_time(response.headers, "Date") or time.time()) - modified < _TRUSTED_AGE
+    )
 
 
 def _stamp(response: httpx.Response) -> str | None:
     """Return a stamp for exactly these bytes, if the server's headers allow one."""
     if _is_recent(response):
         return None
-    modified = _time(response, "Last-Modified")
+    modified = header_time(response.headers, "Last-Modified")
     etag: str = response.headers.get("ETag", "")
     if etag and etag.isascii() and not etag.startswith("W/"):
         return _ETAG + etag
     return f"modified:{modified:.0f}:{body.length(response)}" if modified else None
-
-
-def _time(response: httpx.Response, header: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        if parts := parsedate_tz(response.headers.get(header)):
-            return mktime_tz(parts)
-    return None
