@@ -117,7 +117,9 @@ def open_tables(rulebook: Rulebook) -> AbstractContextManager[Tables | None]:
 
 @contextmanager
 def open_pools(rulebook: Rulebook) -> Iterator[dict[str, ConnectionPool]]:
-    pools = {name: ConnectionPool(name, each) for name, each in rulebook.connections.items()}
+    pools: dict[str, ConnectionPool] = {}
+    for name, connection in rulebook.connections.items():
+        pools[name] = ConnectionPool(name, connection, pools.values())
     try:
         yield pools
     finally:
