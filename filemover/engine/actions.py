@@ -283,8 +283,9 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
     if transfer.is_latest or transfer.resend_of:
         places.append((transfer.connection, transfer.source, transfer.key))
     for connection, path, key in places:
-        if not context.is_here and context.journal.host.owns(connection, path):
-            # Without a stamp, the rule's own host compares the content before it sends anything.
+        is_elsewhere = not context.is_here and context.journal.host.owns(connection, path)
+        if is_elsewhere or context.restrictions.on_connection(connection, time.time()):
+            # Without a stamp, the worker compares the content before it sends anything.
             return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
         with context.pool(connection).source() as source, suppress(NameTaken):
             entry = source.stat(path, key)

@@ -17,11 +17,13 @@ from prometheus_client.registry import Collector
 
 from filemover.core.transfer import Outcome
 from filemover.engine.engine import Engine
+from filemover.engine.restrictions import restriction_on_rule
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import ExplainedError, NeedsOperator
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_delivered
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
+from filemover.journal.pauses import Pauses
 from filemover.text.names import printable
 
 Address = tuple[str, int]
@@ -57,11 +59,22 @@ class _Metrics(Collector):
         with self._lock:
             figures = {context.name: self._figures_of(context.id) for context in contexts}
         yield from _gauges(figures, time.time())
+        yield self._restricted(contexts, time.time())
         yield GaugeMetricFamily(
             "filemover_service_troubles",
             "Failures of the whole service, such as a refused reload.",
             len(self._tables.rules.troubles(WHOLE_SERVICE)),
         )
+
+    def _restricted(self, contexts: list[RuleContext], now: float) -> Metric:
+        meaning = "1 while a pause or a window keeps the rule from starting work."
+        gauge = GaugeMetricFamily("filemover_restricted", meaning, labels=["rule", "by"])
+        pauses = Pauses(self._tables.database).in_force(now)
+        for each in contexts:
+            found = restriction_on_rule(each.restrictions.timing, each.name, each.id, pauses, now)
+            for kind in ("paused", "window"):
+                gauge.add_metric([each.name, kind], bool(found and found.kind == kind))
+        return gauge
 
     def _figures_of(self, rule: int) -> _Figures:
         started, database = time.monotonic(), self._tables.database

@@ -22,6 +22,8 @@ _STEPS_OF_FEATURE = {
             *("resolve", "advice", "bulk", "give_up", "by_hand", "resend"),
         )
     },
+    "pause": {"pause": 2, "resume": 1},
+    "window": {"end_of_hour": 2},
     "consumer": {"take_all": 2},
     "slow_writer": {"slow_writer": 2, "finish": 1},
     "late_sidecar": {"finish": 1},
