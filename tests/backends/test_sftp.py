@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from filemover.backends.base import Upload
+from filemover.backends.base import Upload, Vanished
 from filemover.backends.sftp import transport
 from filemover.backends.sftp.protocol import Session
 from filemover.errors import (
@@ -253,7 +253,7 @@ def test_a_server_that_denies_renames_is_told_to_go_without(partner_that):
 
 def test_a_server_that_takes_uploads_away_is_told_to_go_unverified(partner_that):
     partner = partner_that("takes_uploads_away")
-    assert "atomic: false and verify: none" in failure(NeedsOperator, partner.deliver)
+    assert "atomic: false and verify: none" in failure(Vanished, partner.deliver)
     partner.deliver(**BLIND)
     assert tree(partner.server.home)["a"] == CONTENT
 

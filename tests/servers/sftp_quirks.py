@@ -112,6 +112,20 @@ def removes_on_open(request, forward):
     return reply
 
 
+def denies_absent_names(request, forward):
+    reply = forward(request)
+    is_missing = reply[0] == STATUS and int.from_bytes(reply[5:9]) == 2
+    return status(request, DENIED) if is_missing and not opens_for_writing(request) else reply
+
+
+def redates_on_rename(request, forward):
+    reply = forward(request)
+    if request[0] == RENAME:
+        with suppress(FileNotFoundError):
+            os.utime(other_fields(request)[4:])
+    return reply
+
+
 def no_extensions(request, forward):
     reply = forward(request)
     return reply[:5] if reply[0] == VERSION else reply

@@ -92,12 +92,23 @@ class SftpStore(RangeSource, RenamingStore):
         try:
             found = self._stat(path)
         except Refusal as refusal:
+            if refusal.forbidden and self._is_unlisted(path):
+                return None
             raise explain(refusal, f"look at {path}", refusals.IF_NO_LOOKING) from None
         if found and stat.S_IFMT(found.mode or 0) not in (0, stat.S_IFREG):
             raise NameTaken(f"{path} is a folder, link or device", "move it away")
         if not found:
             return None
         return found.entry(path)._replace(size=found.size if self._trusts_size else None)
+
+    def _is_unlisted(self, path: str) -> bool:
+        """Return True if a listing lacks the name. Some servers deny a look at an absent one."""
+        folder, name = names.split(path)
+        raw_name = self._session.encode(name)
+        try:
+            return all(each != raw_name for each, _, _ in self._children(folder))
+        except Refusal:
+            return bool(names.split(folder)[1]) and self._is_unlisted(folder)
 
     def access(self, path: str) -> Access | None:
         try:
@@ -248,9 +259,11 @@ class SftpStore(RangeSource, RenamingStore):
         try:
             self._session.done(self._session.ask(Request.REMOVE, path))
         except Refusal as refusal:
-            with suppress(Refusal):
-                if not refusal.missing and self._stat(path) is None:
-                    raise NotFound(f"{path} is gone") from None
+            is_gone = False
+            with suppress(NeedsOperator):
+                is_gone = not refusal.missing and self.stat(path) is None
+            if is_gone:
+                raise NotFound(f"{path} is gone") from None
             error = explain(refusal, f"remove {path}")
             # Many servers say only "Failure" when they mean that it is not allowed.
             raise error if refusal.missing else NeedsOperator(error.cause, error.remedy) from None

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from filemover.backends.base import Proof, StartOver, Upload
-from filemover.backends.renaming import if_vanished, staging_path
+from filemover.backends.base import Proof, StartOver, Upload, Vanished
+from filemover.backends.renaming import if_hidden, if_vanished, staging_path
 from filemover.backends.sftp import packets, refusals
 from filemover.backends.sftp.packets import Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
@@ -102,7 +102,7 @@ def _stored_size(session: Session, upload: Upload, lookup: int) -> int | None:
         return session.attributes(lookup).size
     except Refusal as refusal:
         if refusal.missing:
-            raise NeedsOperator(
+            raise Vanished(
                 f"the temporary copy of {upload.path} vanished as soon as it was written",
                 if_vanished(upload),
             ) from None
@@ -145,14 +145,14 @@ def _create(session: Session, upload: Upload) -> Writer:
             make_folder(session, folder, upload.folder_access or {})
             handle = _open(session, path, flags, mode)
     except Refusal as refusal:
+        is_hidden = not (upload.in_place or upload.staging)
         if refusal.missing:
-            raise NeedsOperator(
-                f"cannot create {upload.path}: {refusal}",
-                "move away the file that stands where a folder should be",
-            ) from None
+            remedy = "move away the file that stands where a folder should be"
+            if is_hidden:  # ProFTPD answers like this for a name that it hides.
+                remedy += f"; if there is none, {if_hidden(upload)}"
+            raise NeedsOperator(f"cannot create {upload.path}: {refusal}", remedy) from None
         if exclusive:
             _require_free(session, refusal, path)
-        is_hidden = not (upload.in_place or upload.staging)
         remedy = refusals.IF_NO_HIDDEN_NAMES if is_hidden else refusals.ALLOW
         action = f"create {upload.staging or upload.path}"
         raise refusals.explain_write(session, refusal, action, folder, remedy) from None
