@@ -57,6 +57,8 @@ class Scope:
     """The field `match.GROUP` for each group of the rule's regular expressions."""
     needs_secrets: bool = True
     """False for commands that only read the journal: secrets and key files are not looked at."""
+    email: object = None
+    """`settings.email`, for the connections that send through it. False if it has errors."""
     zone: tzinfo = UTC
     calendars: Mapping[str, Calendar] = field(default_factory=dict)
     """The entries under `calendars`."""
