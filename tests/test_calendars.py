@@ -67,6 +67,20 @@ def test_slots_on_holidays(timing, schedule, on_holiday, start, expected):
     assert shown(islice(runs, len(expected.split()))) == expected
 
 
+@pytest.mark.parametrize(
+    ("lines", "now", "expected"),
+    [
+        (["0 18 2 * *"], "2027-07-02 20:00", "02 20:00"),
+        (["0 18 2 * *"], "2027-07-03 09:00", "06 18:00"),
+        (["0 18 2 * *", "0 7 6 * *"], "2027-07-03 09:00", "06 07:00"),
+    ],
+)
+def test_a_missed_slot_is_made_up_on_a_business_day(lines, now, expected):
+    assert (
+        shown([Cron.parse(*lines, calendar=FED).make_up_at(at(now), YORK)], "%d %H:%M") == expected
+    )
+
+
 def test_a_moved_slot_keeps_its_time_across_a_change_of_the_clocks(timing):
     runs = timing(schedule="30 2 * * sun", calendar="XFED", on_holiday="previous").runs
     assert shown(islice(runs(at("2027-03-11")), 2), "%d/%H:%M%Z") == "12/02:30EST 19/02:30EDT"

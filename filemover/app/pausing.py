@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from filemover.app.arguments import Unknown, Usage, moment, rules_named, without_host
+from filemover.app.arguments import Unknown, Usage, rules_named, without_host
 from filemover.engine.engine import Engine
 from filemover.engine.restrictions import log_pause, restriction_on_connection
 from filemover.errors import suggest
 from filemover.journal.events import NO_RULE, Actor
 from filemover.journal.pauses import Pause, Pauses
+from filemover.rules.rule import parse_moment
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.units import parse_duration
+
+_LONGEST = parse_duration("100y")
 
 
 @dataclass
@@ -105,15 +108,21 @@ def _subjects(engine: Engine, names: Sequence[str], connections: Sequence[str]) 
 def _end(duration: str, until: str, zone: tzinfo, now: float) -> float | None:
     if duration and until:
         raise Usage("a pause has either a length or an end", "leave out one of them")
+    if not (duration or until):
+        return None
     try:
-        end = now + parse_duration(duration) if duration else None
+        given = parse_duration(duration) if duration else parse_moment(until)
     except ValueError as error:
         raise Usage(str(error)) from None
-    if until:
-        end = moment(until, "until", zone).timestamp()
-    if end is not None and end <= now:
+    if isinstance(given, datetime):
+        end = given.replace(tzinfo=given.tzinfo or zone).timestamp()
+    else:
+        end = now + given
+    if end <= now:
         remedy = "give a length such as 2h, or an end such as '2027-01-04 06:00'"
         raise Usage("this pause would be over already", remedy)
+    if end > now + _LONGEST:
+        raise Usage("this pause ends over 100 years from now", "leave out its end")
     return end
 
 

@@ -170,6 +170,16 @@ class Cron:
                 return max(slots)
         return 0.0
 
+    def make_up_at(self, now: float, zone: tzinfo) -> float:
+        """Return when to make up a missed slot: now, or at its time on the next business day."""
+        today = datetime.fromtimestamp(now, zone)
+        if not self.calendar or self.calendar.is_open(today.date()):
+            return now
+        missed = datetime.fromtimestamp(self.timestamp_before(now, zone), zone)
+        day = next(filter(self.calendar.is_open, _days(today, DAY)))
+        moved = wall_timestamp(datetime.combine(day, missed.time(), zone))
+        return min(moved, self.timestamp_after(now, zone))
+
     def _slots(self, day: date, zone: tzinfo | None) -> Iterator[float]:
         return (slot for line in self._lines_on(day) for slot in line.slots(day, zone))
 

@@ -55,6 +55,9 @@ class SharedRule(Coordinator):
         schedule = context.rule.schedule
         form = schedule.identity if isinstance(schedule, Cron) else schedule
         self._schedules.register(context.id, f"{form} {context.zone}", first_slot)
+        due, now = self._schedules.scan_due(context.id), time.time()
+        if isinstance(schedule, Cron) and schedule.calendar and due <= now:
+            self._schedules.plan_scan(context.id, due, schedule.make_up_at(now, context.zone))
         self.restart_interval()
 
     def restart_interval(self) -> None:
