@@ -119,7 +119,8 @@ class Service:
             self._timers.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
             last = record.last_scan or record.created_at
             if schedule.timestamp_after(last, context.zone) <= time.time():
-                scheduler.request_scan()  # The rule has missed a slot.
+                # The rule has missed a slot.
+                scheduler.coordinator.scan_at = schedule.make_up_at(time.time(), context.zone)
             elif record.last_scan:
                 scheduler.resume_run(record.last_scan)
 
