@@ -2,12 +2,14 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from filemover.app.timetable import check_calendar, describe_times
 from filemover.app.trial_upload import NotTried, try_upload
 from filemover.app.view import open_pools, open_tables
 from filemover.config.warnings import warnings
@@ -23,11 +25,13 @@ from filemover.rules.email import Email
 from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
+from filemover.rules.timing import Timing
 from filemover.steps.base import Step
 from filemover.steps.command import Command
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.templates import Values
+from filemover.text.windows import OutsideWindow
 
 Level = Literal["ok", "warning", "error"]
 
@@ -46,6 +50,10 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
     if with_secrets or not rulebook.settings.database:
         yield from _duplicates(rulebook)
     for name, rule in rulebook.rules.items():
+        if rule.enabled:
+            timing, now = Timing(rule, rulebook), time.time()
+            yield from (_from_finding(name, each) for each in check_calendar(timing, now))
+            yield from (_result("ok", f"{name}: {line}") for line in describe_times(timing, now))
         if with_secrets and rule.enabled:
             parts: list[Step | Command] = [*rule.steps]
             parts += [*(step for each in rule.to for step in each.steps), *rule.commands]
@@ -113,6 +121,8 @@ def _run_trial(subject: str, trial: Iterator[Finding]) -> list[CheckResult]:
         findings.extend(trial)
     except NotTried as reason:
         untried = f": writing was not tried, since {reason}"
+    except OutsideWindow as error:
+        findings.append(Finding(f"it was not tried, since {error.cause}", is_error=False))
     except MoverError as error:
         findings.append(Finding(with_remedy(error.cause, error.remedy)))
     results = [_from_finding(subject, each) for each in findings]
