@@ -150,6 +150,8 @@ def _try_target(target: Target, pool: ConnectionPool) -> Iterator[Finding]:
     with pool.store() as store:
         removes = options.prunes or options.clear
         yield from store.diagnose(options.path.root, writes=True, removes=removes)
+        if pool.traits.sends:
+            raise NotTried("any write would be a delivery")
         yield from try_upload(store, target, renames=pool.traits.renames)
 
 

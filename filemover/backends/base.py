@@ -22,6 +22,7 @@ from filemover.errors import NeedsOperator, TryLater
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Finding, Subfolder
 from filemover.options import Options, PositiveDuration, Size, WindowText
 from filemover.system.secrets import Secret
+from filemover.text.templates import Values
 
 
 class StartOver(TryLater):
@@ -37,7 +38,7 @@ class Traits:
     """The abilities and limits of a kind of store."""
 
     writable: bool = True
-    """True if `connect` returns a `Store`."""
+    """True if `connect` returns a `Store` that can also list and remove."""
     file_system: bool = False
     """True if files grow in place and have modes, and `/in` is not the same folder as `in`."""
     proof: str = "server-md5"
@@ -54,6 +55,8 @@ class Traits:
     """True for a `RenamingStore` that has `make_folder`, so that `staging` can be set."""
     sets_mtime: bool = False
     """True if `stage` applies `Upload.mtime`."""
+    sends: bool = False
+    """True if `connect` returns a `Sender`, which delivers although it is not `writable`."""
     ignores_case: bool = False
     """True if names that differ only in letter case are one name."""
     notifies: bool = False
@@ -87,6 +90,16 @@ class Endpoint(NamedTuple):
 
     Two names for one address then count as one store only if this is equal too.
     """
+
+
+class Envelope(NamedTuple):
+    """What a store that `sends` may say about a file."""
+
+    identity: str
+    """A text that is the same for all attempts at one delivery, and for no other delivery."""
+    folder: str
+    """The destination's own path, without the file's subfolders."""
+    values: Values
 
 
 def _no_scratch() -> Path:
@@ -131,6 +144,7 @@ class UploadRequest:
     """The `bandwidth` limit, for traffic that the engine cannot see in a stream."""
     mtime: float | None = None
     """The modification time to give the copy after its last byte. A refusal is no error."""
+    envelope: Envelope | None = None
     mode: int | None = None
     default_mode: int = 0o666
     """The mode before the umask, if `mode` is None. Only the local disk uses it."""
@@ -323,6 +337,11 @@ class Connection(Options, ABC):
     """The most content each second, such as 2MB, for all sessions and both directions together."""
     window: WindowText = None
     """When filemover may log in, such as `"Mon-Fri 06:00-17:00"`, or a list."""
+
+    @property
+    def is_readable(self) -> bool:
+        """False if files can only be sent there, and have no names by which to find them."""
+        return True
 
     @abstractmethod
     def connect(self) -> Source:

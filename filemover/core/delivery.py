@@ -25,6 +25,8 @@ DeliveryState = Literal[
     "pruned",  # The file was delivered, and retention has removed it.
 ]
 DeliveryKey = tuple[str, str, Role]
+REACHED = "reached "
+"""The start of a `handle` that names the recipients who have a file that others have refused."""
 
 _NEXT: dict[DeliveryState, set[DeliveryState]] = {
     "staging": {"staging", "publishing", "in_doubt", "delivered", "left"},
@@ -95,6 +97,11 @@ class Delivery:
     def is_finished(self) -> bool:
         """True if the delivery needs no more work, and nothing about it is unknown."""
         return self.state in ("delivered", "left", "pruned")
+
+    @property
+    def has_reached_some(self) -> bool:
+        """True if the row must stay, since it keeps some recipients from getting the file twice."""
+        return self.handle.startswith(REACHED)
 
     # Learning about the upload.
 

@@ -88,8 +88,9 @@ class SourceContract:
     def test_the_traits_say_whether_the_client_is_a_store(
         self, site: SourceSite, client: Source
     ) -> None:
-        writable = site.connection().traits.writable
-        assert isinstance(client, Store) == writable, "only a Store has traits.writable"
+        traits = site.connection().traits
+        delivers = traits.writable or traits.sends
+        assert isinstance(client, Store) == delivers, "only a Store has traits.writable or sends"
 
     def test_a_listing_goes_into_subfolders_only_when_asked(
         self, site: SourceSite, client: Source

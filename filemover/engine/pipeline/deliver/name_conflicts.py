@@ -7,7 +7,7 @@ from itertools import count
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
-from filemover.engine.connection_pool import unless_denied
+from filemover.engine.connection_pool import ConnectionPool, unless_denied
 from filemover.engine.hashing import hash_stream, md5_at, measured
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checksums import with_digest
@@ -43,13 +43,21 @@ def choose_name(
             _refuse_output_name(attempt, delivery)
             delivery.allow_replacing()
             return
-        entry = None if delivery.path in free else pool.stat(delivery.path)
+        entry = None if delivery.path in free else _look(pool, delivery.path)
         if entry is None:
             if policy == "replace":
                 delivery.allow_replacing()
             return
         if _NameConflict(attempt, target, item, delivery, entry).resolve():
             return
+
+
+def _look(pool: ConnectionPool, path: str) -> Entry | None:
+    if not pool.traits.sends:
+        return pool.stat(path)
+    with unless_denied():  # Many web servers take files that they do not show.
+        return pool.stat(path)
+    return None
 
 
 def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bool:

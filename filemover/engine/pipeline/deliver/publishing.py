@@ -175,7 +175,7 @@ def discard(batch: Batch, copies: list[Copy]) -> None:
 def _clean_up(copy: Copy) -> bool:
     """Remove an unpublished copy, and return True if its row is no longer needed."""
     attempt, delivery = copy.attempt, copy.delivery
-    if delivery.state in ("staging", "partial"):
+    if delivery.state in ("staging", "partial") and not delivery.has_reached_some:
         with copy.doing("discard"):
             leftovers.salvage(copy)
             is_new = delivery.token.startswith(attempt.batch.token) and not copy.may_be_unopened

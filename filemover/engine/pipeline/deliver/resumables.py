@@ -25,7 +25,7 @@ def is_resumable(attempt: Attempt, target: Target, item: Item) -> bool:
         return False
     options, traits = target.options, attempt.context.pool_of(target).traits
     # Only a hidden copy may stay unfinished, and only an MD5 shows that the pieces are right.
-    return traits.resumes and options.atomic and options.verify == "md5"
+    return traits.resumes and traits.writable and options.atomic and options.verify == "md5"
 
 
 def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Delivery) -> None:

@@ -1,8 +1,10 @@
 """Plans and stages a batch's files at one target."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from filemover.backends.base import Envelope
 from filemover.core.delivery import Delivery, Role
 from filemover.engine import mounts
 from filemover.engine.hashing import hash_stream
@@ -113,6 +115,8 @@ class TargetWriter:
                     *(target.connection, path, token, not self._options.atomic),
                 )
                 choose_name(attempt, target, item, delivery, free)
+                if earlier and earlier.has_reached_some:
+                    delivery.note_handle(earlier.handle)
                 if self._staging:
                     delivery.stage_at(self._staging.path_for(delivery.path, token))
                 if attempt.resumables:
@@ -137,7 +141,16 @@ class TargetWriter:
         upload.wants_md5 = self._options.verify == "md5"
         upload.resumable = resumables.is_resumable(attempt, self.target, item)
         self._permissions.apply(upload, attempt, item)
+        if self._pool.traits.sends:
+            upload.envelope = self._envelope(attempt, delivery, item)
         return copy
+
+    def _envelope(self, attempt: Attempt, delivery: Delivery, item: Item) -> Envelope:
+        # Another journal, or this one after `keep_history`, can have the same transfer id.
+        facts = attempt.transfer.id, attempt.transfer.found_at, delivery.key
+        identity = hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+        values = attempt.values(item)
+        return Envelope(identity, self._options.path.folder(values), values)
 
     def stage(self, attempt: Attempt, plan: Plan) -> Iterator[Copy]:
         """Upload and verify each copy of the plan that is still to be made, and yield it."""
