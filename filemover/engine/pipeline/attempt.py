@@ -16,6 +16,7 @@ from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.checkpoints import LARGE
 from filemover.engine.pipeline.download import Download
 from filemover.engine.pipeline.spool import write_item
+from filemover.engine.progress import READING, watched
 from filemover.errors import MoverError, NameTaken, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.model import Chunks, Entry, Item
@@ -72,8 +73,11 @@ class Attempt:
     def item(self) -> Item:
         """The source, as an item for the steps."""
         content = self.content
-        if (content.size or 0) >= LARGE and not content.resumer and Download.can_use(content):
-            content.resumer = Download(self.batch, self.transfer, content, self.resumables)
+        if (content.size or 0) >= LARGE and not content.watch:
+            journal = self.context.journal
+            content.watch = partial(watched, journal, self.transfer, READING, content.size)
+            if Download.can_use(content):
+                content.resumer = Download(self.batch, self.transfer, content, self.resumables)
         return Item(names.confined(self.transfer.path), content.open, content.size)
 
     def stat_source(self) -> Entry | None:
