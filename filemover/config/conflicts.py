@@ -55,7 +55,9 @@ def _unsupported(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conf
         yield (key,), f"{cause}; write remove_source: false"
     for index, destination in enumerate(rule.to):
         connection, keys = destination.path.connection, ("to", index)
-        if connections[connection].traits.file_system:
+        traits = connections[connection].traits
+        yield from (((*keys, key), text) for key, text in destination.unworkable_keys(traits))
+        if traits.file_system:
             continue
         if destination.mode is not None:
             yield (*keys, "mode"), f"files on '{connection}' have no mode; remove this"
