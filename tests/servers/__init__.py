@@ -15,6 +15,8 @@ KINDS = {
     "shared-drive": "google",
     "sheet": "google",
     "http": "web",
+    "samba": "samba",
+    "azurite": "azurite",
     "memory": "memory",
     "memory-objects": "memory",
 }
