@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise, product
 
 from filemover.config.folders import Folder, Layout, Target, local
+from filemover.config.letter_case import mixed_spellings
 from filemover.config.problems import Keys
 from filemover.config.windows import never_open
 from filemover.rules.rule import Rule
@@ -23,6 +24,7 @@ def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
         yield from ((name, keys, message) for keys, message in check(name, rulebook, layout))
     yield from _cycles(rulebook, layout)
     yield from never_open(rulebook)
+    yield from mixed_spellings(rulebook, layout)
 
 
 def missing_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 
 from filemover.engine import mounts, waiting
@@ -10,7 +9,7 @@ from filemover.engine.listing import Listing
 from filemover.engine.registration import describe_source
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan_changes import ScanChanges
-from filemover.errors import MoverError, Stopping
+from filemover.errors import MoverError, Stopping, Unreachable
 from filemover.model import Entry
 from filemover.rules.schedule import Interval
 
@@ -72,11 +71,14 @@ class Scanner:
         context = self._context
         listing = self._listing()
         found = []
-        with context.source.source() as source:
-            for full_path in hints:
-                with suppress(MoverError):  # The next scan reports the error.
-                    if (entry := source.stat(full_path)) and (path := listing.path_of(entry)):
-                        found.append((entry, path))
+        for full_path in hints:
+            try:
+                if (entry := context.source.stat(full_path)) and (path := listing.path_of(entry)):
+                    found.append((entry, path))
+            except Unreachable:
+                break  # Each further hint could cost a time-out.
+            except MoverError:
+                continue  # The next scan reports the error.
         busy, now = [], time.time()
         for start in range(0, len(found), _CHUNK):
             busy += self._record(found[start : start + _CHUNK], now, renamed=hints)

@@ -23,6 +23,7 @@ class Selection:
         self.rule = rule
         self.root = places.of(rule.source)
         self._places = places
+        self._ignores_case = places.ignores_case(rule.source)
         self.neighbours: list[Selection] = []
         """The other rules whose folders overlap with this one's."""
         self.own_paths: list[str] = []
@@ -40,9 +41,10 @@ class Selection:
         return any(each.matches(path) for each in self.sidecars)
 
     def is_own(self, whole: str) -> bool:
-        return any(
-            names.below(own, whole) is not None for own in chain(self.own_paths, self.former_paths)
-        )
+        owned: Iterator[str] = chain(self.own_paths, self.former_paths)
+        if self._ignores_case:
+            whole, owned = whole.lower(), map(str.lower, owned)
+        return any(names.below(own, whole) is not None for own in owned)
 
     def enters(self, whole: str) -> bool:
         """Return True if a scan goes into this subfolder."""
