@@ -164,7 +164,9 @@ def _delay(failure: Failure, count: int, retries: int) -> float | None:
         return None
     if failure.step in _COMMANDS and count > retries:
         return None
-    return LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(count)
+    usual = LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(count)
+    least = failure.error.retry_after
+    return None if least == float("inf") else max(usual, least)
 
 
 def _cause(attempt: Attempt, error: MoverError) -> str:
