@@ -29,6 +29,8 @@ THEMES = {
     "coarse stamps": "remote_source whole_seconds same_stamp remove_source",
     "only copies": "remote_source read_once outage stop remote_destinations",
     "overwriting": "new_version take_away outage order put_back",
+    "office hours": "window calendar far_window near_window cron service new_version resend",
+    "pausing": "pause service group remote_source remote_destinations archive retention",
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """

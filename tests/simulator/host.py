@@ -20,6 +20,7 @@ from tests.simulator import database
 from tests.simulator.clients import LocalClient
 from tests.simulator.kernel import kernel
 from tests.simulator.programs import Programs
+from tests.simulator.timing import add_times
 
 _SETTINGS = {
     "timezone": "UTC",
@@ -63,11 +64,12 @@ def _run_command(*words):
 
 
 class Host:
-    def __init__(self, folder, disk, ledger, sessions):
+    def __init__(self, folder, disk, ledger, sessions, features):
         self._folder = folder
         self._disk = disk
         self._ledger = ledger
         self._sessions = sessions
+        self._features = features
         self._roots = [f"{folder}/{name}/" for name in LOCAL_FOLDERS]
         self._state = folder / ".filemover"
         self._last_notice = 0
@@ -90,6 +92,7 @@ class Host:
         if "alias" in connections:
             connections["alias"]["host"] = "::ffff:127.0.0.1"
         document = {"settings": _SETTINGS, "connections": connections, "rules": rules}
+        add_times(document, self._features)
         self.rules_file.write_text(json.dumps(document))
         try:
             self.rulebook = load(self.rules_file)

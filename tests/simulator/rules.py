@@ -6,6 +6,7 @@ each destination has an `out` folder of its own. A rule's `description` keeps it
 
 from tests.simulator.contents import KEY_FILE
 from tests.simulator.servers import HABITS
+from tests.simulator.timing import draw_times
 
 NOT_DRAWN = {"host": "it needs a journal in PostgreSQL"}
 """The keys that no history uses, each with its reason."""
@@ -101,6 +102,7 @@ class RuleDrawer:
             rule["empty"] = self._random.choice(("deliver", "skip", "fail"))
         if self._wants("cron") or any("clear" in each for each in rule["to"]):
             rule["schedule"] = self._random.choice(("0 3 * * *", "0 3 * * *", "manual"))
+        draw_times(rule, self._wants, self._random)
         if self._wants("disable", 0.1):
             rule["enabled"] = "false"
         if self._wants("archive", 0.9):

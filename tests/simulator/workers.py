@@ -81,7 +81,7 @@ class Workers:
         """Return True if nothing can keep a pass from seeing all of the source."""
         source = self._world.source
         is_faulty = source.fault or source.cuts or "session_limit" in source.habits
-        return not (is_faulty or self._host.is_busy())
+        return not (is_faulty or self._host.is_busy() or self._world.timing.may_hide_source())
 
     def interrupt(self, random):
         """Let filemover work up to some store call or commit, where the next step finds it."""

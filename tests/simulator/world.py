@@ -15,6 +15,7 @@ from tests.simulator.operator import Operator
 from tests.simulator.producer import Producer
 from tests.simulator.rules import RuleDrawer
 from tests.simulator.servers import Server
+from tests.simulator.timing import Timing
 from tests.simulator.workers import Workers
 
 _MOST_FRUITLESS_PASSES = 5
@@ -32,7 +33,7 @@ class World:
         self.ledger = ledger = Ledger()
         self.servers = {name: Server(name, each, ledger) for name, each in history.habits.items()}
         clients.SERVERS.update(self.servers)
-        self.host = Host(folder, self.servers["disk"], ledger, history.sessions)
+        self.host = Host(folder, self.servers["disk"], ledger, history.sessions, history.features)
         if objections := self.host.save_rules(history.rules):
             raise Refused(objections)
         self._rules = history.rules
@@ -43,7 +44,9 @@ class World:
         self.consumer = Consumer(self.servers, ledger, history.features)
         self.workers = Workers(self)
         self._operator = Operator(self)
+        self.timing = Timing(self)
         self._actors = {
+            "Time:": self.timing,
             "The producer": self.producer,
             "The consumer": self.consumer,
             "Faults:": Faults(self),
@@ -89,7 +92,9 @@ class World:
         """Heal everything, give filemover and the operator time, and see what is left."""
         kernel.random = Random(self.history.seed)
         self._act("heal")
+        self._act("resume")
         self.workers.run_until_idle()
+        self.timing.wait_until_open()
         if self.producer.has_unfinished_files:
             self._act("work")
             self._act("finish_all")
@@ -107,10 +112,11 @@ class World:
             self._narrate("An hour passes")
             kernel.now += 3600
             self._act("take_all")
-        self._report([*left, *rest.final_faults(self)])
+        self._report([*left, *rest.final_faults(self), *self.timing.forbidden_work()])
 
     def _make_pass(self):
         """Run `once`, and return what is still outstanding."""
+        self.timing.wait_until_open()
         status = self.workers.run_command("once").status
         return [] if self.ledger.violations else list(rest.outstanding(self, status))
 
