@@ -1,5 +1,6 @@
 """Works out each file's route with the real steps, but opens no file and changes nothing."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, NoReturn
@@ -13,14 +14,17 @@ from filemover.engine.listing import Listing
 from filemover.engine.output_names import OVERWRITE_REMEDY, may_lose_replaced
 from filemover.engine.placement import identities
 from filemover.engine.places import Places
+from filemover.engine.restrictions import restriction_on_rule
 from filemover.engine.selection import Selection, selections
 from filemover.engine.targets import Target, archive, destinations
 from filemover.errors import MoverError, with_remedy
 from filemover.journal.journal import Tables
+from filemover.journal.pauses import Pauses
 from filemover.model import Entry, Item
 from filemover.rules.location import format_location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
+from filemover.rules.timing import Timing
 from filemover.steps.base import apply_steps
 from filemover.text import names
 from filemover.text.templates import Values
@@ -81,7 +85,13 @@ class DryRun:
                 for duplicates in DuplicateFinder(rulebook, places, every, tables).find():
                     if duplicates.rule in chosen:
                         warn(duplicates.rule, with_remedy(duplicates.cause, duplicates.remedy))
+            now = time.time()
+            pauses = Pauses(tables.database).in_force(now) if tables else []
             for name in chosen:
+                timing = Timing(rulebook.rules[name], rulebook)
+                rule_id = records[name].id if name in records else 0
+                if restriction := restriction_on_rule(timing, name, rule_id or None, pauses, now):
+                    warn(name, f"nothing would go now, as {restriction.cause}")
                 try:
                     with pools[rulebook.rules[name].source.connection].source() as source:
                         yield from self._scan(every[name], source, tables, records.get(name))
