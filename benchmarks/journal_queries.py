@@ -1,113 +1,126 @@
-"""Times `status` and `history`, start-up included, on a journal of a million transfers.
+"""Times the operator's queries on a journal of a million transfers under 500 rules.
 
 Usage: python benchmarks/journal_queries.py [--transfers N] [--backlog N] [--folder KEPT_FOLDER]
+
+`held` is the longest time for which another thread could not run, or a commit not be made.
 """
 
 import argparse
-import hashlib
-import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from filemover.config.loader import load
-from filemover.core.delivery import Delivery
-from filemover.core.records import Sighting
-from filemover.engine.placement import register_rules
+from large_journal import make, md5_of
+
+from filemover.app.audit import AuditFilter, find_audit
+from filemover.app.connections import find_connections
+from filemover.app.export import history_csv
+from filemover.app.history import HistoryFilter, find_transfers, one_transfer
+from filemover.app.overview import overview
+from filemover.app.problems import files_of_problem, find_problems
+from filemover.app.progress import in_progress
+from filemover.app.rule_details import describe_rule
+from filemover.app.status import StatusQuery
+from filemover.app.view import View, open_view
+from filemover.app.volume import days_by_rule, volume
 from filemover.journal.journal import Journal
-from filemover.model import Entry
 
-RULES = 10
-YEAR = 365 * 86400
-BATCH = 1000
 REPEATS = 5
-COMMANDS = [
-    ["--version"],
-    ["status"],
-    ["status", "--json"],
-    ["history"],
-    ["history", "*.csv"],
-    ["history", "payroll_0000007.csv"],
-    ["history", "*0000007_*.GPG"],
-    ["history", "*no such file*"],
-    ["history", "*зарплата*"],
-    ["history", "*.csv", "--state", "quarantined"],
-    ["history", "--rule", "rule3", "--since", "30d"],
-    ["history", "--state", "quarantined"],
-]
+PAGE = 50
+COMMANDS = [["--version"], ["status"], ["history"], ["history", "payroll_0000008.csv"], ["audit"]]
 
 
-def write_rules(folder: Path) -> Path:
-    lines = [
-        "connections:",
-        "  bank: {type: sftp, host: 127.0.0.1, user: acme, password: '${env:UNSET}'}",
-        "  lake: {type: s3, bucket: lake, endpoint_url: 'http://127.0.0.1:9'}",
-        "rules:",
-        *(f"  rule{n}: {{from: in/{n}, to: 'bank:/inbound/{n}'}}" for n in range(RULES)),
-    ]
-    path = folder / "rules.yaml"
-    path.write_text("\n".join(lines))
-    return path
+def queries(view: View) -> dict[str, Callable[[], object]]:
+    def history(wanted: HistoryFilter, seen: View = view) -> Callable[[], object]:
+        return lambda: list(islice(find_transfers(seen, wanted), PAGE))
 
+    def audit(wanted: AuditFilter) -> Callable[[], object]:
+        return lambda: list(islice(find_audit(view, wanted), PAGE))
 
-def fill(rules_file: Path, transfers: int, backlog: int) -> None:
-    """Add a year of deliveries, then a backlog under one rule, of which one in 100 has failed."""
-    rulebook, now = load(rules_file, needs_secrets=False), time.time()
-    with closing(Journal(rulebook.state_dir)) as journal:
-        with journal.commit():
-            ids = list(register_rules(rulebook, journal, now).values())
-        for start in range(0, transfers, BATCH):
-            finished = start < transfers - backlog
-            rule = ids[start // BATCH % RULES if finished else 0]
-            moment = now - YEAR * (1 - start / transfers)
-            with journal.commit(durable=False):
-                add_batch(journal, rule, start, moment, finished)
-
-
-def add_batch(journal: Journal, rule: int, start: int, moment: float, finished: bool) -> None:
-    sightings = []
-    for number in range(start, start + BATCH):
-        name = f"Payroll_{number:07}.csv"
-        path, stamp = f"/srv/outbox/{rule}/{name}", f"{number}:4096:{moment:.9f}:{moment:.9f}"
-        sightings.append(Sighting(Entry(path, path, 4096, moment, stamp), name, moment))
-    journal.transfers.add(rule, "", sightings, moment)
-    batch, deliveries = journal.transfers.select("id > ?", [start]), []
-    for each in batch:
-        if finished:
-            md5 = hashlib.md5(each.path.encode()).hexdigest()
-            each.note_content(4096, md5, None)
-            each.decide("delivered")
-            each.finish(moment)
-            path = f"/inbound/{rule}/{each.path[:-4].lower()}_20270104060001.csv.gz.gpg"
-            key = each.id, f"bank:/inbound/{rule}", "", "output"
-            deliveries.append(Delivery(*key, rule, "bank", path, md5[:16], size=4096, md5=md5))
-            deliveries[-1].deliver_unsent(moment, "read-back", ours=True)
-        elif each.id % 100 == 0:
-            each.fail("deliver", "cannot reach the bank", "", 1, moment, in_doubt=False)
-    journal.transfers.save(batch)
-    journal.deliveries.save(deliveries)
-
-
-def measure(arguments: list[str], rules_file: Path) -> tuple[float, float]:
-    """Return a command's seconds on the clock, and its processor time."""
-    environment = os.environ | {
-        "FILEMOVER_RULES": str(rules_file),
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_GCE_CHECK": "true",
+    every, group = HistoryFilter(), view.limited_to(["group3"])
+    week = replace(every, since="200d", until="193d")
+    key = find_problems(view)[-1].key
+    return {
+        "overview": lambda: overview(view),
+        "overview of a group": lambda: overview(view.limited_to(["group3"])),
+        "30 days of 50 rules": lambda: days_by_rule(group),
+        "30 days of all rules": lambda: days_by_rule(view),
+        "volume by day": lambda: volume(view, "day", 30),
+        "volume by hour": lambda: volume(view, "hour", 48),
+        "problems": lambda: find_problems(view),
+        "the files of a problem": lambda: files_of_problem(view, key),
+        "progress": lambda: in_progress(view),
+        "connections": lambda: find_connections(view),
+        "a rule": lambda: (describe_rule(view, "rule7"), StatusQuery(view, 5).run(["rule7"])),
+        "the rule with the backlog": lambda: StatusQuery(view, 5).run(["rule0"]),
+        "status": lambda: StatusQuery(view, 5).run(),
+        "one file": lambda: one_transfer(view, 20),
+        "history": history(every),
+        "history, far down": history(replace(every, before=5000)),
+        "history of a rule": history(replace(every, rules=["rule7"])),
+        "history of a group": history(every, group),
+        "history of a week, long ago": history(week),
+        "history until last week": history(replace(every, until="7d")),
+        "history of a rare state": history(replace(every, states=["quarantined"])),
+        "history of files in doubt": history(replace(every, states=["in_doubt"])),
+        "a common name": history(every.text("payroll")),
+        "a name in a given week": history(week.text("no such file")),
+        "a name under a rule": history(replace(every, rules=["rule7"]).text("no such file")),
+        "a name in all history": history(every.text("0000008")),
+        "an MD5 in all history": history(every.text(md5_of(8, delivered=True))),
+        "1,000 rows of CSV": lambda: list(islice(history_csv(find_transfers(view, week)), 1000)),
+        "audit": audit(AuditFilter()),
+        "audit of an absent user": audit(AuditFilter(user="nobody")),
     }
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    result = subprocess.run(
-        [sys.executable, "-m", "filemover", *arguments], env=environment, capture_output=True
-    )
-    took, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    if result.returncode and not (arguments[0] == "status" and result.stdout):
+
+
+@contextmanager
+def committing(state_dir: Path) -> Iterator[list[float]]:
+    """Open a transaction each millisecond, as a worker would, and collect how long each took."""
+    delays: list[float] = []
+    done = threading.Event()
+
+    def work() -> None:
+        while not done.is_set():
+            started = time.perf_counter()
+            with journal.commit(durable=False):
+                pass
+            time.sleep(0.001)
+            delays.append(time.perf_counter() - started)
+
+    with closing(Journal(state_dir)) as journal:
+        thread = threading.Thread(target=work)
+        thread.start()
+        try:
+            yield delays
+        finally:
+            done.set()
+            thread.join()
+
+
+def seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(REPEATS):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def run(arguments: list[str], rules_file: Path) -> None:
+    command = [sys.executable, "-m", "filemover", *arguments]
+    result = subprocess.run(command, cwd=rules_file.parent, capture_output=True)
+    if not result.stdout:
         sys.exit(result.stderr.decode())
-    return took, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main() -> None:
@@ -115,18 +128,26 @@ def main() -> None:
     parser.add_argument("--transfers", type=int, default=1_000_000)
     parser.add_argument("--backlog", type=int, default=100_000)
     parser.add_argument("--folder", type=Path, help="keep the journal here, for the next run")
+    parser.add_argument("--no-commands", action="store_true", help="time only the queries")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder = (options.folder or Path(temporary)).absolute()
-        folder.mkdir(exist_ok=True)
-        rules_file = write_rules(folder)
-        if not (folder / ".filemover").exists():
-            fill(rules_file, options.transfers, options.backlog)
-        print(f"{'median of ' + str(REPEATS):<42}  clock    cpu")
-        for arguments in COMMANDS:
-            runs = [measure(arguments, rules_file) for _ in range(REPEATS)]
-            clock, cpu = map(statistics.median, zip(*runs, strict=True))
-            print(f"{' '.join(arguments):<42} {clock:5.2f}s {cpu:5.2f}s", flush=True)
+        folder = options.folder or Path(temporary)
+        rules_file = make(
+            folder, options.transfers, backlog=options.backlog, schedule="0 6 * * 1-5"
+        )
+        print(f"{f'median of {REPEATS}, in ms':<36}  took  held")
+        with open_view(rules_file) as view:
+            for name, query in queries(view).items():
+                took = seconds(query)
+                with committing(view.state_dir) as delays:
+                    query()
+                print(
+                    f"{name:<36} {took * 1000:5.0f} {max(delays, default=0) * 1000:5.0f}",
+                    flush=True,
+                )
+        for arguments in [] if options.no_commands else COMMANDS:
+            took = seconds(partial(run, arguments, rules_file))
+            print(f"{'filemover ' + ' '.join(arguments):<36} {took * 1000:5.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,16 +6,18 @@ from functools import partial
 from itertools import chain, islice
 
 from filemover.app.arguments import Unknown, Usage, checked_id, rules_named
+from filemover.app.resend_place import resend_place
 from filemover.core.transfer import State, Transfer
 from filemover.engine import actions, waiting
 from filemover.engine.actions import Decision
 from filemover.engine.engine import Engine
+from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
-from filemover.journal.backlog import stuck_ids
 from filemover.journal.database import JournalError
 from filemover.journal.events import Actor
+from filemover.journal.stuck import Stuck
 from filemover.rules.location import format_location
 from filemover.system.joblog import Log
 
@@ -127,20 +129,32 @@ class Request:
         self._apply(chosen, partial(actions.skip, as_seen=as_seen))
         actions.release_sources(self._engine)
 
-    def resend(self, chosen: Chosen) -> None:
-        self._apply(chosen, actions.resend)
+    def resend(self, chosen: Chosen, to: str | None = None) -> None:
+        """Resend to all destinations, or only `to` one. From the shell, that may be any folder."""
+        places = self._places(chosen, to)
+        self._apply(chosen, lambda decision: actions.resend(decision, places[decision.context]))
 
-    def copies_to_resend(self, chosen: Chosen) -> Iterator[dict[str, object]]:
+    def copies_to_resend(
+        self, chosen: Chosen, to: str | None = None
+    ) -> Iterator[dict[str, object]]:
         """Yield the copy from which `resend` would send each transfer, and change nothing."""
-        for context, transfers in chosen.items():
-            for each in transfers:
+        for context, place in self._places(chosen, to).items():
+            for each in chosen[context]:
                 try:
-                    connection, entry = actions.copy_to_resend(context, each)
+                    connection, entry = actions.copy_to_resend(context, each, place)
                 except MoverError as error:
                     self._refuse(error)
                     continue
-                origin = format_location(connection, entry.path)
-                yield {"rule": context.name, "id": each.id, "file": each.path, "from": origin}
+                route = {
+                    "from": format_location(connection, entry.path),
+                    "to": place_of(place) or None,
+                }
+                yield {"rule": context.name, "id": each.id, "file": each.path, **route}
+
+    def _places(self, chosen: Chosen, to: str | None) -> dict[RuleContext, str]:
+        # The console and the API cannot send a file to where the rules file does not.
+        anywhere = self._actor.via == "shell"
+        return {it: resend_place(it, to, anywhere=anywhere) if to else "" for it in chosen}
 
     def _choose(
         self, of_rule: _OfRule, formers: Sequence[RuleContext] = (), *, sends: bool = False
@@ -205,10 +219,21 @@ class Request:
                 actions.process_now(context, ids)
             elif ids:
                 context.log.info("elsewhere", host=context.home, files=len(ids))
-            is_stuck = not set(ids).isdisjoint(stuck_ids(context.journal.database, context.id))
+            is_stuck = not set(ids).isdisjoint(Stuck(context.journal.database).ids(context.id))
             if is_stuck or _losses(context) > self._earlier_losses[id(context.stats)]:
                 self.ok = False
+            self._refuse_untaken_resends(context, ids)
         self.is_done = True
+
+    def _refuse_untaken_resends(self, context: RuleContext, ids: list[int]) -> None:
+        """Report the resends to one place that left the file out. Only its outputs could tell."""
+        condition = (
+            "outcome <> 'delivered' AND outcome = 'left' AND rule + 0 = ? AND resend_to <> ''"
+        )
+        wanted = set(ids)
+        for each in context.journal.transfers.each(condition, [context.id]):
+            if each.id in wanted:
+                self._refuse(MoverError(f"{each.path} was not resent: {each.reason}"))
 
     def _process_aside(self, changed: dict[RuleContext, list[int]]) -> None:
         try:

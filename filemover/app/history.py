@@ -13,6 +13,7 @@ from filemover.core.delivery import Delivery, Role
 from filemover.core.transfer import Transfer
 from filemover.engine.actions import REOPENS
 from filemover.engine.pipeline.log_events import advice
+from filemover.engine.redirection import place_of
 from filemover.journal.events import Action, Event
 from filemover.journal.history import STATES, Glob, Match, Search, search_transfers, with_deliveries
 from filemover.journal.journal import Tables
@@ -95,6 +96,7 @@ class TransferDetails:
     finished_at: str | None
     attempts: int
     resend_of: int | None
+    resend_to: str
     resent_by: str
     resend_reason: str
     accepted: bool
@@ -184,6 +186,7 @@ class _Page:
             finished_at=view.iso_time(transfer.finished_at),
             attempts=transfer.attempts,
             resend_of=transfer.resend_of,
+            resend_to=place_of(transfer.resend_to),
             resent_by=resend.actor if resend else "",
             resend_reason=resend.reason if resend else "",
             accepted=bool(transfer.accepted),

@@ -10,16 +10,18 @@ from pathlib import Path
 
 import yaml
 
-from filemover.app.arguments import rules_named, without_host
+from filemover.app.arguments import Unknown, rules_named, without_host
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.placement import identities
+from filemover.errors import suggest
 from filemover.journal.journal import Tables, is_in_postgres, open_for_reading
 from filemover.journal.rules import split_name
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.settings import default_state_dir
+from filemover.rules.timing import Timing
 from filemover.text.names import printable
 
 # The advice in brackets has the id of that rule's file.
@@ -44,6 +46,7 @@ class View:
         self.connections = [name for name in rulebook.connections if name] if rulebook else []
         self.is_limited = False
         """True if only some groups may be seen, and so nothing of the service as a whole."""
+        self._timings: dict[str, Timing] = {}
 
     def limited_to(self, groups: Sequence[str] | None) -> "View":
         """Return a view of only these groups' rules and their connections. None is no limit."""
@@ -55,13 +58,24 @@ class View:
             name: it for name, it in self.rules.items() if it.group and it.group in groups
         }
         view.ids = {name: number for name, number in self.ids.items() if name in view.rules}
-        used = {name for rule in view.rules.values() for name in connections_of(rule)}
+        used = {name for rule in view.rules for name in self.timing(rule).connections}
         view.connections = [name for name in self.connections if name in used]
         return view
 
     def rules_named(self, wanted: Sequence[str]) -> list[str]:
         groups = {name: rule.group for name, rule in self.rules.items()}
         return rules_named({name: groups.get(name, "") for name in (*groups, *self.ids)}, wanted)
+
+    def rule(self, name: str) -> Rule:
+        if name not in self.rules:
+            raise Unknown(f"there is no rule '{name}'", suggest(name, self.rules))
+        return self.rules[name]
+
+    def timing(self, name: str) -> Timing:
+        if name not in self._timings:
+            assert self.rulebook
+            self._timings[name] = Timing(self.rule(name), self.rulebook)
+        return self._timings[name]
 
     def names_by_id(self, wanted: Sequence[str] = ()) -> dict[int, str]:
         """Return those of the wanted rules, or of all rules, that the journal knows."""
@@ -80,11 +94,6 @@ class View:
             return None
         local = datetime.fromtimestamp(moment, self.zone).astimezone(self.zone)
         return local.isoformat(timespec="seconds")
-
-
-def connections_of(rule: Rule) -> set[str]:
-    locations = (rule.source, *(each.path for each in rule.to), rule.archive_location)
-    return {each.connection for each in (*locations, rule.quarantine) if each}
 
 
 def plain_time(iso_time: str | None) -> str:

@@ -11,10 +11,11 @@ from filemover.app.arguments import Usage, moment
 from filemover.cli.actor import ReasonOption, shell_actor
 from filemover.cli.context import working_engine
 from filemover.cli.options import JsonOption, RuleOption, RulesOption, read_rules
-from filemover.cli.terminal import complain, counted, print_json, say
+from filemover.cli.terminal import complain, print_json, say
 from filemover.core.transfer import State
 from filemover.engine.rule_context import RuleContext
 from filemover.rules.rulebook import Rulebook
+from filemover.text.words import counted
 
 
 def _id(text: str) -> int:
@@ -115,6 +116,10 @@ def resend(
         str | None,
         typer.Option(metavar="DATE", help="Files finished since a date, or a duration such as 7d."),
     ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="LOCATION", help="Only to this destination, or to any other folder."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
     reason: ReasonOption = "",
     rules: RulesOption = None,
@@ -122,25 +127,29 @@ def resend(
 ) -> None:
     """Deliver files again, from the archive or the kept source. Commands are not run again.
 
-    A destination that still has the same content gets no second copy.
+    A destination that still has the same content gets no second copy. A folder that is none of the
+    rule's destinations gets only the rule's own steps, and nothing in it is overwritten.
 
     Example: filemover resend --rule payroll --since 2027-01-04
     """
     rulebook = read_rules(rules)
     if since and ids:
         raise Usage("--since does not go with ids", "leave out one of them")
+    if to is not None and not to.strip():
+        raise Usage("--to is empty", "give a folder or connection:folder")
     if as_json and not dry_run:
         raise Usage("--json goes with --dry-run", "add that, or see filemover history --json")
     start = moment(since, "--since", rulebook.settings.timezone).timestamp() if since else None
     with _request(rulebook, ids, rule, reason, dry_run=dry_run) as request:
         chosen = request.to_resend(start)
         if not dry_run:
-            request.resend(chosen)
+            request.resend(chosen, to)
         elif as_json:
-            print_json(list(request.copies_to_resend(chosen)))
+            print_json(list(request.copies_to_resend(chosen, to)))
         else:
-            for copy in request.copies_to_resend(chosen):
-                say("{rule}: would resend {id} {file} from {from}".format_map(copy))
+            for copy in request.copies_to_resend(chosen, to):
+                line = "{rule}: would resend {id} {file} from {from}" + " to {to}" * bool(to)
+                say(line.format_map(copy))
 
 
 @contextmanager

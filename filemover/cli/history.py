@@ -113,7 +113,10 @@ def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
     yield "from", transfer.source
     yield "", _facts(transfer.size, transfer.md5, f"found {plain_time(transfer.found_at)}")
     if transfer.resend_of:
-        yield "resend", f"of {transfer.resend_of}"
+        yield (
+            "resend",
+            f"of {transfer.resend_of}" + (transfer.resend_to and f", only to {transfer.resend_to}"),
+        )
     yield from map(_event, transfer.events)
     yield from _commands(transfer, "before")
     for delivery in transfer.deliveries:

@@ -1,15 +1,18 @@
 """`filemover once`."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from filemover.app.arguments import Usage, moment, rules_named
+from filemover.cli.actor import ReasonOption, shell_actor
 from filemover.cli.context import working_engine
 from filemover.cli.options import JsonOption, NamesArgument, RuleOption, RulesOption, read_rules
 from filemover.cli.terminal import print_json
 from filemover.engine.engine import Engine
+from filemover.journal.events import Action, Actor
 from filemover.rules.rulebook import Rulebook
 from filemover.service.once import run_once
 from filemover.service.threads import RuleThreads
@@ -35,6 +38,7 @@ def once(
     again: Annotated[
         bool, typer.Option("--again", help="Take files that have been delivered before, too.")
     ] = False,
+    reason: ReasonOption = "",
     as_json: JsonOption = False,
 ) -> None:
     """Make one pass, then exit. It is safe beside the service.
@@ -52,11 +56,32 @@ def once(
 
         succeeded = show_routes(rulebook, chosen, fixed_now, again=again, as_json=as_json)
         raise typer.Exit(0 if succeeded else 1)
+    actor = shell_actor(reason)
     with working_engine(rulebook, fixed_now) as engine:
-        summaries = run_once(engine, _on_this_host(engine, chosen, names), again=again, wait=_wait)
+        here = _on_this_host(engine, chosen, names)
+        # A plain pass from cron or a timer is the rules' schedule, and nobody's decision.
+        if again or reason or now or assignments or os.isatty(0):
+            _add_to_audit(engine, here, actor, "again" if again else "run", now, assignments or [])
+        summaries = run_once(engine, here, again=again, wait=_wait)
     if as_json:
         print_json({name: {"ok": each.ok, **each.counts} for name, each in summaries.items()})
     raise typer.Exit(0 if all(each.ok for each in summaries.values()) else 1)
+
+
+def _add_to_audit(
+    engine: Engine,
+    names: list[str],
+    actor: Actor,
+    action: Action,
+    now: str | None,
+    assignments: list[str],
+) -> None:
+    detail = ", ".join([*([f"now={now}"] if now else []), *assignments])
+    with engine.journal.commit():
+        for name in names:
+            engine.journal.events.add_action(
+                actor, action, rule=engine.rule_ids[name], detail=detail
+            )
 
 
 def _variables(assignments: list[str]) -> dict[str, str]:

@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
-from filemover.app.status import STUCK, RuleStatus, Status, StatusQuery, TroubleStatus, WaitingGroup
+from filemover.app.problems import Problem
+from filemover.app.status import STUCK, RuleStatus, Status, StatusQuery
 from filemover.app.view import open_view, plain_time
 from filemover.cli.options import JsonOption, NamesArgument, RuleOption, RulesOption
-from filemover.cli.terminal import aligned, counted, print_json, say, size_text
+from filemover.cli.terminal import aligned, print_json, say, size_text
 from filemover.config.loader import find_rules_file
+from filemover.errors import with_remedy
+from filemover.text.words import counted
 
 _HEADINGS = ("RULE", "STATE", "WAITING", "FAILED", "LAST DELIVERY", "NEXT RUN", "NEXT DEADLINE")
 _HOST_HEADINGS = ("HOST", "STATE", "LAST SEEN", "VERSION", "RULES FILE", "ALONE RUNS")
@@ -18,21 +21,24 @@ _TITLES = {
     "working": "being worked on",
     "marker": "waiting for a marker",
     "behind": "behind another file",
+    "paused": "waiting for the pause to end",
+    "window": "waiting for the window",
 }
+_MOST_RULES = 10
 
 
 def status(
     names: NamesArgument = None,
     rule: RuleOption = None,
     limit: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Files to show for each reason; 0 for all.")
+        int, typer.Option(min=0, metavar="N", help="Files to show for each cause; 0 for all.")
     ] = 5,
     rules: RulesOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what waits, fails or is late, and why.
 
-    It also shows each rule's last delivery and next run.
+    Failures are grouped by cause. It also shows pauses, last deliveries and next runs.
 
     The exit status is 1 if something has failed, is in doubt or is late.
 
@@ -57,12 +63,10 @@ def _show(report: Status) -> None:
     if not report.running:
         say()
         say("filemover is not running; nothing moves until filemover run or once.")
-    if report.troubles:
-        _show_details("The service", report.troubles, [])
+    for problem in report.problems:
+        _show_problem(problem)
     for rule in report.rules:
-        if rule.troubles or rule.unfinished:
-            note = " (no longer in the rules file)" if rule.state == "removed" else ""
-            _show_details(rule.rule + note, rule.troubles, rule.unfinished)
+        _show_waiting(rule)
 
 
 def _show_hosts(report: Status) -> None:
@@ -79,39 +83,77 @@ def _show_hosts(report: Status) -> None:
 
 
 def _row(rule: RuleStatus) -> tuple[str, ...]:
-    stuck = sum(group.files for group in rule.unfinished if group.reason in STUCK)
-    waiting = sum(group.files for group in rule.unfinished) - stuck
     delivery = rule.last_delivery
     times = (delivery.at if delivery else None, rule.next_run, rule.next_deadline)
     last, run, deadline = map(plain_time, times)
     return (
-        *(rule.rule, rule.state, str(waiting), str(stuck)),
+        *(rule.rule, rule.state, str(rule.waiting), str(rule.failed + rule.in_doubt)),
         *(last or "-", run or rule.schedule or "-", deadline or "-"),
     )
 
 
-def _show_details(title: str, troubles: list[TroubleStatus], groups: list[WaitingGroup]) -> None:
+def _show_problem(problem: Problem) -> None:
+    names = [each.rule or "The service" for each in problem.rules]
+    title = names[0] if len(names) == 1 else counted(len(names), "rule")
+    title += f": {_TITLES.get(problem.state, problem.state)}"
+    title += f" since {plain_time(problem.since)}" if problem.since else ""
+    if problem.files:
+        title += f", {counted(problem.files, 'file')}, {size_text(problem.size)}"
     say()
-    say(title, bold=True)
-    for trouble in troubles:
-        what = "late" if trouble.step == "expect" else f"{trouble.step} failed"
-        since = f" since {plain_time(trouble.since)}" if trouble.since else ""
-        say(f"  {what}{since}", state="failed")
-        _show_fields("    ", cause=trouble.cause, remedy=trouble.remedy)
+    say(title, state=problem.state, bold=True)
+    _show_fields("  ", cause=problem.cause, remedy=problem.remedy, where=_where(problem))
+    is_bulk = problem.state == "failed" and problem.files > 1
+    if is_bulk:
+        _show_fields("  ", resolve=_bulk_advice(problem))
+    for file in problem.first:
+        say(f"  {file.id} {file.file}: {file.why}")
+        cause = "" if file.cause == problem.cause else file.cause
+        _show_fields("    ", cause=cause, ask=file.ask, resolve="" if is_bulk else file.resolve)
+    _show_rest("  ", problem.files - len(problem.first))
+
+
+def _where(problem: Problem) -> str:
+    if problem.state == "late" or not problem.rules[0].rule:
+        return ""
+    places = [
+        f"{it.rule} at {' and '.join(it.steps)}"
+        + f" ({counted(it.files, 'file')})" * bool(it.files)
+        for it in problem.rules[:_MOST_RULES]
+    ]
+    more = len(problem.rules) - len(places)
+    return ", ".join(places) + f", and {more} more" * bool(more)
+
+
+def _bulk_advice(problem: Problem) -> str:
+    names = [each.rule for each in problem.rules if each.files]
+    options = " ".join(f"--rule {name}" for name in names[:_MOST_RULES])
+    rest = " (and so on for the other rules)" * (len(names) > _MOST_RULES)
+    return f"filemover retry {options}{rest}, or give up on a file: filemover skip ID"
+
+
+def _show_waiting(rule: RuleStatus) -> None:
+    groups = [each for each in rule.unfinished if each.reason not in STUCK]
+    hold = rule.pause or rule.window
+    if not (groups or hold or rule.state == "removed"):
+        return
+    say()
+    say(rule.rule + " (no longer in the rules file)" * (rule.state == "removed"), bold=True)
+    if hold:
+        say(f"  {with_remedy(hold.cause, hold.remedy)}", state="waiting")
     for group in groups:
-        _show_group(group)
+        title = _TITLES.get(group.reason, group.reason)
+        say(f"  {title}: {counted(group.files, 'file')}, {size_text(group.size)}", state="waiting")
+        for file in group.first:
+            say(
+                f"    {file.id} {file.file}"
+                + ("" if hold and file.why == hold.cause else f": {file.why}")
+            )
+        _show_rest("    ", group.files - len(group.first))
 
 
-def _show_group(group: WaitingGroup) -> None:
-    title = _TITLES.get(group.reason, group.reason) + (f" at {group.step}" if group.step else "")
-    state = group.reason if group.reason in STUCK else "waiting"
-    say(f"  {title}: {counted(group.files, 'file')}, {size_text(group.size)}", state=state)
-    for file in group.first:
-        say(f"    {file.id} {file.file}: {file.why}")
-        if group.reason in STUCK:
-            _show_fields("      ", cause=file.cause, remedy=file.remedy, resolve=file.resolve)
-    if more := group.files - len(group.first):
-        say(f"    and {more} more; --limit 0 shows all")
+def _show_rest(indent: str, more: int) -> None:
+    if more > 0:
+        say(f"{indent}and {more} more; --limit 0 shows all")
 
 
 def _show_fields(indent: str, **fields: str) -> None:

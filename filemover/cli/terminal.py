@@ -12,10 +12,11 @@ from filemover.errors import ExplainedError, with_remedy
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.units import format_size
+from filemover.text.words import counted as counted
 
 _COLOURS = {
     **dict.fromkeys(("failed", "in_doubt", "quarantined", "late"), "red"),
-    **dict.fromkeys(("waiting", "vanished", "left"), "yellow"),
+    **dict.fromkeys(("waiting", "paused", "vanished", "left"), "yellow"),
     **dict.fromkeys(("ok", "delivered"), "green"),
 }
 
@@ -51,7 +52,3 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def size_text(size: int | None) -> str:
     return "size unknown" if size is None else format_size(size)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

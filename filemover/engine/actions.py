@@ -12,6 +12,7 @@ from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import upload_of
 from filemover.engine.pipeline.remove import removal
+from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import process_due
 from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
@@ -264,13 +265,13 @@ def _discard(context: RuleContext, deliveries: list[Delivery]) -> None:
             leftovers.report(context, each, error.cause)
 
 
-def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
+def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[str, Entry]:
     """Return the connection and file that still hold the version: the archive's, or the source."""
     if transfer.state != "done":
         raise NeedsOperator(
             f"{transfer.path} is not finished", f"to try it again: filemover retry {transfer.id}"
         )
-    if not context.destinations:
+    if not (context.destinations or to):
         raise NeedsOperator(
             f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source",
@@ -297,19 +298,22 @@ def copy_to_resend(context: RuleContext, transfer: Transfer) -> tuple[str, Entry
     )
 
 
-def resend(decision: Decision) -> list[int]:
-    """Add or retry a transfer that sends each finished transfer's file again. Return their ids."""
+def resend(decision: Decision, to: str) -> list[int]:
+    """Add or retry a transfer that sends each finished transfer's file again. Return their ids.
+
+    `to` is their `resend_to`.
+    """
     context, transfers = decision.context, decision.context.journal.transfers
     copies, failed = [], []
     for transfer in decision.seen:
         try:
-            connection, entry = copy_to_resend(context, transfer)
+            connection, entry = copy_to_resend(context, transfer, to)
         except MoverError as error:
             decision.on_refusal(error)
             continue
         # Under `if_exists: rename`, a second resend beside a failed resend could make a duplicate.
         for earlier in transfers.resends_of(transfer.id):
-            if (earlier.state, earlier.source) == ("failed", entry.path):
+            if (earlier.state, earlier.source, earlier.resend_to) == ("failed", entry.path, to):
                 failed.append(earlier)
                 break
         else:
@@ -317,8 +321,8 @@ def resend(decision: Decision) -> list[int]:
     added: dict[int, Transfer] = {}
     with context.journal.commit():
         for transfer, connection, entry in copies:
-            new = transfers.add_resend(transfer, connection, entry, time.time())
-            _audit(decision, "resend", transfer, _facts(transfer), new)
+            new = transfers.add_resend(transfer, connection, entry, time.time(), to)
+            _audit(decision, "resend", transfer, _facts(transfer, to and f"to {place_of(to)}"), new)
             added[new] = transfer
     lines: list[Fields] = [{"id": new, "file": it.path, "of": it.id} for new, it in added.items()]
     context.log.info_for_each("resend", lines)

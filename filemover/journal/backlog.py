@@ -1,12 +1,13 @@
 """Groups the unfinished transfers by why they wait, for `status` and `/metrics`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from filemover.core.transfer import Transfer
 from filemover.journal.claims import ORDER_BY
 from filemover.journal.database import Database, placeholders
 from filemover.journal.transfers import Transfers
+from filemover.text.names import from_bytes
 
 Reason = Literal[
     "in_doubt", "failed", "interrupted", "working", "marker", "behind", "settling", "queued"
@@ -16,7 +17,6 @@ WHOLE_SERVICE = 0
 """The rule id of troubles that belong to no rule."""
 
 _UNFINISHED = "rule = ? AND state <> 'done'"
-_STUCK = "state IN ('failed', 'in_doubt')"
 
 
 class Group(NamedTuple):
@@ -77,14 +77,26 @@ class Backlog:
         )
 
 
-def stuck_ids(database: Database, rule: int) -> Sequence[int]:
-    return database.ids(f"SELECT id FROM transfers WHERE rule = ? AND {_STUCK}", [rule])
+def count_unfinished(database: Database) -> dict[int, int]:
+    """Return each rule's number of unfinished transfers, which an index alone tells."""
+    sql = "SELECT rule, COUNT(*) FROM transfers WHERE state <> 'done' GROUP BY rule"
+    return dict(database.rows(sql))
 
 
-def last_delivered(database: Database, rule: int) -> Transfer | None:
-    found = Transfers(database).select(
-        "rule = ? AND finished_at IS NOT NULL AND outcome = 'delivered'"
-        " ORDER BY finished_at DESC, id DESC LIMIT 1",
-        [rule],
+class Delivered(NamedTuple):
+    id: int
+    path: str
+    at: float
+
+
+def last_deliveries(database: Database, only: int | None = None) -> dict[int, Delivered]:
+    """Return the last delivered transfer of each rule that has one, or of `only` one rule."""
+    one = [only] if only else []
+    rows = database.rows(
+        "SELECT rule, id, path, finished_at FROM transfers WHERE id IN (SELECT ("
+        " SELECT id FROM transfers WHERE rule = rules.id AND finished_at IS NOT NULL"
+        " AND outcome = 'delivered' ORDER BY finished_at DESC, id DESC LIMIT 1)"
+        f" FROM rules{' WHERE id = ?' * len(one)})",
+        one,
     )
-    return found[0] if found else None
+    return {rule: Delivered(number, from_bytes(path), at) for rule, number, path, at in rows}

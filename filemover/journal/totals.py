@@ -7,7 +7,7 @@ from typing import NamedTuple
 from filemover.journal.database import Table, placeholders
 
 HOUR, DAY = 3600, 86400
-KEPT_HOURS = 8 * 24
+KEPT_HOURS, KEPT_DAYS = 8 * 24, 400
 
 _FIRST_DAY = date(1970, 1, 1).toordinal()
 

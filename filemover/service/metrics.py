@@ -20,7 +20,7 @@ from filemover.engine.engine import Engine
 from filemover.engine.restrictions import restriction_on_rule
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import ExplainedError, NeedsOperator
-from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_delivered
+from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_deliveries
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
 from filemover.journal.pauses import Pauses
@@ -79,11 +79,11 @@ class _Metrics(Collector):
     def _figures_of(self, rule: int) -> _Figures:
         started, database = time.monotonic(), self._tables.database
         if rule not in self._figures or self._figures[rule][0] <= started:
-            last = last_delivered(database, rule)
+            last = last_deliveries(database, rule).get(rule)
             figures = _Figures(
                 Backlog(database, rule, time.time()).groups(),
                 len(self._tables.rules.troubles(rule)),
-                (last and last.finished_at) or 0.0,
+                last.at if last else 0.0,
             )
             self._figures[rule] = started + (time.monotonic() - started) * _REUSE_FACTOR, figures
         return self._figures[rule][1]

@@ -14,25 +14,50 @@ from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NameTaken, NotFound, Stopping
 from filemover.journal.aging import Aging, Expiry
 from filemover.journal.database import JournalError
+from filemover.journal.journal import Journal
+from filemover.journal.totals import (
+    DAY,
+    HOUR,
+    KEPT_DAYS,
+    KEPT_HOURS,
+    Totals,
+    day_number,
+    hour_number,
+)
+from filemover.rules.settings import Settings
 from filemover.service import deadlines
 from filemover.text import names
 
-_DAY = 86400.0
 # A share that is being restored shows some of its files and not yet the others.
-_LONG_GONE = 7 * _DAY
+_LONG_GONE = 7 * DAY
 _PAGE = 200
 _PAUSE_SECONDS = 0.002
 
 
 def prune_history(contexts: Iterable[RuleContext]) -> None:
     """Prune each rule's history, at most daily. A failure is only logged, as it does no harm."""
-    for context in contexts:
+    for number, context in enumerate(contexts):
         try:
+            if not number:
+                _prune_audit_and_totals(context.journal, context.engine.rulebook.settings)
             _Pruning(context).run_if_due()
         except Stopping:
             return
         except JournalError as error:
             context.log.warning("history_kept", cause=error.cause, remedy=error.remedy)
+
+
+def _prune_audit_and_totals(journal: Journal, settings: Settings) -> None:
+    """Prune what outlasts the transfers. It is read first, so that an idle pass writes nothing."""
+    now, totals = time.time(), Totals(journal.database)
+    if journal.events.has_actions(before := now - settings.keep_audit):
+        with journal.commit(durable=False):
+            journal.events.prune_actions(before)
+    today = day_number(now, settings.timezone)
+    for seconds, first in ((HOUR, hour_number(now) - KEPT_HOURS), (DAY, today - KEPT_DAYS)):
+        if totals.any_before(seconds, first):
+            with journal.commit(durable=False):
+                totals.prune(seconds, first)
 
 
 class _Pruning:
@@ -50,7 +75,7 @@ class _Pruning:
         context = self._context
         if context.restrictions.on_source(self._now):
             return
-        if not self._aging.is_due(self._expiry, self._now - min(self._keep, _DAY)):
+        if not self._aging.is_due(self._expiry, self._now - min(self._keep, DAY)):
             return
         old = self._aging.old(self._expiry)
         sources = _SourceChecker(context, old)

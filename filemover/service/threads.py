@@ -19,6 +19,7 @@ class RuleThreads:
         self.ended: dict[RuleScheduler, threading.Event] = {}
         """An event for each scheduler, also for one that a reload has retired and that is busy."""
         self.one_has_died = False
+        self._ended_lock = threading.Lock()
 
     def replace_engine(self, engine: Engine) -> None:
         old, self.engine = self.engine, engine
@@ -36,12 +37,23 @@ class RuleThreads:
         for scheduler in self.schedulers:
             scheduler.retire()
         self.schedulers = schedulers
-        busy = {each: ended for each, ended in self.ended.items() if not ended.is_set()}
-        self.ended = busy | {each: threading.Event() for each in schedulers}
+        ended = self._add(schedulers)
         for each in schedulers:
             prepare(each)
-            arguments = each, [self.ended[it] for it in waits_for(each)], self.ended[each]
+            arguments = each, [ended[it] for it in waits_for(each)], ended[each]
             threading.Thread(target=self._work, args=arguments, daemon=True).start()
+
+    def start_one(self, scheduler: RuleScheduler) -> threading.Event:
+        """Start, from any thread, a scheduler that ends by itself. Return the event of its end."""
+        ended = self._add([scheduler])[scheduler]
+        threading.Thread(target=self._work, args=(scheduler, [], ended), daemon=True).start()
+        return ended
+
+    def _add(self, schedulers: Sequence[RuleScheduler]) -> dict[RuleScheduler, threading.Event]:
+        new = {each: threading.Event() for each in schedulers}
+        with self._ended_lock:
+            self.ended = {each: it for each, it in self.ended.items() if not it.is_set()} | new
+        return new
 
     def _work(
         self, scheduler: RuleScheduler, earlier: list[threading.Event], ended: threading.Event

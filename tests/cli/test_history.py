@@ -4,10 +4,12 @@ import os
 import pty
 import subprocess
 from contextlib import closing
+from random import Random
 
 import pytest
 
 from filemover.core.records import Sighting
+from filemover.journal import history as journal_history
 from filemover.journal.history import Glob, Search, search_transfers
 from filemover.journal.journal import Journal
 from filemover.model import Entry
@@ -161,3 +163,55 @@ def search(database, **filters):
 
 def test_no_transfer_falls_between_windows(large_history):
     assert [each.id for each in search(large_history)] == list(range(2500 + len(NAMES), 0, -1))
+
+
+@pytest.mark.parametrize(
+    "url", [lambda: None, lambda: postgres.new_schema().secret], ids=["sqlite", "postgres"]
+)
+def test_the_indexes_narrow_a_search_without_changing_its_result(tmp_path, monkeypatch, url):
+    random = Random(1)
+    with closing(Journal(tmp_path, url())) as journal:
+        with journal.commit():
+            for number in range(120):
+                name = f"{number}.{random.choice('ab')}"
+                found = Sighting(Entry(name, f"/in/{name}", 1, 0, ""), name, 0)
+                journal.transfers.add(random.randint(1, 3), "", [found], number)
+            for each in (every := journal.transfers.select("1 = 1 ORDER BY id DESC")):
+                each.note_content(1, f"{each.id % 9:032}", None)
+                if outcome := random.choice([None, "delivered", "delivered", "left", "vanished"]):
+                    each.decide(outcome)
+                    each.finish(each.found_at + random.choice([0, 50]))
+                if random.random() < 0.2:
+                    each.fail("remove", "no", "", 1, 0.0, in_doubt=random.random() < 0.5)
+            journal.transfers.save(every)
+        for name, value in {
+            "_FIRST_WINDOWS": (3, 5),
+            "_WINDOW": 17,
+            "_FEW": 15,
+            "_IDS_IN_A_QUERY": 4,
+        }.items():
+            monkeypatch.setattr(journal_history, name, value)
+        for _ in range(150):
+            rules, states = (
+                random.sample([1, 2, 3], random.randint(1, 3)),
+                random.sample(journal_history.STATES, random.randint(0, 2)),
+            )
+            since, until, before = (random.choice([None, random.randint(1, 170)]) for _ in range(3))
+            end, md5 = random.choice(["", "a"]), random.choice(["", "", f"{4:032}"])
+            expected = [
+                it.id
+                for it in every
+                if it.rule in rules
+                and (not states or {it.state, it.outcome} & {*states})
+                and (not since or it.state != "done" or it.finished_at >= since)
+                and (
+                    not until or (it.found_at if it.finished_at is None else it.finished_at) < until
+                )
+                and it.id < (before or 999)
+                and it.path.endswith(end)
+                and md5 in ("", it.md5)
+            ]
+            wanted = Search(rules, Glob("*.a") if end else None, md5, states, since, until, before)
+            assert [
+                it.id for page in search_transfers(journal.database, wanted) for it, _ in page
+            ] == expected

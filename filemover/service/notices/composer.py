@@ -10,7 +10,7 @@ from filemover.journal.notices import Notices, Subscription
 from filemover.journal.outbox import Message, Outbox
 from filemover.rules.notify import Notify
 from filemover.service.notices import pacing, wording
-from filemover.service.notices.wording import Section
+from filemover.service.notices.wording import Links, Section
 from filemover.text.names import printable
 
 
@@ -20,6 +20,7 @@ class Composer:
 
     journal: Journal
     rules_file: str
+    links: Links
     rule: int
     name: str
     notify: Notify
@@ -109,11 +110,11 @@ class Composer:
             if remind or not is_old:
                 yield wording.trouble(name, trouble, again=is_old)
         if (failed := notices.alert(subscription, self.retries)).number:
-            yield wording.failures(name, failed)
+            yield wording.failures(name, failed, self.links)
         if (lost := notices.announce(subscription)).number:
-            yield wording.losses(name, lost, self.journal.deliveries)
+            yield wording.losses(name, lost, self.journal.deliveries, self.links)
         if (old := notices.still_failing(self.rule, subscription.last_message)).number and remind:
-            yield wording.failures(name, old, again=True)
+            yield wording.failures(name, old, self.links, again=True)
         cleared = sorted(alerted.keys() - {each.step for each in troubles})
         if (ended := notices.end_alerts(subscription)).number or cleared:
             yield wording.recovery(cleared, ended, len(troubles) + failed.number + old.number)
@@ -124,8 +125,10 @@ class Composer:
         about = f"filemover {self.name}".strip()
         subject = f"{about}: {'; '.join(each.headline for each in sections)}"
         origin = printable(f"From {about} on {socket.gethostname()}, {self.rules_file}")
-        body = "\n\n".join([*(each.text for each in sections), origin])
         is_alarm = any(each.is_alarm for each in sections)
+        if link := self.links.attention() if is_alarm else self.links.rule(self.name):
+            origin = f"In the console: {link}\n{origin}"
+        body = "\n\n".join([*(each.text for each in sections), origin])
         addressing = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
         return Message(recipient, self.name, is_alarm, subject, body, now, *addressing)
 

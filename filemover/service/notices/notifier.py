@@ -15,11 +15,14 @@ from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
 from filemover.journal.notices import Notices
 from filemover.rules.notify import Notify
+from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
 from filemover.service import deadlines
 from filemover.service.notices.composer import Composer
 from filemover.service.notices.pacing import Debouncer
 from filemover.service.notices.sender import Sender
+from filemover.service.notices.wording import Links
+from filemover.service.reload_audit import add_to_audit, describe_edit
 from filemover.system import joblog
 from filemover.system.clock import ClockSteps
 from filemover.system.secrets import mask
@@ -92,12 +95,18 @@ class Notifier:
         self._sender = Sender(engine.journal)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
+        self._rulebook: Rulebook | None = None
         self.use_rules(engine)
 
     def use_rules(self, engine: Engine) -> None:
         """Switch to rules that have just been loaded."""
-        now, trackers = time.time(), {}
-        composer = partial(Composer, self._journal, str(engine.rulebook.path))
+        now, trackers, console = time.time(), {}, engine.rulebook.settings.console
+        composer = partial(
+            Composer,
+            self._journal,
+            str(engine.rulebook.path),
+            Links(console.public_url if console else None),
+        )
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
         with self._journal.commit():
             Notices(self._journal.database).rewind()
@@ -111,6 +120,11 @@ class Notifier:
                 trackers[""] = _Tracker(composer(WHOLE_SERVICE, "", notify), None, now)
                 for step in {reload_step(""), self._reload_step}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
+            if self._rulebook:  # This is the last transaction of a reload that can still fail.
+                add_to_audit(
+                    self._journal, "reload", describe_edit(self._rulebook, engine.rulebook)
+                )
+        self._rulebook = engine.rulebook
         self._trackers = {name: tracker for name, tracker in trackers.items() if tracker.is_needed}
         self._sender.use_rules(engine.rulebook)
 
@@ -135,6 +149,7 @@ class Notifier:
         rules, step = self._journal.rules, self._reload_step
         remedy = "correct the rules file, with the help of filemover check; the old rules go on"
         with self._journal.commit():
+            add_to_audit(self._journal, "reload_refused", cause)
             earlier = rules.troubles(WHOLE_SERVICE).get(step)
             if not earlier or earlier.cause != cause:
                 rules.note_trouble(Trouble(WHOLE_SERVICE, step, cause, remedy, 1, time.time()))

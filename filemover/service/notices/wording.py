@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from urllib.parse import quote
 
 from filemover.core.records import Trouble
 from filemover.core.transfer import Transfer
@@ -11,6 +12,7 @@ from filemover.journal.notices import Files
 from filemover.rules.location import format_location
 from filemover.text.names import printable
 from filemover.text.units import format_size
+from filemover.text.words import counted
 
 _MOST_DESTINATIONS = 4
 _HEADLINES = {
@@ -37,13 +39,29 @@ class Section(NamedTuple):
     is_alarm: bool = False
 
 
-def _files(number: int) -> str:
-    return f"{number} file{'s' * (number != 1)}"
+class Links(NamedTuple):
+    """The console's pages. Without a `public_url`, each link is empty."""
+
+    public_url: str | None
+
+    def file(self, transfer: Transfer) -> str:
+        return self._page(f"files/{transfer.id}")
+
+    def rule(self, name: str) -> str:
+        return self._page(f"rules/{quote(name, safe='')}" if name else "")
+
+    def attention(self) -> str:
+        return self._page("attention")
+
+    def _page(self, path: str) -> str:
+        return f"{self.public_url}/{path}" if self.public_url else ""
 
 
 def _totals(files: Files) -> str:
     (first, number), *others = files.totals.items()
-    words = ", ".join([f"{_files(number)} {first}", *(f"{n} {what}" for what, n in others)])
+    words = ", ".join(
+        [f"{counted(number, 'file')} {first}", *(f"{n} {what}" for what, n in others)]
+    )
     return words.replace("_", " ")
 
 
@@ -78,7 +96,7 @@ def successes(files: Files, deliveries: Deliveries) -> Section:
     return Section(_totals(files), "\n".join(lines + _rest(files)))
 
 
-def failures(rule: str, files: Files, *, again: bool = False) -> Section:
+def failures(rule: str, files: Files, links: Links, *, again: bool = False) -> Section:
     blocks = [
         _fields(
             Rule=rule,
@@ -87,6 +105,7 @@ def failures(rule: str, files: Files, *, again: bool = False) -> Section:
             Cause=each.error_cause,
             Remedy=each.error_remedy,
             Resolve=advice(each),
+            Console=links.file(each),
         )
         for each in files.first
     ]
@@ -106,7 +125,7 @@ def _advice_for_many(rule: str, files: Files) -> Iterator[str]:
         )
 
 
-def losses(rule: str, files: Files, deliveries: Deliveries) -> Section:
+def losses(rule: str, files: Files, deliveries: Deliveries, links: Links) -> Section:
     blocks = [
         _fields(
             Rule=rule,
@@ -116,6 +135,7 @@ def losses(rule: str, files: Files, deliveries: Deliveries) -> Section:
             Cause=each.reason,
             Copies=", ".join(_destinations(each, deliveries)),
             Remedy=_AFTER_A_LOSS["partial" if each.readiness == "partial" else str(each.outcome)],
+            Console=links.file(each),
         )
         for each in files.first
     ]
