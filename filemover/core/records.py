@@ -26,6 +26,30 @@ class Claim(NamedTuple):
     transfers: list[Transfer]
 
 
+class Member(NamedTuple):
+    """A file that another transfer delivers: a bundle, or the file that it travels `with`."""
+
+    transfer: int
+    parent: int
+    """The id of that other transfer, or 0 while the file waits for one."""
+    name: str
+    """For a file of `with`, its path below `from` in lower case. Empty for a file of a bundle."""
+    stamp: str
+    size: int | None
+    md5: str | None
+    """With `stamp` and `size`, the version that the parent has read. None until it has."""
+
+
+class ListedFile(NamedTuple):
+    """What a manifest can say about a file. The last two are measured only if one asks for them."""
+
+    name: str
+    size: int
+    md5: str
+    sha256: str | None
+    lines: int | None
+
+
 class RuleRecord(NamedTuple):
     """A rule's row in the journal."""
 

@@ -11,6 +11,8 @@ Origin = Literal[
     "file",  # A scan found it in the rule's source.
     "resend",  # An operator asked to repeat an earlier transfer, from its archive copy or source.
     "rescued",  # Its server removed the file as it was read, so a download is now its source.
+    "bundle",  # filemover makes it from the files of other transfers, which are its members.
+    "manifest",  # filemover makes it, as a list of what one destination has been given.
 ]
 State = Literal[
     "waiting",  # It has work to do at `due` or, with no `due`, when a scan wakes it.
@@ -21,6 +23,8 @@ State = Literal[
 Outcome = Literal[
     "delivered",  # Every destination, and the archive, has it.
     "empty",  # It has no content, and the rule does not deliver such files.
+    "duplicate",  # The rule has delivered its content before, and skips such files.
+    "deleted",  # It was old, and the rule does nothing but delete such files.
     "left",  # Its name was taken, or no destination takes it. The source stays.
     "skipped",  # An operator gave it up, or another rule took it over. The source stays.
     "quarantined",  # It can never succeed, and has been copied to the quarantine.
@@ -45,7 +49,7 @@ Readiness = Literal[
     "partial",  # It was delivered, and then its producer wrote more.
 ]
 
-SAFE_TO_REMOVE = ("delivered", "empty", "quarantined")
+SAFE_TO_REMOVE = ("delivered", "empty", "duplicate", "deleted", "quarantined")
 """The outcomes after which a rule no longer needs the source."""
 
 _SUPERSEDED = "a newer version took its place"
@@ -59,7 +63,7 @@ class Transfer:
     rule: int
     origin: Origin
     resend_of: int | None
-    """The id of the transfer that a resend repeats."""
+    """The id of the transfer that a resend repeats. A resent bundle's origin is still `bundle`."""
     found_at: float
 
     # Where the source is.
@@ -113,6 +117,8 @@ class Transfer:
     """The time that `{now}` stands for in this transfer's names."""
     resend_to: str
     """The one place that a resend goes to. Empty for all of the rule's destinations."""
+    seq: int | None
+    """The number that `{seq}` stands for. Once it is given, `taken_at` is fixed too."""
     accepted: bool
     """True if an operator has delivered it by hand, so only archiving and removal are left."""
 
@@ -147,6 +153,26 @@ class Transfer:
         return self.source_state == "present" and self.origin == "file"
 
     @property
+    def is_generated(self) -> bool:
+        """True if filemover makes the content itself, so that there is no source."""
+        return self.origin in ("bundle", "manifest")
+
+    @property
+    def has_source(self) -> bool:
+        """True if the content is an arrival's, which the rule archives and removes."""
+        return self.origin in ("file", "rescued")
+
+    @property
+    def is_new_content(self) -> bool:
+        """False for a resend or a manifest, which only repeat or list what has been delivered."""
+        return not self.resend_of and self.origin != "manifest"
+
+    @property
+    def is_parked(self) -> bool:
+        """True if the transfer waits for something other than time or an operator."""
+        return self.state == "waiting" and self.due is None
+
+    @property
     def is_unread(self) -> bool:
         """True if this version has not been read, and nothing has been reported about it."""
         return not (self.md5 or self.has_failed or self.accepted or self.outcome)
@@ -173,7 +199,9 @@ class Transfer:
 
     def wants_removal(self, *, rule_removes: bool) -> bool:
         """Return True if this rule should now remove the source, provided that others agree."""
-        if self.resend_of or (self.finished_at and not (self.removal_wait and self.is_latest)):
+        if not self.has_source or self.source_state == "replaced":
+            return False
+        if self.finished_at and not (self.removal_wait and self.is_latest):
             return False
         removes = rule_removes or self.origin == "rescued" or self.outcome == "quarantined"
         return removes and self.outcome in SAFE_TO_REMOVE
@@ -197,6 +225,19 @@ class Transfer:
 
     def note_content(self, size: int | None, md5: str | None, samples: str | None) -> None:
         self.size, self.md5, self.samples = size, md5, samples
+
+    def note_read_by_parent(self, stamp: str, size: int | None, md5: str) -> None:
+        """Become the version that this transfer's bundle or pair has read."""
+        if self.md5 != md5:
+            self.stamp = stamp
+            self.note_content(size, md5, None)
+
+    def note_generated(
+        self, file: str, path: str, size: int | None, md5: str | None, mode: int | None
+    ) -> None:
+        """Take the file that filemover has just made as the source, to be delivered as `path`."""
+        self.source, self.path, self.mode = file, path, mode
+        self.note_content(size, md5, None)
 
     def distrust_stamp(self) -> None:
         """Note that the content has changed although the stamp has not."""
@@ -224,7 +265,12 @@ class Transfer:
         self.marker = None
 
     def set_time(self, taken_at: float | None) -> None:
-        self.taken_at = taken_at
+        if self.seq is None:  # A number belongs to the day on which it was given.
+            self.taken_at = taken_at
+
+    def number(self, seq: int | None, taken_at: float | None) -> None:
+        """Fix the values of `{seq}` and `{now}`."""
+        self.seq, self.taken_at = seq, taken_at
 
     def move(self, connection: str, key: str, source: str, path: str) -> None:
         """Follow the source to its new name, or to a new spelling of the rule's `from`."""
@@ -275,6 +321,11 @@ class Transfer:
     def reopen(self) -> None:
         """Take back an outcome that left the file undelivered. Its deliveries so far stand."""
         self._clear_outcome("vanished", "skipped", "left")
+
+    def spare(self) -> None:
+        """Take back `deleted`, since the file has changed, or is needed after all."""
+        self._clear_outcome("deleted")
+        self.removal_wait = ""
 
     def _clear_outcome(self, *expected: Outcome) -> None:
         if self.outcome not in expected:
@@ -341,7 +392,7 @@ class Transfer:
         """Skip this version or, with `as_seen`, the version that the last scan saw."""
         cause, wait_reason = self.error_cause, self.wait_reason
         self.set_stamp(self.seen if as_seen else self.stamp)
-        self.outcome = self.outcome or "skipped"
+        self.outcome = "skipped" if self.outcome in (None, "deleted") else self.outcome
         self.finish(now)
         self.error_cause, self.wait_reason = cause, wait_reason
 

@@ -20,6 +20,15 @@ _MAY_BE_REPLACED = (
     " WHERE other.id = transfers.resend_of AND other.source_state = 'present'"
     " AND other.origin = 'file')"
 )
+# A member leads to its parent, and an unfinished parent, member or manifest needs the other rows.
+_IS_LINKED = (
+    "EXISTS (SELECT 1 FROM members JOIN transfers AS other ON other.id = parent"
+    " WHERE transfer = transfers.id)"
+    " OR EXISTS (SELECT 1 FROM members JOIN transfers AS other ON other.id = transfer"
+    " WHERE parent = transfers.id AND other.state <> 'done')"
+    " OR EXISTS (SELECT 1 FROM manifest_inputs JOIN transfers AS other ON other.id = manifest"
+    " WHERE transfer = transfers.id AND other.state <> 'done')"
+)
 
 
 class Expiry(NamedTuple):
@@ -61,7 +70,7 @@ class Aging(Table):
         """Return the transfers among `ids` that nothing in the journal depends on."""
         condition = (
             f"id IN ({placeholders([0, *ids])}) AND finished_at < ? AND state = 'done'"
-            f" AND claim IS NULL AND NOT ({_MAY_BE_REPLACED})"
+            f" AND claim IS NULL AND NOT ({_MAY_BE_REPLACED} OR {_IS_LINKED})"
         )
         values: list[object] = [0, *ids, expiry.finished_before]
         if expiry.without_retention is not None:

@@ -9,9 +9,11 @@ from filemover.core.records import Claim
 from filemover.journal.database import Database, JournalError, Table, placeholders
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
-from filemover.journal.transfers import Transfers
+from filemover.journal.transfers import IS_MEMBER, Transfers
 
 ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
+OUTSIDE_ORDER = f"(origin IN ('bundle', 'manifest') OR {IS_MEMBER})"
+"""The transfers that neither wait behind others under `order`, nor hold them up."""
 _UNLIMITED = 2**31 - 1
 
 
@@ -25,6 +27,8 @@ class Queue(NamedTuple):
     only: Sequence[int] = ()
     oldest_first: bool = False
     """True for one batch at a time, oldest first. Unlike `order`, a stuck file blocks nothing."""
+    has_groups: bool = False
+    """True if the rule has bundles, pairs or manifests, which costs `order` a slower query."""
 
 
 class Candidate(NamedTuple):
@@ -64,10 +68,11 @@ class Claims(Table):
             sql += " AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?)"
             values.append(queue.rule)
         if queue.order:
-            sql += (
-                " AND id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
-                f" ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
+            first = (
+                "id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
+                f" AND NOT {OUTSIDE_ORDER} ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
             )
+            sql += f" AND ({first} OR {OUTSIDE_ORDER})" if queue.has_groups else f" AND {first}"
             values.append(queue.rule)
         order = "due"
         if queue.oldest_first and due_by is not None:

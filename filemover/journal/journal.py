@@ -8,6 +8,7 @@ from pathlib import Path
 from filemover.errors import from_os_error
 from filemover.journal.claims import Claims
 from filemover.journal.commands import Commands
+from filemover.journal.contents import Contents
 from filemover.journal.database import Database, JournalError
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.destinations import Destinations
@@ -15,9 +16,13 @@ from filemover.journal.events import Events
 from filemover.journal.folders import Folders
 from filemover.journal.host import ALONE, Host, host_name, note_host_name
 from filemover.journal.leases import HAS_LAPSED, Leases, session_name
+from filemover.journal.made_folders import MadeFolders
+from filemover.journal.manifests import Manifests
+from filemover.journal.members import BundleEntries, Members
 from filemover.journal.owners import FileLocks, Owners, is_in_use
 from filemover.journal.receipts import ReceiptFiles, Receipts
 from filemover.journal.rules import Rules
+from filemover.journal.sequences import Sequences
 from filemover.journal.sqlite import SqliteDatabase, create_file
 from filemover.journal.transfers import Transfers
 from filemover.system.secrets import Secret
@@ -41,6 +46,12 @@ class Tables:
         self.destinations = Destinations(database)
         self.events = Events(database)
         self.folders = Folders(database)
+        self.made_folders = MadeFolders(database)
+        self.members = Members(database)
+        self.bundle_entries = BundleEntries(database)
+        self.manifests = Manifests(database)
+        self.sequences = Sequences(database)
+        self.contents = Contents(database)
 
     def close(self) -> None:
         self.database.close()
@@ -55,6 +66,7 @@ class Journal(Tables):
         self, state_dir: Path, url: Secret | None = None, shared_folders: Sequence[Path] = ()
     ) -> None:
         self.spool, self.rescued = state_dir / "spool", state_dir / "rescued"
+        self.bundles = state_dir / "bundles"
         with _using(state_dir):
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
             self.spool.mkdir(0o700, exist_ok=True)

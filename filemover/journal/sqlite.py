@@ -62,7 +62,8 @@ class SqliteDatabase(Database):
         script = script.replace(_IDENTITY, "INTEGER PRIMARY KEY AUTOINCREMENT")
         script = script.replace("AS BYTEA", "AS BLOB")
         for statement in script.split(";\n"):
-            self.execute(statement)
+            if " DROP CONSTRAINT " not in statement:  # The migration then drops their column too.
+                self.execute(statement)
 
     @contextmanager
     def _transaction(self, durable: bool) -> Iterator[None]:

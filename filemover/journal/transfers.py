@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from filemover.core.records import Sighting
-from filemover.core.transfer import Transfer
+from filemover.core.transfer import Origin, Transfer
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Table, placeholders
 from filemover.model import Entry
@@ -13,6 +13,7 @@ from filemover.text.names import from_bytes, printable, to_bytes
 
 LATEST = "source_state = 'present' AND origin = 'file'"
 """`Transfer.is_latest`, in SQL."""
+IS_MEMBER = "EXISTS (SELECT 1 FROM members WHERE members.transfer = transfers.id)"
 
 _NAMES = [field.name for field in fields(Transfer)[:-1]]
 _COLUMNS = ", ".join(f"transfers.{name}" for name in _NAMES)
@@ -67,6 +68,18 @@ class Transfers(Table):
         for page in self._pages(self._ids(condition, values)):
             yield from page
 
+    def in_order(self, ids: Sequence[int]) -> Iterator[list[Transfer]]:
+        """Yield these transfers in the order of `ids`, a page at a time."""
+        for start, page in zip(range(0, len(ids), _PAGE), self._pages(ids), strict=True):
+            by_id = {each.id: each for each in page}
+            yield [by_id[each] for each in ids[start : start + _PAGE] if each in by_id]
+
+    def original(self, transfer: Transfer | None) -> Transfer | None:
+        """Return the transfer itself or, for a resend, the first transfer of its file."""
+        while transfer and transfer.resend_of:
+            transfer = self.get(transfer.resend_of)
+        return transfer
+
     def _ids(self, condition: str, values: Sequence[object]) -> Sequence[int]:
         return self._database.ids(f"SELECT id FROM transfers WHERE {condition}", values)
 
@@ -113,9 +126,26 @@ class Transfers(Table):
             [rule, now],
         )
 
-    def held(self, rule: int) -> Iterator[Transfer]:
-        """Yield the transfers that wait for a sidecar or an operator."""
-        return self.each("rule = ? AND due IS NULL AND state <> 'done'", [rule])
+    def held(self, rule: int, *, with_free_members: bool = True) -> Iterator[Transfer]:
+        """Yield the transfers that wait for a sidecar or an operator, and not for their parent."""
+        awaits_parent = (
+            "SELECT 1 FROM members LEFT JOIN transfers AS parents ON parents.id = parent"
+            " WHERE transfer = transfers.id AND (parents.id > 0 AND parents.outcome IS NULL"
+            + (")" if with_free_members else " OR parent = 0 AND LENGTH(name) = 0)")
+        )
+        is_held = "due IS NULL AND state <> 'done'"
+        is_held += f" AND (state <> 'waiting' OR NOT EXISTS ({awaits_parent}))"
+        return self.each(f"rule = ? AND {is_held}", [rule])
+
+    def last_bundle(self, rule: int) -> Transfer | None:
+        condition = "rule = ? AND origin = 'bundle' AND resend_of IS NULL"
+        return next(iter(self.select(f"{condition} ORDER BY found_at DESC LIMIT 1", [rule])), None)
+
+    def last_found_of_waiting(self, rule: int) -> float:
+        """Return when the last file was found that has yet to settle, or else 0."""
+        condition = "rule = ? AND due IS NOT NULL AND state = 'waiting' AND outcome IS NULL"
+        sql = f"SELECT COALESCE(MAX(found_at), 0) FROM transfers WHERE {condition}"
+        return float(self._database.rows(sql, [rule])[0][0])
 
     def unfinished(self, rule: int) -> Iterator[Transfer]:
         return self.each("rule = ? AND state <> 'done'", [rule])
@@ -149,6 +179,7 @@ class Transfers(Table):
     def any_found_after(self, rule: int, moment: float) -> bool:
         """Return True if a file that came after `moment` is still to be delivered."""
         is_open = "state <> 'done' AND outcome IS NULL AND resend_of IS NULL"
+        is_open += " AND origin <> 'manifest'"
         return self._any(f"transfers WHERE rule = ? AND {is_open} AND found_at > ?", [rule, moment])
 
     def any_quiet(self, rule: int, now: float) -> bool:
@@ -197,6 +228,16 @@ class Transfers(Table):
             columns["previous_marker"] = previous_markers
         insert(self._database, "transfers", columns, "DO NOTHING")
 
+    def add_generated(self, rule: int, origin: Origin, key: str, size: int, now: float) -> Transfer:
+        """Add a bundle or a manifest, which is due at once and has yet to be named."""
+        (row,) = self._database.rows(
+            "INSERT INTO transfers (rule, origin, connection, key, source, path, size, mtime,"
+            " stamp, seen, found_at, due) VALUES (?, ?, '', ?, ?, ?, ?, ?, '', '', ?, ?)"
+            f" RETURNING {_COLUMNS}",
+            [rule, origin, to_bytes(key), b"", b"", size, now, now, now],
+        )
+        return _from_row(row)
+
     def add_resend(
         self, original: Transfer, connection: str, copy: Entry, now: float, to: str = ""
     ) -> int:
@@ -204,8 +245,9 @@ class Transfers(Table):
         key, source = to_bytes(copy.key), to_bytes(copy.path)
         (row,) = self._database.rows(
             "INSERT INTO transfers (rule, connection, key, source, path, size, mtime, mode, md5,"
-            " stamp, seen, found_at, due, taken_at, origin, resend_of, resend_to)"
-            " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, 'resend',"
+            " stamp, seen, found_at, due, taken_at, seq, origin, resend_of, resend_to)"
+            " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, seq,"
+            " CASE WHEN origin IN ('bundle', 'manifest') THEN origin ELSE 'resend' END,"
             " id, ? FROM transfers WHERE id = ? RETURNING id",
             [connection, key, source, copy.stamp, copy.stamp, now, now, to, original.id],
         )
@@ -224,6 +266,10 @@ class Transfers(Table):
     def change_unclaimed(self, transitions: Mapping[int, Transition]) -> None:
         """Apply to each id its own transition, unless a worker has that transfer."""
         self.change(list(transitions), lambda it: None if it.claim else transitions[it.id](it))
+
+    def wake(self, ids: Sequence[int], now: float) -> None:
+        """Make those of these transfers due that are parked."""
+        self.change(ids, lambda it: it.look_again(it.seen, now) if it.is_parked else None)
 
     def release(self, rule: int, claim: str) -> int:
         """Free the transfers of an abandoned claim, and return their number."""
@@ -262,6 +308,7 @@ class Transfers(Table):
 
     def delete(self, ids: Sequence[int]) -> None:
         rows = [(each,) for each in ids]
-        self._database.execute_many("DELETE FROM deliveries WHERE transfer = ?", rows)
-        self._database.execute_many("DELETE FROM commands WHERE transfer = ?", rows)
+        for table in ("deliveries", "commands", "members", "manifest_inputs"):
+            self._database.execute_many(f"DELETE FROM {table} WHERE transfer = ?", rows)
+        self._database.execute_many("DELETE FROM bundle_entries WHERE bundle = ?", rows)
         self._database.execute_many("DELETE FROM transfers WHERE id = ?", rows)

@@ -1,0 +1,49 @@
+"""The table `manifest_inputs`: the deliveries that each manifest lists, or that await one."""
+
+from collections.abc import Iterator, Sequence
+
+from filemover.core.delivery import Delivery
+from filemover.journal.changes import insert
+from filemover.journal.database import Table
+from filemover.journal.deliveries import Deliveries
+from filemover.text.names import from_bytes, to_bytes
+
+_UNLISTED = "manifest = 0 AND manifest_inputs.rule = ? AND target = ?"
+_PAGE = 500
+
+
+class Manifests(Table):
+    def add_inputs(self, deliveries: Sequence[Delivery]) -> None:
+        """Have the next manifest list these deliveries, unless an earlier one has."""
+        columns: dict[str, Sequence[object]] = {
+            "transfer": [each.transfer for each in deliveries],
+            "target": [each.target for each in deliveries],
+            "member": [to_bytes(each.member) for each in deliveries],
+            "rule": [each.rule for each in deliveries],
+        }
+        insert(self._database, "manifest_inputs", columns, "DO NOTHING")
+
+    def last_unlisted(self, rule: int, target: str) -> int | None:
+        """Return the id of the last transfer that awaits a manifest at this destination."""
+        sql = f"SELECT MAX(transfer) FROM manifest_inputs WHERE {_UNLISTED}"
+        ((last,),) = self._database.rows(sql, [rule, target])
+        return int(last) if last else None
+
+    def assign(self, rule: int, target: str, manifest: int) -> None:
+        sql = f"UPDATE manifest_inputs SET manifest = ? WHERE {_UNLISTED}"
+        self._database.execute(sql, [manifest, rule, target])
+
+    def inputs_of(self, manifest: int) -> Iterator[Delivery]:
+        """Yield the deliveries that a manifest lists, by name."""
+        keys = self._database.rows(
+            "SELECT transfer, target, member FROM manifest_inputs"
+            " JOIN deliveries USING (transfer, target, member)"
+            " WHERE manifest = ? AND role = 'output' ORDER BY path, transfer",
+            [manifest],
+        )
+        for start in range(0, len(keys), _PAGE):
+            page = keys[start : start + _PAGE]
+            found = Deliveries(self._database).of(list({key[0] for key in page}))
+            by_key = {(each.transfer, *each.key): each for each in found}
+            for transfer, target, member in page:
+                yield by_key[transfer, target, from_bytes(member), "output"]
