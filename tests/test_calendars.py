@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from filemover.app.timetable import check_calendar, describe_times
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
+from filemover.engine.restrictions import restriction_on_connection, restriction_on_rule
 from filemover.errors import NeedsOperator
+from filemover.journal.pauses import Pause
 from filemover.rules.cron import Cron
 from filemover.rules.timing import Timing
 from filemover.text.calendars import Calendar
@@ -293,6 +295,17 @@ def test_time_is_counted_only_while_the_window_is_open():
     window = Window.parse(["Mon-Fri 06:00-17:00"], YORK).on(FED)
     assert window.shift(at("2027-07-02 16:00"), 7200) == at("2027-07-06 07:00")
     assert window.shift(at("2027-07-06 07:00"), -7200) == at("2027-07-02 16:00")
+
+
+def test_a_jump_host_restricts_the_connections_behind_it(timing):
+    connections = {"jump": SERVER | {"window": "Tue"}, "far": SERVER | {"via": "jump"}}
+    behind = timing(connections=connections, to="far:in")
+    far, monday, tuesday = behind.connections["far"], at("2027-01-04"), at("2027-01-05")
+    assert behind.window.opens_at(monday) == tuesday
+    assert restriction_on_connection("far", far, [], YORK, monday).until == tuesday
+    pauses = [Pause(0, "jump")]
+    assert restriction_on_connection("far", far, pauses, YORK, tuesday).kind == "paused"
+    assert restriction_on_rule(behind, "job", 1, pauses, tuesday).kind == "paused"
 
 
 def test_the_lines_of_check(timing):

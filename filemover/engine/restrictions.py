@@ -13,7 +13,7 @@ from filemover.backends.base import Connection
 from filemover.errors import MoverError
 from filemover.journal.journal import Journal
 from filemover.journal.pauses import Pause, Pauses
-from filemover.rules.timing import OWN, Timing
+from filemover.rules.timing import OWN, Timing, route
 from filemover.system import joblog
 from filemover.text.dates import format_moment
 from filemover.text.windows import Window
@@ -59,11 +59,12 @@ def restriction_on_connection(
     name: str, connection: Connection, pauses: Sequence[Pause], zone: tzinfo, now: float
 ) -> Restriction | None:
     """Return what keeps filemover from using the connection. `pauses` are those in force."""
-    window = connection.window
-    if own := [each for each in pauses if each.connection == name]:
-        return _paused(own, "", window, zone)
-    if window and (opening := window.opens_at(now)) != now:
-        return _outside(window, name, now, opening)
+    hops = route(name, connection)
+    if own := [each for each in pauses if each.connection in hops]:
+        return _paused(own, "", connection.window, zone)
+    for hop, each in hops.items():
+        if each.window and (opening := each.window.opens_at(now)) != now:
+            return _outside(each.window, hop, now, opening)
     return None
 
 

@@ -1,6 +1,5 @@
 """A rule's `expect`: how many files must come, and by when."""
 
-from datetime import datetime
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -29,10 +28,6 @@ class Expect(Options):
     @property
     def in_each_run(self) -> bool:
         return not (self.by or self.within)
-
-    def next_deadline(self, now: datetime) -> datetime | None:
-        """Return the next time of `by` in `now`'s time zone, or None without `by`."""
-        return self.by.next_after(now) if self.by else None
 
 
 def _switch(value: object) -> object:

@@ -1,10 +1,11 @@
 """When a rule runs and may work, as far as the rules file says."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import reduce
 from operator import and_
 
 from filemover.backends.base import Connection
+from filemover.backends.jump_hosts import JumpHost
 from filemover.rules.cron import Cron
 from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
@@ -15,15 +16,22 @@ OWN = ""
 """Stands for the connection's name beside a rule's own window."""
 
 
+def route(name: str, connection: Connection) -> dict[str, Connection]:
+    """Return, by name, the connection and each jump host that it leads through."""
+    via = getattr(connection, "via", None)
+    return {name: connection} | (
+        route(via.name, via.connection) if isinstance(via, JumpHost) else {}
+    )
+
+
 class Timing:
     def __init__(self, rule: Rule, rulebook: Rulebook) -> None:
         self.rule = rule
         self.zone = rulebook.settings.timezone
         places = (rule.source, *(it.path for it in rule.to), rule.archive_location, rule.quarantine)
         names = dict.fromkeys(place.connection for place in places if place)
-        self.connections: Mapping[str, Connection] = {
-            name: rulebook.connections[name] for name in names if name != LOCAL
-        }
+        servers = (route(name, rulebook.connections[name]) for name in names if name != LOCAL)
+        self.connections = {name: it for hops in servers for name, it in hops.items()}
         """The servers that the rule's work may log in to."""
         windows = {OWN: rule.window} | {name: it.window for name, it in self.connections.items()}
         self.windows = {name: it.on(rule.calendar) for name, it in windows.items() if it}

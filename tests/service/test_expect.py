@@ -48,8 +48,8 @@ def test_the_forms(project):
     assert expectation(project, False) is None
     friday = datetime(2027, 1, 8, 7, tzinfo=ZoneInfo("America/Denver"))
     by = expectation(project, {"by": "0 6 * * 1-5"})
-    assert by.next_deadline(friday) == friday.replace(day=11, hour=6)
-    assert expectation(project, {"within": "2h"}).next_deadline(friday) is None
+    assert by.by.next_after(friday) == friday.replace(day=11, hour=6)
+    assert expectation(project, {"within": "2h"}).by is None
 
 
 @pytest.mark.parametrize(
