@@ -27,6 +27,8 @@ DeliveryState = Literal[
 DeliveryKey = tuple[str, str, Role]
 REACHED = "reached "
 """The start of a `handle` that names the recipients who have a file that others have refused."""
+PERHAPS = " perhaps "
+"""In such a handle, this precedes those to whom it is on its way, while others still lack it."""
 
 _NEXT: dict[DeliveryState, set[DeliveryState]] = {
     "staging": {"staging", "publishing", "in_doubt", "delivered", "left"},
@@ -162,6 +164,14 @@ class Delivery:
         """Finish without an upload, because the file is already there or an operator says so."""
         self.verified = verified
         self.deliver(now, ours=ours)
+
+    def accept(self, now: float) -> None:
+        """Take an operator's word that the request in doubt has taken effect."""
+        if self.has_reached_some and PERHAPS in self.handle:
+            self.handle = self.handle.replace(PERHAPS, " ")
+            self.withdraw()
+        else:
+            self.deliver_unsent(now, "operator")
 
     def leave(self) -> None:
         self._enter("left")
