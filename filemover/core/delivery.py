@@ -74,7 +74,7 @@ class Delivery:
     size: int | None = None
     md5: str | None = None
     digest: str = ""
-    """`algorithm:hex`, if the output's checksum file holds another hash than MD5."""
+    """What a checksum file or manifest needs beyond size and MD5, as words like `sha256:HEX`."""
     verified: str = "none"
     """How the copy was checked, in the job log's words."""
     delivered_at: float | None = None
@@ -90,6 +90,10 @@ class Delivery:
     @property
     def key(self) -> DeliveryKey:
         return self.target, self.member, self.role
+
+    @property
+    def measures(self) -> dict[str, str]:
+        return dict(word.split(":") for word in self.digest.split())
 
     @property
     def is_sidecar(self) -> bool:

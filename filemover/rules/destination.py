@@ -16,6 +16,7 @@ from filemover.options import (
     from_text,
 )
 from filemover.rules.location import ArchiveLocation, DestinationLocation, Location
+from filemover.rules.manifest import Manifest
 from filemover.rules.staging import Staging, parse_staging
 from filemover.rules.steps import Steps
 from filemover.text.templates import Template
@@ -85,6 +86,8 @@ class Destination(Retention):
     checksum: SidecarName | None = None
     """A file in `md5sum`'s format written beside each delivery, before the marker. The suffix
     `.sha1`, `.sha256` or `.sha512` picks that hash."""
+    manifest: Manifest | None = None
+    """A name, or a map: a list of what a run has delivered here, which is written last."""
     clear: bool = False
     """Empty this folder when a run's first copy is ready. For cron and manual rules."""
 

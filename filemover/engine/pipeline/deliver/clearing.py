@@ -41,7 +41,7 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
     begun_at = {it.target for it in list(attempt.deliveries.values()) if it.state != "staging"}
     if (
         begun_at & {*within}
-        or attempt.transfer.resend_of
+        or not attempt.transfer.is_new_content
         or journal.rules.is_cleared(context.id, folder)
     ):
         return False

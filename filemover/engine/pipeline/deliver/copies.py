@@ -9,7 +9,7 @@ from filemover.core.delivery import Delivery, Role
 from filemover.engine import progress
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.checksums import with_digest
+from filemover.engine.pipeline.measuring import noting_measures
 from filemover.engine.targets import Target
 from filemover.model import Chunks, Item
 from filemover.rules.location import format_location
@@ -60,9 +60,10 @@ class Copy:
         return self.target is not None and self.target.options.if_in_doubt == "resend"
 
     def digested(self, chunks: Chunks) -> Chunks:
-        """Pass the content on, noting the digest that its checksum file needs."""
-        checksum = self.target.options.checksum if self.target else None
-        return with_digest(chunks, self.delivery, checksum)
+        """Pass the content on, noting what its checksum file and manifest need."""
+        return (
+            noting_measures(chunks, self.delivery, self.target.options) if self.target else chunks
+        )
 
     def watched(self, chunks: Chunks) -> Chunks:
         """Pass the content on, reporting how much of a large file has been sent."""

@@ -10,9 +10,9 @@ from filemover.core.transfer import Transfer
 from filemover.engine.connection_pool import ConnectionPool, unless_denied
 from filemover.engine.hashing import hash_stream, md5_at, measured
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.checksums import with_digest
 from filemover.engine.pipeline.deliver import loop_guard
 from filemover.engine.pipeline.deliver.copies import Copy
+from filemover.engine.pipeline.measuring import noting_measures
 from filemover.engine.targets import Target
 from filemover.errors import NameTaken, NeedsOperator, NotFound, NotReady, TryLater
 from filemover.model import Entry, Item
@@ -66,11 +66,11 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
     The output cannot be made again to compare: ciphertext differs each time, and so may the name.
     """
     context, journal = attempt.context, attempt.context.journal
-    original = _original(attempt, attempt.transfer)
+    original = journal.transfers.original(attempt.transfer)
     if original is None:
         return False
     ids = [original.id, *(it.id for it in journal.transfers.resends_of(original.id))]
-    steps_since = context.records[target.id].steps_since
+    steps_since = context.records[target.id].steps_since if target.id in context.records else 0
     for copy in journal.deliveries.of(ids):
         is_current = copy.state == "delivered" and (copy.delivered_at or 0) >= steps_since
         if copy.key != delivery.key or not is_current:
@@ -87,13 +87,6 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
                 delivery.deliver_unsent(time.time(), "already-there", ours=copy.ours)
                 return True
     return False
-
-
-def _original(attempt: Attempt, transfer: Transfer | None) -> Transfer | None:
-    """Return the transfer itself or, for a resend, the first transfer of its file."""
-    while transfer and transfer.resend_of:
-        transfer = attempt.context.journal.transfers.get(transfer.resend_of)
-    return transfer
 
 
 def _reserve(attempt: Attempt, target: Target, delivery: Delivery, *, may_share: bool) -> bool:
@@ -240,7 +233,7 @@ class _NameConflict:
             return False  # A server that hides what it receives cannot show it for comparison.
         if self._delivery.role == "output":
             self._attempt.fetch_if_small()
-        ours = hash_stream(with_digest(item.open(), self._delivery, options.checksum))
+        ours = hash_stream(noting_measures(item.open(), self._delivery, options))
         self._delivery.note_content(ours.size, ours.md5)
         # A file that cannot be read, as in Glacier, can still be replaced or passed by.
         with nullcontext() if options.if_exists == "wait" else unless_denied():
@@ -275,13 +268,15 @@ class _NameConflict:
             return False  # A resend to any other place never overwrites.
         if self._delivery.is_sidecar and not last.is_sidecar:
             return False
-        earlier = _original(self._attempt, context.journal.transfers.get(last.transfer))
+        earlier = context.journal.transfers.original(context.journal.transfers.get(last.transfer))
         if earlier is None:
             return False
         if transfer.resend_of:
-            replaceable = earlier.md5 == transfer.md5
+            is_same_bundle = earlier == context.journal.transfers.original(transfer)
+            replaceable = earlier.md5 == transfer.md5 or is_same_bundle
         else:
             may_be_outdated = not context.rule.removes_source or earlier.readiness == "partial"
+            may_be_outdated = may_be_outdated and not earlier.is_generated
             is_old_version = may_be_outdated and self._is_same_file(earlier)
             replaceable = is_old_version or last.role == self._delivery.role == "checksum"
         return replaceable and last.md5 == self._existing_md5()

@@ -68,8 +68,7 @@ class OutputSidecars:
 def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:
     if algorithm == "md5" and output.md5:
         return output.md5
-    noted, _, digest = output.digest.partition(":")
-    if noted == algorithm:
+    if digest := output.measures.get(algorithm):
         return digest
     # When the output was delivered, the rule asked for another hash or for none.
     with suppress(NeedsOperator), attempt.context.pool(output.connection).source() as source:

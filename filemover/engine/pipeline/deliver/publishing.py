@@ -147,7 +147,7 @@ def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
 def mark_delivered(copies: list[Copy]) -> None:
     """Mark published copies, which share a target, as delivered."""
     now, target = time.time(), copies[0].target if copies else None
-    if target and any(not copy.attempt.transfer.resend_of for copy in copies):
+    if target and any(copy.attempt.transfer.is_new_content for copy in copies):
         clearing.cancel(copies[0].attempt.batch, target)
     prunes = target and target.options.prunes
     for copy in copies:

@@ -78,7 +78,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     reader = None if attempt.is_source(item) else HashingReader()
     sent = reader or attempt.content
     chunks = reader.read(item.open()) if reader else item.open()
-    chunks = copy.digested(chunks) if options.checksum else chunks
+    chunks = copy.digested(chunks) if options.checksum or options.manifest else chunks
     chunks = copy.watched(chunks) if (attempt.transfer.size or 0) >= LARGE else chunks
     try:
         if upload.in_place:

@@ -193,7 +193,7 @@ class TargetWriter:
 
     def _spool_for_in_place(self, copy: Copy, item: Item) -> Item:
         """Spool an item before a write in place, so that a failing step leaves no fragment."""
-        attempt, has_checksum = copy.attempt, self._options.checksum
+        attempt, has_checksum = copy.attempt, self._options.checksum or self._options.manifest
         is_at_stake = _may_land_on_source(copy) or attempt in self._to_clear
         if not attempt.is_source(item) or is_at_stake or has_checksum:
             copy.upload.size = attempt.spool(item).stat().st_size
