@@ -95,7 +95,7 @@ class RenamingStore(Store):
         found = self.stat(aside)
         if found is None:
             raise NotFound(f"{entry.path} is gone")
-        if found.stamp == entry.stamp or found.size != entry.size or not entry.md5:
+        if found.stamp == entry.stamp or found.size not in (None, entry.size) or not entry.md5:
             return found.stamp == entry.stamp
         # Some gateways rename by copying, which gives the file a new time.
         return md5_of(self.read(found)) == entry.md5
@@ -208,7 +208,7 @@ class RenamingStore(Store):
             found = self.stat(entry.path)
             # A rename that was cut between its link and its unlink leaves both names. Only the
             # content tells that from a new file, and the engine compares it.
-            if found and (found.size, found.mtime) == (entry.size, entry.mtime):
+            if found and found.size in (None, entry.size) and found.mtime == entry.mtime:
                 raise SourceChanged(f"{entry.path} is there again")
 
     def is_set_aside(self, entry: Entry, token: str) -> bool:

@@ -71,7 +71,8 @@ def _try_hidden_file(attempt: Attempt, delivery: Delivery) -> bool | None:
     there = trial.pool
     attempt.batch.commits.commit_hidden_names([trial.delivery])
     try:
-        with there.store() as store:
+        is_shown = False
+        with unless_denied(), there.store() as store:
             store.stage(trial.upload, iter(()))
             is_shown = store.staged(trial.upload) is not None
         return _shows_in_source(trial) or (False if is_shown else None)
