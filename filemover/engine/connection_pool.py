@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
+from filemover.engine import aliases
 from filemover.engine.pacing import backoff
 from filemover.engine.sessions import Reservation, Sessions
 from filemover.engine.throttled import Throttled
@@ -40,7 +41,7 @@ class ConnectionPool:
     def __init__(
         self, name: str, connection: Connection, others: Iterable["ConnectionPool"] = ()
     ) -> None:
-        """Make a pool. Its sessions count together with those of `others` at the same address."""
+        """Make a pool. Its sessions count together with those of `others` on the same account."""
         self.name = name
         self.connection = connection
         self.traits = connection.traits
@@ -53,6 +54,8 @@ class ConnectionPool:
         self._capacity = threading.Semaphore(connection.max_connections)
         siblings = [it for it in others if _is_same_account(it.connection, connection)]
         self._sessions: Sessions = siblings[0]._sessions if siblings else Sessions()
+        self.account: str = siblings[0].account if siblings else name
+        """The name of the first pool that shares this one's sessions."""
         twins = (it._owner for it in siblings if it.connection == connection and not it.throttle)
         self._owner: object = next(twins, None) or object()
         """The owner of the idle clients. Connections that differ only in name share theirs."""
@@ -255,8 +258,13 @@ class ConnectionPool:
 
 
 def _is_same_account(one: Connection, other: Connection) -> bool:
-    have_sessions = one.traits.file_system and other.traits.file_system
-    return have_sessions and one.address() == other.address()
+    # No field is set if the options could not be read without their secrets.
+    if not all(each.traits.file_system and each.model_fields_set for each in (one, other)):
+        return False
+    ours, theirs = one.endpoint(), other.endpoint()
+    if ours and theirs:
+        return bool(aliases.is_same_server(ours, theirs))
+    return one.address() == other.address()
 
 
 @contextmanager
@@ -276,7 +284,7 @@ def reserve(*pools: ConnectionPool) -> Iterator[None]:
     remote = {pool for pool in pools if not pool.is_local}
     with ExitStack() as stack:
         earlier: ConnectionPool | None = None
-        for pool in sorted(remote, key=lambda pool: (pool.connection.address(), pool.name)):
+        for pool in sorted(remote, key=lambda pool: (pool.account, pool.name)):
             is_second = earlier and earlier.shares_sessions_with(pool)
             stack.enter_context(pool.reserving(waits=not is_second))
             earlier = pool

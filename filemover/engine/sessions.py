@@ -19,7 +19,7 @@ class Reservation:
 
 
 class Sessions:
-    """The clients of all connections to one address. Each idle client is kept for its owner."""
+    """The clients of all connections to one account. Each idle client is kept for its owner."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()

@@ -28,6 +28,7 @@ class EngineState:
         self.journal = journal
         self.fixed_now = fixed_now
         self.stopping: threading.Event = previous.stopping if previous else threading.Event()
+        self.places = Places(rulebook)
         self.pools: dict[str, ConnectionPool] = {}
         for name, connection in rulebook.connections.items():
             earlier = previous.pools.get(name) if previous else None
@@ -37,7 +38,6 @@ class EngineState:
             self.pools[name] = pool
             if throttle := self.pools[name].throttle:
                 throttle.stopping = self.stopping
-        self.places = Places(rulebook)
         self.selections = selections(rulebook, self.places)
         finder = DuplicateFinder(rulebook, self.places, self.selections, journal)
         for found in () if registration else finder.find():

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from copy import copy
 from types import SimpleNamespace
 
 import pytest
@@ -43,6 +44,7 @@ class Server:
     traits = Traits(file_system=True)
     bandwidth = window = None
     max_connections = 8
+    model_fields_set = frozenset({"host"})
 
     def __init__(self, limit, refusal, name="server"):
         self.limit, self.refusal, self.name = limit, refusal, name
@@ -51,6 +53,9 @@ class Server:
 
     def address(self):
         return self.name
+
+    def endpoint(self):
+        return None
 
     def connect(self):
         with self._lock:
@@ -110,8 +115,8 @@ def test_the_pool_narrows_and_widens_with_few_refused_logins(clock, refusal, wai
 def test_connections_with_other_options_take_turns_on_one_account(clock):
     server = Server(1, LoginRefused)
     first = ConnectionPool("a", server)
-    names = ("traits", "bandwidth", "window", "max_connections", "address", "connect")
-    other = SimpleNamespace(**{name: getattr(server, name) for name in names})
+    other = copy(server)
+    other.connect = server.connect
     for pool in [first, ConnectionPool("b", other, [first])] * 3:
         use(pool)
     assert server.refused == 1
