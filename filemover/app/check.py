@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -63,16 +63,8 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
 
 def check_connections(rulebook: Rulebook) -> Iterator[CheckResult]:
     """Test each location, the state folder, the mail server and the database. Leave no trace."""
-    now = datetime.now(rulebook.settings.timezone)
     with open_pools(rulebook) as pools:
-        for name, rule in rulebook.rules.items():
-            if not rule.enabled:
-                continue
-            trial = _try_source(rule, pools[rule.source.connection], now)
-            yield from _run_trial(f"{name}: {rule.source}", trial)
-            for target in all_targets(rule):
-                trial = _try_target(target, pools[target.connection])
-                yield from _run_trial(f"{name}: {target.options.path}", trial)
+        yield from _try_locations(rulebook, rulebook.rules, pools)
     nearest = _nearest(rulebook.state_dir)
     if not os.access(nearest, os.W_OK):
         yield _result("error", f"the journal cannot be kept in {nearest}; set settings.state_dir")
@@ -80,6 +72,35 @@ def check_connections(rulebook: Rulebook) -> Iterator[CheckResult]:
         yield _try_mail(rulebook.settings.email)
     if rulebook.settings.database:
         yield _try_database(rulebook)
+
+
+def check_connection(rulebook: Rulebook, name: str, rules: Iterable[str]) -> list[CheckResult]:
+    """Test these rules' locations on one connection or, if they have none, its login."""
+    with open_pools(rulebook) as pools:
+        results = list(_try_locations(rulebook, rules, {name: pools[name]}))
+        return results or _run_trial(name, _try_login(pools[name]))
+
+
+def _try_locations(
+    rulebook: Rulebook, rules: Iterable[str], pools: Mapping[str, ConnectionPool]
+) -> Iterator[CheckResult]:
+    """Test those of the rules' locations that are on these connections."""
+    now = datetime.now(rulebook.settings.timezone)
+    for name in rules:
+        if not (rule := rulebook.rules[name]).enabled:
+            continue
+        if pool := pools.get(rule.source.connection):
+            yield from _run_trial(f"{name}: {rule.source}", _try_source(rule, pool, now))
+        for target in all_targets(rule):
+            if pool := pools.get(target.connection):
+                yield from _run_trial(f"{name}: {target.options.path}", _try_target(target, pool))
+
+
+def _try_login(pool: ConnectionPool) -> Iterator[Finding]:
+    with pool.source() as source:
+        source.ping()
+    if not pool.traits.file_system:
+        yield Finding("no rule uses it, so there is no folder to try", is_error=False)
 
 
 def _result(level: Level, message: str) -> CheckResult:

@@ -66,10 +66,18 @@ class ConnectionPool:
         self._has_logged_in = False
         self._first_use_over = threading.Event()
         self._failures = 0
-        self._last_error: MoverError | None = None
+        self.succeeded_at: float | None = None
+        """When the server last answered, even if only to refuse a request."""
+        self.failed_at: float | None = None
+        self.last_error: MoverError | None = None
         self._paused_until = 0.0
         # Local clients hold nothing, so all threads share one and skip the book-keeping.
         self._shared = nullcontext(cast("Store", connection.connect())) if self.is_local else None
+
+    @property
+    def sessions(self) -> int:
+        """The number of clients that are open to this connection's account."""
+        return self._sessions.open
 
     def source(self, *, reserved: bool = False) -> AbstractContextManager[Source]:
         """Lend a client for a `with` block. To hold two clients at once, call `reserve` first."""
@@ -227,7 +235,7 @@ class ConnectionPool:
         elif isinstance(error, Exception) and not isinstance(error, MoverError):
             self._sessions.close(client)
             return
-        self._failures = 0
+        self._failures, self.succeeded_at = 0, time.time()
         self._sessions.put_idle(owner, client, time.monotonic())
 
     def _note_failure(self, error: MoverError, *, logging_in: bool) -> None:
@@ -235,7 +243,7 @@ class ConnectionPool:
         now = time.monotonic()
         with self._lock:
             self._has_logged_in = False
-            self._last_error = error
+            self.last_error, self.failed_at = error, time.time()
             if isinstance(error, LoginRefused):
                 self._paused_until = now + LOGIN_PAUSE
             elif now >= self._paused_until:
@@ -249,7 +257,7 @@ class ConnectionPool:
             raise self._repeat_last_error()
 
     def _repeat_last_error(self) -> MoverError:
-        last = self._last_error
+        last = self.last_error
         assert last
         kind = LoginRefused if isinstance(last, LoginRefused) else Unreachable
         error = kind(last.cause, last.remedy)
