@@ -25,6 +25,7 @@ from filemover.errors import (
 )
 from filemover.model import Entry
 from filemover.rules.location import LOCAL
+from filemover.rules.timing import route
 from filemover.system.joblog import Log
 
 LOGIN_PAUSE = 900.0
@@ -159,8 +160,9 @@ class ConnectionPool:
         return client
 
     def _connect(self, waits: bool) -> Source | None:
-        if window := self.connection.window:
-            window.require_open(self.name, time.time())
+        for name, hop in route(self.name, self.connection).items():
+            if hop.window:
+                hop.window.require_open(name, time.time())
         # Until a login has worked, threads log in one by one, so a bad password is tried once.
         if not self._has_logged_in:
             if not self._first_login.acquire(timeout=_LOGIN_WAIT if self._failures else -1):
