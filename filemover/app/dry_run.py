@@ -1,16 +1,18 @@
 """Works out each file's route with the real steps, but opens no file and changes nothing."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple, NoReturn
 
 from filemover.app.view import open_pools, open_tables
 from filemover.backends.base import Source
 from filemover.core.records import RuleRecord
 from filemover.engine.duplicates import DuplicateFinder
-from filemover.engine.folder_history import FolderHistory
-from filemover.engine.listing import Listing
+from filemover.engine.folder_history import FolderHistory, SharedSource
+from filemover.engine.listing import Listing, files_in
+from filemover.engine.old_files import OtherRules
 from filemover.engine.output_names import OVERWRITE_REMEDY, may_lose_replaced
 from filemover.engine.placement import identities
 from filemover.engine.places import Places
@@ -66,6 +68,7 @@ class DryRun:
         self._again = again
         self._first_sources: dict[str, str] = {}
         """For each output that another file could replace, the first file that goes there."""
+        self._shared_sources: Callable[[Selection], list[SharedSource]] = lambda _: []
         self.failures: list[MoverError] = []
         """An error for each source that `routes` could not list."""
 
@@ -79,6 +82,7 @@ class DryRun:
             if tables:
                 folders = FolderHistory(rulebook, places, tables)
                 folders.refresh()
+                self._shared_sources = folders.shared_sources
                 for name in chosen:
                     rule_id = records[name].id if name in records else 0
                     every[name].former_paths = folders.former_paths(rule_id, every[name])
@@ -94,16 +98,33 @@ class DryRun:
                     warn(name, f"nothing would go now, as {restriction.cause}")
                 try:
                     with pools[rulebook.rules[name].source.connection].source() as source:
-                        yield from self._scan(every[name], source, tables, records.get(name))
+                        yield from self._scan(every[name], source, tables, records)
                 except MoverError as error:
                     self.failures.append(MoverError(f"{name}: {error.cause}", error.remedy))
 
     def _scan(
-        self, selection: Selection, source: Source, tables: Tables | None, record: RuleRecord | None
+        self,
+        selection: Selection,
+        source: Source,
+        tables: Tables | None,
+        records: Mapping[str, RuleRecord],
     ) -> Iterator[Route]:
+        record, rule = records.get(selection.name), selection.rule
         first_scan = record.first_scan if record else None
         last_scan = record.last_scan if record and self._catches_up else None
-        for entry, path in Listing(selection, self._now, first_scan, last_scan).walk(source):
+        files: Iterable[tuple[Entry, str]]
+        files = Listing(selection, self._now, first_scan, last_scan).walk(source)
+        if rule.only_deletes:
+            ids, shared = (
+                {name: it.id for name, it in records.items()},
+                self._shared_sources(selection),
+            )
+            others = OtherRules(
+                selection, tables, ids, shared, self._now, partial(files_in, source)
+            )
+            # A client serves one request at a time, so the walk must end first.
+            files = (each for each in list(files) if not others.objection(each[0]))
+        for entry, path in files:
             last, notes = None, []
             if tables and record and not self._again:
                 last = tables.transfers.latest(record.id, entry.key)
@@ -113,21 +134,28 @@ class DryRun:
                 continue
             elif last and entry.size in (None, last.size):
                 notes = ["only if its content has changed"]
-            yield self._route(selection.name, entry, path, notes)
+            if selection.is_companion(path):
+                notes.append("goes only with its matched file")
+            if rule.remove_empty_folders and rule.removes_source and "/" in path:
+                notes.append(f"removes the folder {names.split(path)[0]} once it is empty")
+            yield self._route(selection, entry, path, notes)
 
-    def _route(self, name: str, entry: Entry, path: str, notes: list[str]) -> Route:
-        rule = self._rulebook.rules[name]
-        extra = {"rule": name, **rule.groups(path)}
+    def _route(self, selection: Selection, entry: Entry, path: str, notes: list[str]) -> Route:
+        name, rule = selection.name, selection.rule
+        extra = {"rule": name, "seq": "#", **rule.groups(path)}
         context = _DryContext(Values(self._now, "", path, entry.mtime, extra))
         to: list[str] = []
         archived = None
         try:
             item = Item(names.confined(path), _refuse, entry.size)
-            notes += [f"waits for {each.render(context.values(item))}" for each in rule.sidecars]
+            awaited = () if selection.is_companion(path) else (*rule.sidecars, *rule.companions)
+            notes += [f"waits for {each.render(context.values(item))}" for each in awaited]
             notes += [f"runs {command.run[0]}" for command in rule.commands]
             if target := archive(rule):
                 (archived,) = _paths(target, [item], context)
-            if entry.size == 0 and rule.empty != "deliver":
+            if rule.only_deletes:
+                notes.append("deleted, with no copy kept")
+            elif entry.size == 0 and rule.empty != "deliver":
                 notes.append(f"empty: {rule.empty}")
             else:
                 source = format_location(rule.source.connection, entry.path)
@@ -139,16 +167,25 @@ class DryRun:
     def _outputs(
         self, rule: Rule, item: Item, source: str, context: _DryContext, notes: list[str]
     ) -> list[str]:
-        to = []
+        to, steps = [], rule.steps
+        if rule.bundle:
+            steps, item = (
+                rule.bundle_steps,
+                Item(rule.bundle.name.render(context.values(item)), _refuse),
+            )
+            context = _DryContext(context.values(item)._replace(source_path=item.path))
+            notes.append(f"in the bundle {item.path}")
         for target in destinations(rule):
             try:
-                paths = _paths(target, apply_steps(rule.steps, item, context), context)
+                paths = _paths(target, apply_steps(steps, item, context), context)
                 to += paths
                 if may_lose_replaced(rule, target.options):
                     notes += self._overwrites(source, paths)
             except _NeedsContent as error:
                 to.append(names.join(str(target.options.path), "…"))
                 notes[:] = dict.fromkeys([*notes, error.cause])
+            if manifest := target.options.manifest:
+                notes.append(f"listed in {manifest.name.render(context.values(item))}")
             if target.options.clear:
                 notes.append(f"clears {target.options.path} first")
         return to

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise, product
 
+from filemover.config.bundles import bundle_mistakes
 from filemover.config.folders import Folder, Layout, Target, local
 from filemover.config.letter_case import mixed_spellings
 from filemover.config.problems import Keys
@@ -39,8 +40,16 @@ def missing_settings(rule: Rule, written: Container[str]) -> Iterator[Conflict]:
 
 def _basic_mistakes(name: str, rulebook: Rulebook, _: Layout) -> Iterator[Conflict]:
     rule = rulebook.rules[name]
-    if not (rule.to or rule.commands or rule.archive):
-        yield (), "this rule has nothing to do; give it 'to', 'before', 'after' or 'archive'"
+    if not (rule.to or rule.commands or rule.archive or rule.only_deletes):
+        remedy = "give it 'to', 'before', 'after' or 'archive'"
+        if rule.older_than is not None:
+            remedy += ", or write remove_source: true in the rule itself to delete old files"
+        elif rule.remove_source:
+            remedy += ", or older_than to delete old files"
+        yield (), f"this rule has nothing to do; {remedy}"
+    if rule.min_size and rule.max_size and rule.min_size > rule.max_size:
+        yield ("min_size",), "this is more than max_size, so no file is taken; correct one of them"
+    yield from bundle_mistakes(rule, rulebook.settings.timezone)
     if rule.group in rulebook.rules:
         yield ("group",), f"'{rule.group}' is also the name of a rule; rename one of them"
 

@@ -37,10 +37,10 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
 
 
 def _held_removals(name: str, rule: Rule, layout: Layout) -> Iterator[str]:
-    if not rule.removes_source:
+    if not rule.removes_source or rule.only_deletes:
         return
     for other_name, other in layout.rules.items():
-        if other.enabled and other.removes_source:
+        if other.only_deletes or (other.enabled and other.removes_source):
             continue
         ours, theirs = layout.sources[name], layout.sources[other_name]
         overlaps = layout.scans(name, theirs) or layout.scans(other_name, ours)
@@ -111,6 +111,8 @@ def _suspect_times(rule: Rule) -> Iterator[str]:
         minutes = (place.keep_for or 0) / 60
         if minutes in range(1, 60):
             yield f"keep_for: {minutes:.0f}m means minutes; for months, write {minutes * 30:.0f}d"
+    if (minutes := (rule.older_than or 0) / 60) in range(1, 13) and rule.only_deletes:
+        yield f"older_than: {minutes:.0f}m means minutes; for months, write {minutes * 30:.0f}d"
     if isinstance(rule.schedule, Manual) and not rule.on_demand:
         yield "it never runs, as it is manual but not on_demand; change one of them"
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 from filemover.backends.base import Source, Traits
@@ -60,6 +61,13 @@ def _dates(rule: Rule, now: datetime, last_scan: float | None) -> list[datetime]
     moments = [datetime.fromtimestamp(each, now.tzinfo) for each in (last_scan, *seconds)]
     readings = {tuple(field.fill(Values(each)) for field in fields): each for each in moments}
     return [*readings.values(), now]
+
+
+def files_in(source: Source, folder: str) -> list[Entry]:
+    """Return all files right in a folder, whichever rule takes them."""
+    with suppress(NotFound):
+        return [each for each in source.list(folder, False) if isinstance(each, Entry)]
+    return []
 
 
 class Listing:
@@ -127,4 +135,8 @@ class Listing:
         if path is None or entry.mtime < self._oldest:
             return None
         path = path or names.split(entry.path)[1]  # An HTTP source names its one file.
+        if self._rule.has_limits and not self._selection.is_within_limits(
+            path, entry.size, entry.mtime, self._now.timestamp()
+        ):
+            return None
         return path if self._selection.takes(entry.path, path, self._match, self._now) else None

@@ -14,14 +14,16 @@ OVERWRITE_REMEDY = "add archive: true, set if_exists: rename, or give each file 
 
 def may_lose_replaced(rule: Rule, destination: Destination) -> bool:
     """Return True if a file replaced at the destination is in no source or archive either."""
-    return destination.if_exists == "replace" and rule.removes_source and not rule.archive
+    is_only_copy = rule.removes_source and not rule.archive
+    # A bundle refuses to replace the only copy of its predecessor's members.
+    return destination.if_exists == "replace" and is_only_copy and not rule.bundle
 
 
 def may_replace_each_other(rule: Rule, destination: Destination) -> bool:
     """Return True if two source files can replace each other at the destination."""
     return destination.if_exists == "replace" and any(
         not step.name.is_named_for_file if isinstance(step, Rename) else step.merges_names
-        for step in (*rule.steps, *destination.steps)
+        for step in (*rule.output_steps, *destination.steps)
     )
 
 
@@ -31,7 +33,7 @@ def seconds_between_names(rule: Rule, destination: Destination) -> int | None:
 
 
 def _time_formats(rule: Rule, destination: Destination) -> Iterator[str]:
-    steps = (*rule.steps, *destination.steps)
+    steps = (*rule.output_steps, *destination.steps)
     yield from (step.format for step in steps if isinstance(step, Timestamp))
     for value in (destination.path.rest, *(value for step in steps for _, value in step)):
         if isinstance(value, Template):
@@ -53,7 +55,7 @@ def lossy_overwrites(rule: Rule) -> Iterator[str]:
 def _merges(rule: Rule, destination: Destination) -> bool:
     """Return True if the steps can give two source files the same path."""
     folder = destination.path.rest
-    steps = (*rule.steps, *destination.steps)
+    steps = (*rule.output_steps, *destination.steps)
     templates = [folder, *(step.name for step in steps if isinstance(step, Rename))]
     for step in steps:
         if isinstance(step, Rename):
@@ -81,4 +83,4 @@ def _names_one_file(patterns: Patterns | None) -> bool:
 def _tells_sources_apart(template: Template | None) -> bool:
     """Return True if the template uses the source's name, or a group that may stand for it."""
     fields = [field.name for field in template.fields] if template else []
-    return any(each.startswith(("source.name", "source.stem", "match.")) for each in fields)
+    return any(each.startswith(("source.name", "source.stem", "match.", "seq")) for each in fields)

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import os_errors
 from filemover.rules.location import Location, format_location
@@ -28,13 +29,19 @@ def write_report(context: RuleContext, location: Location, started: float) -> No
     context.log.info("reported", path=str(path))
 
 
+def _with_parent(context: RuleContext, transfer: Transfer) -> list[int]:
+    """Return the ids of the transfers that have taken this file anywhere."""
+    member = context.journal.members.of([transfer.id]).get(transfer.id)
+    return [transfer.id, member.parent] if member and member.md5 else [transfer.id]
+
+
 def _rows(context: RuleContext, started: float) -> Iterator[tuple[object, ...]]:
     transfers = context.journal.transfers
     unfinished = (each for each in transfers.unfinished(context.id) if not each.finished_at)
     for transfer in chain(transfers.finished_since(context.id, started), unfinished):
         destinations = "; ".join(
             format_location(each.connection, each.path)
-            for each in context.journal.deliveries.of([transfer.id])
+            for each in context.journal.deliveries.of(_with_parent(context, transfer))
             if each.delivered_at
         )
         outcome = transfer.outcome if transfer.state == "done" else transfer.state

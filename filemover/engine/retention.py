@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
-from filemover.engine import mounts
+from filemover.engine import empty_folders, mounts
 from filemover.engine.hashing import md5_at
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
@@ -68,6 +68,7 @@ def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> 
         context.journal.deliveries.save(done)
     lines = [{"id": it.transfer, "path": format_location(it.connection, it.path)} for it in pruned]
     context.log.info_for_each("pruned", lines)
+    empty_folders.remove_made(context, target, pruned)
 
 
 def _expired(context: RuleContext, target: Target) -> list[int]:

@@ -12,6 +12,8 @@ from filemover.core.transfer import Transfer
 from filemover.engine import pacing, targets
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.folder_history import SharedSource
+from filemover.engine.listing import files_in
+from filemover.engine.old_files import OtherRules
 from filemover.engine.output_names import may_replace_each_other
 from filemover.engine.restrictions import Restrictions
 from filemover.engine.state import EngineState
@@ -19,8 +21,10 @@ from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.journal.claims import Queue
 from filemover.journal.folders import FolderRecord
+from filemover.model import Entry
 from filemover.rules.timing import Timing
 from filemover.system import joblog
+from filemover.text.templates import Values
 
 
 @dataclass
@@ -71,12 +75,20 @@ class RuleContext:
             for record in records
         }
         """By destination, the ids of the others, past or present, that put the same files there."""
+        self.manifests = {
+            it.id: targets.manifest(it) for it in self.destinations if it.options.manifest
+        }
+        """By destination, the target of its manifests."""
+        self.has_groups = bool(rule.bundle or rule.companions or self.manifests)
+        self.equivalents |= {target.id: [] for target in self.manifests.values()}
         self.oldest_first = any(may_replace_each_other(rule, each) for each in rule.to)
+        self.oldest_first |= rule.is_numbered and not rule.bundle
         self.clearing = [each for each in self.destinations if each.options.clear]
         self.may_leave_outputs = bool(rule.to) and all(it.match or it.exclude for it in rule.to)
         self.archive = targets.archive(rule)
         self.quarantine = targets.quarantine(rule)
-        every_target = filter(None, (*self.destinations, self.archive, self.quarantine))
+        outputs = (*self.destinations, *self.manifests.values())
+        every_target = filter(None, (*outputs, self.archive, self.quarantine))
         self.targets = {target.id: target for target in every_target}
 
         pools = [self.source, *map(self.pool_of, self.targets.values())]
@@ -99,6 +111,8 @@ class RuleContext:
         """True if the source's server removed the last file that was read. None before a read."""
         self.downloads: set[int] = set()
         """The ids of the downloads that a stop waits for, as a file may be served only once."""
+        self.knows_past_contents = False
+        """True once the rule's history has been searched for what `duplicates` compares with."""
         self.last_new_time = 0.0
         """The latest `{now}` that was given to a file because its name was taken."""
         self._shared_sources: tuple[int, list[SharedSource]] = (0, [])
@@ -111,7 +125,25 @@ class RuleContext:
 
     @property
     def queue(self) -> Queue:
-        return Queue(self.id, self.rule.order, oldest_first=self.oldest_first)
+        queue = Queue(self.id, self.rule.order)
+        return queue._replace(oldest_first=self.oldest_first, has_groups=self.has_groups)
+
+    def values_of(self, transfer: Transfer, parent: Transfer | None = None) -> Values:
+        """Return the template fields' values. A member has its parent's `{now}` and `{seq}`."""
+        taken_at, seq = (parent or transfer).taken_at, (parent or transfer).seq
+        now = datetime.fromtimestamp(taken_at or time.time(), self.zone)
+        extra = {"rule": self.name, **self.rule.groups(transfer.path)}
+        if seq is not None:
+            extra["seq"] = str(seq)
+        return Values(now, transfer.path, transfer.path, transfer.mtime, extra)
+
+    def other_rules(self) -> OtherRules:
+        def files(folder: str) -> list[Entry]:
+            with self.source.source() as source:
+                return files_in(source, folder)
+
+        ids, shared = self.engine.rule_ids, self.shared_sources()
+        return OtherRules(self.selection, self.journal, ids, shared, self.now(), files)
 
     def takes(self, transfer: Transfer) -> bool:
         """Return True if the rule, as it is now, takes the transfer's file."""
@@ -163,4 +195,4 @@ class RuleContext:
         return self.engine.pools[target.connection]
 
     def now(self) -> datetime:
-        return self.engine.fixed_now or datetime.now(self.zone)
+        return self.engine.fixed_now or datetime.fromtimestamp(time.time(), self.zone)

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from filemover.engine import pacing, waiting
+from filemover.engine import closing, pacing, waiting
 from filemover.engine.coordinator import Coordinator, SingleHost
 from filemover.engine.report import write_report
 from filemover.engine.restrictions import require_calendar
@@ -146,7 +146,7 @@ class RuleScheduler:
 
     def _step(self, after_run: Callable[[Run], None]) -> float | None:
         """Do all that is due. Return the seconds until more is, or None to wait for `wake`."""
-        coordinator, pause = self.coordinator, None
+        coordinator, pause, closes_at = self.coordinator, None, None
         was_idle = not coordinator.has_work()
         self._repair()
         self.context.restrictions.end_expired_pauses()
@@ -158,6 +158,10 @@ class RuleScheduler:
             if coordinator.has_work() or not was_idle:
                 self.run.begin(begun)
             elif self.workers.error is None and not self._run_goes_on():
+                if self.context.has_groups and self._close_groups():
+                    self.run.begin(begun)
+                    return 0.0
+                closes_at = self._next_closing()
                 self._end_run(after_run)
                 self.journal_failures = 0
                 coordinator.resign()
@@ -165,10 +169,40 @@ class RuleScheduler:
                     self.retire()
         else:
             self.journal_failures = 0
-        timers = [coordinator.scan_at, self._recheck_at if self._busy_hints else None]
+        timers = [coordinator.scan_at, closes_at, self._recheck_at if self._busy_hints else None]
         timers.append(self._revisit_at if self._needs_revisits else None)
         pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
         return min((each for each in pauses if each is not None), default=None)
+
+    def _close_groups(self) -> bool:
+        """Close the bundles that are due, or else the manifests. Return True if there were any."""
+        context = self.context
+        if context.restrictions.on_work(time.time()):
+            return False
+        if self.is_continuous:
+            has_closed = closing.close_if_quiet(context)
+        else:
+            scanned_at = self._last_complete_scan()
+            has_closed = bool(scanned_at) and closing.close_after_scan(
+                context, scanned_at, has_scanned=self.run.scanned or self._once
+            )
+        return has_closed or bool(closing.close_manifests(context))
+
+    def _last_complete_scan(self) -> float:
+        """Return when the scan began whose files are to be bundled, or 0 while it is retried."""
+        if self._once:
+            return self.run.started
+        if trouble := self.troubles.present.get("scan"):
+            return trouble.since if trouble.failures > self.context.rule.retries else 0.0
+        return self.context.journal.rules.get(self.context.id).last_scan or 0.0
+
+    def _next_closing(self) -> float | None:
+        """Return when to look again for a bundle or manifest that has yet to be closed."""
+        context, now = self.context, time.time()
+        if context.has_groups and (restriction := context.restrictions.on_work(now)):
+            return now + restriction.recheck_in(now)
+        due = closing.quiet_until(context) if self.is_continuous else None
+        return None if due is None else max(due, now + _RECHECK_SECONDS)
 
     def _repair(self) -> None:
         """Raise a worker's error, and plan the work afresh after an error or a clock change."""

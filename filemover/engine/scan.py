@@ -97,6 +97,10 @@ class Scanner:
         renamed: Mapping[str, bool] = {},
     ) -> list[str]:
         """Record a chunk, and return the changed paths that a worker is busy with."""
+        if self._context.rule.only_deletes:
+            # Whether a marker is needed takes a listing, so that is left to the worker.
+            others = self._context.other_rules()
+            found = [each for each in found if not others.need_as_data(each[0])]
         changes = ScanChanges(self._context, found_at, self._last_scan, again_up_to)
         changes.compare(found, renamed)
         changes.commit()

@@ -105,6 +105,10 @@ class ScanChanges:
         context, transfers = self._context, self._transfers
         if not (self.new or self._changed or self._settled):
             return
+        if context.rule.is_numbered and self.new:
+            # Files that settle at different moments would be numbered in that order.
+            due = max(each.due for each in self.new)
+            self.new = [each._replace(due=due) for each in self.new]
         with context.journal.commit(durable=False):
             transfers.change(self._replaced, Transfer.note_replaced)
             transfers.change_unclaimed(self._moved)
@@ -148,7 +152,10 @@ class ScanChanges:
 
     def _is_overwritten(self, transfer: Transfer, entry: Entry) -> bool:
         is_queued = transfer.readiness and transfer.is_latest and transfer.is_unread
-        has_traces = transfer.attempts and self._context.journal.deliveries.of([transfer.id])
+        journal, ids = self._context.journal, [transfer.id]
+        has_traces = transfer.attempts and (
+            journal.deliveries.of(ids) or any(it.parent for it in journal.members.of(ids).values())
+        )
         return bool(is_queued) and transfer.differs(entry) and not (has_traces or transfer.claim)
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import chain
 
 from filemover.backends.renaming import is_temporary
+from filemover.engine.companion_names import CompanionPattern
 from filemover.engine.places import Place, Places
 from filemover.engine.sidecar_paths import SidecarPattern
 from filemover.rules.rule import Rule
@@ -25,7 +26,9 @@ class Selection:
         self._places = places
         self._ignores_case = places.ignores_case(rule.source)
         self.neighbours: list[Selection] = []
-        """The other rules whose folders overlap with this one's."""
+        """The other rules whose folders overlap with this one's, except those that only delete."""
+        self.deleting_rules: list[str] = []
+        """The names of all rules that only delete old files, and so hold back no other rule."""
         self.own_paths: list[str] = []
         """The whole paths of filemover's own folders and files within the source."""
         self.former_paths: list[str] = []
@@ -35,6 +38,11 @@ class Selection:
         rest = rule.source.rest
         self._dated_folder = re.compile(rf"{rest.pattern(re.escape)}(?:/|\Z)") if rest else None
         self.sidecars = [SidecarPattern(each, rule.match) for each in rule.sidecars]
+        self._companions = [CompanionPattern(each, rule.match) for each in rule.companions]
+
+    def is_companion(self, path: str) -> bool:
+        """Return True if the file is one that travels `with` a file that the rule matches."""
+        return any(each.matches(path) for each in self._companions)
 
     def is_sidecar(self, path: str) -> bool:
         """Return True if the name is like that of this rule's markers or checksum files."""
@@ -79,7 +87,8 @@ class Selection:
         if is_temporary(path) or ("/" in path and not self.rule.recursive):
             return False
         affixes = hidden_affixes(path)
-        if not (match.search(path, affixes) if match else not affixes):
+        is_companion = bool(self._companions) and not affixes and self.is_companion(path)
+        if not (is_companion or (match.search(path, affixes) if match else not affixes)):
             return False
         if self._excludes(path, now):
             return False
@@ -89,7 +98,9 @@ class Selection:
             return False
         if self.includes and any(each.fullmatch(self._real(whole)) for each in self.includes):
             return False
-        return bool(match) or not (self.neighbours and self._belongs_to_another(whole))
+        if match or is_companion or self.rule.only_deletes:
+            return True
+        return not (self.neighbours and self._belongs_to_another(whole))
 
     def _excludes(self, path: str, now: datetime | None) -> bool:
         exclude = self.rule.exclude
@@ -101,9 +112,18 @@ class Selection:
 
     def _belongs_to_another(self, whole: str) -> bool:
         return any(
-            other.is_sidecar(theirs) or (other.rule.match and other.could_take(theirs))
+            other.is_sidecar(theirs)
+            or ((other.rule.match or other.is_companion(theirs)) and other.could_take(theirs))
             for other, theirs in self._neighbours_paths(whole)
         )
+
+    def is_within_limits(self, path: str, size: int | None, mtime: float, now: float) -> bool:
+        """Return True if the file is old enough, and neither too small nor too large."""
+        return self.allows_size(path, size) and not self.rule.is_too_young(mtime, now)
+
+    def allows_size(self, path: str, size: int | None) -> bool:
+        """Return True unless the file's size leaves it out. A companion may have any size."""
+        return self.rule.allows_size(size) or self.is_companion(path)
 
     def could_take(self, whole: str) -> bool:
         """Return True if the rule would take the file on some date."""
@@ -150,9 +170,12 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
     every = {name: Selection(name, rule, places) for name, rule in rulebook.rules.items()}
     internal = list(_internal_places(rulebook, places))
     includes = [(Place("", os.path.realpath(it.folder)), it.regex()) for it in rulebook.includes]
+    delivering = [each for each in every.values() if not each.rule.only_deletes]
+    deleting = [each.name for each in every.values() if each.rule.only_deletes]
     for selection in every.values():
         rule, root = selection.rule, selection.root
-        others = (other for other in every.values() if other is not selection)
+        selection.deleting_rules = deleting
+        others = (other for other in delivering if other is not selection)
         selection.neighbours = [other for other in others if places.may_overlap(root, other.root)]
         selection.includes = [regex for at, regex in includes if places.may_overlap(root, at)]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])

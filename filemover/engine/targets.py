@@ -75,6 +75,14 @@ def destinations(rule: Rule) -> list[Target]:
     return targets
 
 
+def manifest(destination: Target) -> Target:
+    """Return the target for a destination's manifests, which retention counts by themselves."""
+    dropped = ("match", "exclude", "marker", "checksum", "manifest")
+    changes = {**dict.fromkeys(dropped), "steps": (), "clear": False}
+    options = destination.options.model_copy(update=changes)
+    return Target(f"manifest {destination.id}", "output", options, destination.label)
+
+
 def archive(rule: Rule) -> Target | None:
     if not (rule.archive and rule.archive_location):
         return None

@@ -1,12 +1,13 @@
 """Rechecks the transfers that wait for something other than their own `due` time."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
 from filemover.core.transfer import Transfer
+from filemover.engine.companion_names import comparable
 from filemover.engine.listing import quiet_at
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.sidecar_paths import sidecar_path
@@ -23,6 +24,7 @@ def revisit(context: RuleContext, *, wakes: bool = True) -> None:
         wake_held(context)
     if context.rule.order or context.restrictions.on_work(time.time()):
         note_settled(context)
+        _take_companions_out_of_order(context)
     transfers, now = context.journal.transfers, time.time()
     if transfers.any_quiet(context.id, now):
         with context.journal.commit(durable=False):
@@ -38,7 +40,7 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
     are_own = all(each.is_named_for_file for each in context.rule.sidecars)
     arrived = "/".join(names.split(each)[1] for each in sidecars) if are_own else ""
     changes: dict[int, Transition] = {}
-    for transfer in context.journal.transfers.held(context.id):
+    for transfer in _held(context):
         if arrived and names.split_extension(names.split(transfer.source)[1])[0] not in arrived:
             continue
         if transfer.state == "waiting":
@@ -52,11 +54,25 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
             context.journal.transfers.change_unclaimed(changes)
 
 
+def _held(context: RuleContext) -> Iterator[Transfer]:
+    """Yield the transfers that have no timer, except those that wait for the next bundle."""
+    return context.journal.transfers.held(context.id, with_free_members=not context.rule.bundle)
+
+
+def _take_companions_out_of_order(context: RuleContext) -> None:
+    """Let the files of `with` pass the queue, since the file at its head may wait for them."""
+    journal, is_companion = context.journal, context.selection.is_companion
+    unfinished = journal.transfers.unfinished(context.id) if context.rule.companions else ()
+    if found := {it.id: comparable(it.path) for it in unfinished if is_companion(it.path)}:
+        with journal.commit(durable=False):
+            journal.members.join(context.id, found, time.time())
+
+
 def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
     """Return the id and sidecar stamps of each waiting transfer whose sidecars are all there."""
     arrived: set[tuple[object, ...]] = set()
     with suppress(MoverError):
-        for transfer in context.journal.transfers.held(context.id) if context.rule.sidecars else ():
+        for transfer in _held(context) if context.rule.sidecars else ():
             if transfer.state == "waiting":
                 found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
                 if all(found):

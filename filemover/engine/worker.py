@@ -7,10 +7,12 @@ the pipeline through this module.
 import os
 import shutil
 import time
+from collections.abc import Sequence
 
 from filemover.core.records import Claim
-from filemover.engine import pacing
+from filemover.engine import closing, pacing
 from filemover.engine.pipeline import download, only_copy
+from filemover.engine.pipeline.groups import generated
 from filemover.engine.pipeline.process import process_batch
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.claims import Candidate, Queue
@@ -45,6 +47,24 @@ def process_due(context: RuleContext, queue: Queue, *, batches: int = 1, files: 
     return {transfer.id for claim in claims for transfer in claim.transfers}
 
 
+def process_followers(context: RuleContext, ids: Sequence[int]) -> None:
+    """Finish what these transfers have made due: their members, and then any manifest."""
+    journal = context.journal
+    parents = ids if context.has_groups else ()
+    while parents := [each for parent in parents for each in journal.members.ids_of(parent)]:
+        with journal.commit(durable=False):
+            journal.transfers.wake(parents, time.time())
+        _process_each(context, parents)
+    if not context.restrictions.on_work(time.time()):
+        _process_each(context, closing.close_manifests(context))
+
+
+def _process_each(context: RuleContext, ids: Sequence[int]) -> None:
+    size = context.batch_files
+    for start in range(0, len(ids), size):
+        process_due(context, Queue(context.id, only=ids[start : start + size]), files=size)
+
+
 def recover_claims(context: RuleContext) -> None:
     """Free the rule's transfers that dead workers had claimed."""
     if freed := context.journal.claims.recover(context.id):
@@ -60,3 +80,4 @@ def sweep_spool(journal: Journal) -> None:
         journal.receipts.close(token, has_ended=True)
     download.sweep(journal)
     only_copy.sweep(journal)
+    generated.sweep(journal)

@@ -6,7 +6,8 @@ from filemover.journal.transfers import Transfers
 
 _DELIVERED = (
     "SELECT finished_at FROM transfers WHERE rule = ? AND finished_at > ? AND finished_at <= ?"
-    " AND outcome = 'delivered' AND resend_of IS NULL ORDER BY finished_at DESC LIMIT ?"
+    " AND outcome = 'delivered' AND origin IN ('file', 'rescued')"
+    " ORDER BY finished_at DESC LIMIT ?"
 )
 
 

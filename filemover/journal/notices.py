@@ -24,7 +24,8 @@ _SUBSCRIPTION = "rule = ? AND kind = ?"
 _ALERTED = "SELECT 1 FROM alerts WHERE alerts.rule = transfers.rule AND alerts.transfer = id"
 _LOST = "outcome IN ('quarantined', 'vanished', 'superseded')"
 _ANNOUNCED = {
-    "success": "outcome IN ('delivered', 'empty', 'left')",
+    "success": "outcome IN ('delivered', 'empty', 'duplicate', 'deleted', 'left')"
+    " AND origin NOT IN ('bundle', 'manifest')",
     "failure": f"{_LOST} AND (outcome <> 'superseded' OR readiness <> '')",
 }
 _OUTCOME = "CASE WHEN outcome = 'delivered' AND size = 0 THEN 'empty' ELSE outcome END"

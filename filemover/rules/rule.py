@@ -1,16 +1,24 @@
 """One entry under `rules`."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    model_validator,
+)
 
 from filemover.options import (
     Duration,
     FilePatterns,
     OneOrMore,
     Options,
+    Size,
     WindowText,
     as_switch,
     from_text,
@@ -21,7 +29,10 @@ from filemover.rules.expect import Expectation
 from filemover.rules.location import DestinationLocation, Location, ReportLocation, SourceLocation
 from filemover.rules.notify import Notify
 from filemover.rules.schedule import Interval, Schedule
+from filemover.rules.sequence import Sequence
 from filemover.rules.steps import Steps
+from filemover.steps.base import Step
+from filemover.steps.bundle import Bundle
 from filemover.steps.command import Command
 from filemover.text.calendars import OnHoliday
 from filemover.text.templates import Field as TemplateField
@@ -51,6 +62,31 @@ def _archive(value: Any) -> Any:
     return {"path": value} if isinstance(value, str) else value
 
 
+def _companion_name(template: Template) -> Template:
+    if not template.is_named_for_file or "/" in str(template):
+        raise ValueError(f"'{template}' is not named for its file; write it like \"{{stem}}.xml\"")
+    if template.uses("now", "mtime", "seq"):
+        raise ValueError(f"'{template}' must follow from the file's name alone; leave out the rest")
+    return template
+
+
+def templates_in(value: object) -> Iterator[Template]:
+    """Yield every template in an option's value, however deep it lies."""
+    if isinstance(value, Template):
+        yield value
+    elif isinstance(value, Location):
+        yield from templates_in(value.rest)
+    elif isinstance(value, Options | dict):
+        yield from templates_in(list(dict(value).values()))
+    elif isinstance(value, tuple | list):
+        for each in value:
+            yield from templates_in(each)
+
+
+def uses_seq(*values: object) -> bool:
+    return any(each.uses("seq") for each in templates_in(values))
+
+
 class Rule(Options):
     """Which files to take, what to do with them, and where they go."""
 
@@ -72,6 +108,12 @@ class Rule(Options):
     """Files to leave alone."""
     since: Annotated[datetime | float, from_text(lambda text, _: parse_moment(text))] | None = None
     """Leave files modified before this date, or this long before the rule's first run."""
+    older_than: Duration | None = None
+    """Take only files that were modified at least this long ago."""
+    min_size: Size | None = None
+    """Leave smaller files."""
+    max_size: Size | None = None
+    """Leave larger files."""
     schedule: Schedule = Interval(30.0)
     """A duration, five cron fields or a list of such lines, or `manual`."""
     calendar: CalendarName = None
@@ -90,6 +132,14 @@ class Rule(Options):
     """A marker file to wait for, such as `"{name}.done"`. It shares the source's fate."""
     verify_against: SidecarName | None = None
     """A file with an MD5 or SHA digest to wait for and check, such as `"{name}.md5"`."""
+    companions: OneOrMore[Annotated[SidecarName, AfterValidator(_companion_name)]] = Field(
+        default=(), alias="with"
+    )
+    """Files that travel with the matched one, such as `"{stem}.xml"`. All go, or none."""
+    duplicates: Literal["deliver", "hold", "skip"] = "deliver"
+    """What to do with content that the rule has delivered before, under any name."""
+    sequence: Sequence = Field(default_factory=Sequence)
+    """How `{seq}` counts."""
     order: Literal["oldest", "name"] | None = None
     """One file at a time, and a stuck file holds those behind it."""
     empty: Literal["deliver", "skip", "fail"] = "deliver"
@@ -105,7 +155,9 @@ class Rule(Options):
     archive: Annotated[Archive | None, BeforeValidator(_archive)] = None
     """`true`, a location, or a map."""
     remove_source: bool | None = None
-    """By default, true if the rule archives."""
+    """By default, true if the rule archives. With only `older_than`, the rule deletes old files."""
+    remove_empty_folders: bool = False
+    """Remove the subfolders of `from` that this rule has emptied."""
     quarantine: DestinationLocation | None = None
     """Where a file that can never succeed is moved. Without it, such a file stays."""
     retries: int = Field(default=3, ge=0, le=1000)
@@ -122,6 +174,48 @@ class Rule(Options):
     @cached_property
     def removes_source(self) -> bool:
         return self.archive is not None if self.remove_source is None else self.remove_source
+
+    @cached_property
+    def only_deletes(self) -> bool:
+        """True if the rule deletes old files, and does nothing else with them."""
+        has_work = self.to or self.archive or self.commands
+        return bool(self.remove_source) and self.older_than is not None and not has_work
+
+    @cached_property
+    def bundle(self) -> Bundle | None:
+        return next((each for each in self.steps if isinstance(each, Bundle)), None)
+
+    @cached_property
+    def file_steps(self) -> tuple[Step, ...]:
+        """The steps that work on each source file: those before `bundle`, or else all."""
+        return self.steps[: self.steps.index(self.bundle)] if self.bundle else self.steps
+
+    @cached_property
+    def bundle_steps(self) -> tuple[Step, ...]:
+        """The steps after `bundle`."""
+        return self.steps[len(self.file_steps) + 1 :]
+
+    @property
+    def output_steps(self) -> tuple[Step, ...]:
+        """The steps that decide the names of the rule's outputs."""
+        return self.steps[len(self.file_steps) :] or self.steps
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        """True if each file, or each bundle, takes a `{seq}`."""
+        destinations = [(it.path, it.steps, it.marker, it.checksum) for it in self.to]
+        return uses_seq(self.steps, destinations, self.commands, self.archive)
+
+    @cached_property
+    def has_limits(self) -> bool:
+        return self.older_than is not None or bool(self.min_size or self.max_size)
+
+    def allows_size(self, size: int | None) -> bool:
+        """Return True if the size is within `min_size` and `max_size`, or is not known."""
+        return size is None or (self.min_size or 0) <= size <= (self.max_size or size)
+
+    def is_too_young(self, mtime: float, now: float) -> bool:
+        return bool(self.older_than) and now - mtime < (self.older_than or 0)
 
     @cached_property
     def archive_location(self) -> Location | None:

@@ -1,14 +1,13 @@
 """One attempt at one transfer: its source's content, its deliveries and its failures."""
 
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filemover.core.delivery import Delivery, DeliveryKey
+from filemover.core.records import Member
 from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.pipeline import only_copy
@@ -39,6 +38,11 @@ class Failure(NamedTuple):
 class Attempt:
     """A transfer while a batch works on it. The rule's steps get it as their `Context`."""
 
+    member: Member | None = None
+    """Set if the file is in a bundle, travels with another file, or waits to."""
+    parent: Transfer | None = None
+    """The transfer that the file is a member of, as it was when the attempt began."""
+
     def __init__(self, batch: Batch, transfer: Transfer) -> None:
         self.batch = batch
         self.context = context = batch.context
@@ -61,6 +65,25 @@ class Attempt:
         """The fields that name this transfer in the job log."""
         return {"id": self.transfer.id, "file": self.transfer.path}
 
+    @property
+    def awaits_parent(self) -> bool:
+        """True if the file's outcome depends on that of its parent, which is still open."""
+        return self.parent is not None and not (self.parent.outcome or self.transfer.outcome)
+
+    @property
+    def is_companion(self) -> bool:
+        """True if the file goes only `with` another."""
+        context, transfer = self.context, self.transfer
+        if not context.rule.companions or transfer.resend_of:
+            return False
+        return context.selection.is_companion(transfer.path)
+
+    @property
+    def is_exposed(self) -> bool:
+        """True if an output may have reached a destination or a command."""
+        has_begun = any(each.state != "staging" for each in self.deliveries.values())
+        return has_begun or bool(self.context.journal.commands.of(self.transfer.id, "after"))
+
     def doing(self, step: str, target: str | None = None) -> "Guard":
         """Return a `with` block that turns an error into a failure of this attempt."""
         return Guard((self,), step, target)
@@ -79,6 +102,14 @@ class Attempt:
             if Download.can_use(content):
                 content.resumer = Download(self.batch, self.transfer, content, self.resumables)
         return Item(names.confined(self.transfer.path), content.open, content.size)
+
+    def reopen_source(self) -> None:
+        """Read the source anew, since the transfer now says more about which version it is."""
+        transfer = self.transfer
+        if self.content.md5 != transfer.md5:
+            self.content = SourceContent(
+                self.context, self.content.pool, transfer.entry, transfer.md5
+            )
 
     def stat_source(self) -> Entry | None:
         """Return the source's present entry, or None if no file has its name."""
@@ -137,13 +168,13 @@ class Attempt:
             write()
 
     def values(self, item: Item) -> Values:
-        if self._values is None:
-            transfer, rule = self.transfer, self.context.rule
-            now = datetime.fromtimestamp(transfer.taken_at or time.time(), self.context.zone)
-            extra = {"rule": self.context.name, **rule.groups(transfer.path)}
-            self._values = Values(now, "", transfer.path, transfer.mtime, extra)
+        self._values = self._values or self.context.values_of(self.transfer, self.parent)
         now, _, source_path, mtime, known = self._values
         return Values(now, item.path, source_path, mtime, known)
+
+    def forget_values(self) -> None:
+        """Work the values out again, since the transfer has a new name, time or number."""
+        self._values = None
 
     def scratch(self) -> Path:
         return self.batch.spool.scratch()
@@ -158,10 +189,16 @@ class Attempt:
 def start_attempts(batch: Batch, transfers: list[Transfer]) -> list[Attempt]:
     """Return an attempt for each transfer, with the deliveries that earlier attempts have left."""
     context = batch.context
-    if any(each.options.if_exists == "replace" for each in context.destinations):
+    replaces = any(each.options.if_exists == "replace" for each in context.destinations)
+    if replaces or context.oldest_first or context.rule.duplicates != "deliver":
         transfers = sorted(transfers, key=lambda it: it.arrival)  # The newest file must go last.
     attempts = {transfer.id: Attempt(batch, transfer) for transfer in transfers}
-    for delivery in context.journal.deliveries.of([it.id for it in transfers if it.attempts > 1]):
+    tried = [each.id for each in transfers if each.attempts > 1]
+    parents = cache(context.journal.transfers.get)
+    for member in context.journal.members.of(tried).values():
+        attempt = attempts[member.transfer]
+        attempt.member, attempt.parent = member, parents(member.parent)
+    for delivery in context.journal.deliveries.of(tried):
         attempt = attempts[delivery.transfer]
         is_resumable = delivery.progress and delivery.state == "staging"
         (attempt.resumables if is_resumable else attempt.deliveries)[delivery.key] = delivery

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -12,6 +13,7 @@ from filemover.core.delivery import Delivery
 from filemover.core.records import Claim
 from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
+from filemover.engine.old_files import OtherRules
 from filemover.engine.pipeline.checksums import Checksums
 from filemover.engine.pipeline.spool import Spool
 from filemover.engine.rule_context import RuleContext
@@ -47,6 +49,8 @@ class Batch:
         self.reserved_names: list[tuple[str, str]] = []
         self.sidecars: dict[tuple[str, str], Sidecar] = {}
         """The sidecars read so far, by path and stamp, so that a shared sidecar is read once."""
+        self.woken: set[int] = set()
+        """The ids of the leads whose companions came in this batch, so that their wait is over."""
         self.resources = ExitStack()
         self.resources.callback(self.spool.remove)
         self.resources.callback(self._free_names)
@@ -56,6 +60,17 @@ class Batch:
     def listed_too_late(self) -> set[int]:
         """The ids of the transfers that a scan added for files which were just being removed."""
         return self.context.journal.transfers.already_removed(self.context.id, self._transfers)
+
+    def part(self) -> "Batch":
+        """Return this batch with a spool and resources of its own, which can be freed early."""
+        part = copy(self)
+        part.spool, part.resources = Spool(self.spool.scratch()), ExitStack()
+        part.resources.callback(part.spool.remove)
+        return part
+
+    @cached_property
+    def other_rules(self) -> OtherRules:
+        return self.context.other_rules()
 
     def _free_names(self) -> None:
         for name in self.reserved_names:

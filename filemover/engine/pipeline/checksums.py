@@ -5,7 +5,6 @@ import hashlib
 import re
 from contextlib import closing
 
-from filemover.core.delivery import Delivery
 from filemover.model import Chunks
 from filemover.text import names
 from filemover.text.templates import Template
@@ -93,22 +92,6 @@ def hex_digest(chunks: Chunks, algorithm: str) -> str:
         for chunk in chunks:
             digest.update(chunk)
     return digest.hexdigest()
-
-
-def with_digest(chunks: Chunks, delivery: Delivery, checksum: Template | None) -> Chunks:
-    """Pass an output on, and at its end note the digest that its checksum file needs."""
-    if not checksum or delivery.role != "output" or (algorithm := algorithm_of(checksum)) == "md5":
-        return chunks
-    return _digesting(chunks, delivery, algorithm)
-
-
-def _digesting(chunks: Chunks, delivery: Delivery, algorithm: str) -> Chunks:
-    digest = hashlib.new(algorithm, usedforsecurity=False)
-    with closing(chunks):
-        for chunk in chunks:
-            digest.update(chunk)
-            yield chunk
-    delivery.note_digest(f"{algorithm}:{digest.hexdigest()}")
 
 
 def checksum_line(digest: str, name: str) -> bytes:

@@ -12,13 +12,14 @@ from filemover.engine.pacing import backoff
 from filemover.engine.pipeline import log_events
 from filemover.engine.pipeline.attempt import Attempt, Failure
 from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.groups import generated, manifests, membership
 from filemover.engine.pipeline.new_time import take_new_time
 from filemover.engine.pipeline.prepare import rescue, versions
 from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
+from filemover.engine.pipeline.prepare.duplicate_content import HeldDuplicate
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.pipeline.remove.removal import Removed
 from filemover.engine.pipeline.results import Ended, Kept, Result
-from filemover.engine.rule_context import RuleContext
 from filemover.engine.tally import add_to_totals
 from filemover.errors import (
     BadContent,
@@ -38,7 +39,7 @@ _COMMANDS = ("before", "after")
 _SHORTEST_WAIT = 1.0
 _NEW_TIME = "its name is taken, so it gets a later time"
 
-Kind = Literal["finished", "waiting", "failed", "stopped", "forgotten"]
+Kind = Literal["finished", "joined", "waiting", "failed", "stopped", "forgotten"]
 
 
 class Ending(NamedTuple):
@@ -73,6 +74,8 @@ def _end(
         return "forgotten", False
     if attempt.failures and not _has_lost_copy_to_resend(attempt):
         return _end_unfinished(attempt, now)
+    if not transfer.outcome:
+        return "joined", membership.park(attempt)
     # If another rule had done everything, the file keeps that rule's time and is not logged again.
     if inherited_end and any(
         (each.delivered_at or 0) > inherited_end for each in attempt.deliveries.values()
@@ -160,7 +163,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
 
 def _delay(failure: Failure, count: int, retries: int) -> float | None:
     """Return the seconds until a retry could help, or None if an operator must act."""
-    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken):
+    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken | HeldDuplicate):
         return None
     if failure.step in _COMMANDS and count > retries:
         return None
@@ -174,15 +177,27 @@ def _cause(attempt: Attempt, error: MoverError) -> str:
     return printable(mask(re.sub(rf"{attempt.batch.token}(-\d+)?", "…", error.cause)))
 
 
-def save(context: RuleContext, endings: list[Ending], removed: Removed, now: float) -> None:
+def save(batch: Batch, endings: list[Ending], removed: Removed, now: float) -> None:
     """Write the batch's transfers, and what they mean for others. Call it in a transaction."""
+    context = batch.context
     transfers, events = context.journal.transfers, context.journal.events
     transfers.save([it.attempt.transfer for it in endings if it.kind != "forgotten"])
     transfers.delete([it.attempt.transfer.id for it in endings if it.kind == "forgotten"])
     transfers.change(removed.others, Transfer.note_removed_by_another)
     transfers.change(removed.others_without_markers, Transfer.forget_marker)
     transfers.forget_shared_markers(context.id, removed.shared_markers)
-    add_to_totals(context, [it.attempt.transfer for it in endings if it.is_new], now)
+    new = [it.attempt.transfer for it in endings if it.is_new and it.kind != "joined"]
+    add_to_totals(context, [it for it in new if not (it.is_generated and it.outcome)], now)
+    if context.rule.duplicates != "deliver":
+        context.journal.contents.note_delivered([it for it in new if it.outcome == "delivered"])
+    if context.manifests:
+        deliveries = (each for it in endings for each in it.attempt.deliveries.values())
+        manifests.note_delivered(context, deliveries)
+    if context.has_groups or any(
+        it.attempt.member or it.attempt.transfer.is_generated for it in endings
+    ):
+        joined = [it.attempt for it in endings if it.kind == "joined"]
+        batch.woken = membership.save(batch, [it.attempt for it in endings], joined, now)
     for attempt, result, kind, _ in endings:
         if kind == "failed":
             failed = attempt.transfer
@@ -212,7 +227,12 @@ def clean_up_and_log(batch: Batch, endings: list[Ending]) -> None:
     for attempt, _, kind, is_new in endings:
         if attempt.has_download:
             rescue.drop_unneeded_download(attempt)
-        if is_new:
+        if attempt.transfer.is_generated:
+            generated.drop_unless_needed(attempt)
+        if is_new and kind != "joined" and attempt.transfer.id not in batch.woken:
             log_events.ENDINGS[kind](attempt)
+    if batch.context.has_groups:
+        new = [each for each in endings if each.is_new]
+        log_events.members(batch, [it.attempt for it in new if it.kind in ("joined", "finished")])
     gone = [it.attempt.about for it in endings if it.result == "removed"]
     batch.context.log.info_for_each("removed", gone)

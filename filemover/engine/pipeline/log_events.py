@@ -44,13 +44,30 @@ def _waiting(attempt: Attempt) -> None:
 def _finished(attempt: Attempt) -> None:
     transfer, context = attempt.transfer, attempt.context
     assert transfer.outcome
-    context.stats.outcomes[transfer.outcome] += 1
-    context.stats.bytes_finished += transfer.size or 0
+    if not transfer.is_generated:  # A bundle's members are counted.
+        context.stats.outcomes[transfer.outcome] += 1
+        context.stats.bytes_finished += transfer.size or 0
     if transfer.outcome in ("quarantined", "vanished", "superseded"):
         log = context.log.error if transfer.outcome == "quarantined" else context.log.warning
         log(transfer.outcome, **attempt.about, cause=transfer.reason)
-    elif transfer.outcome in ("empty", "skipped"):
-        context.log.info(transfer.outcome, **attempt.about)
+    elif transfer.outcome in ("empty", "skipped", "duplicate"):
+        about = attempt.about | ({"cause": transfer.reason} if transfer.reason else {})
+        context.log.info(transfer.outcome, **about)
+
+
+def members(batch: Batch, attempts: list[Attempt]) -> None:
+    """Log the files that have begun to wait for a parent, and those that a bundle has delivered."""
+    waiting = [
+        it for it in attempts if not (it.transfer.outcome or (batch.woken and it.is_companion))
+    ]
+    bundled = [
+        it.about | {"bundle": it.parent.id}
+        for it in attempts
+        if it.transfer.outcome == "delivered" and it.parent and it.parent.origin == "bundle"
+    ]
+    log = batch.context.log
+    log.info_for_each("waiting", [it.about | {"cause": it.transfer.cause} for it in waiting])
+    log.info_for_each("bundled", bundled)
 
 
 def _failed(attempt: Attempt) -> None:

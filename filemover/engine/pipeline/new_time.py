@@ -3,15 +3,28 @@
 from filemover.engine.output_names import seconds_between_names
 from filemover.engine.pipeline.attempt import Attempt, Failure
 from filemover.errors import NameTaken
+from filemover.text.templates import time_step
+
+
+def _seconds_between_names(attempt: Attempt, target_id: str) -> int | None:
+    context, transfer = attempt.context, attempt.transfer
+    if transfer.origin == "manifest" and (
+        manifest := context.targets[transfer.key].options.manifest
+    ):
+        return min(
+            filter(None, (time_step(it.format) for it in manifest.name.fields)), default=None
+        )
+    return seconds_between_names(context.rule, context.targets[target_id].options)
 
 
 def take_new_time(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     """Give the transfer a later time, and return True, if its name is taken and it is unsent."""
     context, transfer = attempt.context, attempt.transfer
-    if attempt.deliveries or transfer.resend_of or context.engine.fixed_now:
+    is_fixed = transfer.resend_of or transfer.seq is not None or context.engine.fixed_now
+    if attempt.deliveries or is_fixed:
         return False
     steps = [
-        seconds_between_names(context.rule, context.targets[target_id].options)
+        _seconds_between_names(attempt, target_id)
         for _, target_id, error in failures
         if isinstance(error, NameTaken) and target_id in context.targets
     ]

@@ -23,6 +23,7 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
     if transfer.resend_to and not attempt.deliveries:
         return "that destination takes none of its outputs"
     has_unrouted = False
+    outputs = [] if transfer.origin == "manifest" else outputs
     for item in outputs if context.may_leave_outputs and not transfer.resend_to else ():
         if not any(target.takes(item, attempt) for target in context.destinations):
             context.log.warning("unrouted", **attempt.about, output=item.path)
@@ -39,7 +40,7 @@ def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Fai
     for attempt in attempts:
         errors = [failure.error for failure in attempt.failures]
         is_bad = errors and all(isinstance(error, BadContent) for error in errors)
-        if is_bad and not (attempt.transfer.resend_of or attempt.transfer.outcome):
+        if is_bad and attempt.transfer.has_source and not attempt.transfer.outcome:
             bad_files[attempt], attempt.failures = attempt.failures, []
     return bad_files
 

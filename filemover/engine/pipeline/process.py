@@ -1,8 +1,12 @@
 """The order of a batch's stages, and every commit of theirs that must reach the disk.
 
-    take over from other rules ─► recover ─► check the source ─► `before` ─► steps
+    take over from other rules ─► recover ─► check the source ─► `with` ─► `duplicates`
+    ─► `{seq}` ─► `before` ─► steps
     ─► at each destination: plan ═► stage, verify, sync ═► publish, sync ─► checksum, marker
     ─► `after` ─► archive ═► remove the source ═► done
+
+A member of a bundle or pair stops before its steps. Its parent reads and delivers it, and then the
+member's next attempt goes on at the archive.
 
 `═►` is a durable commit. A crash needs no path of its own: the next attempt starts from the top.
 An error fails only its own attempt, and each stage takes the attempts that have come through.
@@ -17,14 +21,20 @@ from functools import partial
 from filemover.core.delivery import Delivery
 from filemover.core.records import Claim, CommandKey
 from filemover.core.transfer import Transfer
-from filemover.engine import mounts, pacing, redirection
-from filemover.engine.pipeline import commands, finalize, log_events, outcomes
+from filemover.engine import empty_folders, mounts, pacing, redirection
+from filemover.engine.pipeline import commands, finalize, log_events, outcomes, preparation
 from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.deliver import publishing, recovery, resumables
 from filemover.engine.pipeline.deliver.copies import Copy, deliveries_of, doing_together
 from filemover.engine.pipeline.deliver.target_writer import Plans, TargetWriter
-from filemover.engine.pipeline.prepare import inheritance, preparation, rescue, source_sidecars
+from filemover.engine.pipeline.groups import companions, manifests, membership, replacing
+from filemover.engine.pipeline.prepare import (
+    duplicate_content,
+    inheritance,
+    rescue,
+    source_sidecars,
+)
 from filemover.engine.pipeline.prepare.respelling import follow_respelling
 from filemover.engine.pipeline.remove import removal
 from filemover.engine.pipeline.results import Ready, Result
@@ -71,6 +81,9 @@ class _Pipeline:
             self._commit_outcomes(removable)
             removed = removal.Removal(self._batch, removable, results).run()
             results |= removed.results
+            if context.rule.remove_empty_folders:
+                gone = (it.transfer for it in removable if results[it] == "removed")
+                empty_folders.remove_from_source(context, gone)
             for attempt in attempts:
                 if attempt.resumables or attempt.failures or attempt.transfer.outcome == "left":
                     rescue.rescue_if_gone(attempt)
@@ -110,28 +123,43 @@ class _Pipeline:
 
     def _prepare(self, attempt: Attempt) -> Result:
         """Return the attempt's outputs if it may be delivered now."""
-        transfer, before = attempt.transfer, self._context.rule.before
+        transfer = attempt.transfer
         if transfer.outcome and (not transfer.finished_at or transfer.removal_wait):
             with attempt.doing("remove"):
                 if removal.is_set_aside(attempt):
                     return "set aside"
-            if attempt.failures or not transfer.finished_at:
+                if transfer.outcome == "deleted" and attempt.stat_source():
+                    transfer.spare()  # The rules may have changed since.
+            if attempt.failures or (transfer.outcome and not transfer.finished_at):
                 return None  # Only the removal is left.
         with attempt.doing("read"):
+            if transfer.attempts > 1 and self._context.has_groups and not transfer.outcome:
+                membership.reopen_members(attempt)
+            if transfer.is_generated:
+                return preparation.generate(attempt)
             ended = preparation.check_source(attempt)
             if ended and ended.new_rule:
                 self._commit_handed_over(transfer, ended.new_rule)
             if ended or transfer.outcome:
                 return ended
-            if transfer.accepted or preparation.is_empty(attempt):
-                return Ready([], is_empty=not transfer.accepted)
-            item = attempt.item
-            if before and not transfer.resend_of:
-                with attempt.doing("before"):
-                    self._run_command(attempt, "before", before, [item])
-            if attempt.may_go_to(None):
-                return preparation.make_outputs(attempt, item)
+            return preparation.without_outputs(attempt) or self._make_outputs(attempt)
         return None
+
+    def _make_outputs(self, attempt: Attempt) -> Result:
+        transfer, rule, item = attempt.transfer, self._context.rule, attempt.item
+        others = companions.gather(attempt) if rule.companions else []
+        if rule.duplicates != "deliver" and (skipped := duplicate_content.check(attempt, others)):
+            return skipped
+        if rule.is_numbered and transfer.seq is None and not rule.bundle:
+            preparation.number(attempt)
+        if rule.before and not transfer.resend_of:
+            with attempt.doing("before"):
+                self._run_command(attempt, "before", rule.before, [item])
+        if not attempt.may_go_to(None):
+            return None
+        if rule.bundle:
+            return preparation.join(attempt, others)
+        return preparation.make_outputs(attempt, item, others)
 
     # Delivery.
 
@@ -142,33 +170,45 @@ class _Pipeline:
         def active() -> list[Attempt]:
             return [it for it in ready if not it.failures and it.transfer.outcome is None]
 
-        def outputs_of(attempt: Attempt) -> list[Item]:
-            return preparation.spooled_if_shared(attempt, ready[attempt].outputs)
-
-        first = [target for target in context.destinations if not target.options.publish_last]
-        last = [target for target in context.destinations if target.options.publish_last]
-        self._write_to_all(first, [it for it in ready if not it.transfer.resend_to], outputs_of)
-        if last:
-            complete = [
-                it for it in active() if not (it.transfer.resend_to or outcomes.is_left(it))
-            ]
-            self._write_to_all(last, complete, outputs_of)
-        for attempt in (it for it in ready if it.transfer.resend_to):
-            with attempt.doing("deliver"):
-                for target in redirection.targets_of(context, attempt.transfer.resend_to):
-                    self._write_to(target, [] if attempt.failures else [attempt], outputs_of)
+        self._write_outputs(
+            {it: each for it, each in ready.items() if each.outputs or it.deliveries}
+        )
         for attempt in active():
             transfer, outputs = attempt.transfer, ready[attempt].outputs
             with attempt.doing("after"):
                 if reason := outcomes.reason_to_leave(attempt, outputs):
                     transfer.decide("left", reason)
-                elif after and not (transfer.resend_of or transfer.accepted):
+                elif after and transfer.is_new_content:
                     self._run_command(attempt, "after", after, outputs)
         if context.archive:
-            originals = [it for it in active() if not it.transfer.resend_of]
+            originals = [it for it in active() if it.transfer.has_source]
             self._write_originals(context.archive, originals)
         for attempt in active():
-            attempt.transfer.decide("empty" if ready[attempt].is_empty else "delivered")
+            attempt.transfer.decide(ready[attempt].outcome, ready[attempt].reason)
+
+    def _write_outputs(self, ready: dict[Attempt, Ready]) -> None:
+        context = self._context
+
+        def outputs_of(attempt: Attempt) -> list[Item]:
+            return preparation.spooled_if_shared(attempt, ready[attempt].outputs)
+
+        apart = {
+            it: None for it in ready if it.transfer.resend_to or it.transfer.origin == "manifest"
+        }
+        usual = [it for it in ready if it not in apart] if apart else list(ready)
+        first = [target for target in context.destinations if not target.options.publish_last]
+        last = [target for target in context.destinations if target.options.publish_last]
+        self._write_to_all(first, usual, outputs_of)
+        if last:
+            complete = [it for it in usual if not (it.failures or outcomes.is_left(it))]
+            self._write_to_all(last, complete, outputs_of)
+        for attempt in apart:
+            resend_to = attempt.transfer.resend_to
+            with attempt.doing("deliver"):
+                for target in manifests.targets_of(attempt) or redirection.targets_of(
+                    context, resend_to
+                ):
+                    self._write_to(target, [] if attempt.failures else [attempt], outputs_of)
 
     def _quarantine(self, target: Target, attempts: list[Attempt]) -> None:
         bad_files = outcomes.take_bad_content_failures(attempts)
@@ -195,11 +235,21 @@ class _Pipeline:
         writer = TargetWriter(self._batch, target)
         for plans in writer.plan_rounds(attempts, items):
             copies = [copy for plan in plans.values() for copy, _ in plan]
+            self._check_places(target, copies)
             self._record([copy for copy in copies if copy.delivery.is_finished])
             self.commit_hidden_names([it.delivery for it in copies if not it.delivery.is_finished])
             self._stage_and_publish(writer, plans)
             self._abandon(copies)
             writer.refuse_overwritten_sources(copies)
+
+    def _check_places(self, target: Target, copies: list[Copy]) -> None:
+        """Look at what the planned copies would replace, and which folders they would make."""
+        for copy in copies if self._context.rule.bundle else ():
+            if copy.delivery.replaces and copy.attempt.transfer.origin == "bundle":
+                with copy.doing("deliver"):
+                    replacing.refuse_to_replace_only_copy(copy)
+        if target.options.prunes:
+            empty_folders.note_missing(self._context, target, deliveries_of(copies))
 
     def _stage_and_publish(self, writer: TargetWriter, plans: Plans) -> None:
         """Publish the staged copies together, but often enough that none waits for long."""
@@ -336,7 +386,7 @@ class _Pipeline:
     ) -> None:
         """Record each transfer's new state and end the claim, before any of that is logged."""
         with self._commit():
-            finalize.save(self._context, endings, removed, now)
+            finalize.save(self._batch, endings, removed, now)
             self._journal.claims.end(self._batch.token)
 
     def _commit(self) -> AbstractContextManager[None]:
@@ -352,6 +402,8 @@ class _Pipeline:
         if deliveries:
             with commit():
                 self._journal.deliveries.save(deliveries)
+                if self._context.manifests:
+                    manifests.note_delivered(self._context, deliveries)
                 self._save_content()
 
     def _save_content(self) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from filemover.core.transfer import RemovalWait
+from filemover.core.transfer import Outcome, RemovalWait
 from filemover.model import Entry, Item
 
 
@@ -10,7 +10,8 @@ class Ready(NamedTuple):
     """The source may be delivered, as these outputs."""
 
     outputs: list[Item]
-    is_empty: bool = False
+    outcome: Outcome = "delivered"
+    reason: str = ""
 
 
 class Ended(NamedTuple):
@@ -32,5 +33,6 @@ class Kept(NamedTuple):
     reason: str
 
 
-Result = Ready | Ended | Kept | Literal["set aside", "removed"] | None
-"""`set aside` means that an earlier attempt began to remove the source."""
+Result = Ready | Ended | Kept | Literal["joined", "set aside", "removed"] | None
+"""`joined` means that the file is ready for a bundle, or for the file that it travels with.
+`set aside` means that an earlier attempt began to remove the source."""

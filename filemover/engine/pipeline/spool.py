@@ -26,9 +26,11 @@ class Spool:
         self._numbers = count()
         self._copies: dict[Callable[[], Chunks], Path] = {}
         self._locks: dict[Callable[[], Chunks], threading.Lock] = {}
+        self.is_used = False
 
     def scratch(self) -> Path:
         """Return a new name in the spool. Raise SpoolFull if only the journal's reserve is free."""
+        self.is_used = True
         _make(self._folder)
         path = self._folder / str(next(self._numbers))
         _require_space(path, 1)

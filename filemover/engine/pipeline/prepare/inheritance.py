@@ -16,6 +16,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
+from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotReady
 from filemover.rules.location import Location
@@ -35,6 +36,7 @@ class Handover(NamedTuple):
     takes_skip: bool
     takes_acceptance: bool
     takes_readiness: bool
+    takes_parent: bool
 
     @property
     def finished_at(self) -> float | None:
@@ -60,8 +62,12 @@ class Handover(NamedTuple):
         if theirs.md5 and not transfer.md5:
             transfer.note_content(transfer.size, theirs.md5, theirs.samples)
             attempt.content.md5 = theirs.md5
-        if not attempt.deliveries:
-            transfer.set_time(theirs.taken_at or transfer.taken_at)
+        if not attempt.deliveries and transfer.seq is None:
+            transfer.number(theirs.seq, theirs.taken_at or transfer.taken_at)
+        if self.takes_parent:
+            journal.members.inherit(transfer, theirs.id)
+            attempt.member = journal.members.of([transfer.id])[transfer.id]
+            attempt.parent = journal.transfers.get(attempt.member.parent)
         attempt.deliveries |= {each.key: each for each in self.deliveries}
         journal.deliveries.save(self.deliveries)
         for key in self.commands:
@@ -99,6 +105,7 @@ class Predecessor:
             # The claim's worker may be dead, and a rule that no longer runs would never free it.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
+        takes_parent = self._is_delivered_by_parent(theirs) and not attempt.parent
         takes_all = is_dropped and comparison.covers and theirs.outcome is None
         # A doubt that an operator has answered with `retry` must not be inherited again.
         is_first = takes_all or not transfer.has_failed
@@ -112,14 +119,29 @@ class Predecessor:
         has_same_places = is_dropped and equivalents == self._context.records.keys()
         is_untried = transfer.attempts <= transfer.waits + 1
         takes_skip = has_same_places and is_untried and theirs.outcome == "skipped"
-        if not (deliveries or keys or takes_skip or takes_all) or not _is_same(attempt, theirs):
+        has_anything = deliveries or keys or takes_skip or takes_all or takes_parent
+        if not has_anything or not _is_same(attempt, theirs):
             return None
         return Handover(
             *(attempt, theirs, deliveries, keys, takes_all, takes_skip),
             takes_acceptance=has_same_places and theirs.accepted,
             # The other rule may have removed the sidecars that showed the file to be ready.
             takes_readiness=is_dropped and theirs.outcome == "delivered",
+            takes_parent=takes_parent,
         )
+
+    def _is_delivered_by_parent(self, theirs: Transfer) -> bool:
+        """Return True if their bundle or pair has taken the file to all of our destinations."""
+        journal, ours = self._context.journal, self._context.records.keys()
+        if {each.id for each in self._comparison.equivalents.values()} != ours:
+            return False
+        member = journal.members.of([theirs.id]).get(theirs.id)
+        parent = journal.transfers.get(member.parent) if member else None
+        if parent and parent.origin == "bundle" and not parent.outcome:
+            raise WaitsWithoutTimer(
+                f"it is in the bundle {parent.id} of the rule that had it before"
+            )
+        return bool(parent and member and member.md5 and parent.outcome == "delivered")
 
     def _other_rule(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""
@@ -181,7 +203,7 @@ def predecessors(context: RuleContext) -> Iterator[Predecessor]:
 
 
 def _is_open(attempt: Attempt) -> bool:
-    is_decided = attempt.transfer.outcome or attempt.transfer.resend_of
+    is_decided = attempt.transfer.outcome or not attempt.transfer.has_source
     return not (is_decided or attempt.failures or is_deselected(attempt))
 
 

@@ -39,7 +39,7 @@ def compare(attempt: Attempt) -> Ended | None:
     if is_reusable := _is_reusable(attempt):
         transfer.note_content(entry.size, None, None)
     elif not has_new_stamp or (
-        not _is_sent_again(transfer, entry) and is_same_version(content, transfer)
+        not _is_sent_again(attempt, entry) and is_same_version(content, transfer)
     ):
         content.md5 = transfer.md5
     else:
@@ -76,10 +76,15 @@ def _let_settle(attempt: Attempt, entry: Entry) -> None:
         raise StillChanging(ready)
 
 
-def _is_sent_again(transfer: Transfer, entry: Entry) -> bool:
-    """Return True if the file was uploaded again while it awaited removal, which makes it new."""
+def _is_sent_again(attempt: Attempt, entry: Entry) -> bool:
+    """Return True if the file is new because it was written again, whatever its content.
+
+    That holds while it awaits removal, and for a companion, which the next lead needs anew.
+    """
+    transfer = attempt.transfer
     is_later = entry.size is not None and entry.mtime > transfer.mtime
-    return transfer.removal_wait == "quiet" and is_later
+    is_used_companion = bool(transfer.outcome) and attempt.is_companion
+    return is_later and (transfer.removal_wait == "quiet" or is_used_companion)
 
 
 def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
@@ -118,7 +123,7 @@ def _gone(attempt: Attempt, reason: str) -> Ended:
     transfer = attempt.transfer
     transfer.see("")
     # The transfer cannot end while one of its deliveries is unaccounted for.
-    if not (attempt.failures or transfer.outcome):
+    if not (attempt.failures or transfer.outcome or attempt.awaits_parent):
         if _is_reusable(attempt) and not transfer.resend_of:
             return Ended(leaves_no_trace=True)
         transfer.decide("vanished", reason)
@@ -134,7 +139,7 @@ def replace(attempt: Attempt, entry: Entry, *, has_read_successor: bool) -> Ende
     if all(failure.step == "doubt" for failure in attempt.failures):
         successor = entry if transfer.is_latest else None
         transfer.note_replaced()
-    if transfer.outcome is None and not attempt.failures:
+    if transfer.outcome is None and not (attempt.failures or attempt.awaits_parent):
         transfer.supersede()
         if transfer.has_failed or attempt.deliveries:
             transfer.note_settled()

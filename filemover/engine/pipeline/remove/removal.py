@@ -82,7 +82,8 @@ class Removal:
         self._set_aside = {attempt for attempt in attempts if results[attempt] == "set aside"}
         self._sharing = Sharing(context, [each.transfer for each in attempts])
         self._sidecars = SidecarRemoval(context, attempts, self._sharing)
-        self._has_sidecars = bool(context.rule.sidecars or context.selection.neighbours)
+        has_sidecars = bool(context.rule.sidecars or context.selection.neighbours)
+        self._has_sidecars = has_sidecars and not context.rule.only_deletes
         self._is_alone = not (self._has_sidecars or self._sharing.has_other_rules)
         self._without_markers: set[Attempt] = set()
 
@@ -123,6 +124,8 @@ class Removal:
         transfer = attempt.transfer
         if (self._is_alone and transfer.quiet_at is None) or transfer.origin == "rescued":
             return []
+        if transfer.outcome == "deleted":  # The other rules have just been asked.
+            return self._sharing.finished_ids(transfer)
         verdict = self._sharing.of_source(transfer)
         if attempt in self._set_aside:
             # By now another rule may have a transfer of the next file with that name.
@@ -142,6 +145,9 @@ class Removal:
         try:
             return self._remove_version(attempt, is_set_aside=attempt in self._set_aside)
         except SourceChanged:
+            if attempt.transfer.outcome == "deleted":
+                attempt.transfer.spare()
+                return Ended(leaves_no_trace=True)  # The next scan judges it as it now is.
             if ended := versions.compare(attempt):
                 return ended if ended.successor else "removed"
             return self._remove_version(attempt, is_set_aside=False)

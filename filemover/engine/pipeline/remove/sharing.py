@@ -33,7 +33,9 @@ class Sharing:
     def __init__(self, context: RuleContext, transfers: Sequence[Transfer]) -> None:
         self._context = context
         self._transfers = transfers
-        self._sources = context.shared_sources() if transfers else []
+        deleting = {context.engine.rule_ids[name] for name in context.selection.deleting_rules}
+        sources = context.shared_sources() if transfers else []
+        self._sources = [each for each in sources if each.record.rule not in deleting]
         self._shared = [each for each in self._sources if each.record.rule != context.id]
         self.has_other_rules = bool(self._shared)
 
@@ -48,6 +50,10 @@ class Sharing:
                 if transfer.connection == shared.record.connection:
                     found.setdefault(keys[key], []).append(transfer)
         return found
+
+    def finished_ids(self, ours: Transfer) -> list[int]:
+        """Return the ids of the other rules' finished transfers of this file."""
+        return [each.id for each in self._others.get(ours.id, ()) if each.state == "done"]
 
     def of_source(self, ours: Transfer) -> Verdict:
         """Return whether the other rules agree that this transfer's source may be removed."""
@@ -87,6 +93,8 @@ class Sharing:
             outcome = theirs.outcome if theirs else None
             agreeing += [theirs.id] if theirs else []
             if entry.mtime < oldest_wanted(other.rule, context.now(), first_scan):
+                continue
+            if not other.allows_size(their_path, entry.size):
                 continue
             if not other.rule.removes_source and outcome != "quarantined":
                 return Verdict(agreeing, f"the rule {other.name} keeps its sources", is_final=True)

@@ -1,0 +1,66 @@
+"""Finds the mistakes in a rule's `bundle` and `{seq}` that no single key shows."""
+
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
+from itertools import pairwise
+
+from filemover.config.problems import Keys
+from filemover.rules.cron import Cron
+from filemover.rules.destination import Destination
+from filemover.rules.rule import Rule, templates_in, uses_seq
+from filemover.rules.schedule import Interval
+from filemover.steps.bundle import Bundle
+from filemover.steps.naming import Timestamp
+from filemover.text.templates import time_step
+
+_SLOTS_COMPARED = 60
+
+
+def bundle_mistakes(rule: Rule, zone: tzinfo) -> Iterator[tuple[Keys, str]]:
+    for key in ("wait_for", "verify_against", "quarantine"):
+        if uses_seq(getattr(rule, key)):
+            yield (key,), "a file has no {seq} yet at that point; take it out"
+    for index, destination in enumerate(rule.to):
+        if any(isinstance(step, Bundle) for step in destination.steps):
+            yield (
+                ("to", index, "steps"),
+                "bundle serves all destinations; put it in the rule's steps",
+            )
+    if rule.only_deletes and (rule.steps or rule.companions):
+        yield (), "this rule has steps or 'with', but would only delete its files; give it 'to'"
+    if not (bundle := rule.bundle):
+        return
+    keys = ("steps", rule.steps.index(bundle))
+    if any(isinstance(step, Bundle) for step in rule.bundle_steps):
+        yield keys, "a rule makes one kind of bundle; remove the second bundle step"
+    if not (rule.to or rule.after):
+        yield keys, "the bundle would go nowhere; give the rule 'to'"
+    if uses_seq(rule.before):
+        yield (
+            ("before",),
+            "this runs before a file is in a bundle, which has the {seq}; take it out",
+        )
+    causes = (_why_names_repeat(rule, bundle, each, zone) for each in rule.to)
+    if cause := next(filter(None, causes), None):
+        yield keys, f"{cause}, and they would have one name; put {{seq}} in it"
+
+
+def _why_names_repeat(rule: Rule, bundle: Bundle, destination: Destination, zone: tzinfo) -> str:
+    steps = (*rule.output_steps, *destination.steps)
+    if uses_seq(steps, destination.path):
+        return ""
+    fields = (field for each in templates_in((steps, destination.path)) for field in each.fields)
+    formats = [field.format for field in fields if field.name == "now"]
+    formats += [step.format for step in steps if isinstance(step, Timestamp)]
+    if bundle.has_limits:
+        return "max_files or max_size can make several bundles in a run"
+    if isinstance(rule.schedule, Interval) and 1 not in map(time_step, formats):
+        return "a rule without a cron or manual schedule can make several bundles in a day"
+    if isinstance(rule.schedule, Cron):
+        slots = [datetime.now(zone)]
+        while len(slots) <= _SLOTS_COMPARED:
+            slots.append(rule.schedule.next_after(slots[-1]))
+        names = [(it.date(), [it.strftime(each) for each in formats]) for it in slots[1:]]
+        if any(one == other for one, other in pairwise(names)):
+            return "the schedule makes several bundles in a day"
+    return ""

@@ -1,0 +1,134 @@
+"""Closes a rule's bundles and manifests: one commit fixes what is in each, before it is made."""
+
+import secrets
+import time
+from collections.abc import Iterator
+
+from filemover.core.transfer import Transfer
+from filemover.engine.numbers import give_number, work_time
+from filemover.engine.rule_context import RuleContext
+from filemover.rules.destination import Destination
+from filemover.rules.rule import uses_seq
+from filemover.steps.bundle import Bundle
+from filemover.text.templates import Template
+
+
+def quiet_until(context: RuleContext) -> float | None:
+    """Return when the open bundle of a rule on an interval closes, or None if it has no file."""
+    step, journal = context.rule.bundle, context.journal
+    if not step or not (gathered := journal.members.gathered(context.id)).files:
+        return None
+    if _is_full(step, gathered.files, gathered.size):
+        return 0.0
+    return _quiet_at(context, step, gathered.last_joined)
+
+
+def _quiet_at(context: RuleContext, step: Bundle, last_joined: float) -> float:
+    last = max(last_joined, context.journal.transfers.last_found_of_waiting(context.id))
+    return last + step.quiet if last <= time.time() else 0.0  # The clock may have been set back.
+
+
+def close_if_quiet(context: RuleContext) -> bool:
+    """Close the bundles of a rule on an interval that are due. Return True if there were any."""
+    step = context.rule.bundle
+    if not step or not (gathered := context.journal.members.gathered(context.id)).files:
+        return False
+    is_quiet = _quiet_at(context, step, gathered.last_joined) <= time.time()
+    is_full = _is_full(step, gathered.files, gathered.size)
+    return (is_quiet or is_full) and _close_bundles(context, only_full=not is_quiet)
+
+
+def close_after_scan(context: RuleContext, scanned_at: float, *, has_scanned: bool) -> bool:
+    """Bundle the files of a run, unless that is done. Return True if there were any.
+
+    A file that is late waits for the next run, since a second bundle could need the same name.
+    """
+    step, journal = context.rule.bundle, context.journal
+    if not step or not (gathered := journal.members.gathered(context.id)).files:
+        return False
+    last = journal.transfers.last_bundle(context.id)
+    # Under `order`, a run's bundles are closed one by one.
+    is_done = last and last.found_at >= scanned_at and not (context.rule.order and step.has_limits)
+    if is_done or (gathered.have_all_failed and not has_scanned):
+        return False
+    return _close_bundles(context, only_full=False)
+
+
+def _is_full(step: Bundle, files: int, size: int) -> bool:
+    return files >= (step.max_files or files + 1) or size >= (step.max_size or size + 1)
+
+
+def _divided(step: Bundle, files: list[tuple[int, int]]) -> Iterator[tuple[list[int], int]]:
+    """Yield the ids and the size of each bundle's files."""
+    ids: list[int] = []
+    total = 0
+    for transfer, size in files:
+        if ids and (len(ids) == step.max_files or total + size > (step.max_size or total + size)):
+            yield ids, total
+            ids, total = [], 0
+        ids.append(transfer)
+        total += size
+    if ids:
+        yield ids, total
+
+
+def _close_bundles(context: RuleContext, *, only_full: bool) -> bool:
+    rule, journal = context.rule, context.journal
+    assert rule.bundle
+    with journal.commit():
+        last = journal.transfers.last_bundle(context.id)
+        if journal.claims.any_open(context.id) or (rule.order and last and last.state != "done"):
+            return False
+        files = journal.members.gathered_sizes(context.id, rule.order or "oldest")
+        bundles = list(_divided(rule.bundle, files))
+        if only_full and bundles and not _is_full(rule.bundle, len(bundles[-1][0]), bundles[-1][1]):
+            del bundles[-1]
+        lines = []
+        for ids, size in bundles[:1] if rule.order else bundles:
+            key, now = secrets.token_hex(6), work_time(context)
+            bundle = journal.transfers.add_generated(context.id, "bundle", key, size, time.time())
+            bundle.set_time(now)
+            if rule.is_numbered:
+                give_number(context, bundle, now)
+            _name(context, bundle, rule.bundle.name)
+            journal.members.assign(ids, bundle.id)
+            lines.append({"id": bundle.id, "file": bundle.path, "files": len(ids), "size": size})
+    context.log.info_for_each("bundling", lines)
+    return bool(lines)
+
+
+def close_manifests(context: RuleContext) -> list[int]:
+    """Add a manifest for each destination that has unlisted files, and return their ids."""
+    journal, ids = context.journal, []
+    for destination in context.destinations:
+        if destination.options.manifest and journal.manifests.last_unlisted(
+            context.id, destination.id
+        ):
+            with journal.commit():
+                ids += _close_manifest(context, destination.id, destination.options)
+    return ids
+
+
+def _close_manifest(context: RuleContext, target: str, options: Destination) -> list[int]:
+    journal = context.journal
+    assert options.manifest
+    last = journal.transfers.get(journal.manifests.last_unlisted(context.id, target) or 0)
+    if not last or journal.claims.any_open(context.id):
+        return []
+    manifest = journal.transfers.add_generated(context.id, "manifest", target, 0, time.time())
+    # A bundle's manifest shares its time and number, so that their names show that they belong
+    # together, even if it is sent late or again.
+    if last.origin == "bundle":
+        manifest.number(last.seq, last.taken_at)
+    else:
+        manifest.set_time(work_time(context))
+    if manifest.seq is None and (options.manifest.uses("seq") or uses_seq(options.path)):
+        give_number(context, manifest, manifest.taken_at or 0, counter=target)
+    _name(context, manifest, options.manifest.name)
+    journal.manifests.assign(context.id, target, manifest.id)
+    return [manifest.id]
+
+
+def _name(context: RuleContext, transfer: Transfer, name: Template) -> None:
+    transfer.move("", transfer.key, "", name.render(context.values_of(transfer)))
+    context.journal.transfers.save([transfer])

@@ -1,0 +1,88 @@
+"""Decides whether a rule that only deletes old files may delete one. Other rules come first."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import lru_cache
+
+from filemover.core.transfer import SAFE_TO_REMOVE
+from filemover.engine.folder_history import SharedSource
+from filemover.engine.listing import oldest_wanted
+from filemover.engine.selection import Selection
+from filemover.engine.sidecar_paths import sidecar_path
+from filemover.journal.journal import Tables
+from filemover.model import Entry
+from filemover.text import names
+
+
+class OtherRules:
+    """What the other rules, disabled and deleted ones too, have yet to do in a rule's source."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        tables: Tables | None,
+        rule_ids: Mapping[str, int],
+        shared_sources: list[SharedSource],
+        now: datetime,
+        files_in: Callable[[str], list[Entry]],
+    ) -> None:
+        self._selection = selection
+        self._tables = tables
+        self._rule_ids = rule_ids
+        self._now = now
+        self._files_in = files_in
+        deleting = {rule_ids.get(name) for name in selection.deleting_rules}
+        self._sources = [each for each in shared_sources if each.record.rule not in deleting]
+        self._awaited_in = lru_cache(maxsize=1)(self._awaited_sidecars)
+
+    def objection(self, entry: Entry) -> str:
+        """Return why the file must stay, or '' if nothing needs it."""
+        if cause := self.need_as_data(entry):
+            return cause
+        is_sidecar = self._selection.is_anyones_sidecar(entry.path)
+        return (
+            self._awaited_in(names.split(entry.path)[0]).get(entry.path, "") if is_sidecar else ""
+        )
+
+    def need_as_data(self, entry: Entry) -> str:
+        """Return which rule has yet to deliver the file, or ''. This sends no request."""
+        for other, path in self._selection.other_takers(entry.path):
+            if self._is_owed(other, path, entry):
+                return f"the rule {other.name} has not delivered it yet"
+        for shared in self._sources:
+            if self._tables and (key := shared.their_key(entry)):
+                theirs = self._tables.transfers.latest(shared.record.rule, key)
+                if theirs and theirs.state != "done":
+                    return f"another rule has not finished with it ({theirs.id})"
+        return ""
+
+    def _is_owed(self, other: Selection, path: str, entry: Entry) -> bool:
+        """Return True if the rule takes this version, now or once it is older, and lacks it."""
+        tables, rule_id, theirs, first_scan = (
+            self._tables,
+            self._rule_ids.get(other.name),
+            None,
+            None,
+        )
+        if tables and rule_id:
+            theirs = tables.transfers.latest(
+                rule_id, path if entry.key == entry.path else entry.key
+            )
+            first_scan = tables.rules.get(rule_id).first_scan
+        if theirs and theirs.stamp == entry.stamp:
+            return theirs.outcome not in SAFE_TO_REMOVE
+        is_recent = entry.mtime >= oldest_wanted(other.rule, self._now, first_scan)
+        return is_recent and other.allows_size(path, entry.size)
+
+    def _awaited_sidecars(self, folder: str) -> dict[str, str]:
+        """Return why each marker or checksum file must stay whose file has yet to be delivered."""
+        awaited = {}
+        for entry in self._files_in(folder):
+            for other, path in self._selection.other_takers(entry.path):
+                if other.sidecars and self._is_owed(other, path, entry):
+                    name = names.split(entry.path)[1]
+                    relative = names.below(other.rule.source.root, path) or name
+                    for template in other.rule.sidecars:
+                        sidecar = sidecar_path(other.rule, template, entry, relative, self._now)
+                        awaited[sidecar] = f"{name} waits for it under the rule {other.name}"
+        return awaited

@@ -1,0 +1,50 @@
+"""Finds the original bytes of a finished transfer, for `resend`."""
+
+import time
+from contextlib import suppress
+
+from filemover.core.transfer import Transfer
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import NameTaken, NotFound
+from filemover.model import Entry
+
+
+def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
+    """Return the connection and file that still hold the version: the archive's, or the source.
+
+    A bundle or manifest has no file, and is made again.
+    """
+    first, members = context.journal.transfers.original(transfer), context.journal.members
+    if first and (missing := members.first_without_copy(first.id, counts_sources=True)):
+        raise _gone(missing)
+    if transfer.is_generated and first and first.outcome == "delivered":
+        return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
+    return find_copy(context, transfer)
+
+
+def find_copy(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
+    """Return the archive's copy of a transfer's file, or else the source."""
+    places: list[tuple[str, str, str | None]] = [
+        (each.connection, each.path, None)
+        for each in context.journal.deliveries.of([transfer.id])
+        if (each.role, each.member, each.state) == ("archive", "", "delivered")
+    ]
+    if transfer.is_latest or transfer.origin == "resend":
+        places.append((transfer.connection, transfer.source, transfer.key))
+    for connection, path, key in places:
+        is_elsewhere = not context.is_here and context.journal.host.owns(connection, path)
+        if is_elsewhere or context.restrictions.on_connection(connection, time.time()):
+            # Without a stamp, the worker compares the content before it sends anything.
+            return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
+        with context.pool(connection).source() as source, suppress(NameTaken):
+            entry = source.stat(path, key)
+            if entry and entry.size in (None, transfer.size):
+                return connection, entry
+    raise _gone(transfer.path)
+
+
+def _gone(path: str) -> NotFound:
+    return NotFound(
+        f"{path} is neither in the archive nor in the source any more",
+        "have it sent again; archive: true keeps a copy of each file",
+    )

@@ -1,0 +1,1 @@
+"""Files that go together: bundles, the files of `with`, and manifests."""

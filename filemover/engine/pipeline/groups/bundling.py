@@ -1,0 +1,252 @@
+"""Makes a bundle's file from its members, with only a few of them in memory."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, count
+
+from filemover.core.records import ListedFile, Member
+from filemover.core.transfer import Transfer
+from filemover.engine.hashing import HashingReader
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.groups import companions, generated, reading
+from filemover.engine.pipeline.measuring import Measures
+from filemover.errors import MoverError, NeedsOperator, Stopping
+from filemover.model import CHUNK_SIZE, Item
+from filemover.steps.base import apply_steps
+from filemover.steps.bundle import Bundle, form_of
+from filemover.steps.bundle.joining import heading_of
+from filemover.system.streams import drain, read_file, sliced, write_file
+from filemover.text import names
+
+_HELD_IN_MEMORY = 4 * CHUNK_SIZE
+_DECRYPTED_MODE, _NOT_FOR_THE_WORLD = 0o640, 0o660
+
+
+def make(attempt: Attempt) -> Item | None:
+    """Return the bundle as an item, or None if it has lost all its members."""
+    transfer, step = attempt.transfer, attempt.context.rule.bundle
+    is_fixed = bool(transfer.resend_of) or attempt.is_exposed
+    if not step:
+        if is_fixed:
+            raise NeedsOperator("the rule no longer has a bundle step", "put it back")
+        return None
+    if is_fixed and generated.is_kept(attempt):
+        return generated.use(attempt, transfer.path, transfer.size, transfer.md5, transfer.mode)
+    if not is_fixed:
+        return _Builder(attempt, step, is_fixed=False).build()
+    try:
+        return _Builder(attempt, step, is_fixed=True).build()
+    except MoverError as error:
+        if not attempt.deliveries:
+            raise
+        return Item(transfer.path, partial(reading.unreadable, error))
+
+
+def try_member(attempt: Attempt, items: list[Item]) -> None:
+    """Do with a file what its bundle will, so that a fault fails the file and not the bundle."""
+    step = attempt.context.rule.bundle
+    assert step
+    for item, _ in _outputs(attempt, items, ()):
+        _heading(step, str(step.name), item)
+
+
+def _heading(step: Bundle, name: str, item: Item) -> bytes | None:
+    return heading_of(name, item, has_header=step.header) if form_of(name) == "joined" else None
+
+
+def _outputs(
+    attempt: Attempt, items: list[Item], measures: tuple[str, ...]
+) -> list[tuple[Item, ListedFile]]:
+    """Make a member's outputs whole, since a failure in mid-stream would spoil the bundle."""
+    outputs, room = [], _HELD_IN_MEMORY
+    for source in items:
+        for item in apply_steps(attempt.context.rule.file_steps, source, attempt):
+            outputs.append(_load(attempt, item, room, measures))
+            room = max(room - outputs[-1][1].size, 0)
+    return outputs
+
+
+def _load(
+    attempt: Attempt, item: Item, room: int, wanted: tuple[str, ...]
+) -> tuple[Item, ListedFile]:
+    """Read an item into memory if it fits in `room`, and otherwise into the spool."""
+    # The source is hashed as it is read, so unchanged content needs no second hash.
+    reader = None if attempt.is_source(item) else HashingReader()
+    held: list[bytes] = []
+    size = 0
+    content = partial(sliced, held, CHUNK_SIZE)
+    with closing(reader.read(item.open()) if reader else item.open()) as chunks:
+        for chunk in chunks:
+            held.append(chunk)
+            if (size := size + len(chunk)) > room:
+                write_file(path := attempt.scratch(), sliced(chain(held, chunks), CHUNK_SIZE))
+                content = partial(read_file, path)
+    read, values = reader or attempt.content, {}
+    if wanted:
+        measures = Measures(wanted)
+        for chunk in content():
+            measures.add(chunk)
+        values = measures.values()
+    lines = int(values["lines"]) if "lines" in values else None
+    listed = ListedFile(item.path, read.size or 0, read.md5 or "", values.get("sha256"), lines)
+    return Item(item.path, content, listed.size, item.member, item.private), listed
+
+
+class _Builder:
+    """One making of a bundle. Unless it `is_fixed`, members that cannot be read are left out."""
+
+    def __init__(self, attempt: Attempt, step: Bundle, *, is_fixed: bool) -> None:
+        self._attempt = attempt
+        self._context = context = attempt.context
+        self._journal = context.journal
+        self._step = step
+        self._is_fixed = is_fixed
+        transfer = attempt.transfer
+        self._id = (self._journal.transfers.original(transfer) or transfer).id
+        self._name = transfer.path if is_fixed else step.name.render(context.values_of(transfer))
+        manifests = filter(None, (each.manifest for each in context.rule.to))
+        self._measures = tuple({name for each in manifests for name in each.measures})
+        self._names: set[str] = set()
+        self._headings: Counter[bytes] = Counter()
+        self._heading: bytes | None = None
+        self._odd: list[int] = []
+        self._mode: int | None = None
+
+    def build(self) -> Item | None:
+        made = self._write()
+        # A first file with an odd header must not keep all the others out.
+        for usual, _ in self._headings.most_common(1):
+            if usual != self._heading:
+                self._heading, self._odd, self._names = usual, [], set()
+                made = self._write()
+        self._hold_odd_members()
+        if not self._names:
+            return None
+        return generated.use(self._attempt, self._name, made.size, made.md5, self._mode)
+
+    def _write(self) -> HashingReader:
+        if not self._is_fixed:
+            with self._attempt.batch.lazy_commit():
+                self._journal.bundle_entries.clear(self._id)
+        with closing(self._files()) as files:
+            chunks = self._step.pack(self._name, files, self._context.zone, self._attempt)
+            return generated.write(self._attempt, self._name, chunks)
+
+    def _files(self) -> Generator[tuple[Item, float], None, None]:
+        journal = self._journal
+        ids = journal.members.ids_of(self._id, self._context.rule.order or "name")
+        for page in journal.transfers.in_order(ids):
+            members = journal.members.of([each.id for each in page])
+            position, listed, versions = len(self._names), [], []
+            for part, transfer in self._with_parts(page):
+                attempt, outputs = self._read(part, transfer, members[transfer.id])
+                for item, entry in outputs:
+                    if (name := self._free_name(item.path)) != item.path:
+                        item, entry = item._replace(path=name), entry._replace(name=name)
+                    listed.append(entry)
+                    self._restrict_mode(transfer, item)
+                    yield item, transfer.mtime
+                versions += [reading.version_read(attempt)] if attempt else []
+            if not self._is_fixed:
+                with self._attempt.batch.lazy_commit():
+                    journal.members.note_read(versions)
+                    journal.bundle_entries.add(self._id, position, listed)
+
+    def _with_parts(self, page: list[Transfer]) -> Iterator[tuple[Batch, Transfer]]:
+        """Yield each member with a part of the batch. A part's spool is freed once it is used."""
+        transfers = iter(page)
+        for first in transfers:
+            part = self._attempt.batch.part()
+            with part.resources:
+                for transfer in chain([first], transfers):
+                    yield part, transfer
+                    if part.spool.is_used:
+                        break
+
+    def _read(
+        self, part: Batch, transfer: Transfer, member: Member
+    ) -> tuple[Attempt | None, list[tuple[Item, ListedFile]]]:
+        """Return a member's attempt and outputs, or nothing if it is not in the bundle."""
+        bundle = self._attempt
+        if self._context.engine.stopping.is_set():
+            raise Stopping("filemover is stopping")
+        if self._is_fixed and not member.md5:
+            return None, []
+        try:
+            attempt, item = reading.open_member(part, transfer, member, bundle.transfer)
+            items = [item]
+            if self._context.rule.companions:
+                items[:0] = companions.taken_by(attempt, transfer.id, bundle.transfer)
+            outputs = _outputs(attempt, items, self._measures)
+            if attempt.content.md5 is None:
+                drain(item.open())
+            headings = [_heading(self._step, self._name, each) for each, _ in outputs]
+        except MoverError as error:
+            if not reading.concerns_only_the_member(error, bundle):
+                raise
+            if self._is_fixed:
+                raise _cannot_be_made_again(transfer, error) from None
+            self._context.log.warning(
+                "left_out", id=transfer.id, file=transfer.path, bundle=self._id, cause=error.cause
+            )
+            reading.leave_out(part, [transfer.id])
+            return None, []
+        if any(headings) and not self._has_usual_header(transfer, headings):
+            return None, []
+        return attempt, outputs
+
+    def _has_usual_header(self, transfer: Transfer, headings: list[bytes | None]) -> bool:
+        found = list(filter(None, headings))
+        self._headings[found[0]] += 1
+        self._heading = self._heading or found[0]
+        is_usual = self._is_fixed or all(each == self._heading for each in found)
+        if not is_usual:
+            self._odd.append(transfer.id)
+        return is_usual
+
+    def _hold_odd_members(self) -> None:
+        """Fail the members with another header. Their own attempts could not see the difference."""
+        usual = names.printable(names.from_bytes((self._heading or b"")[:80]))
+        cause = f"its header is not that of the other files in {self._name}, which is: {usual}"
+        remedy = "correct its first line, or its separator; retry puts it in the next bundle"
+        failures, log = self._context.rule.retries + 1, self._context.log
+
+        def hold(member: Transfer) -> None:
+            member.fail("bundle", cause, remedy, failures, None, False)
+            about = {"id": member.id, "file": member.path}
+            log.error("failed", **about, step="bundle", cause=cause, remedy=remedy)
+
+        if self._odd:
+            with self._attempt.batch.lazy_commit():
+                self._journal.members.remove(self._odd)
+                self._journal.transfers.change_unclaimed(dict.fromkeys(self._odd, hold))
+
+    def _free_name(self, wanted: str) -> str:
+        """Return a name that no other file in the bundle has, as unpacking would lose one."""
+        name, numbers = wanted, count(1)
+        while name in self._names:
+            name = names.numbered(wanted, next(numbers))
+        self._names.add(name)
+        return name
+
+    def _restrict_mode(self, transfer: Transfer, item: Item) -> None:
+        """Let nobody read the bundle who could not read a copy of this member."""
+        source, mode = self._context.source, transfer.mode
+        if item.private:
+            mode = _DECRYPTED_MODE
+        elif (
+            source.traits.file_system and not source.is_local and (not mode or "/" in transfer.path)
+        ):
+            mode = _NOT_FOR_THE_WORLD  # Asking about each file and folder would cost a request.
+        if mode is not None:
+            self._mode = (0o666 if self._mode is None else self._mode) & (mode | 0o600)
+
+
+def _cannot_be_made_again(member: Transfer, error: MoverError) -> NeedsOperator:
+    return NeedsOperator(
+        f"it cannot be made again with the same files, because of {member.path}: {error.cause}",
+        "put that file back as it was, or copy the bundle from a destination that has it",
+    )

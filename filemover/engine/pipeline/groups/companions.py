@@ -1,0 +1,105 @@
+"""`with`: a lead takes its companions as members, and delivers them before its own file."""
+
+from functools import partial
+
+from filemover.core.records import Member
+from filemover.core.transfer import Transfer
+from filemover.engine.companion_names import companion_paths, comparable
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.groups import reading
+from filemover.engine.pipeline.prepare.source_sidecars import NOT_THERE, WaitsWithoutTimer
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import MoverError
+from filemover.model import Item
+from filemover.system.streams import drain
+from filemover.text import names
+
+
+class AwaitsCompanion(WaitsWithoutTimer):
+    """A file that must travel with this one is not ready."""
+
+
+def gather(attempt: Attempt) -> list[Item]:
+    """Return the files that travel with this one, or raise AwaitsCompanion."""
+    context, transfer = attempt.context, attempt.transfer
+    if transfer.resend_of:
+        original = context.journal.transfers.original(transfer)
+        return taken_by(attempt, original.id, transfer) if original else []
+    own = {each.name: each for each in _members(context, transfer.id)}
+    chosen = _choose(context, transfer, own)
+    if missing := next((path for path, member in chosen.items() if not member), None):
+        name = names.split(missing)[1]
+        raise AwaitsCompanion(f"{name}, which travels with it, {NOT_THERE}")
+    members = list(filter(None, chosen.values()))
+    reading.leave_out(attempt.batch, [it.transfer for it in own.values() if it not in members])
+    with attempt.batch.lazy_commit():
+        # Another lead, such as a.tif beside a.pdf, may have taken one since it was chosen.
+        if chosen != _choose(context, transfer, own):
+            raise AwaitsCompanion("a file that travels with it has gone with another")
+        context.journal.members.assign([each.transfer for each in members], transfer.id)
+    return [_read(attempt, each) for each in members]
+
+
+def taken_by(attempt: Attempt, lead: int, parent: Transfer) -> list[Item]:
+    """Return the companions that a lead has already taken and read."""
+    return [_open(attempt, each, parent)[1] for each in _members(attempt.context, lead)]
+
+
+def has_new_companions(context: RuleContext, lead: Transfer) -> bool:
+    """Return True if all of a lead's companions are there, and it has yet to take one of them."""
+    own = {each.name: each for each in _members(context, lead.id)}
+    chosen = _choose(context, lead, own).values()
+    return all(chosen) and any(each and not each.parent for each in chosen)
+
+
+def _members(context: RuleContext, lead: int) -> list[Member]:
+    ids = context.journal.members.ids_of(lead).tolist()
+    found = context.journal.members.of(ids)
+    return [found[each] for each in ids if each in found]
+
+
+def _choose(
+    context: RuleContext, lead: Transfer, own: dict[str, Member]
+) -> dict[str, Member | None]:
+    """Return the companion for each path. A newer version takes the place of one that it has."""
+    free = partial(context.journal.members.free, context.id)
+    paths = companion_paths(context.rule, lead)
+    return {path: free(comparable(path)) or own.get(comparable(path)) for path in paths}
+
+
+def _transfer_of(lead: Attempt, member: Member) -> Transfer:
+    transfer = lead.context.journal.transfers.get(member.transfer)
+    assert transfer
+    return transfer
+
+
+def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
+    transfer = _transfer_of(lead, member)
+    attempt, item = reading.open_member(lead.batch, transfer, member, parent)
+    return attempt, item._replace(member=_part_name(transfer))
+
+
+def _part_name(companion: Transfer) -> str:
+    """Return the `member` of a companion's outputs. Its id tells one version from the next."""
+    return f"{companion.id}:{names.split(companion.path)[1]}"
+
+
+def _read(lead: Attempt, member: Member) -> Item:
+    """Read a companion, and record which version the lead delivers."""
+    try:
+        attempt, item = _open(lead, member, lead.transfer)
+        drain(item.open())
+    except MoverError as error:
+        if not reading.concerns_only_the_member(error, lead):
+            raise
+        transfer = _transfer_of(lead, member)
+        name = names.split(transfer.path)[1]
+        awaits = AwaitsCompanion(f"{name}, which travels with it, is not ready: {error.cause}")
+        if member.md5 and lead.is_exposed:
+            content = partial(reading.unreadable, awaits)
+            return Item(transfer.path, content, member.size, _part_name(transfer))
+        reading.leave_out(lead.batch, [member.transfer])
+        raise awaits from None
+    with lead.batch.lazy_commit():
+        lead.context.journal.members.note_read([reading.version_read(attempt)])
+    return item

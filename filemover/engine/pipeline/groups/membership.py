@@ -1,0 +1,129 @@
+"""A member's own attempts: it joins, waits for its parent, and then shares that one's outcome."""
+
+from filemover.core.transfer import Outcome, Transfer
+from filemover.engine.companion_names import companion_paths, comparable
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.groups import companions
+from filemover.engine.pipeline.results import Ready, Result
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import BadContent
+
+_SHARED: tuple[Outcome, ...] = ("delivered", "duplicate", "quarantined", "skipped", "left")
+
+
+def follow_parent(attempt: Attempt) -> bool:
+    """Bring a member up to date with its parent, or free it if the parent has ended without it.
+
+    Return True if that has given the member its outcome.
+    """
+    transfer, member, parent = attempt.transfer, attempt.member, attempt.parent
+    if not member or transfer.outcome or not member.parent:
+        return False
+    is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
+    if not parent or parent.outcome not in (None, *_SHARED) or is_unsent:
+        with attempt.batch.lazy_commit():
+            attempt.context.journal.members.remove([transfer.id])
+        attempt.member = attempt.parent = None
+        return False
+    if member.md5:
+        transfer.note_read_by_parent(member.stamp, member.size, member.md5)
+        attempt.reopen_source()
+    if parent.outcome == "skipped" or parent.outcome == "left":
+        transfer.decide(parent.outcome, _same_end(parent))
+    elif parent.accepted and parent.outcome:
+        transfer.accept()
+    elif parent.outcome == "delivered" and not attempt.context.archive:
+        transfer.decide("delivered")  # Nothing needs the source now, so it may even be gone.
+    return bool(transfer.outcome)
+
+
+def _same_end(parent: Transfer) -> str:
+    return f"it goes with {parent.id}, which was {parent.outcome}"
+
+
+def result_of(attempt: Attempt) -> Result:
+    """Let a member go on waiting, or else be archived and take its parent's outcome."""
+    parent = attempt.parent
+    assert parent
+    if parent.outcome == "quarantined":
+        raise BadContent(f"it travels with {parent.path}, which was quarantined: {parent.reason}")
+    return Ready([], parent.outcome, parent.reason) if parent.outcome else "joined"
+
+
+def reopen_members(attempt: Attempt) -> None:
+    """Take up the members again that ended with this transfer, which has since been retried."""
+    journal, parent = attempt.context.journal, attempt.transfer
+
+    def reopen(member: Transfer) -> None:
+        has_followed = member.reason.startswith(f"it goes with {parent.id},")
+        if has_followed and member.state == "done" and member.source_state == "present":
+            member.reopen()
+            member.wait(_reason_to_wait(attempt.context, member), None)
+
+    if ids := journal.members.ended_ids_of(parent.id):
+        with attempt.batch.lazy_commit():
+            journal.transfers.change(ids, reopen)
+
+
+def park(attempt: Attempt) -> bool:
+    """Let a member wait for its parent, without a timer. Return True if it did not before."""
+    transfer = attempt.transfer
+    reason = _reason_to_wait(attempt.context, transfer)
+    is_new = transfer.wait_reason != reason
+    transfer.note_settled()
+    transfer.wait(reason, None)
+    return is_new
+
+
+def _reason_to_wait(context: RuleContext, transfer: Transfer) -> str:
+    if context.selection.is_companion(transfer.path):
+        return "it waits for the file that it travels with"
+    return "it waits for its bundle"
+
+
+def save(batch: Batch, attempts: list[Attempt], joined: list[Attempt], now: float) -> set[int]:
+    """Record who has joined, and wake whom that or an outcome lets go on. Call it in a transaction.
+
+    Return the ids of the leads that were woken.
+    """
+    context, journal = batch.context, batch.context.journal
+    is_companion = context.selection.is_companion
+    new = {
+        it.transfer.id: comparable(it.transfer.path) if is_companion(it.transfer.path) else ""
+        for it in joined
+        if not it.parent
+    }
+    # An edit can turn a file that waits for a bundle into a companion, or the reverse.
+    members = filter(None, (each.member for each in joined))
+    journal.members.remove(
+        [it.transfer for it in members if new.get(it.transfer, it.name) != it.name]
+    )
+    journal.members.join(context.id, new, now)
+    # A parent may also have ended while its member was in this batch.
+    parents = {it.parent.id for it in attempts if it.awaits_parent and it.parent}
+    ended = [it for it in map(journal.transfers.get, parents) if it and it.outcome]
+    own = (it.transfer for it in attempts if it.transfer.outcome)
+    ended += [it for it in own if it.origin == "bundle" or context.rule.companions]
+    for parent in ended:
+        journal.transfers.wake(journal.members.parked_ids_of(parent.id), now)
+    return _wake_leads(context, attempts, {*new.values()} - {""}, now)
+
+
+def _wake_leads(
+    context: RuleContext, attempts: list[Attempt], arrived: set[str], now: float
+) -> set[int]:
+    """Wake the leads whose companions have all come, also while those leads were in this batch."""
+    transfers = context.journal.transfers
+    leads = [
+        it.transfer
+        for it in attempts
+        if any(isinstance(failure.error, companions.AwaitsCompanion) for failure in it.failures)
+    ]
+    for held in transfers.held(context.id, with_free_members=False) if arrived else ():
+        is_lead = held.is_parked and not context.selection.is_companion(held.path)
+        if is_lead and arrived & set(map(comparable, companion_paths(context.rule, held))):
+            leads.append(held)
+    ready = {each.id for each in leads if companions.has_new_companions(context, each)}
+    transfers.wake(sorted(ready), now)
+    return ready

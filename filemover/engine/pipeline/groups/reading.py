@@ -1,0 +1,69 @@
+"""Lets a parent read its members' files, and give up those that it cannot read."""
+
+import time
+from collections.abc import Sequence
+
+from filemover.core.records import Member
+from filemover.core.transfer import Transfer
+from filemover.engine.content import SourceContent
+from filemover.engine.originals import find_copy
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.batch import Batch
+from filemover.engine.pipeline.prepare.deselected import is_deselected
+from filemover.engine.pipeline.prepare.rescue import recover_download
+from filemover.engine.pipeline.spool import write_item
+from filemover.errors import LoginRefused, MoverError, NotReady, Stopping, TryLater, Unreachable
+from filemover.model import Chunks, Item
+from filemover.system.spool_space import SpoolFull
+from filemover.text import names
+
+
+def open_member(
+    batch: Batch, transfer: Transfer, member: Member, parent: Transfer
+) -> tuple[Attempt, Item]:
+    """Return a member's file, and an attempt for its steps. That attempt is never finalised."""
+    attempt = Attempt(batch, transfer)
+    attempt.parent = parent
+    if parent.resend_of:
+        connection, entry = find_copy(batch.context, transfer)
+        attempt.content = SourceContent(batch.context, batch.context.pool(connection), entry, None)
+    elif transfer.outcome or transfer.accepted or is_deselected(attempt):
+        raise NotReady(f"{transfer.path} is no longer to be delivered")
+    elif not attempt.content.pool.is_local:
+        recover_download(attempt)
+    content = attempt.content
+    content.md5 = member.md5 or content.md5
+    item = Item(names.confined(transfer.path), content.open, content.size)
+    if parent.resend_of and not content.pool.is_local:
+        content.spooled = batch.spool.copy_of(item, write_item)
+    elif not content.pool.is_local:
+        attempt.spool(item)
+    return attempt, item
+
+
+def version_read(attempt: Attempt) -> tuple[str, int | None, str | None, int]:
+    """Return what `Members.note_read` needs of a member that has been read to its end."""
+    content = attempt.content
+    return content.entry.stamp, content.size, content.md5, attempt.transfer.id
+
+
+def concerns_only_the_member(error: MoverError, parent: Attempt) -> bool:
+    """Return False if the parent should fail and be tried again with all its members."""
+    if isinstance(error, Unreachable | LoginRefused | Stopping | SpoolFull):
+        return False
+    has_retries = parent.transfer.failures < parent.context.rule.retries
+    return not (isinstance(error, TryLater) and has_retries)
+
+
+def leave_out(batch: Batch, transfers: Sequence[int]) -> None:
+    """Give members back to their own attempts, which find and report what is wrong with them."""
+    journal, now = batch.context.journal, time.time()
+    with batch.lazy_commit():
+        journal.members.remove(transfers)
+        journal.transfers.wake(transfers, now)
+
+
+def unreadable(error: MoverError) -> Chunks:
+    """Raise when read. Outputs that have been delivered need no content, and so do not fail."""
+    raise error
+    yield

@@ -1,0 +1,183 @@
+"""Checks that a source may be delivered now, and makes its outputs."""
+
+from filemover.engine.numbers import give_number, work_time
+from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.groups import bundling, manifests, membership
+from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
+from filemover.engine.pipeline.prepare.rescue import recover_download
+from filemover.engine.pipeline.results import Ended, Ready, Result
+from filemover.errors import BadContent, Stopping
+from filemover.model import Item
+from filemover.steps.base import apply_steps
+from filemover.system.streams import drain
+
+_EMPTY_ZIP_SIZE = 22
+
+
+def check_source(attempt: Attempt) -> Ended | None:
+    """Return None if the source is still this version, and raise NotReady if it lacks a sidecar."""
+    context, transfer = attempt.context, attempt.transfer
+    if context.engine.stopping.is_set():
+        raise Stopping("filemover is stopping")
+    has_just_ended = attempt.member and membership.follow_parent(attempt)
+    if transfer.attempts > 1:
+        recover_download(attempt)
+    if has_just_ended:
+        return None
+    if not attempt.parent and deselected.is_deselected(attempt):
+        return deselected.end_or_hold(attempt)
+    # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
+    is_fresh = transfer.attempts == 1 and transfer.seen == transfer.stamp != ""
+    ended = None if is_fresh else versions.compare(attempt)
+    if ended or transfer.outcome or attempt.awaits_parent:
+        return ended
+    if context.rule.has_limits and _is_beyond_limits(attempt):
+        return _leave(attempt, "its size or age is beyond the rule's limits")
+    if context.engine.fixed_now and not attempt.deliveries:
+        transfer.set_time(context.engine.fixed_now.timestamp())
+    if context.rule.sidecars and not (transfer.resend_of or attempt.is_companion):
+        _gather_sidecars(attempt)
+    if not (transfer.accepted or attempt.parent):
+        _check_sole_destination_is_up(attempt)
+    return None
+
+
+def _is_beyond_limits(attempt: Attempt) -> bool:
+    """Return True if the file, which may have changed since its scan, is not the rule's to take."""
+    context, transfer, content = attempt.context, attempt.transfer, attempt.content
+    has_begun = attempt.parent or attempt.deliveries or transfer.origin != "file"
+    if has_begun and not context.rule.only_deletes:
+        return False
+    if content.size is None and (context.rule.min_size or context.rule.max_size):
+        attempt.fetch()
+        drain(content.open())
+    now = context.now().timestamp()
+    return not context.selection.is_within_limits(transfer.path, content.size, transfer.mtime, now)
+
+
+def _leave(attempt: Attempt, reason: str) -> Ended:
+    """Forget the file, unless it has been worked on or scans could not tell that it stays."""
+    if attempt.deliveries or attempt.transfer.size is None or attempt.transfer.origin != "file":
+        attempt.transfer.decide("left", reason)
+        return Ended()
+    return Ended(leaves_no_trace=True)
+
+
+def _gather_sidecars(attempt: Attempt) -> None:
+    transfer = attempt.transfer
+    if transfer.origin == "rescued":
+        is_unchecked = attempt.context.rule.verify_against and transfer.readiness != "verified"
+        if is_unchecked and not (transfer.accepted or attempt.parent):
+            raise BadContent(
+                "its server no longer has it, and it was not seen to fit its checksum",
+                f"have it sent again, or check {transfer.source} and deliver it by hand",
+            )
+    elif transfer.accepted or attempt.parent:
+        source_sidecars.collect_present(attempt)
+    else:
+        _check_sole_destination_is_up(attempt)
+        source_sidecars.wait_for_all(attempt)
+
+
+def _check_sole_destination_is_up(attempt: Attempt) -> None:
+    """Raise if the only destination is down, since some servers remove a file once it is read."""
+    if not (attempt.content.pool.is_local or attempt.context.rule.bundle or attempt.is_companion):
+        _log_in_to_sole_destination(attempt)
+
+
+def _log_in_to_sole_destination(attempt: Attempt) -> None:
+    context = attempt.context
+    if len(context.destinations) == 1 and not attempt.transfer.resend_to:
+        with context.pool_of(context.destinations[0]).store():
+            return
+
+
+def without_outputs(attempt: Attempt) -> Result:
+    """Return what becomes of a source that needs no outputs of its own, or else None."""
+    transfer = attempt.transfer
+    if transfer.accepted:
+        return Ready([])
+    if attempt.parent:
+        return membership.result_of(attempt)
+    if attempt.context.rule.only_deletes:
+        objection = attempt.batch.other_rules.objection(transfer.entry)
+        return _leave(attempt, objection) if objection else Ready([], "deleted")
+    if attempt.is_companion:
+        return join(attempt, [])
+    return Ready([], "empty") if _is_empty(attempt) else None
+
+
+def join(attempt: Attempt, companions: list[Item]) -> Result:
+    """Let the file wait for its parent. One that a parent may have left out is read first."""
+    if attempt.transfer.attempts > 1 and not attempt.member:
+        attempt.fetch()
+        if attempt.is_companion:
+            drain(attempt.content.open())
+        else:
+            bundling.try_member(attempt, [*companions, attempt.item])
+    return "joined"
+
+
+def number(attempt: Attempt) -> None:
+    """Give the file its `{seq}`. The commit of its hidden name makes that durable."""
+    context, transfer = attempt.context, attempt.transfer
+    has_used_time = attempt.deliveries or transfer.resend_of
+    with attempt.batch.lazy_commit():
+        give_number(context, transfer, (has_used_time and transfer.taken_at) or work_time(context))
+    attempt.forget_values()
+
+
+def generate(attempt: Attempt) -> Ready:
+    """Make a bundle or a manifest, and return its outputs."""
+    transfer = attempt.transfer
+    if attempt.context.engine.stopping.is_set():
+        raise Stopping("filemover is stopping")
+    if transfer.accepted:
+        return Ready([])
+    if transfer.origin == "manifest":
+        item = manifests.make(attempt)
+        return Ready([item]) if item else Ready([], "skipped", "its destination has no manifest")
+    _log_in_to_sole_destination(attempt)
+    if not (item := bundling.make(attempt)):
+        return Ready([], "empty", "all its files were left out")
+    return Ready(apply_steps(attempt.context.rule.bundle_steps, item, attempt))
+
+
+def _is_empty(attempt: Attempt) -> bool:
+    """Return True if the source is empty and is not to be delivered."""
+    if attempt.context.rule.empty == "deliver":
+        return False
+    sizes = (0, _EMPTY_ZIP_SIZE) if attempt.transfer.path.lower().endswith(".zip") else (0,)
+    if attempt.content.size is not None and attempt.content.size not in sizes:
+        return False
+    # Only reading the file shows that nobody is about to write more.
+    attempt.fetch()
+    drain(attempt.content.open())
+    return attempt.content.size in sizes and _skip_or_reject_empty(attempt)
+
+
+def _skip_or_reject_empty(attempt: Attempt) -> bool:
+    """Return True if the rule skips empty files, and raise BadContent under `empty: fail`."""
+    if attempt.context.rule.empty == "fail":
+        raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
+    return True
+
+
+def make_outputs(attempt: Attempt, source: Item, companions: list[Item]) -> Ready:
+    """Apply the rule's steps. The source's own outputs come last, and so are published last."""
+    steps = attempt.context.rule.steps
+    outputs = apply_steps(steps, source, attempt)
+    if companions:
+        outputs[:0] = [it for each in companions for it in apply_steps(steps, each, attempt)]
+    return Ready(outputs) if outputs or not _skip_or_reject_empty(attempt) else Ready([], "empty")
+
+
+def spooled_if_shared(attempt: Attempt, outputs: list[Item]) -> list[Item]:
+    """Spool the outputs that have several readers, so the slowest does not hold up the rest."""
+    context = attempt.context
+    if len(context.destinations) + bool(context.rule.after) < 2:
+        return outputs
+    return [
+        item if item.size is not None or attempt.is_source(item) else attempt.via_spool(item)
+        for item in outputs
+    ]
