@@ -112,7 +112,7 @@ class Search:
             unfinished = _all_of(unfinished, found)
         if not states or states & {"done", "delivered"}:
             period = [self.since or 0.0, math.inf if self.until is None else self.until]
-            return [unfinished, _all_of(rules, _Condition("finished_at BETWEEN ? AND ?", period))]
+            return [_all_of(rules, _Condition("finished_at BETWEEN ? AND ?", period)), unfinished]
         stuck = _Condition("state IN ('failed', 'in_doubt')"), _among("state", self.states)
         undelivered = _Condition("outcome <> 'delivered'"), _among("outcome", self.states)
         conditions = [_all_of(*stuck, rules), _all_of(*undelivered, _among("rule + 0", self.rules))]
@@ -176,11 +176,13 @@ def _window(database: Database, below: int, size: int) -> tuple[int, int] | None
 
 def _few_ids(database: Database, conditions: list[_Condition]) -> list[int] | None:
     """Return the ids that pass any condition, newest first, or None if there are many."""
-    queries = [(f"SELECT id FROM transfers WHERE {it.sql} LIMIT {_FEW}", it) for it in conditions]
-    for sql, condition in reversed(queries):
-        if database.rows(f"SELECT COUNT(*) FROM ({sql}) AS ids", condition.values)[0][0] == _FEW:
+    found: set[int] = set()
+    for sql, values in conditions:
+        ids = database.ids(f"SELECT id FROM transfers WHERE {sql} LIMIT {_FEW}", values)
+        if len(ids) == _FEW:
             return None
-    return sorted({each for sql, it in queries for each in database.ids(sql, it.values)})[::-1]
+        found.update(ids)
+    return sorted(found, reverse=True)
 
 
 def _bounds(database: Database, conditions: list[_Condition]) -> tuple[int, int]:

@@ -153,6 +153,14 @@ class Operator:
             self._record(self._ledger.delivered_by_hand, [transfer := random.choice(failed)])
             self._run("skip", "--delivered", transfer.id)
 
+    def resend_to(self, random):
+        if delivered := self._find("outcome = 'delivered' AND resend_of IS NULL"):
+            transfer = random.choice(delivered)
+            rule = next(it for it in self._ledger.versions[-1] if it.name == transfer.rule)
+            if rule.keys["to"]:
+                self._record(self._ledger.resends, [transfer])
+                self._run("resend", transfer.id, "--to", random.choice(rule.keys["to"])["path"])
+
     def resend(self, random):
         if not (delivered := self._find("outcome = 'delivered' AND resend_of IS NULL")):
             return
