@@ -19,6 +19,7 @@ from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
 from filemover.rules.settings import Settings
 from filemover.service import systemd
+from filemover.service.console_link import ConsoleLink
 from filemover.service.metrics import MetricsServer
 from filemover.service.notices.notifier import Notifier
 from filemover.service.pruning import prune_history
@@ -63,6 +64,7 @@ class Service:
         sweep_spool(self.engine.journal)
         self._start_rules(self._new_schedulers(self.engine))
         self._notifier.start()
+        ConsoleLink(self._threads).start()
         if self._cluster:
             self._cluster.start()
         self._log.info("started", rules=len(self._threads.schedulers), pid=os.getpid())
