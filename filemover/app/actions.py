@@ -77,7 +77,7 @@ class Request:
         for transfer in chain.from_iterable(chosen.values()) if self._ids and in_doubt else ():
             if transfer.state != "in_doubt":
                 raise Usage(f"{transfer.id} is not in doubt", in_shell="leave out --in-doubt")
-        return chosen
+        return _with_parents(chosen)
 
     def to_accept(self) -> Chosen:
         return self._choose(_in_state("in_doubt"))
@@ -109,9 +109,11 @@ class Request:
 
         def delivered(context: RuleContext) -> Iterable[Transfer]:
             finished = context.journal.transfers.finished_since(context.id, since or 0.0)
-            return (each for each in finished if each.outcome == "delivered" and not each.resend_of)
+            return (
+                each for each in finished if each.outcome == "delivered" and each.is_new_content
+            )
 
-        return self._choose(delivered, sends=True)
+        return _with_parents(self._choose(delivered, sends=True))
 
     def retry(self, chosen: Chosen, *, new_mounts: bool = False) -> None:
         journal = self._engine.journal
@@ -119,7 +121,7 @@ class Request:
             with journal.commit():
                 journal.rules.forget_mount_points(context.id)
                 journal.events.add_action(self._actor, "new_mounts", rule=context.id)
-        self._apply(chosen, actions.retry)
+        self._apply(chosen, partial(actions.retry, sends_duplicates=bool(self._ids)))
 
     def accept(self, chosen: Chosen, only: Sequence[str] = ()) -> None:
         self._apply(chosen, partial(actions.accept, only=only))
@@ -251,6 +253,10 @@ def count_in_state(contexts: Iterable[RuleContext], state: State) -> Iterator[tu
     for context in contexts:
         if totals := context.journal.transfers.unfinished_totals(context.id).get(state):
             yield context.name, totals[0]
+
+
+def _with_parents(chosen: Chosen) -> Chosen:
+    return {context: actions.with_parents(context, each) for context, each in chosen.items()}
 
 
 def _in_state(*states: State) -> _OfRule:

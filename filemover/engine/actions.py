@@ -1,21 +1,22 @@
 """What an operator can decide about a transfer: `retry`, `skip` and `resend`."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.engine import Engine
+from filemover.engine.originals import find_original
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import upload_of
+from filemover.engine.pipeline.prepare import duplicate_content
 from filemover.engine.pipeline.remove import removal
 from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.worker import process_due
-from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, suggest
+from filemover.engine.worker import process_due, process_followers
+from filemover.errors import MoverError, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.journal.database import placeholders
 from filemover.journal.events import Action, Actor
@@ -115,8 +116,11 @@ def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
         raise NeedsOperator(f"{transfer.path} has just changed its state", "look at it again")
 
 
-def retry(decision: Decision) -> list[int]:
-    """Make the transfers due now. Deliveries and commands in doubt count as not having happened."""
+def retry(decision: Decision, *, sends_duplicates: bool = False) -> list[int]:
+    """Make the transfers due now. Deliveries and commands in doubt count as not having happened.
+
+    A file that `duplicates` holds goes only with `sends_duplicates`, and is otherwise held again.
+    """
     context = decision.context
 
     def change(transfer: Transfer, seen: Transfer, deliveries: list[Delivery]) -> None:
@@ -130,6 +134,8 @@ def retry(decision: Decision) -> list[int]:
                 if delivery.state == "in_doubt":
                     delivery.break_off()
             context.journal.commands.resolve(transfer.id, succeeded=False)
+        if sends_duplicates and transfer.error_step == duplicate_content.STEP:
+            context.journal.contents.release(transfer)
         transfer.make_due(time.time())
 
     return [each.id for each in _edit(decision, "retry", "retry", change)]
@@ -141,7 +147,8 @@ def _reopen(context: RuleContext, transfer: Transfer) -> None:
             f"{transfer.path} is finished ({transfer.outcome})",
             f"to deliver it again: filemover resend {transfer.id}",
         )
-    if not (transfer.is_latest or transfer.resend_of or _has_own_copy(context, transfer)):
+    needs_no_source = transfer.resend_of or transfer.is_generated
+    if not (transfer.is_latest or needs_no_source or _has_own_copy(context, transfer)):
         raise NeedsOperator(
             f"{transfer.path} has been replaced, removed or taken over since", "see its history"
         )
@@ -276,26 +283,22 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
             f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source",
         )
-    places: list[tuple[str, str, str | None]] = [
-        (each.connection, each.path, None)
-        for each in context.journal.deliveries.of([transfer.id])
-        if (each.role, each.member, each.state) == ("archive", "", "delivered")
-    ]
-    if transfer.is_latest or transfer.resend_of:
-        places.append((transfer.connection, transfer.source, transfer.key))
-    for connection, path, key in places:
-        is_elsewhere = not context.is_here and context.journal.host.owns(connection, path)
-        if is_elsewhere or context.restrictions.on_connection(connection, time.time()):
-            # Without a stamp, the worker compares the content before it sends anything.
-            return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
-        with context.pool(connection).source() as source, suppress(NameTaken):
-            entry = source.stat(path, key)
-            if entry and entry.size in (None, transfer.size):
-                return connection, entry
-    raise NotFound(
-        f"{transfer.path} is neither in the archive nor in the source any more",
-        "have it sent again; archive: true keeps a copy of each file",
-    )
+    return find_original(context, transfer)
+
+
+def with_parents(context: RuleContext, transfers: Iterable[Transfer]) -> Iterator[Transfer]:
+    """Yield each transfer or, once, the bundle or lead that has delivered it or has yet to."""
+    journal, seen = context.journal, set()
+    for transfer in transfers:
+        while context.has_groups and (member := journal.members.of([transfer.id]).get(transfer.id)):
+            parent = journal.transfers.get(member.parent)
+            is_waiting = transfer.is_parked and parent and parent.state == "failed"
+            if not (parent and (is_waiting or transfer.outcome == parent.outcome is not None)):
+                break
+            transfer = parent
+        if transfer.id not in seen:
+            seen |= {transfer.id} if context.has_groups else set()
+            yield transfer
 
 
 def resend(decision: Decision, to: str) -> list[int]:
@@ -313,7 +316,10 @@ def resend(decision: Decision, to: str) -> list[int]:
             continue
         # Under `if_exists: rename`, a second resend beside a failed resend could make a duplicate.
         for earlier in transfers.resends_of(transfer.id):
-            if (earlier.state, earlier.source, earlier.resend_to) == ("failed", entry.path, to):
+            is_same = earlier.resend_to == to and (
+                earlier.source == entry.path or earlier.is_generated
+            )
+            if is_same and earlier.state == "failed":
                 failed.append(earlier)
                 break
         else:
@@ -339,6 +345,7 @@ def process_now(context: RuleContext, ids: Sequence[int]) -> None:
             if not (processed := process_due(context, queue, files=size)):
                 break
             pending -= processed
+    process_followers(context, ids)
 
 
 def release_sources(engine: Engine) -> None:
