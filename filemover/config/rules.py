@@ -74,6 +74,8 @@ def _with_defaults(own: Map, defaults: Map, position: Position) -> Map:
     for key in _MERGED:
         if isinstance(own.get(key), Map) and isinstance(defaults.get(key), Map):
             rule[key] = own[key].over(defaults[key])
+    if "remove_source" not in own and not rule.keys() & {"to", "archive", "before", "after"}:
+        return rule.without("remove_source")  # A forgotten `to` must not make it delete its files.
     return rule
 
 

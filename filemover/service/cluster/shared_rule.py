@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from filemover.engine import pacing
+from filemover.engine import closing, pacing
 from filemover.engine.coordinator import Coordinator
 from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.engine.worker import process_due, recover_claims
@@ -86,7 +86,10 @@ class SharedRule(Coordinator):
             self._start_advance_job(lambda: None, own[: context.batch_files])
         has_scan = self._schedules.scan_due(context.id) <= now
         may_scan = has_scan and not context.restrictions.delay_of_scan()
-        if may_work or may_scan or self._scheduler.run.shared_start():
+        closes_at = closing.quiet_until(context) if self._scheduler.is_continuous else None
+        may_close = closes_at is not None and closes_at <= now
+        may_close = may_close and not context.restrictions.on_work(now)
+        if may_work or may_scan or may_close or self._scheduler.run.shared_start():
             self._jobs.ask_for_scan(context.id)
 
     def _may_lead(self) -> bool:
