@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from multiprocessing import forkserver
 
 import pytest
 from hypothesis import settings
@@ -53,6 +54,18 @@ def on_sqlite(monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path):
+def new_interpreters(monkeypatch):
+    """Start each command as a user does, with nothing imported and a hash seed of its own."""
+    monkeypatch.setattr(harness, "FORKS", False)
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    """Start the fork server before a test can change the environment that it inherits."""
+    forkserver.ensure_running()
+
+
+@pytest.fixture
+def project(tmp_path, fork_server):
     with Project(tmp_path) as project:
         yield project

@@ -12,11 +12,13 @@ from pathlib import Path
 
 import yaml
 
+from tests.promises import forked
 from tests.servers import postgres
 from tests.servers.site import FolderSite, tree, wait_until
 
 FILEMOVER = str(Path(sys.executable).with_name("filemover"))
 ON_POSTGRES = "FILEMOVER_TEST_POSTGRES" in os.environ
+FORKS = "FILEMOVER_TEST_THOROUGH" not in os.environ
 REPOSITORY = Path(__file__).parent.parent
 
 
@@ -74,15 +76,13 @@ class Project(FolderSite):
             return database.execute(sql, values).fetchall()
 
     def run(self, *arguments, status=0, **options):
-        """Run a command to its end, and assert its exit status."""
-        result = subprocess.run(
-            [FILEMOVER, *map(str, arguments)],
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            errors="backslashreplace",
-            **options,
-        )
+        """Run a command to its end, and assert its exit status. It is forked where it can be."""
+        command = [FILEMOVER, *map(str, arguments)]
+        if FORKS and forked.can_run(options):
+            result = forked.run(command, self.folder, **options)
+        else:
+            text = {"capture_output": True, "text": True, "errors": "backslashreplace"}
+            result = subprocess.run(command, cwd=self.folder, **text, **options)
         assert "Traceback" not in result.stderr, result.stderr
         assert status is None or result.returncode == status, result.stdout + result.stderr
         return result

@@ -1,16 +1,75 @@
-"""Starts the real command line in the background, forked from a server that has imported it."""
+"""Runs the real command line, forked from a server that has imported it."""
 
+import atexit
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
+import threading
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filemover.cli.main import main
 from tests.servers.site import wait_until
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["tests.promises.preload"])
+# The loader, the interpreter or the server's imports read these, so a fork would miss a change.
+_READ_AT_START = ("LD_PRELOAD", "PYTHON", "LANG", "LC_", "TZ", "TMPDIR", "HOME", "SSL_")
+
+
+def _start_variables():
+    return {name: os.environ[name] for name in os.environ if name.startswith(_READ_AT_START)}
+
+
+_USUAL_START = _start_variables()
+
+
+def can_run(options):
+    """Return True if `run` does what `subprocess.run` would do with these options."""
+    return options.keys() <= {"input", "timeout", "umask"} and _start_variables() == _USUAL_START
+
+
+def run(command, folder, input="", timeout=None, umask=None):
+    """Run a command to its end, with this process's present environment and umask."""
+    if umask is None:
+        os.umask(umask := os.umask(0o022))
+    with TemporaryDirectory() as scratch:
+        streams = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
+        streams[0].write_text(input)
+        child = _context.Process(
+            target=_as_new_process, args=(command, folder, dict(os.environ), umask, streams)
+        )
+        child.start()
+        try:
+            child.join(timeout)
+            is_late = child.is_alive()
+        finally:
+            child.kill()
+            child.join()
+        printed = [each.read_text(errors="backslashreplace") for each in streams[1:]]
+    if is_late:
+        raise subprocess.TimeoutExpired(command, timeout, *printed)
+    return subprocess.CompletedProcess(command, child.exitcode, *printed)
+
+
+def _as_new_process(command, folder, environment, umask, streams):
+    for number, (path, mode) in enumerate(zip(streams, ("rb", "ab", "ab"), strict=True)):
+        with path.open(mode) as stream:
+            os.dup2(stream.fileno(), number)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    sys.argv = command
+    os.chdir(folder)
+    os.umask(umask)
+    os.environ.clear()
+    os.environ.update(environment)
+    try:
+        main()
+    finally:
+        # An interpreter ends in this order, but multiprocessing leaves out the exit handlers.
+        threading._shutdown()
+        atexit._run_exitfuncs()
 
 
 class Forked:
