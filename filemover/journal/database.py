@@ -65,11 +65,15 @@ class Database(ABC):
                     f"{self.name} must be upgraded, but an older filemover is still using it",
                     "stop that one first, on every host, and then start this one",
                 )
-            for script in migrations[self.version() :]:
+            for script in migrations[self.version() or self._start_schema() :]:
                 self.run_script(script)
             self.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
             self.execute("DELETE FROM schema_version")
             self.execute("INSERT INTO schema_version VALUES (?)", [len(migrations)])
+
+    def _start_schema(self) -> int:
+        """Give an empty journal the result of its first migrations, and return their number."""
+        return 0
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
