@@ -4,20 +4,34 @@ import gc
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest  # noqa: F401  # multiprocessing runs the imports of the main script in each child.
+import typer
+
+import filemover.cli.dry_run
 import filemover.journal.postgres  # noqa: F401
-import tests.promises.fault_injection  # noqa: F401
+import tests.end_to_end.forked_commands  # noqa: F401
+from filemover.backends.google import session
+from filemover.backends.s3.login import open_bucket
 from filemover.cli.main import application
 from filemover.config.loader import load
-from filemover.system import plugins
+from filemover.system import plugins, tuning
 
-application()
-for kind in ("backends", "steps"):
-    for point in plugins.available(kind).values():
-        point.load().model_rebuild()
+_RULES = """
+connections:
+  s3: {type: s3, bucket: warm, endpoint_url: "http://127.0.0.1:1", access_key: warm-access-key,
+       secret_key: warm-secret-key}
+rules: {warm: {from: in, to: "s3:out"}}
+"""
 
-with TemporaryDirectory() as folder:
+with tuning.starting(), TemporaryDirectory() as folder:
+    for command in typer.main.get_command(application()).commands.values():
+        command.make_context("warm", [], resilient_parsing=True)
+    for kind in ("backends", "steps"):
+        for point in plugins.available(kind).values():
+            point.load().model_rebuild()
     rules = Path(folder, "rules.yaml")
-    rules.write_text("rules: {warm: {from: in, to: out}}")
-    load(rules)
-
-gc.freeze()
+    rules.write_text(_RULES)
+    # These two send nothing. They read S3's descriptions and the trusted certificates.
+    open_bucket(load(rules).connections["s3"])
+    session._tls_context()
+    gc.collect()
