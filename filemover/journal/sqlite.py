@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,10 @@ class SqliteDatabase(Database):
             self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
             original.backup(self._connection)
         self.migrate()
+
+    def _start_schema(self) -> int:
+        self.run_script((files(__package__) / "sqlite_version_9.sql").read_text())
+        return 9
 
     def tables(self) -> set[str]:
         sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
