@@ -14,12 +14,6 @@ class JumpHost:
     connection: Connection
 
 
-def jump_host_names(connection: Connection) -> list[str]:
-    """Return the names of the connections that this one leads through, the last hop first."""
-    via = getattr(connection, "via", None)
-    return [via.name, *jump_host_names(via.connection)] if isinstance(via, JumpHost) else []
-
-
 def _looked_up(value: object) -> JumpHost:
     # The loader has put the connection in the place of its name.
     if not isinstance(value, JumpHost):

@@ -68,6 +68,8 @@ def test_a_server_that_takes_only_sha1_signatures_is_explained(tmp_path, client)
             connection(client=client).connect()
         assert "{PubkeyAcceptedAlgorithms: +ssh-rsa}" in caught.value.remedy
         connection(client=client, password=PASSWORD).connect().close()
+        with pytest.raises(LoginRefused, match="password"):
+            connection(client=client, password="wrong horse").connect()
         advice = {"PubkeyAcceptedAlgorithms": "+ssh-rsa"}
         connection(client="openssh", ssh_options=advice).connect().close()
 

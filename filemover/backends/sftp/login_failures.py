@@ -20,13 +20,13 @@ _KINDS = {
 }
 
 
-class NoCommonAlgorithm(NeedsOperator):
-    """The client and the server have no algorithm of some kind in common."""
+class NoCommonHostKey(NeedsOperator):
+    """The server has no host key of a type that the client has offered."""
 
 
 def no_common_algorithm(
     server: object, option: str, theirs: Iterable[str], ours: Iterable[str], *, is_openssh: bool
-) -> NoCommonAlgorithm:
+) -> NeedsOperator:
     """`option` is the name in ssh_config for this kind of algorithm."""
     offered = [each for each in theirs if not each.startswith(_NOT_ALGORITHMS)]
     own = [each for each in ours if "-cert-" not in each]
@@ -34,7 +34,8 @@ def no_common_algorithm(
     remedy = f"set {setting}"
     if not is_openssh:
         remedy = f"set `client: openssh`, and for an old algorithm also {setting}"
-    return NoCommonAlgorithm(
+    kind = NoCommonHostKey if option == "HostKeyAlgorithms" else NeedsOperator
+    return kind(
         f"cannot agree on a {_KINDS[option]} with {server}: it offers {', '.join(offered)}, "
         f"and {'ssh' if is_openssh else 'paramiko'} offers {', '.join(own)}",
         f"{remedy}, or ask the server's owner to offer more",

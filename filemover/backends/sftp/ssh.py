@@ -12,7 +12,7 @@ from paramiko import SSHException
 from filemover.backends.proxy import Proxy
 from filemover.backends.sftp.host_keys import ShownKey, Trust, Untrusted, key_type
 from filemover.backends.sftp.login import Credentials
-from filemover.backends.sftp.login_failures import NoCommonAlgorithm
+from filemover.backends.sftp.login_failures import NoCommonHostKey
 from filemover.errors import Unreachable
 
 T = TypeVar("T")
@@ -133,7 +133,7 @@ class Client(ABC):
                     shown.append(untrusted.key)
                     untried = [each for each in untried if key_type(each) != untrusted.key.type]
                     continue
-                except NoCommonAlgorithm:
+                except NoCommonHostKey:
                     if shown:
                         break
                     raise

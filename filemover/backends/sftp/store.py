@@ -156,7 +156,7 @@ class SftpStore(RangeSource, RenamingStore):
         size = entry.size if self._trusts_size else None
         # Some servers hand a file out only once, so a newer version must not even be opened.
         if not is_temporary(path) and (now := self._look(path)) and now.stamp != entry.stamp:
-            if now.mtime == entry.mtime and self._is_still_listed(entry):
+            if (now.mtime or 0) == entry.mtime and self._is_still_listed(entry):
                 raise refusals.wrong_size(entry, f"has {now.size} when asked")
             raise SourceChanged(f"{path} has changed")
         try:

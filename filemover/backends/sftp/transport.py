@@ -11,7 +11,8 @@ from typing import Any
 from paramiko import Channel, Message, PKey, Transport
 from paramiko.common import MSG_SERVICE_ACCEPT, cMSG_SERVICE_REQUEST
 
-from filemover.backends.sftp.login_failures import NoCommonAlgorithm, no_common_algorithm
+from filemover.backends.sftp.login_failures import no_common_algorithm
+from filemover.errors import NeedsOperator
 
 _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
 _WEAK = {
@@ -109,7 +110,7 @@ class ClientTransport(Transport):
         self._offers |= super()._really_parse_kex_init(*arguments, **options)  # type: ignore[misc]
         return dict(self._offers)
 
-    def no_common_algorithm(self, server: str) -> NoCommonAlgorithm | None:
+    def no_common_algorithm(self, server: str) -> NeedsOperator | None:
         """Return the first kind of algorithm on which the handshake has failed, if any."""
         for option, offer, ours in (
             ("KexAlgorithms", "kex_algo_list", self.preferred_kex),
@@ -129,7 +130,7 @@ class ClientTransport(Transport):
         """Return True for an RSA key and a server too old to say which signatures it takes."""
         return key.get_name() == "ssh-rsa" and not self._signatures()
 
-    def no_common_signature(self, server: str) -> NoCommonAlgorithm:
+    def no_common_signature(self, server: str) -> NeedsOperator:
         theirs = sorted(self._signatures(), key=lambda each: each != "ssh-rsa")
         option = "PubkeyAcceptedAlgorithms"
         return no_common_algorithm(server, option, theirs, _RSA_SIGNATURES, is_openssh=False)

@@ -70,13 +70,11 @@ def explain(
         return Untrusted(questions.host_key)
     if questions.host_key and not log.has_logged_in:
         denied = log.last(r"\S.*: Permission denied \((.*)\)\.$")
-        if denied or login_failures.is_refusal(
-            log.last_words, sent_password=questions.sent_password
-        ):
+        hung_up = login_failures.is_refusal(log.last_words, sent_password=questions.sent_password)
+        if denied or hung_up:
             methods = denied[1].split(",") if denied else []
-            return _unusable_key(log, client, questions) or _refusal(
-                log, client, questions, methods
-            )
+            key_trouble = _unusable_key(log, client, questions)
+            return key_trouble or _refusal(log, client, questions, methods)
     complaint = log.last(r"(?!debug\d|OpenSSH_|Authenticated |Transferred|Bytes |.*UNKNOWN)(\S.*)")
     words = log.last_words or (complaint[1] if complaint else "")
     return login_failures.broke_off(server, log.phase(questions, target), words)
@@ -88,7 +86,8 @@ def _unusable_key(log: Log, client: Client, questions: Questions) -> MoverError 
         if "permissions" in found[2]:
             remedy = "let only its owner read it, with chmod 600"
         return LoginRefused(f"ssh cannot use {found[1]} for {client.server}: {found[2]}", remedy)
-    if log.last("debug1: send_pubkey_test: no mutual signature algorithm"):
+    # A refused password must pause the connection, whatever was wrong with the key.
+    if log.last("debug1: send_pubkey_test: no mutual signature") and not questions.sent_password:
         theirs, ours = ["ssh-rsa"], ["rsa-sha2-512", "rsa-sha2-256"]
         return login_failures.no_common_algorithm(
             client.server, "PubkeyAcceptedAlgorithms", theirs, ours, is_openssh=True

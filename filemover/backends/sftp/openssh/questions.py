@@ -12,7 +12,7 @@ from pathlib import Path
 from filemover.backends.sftp import keys, login_failures
 from filemover.backends.sftp.host_keys import ShownKey, Untrusted
 from filemover.backends.sftp.ssh import Client
-from filemover.errors import LoginRefused, NeedsOperator
+from filemover.errors import LoginRefused
 
 _HELPER = Path(__file__).with_name("helper.sh")
 _LONGEST_QUESTION = 64 * 1024
@@ -93,7 +93,7 @@ class Questions:
             self.unlocked += filter(None, [found[1]])
             return credentials.passphrase
         if not _ASKS_FOR_PASSWORD.match(prompt):
-            raise NeedsOperator(
+            raise LoginRefused(
                 f"ssh asks what filemover cannot answer for {server}: {prompt.strip()}",
                 "log in once by hand, for instance to change an expired password",
             )
