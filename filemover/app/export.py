@@ -14,7 +14,14 @@ _PLAIN_COLUMNS = (
     *("id", "rule", "file", "state", "size", "md5", "found_at", "finished_at", "source"),
     *("resend_of", "resent_by", "resend_reason", "cause"),
 )
-_HISTORY_COLUMNS = (*_PLAIN_COLUMNS, "delivered_to", "delivered_md5", "verified", "actions")
+_HISTORY_COLUMNS = (
+    *_PLAIN_COLUMNS,
+    "delivered_to",
+    "delivered_md5",
+    "verified",
+    "bundle",
+    "actions",
+)
 
 
 def audit_csv(entries: Iterable[AuditEntry]) -> Iterator[str]:
@@ -32,6 +39,7 @@ def _history_row(transfer: TransferDetails) -> list[object]:
         "; ".join(each.to for each in outputs),
         "; ".join(each.md5 or "unknown" for each in outputs),
         "; ".join(each.verified for each in outputs),
+        transfer.bundle and transfer.bundle.id,
         "; ".join(f"{each.at} {describe_action(each)}" for each in transfer.events if each.user),
     ]
 

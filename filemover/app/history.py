@@ -10,18 +10,20 @@ from filemover.app.arguments import Unknown, Usage, checked_id, one_of, period
 from filemover.app.doubts import question
 from filemover.app.view import View
 from filemover.core.delivery import Delivery, Role
-from filemover.core.transfer import Transfer
+from filemover.core.transfer import Origin, Transfer
 from filemover.engine.actions import REOPENS
 from filemover.engine.pipeline.log_events import advice
 from filemover.engine.redirection import place_of
 from filemover.journal.events import Action, Event
 from filemover.journal.history import STATES, Glob, Match, Search, search_transfers, with_deliveries
 from filemover.journal.journal import Tables
+from filemover.journal.parents import Parents
 from filemover.rules.location import format_location
 from filemover.rules.rule import Rule
 
 _MD5 = re.compile(r"[0-9a-f]{32}")
 _LONGEST_GLOB = 4096
+_FIRST_MEMBERS = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class HistoryFilter:
     md5: str = ""
     before: int | None = None
     """The id of the last transfer on the previous page."""
+    bundle: int | None = None
+    """The id of a transfer whose members are wanted."""
 
     def text(self, typed: str) -> Self:
         """Add what someone has typed into a search field: an MD5, a glob, or part of a name."""
@@ -55,6 +59,16 @@ class DeliveryDetails:
     size: int | None
     md5: str | None
     verified: str
+    through: int | None
+    """For a member, the id of the bundle or matched file that made this delivery."""
+
+
+@dataclass
+class Related:
+    id: int
+    name: str
+    state: str
+    origin: Origin
 
 
 @dataclass
@@ -88,13 +102,20 @@ class TransferDetails:
     file: str
     state: str
     """The state of an unfinished transfer, or the outcome of a finished one."""
+    origin: Origin
     source: str
+    """Empty, as `source_state` is, for a bundle or manifest."""
     source_state: str
     size: int | None
     md5: str | None
     found_at: str | None
     finished_at: str | None
     attempts: int
+    seq: int | None
+    bundle: Related | None
+    """The bundle that delivers this file, or the matched file that it travels with."""
+    members: int
+    first_members: list[Related]
     resend_of: int | None
     resend_to: str
     resent_by: str
@@ -121,13 +142,19 @@ def find_transfers(view: View, wanted: HistoryFilter) -> Iterator[TransferDetail
         raise Usage(f"'{wanted.md5}' is not an MD5", "give its 32 hexadecimal digits")
     states = [one_of(STATES, each, "state") for each in wanted.states]
     since, until = period(wanted.since, wanted.until, view.zone)
-    glob, before = _glob(wanted.glob), checked_id(wanted.before)
+    glob, before, bundle = _glob(wanted.glob), checked_id(wanted.before), checked_id(wanted.bundle)
     if not (tables := view.tables):
         return iter(())
-    pages = search_transfers(
-        tables.database, Search([*names], glob, md5, states, since, until, before)
-    )
-    return (each for page in pages for each in _Page(view, tables, names, page).details())
+    if bundle and (resent := tables.transfers.get(bundle)):
+        bundle = _holder(tables, resent)
+    search = Search([*names], glob, md5, states, since, until, before, bundle)
+    pages, every = search_transfers(tables.database, search), view.names_by_id()
+    return (each for page in pages for each in _Page(view, tables, every, page).details())
+
+
+def _holder(tables: Tables, transfer: Transfer) -> int:
+    """Return the id under which a transfer's members are. A resend has those of its original."""
+    return (tables.transfers.original(transfer) or transfer).id
 
 
 def one_transfer(view: View, number: int) -> TransferDetails:
@@ -148,17 +175,33 @@ def _glob(text: str) -> Glob | None:
 
 
 class _Page:
-    """Some transfers, with their commands and events read in a few queries."""
+    """Some transfers, with their commands, events and parents read in a few queries."""
 
     def __init__(
         self, view: View, tables: Tables, names: dict[int, str], page: list[Match]
     ) -> None:
         self._view, self._names, self._page = view, names, page
+        ids = [transfer.id for transfer, _ in page]
         self._commands: dict[int, list[CommandDetails]] = defaultdict(list)
-        for run in tables.commands.runs([transfer.id for transfer, _ in page]):
+        for run in tables.commands.runs(ids):
             self._commands[run.transfer].append(CommandDetails(run.command, run.member, run.state))
+        self._read_events(tables)
+        self._read_groups(tables, ids)
+
+    def _read_groups(self, tables: Tables, ids: list[int]) -> None:
+        self._parents = Parents(tables.database)
+        self._holders = {transfer.id: _holder(tables, transfer) for transfer, _ in self._page}
+        self._member_counts = self._parents.member_counts(list(self._holders.values()))
+        found = self._parents.of(ids).items()
+        self._parent_of = {number: it for number, it in found if it.rule in self._names}
+        self._outputs_of: dict[int, list[Delivery]] = defaultdict(list)
+        for each in tables.deliveries.of(list({it.id for it in self._parent_of.values()})):
+            if each.role == "output":
+                self._outputs_of[each.transfer].append(each)
+
+    def _read_events(self, tables: Tables) -> None:
         by_rule: dict[int, set[int]] = defaultdict(set)
-        for transfer, _ in page:
+        for transfer, _ in self._page:
             by_rule[transfer.rule].update((transfer.id, transfer.resend_of or transfer.id))
         self._events: dict[int | None, list[Event]] = defaultdict(list)
         for rule, ids in by_rule.items():
@@ -172,19 +215,30 @@ class _Page:
     def _details(self, transfer: Transfer, deliveries: list[Delivery]) -> TransferDetails:
         view, events, rule = self._view, self._events[transfer.id], self._names[transfer.rule]
         resend = next((each for each in events if each.resent_as == transfer.id), None)
+        parent, holder = self._parent_of.get(transfer.id), self._holders[transfer.id]
+        has_members = holder in self._member_counts
+        members = self._parents.first_members(holder, _FIRST_MEMBERS) if has_members else []
+        if parent and transfer.outcome in (None, parent.outcome):
+            deliveries = [*self._outputs_of[parent.id], *deliveries]
         deliveries = sorted(deliveries, key=lambda each: get_args(Role).index(each.role))
+        source = format_location(transfer.connection, transfer.source)
         return TransferDetails(
             id=transfer.id,
             rule=rule,
             file=transfer.path,
-            state=(transfer.state == "done" and transfer.outcome) or transfer.state,
-            source=format_location(transfer.connection, transfer.source),
+            state=_state(transfer),
+            origin=transfer.origin,
+            source="" if transfer.is_generated else source,
             source_state=_source_state(transfer),
             size=transfer.size,
             md5=transfer.md5,
             found_at=view.iso_time(transfer.found_at),
             finished_at=view.iso_time(transfer.finished_at),
             attempts=transfer.attempts,
+            seq=transfer.seq,
+            bundle=_related(parent) if parent else None,
+            members=self._member_counts.get(holder, 0),
+            first_members=list(map(_related, members)),
             resend_of=transfer.resend_of,
             resend_to=place_of(transfer.resend_to),
             resent_by=resend.actor if resend else "",
@@ -197,20 +251,29 @@ class _Page:
             resolve=advice(transfer) if transfer.state in ("failed", "in_doubt") else "",
             ask=question(view, transfer, deliveries),
             actions=_actions(transfer, view.rules.get(rule)),
-            deliveries=list(map(self._delivery, deliveries)),
+            deliveries=[self._delivery(each, transfer) for each in deliveries],
             commands=self._commands[transfer.id],
             events=list(map(self._event, events)),
         )
 
-    def _delivery(self, it: Delivery) -> DeliveryDetails:
+    def _delivery(self, it: Delivery, transfer: Transfer) -> DeliveryDetails:
         to, at = format_location(it.connection, it.path), self._view.iso_time(it.delivered_at)
-        return DeliveryDetails(it.role, to, it.state, at, it.size, it.md5, it.verified)
+        through = None if it.transfer == transfer.id else it.transfer
+        return DeliveryDetails(it.role, to, it.state, at, it.size, it.md5, it.verified, through)
 
     def _event(self, it: Event) -> EventDetails:
         at, last_at = map(self._view.iso_time, (it.first_at, it.last_at))
         who = it.actor, it.via, it.address, it.reason
         detail = self._view.text(it.detail)
         return EventDetails(it.kind, at, last_at, it.times, it.step, detail, *who, it.resent_as)
+
+
+def _state(transfer: Transfer) -> str:
+    return (transfer.state == "done" and transfer.outcome) or transfer.state
+
+
+def _related(transfer: Transfer) -> Related:
+    return Related(transfer.id, transfer.path, _state(transfer), transfer.origin)
 
 
 def _actions(transfer: Transfer, rule: Rule | None) -> list[Action]:
@@ -225,6 +288,8 @@ def _actions(transfer: Transfer, rule: Rule | None) -> list[Action]:
 
 
 def _source_state(transfer: Transfer) -> str:
+    if transfer.is_generated:
+        return ""
     if transfer.outcome == "vanished":
         return "gone"
     if transfer.source_state == "removed":

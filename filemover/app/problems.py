@@ -13,10 +13,12 @@ from filemover.app.view import View
 from filemover.core.records import Trouble
 from filemover.engine.error_kinds import connection_that_is_down
 from filemover.engine.pipeline.log_events import advice
+from filemover.engine.pipeline.prepare import duplicate_content
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.database import placeholders
 from filemover.journal.history import Match, with_deliveries
 from filemover.journal.journal import Tables
+from filemover.journal.parents import Parents
 from filemover.journal.stuck import Stuck, StuckGroup
 
 ProblemState = Literal["in_doubt", "failed", "late"]
@@ -31,6 +33,8 @@ class StuckFile:
     file: str
     size: int | None
     md5: str | None
+    members: int
+    """The number of files that it holds, if it is a bundle, or that travel with it."""
     cause: str
     due: str | None
     why: str
@@ -57,6 +61,8 @@ class Problem:
     state: ProblemState
     connection: str | None
     """The connection that is down, if that is the cause."""
+    is_duplicate: bool
+    """True if `duplicates` holds the files, so that to retry one sends its content again."""
     cause: str
     """That of the first rule or file. The others differ only in names and numbers."""
     remedy: str
@@ -144,6 +150,7 @@ class _Describer:
             key=cause.key,
             state=cause.state,
             connection=connection_that_is_down(cause.kind),
+            is_duplicate=any(each.step == duplicate_content.STEP for each in groups),
             cause=text,
             remedy=remedy,
             since=view.iso_time(min(starts, default=None)),
@@ -184,6 +191,7 @@ class _Describer:
             file=transfer.path,
             size=transfer.size,
             md5=transfer.md5,
+            members=Parents(self._tables.database).member_counts([transfer.id]).get(transfer.id, 0),
             cause=view.text(transfer.cause),
             due=view.iso_time(transfer.due),
             why=self._survey.why_stuck(rule, transfer),

@@ -141,6 +141,8 @@ class StatusQuery:
             return survey.why_stuck(name, transfer)
         if transfer.claim:
             return survey.why_claimed(transfer)
+        if reason == "member":
+            return transfer.wait_reason
         if reason == "marker":
             return self._why_marker(transfer, rule)
         if reason == "behind" and head:
@@ -162,4 +164,6 @@ class StatusQuery:
         paths = (sidecar_path(rule, it, transfer.entry, transfer.path, now) for it in rule.sidecars)
         if missing := next((path for path in paths if not os.path.exists(path)), None):
             return f"{os.path.basename(missing)} {NOT_THERE}"
+        if rule.companions:
+            return transfer.cause
         return "its marker has come, so it goes when the rule next looks"

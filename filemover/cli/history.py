@@ -21,6 +21,7 @@ from filemover.cli.options import JsonOption, RuleOption, RulesOption
 from filemover.cli.terminal import say, size_text
 from filemover.config.loader import find_rules_file
 from filemover.journal.history import STATES
+from filemover.text.words import counted
 
 _DELIVERY_STATES = {
     "staging": "not yet at",
@@ -73,6 +74,9 @@ def history(
     number: Annotated[
         int | None, typer.Option("--id", metavar="ID", help="Just this file.")
     ] = None,
+    bundle: Annotated[
+        int | None, typer.Option(metavar="ID", help="The members of this bundle.")
+    ] = None,
     before: listing.BeforeOption = None,
     limit: listing.LimitOption = None,
     rules: RulesOption = None,
@@ -86,7 +90,7 @@ def history(
     Example: filemover history 'pay*0105*' --rule payroll --since 7d
     """
     form = listing.chosen_form(as_json=as_json, as_csv=as_csv)
-    wanted = HistoryFilter(glob or "", rule or (), state or (), since, until, md5, before)
+    wanted = HistoryFilter(glob or "", rule or (), state or (), since, until, md5, before, bundle)
     if number is not None and wanted != HistoryFilter():
         raise Usage("--id goes with no other filter", "leave out one of them")
     advice = f" For part of a name, write '*{glob}*'." if glob and "*" not in glob else ""
@@ -110,13 +114,14 @@ def _show(transfers: Iterable[TransferDetails]) -> None:
 
 
 def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
-    yield "from", transfer.source
+    yield "from", transfer.source or f"made by filemover, as a {transfer.origin}"
     yield "", _facts(transfer.size, transfer.md5, f"found {plain_time(transfer.found_at)}")
     if transfer.resend_of:
         yield (
             "resend",
             f"of {transfer.resend_of}" + (transfer.resend_to and f", only to {transfer.resend_to}"),
         )
+    yield from _group(transfer)
     yield from map(_event, transfer.events)
     yield from _commands(transfer, "before")
     for delivery in transfer.deliveries:
@@ -130,8 +135,18 @@ def _lines(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
     yield "remedy", transfer.remedy
     yield "ask", transfer.ask
     yield "resolve", transfer.resolve
-    if transfer.finished_at and not transfer.resend_of:
+    if transfer.finished_at and transfer.source_state and not transfer.resend_of:
         yield "source", _SOURCE_STATES[transfer.source_state]
+
+
+def _group(transfer: TransferDetails) -> Iterator[tuple[str, str]]:
+    if it := transfer.bundle:
+        yield "in bundle" if it.origin == "bundle" else "with", f"{it.id} {it.name}: {it.state}"
+    if transfer.members:
+        yield "members", counted(transfer.members, "file")
+        yield from (("", f"{it.id} {it.name}") for it in transfer.first_members)
+    if more := transfer.members - len(transfer.first_members):
+        yield "", f"and {more} more; --bundle {transfer.id} shows all"
 
 
 def _event(event: EventDetails) -> tuple[str, str]:

@@ -19,7 +19,8 @@ _HOST_HEADINGS = ("HOST", "STATE", "LAST SEEN", "VERSION", "RULES FILE", "ALONE 
 _TITLES = {
     "in_doubt": "in doubt",
     "working": "being worked on",
-    "marker": "waiting for a marker",
+    "marker": "waiting for a marker or companion",
+    "member": "waiting to go with other files",
     "behind": "behind another file",
     "paused": "waiting for the pause to end",
     "window": "waiting for the window",
@@ -102,11 +103,12 @@ def _show_problem(problem: Problem) -> None:
     say()
     say(title, state=problem.state, bold=True)
     _show_fields("  ", cause=problem.cause, remedy=problem.remedy, where=_where(problem))
-    is_bulk = problem.state == "failed" and problem.files > 1
+    is_bulk = problem.state == "failed" and problem.files > 1 and not problem.is_duplicate
     if is_bulk:
         _show_fields("  ", resolve=_bulk_advice(problem))
     for file in problem.first:
-        say(f"  {file.id} {file.file}: {file.why}")
+        members = f" (with {counted(file.members, 'file')})" * bool(file.members)
+        say(f"  {file.id} {file.file}{members}: {file.why}")
         cause = "" if file.cause == problem.cause else file.cause
         _show_fields("    ", cause=cause, ask=file.ask, resolve="" if is_bulk else file.resolve)
     _show_rest("  ", problem.files - len(problem.first))

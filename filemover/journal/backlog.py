@@ -4,13 +4,21 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from filemover.core.transfer import Transfer
-from filemover.journal.claims import ORDER_BY
+from filemover.journal.claims import ORDER_BY, OUTSIDE_ORDER
 from filemover.journal.database import Database, placeholders
-from filemover.journal.transfers import Transfers
+from filemover.journal.transfers import IS_MEMBER, Transfers
 from filemover.text.names import from_bytes
 
 Reason = Literal[
-    "in_doubt", "failed", "interrupted", "working", "marker", "behind", "settling", "queued"
+    "in_doubt",
+    "failed",
+    "interrupted",
+    "working",
+    "marker",
+    "member",
+    "behind",
+    "settling",
+    "queued",
 ]
 
 WHOLE_SERVICE = 0
@@ -50,13 +58,14 @@ class Backlog:
         self._reason = (
             "CASE WHEN state <> 'waiting' THEN state"
             f" WHEN claim IS NOT NULL AND claim IN ({placeholders(lapsed)}) THEN 'interrupted'"
-            " WHEN claim IS NOT NULL THEN 'working' WHEN due IS NULL THEN 'marker'"
-            " WHEN id <> ? THEN 'behind' WHEN due > ? THEN 'settling' ELSE 'queued' END"
+            f" WHEN claim IS NOT NULL THEN 'working' WHEN due IS NULL AND {IS_MEMBER} THEN 'member'"
+            f" WHEN due IS NULL THEN 'marker' WHEN id <> ? AND NOT {OUTSIDE_ORDER} THEN 'behind'"
+            " WHEN due > ? THEN 'settling' ELSE 'queued' END"
         )
         self._values = [*lapsed, self.head.id if self.head else None, now]
 
     def _first_in(self, order: str) -> Transfer | None:
-        condition = f"{_UNFINISHED} ORDER BY {ORDER_BY[order]} LIMIT 1"
+        condition = f"{_UNFINISHED} AND NOT {OUTSIDE_ORDER} ORDER BY {ORDER_BY[order]} LIMIT 1"
         return next(iter(self._transfers.select(condition, [self._rule])), None)
 
     def groups(self) -> list[Group]:
@@ -95,7 +104,8 @@ def last_deliveries(database: Database, only: int | None = None) -> dict[int, De
     rows = database.rows(
         "SELECT rule, id, path, finished_at FROM transfers WHERE id IN (SELECT ("
         " SELECT id FROM transfers WHERE rule = rules.id AND finished_at IS NOT NULL"
-        " AND outcome = 'delivered' ORDER BY finished_at DESC, id DESC LIMIT 1)"
+        " AND outcome = 'delivered' AND origin NOT IN ('bundle', 'manifest')"
+        " ORDER BY finished_at DESC, id DESC LIMIT 1)"
         f" FROM rules{' WHERE id = ?' * len(one)})",
         one,
     )

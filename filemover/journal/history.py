@@ -88,6 +88,8 @@ class Search:
     """Transfers that finished or, if they have not, were found from this time on are left out."""
     before: int | None = None
     """Only lower ids are wanted."""
+    parent: int | None = None
+    """Only the members of this transfer are wanted."""
 
     def condition(self) -> _Condition:
         """Return the condition on all but names and MD5s."""
@@ -101,10 +103,17 @@ class Search:
             conditions.append(_Condition("(finished_at >= ? OR state <> 'done')", [self.since]))
         if self.until is not None:
             conditions.append(_Condition("COALESCE(finished_at, found_at) < ?", [self.until]))
+        if self.parent is not None:
+            is_member = "EXISTS (SELECT 1 FROM members WHERE transfer = id AND parent + 0 = ?)"
+            conditions.append(_Condition(is_member, [self.parent]))
         return _all_of(*conditions)
 
     def indexed_conditions(self) -> list[_Condition]:
         """Return conditions that each fit an index, and of which every match passes one."""
+        if self.parent is not None:
+            return [
+                _Condition("id IN (SELECT transfer FROM members WHERE parent = ?)", [self.parent])
+            ]
         rules, states = _among("rule", self.rules), set(self.states)
         unfinished = _all_of(_Condition("state <> 'done'"), rules)
         if self.until is not None:
@@ -162,7 +171,7 @@ def _scopes(database: Database, search: Search) -> Iterator[_Condition]:
             yield _among("{}", ids[start : start + _IDS_IN_A_QUERY])
         return
     lowest = 0
-    if search.since or search.until:
+    if search.since or search.until or search.parent:
         lowest, below = _bounds(database, older)
     while below > lowest and (window := _window(database, below, _WINDOW)):
         yield _Condition("{} BETWEEN ? AND ?", window)
@@ -178,10 +187,10 @@ def _few_ids(database: Database, conditions: list[_Condition]) -> list[int] | No
     """Return the ids that pass any condition, newest first, or None if there are many."""
     found: set[int] = set()
     for sql, values in conditions:
-        ids = database.ids(f"SELECT id FROM transfers WHERE {sql} LIMIT {_FEW}", values)
-        if len(ids) == _FEW:
+        rows = database.rows(f"SELECT id FROM transfers WHERE {sql} LIMIT {_FEW}", values)
+        if len(rows) == _FEW:
             return None
-        found.update(ids)
+        found.update(number for (number,) in rows)
     return sorted(found, reverse=True)
 
 

@@ -28,7 +28,19 @@ from filemover.config.loader import load
 from filemover.engine.engine import Engine
 from filemover.journal.events import Actor
 from filemover.journal.journal import Journal
-from tests.end_to_end.forked_commands import history, kill_once, once, run, service, started
+from tests.end_to_end.forked_commands import (
+    block,
+    history,
+    id_of,
+    kill_once,
+    numbered,
+    once,
+    put_all,
+    run,
+    service,
+    started,
+    unblock,
+)
 from tests.servers.site import free_port, wait_until
 
 ANN = Actor("ann", "console", "10.0.0.5", "asked")
@@ -279,3 +291,29 @@ def test_a_certificate_that_ends_soon_is_reported(project):
         ("c10", False),
     ]
     assert find_expiries(view.limited_to(["any"])) == []
+
+
+def test_a_member_leads_to_its_bundle_and_the_bundle_to_its_members(project):
+    project.rule(schedule="manual", archive=True, order="name", steps=[{"bundle": "all.zip"}])
+    put_all(project, "in", numbered(12))
+    block(project, "out")
+    once(project, status=1)
+    text = run(project, "status", status=1)
+    assert "all.zip (with 12 files)" in text and "waiting to go with other files: 12 files" in text
+    unblock(project, "out")
+    once(project)
+    project.take("out/all.zip")
+    run(project, "resend", id_of(project, "003.csv"))
+
+    with open_view(project.rules_file) as view:
+        (member,) = find_transfers(view, HistoryFilter().text("003"))
+        resent, bundle = find_transfers(view, HistoryFilter("all.zip"))
+        assert (member.bundle.id, member.bundle.name) == (bundle.id, "all.zip")
+        routes = [(it.role, it.through) for it in member.deliveries]
+        assert routes == [("output", bundle.id), ("archive", None)]
+        for each in (bundle, resent):
+            assert (each.source, each.members, len(each.first_members)) == ("", 12, 10)
+            assert len(list(find_transfers(view, HistoryFilter(bundle=each.id)))) == 12
+        assert overview(view).rules[0].last_delivery.file.endswith(".csv")
+    assert f"in bundle  {bundle.id} all.zip: delivered" in run(project, "history", "003.csv")
+    assert project.path("out/all.zip") in run(project, "history", "003.csv", "--csv")

@@ -98,7 +98,7 @@ class Composer:
 
     def _successes(self, subscription: Subscription) -> Iterator[Section]:
         if (files := self._notices.announce(subscription)).number:
-            yield wording.successes(files, self.journal.deliveries)
+            yield wording.successes(files, self.journal)
 
     def _failures(self, subscription: Subscription, remind: bool) -> Iterator[Section]:
         notices, name = self._notices, self.name
@@ -112,7 +112,7 @@ class Composer:
         if (failed := notices.alert(subscription, self.retries)).number:
             yield wording.failures(name, failed, self.links)
         if (lost := notices.announce(subscription)).number:
-            yield wording.losses(name, lost, self.journal.deliveries, self.links)
+            yield wording.losses(name, lost, self.journal, self.links)
         if (old := notices.still_failing(self.rule, subscription.last_message)).number and remind:
             yield wording.failures(name, old, self.links, again=True)
         cleared = sorted(alerted.keys() - {each.step for each in troubles})

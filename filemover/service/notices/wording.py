@@ -7,14 +7,17 @@ from urllib.parse import quote
 from filemover.core.records import Trouble
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.log_events import advice
-from filemover.journal.deliveries import Deliveries
+from filemover.engine.pipeline.prepare import duplicate_content
+from filemover.journal.journal import Tables
 from filemover.journal.notices import Files
+from filemover.journal.parents import Parents
 from filemover.rules.location import format_location
 from filemover.text.names import printable
 from filemover.text.units import format_size
 from filemover.text.words import counted
 
 _MOST_DESTINATIONS = 4
+_WORDS = {"in_doubt": "in doubt", "duplicate": "skipped as duplicate"}
 _HEADLINES = {
     "expect": "expected files are missing",
     "reload": "the edited rules were refused",
@@ -58,11 +61,8 @@ class Links(NamedTuple):
 
 
 def _totals(files: Files) -> str:
-    (first, number), *others = files.totals.items()
-    words = ", ".join(
-        [f"{counted(number, 'file')} {first}", *(f"{n} {what}" for what, n in others)]
-    )
-    return words.replace("_", " ")
+    (first, number), *others = ((_WORDS.get(what, what), n) for what, n in files.totals.items())
+    return ", ".join([f"{counted(number, 'file')} {first}", *(f"{n} {what}" for what, n in others)])
 
 
 def _rest(files: Files) -> list[str]:
@@ -79,20 +79,25 @@ def _name(transfer: Transfer) -> str:
     return f"{printable(transfer.path)} (id {transfer.id})"
 
 
-def _destinations(transfer: Transfer, deliveries: Deliveries) -> Iterator[str]:
-    made = [each for each in deliveries.of([transfer.id]) if each.delivered_at]
+def _destinations(transfer: Transfer, tables: Tables) -> Iterator[str]:
+    """Yield where a file is, also inside the bundle that it went in."""
+    parent = Parents(tables.database).of([transfer.id]).get(transfer.id)
+    ids = [parent.id] if parent and parent.outcome == transfer.outcome == "delivered" else []
+    theirs = [each for each in tables.deliveries.of(ids) if each.role == "output"]
+    made = [each for each in (*theirs, *tables.deliveries.of([transfer.id])) if each.delivered_at]
     for each in made[:_MOST_DESTINATIONS]:
         yield printable(format_location(each.connection, each.path))
     if len(made) > _MOST_DESTINATIONS:
         yield f"{len(made) - _MOST_DESTINATIONS} more"
 
 
-def successes(files: Files, deliveries: Deliveries) -> Section:
+def successes(files: Files, tables: Tables) -> Section:
     lines = [f"{_totals(files)}, {format_size(files.size)} in all:"]
     for transfer in files.first:
-        outcome = "empty" if transfer.size == 0 else transfer.outcome
+        is_empty = transfer.size == 0 and transfer.outcome == "delivered"
+        outcome = "empty" if is_empty else _WORDS.get(str(transfer.outcome), transfer.outcome)
         lines.append(f"  {_name(transfer)}: {outcome}, {format_size(transfer.size or 0)}")
-        lines += (f"    to {place}" for place in _destinations(transfer, deliveries))
+        lines += (f"    to {place}" for place in _destinations(transfer, tables))
     return Section(_totals(files), "\n".join(lines + _rest(files)))
 
 
@@ -116,8 +121,15 @@ def failures(rule: str, files: Files, links: Links, *, again: bool = False) -> S
 
 
 def _advice_for_many(rule: str, files: Files) -> Iterator[str]:
-    if "failed" in files.totals:
+    # The first files include one for each step that has failed.
+    steps = {each.error_step for each in files.first if each.state == "failed"}
+    if steps - {duplicate_content.STEP}:
         yield f"To try the failed files again: filemover retry --rule {rule}"
+    if duplicate_content.STEP in steps:
+        yield (
+            "A file that repeats earlier content goes only if you retry it by its id. "
+            f"To list them: filemover status {rule} --limit 0"
+        )
     if "in_doubt" in files.totals:
         yield (
             "A file in doubt may have arrived, so ask the other side about each before you act. "
@@ -125,7 +137,7 @@ def _advice_for_many(rule: str, files: Files) -> Iterator[str]:
         )
 
 
-def losses(rule: str, files: Files, deliveries: Deliveries, links: Links) -> Section:
+def losses(rule: str, files: Files, tables: Tables, links: Links) -> Section:
     blocks = [
         _fields(
             Rule=rule,
@@ -133,7 +145,7 @@ def losses(rule: str, files: Files, deliveries: Deliveries, links: Links) -> Sec
             Step=each.reason_step,
             Outcome=str(each.outcome),
             Cause=each.reason,
-            Copies=", ".join(_destinations(each, deliveries)),
+            Copies=", ".join(_destinations(each, tables)),
             Remedy=_AFTER_A_LOSS["partial" if each.readiness == "partial" else str(each.outcome)],
             Console=links.file(each),
         )
