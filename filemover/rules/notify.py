@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
+from filemover.backends.smtp.settings import check_address
 from filemover.errors import NeedsOperator, suggest
 from filemover.options import OneOrMore, Options, Scope, from_text
-from filemover.rules.email import check_address
 from filemover.system.secrets import Secret, hide
 
 _SCHEME = re.compile(r"([a-z][a-z0-9]{0,31})://", re.IGNORECASE)

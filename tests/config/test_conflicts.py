@@ -10,6 +10,7 @@ CONNECTIONS = {
     "alias": SFTP | {"timeout": "5s"},
     "lake": {"type": "s3", "bucket": "lake"},
     "web": {"type": "http", "url": "http://localhost/"},
+    "book": {"type": "sheet", "sheet_id": "1a", "credentials_file": __file__},
 }
 CLEARS = {"schedule": "manual", "to": {"path": "stage", "clear": True}}
 
@@ -28,9 +29,9 @@ def rules_with(job, settings={}, **others):
     [
         ({"to": []}, "", "nothing to do"),
         ({"group": "job"}, ".group", "also the name of a rule"),
-        ({"to": "web:x"}, ".to", "can only be read"),
-        ({"archive": "web:x"}, ".archive", "can only be read"),
-        ({"quarantine": "web:x"}, ".quarantine", "can only be read"),
+        ({"to": "book:x"}, ".to", "can only be read"),
+        ({"archive": "book:x"}, ".archive", "can only be read"),
+        ({"quarantine": "book:x"}, ".quarantine", "can only be read"),
         ({"from": "web:x", "remove_source": True}, ".remove_source", "cannot be removed"),
         ({"from": "web:x", "archive": "/kept"}, ".archive", "cannot be removed"),
         ({"to": {"path": "lake:x", "mode": "0640"}}, ".to.mode", "no mode"),

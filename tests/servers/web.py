@@ -74,10 +74,14 @@ class Nginx(WebServer, Daemon):
         self.launch([program, "-e", "stderr", "-p", self.private, "-c", "nginx.conf"], environment)
 
 
+TAKES_PUTS = "dav_methods PUT; create_full_put_path on; client_max_body_size 0;"
+
+
 class Request(NamedTuple):
     method: str
     target: str
     headers: object
+    body: bytes = b""
 
 
 class Answer(NamedTuple):
@@ -116,10 +120,13 @@ class _ScriptedHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        script, request = self.server.script, Request(self.command, self.path, self.headers)
+        script, length = self.server.script, int(self.headers.get("Content-Length", 0))
+        request = Request(self.command, self.path, self.headers, self.rfile.read(length))
+        self.close_connection = True
+        if len(request.body) < length:
+            return
         script.requests.append(request)
         answer = script.answer(request) if callable(script.answer) else script.answer
-        self.close_connection = True
         if answer is None:
             return
         self.send_response_only(answer.status)
@@ -129,7 +136,7 @@ class _ScriptedHandler(BaseHTTPRequestHandler):
                 self.send_header(name, str(value))
         with suppress(OSError):
             self.end_headers()
-            if self.command == "GET":
+            if self.command != "HEAD":
                 self.wfile.write(answer.body)
 
-    do_HEAD = do_GET
+    do_HEAD = do_PUT = do_POST = do_GET

@@ -1,35 +1,48 @@
-"""Single files on web servers."""
+"""Web servers: single files to fetch, and addresses to deliver to."""
 
+import hashlib
 import re
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal, Self
 
 import httpx
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from filemover.backends.base import Connection, Traits
 from filemover.backends.http.client import WebClient
-from filemover.backends.http.source import NO_QUERY, HttpSource
-from filemover.backends.tls import verifying_context
+from filemover.backends.http.senders import Form, PostSender, PutSender
+from filemover.backends.http.source import NO_QUERY
+from filemover.backends.oauth import OAuth
+from filemover.backends.sending import EnvelopeTemplate
 from filemover.options import ReadableFile, SecretText
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 
 
 class HttpConnection(Connection):
-    """A web server, as a source. `from` names one file."""
+    """A web server. As a source, `from` names one file."""
 
-    traits: ClassVar[Traits] = Traits(writable=False, resumes=True)
+    traits: ClassVar[Traits] = Traits(writable=False, resumes=True, sends=True, sends_parts=True)
 
     url: str = Field(repr=False)
-    """Where the path in `from` starts. A query in it is sent with every request."""
+    """Where the path in `from` or `to` starts. A query in it is sent with every request."""
     headers: dict[str, SecretText] = Field(default_factory=dict)
     """Sent with each request to that server, and to no other."""
     user: str | None = None
     """The name for basic authentication."""
     password: SecretText | None = None
     """The password for basic authentication."""
+    oauth: OAuth | None = None
+    """Log in with a bearer token from an OAuth provider."""
     ca_file: ReadableFile | None = None
     """PEM certificates to trust in place of this machine's authorities."""
+    method: Annotated[Literal["PUT", "POST"], _upper] | None = None
+    """`PUT` delivers to the file's name below the path, and `POST` to the path itself. By default
+    `PUT`, or `POST` with `form_field`."""
+    form_field: str | None = Field(default=None, min_length=1)
+    """Send the file as this field of a multipart form, and not as the whole body."""
+    form: dict[str, EnvelopeTemplate] = Field(default_factory=dict)
+    """The form's other fields. Each value is a template."""
 
     @field_validator("url")
     @classmethod
@@ -59,20 +72,43 @@ class HttpConnection(Connection):
             raise ValueError("a password needs a user; a token goes under headers")
         return password
 
-    def connect(self) -> HttpSource:
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.form and not self.form_field:
+            raise ValueError("a form needs form_field, the name of its field for the file")
+        if self.oauth and (self.user or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("oauth is the login; remove user and any Authorization header")
+        if {"content-length", "transfer-encoding"} & set(map(str.lower, self.headers)):
+            raise ValueError("each request gets its own length; remove that from headers")
+        return self
+
+    @property
+    def is_readable(self) -> bool:
+        return self.method == "PUT" or not (self.method or self.form_field)
+
+    def connect(self) -> PutSender:
         password = self.password.reveal() if self.password else ""
-        return HttpSource(
+        return (PutSender if self.is_readable else PostSender)(
             WebClient(
                 httpx.URL(self.url),
                 {name: value.reveal() for name, value in self.headers.items()},
                 None if self.user is None else httpx.BasicAuth(self.user, password),
-                verifying_context(self.ca_file),
+                self.oauth,
+                self.ca_file,
                 self.timeout,
-            )
+            ),
+            Form(self.form_field, self.form) if self.form_field else None,
         )
 
     def address(self) -> str:
-        return str(httpx.URL(self.url).copy_with(query=None, fragment=None)).rstrip("/")
+        url = httpx.URL(self.url)
+        address = str(url.copy_with(query=None, fragment=None)).rstrip("/")
+        if self.is_readable:
+            return address
+        # One address may take posts for many accounts, which only the rest tells apart.
+        headers = {name: value.text for name, value in self.headers.items()}
+        rest = url.query, headers, self.user, self.oauth and self.oauth.client_id, self.form
+        return f"{address} {hashlib.sha256(ascii(rest).encode()).hexdigest()[:6]}"
 
     def normalize(self, folder: str) -> str:
         if "?" in folder:

@@ -6,7 +6,7 @@ import re
 
 import httpx
 
-from filemover.backends.http.client import shown
+from filemover.backends.web_failures import shown
 from filemover.errors import TryLater
 from filemover.model import Chunks
 
@@ -27,8 +27,9 @@ def length(response: httpx.Response) -> int | None:
 
 def _is_unpacked(response: httpx.Response) -> bool:
     """Return True if Google Cloud Storage has unpacked the object, but describes it as stored."""
-    stored = response.headers.get("X-Goog-Stored-Content-Encoding", "identity")
-    return stored.lower() != response.headers.get("Content-Encoding", "identity").lower()
+    stored: str = response.headers.get("X-Goog-Stored-Content-Encoding", "identity")
+    sent: str = response.headers.get("Content-Encoding", "identity")
+    return stored.lower() not in ("identity", sent.lower())
 
 
 def marks_its_end(response: httpx.Response) -> bool:

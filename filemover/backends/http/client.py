@@ -1,49 +1,34 @@
-"""Requests to one web server: credentials, redirects, and what its failures mean."""
+"""Requests to one web server: credentials, pauses, redirects, and what its answers mean."""
 
-import logging
 import re
-import ssl
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from operator import attrgetter
+from pathlib import Path
 
 import httpx
 
+from filemover.backends.oauth import OAuth
 from filemover.backends.retry_after import seconds_to_wait
-from filemover.backends.tls import untrusted_error
-from filemover.errors import (
-    LoginRefused,
-    MoverError,
-    NeedsOperator,
-    NotFound,
-    TryLater,
-    Unreachable,
-)
-from filemover.system.secrets import mask
-from filemover.text.units import format_duration
-
-# httpx would log each URL with its query, which may be a key.
-logging.getLogger("httpx").setLevel(logging.WARNING)
+from filemover.backends.tls import verifying_context
+from filemover.backends.web_failures import shown, translating
+from filemover.errors import LoginRefused, MoverError, NeedsOperator, NotFound, TryLater
 
 _MOST_REDIRECTS = 10
 _origin = attrgetter("scheme", "host", "port")
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\n-\x1f\x7f]")
-_QUERY_OR_LOGIN = re.compile(r"\?\S*|(?<=//)[^/\s]*@")
 _BUSY = (429, 503)
 _LONGEST_SLEEP = 10.0
 
+CHECK_LOGIN = "check user and password, headers, or the rights of the oauth client"
+
+_Build = Callable[[], httpx.Request]
+_Guard = Callable[[], AbstractContextManager[None]]
+
 _not_before: dict[object, float] = {}
 """When each server that has asked for a pause may be asked again, by any client."""
-
-
-class Malformed(Unreachable):
-    """The server hung up, or its answer is not HTTP."""
-
-
-def shown(url: httpx.URL) -> str:
-    """Return `url` without the parts that may be secret."""
-    return str(url.copy_with(userinfo=b"", query=None, fragment=None))
 
 
 class WebClient:
@@ -52,7 +37,8 @@ class WebClient:
         url: httpx.URL,
         headers: Mapping[str, str],
         login: httpx.Auth | None,
-        tls: ssl.SSLContext,
+        oauth: OAuth | None,
+        ca_file: Path | None,
         timeout: float,
     ) -> None:
         for name, value in headers.items():
@@ -62,13 +48,16 @@ class WebClient:
         self.headers = httpx.Headers(
             {name: value.strip() for name, value in headers.items()}, encoding="utf-8"
         )
+        self.timeout = timeout
         self._login = login
-        self._timeout = timeout
+        self._oauth = oauth
+        self._ca_file = ca_file
         self._client = httpx.Client(
-            verify=tls,
+            verify=verifying_context(ca_file),
             timeout=timeout,
             headers={"Accept-Encoding": "identity", "User-Agent": "filemover"},
         )
+        self.build_request = self._client.build_request
 
     def close(self) -> None:
         self._client.close()
@@ -91,18 +80,17 @@ class WebClient:
             is_origin = is_origin and _origin(url) == _origin(self.url)
             headers = httpx.Headers(self.headers if is_origin else None, encoding="utf-8")
             headers.update(conditions)
-            with self._translating(url):
-                request = self._client.build_request(method, url, headers=headers)
-                login = self._login if is_origin else None
-                with closing(self._send(request, login)) as response:
-                    if method == "HEAD":
-                        response.read()  # An unread reply would block the connection's reuse.
-                    if response.next_request is None:
-                        if response.status_code not in expected:
-                            raise _failure(response, is_origin)
-                        yield response
-                        return
-                    old, url = url, response.next_request.url
+            build = partial(self.build_request, method, url, headers=headers)
+            guard = partial(translating, "fetch", url, self.timeout)
+            with guard(), closing(self.send(build, guard, logs_in=is_origin)) as response:
+                if method == "HEAD":
+                    response.read()  # An unread reply would block the connection's reuse.
+                if response.next_request is None:
+                    if response.status_code not in expected:
+                        raise _failure(response, is_origin)
+                    yield response
+                    return
+                old, url = url, response.next_request.url
             if url.scheme not in ("https", old.scheme):
                 raise NeedsOperator(
                     f"{shown(old)} redirects to {shown(url)}, which is not protected by TLS",
@@ -110,56 +98,70 @@ class WebClient:
                 )
         raise NeedsOperator(f"{shown(url)} redirects without end", "check url and from")
 
-    def _send(self, request: httpx.Request, login: httpx.Auth | None) -> httpx.Response:
+    def send(self, build: _Build, guard: _Guard, *, logs_in: bool = True) -> httpx.Response:
+        """Return the unread reply. A request is repeated only if the server has declined it.
+
+        `guard` surrounds each request to this server, and not those for a token.
+        """
+        send = partial(self._send_when_allowed, build, guard)
+        if not (logs_in and self._oauth):
+            return send(self._login if logs_in else None)
+        token = self._oauth.access_token(self.timeout, self._ca_file)
+        response = send(_Bearer(token))
+        if response.status_code != httpx.codes.UNAUTHORIZED:
+            return response
+        response.close()
+        self._oauth.forget(token)  # It may have been revoked before its time.
+        return send(_Bearer(self._oauth.access_token(self.timeout, self._ca_file)))
+
+    def _send_when_allowed(
+        self, build: _Build, guard: _Guard, login: httpx.Auth | None
+    ) -> httpx.Response:
         """Send a request no sooner than `Retry-After` allows, and again after a short pause."""
-        server = _origin(request.url)
-        deadline = time.monotonic() + min(self._timeout, _LONGEST_SLEEP)
-        while (allowed_at := _not_before.get(server, 0)) <= deadline:
-            time.sleep(max(allowed_at - time.monotonic(), 0))
-            response = self._client.send(request, auth=login, stream=True)
-            if response.status_code not in _BUSY or not (
-                pause := seconds_to_wait(response.headers)
-            ):
+        deadline = time.monotonic() + min(self.timeout, _LONGEST_SLEEP)
+        while True:
+            request = build()
+            allowed_at = _not_before.get(server := _origin(request.url), 0)
+            if allowed_at > deadline:
+                error = TryLater(f"{request.url.host} is busy, and asks for a pause by Retry-After")
+                error.retry_after = allowed_at - time.monotonic()
+                raise error
+            if (left := allowed_at - time.monotonic()) > 0:
+                time.sleep(left)
+            with guard():
+                response = self._client.send(request, auth=login, stream=True)
+            pause = seconds_to_wait(response.headers)
+            if not (pause and response.status_code in _BUSY):
                 return response
             response.close()
             _not_before[server] = time.monotonic() + pause
-        error = TryLater(f"{request.url.host} is busy, and has asked for a pause with Retry-After")
-        error.retry_after = allowed_at - time.monotonic()
-        raise error
 
-    @contextmanager
-    def _translating(self, url: httpx.URL) -> Iterator[None]:
-        action = f"cannot fetch {shown(url)}"
-        try:
-            yield
-        except httpx.TimeoutException:
-            raise Unreachable(f"{action}: no answer for {format_duration(self._timeout)}") from None
-        except (httpx.InvalidURL, UnicodeError):
-            raise NeedsOperator(f"{action}: it leads to no valid address", "check url") from None
-        except httpx.HTTPError as error:
-            cause: BaseException | None = error
-            while cause := cause and (cause.__cause__ or cause.__context__):
-                if isinstance(cause, ssl.SSLCertVerificationError):
-                    raise untrusted_error(cause, url.host) from None
-            reason = mask(_QUERY_OR_LOGIN.sub("", str(error)))[:200]
-            if isinstance(error, httpx.ConnectError):
-                raise Unreachable(f"{action}: {reason}", "check url") from None
-            raise Malformed(f"{action}: {reason}") from None
+
+class _Bearer(httpx.Auth):
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        yield request
+
+
+def answer_of(response: httpx.Response) -> str:
+    status = response.status_code
+    return f"{shown(response.url)} answers {status} {httpx.codes.get_reason_phrase(status)}".strip()
 
 
 def _failure(response: httpx.Response, is_origin: bool) -> MoverError:
-    status = response.status_code
-    phrase = httpx.codes.get_reason_phrase(status)
-    cause = f"{shown(response.url)} answers {status} {phrase}".strip()
+    status, cause = response.status_code, answer_of(response)
     if status in (404, 410):
         return NotFound(cause, "check url and from; write the name as it is, without %-escapes")
     if status in (401, 403) and not is_origin:
         remedy = "credentials do not follow a redirect to another server; if it is yours, set url"
         return NeedsOperator(cause, remedy)
     if status == 401:
-        return LoginRefused(cause, "check user and password, or headers")
+        return LoginRefused(cause, CHECK_LOGIN)
     if status == 403:
         return NeedsOperator(cause, "check the credentials, and that they may read this file")
-    if status in (202, 204, 408, 425, 429) or status >= 500:
+    if status in (202, 204, 408, 425, 429) or (status >= 500 and status != 501):
         return TryLater(cause)
     return NeedsOperator(cause, "check url, from and headers")

@@ -11,8 +11,9 @@ import httpx
 
 from filemover.backends.base import RangeSource, StartOver
 from filemover.backends.http import body
-from filemover.backends.http.client import Malformed, WebClient, shown
+from filemover.backends.http.client import WebClient
 from filemover.backends.retry_after import header_time
+from filemover.backends.web_failures import Malformed, shown
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -27,7 +28,7 @@ from filemover.text import names
 
 NO_QUERY = ("a path on a web server cannot hold a '?'", "put the query in the connection's url")
 
-_URL_ITSELF = "."
+URL_ITSELF = "."
 """The key of the file when `url` names it and `from` adds nothing."""
 _ETAG = "etag:"
 _UNCHECKED = "unchecked:"
@@ -50,7 +51,7 @@ class HttpSource(RangeSource):
     def list(self, folder: str, recursive: bool) -> Iterator[Entry]:
         url = self._web.url
         path = folder or names.split(url.path.rstrip("/"))[1] or url.host
-        yield self._describe(folder or _URL_ITSELF, path)
+        yield self._describe(folder or URL_ITSELF, path)
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         try:
@@ -120,7 +121,7 @@ class HttpSource(RangeSource):
         self._web.close()
 
     def _url(self, key: str) -> httpx.URL:
-        if key == _URL_ITSELF:
+        if key == URL_ITSELF:
             return self._web.url
         if "?" in key:
             raise NeedsOperator(*NO_QUERY)

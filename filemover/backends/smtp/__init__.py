@@ -1,0 +1,1 @@
+"""The mail server in `settings.email`, which notices and `mail` connections share."""
