@@ -8,6 +8,7 @@ from filemover.config.bundles import bundle_mistakes
 from filemover.config.folders import Folder, Layout, Target, local
 from filemover.config.letter_case import mixed_spellings
 from filemover.config.problems import Keys
+from filemover.config.senders import unsupported_by_senders
 from filemover.config.windows import never_open
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
@@ -58,12 +59,13 @@ def _unsupported(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conf
     rule, connections = rulebook.rules[name], rulebook.connections
     for target in layout.targets[name]:
         connection = target.location.connection
-        if not connections[connection].traits.writable:
+        if not (connections[connection].traits.writable or connections[connection].traits.sends):
             yield target.keys, f"'{connection}' can only be read; put the {target.role} elsewhere"
     if rule.removes_source and not connections[rule.source.connection].traits.writable:
         key = "remove_source" if rule.remove_source else "archive"
         cause = f"files cannot be removed from '{rule.source.connection}'"
         yield (key,), f"{cause}; write remove_source: false"
+    yield from unsupported_by_senders(rule, connections, layout.targets[name])
     for index, destination in enumerate(rule.to):
         connection, keys = destination.path.connection, ("to", index)
         traits = connections[connection].traits

@@ -88,6 +88,8 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
             _check_name(kind, name, position, problems)
     written = written_rules(sections["rules"], sections["defaults"], problems)
     in_use = connections_in_use(written.values())
+    if "email" in sections["settings"]:
+        scope = replace(scope, email=settings.email or False)
     connections = read_connections(sections["connections"], in_use, scope, problems)
 
     normalizers = {name: each.normalize for name, each in connections.items() if name != LOCAL}
