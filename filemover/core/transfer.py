@@ -52,6 +52,7 @@ Readiness = Literal[
 SAFE_TO_REMOVE = ("delivered", "empty", "duplicate", "deleted", "quarantined")
 """The outcomes after which a rule no longer needs the source."""
 
+AWAITS_BUNDLE = "it waits for its bundle"
 _SUPERSEDED = "a newer version took its place"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from filemover.core.records import Sighting
-from filemover.core.transfer import Transfer
+from filemover.core.transfer import AWAITS_BUNDLE, Transfer
 from filemover.engine.listing import quiet_at, ready_at
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.transfers import KnownFile, Transition
@@ -113,16 +113,40 @@ class ScanChanges:
             transfers.change(self._replaced, Transfer.note_replaced)
             transfers.change_unclaimed(self._moved)
             lost = self._supersede_queued()
-            transfers.add(context.id, context.source.name, self.new, self._found_at)
+            joined = self._add_new()
             transfers.change_unclaimed(self._settled)
             for_workers = {
                 last.id: partial(Transfer.look_again, seen=it.entry.stamp, due=it.due)
                 for last, it in self._changed.items()
             }
             transfers.change_unclaimed(for_workers)
+        if joined:
+            context.log.info("waiting", files=joined, cause="they wait for their bundle")
         for each in lost:
             context.stats.outcomes["superseded"] += 1
             context.log.warning("superseded", id=each.id, file=each.path, cause=each.reason)
+
+    def _add_new(self) -> int:
+        """Add the new files, and return how many of them have joined the next bundle at once."""
+        context, transfers = self._context, self._transfers
+        place, others = (context.id, context.source.name), self.new
+        if not (context.rule.bundle and self._needs_no_attempt_to_join()):
+            transfers.add(*place, others, self._found_at)
+            return 0
+        ready = [each for each in others if each.readiness and each.entry.size is not None]
+        last_id = transfers.last_id()
+        transfers.add(*place, ready, self._found_at, parked=AWAITS_BUNDLE)
+        context.journal.members.join_added(context.id, last_id, self._now)
+        others = [each for each in others if not each.readiness or each.entry.size is None]
+        transfers.add(*place, others, self._found_at)
+        return len(ready)
+
+    def _needs_no_attempt_to_join(self) -> bool:
+        """Return True if nothing must be checked, run or inherited before a settled file joins."""
+        context, rule = self._context, self._context.rule
+        has_checks = rule.companions or rule.duplicates != "deliver" or rule.empty != "deliver"
+        is_shared = any(each.record.rule != context.id for each in context.shared_sources())
+        return not (has_checks or rule.sidecars or rule.before or rule.order or is_shared)
 
     def _supersede_queued(self) -> list[Transfer]:
         """End the complete versions that were overwritten before any work on them began.

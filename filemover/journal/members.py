@@ -94,6 +94,15 @@ class Members(Table):
         }
         insert(self._database, "members", columns, "DO NOTHING")
 
+    def join_added(self, rule: int, after: int, now: float) -> None:
+        """Let the parked transfers whose ids are above `after` wait for a bundle."""
+        self._database.execute(
+            "INSERT INTO members (transfer, rule, parent, name, joined_at)"
+            " SELECT id, rule, 0, ?, ? FROM transfers"
+            " WHERE id > ? AND rule + 0 = ? AND due IS NULL",
+            [b"", now, after, rule],
+        )
+
     def assign(self, transfers: Sequence[int], parent: int) -> None:
         for start in range(0, len(transfers), _PAGE):
             page = transfers[start : start + _PAGE]

@@ -201,7 +201,15 @@ class Transfers(Table):
     def last_id(self) -> int:
         return int(self._database.rows("SELECT COALESCE(MAX(id), 0) FROM transfers")[0][0])
 
-    def add(self, rule: int, connection: str, sightings: Sequence[Sighting], now: float) -> None:
+    def add(
+        self,
+        rule: int,
+        connection: str,
+        sightings: Sequence[Sighting],
+        now: float,
+        parked: str = "",
+    ) -> None:
+        """Add transfers. With `parked`, they wait for that reason, as after an attempt."""
         if not sightings:
             return
         entries, paths, due, readiness, quiet_at, previous_markers = zip(*sightings, strict=True)
@@ -222,6 +230,9 @@ class Transfers(Table):
             "due": due,
             "readiness": readiness,
         }
+        if parked:
+            columns |= {"due": [None] * count, "wait_reason": [parked] * count}
+            columns["attempts"] = [1] * count
         if any(quiet_at):
             columns["quiet_at"] = quiet_at
         if any(previous_markers):

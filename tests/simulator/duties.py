@@ -47,12 +47,21 @@ class Duty:
     def unmet(self):
         """Return what has yet to be done, in words."""
         offer, missing = self._offer, []
-        if not self.is_delivered_by_hand:
+        if not (self.is_delivered_by_hand or self._is_skipped_duplicate()):
             missing += [str(place) for place in self._places() if not self._has_reached(place)]
             missing += [key for key in ("before", "after") if self._lacks_command(key)]
         if self.archives and not is_copied_to("archive", self._ledger, offer):
             missing.append("the archive")
         return missing
+
+    def _is_skipped_duplicate(self):
+        offer, ledger = self._offer, self._ledger
+        if not any(rule.keys.get("duplicates") == "skip" for rule in self.rules):
+            return False
+        return len(ledger.offers_of(offer.numbers[0], offer.place)) > 1 and (
+            len(ledger.versions) > 1
+            or all(ledger.copies_of(it, place) for it in offer.numbers for place in self._places())
+        )
 
     def _places(self):
         each_version = [
@@ -70,6 +79,8 @@ class Duty:
 
     def _lacks_command(self, key):
         if not (self.always_has(key) and self._offer.file.data):
+            return False
+        if key == "before" and any(rule.has_companion(self._offer.name) for rule in self.rules):
             return False
         runs = [run for run in self._ledger.commands if (run.family, run.key) == (self.family, key)]
         return not {number for run in runs for number in run.numbers} >= {*self._offer.numbers}

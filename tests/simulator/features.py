@@ -29,6 +29,11 @@ THEMES = {
     "coarse stamps": "remote_source whole_seconds same_stamp remove_source",
     "only copies": "remote_source read_once outage stop remote_destinations",
     "overwriting": "new_version take_away outage order put_back",
+    "bundles": "bundle burst kill remove_source archive new_version manifest resend take_away",
+    "broken bundles": "bundle burst two_destinations outage new_version damaged gunzip give_up",
+    "pairs": "with late_sidecar new_version kill remove_source archive slow_writer resolve",
+    "payments": "seq duplicates put_back kill remove_source advice manifest burst",
+    "housekeeping": "deleting older_than old_date wait_for disable remove_empty_folders recursive",
     "office hours": "window calendar far_window near_window cron service new_version resend",
     "pausing": "pause service group remote_source remote_destinations archive retention",
     "tidying": "retention clear foreign old_date if_exists",
@@ -36,7 +41,7 @@ THEMES = {
 _WITHOUT_A_THEME = """
     two_workers toggle empty_file since settle retries report expect group on_demand vars match
     exclude destination_match verify if_in_doubt mode publish_last dated_folder archive_name
-    compress decompress untar text
+    sizes compress decompress untar text
     gzip zip pipe edit_columns lowercase timestamp rename flatten
     overwriting_rename redating_rename hidden_dot_files session_limit
 """
@@ -57,4 +62,8 @@ def draw_features(random):
     if "read_once" in features:
         # A second reader of such a file, or of its checksum file, would find nothing.
         features -= {"shared_source", "split", "verify_against", "xml_marker", "slow_writer"}
+    if "bundle" in features:
+        features -= {"empty_file"}  # The oracle knows an empty file only by its name.
+    if "with" in features:
+        features -= {"xml_marker"}  # The two would give the same file two meanings.
     return frozenset(features)

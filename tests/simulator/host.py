@@ -18,6 +18,7 @@ from filemover.config.problems import RulesError
 from filemover.errors import ExplainedError
 from tests.simulator import database
 from tests.simulator.clients import LocalClient
+from tests.simulator.groups import TIDY, deleting_rule
 from tests.simulator.kernel import kernel
 from tests.simulator.programs import Programs
 from tests.simulator.timing import add_times
@@ -92,6 +93,8 @@ class Host:
         if "alias" in connections:
             connections["alias"]["host"] = "::ffff:127.0.0.1"
         document = {"settings": _SETTINGS, "connections": connections, "rules": rules}
+        if "deleting" in self._features:
+            document["rules"] = rules | {TIDY: deleting_rule(rules)}
         add_times(document, self._features)
         self.rules_file.write_text(json.dumps(document))
         try:
@@ -149,7 +152,7 @@ class Host:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def spooled(self):
-        return self._files_in("spool")
+        return self._files_in("spool") + self._files_in("bundles")
 
     def state_files(self):
         """Return the copies of sources that the state folder holds."""

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.simulator import routing, safety
+from tests.simulator import groups, routing, safety
 from tests.simulator.contents import parts_of
 from tests.simulator.kernel import kernel
 from tests.simulator.servers import FILEMOVER, File
@@ -105,6 +105,7 @@ class Ledger:
         self.violations = []
         self.story = []
         """The steps, the changes of files and the job log, for people to read."""
+        self.has_deleting_rule = False
         self.versions = []
         self.oldest_in_force = 0
         self.families = {}
@@ -166,7 +167,7 @@ class Ledger:
     def note_log_line(self, line):
         self.log.append(line)
         self.story.append(line)
-        if line["event"] in _FAILURES and "file" in line:
+        if line["event"] in _FAILURES and "file" in line and line["rule"] != groups.TIDY:
             family = self.families[line["rule"]]
             offers = self.offers_at(self.source_of(family), line["file"])
             # After a second version, the line could be about either.
@@ -197,6 +198,7 @@ class Ledger:
             arrival = self.arrivals[file] = Arrival(place, file.path, file.data, parts, kernel.now)
             self.story.append(f"      + {arrival}")
             safety.check_arrival(self, arrival)
+            groups.check_arrival(self, arrival, self.writers_of(place))
             self.on_arrival(server, arrival)
         if place.role in ("in", "mid"):
             self._note_offer(place, file, [part.number for part in parts])
@@ -221,6 +223,7 @@ class Ledger:
             offer.first_version, offer.since = earlier[-1].first_version, earlier[-1].since
             rules = self.rules_reading(place)
             offer.counts_as_new = any(each.removes or "quarantine" in each.keys for each in rules)
+            offer.counts_as_new |= self.has_deleting_rule
             # A rule that has rescued the file, as if it were served once, cannot know either.
             offer.counts_as_new |= bool(self.logged(("rescued",), offer.relative_path))
         if place.role == "mid":

@@ -33,8 +33,24 @@ def transfers(condition):
     return list(map(Transfer._make, rows))
 
 
+def parent_of(transfer):
+    """Return the bundle or lead that a transfer has gone with, or else the transfer itself."""
+    parents = transfers(
+        f"transfers.id IN (SELECT parent FROM members WHERE transfer = {transfer.id})"
+    )
+    return parent_of(parents[0]) if parents else transfer
+
+
 def contents_of(ledger, transfer):
-    """Return the numbers of the contents in the version that a transfer is for."""
+    """Return the numbers of the contents in a transfer's version, and in its members."""
+    original = f"SELECT COALESCE(resend_of, id) FROM transfers WHERE id = {transfer.id}"
+    members = transfers(
+        f"transfers.id IN (SELECT transfer FROM members WHERE parent IN ({original}))"
+    )
+    return _own_contents(ledger, transfer).union(*(contents_of(ledger, it) for it in members))
+
+
+def _own_contents(ledger, transfer):
     source = ledger.source_of(ledger.families[transfer.rule])
     return {
         number

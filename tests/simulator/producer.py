@@ -25,7 +25,9 @@ class Producer:
         self._features = features
         rules = [rule for rule in ledger.versions[0] if rule.source.role == "in"]
         self._place = rules[0].source
-        self._sidecars = sorted({each for rule in rules for each in rule.sidecars})
+        self._sidecars = sorted(
+            {each for rule in rules for each in (*rule.sidecars, *rule.companions)}
+        )
         self._has_subfolder = any("recursive" in rule.keys for rule in rules)
         self._last_number = 0
         self._written = {}
@@ -210,6 +212,7 @@ class Producer:
 
     def note_seen(self, ready, rules, began_at):
         """Note that these rules have made an undisturbed scan since `ready_files` gave `ready`."""
+        rules = [rule for rule in rules if "older_than" not in rule.keys]
         for offer, markers in ready.items():
             taking = rules_taking(self._ledger.versions[-1], offer)
             for family in (rule.family for rule in taking if rule in rules):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.simulator import safety
+from tests.simulator import groups, safety
 from tests.simulator.contents import parts_of
 from tests.simulator.duties import duties_to, is_copied_to
 from tests.simulator.ledger import Violation
@@ -25,6 +25,7 @@ def outstanding(world, exit_status):
     if all(rule.runs_once for rule in ledger.versions[-1]):
         yield from _leftovers(world)
         yield from _missing_markers(ledger)
+        yield from (Violation(*each) for each in groups.unlisted_outputs(ledger))
     # The last lines of the job log can be missing after a kill.
     if not ledger.kills:
         yield from _unreported_losses(ledger)
@@ -77,11 +78,22 @@ def _is_expected(ledger, offer, duty):
         return False
     if is_copied_to("quarantine", ledger, offer) or _may_be_left(ledger, offer, duty):
         return False
-    if _lost_its_marker(ledger, offer, duty):
+    if _lost_its_marker(ledger, offer, duty) or _lacks_its_partner(ledger, offer, duty):
         return False
     # If the first rule of a chain gave a file up halfway, its marker never comes.
     is_cut_off = ledger.given_up or ledger.delivered_by_hand or not ledger.versions[-1][0].runs_once
     return not (offer.place.role == "mid" and duty.rules[0].sidecars and is_cut_off)
+
+
+def _lacks_its_partner(ledger, offer, duty):
+    """Return True for a companion, which goes only with its lead, and for a lead without one."""
+    if not any(rule.companions for rule in duty.rules):
+        return False
+    versions = ledger.offers_at(offer.place, f"{offer.relative_path.partition('.')[0]}.xml")
+    if offer.name.endswith(".xml") or not versions or versions[-1].gone_by:
+        return True
+    duties = [each for each in duties_to(ledger, versions[-1]) if each.family == duty.family]
+    return not any(each.unmet() and not each.is_given_up for each in duties)
 
 
 def _lost_its_marker(ledger, offer, duty):

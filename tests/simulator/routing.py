@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
+from tests.simulator.groups import LARGEST
 from tests.simulator.host import CONNECTIONS
 from tests.simulator.kernel import START
 
@@ -62,6 +63,8 @@ class Rule:
         """The rule's first name, which outlasts renaming and splitting."""
         self.source = _located(keys["from"])
         self.sidecars = [keys[key] for key in ("wait_for", "verify_against") if key in keys]
+        self.companions = [keys["with"]] if "with" in keys else []
+        self.bundles = any("bundle" in step for step in keys.get("steps", ()))
         self.removes = keys.get("remove_source", "true" if "archive" in keys else "") == "true"
         self.is_enabled = keys.get("enabled") != "false"
         self.runs_once = self.is_enabled and keys.get("on_demand") != "false"
@@ -79,6 +82,14 @@ class Rule:
     def has_sidecar(self, name):
         return any(name.endswith(each.rpartition("}")[2]) for each in self.sidecars)
 
+    def has_companion(self, name):
+        """Return True if the name is that of a file which travels with one that the rule takes."""
+        stem, _, suffix = name.partition(".")
+        patterns = _as_list(self.keys.get("match", "*"))
+        return bool(self.companions and suffix == "xml") and any(
+            isinstance(each, dict) or fnmatchcase(stem, each.partition(".")[0]) for each in patterns
+        )
+
     def matches_file(self, offer):
         """Return True if the rule takes the file, unless it leaves it to another rule."""
         keys, name = self.keys, offer.name
@@ -90,19 +101,22 @@ class Rule:
                 return False
         if "exclude" in keys and _matches(keys["exclude"], name):
             return False
-        return "match" not in keys or _matches(keys["match"], name)
+        return "match" not in keys or _matches(keys["match"], name) or self.has_companion(name)
 
-    def is_too_old(self, offer):
+    def is_beyond_limits(self, offer):
+        if "max_size" in self.keys and not 0 < len(offer.file.data) <= LARGEST:
+            return True
         return "since" in self.keys and offer.mtime < _SINCE
 
     def places_for(self, offer):
         """Return a place for each destination, or archive, that gets the file."""
         is_skipped = not offer.file.data and self.keys.get("empty", "deliver") != "deliver"
+        name = "bundle" if self.bundles else offer.name
         return [
             place
             for place, options in self.targets
             if place.role == "archive"
-            or (place.role != "quarantine" and not is_skipped and _accepts(options, offer.name))
+            or (place.role != "quarantine" and not is_skipped and _accepts(options, name))
         ]
 
 
@@ -116,11 +130,12 @@ def _accepts(destination, name):
 def rules_taking(rules, offer):
     """Return the rules of one version that take the file, whether or not they are enabled."""
     matching = [rule for rule in rules if rule.matches_file(offer)]
-    has_specific_rule = any("match" in rule.keys for rule in matching) or any(
-        rule.source == offer.place and rule.has_sidecar(offer.name) for rule in rules
-    )
+    has_specific_rule = any(
+        "match" in it.keys or it.has_companion(offer.name) for it in matching
+    ) or any(rule.source == offer.place and rule.has_sidecar(offer.name) for rule in rules)
     return [
         rule
         for rule in matching
-        if ("match" in rule.keys or not has_specific_rule) and not rule.is_too_old(offer)
+        if "match" in rule.keys or rule.has_companion(offer.name) or not has_specific_rule
+        if not rule.is_beyond_limits(offer)
     ]

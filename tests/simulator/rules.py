@@ -5,6 +5,7 @@ each destination has an `out` folder of its own. A rule's `description` keeps it
 """
 
 from tests.simulator.contents import KEY_FILE
+from tests.simulator.groups import draw_bundle, draw_group_keys
 from tests.simulator.servers import HABITS
 from tests.simulator.timing import draw_times
 
@@ -20,6 +21,7 @@ _DESTINATION_CHOICES = {
     "marker": ("{name}.ok",),
     "checksum": ("{name}.out.md5", "{name}.out.sha256"),
     "publish_last": ("true", "false"),
+    "manifest": ("{rule}-{seq}.mft",),
 }
 _RULE_CHOICES = {
     "recursive": ("true",),
@@ -102,6 +104,9 @@ class RuleDrawer:
             rule["empty"] = self._random.choice(("deliver", "skip", "fail"))
         if self._wants("cron") or any("clear" in each for each in rule["to"]):
             rule["schedule"] = self._random.choice(("0 3 * * *", "0 3 * * *", "manual"))
+        draw_group_keys(rule, self._wants, self._random)
+        if self._wants("bundle", 0.9) and "chain" not in self._features:
+            self._add_bundle(rule)
         draw_times(rule, self._wants, self._random)
         if self._wants("disable", 0.1):
             rule["enabled"] = "false"
@@ -113,7 +118,16 @@ class RuleDrawer:
             rule["quarantine"] = self._random.choice((f"{source}/quarantine", "far:quarantine"))
         return rule
 
+    def _add_bundle(self, rule):
+        """Put the bundle before the steps that pack, so that those work on all of it."""
+        steps = rule.setdefault("steps", [])
+        packing = [_STEPS[name] for name in ("gzip", "compress", "zip", "encrypt")]
+        first = min((steps.index(each) for each in packing if each in steps), default=len(steps))
+        steps.insert(first, draw_bundle(rule["description"], self._random))
+
     def _add_sidecars(self, rule):
+        if self._wants("with", 1):
+            rule["with"] = "{stem}.xml"
         if self._wants("xml_marker", 1):
             rule["wait_for"] = "{stem}.xml"
             if self._random.random() < 0.5:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from tests.simulator import routing
+from tests.simulator import groups, routing
 from tests.simulator.contents import parts_of
 from tests.simulator.duties import duties_to, is_copied_to
 from tests.simulator.kernel import AN_INSTANT, kernel
@@ -13,7 +13,7 @@ from tests.simulator.servers import FILEMOVER
 _QUIET_SECONDS = 15 * 60
 _OUTPUT_SIDECAR = re.compile(r"(.+?)\.(?:ok|out\.(md5|sha256))")
 _CHECKSUM_FAILURE = re.compile(rf"{SHARED_LIST} (says|has no)")
-_ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256)|{SHARED_LIST}", re.IGNORECASE)
+_ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256|mft)|{SHARED_LIST}", re.IGNORECASE)
 
 
 def check_arrival(ledger, arrival):
@@ -54,7 +54,8 @@ def _is_sound(ledger, arrival, part, writers):
     if not part.is_whole or part.number in ledger.damaged or "_empty" in arrival.path:
         return False
     # A marker with content of its own shares the fate of its file.
-    return not any(rule.has_sidecar(arrival.path) for rule, _ in writers)
+    name = arrival.path.rpartition("/")[2]
+    return not any(rule.has_sidecar(name) or rule.has_companion(name) for rule, _ in writers)
 
 
 def _check_count(ledger, arrival, number, writers):
@@ -67,6 +68,9 @@ def _check_count(ledger, arrival, number, writers):
     for source in dict.fromkeys(rule.source for rule, _ in writers):
         for offer in ledger.offers_of(number, source):
             offered += offer.counts_as_new * _most_routes(ledger, offer, arrival.place)
+    is_plain = len(ledger.versions) == 1 and not any(rule.companions for rule, _ in writers)
+    if is_plain and all(rule.keys.get("duplicates") == "skip" for rule, _ in writers):
+        offered = min(offered, len(writers)) if arrival.place.role == "out" else offered
     resent = sum(ledger.resends[it, number] for it in {rule.family for rule, _ in writers})
     if len(copies) > max(offered, 1) * (1 + resent):
         ledger.violate("duplicate", f"{arrival} has arrived {len(copies)} times")
@@ -145,13 +149,17 @@ def check_removal(ledger, server, file, successor):
 def check_source_removal(ledger, offer):
     rules = ledger.rules_reading(offer.place)
     is_sidecar = any(rule.has_sidecar(offer.name) for rule in rules)
-    if is_sidecar:
+    if is_sidecar and not groups.may_be_deleted(ledger, offer):
         _check_sidecar_removal(ledger, offer)
     if not offer.numbers:
         return
     duties = duties_to(ledger, offer)
     is_quarantined = is_copied_to("quarantine", ledger, offer)
-    if not (is_sidecar or is_quarantined or any(duty.may_remove for duty in duties)):
+    if groups.may_be_deleted(ledger, offer):
+        for duty in () if is_quarantined or offer.file.is_open else duties:
+            if duty.is_constant and (unmet := duty.unmet()):
+                ledger.violate("lost", f"{offer} is deleted, but {duty.family} owes {unmet}")
+    elif not (is_sidecar or is_quarantined or any(duty.may_remove for duty in duties)):
         ledger.violate("kept-source-removed", f"no rule removes {offer}")
     elif offer.file.data not in offer.states:
         return  # Its writer woke up between the last look and the deletion.

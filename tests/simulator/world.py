@@ -31,6 +31,7 @@ class World:
     def __init__(self, history, folder):
         self.history = history
         self.ledger = ledger = Ledger()
+        ledger.has_deleting_rule = "deleting" in history.features
         self.servers = {name: Server(name, each, ledger) for name, each in history.habits.items()}
         clients.SERVERS.update(self.servers)
         self.host = Host(folder, self.servers["disk"], ledger, history.sessions, history.features)

@@ -116,7 +116,9 @@ class _Pipeline:
             with doing_together(copies, "recover"):
                 staged, arrived = recovery.inspect(copies)
                 self._confirm(arrived)
-                self._publish([copy for copy in staged if not recovery.withdraw_if_overtaken(copy)])
+                staged = [copy for copy in staged if not recovery.withdraw_if_overtaken(copy)]
+                has_pairs = self._context.rule.companions
+                self._publish(companions.in_publishing_order(staged) if has_pairs else staged)
                 self._abandon(copies)
         for copies in groups:
             recovery.report_doubts(copies)

@@ -2,17 +2,21 @@
 
 from functools import partial
 
+from filemover.core.delivery import Delivery
 from filemover.core.records import Member
 from filemover.core.transfer import Transfer
 from filemover.engine.companion_names import companion_paths, comparable
 from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.groups import reading
-from filemover.engine.pipeline.prepare.source_sidecars import NOT_THERE, WaitsWithoutTimer
+from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError
 from filemover.model import Item
 from filemover.system.streams import drain
 from filemover.text import names
+
+_PART_MARK = "/"  # The name of no archive's member begins so.
 
 
 class AwaitsCompanion(WaitsWithoutTimer):
@@ -29,7 +33,7 @@ def gather(attempt: Attempt) -> list[Item]:
     chosen = _choose(context, transfer, own)
     if missing := next((path for path, member in chosen.items() if not member), None):
         name = names.split(missing)[1]
-        raise AwaitsCompanion(f"{name}, which travels with it, {NOT_THERE}")
+        raise AwaitsCompanion(f"{name}, which travels with it, is not ready yet")
     members = list(filter(None, chosen.values()))
     reading.leave_out(attempt.batch, [it.transfer for it in own.values() if it not in members])
     with attempt.batch.lazy_commit():
@@ -76,19 +80,38 @@ def _transfer_of(lead: Attempt, member: Member) -> Transfer:
 def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
     transfer = _transfer_of(lead, member)
     attempt, item = reading.open_member(lead.batch, transfer, member, parent)
-    return attempt, item._replace(member=_part_name(transfer))
+    if attempt.content.md5 is None:
+        drain(item.open())
+    return attempt, item._replace(member=_part_name(transfer, attempt.content.md5))
 
 
-def _part_name(companion: Transfer) -> str:
-    """Return the `member` of a companion's outputs. Its id tells one version from the next."""
-    return f"{companion.id}:{names.split(companion.path)[1]}"
+def _part_name(companion: Transfer, md5: str | None) -> str:
+    """Return the `member` of a companion's outputs. The MD5 tells one version from the next."""
+    return f"{_PART_MARK}{md5}:{names.split(companion.path)[1]}"
+
+
+def in_publishing_order(staged: list[Copy]) -> list[Copy]:
+    """Put recovered companions before their leads, and withdraw a lead that lacks one."""
+    going = {id(copy.delivery) for copy in staged}
+    for lead in (copy for copy in staged if not _is_companions(copy.delivery)):
+        rows = lead.attempt.deliveries.values()
+        beside = (it for it in rows if _is_companions(it) and it.target == lead.delivery.target)
+        if not all(each.is_finished or id(each) in going for each in beside):
+            lead.delivery.withdraw()
+    copies = (copy for copy in staged if copy.delivery.state != "staging")
+    return sorted(copies, key=lambda copy: not _is_companions(copy.delivery))
+
+
+def _is_companions(delivery: Delivery) -> bool:
+    return delivery.member.startswith(_PART_MARK)
 
 
 def _read(lead: Attempt, member: Member) -> Item:
     """Read a companion, and record which version the lead delivers."""
     try:
         attempt, item = _open(lead, member, lead.transfer)
-        drain(item.open())
+        if member.md5:  # It has been read before, and may have changed since.
+            drain(item.open())
     except MoverError as error:
         if not reading.concerns_only_the_member(error, lead):
             raise
@@ -97,7 +120,7 @@ def _read(lead: Attempt, member: Member) -> Item:
         awaits = AwaitsCompanion(f"{name}, which travels with it, is not ready: {error.cause}")
         if member.md5 and lead.is_exposed:
             content = partial(reading.unreadable, awaits)
-            return Item(transfer.path, content, member.size, _part_name(transfer))
+            return Item(transfer.path, content, member.size, _part_name(transfer, member.md5))
         reading.leave_out(lead.batch, [member.transfer])
         raise awaits from None
     with lead.batch.lazy_commit():

@@ -1,6 +1,6 @@
 """A member's own attempts: it joins, waits for its parent, and then shares that one's outcome."""
 
-from filemover.core.transfer import Outcome, Transfer
+from filemover.core.transfer import AWAITS_BUNDLE, Outcome, Transfer
 from filemover.engine.companion_names import companion_paths, comparable
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
@@ -21,6 +21,9 @@ def follow_parent(attempt: Attempt) -> bool:
     if not member or transfer.outcome or not member.parent:
         return False
     is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
+    if parent and parent.outcome in ("superseded", "vanished") and _has_gone_out(attempt, parent):
+        transfer.decide("left", _same_end(parent))  # The next version needs companions of its own.
+        return True
     if not parent or parent.outcome not in (None, *_SHARED) or is_unsent:
         with attempt.batch.lazy_commit():
             attempt.context.journal.members.remove([transfer.id])
@@ -36,6 +39,12 @@ def follow_parent(attempt: Attempt) -> bool:
     elif parent.outcome == "delivered" and not attempt.context.archive:
         transfer.decide("delivered")  # Nothing needs the source now, so it may even be gone.
     return bool(transfer.outcome)
+
+
+def _has_gone_out(attempt: Attempt, parent: Transfer) -> bool:
+    return any(
+        each.state != "staging" for each in attempt.context.journal.deliveries.of([parent.id])
+    )
 
 
 def _same_end(parent: Transfer) -> str:
@@ -79,7 +88,7 @@ def park(attempt: Attempt) -> bool:
 def _reason_to_wait(context: RuleContext, transfer: Transfer) -> str:
     if context.selection.is_companion(transfer.path):
         return "it waits for the file that it travels with"
-    return "it waits for its bundle"
+    return AWAITS_BUNDLE
 
 
 def save(batch: Batch, attempts: list[Attempt], joined: list[Attempt], now: float) -> set[int]:

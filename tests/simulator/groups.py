@@ -1,0 +1,126 @@
+"""Draws bundles, pairs, manifests, numbers and limits, and checks what only they promise."""
+
+import csv
+import hashlib
+import re
+
+from tests.simulator.kernel import kernel
+
+TIDY = "tidy"
+"""The rule that deletes old files. No edit touches it, and it owes nothing to any file."""
+OLD_SECONDS = 3600
+LARGEST = 200
+
+_NUMBERED = re.compile(r"(?:.*/)?n(\d+)-")
+
+
+def draw_group_keys(rule, wants, random):
+    """Add the keys that choose files by size, age and content, and those that number them."""
+    if wants("older_than"):
+        rule["older_than"] = f"{OLD_SECONDS}s"
+    if wants("sizes"):
+        rule |= {"min_size": "1B", "max_size": f"{LARGEST}B"}
+    if wants("duplicates"):
+        rule["duplicates"] = random.choice(("hold", "skip"))
+    if wants("remove_empty_folders"):
+        rule["remove_empty_folders"] = "true"
+    if wants("seq"):
+        rule["steps"] = [*rule.get("steps", ()), {"rename": "n{seq}-{name}"}]
+        rule["sequence"] = {"start": "5", "reset": random.choice(("never", "monthly"))}
+
+
+def draw_bundle(name, random):
+    options = {"name": name + "-{seq}" + random.choice((".zip", ".tar")), "quiet": "20s"}
+    return {"bundle": options | random.choice(({}, {"max_files": "2"}, {"max_size": "60B"}))}
+
+
+def deleting_rule(rules):
+    first = next(each for each in rules.values() if each["description"] == "first")
+    keys = {"from": first["from"], "recursive": "true", "retries": "0", "settle": "0s"}
+    return keys | {"older_than": f"{OLD_SECONDS}s", "remove_source": "true"}
+
+
+def may_be_deleted(ledger, offer):
+    is_old = kernel.now - offer.mtime >= OLD_SECONDS - 1  # A server may drop the fraction.
+    return ledger.has_deleting_rule and offer.place.role == "in" and is_old
+
+
+def check_arrival(ledger, arrival, writers):
+    if arrival.path.endswith(".mft"):
+        _check_manifest(ledger, arrival)
+    elif arrival.parts and arrival.place.role == "out":
+        _check_number(ledger, arrival)
+        for part in arrival.parts:
+            offers = ledger.offers_of(part.number, writers[0][0].source)
+            if offers and all("older_than" in rule.keys for rule, _ in writers):
+                _check_age(ledger, arrival, offers)
+            if offers and all(rule.companions for rule, _ in writers):
+                _check_companion(ledger, arrival, offers[0])
+
+
+def _check_age(ledger, arrival, offers):
+    if all(kernel.now - each.mtime < OLD_SECONDS - 1 for each in offers):
+        ledger.violate("too-young", str(arrival))
+
+
+def _check_companion(ledger, arrival, lead):
+    if lead.name.endswith(".xml"):
+        return
+    versions = ledger.offers_at(lead.place, f"{lead.relative_path.partition('.')[0]}.xml")
+    numbers = {number for offer in versions for number in offer.numbers}
+    is_excused = ledger.delivered_by_hand or len(ledger.versions) > 1 or ledger.power_cuts
+    is_left = any(line["event"] == "left" for line in ledger.log)
+    if not (is_excused or is_left or any(ledger.copies_of(it, arrival.place) for it in numbers)):
+        ledger.violate("lead-before-companion", str(arrival))
+
+
+def _check_number(ledger, arrival):
+    """Check that a number names only one source file. Each half of a split rule counts anew."""
+    if len(ledger.versions) > 1 or not (own := _NUMBERED.match(arrival.path)):
+        return
+    for other in ledger.arrivals.values():
+        theirs = other.place == arrival.place and other.parts and _NUMBERED.match(other.path)
+        if theirs and theirs[1] == own[1] and _source_number(other) != _source_number(arrival):
+            ledger.violate("number-reused", f"{arrival} and {other}")
+
+
+def _source_number(arrival):
+    found = re.search(r"(?:pay|inv)_(?:empty)?(\d+)", arrival.path)
+    return found and found[1]
+
+
+def _listed(manifest):
+    return {row["md5"] for row in csv.DictReader(manifest.data.decode().splitlines())}
+
+
+def _md5(arrival):
+    return hashlib.md5(arrival.data).hexdigest()
+
+
+def _lists_outputs(ledger, place):
+    return not any(rule.bundles for rule, _ in ledger.writers_of(place))
+
+
+def _check_manifest(ledger, manifest):
+    here = {_md5(each) for each in ledger.arrivals.values() if each.place == manifest.place}
+    if _lists_outputs(ledger, manifest.place) and not _listed(manifest) <= here:
+        ledger.violate("manifest-before-file", str(manifest))
+
+
+def unlisted_outputs(ledger):
+    """Yield the kind and detail of each output that no manifest lists."""
+    if ledger.given_up or ledger.delivered_by_hand or len(ledger.versions) > 1:
+        return
+    events = {line["event"] for line in ledger.log}
+    if "resending" in events:
+        return
+    manifests = [each for each in ledger.arrivals.values() if each.path.endswith(".mft")]
+    for output in (each for each in ledger.arrivals.values() if each.parts):
+        writers = ledger.writers_of(output.place)
+        # A file that is written in place is there before it is known to be whole.
+        if all("manifest" in keys and "atomic" not in keys for _, keys in writers):
+            here = [each for each in manifests if each.place == output.place]
+            if _lists_outputs(ledger, output.place):
+                here = [each for each in here if _md5(output) in _listed(each)]
+            if not here:
+                yield "not-in-manifest", str(output)
