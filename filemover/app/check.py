@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from filemover.app.timetable import check_calendar, describe_times
 from filemover.app.trial_upload import NotTried, try_upload
 from filemover.app.view import open_pools, open_tables
+from filemover.backends.smtp.settings import Email
 from filemover.config.warnings import warnings
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.duplicates import DuplicateFinder
@@ -21,7 +22,6 @@ from filemover.engine.targets import Target, all_targets
 from filemover.errors import MoverError, NotFound, with_remedy
 from filemover.journal.database import JournalError
 from filemover.model import Finding
-from filemover.rules.email import Email
 from filemover.rules.location import LOCAL
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
@@ -185,10 +185,10 @@ def _try_database(rulebook: Rulebook) -> CheckResult:
 
 
 def _try_mail(settings: Email) -> CheckResult:
-    from filemover.channels import mail
+    from filemover.backends.smtp.session import session
 
     try:
-        with mail.session(settings):
+        with session(settings):
             return _result("ok", "email: {}:{}".format(*settings.endpoint))
     except MoverError as error:
         return _result("error", f"email: {with_remedy(error.cause, error.remedy)}")

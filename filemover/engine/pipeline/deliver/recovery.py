@@ -88,4 +88,6 @@ def report_doubts(copies: list[Copy]) -> None:
             )
             with copy.doing("doubt"):
                 cause = f"it may have been delivered to {copy} and taken from there"
+                if copy.pool.traits.sends:
+                    cause = f"it was sent to {copy}, and no answer says whether it arrived"
                 raise InDoubt(cause, several if doubts > 1 else "")
