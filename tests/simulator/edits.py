@@ -16,6 +16,7 @@ _DESTINATION_TOGGLES = {
     "publish_last": "true",
     "keep_last": "1",
     "atomic": "false",
+    "staging": "{token}.new",
 }
 
 

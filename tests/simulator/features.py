@@ -36,6 +36,8 @@ THEMES = {
     "housekeeping": "deleting older_than old_date wait_for disable remove_empty_folders recursive",
     "office hours": "window calendar far_window near_window cron service new_version resend",
     "pausing": "pause service group remote_source remote_destinations archive retention",
+    "staging": "staging kill cut power_cut toggle clear recursive eager_consumer resolve",
+    "partners": "remote_source remote_destinations remove_source hidden_dot_files one_session kill",
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """
@@ -44,6 +46,7 @@ _WITHOUT_A_THEME = """
     sizes compress decompress untar text
     gzip zip pipe edit_columns lowercase timestamp rename flatten
     overwriting_rename redating_rename hidden_dot_files session_limit
+    refused_dot_files one_session no_sizes fixed_times shown_writers blocks preserve_mtime
 """
 ALL = sorted({*" ".join(THEMES.values()).split(), *_WITHOUT_A_THEME.split()})
 _THEME_CHANCE = 0.85

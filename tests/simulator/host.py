@@ -21,6 +21,7 @@ from tests.simulator.clients import LocalClient
 from tests.simulator.groups import TIDY, deleting_rule
 from tests.simulator.kernel import kernel
 from tests.simulator.programs import Programs
+from tests.simulator.remedies import with_remedies
 from tests.simulator.timing import add_times
 
 _SETTINGS = {
@@ -84,6 +85,7 @@ class Host:
 
     def save_rules(self, rules):
         """Have the real loader read these rules. Return its objections, which undo the edit."""
+        rules = with_remedies(rules)
         text = json.dumps(rules)
         connections = {
             name: {"type": "memory", "server": server, "max_connections": self._sessions}

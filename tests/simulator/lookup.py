@@ -56,7 +56,8 @@ def _own_contents(ledger, transfer):
         number
         for offer in ledger.offers_at(source, from_bytes(transfer.path))
         for data in offer.states
-        if len(data) == transfer.size and transfer.md5 in (None, hashlib.md5(data).hexdigest())
+        if transfer.size in (None, len(data))
+        and transfer.md5 in (None, hashlib.md5(data).hexdigest())
         for number in offer.numbers
     }
 

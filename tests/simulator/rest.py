@@ -9,15 +9,11 @@ from tests.simulator.ledger import Violation
 from tests.simulator.routing import place_of, rules_taking
 from tests.simulator.servers import FILEMOVER, is_temporary
 
-# The engine cannot yet deliver to servers with these habits, so it only has to be safe.
-_HABITS_THAT_MAY_STALL = {"redating_rename", "hidden_dot_files", "session_limit"}
 _LOSSES = {"superseded", "vanished"}
 
 
 def outstanding(world, exit_status):
     """Yield the violations that a further pass might still put right."""
-    if _may_stall(world):
-        return
     ledger = world.ledger
     for offer in ledger.offers.values():
         if offer.numbers and offer.is_visible and not ledger.damaged & {*offer.numbers}:
@@ -29,10 +25,6 @@ def outstanding(world, exit_status):
     # The last lines of the job log can be missing after a kill.
     if not ledger.kills:
         yield from _unreported_losses(ledger)
-
-
-def _may_stall(world):
-    return any(server.habits & _HABITS_THAT_MAY_STALL for server in world.servers.values())
 
 
 def _owed(world, offer, exit_status):
@@ -182,8 +174,6 @@ def _excess_doubts(world):
     writes_in_place = any("atomic" in keys for it in ledger.all_rules() for _, keys in it.targets)
     if writes_in_place and world.consumer.has_taken_files:
         return  # Such a file can be taken before it is verified.
-    if any("hidden_dot_files" in server.habits for server in servers):
-        return
     in_flight = ledger.threads_killed + sum(server.lost_replies for server in servers)
     if (doubts := len(ledger.doubts.keys() - ledger.inheriting)) > in_flight:
         detail = f"{doubts} files, with {in_flight} requests in flight"
@@ -197,7 +187,7 @@ def _excess_doubts(world):
 def _unlogged_removals(world):
     ledger = world.ledger
     # A removal is logged when it is known to have happened.
-    if _may_stall(world) or any(server.lost_replies for server in world.servers.values()):
+    if any(server.lost_replies for server in world.servers.values()):
         return
     logged = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
     for offer in ledger.removed_sources:

@@ -13,7 +13,7 @@ NOT_DRAWN = {"host": "it needs a journal in PostgreSQL"}
 """The keys that no history uses, each with its reason."""
 
 SHARED_LIST = "MD5SUMS"
-_FILE_SERVER_HABITS = set(HABITS) - {"no_rename", "one_request", "session_limit"}
+_FILE_SERVER_HABITS = set(HABITS) - {"no_rename", "one_request", "blocks", "session_limit"}
 _DESTINATION_CHOICES = {
     "if_exists": ("replace", "rename", "replace", "rename", "leave", "wait"),
     "if_in_doubt": ("resend", "hold"),
@@ -21,7 +21,11 @@ _DESTINATION_CHOICES = {
     "marker": ("{name}.ok",),
     "checksum": ("{name}.out.md5", "{name}.out.sha256"),
     "publish_last": ("true", "false"),
+<<<<<<< Updated upstream
     "manifest": ("{rule}-{seq}.mft",),
+=======
+    "preserve_mtime": ("true",),
+>>>>>>> Stashed changes
 }
 _RULE_CHOICES = {
     "recursive": ("true",),
@@ -63,7 +67,7 @@ def draw_habits(features, random):
     habits = {"disk": ["local"]}
     for server in ("near", "far"):
         drawn = {each for each in HABITS if each in features and random.random() < 0.8}
-        if "one_request" in drawn or "no_rename" in drawn:
+        if drawn & {"no_rename", "one_request", "blocks"}:
             drawn = (drawn | {"no_rename"}) - _FILE_SERVER_HABITS
         habits[server] = sorted(drawn)
     return habits
@@ -180,6 +184,10 @@ class RuleDrawer:
             destination[key] = self._random.choice(("*pay*", "*inv*"))
         if steps := [_STEPS[name] for name in _DESTINATION_STEPS if self._wants(name, 0.2)]:
             destination["steps"] = steps
+        if self._wants("staging"):
+            beside = "stage" if ":" in path else "disk/stage"
+            choices = ("{token}.tmp", beside, f"{beside}/up_{{token}}", f"{path}/work")
+            destination["staging"] = self._random.choice(choices)
         if self._wants("clear", 0.5):
             destination["clear"] = "true"
         elif self._wants("dated_folder"):
