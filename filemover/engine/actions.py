@@ -177,7 +177,7 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
         for path in dict.fromkeys(only or doubts):
             if path not in doubts:
                 raise NotFound(f"no delivery to {path} is in doubt", suggest(path, doubts))
-            doubts[path].deliver_unsent(time.time(), "operator")
+            doubts[path].accept(time.time())
         if not only:
             context.journal.commands.resolve(transfer.id, succeeded=True)
         if transfer.state != "in_doubt" and not doubts:
@@ -255,7 +255,11 @@ def _require_unfinished(transfer: Transfer) -> None:
 
 def _drop_unfinished(deliveries: list[Delivery]) -> list[Delivery]:
     # A published delivery stays, so that the next attempt flushes it.
-    remaining = [it for it in deliveries if it.is_finished or it.state in ("in_doubt", "published")]
+    remaining = [
+        each
+        for each in deliveries
+        if each.is_finished or each.has_reached_some or each.state in ("in_doubt", "published")
+    ]
     dropped = [each for each in deliveries if each not in remaining]
     deliveries[:] = remaining
     return dropped

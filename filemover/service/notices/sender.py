@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
+from filemover.backends.smtp.settings import Email
 from filemover.channels import services
 from filemover.channels.refusal import MessageRefused
 from filemover.errors import MoverError, TryLater, Unreachable, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.journal.outbox import NOBODY, Message, Outbox, RecipientQueue
-from filemover.rules.email import Email
 from filemover.rules.notify import Recipient
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
@@ -161,6 +161,7 @@ class _MailSession:
         self._failure: MoverError | None = None
 
     def send(self, recipient: Recipient, message: Message) -> None:
+        from filemover.backends.smtp.session import session
         from filemover.channels import mail
 
         if self._failure:
@@ -168,7 +169,7 @@ class _MailSession:
         address = recipient.reveal()
         try:
             if not self._send:
-                smtp = self._stack.enter_context(mail.session(self._settings))
+                smtp = self._stack.enter_context(session(self._settings))
                 self._send = partial(mail.send, smtp, self._settings)
             self._send(address, message)
         except MoverError as error:
