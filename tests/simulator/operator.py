@@ -12,6 +12,7 @@ _BULK_ADVICE = re.compile(
 _ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
 # Nobody empties the folder in the middle of a chain, and some servers do not show who has.
 _TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file")
+_NEEDS_A_DECISION = re.compile("has the same content as|cannot be made again")
 _COMMANDS = {"before", "after"}
 
 
@@ -82,6 +83,8 @@ class Operator:
     def _is_hopeless(self, transfer):
         if "no longer takes it" in transfer.cause:
             return not self._is_evenly_split(transfer)
+        if _NEEDS_A_DECISION.search(transfer.cause):
+            return True
         is_damaged = lookup.contents_of(self._ledger, transfer) & self._ledger.damaged
         # A file that was empty has only what a step has added.
         return (
@@ -166,7 +169,7 @@ class Operator:
             return
         transfer = random.choice(delivered)
         if random.random() < 0.8:
-            self._record(self._ledger.resends, [transfer])
+            self._record(self._ledger.resends, [lookup.parent_of(transfer)])
             self._run("resend", transfer.id)
         else:
             self._record(self._ledger.resends, [it for it in delivered if it.rule == transfer.rule])
