@@ -165,7 +165,7 @@ class Request:
         engine, names = self._engine, self._names
         if bool(self._ids) == bool(names):
             in_shell = "give ids as filemover status and history show them, or --rule NAME"
-            raise Usage("give either ids or rules", in_shell=in_shell)
+            raise Usage("this needs either ids or rules", in_shell=in_shell)
         groups = {context.name: "" for context in formers} | engine.rulebook.groups
         if self._groups is not None:
             groups = {name: it for name, it in groups.items() if it and it in self._groups}

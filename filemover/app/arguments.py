@@ -9,6 +9,7 @@ from filemover.errors import MoverError, suggest
 from filemover.rules.rule import parse_moment
 
 _LONGEST_REASON = 500
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 class Usage(MoverError):
@@ -72,6 +73,7 @@ def checked_id(number: int | None) -> int | None:
 
 def period(since: str, until: str, zone: tzinfo | None) -> tuple[float | None, float | None]:
     """Return a period's start and end, if given. An `until` without a time includes its day."""
+    since, until = _with_date(since, zone), _with_date(until, zone)
     start = moment(since, "since", zone).timestamp() if since.strip() else None
     if not until.strip():
         return start, None
@@ -82,6 +84,11 @@ def period(since: str, until: str, zone: tzinfo | None) -> tuple[float | None, f
     if start is not None and start >= last.timestamp():
         raise Usage(f"nothing is both since {since} and until {until}", "swap the two")
     return start, last.timestamp()
+
+
+def _with_date(text: str, zone: tzinfo | None) -> str:
+    days = _DAYS_AGO.get(text.strip().lower())
+    return text if days is None else str(datetime.now(zone).date() - timedelta(days))
 
 
 def moment(text: str, field: str, zone: tzinfo | None) -> datetime:

@@ -145,8 +145,11 @@ def find_transfers(view: View, wanted: HistoryFilter) -> Iterator[TransferDetail
     glob, before, bundle = _glob(wanted.glob), checked_id(wanted.before), checked_id(wanted.bundle)
     if not (tables := view.tables):
         return iter(())
-    if bundle and (resent := tables.transfers.get(bundle)):
-        bundle = _holder(tables, resent)
+    if bundle is not None:
+        found = tables.transfers.get(bundle)
+        if not (found and found.rule in view.ids.values()):
+            raise Unknown(f"no file has the id {wanted.bundle}")
+        bundle = _holder(tables, found)
     search = Search([*names], glob, md5, states, since, until, before, bundle)
     pages, every = search_transfers(tables.database, search), view.names_by_id()
     return (each for page in pages for each in _Page(view, tables, every, page).details())

@@ -75,6 +75,7 @@ def test_filters_pages_and_how_long_the_audit_stays(project):
         "a2",
     ]
     assert subjects("--user", "nobody") == []
+    assert subjects("--since", "Yesterday", clock=clock) == ["b1"]
     assert f"--before {second['id']} shows the next" in run(project, "audit", "--limit", 2)
     assert subjects("--before", second["id"]) == [first["subject"]]
 

@@ -161,7 +161,7 @@ class Operator:
             transfer = random.choice(delivered)
             rule = next(it for it in self._ledger.versions[-1] if it.name == transfer.rule)
             if rule.keys["to"]:
-                self._record(self._ledger.resends, [transfer])
+                self._record(self._ledger.resends, [lookup.parent_of(transfer)])
                 self._run("resend", transfer.id, "--to", random.choice(rule.keys["to"])["path"])
 
     def resend(self, random):
