@@ -21,11 +21,8 @@ _DESTINATION_CHOICES = {
     "marker": ("{name}.ok",),
     "checksum": ("{name}.out.md5", "{name}.out.sha256"),
     "publish_last": ("true", "false"),
-<<<<<<< Updated upstream
     "manifest": ("{rule}-{seq}.mft",),
-=======
     "preserve_mtime": ("true",),
->>>>>>> Stashed changes
 }
 _RULE_CHOICES = {
     "recursive": ("true",),

@@ -135,7 +135,8 @@ class _Pipeline:
             if attempt.failures or (transfer.outcome and not transfer.finished_at):
                 return None  # Only the removal is left.
         with attempt.doing("read"):
-            if transfer.attempts > 1 and self._context.has_groups and not transfer.outcome:
+            may_have_members = transfer.origin == "bundle" or self._context.rule.companions
+            if may_have_members and transfer.attempts > 1 and not transfer.outcome:
                 membership.reopen_members(attempt)
             if transfer.is_generated:
                 return preparation.generate(attempt)
