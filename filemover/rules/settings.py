@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from pydantic import Field
 from tzlocal import get_localzone
 
+from filemover.backends.smtp.settings import Email
 from filemover.errors import suggest
 from filemover.options import LocalPath, OneOrMore, Options, PositiveDuration, SecretText, from_text
 from filemover.rules.console import Address, Console
-from filemover.rules.email import Email
 
 SECRETS_FILE = ".secrets.ini"
 """The default name of the secrets file, which lies beside the rules file."""
