@@ -8,10 +8,21 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import time
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "filemover-tests"
 _BIN = ("usr/sbin", "usr/bin", "sbin", "bin")
+_LISTS = CACHE / "lists"
+_LISTS_SECONDS = 3600
+_APT = (
+    *("apt-get", "--quiet", "--yes", "--no-install-recommends", "-o", "Debug::NoLocking=1"),
+    *("-o", f"Dir::State::lists={_LISTS}", "-o", f"Dir::Cache={CACHE / 'apt'}"),
+    # Container images turn this index off, and every call would then parse the lists again.
+    *("-o", f"Dir::Cache::pkgcache={CACHE / 'lists.bin'}", "-o", "Dir::Cache::srcpkgcache="),
+)
 
 
 def program(name, *packages):
@@ -34,30 +45,40 @@ def unpack(*packages):
     """Return a folder with these packages and whatever they need that this machine lacks."""
     assert shutil.which("apt-get"), f"the tests need {', '.join(packages)}; install them"
     root = CACHE / "+".join(packages)
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(root.name):
         if not root.exists():
             _download_and_unpack(packages, root)
     return root
 
 
+@contextmanager
+def locked(name):
+    """Keep other test processes from making the same thing in the cache."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def _download_and_unpack(packages, root):
-    work = CACHE / "work"
-    shutil.rmtree(work, ignore_errors=True)
-    for folder in (CACHE / "lists/partial", work / "archives/partial"):
-        folder.mkdir(parents=True, exist_ok=True)
-    apt = [
-        *("apt-get", "--quiet", "--yes", "--no-install-recommends"),
-        *("-o", f"Dir::State::lists={CACHE / 'lists'}", "-o", f"Dir::Cache={work}"),
-        *("-o", "Debug::NoLocking=1"),
-    ]
-    run([*apt, "update"])
-    run([*apt, "install", "--download-only", "--reinstall", *packages])
-    for archive in work.glob("archives/*.deb"):
-        run(["dpkg-deb", "--extract", archive, work / "root"])
-    (work / "root").rename(root)
-    shutil.rmtree(work)
+    _update_lists()
+    with TemporaryDirectory(dir=CACHE) as work:
+        Path(work, "partial").mkdir()
+        download = ("-o", f"Dir::Cache::archives={work}", "--download-only", "--reinstall")
+        run([*_APT, "install", *download, *packages])
+        for archive in Path(work).glob("*.deb"):
+            run(["dpkg-deb", "--extract", archive, f"{work}/root"])
+        Path(work, "root").rename(root)
+
+
+def _update_lists():
+    """Fetch and index the lists of packages, unless that has just been done."""
+    updated = _LISTS.with_suffix(".updated")
+    with locked(_LISTS.name):
+        if not updated.exists() or time.time() - updated.stat().st_mtime > _LISTS_SECONDS:
+            (_LISTS / "partial").mkdir(parents=True, exist_ok=True)
+            run([*_APT, "update"])
+            updated.touch()
 
 
 def run(command):
