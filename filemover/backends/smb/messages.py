@@ -18,7 +18,8 @@ READ, WRITE, READ_ATTRIBUTES, WRITE_ATTRIBUTES, DELETE = 0x1, 0x2, 0x80, 0x100, 
 SHARE_READ, SHARE_DELETE, SHARE_ALL = 1, 4, 7
 # What an open does about an existing or a missing file.
 OPEN, CREATE, OPEN_OR_CREATE, OVERWRITE_OR_CREATE = 1, 2, 3, 5
-FOLDER, FILE = 0x1, 0x40
+# What an open expects to find.
+ANY, FOLDER, FILE = 0, 0x1, 0x40
 
 PREVIOUS = b"\xff" * 16
 """In a chain of requests, the handle that the first one opens."""

@@ -69,6 +69,7 @@ class Session:
 
     def __init__(self, host: str, port: int, timeout: float, login: Login) -> None:
         self._server = f"{host}:{port}"
+        self._first_reason = ""
         self._connection = _StrictConnection(host, port, timeout)
         action = f"log in to the share {login.share} on {self._server} as {login.user}"
         try:
@@ -126,7 +127,8 @@ class Session:
 
     def _broken(self, error: Exception) -> Unreachable:
         self.close()
-        return Unreachable(f"the session with {self._server} broke: {self._reason(error)}")
+        self._first_reason = self._first_reason or self._reason(error)
+        return Unreachable(f"the session with {self._server} broke: {self._first_reason}")
 
     def ask(self, message: Message) -> Request:
         try:
@@ -161,8 +163,11 @@ class Session:
             with suppress(Refusal, Unreachable):
                 self.reply(request)
 
-    def on_path(self, opening: Message, *others: Message) -> list[bytes]:
-        """Open a path, send `others` for the handle PREVIOUS, and close it, in one round trip."""
+    def on_path(self, opening: Message, *others: Message, writes: bool = False) -> list[bytes]:
+        """Open a path, send `others` for the handle PREVIOUS, and close it, in one round trip.
+
+        A refusal to close counts only if the chain `writes`, since content may then be lost.
+        """
         chain = [opening, *others, messages.close(messages.PREVIOUS)]
         try:
             *requests, closing = self._connection.send_compound(chain, *self._ids, related=True)
@@ -179,6 +184,8 @@ class Session:
             except Refusal:
                 if replies:  # A server may give up the rest of a chain after a refusal.
                     self.release(messages.handle_in(replies[0]))
+                if writes and len(replies) == len(requests):
+                    raise
         return replies
 
     def release(self, handle: bytes) -> None:

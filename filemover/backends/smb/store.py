@@ -1,15 +1,16 @@
 """The client for an SMB share."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain
+from itertools import chain, islice
 from threading import Event
+from typing import TypeVar
 
 from filemover.backends.base import Change, Proof, RangeSource, StartOver, Upload
 from filemover.backends.renaming import RenamingStore, staging_path
 from filemover.backends.smb import messages, notifications, paths, streams
-from filemover.backends.smb.messages import FILE, FOLDER, PREVIOUS, Attributes, Message
+from filemover.backends.smb.messages import ANY, FILE, FOLDER, PREVIOUS, Attributes, Message
 from filemover.backends.smb.refusals import ALLOW, MISSING, InUse, Refusal, Status, explain
 from filemover.backends.smb.session import Session
 from filemover.errors import (
@@ -25,6 +26,9 @@ from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
 from filemover.system.streams import md5_of
 from filemover.text import names
 
+T = TypeVar("T")
+
+_SMALL = 64 * 1024
 _ABSENT = (*MISSING, Status.DELETE_PENDING, Status.NOT_A_DIRECTORY)
 _DISK_ERRORS = (Status.IO_DEVICE_ERROR, Status.UNEXPECTED_IO_ERROR, Status.DISK_FULL)
 # A virus scanner or an indexer opens each new file for a moment.
@@ -38,6 +42,14 @@ def _explained(action: str) -> Iterator[None]:
         yield
     except Refusal as refusal:
         raise explain(refusal, action) from None
+
+
+def _opening_of(upload: Upload, disposition: int) -> Message:
+    rights = messages.WRITE | (messages.READ if upload.wants_md5 else 0)
+    rights |= 0 if upload.mtime is None else messages.WRITE_ATTRIBUTES
+    # A server notices a broken link late. Until then, its handle must not lock us out.
+    share = 0 if upload.in_place else messages.SHARE_ALL
+    return messages.create(staging_path(upload), rights, FILE, share, disposition)
 
 
 class SmbStore(RangeSource, RenamingStore):
@@ -130,15 +142,37 @@ class SmbStore(RangeSource, RenamingStore):
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         paths.require_usable(upload.path)
         # A source that cannot be opened should leave no trace, least of all under a final name.
-        content = chain([next(chunks, b"")], chunks)
+        head = [*islice(chunks, 2)]
+        is_plain = not (upload.offset or upload.in_place) and upload.mtime is None
         with _explained(f"write {upload.path}"):
-            handle = self._reopen(upload) if upload.offset else self._create(upload)
-            try:
-                proof = self._fill(handle, upload, content)
-            except BaseException:
-                self._session.release(handle)
-                raise
-            self._session.call(messages.close(handle))
+            if is_plain and len(head) == 1 and 0 < len(head[0]) <= _SMALL:
+                self._stage_small(upload, head[0])
+            else:
+                self._stage_stream(upload, chain(head, chunks))
+
+    def _stage_small(self, upload: Upload, content: bytes) -> None:
+        """Write, flush and read back the copy in one round trip."""
+        steps = [messages.write(PREVIOUS, 0, content), messages.flush(PREVIOUS)]
+        if upload.wants_md5:
+            steps.append(messages.read(PREVIOUS, 0, len(content)))
+            if upload.throttle:
+                upload.throttle.spend(len(content))
+        replies = self._create(upload, lambda it: self._session.on_path(it, *steps, writes=True))
+        if messages.count_in(replies[1]) != len(content):
+            raise Refusal(Status.DISK_FULL)
+        if upload.wants_md5 and messages.data_in(replies[-1]) == content:
+            upload.proof = Proof("read-back")
+
+    def _stage_stream(self, upload: Upload, content: Iterator[bytes]) -> None:
+        session = self._session
+        opened = self._reopen(upload) if upload.offset else self._create(upload, session.call)
+        handle = messages.handle_in(opened)
+        try:
+            proof = self._fill(handle, upload, content)
+        except BaseException:
+            session.release(handle)
+            raise
+        session.call(messages.close(handle))
         upload.proof = proof
 
     def _fill(self, handle: bytes, upload: Upload, content: Iterator[bytes]) -> Proof | None:
@@ -157,27 +191,20 @@ class SmbStore(RangeSource, RenamingStore):
         with closing(streams.read(session, handle, 0, size + 1, piece)) as copy:
             return Proof("read-back", md5_of(throttle.paced(copy) if throttle else copy))
 
-    def _open_copy(self, upload: Upload, disposition: int) -> bytes:
-        rights = messages.WRITE | (messages.READ if upload.wants_md5 else 0)
-        rights |= 0 if upload.mtime is None else messages.WRITE_ATTRIBUTES
-        # A server notices a broken link late. Until then, its handle must not lock us out.
-        share = 0 if upload.in_place else messages.SHARE_ALL
-        opening = messages.create(staging_path(upload), rights, FILE, share, disposition)
-        return messages.handle_in(self._session.call(opening))
-
     def _reopen(self, upload: Upload) -> bytes:
         try:
-            return self._open_copy(upload, messages.OPEN)
+            return self._session.call(_opening_of(upload, messages.OPEN))
         except Refusal as refusal:
             raise StartOver(f"cannot add to the copy of {upload.path}: {refusal}") from None
 
-    def _create(self, upload: Upload) -> bytes:
+    def _create(self, upload: Upload, send: Callable[[Message], T]) -> T:
+        """Have `send` send the request that creates the copy, making its folder if need be."""
         if upload.in_place and upload.replace and not upload.blind:
             self._require_same_spelling(upload.path)
         is_exclusive = upload.in_place and not upload.replace
         disposition = messages.CREATE if is_exclusive else messages.OVERWRITE_OR_CREATE
         try:
-            return self._open_copy(upload, disposition)
+            return send(_opening_of(upload, disposition))
         except Refusal as refusal:
             if refusal.status == Status.ACCESS_DENIED and upload.wants_md5:
                 remedy = f"{ALLOW}; if it may write but not read, set verify: size"
@@ -185,7 +212,7 @@ class SmbStore(RangeSource, RenamingStore):
             if refusal.status not in MISSING:
                 raise
         self.make_folder(names.split(staging_path(upload))[0])
-        return self._open_copy(upload, disposition)
+        return send(_opening_of(upload, disposition))
 
     def make_folder(self, path: str) -> None:
         paths.require_usable(path)
@@ -224,7 +251,7 @@ class SmbStore(RangeSource, RenamingStore):
     def _rename(self, old: str, new: str, *, replace: bool) -> None:
         try:
             with self._session.changing():
-                self._change(old, messages.rename(PREVIOUS, new, replace=replace))
+                self._change(old, messages.rename(PREVIOUS, new, replace=replace), ANY)
         except Refusal as refusal:
             raise self._rename_failure(refusal, old, new, replace) from None
 
@@ -249,7 +276,7 @@ class SmbStore(RangeSource, RenamingStore):
                     "have that file taken away, set if_exists: rename, or add a lowercase step",
                 )
 
-    def _change(self, path: str, change: Message, kind: int = FILE) -> None:
+    def _change(self, path: str, change: Message, kind: int) -> None:
         """Rename or delete a path. A refused request has changed nothing, so it may be repeated."""
         pauses = iter(_PAUSES_WHILE_IN_USE)
         while True:
@@ -264,7 +291,7 @@ class SmbStore(RangeSource, RenamingStore):
 
     def unlink(self, path: str) -> None:
         with _explained(f"remove {path}"):
-            self._change(path, messages.delete_on_close(PREVIOUS))
+            self._change(path, messages.delete_on_close(PREVIOUS), FILE)
 
     def discard(self, upload: Upload) -> None:
         with suppress(paths.BadName):  # Nothing can have been made under such a name.
