@@ -14,7 +14,7 @@ from azure.core.exceptions import AzureError
 from azure.storage.blob import BlobClient, ContainerClient
 from urllib3.exceptions import HTTPError
 
-from filemover.backends.azure.failures import explain
+from filemover.backends.azure.failures import explain, require_azure
 from filemover.backends.azure.options import AzureOptions, read_key, read_sas
 from filemover.errors import TryLater
 
@@ -71,6 +71,7 @@ class Container:
             # The library would also repeat a request that has taken effect.
             retry_total=0,
             permit_redirects=False,
+            raw_response_hook=require_azure,
             connection_timeout=options.timeout,
             read_timeout=options.timeout,
             **_network_settings(options.account_url),

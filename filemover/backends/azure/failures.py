@@ -1,6 +1,7 @@
 """The meanings and remedies of failed requests."""
 
 import ssl
+from typing import Any
 
 from azure.core.exceptions import ClientAuthenticationError, HttpResponseError
 
@@ -41,7 +42,8 @@ _MEANINGS: dict[str, tuple[type[MoverError], str]] = {
         ("AuthorizationSourceIPMismatch", LoginRefused, "get a SAS for this machine's address"),
         ("AccountIsDisabled", LoginRefused, "ask the account's owner about it"),
         ("403", NeedsOperator, _ALLOW),
-        ("ContainerNotFound", NeedsOperator, "correct container, or create the container"),
+        # Like a wrong key, this concerns the whole connection, and is no denial of one request.
+        ("ContainerNotFound", LoginRefused, "correct container, or create the container"),
         ("BlobNotFound", NotFound, ""),
         ("ConditionNotMet BlobAlreadyExists", ConditionFailed, ""),
         ("InvalidBlockList", BlocksGone, "see that no other program writes to this name"),
@@ -63,6 +65,15 @@ _MEANINGS: dict[str, tuple[type[MoverError], str]] = {
     )
     for code in codes.split()
 }
+
+
+def require_azure(reply: Any) -> None:
+    """Refuse a success that comes from something else, such as a proxy's login page."""
+    response = reply.http_response
+    if response.status_code < 300 and "x-ms-request-id" not in response.headers:
+        raise NeedsOperator(
+            "the server's reply is not Azure's", "check endpoint_url, and any proxy"
+        )
 
 
 def explain(error: Exception, action: str, timeout: float) -> MoverError:
@@ -88,9 +99,9 @@ def explain(error: Exception, action: str, timeout: float) -> MoverError:
 
 
 def _root_of(error: BaseException) -> BaseException:
-    while (inner := error.__cause__ or error.__context__) and not isinstance(inner, MoverError):
-        error = inner
-    return error
+    inner = getattr(error, "inner_exception", None) or error.__cause__ or error.__context__
+    # A MoverError in the chain belongs to an earlier request.
+    return error if inner is None or isinstance(inner, MoverError) else _root_of(inner)
 
 
 def _explain_reply(error: HttpResponseError, action: str) -> MoverError:

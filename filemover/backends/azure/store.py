@@ -14,7 +14,12 @@ from azure.storage.blob import BlobProperties
 
 from filemover.backends.azure.blocks import Blocks
 from filemover.backends.azure.container import IN_FLIGHT, Container
-from filemover.backends.azure.failures import BlocksGone, ConditionFailed, ServerError
+from filemover.backends.azure.failures import (
+    BlocksGone,
+    ConditionFailed,
+    ServerError,
+    require_azure,
+)
 from filemover.backends.base import Proof, RangeSource, Store, Upload
 from filemover.errors import (
     AmbiguousReply,
@@ -152,6 +157,7 @@ class AzureStore(RangeSource, Store):
         def take_body(response: Any) -> None:
             # Left to itself, the library waits out `timeout` again and again for a stalled body.
             nonlocal data
+            require_azure(response)
             if response.http_response.status_code == 206:
                 data = response.http_response.internal_response.raw.read(decode_content=False)
 
