@@ -1,4 +1,4 @@
-"""Turns file events in local sources into hints. Scans find whatever the events miss."""
+"""Turns file events in sources into hints. Scans find whatever the events miss."""
 
 import os
 import threading
@@ -13,6 +13,7 @@ from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGroupe
 from filemover.backends.renaming import is_temporary
 from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.rules.schedule import Interval
+from filemover.service.remote_watching import RemoteWatcher
 
 # By default a file that is moved out holds back all later events for half a second.
 InotifyMoveEventGrouper.delay = 0
@@ -97,16 +98,23 @@ class Watcher:
     def __init__(self) -> None:
         self._observer = InotifyObserver(generate_full_events=True)
         self._folders: dict[tuple[str, bool], _Folder] = {}
+        self._remote: dict[str, RemoteWatcher] = {}
         self._observer.start()
 
     def use_rules(self, schedulers: Sequence[RuleScheduler]) -> None:
-        """Watch these rules' folders. A folder that was watched before misses no event."""
+        """Watch these rules' folders. A local folder that was watched before misses no event."""
         wanted: dict[tuple[str, bool], list[RuleScheduler]] = {}
+        remote: dict[str, RemoteWatcher] = {}
         for scheduler in schedulers:
-            rule = scheduler.context.rule
-            if isinstance(rule.schedule, Interval) and scheduler.context.source.is_local:
-                recursive = rule.recursive or rule.source.rest is not None
-                wanted.setdefault((rule.source.root, recursive), []).append(scheduler)
+            rule, pool = scheduler.context.rule, scheduler.context.source
+            if not isinstance(rule.schedule, Interval):
+                continue
+            key = rule.source.root, rule.recursive or rule.source.rest is not None
+            if pool.is_local:
+                wanted.setdefault(key, []).append(scheduler)
+            elif pool.traits.notifies and pool.connection.max_connections > 1:
+                remote.setdefault(pool.name, RemoteWatcher(pool)).add(scheduler, *key)
+        self._watch_remote(remote)
         folders = {key: _Folder(self._observer, *key) for key in wanted} | self._folders
         for key, folder in folders.items():
             folder.schedulers = wanted.get(key, ())
@@ -116,6 +124,13 @@ class Watcher:
         thread = threading.Thread(target=_renew, args=(folders.values(),), daemon=True)
         thread.start()
         thread.join(_LONGEST_START_SECONDS)
+
+    def _watch_remote(self, watchers: dict[str, RemoteWatcher]) -> None:
+        for each in self._remote.values():
+            each.stop()
+        self._remote = watchers
+        for each in watchers.values():
+            each.start()
 
 
 def _renew(folders: Iterable[_Folder]) -> None:
