@@ -117,6 +117,8 @@ def corrupt(file):
         ("drive", "up", "kill"),
         ("drive", "down", "cut"),
         ("http", "down", "cut"),
+        ("samba", "up", "kill"),
+        ("samba", "down", "cut"),
     ],
 )
 def test_only_the_rest_is_sent(job_of, kind, direction, how):

@@ -7,6 +7,8 @@ from tempfile import TemporaryDirectory
 import pytest  # noqa: F401  # multiprocessing runs the imports of the main script in each child.
 import typer
 
+import filemover.backends.azure.store
+import filemover.backends.smb.store
 import filemover.cli.dry_run
 import filemover.journal.postgres  # noqa: F401
 import tests.end_to_end.forked_commands  # noqa: F401

@@ -191,7 +191,14 @@ def test_connections_that_fail(project, plant, stack, site_of, dead_port):
     plant.key(robot["credentials_file"])
     plant.needles.append(b64encode(f"me:{MARK}".encode()).decode()[:16])
     stranger = plant.key(make_key(folder / "stranger", passphrase=f"{MARK}-passphrase"))
+    smb, azure = site_of("samba").options, site_of("azurite").options
+    signed = {key: value for key, value in azure.items() if key != "key"}
     connections = {
+        "smb": smb | {"password": plant("smb")},
+        "azure-key": azure | {"key": plant("azure", f"{MARK}AzureKey00")},
+        "azure-sas": signed | {"sas": plant("sas", "?sv=2025-05-05&sig={}%3D")},
+        "azure-down": signed
+        | {"sas": plant("sas-down", "sig={}"), "endpoint_url": f"http://127.0.0.1:{dead_port}"},
         "sftp": keyless | {"password": plant("sftp")},
         "sftp-key": sftp | {"key_file": stranger, "passphrase": plant("passphrase")},
         "sftp-down": keyless | {"password": plant("sftp-down"), "port": dead_port},
@@ -342,6 +349,10 @@ MISTAKES = {
     "login in a web address": connection("type: http, url: 'http://me:@ at 127.0.0.1'"),
     "header as a line": connection("type: http, url: 'http://127.0.0.1', headers: ['X-Key: @']"),
     "bad endpoint": connection("type: s3, bucket: abc, endpoint_url: 'me:@ at 127.0.0.1'"),
+    "no Azure key": connection("type: azure, account: acme, container: abc, key: '@!'"),
+    "no SAS": connection("type: azure, account: acme, container: abc, sas: '@'"),
+    "SAS in the endpoint": connection("type: azure, endpoint_url: 'http://127.0.0.1?sig=@'"),
+    "share as a URL": "rules: {job: {from: in, to: 'smb://me:@ at 127.0.0.1/in'}}",
     "URL as a location": "rules: {job: {from: in, to: 'sftp://me:@ at 127.0.0.1/in'}}",
     "env as a list": "rules: {job: {from: in, after: {run: 'true', env: [TOKEN=@]}}}",
     "env as a shell has it": "rules: {job: {from: in, after: {run: 'true', env: {TOKEN=@: }}}}",

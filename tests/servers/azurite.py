@@ -6,6 +6,8 @@ import shutil
 import uuid
 from functools import cache
 
+from azure.storage.blob import ContainerClient, generate_container_sas
+
 from tests.servers import debian
 from tests.servers.loopback import Daemon, shared
 from tests.servers.site import Site
@@ -57,9 +59,6 @@ class ContainerSite(Site):
     root = "site"
 
     def __init__(self, endpoint_url, container):
-        # The library is slow to import, which users of the other kinds are spared.
-        from azure.storage.blob import ContainerClient
-
         self.options = {
             "type": "azure",
             "account": ACCOUNT,
@@ -70,6 +69,10 @@ class ContainerSite(Site):
         login = {"account_name": ACCOUNT, "account_key": KEY}
         self.client = ContainerClient(endpoint_url, container, login, api_version="2025-05-05")
         self.client.create_container()
+
+    def sas(self, permission="rwdl", expiry="2099-01-01"):
+        container = self.options["container"]
+        return generate_container_sas(ACCOUNT, container, KEY, permission=permission, expiry=expiry)
 
     def blob(self, path):
         return self.client.get_blob_client(self.path(path))

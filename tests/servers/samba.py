@@ -5,7 +5,10 @@ import os
 import subprocess
 import sysconfig
 import uuid
+from contextlib import contextmanager
 from functools import cache
+
+import smbclient
 
 from tests.servers import debian
 from tests.servers.loopback import Daemon, shared
@@ -54,11 +57,25 @@ def open_site(kind, servers, folder):
 def _programs():
     root = debian.unpack("samba", "samba-common-bin")
     libraries = f"usr/lib/{sysconfig.get_config_var('MULTIARCH')}/samba"
-    return root / "usr/sbin/smbd", root / "usr/bin/pdbedit", debian.library_path(root, libraries)
+    return root, debian.library_path(root, libraries)
 
 
 class ShareSite(FolderSite):
     refused_characters = '\\:*?"<>|'
+
+    @contextmanager
+    def opened(self, path, mode, share="rwd"):
+        """Hold a file open over SMB, as another program would. `share` is what others may do."""
+        sessions = {}
+        login = {"username": USER, "password": PASSWORD, "port": int(self.options["port"])}
+        whole = f"//127.0.0.1/files/{self.path(path)}"
+        try:
+            with smbclient.open_file(
+                whole, mode, buffering=0, share_access=share, connection_cache=sessions, **login
+            ) as file:
+                yield file
+        finally:
+            smbclient.reset_connection_cache(connection_cache=sessions)
 
 
 class Samba(Daemon):
@@ -82,17 +99,21 @@ class Samba(Daemon):
         )
         # Samba needs a Unix account behind each of its own, so it is given the current one.
         (self.private / "users").write_text(f"{getpass.getuser()} = {USER}\n")
-        _, pdbedit, environment = _programs()
-        subprocess.run(
-            [pdbedit, "-s", self._configuration, "-a", "-t", "-u", getpass.getuser()],
-            input=f"{PASSWORD}\n{PASSWORD}\n".encode(),
-            env=os.environ | environment,
-            capture_output=True,
-            check=True,
-        )
+        typed = f"{PASSWORD}\n{PASSWORD}\n".encode()
+        self._run("pdbedit", "-a", "-t", "-u", getpass.getuser(), input=typed)
+
+    def is_watched(self):
+        """Return True if some client has asked for change notifications."""
+        return bytes(self.folder) in self._run("smbstatus", "--notify")
+
+    def _run(self, program, *arguments, **options):
+        root, environment = _programs()
+        command = [root / "usr/bin" / program, "-s", self._configuration, *arguments]
+        return subprocess.check_output(command, env=os.environ | environment, **options)
 
     def start(self):
-        smbd, _, environment = _programs()
+        root, environment = _programs()
+        smbd = root / "usr/sbin/smbd"
         command = [smbd, "-F", "--no-process-group", "-s", self._configuration, "-l", self.private]
         # smbd ends when its input closes, and then signals its whole process group.
         self.launch(command, environment, stdin=subprocess.PIPE, start_new_session=True)
