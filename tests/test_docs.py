@@ -12,9 +12,11 @@ from tests import reference
 from tests.harness import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+RECIPES = REPOSITORY / "docs/recipes.md"
 SHOWN_RULES = [
     pytest.param(block, id=f"{page.stem}-{number}")
     for page in PAGES
+    if page != RECIPES
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
 ]
 
@@ -35,6 +37,13 @@ def test_every_rules_file_in_the_docs_loads(text, tmp_path):
     text = re.sub(r"\$\{(env|file|secret):[^}]*\}", "stand-in", text)
     (tmp_path / "rules.yaml").write_text(text)
     assert load(tmp_path / "rules.yaml", needs_secrets=False).rules
+
+
+def test_each_recipe_is_the_file_that_its_test_runs():
+    text = RECIPES.read_text()
+    shown = re.findall(r"\]\(\.\./(examples/\S+)\)\n\n```yaml\n(.*?)```", text, re.DOTALL)
+    assert len(shown) == text.count("```yaml") > 0
+    assert [path for path, rules in shown if rules not in (REPOSITORY / path).read_text()] == []
 
 
 def test_the_reference_is_up_to_date():
