@@ -72,6 +72,9 @@ def reference():
     for kind in connection["allOf"]:
         name = kind["if"]["properties"]["type"]["const"]
         yield from section(f"[`{name}`](backends/{name}.md)", kind["then"], ["type"], "###")
+        if name == "http":
+            oauth = next(maps_in(kind["then"]["properties"]["oauth"]))
+            yield from section("`oauth` and `settings.email.oauth`", oauth, level="####")
 
     yield "## Steps\n\nEach also takes `match`, to touch only some files.\n"
     for name, step in schema["definitions"]["step"]["anyOf"][-1]["properties"].items():
