@@ -44,8 +44,8 @@ def section(title, options, leave_out=(), level="##"):
     yield from table(options, leave_out)
 
 
-def with_parts(title, options, prefix):
-    yield from section(title, options)
+def with_parts(title, options, prefix, level="##"):
+    yield from section(title, options, level=level)
     parts = {}
     for key, option in options["properties"].items():
         for part in maps_in(
@@ -54,7 +54,8 @@ def with_parts(title, options, prefix):
         ):
             parts.setdefault(str(part["properties"]), ({}, part))[0][f"`{prefix}{key}`"] = None
     for keys, part in parts.values():
-        yield from section(" and ".join(keys), part, level="###")
+        inner = next(iter(keys)).strip("`") + "."
+        yield from with_parts(" and ".join(keys), part, inner, "###")
 
 
 def reference():
@@ -74,7 +75,7 @@ def reference():
         yield from section(f"[`{name}`](backends/{name}.md)", kind["then"], ["type"], "###")
         if name == "http":
             oauth = next(maps_in(kind["then"]["properties"]["oauth"]))
-            yield from section("`oauth` and `settings.email.oauth`", oauth, level="####")
+            yield from section("`oauth`", oauth, level="####")
 
     yield "## Steps\n\nEach also takes `match`, to touch only some files.\n"
     for name, step in schema["definitions"]["step"]["anyOf"][-1]["properties"].items():
