@@ -238,7 +238,8 @@ class _RenamingTrial:
         paths = [names.join(staging.folder, name), names.join(staging.folder, f"{name}-2")]
         paths.append(names.join(folder, name))
         done = 0
-        with unless_denied():
+        # If the session has broken, the removal that follows says so.
+        with suppress(MoverError):
             store.make_folder(paths[0])
             done += 1
             # The first rename shows that the server renames folders at all.

@@ -127,9 +127,9 @@ class RenamingStore(Store):
     def publish(self, upload: Upload) -> None:
         try:
             self.rename(staging_path(upload), upload.path, replace=upload.replace)
-        except (NameTaken, LoginRefused):
+        except (NameTaken, LoginRefused, Unreachable):
             raise
-        except NeedsOperator:
+        except MoverError:
             folder = names.split(upload.path)[0]
             if names.split(staging_path(upload))[0] == folder or not self.staged(upload):
                 raise

@@ -61,7 +61,9 @@ def _journalled(client: Source, path: str) -> Entry:
 
 
 def _after_a_crash(upload: Upload) -> Upload:
-    return Upload(upload.path, upload.token, upload.scratch, upload.remember, upload.handle)
+    known = Upload(upload.path, upload.token, upload.scratch, upload.remember, upload.handle)
+    known.staging = upload.staging
+    return known
 
 
 def _other_store(site: StoreSite) -> AbstractContextManager[Store]:
@@ -185,6 +187,22 @@ class StoreContract(SourceContract):
         assert store.staged(_after_a_crash(upload)) is None, "publish must use up the staged copy"
         read_back = _summary(_read(store, _journalled(store, upload.path)))
         assert read_back == _summary(content), "read must give what was published"
+
+    def test_staging_and_times_work_if_the_traits_say_so(
+        self, site: StoreSite, store: Store, upload_to: UploadTo
+    ) -> None:
+        traits, upload = site.connection().traits, upload_to("new/folder/a.bin")
+        upload.staging = site.path("work/here/a.tmp") if traits.renames else ""
+        upload.mtime = 1_500_000_000.0 if traits.sets_mtime else None
+        store.stage(upload, _chunks(b"x"))
+        if upload.staging:
+            _assert_holds(site, {"work/here/a.tmp": b"x"}, "stage must write to upload.staging")
+            assert store.staged(_after_a_crash(upload)), "staged must look at upload.staging"
+        store.publish(upload)
+        _assert_holds(site, {"new/folder/a.bin": b"x"}, "publish must make the final folder")
+        if upload.has_mtime:
+            mtime = _journalled(store, upload.path).mtime
+            assert mtime == upload.mtime, "has_mtime must mean that the file has that time"
 
     @pytest.mark.parametrize("others", [0, 40])
     def test_no_name_that_is_taken_is_called_free(

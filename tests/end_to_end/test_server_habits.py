@@ -99,14 +99,23 @@ def test_check_writes_nothing_where_that_would_deliver(project, site_of):
     assert server.folder.stat().st_mtime_ns == before
 
 
-def test_check_moves_no_file_into_a_destination_with_a_staging_folder(project, serve):
-    _, site = serve(quirks=["denies_hidden_names"])
+@pytest.mark.parametrize("kind", ["sftp", "vsftpd", "samba"])
+def test_check_leaves_nothing_in_a_staging_folder(project, site_of, kind):
+    site = site_of(kind)
     for folder in ("out", "stage"):
-        (site.folder / folder).mkdir()
+        site.put(f"{folder}/x", b"")
+        site.take(f"{folder}/x")
     to = {"path": site.location("far", "out"), "staging": site.path("stage/new")}
     project.rule({"far": site}, to=to)
     assert "warning" not in run(project, "check", "--connect")
     assert sorted(each.name for each in site.folder.rglob("*")) == ["out", "stage"]
+
+
+def test_a_server_that_takes_uploads_away_gets_one_test_file(project, serve):
+    server, site = serve(quirks=["takes_uploads_away"])
+    project.rule({"far": site}, to=site.location("far"))
+    assert "atomic: false, verify: none\n" in run(project, "check", "--connect", status=1)
+    assert len(list(server.home.glob("*filemover*"))) == 1
 
 
 @pytest.mark.parametrize("quirk", ["redates_on_rename", "denies_absent_names"])

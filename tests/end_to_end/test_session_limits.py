@@ -73,7 +73,7 @@ class Server:
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0)
-    clock.monotonic = lambda: clock.now
+    clock.monotonic = clock.time = lambda: clock.now
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
     for module in (connection_pool, sessions):
         monkeypatch.setattr(module, "time", clock)

@@ -18,7 +18,7 @@ def put_files(site):
         site.put(f"in/{name}", content)
 
 
-@pytest.mark.parametrize("kind", ["local", "sftp", "vsftpd"])
+@pytest.mark.parametrize("kind", ["local", "sftp", "vsftpd", "samba"])
 def test_copies_wait_in_the_staging_folder_and_are_found_after_an_edit(project, site_of, kind):
     site = site_of(kind)
     put_files(project)
