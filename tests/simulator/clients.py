@@ -24,7 +24,7 @@ from tests.simulator.servers import FILEMOVER, File, folder_of
 
 SERVERS = {}
 """The servers that connections can name."""
-_MOST_SESSIONS = 2
+_SESSION_LIMITS = {"one_session": (1, Unreachable), "session_limit": (2, LoginRefused)}
 _LARGEST_SINGLE_REQUEST = 8 * 2**20
 
 
@@ -41,11 +41,11 @@ class MemoryConnection(Connection):
         server = SERVERS[self.server]
         client = (ObjectClient if "no_rename" in server.habits else FileClient)(server)
         client.request("connect")
-        if "session_limit" in server.habits:
-            server.sessions = [each for each in server.sessions if each.is_connected]
-            if len(server.sessions) >= _MOST_SESSIONS:
-                raise LoginRefused(f"{server.name} allows no more sessions")
-            server.sessions.append(client)
+        server.sessions = [each for each in server.sessions if each.is_connected]
+        for habit, (most, refusal) in _SESSION_LIMITS.items():
+            if habit in server.habits and len(server.sessions) >= most:
+                raise refusal(f"{server.name} allows no more sessions")
+        server.sessions.append(client)
         return client
 
     def address(self):
@@ -57,7 +57,8 @@ class MemoryConnection(Connection):
 
 @cache
 def _traits(habits):
-    return Traits(file_system="no_rename" not in habits, coarse_stamps="whole_seconds" in habits)
+    abilities = dict.fromkeys(("file_system", "renames", "sets_mtime"), "no_rename" not in habits)
+    return Traits(coarse_stamps="whole_seconds" in habits, **abilities)
 
 
 class Client(Store):
@@ -70,10 +71,11 @@ class Client(Store):
         self._habits = server.habits
         self._process = kernel.task and kernel.task.process
         self._is_closed = False
+        self.may_hide_dot_files = "local" not in server.habits
 
     @property
     def is_connected(self):
-        return not self._is_closed and self._process.is_alive
+        return not self._is_closed and self._process and self._process.is_alive
 
     def close(self):
         self._is_closed = True
@@ -112,13 +114,22 @@ class Client(Store):
         return self.server.files.get(self._on_server(path))
 
     def _entry(self, path, file):
+        entry = self._sized_entry(path, file)
+        return entry._replace(size=None) if "no_sizes" in self._habits else entry
+
+    def _sized_entry(self, path, file):
         size, mtime = len(file.data), file.mtime
         if "whole_seconds" in self._habits:
             return Entry(path, path, size, int(mtime), f"{size}:{int(mtime)}")
         stamp = f"{file.number}:{size}:{mtime}"
         if "local" in self._habits:
             return Entry(path, path, size, mtime, stamp, None, 0o644, file.changed_at, True)
-        return Entry(path, path, size, mtime, stamp)
+        return Entry(path, path, size, mtime, stamp, writers_visible=self._shows_writers)
+
+    @property
+    def _shows_writers(self):
+        is_share = "shown_writers" in self._habits and "whole_seconds" not in self._habits
+        return is_share or "local" in self._habits
 
     def _require(self, entry):
         if not (file := self._find(entry.path)):
@@ -141,6 +152,8 @@ class Client(Store):
     def stat(self, path, key=None):
         self.request("stat")
         file = self._find(path)
+        if self._on_server(path) in self.server.folders:
+            raise NameTaken(f"{path} is a folder")
         return self._entry(path, file) if file else None
 
     def ping(self):
@@ -149,7 +162,7 @@ class Client(Store):
     def read(self, entry):
         self.request("read")
         file = self._require(entry)
-        if file.is_open and file.author != FILEMOVER and "local" in self._habits:
+        if file.is_open and file.author != FILEMOVER and self._shows_writers:
             raise NotReady(f"{entry.path} is still open for writing")
         data = file.data
         for start in range(0, len(data), CHUNK_SIZE):
@@ -195,6 +208,7 @@ class FileClient(Client, RenamingStore):
         self.server.is_published[upload.token] = False
         self.request("stage")
         path, is_synced = staging_path(upload), "local" not in self._habits
+        self._require_allowed(path)
         if upload.in_place:
             self._require_free(path, replace=upload.replace)
         file = File(b"", kernel.now, FILEMOVER, is_open=True, is_synced=is_synced)
@@ -207,9 +221,30 @@ class FileClient(Client, RenamingStore):
         if data:
             self._require_room()
         label = "publish" if upload.in_place else "write"
-        self._change(label, lambda: self.server.finish(file, data))
+        mtime = None if "fixed_times" in self._habits else upload.mtime
+        self._change(label, lambda: self.server.finish(file, data, mtime))
+        upload.has_mtime = mtime is not None
         if upload.in_place:
             self._acknowledge(upload)
+
+    def _require_allowed(self, path):
+        if "refused_dot_files" in self._habits and "/." in path:
+            raise NeedsOperator(f"{self.server.name} refuses the name {path}")
+
+    def make_folder(self, path):
+        self.request("make folder")
+        self.server.make_folder(self._on_server(path))
+
+    def remove_source(self, entry, token):
+        def apply():
+            if self._require(entry).is_open:
+                raise NotReady(f"{entry.path} is still open for writing")
+            self.server.remove(self._on_server(entry.path), FILEMOVER)
+
+        if "shown_writers" in self._habits and self._shows_writers:
+            self._change("remove", apply)
+        else:
+            super().remove_source(entry, token)
 
     def publish(self, upload):
         super().publish(upload)
@@ -219,12 +254,15 @@ class FileClient(Client, RenamingStore):
         def apply():
             if self._on_server(old) not in self.server.files:
                 raise NotFound(f"{old} is gone")
+            if folder_of(self._on_server(new)) not in self.server.folders:
+                raise NotFound(f"the folder of {new} is missing")
+            self._require_allowed(new)
             self._require_free(new, replace=replace or "overwriting_rename" in self._habits)
             self.server.rename(self._on_server(old), self._on_server(new))
 
         if "overwriting_rename" in self._habits and not replace and self.stat(new):
             raise NameTaken(f"{new} exists")
-        self._change("publish" if old.endswith(".part") else "remove", apply)
+        self._change("remove" if ".gone" in old + new else "publish", apply)
 
     def unlink(self, path):
         def apply():
@@ -262,17 +300,26 @@ class ObjectClient(Client):
             upload.deferred = file
             return
         self._require_room()
-        self._change("write", lambda: self.server.uploads.update({upload.token: file}))
+        if "blocks" in self._habits:
+            self._change("write", lambda: self.server.blocks.update({upload.path: file}))
+        else:
+            self._change("write", lambda: self.server.uploads.update({upload.token: file}))
+
+    def _staged_file(self, upload):
+        blocks = self.server.blocks.get(upload.path)
+        ours = blocks if blocks and blocks.token == upload.token else None
+        return upload.deferred or self.server.uploads.get(upload.token) or ours
 
     def staged(self, upload):
         self.request("stat")
-        file = upload.deferred or self.server.uploads.get(upload.token)
+        file = self._staged_file(upload)
         return self._entry(upload.path, file) if file else None
 
     def publish(self, upload):
         def apply():
-            if not (file := upload.deferred or self.server.uploads.get(upload.token)):
-                raise NotFound(f"the upload to {upload.path} is gone")
+            if not (file := self._staged_file(upload)):
+                kind = TryLater if "blocks" in self._habits else NotFound
+                raise kind(f"the upload to {upload.path} is gone")
             self._require_room()
             self._require_free(upload.path, replace=upload.replace)
             self.server.uploads.pop(upload.token, None)

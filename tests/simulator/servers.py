@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import count
 
-from filemover.backends.renaming import TEMPORARY_PREFIX
+from filemover.backends.renaming import is_temporary
 from tests.simulator.kernel import kernel
 
 FILEMOVER = "filemover"
@@ -15,7 +15,13 @@ HABITS = {
     "whole_seconds": "a stamp is only the size and whole seconds",
     "read_once": "a producer's file is gone once it has been read",
     "hidden_dot_files": "names that start with a dot cannot be listed or looked at",
-    "session_limit": "a third session is refused",
+    "refused_dot_files": "no file may get a name that starts with a dot",
+    "session_limit": "a third session is refused, as if its password were wrong",
+    "one_session": "a second session is dropped in the handshake",
+    "no_sizes": "no size is stated, as under `trust_size: false`",
+    "fixed_times": "a file's time cannot be set",
+    "shown_writers": "writers can be seen, and a source is removed in one request, as on SMB",
+    "blocks": "a staged object cannot be seen, and any write to its name wipes it, as on Azure",
     "local": "writers can be seen, and a power cut drops what was not synced",
 }
 
@@ -38,10 +44,6 @@ class File:
 
 def folder_of(path):
     return path.rpartition("/")[0]
-
-
-def is_temporary(path):
-    return TEMPORARY_PREFIX in path
 
 
 class Unobserved:
@@ -69,6 +71,8 @@ class Server:
         self.folders = {""}
         self.uploads = {}
         """On an object store, the uploads that are yet to be completed, by token."""
+        self.blocks = {}
+        """Under `blocks`, the staged content of each name."""
         self.sessions = []
         self.is_published = {}
         """By token, True if an upload that was begun has got its final name."""
@@ -83,19 +87,30 @@ class Server:
     def put(self, path, file):
         """Give a new file a name, in place of any other."""
         file.number = next(self._numbers)
+        self.blocks.pop(path, None)
         self._link(path, file, file.author)
 
     def rename(self, old, new):
         file = self.files[old]
+        if "local" in self.habits and folder_of(old) != folder_of(new):
+            self._join_folders(folder_of(old), folder_of(new))
         self._set(old, None, FILEMOVER)
         if "redating_rename" in self.habits:
             file.mtime = kernel.now
         self._link(new, file, FILEMOVER)
 
-    def finish(self, file, data):
+    def _join_folders(self, *folders):
+        """Have the folders' changes reach the disk together, as a rename is never half done."""
+        groups = [self._unsynced.setdefault(each, {}) for each in folders]
+        joined = groups[0] | groups[1]
+        for folder, group in self._unsynced.items():
+            if any(group is each for each in groups):
+                self._unsynced[folder] = joined
+
+    def finish(self, file, data, mtime=None):
         """Write the rest of an open file."""
         file.data, file.is_open = data, False
-        file.mtime = file.changed_at = kernel.now
+        file.mtime, file.changed_at = mtime or kernel.now, kernel.now
         if self.files.get(file.path) is file:
             self._announce(file, file.author)
 
@@ -106,13 +121,16 @@ class Server:
             self.observer.vanished(self, file, by, None)
         return file
 
+    def make_folder(self, folder):
+        while folder not in self.folders:
+            self.folders.add(folder)
+            folder = folder_of(folder)
+
     def _link(self, path, file, by):
         replaced = self.files.get(path)
         self._set(path, file, by)
         file.changed_at = kernel.now
-        folder = path
-        while (folder := folder_of(folder)) not in self.folders:
-            self.folders.add(folder)
+        self.make_folder(folder_of(path))
         if is_temporary(path):
             return
         file.path = path
@@ -137,13 +155,14 @@ class Server:
             del self.files[path]
 
     def sync_folder(self, folder):
-        self._unsynced.pop(folder, None)
+        self._unsynced.pop(folder, {}).clear()
 
     def lose_power(self, random):
         """Undo the changes of some folders that were not synced, and empty unsynced files."""
         for earlier in self._unsynced.values():
             if random.random() < 0.7:
                 self._revert(earlier)
+            earlier.clear()
         self._unsynced.clear()
         for file in self.files.values():
             if not file.is_synced:
