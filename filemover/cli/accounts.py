@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from filemover.app.accounts import Accounts, list_accounts, new_account
+from filemover.app.accounts import AccountDetails, Accounts, list_accounts, new_account
 from filemover.app.arguments import Usage
 from filemover.app.logins import LINK_SECONDS, make_link
 from filemover.app.view import open_view, plain_time
@@ -128,7 +128,7 @@ def add_token(
     account = new_account(rulebook, name, role, group or (), lifetime)
     with _accounts(rulebook, reason) as accounts:
         secret = accounts.add_token(account)
-    say(f"Added {account.name}: {account.rights}. The token is shown only now: {secret}")
+    print(f"Added {account.name}: {account.rights}. The token is shown only now: {secret}")
 
 
 @token.command("remove", cls=Command)
@@ -165,7 +165,7 @@ def console(reason: ReasonOption = "", rules: RulesOption = None) -> None:
 
 def show_link(journal: Journal, settings: Console, actor: Actor) -> None:
     link = make_link(journal, settings.url, actor)
-    say(f"This link logs in to the console once, within {LINK_SECONDS // 60} minutes: {link}")
+    print(f"This link logs in to the console once, within {LINK_SECONDS // 60} minutes: {link}")
 
 
 def _remove(kind: AccountKind, name: str, reason: str, rules: Path | None) -> None:
@@ -178,9 +178,14 @@ def _list(kind: AccountKind, rules: Path | None, as_json: bool) -> None:
     with open_view(find_rules_file(rules)) as view:
         accounts = list_accounts(view, kind)
     if as_json:
-        return print_json([each._asdict() for each in accounts])
-    if not accounts:
-        return say(f"There is no {kind}; add one with filemover {kind} add NAME --role viewer.")
+        print_json([each._asdict() for each in accounts])
+    elif accounts:
+        _show(accounts)
+    else:
+        say(f"There is no {kind}; add one with filemover {kind} add NAME --role viewer.")
+
+
+def _show(accounts: list[AccountDetails]) -> None:
     rows = [["NAME", "ROLE", "GROUPS", "ADDED", "EXPIRES"]]
     for name, role, groups, added, end in accounts:
         rows.append([name, role, ", ".join(groups) or "all", plain_time(added), plain_time(end)])

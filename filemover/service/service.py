@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from queue import Empty, SimpleQueue
 
@@ -19,6 +20,7 @@ from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
 from filemover.rules.settings import Settings
 from filemover.service import systemd
+from filemover.service.console import OptionalConsole
 from filemover.service.console_link import ConsoleLink
 from filemover.service.metrics import MetricsServer
 from filemover.service.notices.notifier import Notifier
@@ -43,6 +45,7 @@ class Service:
         self._notifier = Notifier(engine)
         self._threads = RuleThreads(engine, self._notifier.after_run)
         self._metrics = MetricsServer(lambda: self.engine)
+        self._console = OptionalConsole(lambda: self.engine)
         self._housekeeping = BackgroundTask(self._do_housekeeping)
         self._pruning = BackgroundTask(self._prune)
         self._rules_file = rules_file
@@ -56,11 +59,12 @@ class Service:
     def engine(self) -> Engine:
         return self._threads.engine
 
-    def run(self) -> int:
+    def run(self, on_started: Callable[[], None] = lambda: None) -> int:
         """Run the service, and return its exit status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
         self._metrics.listen(self.engine.rulebook.settings.listen)
+        self._console.serve(self.engine.rulebook.settings.console)
         sweep_spool(self.engine.journal)
         self._start_rules(self._new_schedulers(self.engine))
         self._notifier.start()
@@ -69,6 +73,7 @@ class Service:
             self._cluster.start()
         self._log.info("started", rules=len(self._threads.schedulers), pid=os.getpid())
         systemd.notify("READY=1", self._status())
+        on_started()
         status = self._serve()
         self._stop()
         return status
@@ -166,6 +171,8 @@ class Service:
         with ExitStack() as undo:
             self._metrics.listen(settings.listen)
             undo.callback(self._metrics.listen, earlier.listen)
+            self._console.serve(settings.console)
+            undo.callback(self._console.serve, earlier.console)
             _log_as(settings)
             undo.callback(_log_as, earlier)
             engine = Engine(rulebook, old.journal, previous=old)
@@ -190,6 +197,7 @@ class Service:
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
+        self._console.close()
         self._timers.stop()
         self._threads.request_stop()
         self._threads.wait_briefly(self._has_second_stop_signal)
