@@ -1,6 +1,9 @@
 # `make run` starts filemover on this file. It needs no server and no account.
 # Drop more files into examples/inbox and watch them arrive in examples/delivered.
 
+settings:
+  console: 127.0.0.1:8400  # `filemover console -r rules.example.yaml` prints a link that logs in
+
 rules:
   sample:
     from: examples/inbox

@@ -4,7 +4,6 @@ import gzip
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import sqlite3
@@ -17,7 +16,7 @@ import pytest
 
 from tests.harness import REPOSITORY
 from tests.servers import debian
-from tests.servers.site import wait_until
+from tests.servers.site import free_port, wait_until
 
 WAIT_FOR_GO = ["sh", "-c", "touch waiting; until [ -e go ]; do sleep .05; done; cat"]
 
@@ -31,7 +30,8 @@ def start_until_waiting(project, name):
 
 
 def test_the_example_rules_move_the_shipped_sample(project):
-    shutil.copy(REPOSITORY / "rules.example.yaml", project.rules_file)
+    rules = (REPOSITORY / "rules.example.yaml").read_text()
+    project.rules_file.write_text(rules.replace(":8400", f":{free_port()}"))
     sample = (REPOSITORY / "examples/inbox/Payroll.csv").read_bytes()
     project.put("examples/inbox/Payroll.csv", sample)
     service = project.start()
