@@ -1,14 +1,19 @@
 """`filemover run`."""
 
+import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from filemover.app.arguments import Usage
+from filemover.cli.actor import shell_actor
 from filemover.cli.context import working_engine
 from filemover.cli.options import RulesOption
 from filemover.cli.usage_errors import extra_argument
 from filemover.config.loader import find_rules_file, load
+from filemover.engine.engine import Engine
+from filemover.journal.events import Actor
 from filemover.service.rules_file import RulesFile
 
 
@@ -34,5 +39,14 @@ def run(
 
     path = find_rules_file(rules)
     rules_file = RulesFile(path)  # An edit during the load must not be missed.
+    actor = shell_actor()
     with working_engine(load(path)) as engine:
-        raise typer.Exit(Service(engine, rules_file).run())
+        raise typer.Exit(Service(engine, rules_file).run(partial(_offer_link, engine, actor)))
+
+
+def _offer_link(engine: Engine, actor: Actor) -> None:
+    """Print a link to the console on a terminal, and so never into a log."""
+    if (console := engine.rulebook.settings.console) and sys.stdout.isatty():
+        from filemover.cli.accounts import show_link
+
+        show_link(engine.journal, console, actor)
