@@ -147,10 +147,8 @@ class Request:
                 except MoverError as error:
                     self._refuse(error)
                     continue
-                route = {
-                    "from": format_location(connection, entry.path),
-                    "to": place_of(place) or None,
-                }
+                route = {"from": format_location(connection, entry.path)}
+                route |= {"to": place_of(place)} if place else {}
                 yield {"rule": context.name, "id": each.id, "file": each.path, **route}
 
     def _places(self, chosen: Chosen, to: str | None) -> dict[RuleContext, str]:

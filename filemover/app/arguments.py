@@ -88,7 +88,11 @@ def period(since: str, until: str, zone: tzinfo | None) -> tuple[float | None, f
 
 def _with_date(text: str, zone: tzinfo | None) -> str:
     days = _DAYS_AGO.get(text.strip().lower())
-    return text if days is None else str(datetime.now(zone).date() - timedelta(days))
+    return (
+        text
+        if days is None
+        else str(datetime.fromtimestamp(time.time(), zone).date() - timedelta(days))
+    )
 
 
 def moment(text: str, field: str, zone: tzinfo | None) -> datetime:

@@ -94,15 +94,18 @@ def _row(rule: RuleStatus) -> tuple[str, ...]:
 
 
 def _show_problem(problem: Problem) -> None:
-    names = [each.rule or "The service" for each in problem.rules]
-    title = names[0] if len(names) == 1 else counted(len(names), "rule")
+    first, *others = problem.rules
+    title = counted(len(problem.rules), "rule") if others else first.rule or "The service"
     title += f": {_TITLES.get(problem.state, problem.state)}"
+    title += "" if others or problem.state == "late" else f" at {' and '.join(first.steps)}"
     title += f" since {plain_time(problem.since)}" if problem.since else ""
     if problem.files:
         title += f", {counted(problem.files, 'file')}, {size_text(problem.size)}"
     say()
     say(title, state=problem.state, bold=True)
-    _show_fields("  ", cause=problem.cause, remedy=problem.remedy, where=_where(problem))
+    _show_fields(
+        "  ", cause=problem.cause, remedy=problem.remedy, where=_where(problem) if others else ""
+    )
     is_bulk = problem.state == "failed" and problem.files > 1 and not problem.is_duplicate
     if is_bulk:
         _show_fields("  ", resolve=_bulk_advice(problem))
@@ -115,8 +118,6 @@ def _show_problem(problem: Problem) -> None:
 
 
 def _where(problem: Problem) -> str:
-    if problem.state == "late" or not problem.rules[0].rule:
-        return ""
     places = [
         f"{it.rule} at {' and '.join(it.steps)}"
         + f" ({counted(it.files, 'file')})" * bool(it.files)

@@ -41,6 +41,7 @@ from tests.end_to_end.forked_commands import (
     started,
     unblock,
 )
+from tests.servers import postgres
 from tests.servers.site import free_port, wait_until
 
 ANN = Actor("ann", "console", "10.0.0.5", "asked")
@@ -194,9 +195,15 @@ def test_the_console_resends_only_to_a_destination_and_need_not_wait(two_groups)
         assert sum(each.size for each in volume(view, "hour", 2)) == 10
 
 
-@pytest.mark.parametrize("schedule", ["manual", "0 0 1 1 *"])
-def test_another_process_has_the_service_run_a_rule_now(project, schedule):
-    project.rule(schedule=schedule)
+@pytest.mark.parametrize(
+    ("schedule", "is_shared"), [("manual", False), ("0 0 29 2 *", False), ("0 0 29 2 *", True)]
+)
+def test_another_process_has_the_service_run_a_rule_now(project, schedule, is_shared):
+    if is_shared:
+        project.database = postgres.new_schema()
+    project.rule(
+        schedule=schedule, settings={"shared_folders": project.path()} if is_shared else {}
+    )
     with service(project), opened(project) as (view, engine):
         for name in ("a", "b"):
             project.put(f"in/{name}", b"x")
@@ -205,8 +212,17 @@ def test_another_process_has_the_service_run_a_rule_now(project, schedule):
         assert [(it.action, it.user) for it in find_audit(view, AuditFilter())] == [
             ("run", "ann")
         ] * 2
-    with open_view(project.rules_file) as view, pytest.raises(Usage, match="not running"):
-        request_run(view, view.tables, "job", ANN)
+
+
+def test_a_run_is_refused_with_the_reason(project):
+    project.rule()
+    once(project)
+    with open_view(project.rules_file) as view:
+        with pytest.raises(Usage, match="not running"):
+            request_run(view, view.tables, "job", ANN)
+        run(project, "pause", "job")
+        with pytest.raises(Usage, match="is paused by"):
+            request_run(view, view.tables, "job", ANN)
 
 
 def test_connections_show_their_last_success_and_error(project, site_of):

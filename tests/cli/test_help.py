@@ -16,7 +16,7 @@ COMMANDS = {
 
 def test_every_command_of_the_interface_is_there():
     assert set(TOP_LEVEL) == {
-        *("user", "token", "console"),
+        *("pause", "resume", "user", "token", "console"),
         *("run", "once", "check", "status", "history", "retry", "skip", "resend"),
         *("audit", "import", "keygen", "schema", "carry-journal"),
     }
