@@ -165,7 +165,7 @@ def test_a_version_does_not_rely_on_the_marker_that_the_one_before_is_writing():
     }
     steps = [
         *(("new_file", 2883574818), ("outage", 2780109759), ("new_version", 2072163457)),
-        *(("work", 1275339550), ("heal", 2460044744), ("interrupt", 1892050303)),
+        *(("work", 1275339550), ("heal", 2460044744), ("interrupt", 2)),
     ]
     assert_passes(rules, steps, "is being written", seed=171734, sessions=2)
 
