@@ -1,10 +1,11 @@
-"""Finds the mistakes in a rule's `bundle` and `{seq}` that no single key shows."""
+"""Finds the mistakes in a rule's `bundle`, `with` and `{seq}` that no single key shows."""
 
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from itertools import pairwise
 
 from filemover.config.problems import Keys
+from filemover.engine.companion_names import CompanionPattern
 from filemover.rules.cron import Cron
 from filemover.rules.destination import Destination
 from filemover.rules.rule import Rule, templates_in, uses_seq
@@ -17,6 +18,12 @@ _SLOTS_COMPARED = 60
 
 
 def bundle_mistakes(rule: Rule, zone: tzinfo) -> Iterator[tuple[Keys, str]]:
+    yield from _misplaced_keys(rule)
+    if rule.bundle:
+        yield from _mistakes_of_bundle(rule, rule.bundle, zone)
+
+
+def _misplaced_keys(rule: Rule) -> Iterator[tuple[Keys, str]]:
     for key in ("wait_for", "verify_against", "quarantine"):
         if uses_seq(getattr(rule, key)):
             yield (key,), "a file has no {seq} yet at that point; take it out"
@@ -26,10 +33,18 @@ def bundle_mistakes(rule: Rule, zone: tzinfo) -> Iterator[tuple[Keys, str]]:
                 ("to", index, "steps"),
                 "bundle serves all destinations; put it in the rule's steps",
             )
+        if rule.companions and not rule.bundle and destination.if_exists == "rename":
+            yield (
+                ("to", index, "if_exists"),
+                "a file and its companions could get different numbers; put {seq} in their names",
+            )
+    if _are_all_companions(rule):
+        yield ("with",), "this names the very files that match takes; name the others here"
     if rule.only_deletes and (rule.steps or rule.companions):
         yield (), "this rule has steps or 'with', but would only delete its files; give it 'to'"
-    if not (bundle := rule.bundle):
-        return
+
+
+def _mistakes_of_bundle(rule: Rule, bundle: Bundle, zone: tzinfo) -> Iterator[tuple[Keys, str]]:
     keys = ("steps", rule.steps.index(bundle))
     if any(isinstance(step, Bundle) for step in rule.bundle_steps):
         yield keys, "a rule makes one kind of bundle; remove the second bundle step"
@@ -43,6 +58,12 @@ def bundle_mistakes(rule: Rule, zone: tzinfo) -> Iterator[tuple[Keys, str]]:
     causes = (_why_names_repeat(rule, bundle, each, zone) for each in rule.to)
     if cause := next(filter(None, causes), None):
         yield keys, f"{cause}, and they would have one name; put {{seq}} in it"
+
+
+def _are_all_companions(rule: Rule) -> bool:
+    patterns = [CompanionPattern(each, rule.match) for each in rule.companions]
+    globs = [str(each) for each in rule.match.items] if rule.match else [""]
+    return all(any(pattern.matches(glob) for pattern in patterns) for glob in globs)
 
 
 def _why_names_repeat(rule: Rule, bundle: Bundle, destination: Destination, zone: tzinfo) -> str:

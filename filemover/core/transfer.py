@@ -240,6 +240,11 @@ class Transfer:
         self.source, self.path, self.mode = file, path, mode
         self.note_content(size, md5, None)
 
+    def restrict_mode(self, mode: int | None) -> None:
+        """Let nobody read the outputs who could not read a file with this mode."""
+        if mode is not None:
+            self.mode = mode if self.mode is None else self.mode & (mode | 0o700)
+
     def distrust_stamp(self) -> None:
         """Note that the content has changed although the stamp has not."""
         self.stamp = ""

@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator
 
 from filemover.core.transfer import Transfer
-from filemover.engine.numbers import give_number, work_time
+from filemover.engine.numbers import number_if_needed, work_time
 from filemover.engine.rule_context import RuleContext
 from filemover.rules.destination import Destination
-from filemover.rules.rule import uses_seq
 from filemover.steps.bundle import Bundle
 from filemover.text.templates import Template
 
@@ -48,7 +47,8 @@ def close_after_scan(context: RuleContext, scanned_at: float, *, has_scanned: bo
         return False
     last = journal.transfers.last_bundle(context.id)
     # Under `order`, a run's bundles are closed one by one.
-    is_done = last and last.found_at >= scanned_at and not (context.rule.order and step.has_limits)
+    is_done = last and scanned_at <= last.found_at <= time.time()
+    is_done = is_done and not (context.rule.order and step.has_limits)
     if is_done or (gathered.have_all_failed and not has_scanned):
         return False
     return _close_bundles(context, only_full=False)
@@ -86,15 +86,22 @@ def _close_bundles(context: RuleContext, *, only_full: bool) -> bool:
         lines = []
         for ids, size in bundles[:1] if rule.order else bundles:
             key, now = secrets.token_hex(6), work_time(context)
-            bundle = journal.transfers.add_generated(context.id, "bundle", key, size, time.time())
+            found_at = _arrival_time(context, last, ids[-1])
+            bundle = journal.transfers.add_generated(context.id, "bundle", key, size, found_at)
             bundle.set_time(now)
-            if rule.is_numbered:
-                give_number(context, bundle, now)
+            number_if_needed(context, bundle)
             _name(context, bundle, rule.bundle.name)
             journal.members.assign(ids, bundle.id)
             lines.append({"id": bundle.id, "file": bundle.path, "files": len(ids), "size": size})
     context.log.info_for_each("bundling", lines)
     return bool(lines)
+
+
+def _arrival_time(context: RuleContext, last: Transfer | None, newest_member: int) -> float:
+    """Return when a bundle counts as found. Those that `order` closes one by one came together."""
+    is_divided = context.rule.order and context.rule.bundle and context.rule.bundle.has_limits
+    member = context.journal.transfers.get(newest_member) if is_divided else None
+    return last.found_at if last and member and member.found_at < last.found_at else time.time()
 
 
 def close_manifests(context: RuleContext) -> list[int]:
@@ -122,8 +129,7 @@ def _close_manifest(context: RuleContext, target: str, options: Destination) -> 
         manifest.number(last.seq, last.taken_at)
     else:
         manifest.set_time(work_time(context))
-    if manifest.seq is None and (options.manifest.uses("seq") or uses_seq(options.path)):
-        give_number(context, manifest, manifest.taken_at or 0, counter=target)
+    number_if_needed(context, manifest)
     _name(context, manifest, options.manifest.name)
     journal.manifests.assign(context.id, target, manifest.id)
     return [manifest.id]

@@ -8,7 +8,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.rules.rule import Rule
 from filemover.text import names
-from filemover.text.patterns import Pattern, Patterns
+from filemover.text.patterns import Pattern, Patterns, hidden_affixes
 from filemover.text.templates import Template
 
 _ANY_TIME = datetime.fromtimestamp(0, UTC)  # The names hold no time.
@@ -35,11 +35,12 @@ class CompanionPattern:
         before, after = Template(template.parts[:at]), Template(template.parts[at + 1 :])
         expression = f"{before.pattern(re.escape)}(.+){after.pattern(re.escape)}"
         self._names = re.compile(expression, re.DOTALL | re.IGNORECASE)
+        self._affixes = set(hidden_affixes(str(template)))
         self._leads = match if match is None or own.name.endswith("name") else _stems_of(match)
 
     def matches(self, path: str) -> bool:
         folder, name = names.split(path)
-        if not (found := self._names.fullmatch(name)):
+        if not (found := self._names.fullmatch(name)) or {*hidden_affixes(path)} - self._affixes:
             return False
         return not self._leads or bool(self._leads.any_date.search(names.join(folder, found[1])))
 

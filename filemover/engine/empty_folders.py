@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import islice, takewhile
 
 from filemover.backends.renaming import upwards
@@ -11,19 +12,22 @@ from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import MoverError, NameTaken
-from filemover.rules.location import format_location
+from filemover.rules.location import Location, format_location
 from filemover.text import names
 
 
 def remove_from_source(context: RuleContext, removed: Iterable[Transfer]) -> None:
-    """Remove the subfolders of `from` that these files were the last in."""
+    """Remove the subfolders of `from` that these files were the last in, but no rule's `from`."""
     folders = {
         folder
         for each in removed
         if each.origin == "file" and each.connection == context.source.name
         for folder in islice(upwards(names.split(each.source)[0]), each.path.count("/"))
     }
-    _remove(context, context.source, folders)
+    sources = {each.root for each in context.engine.selections.values()}
+    place_of = partial(Location, context.source.name)
+    own = [each for each in folders if context.engine.places.of(place_of(each)) not in sources]
+    _remove(context, context.source, own)
 
 
 def note_missing(context: RuleContext, target: Target, deliveries: Iterable[Delivery]) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
+from filemover.rules.rule import uses_seq
 
 
 def work_time(context: RuleContext) -> float:
@@ -19,3 +20,15 @@ def give_number(context: RuleContext, transfer: Transfer, now: float, counter: s
     number = context.journal.sequences.take(context.id, counter, *period, sequence.start)
     transfer.number(number, now)
     context.journal.transfers.save([transfer])
+
+
+def number_if_needed(context: RuleContext, generated: Transfer) -> None:
+    """Number a bundle or manifest that has a use for that. Call it in a transaction."""
+    is_needed, counter = context.rule.is_numbered, ""
+    if generated.origin == "manifest":
+        destination, counter = context.targets.get(generated.key), generated.key
+        is_needed = bool(
+            destination and uses_seq(destination.options.manifest, destination.options.path)
+        )
+    if is_needed and generated.seq is None:
+        give_number(context, generated, generated.taken_at or work_time(context), counter)

@@ -14,9 +14,13 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
 
     A bundle or manifest has no file, and is made again.
     """
-    first, members = context.journal.transfers.original(transfer), context.journal.members
-    if first and (missing := members.first_without_copy(first.id, counts_sources=True)):
-        raise _gone(missing)
+    journal = context.journal
+    first = journal.transfers.original(transfer)
+    for page in journal.transfers.in_order(
+        journal.members.unarchived_ids_of(first.id) if first else ()
+    ):
+        if missing := next((it for it in page if not (it.is_latest or it.resend_of)), None):
+            raise _gone(missing.path)
     if transfer.is_generated and first and first.outcome == "delivered":
         return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
     return find_copy(context, transfer)

@@ -21,9 +21,11 @@ def may_lose_replaced(rule: Rule, destination: Destination) -> bool:
 
 def may_replace_each_other(rule: Rule, destination: Destination) -> bool:
     """Return True if two source files can replace each other at the destination."""
-    return destination.if_exists == "replace" and any(
+    if destination.if_exists != "replace" or rule.bundle:
+        return destination.if_exists == "replace" and not rule.is_numbered
+    return any(
         not step.name.is_named_for_file if isinstance(step, Rename) else step.merges_names
-        for step in (*rule.output_steps, *destination.steps)
+        for step in (*rule.steps, *destination.steps)
     )
 
 

@@ -87,7 +87,7 @@ class Selection:
         if is_temporary(path) or ("/" in path and not self.rule.recursive):
             return False
         affixes = hidden_affixes(path)
-        is_companion = bool(self._companions) and not affixes and self.is_companion(path)
+        is_companion = bool(self._companions) and self.is_companion(path)
         if not (is_companion or (match.search(path, affixes) if match else not affixes)):
             return False
         if self._excludes(path, now):

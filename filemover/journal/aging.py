@@ -29,6 +29,12 @@ _IS_LINKED = (
     " OR EXISTS (SELECT 1 FROM manifest_inputs JOIN transfers AS other ON other.id = manifest"
     " WHERE transfer = transfers.id AND other.state <> 'done')"
 )
+# The next bundle must know whose only copy it would replace.
+_IS_LAST_BUNDLE = (
+    "origin = 'bundle' AND NOT EXISTS (SELECT 1 FROM transfers AS other"
+    " WHERE other.origin = 'bundle' AND other.rule = transfers.rule"
+    " AND other.found_at > transfers.found_at AND other.outcome = 'delivered')"
+)
 
 
 class Expiry(NamedTuple):
@@ -70,7 +76,7 @@ class Aging(Table):
         """Return the transfers among `ids` that nothing in the journal depends on."""
         condition = (
             f"id IN ({placeholders([0, *ids])}) AND finished_at < ? AND state = 'done'"
-            f" AND claim IS NULL AND NOT ({_MAY_BE_REPLACED} OR {_IS_LINKED})"
+            f" AND claim IS NULL AND NOT ({_MAY_BE_REPLACED} OR {_IS_LINKED} OR {_IS_LAST_BUNDLE})"
         )
         values: list[object] = [0, *ids, expiry.finished_before]
         if expiry.without_retention is not None:

@@ -36,6 +36,10 @@ class Contents(Table):
             [transfer.rule, transfer.id, md5, to_bytes(transfer.path)],
         )
 
+    def withdraw(self, transfer: Transfer) -> None:
+        sql = "DELETE FROM contents WHERE rule = ? AND transfer = ?"
+        self._database.execute(sql, [transfer.rule, transfer.id])
+
     def is_allowed(self, transfer: Transfer, md5: str) -> bool:
         condition = "rule = ? AND transfer = ? AND md5 IN ('', ?)"
         return self._any(f"contents WHERE {condition}", [transfer.rule, transfer.id, md5])
@@ -46,13 +50,7 @@ class Contents(Table):
             [(each.finished_at, each.rule, each.id) for each in transfers],
         )
 
-    def add_from_history(self, rule: int) -> None:
-        """Add what the rule has delivered while it did not look for duplicates."""
-        self._database.execute(
-            "INSERT INTO contents (rule, transfer, md5, path, delivered_at)"
-            " SELECT rule, id, md5, path, finished_at FROM transfers WHERE rule = ? AND finished_at"
-            " >= (SELECT COALESCE(MAX(delivered_at), 0) FROM contents WHERE rule = ?)"
-            " AND outcome = 'delivered' AND md5 IS NOT NULL AND origin IN ('file', 'rescued')"
-            " ON CONFLICT (rule, transfer) DO UPDATE SET delivered_at = excluded.delivered_at",
-            [rule, rule],
-        )
+    def last_time(self, rule: int) -> float:
+        """Return when the last delivery was that this table knows of, or else 0."""
+        sql = "SELECT COALESCE(MAX(delivered_at), 0) FROM contents WHERE rule = ?"
+        return float(self._database.rows(sql, [rule])[0][0])

@@ -14,6 +14,8 @@ _COLUMNS = "transfer, parent, name, members.stamp, members.size, members.md5"
 _JOINED = "members JOIN transfers ON transfers.id = members.transfer"
 _PARKED = "state = 'waiting' AND due IS NULL AND outcome IS NULL"
 _FREE = f"{_JOINED} WHERE parent = 0 AND members.rule = ? AND name = ? AND {_PARKED}"
+# The members of a bundle can have companions.
+_BELOW = "(parent = ? OR parent IN (SELECT transfer FROM members WHERE parent = ?))"
 _ORDER_BY = {"oldest": "mtime, path, id", "name": "path, id"}
 _PAGE = 500
 
@@ -48,22 +50,21 @@ class Members(Table):
         return self._database.ids(sql, [parent])
 
     def ended_ids_of(self, parent: int) -> "array[int]":
-        sql = f"SELECT id FROM {_JOINED} WHERE parent = ? AND outcome IN ('skipped', 'left')"
-        return self._database.ids(sql, [parent])
+        sql = f"SELECT id FROM {_JOINED} WHERE {_BELOW} AND outcome IN ('skipped', 'left')"
+        return self._database.ids(sql, [parent, parent])
 
-    def first_without_copy(self, parent: int, *, counts_sources: bool) -> str | None:
-        """Return the name of a member that is in no archive, nor with `counts_sources` a source."""
-        in_source = "source_state = 'present' AND COALESCE(outcome, '') <> 'vanished'"
-        rows = self._database.rows(
-            f"SELECT path FROM {_JOINED} WHERE members.md5 IS NOT NULL AND (parent = ?"
-            " OR parent IN (SELECT transfer FROM members WHERE parent = ?))"
-            f" AND NOT ({in_source if counts_sources else '1 = 0'})"
-            " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE deliveries.transfer = id"
-            " AND role = 'archive' AND deliveries.state = 'delivered' AND LENGTH(member) = 0)"
-            " LIMIT 1",
+    def ids_below(self, parents: Sequence[int]) -> "array[int]":
+        sql = f"SELECT transfer AS id FROM members WHERE parent IN ({placeholders(parents)})"
+        return self._database.ids(sql, parents)
+
+    def unarchived_ids_of(self, parent: int) -> "array[int]":
+        """Return the members that a transfer has read, and their own, which no archive has."""
+        return self._database.ids(
+            f"SELECT transfer AS id FROM members WHERE md5 IS NOT NULL AND {_BELOW}"
+            " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE deliveries.transfer = members.transfer"
+            " AND role = 'archive' AND state = 'delivered' AND LENGTH(member) = 0)",
             [parent, parent],
         )
-        return from_bytes(rows[0][0]) if rows else None
 
     def free(self, rule: int, name: str) -> Member | None:
         """Return the file of `with` that has this name, if it is ready and has no parent yet."""

@@ -139,7 +139,9 @@ class Transfers(Table):
 
     def last_bundle(self, rule: int) -> Transfer | None:
         condition = "rule = ? AND origin = 'bundle' AND resend_of IS NULL"
-        return next(iter(self.select(f"{condition} ORDER BY found_at DESC LIMIT 1", [rule])), None)
+        return next(
+            iter(self.select(f"{condition} ORDER BY found_at DESC, id DESC LIMIT 1", [rule])), None
+        )
 
     def last_found_of_waiting(self, rule: int) -> float:
         """Return when the last file was found that has yet to settle, or else 0."""

@@ -129,6 +129,8 @@ class RuleDrawer:
     def _add_sidecars(self, rule):
         if self._wants("with", 1):
             rule["with"] = "{stem}.xml"
+            for each in (it for it in rule["to"] if it.get("if_exists") == "rename"):
+                del each["if_exists"]
         if self._wants("xml_marker", 1):
             rule["wait_for"] = "{stem}.xml"
             if self._random.random() < 0.5:
@@ -157,6 +159,8 @@ class RuleDrawer:
         # The first rule of a chain neither clears the middle folder nor writes there in place.
         link = {"path": self._location("mid")}
         link |= self._choose({"if_exists": ("replace", "rename", "wait")})
+        if "with" in first and link.get("if_exists") == "rename":
+            del link["if_exists"]
         first["to"][0] = link
         rule = self._rule("next", link["path"], ["out5", "out6"])
         for key in ("match", "since"):

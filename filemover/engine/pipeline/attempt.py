@@ -1,6 +1,6 @@
 """One attempt at one transfer: its source's content, its deliveries and its failures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -42,6 +42,9 @@ class Attempt:
     """Set if the file is in a bundle, travels with another file, or waits to."""
     parent: Transfer | None = None
     """The transfer that the file is a member of, as it was when the attempt began."""
+
+    companion_times: Mapping[str, float] = {}
+    """The modification time of each companion, by the `member` with which its outputs begin."""
 
     def __init__(self, batch: Batch, transfer: Transfer) -> None:
         self.batch = batch
@@ -110,6 +113,11 @@ class Attempt:
             self.content = SourceContent(
                 self.context, self.content.pool, transfer.entry, transfer.md5
             )
+
+    def mtime_of(self, member: str) -> float:
+        """Return the modification time of the file that an output was made from."""
+        own = (time for part, time in self.companion_times.items() if member.startswith(part))
+        return next(own, self.transfer.mtime)
 
     def stat_source(self) -> Entry | None:
         """Return the source's present entry, or None if no file has its name."""

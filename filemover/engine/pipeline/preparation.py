@@ -1,8 +1,10 @@
 """Checks that a source may be delivered now, and makes its outputs."""
 
-from filemover.engine.numbers import give_number, work_time
+from contextlib import closing
+
+from filemover.engine.numbers import give_number, number_if_needed, work_time
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.groups import bundling, manifests, membership
+from filemover.engine.pipeline.groups import bundling, companions, manifests, membership
 from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
 from filemover.engine.pipeline.prepare.rescue import recover_download
 from filemover.engine.pipeline.results import Ended, Ready, Result
@@ -35,9 +37,14 @@ def check_source(attempt: Attempt) -> Ended | None:
         return _leave(attempt, "its size or age is beyond the rule's limits")
     if context.engine.fixed_now and not attempt.deliveries:
         transfer.set_time(context.engine.fixed_now.timestamp())
+    needs_no_delivery = transfer.accepted or attempt.parent
+    if context.rule.companions and not (
+        needs_no_delivery or transfer.resend_of or attempt.is_companion
+    ):
+        companions.take(attempt)
     if context.rule.sidecars and not (transfer.resend_of or attempt.is_companion):
         _gather_sidecars(attempt)
-    if not (transfer.accepted or attempt.parent):
+    if not needs_no_delivery:
         _check_sole_destination_is_up(attempt)
     return None
 
@@ -107,20 +114,24 @@ def without_outputs(attempt: Attempt) -> Result:
     return Ready([], "empty") if _is_empty(attempt) else None
 
 
-def join(attempt: Attempt, companions: list[Item]) -> Result:
+def join(attempt: Attempt, others: list[Item]) -> Result:
     """Let the file wait for its parent. One that a parent may have left out is read first."""
     if attempt.transfer.attempts > 1 and not attempt.member:
         attempt.fetch()
         if attempt.is_companion:
             drain(attempt.content.open())
-        else:
-            bundling.try_member(attempt, [*companions, attempt.item])
+        elif not bundling.try_member(attempt, [*others, attempt.item]):
+            _skip_or_reject_empty(attempt)
+            return Ready([], "empty")
     return "joined"
 
 
 def number(attempt: Attempt) -> None:
     """Give the file its `{seq}`. The commit of its hidden name makes that durable."""
     context, transfer = attempt.context, attempt.transfer
+    if attempt.content.pool.is_local and not attempt.deliveries:
+        with closing(attempt.content.open()) as chunks:
+            next(chunks, None)  # This raises if the file is still being written.
     has_used_time = attempt.deliveries or transfer.resend_of
     with attempt.batch.lazy_commit():
         give_number(context, transfer, (has_used_time and transfer.taken_at) or work_time(context))
@@ -134,6 +145,9 @@ def generate(attempt: Attempt) -> Ready:
         raise Stopping("filemover is stopping")
     if transfer.accepted:
         return Ready([])
+    if transfer.attempts > 1 and not attempt.is_exposed:  # An edit may have added `{seq}`.
+        with attempt.batch.lazy_commit():
+            number_if_needed(attempt.context, transfer)
     if transfer.origin == "manifest":
         item = manifests.make(attempt)
         return Ready([item]) if item else Ready([], "skipped", "its destination has no manifest")
@@ -163,12 +177,12 @@ def _skip_or_reject_empty(attempt: Attempt) -> bool:
     return True
 
 
-def make_outputs(attempt: Attempt, source: Item, companions: list[Item]) -> Ready:
+def make_outputs(attempt: Attempt, source: Item, others: list[Item]) -> Ready:
     """Apply the rule's steps. The source's own outputs come last, and so are published last."""
     steps = attempt.context.rule.steps
     outputs = apply_steps(steps, source, attempt)
-    if companions:
-        outputs[:0] = [it for each in companions for it in apply_steps(steps, each, attempt)]
+    if others:
+        outputs[:0] = [it for each in others for it in apply_steps(steps, each, attempt)]
     return Ready(outputs) if outputs or not _skip_or_reject_empty(attempt) else Ready([], "empty")
 
 

@@ -150,8 +150,8 @@ class _Pipeline:
 
     def _make_outputs(self, attempt: Attempt) -> Result:
         transfer, rule, item = attempt.transfer, self._context.rule, attempt.item
-        others = companions.gather(attempt) if rule.companions else []
-        if rule.duplicates != "deliver" and (skipped := duplicate_content.check(attempt, others)):
+        others = companions.read(attempt) if rule.companions else []
+        if rule.duplicates != "deliver" and (skipped := duplicate_content.check(attempt)):
             return skipped
         if rule.is_numbered and transfer.seq is None and not rule.bundle:
             preparation.number(attempt)
@@ -247,10 +247,12 @@ class _Pipeline:
 
     def _check_places(self, target: Target, copies: list[Copy]) -> None:
         """Look at what the planned copies would replace, and which folders they would make."""
-        for copy in copies if self._context.rule.bundle else ():
-            if copy.delivery.replaces and copy.attempt.transfer.origin == "bundle":
+        for copy in copies if self._context.has_groups else ():
+            if copy.delivery.replaces and copy.attempt.transfer.is_generated:
                 with copy.doing("deliver"):
-                    replacing.refuse_to_replace_only_copy(copy)
+                    replacing.refuse_to_lose_files(copy)
+        if self._context.rule.companions:
+            replacing.leave_together(copies)
         if target.options.prunes:
             empty_folders.note_missing(self._context, target, deliveries_of(copies))
 

@@ -13,7 +13,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions, generated, reading
 from filemover.engine.pipeline.measuring import Measures
-from filemover.errors import MoverError, NeedsOperator, Stopping
+from filemover.errors import MoverError, NeedsOperator, NotReady, Stopping
 from filemover.model import CHUNK_SIZE, Item
 from filemover.steps.base import apply_steps
 from filemover.steps.bundle import Bundle, form_of
@@ -45,12 +45,14 @@ def make(attempt: Attempt) -> Item | None:
         return Item(transfer.path, partial(reading.unreadable, error))
 
 
-def try_member(attempt: Attempt, items: list[Item]) -> None:
-    """Do with a file what its bundle will, so that a fault fails the file and not the bundle."""
+def try_member(attempt: Attempt, items: list[Item]) -> bool:
+    """Do with a file what its bundle will, and return True if it has any outputs."""
     step = attempt.context.rule.bundle
     assert step
-    for item, _ in _outputs(attempt, items, ()):
+    outputs = _outputs(attempt, items, ())
+    for item, _ in outputs:
         _heading(step, str(step.name), item)
+    return bool(outputs)
 
 
 def _heading(step: Bundle, name: str, item: Item) -> bytes | None:
@@ -140,6 +142,11 @@ class _Builder:
         ids = journal.members.ids_of(self._id, self._context.rule.order or "name")
         for page in journal.transfers.in_order(ids):
             members = journal.members.of([each.id for each in page])
+            if not (self._context.rule.companions or self._is_fixed):
+                # An edit may have taken `with` out since these files joined.
+                reading.leave_out(
+                    self._attempt.batch, journal.members.ids_below([each.id for each in page])
+                )
             position, listed, versions = len(self._names), [], []
             for part, transfer in self._with_parts(page):
                 attempt, outputs = self._read(part, transfer, members[transfer.id])
@@ -178,9 +185,11 @@ class _Builder:
         try:
             attempt, item = reading.open_member(part, transfer, member, bundle.transfer)
             items = [item]
-            if self._context.rule.companions:
+            if self._context.rule.companions or self._is_fixed:
                 items[:0] = companions.taken_by(attempt, transfer.id, bundle.transfer)
             outputs = _outputs(attempt, items, self._measures)
+            if not outputs:
+                raise NotReady(f"{transfer.path} holds no file")
             if attempt.content.md5 is None:
                 drain(item.open())
             headings = [_heading(self._step, self._name, each) for each, _ in outputs]

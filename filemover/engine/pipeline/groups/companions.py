@@ -1,5 +1,6 @@
 """`with`: a lead takes its companions as members, and delivers them before its own file."""
 
+import time
 from functools import partial
 
 from filemover.core.delivery import Delivery
@@ -23,25 +24,30 @@ class AwaitsCompanion(WaitsWithoutTimer):
     """A file that must travel with this one is not ready."""
 
 
-def gather(attempt: Attempt) -> list[Item]:
-    """Return the files that travel with this one, or raise AwaitsCompanion."""
+def take(attempt: Attempt) -> None:
+    """Make the files that travel with this one its members, or raise AwaitsCompanion."""
+    context, transfer = attempt.context, attempt.transfer
+    own = {each.name: each for each in _members(context, transfer.id)}
+    # One transaction keeps another lead, such as a.tif beside a.pdf, from taking the same file.
+    with attempt.batch.lazy_commit():
+        chosen = _choose(context, transfer, own)
+        if missing := next((path for path, member in chosen.items() if not member), None):
+            name = names.split(missing)[1]
+            raise AwaitsCompanion(f"{name}, which travels with it, is not ready yet")
+        members = list(filter(None, chosen.values()))
+        outdated = [each.transfer for each in own.values() if each not in members]
+        context.journal.members.remove(outdated)
+        context.journal.transfers.wake(outdated, time.time())
+        context.journal.members.assign([each.transfer for each in members], transfer.id)
+
+
+def read(attempt: Attempt) -> list[Item]:
+    """Return the files that a lead has taken, or raise AwaitsCompanion."""
     context, transfer = attempt.context, attempt.transfer
     if transfer.resend_of:
         original = context.journal.transfers.original(transfer)
         return taken_by(attempt, original.id, transfer) if original else []
-    own = {each.name: each for each in _members(context, transfer.id)}
-    chosen = _choose(context, transfer, own)
-    if missing := next((path for path, member in chosen.items() if not member), None):
-        name = names.split(missing)[1]
-        raise AwaitsCompanion(f"{name}, which travels with it, is not ready yet")
-    members = list(filter(None, chosen.values()))
-    reading.leave_out(attempt.batch, [it.transfer for it in own.values() if it not in members])
-    with attempt.batch.lazy_commit():
-        # Another lead, such as a.tif beside a.pdf, may have taken one since it was chosen.
-        if chosen != _choose(context, transfer, own):
-            raise AwaitsCompanion("a file that travels with it has gone with another")
-        context.journal.members.assign([each.transfer for each in members], transfer.id)
-    return [_read(attempt, each) for each in members]
+    return [_read(attempt, each) for each in _members(context, transfer.id)]
 
 
 def taken_by(attempt: Attempt, lead: int, parent: Transfer) -> list[Item]:
@@ -80,12 +86,15 @@ def _transfer_of(lead: Attempt, member: Member) -> Transfer:
 def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
     transfer = _transfer_of(lead, member)
     attempt, item = reading.open_member(lead.batch, transfer, member, parent)
+    lead.transfer.restrict_mode(transfer.mode)
     if attempt.content.md5 is None:
         drain(item.open())
-    return attempt, item._replace(member=_part_name(transfer, attempt.content.md5))
+    part = part_name(transfer, attempt.content.md5)
+    lead.companion_times = {**lead.companion_times, part: transfer.mtime}
+    return attempt, item._replace(member=part)
 
 
-def _part_name(companion: Transfer, md5: str | None) -> str:
+def part_name(companion: Transfer, md5: str | None) -> str:
     """Return the `member` of a companion's outputs. The MD5 tells one version from the next."""
     return f"{_PART_MARK}{md5}:{names.split(companion.path)[1]}"
 
@@ -120,7 +129,7 @@ def _read(lead: Attempt, member: Member) -> Item:
         awaits = AwaitsCompanion(f"{name}, which travels with it, is not ready: {error.cause}")
         if member.md5 and lead.is_exposed:
             content = partial(reading.unreadable, awaits)
-            return Item(transfer.path, content, member.size, _part_name(transfer, member.md5))
+            return Item(transfer.path, content, member.size, part_name(transfer, member.md5))
         reading.leave_out(lead.batch, [member.transfer])
         raise awaits from None
     with lead.batch.lazy_commit():

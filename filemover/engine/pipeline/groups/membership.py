@@ -1,5 +1,6 @@
 """A member's own attempts: it joins, waits for its parent, and then shares that one's outcome."""
 
+from filemover.core.records import Member
 from filemover.core.transfer import AWAITS_BUNDLE, Outcome, Transfer
 from filemover.engine.companion_names import companion_paths, comparable
 from filemover.engine.pipeline.attempt import Attempt
@@ -9,6 +10,7 @@ from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import BadContent
 
+_GOES_WITH = "it goes with"
 _SHARED: tuple[Outcome, ...] = ("delivered", "duplicate", "quarantined", "skipped", "left")
 
 
@@ -25,10 +27,13 @@ def follow_parent(attempt: Attempt) -> bool:
         transfer.decide("left", _same_end(parent))  # The next version needs companions of its own.
         return True
     if not parent or parent.outcome not in (None, *_SHARED) or is_unsent:
-        with attempt.batch.lazy_commit():
-            attempt.context.journal.members.remove([transfer.id])
-        attempt.member = attempt.parent = None
-        return False
+        return _free(attempt)
+    is_unrouted = parent.outcome == "delivered" and _has_gone_nowhere(attempt, member, parent)
+    if is_unrouted and not attempt.is_companion:  # An edit has taken `with` out.
+        return _free(attempt)
+    if is_unrouted and not (attempt.context.archive or attempt.context.rule.after):
+        transfer.decide("left", "no destination takes it")
+        return True
     if member.md5:
         transfer.note_read_by_parent(member.stamp, member.size, member.md5)
         attempt.reopen_source()
@@ -41,6 +46,22 @@ def follow_parent(attempt: Attempt) -> bool:
     return bool(transfer.outcome)
 
 
+def _free(attempt: Attempt) -> bool:
+    with attempt.batch.lazy_commit():
+        attempt.context.journal.members.remove([attempt.transfer.id])
+    attempt.member = attempt.parent = None
+    return False
+
+
+def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
+    """Return True for a companion of which its lead has delivered nothing."""
+    journal = attempt.context.journal
+    if not member.name or lead.accepted or journal.members.of([lead.id]):
+        return False
+    part = companions.part_name(attempt.transfer, member.md5)
+    return not any(each.member.startswith(part) for each in journal.deliveries.of([lead.id]))
+
+
 def _has_gone_out(attempt: Attempt, parent: Transfer) -> bool:
     return any(
         each.state != "staging" for each in attempt.context.journal.deliveries.of([parent.id])
@@ -48,7 +69,7 @@ def _has_gone_out(attempt: Attempt, parent: Transfer) -> bool:
 
 
 def _same_end(parent: Transfer) -> str:
-    return f"it goes with {parent.id}, which was {parent.outcome}"
+    return f"{_GOES_WITH} {parent.id}, which was {parent.outcome}"
 
 
 def result_of(attempt: Attempt) -> Result:
@@ -62,15 +83,15 @@ def result_of(attempt: Attempt) -> Result:
 
 def reopen_members(attempt: Attempt) -> None:
     """Take up the members again that ended with this transfer, which has since been retried."""
-    journal, parent = attempt.context.journal, attempt.transfer
+    journal = attempt.context.journal
 
     def reopen(member: Transfer) -> None:
-        has_followed = member.reason.startswith(f"it goes with {parent.id},")
+        has_followed = member.reason.startswith(_GOES_WITH)
         if has_followed and member.state == "done" and member.source_state == "present":
             member.reopen()
             member.wait(_reason_to_wait(attempt.context, member), None)
 
-    if ids := journal.members.ended_ids_of(parent.id):
+    if ids := journal.members.ended_ids_of(attempt.transfer.id):
         with attempt.batch.lazy_commit():
             journal.transfers.change(ids, reopen)
 

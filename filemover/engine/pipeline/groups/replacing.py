@@ -1,23 +1,54 @@
-"""Keeps a bundle from replacing an earlier one that is the only copy of its members."""
+"""Checks what the planned copies of a bundle, manifest or pair would do to other files."""
 
+from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.deliver.copies import Copy
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken
 
 
-def refuse_to_replace_only_copy(copy: Copy) -> None:
-    context, delivery = copy.attempt.context, copy.delivery
-    journal, rule = context.journal, context.rule
-    if delivery.role != "output":
-        return
-    last = journal.deliveries.last_at(delivery.connection, delivery.path)
-    earlier = journal.transfers.get(last.transfer) if last and last.role == "output" else None
-    earlier = journal.transfers.original(earlier)
-    if not earlier or earlier == journal.transfers.original(copy.attempt.transfer):
-        return
-    sources_stay = bool(rule.archive) or not rule.removes_source
-    lost = journal.members.first_without_copy(earlier.id, counts_sources=sources_stay)
-    if lost and (copy.upload.blind or copy.pool.stat(delivery.path)):
-        raise NameTaken(
-            f"{copy} is an earlier bundle, and the only copy of {lost}",
-            "have it taken away, put {now} or {seq} in the bundle's name, or add archive: true",
-        )
+def refuse_to_lose_files(copy: Copy) -> None:
+    """Raise if a bundle would replace its members' only copy, or a manifest a delivered file."""
+    context, delivery, transfer = copy.attempt.context, copy.delivery, copy.attempt.transfer
+    transfers, name = context.journal.transfers, (delivery.connection, delivery.path)
+    planned, last = (
+        context.names_in_use.get(name, delivery),
+        context.journal.deliveries.last_at(*name),
+    )
+    is_there = last and (copy.upload.blind or copy.pool.stat(delivery.path))
+    for other in (planned, last if is_there else None):
+        is_output = other and other.role == delivery.role == "output"
+        earlier = transfers.original(transfers.get(other.transfer)) if other and is_output else None
+        if not earlier or earlier == transfers.original(transfer):
+            continue
+        if transfer.origin == "manifest" and earlier.origin != "manifest":
+            raise NameTaken(
+                f"the manifest would replace the delivered file {copy}",
+                "give the manifest a name that no file has",
+            )
+        if earlier.origin == "bundle" and (lost := _first_without_copy(context, earlier)):
+            raise NameTaken(
+                f"{copy} is an earlier bundle, and the only copy of {lost.path}",
+                "have it taken away, put {now} or {seq} in the bundle's name, or add archive: true",
+            )
+
+
+def _first_without_copy(context: RuleContext, bundle: Transfer) -> Transfer | None:
+    """Return a member that is in no archive, and whose source is gone or is about to go."""
+    rule, journal = context.rule, context.journal
+    for page in journal.transfers.in_order(journal.members.unarchived_ids_of(bundle.id)):
+        for member in page:
+            if member.source_state != "present" or (rule.removes_source and not rule.archive):
+                return member
+            source = context.pool(member.connection).stat(member.source, member.key)
+            if not source or member.differs(source):
+                return member
+    return None
+
+
+def leave_together(copies: list[Copy]) -> None:
+    """Leave all of a pair's copies at one destination if the name of one of them is taken."""
+    left = {copy.attempt for copy in copies if copy.delivery.state == "left"}
+    for copy in copies:
+        is_open = copy.delivery.role == "output" and copy.delivery.state == "staging"
+        if is_open and copy.attempt in left:
+            copy.delivery.leave()

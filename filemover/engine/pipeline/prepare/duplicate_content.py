@@ -5,9 +5,9 @@ from datetime import datetime
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.pipeline.results import Ready
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator, NotReady
 from filemover.journal.contents import Sender
-from filemover.model import Item
 from filemover.system.streams import drain, md5_of
 
 STEP = "duplicate"
@@ -19,21 +19,39 @@ class HeldDuplicate(NeedsOperator):
     step = STEP
 
 
-def check(attempt: Attempt, companions: list[Item]) -> Ready | None:
+def check(attempt: Attempt) -> Ready | None:
     """Return None if the file may be delivered, and otherwise skip it or raise."""
     context, transfer, journal = attempt.context, attempt.transfer, attempt.context.journal
     if transfer.resend_of or context.again or attempt.is_exposed or not (md5 := _md5(attempt)):
         return None
-    if companions:  # A group is the same only if all its files are.
-        md5 = md5_of(each.encode() for each in (md5, *(md5_of(it.open()) for it in companions)))
     with attempt.batch.lazy_commit():
         if not context.knows_past_contents:
-            journal.contents.add_from_history(context.id)
+            _learn_history(context)
+        md5 = _with_companions(context, transfer.id, md5)
         senders = [] if journal.contents.is_allowed(transfer, md5) else _senders(attempt, md5)
         if not senders:
             journal.contents.allow(transfer, md5)
     context.knows_past_contents = True
     return _refuse(attempt, senders) if senders else None
+
+
+def _with_companions(context: RuleContext, transfer: int, md5: str) -> str:
+    """Return one digest for a file and its companions, as a pair is the same only if all are."""
+    members = context.journal.members
+    companions = members.of(members.ids_of(transfer).tolist()) if context.rule.companions else {}
+    digests = sorted(each.md5 or "" for each in companions.values())
+    return md5_of(each.encode() for each in (md5, *digests)) if digests else md5
+
+
+def _learn_history(context: RuleContext) -> None:
+    """Add what the rule has delivered while it did not look for duplicates."""
+    journal = context.journal
+    for each in journal.transfers.finished_since(
+        context.id, journal.contents.last_time(context.id)
+    ):
+        if each.outcome == "delivered" and each.has_source and each.md5:
+            journal.contents.allow(each, _with_companions(context, each.id, each.md5))
+            journal.contents.note_delivered([each])
 
 
 def _md5(attempt: Attempt) -> str | None:
@@ -53,7 +71,10 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
             each.role == "output" and each.state not in ("staging", "left")
             for each in journal.deliveries.of([other.id])
         )
-        if sender.delivered_at or has_begun or (other and other.outcome in (None, "delivered")):
+        is_queued = other and not (has_begun or other.outcome or journal.members.of([other.id]))
+        if other and is_queued and attempt.context.rule.order:
+            journal.contents.withdraw(other)  # It is behind this file, which must not wait for it.
+        elif sender.delivered_at or has_begun or (other and other.outcome in (None, "delivered")):
             found.append(sender)
     return found
 
@@ -68,7 +89,8 @@ def _refuse(attempt: Attempt, senders: list[Sender]) -> Ready:
         if skips:
             return Ready([], "duplicate", cause)
     other = context.journal.transfers.get(sender.transfer)
-    if skips and other and other.state != "done":
+    is_behind = other and context.rule.order and not context.journal.members.of([other.id])
+    if skips and other and other.state != "done" and not is_behind:
         # This file may be removed only once the other has gone everywhere.
         kind = NotReady if other.claim else WaitsWithoutTimer
         raise kind(f"{cause}, which has yet to be delivered")
