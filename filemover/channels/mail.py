@@ -6,12 +6,10 @@ from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formataddr, formatdate, parseaddr
 
-from filemover.backends.smtp.session import ContentRefused, session, translating
+from filemover.backends.smtp.session import ContentRefused, translating
 from filemover.backends.smtp.settings import Email
 from filemover.channels.refusal import MessageRefused
 from filemover.journal.outbox import Message
-
-__all__ = ["send", "session"]
 
 
 def send(smtp: smtplib.SMTP, settings: Email, address: str, message: Message) -> None:

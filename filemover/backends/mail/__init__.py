@@ -8,7 +8,7 @@ from filemover.backends.base import Connection, Store, Traits
 from filemover.backends.sending import EnvelopeTemplate
 from filemover.backends.smtp.settings import Email, check_address
 from filemover.errors import NeedsOperator
-from filemover.options import OneOrMore, Size, scope_of
+from filemover.options import OneOrMore, PositiveDuration, Size, scope_of
 
 _NO_SERVER = "a mail connection needs a mail server", "give settings.email a host and a from"
 
@@ -31,6 +31,8 @@ class MailConnection(Connection):
     """A template for each message's text."""
     max_size: Size = Field(default="20MB", validate_default=True)
     """The largest file to send. Its message is about 1.37 times as large."""
+    timeout: PositiveDuration = 30.0
+    """How long to wait for each answer of the server. By default, as in `settings.email`."""
     max_connections: int = Field(default=2, ge=1, le=64)
     """How many sessions one filemover process may have open at once."""
 
