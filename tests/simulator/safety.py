@@ -83,7 +83,7 @@ def _most_routes(ledger, offer, place):
     if place.role in ("archive", "quarantine"):
         # Each rule keeps a copy, and another if the file is also the marker of a second file.
         writers = ledger.writers_of(place)
-        is_marker = any(rule.has_sidecar(offer.name) for rule, _ in writers)
+        is_marker = any(it.has_sidecar(offer.name) or it.companions for it, _ in writers)
         return 99 if is_marker else len({rule.family for rule, _ in writers})
     return max(
         sum(rule.places_for(offer).count(place) for rule in routing.rules_taking(rules, offer))
