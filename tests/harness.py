@@ -22,6 +22,10 @@ FORKS = "FILEMOVER_TEST_THOROUGH" not in os.environ
 REPOSITORY = Path(__file__).parent.parent
 
 
+def _forks():
+    return FORKS and forked.is_like_a_new_process()
+
+
 class Project(FolderSite):
     """A folder with `rules.yaml` and an empty `in`."""
 
@@ -78,7 +82,7 @@ class Project(FolderSite):
     def run(self, *arguments, status=0, **options):
         """Run a command to its end, and assert its exit status. It is forked where it can be."""
         command = [FILEMOVER, *map(str, arguments)]
-        if FORKS and forked.can_run(options):
+        if _forks() and options.keys() <= {"input", "timeout", "umask"}:
             result = forked.run(command, self.folder, **options)
         else:
             text = {"capture_output": True, "text": True, "errors": "backslashreplace"}
@@ -105,10 +109,13 @@ class Running:
 
     def __init__(self, folder, arguments, number, **options):
         self._log_file = folder / f"stderr-{number}.log"
+        command = [FILEMOVER, *map(str, arguments)]
         with self._log_file.open("wb") as log:
-            self.process = subprocess.Popen(
-                [FILEMOVER, *map(str, arguments)], cwd=folder, stderr=log, **options
-            )
+            if _forks() and not options:
+                streams = (os.devnull, os.devnull, self._log_file)
+                self.process = forked.Popen(command, folder, streams)
+            else:
+                self.process = subprocess.Popen(command, cwd=folder, stderr=log, **options)
 
     @property
     def log(self):

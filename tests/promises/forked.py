@@ -4,9 +4,12 @@ import atexit
 import multiprocessing
 import os
 import resource
+import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from functools import partialmethod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,37 +29,60 @@ def _start_variables():
 _USUAL_START = _start_variables()
 
 
-def can_run(options):
-    """Return True if `run` does what `subprocess.run` would do with these options."""
-    return options.keys() <= {"input", "timeout", "umask"} and _start_variables() == _USUAL_START
+def is_like_a_new_process():
+    """Return True unless a test has changed a variable that a fork would not heed."""
+    return _start_variables() == _USUAL_START
+
+
+class Popen:
+    """Starts a command as `subprocess.Popen` does. `streams` are the paths of its three streams."""
+
+    def __init__(self, command, folder, streams, umask=None):
+        if umask is None:
+            os.umask(umask := os.umask(0o022))
+        self.args = command
+        arguments = (command, folder, dict(os.environ), umask, streams)
+        self._child = _context.Process(target=_as_new_process, args=arguments, daemon=True)
+        self._child.start()
+        self.pid = self._child.pid
+
+    def poll(self):
+        return self._child.exitcode
+
+    returncode = property(poll)
+
+    def wait(self, timeout=None):
+        self._child.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    terminate = partialmethod(send_signal, signal.SIGTERM)
+    kill = partialmethod(send_signal, signal.SIGKILL)
 
 
 def run(command, folder, input="", timeout=None, umask=None):
-    """Run a command to its end, with this process's present environment and umask."""
-    if umask is None:
-        os.umask(umask := os.umask(0o022))
+    """Run a command to its end as `subprocess.run` does, with its output captured as text."""
     with TemporaryDirectory() as scratch:
         streams = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
         streams[0].write_text(input)
-        child = _context.Process(
-            target=_as_new_process, args=(command, folder, dict(os.environ), umask, streams)
-        )
-        child.start()
+        process = Popen(command, folder, streams, umask)
         try:
-            child.join(timeout)
-            is_late = child.is_alive()
+            status = process.wait(timeout)
         finally:
-            child.kill()
-            child.join()
+            process.kill()
         printed = [each.read_text(errors="backslashreplace") for each in streams[1:]]
-    if is_late:
-        raise subprocess.TimeoutExpired(command, timeout, *printed)
-    return subprocess.CompletedProcess(command, child.exitcode, *printed)
+    return subprocess.CompletedProcess(command, status, *printed)
 
 
 def _as_new_process(command, folder, environment, umask, streams):
     for number, (path, mode) in enumerate(zip(streams, ("rb", "ab", "ab"), strict=True)):
-        with path.open(mode) as stream:
+        with open(path, mode) as stream:
             os.dup2(stream.fileno(), number)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.argv = command
