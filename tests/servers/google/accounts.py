@@ -19,7 +19,8 @@ _CLIENT = {"client_id": "client", "client_secret": "client-secret-value"}
 
 @cache
 def key_pair(name):
-    key = rsa.generate_private_key(65537, 2048)
+    # Each login checks the key's primes, which takes seven times as long with 2,048 bits.
+    key = rsa.generate_private_key(65537, 1024)
     pem = serialization.Encoding.PEM
     private = key.private_bytes(
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
