@@ -12,8 +12,6 @@ from filemover.model import Chunks, Item
 from filemover.options import Duration, Scope, SecretText, Size, from_text
 from filemover.steps.base import Context, Step
 from filemover.steps.bundle.joining import join
-from filemover.steps.tar.writer import write_tar
-from filemover.steps.zip.writer import write_zip
 from filemover.text.templates import Template
 
 Form = Literal["zip", "tar", "joined"]
@@ -81,9 +79,13 @@ class Bundle(Step):
         """Return the content of a bundle of these files, each with its modification time."""
         match form_of(name):
             case "zip":
+                from filemover.steps.zip.writer import write_zip
+
                 password = self.password.reveal() if self.password else None
                 return write_zip(files, zone, password=password)
             case "tar":
+                from filemover.steps.tar.writer import write_tar
+
                 return write_tar(files, context.spool)
             case "joined":
                 return join(name, (item for item, _ in files), has_header=self.header)
