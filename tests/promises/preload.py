@@ -1,6 +1,7 @@
 """Imported once by the fork server, so that its children start at once."""
 
 import gc
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +15,7 @@ import filemover.journal.postgres  # noqa: F401
 import tests.end_to_end.forked_commands  # noqa: F401
 from filemover.backends.google import session
 from filemover.backends.s3.login import open_bucket
-from filemover.cli.main import application
+from filemover.cli import main
 from filemover.config.loader import load
 from filemover.system import plugins, tuning
 
@@ -25,9 +26,17 @@ connections:
 rules: {warm: {from: in, to: "s3:out"}}
 """
 
+
+@cache
+def _parser(*wanted, application=main.application):
+    """Return what typer would build anew in each child, in a tenth of the child's time."""
+    return typer.main.get_command(application(*wanted))
+
+
 with tuning.starting(), TemporaryDirectory() as folder:
-    for command in typer.main.get_command(application()).commands.values():
-        command.make_context("warm", [], resilient_parsing=True)
+    for name in main._COMMANDS:
+        _parser(name).commands[name].make_context(name, [], resilient_parsing=True)
+    main.application = _parser
     for kind in ("backends", "steps"):
         for point in plugins.available(kind).values():
             point.load().model_rebuild()
