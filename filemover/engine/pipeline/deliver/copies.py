@@ -78,7 +78,7 @@ def _source_time(attempt: Attempt, delivery: Delivery) -> float | None:
     """Return the time of the file that a copy is made from, if there is one and it is known."""
     if delivery.is_sidecar:
         return None  # A marker's time tells a consumer when the file was complete.
-    mtime = attempt.transfer.mtime
+    mtime = attempt.mtime_of(delivery.member)
     for sidecar in attempt.sidecars if delivery.role == "archive" else ():
         if delivery.member == names.split(sidecar.path)[1]:
             mtime = sidecar.mtime
