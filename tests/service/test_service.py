@@ -18,6 +18,9 @@ from tests.harness import REPOSITORY
 from tests.servers import debian
 from tests.servers.site import free_port, wait_until
 
+# Signals, descriptors and the way out are those of a process that systemd would start.
+pytestmark = pytest.mark.usefixtures("new_interpreters")
+
 WAIT_FOR_GO = ["sh", "-c", "touch waiting; until [ -e go ]; do sleep .05; done; cat"]
 
 
