@@ -22,7 +22,7 @@ FAULTS = {
     "skip --delivered --rule takes failed files": [
         ("app/actions.py", '_in_state("in_doubt"))', '_in_state("in_doubt", "failed"))')],
     "an accepted file's checksum file is not archived": [
-        (PREPARE + "preparation.py", "source_sidecars.collect_present(attempt)", "pass")],
+        (PIPELINE + "preparation.py", "source_sidecars.collect_present(attempt)", "pass")],
     "resend adds a second encrypted copy": [
         (DELIVER + "name_conflicts.py",
          "and _find_first_copy(attempt, target, delivery)", "and False")],
