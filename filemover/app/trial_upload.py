@@ -29,7 +29,7 @@ from filemover.text import names
 
 _CONTENT = b"filemover check --connect\n"
 _OLD_TIME = 1_000_000_000.0
-_BLIND = {"verify": "none", "if_exists": "replace"}
+_BLIND = {"atomic": "false", "verify": "none", "if_exists": "replace"}
 
 
 class NotTried(Exception):
@@ -115,14 +115,6 @@ class _Trial:
             remedy = f"choose another place for the {self.target.role}"
         return [Finding("; ".join([*self._causes, remedy]))]
 
-    def may_look(self, **keys: str) -> bool:
-        """Return False if the target needs to see which names are taken, and cannot."""
-        with self.if_denied(**keys, **_BLIND):
-            if not self.target.is_write_only:
-                self.store.stat(self.new_upload().path)
-            return True
-        return False
-
     def verify(self, upload: Upload, staged: Entry) -> None:
         if self.target.options.verify == "md5" and not upload.proof:
             with self.if_denied(verify="none" if staged.size is None else "size"):
@@ -130,9 +122,16 @@ class _Trial:
                     raise TryLater("a test file was read back changed", "check the server's disk")
 
     def stage_and_discard(self) -> None:
-        if not self.may_look():
-            return
         upload = self.new_upload()
+        if not self.target.is_write_only:
+            try:
+                self.store.stat(upload.path)
+            except NeedsOperator as error:
+                # Such a store names the right that is lacking, which is the better remedy.
+                if not isinstance(error, LoginRefused) and self.target.role == "output":
+                    keys = "or else add to this destination: verify: none, if_exists: replace"
+                    error.remedy = with_remedy(error.remedy, keys)
+                raise
         try:
             self.store.stage(upload, iter([_CONTENT]))
             if upload.deferred:
@@ -158,7 +157,7 @@ class _RenamingTrial:
         if self._staging and self._staging.folder is not None:
             folder = _nearest_folder(self._store, self._staging.folder)
             self._staging = replace(self._staging, folder=folder)
-        if not self._trial.may_look(atomic="false"):
+        if not self._may_look():
             return
         try:
             if upload := self._write_first():
@@ -166,6 +165,14 @@ class _RenamingTrial:
                 self._try_move()
         finally:
             self._remove_files()
+
+    def _may_look(self) -> bool:
+        """Return False if the target needs to see which names are taken, and cannot."""
+        with self._trial.if_denied(**_BLIND):
+            if not self._trial.target.is_write_only:
+                self._store.stat(self._trial.new_upload().path)
+            return True
+        return False
 
     def _write_first(self) -> Upload | None:
         """Return a test file that the server has taken and shows, under a name that it allows."""
@@ -193,7 +200,7 @@ class _RenamingTrial:
             if upload.blind:
                 return upload
             is_seen = False
-            with trial.if_denied(atomic="false", **_BLIND):
+            with trial.if_denied(**_BLIND):
                 staged, is_seen = self._store.staged(upload), True
             if not is_seen:
                 return None

@@ -68,6 +68,8 @@ def _check_fields(folder: str, name: str) -> None:
     rest = re.sub(r"\{(rule|var\.[^{}]*)\}", "", folder) + name.replace(_TOKEN, "")
     if field := re.search(r"\{[^{}]*\}?|\}", rest):
         raise ValueError(f"{field[0]} does not work here, only {_TOKEN}; {_ADVICE}")
+    if "\\" in name or "$" + _TOKEN in name:
+        raise ValueError(f"'{name}' is not a plain name; part folders with /, and write no $")
     if "*" in rest or re.fullmatch(r"(?i)true|false|yes|no|on|off", folder):
         raise ValueError(f"'{folder}{name}' names no folder; {_ADVICE}")
     if len(names.to_bytes(name)) > _LONGEST_PATTERN:

@@ -107,6 +107,7 @@ def test_mistakes_are_refused_with_the_reason(project):
         ({"staging": "{name}.tmp"}, "{name} does not work here"),
         ({"staging": "{token}/x"}, "{token} may stand once"),
         ({"staging": "*.tmp"}, "'*.tmp' names no folder"),
+        ({"staging": "tmp\\{token}"}, "part folders with /"),
         ({"staging": True}, "'true' names no folder"),
         ({"staging": " "}, "this is empty"),
         ({"staging": "x" * 300 + "{token}"}, "shorten it"),
