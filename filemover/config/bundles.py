@@ -36,7 +36,7 @@ def _misplaced_keys(rule: Rule) -> Iterator[tuple[Keys, str]]:
         if rule.companions and not rule.bundle and destination.if_exists == "rename":
             yield (
                 ("to", index, "if_exists"),
-                "a file and its companions could get different numbers; put {seq} in their names",
+                "a file and its companions could get different numbers; remove this, and use {seq}",
             )
     if _are_all_companions(rule):
         yield ("with",), "this names the very files that match takes; name the others here"

@@ -78,8 +78,10 @@ def _expired(context: RuleContext, target: Target) -> list[int]:
     old = deliveries.retained(context.id, target.id, now - (options.keep_for or 0))
     if not old or options.keep_last is None:
         return [each.transfer for each in old]
+    retained = deliveries.retained(context.id, target.id, now)
+    leads = _leads_of(context, retained) if target.role == "archive" else {}
     by_folder: dict[str, list[Retained]] = {}
-    for each in deliveries.retained(context.id, target.id, now):
+    for each in (it for it in retained if it.transfer not in leads):
         by_folder.setdefault(names.split(each.path)[0], []).append(each)
     times = deliveries.arrivals(context.id, target.id)
     surplus: set[int] = set()
@@ -87,7 +89,20 @@ def _expired(context: RuleContext, target: Target) -> list[int]:
         # Another process may have pruned some meanwhile.
         if files := [each for each in files if each.transfer in times]:
             surplus.update(_surplus(context, target, files, times))
+    kept = {each.transfer for each in retained} - surplus
+    surplus.update(companion for companion, lead in leads.items() if lead not in kept)
     return [each.transfer for each in old if each.transfer in surplus]
+
+
+def _leads_of(context: RuleContext, retained: list[Retained]) -> dict[int, int]:
+    """Return the finished lead of each companion, which is kept for as long as that one is."""
+    journal, leads = context.journal, {}
+    for each in retained if context.rule.companions else ():
+        member = journal.members.of([each.transfer]).get(each.transfer)
+        lead = journal.transfers.get(member.parent) if member and member.name else None
+        if lead and lead.finished_at:
+            leads[each.transfer] = lead.id
+    return leads
 
 
 def _surplus(

@@ -96,7 +96,7 @@ def test_joined_files_keep_one_header_however_they_were_saved(project):
     log = once(project, status=1)
     assert project.tree("out") == {"sales.csv": b"shop,total\na,1\nb,2\r\nc,3\n"}
     assert sorted(project.tree("in")) == ["0-odd.csv", "6.csv"]
-    assert "its header is not that of the other files" in log and "6.csv is UTF-16" in log
+    assert "its header is 'total,shop', but" in log and "6.csv is UTF-16" in log
 
 
 def test_other_files_are_joined_byte_for_byte(project):

@@ -13,6 +13,7 @@ from filemover.engine.pipeline import log_events
 from filemover.engine.pipeline.attempt import Attempt, Failure
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import generated, manifests, membership
+from filemover.engine.pipeline.groups.bundling import OddHeader
 from filemover.engine.pipeline.new_time import take_new_time
 from filemover.engine.pipeline.prepare import rescue, versions
 from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
@@ -163,7 +164,7 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
 
 def _delay(failure: Failure, count: int, retries: int) -> float | None:
     """Return the seconds until a retry could help, or None if an operator must act."""
-    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken | HeldDuplicate):
+    if isinstance(failure.error, InDoubt | BadContent | NoLongerTaken | HeldDuplicate | OddHeader):
         return None
     if failure.step in _COMMANDS and count > retries:
         return None

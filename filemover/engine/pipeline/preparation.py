@@ -14,6 +14,7 @@ from filemover.steps.base import apply_steps
 from filemover.system.streams import drain
 
 _EMPTY_ZIP_SIZE = 22
+_NO_MANIFEST = "an edit has moved its destination, or taken that or its manifest out"
 
 
 def check_source(attempt: Attempt) -> Ended | None:
@@ -116,6 +117,7 @@ def without_outputs(attempt: Attempt) -> Result:
 
 def join(attempt: Attempt, others: list[Item]) -> Result:
     """Let the file wait for its parent. One that a parent may have left out is read first."""
+    bundling.require_released(attempt.transfer)
     if attempt.transfer.attempts > 1 and not attempt.member:
         attempt.fetch()
         if attempt.is_companion:
@@ -150,7 +152,7 @@ def generate(attempt: Attempt) -> Ready:
             number_if_needed(attempt.context, transfer)
     if transfer.origin == "manifest":
         item = manifests.make(attempt)
-        return Ready([item]) if item else Ready([], "skipped", "its destination has no manifest")
+        return Ready([item]) if item else Ready([], "skipped", _NO_MANIFEST)
     _log_in_to_sole_destination(attempt)
     if not (item := bundling.make(attempt)):
         return Ready([], "empty", "all its files were left out")

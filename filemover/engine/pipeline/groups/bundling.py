@@ -25,6 +25,18 @@ _HELD_IN_MEMORY = 4 * CHUNK_SIZE
 _DECRYPTED_MODE, _NOT_FOR_THE_WORLD = 0o640, 0o660
 
 
+class OddHeader(NeedsOperator):
+    """A file's header is not that of the files that it was to be joined to."""
+
+    step: str = "header"
+
+
+def require_released(transfer: Transfer) -> None:
+    """Hold a file with an odd header until `retry`, or it would make a bundle of its own."""
+    if transfer.error_step == OddHeader.step:
+        raise OddHeader(transfer.error_cause, transfer.error_remedy)
+
+
 def make(attempt: Attempt) -> Item | None:
     """Return the bundle as an item, or None if it has lost all its members."""
     transfer, step = attempt.transfer, attempt.context.rule.bundle
@@ -114,7 +126,8 @@ class _Builder:
         self._names: set[str] = set()
         self._headings: Counter[bytes] = Counter()
         self._heading: bytes | None = None
-        self._odd: list[int] = []
+        self._odd: dict[int, bytes] = {}
+        """The header of each member that differs from the others."""
         self._mode: int | None = None
 
     def build(self) -> Item | None:
@@ -122,7 +135,7 @@ class _Builder:
         # A first file with an odd header must not keep all the others out.
         for usual, _ in self._headings.most_common(1):
             if usual != self._heading:
-                self._heading, self._odd, self._names = usual, [], set()
+                self._heading, self._odd, self._names = usual, {}, set()
                 made = self._write()
         self._hold_odd_members()
         if not self._names:
@@ -211,26 +224,26 @@ class _Builder:
         found = list(filter(None, headings))
         self._headings[found[0]] += 1
         self._heading = self._heading or found[0]
-        is_usual = self._is_fixed or all(each == self._heading for each in found)
-        if not is_usual:
-            self._odd.append(transfer.id)
-        return is_usual
+        odd = next((each for each in found if each != self._heading), None)
+        if odd and not self._is_fixed:
+            self._odd[transfer.id] = odd
+        return transfer.id not in self._odd
 
     def _hold_odd_members(self) -> None:
         """Fail the members with another header. Their own attempts could not see the difference."""
-        usual = names.printable(names.from_bytes((self._heading or b"")[:80]))
-        cause = f"its header is not that of the other files in {self._name}, which is: {usual}"
         remedy = "correct its first line, or its separator; retry puts it in the next bundle"
         failures, log = self._context.rule.retries + 1, self._context.log
 
         def hold(member: Transfer) -> None:
-            member.fail("bundle", cause, remedy, failures, None, False)
+            own, usual = _quoted(self._odd[member.id]), _quoted(self._heading or b"")
+            cause = f"its header is {own}, but the other files in {self._name} have {usual}"
+            member.fail(OddHeader.step, cause, remedy, failures, None, False)
             about = {"id": member.id, "file": member.path}
-            log.error("failed", **about, step="bundle", cause=cause, remedy=remedy)
+            log.error("failed", **about, step=OddHeader.step, cause=cause, remedy=remedy)
 
         if self._odd:
             with self._attempt.batch.lazy_commit():
-                self._journal.members.remove(self._odd)
+                self._journal.members.remove(list(self._odd))
                 self._journal.transfers.change_unclaimed(dict.fromkeys(self._odd, hold))
 
     def _free_name(self, wanted: str) -> str:
@@ -252,6 +265,10 @@ class _Builder:
             mode = _NOT_FOR_THE_WORLD  # Asking about each file and folder would cost a request.
         if mode is not None:
             self._mode = (0o666 if self._mode is None else self._mode) & (mode | 0o600)
+
+
+def _quoted(heading: bytes) -> str:
+    return f"'{names.printable(names.from_bytes(heading[:80]))}'"
 
 
 def _cannot_be_made_again(member: Transfer, error: MoverError) -> NeedsOperator:

@@ -12,7 +12,7 @@ from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.groups import reading
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import MoverError
+from filemover.errors import MoverError, NeedsOperator
 from filemover.model import Item
 from filemover.system.streams import drain
 from filemover.text import names
@@ -28,6 +28,8 @@ def take(attempt: Attempt) -> None:
     """Make the files that travel with this one its members, or raise AwaitsCompanion."""
     context, transfer = attempt.context, attempt.transfer
     own = {each.name: each for each in _members(context, transfer.id)}
+    if own and attempt.is_exposed:
+        return  # Every destination must get the same files.
     # One transaction keeps another lead, such as a.tif beside a.pdf, from taking the same file.
     with attempt.batch.lazy_commit():
         chosen = _choose(context, transfer, own)
@@ -128,7 +130,11 @@ def _read(lead: Attempt, member: Member) -> Item:
         name = names.split(transfer.path)[1]
         awaits = AwaitsCompanion(f"{name}, which travels with it, is not ready: {error.cause}")
         if member.md5 and lead.is_exposed:
-            content = partial(reading.unreadable, awaits)
+            lost = NeedsOperator(
+                f"a part of it has gone out, and {name} is no longer as it was: {error.cause}",
+                "put that file back as it was, or skip this one and have both sent again",
+            )
+            content = partial(reading.unreadable, lost)
             return Item(transfer.path, content, member.size, part_name(transfer, member.md5))
         reading.leave_out(lead.batch, [member.transfer])
         raise awaits from None

@@ -23,8 +23,8 @@ def follow_parent(attempt: Attempt) -> bool:
     if not member or transfer.outcome or not member.parent:
         return False
     is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
-    if parent and parent.outcome in ("superseded", "vanished") and _has_gone_out(attempt, parent):
-        transfer.decide("left", _same_end(parent))  # The next version needs companions of its own.
+    if parent and _has_used_up_companions(attempt, parent):
+        transfer.decide("left", _same_end(parent))
         return True
     if not parent or parent.outcome not in (None, *_SHARED) or is_unsent:
         return _free(attempt)
@@ -56,13 +56,17 @@ def _free(attempt: Attempt) -> bool:
 def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
     """Return True for a companion of which its lead has delivered nothing."""
     journal = attempt.context.journal
-    if not member.name or lead.accepted or journal.members.of([lead.id]):
+    is_bundled = any(each.md5 for each in journal.members.of([lead.id]).values())
+    if not member.name or lead.accepted or is_bundled:
         return False
     part = companions.part_name(attempt.transfer, member.md5)
     return not any(each.member.startswith(part) for each in journal.deliveries.of([lead.id]))
 
 
-def _has_gone_out(attempt: Attempt, parent: Transfer) -> bool:
+def _has_used_up_companions(attempt: Attempt, parent: Transfer) -> bool:
+    """Return True if a lead has ended without its companions, which must not go with another."""
+    if parent.outcome not in ("superseded", "vanished"):
+        return parent.outcome == "empty" and parent.has_source
     return any(
         each.state != "staging" for each in attempt.context.journal.deliveries.of([parent.id])
     )

@@ -31,6 +31,8 @@ def open_member(
         raise NotReady(f"{transfer.path} is no longer to be delivered")
     elif not attempt.content.pool.is_local:
         recover_download(attempt)
+        if transfer.origin == "rescued":
+            batch.commits.commit_only_copy(transfer)
     content = attempt.content
     content.md5 = member.md5 or content.md5
     item = Item(names.confined(transfer.path), content.open, content.size)
