@@ -136,6 +136,8 @@ class UploadRequest:
     """The number of bytes that `stage` may hold in memory until `publish`."""
     resumable: bool = False
     """True if a broken upload may be resumed. Call `remember` before sending each part."""
+    may_start_over: bool = False
+    """True if the content is at hand, so that a StartOver costs only time."""
     offset: int = 0
     """The number of bytes that are staged already. `stage` is given only the rest."""
     md5: str | None = None
@@ -175,6 +177,8 @@ class Source(ABC):
 
     chunk_size = CHUNK_SIZE
     """The number of bytes to read from the network at a time. A `bandwidth` lowers it."""
+    folders_at_once = 1
+    """The most folders that `list_together` is given."""
 
     @abstractmethod
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
@@ -207,6 +211,13 @@ class Source(ABC):
                 if rest := chunk[start:]:
                     yield rest
                 start = max(start - len(chunk), 0)
+
+    def list_together(self, folders: Sequence[str]) -> Mapping[str, Iterable[Entry | Subfolder]]:
+        """Return whole listings, if that is faster than a `list` of each folder.
+
+        Any folder may be left out, and one that fails must be. The engine then calls `list`.
+        """
+        return {}
 
     def access(self, path: str) -> Access | None:
         """Return a path's mode and group, or None if it is gone or the store hides them."""

@@ -51,6 +51,7 @@ def _stage_visibly(copy: Copy, item: Item, options: Destination) -> None:
 def _stage(copy: Copy, item: Item, options: Destination) -> None:
     content = copy.attempt.content
     if content.pool.is_local or content.spooled or copy.delivery.is_sidecar:
+        copy.upload.may_start_over = True
         _send_and_verify(copy, item, options, reserved=False)
         return
     # Streaming from one connection to another needs a client of each at the same time.
