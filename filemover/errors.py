@@ -135,7 +135,7 @@ def with_remedy(cause: str, remedy: str) -> str:
 # A wrong guess at one of these would delete or overwrite files, or choose another format.
 _ONLY_FOR_TYPOS = {
     *("keeplast", "keepfor", "clear", "removesource", "replace", "resend"),
-    *("zip", "unzip", "gzip", "gunzip", "encrypt", "decrypt"),
+    *("zip", "unzip", "untar", "gzip", "gunzip", "encrypt", "decrypt"),
 }
 
 
