@@ -12,6 +12,7 @@ from filemover.backends.local import LocalStore
 from tests.end_to_end.forked_commands import kill_once, once, run
 from tests.end_to_end.passes import below
 from tests.servers.proftpd import ProFtpd
+from tests.servers.s3_front import refuse
 
 HIDES = r"HideFiles ^\.[^.]"
 DENIES = f"<Directory />\n{HIDES}\n<Limit ALL>\nIgnoreHidden on\n</Limit>\n</Directory>"
@@ -97,6 +98,21 @@ def test_check_writes_nothing_where_that_would_deliver(project, site_of):
     assert len(re.findall("^ok .*writing was not tried", printed, re.MULTILINE)) == 2, printed
     assert (bucket.files(), bucket.leftovers()) == ({}, [])
     assert server.folder.stat().st_mtime_ns == before
+
+
+def test_keys_that_may_only_write_are_told_what_to_add(project, site_of):
+    site = site_of("s3")
+    for request in ("HeadObject", "GetObject", "ListObjectsV2"):
+        site.faults.add(request, refuse(403, "AccessDenied"), times=99)
+    to = {"path": site.location("far", "out")}
+    project.rule({"far": site}, to=to)
+    [advice] = re.findall(
+        "add to this destination: (.*)", run(project, "check", "--connect", status=1)
+    )
+    project.rule({"far": site}, to=to | yaml.safe_load(f"{{{advice}}}"))
+    assert "writing was not tried" in run(project, "check", "--connect")
+    project.put("in/a", b"data")
+    assert "delivered=1" in once(project)
 
 
 @pytest.mark.parametrize("kind", ["sftp", "vsftpd", "samba"])
