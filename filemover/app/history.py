@@ -38,6 +38,8 @@ class HistoryFilter:
     """The id of the last transfer on the previous page."""
     bundle: int | None = None
     """The id of a transfer whose members are wanted."""
+    after: int = 0
+    """Only higher ids are wanted."""
 
     def text(self, typed: str) -> Self:
         """Add what someone has typed into a search field: an MD5, a glob, or part of a name."""
@@ -150,7 +152,7 @@ def find_transfers(view: View, wanted: HistoryFilter) -> Iterator[TransferDetail
         if not (found and found.rule in view.ids.values()):
             raise Unknown(f"no file has the id {wanted.bundle}")
         bundle = _holder(tables, found)
-    search = Search([*names], glob, md5, states, since, until, before, bundle)
+    search = Search([*names], glob, md5, states, since, until, before, bundle, wanted.after)
     pages, every = search_transfers(tables.database, search), view.names_by_id()
     return (each for page in pages for each in _Page(view, tables, every, page).details())
 

@@ -90,11 +90,13 @@ class Search:
     """Only lower ids are wanted."""
     parent: int | None = None
     """Only the members of this transfer are wanted."""
+    after: int = 0
+    """Only higher ids are wanted."""
 
     def condition(self) -> _Condition:
         """Return the condition on all but names and MD5s."""
         # `+ 0` keeps the planner on the ids, where it can stop at the first few.
-        conditions = [_among("rule + 0", self.rules)]
+        conditions = [_among("rule + 0", self.rules), _Condition("id + 0 > ?", [self.after])]
         if self.states:
             wanted = placeholders(self.states)
             either = f"(state IN ({wanted}) OR outcome IN ({wanted}))"
@@ -173,7 +175,7 @@ def _scopes(database: Database, search: Search) -> Iterator[_Condition]:
     lowest = 0
     if search.since or search.until or search.parent:
         lowest, below = _bounds(database, older)
-    while below > lowest and (window := _window(database, below, _WINDOW)):
+    while below > max(lowest, search.after + 1) and (window := _window(database, below, _WINDOW)):
         yield _Condition("{} BETWEEN ? AND ?", window)
         below = window[0]
 
