@@ -171,6 +171,7 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
     def change(transfer: Transfer, seen: Transfer, deliveries: list[Delivery]) -> None:
         _require_unfinished(transfer)
         _require_unchanged(transfer, seen)
+        _require_parent_unsent(context, transfer)
         doubts = {
             format_location(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"
         }
@@ -200,6 +201,8 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
 
     def change(transfer: Transfer, _: Transfer, deliveries: list[Delivery]) -> None:
         _require_unfinished(transfer)
+        if not as_seen:
+            _require_parent_unsent(context, transfer)
         # A delivery that may have happened stays on record as in doubt. That includes one that a
         # worker has had since the look at the store.
         is_as_before = transfer == before[transfer.id]
@@ -246,6 +249,21 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
         if delivery.state == "published":  # `_discard` reports the other states.
             leftovers.report(context, delivery, error.cause)
         return False
+
+
+def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
+    journal = context.journal
+    member = journal.members.of([transfer.id]).get(transfer.id)
+    parent = journal.transfers.get(member.parent) if member and member.md5 else None
+    is_open = parent and not parent.outcome
+    if (
+        parent
+        and is_open
+        and any(it.state != "staging" for it in journal.deliveries.of([parent.id]))
+    ):
+        raise NeedsOperator(
+            f"{transfer.path} has gone out with {parent.path} ({parent.id})", "act on that instead"
+        )
 
 
 def _require_unfinished(transfer: Transfer) -> None:

@@ -12,7 +12,7 @@ _BULK_ADVICE = re.compile(
 _ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
 # Nobody empties the folder in the middle of a chain, and some servers do not show who has.
 _TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file")
-_NEEDS_A_DECISION = re.compile("has the same content as|cannot be made again")
+_NEEDS_A_DECISION = re.compile("has the same content as|cannot be made again|no longer as it was")
 _COMMANDS = {"before", "after"}
 
 
