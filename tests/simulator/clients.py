@@ -235,6 +235,11 @@ class FileClient(Client, RenamingStore):
         self.request("make folder")
         self.server.make_folder(self._on_server(path))
 
+    def is_untouched(self, aside, entry):
+        is_same, file = super().is_untouched(aside, entry), self._find(aside)
+        is_busy = file and file.is_open and file.author != FILEMOVER and "local" in self._habits
+        return is_same and not is_busy
+
     def remove_source(self, entry, token):
         def apply():
             if self._require(entry).is_open:
