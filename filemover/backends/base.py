@@ -134,6 +134,8 @@ class UploadRequest:
     """True with `verify: md5`."""
     memory: int = 0
     """The number of bytes that `stage` may hold in memory until `publish`."""
+    batch_size: int = 1
+    """The number of uploads that are staged together, this one included."""
     resumable: bool = False
     """True if a broken upload may be resumed. Call `remember` before sending each part."""
     may_start_over: bool = False

@@ -80,7 +80,7 @@ class TargetWriter:
                 self._plan(attempt, wanted[attempt], free, plan)
         uploads = [copy.upload for plan in plans.values() for copy, _ in plan]
         for upload in uploads:
-            upload.memory = _HELD_IN_MEMORY // len(uploads)
+            upload.memory, upload.batch_size = _HELD_IN_MEMORY // len(uploads), len(uploads)
         return plans
 
     def _free_names(self, paths: list[str]) -> set[str]:
