@@ -8,8 +8,9 @@ import typer
 from filemover.app.arguments import Usage
 from filemover.app.check import CheckResult, check_connections, check_rules
 from filemover.cli.options import JsonOption, RulesOption, read_rules
-from filemover.cli.terminal import counted, print_json, say
+from filemover.cli.terminal import print_json, say
 from filemover.config.problems import RulesError
+from filemover.text.words import counted
 
 
 def check(

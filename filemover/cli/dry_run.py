@@ -4,11 +4,12 @@ import sys
 from datetime import datetime
 
 from filemover.app.dry_run import DryRun, Route
-from filemover.cli.terminal import complain, counted, print_json_array, say
+from filemover.cli.terminal import complain, print_json_array, say
 from filemover.engine.output_names import lossy_overwrites
 from filemover.rules.rulebook import Rulebook
 from filemover.text.names import printable
 from filemover.text.units import format_size
+from filemover.text.words import counted
 
 
 def show_routes(

@@ -8,10 +8,11 @@ import typer
 
 from filemover.app.arguments import Usage
 from filemover.cli.options import JsonOption, RulesOption, read_rules
-from filemover.cli.terminal import counted, print_json, say
+from filemover.cli.terminal import print_json, say
 from filemover.errors import from_os_error, os_errors
 from filemover.rules.settings import SECRETS_FILE
 from filemover.text.names import printable
+from filemover.text.words import counted
 
 
 def import_table(

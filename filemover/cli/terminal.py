@@ -12,7 +12,6 @@ from filemover.errors import ExplainedError, with_remedy
 from filemover.system.secrets import mask
 from filemover.text.names import printable
 from filemover.text.units import format_size
-from filemover.text.words import counted as counted
 
 _COLOURS = {
     **dict.fromkeys(("failed", "in_doubt", "quarantined", "late"), "red"),

@@ -227,7 +227,7 @@ def _check_removal_at_target(ledger, place, file, successor):
 def _is_newer_version(ledger, arrival, successor, writers):
     """Return True if a rule that keeps its sources has replaced its copy of an earlier version."""
     parts = parts_of(successor.path, successor.data)
-    if parts == arrival.parts or not arrival.parts[0].is_whole:
+    if {*parts} == {*arrival.parts} or not arrival.parts[0].is_whole:
         return True
     source = writers[0][0].source
     old, new = (
