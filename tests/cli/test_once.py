@@ -173,6 +173,7 @@ finally:
         "apprise",
         "apscheduler",
         "botocore",
+        "cryptography",
         "httpx",
         "paramiko",
         "rich",
