@@ -26,7 +26,7 @@ from benchmarks.bench import (
     write_small_files,
 )
 from benchmarks.delay import delayed
-from tests.servers.site import wait_until
+from tests.servers.site import tree, wait_until
 from tests.steps.partner import Partner
 
 RCLONE_CONFIG = ("--config", os.devnull)
@@ -147,10 +147,62 @@ def large_from_sftp(bench):
     return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
 
 
+def distant_site(bench, folder, round_trip):
+    port = bench.enter_context(delayed(bench.sshd.port, round_trip))
+    return bench.sshd.site(bench.folder / folder, port=str(port))
+
+
+def by_sftp(bench, site, command):
+    """Time one command of OpenSSH's `sftp`."""
+    options = site.options
+    (bench.folder / "batch").write_text(f"{command}\n")
+    (bench.folder / "known_hosts").write_text(f"bench {bench.sshd.key_line()}\n")
+    return bench.run(
+        *(program("sftp", "openssh-client"), "-S", program("ssh", "openssh-client")),
+        *("-F", "none", "-oHostKeyAlias=bench", "-oUserKnownHostsFile=known_hosts"),
+        *("-i", options["key_file"], "-P", options["port"], "-b", "batch"),
+        f"{options['user']}@{options['host']}",
+    )
+
+
+def large_from_distant_sftp(bench):
+    write_random(bench.folder / "in/large", 200)
+    site = distant_site(bench, "in", 0.080)
+    bench.rule({"far": site}, source=site.location("far"), settle="0s")
+    peers = {"sftp": lambda: by_sftp(bench, site, f"get {site.root}/large out/large")}
+    return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
+
+
+def large_to_distant_sftp(bench):
+    write_random(bench.folder / "in/large", 200)
+    site = distant_site(bench, "out", 0.080)
+    bench.rule({"far": site}, to=site.location("far"))
+    peers = {"sftp, unverified": lambda: by_sftp(bench, site, f"put in/large {site.root}/large")}
+    return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
+
+
+def rescan_distant_sftp(bench):
+    for number in range(150):
+        write_small_files(bench.folder / f"in/{number}", 2)
+    site = distant_site(bench, "in", 0.080)
+    bench.rule({"far": site}, source=site.location("far"), settle="0s", recursive=True)
+    bench.once()
+    bench.run(*rclone("copy", "in", "rclone-out"))
+
+    def checked(output, seconds):
+        assert tree(bench.folder / output) == tree(bench.folder / "in")
+        return seconds
+
+    command = rclone("copy", rclone_sftp(site, hashes=False), "rclone-out")
+    return {
+        "filemover": lambda: checked("out", bench.once()),
+        "rclone": lambda: checked("rclone-out", bench.run(*command)),
+    }
+
+
 def small_to_distant_sftp(bench):
     write_small_files(bench.folder / "in", 1000)
-    port = bench.enter_context(delayed(bench.sshd.port, 0.020))
-    site = bench.sshd.site(bench.folder / "out", port=str(port))
+    site = distant_site(bench, "out", 0.020)
     bench.rule({"far": site}, to=site.location("far"))
     count = site.connection().max_connections
     # Hashes are off, since they would cost rclone a remote command for each file.
@@ -229,6 +281,7 @@ WORKS = {
     work.__name__: work
     for work in (
         *(csv_gzip_pgp_sftp, small_files_moved, large_local, large_to_sftp, large_from_sftp),
+        *(large_from_distant_sftp, large_to_distant_sftp, rescan_distant_sftp),
         *(small_to_distant_sftp, large_to_s3, small_to_s3, rename_to_delivery_p95),
     )
 }

@@ -1,7 +1,7 @@
 """Walks a rule's source, and says when each file in it will be ready."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 
@@ -70,6 +70,17 @@ def files_in(source: Source, folder: str) -> list[Entry]:
     return []
 
 
+def _in_turn(
+    source: Source, folders: list[str]
+) -> Iterator[tuple[str, Iterable[Entry | Subfolder] | None]]:
+    """Take the folders off a stack that may grow, each with its listing if that is at hand."""
+    while folders:
+        taken = [folders.pop() for _ in range(min(len(folders), source.folders_at_once))]
+        listings = source.list_together(taken) if len(taken) > 1 else {}
+        for folder in taken:
+            yield folder, listings.get(folder)
+
+
 class Listing:
     """The files that a rule wants, as of one moment."""
 
@@ -89,10 +100,11 @@ class Listing:
         problem: MoverError | None = None
         for top in self._folders:
             folders = [top]
-            while folders:
-                folder = folders.pop()
+            for folder, listed in _in_turn(source, folders):
                 try:
-                    yield from self._list(source, top, folder, folders)
+                    if listed is None:
+                        listed = source.list(folder, self._rule.recursive)
+                    yield from self._select(listed, top, folders)
                 except (Unreachable, LoginRefused):
                     raise
                 except NotFound as error:
@@ -107,10 +119,10 @@ class Listing:
         if problem:
             raise problem
 
-    def _list(
-        self, source: Source, top: str, folder: str, subfolders: list[str]
+    def _select(
+        self, listed: Iterable[Entry | Subfolder], top: str, subfolders: list[str]
     ) -> Iterator[tuple[Entry, str]]:
-        for found in source.list(folder, self._rule.recursive):
+        for found in listed:
             if isinstance(found, Subfolder):
                 if self._selection.enters(found.path):
                     subfolders.append(found.path)

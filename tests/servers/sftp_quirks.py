@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 
 OPEN, CLOSE, READ, WRITE, FSTAT, READDIR, RENAME, EXTENDED = 3, 4, 5, 6, 8, 12, 18, 200
+OPENDIR = 11
 VERSION, STATUS, HANDLE, NAME, ATTRIBUTES = 2, 101, 102, 104, 105
 DENIED, FAILURE = 3, 4
 
@@ -177,6 +178,39 @@ def lists_sizes_too_high(request, forward):
 def states_sizes_too_high(request, forward):
     reply = lists_sizes_too_high(request, forward)
     return with_size(reply, 5, lambda size: size + 100) if reply[0] == ATTRIBUTES else reply
+
+
+def keeps_one_folder_open(request, forward, handles=[]):
+    """Close the open folder when another is opened, which then gets the same handle."""
+    if request[0] == OPENDIR and handles:
+        forward(bytes([CLOSE]) + request[1:5] + string(handles.pop()))
+    reply = forward(request)
+    if request[0] == OPENDIR and reply[0] == HANDLE:
+        handles.append(first_field(reply))
+    if request[0] == CLOSE and first_field(request) in handles:
+        handles.clear()
+    return reply
+
+
+def has_two_handles(request, forward, handles=set()):
+    if request[0] in (OPEN, OPENDIR) and len(handles) == 2:
+        return status(request, FAILURE)
+    reply = forward(request)
+    if reply[0] == HANDLE:
+        handles.add(first_field(reply))
+    if request[0] == CLOSE:
+        handles.discard(first_field(request))
+    return reply
+
+
+def fails_second_page(request, forward, paths={}):
+    """Fail where the listing of a folder called `broken` would end."""
+    reply = forward(request)
+    if request[0] == OPENDIR and reply[0] == HANDLE:
+        paths[first_field(reply)] = first_field(request)
+    is_end = request[0] == READDIR and reply[0] == STATUS
+    is_broken = is_end and paths[first_field(request)].endswith(b"broken")
+    return status(request, FAILURE) if is_broken else reply
 
 
 def never_answers(request, forward):

@@ -104,6 +104,7 @@ class SftpConnection(Connection):
             lambda: Session(self._client(), self.encoding),
             self.address() if self.md5sum else None,
             trusts_size=self.trust_size,
+            max_connections=self.max_connections,
         )
         if not self.login_folder() and (home := store.real_path("")).startswith("/"):
             login_folders[self.address()] = home

@@ -2,14 +2,14 @@
 
 import re
 import stat
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 
 from filemover.backends.base import RangeSource, Upload
 from filemover.backends.renaming import RenamingStore, is_temporary, staging_path
 from filemover.backends.sftp import packets, refusals, uploads
+from filemover.backends.sftp.folders import children, entries, list_together
 from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.refusals import explain
@@ -18,15 +18,19 @@ from filemover.errors import MoverError, NameTaken, NeedsOperator, NotFound, Sou
 from filemover.model import Access, Chunks, Entry, Subfolder
 from filemover.text import names
 
-_PAGES_IN_FLIGHT = 8
-_TYPES_IN_LS = {b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
+_FOLDERS_AT_ONCE = 64
 _STATS_AT_ONCE = 64
 _SEVERAL_LINKS = re.compile(rb"\S+ +(?![01] )\d+ ")
 
 
 class SftpStore(RangeSource, RenamingStore):
     def __init__(
-        self, open_session: Callable[[], Session], shell_account: str | None, *, trusts_size: bool
+        self,
+        open_session: Callable[[], Session],
+        shell_account: str | None,
+        *,
+        trusts_size: bool,
+        max_connections: int,
     ) -> None:
         """Open a session. `shell_account` is the account's address, if `md5sum` may run there."""
         self._open_session = open_session
@@ -34,6 +38,8 @@ class SftpStore(RangeSource, RenamingStore):
         self._shell_account = shell_account if self._current.is_openssh else None
         self._trusts_size = trusts_size
         self._must_reconnect = False
+        # Another server is asked to hold no more handles than all the sessions could open anyway.
+        self.folders_at_once = _FOLDERS_AT_ONCE if self._current.is_openssh else max_connections
 
     @property
     def _session(self) -> Session:
@@ -45,6 +51,12 @@ class SftpStore(RangeSource, RenamingStore):
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
         listing = self._list(folder)
         return listing if self._trusts_size else self._without_sizes([*listing])
+
+    def list_together(self, folders: Sequence[str]) -> Mapping[str, Iterable[Entry | Subfolder]]:
+        listings = list_together(self._session, folders)
+        if self._trusts_size:
+            return listings
+        return {folder: self._without_sizes(each) for folder, each in listings.items()}
 
     def _without_sizes(self, listing: Sequence[Entry | Subfolder]) -> Iterator[Entry | Subfolder]:
         """Yield each file with the stamp that `stat` gives, since the listing's size may differ."""
@@ -58,35 +70,11 @@ class SftpStore(RangeSource, RenamingStore):
                 yield entry._replace(size=None)
 
     def _list(self, folder: str) -> Iterator[Entry | Subfolder]:
+        session = self._session
         try:
-            for raw_name, ls_line, found in self._children(folder):
-                # Whatever a server calls a file, it must not lead out of the folder.
-                name = names.split(self._session.decode(raw_name))[1]
-                if name in ("", ".", ".."):
-                    continue
-                kind = stat.S_IFMT(found.mode or 0) or _TYPES_IN_LS.get(ls_line[:1], stat.S_IFREG)
-                if kind == stat.S_IFDIR:
-                    yield Subfolder(names.join(folder, name))
-                elif kind == stat.S_IFREG:
-                    yield found.entry(names.join(folder, name))
+            yield from entries(session, folder, children(session, folder))
         except Refusal as refusal:
             raise explain(refusal, f"list {folder or 'the login folder'}") from None
-
-    def _children(self, folder: str) -> Iterator[tuple[bytes, bytes, Attributes]]:
-        session = self._session
-        handle = session.handle(session.ask(Request.OPENDIR, folder))
-        # A server that answered out of order could report the end before the last page.
-        window = _PAGES_IN_FLIGHT if session.is_openssh else 1
-        pages: deque[int] = deque()
-        try:
-            while True:
-                while len(pages) < window:
-                    pages.append(session.ask(Request.READDIR, handle))
-                if not (page := session.names(pages.popleft())):
-                    return
-                yield from page
-        finally:
-            session.forget(*pages, session.ask(Request.CLOSE, handle))
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         try:
@@ -106,7 +94,7 @@ class SftpStore(RangeSource, RenamingStore):
         folder, name = names.split(path)
         raw_name = self._session.encode(name)
         try:
-            return all(each != raw_name for each, _, _ in self._children(folder))
+            return all(each != raw_name for each, _, _ in children(self._session, folder))
         except Refusal:
             return bool(names.split(folder)[1]) and self._is_unlisted(folder)
 
@@ -217,7 +205,7 @@ class SftpStore(RangeSource, RenamingStore):
         folder, name = names.split(staging_path(upload))
         raw_name = self._session.encode(name)
         with suppress(Refusal):
-            lines = [line for each, line, _ in self._children(folder) if each == raw_name]
+            lines = [line for each, line, _ in children(self._session, folder) if each == raw_name]
             if lines and _SEVERAL_LINKS.match(lines[0]):
                 self.discard(upload)
 
