@@ -16,6 +16,7 @@ from azure.storage.blob import ContentSettings
 from pydantic import ValidationError
 
 from filemover.backends.azure import AzureConnection, blocks, container
+from filemover.backends.azure.failures import NotConnected, ServerBusy
 from filemover.backends.base import StartOver, Upload
 from filemover.errors import (
     AmbiguousReply,
@@ -125,7 +126,7 @@ def test_a_wrong_login_or_place_names_its_cause_and_remedy(site):
         ({"key": None, "sas": site.sas(expiry="2001-01-01")}, LoginRefused, "may have expired"),
         ({"key": None, "sas": site.sas("w")}, NeedsOperator, "the permissions rwdl"),
         ({"container": "other"}, LoginRefused, "ContainerNotFound; correct container"),
-        ({"endpoint_url": f"http://{nowhere}", "timeout": "0.1s"}, Unreachable, "refused; check"),
+        ({"endpoint_url": f"http://{nowhere}", "timeout": "0.1s"}, NotConnected, "refused; check"),
         ({"key": None, "endpoint_url": f"https://{nowhere}"}, LoginRefused, "; give key or sas"),
     ):
         with connect(site, **changes) as store:
@@ -192,6 +193,33 @@ def test_a_commit_whose_reply_was_lost_is_recognised(site, front, store, staged,
     assert store.staged(upload) is None and store.is_published(upload)
     store.publish(upload)  # The first commit may land just after a recovery has found the blocks.
     assert site.files() == {"a": content}
+
+
+def test_one_of_many_small_files_takes_one_request(site, front, store, staged):
+    def small(name, store=store):
+        return staged(store, name, b"small", size=5, memory=99, batch_size=16)
+
+    def damage(exchange):
+        exchange.body = b"smell"
+        exchange.pass_on()
+
+    site.put("taken", b"theirs")
+    front.faults = {BLOCK: [refuse(403, "")], "PUT": [Exchange.pass_on, damage]}
+    front.faults["PUT"] += [refuse(503, "ServerBusy"), refuse(500, ""), Exchange.forward]
+    store.publish(small("a"))
+    for kind in (NeedsOperator, ServerBusy, AmbiguousReply, ReplyLost):
+        upload = small("b")
+        assert store.staged(upload)
+        with pytest.raises(kind) as raised:
+            store.publish(upload)
+        assert type(raised.value) is kind and store.staged(upload) is None
+        assert store.is_published(after_a_crash(upload)) == (kind is ReplyLost)
+    with pytest.raises(NameTaken):
+        store.publish(small("taken"))
+    nowhere = f"http://127.0.0.1:{free_port()}/acme"
+    with connect(site, endpoint_url=nowhere) as down, pytest.raises(NotConnected):
+        down.publish(small("c", down))
+    assert site.files() == {"a": b"small", "b": b"small", "taken": b"theirs"}
 
 
 def test_blocks_that_another_writer_has_wiped_do_not_count_as_published(site, store, staged):

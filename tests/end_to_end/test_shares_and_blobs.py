@@ -166,6 +166,21 @@ def test_an_upload_to_azure_resumes_and_a_lost_reply_leaves_no_doubt(project, si
     assert blobs.files() == {"big": BIG}
 
 
+def test_many_small_files_go_to_azure_once_though_a_reply_is_lost(project, site_of):
+    blobs, files = site_of("azurite"), {f"{number}": b"%d" % number for number in range(32)}
+    for name, content in files.items():
+        project.put(f"in/{name}", content)
+    with Front(blobs) as front:
+        front.options["max_connections"] = "1"
+        project.rule({"far": front}, to=blobs.location("far"), remove_source=True)
+        front.faults = {"comp=block&": [Exchange.pass_on], "PUT": [Exchange.forward]}
+        log = once(project, 1)
+        assert front.faults["comp=block&"], "no file needs a block"
+        log += once(project)
+    assert log.count(" delivered ") == 32 and " in_doubt " not in log
+    assert blobs.files() == files and project.tree("in") == {}
+
+
 def test_a_download_from_azure_resumes(project, site_of):
     blobs = site_of("azurite")
     blobs.put("big", BIG)

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -138,20 +139,24 @@ class Blocks:
         )
 
     def commit(self, **conditions: Any) -> None:
-        upload, tier = self._upload, self._container.tier
-        if not upload.handle:
+        """Make the blob from its blocks or, in one request, from content that was kept unsent."""
+        upload, tier, blob = self._upload, self._container.tier, self._blob
+        request: Callable[..., object]
+        if part := upload.deferred:
+            request = partial(blob.upload_blob, part.content, overwrite=True, validate_content=True)
+        elif upload.handle:
+            ids = map(self._id, range(int(upload.handle.split()[1])))
+            request = partial(blob.commit_block_list, [BlobBlock(each) for each in ids])
+        else:
             raise NotFound(f"nothing is staged for {self._label}")
-        blocks = [BlobBlock(self._id(each)) for each in range(int(upload.handle.split()[1]))]
         md5 = bytearray.fromhex(upload.md5) if upload.md5 else None
+        properties = {
+            "content_settings": ContentSettings(media_type(upload.path), content_md5=md5),
+            "metadata": {_UPLOAD_NOTE: self._mark},
+            "standard_blob_tier": StandardBlobTier(tier) if tier else None,
+        }
         self._container.send_once(
-            f"write {self._label}",
-            lambda: self._blob.commit_block_list(
-                blocks,
-                ContentSettings(media_type(upload.path), content_md5=md5),
-                {_UPLOAD_NOTE: self._mark},
-                standard_blob_tier=StandardBlobTier(tier) if tier else None,
-                **conditions,
-            ),
+            f"write {self._label}", partial(request, **properties, **conditions)
         )
 
     def is_committed(self) -> bool:

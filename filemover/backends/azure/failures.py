@@ -1,9 +1,11 @@
 """The meanings and remedies of failed requests."""
 
 import ssl
+from collections.abc import Iterator
 from typing import Any
 
 from azure.core.exceptions import ClientAuthenticationError, HttpResponseError
+from urllib3.exceptions import ConnectTimeoutError
 
 from filemover.errors import (
     LoginRefused,
@@ -29,6 +31,14 @@ class Archived(NeedsOperator):
 
 class ServerError(TryLater):
     """The service has failed, and the request may or may not have taken effect."""
+
+
+class ServerBusy(ServerError):
+    """The service has turned the request away."""
+
+
+class NotConnected(Unreachable):
+    """No connection could be made, so the request was never sent."""
 
 
 _LOGIN = "check account, and key or sas, which may have expired; then this machine's clock"
@@ -62,6 +72,7 @@ _MEANINGS: dict[str, tuple[type[MoverError], str]] = {
         ),
         ("LeaseIdMissing", TryLater, "another program has a lease on it"),
         ("Md5Mismatch 408 429", TryLater, ""),
+        ("ServerBusy", ServerBusy, ""),
     )
     for code in codes.split()
 }
@@ -86,22 +97,26 @@ def explain(error: Exception, action: str, timeout: float) -> MoverError:
             "give key or sas, or set up a managed identity or the AZURE_CLIENT_ID variables",
         )
     # The outer errors quote the URL, which may hold a SAS.
-    root = _root_of(error)
+    chain = list(_chain(error))
+    root = chain[-1]
     if isinstance(root, ssl.SSLCertVerificationError):
         return LoginRefused(
             f"cannot {action}: the certificate is not trusted: {root.verify_message}",
             "check endpoint_url, or name its CA's file in REQUESTS_CA_BUNDLE",
         )
+    # urllib3 gives this kind to each failure to connect, not only to time-outs.
+    kind = NotConnected if any(isinstance(it, ConnectTimeoutError) for it in chain) else Unreachable
     if isinstance(root, TimeoutError):
-        return Unreachable(f"cannot {action}: no answer for {timeout:g}s", "check the network")
+        return kind(f"cannot {action}: no answer for {timeout:g}s", "check the network")
     reason = getattr(root, "strerror", None) or str(root).partition("\n")[0]
-    return Unreachable(f"cannot {action}: {reason}", "check the network, account and endpoint_url")
+    return kind(f"cannot {action}: {reason}", "check the network, account and endpoint_url")
 
 
-def _root_of(error: BaseException) -> BaseException:
-    inner = getattr(error, "inner_exception", None) or error.__cause__ or error.__context__
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
     # A MoverError in the chain belongs to an earlier request.
-    return error if inner is None or isinstance(inner, MoverError) else _root_of(inner)
+    while error and not isinstance(error, MoverError):
+        yield error
+        error = getattr(error, "inner_exception", None) or error.__cause__ or error.__context__
 
 
 def _explain_reply(error: HttpResponseError, action: str) -> MoverError:

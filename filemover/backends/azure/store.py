@@ -17,10 +17,13 @@ from filemover.backends.azure.container import IN_FLIGHT, Container
 from filemover.backends.azure.failures import (
     BlocksGone,
     ConditionFailed,
+    NotConnected,
+    ServerBusy,
     ServerError,
     require_azure,
 )
 from filemover.backends.base import Proof, RangeSource, Store, Upload
+from filemover.backends.parts import held_in_memory
 from filemover.errors import (
     AmbiguousReply,
     NameTaken,
@@ -34,6 +37,7 @@ from filemover.errors import (
 from filemover.model import Chunks, Entry, Subfolder
 from filemover.system.streams import sliced
 
+_MANY = 16
 _CHUNKS_IN_A_RANGE = 4
 _LEAST_WORTH_A_LISTING = 8
 _LISTED_FOR_ONE_STAT = 10
@@ -66,6 +70,12 @@ def _is_folder(blob: BlobProperties) -> bool:
     """Return True for a folder of a hierarchical namespace, or for a blob that marks a folder."""
     is_marked = (blob.metadata or {}).get("hdi_isfolder") == "true"
     return not blob.size and (is_marked or blob.name.endswith("/"))
+
+
+def _is_one_of_many_small(upload: Upload) -> bool:
+    """Return True if it pays to halve the requests, although a crash can then leave a doubt."""
+    is_small = upload.size is not None and upload.size < upload.memory
+    return is_small and upload.batch_size >= _MANY and not upload.throttle
 
 
 def _if_match(stamp: str) -> dict[str, Any]:
@@ -169,7 +179,10 @@ class AzureStore(RangeSource, Store):
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         _require_usable(upload.path)
-        Blocks(self._container, upload).stage(chunks)
+        if _is_one_of_many_small(upload):
+            upload.deferred = held_in_memory(chunks)
+        else:
+            Blocks(self._container, upload).stage(chunks)
         upload.proof = Proof("content-md5")
         if upload.in_place:
             self.publish(upload)
@@ -178,15 +191,24 @@ class AzureStore(RangeSource, Store):
         return sum(Blocks(self._container, upload).stored(limit))
 
     def staged(self, upload: Upload) -> Entry | None:
-        size = Blocks(self._container, upload).staged_size()
+        if part := upload.deferred:
+            size = None if part.was_sent else part.size
+        else:
+            size = Blocks(self._container, upload).staged_size()
         return None if size is None else Entry(upload.path, upload.path, size, 0, "")
 
     def publish(self, upload: Upload) -> None:
         blocks = Blocks(self._container, upload)
+        if upload.deferred:  # If `staged` still found it, it could be delivered twice.
+            upload.deferred = upload.deferred._replace(was_sent=True)
         try:
             self._commit(blocks, upload)
+        except NotConnected:
+            raise
         except ServerError as error:
-            raise AmbiguousReply(error.cause) from None
+            if upload.deferred and isinstance(error, ServerBusy):
+                raise
+            raise AmbiguousReply(error.cause) from None  # A recovery can use the blocks again.
         except Unreachable as error:
             raise ReplyLost(error.cause, error.remedy) from None
         except (ConditionFailed, BlocksGone) as error:
@@ -212,6 +234,7 @@ class AzureStore(RangeSource, Store):
 
     def discard(self, upload: Upload) -> None:
         """Leave the blocks, since Azure has no abort. The next commit or a week drops them."""
+        upload.deferred = None
 
     def delete(self, entry: Entry) -> None:
         label = self._container.label(entry.path)
