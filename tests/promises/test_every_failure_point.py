@@ -1,13 +1,14 @@
 """Fail the Nth operation, for every N and in three ways; then recover, and check the promises.
 
-By default local disks get every scenario and the other stores the plainest. With
-FILEMOVER_TEST_THOROUGH=1, every store gets every scenario, with and without a consumer.
+By default local disks get every scenario and the other stores the plainest, in which SMB and
+Azure get only deaths. With FILEMOVER_TEST_THOROUGH=1, every store gets every scenario in every way,
+with and without a consumer.
 """
 
 import os
 import re
 from collections import Counter
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 import pytest
@@ -18,7 +19,7 @@ from tests.promises import fault_injection
 from tests.promises.fault_injection import WAYS
 
 THOROUGH = "FILEMOVER_TEST_THOROUGH" in os.environ
-STORES = ("local", "sftp", "s3", "vsftpd", "drive")
+STORES = ("local", "sftp", "s3", "vsftpd", "drive", "samba", "azurite")
 A, B = b"the first file", b"the second file"
 
 
@@ -170,12 +171,13 @@ class Trial:
 def cases():
     for store in STORES:
         for name in SCENARIOS:
-            if name == "in place" and store in ("s3", "drive"):
+            if name == "in place" and store in ("s3", "drive", "azurite"):
                 continue
-            for consumes in (False, True):
+            for consumes, way in product((False, True), WAYS):
                 quick = name == "plain" or (store == "local" and consumes)
+                quick &= way == "death" or store not in ("samba", "azurite")
                 if THOROUGH or (quick and (consumes or store == "local")):
-                    yield pytest.param(store, name, consumes, id=f"{store}-{name}-{consumes}")
+                    yield store, name, consumes, way
 
 
 @pytest.fixture
@@ -195,8 +197,7 @@ def may_doubt(store, name, consumes):
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize(("store", "name", "consumes"), list(cases()))
+@pytest.mark.parametrize(("store", "name", "consumes", "way"), list(cases()))
 def test_no_failure_breaks_a_promise(new_trial, store, name, consumes, way):
     for number in count(1):
         trial = new_trial(store, name, consumes)

@@ -1,7 +1,6 @@
 """Azurite, Microsoft's emulator of Azure Blob Storage. It is installed by npm, and needs Node."""
 
 import base64
-import fcntl
 import shutil
 import uuid
 from functools import cache
@@ -26,9 +25,7 @@ def _script():
     """Return the path of Azurite's blob service, which is installed on first use."""
     assert shutil.which("npm"), "the tests of Azure need Node.js 18 or later, with npm"
     root = debian.CACHE / f"azurite-{VERSION}"
-    debian.CACHE.mkdir(parents=True, exist_ok=True)
-    with open(debian.CACHE / "azurite.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with debian.locked(root.name):
         if not root.exists():
             work = debian.CACHE / "azurite-work"
             shutil.rmtree(work, ignore_errors=True)
