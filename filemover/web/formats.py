@@ -10,7 +10,7 @@ from filemover.text.units import format_size
 _NEAR_DAYS = {-1: "yesterday", 0: "today", 1: "tomorrow"}
 # The subject of "sh exited" or "data is a folder" is a name, whose letter case matters.
 _STARTS_WITH_A_WORD = re.compile(
-    r"(it|this|that|there) |(?!filemover)[a-z]+,? (?!(is|was|has|exists|exited|does)\b)"
+    r"(it|this|that|there|nothing) |(?!filemover)[a-z]+,? (?!(is|was|has|exists|exited|does)\b)"
 )
 
 

@@ -66,7 +66,9 @@ def render(visit: Visit, template: str, status: int = 200, /, **values: object) 
         outcome=visit.site.outcomes.get(visit.form_key(visit.request.query_params.get("done", ""))),
         **values,
     )
-    return visit.store_cookie(HTMLResponse(page, status))
+    response = HTMLResponse(page, status)
+    # Another site's form comes without the cookie, and a new one would end the session.
+    return visit.store_cookie(response) if visit.request.method == "GET" else response
 
 
 def as_json(data: object) -> str:

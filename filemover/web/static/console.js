@@ -63,3 +63,5 @@ async function loadPart(part) {
 
 if (document.querySelector("main [data-live]")) keepRefreshing();
 document.querySelectorAll("[data-from]").forEach(loadPart);
+// A search that has found nothing yet goes on by itself.
+document.querySelectorAll("a[data-follow]").forEach((link) => location.replace(link.href));
