@@ -99,7 +99,8 @@ def test_a_form_needs_its_token_and_the_consoles_own_origin_and_host(console):
     ]:
         assert clerk.post(address, data=form | fields, headers=headers).status_code == 403
     login = {"name": "clerk", "password": PASSWORD}
-    assert console.client().post("/login", data=login).status_code == 403
+    foreign = console.client().post("/login", data=login)
+    assert (foreign.status_code, "Set-Cookie" in foreign.headers) == (403, False)
     refused = clerk.get("/", headers={"Host": "elsewhere.example"})
     assert (refused.status_code, "public_url" in refused.text) == (400, True)
     assert console.robot.get("/status", headers={"Host": "elsewhere.example"}).status_code == 400

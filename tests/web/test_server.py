@@ -43,7 +43,7 @@ def test_an_unsafe_or_mistaken_setting_is_refused(project, console, words):
     assert words in str(raised.value)
 
 
-def test_the_console_follows_each_reload(tmp_path):
+def test_the_console_follows_each_reload(tmp_path, new_interpreters):
     with ConsoleProject(tmp_path) as project, socket.create_server(("127.0.0.1", 0)) as taken:
         busy = f"127.0.0.1:{taken.getsockname()[1]}"
         project.rule(settings={"console": busy})
@@ -62,6 +62,7 @@ def test_the_console_follows_each_reload(tmp_path):
             service.wait_for(event, before + 1)
 
         reload(project.listen)
+        assert "fastapi" in service.log
         browser = project.client()
         assert "job" in browser.get(project.link(), follow_redirects=True).text
         reload(busy, "reload_refused")
