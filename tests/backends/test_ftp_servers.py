@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from pydantic import ValidationError
 
-from filemover.errors import LoginRefused, TooManySessions, Unreachable
+from filemover.errors import LoginRefused, TooManySessions, TryLater, Unreachable
 from filemover.testing.contract import StoreContract
 from tests.backends.client_calls import connect, deliver, fetch
 from tests.servers import certificates
@@ -148,3 +148,17 @@ def test_a_misstated_size_fails_with_both_sizes_unless_it_is_not_trusted(
         project.run("retry", "--rule", "job")
         project.once()
         assert (project.tree("out"), site.files()) == ({"a": b"12345"}, {})
+
+
+@pytest.mark.parametrize("rest", [None, "502 Not implemented", "350 Ignored"])
+def test_a_cut_download_is_noticed_without_a_size(tmp_path, rest):
+    def send_only_the_start(session, *_):
+        del server.script["RETR"]
+        session.push_dtp_data(b"123")
+
+    with Pyftpdlib(tmp_path) as server, connect(server.site(), trust_size=False) as store:
+        server.site().put("a", b"12345")
+        server.script |= {"RETR": send_only_the_start, "REST": rest}
+        with pytest.raises(TryLater, match="cut short after 3 bytes"):
+            fetch(store, "")
+        assert fetch(store, "") == {"a": b"12345"}

@@ -85,6 +85,22 @@ class FtpStore(RangeSource, RenamingStore):
         if entry.size not in (None, received):
             cause = f"the server sent {received} bytes of {entry.path}, which has {entry.size}"
             raise TryLater(cause, _WRONG_SIZES) if after else SourceChanged(cause)
+        if entry.size is None and after and not self._ends_at(entry.path, received):
+            raise TryLater(f"the download of {entry.path} was cut short after {received} bytes")
+
+    def _ends_at(self, path: str, size: int) -> bool:
+        """Ask for more. A server confirms what it has sent, even if a firewall has cut that off."""
+        # A server may refuse or ignore the offset, so a second download has the last word.
+        for start in dict.fromkeys((size, 0)):
+            try:
+                if start + sum(map(len, self._session.download("RETR", path, start))) == size:
+                    return True
+            except Refused as refusal:
+                if not start:
+                    if refusal.is_transient:
+                        raise refusal.error(f"read {path}") from None
+                    return True  # Some servers hand a file out only once.
+        return False
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
         self._session.encode(upload.path)  # Fail before the upload, not at the rename.
