@@ -9,6 +9,7 @@ from filemover.backends.parts import Part, Spool
 from filemover.errors import AmbiguousReply, NeedsOperator, NotFound
 from filemover.model import Entry
 from filemover.options import from_text
+from filemover.text import names
 from filemover.text.templates import FILE_FIELDS, Template
 from filemover.text.units import format_size
 
@@ -53,7 +54,7 @@ class Sender(Store):
             raise NotFound(f"nothing is staged for {upload.path}")
         upload.deferred = upload.deferred._replace(was_sent=True)
         try:
-            self.send(upload, upload.envelope, upload.deferred)
+            self.send(upload, _with_final_name(upload.envelope, upload.path), upload.deferred)
         except AmbiguousReply:
             raise  # The engine may have it sent again.
         except BaseException:
@@ -66,6 +67,13 @@ class Sender(Store):
 
     def delete(self, entry: Entry) -> None:
         raise NeedsOperator(f"{entry.path} has been sent, and cannot be taken back")
+
+
+def _with_final_name(envelope: Envelope, path: str) -> Envelope:
+    """Make `{name}` the name that is sent. A checksum file or marker comes with its output's."""
+    values = envelope.values
+    renamed = names.join(names.split(values.path)[0], names.split(path)[1])
+    return envelope._replace(values=values._replace(path=renamed))
 
 
 def _drop(upload: Upload) -> None:

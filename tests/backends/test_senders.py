@@ -2,13 +2,12 @@
 
 import email
 import email.policy
-import math
 import random
 import socket
 import subprocess
 import sys
 import tracemalloc
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -43,6 +42,7 @@ from tests.servers.web import TAKES_PUTS, Answer, Nginx, ScriptedWeb
 ANN, BOB = "ann@example.com", "bob@example.com"
 AWKWARD_CONTENT = b"a\nb\r\n.\r\n.dot\rFrom x\0\xff"
 NOW = datetime(2027, 1, 29, tzinfo=UTC)
+UNENCRYPTED = {"token_url": "http://a.test", "client_id": "a", "client_secret": "secret"}
 VAULT = Vault(Path.cwd(), Path("secrets.ini"))
 
 
@@ -184,7 +184,7 @@ class TestWebApi:
         ("status", "error"),
         [
             (301, NeedsOperator),
-            (302, NeedsOperator),
+            (302, AmbiguousReply),
             (303, AmbiguousReply),
             (307, NeedsOperator),
             (400, NeedsOperator),
@@ -205,7 +205,6 @@ class TestWebApi:
             send(store)
         assert type(caught.value) is error
         assert len(web.requests) == 1
-        assert (caught.value.retry_after == math.inf) == (status == 302)
         if status == 400:
             assert caught.value.cause.endswith('400 Bad Request: {"error": "no good"}')
 
@@ -233,6 +232,27 @@ class TestWebApi:
             with pytest.raises(NameTaken):
                 send(store)
 
+    @pytest.mark.parametrize(("others", "puts"), [(404, 0), (403, 1)])
+    def test_a_name_that_alone_is_forbidden_is_taken(self, web, send, others, puts):
+        web.answer = lambda it: Answer(
+            status=201 if it.method == "PUT" else 403 if it.target == "/in/a.csv" else others
+        )
+        with connect(web.site()) as store, nullcontext() if puts else pytest.raises(NameTaken):
+            send(store)
+        assert [each.method for each in web.requests].count("PUT") == puts
+
+    @pytest.mark.parametrize(
+        ("method", "location", "warnings"),
+        [("POST", "/in/", 1), ("PUT", "/in/", 0), ("PUT", "/login", 1)],
+    )
+    def test_a_check_warns_of_a_redirect(self, web, method, location, warnings):
+        web.answer = Answer(headers={"Location": location}, status=302)
+        with connect(web.site(), method=method) as store:
+            findings = store.diagnose("in", writes=True, removes=False)
+        assert [(location in it.message, it.is_error) for it in findings] == [
+            (True, False)
+        ] * warnings
+
     def test_the_whole_file_is_sent_again_after_a_pause(self, web, send):
         answers = iter((Answer(headers={"Retry-After": "1"}, status=429), Answer()))
         web.answer = lambda _: next(answers)
@@ -249,6 +269,7 @@ class TestWebApi:
             ({"headers": {"content-length": "1"}}, "its own length"),
             ({"oauth": {"token_url": "x/token", "client_id": "a"}}, "not a web address"),
             ({"oauth": {"token_url": "https://a.test", "client_id": "a"}}, "client_secret"),
+            ({"url": "https://a.test", "oauth": UNENCRYPTED}, "secret unencrypted"),
         ],
     )
     def test_options_that_cannot_work(self, web, options, message):
@@ -324,6 +345,19 @@ class TestOAuth:
 
 
 class TestMail:
+    def test_a_wrong_password_is_tried_once(self, mail):
+        with pytest.raises(LoginRefused), session(mail_settings(mail, password="wrong")):
+            pass
+        assert mail.logins == [False]
+
+    def test_a_login_that_is_missing_or_cannot_work_is_explained(self, mail, send, tmp_path):
+        with pytest.raises(ValidationError, match="secret unencrypted"):
+            mail_settings(mail, password=None, oauth=UNENCRYPTED)
+        mail.refusals[ANN] = "554 5.7.1 Relay access denied"
+        with mailer(mail) as store, pytest.raises(NeedsOperator) as caught:
+            send(store)
+        assert "has a login that may send there" in caught.value.remedy
+
     def test_names_stay_text_and_content_stays_bytes(self, mail, send):
         names = [*AWKWARD_NAMES, "a.txt", "a.eml", "attachment", "é" * 120]
         files = [(name, AWKWARD_CONTENT * number) for number, name in enumerate(names)]

@@ -67,7 +67,8 @@ def test_a_post_is_repeated_only_if_it_was_declined_or_an_operator_says_so(proje
     run(project, "once", status=1)
     web.answer = Answer(headers={"Location": "/thanks"}, status=302)
     assert "no delivery" in run(project, "retry", "1", status=1)
-    assert project.journal("SELECT state, due FROM transfers") == [("failed", None)]
+    assert "in_doubt" in run(project, "once", status=1)
+    assert len(web.requests) == 2
     web.answer = None
     run(project, "retry", "1", status=1)
     assert "in_doubt" in run(project, "once", status=1)
@@ -85,7 +86,8 @@ def test_a_refused_recipient_is_tried_again_alone(project, start):
     mail.refusals = {BOB: "450 Mailbox busy", EVE: "550 No such user"}
     project.put("in/a.csv", b"1\n")
     people = {"type": "mail", "to": [ANN, BOB, EVE]}
-    write_rule(project, {"people": people}, mail.settings, to="people:")
+    to = {"path": "people:", "marker": "{name}.ok"}
+    write_rule(project, {"people": people}, mail.settings, to=to)
     assert f"refuses {EVE}: 550" in run(project, "check", "--connect", status=1)
     assert mail.messages == []
     assert f"{EVE} (550 No such user)" in run(project, "once", status=1)
@@ -93,10 +95,11 @@ def test_a_refused_recipient_is_tried_again_alone(project, start):
     run(project, "skip", "1")
     run(project, "retry", "1", status=1)
     assert project.tree("in") == {"a.csv": b"1\n"}
-    write_rule(project, {"people": people | {"to": [ANN, BOB]}}, mail.settings, to="people:")
+    write_rule(project, {"people": people | {"to": [ANN, BOB]}}, mail.settings, to=to)
     run(project, "retry", "1")
-    assert [each.recipients for each in mail.messages] == [[ANN], [BOB]]
-    assert mail.attachments(BOB) == [("a.csv", b"1\n")]
+    assert [each.recipients for each in mail.messages] == [[ANN], [BOB], [ANN, BOB]]
+    assert [each["Subject"] for each in mail.messages] == ["a.csv", "a.csv", "a.csv.ok"]
+    assert mail.attachments(BOB) == [("a.csv", b"1\n"), ("a.csv.ok", b"")]
     assert project.tree("in") == {}
 
 

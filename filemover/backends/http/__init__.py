@@ -78,6 +78,8 @@ class HttpConnection(Connection):
             raise ValueError("a form needs form_field, the name of its field for the file")
         if self.oauth and (self.user or "authorization" in map(str.lower, self.headers)):
             raise ValueError("oauth is the login; remove user and any Authorization header")
+        if self.oauth and httpx.URL(self.url).scheme == "https":
+            self.oauth.require_tls()
         if {"content-length", "transfer-encoding"} & set(map(str.lower, self.headers)):
             raise ValueError("each request gets its own length; remove that from headers")
         return self

@@ -31,6 +31,10 @@ _not_before: dict[object, float] = {}
 """When each server that has asked for a pause may be asked again, by any client."""
 
 
+class Forbidden(NeedsOperator):
+    """The server has answered 403."""
+
+
 class WebClient:
     def __init__(
         self,
@@ -161,7 +165,7 @@ def _failure(response: httpx.Response, is_origin: bool) -> MoverError:
     if status == 401:
         return LoginRefused(cause, CHECK_LOGIN)
     if status == 403:
-        return NeedsOperator(cause, "check the credentials, and that they may read this file")
+        return Forbidden(cause, "check the credentials, and that they may read this file")
     if status in (202, 204, 408, 425, 429) or (status >= 500 and status != 501):
         return TryLater(cause)
     return NeedsOperator(cause, "check url, from and headers")

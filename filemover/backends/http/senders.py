@@ -1,17 +1,17 @@
 """The clients that deliver to a web server, by PUT or by POST."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from secrets import token_hex
 from typing import NamedTuple
 from urllib.parse import quote
 
 import httpx
 
 from filemover.backends.base import Envelope, Upload
-from filemover.backends.http.client import CHECK_LOGIN, WebClient, answer_of
+from filemover.backends.http.client import CHECK_LOGIN, Forbidden, WebClient, answer_of
 from filemover.backends.http.source import URL_ITSELF, HttpSource
 from filemover.backends.media_types import media_type
 from filemover.backends.parts import Body, Part
@@ -26,6 +26,7 @@ from filemover.errors import (
     ReplyLost,
     TryLater,
     Unreachable,
+    with_remedy,
 )
 from filemover.model import Entry, Finding
 from filemover.system.secrets import mask
@@ -35,6 +36,8 @@ from filemover.text.templates import Template
 _LONGEST_QUOTE = 200
 # With these a server says that it has done nothing, and may later.
 _DECLINED = (408, 423, 425, 429, 503, 507)
+_IF_TAKEN = "have it taken away, or set if_exists: replace"
+_IF_REDIRECTED = "set url to the final address, or check the credentials if that is a login page"
 _REMEDIES = {
     403: "check the credentials, and that they may write there",
     404: "check url and the destination's path",
@@ -73,8 +76,19 @@ class PutSender(HttpSource, Sender):
             return self.stat(path) is not None
         except LoginRefused:
             raise
+        except Forbidden as refusal:
+            if self._shows_free_names(path):
+                raise NameTaken(f"{path} seems to exist: {refusal.cause}", _IF_TAKEN) from None
         except NeedsOperator:
-            return False  # Many servers take files that they do not show.
+            pass
+        return False  # Many servers take files that they do not show.
+
+    def _shows_free_names(self, path: str) -> bool:
+        """Return True if a made-up name is reported as absent, so that a denial means a file."""
+        folder, name = names.split(path)
+        with suppress(Forbidden):
+            return self.stat(names.join(folder, f"{token_hex(4)}-{name[-50:]}")) is None
+        return False
 
     def _request(
         self, url: httpx.URL, upload: Upload, envelope: Envelope, part: Part, more: dict[str, str]
@@ -129,7 +143,7 @@ class PutSender(HttpSource, Sender):
         if text := _start_of_text(response):
             cause += f": {text}"
         if status == 412 and "If-None-Match" in response.request.headers:
-            return NameTaken(cause, "have it taken away, or set if_exists: replace")
+            return NameTaken(cause, _IF_TAKEN)
         if status in _DECLINED:
             return TryLater(cause)
         if status >= 500 and status not in _REMEDIES:
@@ -137,19 +151,10 @@ class PutSender(HttpSource, Sender):
         return NeedsOperator(cause, _REMEDIES.get(status, "check what the server expects"))
 
     def _redirected(self, response: httpx.Response) -> MoverError:
-        target = shown(response.next_request.url) if response.next_request else "nowhere"
-        cause = f"{answer_of(response)}, and a redirect to {target} is no delivery"
-        if response.status_code == httpx.codes.SEE_OTHER:
-            return AmbiguousReply(cause)  # It usually leads to the result of an accepted request.
-        error = NeedsOperator(
-            cause,
-            "set url to the final address, or check the credentials if that is a login page",
-        )
-        if self.method == "POST" and response.status_code == httpx.codes.FOUND:
-            # Older applications answer so both before a login and after taking a form.
-            error.retry_after = math.inf
-            error.remedy += "; make sure that the server has not kept the file, then retry it"
-        return error
+        # Applications answer so both before a login and after they have taken a form.
+        may_have_it = response.status_code in ((302, 303) if self.method == "POST" else (303,))
+        kind = AmbiguousReply if may_have_it else NeedsOperator
+        return kind(_redirect_of(response), _IF_REDIRECTED)
 
     def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
         """Try the address, the certificate and the login, by a request that changes nothing."""
@@ -160,6 +165,11 @@ class PutSender(HttpSource, Sender):
             response.close()
             if response.status_code == httpx.codes.UNAUTHORIZED:
                 raise LoginRefused(answer_of(response), CHECK_LOGIN)
+            # Servers add a slash to a folder's address, which a file below it does not need.
+            onward = response.next_request
+            if onward and (self.method == "POST" or shown(onward.url) != shown(url) + "/"):
+                message = with_remedy(_redirect_of(response), _IF_REDIRECTED)
+                return [Finding(message, is_error=False)]
         return ()
 
 
@@ -173,6 +183,11 @@ class PostSender(PutSender):
 
     def send(self, upload: Upload, envelope: Envelope, content: Part) -> None:
         self._request(self._url(envelope.folder or URL_ITSELF), upload, envelope, content, {})
+
+
+def _redirect_of(response: httpx.Response) -> str:
+    target = shown(response.next_request.url) if response.next_request else "nowhere"
+    return f"{answer_of(response)}, and a redirect to {target} is no delivery"
 
 
 def _disposition(name: str) -> str:

@@ -1,5 +1,6 @@
 """The client that mails files, and remembers who has one when others have refused it."""
 
+import re
 import smtplib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from filemover.text.units import format_size
 
 _CLOSING = 421
 _GO_ON = 354
+_NOT_ALLOWED = re.compile(r"^530 |^\d+ 5\.7\.|relay", re.IGNORECASE)
 
 _Refusals = dict[str, str]
 """The server's reply for each address that it does not take."""
@@ -143,4 +145,7 @@ def _refused(refusals: _Refusals, *, others_have_it: bool) -> MoverError:
     cause = f"the mail server refuses {listed}{rest}"
     if all(reply.startswith("4") for reply in refusals.values()):
         return TryLater(cause)
-    return NeedsOperator(cause, "correct or remove the address in the connection's `to`")
+    remedy = "correct or remove the address in the connection's `to`"
+    if any(map(_NOT_ALLOWED.search, refusals.values())):
+        remedy = f"check that settings.email has a login that may send there, or {remedy}"
+    return NeedsOperator(cause, remedy)

@@ -43,6 +43,12 @@ class OAuth(Options):
             raise ValueError("'client_secret' is missing; add it")
         return self
 
+    def require_tls(self) -> None:
+        """Raise ValueError if the secret would leave this machine unencrypted."""
+        url = urlsplit(self.token_url)
+        if url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+            raise ValueError("token_url would get the secret unencrypted; start it with https://")
+
     def access_token(self, timeout: float, ca_file: Path | None) -> str:
         """Return a token that has not expired. Raises MoverError."""
         # httpx is slow to import, and reading a rules file does not need it.

@@ -12,6 +12,7 @@ from filemover.system.secrets import mask
 
 _CLOSING = 421
 _TOO_LARGE = 552
+_MECHANISMS = ("PLAIN", "LOGIN", "CRAM-MD5")
 _IF_PASSWORD = "correct user and password in settings.email; Microsoft 365 and Gmail may want oauth"
 _IF_TOKEN = "check user and oauth.scope in settings.email, and that the account may send by SMTP"
 
@@ -67,7 +68,20 @@ def _log_in(smtp: smtplib.SMTP, settings: Email) -> None:
     if settings.oauth:
         _log_in_by_token(smtp, settings, user)
     elif settings.password:
-        smtp.login(user, password)
+        _log_in_by_password(smtp, settings, user, password)
+
+
+def _log_in_by_password(smtp: smtplib.SMTP, settings: Email, user: str, password: str) -> None:
+    offered = smtp.esmtp_features.get("auth", "").upper().split()
+    preferred = _MECHANISMS if settings.tls != "none" else ("CRAM-MD5", *_MECHANISMS)
+    if not (mechanism := next((each for each in preferred if each in offered), None)):
+        raise NeedsOperator(
+            f"the mail server {settings.host} offers no login by password",
+            "check port and tls in settings.email; or use oauth, or no login at all",
+        )
+    # smtplib would try a wrong password with each mechanism, which can lock the account.
+    smtp.esmtp_features["auth"] = mechanism
+    smtp.login(user, password)
 
 
 def _log_in_by_token(smtp: smtplib.SMTP, settings: Email, user: str) -> None:

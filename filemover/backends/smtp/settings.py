@@ -66,6 +66,8 @@ class Email(Options):
             raise ValueError("oauth takes the place of password; remove one of the two")
         if not self.oauth and bool(self.user) != bool(self.password):
             raise ValueError("a login needs both user and password, or oauth; add what is missing")
+        if self.oauth and self.tls != "none":
+            self.oauth.require_tls()
         if self.ca_file and self.tls == "none":
             raise ValueError("with tls: none, ca_file has no use; remove one of the two")
         return self
