@@ -1,6 +1,7 @@
 """Recipients, mail servers and webhooks, working and not."""
 
 import socket
+import time
 
 import pytest
 
@@ -91,6 +92,14 @@ def test_a_bad_recipient_holds_no_other_and_is_tried_again(project, mail):
     project.once()
     assert sorted(each["To"] for each in mail.messages) == everyone
     assert mail.logins == [True, True]
+
+
+def test_a_refused_login_is_not_soon_tried_again(project, mail):
+    prepare(project, mail.settings | {"password": "wr0ng-one"})
+    before = time.time()
+    assert "refused the login" in project.once()
+    [(due,)] = project.journal("SELECT due FROM outbox")
+    assert (mail.logins, due >= before + 900) == ([False], True)
 
 
 def test_the_service_tries_a_dead_server_again(project, mail):

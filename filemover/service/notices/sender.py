@@ -11,7 +11,7 @@ from functools import partial
 from filemover.backends.smtp.settings import Email
 from filemover.channels import services
 from filemover.channels.refusal import MessageRefused
-from filemover.errors import MoverError, TryLater, Unreachable, as_mover_error
+from filemover.errors import LoginRefused, MoverError, TryLater, Unreachable, as_mover_error
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.journal.outbox import NOBODY, Message, Outbox, RecipientQueue
@@ -111,7 +111,9 @@ class Sender:
             group = groups.popleft()
             if not (error := self._attempt(recipient, group, send)):
                 continue
-            due = time.time() + min(2.0 ** min(group[0].attempts, 20), _LONGEST_BACKOFF)
+            pause = min(2.0 ** min(group[0].attempts, 20), _LONGEST_BACKOFF)
+            # Quick retries of a refused login would lock the mail account.
+            due = time.time() + (_LONGEST_BACKOFF if isinstance(error, LoginRefused) else pause)
             if not isinstance(error, MessageRefused):
                 retry_at = retry_at or due
                 # A server that keeps answering with an error may object to this message alone.
