@@ -65,6 +65,8 @@ class ConnectionPool:
         self._name_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._first_login = threading.Lock()
         self._has_logged_in = False
+        self._is_last_try = False
+        """True after a first login was refused, perhaps only for other connections' sessions."""
         self._first_use_over = threading.Event()
         self._failures = 0
         self.succeeded_at: float | None = None
@@ -201,12 +203,15 @@ class ConnectionPool:
             raise busy from None
         finally:
             self._sessions.end_login(has_worked=client is not None)
-        self._has_logged_in = True
+        self._has_logged_in, self._is_last_try = True, False
         throttle = self.throttle
         return cast("Source", Throttled(client, self.traits, throttle)) if throttle else client
 
     def _connect_patiently(self) -> Source:
         """Log in, and try again for a moment if only a session that is ending may be in the way."""
+        if self._is_last_try:
+            time.sleep(_LOGIN_WAIT)
+            return self.connection.connect()
         for number, pause in enumerate(() if self._failures else _PAUSES_WHILE_FULL):
             try:
                 return self.connection.connect()
@@ -220,9 +225,12 @@ class ConnectionPool:
     def _narrow(self, error: MoverError) -> bool:
         """Return True if other sessions are open, so that the error may only be about a limit."""
         is_risky = isinstance(error, LoginRefused)
+        if is_risky and self._is_last_try:
+            return False
         sessions, is_news = self._sessions.narrow(least_wait=LOGIN_PAUSE if is_risky else 0)
         if is_news:
             Log(None).info("narrowed", connection=self.name, sessions=sessions, cause=error.cause)
+        self._is_last_try = is_risky and not self._has_logged_in
         return sessions > 0
 
     def _give_back(self, owner: object, client: Source, error: BaseException | None) -> None:
@@ -244,7 +252,7 @@ class ConnectionPool:
         error.connection = self.name
         now = time.monotonic()
         with self._lock:
-            self._has_logged_in = False
+            self._has_logged_in = self._is_last_try = False
             self.last_error, self.failed_at = error, time.time()
             if isinstance(error, LoginRefused):
                 self._paused_until = now + LOGIN_PAUSE

@@ -130,6 +130,18 @@ def test_a_wrong_password_is_tried_once(clock):
     assert ({type(each) for each in errors}, server.refused) == ({LoginRefused}, 1)
 
 
+@pytest.mark.parametrize("sessions", [1, 6])
+def test_a_wrong_password_beside_a_right_one_is_tried_twice(clock, sessions):
+    right, wrong = ConnectionPool("a", Server(8, LoginRefused)), Server(0, LoginRefused)
+    with ExitStack() as stack:
+        use(right)
+        for _ in range(sessions):
+            stack.enter_context(right.source())
+    with pytest.raises(LoginRefused):
+        use(ConnectionPool("b", wrong, [right]))
+    assert wrong.refused == 2
+
+
 def test_a_server_that_others_have_filled_is_asked_again_briefly(clock):
     server = Server(0, TooManySessions)
     pool = ConnectionPool("far", server)
