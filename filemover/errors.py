@@ -25,7 +25,7 @@ class MoverError(ExplainedError):
     step: str | None = None
     connection: str | None = None
     retry_after = 0.0
-    """The least number of seconds before a retry. If it is infinite, an operator must ask."""
+    """The least number of seconds before a retry."""
 
 
 class TryLater(MoverError):

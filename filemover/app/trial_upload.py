@@ -154,17 +154,17 @@ class _RenamingTrial:
         """The paths at which a test file may be."""
 
     def run(self) -> None:
-        if self._staging and self._staging.folder is not None:
-            folder = _nearest_folder(self._store, self._staging.folder)
-            self._staging = replace(self._staging, folder=folder)
         if not self._may_look():
             return
+        stand_in = self._replace_missing_staging_folder()
         try:
             if upload := self._write_first():
                 self._try_renames(upload)
                 self._try_move()
         finally:
             self._remove_files()
+            if stand_in:
+                self._remove_folder(stand_in)
 
     def _may_look(self) -> bool:
         """Return False if the target needs to see which names are taken, and cannot."""
@@ -173,6 +173,17 @@ class _RenamingTrial:
                 self._store.stat(self._trial.new_upload().path)
             return True
         return False
+
+    def _replace_missing_staging_folder(self) -> str | None:
+        """Make a test folder in its place, since the nearest folder may be the destination."""
+        if not (self._staging and (folder := self._staging.folder)):
+            return None
+        if (nearest := _nearest_folder(self._store, folder)) == folder:
+            return None
+        stand_in = names.join(nearest, VISIBLE_PREFIX + secrets.token_hex(6))
+        self._store.make_folder(stand_in)
+        self._staging = replace(self._staging, folder=stand_in)
+        return stand_in
 
     def _write_first(self) -> Upload | None:
         """Return a test file that the server has taken and shows, under a name that it allows."""
@@ -188,7 +199,8 @@ class _RenamingTrial:
                 upload = self._write_and_verify()
             except NeedsOperator:
                 raise refusal from None
-        if self._trial.target.role == "output":  # An archive's copies take such a name unasked.
+        # An archive's copies take such a name unasked.
+        if upload and self._trial.target.role == "output":
             cause = "the server refuses or hides names with a leading dot"
             self._trial.need(cause, staging=f'"{VISIBLE.name}"')
         return upload
@@ -254,7 +266,7 @@ class _RenamingTrial:
                 store.rename(old, new, replace=False)
                 done += 1
         if done:
-            store.delete_folder(paths[done - 1])
+            self._remove_folder(paths[done - 1])
         if done == 2:
             raise NeedsOperator(
                 f"nothing can be moved from {staging.folder or '.'} to {folder or '.'}",
@@ -275,6 +287,13 @@ class _RenamingTrial:
                     needs_removal = self._options.prunes or self._options.clear
                     message = f"a test file is left, as {error.cause}; ask the owner to delete it"
                     self._trial.findings.append(Finding(message, is_error=needs_removal))
+
+    def _remove_folder(self, path: str) -> None:
+        try:
+            self._store.delete_folder(path)
+        except MoverError as error:
+            message = f"a test folder is left, as {error.cause}; ask the owner to delete it"
+            self._trial.findings.append(Finding(message, is_error=False))
 
     def _may_be_there(self, path: str) -> bool:
         with suppress(MoverError):

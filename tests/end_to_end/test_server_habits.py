@@ -127,6 +127,15 @@ def test_check_leaves_nothing_in_a_staging_folder(project, site_of, kind):
     assert sorted(each.name for each in site.folder.rglob("*")) == ["out", "stage"]
 
 
+def test_check_puts_no_file_in_the_destination_for_a_missing_staging_folder(project, serve):
+    _, site = serve("-P", "remove,rmdir")
+    site.put("out/theirs", b"")
+    to = {"path": site.location("far", "out"), "staging": site.path("out/tmp")}
+    project.rule({"far": site}, to=to)
+    assert "a test folder is left" in run(project, "check", "--connect")
+    assert [name for name in below(site, "out") if "/" not in name] == ["theirs"]
+
+
 def test_a_server_that_takes_uploads_away_gets_one_test_file(project, serve):
     server, site = serve(quirks=["takes_uploads_away"])
     project.rule({"far": site}, to=site.location("far"))
