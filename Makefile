@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+QUICK_TESTS := tests/test_*.py tests/config tests/steps \
+	tests/cli/test_once.py tests/cli/test_new_interpreters.py tests/simulator/test_rare_histories.py
 
-.PHONY: run test lint lock reference
+.PHONY: run test quick lint lock reference
 
 run: .venv/installed
 	$(BIN)/filemover run --rules rules.example.yaml
 
 test: lint
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(QUICK_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
