@@ -98,9 +98,7 @@ def time_backlog(project, client, arguments):
         print(f"{arguments.files} files, {label}: {' '.join(f'{it:.2f}' for it in times)} s")
     ratio = statistics.median(seconds[True]) / statistics.median(seconds[False])
     pause = statistics.median(each.pause for each in pages)
-    print(
-        f"{ratio - 1:+.1%} by the medians, with {fetches} refreshes, each page about every {pause:.0f} s"
-    )
+    print(f"{ratio - 1:+.1%} by the medians: {fetches} refreshes, of each page every {pause:.0f} s")
 
 
 def is_empty(folder):
