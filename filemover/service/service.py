@@ -59,7 +59,7 @@ class Service:
     def engine(self) -> Engine:
         return self._threads.engine
 
-    def run(self, on_started: Callable[[], None] = lambda: None) -> int:
+    def run(self, on_started: Callable[[], None]) -> int:
         """Run the service, and return its exit status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))

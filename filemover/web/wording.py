@@ -13,7 +13,9 @@ class StateWords(NamedTuple):
 
 _STATES = {
     "ok": StateWords("OK", "good"),
-    "delivered": StateWords("Delivered", "good", "Each of its destinations has received this file."),
+    "delivered": StateWords(
+        "Delivered", "good", "Each of its destinations has received this file."
+    ),
     "waiting": StateWords("Waiting", "busy", "This file has been found, but has not gone yet."),
     "failed": StateWords("Failed", "bad", "The last attempt failed. The source file is kept."),
     "in_doubt": StateWords(
