@@ -296,6 +296,20 @@ def versions():
     yield subprocess.check_output(gpg, text=True).splitlines()[0]
 
 
+def compare(name, work, runs):
+    """Let the contenders of `work` take turns, and print their median times."""
+    with Bench() as bench:
+        contenders = work(bench)
+        time.sleep(SETTLE_SECONDS)
+        times = {contender: [] for contender in contenders}
+        for number in range(runs):
+            for contender in reversed(contenders) if number % 2 else contenders:
+                times[contender].append(contenders[contender]())
+    ours, *theirs = map(statistics.median, times.values())
+    for peer, seconds in zip(list(contenders)[1:], theirs, strict=True):
+        print(f"{name}: {ours:.4g} s; {peer}: {seconds:.4g} s; {seconds / ours:.2f}x", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", metavar="WORK", help=", ".join(WORKS))
@@ -303,18 +317,7 @@ def main():
     arguments = parser.parse_args()
     print(*versions(), sep="\n")
     for name in arguments.works or WORKS:
-        with Bench() as bench:
-            contenders = WORKS[name](bench)
-            time.sleep(SETTLE_SECONDS)
-            times = {contender: [] for contender in contenders}
-            for number in range(arguments.runs):
-                for contender in reversed(contenders) if number % 2 else contenders:
-                    times[contender].append(contenders[contender]())
-        ours, *theirs = map(statistics.median, times.values())
-        for peer, seconds in zip(list(contenders)[1:], theirs, strict=True):
-            print(
-                f"{name}: {ours:.4g} s; {peer}: {seconds:.4g} s; {seconds / ours:.2f}x", flush=True
-            )
+        compare(name, WORKS[name], arguments.runs)
 
 
 if __name__ == "__main__":
