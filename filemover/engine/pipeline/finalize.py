@@ -169,8 +169,7 @@ def _delay(failure: Failure, count: int, retries: int) -> float | None:
     if failure.step in _COMMANDS and count > retries:
         return None
     usual = LOGIN_PAUSE if isinstance(failure.error, LoginRefused) else backoff(count)
-    least = failure.error.retry_after
-    return None if least == float("inf") else max(usual, least)
+    return max(usual, failure.error.retry_after)
 
 
 def _cause(attempt: Attempt, error: MoverError) -> str:

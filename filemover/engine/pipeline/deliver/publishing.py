@@ -130,7 +130,10 @@ def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
             raise error  # Recovery can tell from the staged copy.
         if not (may_repeat or copy.resends_in_doubt):
             copy.delivery.doubt()
-            raise InDoubt(f"{error.cause}; it may have reached {copy} and been taken from there")
+            cause = f"{error.cause}; it may have reached {copy}"
+            if copy.pool.traits.sends:
+                raise InDoubt(f"{cause} all the same", error.remedy)
+            raise InDoubt(f"{cause} and been taken from there")
         if (pause := next(pauses, None)) is None:
             raise TryLater(error.cause, error.remedy)
         time.sleep(pause)

@@ -18,7 +18,8 @@ def copies_by_target(deliveries: list[tuple[Attempt, Delivery]]) -> list[list[Co
     by_target: dict[str, list[Copy]] = {}
     for attempt, delivery in deliveries:
         if delivery.state == "staging" and delivery.connection not in attempt.context.engine.pools:
-            _forget_unreachable(attempt, delivery)
+            if not delivery.has_reached_some:  # The connection may only have a new name.
+                _forget_unreachable(attempt, delivery)
             continue
         with attempt.doing("recover", delivery.target):
             copy = Copy(attempt, delivery)
