@@ -52,6 +52,7 @@ class Node:
         self.replaces = {key.removeprefix(REPLACES) for key in notes if key.startswith(REPLACES)}
         self.removal = notes.get(REMOVAL, "")
         self.capabilities = {key for key, can in resource["capabilities"].items() if can}
+        self.can_be_listed = "canListChildren" in self.capabilities
 
     def entry(self, folder: str) -> Entry:
         mtime = datetime.fromisoformat(self.modified).timestamp()

@@ -5,12 +5,12 @@ to follow if it may be resumed.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from filemover.backends.base import RangeSource, StartOver, Store, Upload
-from filemover.backends.drive import diagnosis, recent, resumable
+from filemover.backends.drive import diagnosis, many_folders, recent, resumable
 from filemover.backends.drive.node import REPLACES, Node
 from filemover.backends.drive.trash import Trash
 from filemover.backends.drive.tree import Tree, is_at, require_unicode
@@ -19,7 +19,15 @@ from filemover.backends.google.failures import Postponed
 from filemover.backends.google.session import Session
 from filemover.backends.media_types import media_type
 from filemover.backends.renaming import TEMPORARY_PREFIX
-from filemover.errors import MoverError, NameTaken, NotFound, ReplyLost, TryLater
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NameTaken,
+    NotFound,
+    ReplyLost,
+    TryLater,
+    Unreachable,
+)
 from filemover.model import Chunks, Entry, Finding, Subfolder
 from filemover.text import names
 
@@ -36,7 +44,19 @@ def _address(upload: Upload) -> str:
     return upload.handle.partition(" ")[2]
 
 
+def _listing(folder: str, children: Iterable[Node]) -> Iterator[Entry | Subfolder]:
+    subfolders = set()
+    for node in children:
+        if node.has_content:
+            yield node.entry(folder)
+        elif node.is_folder and node.name not in subfolders:
+            subfolders.add(node.name)
+            yield Subfolder(names.join(folder, node.name))
+
+
 class DriveStore(RangeSource, Store):
+    folders_at_once = 40
+
     def __init__(self, session: Session, tree: Tree) -> None:
         self._session = session
         self._tree = tree
@@ -48,13 +68,16 @@ class DriveStore(RangeSource, Store):
             raise NotFound(
                 f"Drive has no folder {folder}", "paths start at folder_id, and letter case counts"
             )
-        subfolders = set()
-        for node in self._tree.children(parents):
-            if node.has_content:
-                yield node.entry(folder)
-            elif node.is_folder and node.name not in subfolders:
-                subfolders.add(node.name)
-                yield Subfolder(names.join(folder, node.name))
+        yield from _listing(folder, self._tree.children(parents))
+
+    def list_together(self, folders: Sequence[str]) -> Mapping[str, Iterable[Entry | Subfolder]]:
+        try:
+            found = many_folders.children(self._tree, folders)
+        except (Unreachable, LoginRefused):
+            raise
+        except MoverError:
+            return {}  # `list` will show which folder is at fault, if any.
+        return {folder: _listing(folder, nodes) for folder, nodes in found.items()}
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
         folder, name = names.split(path)

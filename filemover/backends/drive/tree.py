@@ -54,7 +54,7 @@ class Tree:
             )
         if top.trashed:
             raise NeedsOperator(f"the folder '{top.name}' is in Drive's trash", "restore it")
-        self._top = top
+        self.top = top
 
     def get(self, file_id: str) -> Node | None:
         """Return the file with this id, or None if it is deleted or trashed."""
@@ -106,7 +106,7 @@ class Tree:
 
     def folders(self, path: str, *, make: bool = False) -> list[Node]:
         """Return every folder at `path`, the oldest first."""
-        found = [self._top]
+        found = [self.top]
         for name in filter(None, path.split("/")):
             parents, found = found, self._subfolders(found, name)
             if make and not found:
@@ -143,13 +143,13 @@ class Tree:
 
     def children(self, parents: Sequence[Node], name: str | None = None) -> Iterator[Node]:
         for parent in parents:
-            if "canListChildren" not in parent.capabilities:
+            if not parent.can_be_listed:
                 raise NeedsOperator(
                     f"{self._session.account} may not look into the folder '{parent.name}'",
                     "share the folder with that account",
                 )
             unlisted = recent.unlisted(parent.id, name)
-            for node in self._search(parent, name):
+            for node in self.search(self._query(parent, name), parent):
                 # Drive's search ignores letter case.
                 if name in (None, node.name):
                     recent.forget(node.id, node.name)
@@ -164,15 +164,19 @@ class Tree:
 
     def trashed_any_child(self, trashed_folder: Node) -> bool:
         """Return True if the folder holds anything that is in the trash only because of it."""
-        pages = self._pages(f"{_quoted(trashed_folder.id)} in parents", trashed_folder)
+        pages = self._pages(f"{quoted(trashed_folder.id)} in parents", trashed_folder)
         return any(not node.explicitly_trashed for page in pages for node in page.nodes)
 
-    def _search(self, parent: Node, name: str | None) -> Iterator[Node]:
-        query = f"{_quoted(parent.id)} in parents and trashed = false"
+    def _query(self, parent: Node, name: str | None) -> str:
+        query = f"{quoted(parent.id)} in parents and trashed = false"
         if name is not None and not has_substitutes(name):
             stem, _, suffix = name.rpartition(".")
             spellings = [name, stem] if suffix in self._exports.values() else [name]
-            query += f" and ({' or '.join(f'name = {_quoted(each)}' for each in spellings)})"
+            query += f" and ({' or '.join(f'name = {quoted(each)}' for each in spellings)})"
+        return query
+
+    def search(self, query: str, parent: Node) -> Iterator[Node]:
+        """Yield each match of a query once. `parent` is a folder that holds all the matches."""
         seen = set()
         for page in self._pages(query, parent):
             if page.is_incomplete:
@@ -236,6 +240,6 @@ def require_unicode(path: str) -> None:
         ) from None
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     require_unicode(text)
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
