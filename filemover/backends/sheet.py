@@ -27,8 +27,22 @@ _CELLS_AT_ONCE = 1_000_000
 # Formulas such as IMPORTRANGE change a tab without changing the book's modifiedTime.
 _LOOK_AGAIN_SECONDS = 600
 
-_Grids = dict[str, tuple[int, int]]
-"""The numbers of rows and columns of each tab that has cells, by title."""
+
+class _Grid(NamedTuple):
+    height: int
+    width: int
+
+    @property
+    def page_height(self) -> int:
+        return max(1, _CELLS_AT_ONCE // self.width)
+
+    @property
+    def is_paged(self) -> bool:
+        return self.height > self.page_height
+
+
+_Grids = dict[str, _Grid]
+"""The size of each tab that has cells, by title."""
 
 
 class SheetConnection(GoogleConnection):
@@ -79,8 +93,7 @@ class _Book(Source):
         yield from self._entries(self._version())
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
-        entries = self._entries(self._version())
-        return next((e for e in entries if e.path == path and key in (None, e.key)), None)
+        return _find(self._entries(self._version()), path, key)
 
     def read(self, entry: Entry) -> Chunks:
         self._require(entry)
@@ -128,15 +141,33 @@ class _Workbook(_Book):
 
 
 class _Tabs(_Book):
+    """The tabs as files. Each listing asks for them anew, and serves the reads that follow.
+
+    Drive's time can lag, so the last listing never shows that a tab is absent, nor how to page it.
+    """
+
+    def __init__(self, session: Session, book_id: str) -> None:
+        super().__init__(session, book_id)
+        self._last_grids: _Grids = {}
+        self._last_stamp = ""
+
+    def stat(self, path: str, key: str | None = None) -> Entry | None:
+        version = self._version()
+        known = _find(_tab_entries(version, self._last_grids), path, key)
+        if known and known.stamp == self._last_stamp:
+            return known
+        return _find(self._entries(version), path, key)
+
     def _entries(self, version: _Version) -> Sequence[Entry]:
-        period = str(int(time.time() // _LOOK_AGAIN_SECONDS))
-        # The key is the name, since a tab that is deleted and made again gets another id.
-        return [version.entry(title, f"{title}.csv", period) for title in self._grids()]
+        entries = _tab_entries(version, self._grids())
+        self._last_stamp = entries[0].stamp if entries else ""
+        return entries
 
     def _grids(self) -> _Grids:
         fields = "sheets.properties(title,sheetType,gridProperties(rowCount,columnCount))"
         request = self._session.spreadsheets.get(spreadsheetId=self._id, fields=fields)
-        return self._session.call(request, "list the book's tabs", _parse_grids)
+        self._last_grids = self._session.call(request, "list the book's tabs", _parse_grids)
+        return self._last_grids
 
     def _content(self, entry: Entry) -> Chunks:
         # Sheets leaves out trailing blanks, and the width to pad to is known only at the end.
@@ -150,13 +181,15 @@ class _Tabs(_Book):
 
     def _rows(self, entry: Entry) -> Iterator[Sequence[str]]:
         """Yield the rows down to the last that has a value, all as they were at one moment."""
-        if (grid := self._grids().get(entry.key)) is None:
+        grid = self._last_grids.get(entry.key) if entry.stamp == self._last_stamp else None
+        if grid is None or grid.is_paged:
+            grid, self._last_stamp = self._grids().get(entry.key), entry.stamp
+        if grid is None:
             raise NotFound(f"{entry.path} is gone")
-        height, width = grid
-        step = max(1, _CELLS_AT_ONCE // width)
-        if height <= step:
+        if not grid.is_paged:
             yield from self._values(entry)
             return
+        height, step = grid.height, grid.page_height
         # Drive's time can lag by minutes, so only the cells themselves show an edit. Each later
         # page is read both before and after the first, which fixes the moment.
         pages = {top: f"!{top + 1}:{min(top + step, height)}" for top in range(0, height, step)}
@@ -195,10 +228,20 @@ class _Tabs(_Book):
             raise
 
 
+def _find(entries: Sequence[Entry], path: str, key: str | None) -> Entry | None:
+    return next((e for e in entries if e.path == path and key in (None, e.key)), None)
+
+
+def _tab_entries(version: _Version, grids: _Grids) -> Sequence[Entry]:
+    period = str(int(time.time() // _LOOK_AGAIN_SECONDS))
+    # The key is the name, since a tab that is deleted and made again gets another id.
+    return [version.entry(title, f"{title}.csv", period) for title in grids]
+
+
 def _parse_grids(book: Json) -> _Grids:
     tabs = (sheet["properties"] for sheet in book["sheets"])
     sizes = {tab["title"]: tab["gridProperties"] for tab in tabs if tab["sheetType"] == "GRID"}
-    return {title: (size["rowCount"], size["columnCount"]) for title, size in sizes.items()}
+    return {title: _Grid(size["rowCount"], size["columnCount"]) for title, size in sizes.items()}
 
 
 def _as_line(row: Sequence[str]) -> bytes:

@@ -193,3 +193,35 @@ def test_a_book_that_cannot_be_read_is_explained(site, book, change, words):
     with pytest.raises(NeedsOperator) as raised:
         book.stat("a.csv")
     assert words in raised.value.remedy
+
+
+def test_an_edit_among_forty_tabs_stays_within_a_minutes_quota(project, site):
+    for number in range(40):
+        site.put(f"{number}.csv", b"old\n")
+    project.rule({"far": site}, source="far:", to={"path": "out", "if_exists": "replace"})
+    project.once()
+    site.put("7.csv", b"new\n")
+    site.google.calls.clear()
+    project.once()
+    assert project.tree("out") == site.files()
+    assert sum(call.startswith("sheets.") for call in site.google.calls) <= 60
+
+
+def test_tabs_that_come_and_go_are_noticed_though_the_time_lags(site, book):
+    site.put("a.csv", b"1\n")
+    entry = book.stat("a.csv")
+    site.book.tabs["b"] = [["2"]]
+    assert b"".join(book.read(book.stat("b.csv"))) == b"2\r\n"
+    del site.book.tabs["a"]
+    with pytest.raises(SourceChanged):
+        b"".join(book.read(entry))
+    assert book.stat("a.csv") is None
+
+
+@pytest.mark.parametrize("rows", [1, 1500])
+def test_a_tab_that_has_grown_since_the_listing_is_read_whole(site, book, monkeypatch, rows):
+    monkeypatch.setattr(sheet, "_CELLS_AT_ONCE", 26 * 1000)
+    site.put("a.csv", b"x\n" * rows)
+    entry = book.stat("a.csv")
+    site.book.tabs["a"] = [["y"]] * 2500
+    assert b"".join(book.read(entry)) == b"y\r\n" * 2500
