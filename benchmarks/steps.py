@@ -86,9 +86,9 @@ def measure_conversions(folder, table):
 def measure_archives(folder, table):
     there_and_back("gzip", "gzip", "gunzip", folder, table)
     there_and_back("zip", "zip", "unzip", folder, table)
-    for cipher, mib in (("AES256", 32), ("ZipCrypto", 4)):
+    for cipher in ("AES256", "ZipCrypto"):
         command = f"7z -mx1 -psecret -mem={cipher}"
-        archive = packed_by(command, {"a.csv": table[: mib * MIB]}, folder / cipher)
+        archive = packed_by(command, {"a.csv": table[: 32 * MIB]}, folder / cipher)
         rate(f"unzip, {cipher}", {"unzip": {"password": "secret"}}, folder, "a.zip", archive)
     rate("zip, AES256", {"zip": {"password": "secret"}}, folder, "a.csv", table[: 32 * MIB])
 

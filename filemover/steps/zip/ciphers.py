@@ -7,7 +7,6 @@ import struct
 from collections.abc import Iterator
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from zlib_ng import zlib_ng
 
 from filemover.steps.deflate import FEED_SIZE
 from filemover.steps.zip import records
@@ -18,7 +17,6 @@ _AES_FIELD = struct.Struct("<H2sBH")
 _AES_BLOCK, _VERIFIER_SIZE, _MAC_SIZE, _ROUNDS = 16, 2, 10, 1000
 _AES_256_SALT_SIZE = 16
 _ZIPCRYPTO_HEADER_SIZE = 12
-_CRC_TABLE = [zlib_ng.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
 
 AES_256_DEFLATE = records.EXTRA.pack(records.AES_TAG, _AES_FIELD.size) + _AES_FIELD.pack(
     2, b"AE", 3, records.DEFLATE
@@ -104,30 +102,12 @@ class _AesKeys:
 
 
 def _zipcrypto(archive: Archive, member: Member, start: int, password: bytes) -> Iterator[bytes]:
-    keys = _ZipCryptoKeys()
-    keys.advance(password, decrypt=False)
-    header = keys.advance(archive.read(start, _ZIPCRYPTO_HEADER_SIZE))
+    # The library's public reader goes by the local headers, and not by the checked directory.
+    from stream_unzip._zipcrypto import zipcrypto_decryptor
+
+    decrypt = zipcrypto_decryptor(password)
+    header = decrypt(archive.read(start, _ZIPCRYPTO_HEADER_SIZE))
     expected = member.time >> 8 if member.flags & records.HAS_DESCRIPTOR else member.crc >> 24
     if header[-1] != expected & 0xFF:
         raise WrongPassword
-    yield from map(keys.advance, _pieces(archive, start + len(header), start + member.packed_size))
-
-
-class _ZipCryptoKeys:
-    def __init__(self) -> None:
-        self._keys = (0x12345678, 0x23456789, 0x34567890)
-
-    def advance(self, data: bytes, *, decrypt: bool = True) -> bytes:
-        """Update the keys with the plaintext of `data`, and return that plaintext."""
-        first, second, third = self._keys
-        table, plain = _CRC_TABLE, bytearray()
-        for byte in data:
-            if decrypt:
-                low = third & 0xFFFF | 2
-                byte ^= low * (low ^ 1) >> 8 & 0xFF
-            plain.append(byte)
-            first = first >> 8 ^ table[first & 0xFF ^ byte]
-            second = (second + (first & 0xFF)) * 134775813 + 1 & 0xFFFFFFFF
-            third = third >> 8 ^ table[third & 0xFF ^ second >> 24]
-        self._keys = (first, second, third)
-        return bytes(plain)
+    yield from map(decrypt, _pieces(archive, start + len(header), start + member.packed_size))
