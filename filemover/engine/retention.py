@@ -21,9 +21,15 @@ _TRANSFERS_PER_FLUSH = 200
 _ORDER = {"marker": 0, "checksum": 1}
 
 
-def prune(context: RuleContext, target: Target) -> None:
-    """Remove the target's expired files. If a removal fails, raise only after the others."""
-    expired = _expired(context, target)
+def prune(context: RuleContext, target: Target) -> int:
+    """Remove the target's expired files, and return how many files `keep_last` has compared."""
+    expired, compared = _expired(context, target)
+    _remove(context, target, expired)
+    return compared
+
+
+def _remove(context: RuleContext, target: Target, expired: list[int]) -> None:
+    """Remove the files of these transfers. If a removal fails, raise only after the others."""
     if expired:
         mounts.require(context, target.options.path)
     problem: MoverError | None = None
@@ -71,14 +77,14 @@ def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> 
     empty_folders.remove_made(context, target, pruned)
 
 
-def _expired(context: RuleContext, target: Target) -> list[int]:
-    """Return the transfers whose files at the target are due for removal."""
+def _expired(context: RuleContext, target: Target) -> tuple[list[int], int]:
+    """Return the transfers whose files are due for removal, and how many `keep_last` compared."""
     options, deliveries = target.options, context.journal.deliveries
     now = time.time()
     old = deliveries.retained(context.id, target.id, now - (options.keep_for or 0))
     if not old or options.keep_last is None:
-        return [each.transfer for each in old]
-    retained = deliveries.retained(context.id, target.id, now)
+        return [each.transfer for each in old], 0
+    retained = deliveries.retained(context.id, target.id, now) if options.keep_for else old
     leads = _leads_of(context, retained) if target.role == "archive" else {}
     by_folder: dict[str, list[Retained]] = {}
     for each in (it for it in retained if it.transfer not in leads):
@@ -91,7 +97,7 @@ def _expired(context: RuleContext, target: Target) -> list[int]:
             surplus.update(_surplus(context, target, files, times))
     kept = {each.transfer for each in retained} - surplus
     surplus.update(companion for companion, lead in leads.items() if lead not in kept)
-    return [each.transfer for each in old if each.transfer in surplus]
+    return [each.transfer for each in old if each.transfer in surplus], len(retained)
 
 
 def _leads_of(context: RuleContext, retained: list[Retained]) -> dict[int, int]:

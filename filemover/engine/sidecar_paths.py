@@ -1,7 +1,7 @@
 """The names of a rule's marker and checksum files, and how to tell them from its data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from filemover.model import Entry
@@ -17,6 +17,25 @@ def sidecar_path(rule: Rule, template: Template, file: Entry, path: str, now: da
     """Return the whole path of a file's sidecar. `path` is the file's, below `from`."""
     values = Values(now, path, path, file.mtime, rule.groups(path))
     return names.join(names.split(file.path)[0], names.confined(template.render(values)))
+
+
+def owner_names(
+    templates: Sequence[Template], name: str, spelling: Callable[[str], str] = str
+) -> list[str]:
+    """Return the names or stems for which the templates give `name`, in the same folder.
+
+    Return none if any template is more than fixed text around a name or stem.
+    """
+    found = []
+    for template in templates:
+        if len(template.fields) != 1 or not template.is_named_for_file or "/" in str(template):
+            return []
+        at = template.parts.index(template.fields[0])
+        sides = template.parts[:at], template.parts[at + 1 :]
+        before, after = (spelling(str(Template(side))) for side in sides)
+        if name.startswith(before) and name.endswith(after):
+            found.append(name.removeprefix(before).removesuffix(after))
+    return found
 
 
 class SidecarPattern:
