@@ -286,9 +286,6 @@ def test_a_copy_is_staged_elsewhere_and_gets_its_time(site, store):
     upload = upload_to(site.path("out/a"), staging=site.path("tmp/deep/t"), mtime=1e9 + 0.5)
     store.stage(upload, iter([b"x"]))
     assert site.files() == {"tmp/deep/t": b"x"} and upload.has_mtime
-    with pytest.raises(TryLater):  # NotFound would put the delivery in doubt.
-        store.publish(upload)
-    store.make_folder(site.path("out"))
     store.publish(upload)
     assert store.stat(upload.path).mtime == (site.folder / "out/a").stat().st_mtime == 1e9 + 0.5
 
