@@ -18,7 +18,7 @@ from tests.harness import REPOSITORY
 from tests.servers import postgres
 
 DUMPS = sorted(Path(__file__).parent.glob("version-*.sql"))
-OLDEST = DUMPS[0]
+OLDEST = Path(__file__).with_name("version-4.sql")
 
 
 def restore(project, dump):
