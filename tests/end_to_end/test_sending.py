@@ -230,3 +230,17 @@ def test_no_secret_or_token_is_shown(project, start):
     (notice,) = mail.messages
     plant.shown["mail"] = notice.get_content()
     assert plant.leaks() == ""
+
+
+def test_a_renamed_or_removed_connection_does_not_mail_anyone_twice(project, start):
+    mail = start(MailServer, tls="none", password=None)
+    mail.refusals = {BOB: "450 Mailbox busy"}
+    project.put("in/a", b"x")
+    for name in ("old", "new"):
+        people = {name: {"type": "mail", "to": [ANN, BOB]}}
+        write_rule(project, people, mail.settings, to=[f"{name}:", "out"])
+        assert "leftover" not in run(project, "once", status=1)
+    assert [each.recipients for each in mail.messages] == [[ANN]]
+    write_rule(project, {}, to="out")
+    run(project, "once")
+    assert (project.tree("in"), project.tree("out")) == ({}, {"a": b"x"})
