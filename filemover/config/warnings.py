@@ -29,6 +29,7 @@ def warnings(rulebook: Rulebook) -> Iterator[str]:
                 _held_removals(name, rule, layout),
                 _suspect_patterns(rule),
                 _suspect_folders(rule),
+                _missing_colons(rule, rulebook),
                 _suspect_times(rule),
                 _possible_loops(name, layout),
                 lossy_overwrites(rule),
@@ -104,6 +105,14 @@ def _suspect_folders(rule: Rule) -> Iterator[str]:
             yield f"{path} is one folder; for several, write a list"
         elif path.endswith(("{name}", "{stem}{ext}")):
             yield f"{path} makes a folder for each file; to name the file, use a rename step"
+
+
+def _missing_colons(rule: Rule, rulebook: Rulebook) -> Iterator[str]:
+    for path in (each.path for each in rule.to if each.path.connection == LOCAL):
+        folder, name = os.path.split(path.root)
+        is_beside_rules = name and folder == str(rulebook.path.parent)
+        if is_beside_rules and name in rulebook.connections and not os.path.isdir(path.root):
+            yield f'{path} is a new local folder; for the connection, write "{name}:"'
 
 
 def _suspect_times(rule: Rule) -> Iterator[str]:
