@@ -244,3 +244,9 @@ def test_a_renamed_or_removed_connection_does_not_mail_anyone_twice(project, sta
     write_rule(project, {}, to="out")
     run(project, "once")
     assert (project.tree("in"), project.tree("out")) == ({}, {"a": b"x"})
+
+
+def test_a_connections_name_without_its_colon_gets_a_warning(project):
+    people, email = {"type": "mail", "to": ANN}, {"host": "127.0.0.1", "from": BOB}
+    write_rule(project, {"people": people}, email, to="people")
+    assert 'for the connection, write "people:"' in run(project, "check")
