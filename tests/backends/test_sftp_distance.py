@@ -1,14 +1,22 @@
 """What saves round trips to a distant SFTP server, and the servers that do not play along."""
 
+import hashlib
+import math
+import random
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
-from filemover.backends.sftp import folders
-from tests.backends.client_calls import connect
+from filemover.backends.base import StartOver, Upload
+from filemover.backends.sftp import channels, folders, window
+from filemover.errors import Unreachable
+from tests.backends.client_calls import connect, fetch
 from tests.end_to_end.passes import Pass, route, write_rules
 from tests.servers.openssh import OpenSsh
 from tests.servers.sftp_partners import PARTNERS, open_partner
+
+LARGE = random.Random(3).randbytes(24 * 2**20 + 17)
 
 
 @pytest.fixture
@@ -21,7 +29,9 @@ def stack():
 def site_that(stack, tmp_path):
     def site_that(*quirks, config=(), **options):
         server = stack.enter_context(OpenSsh(quirks=quirks, config=config))
-        return server.site(tmp_path / "far", **options)
+        site = server.site(tmp_path / "far", **options)
+        site.server = server
+        return site
 
     return site_that
 
@@ -73,3 +83,104 @@ def test_a_folder_that_fails_among_others_is_reported(project, site_that):
     write_rules(project, {"far": site}, job=route(site.location("far"), "out", recursive=True))
     assert f"cannot list {site.path('broken')}" in Pass(project, failing=["job"]).log
     assert {"a/0", "c/0"} <= project.tree("out").keys()
+
+
+# Large files
+
+
+@pytest.mark.parametrize(
+    ("round_trip", "rate", "steps"),
+    [(0.08, 1e9, 6), (0.08, 2e6, 1), (0.08, 20e6, 2), (0.0003, 1e9, 1), (math.inf, 1e9, 1)],
+    ids=["far", "thin", "between", "near", "unmeasured"],
+)
+def test_the_window_grows_only_with_distance(monkeypatch, round_trip, rate, steps):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(window, "time", clock)
+    now = 0.0
+    measured = window.Window(round_trip)
+    for _ in range(5000):
+        now += max(2**15 / rate, min(round_trip, 1) * 2**15 / (measured.steps * window.STEP))
+        measured.note(2**15)
+    assert measured.steps == steps
+
+
+@pytest.fixture
+def far(monkeypatch):
+    """Have every link count as a long one."""
+    monkeypatch.setattr(window.Window, "note", lambda it, _: setattr(it, "steps", 6))
+    monkeypatch.setattr(channels, "_paused_until", {})
+
+
+def large_upload(site, **options):
+    options = {"size": len(LARGE), "may_start_over": True} | options
+    return Upload(site.path("large"), "token", **options)
+
+
+def count_channels(site):
+    return site.server.log.count("Starting session")
+
+
+@pytest.mark.usefixtures("far")
+def test_a_spread_upload_is_whole_and_ends_no_channel(site_that):
+    site = site_that(md5sum="true")
+    with connect(site) as store:
+        store.stage(large_upload(site, size=None), iter([LARGE]))
+        store.stage(upload := large_upload(site), iter([LARGE]))
+        store.publish(upload)
+        assert fetch(store, site.root) == {upload.path: LARGE}
+        assert (count_channels(site), site.server.logins()) == (6, 1)
+        assert "Close session" not in site.server.log
+        store.stage(upload := large_upload(site, wants_md5=True), iter([LARGE]))
+        assert upload.proof == ("server-md5", hashlib.md5(LARGE).hexdigest())
+
+
+@pytest.mark.usefixtures("far")
+@pytest.mark.parametrize(
+    ("server", "upload", "expected"),
+    [
+        ({"config": ["MaxSessions 1"]}, {}, 1),
+        ({"config": ["MaxSessions 3"]}, {}, 3),
+        ({"max_connections": "1"}, {}, 1),
+        ({}, {"may_start_over": False}, 1),
+    ],
+    ids=["one-channel", "three-channels", "one-session", "streamed-source"],
+)
+def test_an_upload_takes_only_the_channels_that_it_may(site_that, server, upload, expected):
+    site = site_that(**server)
+    with connect(site) as store:
+        store.stage(upload := large_upload(site, **upload), iter([LARGE]))
+        store.publish(upload)
+    assert (site.files() == {"large": LARGE}, count_channels(site)) == (True, expected)
+
+
+@pytest.mark.usefixtures("far")
+def test_a_server_that_writes_only_in_order_gets_the_file_again(site_that):
+    site = site_that("writes_only_in_order")
+    with connect(site) as store:
+        with pytest.raises(StartOver):
+            store.stage(large_upload(site), iter([LARGE]))
+        store.discard(large_upload(site))
+        store.stage(upload := large_upload(site), iter([LARGE]))
+        store.publish(upload)
+    assert site.files() == {"large": LARGE}
+
+
+@pytest.mark.usefixtures("far")
+def test_a_resume_point_lies_before_every_hole(site_that):
+    site, remembered = site_that("hangs_up_at_sixteen_mebibytes"), []
+    upload = large_upload(site, resumable=True, remember=lambda it: remembered.append(it.handle))
+    with connect(site) as store, pytest.raises(Unreachable):
+        store.stage(upload, iter([LARGE]))
+    site.server.stop()
+    [staged] = site.files().values()
+    assert not LARGE.startswith(staged), "the break should have left a hole"
+    site.server.quirks = ()
+    site.server.start()
+    with connect(site) as store:
+        upload = large_upload(site, handle=remembered[-1])
+        upload.offset = store.resume_point(upload, len(LARGE))
+        assert 0 < upload.offset <= 16 * 2**20
+        store.stage(upload, iter([LARGE[upload.offset :]]))
+        assert store.resume_point(upload, len(LARGE)) == len(LARGE)
+        store.publish(upload)
+    assert site.files() == {"large": LARGE}

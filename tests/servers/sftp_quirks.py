@@ -213,6 +213,30 @@ def fails_second_page(request, forward, paths={}):
     return status(request, FAILURE) if is_broken else reply
 
 
+def writes_only_in_order(request, forward, ends={}):
+    if request[0] == OPEN:
+        ends.clear()
+    if request[0] == WRITE:
+        offset, length = struct.unpack_from(">QI", other_fields(request))
+        if offset != ends.get(first_field(request), 0):
+            return status(request, FAILURE)
+        ends[first_field(request)] = offset + length
+    return forward(request)
+
+
+def hangs_up_at_sixteen_mebibytes(request, forward):
+    """End the one channel that gets this write, once a later write has come by another."""
+    if request[0] == OPEN:
+        hangs_up_at_sixteen_mebibytes.path = first_field(request)
+    if request[0] == WRITE:
+        offset, length = struct.unpack_from(">QI", other_fields(request))
+        if offset <= 16 * 2**20 < offset + length:
+            while os.path.getsize(hangs_up_at_sixteen_mebibytes.path) <= offset:
+                time.sleep(0.01)
+            sys.exit()
+    return forward(request)
+
+
 def never_answers(request, forward):
     time.sleep(60)
 

@@ -101,7 +101,7 @@ class SftpConnection(Connection):
 
     def connect(self) -> SftpStore:
         store = SftpStore(
-            lambda: Session(self._client(), self.encoding),
+            self._open_session,
             self.address() if self.md5sum else None,
             trusts_size=self.trust_size,
             max_connections=self.max_connections,
@@ -109,6 +109,10 @@ class SftpConnection(Connection):
         if not self.login_folder() and (home := store.real_path("")).startswith("/"):
             login_folders[self.address()] = home
         return store
+
+    def _open_session(self) -> Session:
+        client = self._client()
+        return Session(client.open_sftp, client.server, self.encoding)
 
     def _client(self, as_jump_host: str = "") -> Client:
         name = host_and_port(self.host, self.port)

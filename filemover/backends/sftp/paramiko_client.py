@@ -114,8 +114,11 @@ class _Link(Link):
         self._channel = channel
         self._timeout = timeout
         self._cleanup = cleanup
+        self._is_given_up = False
 
     def send(self, data: bytes) -> None:
+        if self._is_given_up:
+            raise EOFError
         self._transport.send_all(self._channel, data)
 
     def receive(self, size: int) -> bytes:
@@ -129,11 +132,21 @@ class _Link(Link):
             channel.exec_command(command)
         return channel
 
+    def open_channel(self, first_request: bytes) -> Link:
+        channel = self._transport.open_session(timeout=self._timeout)
+        channel.settimeout(self._timeout)
+        with _closing_after(self._timeout, channel):
+            channel.invoke_subsystem("sftp")
+        link = _Link(self._transport, channel, self._timeout, ExitStack())
+        link.send(first_request)
+        return link
+
     @property
     def is_closed(self) -> bool:
-        return self._channel.closed
+        return self._is_given_up or self._channel.closed
 
     def close(self) -> None:
+        self._is_given_up = True
         self._cleanup.close()
 
 

@@ -3,13 +3,15 @@
 paramiko's own client drops the status of pipelined writes, and needs names to be UTF-8.
 """
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from filemover.backends.sftp import packets
 from filemover.backends.sftp.packets import Attributes, Packet, Refusal, Reply, Request, Status
-from filemover.backends.sftp.ssh import LINK_ERRORS, Client
+from filemover.backends.sftp.ssh import LINK_ERRORS, Link, Server
 from filemover.errors import NeedsOperator, ReplyLost, Unreachable
 
 T = TypeVar("T")
@@ -26,9 +28,11 @@ class Session:
     Those methods raise Refusal, or Unreachable, after which the session stays closed.
     """
 
-    def __init__(self, client: Client, encoding: str) -> None:
-        self.link = client.open_sftp(packets.pack(Request.INIT, packets.VERSION))
-        self._server = client.server
+    def __init__(self, open_link: Callable[[bytes], Link], server: Server, encoding: str) -> None:
+        self.link = open_link(packets.pack(Request.INIT, packets.VERSION))
+        self.server = server
+        self.round_trip = math.inf
+        """The shortest time that a reply has taken."""
         self._encoding = encoding
         self._last_number = 0
         self._unsent: list[bytes] = []
@@ -40,6 +44,10 @@ class Session:
         is_sshd = "OpenSSH" in self.link.server_software
         self.is_openssh = is_sshd and packets.LIMITS in self.extensions
 
+    def open_beside(self) -> "Session":
+        """Start SFTP on a further channel of this connection. Raises MoverError or LINK_ERRORS."""
+        return Session(self.link.open_channel, self.server, self._encoding)
+
     def _handshake(self) -> dict[bytes, bytes]:
         try:
             packet = self._receive()
@@ -49,7 +57,7 @@ class Session:
         except packets.Malformed:
             self.close()
             raise NeedsOperator(
-                f"{self._server} does not answer in SFTP version 3",
+                f"{self.server} does not answer in SFTP version 3",
                 "if the account's login scripts print text, have them print nothing",
             ) from None
 
@@ -132,6 +140,8 @@ class Session:
     def _await(
         self, number: int, kind: Reply, parse: Callable[[Packet], T], at_end: T | None = None
     ) -> T:
+        is_sent_now = self._unsent and number == self._last_number
+        started = time.monotonic()
         self.flush()
         try:
             while (packet := self._replies[number]) is None:
@@ -139,6 +149,8 @@ class Session:
                 if arrived.number in self._replies:
                     self._replies[arrived.number] = arrived
             del self._replies[number]
+            if is_sent_now:
+                self.round_trip = min(self.round_trip, time.monotonic() - started)
             if packet.kind == Reply.STATUS and (refusal := packet.refusal()).status != Status.OK:
                 if refusal.status in (Status.NO_CONNECTION, Status.CONNECTION_LOST):
                     raise self._broken(f"broke behind a gateway: {refusal}")
@@ -178,10 +190,10 @@ class Session:
         try:
             yield
         except TimeoutError:
-            raise self._broken(f"made no progress for {self._server.timeout:g}s") from None
+            raise self._broken(f"made no progress for {self.server.timeout:g}s") from None
         except LINK_ERRORS:
             raise self._broken("was lost") from None
 
     def _broken(self, how: str) -> Unreachable:
         self.close()
-        return self._error_if_broken(f"the connection to {self._server} {how}")
+        return self._error_if_broken(f"the connection to {self.server} {how}")

@@ -51,6 +51,10 @@ class Link(ABC):
     def start_command(self, command: str) -> Command:
         """Run a command beside SFTP, with no second login."""
 
+    def open_channel(self, first_request: bytes) -> "Link":
+        """Start SFTP again, with no second login. That channel ends only when this link does."""
+        raise SSHException("this client has only one channel")
+
     @property
     @abstractmethod
     def is_closed(self) -> bool: ...

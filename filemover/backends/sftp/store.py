@@ -9,6 +9,7 @@ from itertools import chain
 from filemover.backends.base import RangeSource, Upload
 from filemover.backends.renaming import RenamingStore, is_temporary, staging_path
 from filemover.backends.sftp import packets, refusals, uploads
+from filemover.backends.sftp.channels import MAY_HAVE_HOLES, UNSURE_TAIL, Channels
 from filemover.backends.sftp.folders import children, entries, list_together
 from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
@@ -34,19 +35,24 @@ class SftpStore(RangeSource, RenamingStore):
     ) -> None:
         """Open a session. `shell_account` is the account's address, if `md5sum` may run there."""
         self._open_session = open_session
-        self._current = open_session()
+        self._max_connections = max_connections
+        self._connect()
         self._shell_account = shell_account if self._current.is_openssh else None
         self._trusts_size = trusts_size
-        self._must_reconnect = False
         # Another server is asked to hold no more handles than all the sessions could open anyway.
         self.folders_at_once = _FOLDERS_AT_ONCE if self._current.is_openssh else max_connections
 
     @property
     def _session(self) -> Session:
         if self._must_reconnect:
-            self._current = self._open_session()
-            self._must_reconnect = False
+            self._connect()
         return self._current
+
+    def _connect(self) -> None:
+        self._current = self._open_session()
+        # A server may count each channel as a session.
+        self._channels = Channels(self._current, are_allowed=self._max_connections > 1)
+        self._must_reconnect = False
 
     def list(self, folder: str, recursive: bool) -> Iterator[Entry | Subfolder]:
         listing = self._list(folder)
@@ -186,7 +192,7 @@ class SftpStore(RangeSource, RenamingStore):
         content = chain([next(chunks, b"")], chunks)
         if not upload.in_place:
             checked = self._after_mode_check(upload, content)
-            uploads.write_hidden(session, upload, checked, self._shell_account)
+            uploads.write_hidden(session, upload, checked, self._shell_account, self._channels)
             return
         try:
             uploads.write_in_place(session, upload, content)
@@ -197,6 +203,11 @@ class SftpStore(RangeSource, RenamingStore):
         """Yield the content after checking the mode of the new file, which is still empty."""
         self.require_closed(upload)
         yield from content
+
+    def resume_point(self, upload: Upload, limit: int) -> int:
+        staged = self.staged(upload)
+        unsure = UNSURE_TAIL if upload.handle == MAY_HAVE_HOLES else 0
+        return max(0, min((staged.size or 0) - unsure, limit)) if staged else 0
 
     def finish_cut_publish(self, upload: Upload) -> None:
         # OpenSSH renames by a link and an unlink. Only its listings show the number of links.

@@ -3,21 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from filemover.backends.sftp import packets
 from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status, offset_fields
 from filemover.backends.sftp.protocol import Session
+from filemover.backends.sftp.window import Window, requests_each_step
+from filemover.errors import Unreachable
 from filemover.system.streams import blocks
 
-_BYTES_IN_FLIGHT = 2 * 1024 * 1024
-_REQUESTS_IN_FLIGHT = 64
 _SMALLEST_READ = 1024
 # A single flush at the end of a huge file could outlast `timeout`.
 _FLUSH_EVERY = 256 * 1024 * 1024
 
 
-def _window(request_size: int) -> int:
-    return min(_REQUESTS_IN_FLIGHT, _BYTES_IN_FLIGHT // request_size)
+class OpenFile(NamedTuple):
+    session: Session
+    handle: bytes
 
 
 class Reader:
@@ -29,6 +31,7 @@ class Reader:
         # One byte more shows whether the file has grown.
         self._limit = 2**63 if size is None else size + 1
         self._step = session.read_size
+        self._window = Window(session.round_trip)
         self._asked_up_to = start
         self._reads: deque[tuple[int, int, int]] = deque()
         self._last_stat: int | None = None
@@ -42,6 +45,7 @@ class Reader:
             if len(data) < length:
                 self._step = min(self._step, max(len(data), _SMALLEST_READ))
                 self._ask_again(offset + len(data), offset + length)
+            self._window.note(len(data))
             yield data
 
     def attributes(self) -> Attributes | None:
@@ -56,7 +60,8 @@ class Reader:
         self._session.forget(closing, self._last_stat, *(read[0] for read in self._reads))
 
     def _ask_ahead(self) -> bool:
-        while self._asked_up_to < self._limit and len(self._reads) < _window(self._step):
+        most = self._window.steps * requests_each_step(self._step)
+        while self._asked_up_to < self._limit and len(self._reads) < most:
             # The extra byte gets a request of its own, or the end would look like a short read.
             length = min(self._step, self._limit - 1 - self._asked_up_to) or 1
             self._reads.append(self._ask(self._asked_up_to, length))
@@ -88,28 +93,48 @@ class Writer:
         self._session = session
         self._handle = handle
         self._durable = durable and packets.FSYNC in session.extensions
+        self.is_spread = False
+        """True once the file has been opened on further channels too."""
         self._is_open = True
-        self._unconfirmed: deque[tuple[int, bool]] = deque()
+        self._others: list[OpenFile] = []
+        self._unconfirmed: deque[tuple[Session, int, bool]] = deque()
 
     def write(
         self,
         chunks: Iterable[bytes],
         offset: int = 0,
         on_confirmed: Callable[[int], None] = lambda _: None,
+        open_again: Callable[[int], list[OpenFile] | None] = lambda _: [],
     ) -> int:
-        """Send the chunks from `offset` on, and return the offset of their end."""
-        session, step = self._session, self._session.write_size
+        """Send the chunks from `offset` on, and return the offset of their end.
+
+        If one channel is the limit, `open_again` is given the offset until it returns a list.
+        """
+        step, window = self._session.write_size, Window(self._session.round_trip)
+        files, may_spread = deque([OpenFile(self._session, self._handle)]), True
         flushed = offset
         for piece in filter(None, blocks(chunks, step)):
-            self.confirm(leaving=_window(step))
+            if may_spread and window.steps > 1 and (others := open_again(offset)) is not None:
+                self._others, self.is_spread, may_spread = others, bool(others), False
+                files += others
+            under_way = len(self._unconfirmed)
+            self.confirm(leaving=len(files) * requests_each_step(step))
+            window.note((under_way - len(self._unconfirmed)) * step)
             on_confirmed(offset - len(self._unconfirmed) * step)
-            self._ask(Request.WRITE, self._handle, *offset_fields(offset), piece)
+            files.rotate()
+            session, handle = files[0]
+            self._ask(session, Request.WRITE, handle, *offset_fields(offset), piece)
             offset += len(piece)
-            if len(piece) == step:
+            if len(piece) == step or self.is_spread:
                 session.flush()
             if offset - flushed >= _FLUSH_EVERY:
                 self.sync()
                 flushed = offset
+        if self.is_spread:
+            # Channels keep no order among them, and the last flush must follow every write.
+            self.confirm()
+            self._close_others()
+            self.confirm()
         return offset
 
     def ask_to_read(self, length: int) -> int:
@@ -117,26 +142,37 @@ class Writer:
 
     def sync(self) -> None:
         if self._durable:
-            self._ask(Request.EXTENDED, packets.FSYNC, self._handle, optional=True)
+            self._ask(self._session, Request.EXTENDED, packets.FSYNC, self._handle, optional=True)
 
     def close(self) -> None:
         self._is_open = False
-        self._ask(Request.CLOSE, self._handle)
+        self._ask(self._session, Request.CLOSE, self._handle)
 
     def confirm(self, leaving: int = 0) -> None:
         while len(self._unconfirmed) > leaving:
-            number, optional = self._unconfirmed.popleft()
+            session, number, optional = self._unconfirmed.popleft()
             try:
-                self._session.done(number)
+                session.done(number)
             except Refusal as refusal:
                 # A server need not flush, but a flush that fails has lost data.
                 if not (optional and (refusal.forbidden or refusal.status == Status.BAD_MESSAGE)):
                     raise
 
     def abandon(self) -> None:
+        self._close_others()
         if self._is_open:
             self.close()
-        self._session.forget(*(number for number, _ in self._unconfirmed))
+        for session, number, _ in self._unconfirmed:
+            session.forget(number)
 
-    def _ask(self, kind: Request, *fields: int | bytes, optional: bool = False) -> None:
-        self._unconfirmed.append((self._session.ask(kind, *fields), optional))
+    def _close_others(self) -> None:
+        while self._others:
+            session, handle = self._others.pop()
+            self._ask(session, Request.CLOSE, handle)
+            with suppress(Unreachable):  # Awaiting the reply raises it again.
+                session.flush()
+
+    def _ask(
+        self, session: Session, kind: Request, *fields: int | bytes, optional: bool = False
+    ) -> None:
+        self._unconfirmed.append((session, session.ask(kind, *fields), optional))

@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from filemover.backends.base import Proof, StartOver, Upload, Vanished
 from filemover.backends.renaming import if_hidden, if_vanished, staging_path
 from filemover.backends.sftp import packets, refusals
+from filemover.backends.sftp.channels import Channels
 from filemover.backends.sftp.packets import Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.shell import RemoteMd5
@@ -20,7 +22,11 @@ _SMALL = 64 * 1024
 
 
 def write_hidden(
-    session: Session, upload: Upload, chunks: Iterable[bytes], shell_account: str | None
+    session: Session,
+    upload: Upload,
+    chunks: Iterable[bytes],
+    shell_account: str | None,
+    channels: Channels,
 ) -> None:
     """Write a staged copy. Read a small one back at once, and hash a large one on the server."""
     path = staging_path(upload)
@@ -28,7 +34,9 @@ def write_hidden(
     remote = RemoteMd5(session, shell_account if upload.wants_md5 else None, path)
     reading = dating = lookup = None
     try:
-        length = writer.write(chunks, upload.offset, remote.follow)
+        with channels.watching(writer, upload):
+            open_again = partial(channels.open_again, upload)
+            length = writer.write(chunks, upload.offset, remote.follow, open_again)
         writer.sync()
         if length <= _SMALL and _may_read_back(session, upload):
             if upload.throttle:
@@ -38,6 +46,7 @@ def write_hidden(
         dating = _ask_to_date(session, upload)
         lookup = session.ask(Request.LSTAT, path)
         writer.confirm()
+        upload.handle = ""  # The copy has no holes now.
         upload.has_mtime = _is_done(session, dating)
         if _stored_size(session, upload, lookup) == length:
             md5 = _md5_of_reply(session, reading) if reading else remote.finish(length)
