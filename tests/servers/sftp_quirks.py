@@ -13,7 +13,8 @@ from contextlib import suppress
 OPEN, CLOSE, READ, WRITE, FSTAT, READDIR, RENAME, EXTENDED = 3, 4, 5, 6, 8, 12, 18, 200
 OPENDIR = 11
 VERSION, STATUS, HANDLE, NAME, ATTRIBUTES = 2, 101, 102, 104, 105
-DENIED, FAILURE = 3, 4
+LSTAT, STAT = 7, 17
+END, DENIED, FAILURE = 1, 3, 4
 
 
 def string(data):
@@ -117,6 +118,12 @@ def denies_absent_names(request, forward):
     reply = forward(request)
     is_missing = reply[0] == STATUS and int.from_bytes(reply[5:9]) == 2
     return status(request, DENIED) if is_missing and not opens_for_writing(request) else reply
+
+
+def shows_nothing(request, forward):
+    if request[0] in (LSTAT, STAT):
+        return status(request, DENIED)
+    return status(request, END) if request[0] == READDIR else forward(request)
 
 
 def redates_on_rename(request, forward):

@@ -115,6 +115,12 @@ def _stored_size(session: Session, upload: Upload, lookup: int) -> int | None:
                 f"the temporary copy of {upload.path} vanished as soon as it was written",
                 if_vanished(upload),
             ) from None
+        if refusal.forbidden and not (upload.replace or session.is_openssh):
+            # Every name would look free, and this server's rename may overwrite.
+            raise Vanished(
+                f"the server does not show the copy of {upload.path}, or whether that name is free",
+                f"{if_hidden(upload)}; if it shows no file, set atomic: false and verify: none",
+            ) from None
         return None
 
 

@@ -80,20 +80,20 @@ class OpenSshClient(Client):
         deadline = time.monotonic() + self.server.timeout
         while (left := deadline - time.monotonic()) > 0:
             ready = dict(poller.poll(min(left, 3600) * 1000))
-            if ssh.log.fileno() in ready:
-                if not (piece := ssh.log.recv(_LONGEST_LOG)):
-                    ours = options.effective_options(self.ssh_options)
-                    raise diagnosis.explain(diagnosis.Log(output), self, questions, ours, target)
+            if ssh.log.fileno() in ready and (piece := ssh.log.recv(_LONGEST_LOG)):
                 output = (output + piece)[-_LONGEST_LOG:]
             elif questions.listener.fileno() in ready:
                 with suppress(OSError):
                     questions.answer(ssh.pid)
                 deadline = time.monotonic() + self.server.timeout
-            elif ready:
+            elif ssh.socket.fileno() in ready:  # What came before ssh ended says more than its log.
                 with suppress(ConnectionError):
                     if ssh.socket.recv(1, socket.MSG_PEEK):
                         return diagnosis.Log(output)
                 poller.unregister(ssh.socket)
+            elif ready:
+                ours = options.effective_options(self.ssh_options)
+                raise diagnosis.explain(diagnosis.Log(output), self, questions, ours, target)
         phase = diagnosis.Log(output).phase(questions, target)
         raise login_failures.too_slow(self.server, phase, self.server.timeout)
 
