@@ -9,6 +9,17 @@ _DOWN = "down "
 _LONGEST = 120
 # Paths, names with an extension, locations, sizes and checksums.
 _DIFFERS = re.compile(r"[/\d…]|\w[.:]\w")
+_ACTION = re.compile(r"\Acannot (?!connect to ).*?(?=: )")
+_PATH_OF_URL = re.compile(r"(\w+://[^/\s]+)/\S*?(?=:?(\s|$))")
+
+
+def for_any_file(error: MoverError, connection: str) -> MoverError:
+    """Return a request's failure as the connection's, without the file that the request was for.
+
+    Other files get this error too, and whoever sees them may not be allowed to see that one.
+    """
+    cause = _PATH_OF_URL.sub(r"\1", _ACTION.sub(f"cannot use {connection}", error.cause))
+    return (LoginRefused if isinstance(error, LoginRefused) else Unreachable)(cause, error.remedy)
 
 
 def error_kind(error: MoverError, cause: str, path: str = "") -> str:
