@@ -1,6 +1,7 @@
 """`retry`, `skip` and `resend`, for transfers chosen by id or by rule."""
 
 import threading
+import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -11,11 +12,12 @@ from filemover.core.transfer import State, Transfer
 from filemover.engine import actions, waiting
 from filemover.engine.actions import Decision
 from filemover.engine.engine import Engine
+from filemover.engine.pipeline.prepare import duplicate_content
 from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
-from filemover.journal.database import JournalError
+from filemover.journal.database import JournalError, placeholders
 from filemover.journal.events import Actor
 from filemover.journal.stuck import Stuck
 from filemover.rules.location import format_location
@@ -27,6 +29,7 @@ _Action = Callable[[Decision], list[int]]
 _OfRule = Callable[[RuleContext], Iterable[Transfer]]
 
 _PAGE = 200  # The workers wait for the journal while a page is written.
+_POLL_SECONDS = 0.1
 
 
 class Request:
@@ -46,9 +49,13 @@ class Request:
         *,
         groups: Sequence[str] | None = None,
         state: State | None = None,
+        last_event: int | None = None,
         wait: float | None = None,
     ) -> None:
         """Prepare a request, for only the rules in `groups` and the files in `state`, if given.
+
+        `last_event` is the newest event when the operator looked. A file that has since been
+        acted on, or held as a duplicate, is refused.
 
         With `wait`, the files are worked on in a thread, and an action returns after that many
         seconds at the latest.
@@ -60,6 +67,7 @@ class Request:
         self._on_refusal = on_refusal
         self._groups = groups
         self._state = state
+        self._last_event = last_event
         self._wait = wait
         # The service's engine has counted files before this request.
         self._earlier_losses = {id(it.stats): _losses(it) for it in engine.contexts.values()}
@@ -71,6 +79,8 @@ class Request:
         """False if a transfer was refused, is still stuck, has vanished or was quarantined."""
         self.is_done = False
         """True once each file has had its attempt, so that `ok` is final."""
+        self.waits_because = ""
+        """The pause or window that keeps the files from their attempt. It needs `wait`."""
 
     def to_retry(self, *, in_doubt: bool) -> Chosen:
         chosen = self._choose(_in_state("in_doubt" if in_doubt else "failed"), sends=True)
@@ -172,15 +182,27 @@ class Request:
         chosen: dict[RuleContext, list[Transfer]] = {}
         for number in dict.fromkeys(self._ids):
             transfer = self._transfer(number, contexts)
-            if self._state in (None, transfer.state):
-                chosen.setdefault(contexts[transfer.rule], []).append(transfer)
+            if change := self._change_of(transfer):
+                self._refuse(Usage(f"{transfer.path} {change}", "look at it again"))
             else:
-                self._refuse(Usage(f"{transfer.path} has changed its state", "look at it again"))
+                chosen.setdefault(contexts[transfer.rule], []).append(transfer)
         wanted = rules_named(groups, names) if names else []
         if sends:
             wanted = [it for it in wanted if it in names or engine.rulebook.rules[it].enabled]
         named = [context for context in contexts.values() if context.name in wanted]
         return {**chosen, **{context: of_rule(context) for context in named}}
+
+    def _change_of(self, transfer: Transfer) -> str:
+        """Say what has happened to the file that the operator has not seen, if anything."""
+        if self._state not in (None, transfer.state):
+            return "has changed its state"
+        if self._last_event is not None:
+            for event in self._engine.journal.events.of(transfer.rule, [transfer.id]):
+                if event.id > self._last_event and event.actor:
+                    return f"has been acted on by {event.actor} meanwhile"
+                if event.id > self._last_event and event.step == duplicate_content.STEP:
+                    return "has turned out to be a duplicate"
+        return ""
 
     def _transfer(self, number: int, rules: Container[int]) -> Transfer:
         transfers, near = self._engine.journal.transfers, checked_id(number) or 0
@@ -207,23 +229,38 @@ class Request:
                 changed[context] += action(Decision(context, self._actor, page, self._refuse))
             self.ids += changed[context]
         if self._wait is None:
-            self._process(changed)
+            for context, ids in changed.items():
+                _process(context, ids)
+            self.is_done = True
         else:
-            thread = threading.Thread(target=self._process_aside, args=[changed], daemon=True)
-            thread.start()
-            thread.join(self._wait)
-
-    def _process(self, changed: dict[RuleContext, list[int]]) -> None:
+            deadline = time.monotonic() + self._wait
+            ends = {threading.Event(): context for context in changed}
+            self._engine.requested_work.update(ends)
+            threading.Thread(target=self._process_aside, args=[ends, changed], daemon=True).start()
+            self.is_done = all(
+                ended.wait(deadline - time.monotonic())
+                and self._await_attempts(context, changed[context], deadline)
+                for ended, context in ends.items()
+            )
         for context, ids in changed.items():
-            if context.is_here:
-                actions.process_now(context, ids)
-            elif ids:
-                context.log.info("elsewhere", host=context.home, files=len(ids))
             is_stuck = not set(ids).isdisjoint(Stuck(context.journal.database).ids(context.id))
             if is_stuck or _losses(context) > self._earlier_losses[id(context.stats)]:
                 self.ok = False
             self._refuse_untaken_resends(context, ids)
-        self.is_done = True
+
+    def _await_attempts(self, context: RuleContext, ids: list[int], deadline: float) -> bool:
+        """Return True once no file is due or claimed. The rule's own workers may have some."""
+        condition = (
+            f"id IN ({placeholders([0, *ids])}) AND state = 'waiting'"
+            " AND (claim IS NOT NULL OR due <= ?)"
+        )
+        while context.journal.transfers.select(f"{condition} LIMIT 1", [0, *ids, time.time()]):
+            if restriction := context.restrictions.on_work(time.time()):
+                self.waits_because = restriction.cause
+            if restriction or time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
 
     def _refuse_untaken_resends(self, context: RuleContext, ids: list[int]) -> None:
         """Report the resends to one place that left the file out. Only its outputs could tell."""
@@ -235,11 +272,17 @@ class Request:
             if each.id in wanted:
                 self._refuse(MoverError(f"{each.path} was not resent: {each.reason}"))
 
-    def _process_aside(self, changed: dict[RuleContext, list[int]]) -> None:
-        try:
-            self._process(changed)
-        except JournalError as error:  # The files are due, so their rules take them up later.
-            Log().error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+    def _process_aside(
+        self, ends: dict[threading.Event, RuleContext], changed: dict[RuleContext, list[int]]
+    ) -> None:
+        for ended, context in ends.items():
+            try:
+                _process(context, changed[context])
+            except JournalError as error:  # The files are due, so their rule takes them up later.
+                Log().error("failed", step="journal", cause=error.cause, remedy=error.remedy)
+            finally:
+                del self._engine.requested_work[ended]
+                ended.set()
 
     def _refuse(self, error: MoverError) -> None:
         self._on_refusal(error)
@@ -251,6 +294,13 @@ def count_in_state(contexts: Iterable[RuleContext], state: State) -> Iterator[tu
     for context in contexts:
         if totals := context.journal.transfers.unfinished_totals(context.id).get(state):
             yield context.name, totals[0]
+
+
+def _process(context: RuleContext, ids: list[int]) -> None:
+    if context.is_here:
+        actions.process_now(context, ids)
+    elif ids:
+        context.log.info("elsewhere", host=context.home, files=len(ids))
 
 
 def _with_parents(chosen: Chosen) -> Chosen:

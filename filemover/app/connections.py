@@ -17,6 +17,7 @@ from filemover.journal.events import Actor
 from filemover.journal.journal import Journal
 from filemover.rules.rulebook import Rulebook
 from filemover.system import plugins
+from filemover.system.secrets import mask
 from filemover.text.words import counted
 
 ConnectionState = Literal["failing", "paused", "ok", "unused"]
@@ -85,7 +86,7 @@ def _status(
     return ConnectionStatus(
         name=name,
         type=_type_of(connection),
-        address=connection.address(),
+        address=mask(connection.address()),
         state="paused" if pause else state,
         rules=rules,
         last_success=view.iso_time(

@@ -22,6 +22,8 @@ def resend_place(context: RuleContext, text: str, *, anywhere: bool) -> str:
     known = [str(each.path) for each in context.rule.to]
     if text in known:
         return text
+    if text != names.printable(text):
+        raise Usage(f"'{names.printable(text)}' is not a folder", "leave out control characters")
     # A relative folder is read as in the rules file first, and else as a shell would read it.
     for folder in (context.engine.rulebook.path.parent, *[Path.cwd()] * anywhere):
         location = _parse(context, text, folder, explains=anywhere)

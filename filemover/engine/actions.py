@@ -127,6 +127,9 @@ def retry(decision: Decision, *, sends_duplicates: bool = False) -> list[int]:
         _require_unchanged(transfer, seen)
         if transfer.state == "done":
             _reopen(context, transfer)
+            if all(each.state in ("staging", "left") for each in deliveries):
+                # Another file may have delivered the same content since this one was given up.
+                context.journal.contents.withdraw(transfer)
         deliveries[:] = [each for each in deliveries if each.state != "left"]
         # The operator of a `failed` transfer has not been shown its doubts, so they stay.
         if transfer.state in ("in_doubt", "done"):
@@ -359,10 +362,10 @@ def resend(decision: Decision, to: str) -> list[int]:
 
 def process_now(context: RuleContext, ids: Sequence[int]) -> None:
     """Make one attempt at each of these transfers, and at no others."""
-    size = 1 if context.rule.order else context.batch_files
+    engine, size = context.engine, 1 if context.rule.order else context.batch_files
     for start in range(0, len(ids), size):
         pending = set(ids[start : start + size])
-        while pending and not context.engine.stopping.is_set():
+        while pending and not (engine.stopping.is_set() or engine.is_replaced):
             queue = Queue(context.id, only=sorted(pending), oldest_first=context.oldest_first)
             if not (processed := process_due(context, queue, files=size)):
                 break

@@ -1,5 +1,6 @@
 """A rulebook joined to a journal and to live connections."""
 
+import threading
 from copy import copy
 from datetime import datetime
 
@@ -28,6 +29,10 @@ class Engine(EngineState):
         `registration` is given if another process has registered these rules.
         """
         super().__init__(rulebook, journal, previous, fixed_now, registration)
+        self.requested_work: dict[threading.Event, RuleContext] = (
+            previous.requested_work if previous else {}
+        )
+        """The rules that an operator's request is working on in a thread, by the work's end."""
         self.contexts: dict[str, RuleContext] = {}
         for name in self.selections:
             self.contexts[name] = RuleContext(self, name, self.contexts)

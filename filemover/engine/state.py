@@ -28,6 +28,8 @@ class EngineState:
         self.journal = journal
         self.fixed_now = fixed_now
         self.stopping: threading.Event = previous.stopping if previous else threading.Event()
+        self.is_replaced = False
+        """True once a reload has brought other rules, so that these must start no more work."""
         self.places = Places(rulebook)
         self.pools: dict[str, ConnectionPool] = {}
         for name, connection in rulebook.connections.items():

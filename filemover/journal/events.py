@@ -85,6 +85,9 @@ class Events(Table):
         condition = f"rule = ? AND transfer IN ({placeholders(transfers)})"
         return sorted(self._select(condition, [rule, *transfers]))
 
+    def last_id(self) -> int:
+        return int(self._database.rows("SELECT COALESCE(MAX(id), 0) FROM events")[0][0])
+
     def missed_deadlines(self, since: float) -> list[Event]:
         return self._select("step = 'expect' AND last_at >= ?", [since])
 

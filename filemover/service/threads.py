@@ -23,6 +23,7 @@ class RuleThreads:
 
     def replace_engine(self, engine: Engine) -> None:
         old, self.engine = self.engine, engine
+        old.is_replaced = True
         old.close()
         for pool in engine.pools.values():
             pool.resume()
@@ -82,16 +83,17 @@ class RuleThreads:
             ended.wait()
 
     def wait_briefly(self, is_urgent: Callable[[], bool]) -> None:
-        """Wait some seconds for the schedulers to end. Recovery finishes what is cut off.
+        """Wait some seconds for all work to end. Recovery finishes what is cut off.
 
         A command, or a download that may not be served again, is waited for to its end.
         """
         deadline = time.monotonic() + _STOP_GRACE_SECONDS
-        for scheduler, ended in self.ended.items():
+        scheduled = {ended: scheduler.context for scheduler, ended in self.ended.items()}
+        for ended, context in (scheduled | self.engine.requested_work).items():
             while not ended.wait(0.1):
                 if is_urgent():
                     return
-                if scheduler.context.command_lock.locked() or scheduler.context.downloads:
+                if context.command_lock.locked() or context.downloads:
                     deadline = time.monotonic() + _STOP_GRACE_SECONDS
                 elif time.monotonic() > deadline:
                     break

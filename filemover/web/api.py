@@ -150,7 +150,12 @@ def connections(visit: ThisVisit) -> Response:
 
 @router.post("/transfers/{id}/retry", response_model=FileResult)
 def retry(visit: ThisVisit, number: Number, body: RetryBody) -> Response:
-    """Try a file again now. One in doubt is sent again, and so may arrive twice."""
+    """Try a file again now. One in doubt is sent again, and so may arrive twice.
+
+    A held duplicate is sent too, but not with `if_state`.
+    """
+    if body.if_state and one_transfer(visit.view, number).step == "duplicate":
+        raise Refusal(409, "this file is held as a duplicate", "to send it, leave out if_state")
     return _act_on_file(visit, "retry", number, body, body.if_state)
 
 

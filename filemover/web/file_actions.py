@@ -1,6 +1,7 @@
 """Trying files again, giving them up, marking them as arrived and resending them, from a page.
 
 The form lists the ids and the state that it has shown, and the action is for no other file.
+Nor is it for one that has since been acted on, or has turned out to be a duplicate.
 """
 
 from collections.abc import Sequence
@@ -46,7 +47,7 @@ def confirm(
     rule: str = "",
 ) -> Response:
     """Ask about one file, or about those with a problem: all of them, or one rule's."""
-    view = visit.view
+    view, last_event = visit.view, visit.site.tables.events.last_id()
     if key:
         only = [rule] if rule else []
         problem = next((each for each in find_problems(view, 1, only) if each.key == key), None)
@@ -73,6 +74,7 @@ def confirm(
         total=len(ids),
         files=[one_transfer(view, each) for each in ids[:_FILES_LISTED]],
         state=state,
+        last_event=last_event,
         is_duplicate=is_duplicate,
         may_duplicate=is_duplicate or has_doubts,
         rules=[view.rules[name] for name in names if name in view.rules],
@@ -88,6 +90,7 @@ def act(
     form_id: FormId,
     ids: Annotated[str, Form(pattern=r"^[0-9]{1,18}( [0-9]{1,18})*$")],
     state: Annotated[State, Form()],
+    last_event: Annotated[int, Form()] = 0,
     came_from: Annotated[Literal["file", "attention"], Form()] = "file",
     shown: Annotated[Sequence[str], Form()] = (),
     to: Text = "",
@@ -101,7 +104,8 @@ def act(
             rules = {one_transfer(view, each).rule for each in numbers}
             if any(_destinations(view, rule) != list(map(unquote, shown)) for rule in rules):
                 raise _moved_on()
-        return _outcome(action, *act_on_files(visit, action, numbers, reason, state, to))
+        result = act_on_files(visit, action, numbers, reason, state, to, last_event)
+        return _outcome(action, *result)
 
     back = f"/files/{numbers[0]}" if came_from == "file" else "/attention"
     return submit(visit, form_id, back, carry_out)
@@ -130,6 +134,9 @@ def _outcome(action: FileAction, result: FileResult, refusals: list[MoverError])
     done = _DONE[action].format(counted(len(result.ids), "file"))
     if refusals:
         return Outcome("warn", f"{done} Left {counted(len(refusals), 'file')} alone.", details)
+    if result.waits_because:
+        waits = f"Queued {counted(len(result.ids), 'file')}, but {result.waits_because}."
+        return Outcome("warn", waits, ["The work starts by itself; there is no need to ask again."])
     if not result.is_done:
         return Outcome("good", f"Working on {counted(len(result.ids), 'file')}.")
     if not result.ok:

@@ -28,9 +28,11 @@ class FileResult:
     ids: list[int]
     """The transfers that were changed, or that a resend has added."""
     is_done: bool
-    """False while the files are still being worked on."""
+    """False while the files are still being worked on, or wait for their turn."""
     ok: bool
     """False if a file was refused, or has failed again."""
+    waits_because: str
+    """The pause or window that holds the files back, if any."""
 
 
 def act_on_files(
@@ -40,6 +42,7 @@ def act_on_files(
     reason: str,
     state: State | None = None,
     to: str = "",
+    last_event: int | None = None,
 ) -> tuple[FileResult, list[MoverError]]:
     """Act on those of the files that are in `state`. Return the refusals too."""
     refusals: list[MoverError] = []
@@ -47,6 +50,7 @@ def act_on_files(
         *(visit.site.engine(), ids, None, visit.actor(reason), refusals.append),
         groups=visit.groups,
         state=state,
+        last_event=last_event,
         wait=_WAIT_SECONDS,
     )
     match action:
@@ -58,7 +62,7 @@ def act_on_files(
             request.accept(request.to_accept(), [to] if to else ())
         case "resend":
             request.resend(request.to_resend(None), to=to)
-    return FileResult(request.ids, request.is_done, request.ok), refusals
+    return FileResult(request.ids, request.is_done, request.ok, request.waits_because), refusals
 
 
 def run_now(visit: Visit, name: str, reason: str) -> None:

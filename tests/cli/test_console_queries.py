@@ -172,7 +172,7 @@ def test_the_console_resends_only_to_a_destination_and_need_not_wait(two_groups)
                 request.resend(request.to_resend(None), place)
             assert "secretbank" not in refusal.value.remedy
         request.resend(request.to_resend(None), two_groups.path("copy"))
-        wait_until(lambda: request.is_done)
+        wait_until(lambda: not engine.requested_work)
         assert request.ok and (two_groups.tree("out"), two_groups.tree("copy")) == (
             {},
             {"a": b"12345"},
