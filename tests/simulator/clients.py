@@ -341,6 +341,8 @@ class ObjectClient(Client):
 class LocalClient:
     """Sends the calls for some local folders to a memory server, and the rest to the real disk."""
 
+    folders_at_once = 1
+
     def __init__(self, server, roots, real):
         self._clients = {root: FileClient(server, root) for root in roots}
         self._real = real
