@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from filemover.core.transfer import Transfer
-from filemover.engine.sidecar_paths import sidecar_path
+from filemover.engine.sidecar_paths import owner_names, sidecar_path
 from filemover.rules.rule import Rule
 from filemover.text import names
 from filemover.text.patterns import Pattern, Patterns, hidden_affixes
 from filemover.text.templates import Template
 
 _ANY_TIME = datetime.fromtimestamp(0, UTC)  # The names hold no time.
+_MOST_PATTERNS = 50
+# `comparable` also makes an i or a k out of letters beyond ASCII.
+_MAY_BE_SPELT_OTHERWISE = re.compile(r"[^a-hjl-z0-9._/ -]+")
 
 
 def companion_paths(rule: Rule, lead: Transfer) -> list[str]:
@@ -24,6 +28,19 @@ def companion_paths(rule: Rule, lead: Transfer) -> list[str]:
 def comparable(path: str) -> str:
     """Return the spelling by which a lead finds a file, since `match` too ignores letter case."""
     return unicodedata.normalize("NFC", path).lower()
+
+
+def lead_patterns(rule: Rule, companions: Collection[str]) -> list[str]:
+    """Return SQL patterns that cover the leads of these comparable paths, or none for any path."""
+    patterns = []
+    for folder, name in map(names.split, companions):
+        owners = owner_names(rule.companions, name, comparable)
+        patterns += [
+            _MAY_BE_SPELT_OTHERWISE.sub("%", names.join(folder, it)) + "%" for it in owners
+        ]
+        if not owners or len(patterns) > _MOST_PATTERNS:
+            return []
+    return patterns
 
 
 class CompanionPattern:

@@ -12,7 +12,7 @@ from filemover.engine import closing, pacing, waiting
 from filemover.engine.coordinator import Coordinator, SingleHost
 from filemover.engine.report import write_report
 from filemover.engine.restrictions import require_calendar
-from filemover.engine.retention import prune
+from filemover.engine.retention_timer import RetentionTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.run import Run
 from filemover.engine.scan import Scanner
@@ -63,6 +63,7 @@ class RuleScheduler:
         self.workers: WorkerPool = WorkerPool(context, queue, self.wake, self.run.note_new_files)
         self._scanner = Scanner(context, on_new_files=self.workers.start_worker_process)
         self.troubles = Troubles(context)
+        self._retention = RetentionTimer(context, self.troubles)
         self._hints_lock = threading.Lock()
         self._hints: dict[str, bool] = {}
         self._busy_hints: dict[str, bool] = {}
@@ -146,7 +147,7 @@ class RuleScheduler:
 
     def _step(self, after_run: Callable[[Run], None]) -> float | None:
         """Do all that is due. Return the seconds until more is, or None to wait for `wake`."""
-        coordinator, pause, closes_at = self.coordinator, None, None
+        coordinator, pause, closes_at, prunes_in = self.coordinator, None, None, None
         was_idle = not coordinator.has_work()
         self._repair()
         self.context.restrictions.end_expired_pauses()
@@ -163,6 +164,7 @@ class RuleScheduler:
                     return 0.0
                 closes_at = self._next_closing()
                 self._end_run(after_run)
+                prunes_in = self._retention.catch_up()
                 self.journal_failures = 0
                 coordinator.resign()
                 if self._once:
@@ -172,6 +174,7 @@ class RuleScheduler:
         timers = [coordinator.scan_at, closes_at, self._recheck_at if self._busy_hints else None]
         timers.append(self._revisit_at if self._needs_revisits else None)
         pauses = [pause, *(max(timer - time.time(), 0) for timer in timers if timer is not None)]
+        pauses.append(prunes_in)
         return min((each for each in pauses if each is not None), default=None)
 
     def _close_groups(self) -> bool:
@@ -337,9 +340,7 @@ class RuleScheduler:
             return
         if self._once and context.rule.order:
             waiting.note_settled(context)
-        for target in context.targets.values():
-            if target.options.prunes and not context.restrictions.on_work(time.time()):
-                self.troubles.attempt(f"prune {target.id}", partial(prune, context, target))
+        self._retention.prune(may_postpone=self.is_continuous and not run.scanned)
         self._write_report()
         run.end(after_run)
         self._has_logged_wait = False

@@ -20,6 +20,8 @@ _COLUMNS = ", ".join(f"transfers.{name}" for name in _NAMES)
 _PAGE = 500
 _AWAITING_REMOVAL = f"rule = ? AND removal_wait <> '' AND {LATEST} AND state = 'done'"
 _HAS_BEEN_QUIET = f"{_AWAITING_REMOVAL} AND removal_wait = 'quiet' AND quiet_at <= ?"
+# As a query of its own, this reads only the index of the paths.
+_OPEN_AT = "id IN (SELECT id FROM transfers WHERE rule = ? AND state <> 'done' AND ({}))"
 _FIXED = ("id", "rule", "resend_of", "resend_to", "found_at")
 _CHANGES = Changes(
     "transfers",
@@ -126,8 +128,14 @@ class Transfers(Table):
             [rule, now],
         )
 
-    def held(self, rule: int, *, with_free_members: bool = True) -> Iterator[Transfer]:
-        """Yield the transfers that wait for a sidecar or an operator, and not for their parent."""
+    def held(
+        self, rule: int, *, with_free_members: bool = True, stem: str = "", like: Sequence[str] = ()
+    ) -> Iterator[Transfer]:
+        """Yield the transfers that wait for a sidecar or an operator, and not for their parent.
+
+        To save time, it may leave out those whose paths are not `stem` with or without an
+        extension, or match none of the patterns in `like`.
+        """
         awaits_parent = (
             "SELECT 1 FROM members LEFT JOIN transfers AS parents ON parents.id = parent"
             " WHERE transfer = transfers.id AND (parents.id > 0 AND parents.outcome IS NULL"
@@ -135,6 +143,15 @@ class Transfers(Table):
         )
         is_held = "due IS NULL AND state <> 'done'"
         is_held += f" AND (state <> 'waiting' OR NOT EXISTS ({awaits_parent}))"
+        if stem:
+            # "/" comes right after ".".
+            bounds = to_bytes(stem), to_bytes(f"{stem}/")
+            return self.each(
+                f"{_OPEN_AT.format('path >= ? AND path < ?')} AND {is_held}", [rule, *bounds]
+            )
+        if like:
+            is_like = " OR ".join([self._database.like.format("path")] * len(like))
+            return self.each(f"{_OPEN_AT.format(is_like)} AND {is_held}", [rule, *like])
         return self.each(f"rule = ? AND {is_held}", [rule])
 
     def last_bundle(self, rule: int) -> Transfer | None:

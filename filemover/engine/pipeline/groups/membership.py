@@ -2,7 +2,7 @@
 
 from filemover.core.records import Member
 from filemover.core.transfer import AWAITS_BUNDLE, Outcome, Transfer
-from filemover.engine.companion_names import companion_paths, comparable
+from filemover.engine.companion_names import companion_paths, comparable, lead_patterns
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions
@@ -154,7 +154,8 @@ def _wake_leads(
         for it in attempts
         if any(isinstance(failure.error, companions.AwaitsCompanion) for failure in it.failures)
     ]
-    for held in transfers.held(context.id, with_free_members=False) if arrived else ():
+    like = lead_patterns(context.rule, arrived)
+    for held in transfers.held(context.id, with_free_members=False, like=like) if arrived else ():
         is_lead = held.is_parked and not context.selection.is_companion(held.path)
         if is_lead and arrived & set(map(comparable, companion_paths(context.rule, held))):
             leads.append(held)
