@@ -36,7 +36,7 @@ def drop(bench, path):
 
 def fill(bench, paths):
     for path in paths:
-        (file := bench.folder / "in" / path).parent.mkdir(exist_ok=True)
+        (file := bench.folder / "in" / path).parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(b"x")
 
 

@@ -10,7 +10,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.companion_names import comparable
 from filemover.engine.listing import quiet_at
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.sidecar_paths import sidecar_path
+from filemover.engine.sidecar_paths import owner_names, sidecar_path
 from filemover.errors import MoverError
 from filemover.journal.transfers import Transition
 from filemover.model import Entry
@@ -37,12 +37,8 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
     With `sidecars` that have just arrived, consider only the files that they may belong to.
     """
     now = time.time()
-    are_own = all(each.is_named_for_file for each in context.rule.sidecars)
-    arrived = "/".join(names.split(each)[1] for each in sidecars) if are_own else ""
     changes: dict[int, Transition] = {}
-    for transfer in _held(context):
-        if arrived and names.split_extension(names.split(transfer.source)[1])[0] not in arrived:
-            continue
+    for transfer in _held_for(context, sidecars) if sidecars else _held(context):
         if transfer.state == "waiting":
             changes[transfer.id] = partial(Transfer.look_again, seen=transfer.seen, due=now)
         elif transfer.seen:
@@ -54,9 +50,39 @@ def wake_held(context: RuleContext, sidecars: Sequence[str] = ()) -> None:
             context.journal.transfers.change_unclaimed(changes)
 
 
-def _held(context: RuleContext) -> Iterator[Transfer]:
+def _held(context: RuleContext, stem: str = "") -> Iterator[Transfer]:
     """Yield the transfers that have no timer, except those that wait for the next bundle."""
-    return context.journal.transfers.held(context.id, with_free_members=not context.rule.bundle)
+    with_free_members = not context.rule.bundle
+    return context.journal.transfers.held(
+        context.id, with_free_members=with_free_members, stem=stem
+    )
+
+
+def _held_for(context: RuleContext, sidecars: Sequence[str]) -> Iterator[Transfer]:
+    """Yield the held transfers that these sidecars may belong to."""
+    templates = context.rule.sidecars
+    stems = [_owner_stems(context, each) for each in sidecars]
+    if all(stems):
+        for stem in set().union(*stems):
+            yield from _held(context, stem)
+        return
+    are_own = all(each.is_named_for_file for each in templates)
+    arrived = "/".join(names.split(each)[1] for each in sidecars)
+    for transfer in _held(context):
+        if not are_own or names.split_extension(names.split(transfer.source)[1])[0] in arrived:
+            yield transfer
+
+
+def _owner_stems(context: RuleContext, sidecar: str) -> set[str]:
+    """Return how the path of a sidecar's file may begin, or nothing if its name does not tell."""
+    folder, name = names.split(sidecar)
+    if (below := names.below(context.rule.source.root, folder)) is None:
+        return set()
+    # With dates in `from`, a file's own path begins at some folder further down.
+    parts = below.split("/")
+    folders = ["/".join(parts[start:]) for start in range(len(parts) + 1)]
+    owners = owner_names(context.rule.sidecars, name)
+    return {names.join(each, owner) for each in folders for owner in owners if owner}
 
 
 def _take_companions_out_of_order(context: RuleContext) -> None:
