@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
 from filemover.engine import aliases
+from filemover.engine.error_kinds import for_any_file
 from filemover.engine.pacing import backoff
 from filemover.engine.sessions import Reservation, Sessions
 from filemover.engine.throttled import Throttled
@@ -253,7 +254,8 @@ class ConnectionPool:
         now = time.monotonic()
         with self._lock:
             self._has_logged_in = self._is_last_try = False
-            self.last_error, self.failed_at = error, time.time()
+            self.last_error = error if logging_in else for_any_file(error, self.name)
+            self.failed_at = time.time()
             if isinstance(error, LoginRefused):
                 self._paused_until = now + LOGIN_PAUSE
             elif now >= self._paused_until:
