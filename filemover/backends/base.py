@@ -61,6 +61,8 @@ class Traits:
     """True if names that differ only in letter case are one name."""
     notifies: bool = False
     """True if the clients have `changes`."""
+    stages_together: bool = False
+    """True if the clients have `stage_together`."""
 
 
 class Change(NamedTuple):
@@ -286,6 +288,12 @@ class Store(Source):
     @abstractmethod
     def delete(self, entry: Entry) -> None:
         """Delete this version, checking as late as possible. Raises SourceChanged or NotFound."""
+
+    def stage_together(self, contents: Sequence[tuple[Upload, bytes]]) -> None:
+        """Stage small files at once, and give each that worked a `proof` with its MD5.
+
+        The engine calls `stage` for the others, or after an error `discard` for all.
+        """
 
     def discard_hidden(self, upload: Upload) -> bool:
         """Remove a copy that `staged` does not show. Return True if it was there all the same."""

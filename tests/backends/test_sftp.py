@@ -332,6 +332,12 @@ def test_a_rename_that_would_overwrite_is_only_sent_to_replace(partner_that):
 # Reading and removing
 
 
+def test_a_server_that_refuses_only_lstat_gets_its_files(partner_that):
+    partner = partner_that("no_extensions", denies="lstat")
+    partner.deliver(b"new")
+    assert partner.site.files() == {"a": b"new"}
+
+
 def test_short_reads_give_the_whole_file(partner_that):
     partner = partner_that("short_reads")
     for size in (0, 4999, 5000, 5001, 10_000, 261_120, len(CONTENT)):

@@ -85,6 +85,44 @@ def test_a_folder_that_fails_among_others_is_reported(project, site_that):
     assert {"a/0", "c/0"} <= project.tree("out").keys()
 
 
+# Small files
+
+
+def test_small_files_are_staged_in_two_round_trips(site_of, monkeypatch):
+    site, sends = site_of("sftp"), []
+    contents = [(Upload(site.path(str(n)), str(n), mtime=1e9), b"x" * n) for n in range(20)]
+    with connect(site) as store:
+        link = store._session.link
+        monkeypatch.setattr(link, "send", lambda it, send=link.send: (sends.append(it), send(it)))
+        store.stage_together(contents)
+        assert len(list(filter(None, sends))) == 2
+        for upload, content in contents:
+            assert (upload.proof.md5, upload.has_mtime) == (hashlib.md5(content).hexdigest(), True)
+            store.publish(upload)
+    assert site.files() == {str(n): b"x" * n for n in range(20)}
+
+
+@pytest.mark.parametrize("bad", [[b"refuse", b"garble"], [b"hang up"]], ids=["spoilt", "cut"])
+def test_a_bad_write_among_small_files_publishes_nothing_wrong(project, site_that, bad):
+    site = site_that("spoils_marked_writes", max_connections="1")
+    good = {f"{'below/' * (n > 8)}{n}": b"%d" % n for n in range(12)}
+    files = good | {f"5-{n}": content for n, content in enumerate(bad)}
+    for name, content in files.items():
+        project.put(f"in/{name}", content)
+    rule = route("in", site.location("far"), recursive=True, remove_source=True)
+    write_rules(project, {"far": site}, job=rule)
+    first = Pass(project, failing=["job"])
+    assert site.files().items() <= good.items()
+    assert site.files() == good or bad == [b"hang up"]
+    assert site.files() | project.tree("in") == files
+    site.server.stop()
+    site.server.quirks = ()
+    site.server.start()
+    second = Pass(project)
+    assert (site.files(), project.tree("in")) == (files, {})
+    assert (first.log + second.log).count("verified=read-back") == len(files)
+
+
 # Large files
 
 

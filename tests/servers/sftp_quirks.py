@@ -244,6 +244,14 @@ def hangs_up_at_sixteen_mebibytes(request, forward):
     return forward(request)
 
 
+def spoils_marked_writes(request, forward):
+    if request[0] == WRITE and request.endswith(b"refuse"):
+        return status(request, FAILURE)
+    if request[0] == WRITE and request.endswith(b"hang up"):
+        sys.exit()
+    return garbles_writes(request, forward) if request.endswith(b"garble") else forward(request)
+
+
 def never_answers(request, forward):
     time.sleep(60)
 

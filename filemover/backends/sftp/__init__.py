@@ -27,7 +27,12 @@ class SftpConnection(Connection):
     """An account on an SFTP server."""
 
     traits: ClassVar[Traits] = Traits(
-        file_system=True, coarse_stamps=True, resumes=True, renames=True, sets_mtime=True
+        file_system=True,
+        coarse_stamps=True,
+        resumes=True,
+        renames=True,
+        sets_mtime=True,
+        stages_together=True,
     )
 
     host: Host

@@ -199,6 +199,9 @@ class SftpStore(RangeSource, RenamingStore):
         finally:
             self._must_reconnect = session.is_closed
 
+    def stage_together(self, contents: Sequence[tuple[Upload, bytes]]) -> None:
+        uploads.write_together(self._session, contents)
+
     def _after_mode_check(self, upload: Upload, content: Iterator[bytes]) -> Iterator[bytes]:
         """Yield the content after checking the mode of the new file, which is still empty."""
         self.require_closed(upload)

@@ -1,7 +1,7 @@
 """The upload of one file, in two round trips if it is small."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -61,6 +61,42 @@ def write_hidden(
         session.forget(reading, dating, lookup)
 
 
+def write_together(session: Session, contents: Sequence[tuple[Upload, bytes]]) -> None:
+    """Write and read back small staged copies, all in two round trips.
+
+    A copy that needs a mode or meets any refusal gets no proof, and is left to `write_hidden`.
+    """
+    flags = packets.FOR_READING | packets.FOR_WRITING | packets.CREATE | packets.TRUNCATE
+    largest = min(_SMALL, session.write_size)
+    opening = []
+    for upload, content in contents:
+        if _may_read_back(session, upload) and upload.mode is None and len(content) <= largest:
+            with suppress(NeedsOperator):
+                opening.append((upload, content, session.ask_to_open(staging_path(upload), flags)))
+    opened = []
+    for upload, content, number in opening:
+        with suppress(Refusal):
+            opened.append((upload, content, Writer(session, session.handle(number), durable=True)))
+    sent = []
+    for upload, content, writer in opened:
+        writer.write([content])
+        writer.sync()
+        reading = writer.ask_to_read(len(content) + 1)
+        writer.close()
+        dating = _ask_to_date(session, upload)
+        lookup = session.ask(Request.LSTAT, staging_path(upload))
+        sent.append((upload, len(content), writer, reading, dating, lookup))
+    for upload, length, writer, reading, dating, lookup in sent:
+        with suppress(Refusal):
+            writer.confirm()
+            upload.has_mtime = _is_done(session, dating)
+            if session.attributes(lookup).size == length:
+                md5 = _md5_of_reply(session, reading)
+                upload.proof = Proof("read-back", md5) if md5 else None
+        writer.abandon()
+        session.forget(reading, dating, lookup)
+
+
 def write_in_place(session: Session, upload: Upload, chunks: Iterable[bytes]) -> None:
     """Write the final name. A failure ends the session, lest a mailbox take the part for whole."""
     with session.changing():
@@ -115,13 +151,22 @@ def _stored_size(session: Session, upload: Upload, lookup: int) -> int | None:
                 f"the temporary copy of {upload.path} vanished as soon as it was written",
                 if_vanished(upload),
             ) from None
-        if refusal.forbidden and not (upload.replace or session.is_openssh):
+        may_overwrite = not (upload.replace or session.is_openssh)
+        if refusal.forbidden and may_overwrite and not _is_shown(session, staging_path(upload)):
             # Every name would look free, and this server's rename may overwrite.
             raise Vanished(
                 f"the server does not show the copy of {upload.path}, or whether that name is free",
                 f"{if_hidden(upload)}; if it shows no file, set atomic: false and verify: none",
             ) from None
         return None
+
+
+def _is_shown(session: Session, path: str) -> bool:
+    """Return True if STAT works, which some servers allow although they refuse LSTAT."""
+    with suppress(Refusal):
+        session.attributes(session.ask(Request.STAT, path))
+        return True
+    return False
 
 
 def _write_failure(session: Session, refusal: Refusal, upload: Upload) -> MoverError:
