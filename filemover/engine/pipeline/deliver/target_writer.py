@@ -11,7 +11,14 @@ from filemover.engine.hashing import hash_stream
 from filemover.engine.own_folders import note_own_folder
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.deliver import clearing, loop_guard, publishing, resumables, staging
+from filemover.engine.pipeline.deliver import (
+    clearing,
+    loop_guard,
+    publishing,
+    resumables,
+    small_files,
+    staging,
+)
 from filemover.engine.pipeline.deliver.copies import Copy, PlannedOutput
 from filemover.engine.pipeline.deliver.in_place import may_overwrite
 from filemover.engine.pipeline.deliver.name_conflicts import choose_name
@@ -41,6 +48,8 @@ class TargetWriter:
         self._permissions = Permissions(target)
         self._to_clear: dict[Attempt, list[Target]] = {}
         self._has_noted_folder = False
+        self._small: dict[Copy, Item] = {}
+        self._staged_together: set[Copy] = set()
 
     def plan_rounds(
         self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]
@@ -81,6 +90,9 @@ class TargetWriter:
         uploads = [copy.upload for plan in plans.values() for copy, _ in plan]
         for upload in uploads:
             upload.memory, upload.batch_size = _HELD_IN_MEMORY // len(uploads), len(uploads)
+        if self._pool.traits.stages_together and not self._pool.throttle:
+            planned = (each for plan in plans.values() for each in plan)
+            self._small = dict(each for each in planned if small_files.may_go_together(*each))
         return plans
 
     def _free_names(self, paths: list[str]) -> set[str]:
@@ -163,8 +175,14 @@ class TargetWriter:
             plan = [(copy, self._spool_for_in_place(copy, item)) for copy, item in plan]
             self._clear(attempt)
         for copy, item in plan:
-            staging.stage(copy, item, self._options)
+            is_small = self._small.pop(copy, None) is not None
+            if copy not in self._staged_together:
+                staging.stage(copy, item, self._options)
             loop_guard.refuse_staged(copy)
+            if is_small and copy.upload.proof:
+                # This copy has shown that the store keeps small files, and can prove them.
+                self._staged_together |= small_files.stage(self._small)
+                self._small = {}
             if self._options.preserve_mtime:
                 self._warn_if_undated(copy)
             if copy.upload.in_place:

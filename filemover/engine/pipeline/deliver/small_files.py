@@ -1,0 +1,43 @@
+"""Stages a batch's small local files together, which saves round trips to a distant store."""
+
+from contextlib import suppress
+
+from filemover.engine.pipeline.deliver.copies import Copy, doing_together
+from filemover.errors import MoverError
+from filemover.model import Item
+
+_LARGEST = 64 * 1024
+
+
+def may_go_together(copy: Copy, item: Item) -> bool:
+    """Return True for content that is cheap to hold, and to read again if it is left out."""
+    attempt = copy.attempt
+    is_small = item.size is not None and item.size <= _LARGEST
+    is_at_hand = attempt.content.pool.is_local and attempt.is_source(item)
+    return is_small and is_at_hand and not (copy.upload.in_place or copy.delivery.is_finished)
+
+
+def stage(items: dict[Copy, Item]) -> set[Copy]:
+    """Return the copies that are now staged and verified. The others must be staged alone."""
+    contents = {}
+    for copy, item in items.items():
+        with suppress(MoverError):  # The file's own turn reports it.
+            if copy.may_go:
+                contents[copy] = b"".join(copy.digested(item.open()))
+    if not (copies := list(contents)):
+        return set()
+    # A break fails them all, as requests that the server still holds could spoil a second try.
+    with doing_together(copies, "upload"), copies[0].pool.store() as store:
+        store.stage_together([(copy.upload, content) for copy, content in contents.items()])
+    return set(filter(_note_if_verified, copies))
+
+
+def _note_if_verified(copy: Copy) -> bool:
+    upload, source = copy.upload, copy.attempt.content
+    if not (upload.proof and upload.proof.md5 == source.md5):
+        upload.proof = None
+        return False
+    copy.delivery.note_content(source.size, source.md5)
+    if copy.target and copy.target.options.verify != "none":
+        copy.delivery.note_verified(upload.proof.method if upload.wants_md5 else "size")
+    return True
