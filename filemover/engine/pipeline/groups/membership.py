@@ -56,9 +56,10 @@ def _free(attempt: Attempt) -> bool:
 def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
     """Return True for a companion of which its lead has delivered nothing."""
     journal = attempt.context.journal
-    is_bundled = any(each.md5 for each in journal.members.of([lead.id]).values())
-    if not member.name or lead.accepted or is_bundled:
+    if not member.name or lead.accepted:
         return False
+    if any(each.md5 for each in journal.members.of([lead.id]).values()):
+        return False  # The lead has gone in a bundle.
     part = companions.part_name(attempt.transfer, member.md5)
     return not any(each.member.startswith(part) for each in journal.deliveries.of([lead.id]))
 
