@@ -6,7 +6,7 @@ make one ordinary stream. Its bytes depend neither on the threads nor on how the
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import Annotated, cast
@@ -39,7 +39,7 @@ class Deflater:
         self.crc = 0
         self.size = 0
 
-    def compress(self, chunks: Chunks) -> Chunks:
+    def compress(self, chunks: Iterable[bytes]) -> Chunks:
         content = blocks(map(self._count, chunks), BLOCK_SIZE)
         first = next(content)
         if len(first) < BLOCK_SIZE:

@@ -60,6 +60,13 @@ def test_a_zip_counts_its_members_in_zip64_when_they_are_many(tmp_path, monkeypa
     assert zipfile.ZipFile(io.BytesIO(packed)).namelist() == list(FILES)
 
 
+def test_a_zip_keeps_the_order_of_many_small_members_and_a_few_large():
+    draw = random.Random(1)
+    files = {str(n): draw.randbytes(50_000 if n in (0, 300, 301, 700) else n) for n in range(1000)}
+    with zipfile.ZipFile(io.BytesIO(b"".join(write_zip(members(files), UTC)))) as archive:
+        assert [(name, archive.read(name)) for name in archive.namelist()] == list(files.items())
+
+
 def test_tar_reads_a_tar_whether_or_not_the_sizes_were_known(tmp_path):
     files = FILES | {"caf\udce9": b"a name in Latin-1"}
     with FolderContext() as context:

@@ -8,8 +8,8 @@ from datetime import datetime, tzinfo
 
 from filemover.errors import NeedsOperator
 from filemover.model import CHUNK_SIZE, Chunks, Item
-from filemover.steps.deflate import Deflater
 from filemover.steps.zip import ciphers, records
+from filemover.steps.zip.deflating import Deflated, deflate_each
 from filemover.system.streams import blocks
 from filemover.text import names
 
@@ -42,24 +42,26 @@ def _archive(
     members: Iterable[tuple[Item, float]], zone: tzinfo | None, level: int, password: bytes | None
 ) -> Chunks:
     directory, offset, count = bytearray(), 0, 0
-    for item, mtime in members:
-        length, entry = yield from _member(item, _dos_time(mtime, zone), offset, level, password)
-        directory += entry
-        offset += length
-        count += 1
+    with closing(deflate_each(members, level)) as deflated:
+        for member in deflated:
+            length, entry = yield from _member(member, zone, offset, password)
+            directory += entry
+            offset += length
+            count += 1
     yield bytes(directory)
     yield _end(count, len(directory), offset)
 
 
 def _member(
-    item: Item, time: int, offset: int, level: int, password: bytes | None
+    member: Deflated, zone: tzinfo | None, offset: int, password: bytes | None
 ) -> Generator[bytes, None, tuple[int, bytes]]:
     """Yield one member, and return its length in the archive and its entry in the directory.
 
     As in Java's archives, ZIP64 is declared only after the content. Announcing it up front would
     lock out older readers even when the file is small.
     """
-    name = names.to_bytes(item.path)
+    item, mtime, deflater, pieces = member
+    name, time = names.to_bytes(item.path), _dos_time(mtime, zone)
     is_utf8 = name.decode(errors="ignore").encode() == name
     flags = records.HAS_DESCRIPTOR | (records.UTF8_NAME if is_utf8 else 0)
     version, common, extra = _VERSION, (flags, records.DEFLATE, time), b""
@@ -70,12 +72,10 @@ def _member(
     head += name + extra
     yield head
 
-    deflater, packed = Deflater(level), 0
-    with closing(item.open()) as chunks:
-        pieces = deflater.compress(chunks)
-        for piece in ciphers.encrypted(pieces, password) if password else pieces:
-            packed += len(piece)
-            yield piece
+    packed = 0
+    for piece in ciphers.encrypted(pieces, password) if password else pieces:
+        packed += len(piece)
+        yield piece
 
     # The CRC is not encrypted, and would give away the content of a short file.
     crc = 0 if password else deflater.crc
