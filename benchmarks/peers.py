@@ -74,7 +74,7 @@ def csv_gzip_pgp_sftp(bench):
     home.mkdir(0o700)
     bench.callback(subprocess.run, ["gpgconf", "--homedir", home, "--kill", "all"])
     Partner(home, bench.folder).make_key("bank")
-    site = bench.sshd.site(bench.folder / "out", md5sum="true")
+    site = bench.sshd.site(bench.folder / "out")
     gpg = f"gpg --homedir {home} --disable-dirmngr --batch --quiet --trust-model always"
     output, sizes = bench.folder / "out/pay.csv.gz.gpg", {}
 
