@@ -78,6 +78,8 @@ def overview_of(survey: Survey, names: Sequence[str]) -> Overview:
         HostStatus(it.name, it.state, view.iso_time(it.seen_at), it.version, it.fingerprint)
         for it in ([] if view.is_limited else survey.hosts)
     ]
+    if view.is_limited and not view.rules:  # A group that was renamed must not look healthy.
+        return Overview("attention", "No rule is in your groups", running, problems, rules, hosts)
     health: Health = "stopped" if not running else "attention" if problems else "ok"
     return Overview(health, _headline(survey, rules), running, problems, rules, hosts)
 

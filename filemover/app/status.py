@@ -84,6 +84,7 @@ class StatusQuery:
         rules, troubles = list(map(self._rule, summary.rules)), self._troubles(WHOLE_SERVICE)
         problems = problems_of(self._survey, self._limit, names)
         ok = not (troubles or any(each.state in (*STUCK, "late") for each in rules))
+        ok = ok and bool(self._view.rules or not self._view.is_limited)
         return Status(
             ok, summary.running, summary.headline, problems, troubles, rules, summary.hosts
         )

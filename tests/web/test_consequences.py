@@ -1,0 +1,138 @@
+"""An action does no more than its page has said, and its answer is true."""
+
+import re
+
+import pytest
+
+from filemover.engine.error_kinds import for_any_file
+from filemover.errors import LoginRefused
+from tests.servers.site import free_port, wait_until
+from tests.web.console import ConsoleProject, confirm, file_named, hidden_fields
+
+_FAILS = "sh -c 'test -e fixed || exit 1'"
+
+
+@pytest.fixture(scope="module")
+def console(tmp_path_factory):
+    rules = {
+        "held": {"duplicates": "hold", "before": _FAILS},
+        "plain": {"archive": True},
+        "staff": {"group": "people", "to": "dead:/staff"},
+        "books": {"group": "finance", "to": "dead:/books"},
+    }
+    with ConsoleProject(tmp_path_factory.mktemp("consequences")) as project:
+        for name, rule in rules.items():
+            rules[name] = {"from": f"in/{name}", "to": f"out/{name}"} | rule
+            (project.folder / "in" / name).mkdir()
+        project.write_rules(
+            {
+                "settings": {"console": project.listen},
+                "connections": {"dead": {"type": "http", "url": f"http://127.0.0.1:{free_port()}"}},
+                "defaults": {"settle": "0s", "retries": 0},
+                "rules": rules,
+            }
+        )
+        service = project.start()
+        project.robot, project.browser = project.api("robot", "operator"), project.client()
+        project.browser.get(project.link())
+        yield project
+        service.stop()
+
+
+def send(console, page):
+    return console.browser.post(page.url.path, data=hidden_fields(page), follow_redirects=True).text
+
+
+def test_only_a_page_that_has_shown_a_duplicate_sends_it(console):
+    robot, browser = console.robot, console.browser
+    console.put("in/held/first", b"pay")
+    number = file_named(robot, "first", "failed")["id"]
+    robot.post(f"/transfers/{number}/skip")
+    console.put("fixed", b"")
+    console.put("in/held/second", b"pay")
+    file_named(robot, "second", "delivered")
+    before = hidden_fields(browser.get(f"/act/files/retry?id={number}"))
+    assert "has not succeeded" in confirm(browser, f"/act/files/retry?id={number}").text
+    assert file_named(robot, "first", "failed")["step"] == "duplicate"
+
+    # This form is as a page would have had it while the file failed for another cause.
+    console.put("in/held/third", b"pay")
+    third = file_named(robot, "third", "failed")["id"]
+    form = before | {"ids": third, "state": "failed"}
+    answer = browser.post("/act/files/retry", data=form, follow_redirects=True)
+    assert "third has turned out to be a duplicate" in answer.text
+    assert robot.post(f"/transfers/{third}/retry", json={"if_state": "failed"}).status_code == 409
+    assert list(console.tree("out/held")) == ["second"]
+
+    page = browser.get(f"/act/files/retry?id={third}")
+    assert "This sends 1 duplicate" in page.text and "Tried 1 file again" in send(console, page)
+    assert sorted(console.tree("out/held")) == ["second", "third"]
+
+
+def test_two_open_pages_resend_once_and_a_paused_rule_does_not_claim_to(console):
+    console.put("in/plain/a", b"a")
+    number = file_named(console.robot, "a", "delivered")["id"]
+    address = f"/act/files/resend?id={number}"
+    one, other = console.browser.get(address), console.browser.get(address)
+    console.take("out/plain/a")
+    assert "Resent 1 file" in send(console, one)
+    console.take("out/plain/a")
+    assert "a has been acted on by admin meanwhile" in send(console, other)
+
+    console.robot.post("/rules/plain/pause")
+    assert "Queued 1 file, but the rule is paused by" in confirm(console.browser, address).text
+    answer = console.robot.post(f"/transfers/{number}/resend").json()
+    assert (answer["is_done"], answer["waits_because"]) == (False, "the rule is paused by robot")
+    assert console.tree("out/plain") == {}
+    odd = {"content": rb'{"to": "\ud800"}', "headers": {"Content-Type": "application/json"}}
+    assert console.robot.post(f"/transfers/{number}/resend", **odd).status_code == 400
+
+
+def test_a_shared_connections_error_names_no_file_of_another_group(console):
+    finance = console.api("finance", "viewer", "finance")
+    for name in ("dismissal1", "dismissal2"):
+        console.put(f"in/staff/{name}", b"x")
+        file_named(console.robot, name, "failed")
+    console.put("in/books/ledger", b"x")
+    assert "Connection refused" in file_named(finance, "ledger", "failed")["cause"]
+    wait_until(lambda: finance.get("/connections").json()[0]["last_error"])
+    for path in ("/status", "/history", "/connections"):
+        assert not re.search("staff|dismissal", finance.get(path).text), path
+
+
+def test_a_group_that_has_lost_its_rules_does_not_look_healthy(console):
+    api = console.api("orphan", "viewer", "people")
+    console.journal("UPDATE tokens SET rule_groups = ? WHERE name = 'orphan'", '["renamed"]')
+    status = api.get("/status").json()
+    assert (status["ok"], status["headline"]) == (False, "No rule is in your groups")
+    assert api.get("/history").json() == api.get("/audit").json() == []
+
+
+@pytest.mark.parametrize(
+    ("cause", "shared"),
+    [
+        ("cannot write my file.csv: timed out", "cannot use bank: timed out"),
+        ("https://host:8443/in/a%20b.csv answers 401", "https://host:8443 answers 401"),
+        ("cannot connect to ftp://host: refused", "cannot connect to ftp://host: refused"),
+    ],
+)
+def test_a_connections_error_keeps_all_but_the_file(cause, shared):
+    error = for_any_file(LoginRefused(cause, "remedy"), "bank")
+    assert (type(error), error.cause, error.remedy) == (LoginRefused, shared, "remedy")
+
+
+def test_a_stop_waits_for_a_command_that_a_retry_has_started(tmp_path):
+    script = "test -e fixed || exit 1; touch began; until test -e go; do sleep 0.1; done; sleep 1"
+    with ConsoleProject(tmp_path) as project:
+        project.rule(
+            settings={"console": project.listen}, schedule="manual", after=["sh", "-c", script]
+        )
+        project.put("in/a", b"a")
+        project.once("--rule", "job", status=1)
+        service, robot = project.start(), project.api("robot", "operator")
+        project.put("fixed", b"")
+        assert not robot.post("/transfers/1/retry").json()["is_done"]
+        wait_until((tmp_path / "began").exists)
+        project.put("go", b"")
+        service.stop()
+        assert project.journal("SELECT state, outcome FROM transfers") == [("done", "delivered")]
