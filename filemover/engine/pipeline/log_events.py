@@ -9,6 +9,7 @@ from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import InDoubt, NotReady, Stopping
 
 _EVENTS = {"archive": "archived", "quarantine": "copied"}
+_LINES_AT_ONCE = 1000  # A zip can have 100,000 members.
 
 
 def advice(transfer: Transfer) -> str:
@@ -25,7 +26,7 @@ def finished_deliveries(batch: Batch, copies: list[Copy]) -> None:
     if not copies:
         return
     log, took = batch.context.log, round(time.monotonic() - batch.started, 3)
-    lines = []
+    event, lines = _EVENTS.get(copies[0].delivery.role, "delivered"), []
     for copy in copies:
         delivery, line = copy.delivery, copy.attempt.about
         line["to"] = str(copy)
@@ -34,7 +35,10 @@ def finished_deliveries(batch: Batch, copies: list[Copy]) -> None:
         else:
             line.update(size=delivery.size, md5=delivery.md5, verified=delivery.verified, took=took)
             lines.append(line)
-    log.info_for_each(_EVENTS.get(copies[0].delivery.role, "delivered"), lines)
+        if len(lines) == _LINES_AT_ONCE:
+            log.info_for_each(event, lines)
+            lines = []
+    log.info_for_each(event, lines)
 
 
 def _waiting(attempt: Attempt) -> None:
