@@ -124,6 +124,8 @@ def add_token(
         lifetime = None if expires is None else parse_duration(expires)
     except ValueError as error:
         raise Usage(f"--expires: {error}") from None
+    if lifetime == 0:
+        raise Usage("--expires: the token would expire at once; leave it out for one that lasts")
     rulebook = read_rules(rules, needs_secrets=False)
     account = new_account(rulebook, name, role, group or (), lifetime)
     with _accounts(rulebook, reason) as accounts:

@@ -9,7 +9,8 @@ _DOWN = "down "
 _LONGEST = 120
 # Paths, names with an extension, locations, sizes and checksums.
 _DIFFERS = re.compile(r"[/\d…]|\w[.:]\w")
-_ACTION = re.compile(r"\Acannot (?!connect to ).*?(?=: )")
+# A name may itself hold a colon, so only what follows the last one is sure to be free of it.
+_ACTION = re.compile(r"\Acannot (?!connect to ).*(?=: )", re.DOTALL)
 _PATH_OF_URL = re.compile(r"(\w+://[^/\s]+)/\S*?(?=:?(\s|$))")
 
 

@@ -105,8 +105,9 @@ class Members(Table):
         )
 
     def assign(self, transfers: Sequence[int], parent: int) -> None:
-        for start in range(0, len(transfers), _PAGE):
-            page = transfers[start : start + _PAGE]
+        ids = sorted(transfers)  # The rows lie in this order.
+        for start in range(0, len(ids), _PAGE):
+            page = ids[start : start + _PAGE]
             sql = f"UPDATE members SET parent = ? WHERE transfer IN ({placeholders(page)})"
             self._database.execute(sql, [parent, *page])
 

@@ -112,6 +112,7 @@ def test_a_group_that_has_lost_its_rules_does_not_look_healthy(console):
     ("cause", "shared"),
     [
         ("cannot write my file.csv: timed out", "cannot use bank: timed out"),
+        ("cannot write pay: bonus.csv: timed out", "cannot use bank: timed out"),
         ("https://host:8443/in/a%20b.csv answers 401", "https://host:8443 answers 401"),
         ("cannot connect to ftp://host: refused", "cannot connect to ftp://host: refused"),
     ],
