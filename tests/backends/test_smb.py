@@ -3,16 +3,17 @@
 import os
 import random
 import re
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from pydantic import ValidationError
-from smbprotocol.transport import Tcp
 
 from filemover.backends.base import Change
 from filemover.backends.smb import SmbConnection, paths
+from filemover.backends.smb.link import Link
 from filemover.errors import (
     LoginRefused,
     NameTaken,
@@ -92,28 +93,86 @@ def test_mistaken_options_are_refused(changes, words):
 
 @pytest.mark.parametrize(("changes", "is_plain"), [({}, False), ({"encrypt": False}, True)])
 def test_content_is_encrypted_unless_that_is_turned_off(site, monkeypatch, changes, is_plain):
-    sent, send = [], Tcp.send
+    sent, send = [], Link.send
 
-    def noting_send(link, data):
-        sent.append(data if isinstance(data, bytes) else data.pack())
-        send(link, data)
+    def noting_send(link, *parts):
+        sent.append(b"".join(parts))
+        send(link, *parts)
 
-    monkeypatch.setattr(Tcp, "send", noting_send)
+    monkeypatch.setattr(Link, "send", noting_send)
     with connect(site, **changes) as store:
         deliver(store, site.path("a"), b"the payroll")
     assert site.files() == {"a": b"the payroll"}
     assert any(b"the payroll" in each for each in sent) == is_plain
 
 
-def test_a_reply_without_its_signature_is_not_believed(site, monkeypatch):
-    def unsigned(link, timeout, receive=Tcp.recv):
-        reply = receive(link, timeout)
-        is_open = reply and reply[12] == 5
-        return reply[:16] + bytes([reply[16] & ~8]) + reply[17:] if is_open else reply
+def unsigned(frame):
+    frame[16] &= ~8
+    frame[48:64] = bytes(16)
 
-    monkeypatch.setattr(Tcp, "recv", unsigned)
-    with connect(site, encrypt=False) as store, pytest.raises(Unreachable, match="signature"):
-        fetch(store, site.root)
+
+def altered(frame):
+    frame[70] ^= 1
+
+
+def unprotected(frame):
+    frame[:4], frame[8:16] = b"\xfeSMB", bytes(8)
+
+
+@pytest.mark.parametrize(
+    ("encrypt", "spoil", "words"),
+    [
+        (False, unsigned, "no valid signature"),
+        (False, altered, "no valid signature"),
+        (True, altered, "damaged"),
+        (True, unprotected, "no request"),
+    ],
+)
+def test_a_reply_that_was_changed_is_not_believed(site, monkeypatch, encrypt, spoil, words):
+    def spoiled(link, receive=Link.receive):
+        spoil(frame := receive(link))
+        return frame
+
+    with connect(site, encrypt=encrypt) as store:
+        monkeypatch.setattr(Link, "receive", spoiled)
+        with pytest.raises(Unreachable, match=words):
+            store.stat("a")
+
+
+def test_a_server_of_another_kind_is_named_at_once(site):
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as threads:
+        login = threads.submit(site.connection(port=server.getsockname()[1]).connect)
+        with server.accept()[0] as peer:
+            peer.sendall(b"SSH-2.0-OpenSSH_9.2\r\n")
+            assert "its reply is not SMB" in login.exception(30).cause
+
+
+def test_replies_are_taken_while_a_server_takes_no_more_requests():
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as threads:
+        ours = socket.create_connection(server.getsockname())
+        with ours, server.accept()[0] as peer, peer.makefile("rb") as requests:
+            frame = len(CONTENT).to_bytes(4) + CONTENT
+
+            def answer_before_reading():
+                peer.sendall(frame * 8)
+                return requests.read(len(frame) * 8)
+
+            link, received = Link(ours, 30), threads.submit(answer_before_reading)
+            for _ in range(8):
+                link.send(CONTENT[:5], b"", CONTENT[5:])
+            assert all(link.receive()[: len(CONTENT)] == CONTENT for _ in range(8))
+            assert received.result() == frame * 8
+
+
+def test_a_share_that_demands_encryption_gets_it_with_any_cipher(tmp_path):
+    settings = "server smb3 encryption algorithms = AES-256-CCM", "[secret]", f"path = {tmp_path}"
+    with Samba(tmp_path / "server", *settings, "read only = no", "smb encrypt = required") as it:
+        with connect(it.site(), share="secret", encrypt=False) as store:
+            deliver(store, "a", CONTENT, wants_md5=True)
+        with connect(it.site(), encrypt=False) as store:
+            deliver(store, "b", CONTENT, wants_md5=True)
+            assert fetch(store, "") == {"b": CONTENT}
+    assert (tmp_path / "a").read_bytes() == CONTENT
 
 
 def test_an_old_server_needs_encryption_turned_off(tmp_path):

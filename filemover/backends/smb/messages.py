@@ -36,33 +36,12 @@ _NAMES_AND_WRITES = 0x11
 _ADDED, _MODIFIED, _RENAMED_TO = 1, 3, 5
 
 
-class Message:
-    """A request's body, with the members that smbprotocol's `send` uses."""
-
-    def __init__(self, command: int, body: bytes, payload: int = 0) -> None:
-        self.COMMAND = command
-        self._body = body
-        self._payload = payload
-
-    def pack(self) -> bytes:
-        return self._body
-
-    def __len__(self) -> int:
-        return len(self._body)
-
-    def __getitem__(self, name: str) -> "_Field":
-        """Return a field from which `send` works out the credits that the request costs."""
-        return _Field(self._payload if name in ("length", "output_buffer_length") else 0)
-
-
-class _Field(NamedTuple):
-    value: int
-
-    def get_value(self) -> int:
-        return self.value
-
-    def __len__(self) -> int:
-        return self.value
+class Message(NamedTuple):
+    command: int
+    body: bytes
+    payload: int = 0
+    """The most bytes of content that the request or its reply carries."""
+    data: bytes = b""
 
 
 class Attributes(NamedTuple):
@@ -104,17 +83,21 @@ def create(
     return Message(Commands.SMB2_CREATE, body + (name or b"\0\0"))
 
 
-def handle_in(created: bytes) -> bytes:
-    return created[64:80]
+def handle_in(created: memoryview) -> bytes:
+    return bytes(created[64:80])
 
 
-def attributes_in(created_or_closed: bytes) -> Attributes:
+def attributes_in(created_or_closed: memoryview) -> Attributes:
     return Attributes(*struct.unpack_from("<QQ8xQI", created_or_closed, 24))
 
 
 def close(handle: bytes, *, with_attributes: bool = False) -> Message:
     flags = _POSTQUERY_ATTRIB if with_attributes else 0
     return Message(Commands.SMB2_CLOSE, struct.pack("<HH4x16s", 24, flags, handle))
+
+
+def echo() -> Message:
+    return Message(Commands.SMB2_ECHO, struct.pack("<H2x", 4))
 
 
 def flush(handle: bytes) -> Message:
@@ -126,17 +109,17 @@ def read(handle: bytes, offset: int, length: int) -> Message:
     return Message(Commands.SMB2_READ, body, length)
 
 
-def data_in(reply: bytes) -> bytes:
+def data_in(reply: memoryview) -> bytes:
     offset, length = struct.unpack_from("<BxI", reply, 2)
-    return reply[offset - _HEADER : offset - _HEADER + length]
+    return bytes(reply[offset - _HEADER : offset - _HEADER + length])
 
 
 def write(handle: bytes, offset: int, data: bytes) -> Message:
     body = struct.pack("<HHIQ16s16x", 49, _HEADER + 48, len(data), offset, handle)
-    return Message(Commands.SMB2_WRITE, body + data, len(data))
+    return Message(Commands.SMB2_WRITE, body, len(data), data)
 
 
-def count_in(written: bytes) -> int:
+def count_in(written: memoryview) -> int:
     return int.from_bytes(written[4:8], "little")
 
 
@@ -168,7 +151,7 @@ def next_page(handle: bytes, name: str | None = None) -> Message:
     return Message(Commands.SMB2_QUERY_DIRECTORY, body, _PAGE)
 
 
-def entries_in(page: bytes) -> Iterator[tuple[str, Attributes]]:
+def entries_in(page: memoryview) -> Iterator[tuple[str, Attributes]]:
     for start in _records(page):
         *fields, length, tag = struct.unpack_from("<QQQ8xIII", page, start + 24)
         yield paths.decode(page[start + 68 : start + 68 + length]), Attributes._make((*fields, tag))
@@ -179,7 +162,7 @@ def notify(handle: bytes, *, recursive: bool) -> Message:
     return Message(Commands.SMB2_CHANGE_NOTIFY, body)
 
 
-def changes_in(reply: bytes) -> Iterator[tuple[str, bool]]:
+def changes_in(reply: memoryview) -> Iterator[tuple[str, bool]]:
     """Yield the path of each file that is new or changed, with True if it was renamed to that."""
     for start in _records(reply):
         action, length = struct.unpack_from("<II", reply, start + 4)
@@ -187,11 +170,11 @@ def changes_in(reply: bytes) -> Iterator[tuple[str, bool]]:
             yield paths.decode(reply[start + 12 : start + 12 + length]), action == _RENAMED_TO
 
 
-def is_empty(reply: bytes) -> bool:
+def is_empty(reply: memoryview) -> bool:
     return next(_records(reply), None) is None
 
 
-def _records(reply: bytes) -> Iterator[int]:
+def _records(reply: memoryview) -> Iterator[int]:
     """Yield where each record of a reply starts. Each begins with the distance to the next."""
     offset, step = struct.unpack_from("<HI", reply, 2)
     start = offset - _HEADER

@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from threading import Event
-
-from smbprotocol.connection import Request
 
 from filemover.backends.base import Change
 from filemover.backends.smb import messages
 from filemover.backends.smb.refusals import Refusal, Status
-from filemover.backends.smb.session import Session
+from filemover.backends.smb.session import Request, Session
 from filemover.text import names
 
-# smbprotocol can wait for only one reply at a time. Looking for the replies sends nothing.
+# Looking for the replies sends nothing.
 _LOOK_EVERY = 0.2
 _REOPEN_AFTER = 30.0
+# Only a request shows that a firewall has dropped the link, or that the server has frozen.
+_ECHO_EVERY = 60.0
 
 
 class _Watch:
@@ -33,12 +34,12 @@ class _Watch:
                 self._handle = messages.handle_in(self._session.call(opening))
                 self._arm()
                 yield Change(self._folder, None)
-            elif self._request and self._session.has_reply(self._request):
+            elif self._request is not None and self._session.has_reply(self._request):
                 yield from self._collect(self._request)
                 self._arm()  # The server keeps what has happened since its last reply.
         except Refusal:
             # The folder is missing or closed to us, which a scan reports. It may come back.
-            if self._request:
+            if self._request is not None:
                 self._session.release(self._handle)
             self._request, self._open_at = None, time.monotonic() + _REOPEN_AFTER
 
@@ -62,7 +63,12 @@ class _Watch:
 
 def changes(session: Session, folders: Mapping[str, bool], stop: Event) -> Iterator[Change]:
     watches = [_Watch(session, *each) for each in folders.items()]
+    echoed = time.monotonic()
     while not stop.is_set():
+        if time.monotonic() - echoed >= _ECHO_EVERY:
+            with suppress(Refusal):
+                session.call(messages.echo())
+            echoed = time.monotonic()
         for watch in watches:
             yield from watch.poll()
         stop.wait(_LOOK_EVERY)

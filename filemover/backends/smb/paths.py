@@ -36,9 +36,9 @@ def _utf16(text: str) -> bytes:
     return text.encode("utf-16-le", "surrogatepass")
 
 
-def decode(raw: bytes) -> str:
+def decode(raw: bytes | memoryview) -> str:
     """Return a path from a reply. Windows allows half a surrogate pair, which `encode` restores."""
-    text = raw.decode("utf-16-le", "surrogatepass").replace("\\", "/")
+    text = str(raw, "utf-16-le", "surrogatepass").replace("\\", "/")
     return names.from_bytes(text.encode(errors="surrogatepass"))
 
 

@@ -1,20 +1,23 @@
 """One login to one share, in which every wait has a deadline."""
 
 import logging
-import socket
+import struct
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import smbprotocol.session
 from cryptography.exceptions import InvalidTag
-from smbprotocol.connection import Connection, Request
+from smbprotocol.connection import Connection
 from smbprotocol.exceptions import SMBAuthenticationError, SMBException, SMBResponseException
 from smbprotocol.header import NtStatus
 from smbprotocol.tree import TreeConnect
 
 from filemover.backends.smb import messages
+from filemover.backends.smb.channel import CREDIT, Channel
+from filemover.backends.smb.link import SPARE, Link
 from filemover.backends.smb.messages import Message
 from filemover.backends.smb.refusals import SESSION_ENDED, Refusal, explain_login
 from filemover.errors import LoginRefused, MoverError, NeedsOperator, ReplyLost, Unreachable
@@ -23,10 +26,11 @@ from filemover.model import CHUNK_SIZE
 IN_FLIGHT = 4
 """How many reads, and how many writes, may await their replies."""
 
-_CREDIT = 65536
-"""A request costs one of the server's credits for each this many bytes."""
-_BROKEN = (SMBException, OSError, ValueError, KeyError, InvalidTag)
-"""What smbprotocol raises, or passes on from its thread, when a session cannot go on."""
+Request = int
+"""The id by which a reply is found."""
+
+_BROKEN = (SMBException, OSError, ValueError, KeyError, InvalidTag, struct.error)
+"""What is raised when a session cannot go on."""
 
 # Each failure is reported once, by the engine, and without a traceback.
 logging.getLogger("smbprotocol").addHandler(logging.NullHandler())
@@ -40,22 +44,30 @@ class Login(NamedTuple):
     encrypt: bool
 
 
-class _StrictConnection(Connection):  # type: ignore[misc]
-    """A connection that gives up on a silent server, and accepts no unsigned reply."""
+class _LoginConnection(Connection):  # type: ignore[misc]
+    """smbprotocol's connection, without the thread that would keep its socket after the login."""
 
     def __init__(self, host: str, port: int, timeout: float) -> None:
         super().__init__(uuid.uuid4(), host, port, require_signing=True)
         self.timeout = timeout
         self.is_logged_in = False
 
-    def open(self) -> None:
-        self.connect(timeout=self.timeout)
-        # smbprotocol has no options for its socket, on which a send would wait for ever.
-        link = self.transport._sock
-        link.settimeout(self.timeout)
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    @cached_property
+    def link(self) -> Link:
+        return Link(self.transport._sock, self.timeout)
 
-    def receive(self, request: Request, **_: object) -> Any:
+    def _process_message_thread(self) -> None:
+        """Do nothing. `receive` runs the thread's loop for as long as it needs a reply."""
+
+    def receive(self, request: Any, **_: object) -> Any:
+        def next_frame(_: float) -> bytes:
+            reply = request.response
+            if reply is not None and reply["status"].get_value() != NtStatus.STATUS_PENDING:
+                return b""
+            return bytes(self.link.receive()[:-SPARE])
+
+        self.transport.recv = next_frame
+        super()._process_message_thread()
         return super().receive(request, timeout=self.timeout, resolve_symlinks=False)
 
     def verify_signature(self, header: Any, session_id: int, force: bool = False) -> None:
@@ -70,7 +82,7 @@ class Session:
     def __init__(self, host: str, port: int, timeout: float, login: Login) -> None:
         self._server = f"{host}:{port}"
         self._first_reason = ""
-        self._connection = _StrictConnection(host, port, timeout)
+        self._connection = _LoginConnection(host, port, timeout)
         action = f"log in to the share {login.share} on {self._server} as {login.user}"
         try:
             self._log_in(host, login, action)
@@ -83,7 +95,7 @@ class Session:
 
     def _log_in(self, host: str, login: Login, action: str) -> None:
         connection = self._connection
-        connection.open()
+        connection.connect(timeout=connection.timeout)
         if login.encrypt and not connection.supports_encryption:
             raise NeedsOperator(
                 f"cannot {action}: the server offers no encryption",
@@ -96,14 +108,12 @@ class Session:
         connection.is_logged_in = True
         tree = TreeConnect(session, f"\\\\{host}\\{login.share}")
         tree.connect()
-        tree.is_dfs_share = False  # Paths then start at the share, and DFS links are refused.
-        self._ids = session.session_id, tree.tree_connect_id
         # Reads and writes are in flight together, and a few credits stay free for other requests.
         shares = 2 * IN_FLIGHT + 2
-        connection.echo(session.session_id, credit_request=shares * CHUNK_SIZE // _CREDIT)
-        credits = connection.sequence_window["high"] - connection.sequence_window["low"]
+        connection.echo(session.session_id, credit_request=shares * CHUNK_SIZE // CREDIT)
+        self._channel = Channel(connection.link, tree)
         limits = (CHUNK_SIZE, connection.max_read_size, connection.max_write_size)
-        self.piece: int = min(max(credits // shares, 1) * _CREDIT, *limits)
+        self.piece: int = min(max(self._channel.credits // shares, 1) * CREDIT, *limits)
         """The most bytes that one read or write may carry."""
 
     def _login_failure(self, error: Exception, action: str) -> MoverError:
@@ -119,43 +129,46 @@ class Session:
 
     def _reason(self, error: BaseException) -> str:
         error = error.__cause__ or error
-        if isinstance(error, TimeoutError) or str(error).startswith("Connection timeout"):
+        if isinstance(error, TimeoutError):
             return f"no answer for {self._connection.timeout:g}s"
-        if not isinstance(error, OSError) and "was closed" in str(error):
-            return "the server closed the connection"
-        return getattr(error, "strerror", None) or str(error) or "a reply is damaged"
+        if isinstance(error, InvalidTag | struct.error):
+            return "a reply is damaged"
+        return getattr(error, "strerror", None) or str(error)
 
     def _broken(self, error: Exception) -> Unreachable:
         self.close()
         self._first_reason = self._first_reason or self._reason(error)
         return Unreachable(f"the session with {self._server} broke: {self._first_reason}")
 
-    def ask(self, message: Message) -> Request:
+    def _send(self, *chain: Message) -> list[Request]:
         try:
-            return self._connection.send(message, *self._ids)
+            return self._channel.send(chain)
         except _BROKEN as error:
             raise self._broken(error) from None
 
-    def reply(self, request: Request) -> bytes:
+    def ask(self, message: Message) -> Request:
+        return self._send(message)[0]
+
+    def reply(self, request: Request) -> memoryview:
         try:
-            body: bytes = self._connection.receive(request)["data"].get_value()
-        except SMBResponseException as error:
-            if error.status in SESSION_ENDED:
-                raise self._broken(Refusal(error.status)) from None
-            raise Refusal(error.status) from None
+            status, body = self._channel.reply(request)
         except _BROKEN as error:
             raise self._broken(error) from None
+        if status in SESSION_ENDED:
+            raise self._broken(Refusal(status))
+        if status:
+            raise Refusal(status)
         return body
 
-    def call(self, message: Message) -> bytes:
+    def call(self, message: Message) -> memoryview:
         return self.reply(self.ask(message))
 
     def has_reply(self, request: Request) -> bool:
         """Return True if `reply` would not wait."""
-        if not self._connection.transport.connected:
-            return True
-        response = request.response
-        return response is not None and response["status"].get_value() != NtStatus.STATUS_PENDING
+        try:
+            return self._channel.has_reply(request)
+        except _BROKEN as error:
+            raise self._broken(error) from None
 
     def finish(self, *requests: Request) -> None:
         """Wait for replies that no longer matter. If the session breaks, its next use says so."""
@@ -163,16 +176,12 @@ class Session:
             with suppress(Refusal, Unreachable):
                 self.reply(request)
 
-    def on_path(self, opening: Message, *others: Message, writes: bool = False) -> list[bytes]:
+    def on_path(self, opening: Message, *others: Message, writes: bool = False) -> list[memoryview]:
         """Open a path, send `others` for the handle PREVIOUS, and close it, in one round trip.
 
         A refusal to close counts only if the chain `writes`, since content may then be lost.
         """
-        chain = [opening, *others, messages.close(messages.PREVIOUS)]
-        try:
-            *requests, closing = self._connection.send_compound(chain, *self._ids, related=True)
-        except _BROKEN as error:
-            raise self._broken(error) from None
+        *requests, closing = self._send(opening, *others, messages.close(messages.PREVIOUS))
         replies = []
         try:
             for request in requests:

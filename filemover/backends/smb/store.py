@@ -191,7 +191,7 @@ class SmbStore(RangeSource, RenamingStore):
         with closing(streams.read(session, handle, 0, size + 1, piece)) as copy:
             return Proof("read-back", md5_of(throttle.paced(copy) if throttle else copy))
 
-    def _reopen(self, upload: Upload) -> bytes:
+    def _reopen(self, upload: Upload) -> memoryview:
         try:
             return self._session.call(_opening_of(upload, messages.OPEN))
         except Refusal as refusal:

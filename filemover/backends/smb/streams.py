@@ -3,11 +3,9 @@
 from collections import deque
 from collections.abc import Iterable
 
-from smbprotocol.connection import Request
-
 from filemover.backends.smb import messages
 from filemover.backends.smb.refusals import Refusal, Status
-from filemover.backends.smb.session import IN_FLIGHT, Session
+from filemover.backends.smb.session import IN_FLIGHT, Request, Session
 from filemover.backends.throttle import Throttle
 from filemover.model import Chunks
 from filemover.system.streams import sliced
@@ -81,7 +79,8 @@ class Writer:
             self._compare(0)
             session.reply(self._flushes.pop())
         finally:
-            session.finish(*(each[0] for each in (*self._writes, *self._reads)), *self._flushes)
+            session.finish(*(each[0] for each in self._writes))
+            session.finish(*(each[0] for each in self._reads), *self._flushes)
         return offset
 
     def _flush(self) -> None:
