@@ -16,7 +16,7 @@ from azure.storage.blob import ContentSettings
 from pydantic import ValidationError
 
 from filemover.backends.azure import AzureConnection, blocks, container
-from filemover.backends.azure.failures import NotConnected, ServerBusy
+from filemover.backends.azure.failures import Denied, NotConnected, ServerBusy
 from filemover.backends.base import StartOver, Upload
 from filemover.errors import (
     AmbiguousReply,
@@ -27,6 +27,7 @@ from filemover.errors import (
     TryLater,
     Unreachable,
 )
+from filemover.model import Entry
 from filemover.testing.site import make_connection
 from tests.backends.client_calls import connect, fetch
 from tests.servers.azure_front import Exchange, Front, refuse
@@ -101,6 +102,8 @@ def after_a_crash(upload):
         ({"key": "sv=2025&sig=abc"}, "put it in sas"),
         ({"key": None, "sas": "sv=2025-05-05&sp=r"}, "not a whole SAS"),
         ({"key": None, "endpoint_url": "http://127.0.0.1"}, "need https"),
+        ({"endpoint_url": "http://127.0.0.1/sql/"}, "end it before /sql"),
+        ({"endpoint_url": "http://127.0.0.1/acme/sql/2027"}, "end it before /sql"),
     ],
 )
 def test_mistaken_options_are_refused(changes, words):
@@ -110,7 +113,17 @@ def test_mistaken_options_are_refused(changes, words):
         )
 
 
-@pytest.mark.parametrize("form", ["{}", "?{}\n", "http://127.0.0.1/acme/sql?{}"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}",
+        "?{}\n",
+        '"{}"',
+        "{}&snew=1",
+        "http://127.0.0.1/acme/sql?restype=container&comp=list&{}",
+        "SharedAccessSignature={};BlobEndpoint=http://127.0.0.1/acme",
+    ],
+)
 def test_a_sas_works_as_the_portal_gives_it(site, staged, form):
     with connect(site, key=None, sas=form.format(site.sas())) as store:
         store.publish(staged(store, "a", CONTENT))
@@ -124,7 +137,7 @@ def test_a_wrong_login_or_place_names_its_cause_and_remedy(site):
     for changes, kind, words in (
         ({"key": base64.b64encode(b"wrong").decode()}, LoginRefused, "check account, and key"),
         ({"key": None, "sas": site.sas(expiry="2001-01-01")}, LoginRefused, "may have expired"),
-        ({"key": None, "sas": site.sas("w")}, NeedsOperator, "the permissions rwdl"),
+        ({"key": None, "sas": site.sas("w")}, Denied, "the permissions rwdl"),
         ({"container": "other"}, LoginRefused, "ContainerNotFound; correct container"),
         ({"endpoint_url": f"http://{nowhere}", "timeout": "0.1s"}, NotConnected, "refused; check"),
         ({"key": None, "endpoint_url": f"https://{nowhere}"}, LoginRefused, "; give key or sas"),
@@ -297,6 +310,36 @@ def test_a_name_that_azure_would_change_or_refuse_gets_a_cause(site, store, stag
     with pytest.raises(NeedsOperator, match="Azure does not allow"):
         staged(store, name, b"x")
     assert site.files() == {}
+
+
+def test_a_name_that_leads_to_another_blob_neither_reads_nor_removes_it(site, store):
+    site.put("b", b"x")
+    path = site.path("a/../b")
+    entry = Entry(path, path, 1, 0, store.stat(site.path("b")).stamp)
+    for call in (lambda: next(store.read(entry)), lambda: store.delete(entry)):
+        with pytest.raises(NeedsOperator, match="Azure does not allow"):
+            call()
+    assert site.files() == {"b": b"x"}
+
+
+@pytest.mark.parametrize("folder", ["../other", "out./a"])
+def test_a_folder_that_azure_would_change_is_refused_with_the_rules(site, folder):
+    with pytest.raises(ValueError, match="ends with a dot"):
+        site.connection().normalize(folder)
+
+
+def test_a_check_tells_a_wrong_server_from_a_lack_of_rights(site, front, store):
+    front.faults["HEAD"] = [refuse(403, "AuthorizationPermissionMismatch"), refuse(404, "")]
+    assert not store.diagnose(site.root, writes=True, removes=False)
+    with pytest.raises(NeedsOperator, match="HTTP status 404"):
+        store.diagnose(site.root, writes=True, removes=False)
+
+
+def test_a_proxy_that_ignores_ranges_is_named(site, front, store):
+    site.put("a", CONTENT)
+    front.faults["GET"] = [lambda it: it.answer(200, [("x-ms-request-id", "1")], CONTENT)]
+    with pytest.raises(NeedsOperator, match="range was ignored"):
+        next(store.read(store.stat(site.path("a"))))
 
 
 def test_names_with_the_marks_of_a_url_stay_text(site, store, staged):

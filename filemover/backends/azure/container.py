@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 from xml.etree.ElementTree import ParseError
 
+from azure.core.credentials import AzureSasCredential
 from azure.core.exceptions import AzureError
 from azure.storage.blob import BlobClient, ContainerClient
 from urllib3.exceptions import HTTPError
@@ -44,7 +45,10 @@ def _own_logins(timeout: float) -> Any:
 def _credential(options: AzureOptions) -> Any:
     if options.key:
         return {"account_name": options.account, "account_key": read_key(options.key)}
-    return read_sas(options.sas) if options.sas else _own_logins(options.timeout)
+    if options.sas:
+        # Given as a text, a token with a field that the library does not know is taken for a key.
+        return AzureSasCredential(read_sas(options.sas))
+    return _own_logins(options.timeout)
 
 
 def _network_settings(url: str) -> dict[str, Any]:

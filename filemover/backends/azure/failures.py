@@ -17,6 +17,10 @@ from filemover.errors import (
 )
 
 
+class Denied(NeedsOperator):
+    """The login is valid, but lacks a permission."""
+
+
 class ConditionFailed(NeedsOperator):
     """The blob is not as the request's `If-Match` or `If-None-Match` demands."""
 
@@ -51,7 +55,7 @@ _MEANINGS: dict[str, tuple[type[MoverError], str]] = {
         ("KeyBasedAuthenticationNotPermitted", LoginRefused, "remove key, and use an identity"),
         ("AuthorizationSourceIPMismatch", LoginRefused, "get a SAS for this machine's address"),
         ("AccountIsDisabled", LoginRefused, "ask the account's owner about it"),
-        ("403", NeedsOperator, _ALLOW),
+        ("403", Denied, _ALLOW),
         # Like a wrong key, this concerns the whole connection, and is no denial of one request.
         ("ContainerNotFound", LoginRefused, "correct container, or create the container"),
         ("BlobNotFound", NotFound, ""),

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
+from filemover.backends.azure.paths import problem_in
 from filemover.backends.base import Connection, Traits
 from filemover.errors import LoginRefused, suggest, with_remedy
 from filemover.options import SecretText, scope_of
@@ -56,8 +57,10 @@ def read_key(key: Secret) -> str:
 
 
 def read_sas(sas: Secret) -> str:
-    """Return the token, which the portal gives bare, after a `?`, or in a URL."""
-    token = sas.reveal().strip().rpartition("?")[2].rpartition("SharedAccessSignature=")[2]
+    """Return the token, bare or from a URL, a connection string or the quoted output of `az`."""
+    text = sas.reveal().strip().strip("\"'").rpartition("SharedAccessSignature=")[2]
+    fields = text.rpartition("?")[2].partition(";")[0].split("&")
+    token = "&".join(each for each in fields if not each.startswith(("restype=", "comp=")))
     signature = re.search(r"(?:\A|&)sig=([^&]+)", token)
     if not (signature and re.fullmatch(r"[!-~]+", token)):
         raise LoginRefused("sas is not a whole SAS token", "copy it again, up to and with its sig=")
@@ -102,6 +105,20 @@ class AzureOptions(Connection):
         except LoginRefused as error:
             raise ValueError(with_remedy(error.cause, error.remedy)) from None
         return self
+
+    @model_validator(mode="after")
+    def _container_once(self) -> Self:
+        # Azure would take the second one for a folder. An emulator's URL ends with the account.
+        path = f"{urlsplit(self.account_url).path}/".removeprefix(f"/{self.account}/")
+        if self.container in path.split("/"):
+            raise ValueError(f"endpoint_url holds the container; end it before /{self.container}")
+        return self
+
+    def normalize(self, folder: str) -> str:
+        folder = super().normalize(folder)
+        if problem := problem_in(folder):
+            raise ValueError(f"the folder {problem}; choose another")
+        return folder
 
     @property
     def account_url(self) -> str:

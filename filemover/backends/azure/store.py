@@ -1,7 +1,6 @@
 """A container as a store. Blobs appear whole, so nothing ever has a temporary name."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,11 +16,13 @@ from filemover.backends.azure.container import IN_FLIGHT, Container
 from filemover.backends.azure.failures import (
     BlocksGone,
     ConditionFailed,
+    Denied,
     NotConnected,
     ServerBusy,
     ServerError,
     require_azure,
 )
+from filemover.backends.azure.paths import problem_in, require_usable
 from filemover.backends.base import Proof, RangeSource, Store, Upload
 from filemover.backends.parts import held_in_memory
 from filemover.errors import (
@@ -34,31 +35,15 @@ from filemover.errors import (
     TryLater,
     Unreachable,
 )
-from filemover.model import Chunks, Entry, Subfolder
+from filemover.model import Chunks, Entry, Finding, Subfolder
 from filemover.system.streams import sliced
+from filemover.text import names
 
 _MANY = 16
 _CHUNKS_IN_A_RANGE = 4
 _LEAST_WORTH_A_LISTING = 8
 _LISTED_FOR_ONE_STAT = 10
 _LONGEST_PAGE = 5000
-# Azure or the HTTP client would refuse each of these, or take it for another name.
-_BAD_NAMES = {
-    re.compile(r"\\"): "holds a backslash",
-    re.compile(r"[\x00-\x1f\x7f]"): "holds a control character",
-    re.compile(r"\.(/|\Z)"): "ends with a dot",
-    re.compile(r"[\ud800-\udfff]"): "is not UTF-8",
-    re.compile(r"\A.{1025}"): "is over 1,024 characters long",
-}
-
-
-def _require_usable(path: str) -> None:
-    for pattern, problem in _BAD_NAMES.items():
-        if pattern.search(path):
-            raise NeedsOperator(
-                f"the name '{path}' {problem}, which Azure does not allow",
-                "rename the file, for example with a rename step",
-            )
 
 
 def _entry(path: str, blob: BlobProperties) -> Entry:
@@ -107,7 +92,7 @@ class AzureStore(RangeSource, Store):
                 return
 
     def stat(self, path: str, key: str | None = None) -> Entry | None:
-        _require_usable(path)
+        require_usable(path)
         container = self._container
         try:
             request = container.blob(path).get_blob_properties
@@ -119,7 +104,7 @@ class AzureStore(RangeSource, Store):
         return _entry(path, blob)
 
     def free_names(self, paths: Sequence[str]) -> set[str]:
-        usable = [path for path in paths if not any(each.search(path) for each in _BAD_NAMES)]
+        usable = [path for path in paths if not problem_in(path)]
         if len(usable) < _LEAST_WORTH_A_LISTING:
             return set()
         prefix = os.path.commonprefix(usable)  # noqa: RUF071, a listing's prefix is no path
@@ -136,6 +121,7 @@ class AzureStore(RangeSource, Store):
         return self._container.send(f"list {self._container.label(prefix)}", request)
 
     def read_from(self, entry: Entry, start: int) -> Chunks:
+        require_usable(entry.path)
         label, size = self._container.label(entry.path), entry.size or 0
         step = _CHUNKS_IN_A_RANGE * self.chunk_size
         try:
@@ -168,6 +154,8 @@ class AzureStore(RangeSource, Store):
             # Left to itself, the library waits out `timeout` again and again for a stalled body.
             nonlocal data
             require_azure(response)
+            if response.http_response.status_code == 200:
+                raise NeedsOperator(f"cannot {action}: its range was ignored", "check any proxy")
             if response.http_response.status_code == 206:
                 data = response.http_response.internal_response.raw.read(decode_content=False)
 
@@ -178,7 +166,7 @@ class AzureStore(RangeSource, Store):
         return data
 
     def stage(self, upload: Upload, chunks: Iterator[bytes]) -> None:
-        _require_usable(upload.path)
+        require_usable(upload.path)
         if _is_one_of_many_small(upload):
             upload.deferred = held_in_memory(chunks)
         else:
@@ -237,6 +225,7 @@ class AzureStore(RangeSource, Store):
         upload.deferred = None
 
     def delete(self, entry: Entry) -> None:
+        require_usable(entry.path)
         label = self._container.label(entry.path)
         request = partial(self._container.blob(entry.path).delete_blob, **_if_match(entry.stamp))
         try:
@@ -245,6 +234,12 @@ class AzureStore(RangeSource, Store):
             if self.stat(entry.path) is None:
                 raise NotFound(f"{label} is gone") from None
             raise SourceChanged(f"{label} has changed") from None
+
+    def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Sequence[Finding]:
+        # The trial upload would take any refusal for a lack of rights, and advise fewer checks.
+        with suppress(Denied):
+            self.stat(names.join(folder, "filemover-check"))
+        return ()
 
     def close(self) -> None:
         self._container.client.close()
