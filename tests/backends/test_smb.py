@@ -12,7 +12,7 @@ import pytest
 from pydantic import ValidationError
 
 from filemover.backends.base import Change
-from filemover.backends.smb import SmbConnection, paths
+from filemover.backends.smb import SmbConnection, notifications, paths
 from filemover.backends.smb.link import Link
 from filemover.errors import (
     LoginRefused,
@@ -191,15 +191,16 @@ def test_an_old_server_needs_encryption_turned_off(tmp_path):
                 site.connection(encrypt=False).connect()
 
 
-def test_a_frozen_server_ends_each_wait_at_the_timeout(tmp_path):
+def test_a_frozen_server_ends_each_wait_at_the_timeout(tmp_path, monkeypatch):
+    monkeypatch.setattr(notifications, "_ECHO_EVERY", 0)
     with Samba(tmp_path, "server max protocol = SMB3_00") as server:
         site = server.site()
         site.put("a", CONTENT)
         connection = site.connection(timeout="5s")
-        reader, writer, renamer = (connection.connect() for _ in range(3))
+        reader, writer, watcher, renamer = (connection.connect() for _ in range(4))
         entry, upload = reader.stat("a"), upload_to("b")
         renamer.stage(upload, iter([b"b"]))
-        is_frozen = threading.Event()
+        is_frozen, stop = threading.Event(), threading.Event()
 
         def frozen_midway():
             yield from (CONTENT, CONTENT)
@@ -207,17 +208,19 @@ def test_a_frozen_server_ends_each_wait_at_the_timeout(tmp_path):
             is_frozen.set()
             yield from [CONTENT] * 30
 
-        with ThreadPoolExecutor(4) as threads:
+        with ThreadPoolExecutor(5) as threads:
             waits = [threads.submit(writer.stage, upload_to("c"), frozen_midway())]
             assert is_frozen.wait(30)
             waits.append(threads.submit(next, reader.read(entry)))
             waits.append(threads.submit(connection.connect))
+            waits.append(threads.submit(next, watcher.changes({}, stop)))
             waits.append(threads.submit(renamer.publish, upload))
             try:
                 errors = [each.exception(60) for each in waits]
             finally:
+                stop.set()
                 server.stop()
-    assert list(map(type, errors)) == [Unreachable] * 3 + [ReplyLost]
+    assert list(map(type, errors)) == [Unreachable] * 4 + [ReplyLost]
     assert all("no answer for 5s" in each.cause for each in errors), errors
 
 
@@ -309,6 +312,27 @@ def test_a_name_in_another_case_is_taken_and_never_replaced(site, store, options
         deliver(store, site.path("pay.csv"), b"ours", **options)
     store.discard(upload_to(site.path("pay.csv")))
     assert site.files() == {"Pay.csv": b"theirs"}
+
+
+def test_a_removal_leaves_a_file_that_differs_only_in_case(site, store):
+    for name in ("Tax", "tax"):
+        site.put(name, name.encode())
+        os.utime(site.folder / name, (1e9, 1e9))
+    store.delete(store.stat(site.path("Tax")))
+    assert site.files() == {"tax": b"tax"}
+
+
+@pytest.mark.parametrize("folder", ["D:/Exports", "Out./a", "a/nul", "what?"])
+def test_a_folder_that_windows_refuses_is_refused_with_the_rules(site, folder):
+    with pytest.raises(ValueError, match="Windows does not allow"):
+        site.connection().normalize(folder)
+
+
+def test_a_check_names_a_file_in_the_place_of_a_folder(site, store):
+    site.put("file", b"")
+    assert not store.diagnose(site.path("missing/too"), writes=True, removes=False)
+    with pytest.raises(NeedsOperator, match="a file stands where"):
+        store.diagnose(site.path("file"), writes=True, removes=False)
 
 
 @pytest.mark.parametrize("content", [b"", b"x", CONTENT], ids=["empty", "small", "large"])

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from filemover.backends.base import Connection, Endpoint, Store, Traits
 from filemover.backends.servers import Host
+from filemover.backends.smb import paths
 from filemover.options import SecretText
 
 
@@ -78,4 +79,10 @@ class SmbConnection(Connection):
         folder = super().normalize(folder).strip("/")
         if folder.partition("/")[0] == "..":
             raise ValueError("'..' leads out of the share; add a connection to the other share")
+        try:
+            paths.require_usable(folder)
+        except paths.BadName as error:
+            raise ValueError(
+                f"the folder {error.problem}; give its path from the top of the share"
+            ) from None
         return folder

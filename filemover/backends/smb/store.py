@@ -22,7 +22,7 @@ from filemover.errors import (
     SourceChanged,
     TryLater,
 )
-from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
+from filemover.model import CHUNK_SIZE, Chunks, Entry, Finding, Subfolder
 from filemover.system.streams import md5_of
 from filemover.text import names
 
@@ -267,14 +267,20 @@ class SmbStore(RangeSource, RenamingStore):
 
     def _require_same_spelling(self, path: str) -> None:
         """Refuse to take another file for this one, as Windows would."""
+        if other := self._other_spelling(path):
+            raise NameTaken(
+                f"{path} differs only in letter case from {other}, which is there",
+                "have that file taken away, set if_exists: rename, or add a lowercase step",
+            )
+
+    def _other_spelling(self, path: str) -> str | None:
+        """Return the name of the file that a path leads to, if that is not the path's own."""
         folder, name = names.split(path)
         with suppress(Refusal):
             found = [each for each, _ in self._children(folder, name)]
             if found and name not in found:
-                raise NameTaken(
-                    f"{path} differs only in letter case from {found[0]}, which is there",
-                    "have that file taken away, set if_exists: rename, or add a lowercase step",
-                )
+                return found[0]
+        return None
 
     def _change(self, path: str, change: Message, kind: int) -> None:
         """Rename or delete a path. A refused request has changed nothing, so it may be repeated."""
@@ -306,7 +312,9 @@ class SmbStore(RangeSource, RenamingStore):
                 raise SourceChanged(f"{entry.path} has changed")
             session.call(messages.delete_on_close(handle))
         # Only the close deletes it, and Samba may then find that it cannot.
-        if (left := self.stat(entry.path)) and left.stamp == entry.stamp:
+        # Its disk may also hold a second file whose name differs only in letter case.
+        left = self.stat(entry.path)
+        if left and left.stamp == entry.stamp and not self._other_spelling(entry.path):
             raise NeedsOperator(f"cannot remove {entry.path}: it is still there", ALLOW)
 
     def remove_source(self, entry: Entry, token: str) -> None:
@@ -328,6 +336,15 @@ class SmbStore(RangeSource, RenamingStore):
                 Status.SHARING_VIOLATION,
             ):
                 raise explain(refusal, f"remove the folder {path}") from None
+
+    def diagnose(self, folder: str, *, writes: bool, removes: bool) -> Iterable[Finding]:
+        # The trial upload would take any refusal for a lack of rights, and advise fewer checks.
+        try:
+            self._session.on_path(messages.create(folder, 0, FOLDER))
+        except Refusal as refusal:
+            if refusal.status not in (*MISSING, Status.ACCESS_DENIED):
+                raise explain(refusal, f"open {folder or 'the share'}") from None
+        return ()
 
     def ping(self) -> None:
         with suppress(Refusal):
