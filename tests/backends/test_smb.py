@@ -328,6 +328,13 @@ def test_a_folder_that_windows_refuses_is_refused_with_the_rules(site, folder):
         site.connection().normalize(folder)
 
 
+def test_a_check_names_a_dfs_link(tmp_path):
+    with Samba(tmp_path, "msdfs root = yes") as server, connect(server.site()) as store:
+        (server.folder / "link").symlink_to("msdfs:127.0.0.1\\files")
+        with pytest.raises(NeedsOperator, match="behind a DFS link"):
+            store.diagnose("link/out", writes=True, removes=False)
+
+
 def test_a_check_names_a_file_in_the_place_of_a_folder(site, store):
     site.put("file", b"")
     assert not store.diagnose(site.path("missing/too"), writes=True, removes=False)

@@ -25,5 +25,5 @@ def problem_in(path: str) -> str | None:
 def require_usable(path: str) -> None:
     if problem := problem_in(path):
         raise NeedsOperator(
-            f"the name '{path}' {problem}", "rename the file, for example with a rename step"
+            f"the name '{path}' {problem}", "rename it; a rename step does that for a copy"
         )

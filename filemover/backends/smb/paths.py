@@ -15,7 +15,7 @@ class BadName(NeedsOperator):
     def __init__(self, path: str, problem: str) -> None:
         self.problem = f"{problem}, which Windows does not allow"
         super().__init__(
-            f"the name '{path}' {self.problem}", "rename the file, for example with a rename step"
+            f"the name '{path}' {self.problem}", "rename it; a rename step does that for a copy"
         )
 
 
