@@ -15,6 +15,7 @@ import pytest
 from pydantic import ValidationError
 
 from filemover.backends.http import source as http_source
+from filemover.backends.http.client import Forbidden
 from filemover.errors import (
     LoginRefused,
     MoverError,
@@ -275,7 +276,7 @@ def test_compression_is_neither_asked_for_nor_undone(web, source):
     ("status", "error"),
     [
         (401, LoginRefused),
-        (403, NeedsOperator),
+        (403, Forbidden),
         (410, NotFound),
         (206, NeedsOperator),
         (304, NeedsOperator),

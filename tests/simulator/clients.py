@@ -58,6 +58,7 @@ class MemoryConnection(Connection):
 @cache
 def _traits(habits):
     abilities = dict.fromkeys(("file_system", "renames", "sets_mtime"), "no_rename" not in habits)
+    abilities["stages_together"] = "stages_together" in habits
     return Traits(coarse_stamps="whole_seconds" in habits, **abilities)
 
 
@@ -226,6 +227,13 @@ class FileClient(Client, RenamingStore):
         upload.has_mtime = mtime is not None
         if upload.in_place:
             self._acknowledge(upload)
+        elif "stages_together" in self._habits and not upload.blind and self._find(path) is file:
+            upload.proof = Proof("read-back", hashlib.md5(file.data).hexdigest())
+
+    def stage_together(self, contents):
+        for upload, content in contents:
+            with suppress(NeedsOperator):
+                self.stage(upload, [content])
 
     def _require_allowed(self, path):
         if "refused_dot_files" in self._habits and "/." in path:

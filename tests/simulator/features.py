@@ -38,6 +38,7 @@ THEMES = {
     "pausing": "pause service group remote_source remote_destinations archive retention",
     "staging": "staging kill cut power_cut toggle clear recursive eager_consumer resolve",
     "partners": "remote_source remote_destinations remove_source hidden_dot_files one_session kill",
+    "small files": "stages_together remote_destinations burst cut kill outage new_version marker",
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """

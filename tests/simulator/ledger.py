@@ -187,7 +187,11 @@ class Ledger:
         paths = re.findall(r"(?::|disk/|link/)(\S+) ", line["cause"])
         named = [each for each in self.arrivals.values() if each.path in paths]
         is_plain = len(offers) == len(named) == 1 and named[0].parts and not self.resends
-        return named[0] if is_plain else None
+        # A second destination in the same folder may have put the file there since.
+        sent = (
+            it["to"] for it in self.log if it["event"] == "delivered" and it["id"] == line["id"]
+        )
+        return named[0] if is_plain and not any(it.endswith(named[0].path) for it in sent) else None
 
     def appeared(self, server, file, by):
         place, parts = routing.place_of(server.name, file.path), parts_of(file.path, file.data)

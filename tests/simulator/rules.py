@@ -165,6 +165,8 @@ class RuleDrawer:
         rule = self._rule("next", link["path"], ["out5", "out6"])
         for key in ("match", "since"):
             rule.pop(key, None)
+        if _STEPS["zip"] in first.get("steps", ()):
+            rule.pop("duplicates", None)  # A zip holds a time, so equal files give unequal zips.
         if self._wants("marker", 0.9):
             link["marker"] = rule["wait_for"] = "{name}.ok"
         if self._wants("checksum"):

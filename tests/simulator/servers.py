@@ -21,6 +21,7 @@ HABITS = {
     "no_sizes": "no size is stated, as under `trust_size: false`",
     "fixed_times": "a file's time cannot be set",
     "shown_writers": "writers can be seen, and a source is removed in one request, as on SMB",
+    "stages_together": "small files are written and read back together, as on OpenSSH",
     "blocks": "a staged object cannot be seen, and any write to its name wipes it, as on Azure",
     "local": "writers can be seen, and a power cut drops what was not synced",
 }
