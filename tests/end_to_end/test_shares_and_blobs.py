@@ -46,7 +46,8 @@ def test_a_wrong_connection_gives_one_line_and_loses_nothing(project, site_of):
     options = {name: it for name, (it, _) in connections.items()}
     project.write_rules({"connections": options, "rules": rules})
     for name in connections:
-        project.put(f"in/{name}/a", b"a")
+        # The shares show one folder, in which a rule could find another rule's copy.
+        project.put(f"in/{name}/{name}", b"a")
     checked = once(project, 1, ("check", "--connect"))
     assert share.files() == {} and list(blobs.client.list_blob_names()) == []
     log = once(project, 1)
@@ -55,7 +56,7 @@ def test_a_wrong_connection_gives_one_line_and_loses_nothing(project, site_of):
         failures = re.findall(rf".* {name} +failed .*", log)
         assert len(failures) == bool(words), log
         assert all(re.search(words or "^ok", it) for it in (line, *failures)), (line, failures)
-    assert project.tree("in").keys() == {f"{it}/a" for it in list(connections)[2:]}
+    assert project.tree("in").keys() == {f"{it}/{it}" for it in list(connections)[2:]}
 
 
 def test_a_share_takes_a_staging_folder_and_keeps_times(project, site_of):
