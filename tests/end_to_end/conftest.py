@@ -25,13 +25,16 @@ def killed_at(tmp_path_factory):
     """Return a function that prepares a project, and kills its `once` before an operation."""
 
     def kill(operation, prepare):
-        numbers = count(1)
-        while True:
-            project = Project(tmp_path_factory.mktemp("killed"))
-            prepare(project)
-            result = fault_injection.run(project.folder, "once", way="death", at=next(numbers))
-            assert result.had_fault
-            if f", {operation}\n" in result.log:
-                return project
+        # With several rules, an operation's number varies between runs, so a search can miss it.
+        for _ in range(5):
+            for number in count(1):
+                project = Project(tmp_path_factory.mktemp("killed"))
+                prepare(project)
+                result = fault_injection.run(project.folder, "once", way="death", at=number)
+                if not result.had_fault:
+                    break
+                if f", {operation}\n" in result.log:
+                    return project
+        pytest.fail(f"once never came to {operation}:\n{result.log}")
 
     return kill
