@@ -14,6 +14,9 @@ import shlex
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from urllib.parse import urlsplit
 
 from benchmarks.bench import (
     SETTLE_SECONDS,
@@ -26,6 +29,7 @@ from benchmarks.bench import (
     write_small_files,
 )
 from benchmarks.delay import delayed
+from filemover.backends.s3.options import S3Options
 from tests.servers.site import tree, wait_until
 from tests.steps.partner import Partner
 
@@ -211,20 +215,39 @@ def small_to_distant_sftp(bench):
     return contest(bench, digests(bench.folder / "in"), bench.once, **peers)
 
 
-def to_s3(bench):
-    expected, site = digests(bench.folder / "in"), bench.new_bucket()
+def digests_in_bucket(site):
+    """Read many objects at once, since Ceph holds back each small one for 40 ms."""
+    with ThreadPoolExecutor(32) as threads:
+        paths = site.paths()
+        found = threads.map(lambda path: hashlib.md5(site.get(path)).hexdigest(), paths)
+        return dict(zip(paths, found, strict=True))
 
-    def checked(seconds):
-        assert {path: hashlib.md5(it).hexdigest() for path, it in site.files().items()} == expected
-        site.clear()
+
+def to_s3(bench, round_trip=0, **peers):
+    """Return contenders that each fill a new bucket. `peers` are further options for rclone."""
+    expected = digests(bench.folder / "in")
+    url = bench.new_bucket().options["endpoint_url"]
+    if round_trip:
+        url = f"http://127.0.0.1:{bench.enter_context(delayed(urlsplit(url).port, round_trip))}"
+
+    def checked(work, *options):
+        site = bench.new_bucket()
+        site.options["endpoint_url"] = url  # The site's own client keeps the direct way.
+        seconds = work(site, *options)
+        assert digests_in_bucket(site) == expected
         return seconds
 
-    def by_filemover():
+    def by_filemover(site):
         bench.rule({"far": site}, to=site.location("far"))
-        return checked(bench.once())
+        return bench.once()
 
-    command = rclone("copy", "in", rclone_s3(site))
-    return {"filemover": by_filemover, "rclone": lambda: checked(bench.run(*command))}
+    def by_rclone(site, *options):
+        return bench.run(*rclone("copy", *options, "in", rclone_s3(site)))
+
+    return {"filemover": partial(checked, by_filemover)} | {
+        name: partial(checked, by_rclone, *options)
+        for name, options in ({"rclone": ()} | peers).items()
+    }
 
 
 def large_to_s3(bench):
@@ -235,6 +258,12 @@ def large_to_s3(bench):
 def small_to_s3(bench):
     write_small_files(bench.folder / "in", 1000)
     return to_s3(bench)
+
+
+def small_to_distant_s3(bench):
+    write_small_files(bench.folder / "in", 1000)
+    count = S3Options.model_fields["max_connections"].default
+    return to_s3(bench, 0.020, **{f"rclone, {count} transfers": ("--transfers", count)})
 
 
 def rename_to_delivery_p95(bench):
@@ -282,7 +311,8 @@ WORKS = {
     for work in (
         *(csv_gzip_pgp_sftp, small_files_moved, large_local, large_to_sftp, large_from_sftp),
         *(large_from_distant_sftp, large_to_distant_sftp, rescan_distant_sftp),
-        *(small_to_distant_sftp, large_to_s3, small_to_s3, rename_to_delivery_p95),
+        *(small_to_distant_sftp, large_to_s3, small_to_s3, small_to_distant_s3),
+        rename_to_delivery_p95,
     )
 }
 
