@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from filemover.core.transfer import Transfer
 from filemover.engine.numbers import number_if_needed, work_time
@@ -12,29 +13,35 @@ from filemover.steps.bundle import Bundle
 from filemover.text.templates import Template
 
 
-def quiet_until(context: RuleContext) -> float | None:
-    """Return when the open bundle of a rule on an interval closes, or None if it has no file."""
+class _OpenBundle(NamedTuple):
+    """The bundle that a rule on an interval is gathering."""
+
+    quiet_at: float
+    closes_at: float
+
+
+def _open_bundle(context: RuleContext) -> _OpenBundle | None:
     step, journal = context.rule.bundle, context.journal
     if not step or not (gathered := journal.members.gathered(context.id)).files:
         return None
-    if _is_full(step, gathered.files, gathered.size):
-        return 0.0
-    return _quiet_at(context, step, gathered.last_joined)
+    last = max(gathered.last_joined, journal.transfers.last_found_of_waiting(context.id))
+    # The clock may have been set back.
+    quiet_at = last + step.quiet if last <= time.time() else 0.0
+    return _OpenBundle(quiet_at, 0.0 if _is_full(step, gathered.files, gathered.size) else quiet_at)
 
 
-def _quiet_at(context: RuleContext, step: Bundle, last_joined: float) -> float:
-    last = max(last_joined, context.journal.transfers.last_found_of_waiting(context.id))
-    return last + step.quiet if last <= time.time() else 0.0  # The clock may have been set back.
+def quiet_until(context: RuleContext) -> float | None:
+    """Return when the open bundle of a rule on an interval closes, or None if it has no file."""
+    bundle = _open_bundle(context)
+    return bundle.closes_at if bundle else None
 
 
 def close_if_quiet(context: RuleContext) -> bool:
     """Close the bundles of a rule on an interval that are due. Return True if there were any."""
-    step = context.rule.bundle
-    if not step or not (gathered := context.journal.members.gathered(context.id)).files:
+    bundle, now = _open_bundle(context), time.time()
+    if not bundle or bundle.closes_at > now:
         return False
-    is_quiet = _quiet_at(context, step, gathered.last_joined) <= time.time()
-    is_full = _is_full(step, gathered.files, gathered.size)
-    return (is_quiet or is_full) and _close_bundles(context, only_full=not is_quiet)
+    return _close_bundles(context, only_full=bundle.quiet_at > now)
 
 
 def close_after_scan(context: RuleContext, scanned_at: float, *, has_scanned: bool) -> bool:
