@@ -4,8 +4,8 @@ from filemover.config.schema import json_schema
 
 INTRODUCTION = """# Rules reference
 
-Every key of a rules file. [Rules](rules.md) explains how they work together. This page is made
-from the schema by `make reference`.
+This page lists every key of a rules file, and [The rules file](rules/README.md) explains how they
+work together. `make reference` generates the page from the schema.
 
 A rules file has `settings`, `connections`, `calendars`, `defaults` (any key of a rule) and `rules`.
 """

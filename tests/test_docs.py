@@ -14,7 +14,7 @@ from tests.harness import REPOSITORY
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 RECIPES = REPOSITORY / "docs/recipes.md"
 SHOWN_RULES = [
-    pytest.param(block, id=f"{page.stem}-{number}")
+    pytest.param(block, id=f"{page.relative_to(REPOSITORY)}-{number}")
     for page in PAGES
     if page != RECIPES
     for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
@@ -66,13 +66,37 @@ def test_every_command_and_option_is_in_the_manual():
     assert [word for word in wanted if word not in manual] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings
-            ]
+def links(page):
+    """Return the file and the anchor of each link that stays within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings]
+
+
+def test_every_link_leads_somewhere():
+    broken = [
+        f"{page.relative_to(REPOSITORY)}: {target.name}#{anchor}"
+        for page in [*PAGES, REPOSITORY / "CHANGELOG.md"]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_every_page_is_reached_from_the_index():
+    indexes = [REPOSITORY / "docs/README.md", REPOSITORY / "docs/backends/README.md"]
+    listed = {target for index in indexes for target, _ in links(index)}
+    assert set(REPOSITORY.glob("docs/**/*.md")) - listed == {indexes[0]}
+
+
+def test_every_page_that_the_code_names_exists():
+    patterns = ["filemover/**/*.py", "tests/**/*.py", "examples/**/*.py", "systemd/*", "Makefile"]
+    texts = [file.read_text() for pattern in patterns for file in REPOSITORY.glob(pattern)]
+    named = {path for text in texts for path in re.findall(r"\bdocs/[\w/-]+\.(?:md|png)", text)}
+    assert named
+    assert [path for path in named if not (REPOSITORY / path).exists()] == []

@@ -16,7 +16,7 @@ from tests.steps.context import FolderContext, make_item, make_step, read, run_s
 from tests.steps.streams import LARGE, Upstream, contents
 
 SAMPLES = Path(__file__).parent / "samples"
-MANUAL = Path(__file__).parents[2] / "docs/encryption.md"
+MANUAL = Path(__file__).parents[2] / "docs/rules/encryption.md"
 ENCRYPT = {"encrypt": {"key_file": "sample.key"}}
 DECRYPT = {"decrypt": {"key_file": "sample.key"}}
 

@@ -1,6 +1,6 @@
 """Takes pictures of the console.
 
-python -m tests.web.screenshots           makes docs/console.png again
+python -m tests.web.screenshots           makes docs/operating/console.png again
 python -m tests.web.screenshots FOLDER    takes each screen in light, in dark and on a phone
 """
 
@@ -71,7 +71,7 @@ def main(folder=None):
         page.set_viewport_size({"width": 1200, "height": 940})
         page.goto(project.link())
         if not folder:
-            return page.screenshot(path=REPOSITORY / "docs/console.png")
+            return page.screenshot(path=REPOSITORY / "docs/operating/console.png")
         for name, address in (screens(project) | {"login": "/login"}).items():
             if name == "login":
                 page.context.clear_cookies()

@@ -1,4 +1,4 @@
-"""Encryption with a shared key: Cobblestone-256, with nothing added. See docs/encryption.md."""
+"""Encryption with a shared key: plain Cobblestone-256. See docs/rules/encryption.md."""
 
 import os
 import re

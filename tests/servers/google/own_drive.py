@@ -1,4 +1,4 @@
-"""A new folder in a real Drive, which the environment names. See docs/backends/drive.md."""
+"""A new folder in a real Drive, which the environment names. See docs/testing.md."""
 
 import os
 import secrets
