@@ -35,9 +35,10 @@ def _remove(context: RuleContext, target: Target, expired: list[int]) -> None:
     problem: MoverError | None = None
     for start in range(0, len(expired), _TRANSFERS_PER_FLUSH):
         done: list[Delivery] = []
+        busy = context.journal.deliveries.unconfirmed_paths()
         try:
             for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
-                problem = _prune_transfer(context, target, transfer, done) or problem
+                problem = _prune_transfer(context, target, transfer, busy, done) or problem
         finally:
             _save_pruned(context, target, done)
     if problem:
@@ -45,12 +46,14 @@ def _remove(context: RuleContext, target: Target, expired: list[int]) -> None:
 
 
 def _prune_transfer(
-    context: RuleContext, target: Target, transfer: int, done: list[Delivery]
+    context: RuleContext, target: Target, transfer: int, busy: set[str], done: list[Delivery]
 ) -> MoverError | None:
     """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
     if context.engine.stopping.is_set():
         return None
     deliveries = context.journal.deliveries.of([transfer])
+    if any(each.path in busy for each in deliveries):
+        return None  # The file there may be a new copy of the same content. A later pass knows.
     try:
         for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
             if each.target == target.id and each.ours:

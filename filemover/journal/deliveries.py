@@ -83,6 +83,14 @@ class Deliveries(Table):
         )
         return found[0] if found else None
 
+    def unconfirmed_paths(self) -> set[str]:
+        """Return the final names at which a file may be that is not yet recorded as delivered."""
+        rows = self._database.rows(
+            "SELECT path FROM deliveries WHERE state IN ('publishing', 'published')"
+            " AND transfer IN (SELECT id FROM transfers WHERE state <> 'done')"
+        )
+        return {from_bytes(path) for (path,) in rows}
+
     def has_sidecar(self, rule: int, target: str, name: str, md5: str) -> bool:
         """Return True if this version of a sidecar is in the archive or the quarantine."""
         return self._any(
