@@ -126,3 +126,7 @@ class S3Options(Connection):
         if self.endpoint_url is None:
             return f"s3://{self.bucket}"
         return f"{self.endpoint_url.lower()}/{self.bucket}"
+
+    def account_options(self) -> object:
+        # Outside AWS, each tenant may have a bucket of the same name.
+        return self.endpoint_url and (self.access_key, self.profile)
