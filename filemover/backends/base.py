@@ -104,6 +104,18 @@ class Envelope(NamedTuple):
     values: Values
 
 
+class Original(NamedTuple):
+    """A file that its own store is to copy, and what is known of it from reading it."""
+
+    entry: Entry
+    size: int
+    md5: str
+    content: Callable[[], Chunks] | None = None
+    """Return the content from the local disk, if it is there, for a store that hashes parts."""
+    check_stop: Callable[[], None] = lambda: None
+    """Raise Stopping if filemover is stopping. Call it between the requests of a long copy."""
+
+
 def _no_scratch() -> Path:
     raise RuntimeError("this upload can be discarded, but not staged")
 
@@ -294,6 +306,22 @@ class Store(Source):
 
         The engine calls `stage` for the others, or after an error `discard` for all.
         """
+
+    def stage_copy(self, upload: Upload, original: Original) -> bool:
+        """Do what `stage` does, but have the server copy a file. If it cannot, return False.
+
+        False means that nothing was made. The engine verifies the copy. After an error or a
+        difference, it calls `discard` and uploads the content instead.
+        """
+        return False
+
+    def ask_md5(self, staged: Entry) -> str | None:
+        """Return the MD5 that the server computes from a stored copy, or None at any failure.
+
+        A hash that the server took of the upload as it arrived does not count. The engine reads
+        the copy back with this same client unless it gets the MD5 that it expects.
+        """
+        return None
 
     def discard_hidden(self, upload: Upload) -> bool:
         """Remove a copy that `staged` does not show. Return True if it was there all the same."""

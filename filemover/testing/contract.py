@@ -14,8 +14,8 @@ from typing import Protocol
 
 import pytest
 
-from filemover.backends.base import Source, StartOver, Store, Upload
-from filemover.errors import NameTaken, NotFound, SourceChanged, TryLater, Unreachable
+from filemover.backends.base import Original, Source, StartOver, Store, Upload
+from filemover.errors import MoverError, NameTaken, NotFound, SourceChanged, TryLater, Unreachable
 from filemover.model import CHUNK_SIZE, Chunks, Entry, Subfolder
 from filemover.system.streams import sliced
 from filemover.testing.site import SourceSite, StoreSite
@@ -35,6 +35,18 @@ def _chunks(content: bytes) -> Chunks:
 
 def _read(client: Source, entry: Entry) -> bytes:
     return b"".join(client.read(entry))
+
+
+def _md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()
+
+
+def _proves(store: Store, upload: Upload, content: bytes) -> bool:
+    """Return True if the engine would take the staged copy for this content."""
+    if upload.proof:
+        return upload.proof.md5 in (None, _md5(content))
+    staged = store.staged(upload)
+    return staged is not None and (staged.md5 or _md5(_read(store, staged))) == _md5(content)
 
 
 def _summary(content: bytes) -> bytes | str:
@@ -174,12 +186,9 @@ class StoreContract(SourceContract):
         assert "new/folder/a.bin" not in list(site.files()), "stage must not use the final name"
         staged = store.staged(upload)
         assert staged and staged.size == len(content), "staged must give the copy and its size"
-        expected = hashlib.md5(content, usedforsecurity=False).hexdigest()
-        if upload.proof:
-            assert upload.proof.md5 in (None, expected), "a proof's MD5 must be the content's"
-        else:
-            md5 = staged.md5 or hashlib.md5(_read(store, staged), usedforsecurity=False).hexdigest()
-            assert md5 == expected, "without a proof, the staged copy must have an md5 or be read"
+        assert _proves(store, upload, content), "the proof, md5 or read must fit the content"
+        if not upload.proof:
+            assert store.ask_md5(staged) in (None, _md5(content)), "ask_md5 must give the MD5"
         store.sync([upload])
         store.publish(upload)
         store.sync_folders([site.path("new/folder")])
@@ -187,6 +196,30 @@ class StoreContract(SourceContract):
         assert store.staged(_after_a_crash(upload)) is None, "publish must use up the staged copy"
         read_back = _summary(_read(store, _journalled(store, upload.path)))
         assert read_back == _summary(content), "read must give what was published"
+
+    def test_a_copy_by_the_server_is_staged_and_proved_as_an_upload_is(
+        self, site: StoreSite, store: Store, upload_to: UploadTo
+    ) -> None:
+        # This is just enough for two parts.
+        content, name = BIG[: 8 * CHUNK_SIZE + 17], "a b+é%.bin"
+        site.put(name, content)
+        entry, upload = _journalled(store, site.path(name)), upload_to("new/folder/a.bin")
+        original = Original(entry, len(content), _md5(content), lambda: _chunks(content))
+        if not store.stage_copy(upload, original):
+            _assert_holds(site, {name: content}, "a store that does not copy must make nothing")
+            return
+        assert _proves(store, upload, content), "the proof, md5 or read must fit the content"
+        assert "new/folder/a.bin" not in list(site.files()), "the copy must be hidden"
+        store.publish(_after_a_crash(upload))
+
+        other, upload = content[:-1] + b"?", upload_to("b")
+        mistaken = Original(entry, len(other), _md5(other), lambda: _chunks(other))
+        with suppress(MoverError):
+            is_proved = store.stage_copy(upload, mistaken) and _proves(store, upload, other)
+            assert not is_proved, "a copy of other content than was read must not be proved"
+        store.discard(upload)
+        expected = {name: content, "new/folder/a.bin": content}
+        _assert_holds(site, expected, "the original and the published copy must stay")
 
     def test_staging_and_times_work_if_the_traits_say_so(
         self, site: StoreSite, store: Store, upload_to: UploadTo

@@ -5,7 +5,7 @@ from tests.simulator.clients import SERVERS, MemoryConnection
 from tests.simulator.kernel import kernel
 from tests.simulator.servers import File, Server
 
-_HABITS = {"memory": (), "memory-objects": ("no_rename", "one_request")}
+_HABITS = {"memory": ("server_copy", "server_hash"), "memory-objects": ("no_rename", "one_request")}
 
 
 class MemorySite(Site):

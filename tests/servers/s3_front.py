@@ -116,6 +116,8 @@ class Exchange(BaseHTTPRequestHandler):
         bucket, _, key = path[1:].partition("/")
         marks = parse_qs(query, keep_blank_values=True).keys() & {"uploads", "uploadId"}
         self.operation = _OPERATIONS.get((self.command, bool(key), min(marks, default=None)))
+        if self.operation == "UploadPart" and "x-amz-copy-source" in self.headers:
+            self.operation = "UploadPartCopy"
         if code := self._objection_to_login():
             self.reply(*error_reply(403, code))
         elif "test-site" in self.headers.get("User-Agent", ""):

@@ -252,6 +252,13 @@ def spoils_marked_writes(request, forward):
     return garbles_writes(request, forward) if request.endswith(b"garble") else forward(request)
 
 
+def hangs_up_at_copies_and_hashes(request, forward):
+    if is_extension(request, b"copy-data") or is_extension(request, b"check-file"):
+        sys.exit()
+    reply = forward(request)
+    return reply + string(b"check-file") + string(b"md5") if reply[0] == VERSION else reply
+
+
 def never_answers(request, forward):
     time.sleep(60)
 

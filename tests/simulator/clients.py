@@ -175,6 +175,26 @@ class Client(Store):
         if is_handed_out and self._find(entry.path) is file:
             self.server.remove(self._on_server(entry.path), "download")
 
+    def stage_copy(self, upload, original):
+        if "server_copy" not in self._habits:
+            return False
+        self.request("copy")
+        data, turn = self._require(original.entry).data, next(self.server.turns)
+        self.stage(upload, [data + b"?" if turn == "spoils" else data])
+        if turn == "refuses":
+            raise NeedsOperator(f"{self.server.name} refuses to copy")
+        upload.proof = None
+        return True
+
+    def ask_md5(self, staged):
+        if "server_hash" not in self._habits:
+            return None
+        self.request("hash")
+        file, turn = self._find(staged.path), next(self.server.turns)
+        if not file or turn == "refuses":
+            return None
+        return hashlib.md5(b"?" if turn == "spoils" else file.data).hexdigest()
+
     def delete(self, entry):
         def apply():
             self._require(entry)

@@ -39,6 +39,7 @@ THEMES = {
     "staging": "staging kill cut power_cut toggle clear recursive eager_consumer resolve",
     "partners": "remote_source remote_destinations remove_source hidden_dot_files one_session kill",
     "small files": "stages_together remote_destinations burst cut kill outage new_version marker",
+    "own server": "server_copy server_hash remote_source archive same_stamp whole_seconds kill cut",
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """

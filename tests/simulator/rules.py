@@ -13,7 +13,7 @@ NOT_DRAWN = {"host": "it needs a journal in PostgreSQL"}
 """The keys that no history uses, each with its reason."""
 
 SHARED_LIST = "MD5SUMS"
-_FILE_SERVER_HABITS = set(HABITS) - {"no_rename", "one_request", "blocks", "session_limit"}
+_OBJECT_STORE_HABITS = {"no_rename", "one_request", "blocks", "session_limit", "server_copy"}
 _DESTINATION_CHOICES = {
     "if_exists": ("replace", "rename", "replace", "rename", "leave", "wait"),
     "if_in_doubt": ("resend", "hold"),
@@ -65,7 +65,7 @@ def draw_habits(features, random):
     for server in ("near", "far"):
         drawn = {each for each in HABITS if each in features and random.random() < 0.8}
         if drawn & {"no_rename", "one_request", "blocks"}:
-            drawn = (drawn | {"no_rename"}) - _FILE_SERVER_HABITS
+            drawn = (drawn | {"no_rename"}) & _OBJECT_STORE_HABITS
         habits[server] = sorted(drawn)
     return habits
 

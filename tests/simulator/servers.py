@@ -1,7 +1,7 @@
 """A server's files in memory, with its habits, its faults and a record of who changed what."""
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, cycle
 
 from filemover.backends.renaming import is_temporary
 from tests.simulator.kernel import kernel
@@ -22,6 +22,8 @@ HABITS = {
     "fixed_times": "a file's time cannot be set",
     "shown_writers": "writers can be seen, and a source is removed in one request, as on SMB",
     "stages_together": "small files are written and read back together, as on OpenSSH",
+    "server_copy": "the server copies a file itself, but every third time refuses or spoils it",
+    "server_hash": "the server hashes a file itself, but every third time refuses or spoils it",
     "blocks": "a staged object cannot be seen, and any write to its name wipes it, as on Azure",
     "local": "writers can be seen, and a power cut drops what was not synced",
 }
@@ -82,6 +84,8 @@ class Server:
         self.cuts = []
         """How the next requests that change something will fail. None lets one pass."""
         self.lost_replies = 0
+        self.turns = cycle(("works", "works", "refuses", "works", "works", "spoils"))
+        """How each request for the server's own copy or hash turns out."""
         self._unsynced = {}
         self._numbers = count(1)
 

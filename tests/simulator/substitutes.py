@@ -20,6 +20,7 @@ import filemover
 from filemover.backends.local import LocalConnection
 from filemover.config import loader
 from filemover.engine import mounts
+from filemover.engine.pipeline.deliver import staging
 from filemover.journal import owners, sqlite
 from filemover.service.notices.sender import Sender
 from filemover.system import plugins
@@ -109,6 +110,7 @@ def substituted(host):
         # No link or mount changes during a history, and looking at them took much of the time.
         patch.object(os.path, "realpath", cache(os.path.realpath)),
         patch.object(mounts, "require", lambda *_: None),
+        patch.object(staging, "WORTH_SPARING", 1),  # A history has no large files.
         patch.dict(plugins.available("backends"), memory=memory),
         patch.object(LocalConnection, "connect", lambda self: host().local_client(connect(self))),
         patch.object(Program, "run", lambda self, _log: host().programs.run(self)),

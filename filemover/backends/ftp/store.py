@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from inspect import GEN_CREATED, getgeneratorstate
 
 from filemover.backends.base import RangeSource, StartOver, Upload
-from filemover.backends.ftp import lookup
+from filemover.backends.ftp import hashes, lookup
 from filemover.backends.ftp.replies import Refused
 from filemover.backends.ftp.session import Session, Unsendable
 from filemover.backends.renaming import RenamingStore, staging_path
@@ -127,6 +127,9 @@ class FtpStore(RangeSource, RenamingStore):
                 moment = time.strftime("%Y%m%d%H%M%S", time.gmtime(upload.mtime))
                 self._session.ask(f"MFMT {moment}", path)
                 upload.has_mtime = True
+
+    def ask_md5(self, staged: Entry) -> str | None:
+        return hashes.ask_md5(self._session, staged.path)
 
     def _create_with_mode(self, upload: Upload) -> None:
         """Create a restricted file empty and set its mode, since STOR takes no mode."""

@@ -9,9 +9,15 @@ from filemover.engine.pipeline.deliver import in_place, leftovers
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.resumable_upload import send_resumably, start_over
 from filemover.errors import InDoubt, LoginRefused, NeedsOperator, NotFound, NotReady, TryLater
-from filemover.model import Item
+from filemover.model import Entry, Item
 from filemover.rules.destination import Destination
 from filemover.rules.staging import VISIBLE
+
+WORTH_SPARING = 2**20
+"""From this size on, a server is asked to copy or hash a file, so that it need not be sent."""
+
+# A server is silent while it hashes, and is expected to manage this many bytes each second.
+_HASH_RATE = 50 * 2**20
 
 
 def stage(copy: Copy, item: Item, options: Destination) -> None:
@@ -70,7 +76,7 @@ def _send_and_verify(copy: Copy, item: Item, options: Destination, *, reserved: 
         if not copy.upload.resumable:
             _send(store, copy, item, options)
         if options.verify != "none":
-            copy.delivery.note_verified(_verify(store, copy))
+            copy.delivery.note_verified(verify(store, copy))
 
 
 def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
@@ -93,7 +99,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
     delivery.note_handle(upload.handle)
 
 
-def _verify(store: Store, copy: Copy) -> str:
+def verify(store: Store, copy: Copy) -> str:
     """Compare the staged copy with what was sent, and return the name of the method."""
     delivery, upload = copy.delivery, copy.upload
     if upload.proof and upload.proof.md5 in (None, delivery.md5):
@@ -108,6 +114,8 @@ def _verify(store: Store, copy: Copy) -> str:
             raise _damaged(copy, f"{staged.size} of {delivery.size} bytes arrived")
         if not upload.wants_md5:
             return "size"
+        if _is_worth_asking(copy, staged) and store.ask_md5(staged) == delivery.md5:
+            return "server-md5"
         if md5_at(store, staged) != delivery.md5:
             raise _damaged(copy, "its MD5 differs from that of what was sent")
     except NotFound:
@@ -115,6 +123,13 @@ def _verify(store: Store, copy: Copy) -> str:
     except NotReady:
         raise TryLater(f"the upload to {copy} changed while it was verified") from None
     return method
+
+
+def _is_worth_asking(copy: Copy, staged: Entry) -> bool:
+    # Under a final name, the server may have cached the hash of an earlier file.
+    if staged.md5 or copy.upload.in_place:
+        return False
+    return WORTH_SPARING <= (staged.size or 0) <= copy.pool.connection.timeout * _HASH_RATE
 
 
 def _hidden(copy: Copy) -> NeedsOperator:

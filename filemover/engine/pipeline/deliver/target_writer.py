@@ -16,6 +16,7 @@ from filemover.engine.pipeline.deliver import (
     loop_guard,
     publishing,
     resumables,
+    server_copy,
     small_files,
     staging,
 )
@@ -49,7 +50,7 @@ class TargetWriter:
         self._to_clear: dict[Attempt, list[Target]] = {}
         self._has_noted_folder = False
         self._small: dict[Copy, Item] = {}
-        self._staged_together: set[Copy] = set()
+        self._already_staged: set[Copy] = set()
 
     def plan_rounds(
         self, attempts: list[Attempt], items_of: Callable[[Attempt], list[Item]]
@@ -169,19 +170,21 @@ class TargetWriter:
         plan = [(copy, item) for copy, item in plan if not copy.delivery.is_finished]
         if not plan or not attempt.may_go_to(self.target.id):
             return
-        if not (attempt.content.pool.is_local or plan[0][0].delivery.is_sidecar):
+        if server_copy.is_possible(*plan[0]) and server_copy.stage(plan[0][0]):
+            self._already_staged.add(plan[0][0])
+        elif not (attempt.content.pool.is_local or plan[0][0].delivery.is_sidecar):
             self._fetch_as_needed(attempt, [item for _, item in plan])
         if not self._options.atomic:
             plan = [(copy, self._spool_for_in_place(copy, item)) for copy, item in plan]
             self._clear(attempt)
         for copy, item in plan:
             is_small = self._small.pop(copy, None) is not None
-            if copy not in self._staged_together:
+            if copy not in self._already_staged:
                 staging.stage(copy, item, self._options)
             loop_guard.refuse_staged(copy)
             if is_small and copy.upload.proof:
                 # This copy has shown that the store keeps small files, and can prove them.
-                self._staged_together |= small_files.stage(self._small)
+                self._already_staged |= small_files.stage(self._small)
                 self._small = {}
             if self._options.preserve_mtime:
                 self._warn_if_undated(copy)
