@@ -403,6 +403,13 @@ class Connection(Options, ABC):
     def address(self) -> str:
         """Return a text without secrets that is the same for all connections to this store."""
 
+    def account_options(self) -> object:
+        """Return the options by which the server at `address` may keep deliveries apart.
+
+        They are only compared, so they may hold secrets.
+        """
+        return None
+
     def endpoint(self) -> Endpoint | None:
         """Return `address` in parts, or None if it names no host. The default parses web URLs."""
         address = self.address()
