@@ -9,6 +9,7 @@ work together. `make reference` generates the page from the schema.
 
 A rules file has `settings`, `connections`, `calendars`, `defaults` (any key of a rule) and `rules`.
 """
+COMMON_KEYS = ["timeout", "max_connections", "bandwidth", "window"]
 
 
 def maps_in(schema):
@@ -58,6 +59,19 @@ def with_parts(title, options, prefix, level="##"):
         yield from with_parts(" and ".join(keys), part, inner, "###")
 
 
+def connections(schema):
+    """Yield the keys that all types share, and then each type's own keys and deviations."""
+    kinds = {it["if"]["properties"]["type"]["const"]: it["then"] for it in schema["allOf"]}
+    common = {key: kinds["ftp"]["properties"][key] for key in COMMON_KEYS}
+    yield "## Connections\n\nEvery connection has a `type`, that type's keys, and these:\n"
+    yield from table({"properties": common})
+    for name, options in kinds.items():
+        usual = [key for key in common if options["properties"][key] == common[key]]
+        yield from section(f"[`{name}`](backends/{name}.md)", options, ["type", *usual], "###")
+        if "oauth" in options["properties"]:
+            yield "`oauth` has the same keys as [`settings.email.oauth`](#settingsemailoauth).\n"
+
+
 def reference():
     schema = json_schema()
     yield INTRODUCTION
@@ -68,16 +82,9 @@ def reference():
 
     yield from section("A calendar", schema["definitions"]["calendar"])
 
-    yield "## Connections\n\nEach has a `type`, and that type's keys.\n"
-    connection = schema["properties"]["connections"]["anyOf"][0]["additionalProperties"]
-    for kind in connection["allOf"]:
-        name = kind["if"]["properties"]["type"]["const"]
-        yield from section(f"[`{name}`](backends/{name}.md)", kind["then"], ["type"], "###")
-        if name == "http":
-            oauth = next(maps_in(kind["then"]["properties"]["oauth"]))
-            yield from section("`oauth`", oauth, level="####")
+    yield from connections(schema["properties"]["connections"]["anyOf"][0]["additionalProperties"])
 
-    yield "## Steps\n\nEach also takes `match`, to touch only some files.\n"
+    yield "## Steps\n\nEvery step but `bundle` also takes `match`, to change only some files.\n"
     for name, step in schema["definitions"]["step"]["anyOf"][-1]["properties"].items():
         options = next(maps_in({"anyOf": step.get("anyOf", [step])}))
         yield from section(f"`{name}`", options, ["match"], "###")

@@ -26,7 +26,7 @@ class CalendarOptions(Options):
     """Which days are business days."""
 
     holidays: OneOrMore[_Code] = ()
-    """Codes of the `holidays` package, such as `XFED` or `GB-ENG`. Any of them closes a day."""
+    """Codes of the `holidays` package, such as `XFED` or `GB-ENG`. All their holidays count."""
     closed: _Dates = ()
     """More days that are closed: dates, or ranges such as `2027-12-24 to 2027-12-31`."""
     open: _Dates = ()

@@ -45,8 +45,8 @@ class Retention(Options):
     keep_for: PositiveDuration | None = None
     """Remove a file this long after its delivery."""
     keep_last: int | None = Field(default=None, ge=1)
-    """Keep the last this many of each source subfolder by source date, and the last this many to
-    arrive. With `keep_for`, a file stays while either keeps it."""
+    """Keep this many of the newest files from each source subfolder, both by their date and by
+    their arrival. With `keep_for`, a file stays while either key keeps it."""
 
     @property
     def prunes(self) -> bool:
@@ -54,14 +54,14 @@ class Retention(Options):
 
 
 class Destination(Retention):
-    """One entry under `to`."""
+    """A destination, given as a location or as a map with these keys."""
 
     path: DestinationLocation
-    """A location. Missing folders are made."""
+    """The folder, which is local or `connection:folder`. It is created if it is missing."""
     match: FilePatterns | None = None
-    """Which of the rule's outputs come here."""
+    """Deliver only the outputs that match these patterns here."""
     exclude: FilePatterns | None = None
-    """Which of the rule's outputs do not."""
+    """Do not deliver the outputs that match these patterns here."""
     steps: Steps = ()
     """Further steps, for this destination alone."""
     if_exists: Literal["wait", "replace", "rename", "leave"] = "wait"
@@ -116,6 +116,6 @@ class Archive(Retention):
     """A copy of the original bytes, which never overwrites."""
 
     path: ArchiveLocation = Location("", "archive", beneath_source=True)
-    """A location. A relative path is below `from`."""
+    """The archive's folder. A relative path is below `from`."""
     name: FileTemplate | None = None
-    """By default, the name with a timestamp."""
+    """A template for the copy's name. By default, the source's name with a timestamp."""

@@ -13,11 +13,11 @@ class Expect(Options):
     """Files that must come. With neither `by` nor `within`, they must come in each run."""
 
     at_least: int = Field(default=1, ge=1, le=1_000_000_000)
-    """How many files."""
+    """How many files must be delivered."""
     by: Annotated[Cron, from_texts(parse_cron), TEXTS_SCHEMA] | None = None
     """Cron lines. The files must be delivered between one such time and the next."""
     within: PositiveDuration | None = None
-    """The files must be delivered in any stretch of this length."""
+    """The files must be delivered in every period of this length."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

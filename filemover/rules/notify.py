@@ -81,6 +81,6 @@ class Notify(Options):
     """Who is told. Each recipient is an email address or an Apprise URL."""
 
     success: Recipients = ()
-    """These get one message for each run that finished files."""
+    """The recipients of one message for each run that finished files."""
     failure: Recipients = ()
-    """These get one message when something fails, and one when it clears."""
+    """The recipients of one message when something fails, and another when it clears."""

@@ -91,35 +91,35 @@ class Rule(Options):
     """Which files to take, what to do with them, and where they go."""
 
     description: str = ""
-    """Free text."""
+    """A note for people, which the console shows."""
     group: str = ""
-    """Names a set of rules for the commands."""
+    """A name for a set of rules, which commands accept and console users can be limited to."""
     enabled: bool = True
-    """A disabled rule does not run, but the files that it matches are still its own."""
+    """A disabled rule does not run, but no other rule removes the files that it matches."""
     vars: dict[str, str] = Field(default_factory=dict)
     """Values for `{var.NAME}`. `once --set NAME=VALUE` overrides them."""
     source: SourceLocation = Field(alias="from")
-    """A location. A missing folder is an error."""
+    """The source folder, which is local or `connection:folder`."""
     recursive: bool = False
     """Take files in subfolders too, and keep their layout."""
     match: FilePatterns | None = None
-    """Globs, or `{regex: …}`. Without it, the rule takes what no other rule matches."""
+    """The files to take, as globs or `{regex: …}`. By default, those that no other rule matches."""
     exclude: FilePatterns | None = None
     """Files to leave alone."""
     since: Annotated[datetime | float, from_text(lambda text, _: parse_moment(text))] | None = None
-    """Leave files modified before this date, or this long before the rule's first run."""
+    """Ignore files modified before this date, or this long before the rule's first run."""
     older_than: Duration | None = None
     """Take only files that were modified at least this long ago."""
     min_size: Size | None = None
-    """Leave smaller files."""
+    """Ignore files that are smaller than this."""
     max_size: Size | None = None
-    """Leave larger files."""
+    """Ignore files that are larger than this."""
     schedule: Schedule = Interval(30.0)
-    """A duration, five cron fields or a list of such lines, or `manual`."""
+    """When to scan: an interval, a cron line, a list of cron lines, or `manual`."""
     calendar: CalendarName = None
-    """A name under `calendars`, a code such as `XFED`, or `none`. It gives the business days."""
+    """The business days: a name under `calendars`, a code such as `XFED`, or `none`."""
     on_holiday: OnHoliday = "skip"
-    """What becomes of a cron slot or `expect.by` on a day that is closed."""
+    """What happens to a cron run or an `expect.by` deadline that falls on a closed day."""
     window: WindowText = None
     """When work may start, such as `"Mon-Fri 06:00-17:00"`, or a list, or `always`."""
     host: str = Field(default="", pattern=r"^[\w.-]*$")
@@ -127,9 +127,10 @@ class Rule(Options):
     on_demand: bool = True
     """Whether `filemover once` may run it."""
     settle: Duration | None = None
-    """How long a file must stay unchanged: 5s where its writers can be seen, else 30s."""
+    """How long a file must stay unchanged before it is taken. By default 5s where writers can be
+    detected, none on object stores and the web, and otherwise 30s."""
     wait_for: SidecarName | None = None
-    """A marker file to wait for, such as `"{name}.done"`. It shares the source's fate."""
+    """A marker file to wait for, such as `"{name}.done"`. It is removed with the source."""
     verify_against: SidecarName | None = None
     """A file with an MD5 or SHA digest to wait for and check, such as `"{name}.md5"`."""
     companions: OneOrMore[Annotated[SidecarName, AfterValidator(_companion_name)]] = Field(
@@ -141,33 +142,33 @@ class Rule(Options):
     sequence: Sequence = Field(default_factory=Sequence)
     """How `{seq}` counts."""
     order: Literal["oldest", "name"] | None = None
-    """One file at a time, and a stuck file holds those behind it."""
+    """Deliver one file at a time, in this order. A stuck file holds up those behind it."""
     empty: Literal["deliver", "skip", "fail"] = "deliver"
     """What to do with an empty file, or a zip with no files. Skipped ones are still archived."""
     before: Command | None = None
-    """Runs once for each source file. If it fails, the file is not delivered."""
+    """A command to run for each source file. If it fails, the file is not delivered."""
     steps: Steps = ()
     """What happens to each file, in this order."""
     to: OneOrMore[Destination] = ()
-    """Destinations. May be left out when the rule has a command or archives."""
+    """The destinations. A rule that runs a command, archives or deletes old files needs none."""
     after: Command | None = None
-    """Runs once for each output, when all are delivered. If it fails, the source stays."""
+    """A command to run for each output, when all are delivered. If it fails, the source stays."""
     archive: Annotated[Archive | None, BeforeValidator(_archive)] = None
-    """`true`, a location, or a map."""
+    """Keep a copy of the original. Give `true`, a location, or a map."""
     remove_source: bool | None = None
-    """By default, true if the rule archives. With only `older_than`, the rule deletes old files."""
+    """Remove the source once it is delivered. By default this is true if the rule archives."""
     remove_empty_folders: bool = False
     """Remove the subfolders of `from` that this rule has emptied."""
     quarantine: DestinationLocation | None = None
     """Where a file that can never succeed is moved. Without it, such a file stays."""
     retries: int = Field(default=3, ge=0, le=1000)
-    """Further attempts before `once` gives up and before the service alerts."""
+    """How often a failure is retried before `once` gives up or the service sends a notice."""
     notify: Notify = Field(default_factory=Notify)
     """Who is told of `success` and of `failure`."""
     report: ReportLocation | None = None
     """A local CSV file, written for each run that found files."""
     expect: Expectation = None
-    """`true` or a map: the files that must come. A miss is a failure."""
+    """Report a failure if too few files are delivered. Give `true` or a map."""
 
     _selects_by_variable: bool = False
 

@@ -37,11 +37,11 @@ def default_state_dir(rules_file: Path) -> Path:
 
 
 class Settings(Options):
-    """What holds for all rules."""
+    """Settings that apply to all rules."""
 
     state_dir: LocalPath | None = None
-    """The journal and the spool: `/var/lib/filemover` for rules under `/etc`, else `.filemover`
-    beside the rules file."""
+    """The folder for the journal and temporary files. By default it is `.filemover` beside the
+    rules file, or `/var/lib/filemover` for rules under `/etc`."""
     log_file: LocalPath | None = None
     """The job log goes here as well as to standard error."""
     log_format: Literal["text", "json"] = "text"
@@ -49,9 +49,9 @@ class Settings(Options):
     timezone: Annotated[tzinfo, from_text(lambda text, _: _zone(text))] = Field(
         default_factory=get_localzone
     )
-    """For schedules, templates and the log. By default, the host's."""
+    """The time zone of schedules, templates and the log. By default, the host's."""
     email: Email | None = None
-    """The mail server, for the addresses in `notify`."""
+    """The mail server for notices and `mail` connections."""
     listen: Address | None = None
     """`host:port` on which the service answers `/metrics` and `/healthz`."""
     console: Console | None = None
@@ -65,4 +65,4 @@ class Settings(Options):
     shared_folders: OneOrMore[LocalPath] = ()
     """With `database`: the local folders that are the same on all hosts, such as NFS mounts."""
     secrets_file: LocalPath | None = None
-    """The INI file behind `${secret:section.key}`: `.secrets.ini` beside the rules file."""
+    """The INI file for `${secret:section.key}`. By default, `.secrets.ini` beside the rules."""

@@ -82,11 +82,11 @@ class Command(Options):
     """A program to run, without a shell, in the rules file's folder."""
 
     run: Annotated[tuple[Template, ...], PlainValidator(_arguments), WithJsonSchema(_WORDS)]
-    """A string, split as a shell would and then filled in, or a list of arguments."""
+    """The command, as a list of arguments or as a string that is split as a shell would."""
     timeout: PositiveDuration = 600.0
-    """After this long it is ended, with its child processes."""
+    """After this long, the command and its child processes are ended."""
     env: dict[_VariableName, SecretText] = Field(default_factory=dict)
-    """More environment variables. This is the way to hand it a secret."""
+    """Extra environment variables. Use these to pass a secret."""
 
     _folder: Path = PrivateAttr()
 

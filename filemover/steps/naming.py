@@ -53,7 +53,7 @@ class Rename(Step):
     shorthand: ClassVar[str] = "name"
 
     name: FileTemplate
-    """May hold folders. The file stays in its subfolder, unless this places `{dir}` itself."""
+    """The new name, which may hold folders. Without `{dir}`, the file keeps its subfolder."""
 
     def apply(self, item: Item, context: Context) -> Iterable[Item]:
         name = self.name.render(context.values(item))

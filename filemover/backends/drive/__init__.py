@@ -22,8 +22,8 @@ class DriveConnection(GoogleConnection):
     impersonate: str | None = None
     """The user as whom a service account acts. It needs domain-wide delegation."""
     export: OneOrMore[Format] = ()
-    """Formats for native documents. Each kind takes the first that it has, else docx, xlsx, pptx
-    or png. `none` leaves the remaining kinds alone."""
+    """Formats for Google documents, in order of preference. The defaults are docx, xlsx, pptx and
+    png. `none` leaves the remaining kinds alone."""
 
     def connect(self) -> DriveStore:
         session = self.open_session("drive", self.folder_id, self.impersonate)

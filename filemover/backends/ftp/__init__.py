@@ -32,7 +32,7 @@ class FtpConnection(Connection):
     host: Host
     """The server's name or address."""
     port: int | None = Field(default=None, ge=1, le=65535)
-    """21, or 990 with `tls: implicit`."""
+    """By default 21, or 990 with `tls: implicit`."""
     user: str = "anonymous"
     """The account to log in to."""
     password: SecretText | None = None
@@ -48,7 +48,7 @@ class FtpConnection(Connection):
     client_key: ReadableFile | None = None
     """The PEM key of `client_certificate`, unless that file holds it."""
     passphrase: SecretText | None = None
-    """What unlocks that key."""
+    """The passphrase of that key."""
     proxy: ProxyUrl | None = None
     """A `socks5://` or `http://` proxy for all connections, with `USER:PASSWORD@` if needed."""
     trust_size: bool = True

@@ -23,7 +23,7 @@ class OAuth(Options):
     audience: str | None = None
     """The API that the token is for, where the provider asks for that."""
     refresh_token: SecretText | None = None
-    """A user's lasting consent. Without it the application logs in as itself."""
+    """A refresh token, to act for a user. Without it the application logs in as itself."""
     basic_auth: bool = False
     """Send the id and the secret by basic authentication, and not in the form."""
 

@@ -30,7 +30,7 @@ class Email(Options):
     host: str
     """The server's name or address."""
     port: int | None = Field(default=None, ge=1, le=65535)
-    """587, or 465 with `tls: implicit`, or 25 with `tls: none`."""
+    """By default 587, or 465 with `tls: implicit`, or 25 with `tls: none`."""
     sender: str = Field(alias="from")
     """The address that mail comes from, with or without a name: `Mover <fm@example.com>`."""
     user: str | None = None

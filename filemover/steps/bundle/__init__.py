@@ -36,12 +36,12 @@ def form_of(name: str) -> Form:
 
 
 class Bundle(Step):
-    """Makes one output of a run's files. Earlier steps work on each file, and later ones on it."""
+    """Combines a run's files into one. Later steps work on the bundle."""
 
     shorthand: ClassVar[str] = "name"
 
     name: GroupName
-    """Ends in `.zip` or `.tar`. With any other suffix, the files are joined end to end."""
+    """The bundle's name. Unless it ends in `.zip` or `.tar`, the files are joined end to end."""
     password: SecretText | None = None
     """Encrypts a zip with AES-256."""
     header: bool = False

@@ -39,16 +39,16 @@ class EditColumns(Step):
     """Sets cells in a delimited text file. All else stays byte for byte."""
 
     set: Annotated[dict[Column, CellTemplate], Field(min_length=1)]
-    """Each column (a number from 1, or a header name) and its new value; `{value}` is the old."""
+    """A new value for each column, by number from 1 or by name. `{value}` is the old value."""
 
     delimiter: Annotated[str, AfterValidator(_delimiter)] = ","
     """One character, or `tab`."""
 
     header: bool | None = None
-    """The first row names the columns and is left alone. By default, if `set` uses a name."""
+    """Whether there is a header row, which is left alone. By default, true if `set` uses a name."""
 
     encoding: Encoding = "utf-8"
-    """Of a file that has no byte-order mark."""
+    """The encoding of a file that has no byte-order mark."""
 
     @model_validator(mode="after")
     def _names_need_header(self) -> Self:

@@ -88,15 +88,15 @@ class Decrypt(Step):
     """Decrypts the file, and drops `.gpg`, `.pgp`, `.asc` or `.enc` from its name."""
 
     pgp: _Files = ()
-    """Files with secret keys. Whichever fits is used."""
+    """Files with secret keys. The one that matches the message is used."""
     passphrase: SecretText | None = None
     """Unlocks the keys in `pgp`."""
     signed_by: _Files = ()
     """Files with public keys. The file must be signed by one, and then need not be encrypted."""
     key_file: _Files = ()
-    """Instead of `pgp`: keys made by `filemover keygen`. Whichever fits is used."""
+    """Keys made by `filemover keygen`, instead of `pgp`. The one that matches is used."""
     max_size: Size = MAX_UNPACKED_SIZE
-    """Refuse a file that gives more, as OpenPGP may be compressed: by default, 100GiB."""
+    """Refuse a file that decrypts to more than this, by default 100GiB."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
