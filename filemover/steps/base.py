@@ -1,8 +1,9 @@
 """The contract between the engine and a step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol, TypeVar
 
@@ -112,15 +113,22 @@ def _apply(step: Step, item: Item, context: Context) -> Iterable[Item]:
         return [item]
     with _naming_step(step):
         results = list(step.apply(item, context))
-    return [each if each.open == item.open else _with_named_errors(step, each) for each in results]
+    return [
+        each if each.open == item.open else each._replace(open=_WithNamedErrors(step, each.open))
+        for each in results
+    ]
 
 
-def _with_named_errors(step: Step, item: Item) -> Item:
-    def open_item() -> Chunks:
-        with _naming_step(step):
-            yield from item.open()
+@dataclass(slots=True, eq=False)
+class _WithNamedErrors:
+    """Opens a step's output. A closure would be several times as large, for each zip member."""
 
-    return item._replace(open=open_item)
+    step: Step
+    open: Callable[[], Chunks]
+
+    def __call__(self) -> Chunks:
+        with _naming_step(self.step):
+            yield from self.open()
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import pytest
 from filemover.errors import NeedsOperator
 from filemover.model import CHUNK_SIZE
 from filemover.steps.base import apply_steps
+from filemover.steps.zip import ciphers
 from tests.steps.archivers import archive_of, packed_by, run, table
 from tests.steps.context import FolderContext, make_item, make_step, read, run_step
 
@@ -169,3 +170,18 @@ def test_deflate64_keeps_none_of_its_input(tmp_path):
     archive = packed_by("7z -mx=1 -mm=Deflate64", {"a": table(2_000_000)}, tmp_path)
     assert zipfile.ZipFile(io.BytesIO(archive)).getinfo("a").compress_type == 9
     assert traced(archive)[2] < len(archive) / 10
+
+
+def test_zipcrypto_is_decrypted_once_however_often_it_is_read(tmp_path, monkeypatch):
+    decrypted = []
+
+    def counting(archive, member, *rest):
+        decrypted.append(member.name)
+        return zipcrypto(archive, member, *rest)
+
+    zipcrypto = ciphers._zipcrypto
+    monkeypatch.setattr(ciphers, "_zipcrypto", counting)
+    files = {"a.csv": b"1,2\n" * 1000, "empty": b"", "b.csv": b"3,4\n"}
+    archive = packed_by("zip -P secret", files, tmp_path)
+    assert run_step({"unzip": {"password": "secret"}}, "a.zip", archive) == files
+    assert sorted(decrypted) == sorted(files)

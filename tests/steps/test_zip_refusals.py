@@ -146,7 +146,7 @@ def test_a_missing_or_wrong_password_needs_an_operator(command, tmp_path):
 
 
 def test_a_wrong_password_that_passes_zipcrypto_is_not_taken_for_damage(tmp_path):
-    archive = packed_by("zip -P secret", FILES, tmp_path)
+    archive = packed_by("zip -P secret", {"a.csv": b"1,2\n"}, tmp_path)
     messages = (refusal(archive, NeedsOperator, password=f"wrong{n}") for n in range(10_000))
     assert any("or it is damaged" in message for message in messages)
 

@@ -3,7 +3,7 @@
 import os
 import tarfile
 from collections.abc import Iterable, Iterator
-from functools import partial
+from dataclasses import dataclass
 from typing import IO, BinaryIO, cast
 
 from filemover.errors import BadContent, os_errors
@@ -73,7 +73,7 @@ def _files(file: BinaryIO, headers: _HeaderReader, archive: str) -> Iterator[Pac
             raise refusal(archive, member.name, "is stored as a sparse file")
         path = safe_path(archive, member.name)
         if not _is_mac_metadata(file, member):
-            content = partial(_read, file, member.offset_data, member.size, archive)
+            content = _Range(file, member.offset_data, member.size, archive)
             yield PackedFile(path, member.size, content)
 
 
@@ -95,7 +95,7 @@ def _members(file: BinaryIO, headers: _HeaderReader, archive: str) -> Iterator[t
     rest = os.fstat(file.fileno()).st_size - end
     if rest < _END_SIZE:
         raise _damaged(archive, "it is cut short")
-    if any(chunk.strip(b"\0") for chunk in _read(file, end, rest, archive)):
+    if any(chunk.strip(b"\0") for chunk in _Range(file, end, rest, archive)()):
         raise _damaged(archive, f"byte {end:,} starts neither a file nor the end")
 
 
@@ -106,15 +106,24 @@ def _is_mac_metadata(file: BinaryIO, member: tarfile.TarInfo) -> bool:
     return os.pread(file.fileno(), len(_APPLE_DOUBLE), member.offset_data) == _APPLE_DOUBLE
 
 
-def _read(file: BinaryIO, start: int, size: int, archive: str) -> Chunks:
-    end = start + size
-    while start < end:
-        with os_errors(f"read {archive}"):
-            chunk = os.pread(file.fileno(), min(CHUNK_SIZE, end - start), start)
-        if not chunk:
-            raise _damaged(archive, "it is cut short")
-        start += len(chunk)
-        yield chunk
+@dataclass(slots=True, eq=False)
+class _Range:
+    """Opens a part of an archive. There is one for each member, so it is kept small."""
+
+    file: BinaryIO
+    start: int
+    size: int
+    archive: str
+
+    def __call__(self) -> Chunks:
+        start, end = self.start, self.start + self.size
+        while start < end:
+            with os_errors(f"read {self.archive}"):
+                chunk = os.pread(self.file.fileno(), min(CHUNK_SIZE, end - start), start)
+            if not chunk:
+                raise _damaged(self.archive, "it is cut short")
+            start += len(chunk)
+            yield chunk
 
 
 def _damaged(archive: str, reason: str) -> BadContent:

@@ -34,17 +34,13 @@ def method_of(member: Member) -> int:
 
 
 def decrypted(archive: Archive, member: Member, password: bytes) -> Iterator[bytes]:
-    """Return a member's compressed bytes, decrypted if need be."""
+    """Yield a member's compressed bytes, decrypted if need be."""
     start = archive.start_of(member)
     if not member.is_encrypted:
-        return _pieces(archive, start, start + member.packed_size)
-    decrypt = _aes if member.method == records.AES else _zipcrypto
-    return decrypt(archive, member, start, password)
-
-
-def _pieces(archive: Archive, start: int, end: int) -> Iterator[bytes]:
-    for offset in range(start, end, FEED_SIZE):
-        yield archive.read(offset, min(FEED_SIZE, end - offset))
+        yield from archive.pieces(start, start + member.packed_size)
+    else:
+        decrypt = _aes if member.method == records.AES else _zipcrypto
+        yield from decrypt(archive, member, start, password)
 
 
 def _aes_settings(member: Member) -> tuple[int, int]:
@@ -73,7 +69,7 @@ def _aes(archive: Archive, member: Member, start: int, password: bytes) -> Itera
     if keys.verifier != head[-_VERIFIER_SIZE:]:
         raise WrongPassword
     end = start + member.packed_size - _MAC_SIZE
-    for piece in _pieces(archive, start + len(head), end):
+    for piece in archive.pieces(start + len(head), end):
         keys.mac.update(piece)
         yield keys.apply(piece)
     if not hmac.compare_digest(keys.mac.digest()[:_MAC_SIZE], archive.read(end, _MAC_SIZE)):
@@ -110,4 +106,4 @@ def _zipcrypto(archive: Archive, member: Member, start: int, password: bytes) ->
     expected = member.time >> 8 if member.flags & records.HAS_DESCRIPTOR else member.crc >> 24
     if header[-1] != expected & 0xFF:
         raise WrongPassword
-    yield from map(decrypt, _pieces(archive, start + len(header), start + member.packed_size))
+    yield from map(decrypt, archive.pieces(start + len(header), start + member.packed_size))

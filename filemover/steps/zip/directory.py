@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 from zlib_ng import zlib_ng
 
 from filemover.errors import BadContent, NeedsOperator, os_errors
+from filemover.steps.deflate import FEED_SIZE
 from filemover.steps.zip import records
 from filemover.text import names
 
@@ -33,6 +34,8 @@ class Member(NamedTuple):
     offset: int
     attributes: int
     aes_field: bytes
+    listed_at: int
+    """The position of its entry in the directory."""
 
     @property
     def is_folder(self) -> bool:
@@ -42,6 +45,11 @@ class Member(NamedTuple):
     def is_encrypted(self) -> bool:
         return bool(self.flags & records.ENCRYPTED)
 
+    @property
+    def uses_zipcrypto(self) -> bool:
+        has_other_cipher = self.method == records.AES or self.flags & records.STRONG_ENCRYPTION
+        return self.is_encrypted and not has_other_cipher
+
 
 class Directory(NamedTuple):
     entries: int
@@ -49,13 +57,12 @@ class Directory(NamedTuple):
     offset: int
 
 
-class Archive:
-    """An open zip file, which any number of threads may read."""
+class SharedFile:
+    """An open file, which any number of threads may read."""
 
     def __init__(self, file: BinaryIO, path: str) -> None:
         self._file = file
         self.path = path
-        self.directory = self._find_directory()
 
     def read(self, offset: int, size: int) -> bytes:
         with os_errors(f"read {self.path}"):
@@ -64,12 +71,25 @@ class Archive:
             raise Damaged("it is cut short")
         return data
 
-    def members(self, encoding: str | None) -> Iterator[Member]:
-        """Yield every entry, folders too. `encoding` is for names that do not state theirs."""
+    def pieces(self, start: int, end: int) -> Iterator[bytes]:
+        for offset in range(start, end, FEED_SIZE):
+            yield self.read(offset, min(FEED_SIZE, end - offset))
+
+
+class Archive(SharedFile):
+    """An open zip file. `encoding` is for names that do not state theirs."""
+
+    def __init__(self, file: BinaryIO, path: str, encoding: str | None) -> None:
+        super().__init__(file, path)
+        self._encoding = encoding
+        self.directory = self._find_directory()
+
+    def members(self) -> Iterator[Member]:
+        """Yield every entry, folders too."""
         position, count, packed = self.directory.offset, 0, 0
         end = position + self.directory.size
         while position < end:
-            member, position = self._entry(position, encoding)
+            member, position = self._entry(position)
             count += 1
             packed += member.packed_size
             if max(packed, member.offset) > self.directory.offset:
@@ -78,6 +98,9 @@ class Archive:
         # Writers without ZIP64 let the count wrap around, or stop at its highest value.
         if position != end or self.directory.entries not in (count, count & 0xFFFF, 0xFFFF):
             raise Damaged("its directory is incomplete")
+
+    def member_at(self, listed_at: int) -> Member:
+        return self._entry(listed_at)[0]
 
     def start_of(self, member: Member) -> int:
         """Return the offset at which a member's compressed content begins."""
@@ -109,14 +132,14 @@ class Archive:
             raise Damaged("bytes were added or lost, as in a text-mode or resumed transfer")
         return directory
 
-    def _entry(self, position: int, encoding: str | None) -> tuple[Member, int]:
-        """Return the member listed at `position`, and the position of the next entry."""
-        fields = records.CENTRAL.unpack(self.read(position, records.CENTRAL.size))
+    def _entry(self, listed_at: int) -> tuple[Member, int]:
+        """Return the member that is listed there, and the position of the next entry."""
+        fields = records.CENTRAL.unpack(self.read(listed_at, records.CENTRAL.size))
         mark, _, system, _, flags, method, time, crc, packed_size, size = fields[:10]
         name_size, extra_size, comment_size, _, _, attributes, offset = fields[10:]
         if mark != records.CENTRAL_MARK:
             raise Damaged("its directory cannot be read")
-        position += records.CENTRAL.size
+        position, encoding = listed_at + records.CENTRAL.size, self._encoding
         rest = self.read(position, name_size + extra_size)
         raw_name, extras = rest[:name_size], _extra_fields(rest[name_size:])
         size, packed_size, offset = _widened([size, packed_size, offset], extras)
@@ -135,6 +158,7 @@ class Archive:
         member = Member(
             *(name.replace("\\", "/"), zlib_ng.crc32(raw_name), flags, method, time, crc),
             *(packed_size, size, offset, attributes, extras.get(records.AES_TAG, b"")),
+            listed_at,
         )
         return member, position + len(rest) + comment_size
 

@@ -13,8 +13,8 @@ from zlib_ng import zlib_ng
 from filemover.model import CHUNK_SIZE
 from filemover.steps.deflate import ZlibError
 from filemover.steps.zip import records
-from filemover.steps.zip.ciphers import decrypted, method_of
-from filemover.steps.zip.directory import Archive, Damaged, Member
+from filemover.steps.zip.ciphers import method_of
+from filemover.steps.zip.directory import Damaged, Member
 from filemover.system.streams import blocks, drain, sliced
 from filemover.text.units import format_size
 
@@ -31,13 +31,12 @@ class Unsupported(Exception):
     """A feature that cannot be read. The message completes "the member …"."""
 
 
-def content(archive: Archive, member: Member, password: bytes) -> Pieces:
-    """Yield a member's content. Raises Damaged, Unsupported, WrongPassword or MoverError."""
+def content(member: Member, pieces: Pieces) -> Pieces:
+    """Yield a member's content, given its compressed bytes. Raises Damaged or Unsupported."""
     if member.flags & records.STRONG_ENCRYPTION:
         raise Unsupported("uses PKWARE's own encryption")
     if (method := method_of(member)) not in _METHODS:
         raise Unsupported(f"uses compression method {method}")
-    pieces = decrypted(archive, member, password)
     size = crc = 0
     try:
         for piece in _METHODS[method](pieces, member):

@@ -5,19 +5,17 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 
 from filemover.errors import BadContent, NeedsOperator, from_os_error
-from filemover.model import Chunks, Item
+from filemover.model import Item
 from filemover.options import Encoding, SecretText
 from filemover.steps.base import Context
 from filemover.steps.unpacking import PackedFile, Unpack, as_items, refusal, safe_path
 from filemover.steps.zip import records
-from filemover.steps.zip.ciphers import WrongPassword
-from filemover.steps.zip.directory import Archive, Damaged, Member
-from filemover.steps.zip.methods import Unsupported, content
+from filemover.steps.zip.directory import Archive, Damaged
+from filemover.steps.zip.reader import SEND_AGAIN, Content, Reader
 from filemover.system.streams import drain
 
 # `max_files` counts neither folders, __MACOSX entries nor name lengths, so these bound them.
 _DIRECTORY_ALLOWANCE, _DIRECTORY_PER_FILE = 1024 * 1024, 1024
-_SEND_AGAIN = "have it sent again"
 
 
 class Unzip(Unpack):
@@ -33,29 +31,33 @@ class Unzip(Unpack):
         if not records.has_zip_suffix(item.path):
             return [item]
         try:
-            archive = Archive(context.hold(context.spool(item).open("rb", buffering=0)), item.path)
-            files = self.accepted(item.path, self._files(archive))
+            spooled = context.hold(context.spool(item).open("rb", buffering=0))
+            archive = Archive(spooled, item.path, self.encoding)
+            reader = Reader(archive, cache(partial(self._password, item.path)))
+            files = self.accepted(item.path, self._files(reader))
+            if is_encrypted := any(file.is_encrypted for file in files):
+                reader.decrypt_ahead(context)
         except OSError as error:
             raise from_os_error(error, f"unpack {item.path}") from None
         except Damaged as error:
-            raise BadContent(f"{item.path} is damaged: {error}", _SEND_AGAIN) from None
+            raise BadContent(f"{item.path} is damaged: {error}", SEND_AGAIN) from None
         # A destination may show a file as soon as it gets it, so all are read once beforehand.
         for file in files:
             drain(file.open())
-        return as_items(item, files, private=any(file.is_encrypted for file in files))
+        return as_items(item, files, private=is_encrypted)
 
-    def _files(self, archive: Archive) -> Iterator[PackedFile]:
+    def _files(self, reader: Reader) -> Iterator[PackedFile]:
         """Yield each file. Only the directory is read, so a refusal is quick."""
+        archive = reader.archive
         if archive.directory.size > _DIRECTORY_ALLOWANCE + _DIRECTORY_PER_FILE * self.max_files:
             raise self.too_many(archive.path)
-        password = cache(partial(self._password, archive.path))
-        for member in archive.members(self.encoding):
+        for member in archive.members():
             if member.is_folder:
                 continue
             if stat.S_IFMT(member.attributes >> 16) == stat.S_IFLNK:
                 raise refusal(archive.path, member.name, "is a link")
             path = safe_path(archive.path, member.name)
-            read = partial(_read, archive, member, password() if member.is_encrypted else b"")
+            read = Content(reader, member.listed_at)
             yield PackedFile(path, member.size, read, member.is_encrypted)
 
     def _password(self, path: str) -> bytes:
@@ -68,23 +70,3 @@ class Unzip(Unpack):
                 f"the password for {path} cannot be written in {self.encoding}",
                 "correct unzip's password or encoding",
             ) from None
-
-
-def _read(archive: Archive, member: Member, password: bytes) -> Chunks:
-    where = f"{member.name!r} in {archive.path}"
-    try:
-        yield from content(archive, member, password)
-    except WrongPassword:
-        raise NeedsOperator(f"wrong password for {where}", "correct unzip's password") from None
-    except Unsupported as error:
-        raise BadContent(
-            f"{where} {error}, which is not supported", "have it packed with Deflate"
-        ) from None
-    except Damaged as error:
-        # One wrong password in 256 passes ZipCrypto's check, and then looks just like damage.
-        if member.is_encrypted and member.method != records.AES:
-            raise NeedsOperator(
-                f"wrong password for {where}, or it is damaged",
-                f"check unzip's password; if it is right, {_SEND_AGAIN}",
-            ) from None
-        raise BadContent(f"{where} is damaged: {error}", _SEND_AGAIN) from None
