@@ -4,8 +4,10 @@ python -m benchmarks.growth [WORK ...]
 """
 
 import argparse
+import io
 import itertools
 import os
+import tarfile
 import time
 import zipfile
 
@@ -15,6 +17,7 @@ from tests.servers.site import wait_until
 
 ARRIVALS_A_SECOND = 10
 ARRIVALS = 30
+MEMBERS = 100_000
 
 
 def processor_seconds(process):
@@ -123,20 +126,36 @@ def keep_last_in_folders(bench):
     return (kept(bench, count, count // 100) for count in (3_000, 30_000))
 
 
-def members(bench):
-    count = 100_000
-    with zipfile.ZipFile(bench.folder / "in/all.zip", "w") as archive:
-        for number in range(count):
-            archive.writestr(f"{number // 1000}/file{number:07}.csv", b"%d" % number)
-    bench.rule(steps=["unzip"], settle="0s")
+def members():
+    return ((f"{each // 1000}/file{each:07}.csv", b"%300d" % each) for each in range(MEMBERS))
+
+
+def unpacked(bench, step):
+    bench.rule(steps=[step], settle="0s")
     usage = bench.once_with_memory()
-    assert sum(len(files) for _, _, files in os.walk(bench.folder / "out")) == count
-    yield f"a zip of {count:,} members: {usage.peak_mib:.0f} MiB"
+    assert bench.project.tree("out") == dict(members())
+    yield f"{MEMBERS:,} members: {usage.peak_mib:.0f} MiB"
+
+
+def unzip(bench):
+    with zipfile.ZipFile(bench.folder / "in/all.zip", "w") as archive:
+        for name, content in members():
+            archive.writestr(name, content)
+    return unpacked(bench, "unzip")
+
+
+def untar(bench):
+    with tarfile.open(bench.folder / "in/all.tar", "w") as archive:
+        for name, content in members():
+            header = tarfile.TarInfo(name)
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+    return unpacked(bench, "untar")
 
 
 WORKS = {
     work.__name__: work
-    for work in (drive, sheet, marker, companion, keep_last, keep_last_in_folders, members)
+    for work in (drive, sheet, marker, companion, keep_last, keep_last_in_folders, unzip, untar)
 }
 
 

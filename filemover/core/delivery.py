@@ -85,7 +85,7 @@ class Delivery:
     staging: str = ""
     """The staged copy's path, if `staging` chose it. Otherwise it follows from the token."""
     stored: tuple[Any, ...] | None = field(default=None, init=False, compare=False, repr=False)
-    """Not a column: the values that the journal has, or None if the row is not saved."""
+    """Not a column: the values that the journal has, or None to write the row whole."""
 
     @property
     def key(self) -> DeliveryKey:

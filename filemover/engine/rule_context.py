@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -100,8 +100,8 @@ class RuleContext:
         self.batch_files = 1 if rule.commands else files
 
         self.command_lock = threading.Lock()
-        self.names_in_use: dict[tuple[str, str], Delivery] = {}
-        """The delivery that is about to publish each (connection, path)."""
+        self.names_in_use: dict[str, dict[str, Delivery]] = defaultdict(dict)
+        """The delivery that is about to publish each name, by connection and then by path."""
         self.distinct_from_source: set[str] = set()
         """The ids of the targets that are known not to be the source under another name."""
         self.stats = RuleStats()

@@ -11,6 +11,9 @@ from filemover.journal.host import ALONE, Host
 from filemover.text.names import from_bytes, to_bytes
 
 _NAMES = [field.name for field in fields(Delivery)[:-1]]
+_ROWS_AT_ONCE = 1000
+# The rows of a zip with more members are written whole each time, which saves memory.
+_MOST_SNAPSHOTS = 10_000
 _STAGING = _NAMES.index("staging")
 _COLUMNS = ", ".join(f"deliveries.{name}" for name in _NAMES)
 _KEY = "transfer = ? AND target = ? AND member = ? AND role = ?"
@@ -137,10 +140,12 @@ class Deliveries(Table):
 
     def save(self, deliveries: Sequence[Delivery]) -> None:
         _CHANGES.update(self._database, [each for each in deliveries if each.stored])
-        if new := [each for each in deliveries if not each.stored]:
-            columns = {name: _CHANGES.column(name, new) for name in _NAMES}
+        new = [each for each in deliveries if not each.stored]
+        for start in range(0, len(new), _ROWS_AT_ONCE):
+            page = new[start : start + _ROWS_AT_ONCE]
+            columns = {name: _CHANGES.column(name, page) for name in _NAMES}
             insert(self._database, "deliveries", columns, _OVERWRITE)
-            for delivery in new:
+            for delivery in page if len(new) <= _MOST_SNAPSHOTS else ():
                 delivery.note_stored(_CHANGES.snapshot(delivery))
 
     def note_published(self, transfer: int, token: str) -> None:

@@ -20,6 +20,7 @@ _CREATE = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 # `syncfs` also flushes what others have written, so it pays only for many files.
 _SYNCFS_FROM = 16
 _WRITE_BACK_EVERY = 8 * 2**20
+_READ_BACK = Proof("read-back")
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -131,7 +132,7 @@ class LocalStore(RenamingStore):
                 compares = upload.wants_md5 and not (upload.in_place or upload.offset)
                 compares = compares and not self._is_shared(os.fstat(descriptor).st_dev)
                 if _write(descriptor, chunks, upload.offset, compares):
-                    upload.proof = Proof("read-back")
+                    upload.proof = _READ_BACK
                 if upload.mtime is not None:
                     upload.has_mtime = _set_mtime(descriptor, upload.mtime)
             finally:
@@ -154,13 +155,15 @@ class LocalStore(RenamingStore):
             return os.open(path, flags, mode)
 
     def sync(self, uploads: Sequence[Upload]) -> None:
-        paths = [staging_path(upload) for upload in uploads]
-        self._sync(paths, [path[: path.rfind("/") + 1] for path in paths])
+        paths = (
+            each.staging if each.staging and not each.in_place else each.path for each in uploads
+        )
+        self._sync(uploads, (path[: path.rfind("/") + 1] for path in paths))
 
     def sync_folders(self, folders: Iterable[str]) -> None:
         self._sync([], folders)
 
-    def _sync(self, files: Sequence[str], folders: Iterable[str]) -> None:
+    def _sync(self, files: Sequence[Upload], folders: Iterable[str]) -> None:
         folders = set(folders)
         try:
             if len(files) + len(folders) >= _SYNCFS_FROM:
@@ -169,7 +172,7 @@ class LocalStore(RenamingStore):
                     for folder in devices.values():
                         _flush(folder, linux.syncfs)
                     return
-            for path in (*files, *folders):
+            for path in (*map(staging_path, files), *folders):
                 _flush(path, os.fsync)
         except OSError as error:
             raise from_os_error(error, f"flush {min(folders)} to disk") from None

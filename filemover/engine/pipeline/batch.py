@@ -1,6 +1,7 @@
 """What the transfers under one claim share: a spool, reserved names and commits."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from copy import copy
@@ -46,7 +47,9 @@ class Batch:
         self.commits = commits
         self.started = time.monotonic()
         self.spool = Spool(context.journal.spool / claim.token)
-        self.reserved_names: list[tuple[str, str]] = []
+        self.scratch = self.spool.scratch
+        """Bound once, since each of a zip's many uploads refers to it."""
+        self.reserved_names: dict[str, list[str]] = defaultdict(list)
         self.sidecars: dict[tuple[str, str], Sidecar] = {}
         """The sidecars read so far, by path and stamp, so that a shared sidecar is read once."""
         self.woken: set[int] = set()
@@ -65,6 +68,7 @@ class Batch:
         """Return this batch with a spool and resources of its own, which can be freed early."""
         part = copy(self)
         part.spool, part.resources = Spool(self.spool.scratch()), ExitStack()
+        part.scratch = part.spool.scratch
         part.resources.callback(part.spool.remove)
         return part
 
@@ -73,8 +77,9 @@ class Batch:
         return self.context.other_rules()
 
     def _free_names(self) -> None:
-        for name in self.reserved_names:
-            del self.context.names_in_use[name]
+        for connection, paths in self.reserved_names.items():
+            for path in paths:
+                del self.context.names_in_use[connection][path]
 
     def new_token(self) -> str:
         return f"{self.token}-{next(self._numbers)}"

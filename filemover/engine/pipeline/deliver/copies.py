@@ -1,7 +1,7 @@
 """A delivery while an attempt works on it."""
 
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from filemover.backends.base import Upload
@@ -36,8 +36,9 @@ class Copy:
         """True if a write in place failed, perhaps before it touched the file to be replaced."""
         self.pool = attempt.context.pool(delivery.connection)
         self.upload = upload = upload_of(delivery)
-        upload.scratch = attempt.scratch
-        upload.remember = partial(commit_handle, attempt.batch, delivery)
+        upload.scratch = attempt.batch.scratch
+        if not self.pool.is_local:  # The local disk has no ids for uploads.
+            upload.remember = HandleCommit(attempt.batch, delivery)
         target = attempt.context.targets.get(delivery.target)
         if target and (target.options.preserve_mtime or target.role == "archive"):
             upload.mtime = _source_time(attempt, delivery)
@@ -92,10 +93,16 @@ def upload_of(delivery: Delivery) -> Upload:
     return upload
 
 
-def commit_handle(batch: Batch, delivery: Delivery, upload: Upload) -> None:
-    """Record the store's id for an upload, so that the upload can be found after a crash."""
-    delivery.note_handle(upload.handle)
-    batch.commits.commit_hidden_names([delivery])
+@dataclass(slots=True)
+class HandleCommit:
+    """Records the store's id for an upload, so that the upload can be found after a crash."""
+
+    batch: Batch
+    delivery: Delivery
+
+    def __call__(self, upload: Upload) -> None:
+        self.delivery.note_handle(upload.handle)
+        self.batch.commits.commit_hidden_names([self.delivery])
 
 
 def deliveries_of(copies: Iterable[Copy]) -> list[Delivery]:

@@ -93,10 +93,10 @@ def _reserve(attempt: Attempt, target: Target, delivery: Delivery, *, may_share:
     """Reserve the name among the rule's threads. Return False if another name must be tried."""
     name, in_use = (delivery.connection, delivery.path), attempt.context.names_in_use
     ignores_case = attempt.context.pool_of(target).traits.ignores_case
-    key = (delivery.connection, delivery.path.lower()) if ignores_case else name
-    holder = in_use.setdefault(key, delivery)
+    key = delivery.path.lower() if ignores_case else delivery.path
+    holder = in_use[delivery.connection].setdefault(key, delivery)
     if holder is delivery:
-        attempt.batch.reserved_names.append(key)
+        attempt.batch.reserved_names[delivery.connection].append(key)
         return True
     if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
         raise NeedsOperator(
@@ -119,7 +119,8 @@ def _refuse_output_name(attempt: Attempt, delivery: Delivery) -> None:
     name = (delivery.connection, delivery.path)
     if not delivery.is_sidecar:
         return
-    others = [*attempt.deliveries.values(), attempt.context.names_in_use.get(name, delivery)]
+    planned = attempt.context.names_in_use[delivery.connection].get(delivery.path, delivery)
+    others = [*attempt.deliveries.values(), planned]
     outputs = {(each.connection, each.path) for each in others if each.role == "output"}
     if name in outputs:
         raise _would_replace_output(delivery)

@@ -13,7 +13,7 @@ from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.checkpoints import Checkpoints, resume_read
 from filemover.engine.pipeline.deliver import leftovers
-from filemover.engine.pipeline.deliver.copies import Copy, commit_handle
+from filemover.engine.pipeline.deliver.copies import Copy, HandleCommit
 from filemover.engine.pipeline.download import Download
 from filemover.errors import Stopping
 from filemover.model import Chunks, Item
@@ -38,7 +38,7 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
 
     def remember(upload: Upload) -> None:
         checkpoints.note(waits=False)
-        commit_handle(attempt.batch, delivery, upload)
+        HandleCommit(attempt.batch, delivery)(upload)
 
     upload.remember = remember
     if delivery.progress:

@@ -11,7 +11,7 @@ def refuse_to_lose_files(copy: Copy) -> None:
     context, delivery, transfer = copy.attempt.context, copy.delivery, copy.attempt.transfer
     transfers, name = context.journal.transfers, (delivery.connection, delivery.path)
     planned, last = (
-        context.names_in_use.get(name, delivery),
+        context.names_in_use[delivery.connection].get(delivery.path, delivery),
         context.journal.deliveries.last_at(*name),
     )
     is_there = last and (copy.upload.blind or copy.pool.stat(delivery.path))
