@@ -132,9 +132,8 @@ class RuleContext:
         """Return the template fields' values. A member has its parent's `{now}` and `{seq}`."""
         taken_at, seq = (parent or transfer).taken_at, (parent or transfer).seq
         now = datetime.fromtimestamp(taken_at or time.time(), self.zone)
-        extra = {"rule": self.name, **self.rule.groups(transfer.path)}
-        if seq is not None:
-            extra["seq"] = str(seq)
+        # A file that is not delivered gets no number, but its archive copy may be named by one.
+        extra = {"rule": self.name, "seq": str(seq or 0), **self.rule.groups(transfer.path)}
         return Values(now, transfer.path, transfer.path, transfer.mtime, extra)
 
     def other_rules(self) -> OtherRules:
