@@ -1,9 +1,13 @@
 """Checks what the planned copies of a bundle, manifest or pair would do to other files."""
 
+import time
+
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken
+
+_KEEP_BOTH = "have it taken away, put {now} or {seq} in the bundle's name, or add archive: true"
 
 
 def refuse_to_lose_files(copy: Copy) -> None:
@@ -27,9 +31,23 @@ def refuse_to_lose_files(copy: Copy) -> None:
             )
         if earlier.origin == "bundle" and (lost := _first_without_copy(context, earlier)):
             raise NameTaken(
-                f"{copy} is an earlier bundle, and the only copy of {lost.path}",
-                "have it taken away, put {now} or {seq} in the bundle's name, or add archive: true",
+                f"{copy} is an earlier bundle, and the only copy of {lost.path}", _KEEP_BOTH
             )
+    if not (last or copy.upload.blind) and _may_be_forgotten_bundle(copy):
+        raise NameTaken(
+            f"{copy} may be a bundle from before keep_history, and the only copy of its files",
+            _KEEP_BOTH,
+        )
+
+
+def _may_be_forgotten_bundle(copy: Copy) -> bool:
+    context, rule = copy.attempt.context, copy.attempt.context.rule
+    is_bundle = copy.attempt.transfer.origin == "bundle" and copy.delivery.role == "output"
+    if not (is_bundle and rule.removes_source) or rule.archive:
+        return False
+    age = time.time() - context.journal.rules.get(context.id).created_at
+    has_forgotten = age > context.engine.rulebook.settings.keep_history
+    return has_forgotten and bool(copy.pool.stat(copy.delivery.path))
 
 
 def _first_without_copy(context: RuleContext, bundle: Transfer) -> Transfer | None:
