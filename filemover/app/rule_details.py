@@ -20,6 +20,8 @@ from filemover.system.secrets import mask
 
 _HIDDEN = "***"
 _REFERENCE = re.compile(r"\$\{(env|file|secret):[^{}]*\}")
+# A URL may start with a reference, and go on with its token.
+_REST_OF_URL = re.compile(r"(://|(?<=\})(?!@)).+", re.DOTALL)
 _NEXT_RUNS = 5
 
 
@@ -85,9 +87,10 @@ def _without_secrets(value: object, keys: Keys) -> object:
         return [_without_secrets(each, (*keys, index)) for index, each in enumerate(value)]
     if not isinstance(value, str) or _REFERENCE.fullmatch(value):
         return value
-    if keys[0] == "notify" and "://" in value:
-        return f"{value.partition('://')[0]}://{_HIDDEN}"
-    return _HIDDEN if keys[0] != "notify" and _is_secret(keys) else value
+    if keys[0] == "notify":
+        return _REST_OF_URL.sub(rf"\1{_HIDDEN}", value)
+    # A variable may be one of a command's arguments.
+    return _HIDDEN if keys[0] == "vars" or _is_secret(keys) else value
 
 
 def _is_command(keys: Keys) -> bool:

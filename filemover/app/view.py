@@ -24,8 +24,10 @@ from filemover.rules.settings import default_state_dir
 from filemover.rules.timing import Timing
 from filemover.text.names import printable
 
-# The advice in brackets has the id of that rule's file.
-_ABOUT_A_RULE = re.compile(r"the rule ([\w.@~-]+)([^(]*)(?:\(.*\))?")
+# The advice in brackets has the id of that rule's file. "The rule is paused" names no rule.
+_ABOUT_A_RULE = re.compile(
+    r"the rule (?!(?:is|has|next|no|now|that) )([\w.@~-]+)([^(]*)(?:\(.*\))?"
+)
 
 
 class View:

@@ -11,6 +11,7 @@ from filemover.errors import NeedsOperator, from_os_error, suggest
 
 _SHELL_VARIABLE = re.compile(r"\$\{\w+\}")
 _REFERENCE = re.compile(rf"\$\{{(\w+):((?:{_SHELL_VARIABLE.pattern}|[^}}])*)\}}")
+_URL_WITH_PATH = re.compile(r"https?://[^/?#]+/[^?#]+")
 # Masking "1" or "no" wherever it stands would garble messages and protect nothing.
 _SHORTEST_MASKED = 4
 LARGEST_FILE = 4 * 2**20
@@ -27,7 +28,9 @@ def mask(text: str) -> str:
 
 def hide(value: str) -> str:
     """Have `mask` remove `value` from now on, line by line as a command would print it."""
-    lines = map(str.strip, value.splitlines())
+    lines = [line.strip() for line in value.splitlines()]
+    # Messages show a URL without its query, and a token may be in its path.
+    lines += [url[0].rstrip("/") for line in lines if (url := _URL_WITH_PATH.match(line))]
     _revealed.update(line for line in lines if len(line) >= _SHORTEST_MASKED)
     return value
 

@@ -37,7 +37,10 @@ class Refusal(ExplainedError):
 
 def error_response(visit: Visit, error: Exception) -> Response:
     refusal = _as_refusal(error)
-    shown = Error(mask(refusal.cause), mask(refusal.remedy))
+    shown = Error(refusal.cause, refusal.remedy)
+    # These repeat what the visitor has typed, so a mask would confirm a guess at a secret.
+    if not isinstance(error, Usage | RequestValidationError):
+        shown = Error(mask(shown.cause), mask(shown.remedy))
     if visit.is_api:
         response = json_response(shown, refusal.status)
     else:

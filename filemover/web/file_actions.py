@@ -17,6 +17,7 @@ from filemover.app.status import STUCK
 from filemover.app.view import View
 from filemover.core.transfer import State
 from filemover.errors import MoverError, with_remedy
+from filemover.system.secrets import mask
 from filemover.web.errors import Refusal
 from filemover.web.formats import counted
 from filemover.web.forms import FormId, Text, confirmation, submit
@@ -128,7 +129,7 @@ def _destinations(view: View, name: str) -> list[str]:
 
 
 def _outcome(action: FileAction, result: FileResult, refusals: list[MoverError]) -> Outcome:
-    details = [with_remedy(each.cause, each.remedy) for each in refusals[:_FILES_LISTED]]
+    details = [mask(with_remedy(each.cause, each.remedy)) for each in refusals[:_FILES_LISTED]]
     if not result.ids:
         return Outcome("bad", "Nothing was done.", details)
     done = _DONE[action].format(counted(len(result.ids), "file"))

@@ -6,6 +6,9 @@ import pytest
 
 from filemover.engine.error_kinds import for_any_file
 from filemover.errors import LoginRefused
+from filemover.system.secrets import hide
+from filemover.web.file_actions import _outcome
+from filemover.web.operations import FileResult
 from tests.servers.site import free_port, wait_until
 from tests.web.console import ConsoleProject, confirm, file_named, hidden_fields
 
@@ -19,15 +22,25 @@ def console(tmp_path_factory):
         "plain": {"archive": True},
         "staff": {"group": "people", "to": "dead:/staff"},
         "books": {"group": "finance", "to": "dead:/books"},
+        "audit": {"group": "auditors", "order": "name"},
+        "hooked": {"to": "hook:", "vars": {"key": "var-s3cret"}, "after": "true {var.key}"},
     }
     with ConsoleProject(tmp_path_factory.mktemp("consequences")) as project:
         for name, rule in rules.items():
             rules[name] = {"from": f"in/{name}", "to": f"out/{name}"} | rule
             (project.folder / "in" / name).mkdir()
+        dead = f"http://127.0.0.1:{free_port()}"
+        project.put(
+            "secrets.ini", f"[web]\nhook = {dead}/url-s3cret?v=1\nto = json://127.0.0.1:1".encode()
+        )
+        rules["hooked"]["notify"] = {"success": "${secret:web.to}/topic-s3cret"}
         project.write_rules(
             {
-                "settings": {"console": project.listen},
-                "connections": {"dead": {"type": "http", "url": f"http://127.0.0.1:{free_port()}"}},
+                "settings": {"console": project.listen, "secrets_file": "secrets.ini"},
+                "connections": {
+                    "dead": {"type": "http", "url": dead},
+                    "hook": {"type": "http", "url": "${secret:web.hook}", "method": "POST"},
+                },
                 "defaults": {"settle": "0s", "retries": 0},
                 "rules": rules,
             }
@@ -98,6 +111,38 @@ def test_a_shared_connections_error_names_no_file_of_another_group(console):
     wait_until(lambda: finance.get("/connections").json()[0]["last_error"])
     for path in ("/status", "/history", "/connections"):
         assert not re.search("staff|dismissal", finance.get(path).text), path
+
+
+def test_a_group_reads_the_words_about_its_own_rule_unchanged(console):
+    api = console.api("auditor", "operator", "auditors")
+    console.put("out/audit/first", b"other")
+    for name in ("first", "second"):
+        console.put(f"in/audit/{name}", b"x")
+        file_named(api, name)
+    file_named(api, "first", "failed")
+    api.post("/rules/audit/pause", json={"reason": "year end"})
+    status = api.get("/status").text
+    assert "another rule" not in status and "since the rule has an order" in status
+
+
+def test_no_page_shows_a_secret_from_a_variable_or_a_url(console):
+    console.put("in/hooked/hooked", b"x")
+    number = file_named(console.robot, "hooked", "failed")["id"]
+    pages = ("/rules/hooked", "/connections", "/attention", f"/files/{number}")
+    shown = "".join(console.browser.get(page).raise_for_status().text for page in pages)
+    shown += console.robot.post("/connections/hook/test").text
+    assert set(re.findall(r"\w+-s3cret", shown)) == set()
+
+
+def test_an_error_does_not_tell_whether_a_guess_is_a_secret(console):
+    answer = console.api("guesser", "viewer").get("/history?rule=json://127.0.0.1:1")
+    assert answer.json()["cause"] == "there is no rule or group 'json://127.0.0.1:1'"
+
+
+def test_a_refusal_shows_no_secret_that_a_server_has_quoted():
+    refusal = LoginRefused(f"530 {hide('quoted-s3cret')} is wrong")
+    outcome = _outcome("resend", FileResult([], True, False, ""), [refusal])
+    assert outcome.details == ["530 *** is wrong"]
 
 
 def test_a_group_that_has_lost_its_rules_does_not_look_healthy(console):
