@@ -1,6 +1,7 @@
 """Opens and ends the console's sessions, and finds the account behind a secret."""
 
 import time
+import unicodedata
 
 from filemover.app.accounts import account_name
 from filemover.app.credentials import hash_of_secret, is_password, new_secret
@@ -15,6 +16,12 @@ LINK_PATH = "/login/link"
 
 def user_named(tables: Tables, name: str) -> Account | None:
     return AccountTable(tables.database, "user").named(account_name(name))
+
+
+def user_of_proxy(tables: Tables, name: str) -> Account | None:
+    """Heed only the name itself. To the proxy, one that merely looks alike is someone else's."""
+    is_exact = unicodedata.is_normalized("NFKC", name) and account_name(name) == name.lower()
+    return user_named(tables, name) if is_exact else None
 
 
 def account_of_token(tables: Tables, secret: str) -> Account | None:
@@ -72,6 +79,14 @@ def use_link(journal: Journal, code: str, address: str) -> str | None:
         actor = Actor(link.name, "console", address)
         journal.events.add_action(actor, "login", detail="by a one-time link")
     return secret
+
+
+def revoke_links(journal: Journal, actor: Actor) -> int:
+    """End all unused links, and all sessions that links have made. Return their number."""
+    with journal.commit():
+        number = Sessions(journal.database).remove_links()
+        journal.events.add_action(actor, "logout", detail="all login links and their sessions")
+    return number
 
 
 def log_out(journal: Journal, secret: str, actor: Actor) -> None:

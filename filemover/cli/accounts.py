@@ -11,7 +11,7 @@ import typer
 
 from filemover.app.accounts import AccountDetails, Accounts, list_accounts, new_account
 from filemover.app.arguments import Usage
-from filemover.app.logins import LINK_SECONDS, make_link
+from filemover.app.logins import LINK_SECONDS, make_link, revoke_links
 from filemover.app.view import open_view, plain_time
 from filemover.cli.actor import ReasonOption, shell_actor
 from filemover.cli.context import become_owner
@@ -25,6 +25,7 @@ from filemover.journal.journal import Journal
 from filemover.rules.console import Console
 from filemover.rules.rulebook import Rulebook
 from filemover.text.units import parse_duration
+from filemover.text.words import counted
 
 _LONGEST_INPUT = 4096
 
@@ -151,7 +152,13 @@ def list_tokens(rules: RulesOption = None, as_json: JsonOption = False) -> None:
     _list("token", rules, as_json)
 
 
-def console(reason: ReasonOption = "", rules: RulesOption = None) -> None:
+def console(
+    revoke: Annotated[
+        bool, typer.Option("--revoke", help="End all links and their sessions, and print none.")
+    ] = False,
+    reason: ReasonOption = "",
+    rules: RulesOption = None,
+) -> None:
     """Print a link that logs in to the console once, as an operator of all rules.
 
     It is for someone who may write the journal, and needs no user or password.
@@ -159,10 +166,14 @@ def console(reason: ReasonOption = "", rules: RulesOption = None) -> None:
     Example: filemover console --rules rules.example.yaml
     """
     rulebook, actor = read_rules(rules, needs_secrets=False), shell_actor(reason)
-    if not (settings := rulebook.settings.console):
+    if revoke:
+        with _open_journal(rulebook) as journal:
+            say(f"Ended {counted(revoke_links(journal, actor), 'link')}, used or unused.")
+    elif settings := rulebook.settings.console:
+        with _open_journal(rulebook) as journal:
+            show_link(journal, settings, actor)
+    else:
         raise Usage("the rules file has no console", "set settings.console to 127.0.0.1:8400")
-    with _open_journal(rulebook) as journal:
-        show_link(journal, settings, actor)
 
 
 def show_link(journal: Journal, settings: Console, actor: Actor) -> None:

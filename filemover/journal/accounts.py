@@ -80,4 +80,9 @@ class Sessions(Table):
         return bool(self._database.execute(sql, [secret_hash]))
 
     def remove_all_of(self, user: str) -> None:
-        self._database.execute("DELETE FROM sessions WHERE kind = 'password' AND name = ?", [user])
+        """Remove a user's sessions, and the links of a system user with the same name."""
+        self._database.execute("DELETE FROM sessions WHERE LOWER(name) = LOWER(?)", [user])
+
+    def remove_links(self) -> int:
+        sql = "DELETE FROM sessions WHERE kind <> 'password' AND expires_at > ?"
+        return self._database.execute(sql, [time.time()])

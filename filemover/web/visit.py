@@ -44,7 +44,7 @@ class Visit:
         elif self.is_api and self.path != OPENAPI_PATH:
             self.account = None
         elif self.peer.proxy_user:
-            self.account = logins.user_named(tables, self.peer.proxy_user)
+            self.account = logins.user_of_proxy(tables, self.peer.proxy_user)
         else:
             self.account = logins.account_of_session(tables, self.cookie)
 

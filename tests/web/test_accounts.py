@@ -94,6 +94,26 @@ def test_the_life_of_a_user_a_token_and_a_link(tmp_path):
         service.stop()
 
 
+def test_the_sessions_of_links_can_be_ended(tmp_path):
+    with ConsoleProject(tmp_path) as project:
+        project.rule(settings={"console": project.listen})
+        project.add_user("clerk", "viewer")
+        project.add_user("admin", "viewer", password=None)
+        service, clerk, linked = project.start(), project.logged_in("clerk"), project.client()
+        linked.get(project.link())
+        project.run("user", "remove", "admin")
+        assert not is_logged_in(linked)
+
+        linked.get(project.link())
+        unused = project.link()
+        assert is_logged_in(linked)
+        assert "Ended 2 " in project.run("console", "--revoke", "--reason", "leaked").stdout
+        assert (is_logged_in(linked), is_logged_in(clerk)) == (False, True)
+        assert linked.get(unused).status_code == 401
+        assert "leaked" in clerk.get("/audit?action=logout").text
+        service.stop()
+
+
 def test_on_a_terminal_the_password_is_hidden_and_the_service_prints_a_link(tmp_path):
     ours, theirs = pty.openpty()
     with ConsoleProject(tmp_path) as project, open(ours, "rb"), open(theirs, "rb"):

@@ -184,8 +184,10 @@ def test_only_a_trusted_proxy_names_the_user_and_the_client(console):
     assert proxy.get("/").status_code == 303
     assert proxy.get("/", headers=[("X-User", "sso@example.com")] * 2).status_code == 303
     assert proxy.get("/api/v1/status", headers=header).status_code == 401
-    stranger = proxy.get("/", headers={"X-User": "nobody"})
-    assert (stranger.status_code, "user add" in stranger.text) == (403, True)
+    # To the proxy, a name that only looks like the user's is someone else's.
+    for name in ("nobody", "\u017fso@example.com", "sso@example.com\u2028"):
+        stranger = proxy.get("/", headers={"X-User": name.encode()})
+        assert (stranger.status_code, "user add" in stranger.text) == (403, True), name
 
     proxy.headers.update(header | {"X-Forwarded-For": f"192.0.2.1, 192.0.2.7, {PROXY}"})
     assert proxy.post("/act/rule/run?name=job", data={"form_id": "1"}).status_code == 403
