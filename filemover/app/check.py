@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from filemover.app.console_tls import tls_context
 from filemover.app.timetable import check_calendar, describe_times
 from filemover.app.trial_upload import NotTried, try_upload
 from filemover.app.view import open_pools, open_tables
@@ -47,6 +48,11 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
     secrets_file = rulebook.secrets_file
     if os.path.exists(secrets_file) and secrets_file.stat().st_mode & stat.S_IROTH:
         yield _result("warning", f"every user may read {secrets_file}; chmod o-r it")
+    if with_secrets and (console := rulebook.settings.console) and console.tls:
+        try:
+            tls_context(console.tls)
+        except MoverError as error:
+            yield _result("error", f"console: {with_remedy(error.cause, error.remedy)}")
     if with_secrets or not rulebook.settings.database:
         yield from _duplicates(rulebook)
     for name, rule in rulebook.rules.items():

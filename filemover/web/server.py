@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import uvicorn
 
+from filemover.app.console_tls import tls_context
 from filemover.engine.engine import Engine
 from filemover.errors import NeedsOperator, os_errors
-from filemover.rules.console import Console, Tls
+from filemover.rules.console import Console
 from filemover.system import joblog
 from filemover.web.application import application
 from filemover.web.guard import Guard
@@ -87,21 +88,8 @@ class ConsoleServer:
 def _prepare(settings: Console) -> _Setup:
     if not (tls := settings.tls):
         return _Setup(settings, b"", None)
-    with os_errors(f"read {tls.certificate} and {tls.key}"):
-        return _Setup(settings, tls.certificate.read_bytes(), _tls_context(tls))
-
-
-def _tls_context(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        # Without a password, OpenSSL would ask for an encrypted key's on the terminal.
-        context.load_cert_chain(tls.certificate, tls.key, password=b"")
-    except ssl.SSLError:
-        raise NeedsOperator(
-            f"{tls.certificate} and {tls.key} are not a certificate and its key",
-            "give settings.console.tls two PEM files that belong together, without a passphrase",
-        ) from None
-    return context
+    with os_errors(f"read {tls.certificate}"):
+        return _Setup(settings, tls.certificate.read_bytes(), tls_context(tls))
 
 
 def _listen(host: str, port: int) -> socket.socket:

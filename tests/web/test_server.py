@@ -10,6 +10,7 @@ import subprocess
 import httpx
 import pytest
 
+from filemover.app.check import check_rules
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.web.refresh import RefreshPace
@@ -41,6 +42,20 @@ def test_an_unsafe_or_mistaken_setting_is_refused(project, console, words):
     with pytest.raises(RulesError) as raised:
         load(project.rules_file)
     assert words in str(raised.value)
+
+
+def test_check_finds_a_certificate_that_is_not_the_keys(project, tmp_path):
+    one, other = (certificates.issue(tmp_path / name) for name in ("one", "other"))
+
+    def errors(key):
+        tls = {"certificate": str(one.cert_file), "key": str(key)}
+        project.rule(settings={"console": HERE | {"tls": tls}})
+        results = check_rules(load(project.rules_file), with_secrets=True)
+        return [each.message for each in results if each.level == "error"]
+
+    assert errors(one.key_file) == []
+    (message,) = errors(other.key_file)
+    assert "are not a certificate and its key; give settings.console.tls" in message
 
 
 def test_the_console_follows_each_reload(tmp_path, new_interpreters):
