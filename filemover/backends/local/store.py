@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
+from operator import attrgetter
 
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.local import links, linux, modes
@@ -21,6 +23,7 @@ _CREATE = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 _SYNCFS_FROM = 16
 _WRITE_BACK_EVERY = 8 * 2**20
 _READ_BACK = Proof("read-back")
+_SORTED_TOGETHER = 25_000
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -39,7 +42,7 @@ class LocalStore(RenamingStore):
         self._is_shared.cache_clear()
         self._leases_work.clear()
         with os_errors(f"list {folder}"), os.scandir(folder) as children:
-            for child in children:
+            for child in _mostly_by_name(children):
                 if child.is_file(follow_symlinks=False):
                     try:
                         yield self._entry(child.path, child.stat(follow_symlinks=False))
@@ -240,6 +243,12 @@ class LocalStore(RenamingStore):
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
                 raise from_os_error(error, f"remove the folder {path}") from None
+
+
+def _mostly_by_name(children: Iterator[os.DirEntry[str]]) -> Iterator[os.DirEntry[str]]:
+    """Sort long stretches, since names in a disk's hash order scatter the journal's writes."""
+    while stretch := sorted(islice(children, _SORTED_TOGETHER), key=attrgetter("name")):
+        yield from stretch
 
 
 def _reopen(upload: Upload) -> int:
