@@ -41,9 +41,13 @@ class Members(Table):
         return {row[0]: _from_row(row) for row in rows}
 
     def ids_of(self, parent: int, order: str = "name") -> "array[int]":
-        """Return the ids of a transfer's members, by name or with the oldest first."""
-        sql = f"SELECT id FROM {_JOINED} WHERE parent = ? ORDER BY {_ORDER_BY[order]}"
-        return array("q", (row[0] for row in self._database.rows(sql, [parent])))
+        """Return the ids of a transfer's members, by name or with the oldest first.
+
+        Those that another rule has inherited are left out, as they stand for the same files.
+        """
+        sql = f"SELECT id FROM {_JOINED} WHERE parent = ? AND members.rule ="
+        sql += f" (SELECT rule FROM transfers WHERE id = ?) ORDER BY {_ORDER_BY[order]}"
+        return array("q", (row[0] for row in self._database.rows(sql, [parent, parent])))
 
     def parked_ids_of(self, parent: int) -> "array[int]":
         sql = f"SELECT id FROM {_JOINED} WHERE parent = ? AND {_PARKED}"

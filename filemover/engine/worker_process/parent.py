@@ -29,6 +29,7 @@ class Assignment(NamedTuple):
     fixed_now: datetime | None
     rule: str
     loaded_at: float
+    again: bool
 
 
 def untried(context: RuleContext) -> Queue:
@@ -78,7 +79,8 @@ class WorkerProcess:
     def _start_and_wait(self, on_batch_end: Callable[[], object]) -> int:
         context, engine = self._context, self._context.engine
         shared = engine.rulebook, engine.registration, engine.fixed_now
-        assignment = pickle.dumps(Assignment(*shared, context.name, context.loaded_at))
+        own = context.name, context.loaded_at, context.again
+        assignment = pickle.dumps(Assignment(*shared, *own))
         command = [sys.executable, "-P", "-m", __package__]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process:
