@@ -7,7 +7,7 @@ from typing import NamedTuple
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.engine import Engine
-from filemover.engine.originals import find_original
+from filemover.engine.originals import find_original, require_fit_for_next_bundle
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import upload_of
@@ -20,6 +20,7 @@ from filemover.errors import MoverError, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.journal.database import placeholders
 from filemover.journal.events import Action, Actor
+from filemover.journal.parents import Parents
 from filemover.model import Entry
 from filemover.rules.location import format_location
 from filemover.system.joblog import Fields
@@ -256,16 +257,17 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
 
 def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
     journal = context.journal
-    member = journal.members.of([transfer.id]).get(transfer.id)
-    parent = journal.transfers.get(member.parent) if member and member.md5 else None
-    is_open = parent and not parent.outcome
-    if (
-        parent
-        and is_open
-        and any(it.state != "staging" for it in journal.deliveries.of([parent.id]))
-    ):
+    parent = Parents(journal.database).of([transfer.id]).get(transfer.id)
+    if not parent or parent.outcome:
+        return
+    if any(it.state != "staging" for it in journal.deliveries.of([parent.id])):
         raise NeedsOperator(
             f"{transfer.path} has gone out with {parent.path} ({parent.id})", "act on that instead"
+        )
+    if parent.claim:
+        raise NeedsOperator(
+            f"{transfer.path} is being sent with {parent.path} ({parent.id})",
+            "try again in a moment",
         )
 
 
@@ -308,6 +310,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
             f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source",
         )
+    require_fit_for_next_bundle(context, transfer, to)
     return find_original(context, transfer)
 
 
@@ -319,6 +322,8 @@ def with_parents(context: RuleContext, transfers: Iterable[Transfer]) -> Iterato
             parent = journal.transfers.get(member.parent)
             is_waiting = transfer.is_parked and parent and parent.state == "failed"
             if not (parent and (is_waiting or transfer.outcome == parent.outcome is not None)):
+                break
+            if parent.rule != transfer.rule:  # This rule has only inherited the file.
                 break
             transfer = parent
         if transfer.id not in seen:

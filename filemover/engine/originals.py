@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import NameTaken, NotFound
+from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Entry
 
 
@@ -24,6 +24,16 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
     if transfer.is_generated and first and first.outcome == "delivered":
         return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
     return find_copy(context, transfer)
+
+
+def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: str) -> None:
+    """Raise for a resend that needs more than a place in the rule's next bundle."""
+    if context.rule.bundle and not transfer.is_generated and (to or context.rule.companions):
+        lack = "goes to all destinations" if to else "would hold only one file of a pair"
+        raise NeedsOperator(
+            f"{transfer.path} has no bundle in this rule's history, and a new bundle {lack}",
+            "copy it by hand from the archive or the source",
+        )
 
 
 def find_copy(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:

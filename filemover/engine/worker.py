@@ -50,6 +50,7 @@ def process_due(context: RuleContext, queue: Queue, *, batches: int = 1, files: 
 def process_followers(context: RuleContext, ids: Sequence[int]) -> None:
     """Finish what these transfers have made due: their members, and then any manifest."""
     journal = context.journal
+    generated.sweep(journal)
     parents = ids if context.has_groups else ()
     while parents := [each for parent in parents for each in journal.members.ids_of(parent)]:
         with journal.commit(durable=False):

@@ -20,14 +20,18 @@ _MAY_BE_REPLACED = (
     " WHERE other.id = transfers.resend_of AND other.source_state = 'present'"
     " AND other.origin = 'file')"
 )
-# A member leads to its parent, and an unfinished parent, member or manifest needs the other rows.
+# A parent, a manifest and a resend are made from other rows, and an unfinished member follows its
+# parent. A kept source keeps its resends, so only an unfinished one may keep it in turn.
 _IS_LINKED = (
     "EXISTS (SELECT 1 FROM members JOIN transfers AS other ON other.id = parent"
     " WHERE transfer = transfers.id)"
     " OR EXISTS (SELECT 1 FROM members JOIN transfers AS other ON other.id = transfer"
     " WHERE parent = transfers.id AND other.state <> 'done')"
     " OR EXISTS (SELECT 1 FROM manifest_inputs JOIN transfers AS other ON other.id = manifest"
-    " WHERE transfer = transfers.id AND other.state <> 'done')"
+    " WHERE transfer = transfers.id)"
+    " OR EXISTS (SELECT 1 FROM transfers AS other WHERE other.resend_of = transfers.id"
+    " AND (other.state <> 'done' OR transfers.origin <> 'file'"
+    " OR transfers.source_state <> 'present'))"
 )
 # The next bundle must know whose only copy it would replace.
 _IS_LAST_BUNDLE = (

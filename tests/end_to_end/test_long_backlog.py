@@ -61,3 +61,14 @@ def test_it_ends_with_the_first_process(backlog, end):
     assert os.listdir(backlog.folder / "in"), "it went on alone"
     backlog.once()
     assert (backlog.tree("out"), backlog.tree("in")) == (FILES, {})
+
+
+def test_it_sends_again_what_the_first_process_would(project):
+    files = dict(list(FILES.items())[:5000])
+    project.rule(duplicates="skip")
+    for name, content in files.items():
+        (project.folder / "in" / name).write_bytes(content)
+    project.once()
+    (project.folder / "out").rename(project.folder / "taken")
+    project.once("--again")
+    assert project.tree("out") == files

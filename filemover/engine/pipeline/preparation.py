@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from filemover.engine.numbers import give_number, number_if_needed, work_time
+from filemover.engine.originals import require_fit_for_next_bundle
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.groups import bundling, companions, manifests, membership
 from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
@@ -118,6 +119,8 @@ def without_outputs(attempt: Attempt) -> Result:
 def join(attempt: Attempt, others: list[Item]) -> Result:
     """Let the file wait for its parent. One that a parent may have left out is read first."""
     bundling.require_released(attempt.transfer)
+    if attempt.transfer.resend_of:
+        require_fit_for_next_bundle(attempt.context, attempt.transfer, attempt.transfer.resend_to)
     if attempt.transfer.attempts > 1 and not attempt.member:
         attempt.fetch()
         if attempt.is_companion:

@@ -135,8 +135,8 @@ class _Pipeline:
             if attempt.failures or (transfer.outcome and not transfer.finished_at):
                 return None  # Only the removal is left.
         with attempt.doing("read"):
-            may_have_members = transfer.origin == "bundle" or self._context.rule.companions
-            if may_have_members and transfer.attempts > 1 and not transfer.outcome:
+            may_be_lead = self._context.rule.companions and transfer.attempts > 1
+            if (may_be_lead or transfer.origin == "bundle") and not transfer.outcome:
                 membership.reopen_members(attempt)
             if transfer.is_generated:
                 return preparation.generate(attempt)
@@ -150,7 +150,9 @@ class _Pipeline:
 
     def _make_outputs(self, attempt: Attempt) -> Result:
         transfer, rule, item = attempt.transfer, self._context.rule, attempt.item
-        others = companions.read(attempt) if rule.companions else []
+        # A pair that has begun to go out stays a pair, even if an edit takes `with` out.
+        may_be_lead = rule.companions or (attempt.deliveries and attempt.is_exposed)
+        others = companions.read(attempt) if may_be_lead else []
         if rule.duplicates != "deliver" and (skipped := duplicate_content.check(attempt)):
             return skipped
         if rule.is_numbered and transfer.seq is None and not rule.bundle:

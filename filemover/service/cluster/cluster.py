@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 from filemover.core.records import Trouble
 from filemover.engine.engine import Engine
+from filemover.engine.pipeline.groups import generated
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.rule_scheduler import Mode, RuleScheduler
 from filemover.errors import NeedsOperator
@@ -123,6 +124,9 @@ class Cluster:
                     rule.restart_interval()
         now = time.time()
         rules_with_work = Schedules(self._journal.database).rules_with_work(now)
+        # No row shows that a bundle has been quiet for long enough.
+        shared = (each.context for each in _shared_rules(self._schedulers))
+        rules_with_work |= {each.id for each in shared if each.rule.bundle}
         for scheduler in (each for each in self._schedulers if each.context.id in rules_with_work):
             if isinstance(scheduler.coordinator, SharedRule):
                 scheduler.coordinator.poll(now)
@@ -141,6 +145,7 @@ class Cluster:
             self._forget_former_hosts(hosts)
             self._jobs.rewind_heartbeats()
         self._log_changes(hosts)
+        generated.sweep(self._journal)  # Another host may have finished a bundle that is kept here.
         self._rescued.poll(self._engine, [host.name for host in hosts if host.state == "running"])
 
     def _forget_former_hosts(self, hosts: list[HostRecord]) -> None:

@@ -77,6 +77,11 @@ class Bundle(Step):
         self, name: str, files: Iterable[tuple[Item, float]], zone: tzinfo, context: Context
     ) -> Chunks:
         """Return the content of a bundle of these files, each with its modification time."""
+        if self.password and form_of(name) != "zip":
+            raise NeedsOperator(
+                f"{name} dates from before the rule had a password, and only a zip can have one",
+                "skip it, or take the password out until it has gone",
+            )
         match form_of(name):
             case "zip":
                 from filemover.steps.zip.writer import write_zip

@@ -21,10 +21,11 @@ from filemover.text import names
 
 def _file(attempt: Attempt, name: str) -> Path:
     """Return the file's path. It keeps the extension, since commands may depend on that."""
-    folder = attempt.context.journal.bundles / str(attempt.transfer.id)
-    return (
-        folder / f"{attempt.transfer.origin}-{attempt.transfer.id}{names.split_extension(name)[1]}"
-    )
+    transfer, step = attempt.transfer, attempt.context.rule.bundle
+    # A file that was made before the rule got its password must not be found.
+    stem = f"{transfer.origin}-{transfer.id}" + ("-encrypted" if step and step.password else "")
+    folder = attempt.context.journal.bundles / str(transfer.id)
+    return folder / f"{stem}{names.split_extension(name)[1]}"
 
 
 def write(attempt: Attempt, name: str, chunks: Chunks) -> HashingReader:

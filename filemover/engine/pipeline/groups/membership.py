@@ -20,7 +20,7 @@ def follow_parent(attempt: Attempt) -> bool:
     Return True if that has given the member its outcome.
     """
     transfer, member, parent = attempt.transfer, attempt.member, attempt.parent
-    if not member or transfer.outcome or not member.parent:
+    if not member or transfer.outcome or not member.parent or (transfer.accepted and not parent):
         return False
     is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
     if parent and _has_used_up_companions(attempt, parent):
@@ -135,6 +135,9 @@ def save(batch: Batch, attempts: list[Attempt], joined: list[Attempt], now: floa
         [it.transfer for it in members if new.get(it.transfer, it.name) != it.name]
     )
     journal.members.join(context.id, new, now)
+    # A file that waits for its marker or companion again must not go in the next bundle.
+    unready = (it for it in attempts if it.failures and it.transfer.is_parked and not it.parent)
+    journal.members.remove([it.transfer.id for it in unready if it.member and not it.member.name])
     # A parent may also have ended while its member was in this batch.
     parents = {it.parent.id for it in attempts if it.awaits_parent and it.parent}
     ended = [it for it in map(journal.transfers.get, parents) if it and it.outcome]

@@ -8,6 +8,7 @@ from filemover.engine.pipeline.results import Ready
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator, NotReady
 from filemover.journal.contents import Sender
+from filemover.journal.parents import Parents
 from filemover.system.streams import drain, md5_of
 
 STEP = "duplicate"
@@ -67,9 +68,10 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
     journal, found = attempt.context.journal, []
     for sender in journal.contents.senders(attempt.context.id, md5):
         other = None if sender.delivered_at else journal.transfers.get(sender.transfer)
+        bundles = Parents(journal.database).of([other.id]).values() if other else ()
         has_begun = other and any(
             each.role == "output" and each.state not in ("staging", "left")
-            for each in journal.deliveries.of([other.id])
+            for each in journal.deliveries.of([other.id, *(it.id for it in bundles)])
         )
         is_queued = other and not (has_begun or other.outcome or journal.members.of([other.id]))
         if other and is_queued and attempt.context.rule.order:

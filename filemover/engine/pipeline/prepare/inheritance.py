@@ -68,6 +68,8 @@ class Handover(NamedTuple):
             journal.members.inherit(transfer, theirs.id)
             attempt.member = journal.members.of([transfer.id])[transfer.id]
             attempt.parent = journal.transfers.get(attempt.member.parent)
+            if not attempt.parent:  # The history has forgotten it, so it has no outcome to share.
+                transfer.accept()
         attempt.deliveries |= {each.key: each for each in self.deliveries}
         journal.deliveries.save(self.deliveries)
         for key in self.commands:
@@ -105,7 +107,7 @@ class Predecessor:
             # The claim's worker may be dead, and a rule that no longer runs would never free it.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
-        takes_parent = self._is_delivered_by_parent(theirs) and not attempt.parent
+        takes_parent = self._is_delivered_by_parent(attempt, theirs) and not attempt.parent
         takes_all = is_dropped and comparison.covers and theirs.outcome is None
         # A doubt that an operator has answered with `retry` must not be inherited again.
         is_first = takes_all or not transfer.has_failed
@@ -130,7 +132,7 @@ class Predecessor:
             takes_parent=takes_parent,
         )
 
-    def _is_delivered_by_parent(self, theirs: Transfer) -> bool:
+    def _is_delivered_by_parent(self, attempt: Attempt, theirs: Transfer) -> bool:
         """Return True if their bundle or pair has taken the file to all of our destinations."""
         journal, ours = self._context.journal, self._context.records.keys()
         if {each.id for each in self._comparison.equivalents.values()} != ours:
@@ -141,7 +143,16 @@ class Predecessor:
             raise WaitsWithoutTimer(
                 f"it is in the bundle {parent.id} of the rule that had it before"
             )
-        return bool(parent and member and member.md5 and parent.outcome == "delivered")
+        if not (member and member.md5 and (parent or theirs).outcome == "delivered"):
+            return False
+        return not (parent and attempt.is_companion and self._needs_companions_again(parent))
+
+    def _needs_companions_again(self, lead: Transfer) -> bool:
+        """Return True if our transfer of their lead will inherit the deliveries of the pair."""
+        if lead.origin != "file" or self._context.journal.members.of([lead.id]):
+            return False
+        entry = self._context.pool(lead.connection).stat(lead.source, lead.key)
+        return entry is not None and not lead.differs(entry)
 
     def _other_rule(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""
