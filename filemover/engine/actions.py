@@ -42,6 +42,31 @@ class Decision(NamedTuple):
     """The transfers as the operator has seen them."""
     on_refusal: Callable[[MoverError], None]
     """Gets the error if the action is refused for a transfer. The others go on."""
+    last_event: int | None = None
+    """The newest event when the operator looked. A file that has since been acted on, or held as
+    a duplicate, is refused."""
+
+
+def _news(decision: Decision) -> dict[int, MoverError]:
+    """Return a refusal for each file with an event that the operator has not seen.
+
+    Call it in the action's transaction, or two requests of the same instant could both pass.
+    """
+    journal, refusals = decision.context.journal, dict[int, MoverError]()
+    if decision.last_event is None:
+        return refusals
+    for seen in decision.seen:
+        # A file and its resends each have a page, and each can send the file again.
+        ids = [(journal.transfers.original(seen) or seen).id]
+        for number in ids:
+            ids += [each.id for each in journal.transfers.resends_of(number)]
+        for event in journal.events.of(seen.rule, ids):
+            is_duplicate = event.step == duplicate_content.STEP
+            if event.id > decision.last_event and (event.actor or is_duplicate):
+                change = f"been acted on by {event.actor} meanwhile"
+                cause = "turned out to be a duplicate" if is_duplicate else change
+                refusals[seen.id] = NeedsOperator(f"{seen.path} has {cause}", "look at it again")
+    return refusals
 
 
 def _edit(
@@ -53,25 +78,26 @@ def _edit(
     """
     context, journal = decision.context, decision.context.journal
     ids = [each.id for each in decision.seen]
-    changed, refusals = [], []
+    changed = []
     with journal.commit():
+        refusals = _news(decision)
         found = journal.transfers.select(f"id IN ({placeholders([0, *ids])})", [0, *ids])
         present, stored = {each.id: each for each in found}, _deliveries_by_transfer(context, ids)
-        for seen in decision.seen:
+        for seen in (each for each in decision.seen if each.id not in refusals):
             deliveries = list(stored[seen.id])
             try:
                 transfer = _require_unclaimed(present.get(seen.id), seen)
                 facts = _facts(transfer, f"was {transfer.outcome or transfer.state}", detail)
                 change(transfer, seen, deliveries)
             except MoverError as error:
-                refusals.append(error)
+                refusals[seen.id] = error
                 continue
             journal.deliveries.delete(stored[seen.id])
             journal.deliveries.save(deliveries)
             _audit(decision, action, transfer, facts)
             changed.append(transfer)
         journal.transfers.save(changed)
-    for refusal in refusals:
+    for refusal in refusals.values():
         decision.on_refusal(refusal)
     context.log.info_for_each(event, [{"id": it.id, "file": it.path} for it in changed])
     return changed
@@ -356,10 +382,13 @@ def resend(decision: Decision, to: str) -> list[int]:
             copies.append((transfer, connection, entry))
     added: dict[int, Transfer] = {}
     with context.journal.commit():
-        for transfer, connection, entry in copies:
+        refusals = _news(decision._replace(seen=[transfer for transfer, _, _ in copies]))
+        for transfer, connection, entry in (it for it in copies if it[0].id not in refusals):
             new = transfers.add_resend(transfer, connection, entry, time.time(), to)
             _audit(decision, "resend", transfer, _facts(transfer, to and f"to {place_of(to)}"), new)
             added[new] = transfer
+    for refusal in refusals.values():
+        decision.on_refusal(refusal)
     lines: list[Fields] = [{"id": new, "file": it.path, "of": it.id} for new, it in added.items()]
     context.log.info_for_each("resend", lines)
     return [*(retry(decision._replace(seen=failed)) if failed else ()), *added]
