@@ -9,11 +9,12 @@ from typing import Any
 from botocore.exceptions import BotoCoreError
 from urllib3.exceptions import HTTPError
 
-from filemover.backends.base import Proof, RangeSource, StartOver, Store, Upload
+from filemover.backends.base import Original, Proof, RangeSource, StartOver, Store, Upload
 from filemover.backends.parts import Body, Part, Spool, held_in_memory
 from filemover.backends.s3.bucket import Bucket
 from filemover.backends.s3.failures import ConditionFailed, Denied, UploadGone, WrongBucket, explain
 from filemover.backends.s3.multipart import Handle, Multipart, part_size
+from filemover.backends.s3.part_copy import PartCopy
 from filemover.backends.s3.replies import Reply, confirms_removal
 from filemover.errors import (
     AmbiguousReply,
@@ -184,6 +185,9 @@ class S3Store(RangeSource, Store):
         if upload.in_place:
             self.publish(upload)
         upload.proof = Proof("content-md5")
+
+    def stage_copy(self, upload: Upload, original: Original) -> bool:
+        return PartCopy(self._bucket, upload).stage_copy(original, _etag(original.entry.stamp))
 
     def resume_point(self, upload: Upload, limit: int) -> int:
         return sum(part["Size"] for part in Multipart(self._bucket, upload).stored_parts(limit))

@@ -160,6 +160,9 @@ class Packet:
     def numbers(self) -> list[int]:
         return [self.int64() for _ in range((len(self._body) - self._position) // 8)]
 
+    def rest(self) -> bytes:
+        return self._take(len(self._body) - self._position)
+
     def extensions(self) -> dict[bytes, bytes]:
         found = {}
         while self.has_more:

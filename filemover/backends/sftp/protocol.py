@@ -99,6 +99,9 @@ class Session:
     def numbers(self, number: int) -> list[int]:
         return self._await(number, Reply.EXTENDED, Packet.numbers)
 
+    def extended(self, number: int) -> bytes:
+        return self._await(number, Reply.EXTENDED, Packet.rest)
+
     def data(self, number: int) -> bytes:
         """Await the reply to a READ. It is empty at the end of the file."""
         return self._await(number, Reply.DATA, Packet.string, at_end=b"")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 
-from filemover.backends.base import RangeSource, Upload
+from filemover.backends.base import Original, RangeSource, Upload
 from filemover.backends.renaming import RenamingStore, is_temporary, staging_path
-from filemover.backends.sftp import packets, refusals, uploads
+from filemover.backends.sftp import packets, refusals, server_side, uploads
 from filemover.backends.sftp.channels import MAY_HAVE_HOLES, UNSURE_TAIL, Channels
 from filemover.backends.sftp.folders import children, entries, list_together
 from filemover.backends.sftp.packets import Attributes, Refusal, Request, Status
@@ -201,6 +201,14 @@ class SftpStore(RangeSource, RenamingStore):
 
     def stage_together(self, contents: Sequence[tuple[Upload, bytes]]) -> None:
         uploads.write_together(self._session, contents)
+
+    def stage_copy(self, upload: Upload, original: Original) -> bool:
+        return server_side.stage_copy(self, self._session, self._shell_account, upload, original)
+
+    def ask_md5(self, staged: Entry) -> str | None:
+        md5 = server_side.ask_md5(self._session, staged.path)
+        self._must_reconnect = self._current.is_closed
+        return md5
 
     def _after_mode_check(self, upload: Upload, content: Iterator[bytes]) -> Iterator[bytes]:
         """Yield the content after checking the mode of the new file, which is still empty."""
