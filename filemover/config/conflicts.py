@@ -81,7 +81,8 @@ def _unsupported(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conf
 def _duplicate_destinations(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
     seen: list[object] = []
     for destination, target in zip(rulebook.rules[name].to, layout.targets[name], strict=False):
-        route = (target.folder, destination.match, destination.exclude, destination.steps)
+        account = rulebook.connections[destination.path.connection].account_options()
+        route = (target.folder, account, destination.match, destination.exclude, destination.steps)
         if route in seen:
             earlier = seen.index(route) + 1
             yield target.keys, f"destination {earlier} puts the same files there; remove one"

@@ -70,6 +70,14 @@ class Places:
             return Place("", os.path.realpath(location.root))
         return Place(self._addresses[location.connection], location.root)
 
+    def account(self, location: Location) -> str:
+        """Return a name for the location's account, or '' if its address has only one."""
+        address = self._addresses.get(location.connection)
+        names_there = sorted(name for name, it in self._addresses.items() if it == address)
+        ours = self._connections[location.connection].account_options()
+        alike = [name for name in names_there if self._connections[name].account_options() == ours]
+        return "" if alike == names_there else alike[0]
+
     def ignores_case(self, location: Location) -> bool:
         return self._connections[location.connection].traits.ignores_case
 

@@ -38,6 +38,9 @@ def describe_destinations(rule: Rule, places: Places) -> list[DestinationRecord]
     for target in targets.destinations(rule):
         options = target.options
         address, path = places.of(options.path)
+        # A source is safer if two accounts are taken for one. A destination would miss its files.
+        if account := places.account(options.path):
+            address += f" as {account}"
         records.append(
             DestinationRecord(
                 id=target.label,

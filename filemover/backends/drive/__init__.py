@@ -36,3 +36,6 @@ class DriveConnection(GoogleConnection):
 
     def address(self) -> str:
         return f"{self.endpoint_url or 'drive://'}{self.folder_id.id}"
+
+    def account_options(self) -> object:
+        return (self.impersonate or self.credentials_file) if self.folder_id.id == "root" else None

@@ -112,6 +112,10 @@ class HttpConnection(Connection):
         rest = url.query, headers, self.user, self.oauth and self.oauth.client_id, self.form
         return f"{address} {hashlib.sha256(ascii(rest).encode()).hexdigest()[:6]}"
 
+    def account_options(self) -> object:
+        login = self.headers, self.user, self.password, self.oauth
+        return httpx.URL(self.url).query, self.form_field, login
+
     def normalize(self, folder: str) -> str:
         if "?" in folder:
             raise ValueError("; ".join(NO_QUERY))

@@ -68,6 +68,9 @@ class MailConnection(Connection):
     def address(self) -> str:
         return "mailto:" + ",".join(sorted({each.lower() for each in self.to}))
 
+    def account_options(self) -> object:
+        return self.subject, self.body  # A mailbox that a program reads may sort by them.
+
     def normalize(self, folder: str) -> str:
         if folder:
             raise ValueError("mail has no folders; write only the connection's name and a colon")

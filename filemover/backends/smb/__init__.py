@@ -72,6 +72,9 @@ class SmbConnection(Connection):
     def address(self) -> str:
         return f"smb://{self.host}:{self.port}/{self.share}".lower()
 
+    def account_options(self) -> object:
+        return self.user.lower(), self.domain  # A share such as `homes` differs for each user.
+
     def endpoint(self) -> Endpoint:
         return Endpoint(self.host, ("smb", self.port, self.share.lower()))
 
