@@ -158,8 +158,8 @@ def retry(decision: Decision, *, sends_duplicates: bool = False) -> list[int]:
                 # Another file may have delivered the same content since this one was given up.
                 context.journal.contents.withdraw(transfer)
         deliveries[:] = [each for each in deliveries if each.state != "left"]
-        # The operator of a `failed` transfer has not been shown its doubts, so they stay.
-        if transfer.state in ("in_doubt", "done"):
+        # The operator of a failed or skipped transfer may not know of its doubts, so they stay.
+        if transfer.state == "in_doubt":
             for delivery in deliveries:
                 if delivery.state == "in_doubt":
                     delivery.break_off()

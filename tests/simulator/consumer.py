@@ -8,7 +8,8 @@ _ME = "consumer"
 
 
 class Consumer:
-    def __init__(self, servers, ledger, features):
+    def __init__(self, servers, ledger, features, is_working):
+        self._is_working = is_working
         self._servers = servers
         self._ledger = ledger
         self.has_taken_files = False
@@ -52,5 +53,12 @@ class Consumer:
         arrivals = (it for it in self._ledger.arrivals.values() if it.path == path)
         if is_in_place and any(kernel.now - each.at < AN_INSTANT for each in arrivals):
             return None  # Until the upload is verified, this file would pass for its damaged copy.
-        self._servers[place.server].put(path, File(b"someone else's", kernel.now, _ME))
+        # Where stamps are fine enough to tell, it has the size of the copy that it follows.
+        server = self._servers[place.server]
+        sizes = [
+            len(it.data) for it in self._ledger.arrivals.values() if it.path == path and it.data
+        ]
+        is_settled = not self._is_working() and "whole_seconds" not in server.habits
+        data = b"?" * sizes[-1] if sizes and is_settled else b"someone else's"
+        server.put(path, File(data, kernel.now, _ME))
         return f"writes a file of its own to {place.server}:{path}"

@@ -9,7 +9,13 @@ from copy import deepcopy
 from tests.simulator.rules import respelled
 
 _TYPO = "*.tpyo"
-_RULE_TOGGLES = {"remove_source": "true", "archive": "true", "order": "name", "recursive": "true"}
+_RULE_TOGGLES = {
+    "remove_source": "true",
+    "archive": "true",
+    "order": "name",
+    "recursive": "true",
+    "since": "7d",
+}
 _DESTINATION_TOGGLES = {
     "if_exists": "rename",
     "verify": "size",

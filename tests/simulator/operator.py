@@ -129,9 +129,7 @@ class Operator:
         """Skip a file or a rule's stuck files, or retry a file that was skipped."""
         stuck, skipped = self._find(STUCK), self._find("outcome IN ('skipped', 'left')")
         if skipped and random.random() < 0.5:
-            transfer = random.choice(skipped)
-            if not any(lookup.doubts(self._world, lookup.parent_of(transfer)).values()):
-                self._run("retry", transfer.id)
+            self._run("retry", random.choice(skipped).id)
         elif stuck and random.random() < 0.7:
             self._give_up(random.choice(stuck))
         elif stuck:

@@ -11,6 +11,7 @@ from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER
 
 _QUIET_SECONDS = 15 * 60
+_KEEP_FOR = 3600
 _OUTPUT_SIDECAR = re.compile(r"(.+?)\.(?:ok|out\.(md5|sha256))")
 _CHECKSUM_FAILURE = re.compile(rf"{SHARED_LIST} (says|has no)")
 _ANY_SIDECAR = re.compile(rf"\.(ok|done|md5|sha256|mft)|{SHARED_LIST}", re.IGNORECASE)
@@ -215,6 +216,8 @@ def _check_removal_at_target(ledger, place, file, successor):
         reasons = {"clear", "keep_for", "keep_last"} if arrival else {"clear"}
         if not keys & reasons:
             ledger.violate("copy-removed" if arrival else "foreign-file-touched", what)
+        elif arrival and "clear" not in keys and _is_too_young(arrival, writers):
+            ledger.violate("pruned-early", what)
     elif not arrival:
         if "replace" not in policies:
             ledger.violate("foreign-file-touched", f"{what} is replaced")
@@ -222,6 +225,10 @@ def _check_removal_at_target(ledger, place, file, successor):
         ledger.violate("marker-replaced-output", what)
     elif "replace" not in policies and not _is_newer_version(ledger, arrival, successor, writers):
         ledger.violate("copy-replaced", what)
+
+
+def _is_too_young(arrival, writers):
+    return all("keep_for" in keys for _, keys in writers) and kernel.now - arrival.at < _KEEP_FOR
 
 
 def _is_newer_version(ledger, arrival, successor, writers):

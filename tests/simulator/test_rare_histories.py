@@ -304,3 +304,23 @@ def test_a_source_that_skip_has_put_back_outlasts_a_power_cut():
         *(("skip_all", 2131600949), ("power_cut", 390578608)),
     ]
     assert_passes(rules, steps, "skipped id=2", seed=298198)
+
+
+def test_a_file_that_took_a_copys_name_before_its_recovery_is_not_pruned():
+    rules = {"first": rule("disk/in", {"path": "far:out1", "keep_for": "1h"})}
+    steps = [("new_file", 1), ("kill", 23), ("take_all", 1), ("foreign", 1), ("work", 2)]
+    assert_passes(rules, [*steps, ("wait", 0), ("work", 2)], "a file of its own")
+
+
+def test_a_new_copy_that_is_not_yet_confirmed_is_not_pruned_as_the_old_one():
+    to = {"path": "far:out1", "keep_for": "1h"}
+    rules = {"first": rule("disk/in", to, remove_source="true", retries="0")}
+    steps = [("new_file", 1), ("work", 2), ("take_all", 1), ("wait", 0), ("put_back", 1)]
+    assert_passes(rules, [*steps, ("cut", 2), ("work", 2)], "failed id=2")
+
+
+def test_an_unread_file_that_was_delivered_by_hand_goes_though_a_rename_redates_it():
+    keys = {"wait_for": "{name}.done", "remove_source": "true", "retries": "0"}
+    steps = [("new_file", 1), ("outage", 0), ("work", 2), ("by_hand", 1)]
+    rules = {"first": rule("near:in", "disk/out1", **keys)}
+    assert_passes(rules, steps, "accepted id=1", near=["redating_rename"])

@@ -42,7 +42,7 @@ class World:
             self.servers[rule.source.server].folders.add(rule.source.folder)
         self.source = self.servers[ledger.versions[0][0].source.server]
         self.producer = Producer(self.source, ledger, history.features)
-        self.consumer = Consumer(self.servers, ledger, history.features)
+        self.consumer = Consumer(self.servers, ledger, history.features, self.host.is_busy)
         self.workers = Workers(self)
         self._operator = Operator(self)
         self.timing = Timing(self)

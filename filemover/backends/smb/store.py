@@ -75,11 +75,11 @@ class SmbStore(RangeSource, RenamingStore):
                 elif not found.is_system_folder:
                     yield Subfolder(names.join(folder, name))
 
-    def _children(self, folder: str, name: str | None = None) -> Iterator[tuple[str, Attributes]]:
+    def _children(self, folder: str) -> Iterator[tuple[str, Attributes]]:
         with self._opened(messages.create(folder, messages.READ, FOLDER)) as (handle, _):
             while True:
                 try:
-                    page = self._session.call(messages.next_page(handle, name))
+                    page = self._session.call(messages.next_page(handle))
                 except Refusal as refusal:
                     if refusal.status in (Status.NO_MORE_FILES, Status.NO_SUCH_FILE):
                         return
@@ -277,7 +277,9 @@ class SmbStore(RangeSource, RenamingStore):
         """Return the name of the file that a path leads to, if that is not the path's own."""
         folder, name = names.split(path)
         with suppress(Refusal):
-            found = [each for each, _ in self._children(folder, name)]
+            opening = messages.create(folder, messages.READ, FOLDER)
+            _, page = self._session.on_path(opening, messages.next_page(PREVIOUS, name))
+            found = [each for each, _ in messages.entries_in(page)]
             if found and name not in found:
                 return found[0]
         return None
@@ -303,11 +305,14 @@ class SmbStore(RangeSource, RenamingStore):
         with suppress(paths.BadName):  # Nothing can have been made under such a name.
             super().discard(upload)
 
-    def delete(self, entry: Entry) -> None:
+    def delete(self, entry: Entry, *, in_any_case: bool = True) -> None:
         session = self._session
         # While this handle is open, no other client can write, rename or replace the file.
         opening = messages.create(entry.path, messages.DELETE, FILE, messages.SHARE_READ)
         with _explained(f"remove {entry.path}"), self._opened(opening) as (handle, found):
+            # Once `Tax` is gone, its name leads to a `tax`, which can have the same stamp.
+            if not in_any_case and self._other_spelling(entry.path):
+                raise NotFound(f"{entry.path} is gone")
             if found.stamp != entry.stamp:
                 raise SourceChanged(f"{entry.path} has changed")
             session.call(messages.delete_on_close(handle))
@@ -319,7 +324,7 @@ class SmbStore(RangeSource, RenamingStore):
 
     def remove_source(self, entry: Entry, token: str) -> None:
         try:
-            self.delete(entry)
+            self.delete(entry, in_any_case=False)
         except InUse:
             raise NotReady(f"{entry.path} is still open in another program") from None
 

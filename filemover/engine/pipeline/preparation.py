@@ -1,6 +1,6 @@
 """Checks that a source may be delivered now, and makes its outputs."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 from filemover.engine.numbers import give_number, number_if_needed, work_time
 from filemover.engine.originals import require_fit_for_next_bundle
@@ -9,7 +9,7 @@ from filemover.engine.pipeline.groups import bundling, companions, manifests, me
 from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
 from filemover.engine.pipeline.prepare.rescue import recover_download
 from filemover.engine.pipeline.results import Ended, Ready, Result
-from filemover.errors import BadContent, Stopping
+from filemover.errors import BadContent, NeedsOperator, Stopping, TryLater
 from filemover.model import Item
 from filemover.steps.base import apply_steps
 from filemover.system.streams import drain
@@ -105,6 +105,11 @@ def without_outputs(attempt: Attempt) -> Result:
     """Return what becomes of a source that needs no outputs of its own, or else None."""
     transfer = attempt.transfer
     if transfer.accepted:
+        is_renamed = attempt.context.rule.removes_source and attempt.content.pool.traits.file_system
+        if is_renamed and not transfer.md5:
+            # Where the removal's rename gives the file a new time, only its MD5 identifies it.
+            with suppress(NeedsOperator, TryLater):
+                attempt.fetch_if_small()
         return Ready([])
     if attempt.parent:
         return membership.result_of(attempt)

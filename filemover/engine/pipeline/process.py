@@ -115,7 +115,7 @@ class _Pipeline:
         for copies in groups:
             with doing_together(copies, "recover"):
                 staged, arrived = recovery.inspect(copies)
-                self._confirm(arrived)
+                self._confirm(arrived, is_late=True)
                 staged = [copy for copy in staged if not recovery.withdraw_if_overtaken(copy)]
                 has_pairs = self._context.rule.companions
                 self._publish(companions.in_publishing_order(staged) if has_pairs else staged)
@@ -301,10 +301,10 @@ class _Pipeline:
                 publishing.mark_delivered(arrived)
         self._record(arrived)
 
-    def _confirm(self, copies: list[Copy]) -> None:
+    def _confirm(self, copies: list[Copy], *, is_late: bool = False) -> None:
         """Flush the final names of published copies, and record the copies as delivered."""
         publishing.sync_folders(copies)
-        publishing.mark_delivered(copies)
+        publishing.mark_delivered(copies, is_late=is_late)
         self._record(copies)
 
     def _record(self, copies: list[Copy]) -> None:

@@ -147,20 +147,27 @@ def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
             return None
 
 
-def mark_delivered(copies: list[Copy]) -> None:
+def mark_delivered(copies: list[Copy], *, is_late: bool = False) -> None:
     """Mark published copies, which share a target, as delivered."""
     now, target = time.time(), copies[0].target if copies else None
     if target and any(copy.attempt.transfer.is_new_content for copy in copies):
         clearing.cancel(copies[0].attempt.batch, target)
     prunes = target and target.options.prunes
     for copy in copies:
-        copy.delivery.deliver(now, ours=True, stamp=_published_stamp(copy) if prunes else "")
+        stamp = _published_stamp(copy, is_late) if prunes else ""
+        copy.delivery.deliver(now, ours=True, stamp=stamp)
 
 
-def _published_stamp(copy: Copy) -> str:
-    with suppress(MoverError), copy.pool.store() as store:
-        entry = store.stat(copy.delivery.path)
-        return entry.stamp if entry and entry.size == copy.delivery.size else ""
+def _published_stamp(copy: Copy, is_late: bool) -> str:
+    with suppress(MoverError):
+        entry = copy.pool.stat(copy.delivery.path)
+        # Since an earlier attempt, someone else may have put a file of the same size there.
+        if (
+            entry
+            and entry.size == copy.delivery.size
+            and (not is_late or evidence.has_arrived(copy))
+        ):
+            return entry.stamp
     return ""
 
 

@@ -92,14 +92,15 @@ class Sharing:
             first_scan = context.journal.rules.get(context.engine.rule_ids[other.name]).first_scan
             outcome = theirs.outcome if theirs else None
             agreeing += [theirs.id] if theirs else []
-            if entry.mtime < oldest_wanted(other.rule, context.now(), first_scan):
+            is_recent = entry.mtime >= oldest_wanted(other.rule, context.now(), first_scan)
+            is_wanted = is_recent and other.allows_size(their_path, entry.size)
+            # A rule finishes a file that it has begun, even if an edit of its limits leaves it out.
+            if not (is_wanted or (theirs and not outcome)):
                 continue
-            if not other.allows_size(their_path, entry.size):
-                continue
-            if not other.rule.removes_source and outcome != "quarantined":
+            if is_wanted and not other.rule.removes_source and outcome != "quarantined":
                 return Verdict(agreeing, f"the rule {other.name} keeps its sources", is_final=True)
-            is_recent = as_sidecar and theirs and must_stay_quiet(other.rule, theirs)
-            if outcome not in SAFE_TO_REMOVE or is_recent:
+            must_stay = as_sidecar and theirs and must_stay_quiet(other.rule, theirs)
+            if outcome not in SAFE_TO_REMOVE or must_stay:
                 return Verdict(agreeing, f"the rule {other.name} has not delivered it yet")
         return Verdict(agreeing)
 
