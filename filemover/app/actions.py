@@ -12,7 +12,6 @@ from filemover.core.transfer import State, Transfer
 from filemover.engine import actions, waiting
 from filemover.engine.actions import Decision
 from filemover.engine.engine import Engine
-from filemover.engine.pipeline.prepare import duplicate_content
 from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan import Scanner
@@ -54,8 +53,7 @@ class Request:
     ) -> None:
         """Prepare a request, for only the rules in `groups` and the files in `state`, if given.
 
-        `last_event` is the newest event when the operator looked. A file that has since been
-        acted on, or held as a duplicate, is refused.
+        `last_event` is as in `Decision`.
 
         With `wait`, the files are worked on in a thread, and an action returns after that many
         seconds at the latest.
@@ -87,7 +85,7 @@ class Request:
         for transfer in chain.from_iterable(chosen.values()) if self._ids and in_doubt else ():
             if transfer.state != "in_doubt":
                 raise Usage(f"{transfer.id} is not in doubt", in_shell="leave out --in-doubt")
-        return _with_parents(chosen)
+        return self._with_parents(chosen)
 
     def to_accept(self) -> Chosen:
         return self._choose(_in_state("in_doubt"))
@@ -123,7 +121,7 @@ class Request:
                 each for each in finished if each.outcome == "delivered" and each.is_new_content
             )
 
-        return _with_parents(self._choose(delivered, sends=True))
+        return self._with_parents(self._choose(delivered, sends=True))
 
     def retry(self, chosen: Chosen, *, new_mounts: bool = False) -> None:
         journal = self._engine.journal
@@ -182,8 +180,8 @@ class Request:
         chosen: dict[RuleContext, list[Transfer]] = {}
         for number in dict.fromkeys(self._ids):
             transfer = self._transfer(number, contexts)
-            if change := self._change_of(transfer):
-                self._refuse(Usage(f"{transfer.path} {change}", "look at it again"))
+            if self._state not in (None, transfer.state):
+                self._refuse(Usage(f"{transfer.path} has changed its state", "look at it again"))
             else:
                 chosen.setdefault(contexts[transfer.rule], []).append(transfer)
         wanted = rules_named(groups, names) if names else []
@@ -192,17 +190,19 @@ class Request:
         named = [context for context in contexts.values() if context.name in wanted]
         return {**chosen, **{context: of_rule(context) for context in named}}
 
-    def _change_of(self, transfer: Transfer) -> str:
-        """Say what has happened to the file that the operator has not seen, if anything."""
-        if self._state not in (None, transfer.state):
-            return "has changed its state"
-        if self._last_event is not None:
-            for event in self._engine.journal.events.of(transfer.rule, [transfer.id]):
-                if event.id > self._last_event and event.actor:
-                    return f"has been acted on by {event.actor} meanwhile"
-                if event.id > self._last_event and event.step == duplicate_content.STEP:
-                    return "has turned out to be a duplicate"
-        return ""
+    def _with_parents(self, chosen: Chosen) -> Chosen:
+        """Put each bundle or lead in the place of its members, if it is in the groups."""
+
+        def permitted(context: RuleContext, transfers: Iterable[Transfer]) -> Iterator[Transfer]:
+            for each in actions.with_parents(context, transfers):
+                # After a rule is split, a file's bundle may be another rule's.
+                if self._groups is None or each.rule == context.id:
+                    yield each
+                else:
+                    cause = "the file has gone out together with those of another rule"
+                    self._refuse(Usage(cause, "ask an operator of all rules"))
+
+        return {context: permitted(context, each) for context, each in chosen.items()}
 
     def _transfer(self, number: int, rules: Container[int]) -> Transfer:
         transfers, near = self._engine.journal.transfers, checked_id(number) or 0
@@ -226,7 +226,8 @@ class Request:
             rest = iter(transfers)
             while page := list(islice(rest, _PAGE)):
                 self.files += len(page)
-                changed[context] += action(Decision(context, self._actor, page, self._refuse))
+                decision = Decision(context, self._actor, page, self._refuse, self._last_event)
+                changed[context] += action(decision)
             self.ids += changed[context]
         if self._wait is None:
             for context, ids in changed.items():
@@ -301,10 +302,6 @@ def _process(context: RuleContext, ids: list[int]) -> None:
         actions.process_now(context, ids)
     elif ids:
         context.log.info("elsewhere", host=context.home, files=len(ids))
-
-
-def _with_parents(chosen: Chosen) -> Chosen:
-    return {context: actions.with_parents(context, each) for context, each in chosen.items()}
 
 
 def _in_state(*states: State) -> _OfRule:

@@ -243,7 +243,7 @@ class _Page:
             seq=transfer.seq,
             bundle=_related(parent) if parent else None,
             members=self._member_counts.get(holder, 0),
-            first_members=list(map(_related, members)),
+            first_members=[_related(each) for each in members if each.rule in self._names],
             resend_of=transfer.resend_of,
             resend_to=place_of(transfer.resend_to),
             resent_by=resend.actor if resend else "",

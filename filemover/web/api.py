@@ -154,9 +154,10 @@ def retry(visit: ThisVisit, number: Number, body: RetryBody) -> Response:
 
     A held duplicate is sent too, but not with `if_state`.
     """
+    last_event = visit.site.tables.events.last_id() if body.if_state else None
     if body.if_state and one_transfer(visit.view, number).step == "duplicate":
         raise Refusal(409, "this file is held as a duplicate", "to send it, leave out if_state")
-    return _act_on_file(visit, "retry", number, body, body.if_state)
+    return _act_on_file(visit, "retry", number, body, body.if_state, last_event=last_event)
 
 
 @router.post("/transfers/{id}/skip", response_model=FileResult)
@@ -220,8 +221,11 @@ def _act_on_file(
     body: Action,
     state: State | None = None,
     to: str = "",
+    last_event: int | None = None,
 ) -> Response:
-    result, refusals = operations.act_on_files(visit, action, [number], body.why, state, to)
+    result, refusals = operations.act_on_files(
+        visit, action, [number], body.why, state, to, last_event
+    )
     if refusals:
         raise Refusal(409, refusals[0].cause, refusals[0].remedy)
     return json_response(result)
