@@ -3,10 +3,10 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 from filemover.errors import MoverError, suggest
-from filemover.rules.rule import parse_moment
+from filemover.text.dates import as_date, parse_moment
 
 _LONGEST_REASON = 500
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -73,14 +73,13 @@ def checked_id(number: int | None) -> int | None:
 
 def period(since: str, until: str, zone: tzinfo | None) -> tuple[float | None, float | None]:
     """Return a period's start and end, if given. An `until` without a time includes its day."""
-    since, until = _with_date(since, zone), _with_date(until, zone)
     start = moment(since, "since", zone).timestamp() if since.strip() else None
     if not until.strip():
         return start, None
     last = moment(until, "until", zone)
-    with suppress(ValueError, OverflowError):
-        date.fromisoformat(until.strip().replace("/", "-"))
-        last += timedelta(days=1)
+    if as_date(_with_date(until, zone)):
+        with suppress(OverflowError):
+            last += timedelta(days=1)
     if start is not None and start >= last.timestamp():
         raise Usage(f"nothing is both since {since} and until {until}", "swap the two")
     return start, last.timestamp()
@@ -98,7 +97,7 @@ def _with_date(text: str, zone: tzinfo | None) -> str:
 def moment(text: str, field: str, zone: tzinfo | None) -> datetime:
     """Parse `text` as a date in `zone`, or as a duration before now."""
     try:
-        given = parse_moment(text)
+        given = parse_moment(_with_date(text, zone))
         if isinstance(given, datetime):
             return given.replace(tzinfo=given.tzinfo or zone).astimezone(zone)
     except (ValueError, OverflowError) as error:

@@ -11,8 +11,8 @@ from filemover.engine.restrictions import log_pause, restriction_on_connection
 from filemover.errors import suggest
 from filemover.journal.events import NO_RULE, Actor
 from filemover.journal.pauses import Pause, Pauses
-from filemover.rules.rule import parse_moment
 from filemover.system.secrets import mask
+from filemover.text.dates import parse_moment
 from filemover.text.names import printable
 from filemover.text.units import parse_duration
 

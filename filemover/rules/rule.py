@@ -35,25 +35,12 @@ from filemover.steps.base import Step
 from filemover.steps.bundle import Bundle
 from filemover.steps.command import Command
 from filemover.text.calendars import OnHoliday
+from filemover.text.dates import parse_moment
 from filemover.text.templates import Field as TemplateField
 from filemover.text.templates import Template
-from filemover.text.units import parse_duration
 
 _SETTLE_WITH_WRITERS_VISIBLE = 5.0
 _SETTLE_WITH_WRITERS_UNSEEN = 30.0
-
-
-def parse_moment(text: str) -> datetime | float:
-    """Parse a date, with or without a time, or else a duration in seconds. Raise ValueError."""
-    try:
-        return datetime.fromisoformat(text.strip().replace("/", "-"))
-    except ValueError:
-        try:
-            return parse_duration(text)
-        except ValueError:
-            raise ValueError(
-                f"'{text}' is neither a date nor a duration; write it like 2027-01-31 or 7d"
-            ) from None
 
 
 def _archive(value: Any) -> Any:

@@ -2,7 +2,9 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
+
+from filemover.text.units import parse_duration
 
 TO = r"(?:\s*(?:[-\u2010-\u2015\u2212]|\.\.)\s*|\s+(?:to|through|until)\s+)"
 """A regular expression for what stands between the two ends of a range."""
@@ -47,7 +49,14 @@ def parse_dates(text: str) -> frozenset[date]:
 
 
 def _date(text: str) -> date:
-    words = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text.lower())
+    if not (found := as_date(text)):
+        raise ValueError(f"'{text}' is not a date with a year; write it like 2027-12-24")
+    return found
+
+
+def as_date(text: str) -> date | None:
+    """Return the day that `text` names, if it names one. Raises ValueError if it could name two."""
+    words = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text.strip().lower())
     words = re.sub(r"(?<=\d)(st|nd|rd|th)\b|[-\u2010\u2011/.,]|(?<=sep)t\b", " ", words).strip()
     readings = set()
     for form in _FORMATS:
@@ -56,9 +65,18 @@ def _date(text: str) -> date:
     if len(readings) > 1:
         choices = " or ".join(map(str, sorted(readings)))
         raise ValueError(f"'{text}' can be read in two ways; write {choices}")
-    if not readings:
-        raise ValueError(f"'{text}' is not a date with a year; write it like 2027-12-24")
-    return readings.pop()
+    return readings.pop() if readings else None
+
+
+def parse_moment(text: str) -> datetime | float:
+    """Parse a date, with or without a time, or else a duration in seconds. Raises ValueError."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.strip().replace("/", "-"))
+    with suppress(ValueError):
+        return parse_duration(text)
+    if day := as_date(text):
+        return datetime.combine(day, time())
+    raise ValueError(f"'{text}' is neither a date nor a duration; write it like 2027-01-31 or 7d")
 
 
 def format_moment(moment: float, zone: tzinfo) -> str:

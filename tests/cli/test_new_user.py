@@ -67,6 +67,7 @@ MISTAKES = [
     (ONE, "once --now 0227-01-04", 2, "too far off; correct the year"),
     (ONE, "resend --since 9999-12-31T23:00-12:00", 2, "--since: date value out of range"),
     (SFTP % "password: '${secret:pw}'", "check", 2, "no section … like ${secret:SECTION.pw}"),
+    (rule("since: 04/01/2027"), "check", 2, "two ways; write 2027-01-04 or 2027-04-01"),
     (ONE, "retry a.csv", 2, "'a.csv' is not an id; give the number"),
 ]
 
