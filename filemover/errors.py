@@ -55,6 +55,9 @@ class NeedsOperator(MoverError):
 class LoginRefused(NeedsOperator):
     """The login or the server's identity was refused. Retries pause, lest the account lock."""
 
+    jump_host: str | None = None
+    """The address of the jump host that refused it, if the server itself did not."""
+
 
 class NotFound(NeedsOperator):
     """No such file or folder."""

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import cast
 from weakref import WeakValueDictionary
@@ -11,6 +11,7 @@ from filemover.backends.base import Connection, Source, Store
 from filemover.backends.throttle import Throttle
 from filemover.engine import aliases
 from filemover.engine.error_kinds import for_any_file
+from filemover.engine.jump_host_logins import JumpHostLogins
 from filemover.engine.pacing import backoff
 from filemover.engine.sessions import Reservation, Sessions
 from filemover.engine.throttled import Throttled
@@ -41,7 +42,7 @@ _LOGIN_WAIT = 2.0
 
 class ConnectionPool:
     def __init__(
-        self, name: str, connection: Connection, others: Iterable["ConnectionPool"] = ()
+        self, name: str, connection: Connection, others: Collection["ConnectionPool"] = ()
     ) -> None:
         """Make a pool. Its sessions count together with those of `others` on the same account."""
         self.name = name
@@ -61,6 +62,12 @@ class ConnectionPool:
         twins = (it._owner for it in siblings if it.connection == connection and not it.throttle)
         self._owner: object = next(twins, None) or object()
         """The owner of the idle clients. Connections that differ only in name share theirs."""
+        _, *hops = route(name, connection).values()
+        known = [each for other in others for each in other._jump_hosts]
+        self._jump_hosts: list[JumpHostLogins] = [
+            next((it for it in known if it.jump_host == hop), JumpHostLogins(hop, LOGIN_PAUSE))
+            for hop in reversed(hops)
+        ]
         self._reserved = Reservation()
         self._lock = threading.Lock()
         self._name_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
@@ -104,6 +111,8 @@ class ConnectionPool:
     def resume(self) -> None:
         """End a pause, because an operator has asked for another try."""
         self._paused_until = 0.0
+        for each in self._jump_hosts:
+            each.resume()
 
     def close_idle(self, idle_for: float = _CLOSE_AFTER_IDLE) -> None:
         self._sessions.close_idle(self._owner, time.monotonic() - idle_for)
@@ -190,7 +199,10 @@ class ConnectionPool:
         """Return a new client, or None if the server's limit means waiting for an open one."""
         client = None
         try:
-            client = self._connect_patiently()
+            with ExitStack() as way:
+                for each in self._jump_hosts:
+                    way.enter_context(each.attempt(may_be_full=bool(self._sessions.open)))
+                client = self._connect_patiently()
         except MoverError as error:
             if not self._narrow(error):
                 self._note_failure(error, logging_in=True)

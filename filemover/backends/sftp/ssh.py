@@ -13,7 +13,7 @@ from filemover.backends.proxy import Proxy
 from filemover.backends.sftp.host_keys import ShownKey, Trust, Untrusted, key_type
 from filemover.backends.sftp.login import Credentials
 from filemover.backends.sftp.login_failures import NoCommonHostKey
-from filemover.errors import Unreachable
+from filemover.errors import LoginRefused, Unreachable
 
 T = TypeVar("T")
 
@@ -80,7 +80,11 @@ class Server:
     def open_socket(self, cleanup: ExitStack) -> socket.socket:
         """Connect to the server, and give `cleanup` all that must be closed."""
         if isinstance(self.route, Client):
-            return self.route.open_tunnel(self.host, self.port, cleanup)
+            try:
+                return self.route.open_tunnel(self.host, self.port, cleanup)
+            except LoginRefused as error:
+                error.jump_host = error.jump_host or self.route.server.address
+                raise
         if self.route:
             connected = self.route.connect(self.host, self.port, self.timeout)
         else:
