@@ -115,6 +115,14 @@ def os_errors(action: str) -> Iterator[None]:
         raise from_os_error(error, action) from None
 
 
+def from_bind_error(error: Exception, action: str, key: str) -> NeedsOperator:
+    """Explain why the address in the setting `key` cannot be listened on."""
+    remedy = f"give {key} a free port and an address of this machine"
+    if isinstance(error, PermissionError):
+        remedy = f"give {key} a port from 1024 up, or give the service CAP_NET_BIND_SERVICE"
+    return NeedsOperator(f"cannot {action}: {getattr(error, 'strerror', error)}", remedy)
+
+
 def as_mover_error(error: Exception) -> MoverError:
     """Return `error`, or a one-line report of it if it is a bug in filemover or a plug-in."""
     if isinstance(error, MoverError):

@@ -19,7 +19,7 @@ from filemover.core.transfer import Outcome
 from filemover.engine.engine import Engine
 from filemover.engine.restrictions import restriction_on_rule
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import ExplainedError, NeedsOperator
+from filemover.errors import ExplainedError, from_bind_error
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_deliveries
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
@@ -171,11 +171,8 @@ class Listener(ThreadingTCPServer):
             super().__init__(address, _Handler)
         except (OSError, TypeError) as error:  # IDNA raises TypeError for a bad name.
             tables.close()
-            reason = getattr(error, "strerror", error)
-            raise NeedsOperator(
-                f"cannot listen on {address[0]}:{address[1]}: {reason}",
-                "give settings.listen a free port and an address of this machine",
-            ) from None
+            action = f"listen on {address[0]}:{address[1]}"
+            raise from_bind_error(error, action, "settings.listen") from None
         self.registry = CollectorRegistry()
         self.registry.register(_Metrics(engine, tables))
         ProcessCollector(registry=self.registry)

@@ -5,6 +5,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from filemover.errors import from_bind_error
 from tests.servers.site import free_port, wait_until
 
 
@@ -73,6 +74,11 @@ def test_a_refused_reload_keeps_the_old_address(project):
     service.process.send_signal(signal.SIGHUP)
     service.wait_for("cannot open the job log")
     assert get(port, "/healthz").status_code == 200
+
+
+def test_a_privileged_port_has_its_own_remedy():
+    error = from_bind_error(PermissionError(13, "Permission denied"), "listen", "settings.listen")
+    assert "from 1024 up" in error.remedy and "CAP_NET_BIND_SERVICE" in error.remedy
 
 
 def test_a_port_in_use_stops_the_start(project, taken_port):
