@@ -1,1 +1,1 @@
-"""Moves files by rules, and never loses, doubles or half-delivers one."""
+"""Moves files by rules, and never loses, duplicates or half-delivers one."""

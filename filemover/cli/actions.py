@@ -30,7 +30,7 @@ def _id(text: str) -> int:
 Ids = Annotated[
     list[int] | None,
     typer.Argument(
-        metavar="[ID]...", help="As in the job log and status.", show_default=False, parser=_id
+        metavar="ID", help="As in the job log and status.", show_default=False, parser=_id
     ),
 ]
 

@@ -48,8 +48,8 @@ def history(
     glob: Annotated[
         str | None,
         typer.Argument(
-            metavar="[GLOB]",
-            help="Fits source names and delivered names, in any letter case.",
+            metavar="GLOB",
+            help="Matches source names and delivered names, in any letter case.",
             show_default=False,
         ),
     ] = None,
@@ -83,7 +83,7 @@ def history(
     as_json: JsonOption = False,
     as_csv: listing.CsvOption = False,
 ) -> None:
-    """Show each file's journey, newest first.
+    """Show what became of each file, newest first.
 
     It says where the file went, how that was verified, what failed, and who did what.
 

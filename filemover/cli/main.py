@@ -67,7 +67,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Moves files by rules, and never loses, doubles or half-delivers one.
+    """Moves files by rules, and never loses, duplicates or half-delivers one.
 
     Exit status: 0, all done; 1, some file or location failed or is held; 2, bad rules or usage.
     """

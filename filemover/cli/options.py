@@ -30,7 +30,7 @@ def complete_rule(context: typer.Context, incomplete: str) -> list[str]:
 NamesArgument = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[RULE or GROUP]...",
+        metavar="RULE|GROUP",
         help="By default, all.",
         show_default=False,
         autocompletion=complete_rule,

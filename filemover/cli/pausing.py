@@ -14,7 +14,7 @@ from filemover.cli.terminal import print_json, say
 
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[RULE or GROUP]...", show_default=False, autocompletion=complete_rule),
+    typer.Argument(metavar="RULE|GROUP", show_default=False, autocompletion=complete_rule),
 ]
 Connections = Annotated[
     list[str] | None,

@@ -16,7 +16,7 @@ from filemover.text.words import counted
 
 
 def import_table(
-    table: Annotated[Path, typer.Argument(help="A CSV file with one rule a row.")],
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV file with one rule a row.")],
     secrets: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the passwords to this new INI file, mode 0600."),
@@ -57,7 +57,7 @@ def import_table(
 
 
 def keygen(
-    file: Annotated[Path, typer.Argument(help="Where to write the key.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write the key.")],
     _rules: RulesOption = None,
 ) -> None:
     """Make a key for encrypt: {key_file: FILE}. An existing file is never replaced.

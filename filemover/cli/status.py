@@ -97,7 +97,7 @@ def _show_problem(problem: Problem) -> None:
     first, *others = problem.rules
     title = counted(len(problem.rules), "rule") if others else first.rule or "The service"
     title += f": {_TITLES.get(problem.state, problem.state)}"
-    title += "" if others or problem.state == "late" else f" at {' and '.join(first.steps)}"
+    title += "" if others or problem.state == "late" else _at(first.steps)
     title += f" since {plain_time(problem.since)}" if problem.since else ""
     if problem.files:
         title += f", {counted(problem.files, 'file')}, {size_text(problem.size)}"
@@ -117,10 +117,15 @@ def _show_problem(problem: Problem) -> None:
     _show_rest("  ", problem.files - len(problem.first))
 
 
+def _at(steps: list[str]) -> str:
+    # A delivery in doubt has the step `doubt`, which would only repeat its state.
+    named = [step for step in steps if step != "doubt"]
+    return f" at {' and '.join(named)}" if named else ""
+
+
 def _where(problem: Problem) -> str:
     places = [
-        f"{it.rule} at {' and '.join(it.steps)}"
-        + f" ({counted(it.files, 'file')})" * bool(it.files)
+        it.rule + _at(it.steps) + f" ({counted(it.files, 'file')})" * bool(it.files)
         for it in problem.rules[:_MOST_RULES]
     ]
     more = len(problem.rules) - len(places)

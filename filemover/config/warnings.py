@@ -86,15 +86,15 @@ def _suspect_patterns(rule: Rule) -> Iterator[str]:
             if re.search(r"[,;|] ?\*| \*\.", glob):
                 yield f"'{glob}' is one pattern; for several, write a list"
             elif len(suffix) > 2 and suffix in mimetypes.types_map:
-                yield f"'{glob}' fits only that very name; for the suffix, write \"*{suffix}\""
+                yield f"'{glob}' matches only that very name; for the suffix, write \"*{suffix}\""
             elif re.search(r"^\^|\\[.dw]|\$$", glob):
                 yield f"'{glob}' is read as a glob; for a regular expression, write {{regex: …}}"
             elif glob.startswith(_CURLY_QUOTES):
                 yield f"the curly quotes are part of the pattern {glob}; type straight ones"
             elif glob.startswith(("/", "./")):
-                yield f"'{glob}' fits nothing; write the path as it goes on from 'from'"
+                yield f"'{glob}' matches nothing; write the path as it goes on from 'from'"
             elif "/" in glob.replace("**/", "") and not rule.recursive:
-                yield f"'{glob}' fits nothing, as subfolders are not scanned; add recursive: true"
+                yield f"'{glob}' matches nothing, as no subfolder is scanned; add recursive: true"
 
 
 def _suspect_folders(rule: Rule) -> Iterator[str]:

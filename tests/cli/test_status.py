@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.end_to_end.forked_commands import kill_once
 from tests.servers.site import wait_until
 
 
@@ -91,6 +92,15 @@ def test_a_live_workers_file_is_working_and_a_dead_workers_is_interrupted(projec
     project.once(status=1)
     assert reasons(project, 1)["a.csv"][0] == "in_doubt"
     assert "filemover skip --delivered 1" in project.run("status", status=1).stdout
+
+
+def test_a_delivery_in_doubt_names_no_step(project):
+    project.rule()
+    project.put("in/a.csv", b"a")
+    kill_once(project, "after", "publish")
+    project.take("out/a.csv")
+    project.once(status=1)
+    assert "job: in doubt since " in project.run("status", status=1).stdout
 
 
 def test_a_retry_and_a_rules_trouble(project):

@@ -141,7 +141,7 @@ def test_warns_of_a_removal_that_another_rule_holds_back(read, mine, other, word
     ("keys", "words"),
     [
         ({"match": "*.csv, *.txt"}, "write a list"),
-        ({"exclude": "/in/*.csv"}, "fits nothing"),
+        ({"exclude": "/in/*.csv"}, "matches nothing"),
         ({"match": "sub/*.csv"}, "recursive: true"),
         ({"schedule": "manual", "on_demand": False}, "never runs"),
         ({"to": "{stem}"}, "for some file names"),
