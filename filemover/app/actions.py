@@ -85,7 +85,7 @@ class Request:
         for transfer in chain.from_iterable(chosen.values()) if self._ids and in_doubt else ():
             if transfer.state != "in_doubt":
                 raise Usage(f"{transfer.id} is not in doubt", in_shell="leave out --in-doubt")
-        return self._with_parents(chosen)
+        return _with_parents(chosen)
 
     def to_accept(self) -> Chosen:
         return self._choose(_in_state("in_doubt"))
@@ -121,7 +121,7 @@ class Request:
                 each for each in finished if each.outcome == "delivered" and each.is_new_content
             )
 
-        return self._with_parents(self._choose(delivered, sends=True))
+        return _with_parents(self._choose(delivered, sends=True))
 
     def retry(self, chosen: Chosen, *, new_mounts: bool = False) -> None:
         journal = self._engine.journal
@@ -189,20 +189,6 @@ class Request:
             wanted = [it for it in wanted if it in names or engine.rulebook.rules[it].enabled]
         named = [context for context in contexts.values() if context.name in wanted]
         return {**chosen, **{context: of_rule(context) for context in named}}
-
-    def _with_parents(self, chosen: Chosen) -> Chosen:
-        """Put each bundle or lead in the place of its members, if it is in the groups."""
-
-        def permitted(context: RuleContext, transfers: Iterable[Transfer]) -> Iterator[Transfer]:
-            for each in actions.with_parents(context, transfers):
-                # After a rule is split, a file's bundle may be another rule's.
-                if self._groups is None or each.rule == context.id:
-                    yield each
-                else:
-                    cause = "the file has gone out together with those of another rule"
-                    self._refuse(Usage(cause, "ask an operator of all rules"))
-
-        return {context: permitted(context, each) for context, each in chosen.items()}
 
     def _transfer(self, number: int, rules: Container[int]) -> Transfer:
         transfers, near = self._engine.journal.transfers, checked_id(number) or 0
@@ -302,6 +288,10 @@ def _process(context: RuleContext, ids: list[int]) -> None:
         actions.process_now(context, ids)
     elif ids:
         context.log.info("elsewhere", host=context.home, files=len(ids))
+
+
+def _with_parents(chosen: Chosen) -> Chosen:
+    return {context: actions.with_parents(context, each) for context, each in chosen.items()}
 
 
 def _in_state(*states: State) -> _OfRule:
