@@ -11,7 +11,7 @@ import uvicorn
 
 from filemover.app.console_tls import tls_context
 from filemover.engine.engine import Engine
-from filemover.errors import NeedsOperator, os_errors
+from filemover.errors import NeedsOperator, from_bind_error, os_errors
 from filemover.rules.console import Console
 from filemover.system import joblog
 from filemover.web.application import application
@@ -103,8 +103,6 @@ def _listen(host: str, port: int) -> socket.socket:
         listener.listen()
     except (OSError, TypeError) as error:  # IDNA raises TypeError for a bad name.
         listener.close()
-        raise NeedsOperator(
-            f"cannot serve the console on {host}:{port}: {getattr(error, 'strerror', error)}",
-            "give settings.console a free port and an address of this machine",
-        ) from None
+        action = f"serve the console on {host}:{port}"
+        raise from_bind_error(error, action, "settings.console") from None
     return listener
