@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -53,6 +54,8 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
             tls_context(console.tls)
         except MoverError as error:
             yield _result("error", f"console: {with_remedy(error.cause, error.remedy)}")
+    if with_secrets and rulebook.settings.database:
+        yield from _missing_extra()
     if with_secrets or not rulebook.settings.database:
         yield from _duplicates(rulebook)
     for name, rule in rulebook.rules.items():
@@ -129,6 +132,13 @@ def _staging_elsewhere(name: str, rule: Rule) -> Iterator[CheckResult]:
             if len(devices) > 1:
                 cause = f"the staging folder {folder} is on another file system than {each.path}"
                 yield _result("error", f"{name}: {cause}; choose a folder on the same one")
+
+
+def _missing_extra() -> Iterator[CheckResult]:
+    try:
+        import_module("filemover.journal.jobs")
+    except JournalError as error:
+        yield _result("error", with_remedy(error.cause, error.remedy))
 
 
 def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
