@@ -141,7 +141,8 @@ class Predecessor:
         parent = journal.transfers.get(member.parent) if member else None
         if parent and parent.origin == "bundle" and not parent.outcome:
             raise WaitsWithoutTimer(
-                f"it is in the bundle {parent.id} of the rule that had it before"
+                f"it is in the bundle {parent.id} of the rule that had it before "
+                f"(if that rule is gone, and has not sent it: filemover skip {parent.id})"
             )
         if not (member and member.md5 and (parent or theirs).outcome == "delivered"):
             return False
