@@ -3,9 +3,11 @@
 import hashlib
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from filemover.backends.base import Connection, Endpoint, Proof, Store, Traits
 from filemover.backends.renaming import RenamingStore, staging_path
+from filemover.backends.sending import Sender
 from filemover.errors import (
     AmbiguousReply,
     LoginRefused,
@@ -37,9 +39,18 @@ class MemoryConnection(Connection):
     def traits(self):
         return _traits(SERVERS[self.server].habits)
 
+    @property
+    def is_readable(self):
+        return not self.traits.sends
+
+    @property
+    def _site(self):
+        return "portal" if "one_address" in SERVERS[self.server].habits else self.server
+
     def connect(self):
         server = SERVERS[self.server]
-        client = (ObjectClient if "no_rename" in server.habits else FileClient)(server)
+        kind = ObjectClient if "no_rename" in server.habits else FileClient
+        client = (PostClient if self.traits.sends else kind)(server)
         client.request("connect")
         server.sessions = [each for each in server.sessions if each.is_connected]
         for habit, (most, refusal) in _SESSION_LIMITS.items():
@@ -49,14 +60,19 @@ class MemoryConnection(Connection):
         return client
 
     def address(self):
-        return f"{self.server} at {self.host}"
+        return f"{self._site} at {self.host}"
+
+    def account_options(self):
+        return self.server
 
     def endpoint(self):
-        return Endpoint(self.host, (self.server,))
+        return Endpoint(self.host, (self._site,))
 
 
 @cache
 def _traits(habits):
+    if "posts" in habits:
+        return Traits(writable=False, sends=True, sends_parts=True)
     abilities = dict.fromkeys(("file_system", "renames", "sets_mtime"), "no_rename" not in habits)
     abilities["stages_together"] = "stages_together" in habits
     return Traits(coarse_stamps="whole_seconds" in habits, **abilities)
@@ -364,6 +380,23 @@ class ObjectClient(Client):
     def discard(self, upload):
         if not upload.deferred:
             self._change("remove", lambda: self.server.uploads.pop(upload.token, None))
+
+
+class PostClient(Sender, Client):
+    """A client of a web API or a mailbox, whose owner has each file as soon as it is sent."""
+
+    def send(self, upload, envelope, content):
+        def apply():
+            self._require_room()
+            self._require_free(upload.path, replace=True)
+            data = Path(content.content).read_bytes()
+            self.server.put(upload.path, File(data, kernel.now, FILEMOVER, token=upload.token))
+            if upload.path in self.server.files:
+                self.server.remove(upload.path, "consumer")
+
+        self.server.is_published.setdefault(upload.token, False)
+        self._change("publish", apply)
+        self._acknowledge(upload)
 
 
 class LocalClient:

@@ -47,14 +47,14 @@ class Consumer:
             return None
         place = random.choice(places)
         path = f"{place.folder}/{random.choice(offers[-4:]).relative_path}"
-        if path in self._servers[place.server].files:
+        server = self._servers[place.server]
+        if path in server.files or "posts" in server.habits:
             return None
         is_in_place = any("atomic" in keys for _, keys in self._ledger.writers_of(place))
         arrivals = (it for it in self._ledger.arrivals.values() if it.path == path)
         if is_in_place and any(kernel.now - each.at < AN_INSTANT for each in arrivals):
             return None  # Until the upload is verified, this file would pass for its damaged copy.
         # Where stamps are fine enough to tell, it has the size of the copy that it follows.
-        server = self._servers[place.server]
         sizes = [
             len(it.data) for it in self._ledger.arrivals.values() if it.path == path and it.data
         ]

@@ -40,6 +40,9 @@ THEMES = {
     "partners": "remote_source remote_destinations remove_source hidden_dot_files one_session kill",
     "small files": "stages_together remote_destinations burst cut kill outage new_version marker",
     "own server": "server_copy server_hash remote_source archive same_stamp whole_seconds kill cut",
+    "sending": "posts remote_destinations cut kill resolve give_up if_in_doubt remove_source",
+    "accounts": "one_address shared_source remote_destinations remove_source",
+    "new limits": "toggle old_date shared_source outage remove_source remote_destinations",
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """

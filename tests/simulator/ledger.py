@@ -184,8 +184,9 @@ class Ledger:
     def _arrival_named_in(self, line):
         """Return the arrival that an `in_doubt` line is about, if only one can be meant."""
         offers = self.offers_at(self.source_of(self.families[line["rule"]]), line["file"])
-        paths = re.findall(r"(?::|disk/|link/)(\S+) ", line["cause"])
-        named = [each for each in self.arrivals.values() if each.path in paths]
+        paths = re.findall(r"(?:(\w+):|disk/|link/)(\S+) ", line["cause"])
+        files = {(server or "disk", path) for server, path in paths}
+        named = [it for it in self.arrivals.values() if (it.place.server, it.path) in files]
         is_plain = len(offers) == len(named) == 1 and named[0].parts and not self.resends
         # A second destination in the same folder may have put the file there since.
         sent = (

@@ -75,7 +75,9 @@ class Operator:
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
         # A deleted rule holds its files until the operator does what the log says.
-        advised = " ".join(line["cause"] for line in self._ledger.log if line["event"] == "kept")
+        advised = " ".join(
+            it["cause"] for it in self._ledger.log if it["event"] in ("kept", "waiting")
+        )
         for transfer in lookup.transfers("state <> 'done'"):
             if transfer.rule not in self._rules() and f"filemover skip {transfer.id})" in advised:
                 self._run("skip", transfer.id)

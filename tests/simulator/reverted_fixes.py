@@ -61,6 +61,13 @@ FAULTS = {
         (DELIVER + "name_conflicts.py", "delivery.is_sidecar and self._is_output()", "False")],
     "a .sha256 file holds an MD5": [
         (PIPELINE + "checksums.py", 'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')],
+    "two accounts at one address are one destination": [
+        ("engine/registration.py", "places.account(options.path)", '""')],
+    "a new limit releases a source that is still owed": [
+        (REMOVE + "sharing.py", "(is_wanted or (theirs and not outcome))", "is_wanted")],
+    "retry answers the doubts of a skipped file": [
+        ("engine/actions.py", 'if transfer.state == "in_doubt":',
+         'if transfer.state in ("in_doubt", "done"):')],
 }
 # fmt: on
 

@@ -66,7 +66,11 @@ def draw_habits(features, random):
         drawn = {each for each in HABITS if each in features and random.random() < 0.8}
         if drawn & {"no_rename", "one_request", "blocks"}:
             drawn = (drawn | {"no_rename"}) & _OBJECT_STORE_HABITS
-        habits[server] = sorted(drawn)
+        drawn -= {"posts", "one_address"}
+        # A source, or the middle of a chain, has to be read.
+        if server == "far" and "posts" in features and "chain" not in features:
+            drawn = {"no_rename", "one_request", "posts"}
+        habits[server] = sorted(drawn | features & {"one_address"})
     return habits
 
 
@@ -145,13 +149,17 @@ class RuleDrawer:
         if self._random.random() < 0.3:
             source = respelled(source)
         rule = self._rule("second", source, ["out3", "out4"])
+        server, _, folder = first["to"][0]["path"].partition(":")
+        if folder and self._wants("one_address"):
+            rule["to"][0] = {"path": f"{'near' if server == 'far' else 'far'}:{folder}"}
         if self._wants("xml_marker"):
             rule["match"] = "*.xml"
         elif self._random.random() < 0.8:
             # Only rules with a `match` share a file, or else two that have none.
             rule.setdefault("match", ["*.csv", "*.pdf", "*.gz", "*.zip"])
             first.setdefault("match", "*")
-            if self._random.random() < 0.7:
+            # The producer writes no sidecars for a companion, which this rule may take as data.
+            if self._random.random() < 0.7 and "with" not in first:
                 rule |= {key: first[key] for key in ("wait_for", "verify_against") if key in first}
         return rule
 

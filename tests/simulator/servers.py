@@ -25,6 +25,8 @@ HABITS = {
     "server_copy": "the server copies a file itself, but every third time refuses or spoils it",
     "server_hash": "the server hashes a file itself, but every third time refuses or spoils it",
     "blocks": "a staged object cannot be seen, and any write to its name wipes it, as on Azure",
+    "posts": "a file is sent in one request and cannot be seen again, as by HTTP POST or mail",
+    "one_address": "it is an account at an address that it shares with the other server",
     "local": "writers can be seen, and a power cut drops what was not synced",
 }
 
