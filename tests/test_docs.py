@@ -9,6 +9,7 @@ from filemover.cli.main import application
 from filemover.config.loader import load
 from filemover.config.schema import json_schema
 from tests import reference
+from tests.end_to_end.forked_commands import kill_once
 from tests.harness import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
@@ -100,3 +101,34 @@ def test_every_page_that_the_code_names_exists():
     named = {path for text in texts for path in re.findall(r"\bdocs/[\w/-]+\.(?:md|png)", text)}
     assert named
     assert [path for path in named if not (REPOSITORY / path).exists()] == []
+
+
+def outline(text):
+    """Return the lines of a command's output without its times, sizes, IDs and padding."""
+    text = re.sub(r"[0-9a-f]{32}|\d[\d.]*(?:MB|B)?", "0", text)
+    return [" ".join(line.split()) for line in text.splitlines() if line]
+
+
+def test_getting_started_shows_what_the_commands_print(project):
+    page = (REPOSITORY / "docs/getting-started.md").read_text()
+    project.put("in/June.csv", b"id,amount\n")
+    rules = project.folder / "rules.yaml"
+    rules.write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    shown = re.findall(r"\$ filemover (.*)\n([^$`]*)", page)
+    assert len(shown) == 2
+    for command, output in shown:
+        printed = project.run(*command.split()).stdout.replace(str(rules.parent), "/srv/demo")
+        assert outline(printed) == outline(output)
+
+
+def test_troubleshooting_shows_what_status_prints(project):
+    page = (REPOSITORY / "docs/operating/troubleshooting.md").read_text()
+    project.rule()
+    project.put("in/July.csv", b"pay")
+    kill_once(project, "after", "publish")
+    project.take("out/July.csv")
+    project.once(status=1)
+    printed = project.run("status", status=1).stdout
+    printed = printed.replace(project.path("out"), "bank:/inbound").replace("job", "payroll")
+    shown = outline(re.search(r"```\n(.*?)```", page, re.DOTALL)[1])
+    assert shown == [line for line in outline(printed) if "is not running" not in line]
