@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
-from filemover.backends.base import RangeSource, StartOver, Store, Upload
+from filemover.backends.base import Original, RangeSource, StartOver, Store, Upload
 from filemover.backends.drive import diagnosis, many_folders, recent, resumable
 from filemover.backends.drive.node import REPLACES, Node
 from filemover.backends.drive.trash import Trash
 from filemover.backends.drive.tree import Tree, is_at, require_unicode
 from filemover.backends.google.exports import export
-from filemover.backends.google.failures import Postponed
-from filemover.backends.google.session import Session
+from filemover.backends.google.failures import Exists, Postponed
+from filemover.backends.google.session import Json, Session
 from filemover.backends.media_types import media_type
 from filemover.backends.renaming import TEMPORARY_PREFIX
 from filemover.errors import (
@@ -131,13 +131,33 @@ class DriveStore(RangeSource, Store):
             # Drive never refuses a rename, so `atomic: false` need not give anything up.
             self.publish(upload)
 
-    def _begin(self, upload: Upload, parent: Node) -> str:
+    def stage_copy(self, upload: Upload, original: Original) -> bool:
+        source = self._tree.require(original.entry)
+        if not source.is_binary:
+            return False  # A document's copy would be a document, and not what was exported.
+        parent = self._tree.folders(names.split(upload.path)[0], make=True)[0]
+        metadata = self._new_file(upload, parent)
+        request = self._session.files.copy(
+            fileId=source.id, body=metadata, fields="id", supportsAllDrives=True
+        )
+        with suppress(Exists):  # An earlier try went through.
+            self._session.call(request, f"copy {original.entry.path}", dict)
+        upload.has_mtime = upload.mtime is not None
+        recent.note(upload.handle, parent.id, _hidden_name(upload))
+        return True
+
+    def _new_file(self, upload: Upload, parent: Node) -> Json:
+        """Commit an id for the staged copy, and return its metadata."""
         upload.handle = self._tree.new_id()
         upload.remember(upload)
         metadata = {"id": upload.handle, "name": _hidden_name(upload), "parents": [parent.id]}
         if upload.mtime is not None:
             moment = datetime.fromtimestamp(upload.mtime, UTC)
             metadata["modifiedTime"] = moment.isoformat(timespec="milliseconds")
+        return metadata
+
+    def _begin(self, upload: Upload, parent: Node) -> str:
+        metadata = self._new_file(upload, parent)
         action = f"write {upload.path}"
         address = resumable.begin(self._session, metadata, media_type(upload.path), action)
         if upload.resumable:

@@ -126,6 +126,14 @@ class Drive:
         file.touch()
         return self.admit(file).resource(call.user)
 
+    def copy(self, call):
+        source = self.find(call, call.parameters["fileId"])
+        require(not source.mime_type.startswith(NATIVE), "A document takes no generated ID")
+        file = self.prepare(call, source.mime_type)
+        file.properties = dict(source.properties)
+        self.write(file, source.content)
+        return self.admit(file).resource(call.user)
+
     def prepare(self, call, mime_type):
         """Return the file that `call` asks for, if it may be made."""
         body = call.body

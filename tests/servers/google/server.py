@@ -33,7 +33,7 @@ class Google:
         """The name of each call so far."""
         self.faults = []
         sheets = Sheets(drive)
-        methods = ("generateIds", "get", "export", "list", "create", "update", "delete")
+        methods = ("generateIds", "get", "export", "list", "copy", "create", "update", "delete")
         self._methods = {f"drive.files.{name}": getattr(drive, name) for name in methods} | {
             "sheets.spreadsheets.get": sheets.get,
             "sheets.spreadsheets.values.get": sheets.values,
