@@ -1,4 +1,4 @@
-"""The `transfers` table. SQL adds and picks rows. `core` changes them, and `save` writes them."""
+"""The `transfers` table. SQL adds, picks and wakes rows. `core` makes every other change."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
@@ -298,8 +298,17 @@ class Transfers(Table):
         self.change(list(transitions), lambda it: None if it.claim else transitions[it.id](it))
 
     def wake(self, ids: Sequence[int], now: float) -> None:
-        """Make those of these transfers due that are parked."""
-        self.change(ids, lambda it: it.look_again(it.seen, now) if it.is_parked else None)
+        """Make those of these transfers due that are parked, as `Transfer.look_again` would.
+
+        The rows are not loaded, since a bundle wakes all its members while the journal is locked.
+        """
+        for start in range(0, len(ids), _PAGE):
+            page = list(ids[start : start + _PAGE])
+            self._database.execute(
+                "UPDATE transfers SET due = ?, waits = 0"
+                f" WHERE id IN ({placeholders(page)}) AND state = 'waiting' AND due IS NULL",
+                [now, *page],
+            )
 
     def release(self, rule: int, claim: str) -> int:
         """Free the transfers of an abandoned claim, and return their number."""

@@ -127,8 +127,9 @@ def test_only_the_records_turn_that_check_off():
     assert files_with(r"disable-error-code") == ["delivery.py", "transfer.py"]
 
 
-def test_no_sql_changes_a_transfer_or_delivery_by_itself():
-    assert files_with(r"UPDATE (transfers|deliveries)\b") == ["copy_to_postgres.py"]
+def test_sql_changes_a_transfer_or_delivery_by_itself_only_to_carry_or_wake_it():
+    assert files_with(r"UPDATE (transfers|deliveries)\b") == ["copy_to_postgres.py", "transfers.py"]
+    assert (REPOSITORY / "filemover/journal/transfers.py").read_text().count("UPDATE ") == 1
 
 
 def test_only_one_module_of_the_pipeline_commits_durably():
