@@ -35,7 +35,7 @@ class Deflater:
     """A compressor of one stream, with the totals that gzip and zip write after it."""
 
     def __init__(self, level: int) -> None:
-        self._level = level
+        self.level = level
         self.crc = 0
         self.size = 0
 
@@ -43,7 +43,7 @@ class Deflater:
         content = blocks(map(self._count, chunks), BLOCK_SIZE)
         first = next(content)
         if len(first) < BLOCK_SIZE:
-            yield zlib_ng.compress(first, self._level, _RAW)
+            yield zlib_ng.compress(first, self.level, _RAW)
         else:
             yield from self._on_threads(chain([first], content))
 
@@ -66,6 +66,6 @@ class Deflater:
         yield _EMPTY_LAST_BLOCK
 
     def _compress_block(self, block: bytes, history: bytes) -> bytes:
-        compressor = zlib_ng.compressobj(self._level, wbits=_RAW, zdict=history)
+        compressor = zlib_ng.compressobj(self.level, wbits=_RAW, zdict=history)
         # This flush ends on a whole byte, so the next block can simply follow.
         return compressor.compress(block) + compressor.flush(zlib_ng.Z_SYNC_FLUSH)

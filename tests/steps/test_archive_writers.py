@@ -1,5 +1,6 @@
 """The zip and tar archives of many members, as the real programs read them."""
 
+import gzip
 import io
 import random
 import tarfile
@@ -9,7 +10,7 @@ from datetime import UTC
 import pytest
 
 from filemover.errors import NeedsOperator, SourceChanged, TryLater
-from filemover.steps.tar.writer import write_tar
+from filemover.steps.tar.writer import _headers, write_tar
 from filemover.steps.zip.writer import write_zip
 from tests.servers.site import tree
 from tests.steps.archivers import run, table
@@ -65,6 +66,24 @@ def test_a_zip_keeps_the_order_of_many_small_members_and_a_few_large():
     files = {str(n): draw.randbytes(50_000 if n in (0, 300, 301, 700) else n) for n in range(1000)}
     with zipfile.ZipFile(io.BytesIO(b"".join(write_zip(members(files), UTC)))) as archive:
         assert [(name, archive.read(name)) for name in archive.namelist()] == list(files.items())
+
+
+def test_a_small_member_is_deflated_unless_it_is_compressed_already():
+    files = {"text": table(9000), "text.gz": gzip.compress(table(9000)), "all": bytes(range(256))}
+    with zipfile.ZipFile(io.BytesIO(b"".join(write_zip(members(files), UTC)))) as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == files
+        text, packed, _ = archive.infolist()
+    assert text.compress_size < text.file_size * 0.7
+    assert packed.compress_size == packed.file_size + 5  # That is the head of a stored block.
+
+
+@pytest.mark.parametrize("name", ["a", "é" * 50, "é" * 50 + "a", "a/" * 300 + "\udcff"])
+@pytest.mark.parametrize("number", [0, 8**11 - 1, 8**11, 2**50])
+def test_a_tars_headers_are_those_of_tarfile(name, number):
+    theirs = tarfile.TarInfo(name)
+    theirs.size = theirs.mtime = number
+    expected = theirs.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
+    assert _headers(make_item(name, b""), number, number) == expected
 
 
 def test_tar_reads_a_tar_whether_or_not_the_sizes_were_known(tmp_path):

@@ -11,6 +11,8 @@ from filemover.steps.deflate import Deflater
 
 _SMALL_SIZE = 32 * 1024
 _GROUP_SIZE = 128
+# So many random bytes have about 162 different values, and those of a text fewer than 100.
+_SAMPLES, _VALUES_IF_RANDOM = 256, 148
 
 
 class Deflated(NamedTuple):
@@ -31,8 +33,9 @@ def deflate_each(
     with ThreadPoolExecutor(1, "deflate") as thread:
         for item, mtime in members:
             with closing(item.open()) as chunks:
-                start, deflater = _start_of(chunks), Deflater(level)
+                start = _start_of(chunks)
                 is_small = len(start) <= _SMALL_SIZE
+                deflater = Deflater(0 if is_small and _looks_compressed(start) else level)
                 content = iter([start]) if is_small else chain([start], chunks)
                 group.append(Deflated(item, mtime, deflater, deflater.compress(content)))
                 if not is_small:
@@ -54,5 +57,12 @@ def _start_of(chunks: Chunks) -> bytes:
     return start
 
 
+def _looks_compressed(content: bytes) -> bool:
+    """Return True if evenly spread samples vary as random bytes do, so deflating would not pay."""
+    samples = content[:: len(content) // _SAMPLES or 1][:_SAMPLES]
+    return len(set(samples)) >= _VALUES_IF_RANDOM
+
+
 def _compress_now(group: list[Deflated]) -> list[Deflated]:
-    return [each._replace(pieces=iter(list(each.pieces))) for each in group]
+    """Use up the pieces, except where storing them is too little work to hand to a thread."""
+    return [it._replace(pieces=iter(list(it.pieces))) if it.deflater.level else it for it in group]
