@@ -10,8 +10,8 @@ from filemover.engine.hashing import HashingReader
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.samples import SAMPLED_FROM, Sampler
 from filemover.errors import MoverError, NotFound, SourceChanged, Stopping
-from filemover.model import Chunks, Entry
-from filemover.system.streams import read_file
+from filemover.model import CHUNK_SIZE, Chunks, Entry
+from filemover.system.streams import read_file, sliced
 
 Fetch = Callable[[int], Chunks]
 """A function that reads the source from an offset on."""
@@ -38,13 +38,22 @@ class SourceContent:
         self.reserved = False
         """True while the caller has reserved a client in the pool for the next read."""
         self.spooled: Path | None = None
+        self._in_memory: bytes | None = None
         self._furthest = 0
         self.resumer: Resumer | None = None
         """Set for a large remote source, so that a broken download can be resumed."""
         self.watch: Callable[[Chunks], Chunks] | None = None
         """Set for a large source, to report how far each read has come."""
 
+    def hold(self, content: bytes, md5: str) -> None:
+        """Take a whole read of this entry that was made elsewhere, unless it is another version."""
+        if self.md5 in (None, md5):
+            self._in_memory, self.size, self.md5 = content, len(content), md5
+            self._context.stats.bytes_read += len(content)
+
     def open(self) -> Chunks:
+        if self._in_memory is not None:
+            return sliced([self._in_memory], CHUNK_SIZE)
         return read_file(self.spooled) if self.spooled else self.open_with(HashingReader())
 
     def open_with(self, reader: HashingReader, resumer: Resumer | None = None) -> Chunks:

@@ -40,6 +40,12 @@ class Members(Table):
         rows = self._database.rows(sql, transfers) if transfers else []
         return {row[0]: _from_row(row) for row in rows}
 
+    def read_md5s(self, transfers: Sequence[int]) -> dict[int, str]:
+        """Return the MD5 of each of these members that its parent has already read."""
+        sql = "SELECT transfer, md5 FROM members WHERE md5 IS NOT NULL"
+        sql += f" AND transfer IN ({placeholders(transfers)})"
+        return dict(self._database.rows(sql, transfers) if transfers else [])
+
     def ids_of(self, parent: int, order: str = "name") -> "array[int]":
         """Return the ids of a transfer's members, by name or with the oldest first.
 

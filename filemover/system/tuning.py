@@ -1,12 +1,17 @@
-"""The garbage collector's and the allocator's settings for a new process."""
+"""The settings for a new process, and whether the machine has room for a second."""
 
 import ctypes
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MIB = 2**20
+
+
+def has_spare_core() -> bool:
+    return len(os.sched_getaffinity(0)) > 1
 
 
 @contextmanager

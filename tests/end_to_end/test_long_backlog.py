@@ -1,6 +1,8 @@
 """A backlog that is long enough for a second process to join in."""
 
+import hashlib
 import os
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -72,3 +74,15 @@ def test_it_sends_again_what_the_first_process_would(project):
     (project.folder / "out").rename(project.folder / "taken")
     project.once("--again")
     assert project.tree("out") == files
+
+
+def test_a_bundle_whose_files_are_read_ahead_has_each_with_its_md5(backlog):
+    files = FILES | {"5000": b"large" * 10_000}
+    backlog.put("in/5000", files["5000"])
+    backlog.rule(steps=[{"bundle": "all.zip"}], remove_source=True, schedule="manual")
+    backlog.once()
+    with zipfile.ZipFile(backlog.folder / "out/all.zip") as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == files
+    md5s = dict(backlog.journal("SELECT name, md5 FROM bundle_entries"))
+    assert md5s == {name.encode(): hashlib.md5(it).hexdigest() for name, it in files.items()}
+    assert backlog.tree("in") == {}

@@ -16,6 +16,7 @@ from filemover.engine.rule_context import RuleContext
 from filemover.journal.claims import Queue
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
+from filemover.system.tuning import has_spare_core
 
 # Starting a process costs about as much as moving half this many files.
 _LEAST_BACKLOG = 3000
@@ -48,8 +49,8 @@ class WorkerProcess:
         self._process: subprocess.Popen[bytes] | None = None
         rule = context.rule
         is_serial = context.is_serial or rule.commands or context.clearing
-        has_spare_core = len(os.sched_getaffinity(0)) > 1 and not context.journal.host.name
-        self._is_possible = context.is_all_local and has_spare_core and not is_serial
+        has_room = has_spare_core() and not context.journal.host.name
+        self._is_possible = context.is_all_local and has_room and not is_serial
 
     @property
     def is_running(self) -> bool:

@@ -6,7 +6,8 @@ from contextlib import closing
 from functools import partial
 from itertools import chain, count
 
-from filemover.core.records import ListedFile, Member
+from filemover.backends.local.read_ahead import Contents
+from filemover.core.records import ListedFile
 from filemover.core.transfer import Transfer
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
@@ -151,29 +152,31 @@ class _Builder:
             return generated.write(self._attempt, self._name, chunks)
 
     def _files(self) -> Generator[tuple[Item, float], None, None]:
-        journal = self._journal
-        ids = journal.members.ids_of(self._id, self._context.rule.order or "name")
-        for page in journal.transfers.in_order(ids):
-            members = journal.members.of([each.id for each in page])
-            if not (self._context.rule.companions or self._is_fixed):
-                # An edit may have taken `with` out since these files joined.
-                reading.leave_out(
-                    self._attempt.batch, journal.members.ids_below([each.id for each in page])
-                )
-            position, listed, versions = len(self._names), [], []
-            for part, transfer in self._with_parts(page):
-                attempt, outputs = self._read(part, transfer, members[transfer.id])
-                for item, entry in outputs:
-                    if (name := self._free_name(item.path)) != item.path:
-                        item, entry = item._replace(path=name), entry._replace(name=name)
-                    listed.append(entry)
-                    self._restrict_mode(transfer, item)
-                    yield item, transfer.mtime
-                versions += [reading.version_read(attempt)] if attempt else []
-            if not self._is_fixed:
-                with self._attempt.batch.lazy_commit():
-                    journal.members.note_read(versions)
-                    journal.bundle_entries.add(self._id, position, listed)
+        ids = self._journal.members.ids_of(self._id, self._context.rule.order or "name")
+        with closing(reading.pages_of(self._context, ids)) as pages:
+            for page, contents in pages:
+                yield from self._files_of(page, contents)
+
+    def _files_of(self, page: list[Transfer], contents: Contents) -> Iterator[tuple[Item, float]]:
+        journal, ids = self._journal, [each.id for each in page]
+        md5s = journal.members.read_md5s(ids)
+        if not (self._context.rule.companions or self._is_fixed):
+            # An edit may have taken `with` out since these files joined.
+            reading.leave_out(self._attempt.batch, journal.members.ids_below(ids))
+        position, listed, versions = len(self._names), [], []
+        for part, transfer in self._with_parts(page):
+            attempt, outputs = self._read(part, transfer, md5s.get(transfer.id), contents)
+            for item, entry in outputs:
+                if (name := self._free_name(item.path)) != item.path:
+                    item, entry = item._replace(path=name), entry._replace(name=name)
+                listed.append(entry)
+                self._restrict_mode(transfer, item)
+                yield item, transfer.mtime
+            versions += [reading.version_read(attempt)] if attempt else []
+        if not self._is_fixed:
+            with self._attempt.batch.lazy_commit():
+                journal.members.note_read(versions)
+                journal.bundle_entries.add(self._id, position, listed)
 
     def _with_parts(self, page: list[Transfer]) -> Iterator[tuple[Batch, Transfer]]:
         """Yield each member with a part of the batch. A part's spool is freed once it is used."""
@@ -187,16 +190,19 @@ class _Builder:
                         break
 
     def _read(
-        self, part: Batch, transfer: Transfer, member: Member
+        self, part: Batch, transfer: Transfer, md5: str | None, contents: Contents
     ) -> tuple[Attempt | None, list[tuple[Item, ListedFile]]]:
         """Return a member's attempt and outputs, or nothing if it is not in the bundle."""
         bundle = self._attempt
         if self._context.engine.stopping.is_set():
             raise Stopping("filemover is stopping")
-        if self._is_fixed and not member.md5:
+        if self._is_fixed and not md5:
             return None, []
         try:
-            attempt, item = reading.open_member(part, transfer, member, bundle.transfer)
+            attempt, item = reading.open_member(part, transfer, md5, bundle.transfer)
+            entry = attempt.content.entry
+            if read := contents.get((entry.path, entry.stamp)):
+                attempt.content.hold(*read)
             items = [item]
             if self._context.rule.companions or self._is_fixed:
                 items[:0] = companions.taken_by(attempt, transfer.id, bundle.transfer)

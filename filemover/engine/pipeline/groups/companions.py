@@ -87,7 +87,7 @@ def _transfer_of(lead: Attempt, member: Member) -> Transfer:
 
 def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
     transfer = _transfer_of(lead, member)
-    attempt, item = reading.open_member(lead.batch, transfer, member, parent)
+    attempt, item = reading.open_member(lead.batch, transfer, member.md5, parent)
     lead.transfer.restrict_mode(transfer.mode)
     if attempt.content.md5 is None:
         drain(item.open())

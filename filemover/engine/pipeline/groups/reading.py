@@ -1,9 +1,11 @@
 """Lets a parent read its members' files, and give up those that it cannot read."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from itertools import chain, pairwise
 
-from filemover.core.records import Member
+from filemover.backends.local.read_ahead import Contents, ReadAhead
 from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.originals import find_copy
@@ -12,16 +14,33 @@ from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.prepare.rescue import recover_download
 from filemover.engine.pipeline.spool import write_item
-from filemover.errors import LoginRefused, MoverError, NotReady, Stopping, TryLater, Unreachable
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import (
+    LoginRefused,
+    MoverError,
+    NotReady,
+    Stopping,
+    TryLater,
+    Unreachable,
+    os_errors,
+)
 from filemover.model import Chunks, Item
+from filemover.rules.location import LOCAL
 from filemover.system.spool_space import SpoolFull
+from filemover.system.tuning import has_spare_core
 from filemover.text import names
+
+# Starting a process pays from about this many members on.
+_READ_AHEAD_FROM = 10_000
 
 
 def open_member(
-    batch: Batch, transfer: Transfer, member: Member, parent: Transfer
+    batch: Batch, transfer: Transfer, md5: str | None, parent: Transfer
 ) -> tuple[Attempt, Item]:
-    """Return a member's file, and an attempt for its steps. That attempt is never finalised."""
+    """Return a member's file, and an attempt for its steps. That attempt is never finalised.
+
+    If the parent has read the file before, `md5` is that of the content which it must still have.
+    """
     attempt = Attempt(batch, transfer)
     attempt.parent = parent
     if parent.resend_of:
@@ -34,13 +53,29 @@ def open_member(
         if transfer.origin == "rescued":
             batch.commits.commit_only_copy(transfer)
     content = attempt.content
-    content.md5 = member.md5 or content.md5
+    content.md5 = md5 or content.md5
     item = Item(names.confined(transfer.path), content.open, content.size)
     if parent.resend_of and not content.pool.is_local:
         content.spooled = batch.spool.copy_of(item, write_item)
     elif not content.pool.is_local:
         attempt.spool(item)
     return attempt, item
+
+
+def pages_of(
+    context: RuleContext, ids: Sequence[int]
+) -> Generator[tuple[list[Transfer], Contents], None, None]:
+    """Yield these members a page at a time, with any files that have been read ahead for them."""
+    pages = context.journal.transfers.in_order(ids)
+    if len(ids) < _READ_AHEAD_FROM or not context.source.is_local or not has_spare_core():
+        yield from ((page, {}) for page in pages)
+        return
+    with os_errors("start a second process"), closing(ReadAhead()) as reader:
+        contents: Contents = {}
+        for page, following in pairwise(chain(pages, [[]])):
+            reader.request(it.entry for it in following if it.connection == LOCAL)
+            yield page, contents
+            contents = reader.collect()
 
 
 def version_read(attempt: Attempt) -> tuple[str, int | None, str | None, int]:
