@@ -59,6 +59,8 @@ def test_only_a_database_needs_the_extra(project):
     project.rule(settings={"database": "postgresql://127.0.0.1/db"})
     result = without_the_extra(project, "run")
     assert result.returncode == 1 and "pip install '.[cluster]'" in result.stderr
+    result = without_the_extra(project, "check")
+    assert result.returncode == 2 and "pip install '.[cluster]'" in result.stdout
 
 
 def test_a_host_for_a_rule_needs_a_database(project):
