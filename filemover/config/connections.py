@@ -91,6 +91,9 @@ def _placeholder(name: str, kind: Any) -> Connection:
         def address(self) -> str:
             return f"unresolved:{name}"
 
+        def account_options(self) -> object:
+            return None
+
         def __reduce__(self) -> tuple[object, ...]:
             # A second process gets the rulebook by pickle, which cannot name this class.
             return _placeholder, (name, kind)
