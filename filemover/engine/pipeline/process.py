@@ -239,7 +239,7 @@ class _Pipeline:
         """Write the items to one target, then their checksum files, and then their markers."""
         writer = TargetWriter(self._batch, target)
         for plans in writer.plan_rounds(attempts, items):
-            copies = [copy for plan in plans.values() for copy, _ in plan]
+            copies: list[Copy] = [copy for plan in plans.values() for copy in plan]
             self._check_places(target, copies)
             self._record([copy for copy in copies if copy.delivery.is_finished])
             self.commit_hidden_names([it.delivery for it in copies if not it.delivery.is_finished])

@@ -25,7 +25,8 @@ class Unzip(Unpack):
     """For archives protected with AES or ZipCrypto."""
 
     encoding: Encoding | None = None
-    """Of the password, and of names not marked as UTF-8. Else UTF-8, or cp437 from Windows."""
+    """The encoding of the password, and of names that are not marked as UTF-8. By default it is
+    UTF-8, or cp437 for an archive from Windows."""
 
     def apply(self, item: Item, context: Context) -> Iterable[Item]:
         if not records.has_zip_suffix(item.path):

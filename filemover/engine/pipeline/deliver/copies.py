@@ -75,6 +75,13 @@ class Copy:
         return format_location(self.delivery.connection, self.delivery.path)
 
 
+class PlannedCopy(Copy):
+    """A copy that has yet to be staged, with its content."""
+
+    __slots__ = ("item",)
+    item: Item
+
+
 def _source_time(attempt: Attempt, delivery: Delivery) -> float | None:
     """Return the time of the file that a copy is made from, if there is one and it is known."""
     if delivery.is_sidecar:

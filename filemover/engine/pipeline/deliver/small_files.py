@@ -1,29 +1,29 @@
 """Stages a batch's small local files together, which saves round trips to a distant store."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
-from filemover.engine.pipeline.deliver.copies import Copy, doing_together
+from filemover.engine.pipeline.deliver.copies import Copy, PlannedCopy, doing_together
 from filemover.errors import MoverError
-from filemover.model import Item
 
 _LARGEST = 64 * 1024
 
 
-def may_go_together(copy: Copy, item: Item) -> bool:
+def may_go_together(copy: PlannedCopy) -> bool:
     """Return True for content that is cheap to hold, and to read again if it is left out."""
-    attempt = copy.attempt
+    attempt, item = copy.attempt, copy.item
     is_small = item.size is not None and item.size <= _LARGEST
     is_at_hand = attempt.content.pool.is_local and attempt.is_source(item)
     return is_small and is_at_hand and not (copy.upload.in_place or copy.delivery.is_finished)
 
 
-def stage(items: dict[Copy, Item]) -> set[Copy]:
+def stage(planned: Iterable[PlannedCopy]) -> set[Copy]:
     """Return the copies that are now staged and verified. The others must be staged alone."""
-    contents = {}
-    for copy, item in items.items():
+    contents: dict[Copy, bytes] = {}
+    for copy in planned:
         with suppress(MoverError):  # The file's own turn reports it.
             if copy.may_go:
-                contents[copy] = b"".join(copy.digested(item.open()))
+                contents[copy] = b"".join(copy.digested(copy.item.open()))
     if not (copies := list(contents)):
         return set()
     # A break fails them all, as requests that the server still holds could spoil a second try.

@@ -20,7 +20,7 @@ from filemover.engine.pipeline.deliver import (
     small_files,
     staging,
 )
-from filemover.engine.pipeline.deliver.copies import Copy, PlannedOutput
+from filemover.engine.pipeline.deliver.copies import Copy, PlannedCopy, PlannedOutput
 from filemover.engine.pipeline.deliver.in_place import may_overwrite
 from filemover.engine.pipeline.deliver.name_conflicts import choose_name
 from filemover.engine.pipeline.deliver.output_sidecars import OutputSidecars
@@ -30,8 +30,8 @@ from filemover.errors import MoverError
 from filemover.model import Item
 from filemover.rules.staging import VISIBLE
 
-Plan = list[tuple[Copy, Item]]
-"""The copies that one attempt has yet to make at a target, each with its content."""
+Plan = list[PlannedCopy]
+"""The copies that one attempt has yet to make at a target."""
 Plans = dict[Attempt, Plan]
 
 _HELD_IN_MEMORY = 2**20
@@ -49,7 +49,7 @@ class TargetWriter:
         self._permissions = Permissions(target)
         self._to_clear: dict[Attempt, list[Target]] = {}
         self._has_noted_folder = False
-        self._small: dict[Copy, Item] = {}
+        self._small: dict[PlannedCopy, None] = {}
         self._already_staged: set[Copy] = set()
 
     def plan_rounds(
@@ -88,12 +88,13 @@ class TargetWriter:
         for attempt, plan in plans.items():
             with attempt.doing("deliver", self.target.id):
                 self._plan(attempt, wanted[attempt], free, plan)
-        uploads = [copy.upload for plan in plans.values() for copy, _ in plan]
+        uploads = [copy.upload for plan in plans.values() for copy in plan]
+        count = len(uploads)
         for upload in uploads:
-            upload.memory, upload.batch_size = _HELD_IN_MEMORY // len(uploads), len(uploads)
+            upload.memory, upload.batch_size = _HELD_IN_MEMORY // count, count
         if self._pool.traits.stages_together and not self._pool.throttle:
             planned = (each for plan in plans.values() for each in plan)
-            self._small = dict(each for each in planned if small_files.may_go_together(*each))
+            self._small = dict.fromkeys(filter(small_files.may_go_together, planned))
         return plans
 
     def _free_names(self, paths: list[str]) -> set[str]:
@@ -107,7 +108,9 @@ class TargetWriter:
         self, attempt: Attempt, outputs: list[PlannedOutput], free: set[str], plan: Plan
     ) -> None:
         context, target = self._context, self.target
-        for item, path, role in outputs:
+        outputs.reverse()
+        while outputs:
+            item, path, role = outputs.pop()  # This frees memory for a zip's further members.
             earlier = attempt.deliveries.get((target.id, item.member, role))
             if earlier and earlier.is_finished:
                 continue
@@ -117,7 +120,7 @@ class TargetWriter:
                 self._has_noted_folder = note_own_folder(context, target, path)
             if context.clearing and not plan and (due := clearing.pending(attempt, target)):
                 # The files that have these names now are about to be cleared away.
-                self._to_clear[attempt], free = due, {each.path for each in outputs}
+                self._to_clear[attempt], free = due, {path, *(each.path for each in outputs)}
             token = self._batch.new_token()
             is_fragment = earlier and earlier.state == "partial"
             if earlier and is_fragment and may_overwrite(Copy(attempt, earlier), item):
@@ -135,7 +138,7 @@ class TargetWriter:
                 if attempt.resumables:
                     resumables.resume_or_remove(attempt, target, item, delivery)
             attempt.deliveries[delivery.key] = delivery
-            plan.append((self._copy(attempt, delivery, item), item))
+            plan.append(self._copy(attempt, delivery, item))
 
     def _is_there_under_another_id(self, attempt: Attempt, item: Item, role: Role) -> bool:
         """Return True if this file is already here, under the id of an equivalent target."""
@@ -146,9 +149,9 @@ class TargetWriter:
         theirs = (attempt.deliveries.get((each, item.member, role)) for each in ids)
         return any(each and each.state != "staging" for each in theirs)
 
-    def _copy(self, attempt: Attempt, delivery: Delivery, item: Item) -> Copy:
-        copy = Copy(attempt, delivery)
-        upload = copy.upload
+    def _copy(self, attempt: Attempt, delivery: Delivery, item: Item) -> PlannedCopy:
+        copy = PlannedCopy(attempt, delivery)
+        copy.item, upload = item, copy.upload
         upload.size = item.size
         upload.blind = self.target.is_write_only
         upload.wants_md5 = self._options.verify == "md5"
@@ -167,20 +170,23 @@ class TargetWriter:
 
     def stage(self, attempt: Attempt, plan: Plan) -> Iterator[Copy]:
         """Upload and verify each copy of the plan that is still to be made, and yield it."""
-        plan = [(copy, item) for copy, item in plan if not copy.delivery.is_finished]
+        plan = [copy for copy in plan if not copy.delivery.is_finished]
         if not plan or not attempt.may_go_to(self.target.id):
             return
-        if server_copy.is_possible(*plan[0]) and server_copy.stage(plan[0][0]):
-            self._already_staged.add(plan[0][0])
-        elif not (attempt.content.pool.is_local or plan[0][0].delivery.is_sidecar):
-            self._fetch_as_needed(attempt, [item for _, item in plan])
+        first = plan[0]
+        if server_copy.is_possible(first, first.item) and server_copy.stage(first):
+            self._already_staged.add(first)
+        elif not (attempt.content.pool.is_local or first.delivery.is_sidecar):
+            self._fetch_as_needed(attempt, [copy.item for copy in plan])
         if not self._options.atomic:
-            plan = [(copy, self._spool_for_in_place(copy, item)) for copy, item in plan]
+            for copy in plan:
+                copy.item = self._spool_for_in_place(copy, copy.item)
             self._clear(attempt)
-        for copy, item in plan:
-            is_small = self._small.pop(copy, None) is not None
+        for copy in plan:
+            if is_small := copy in self._small:
+                del self._small[copy]
             if copy not in self._already_staged:
-                staging.stage(copy, item, self._options)
+                staging.stage(copy, copy.item, self._options)
             loop_guard.refuse_staged(copy)
             if is_small and copy.upload.proof:
                 # This copy has shown that the store keeps small files, and can prove them.
