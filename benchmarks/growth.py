@@ -7,6 +7,7 @@ import argparse
 import io
 import itertools
 import os
+import statistics
 import tarfile
 import time
 import zipfile
@@ -17,6 +18,7 @@ from tests.servers.site import wait_until
 
 ARRIVALS_A_SECOND = 10
 ARRIVALS = 30
+KEPT = (3_000, 30_000)
 MEMBERS = 100_000
 
 
@@ -96,34 +98,42 @@ def companion(bench):
     return awaited(bench, ".xml", **{"with": "{stem}.xml"})
 
 
-def kept(bench, count, folders):
-    """Add files steadily until retention has removed some, so that its cost is in the mean."""
-    bench.empty("in", "out")
+def lone_arrivals(bench, count, to, folders=1):
+    """Add files one at a time, each after retention has done all that the last one called for."""
+    bench.empty("in", "out", "all")
     fill(bench, (f"{number % folders}/{number:06}.csv" for number in range(count)))
-    to = {"path": "out", "keep_last": count // folders}
     bench.rule(to=to, recursive=True, remove_source=True, settle="0s", schedule="1h")
     bench.once()
-    service = bench.project.start()
+    time.sleep(1)  # What `keep_for` has left goes in the service's first pass.
+    service, costs = bench.project.start(), []
     wait_for_rest(service.process)
-    before = processor_seconds(service.process)
-    for arrivals in itertools.count(1):
-        drop(bench, path := f"0/{count + arrivals:06}.csv")
+    for number in range(ARRIVALS):
+        before = processor_seconds(service.process)
+        drop(bench, path := f"0/{count + number:06}.csv")
         wait_until((bench.folder / "out" / path).exists)
+        oldest = bench.folder / f"out/0/{number * folders:06}.csv"
+        wait_until(lambda oldest=oldest: not oldest.exists() or "keep_last" not in to[0])
         time.sleep(1 / ARRIVALS_A_SECOND)
-        if arrivals >= ARRIVALS and not (bench.folder / "out/0/000000.csv").exists():
-            break
-    wait_for_rest(service.process)
-    cost = (processor_seconds(service.process) - before) / arrivals
+        costs.append(processor_seconds(service.process) - before)
     service.stop()
-    return f"with {count:,} kept in {folders} folders: {1000 * cost:.1f} ms"
+    median, mean = 1000 * statistics.median(costs), 1000 * statistics.mean(costs)
+    return f"with {count:,} kept: a median of {median:.1f} ms, and a mean of {mean:.1f} ms"
 
 
 def keep_last(bench):
-    return (kept(bench, count, 1) for count in (3_000, 30_000))
+    for count in KEPT:
+        yield lone_arrivals(bench, count, [{"path": "out", "keep_last": count}])
 
 
 def keep_last_in_folders(bench):
-    return (kept(bench, count, count // 100) for count in (3_000, 30_000))
+    for count in KEPT:
+        yield lone_arrivals(bench, count, [{"path": "out", "keep_last": 100}], count // 100)
+
+
+def keep_for(bench):
+    """The files expire at one destination, and stay for ever at another."""
+    for count in KEPT:
+        yield lone_arrivals(bench, count, [{"path": "all", "keep_for": "1s"}, {"path": "out"}])
 
 
 def members():
@@ -155,7 +165,11 @@ def untar(bench):
 
 WORKS = {
     work.__name__: work
-    for work in (drive, sheet, marker, companion, keep_last, keep_last_in_folders, unzip, untar)
+    for works in (
+        (drive, sheet, marker, companion),
+        (keep_last, keep_last_in_folders, keep_for, unzip, untar),
+    )
+    for work in works
 }
 
 

@@ -1,7 +1,6 @@
 """`keep_for` and `keep_last`: removes files that filemover put there and that are unchanged."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from filemover.backends.base import Store
@@ -11,7 +10,6 @@ from filemover.engine.hashing import md5_at
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
-from filemover.journal.deliveries import Arrival, Retained
 from filemover.model import Entry
 from filemover.rules.location import format_location
 from filemover.text import names
@@ -21,14 +19,12 @@ _TRANSFERS_PER_FLUSH = 200
 _ORDER = {"marker": 0, "checksum": 1}
 
 
-def prune(context: RuleContext, target: Target) -> int:
-    """Remove the target's expired files, and return how many files `keep_last` has compared."""
-    expired, compared = _expired(context, target)
-    _remove(context, target, expired)
-    return compared
-
-
-def _remove(context: RuleContext, target: Target, expired: list[int]) -> None:
+def prune(
+    context: RuleContext,
+    target: Target,
+    expired: list[int],
+    on_saved: Callable[[], None],
+) -> None:
     """Remove the files of these transfers. If a removal fails, raise only after the others."""
     if expired:
         mounts.require(context, target.options.path)
@@ -40,7 +36,9 @@ def _remove(context: RuleContext, target: Target, expired: list[int]) -> None:
             for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
                 problem = _prune_transfer(context, target, transfer, busy, done) or problem
         finally:
-            _save_pruned(context, target, done)
+            if done:
+                _save_pruned(context, target, done)
+                on_saved()
     if problem:
         raise problem
 
@@ -67,94 +65,16 @@ def _prune_transfer(
 
 
 def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> None:
-    if not done:
-        return
     pruned = [each for each in done if each.state == "pruned"]
     # The folders are flushed first, so a power cut cannot bring back a file without a record.
     with suppress(MoverError), context.pool_of(target).store() as store:
         store.sync_folders({names.split(each.path)[0] for each in pruned})
     with context.journal.commit(durable=False):
         context.journal.deliveries.save(done)
+        context.journal.kept.note_revision(context.id)
     lines = [{"id": it.transfer, "path": format_location(it.connection, it.path)} for it in pruned]
     context.log.info_for_each("pruned", lines)
     empty_folders.remove_made(context, target, pruned)
-
-
-def _expired(context: RuleContext, target: Target) -> tuple[list[int], int]:
-    """Return the transfers whose files are due for removal, and how many `keep_last` compared."""
-    options, deliveries = target.options, context.journal.deliveries
-    now = time.time()
-    old = deliveries.retained(context.id, target.id, now - (options.keep_for or 0))
-    if not old or options.keep_last is None:
-        return [each.transfer for each in old], 0
-    retained = deliveries.retained(context.id, target.id, now) if options.keep_for else old
-    leads = _leads_of(context, retained) if target.role == "archive" else {}
-    by_folder: dict[str, list[Retained]] = {}
-    for each in (it for it in retained if it.transfer not in leads):
-        by_folder.setdefault(names.split(each.path)[0], []).append(each)
-    times = deliveries.arrivals(context.id, target.id)
-    surplus: set[int] = set()
-    for files in by_folder.values():
-        # Another process may have pruned some meanwhile.
-        if files := [each for each in files if each.transfer in times]:
-            surplus.update(_surplus(context, target, files, times))
-    kept = {each.transfer for each in retained} - surplus
-    surplus.update(companion for companion, lead in leads.items() if lead not in kept)
-    return [each.transfer for each in old if each.transfer in surplus], len(retained)
-
-
-def _leads_of(context: RuleContext, retained: list[Retained]) -> dict[int, int]:
-    """Return the finished lead of each companion, which is kept for as long as that one is."""
-    journal, leads = context.journal, {}
-    for each in retained if context.rule.companions else ():
-        member = journal.members.of([each.transfer]).get(each.transfer)
-        lead = journal.transfers.get(member.parent) if member and member.name else None
-        if lead and lead.finished_at:
-            leads[each.transfer] = lead.id
-    return leads
-
-
-def _surplus(
-    context: RuleContext, target: Target, files: list[Retained], times: dict[int, Arrival]
-) -> Iterator[int]:
-    """Yield the ids of one subfolder's transfers that are beyond `keep_last`."""
-    count = target.options.keep_last or 0
-    # Files that one scan found arrived together. Ids give the order, as a clock can be set back.
-    scans: dict[float, int] = {}
-    # The key is the version, since a version that was sent again has several transfers.
-    arrived: dict[tuple[float, str], int] = {}
-    for each in sorted(files, key=lambda each: each.transfer):
-        scan = scans.setdefault(times[each.transfer].found_at, each.transfer)
-        arrived.setdefault((each.mtime, each.path), scan)
-    by_date = sorted({(each.mtime, each.path) for each in files if each.is_current})
-    by_arrival = sorted(by_date, key=arrived.__getitem__)
-    newest = {*by_date[-count:], *by_arrival[-count:]}
-    last_found = max(scans, key=scans.__getitem__)
-    for each in files:
-        if not each.is_current:
-            yield each.transfer
-        elif (each.mtime, each.path) not in newest:
-            is_followed = times[each.transfer].delivered_at < last_found
-            if is_followed or _has_other_copy(context, target, each.transfer):
-                yield each.transfer
-
-
-def _has_other_copy(context: RuleContext, target: Target, transfer_id: int) -> bool:
-    """Return True if the source is kept, or another target has the whole file."""
-    transfer = context.journal.transfers.get(transfer_id)
-    if not (context.rule.removes_source or (transfer and transfer.source_state == "removed")):
-        return True
-    copies = [
-        each
-        for each in context.journal.deliveries.of([transfer_id])
-        if each.state == "delivered" and each.role in ("output", "archive")
-    ]
-    elsewhere = [each for each in copies if each.target != target.id]
-    if target.role == "archive":
-        return bool(elsewhere)
-    here = {each.member for each in copies if each.target == target.id}
-    is_archived = any(each.role == "archive" for each in elsewhere)
-    return is_archived or here <= {each.member for each in elsewhere}
 
 
 def _prune_one(context: RuleContext, target: Target, delivery: Delivery) -> None:

@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from filemover.engine.expiry import Expiry
 from filemover.engine.retention import prune
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
@@ -14,19 +15,22 @@ _FILES_PER_SECOND_OF_REST = 1000
 class RetentionTimer:
     """Prunes a rule's targets at the end of each run, or soon after.
 
-    A pass for `keep_last` reads all that a target keeps. So after it, the target rests for a second
-    for each full thousand files, and the arrivals of that time share the next pass.
+    Some passes for `keep_last` read all that a target keeps. After one, the target rests for a
+    second for each full thousand files, and the arrivals of that time share the next pass.
     """
 
     def __init__(self, context: RuleContext, troubles: Troubles) -> None:
         self._context = context
         self._troubles = troubles
+        pruned = (each for each in context.targets.values() if each.options.prunes)
+        self._expiries = {each.id: Expiry(context, each) for each in pruned}
         self._rests_until: dict[str, float] = {}
         self._postponed: set[str] = set()
 
     def prune(self, *, may_postpone: bool) -> None:
         for target in self._context.targets.values():
-            if may_postpone and self._rest_left(target.id):
+            is_resting = may_postpone and self._rest_left(target.id)
+            if is_resting and not self._expiries[target.id].updated_ranking():
                 self._postponed.add(target.id)
             elif target.options.prunes:
                 self._attempt(target)
@@ -47,5 +51,11 @@ class RetentionTimer:
             self._troubles.attempt(f"prune {target.id}", partial(self._prune, target))
 
     def _prune(self, target: Target) -> None:
-        compared = prune(self._context, target)
-        self._rests_until[target.id] = time.monotonic() + compared // _FILES_PER_SECOND_OF_REST
+        expiry = self._expiries[target.id]
+        prune(self._context, target, expiry.find(), self._note_revision)
+        if rest := expiry.compared // _FILES_PER_SECOND_OF_REST:
+            self._rests_until[target.id] = time.monotonic() + rest
+
+    def _note_revision(self) -> None:
+        for expiry in self._expiries.values():
+            expiry.note_own_revision()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from filemover.core.delivery import Delivery, Role
 from filemover.journal.changes import Changes, insert
@@ -37,19 +37,6 @@ def _from_row(row: Sequence[Any]) -> Delivery:
     delivery.stage_at(from_bytes(row[_STAGING] or b""))
     delivery.note_stored(_CHANGES.snapshot(delivery))
     return delivery
-
-
-class Retained(NamedTuple):
-    transfer: int
-    path: str
-    mtime: float
-    is_current: bool
-    """False if later deliveries have replaced all of the transfer's files."""
-
-
-class Arrival(NamedTuple):
-    found_at: float
-    delivered_at: float
 
 
 class Deliveries(Table):
@@ -112,31 +99,6 @@ class Deliveries(Table):
             [rule, *targets],
         )
         return int(first) if first else None
-
-    def retained(self, rule: int, target: str, delivered_before: float) -> list[Retained]:
-        """Return the finished transfers that still have a file of ours at the target."""
-        rows = self._database.rows(
-            "SELECT transfers.id, transfers.path, mtime, MAX(CASE WHEN NOT EXISTS ("
-            " SELECT 1 FROM deliveries AS later WHERE later.path = deliveries.path"
-            " AND later.delivered_at IS NOT NULL AND later.connection = deliveries.connection"
-            " AND later.rule = deliveries.rule AND (later.delivered_at, later.transfer)"
-            " > (deliveries.delivered_at, deliveries.transfer)) THEN 1 ELSE 0 END)"
-            " FROM deliveries JOIN transfers ON deliveries.transfer = transfers.id"
-            " WHERE deliveries.rule = ? AND ours = 1 AND delivered_at < ? AND target = ?"
-            " AND finished_at IS NOT NULL GROUP BY transfers.id",
-            [rule, delivered_before, target],
-        )
-        return [Retained(row[0], from_bytes(row[1]), row[2], bool(row[3])) for row in rows]
-
-    def arrivals(self, rule: int, target: str) -> dict[int, Arrival]:
-        """Return when each transfer with a file at the target was found, and when delivered."""
-        rows = self._database.rows(
-            "SELECT transfers.id, found_at, MAX(delivered_at) FROM deliveries"
-            " JOIN transfers ON deliveries.transfer = transfers.id"
-            " WHERE deliveries.rule = ? AND ours = 1 AND target = ? GROUP BY transfers.id",
-            [rule, target],
-        )
-        return {transfer: Arrival(*times) for transfer, *times in rows}
 
     def save(self, deliveries: Sequence[Delivery]) -> None:
         _CHANGES.update(self._database, [each for each in deliveries if each.stored])

@@ -15,6 +15,7 @@ from filemover.journal.destinations import Destinations
 from filemover.journal.events import Events
 from filemover.journal.folders import Folders
 from filemover.journal.host import ALONE, Host, host_name, note_host_name
+from filemover.journal.kept import KeptFiles
 from filemover.journal.leases import HAS_LAPSED, Leases, session_name
 from filemover.journal.made_folders import MadeFolders
 from filemover.journal.manifests import Manifests
@@ -42,6 +43,7 @@ class Tables:
         self.rules = Rules(database, host.name)
         self.transfers = Transfers(database)
         self.deliveries = Deliveries(database, host)
+        self.kept = KeptFiles(database)
         self.commands = Commands(database)
         self.destinations = Destinations(database)
         self.events = Events(database)

@@ -9,14 +9,18 @@ class Sequences(Table):
 
         Each day has a row, so no number comes twice in a period even if `reset` is edited.
         """
-        ((last,),) = self._database.rows(
-            "SELECT MAX(last) FROM sequences WHERE rule = ? AND counter = ? AND day LIKE ?",
-            [rule, counter, f"{period}%"],
-        )
-        number = start if last is None else max(int(last) + 1, start)
+        last = self.last(rule, counter, period)
+        number = start if last is None else max(last + 1, start)
         self._database.execute(
             "INSERT INTO sequences (rule, counter, day, last) VALUES (?, ?, ?, ?)"
             " ON CONFLICT (rule, counter, day) DO UPDATE SET last = excluded.last",
             [rule, counter, day, number],
         )
         return number
+
+    def last(self, rule: int, counter: str, period: str) -> int | None:
+        ((last,),) = self._database.rows(
+            "SELECT MAX(last) FROM sequences WHERE rule = ? AND counter = ? AND day LIKE ?",
+            [rule, counter, f"{period}%"],
+        )
+        return None if last is None else int(last)

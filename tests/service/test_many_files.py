@@ -83,15 +83,21 @@ def test_an_event_wakes_its_own_file_however_that_is_spelt(project):
     assert not project.tree("out").keys() & set(others)
 
 
-def test_a_pass_that_a_large_target_has_postponed_follows_without_a_scan(project):
+def test_a_large_target_is_pruned_after_arrivals_and_after_a_change_of_date(project):
     for number in range(1000):
         project.put(f"in/{number:04}", b"x")
-    project.rule(to={"path": "out", "keep_last": 1000}, remove_source=True, schedule="1h")
+        os.utime(project.folder / f"in/{number:04}", (0, 1e9 + number))
+    project.rule(to={"path": "out", "keep_last": 1000}, schedule="1h")
     project.once()
     service = project.start()
     for number in range(1000, 1003):
         drop(project, f"in/{number}")
         wait_until((project.folder / f"out/{number}").exists)
-    service.wait_for("pruned", times=3)
+    service.wait_for(" pruned ", times=3)
+    # The oldest file becomes the newest, which takes a whole pass, and that may be postponed.
+    os.utime(project.folder / "in/0003")
+    project.once()
+    drop(project, "in/1003")
+    service.wait_for(" pruned ", times=4)
     service.stop()
-    assert sorted(project.tree("out")) == [f"{number:04}" for number in range(3, 1003)]
+    assert sorted(project.tree("out")) == [f"{number:04}" for number in (3, *range(5, 1004))]

@@ -51,11 +51,21 @@ def compare(attempt: Attempt) -> Ended | None:
     if has_new_stamp:
         written_after = transfer.found_at if is_reusable else None
         quiet = quiet_at(pool.traits, entry, time.time(), written_after)
+    if attempt.deliveries and entry.mtime != transfer.mtime:
+        _note_new_date(attempt)
     transfer.adopt(entry, quiet)
     attempt.content = content
     if transfer.outcome == "vanished":
         transfer.reopen()  # The file is back, and goes only to the destinations that lack it.
     return None
+
+
+def _note_new_date(attempt: Attempt) -> None:
+    """Tell `keep_last`, in any process, that the order of the files that it keeps has changed."""
+    context = attempt.context
+    if any(each.options.keep_last for each in context.targets.values()):
+        with attempt.batch.lazy_commit():
+            context.journal.kept.note_revision(context.id)
 
 
 def is_untouched(attempt: Attempt) -> bool:
