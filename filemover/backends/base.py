@@ -24,6 +24,9 @@ from filemover.options import Options, PositiveDuration, Size, WindowText
 from filemover.system.secrets import Secret
 from filemover.text.templates import Values
 
+SMALL_FILE = 64 * 1024
+"""The size of the largest content that `stage_together` is given."""
+
 
 class StartOver(TryLater):
     """The partial data of a broken transfer cannot be resumed."""

@@ -1,6 +1,6 @@
 """A delivery while an attempt works on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,6 +60,11 @@ class Copy:
     def resends_in_doubt(self) -> bool:
         return self.target is not None and self.target.options.if_in_doubt == "resend"
 
+    def note_sent(self, size: int | None, md5: str | None) -> None:
+        """Record what the store has been given, and its own id for that."""
+        self.delivery.note_content(size, md5)
+        self.delivery.note_handle(self.upload.handle)
+
     def digested(self, chunks: Chunks) -> Chunks:
         """Pass the content on, noting what its checksum file and manifest need."""
         return (
@@ -116,7 +121,7 @@ def deliveries_of(copies: Iterable[Copy]) -> list[Delivery]:
     return [copy.delivery for copy in copies]
 
 
-def doing_together(copies: list[Copy], step: str) -> Guard:
+def doing_together(copies: Sequence[Copy], step: str) -> Guard:
     """Return a `with` block whose error fails all these copies, which share a target."""
     attempts = list({copy.attempt: None for copy in copies})
     return Guard(attempts, step, copies[0].delivery.target)

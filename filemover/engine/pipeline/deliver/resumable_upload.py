@@ -55,8 +55,7 @@ def send_resumably(copy: Copy, item: Item, *, reserved: bool) -> None:
                 store.stage(upload, rest)
         finally:
             checkpoints.note()
-    delivery.note_content(reader.size, reader.md5)
-    delivery.note_handle(upload.handle)
+    copy.note_sent(reader.size, reader.md5)
     checkpoints.save(waits=True)
 
 
