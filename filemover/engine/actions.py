@@ -19,7 +19,7 @@ from filemover.engine.worker import process_due, process_followers
 from filemover.errors import MoverError, NeedsOperator, NotFound, suggest
 from filemover.journal.claims import Queue
 from filemover.journal.database import placeholders
-from filemover.journal.events import Action, Actor
+from filemover.journal.events import Action, Actor, Event
 from filemover.journal.parents import Parents
 from filemover.model import Entry
 from filemover.rules.location import format_location
@@ -44,7 +44,7 @@ class Decision(NamedTuple):
     """Gets the error if the action is refused for a transfer. The others go on."""
     last_event: int | None = None
     """The newest event when the operator looked. A file that has since been acted on, or held as
-    a duplicate, is refused."""
+    a duplicate, is refused. So is one in doubt that has a new failure, which may be a new doubt."""
 
 
 def _news(decision: Decision) -> dict[int, MoverError]:
@@ -61,12 +61,18 @@ def _news(decision: Decision) -> dict[int, MoverError]:
         for number in ids:
             ids += [each.id for each in journal.transfers.resends_of(number)]
         for event in journal.events.of(seen.rule, ids):
-            is_duplicate = event.step == duplicate_content.STEP
-            if event.id > decision.last_event and (event.actor or is_duplicate):
-                change = f"been acted on by {event.actor} meanwhile"
-                cause = "turned out to be a duplicate" if is_duplicate else change
-                refusals[seen.id] = NeedsOperator(f"{seen.path} has {cause}", "look at it again")
+            if event.id > decision.last_event and (change := _change_by(event, seen)):
+                refusal = NeedsOperator(f"{seen.path} has {change}", "look at it again")
+                refusals.setdefault(seen.id, refusal)
     return refusals
+
+
+def _change_by(event: Event, seen: Transfer) -> str:
+    if event.actor:
+        return f"been acted on by {event.actor} meanwhile"
+    if event.step == duplicate_content.STEP:
+        return "turned out to be a duplicate"
+    return "a new failure" if seen.state == "in_doubt" else ""
 
 
 def _edit(

@@ -145,6 +145,10 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     transfer, retries = attempt.transfer, attempt.context.rule.retries
     step, _, error = min(failures, key=lambda failure: not isinstance(failure.error, InDoubt))
     cause = _cause(attempt, error)
+    kind = error_kind(error, cause, transfer.path)
+    doubts = sum(each.state == "in_doubt" for each in attempt.deliveries.values())
+    if doubts > 1:  # A further doubt must not pass for a repeat of the first.
+        cause += f" ({doubts} deliveries are in doubt)"
     # A command has retries of its own.
     earlier = 0 if step in _COMMANDS and transfer.error_step != step else transfer.failures
     count = earlier + 1
@@ -153,10 +157,8 @@ def _fail(attempt: Attempt, failures: list[Failure], now: float) -> bool:
     if delay is None or delay >= LOGIN_PAUSE:
         count = max(count, retries + 1)
     is_new = earlier == 0 or cause != transfer.cause or earlier <= retries < count
-    has_doubt = any(each.state == "in_doubt" for each in attempt.deliveries.values())
     due = None if delay is None else now + delay
-    in_doubt = has_doubt or isinstance(error, InDoubt)
-    kind = error_kind(error, cause, transfer.path)
+    in_doubt = doubts > 0 or isinstance(error, InDoubt)
     transfer.fail(step, cause, mask(error.remedy), count, due, in_doubt, kind)
     attempt.context.stats.failed_attempts += 1
     return is_new
