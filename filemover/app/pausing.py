@@ -47,7 +47,8 @@ def pause(
     """Pause these rules, groups and connections, in place of any earlier pause. Raises Usage."""
     now, journal, zone = time.time(), engine.journal, engine.rulebook.settings.timezone
     end, table = _end(duration, until, zone, now), Pauses(journal.database)
-    by, reason = printable(actor.name), printable(mask(actor.reason))
+    # Pages show the reason as it was typed, since a mask would confirm a guess at a secret.
+    by, reason = printable(actor.name), printable(actor.reason)
     subjects = _subjects(engine, names, connections)
     pauses = [each._replace(since=now, until=end, actor=by, reason=reason) for each in subjects]
     ends = _iso_time(end, zone)
@@ -61,7 +62,7 @@ def pause(
             )
     results = []
     for each, was_paused in zip(pauses, earlier, strict=True):
-        log_pause("paused", each, by=by, until=ends, reason=reason)
+        log_pause("paused", each, by=by, until=ends, reason=mask(actor.reason))
         deadline = _iso_time(_first_deadline(engine, each), zone)
         results.append(PauseResult(*_names(each), was_paused, True, ends, "", deadline))
     return results

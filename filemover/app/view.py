@@ -26,7 +26,7 @@ from filemover.text.names import printable
 
 # The advice in brackets has the id of that rule's file. "The rule is paused" names no rule.
 _ABOUT_A_RULE = re.compile(
-    r"the rule (?!(?:is|has|next|no|now|that) )([\w.@~-]+)([^(]*)(?:\(.*\))?"
+    r"the rule (?!(?:is|has|next|no|now|that) )([\w.@~-]+)([^(;]*)(?:\([^)]*\))?"
 )
 
 

@@ -213,7 +213,8 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
         }
         for path in dict.fromkeys(only or doubts):
             if path not in doubts:
-                raise NotFound(f"no delivery to {path} is in doubt", suggest(path, doubts))
+                # The path is not repeated, since its mask would confirm a guess at a secret.
+                raise NotFound("no delivery to that place is in doubt", suggest(path, doubts))
             doubts[path].accept(time.time())
         if not only:
             context.journal.commands.resolve(transfer.id, succeeded=True)

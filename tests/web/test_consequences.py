@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from filemover.app.view import View
+from filemover.config.loader import load
 from filemover.engine.error_kinds import for_any_file
 from filemover.errors import LoginRefused
 from filemover.system.secrets import hide
@@ -30,9 +32,9 @@ def console(tmp_path_factory):
             rules[name] = {"from": f"in/{name}", "to": f"out/{name}"} | rule
             (project.folder / "in" / name).mkdir()
         dead = f"http://127.0.0.1:{free_port()}"
-        project.put(
-            "secrets.ini", f"[web]\nhook = {dead}/url-s3cret?v=1\nto = json://127.0.0.1:1".encode()
-        )
+        # A request spells this URL differently.
+        hook = dead.replace("http", "HTTP") + "/bot1:a+b=/ä/url-s3cret?v=1"
+        project.put("secrets.ini", f"[web]\nhook = {hook}\nto = json://127.0.0.1:1".encode())
         rules["hooked"]["notify"] = {"success": "${secret:web.to}/topic-s3cret"}
         project.write_rules(
             {
@@ -45,11 +47,11 @@ def console(tmp_path_factory):
                 "rules": rules,
             }
         )
-        service = project.start()
+        project.service = project.start()
         project.robot, project.browser = project.api("robot", "operator"), project.client()
         project.browser.get(project.link())
         yield project
-        service.stop()
+        project.service.stop()
 
 
 def send(console, page):
@@ -125,18 +127,40 @@ def test_a_group_reads_the_words_about_its_own_rule_unchanged(console):
     assert "another rule" not in status and "since the rule has an order" in status
 
 
+def test_a_group_reads_no_other_rules_name_however_often_a_cause_has_it(console):
+    view = View(console.rules_file, load(console.rules_file, needs_secrets=False), None)
+    # A missed deadline lists the cause of each file that has come.
+    cause = "a: the rule {0} is to take it over; b: the rule books is late; c: the rule {0} is too"
+    wanted = cause.replace("the rule {0}", "another rule")
+    assert view.limited_to(["finance"]).text(cause.format("staff")) == wanted
+
+
 def test_no_page_shows_a_secret_from_a_variable_or_a_url(console):
     console.put("in/hooked/hooked", b"x")
     number = file_named(console.robot, "hooked", "failed")["id"]
     pages = ("/rules/hooked", "/connections", "/attention", f"/files/{number}")
     shown = "".join(console.browser.get(page).raise_for_status().text for page in pages)
-    shown += console.robot.post("/connections/hook/test").text
+    shown += console.robot.post("/connections/hook/test").text + console.service.log
     assert set(re.findall(r"\w+-s3cret", shown)) == set()
 
 
 def test_an_error_does_not_tell_whether_a_guess_is_a_secret(console):
     answer = console.api("guesser", "viewer").get("/history?rule=json://127.0.0.1:1")
     assert answer.json()["cause"] == "there is no rule or group 'json://127.0.0.1:1'"
+
+
+def test_an_action_does_not_tell_whether_a_guess_is_a_secret(console):
+    api, guess = console.api("prober", "operator", "finance"), "json://127.0.0.1:1"
+    console.put("in/books/guessed", b"x")
+    number = file_named(api, "guessed", "failed")["id"]
+    api.post("/rules/books/pause", json={"reason": guess})
+    file_named(api, "guessed", "failed")
+    refusal = api.post(f"/transfers/{number}/skip", json={"delivered": True, "to": guess})
+    status = api.get("/status").text
+    api.post("/rules/books/resume")
+    assert refusal.status_code == 409
+    assert ("***" in refusal.text, "***" in status) == (False, False)
+    assert guess not in console.service.log
 
 
 def test_a_refusal_shows_no_secret_that_a_server_has_quoted():

@@ -14,6 +14,7 @@ from filemover.backends.http.source import NO_QUERY
 from filemover.backends.oauth import OAuth
 from filemover.backends.sending import EnvelopeTemplate
 from filemover.options import ReadableFile, SecretText
+from filemover.system.secrets import hide, mask
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
@@ -56,6 +57,8 @@ class HttpConnection(Connection):
             raise ValueError("this is not a web address; write it like https://example.com/files")
         if url.userinfo:
             raise ValueError("move the name and password out of the URL, to user and password")
+        if str(url) != text and mask(text) != text:
+            hide(str(url))  # Messages have the URL as a request spells it.
         return text
 
     @field_validator("headers")
