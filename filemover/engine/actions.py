@@ -291,7 +291,9 @@ def _is_unsent(context: RuleContext, delivery: Delivery) -> bool:
 def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
     journal = context.journal
     parent = Parents(journal.database).of([transfer.id]).get(transfer.id)
-    if not parent or parent.outcome:
+    # A member that has failed since, at its archive or its removal, may be given up.
+    has_yet_to_follow = transfer.state == "waiting" and not transfer.outcome
+    if not parent or (parent.outcome and not (parent.outcome == "delivered" and has_yet_to_follow)):
         return
     if any(it.state != "staging" for it in journal.deliveries.of([parent.id])):
         raise NeedsOperator(
