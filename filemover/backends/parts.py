@@ -13,6 +13,7 @@ from typing import NamedTuple
 from filemover.backends.base import Upload
 from filemover.backends.throttle import Throttle
 from filemover.errors import os_errors
+from filemover.system.md5 import LongMd5
 from filemover.system.spool_space import require_space
 
 
@@ -56,7 +57,7 @@ class Spool:
     def cut(self, limit: int) -> Part:
         """Write up to `limit` more bytes to a scratch file, and return that part."""
         path, start = self._scratch(), self.size
-        digest = hashlib.md5(usedforsecurity=False)
+        digest = LongMd5()
         with os_errors(f"write the scratch file {path}"), open(path, "wb") as file:
             while self._ahead and (room := start + limit - self.size):
                 piece = self._ahead[:room]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from filemover.backends.base import Source
 from filemover.model import CHUNK_SIZE, Chunks, Entry
+from filemover.system.md5 import LongMd5
 from filemover.system.streams import drain
 
 _CHUNKS_AWAITING_HASH = 3
@@ -30,15 +31,19 @@ class HashingReader:
         self.position = 0
         self.hashed: PrefixHash | None = None
         """The hash of a long stream so far. It may lag a few chunks behind `position`."""
-        self._digest = hashlib.md5(usedforsecurity=False)
+        self._digest: hashlib._Hash | LongMd5 = hashlib.md5(usedforsecurity=False)
         self._hashing: Future[None] | None = None
 
     def read(self, chunks: Chunks) -> Chunks:
+        head: list[bytes] = []
         try:
             for chunk in chunks:
                 if self.position + len(chunk) >= CHUNK_SIZE:
+                    self._digest = LongMd5()
+                    self._digest.update(b"".join(head))
                     yield from self._read_with_hash_thread(chunk, chunks)
                     break
+                head.append(chunk)
                 self._digest.update(chunk)
                 self.position += len(chunk)
                 yield chunk
