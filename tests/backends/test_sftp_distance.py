@@ -10,7 +10,7 @@ import pytest
 
 from filemover.backends.base import StartOver, Upload
 from filemover.backends.sftp import channels, folders, window
-from filemover.errors import Unreachable
+from filemover.errors import TryLater, Unreachable
 from tests.backends.client_calls import connect, fetch
 from tests.end_to_end.passes import Pass, route, write_rules
 from tests.servers.openssh import OpenSsh
@@ -150,7 +150,7 @@ def far(monkeypatch):
 
 
 def large_upload(site, **options):
-    options = {"size": len(LARGE), "may_start_over": True} | options
+    options = {"size": len(LARGE), "may_start_over": True, "wants_md5": True} | options
     return Upload(site.path("large"), "token", **options)
 
 
@@ -160,7 +160,7 @@ def count_channels(site):
 
 @pytest.mark.usefixtures("far")
 def test_a_spread_upload_is_whole_and_ends_no_channel(site_that):
-    site = site_that(md5sum="true")
+    site = site_that()
     with connect(site) as store:
         store.stage(large_upload(site, size=None), iter([LARGE]))
         store.stage(upload := large_upload(site), iter([LARGE]))
@@ -168,8 +168,19 @@ def test_a_spread_upload_is_whole_and_ends_no_channel(site_that):
         assert fetch(store, site.root) == {upload.path: LARGE}
         assert (count_channels(site), site.server.logins()) == (6, 1)
         assert "Close session" not in site.server.log
-        store.stage(upload := large_upload(site, wants_md5=True), iter([LARGE]))
-        assert upload.proof == ("server-md5", hashlib.md5(LARGE).hexdigest())
+        for each in store._channels._others:
+            each.close()
+        store.stage(upload := large_upload(site), iter([LARGE]))
+        assert upload.handle == channels.WAS_SPREAD, "channels that ended should be opened anew"
+
+
+@pytest.mark.usefixtures("far")
+def test_further_channels_leave_room_for_md5sum(site_that):
+    site = site_that(config=["MaxSessions 4"], md5sum="true")
+    with connect(site) as store:
+        store.stage(upload := large_upload(site), iter([LARGE]))
+    assert upload.handle == channels.WAS_SPREAD
+    assert upload.proof == ("server-md5", hashlib.md5(LARGE).hexdigest())
 
 
 @pytest.mark.usefixtures("far")
@@ -180,8 +191,10 @@ def test_a_spread_upload_is_whole_and_ends_no_channel(site_that):
         ({"config": ["MaxSessions 3"]}, {}, 3),
         ({"max_connections": "1"}, {}, 1),
         ({}, {"may_start_over": False}, 1),
+        ({}, {"wants_md5": False}, 1),
+        ({}, {"mode": 0o444}, 1),
     ],
-    ids=["one-channel", "three-channels", "one-session", "streamed-source"],
+    ids=["one-channel", "three-channels", "one-session", "streamed", "no-md5", "read-only"],
 )
 def test_an_upload_takes_only_the_channels_that_it_may(site_that, server, upload, expected):
     site = site_that(**server)
@@ -201,6 +214,26 @@ def test_a_server_that_writes_only_in_order_gets_the_file_again(site_that):
         store.stage(upload := large_upload(site), iter([LARGE]))
         store.publish(upload)
     assert site.files() == {"large": LARGE}
+
+
+@pytest.mark.usefixtures("far")
+def test_a_copy_that_was_spread_and_damaged_is_sent_again_in_order(site_that):
+    site = site_that("keeps_only_the_creators_writes")
+    with connect(site) as store:
+        store.stage(upload := large_upload(site), iter([LARGE]))
+        assert LARGE not in site.files().values()
+        store.discard(upload)
+        store.stage(upload := large_upload(site), iter([LARGE]))
+        store.publish(upload)
+    assert site.files() == {"large": LARGE}
+
+
+@pytest.mark.usefixtures("far")
+def test_a_full_disk_is_not_blamed_on_the_channels(site_that):
+    site = site_that("disk_full")
+    with connect(site) as store, pytest.raises(TryLater, match="disk is full"):
+        store.stage(large_upload(site), iter([LARGE]))
+    assert (count_channels(site), channels._paused_until) == (6, {})
 
 
 @pytest.mark.usefixtures("far")

@@ -231,6 +231,16 @@ def writes_only_in_order(request, forward, ends={}):
     return forward(request)
 
 
+def keeps_only_the_creators_writes(request, forward, created=set()):
+    """Confirm every write, as a mounted store may, but keep only those of the file's creator."""
+    if request[0] == WRITE and first_field(request) not in created:
+        return status(request, 0)
+    reply = forward(request)
+    if request[0] == OPEN and other_fields(request)[3] & 8 and reply[0] == HANDLE:
+        created.add(first_field(reply))
+    return reply
+
+
 def hangs_up_at_sixteen_mebibytes(request, forward):
     """End the one channel that gets this write, once a later write has come by another."""
     if request[0] == OPEN:

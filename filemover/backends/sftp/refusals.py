@@ -51,7 +51,7 @@ def explain_write(
     """Translate the refusal of a request that needs space in `folder`."""
     if refusal.status != Status.FAILURE:
         return explain(refusal, action, if_forbidden)
-    if _is_full(session, folder):
+    if is_full(session, folder):
         return TryLater(f"cannot {action}: the server's disk is full", _FREE_SPACE)
     return TryLater(
         f"cannot {action}: {refusal}",
@@ -66,7 +66,7 @@ def wrong_size(entry: Entry, truth: str) -> NeedsOperator:
     )
 
 
-def _is_full(session: Session, folder: str) -> bool:
+def is_full(session: Session, folder: str) -> bool:
     if STATVFS in session.extensions:
         with suppress(Refusal, ValueError):
             figures = session.numbers(session.ask(Request.EXTENDED, STATVFS, folder))

@@ -38,6 +38,16 @@ class RemoteMd5:
         self._command: Command | None = None
         self._blocks = 0
 
+    def start(self) -> None:
+        """Start the command now, and not only once there is enough to hash."""
+        if self._is_possible and not self._command:
+            self._is_possible = False
+            with suppress(*LINK_ERRORS):
+                if self._has_md5sum():
+                    self._command = self._start(_FOLLOW)
+                    self._command.sendall(self._name + b"\n")
+                    self._is_possible = True
+
     def follow(self, size: int) -> None:
         """Hash more of the file, now that the server has confirmed `size` bytes."""
         if self._is_possible and size // _BLOCK - self._blocks >= _BLOCKS_AT_ONCE:
@@ -55,12 +65,10 @@ class RemoteMd5:
                 self._command.close()
 
     def _hash_up_to(self, blocks: int) -> None:
-        self._is_possible = False
-        with suppress(*LINK_ERRORS):
-            if not self._command and self._has_md5sum():
-                self._command = self._start(_FOLLOW)
-                self._command.sendall(self._name + b"\n")
-            if self._command:
+        self.start()
+        if self._command and self._is_possible:
+            self._is_possible = False
+            with suppress(*LINK_ERRORS):
                 self._command.sendall(b"%d\n" % (blocks - self._blocks))
                 self._blocks, self._is_possible = blocks, True
 

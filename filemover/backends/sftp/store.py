@@ -215,6 +215,10 @@ class SftpStore(RangeSource, RenamingStore):
         self.require_closed(upload)
         yield from content
 
+    def discard(self, upload: Upload) -> None:
+        self._channels.note_discarded(upload)
+        super().discard(upload)
+
     def resume_point(self, upload: Upload, limit: int) -> int:
         staged = self.staged(upload)
         unsure = UNSURE_TAIL if upload.handle == MAY_HAVE_HOLES else 0

@@ -8,7 +8,7 @@ from functools import partial
 from filemover.backends.base import Proof, StartOver, Upload, Vanished
 from filemover.backends.renaming import if_hidden, if_vanished, staging_path
 from filemover.backends.sftp import packets, refusals
-from filemover.backends.sftp.channels import Channels
+from filemover.backends.sftp.channels import WAS_SPREAD, Channels
 from filemover.backends.sftp.packets import Refusal, Request, Status
 from filemover.backends.sftp.protocol import Session
 from filemover.backends.sftp.shell import RemoteMd5
@@ -35,7 +35,8 @@ def write_hidden(
     reading = dating = lookup = None
     try:
         with channels.watching(writer, upload):
-            open_again = partial(channels.open_again, upload)
+            # If the server allows few channels, `md5sum` gets the first.
+            open_again = partial(channels.open_again, upload, remote.start)
             length = writer.write(chunks, upload.offset, remote.follow, open_again)
         writer.sync()
         if length <= _SMALL and _may_read_back(session, upload):
@@ -46,7 +47,7 @@ def write_hidden(
         dating = _ask_to_date(session, upload)
         lookup = session.ask(Request.LSTAT, path)
         writer.confirm()
-        upload.handle = ""  # The copy has no holes now.
+        upload.handle = WAS_SPREAD if writer.is_spread else ""
         upload.has_mtime = _is_done(session, dating)
         if _stored_size(session, upload, lookup) == length:
             md5 = _md5_of_reply(session, reading) if reading else remote.finish(length)
