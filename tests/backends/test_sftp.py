@@ -5,12 +5,14 @@ import os
 import random
 import socket
 import stat
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 
 import pytest
 
 from filemover.backends.base import Upload, Vanished
-from filemover.backends.sftp import transport
+from filemover.backends.sftp import bulk
 from filemover.backends.sftp.protocol import Session
 from filemover.errors import (
     NameTaken,
@@ -237,6 +239,30 @@ def test_new_session_keys_do_not_disturb_a_transfer(partner_that):
     assert partner.read(partner.store.stat(partner.site.path("a"))) == CONTENT
 
 
+@pytest.mark.parametrize(
+    "cipher", ["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr"]
+)
+def test_each_cipher_carries_every_length_and_renews_its_keys(partner_that, monkeypatch, cipher):
+    monkeypatch.setattr(bulk.Packetizer, "REKEY_BYTES", 500_000)
+    partner = partner_that(config=[f"Ciphers {cipher}"])
+    files = {str(size): CONTENT[:size] for size in [*range(17), len(CONTENT)]}
+    for name, content in files.items():
+        partner.deliver(content, name)
+    assert partner.site.files() == files
+    transport = partner.store._session.link._transport
+    assert transport.local_cipher == cipher
+    assert transport.session_id != transport.H, "the keys should have been exchanged again"
+
+
+def test_paramiko_loads_invoke_only_when_it_needs_it():
+    script = """if True:
+        import sys, filemover.backends.sftp, paramiko
+        assert "invoke" not in sys.modules
+        assert paramiko.SSHConfig.from_text("Match exec true\\n User x").lookup("a")["user"] == "x"
+    """
+    subprocess.run([sys.executable, "-c", script], stdin=subprocess.DEVNULL, check=True)
+
+
 # Mailbox servers
 
 
@@ -436,7 +462,7 @@ def test_a_write_to_a_full_socket_gives_up():
         socket.create_connection(deaf.getsockname(), timeout=0.01) as connected,
         pytest.raises(BrokenPipeError),
     ):
-        patient = transport._Socket(connected, 0.1)
+        patient = bulk._Socket(connected, 0.1)
         while True:
             patient.send(CONTENT)
 

@@ -8,6 +8,7 @@ from filemover.backends.base import Connection, Endpoint, Traits
 from filemover.backends.jump_hosts import Via
 from filemover.backends.proxy import ProxyUrl, host_and_port
 from filemover.backends.servers import Host, PathEncoding, login_folders
+from filemover.backends.sftp import lazy_invoke  # noqa: F401, it must come before paramiko
 from filemover.backends.sftp.host_keys import HostKey, Trust, parse_host_key
 from filemover.backends.sftp.keys import load_keys
 from filemover.backends.sftp.login import Credentials

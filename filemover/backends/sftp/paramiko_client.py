@@ -11,6 +11,7 @@ from paramiko import Channel, ChannelException, SSHException, Transport
 
 from filemover.backends.proxy import host_and_port
 from filemover.backends.sftp import login_failures
+from filemover.backends.sftp.bulk import ReadAhead
 from filemover.backends.sftp.host_keys import ShownKey, Untrusted
 from filemover.backends.sftp.keys import load_keys
 from filemover.backends.sftp.login import log_in
@@ -112,6 +113,8 @@ class _Link(Link):
         self.server_software = transport.remote_version
         self._transport = transport
         self._channel = channel
+        # For each read, paramiko moves all that is left in the channel's buffer.
+        self._received = ReadAhead(partial(channel.recv, 2 * CHUNK_SIZE))
         self._timeout = timeout
         self._cleanup = cleanup
         self._is_given_up = False
@@ -122,7 +125,7 @@ class _Link(Link):
         self._transport.send_all(self._channel, data)
 
     def receive(self, size: int) -> bytes:
-        return self._channel.recv(size)
+        return self._received.read(size)
 
     def start_command(self, command: str) -> Channel:
         channel = self._transport.open_session(timeout=self._timeout)

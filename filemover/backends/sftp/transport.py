@@ -1,17 +1,17 @@
 """paramiko's transport, made to log in as OpenSSH does, and to keep what explains a failure."""
 
-import errno
 import logging
 import socket
 import threading
-import time
 from collections.abc import Sequence
 from typing import Any
 
-from paramiko import Channel, Message, PKey, Transport
+from paramiko import Message, PKey
 from paramiko.common import MSG_SERVICE_ACCEPT, cMSG_SERVICE_REQUEST
 
+from filemover.backends.sftp.bulk import BulkTransport
 from filemover.backends.sftp.login_failures import no_common_algorithm
+from filemover.backends.sftp.sealing import Payload
 from filemover.errors import NeedsOperator
 
 _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
@@ -21,52 +21,17 @@ _WEAK = {
 }
 _RSA_SIGNATURES = ("rsa-sha2-512", "rsa-sha2-256")
 _LOGIN_SERVICE = "ssh-userauth"
-# paramiko puts this much in one packet for OpenSSH.
-_PAYLOAD = 32 * 1024 - 64
 
 # paramiko logs a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 
 
-class _Socket:
-    """A socket for paramiko, which would make a call for each packet, and retry it for ever."""
-
-    def __init__(self, connected: socket.socket, timeout: float) -> None:
-        self._socket = connected
-        self._timeout = timeout
-        self._held: list[bytes] = []
-        self.has_more: int | None = None
-        """The thread whose next packet follows at once. Any other packet flushes those held."""
-        self.recv = connected.recv
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._socket, name)
-
-    def send(self, data: bytes) -> int:
-        self._held.append(data)
-        if self.has_more != threading.get_ident():
-            held, self._held = self._held, []
-            self._send_all(memoryview(b"".join(held)))
-        return len(data)
-
-    def _send_all(self, data: memoryview) -> None:
-        deadline = time.monotonic() + self._timeout
-        while data:
-            try:
-                data = data[self._socket.send(data) :]
-                deadline = time.monotonic() + self._timeout
-            except TimeoutError:
-                if time.monotonic() > deadline:
-                    raise BrokenPipeError(errno.EPIPE, "the server takes no more data") from None
-
-
-class ClientTransport(Transport):
+class ClientTransport(BulkTransport):
     server_extensions: dict[str, bytes]
 
     def __init__(self, connected: socket.socket, timeout: float) -> None:
-        self._link = _Socket(connected, timeout)
-        super().__init__(self._link, disabled_algorithms=_WEAK)  # type: ignore[arg-type]
+        super().__init__(connected, timeout, disabled_algorithms=_WEAK)
         # These outlast the client's own deadline, which can tell a silence from a refusal.
         self.banner_timeout = self.handshake_timeout = self.auth_timeout = 2 * timeout
         self.clear_to_send_timeout = timeout
@@ -93,14 +58,14 @@ class ClientTransport(Transport):
             if not self.is_active():
                 raise EOFError
 
-    def _send_message(self, data: Message) -> None:
+    def _send_message(self, data: Message | list[Payload]) -> None:
         # paramiko asks for the service before each attempt, and many servers hang up at the second.
         # Its ServiceRequestingTransport does not, but can wait for ever, and fails at prompts.
-        if not self.authenticated and data.asbytes().startswith(cMSG_SERVICE_REQUEST):
+        if isinstance(data, Message) and data.asbytes().startswith(cMSG_SERVICE_REQUEST):
             accepted = Message(Message().add_string(_LOGIN_SERVICE).asbytes())
             self.auth_handler._parse_service_accept(accepted)  # type: ignore[union-attr]
         else:
-            self.packetizer.send_message(data)
+            super()._send_message(data)
 
     def _parse_disconnect(self, message: Message) -> None:
         message.get_int()
@@ -138,17 +103,3 @@ class ClientTransport(Transport):
     def _signatures(self) -> Sequence[str]:
         listed = self.server_extensions.get("server-sig-algs", b"")
         return listed.decode(errors="replace").replace(",", " ").split()
-
-    def send_all(self, channel: Channel, data: bytes) -> None:
-        """Send all the data, in fewer system calls than the channel's own `sendall`."""
-        position = 0
-        try:
-            while position < len(data):
-                # Nothing is held if paramiko might next wait for the server to make room.
-                has_more = min(len(data) - position, channel.out_window_size) > _PAYLOAD
-                self._link.has_more = threading.get_ident() if has_more else None
-                if not (sent := channel.send(data[position : position + _PAYLOAD])):
-                    raise EOFError
-                position += sent
-        finally:
-            self._link.has_more = None
