@@ -1,6 +1,7 @@
 """A connection's keys, and the one boto3 client that all its sessions share."""
 
 import threading
+from functools import cache, partial
 from weakref import WeakValueDictionary
 
 import boto3
@@ -26,12 +27,14 @@ _buckets_lock = threading.Lock()
 def open_bucket(connection: S3Options) -> Bucket:
     """Return the connection's bucket, with a new client if its keys have changed."""
     try:
-        session = _session(connection)
-        identity = (connection, _fixed_keys(session))
+        keys = _given_keys(connection)
+        # A session takes as long to make as ten small uploads.
+        session = cache(partial(_session, connection.profile, keys))
+        identity = (connection, keys or _fixed_keys(session()))
         with _buckets_lock:
             bucket = _buckets.get(identity)
             if bucket is None or bucket.login_refused:
-                bucket = _buckets[identity] = _new_bucket(connection, session)
+                bucket = _buckets[identity] = _new_bucket(connection, session())
         return bucket
     except (BotoCoreError, ClientError) as error:
         raise explain(error, f"log in to the bucket {connection.bucket}") from None
@@ -42,15 +45,22 @@ def open_bucket(connection: S3Options) -> Bucket:
         ) from None
 
 
-def _session(connection: S3Options) -> boto3.Session:
-    core = botocore.session.Session(profile=connection.profile)
-    if connection.access_key and connection.secret_key:
-        keys = connection.access_key.reveal().strip(), connection.secret_key.reveal().strip()
-        if not all(key and key.isascii() and key.isprintable() for key in keys):
-            raise LoginRefused(
-                "access_key or secret_key is empty, or holds a character that no key has",
-                "copy the key again",
-            )
+def _given_keys(connection: S3Options) -> tuple[str, str] | None:
+    if not (connection.access_key and connection.secret_key):
+        return None
+    keys = connection.access_key.reveal().strip(), connection.secret_key.reveal().strip()
+    if not all(key and key.isascii() and key.isprintable() for key in keys):
+        raise LoginRefused(
+            "access_key or secret_key is empty, or holds a character that no key has",
+            "copy the key again",
+        )
+    secrets.hide(keys[1])
+    return keys
+
+
+def _session(profile: str | None, keys: tuple[str, str] | None) -> boto3.Session:
+    core = botocore.session.Session(profile=profile)
+    if keys:
         core.set_credentials(*keys)
     session = boto3.Session(botocore_session=core)
     # Each boto3 session adds a search path to the loader it finds, so the shared one comes later.
