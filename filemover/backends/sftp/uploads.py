@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from filemover.backends.base import Proof, StartOver, Upload, Vanished
+from filemover.backends.base import SMALL_FILE, Proof, StartOver, Upload, Vanished
 from filemover.backends.renaming import if_hidden, if_vanished, staging_path
 from filemover.backends.sftp import packets, refusals
 from filemover.backends.sftp.channels import WAS_SPREAD, Channels
@@ -18,7 +18,6 @@ from filemover.model import Access
 from filemover.text import names
 
 _FOLDERS_AT_ONCE = 16
-_SMALL = 64 * 1024
 
 
 def write_hidden(
@@ -39,7 +38,7 @@ def write_hidden(
             open_again = partial(channels.open_again, upload, remote.start)
             length = writer.write(chunks, upload.offset, remote.follow, open_again)
         writer.sync()
-        if length <= _SMALL and _may_read_back(session, upload):
+        if length <= SMALL_FILE and _may_read_back(session, upload):
             if upload.throttle:
                 upload.throttle.spend(length)
             reading = writer.ask_to_read(length + 1)
@@ -68,7 +67,7 @@ def write_together(session: Session, contents: Sequence[tuple[Upload, bytes]]) -
     A copy that needs a mode or meets any refusal gets no proof, and is left to `write_hidden`.
     """
     flags = packets.FOR_READING | packets.FOR_WRITING | packets.CREATE | packets.TRUNCATE
-    largest = min(_SMALL, session.write_size)
+    largest = min(SMALL_FILE, session.write_size)
     opening = []
     for upload, content in contents:
         if _may_read_back(session, upload) and upload.mode is None and len(content) <= largest:
