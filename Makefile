@@ -1,8 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-QUICK_TESTS := tests/test_*.py tests/config tests/steps \
-	tests/cli/test_once.py tests/cli/test_new_interpreters.py tests/simulator/test_rare_histories.py
+# These tests start no server and download nothing.
+QUICK_TESTS := -k 'not postgres' tests/test_*.py tests/config tests/core \
+	$(addprefix tests/cli/test_,dates.py help.py new_interpreters.py once.py unread_secrets.py) \
+	$(addprefix tests/steps/test_,columns.py encryption_key_file.py naming.py pipe.py text.py) \
+	$(addprefix tests/end_to_end/test_,delivery.py resend_to.py) \
+	tests/backends/test_contract.py::TestMemoryBackend \
+	tests/journal/test_new_journal.py \
+	tests/simulator/test_rare_histories.py \
+	'tests/simulator/test_histories.py::test_histories_keep_the_promises[0]'
 
 .PHONY: run test quick lint lock reference
 
