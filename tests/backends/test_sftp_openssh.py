@@ -65,18 +65,20 @@ def test_no_secret_is_shown_or_stored_and_ssh_ends_with_a_killed_service(project
         server.authorize(key)
         login = {name: f"${{secret:a.{name}}}" for name in ("password", "passphrase")}
         site = server.site(server.home, client="openssh", key_file=str(key), **login)
+        site.options["md5sum"] = True  # Only then does a session have a temporary folder.
         project.rule({"far": site}, {"secrets_file": str(secrets)}, to="far:")
         project.put("in/a", b"x")
         service = project.start(env=os.environ | {"TMPDIR": str(scratch)})
         service.wait_for("delivered")
         clients = running_clients(service.process.pid)
         seen = [(each / name).read_bytes() for each in clients for name in ("cmdline", "environ")]
+        assert any(scratch.iterdir())
         service.kill()
         assert clients
         wait_until(lambda: not any(map(is_running, clients)), "the end of ssh")
     everything = b"".join([*seen, *project.files().values()])
     assert PASSWORD.encode() not in everything and PASSPHRASE.encode() not in everything
-    assert list(scratch.iterdir()) == []
+    wait_until(lambda: not any(scratch.iterdir()), "the removal of the session's folder")
 
 
 def is_running(process):

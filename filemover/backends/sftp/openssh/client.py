@@ -6,13 +6,12 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
 
 from filemover.backends.proxy import host_and_port
 from filemover.backends.sftp import login_failures
 from filemover.backends.sftp.host_keys import ShownKey
 from filemover.backends.sftp.openssh import diagnosis, options
-from filemover.backends.sftp.openssh.process import Ssh
+from filemover.backends.sftp.openssh.process import Ssh, socket_folder
 from filemover.backends.sftp.openssh.questions import Questions
 from filemover.backends.sftp.ssh import Client, Command, Link
 
@@ -29,8 +28,7 @@ class OpenSshClient(Client):
             sharing: list[str] = []
             if self.runs_commands:
                 # A command joins the session through a socket in a private folder.
-                folder = TemporaryDirectory(prefix="filemover-", ignore_cleanup_errors=True)
-                sharing = ["-S", f"{cleanup.enter_context(folder).replace('%', '%%')}/ssh"]
+                sharing = ["-S", f"{cleanup.enter_context(socket_folder()).replace('%', '%%')}/ssh"]
             purpose = [*(["-M", *sharing] if sharing else []), "-s", "--", self.server.host, "sftp"]
             ssh, log = self._log_in(purpose, first_request, None, cleanup)
             # Without ProxyCommand, an ssh that found the session gone would connect by itself.

@@ -2,11 +2,27 @@
 
 import socket
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from tempfile import TemporaryDirectory
 
 from filemover.backends.sftp.ssh import LINGER_SECONDS
 from filemover.system.processes import Program, end
+
+# This script's input ends when filemover closes it or dies, even by kill -9.
+_CLEANER = ("/bin/sh", "-c", 'read -r _; rm -rf -- "$0"')
+
+
+@contextmanager
+def socket_folder() -> Iterator[str]:
+    """Yield a private folder, which is removed after the block or when filemover is killed."""
+    with (
+        TemporaryDirectory(prefix="filemover-", ignore_cleanup_errors=True) as folder,
+        Program([*_CLEANER, folder], Path("/"), {}, 0).start(PIPE, DEVNULL, DEVNULL),
+    ):
+        yield folder
 
 
 class Ssh:
