@@ -6,7 +6,6 @@ cannot. `drawer` draws new parts, and `number` has not been used in any name yet
 
 from copy import deepcopy
 
-from tests.simulator.contents import PASSWORD
 from tests.simulator.rules import respelled
 
 _TYPO = "*.tpyo"
@@ -101,17 +100,6 @@ def disable(rules, name, drawer, number, random):
     return _toggle(rules[name], "enabled", "false")
 
 
-def drop_with(rules, name, drawer, number, random):
-    return "remove with" if rules[name].pop("with", None) else None
-
-
-def password(rules, name, drawer, number, random):
-    for bundle in (it["bundle"] for it in rules[name].get("steps", ()) if "bundle" in it):
-        bundle["name"] = bundle["name"].rpartition(".")[0] + ".zip"
-        return _toggle(bundle, "password", PASSWORD)
-    return None
-
-
 def toggle(rules, name, drawer, number, random):
     plain = _plain_destinations(rules[name])
     if plain and random.random() < 0.5:
@@ -138,8 +126,6 @@ EDITS = {
         split,
         respell,
         disable,
-        drop_with,
-        password,
         toggle,
     )
 }

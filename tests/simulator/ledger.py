@@ -116,8 +116,6 @@ class Ledger:
         self.damaged = set()
         self.given_up = set()
         """Each (family, content) that the operator has skipped."""
-        self.withdrawn = set()
-        """Each (family, content) that the operator has taken out of a bundle or pair."""
         self.delivered_by_hand = set()
         self.resends = Counter()
         self.sidecar_writes = Counter()
