@@ -34,8 +34,7 @@ def stage(copy: Copy) -> bool:
         with copy.pool.store() as store:
             if not store.stage_copy(upload, original):
                 return False
-            delivery.note_content(original.size, original.md5)
-            delivery.note_handle(upload.handle)
+            copy.note_sent(original.size, original.md5)
             delivery.note_verified(staging.verify(store, copy))
     except (InDoubt, LoginRefused, Stopping):
         raise

@@ -80,7 +80,7 @@ def _send_and_verify(copy: Copy, item: Item, options: Destination, *, reserved: 
 
 
 def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
-    attempt, delivery, upload = copy.attempt, copy.delivery, copy.upload
+    attempt, upload = copy.attempt, copy.upload
     # The source is hashed as it is read, so unchanged content needs no second hash.
     reader = None if attempt.is_source(item) else HashingReader()
     sent = reader or attempt.content
@@ -95,8 +95,7 @@ def _send(store: Store, copy: Copy, item: Item, options: Destination) -> None:
             store.stage(upload, chunks)
     finally:
         chunks.close()
-    delivery.note_content(sent.size, sent.md5)
-    delivery.note_handle(upload.handle)
+    copy.note_sent(sent.size, sent.md5)
 
 
 def verify(store: Store, copy: Copy) -> str:
