@@ -45,7 +45,7 @@ class SourceContent:
         self.watch: Callable[[Chunks], Chunks] | None = None
         """Set for a large source, to report how far each read has come."""
 
-    def hold(self, content: bytes, md5: str) -> None:
+    def use_read_ahead(self, content: bytes, md5: str) -> None:
         """Take a whole read of this entry that was made elsewhere, unless it is another version."""
         if self.md5 in (None, md5):
             self._in_memory, self.size, self.md5 = content, len(content), md5

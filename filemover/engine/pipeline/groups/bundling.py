@@ -202,7 +202,7 @@ class _Builder:
             attempt, item = reading.open_member(part, transfer, md5, bundle.transfer)
             entry = attempt.content.entry
             if read := contents.get((entry.path, entry.stamp)):
-                attempt.content.hold(*read)
+                attempt.content.use_read_ahead(*read)
             items = [item]
             if self._context.rule.companions or self._is_fixed:
                 items[:0] = companions.taken_by(attempt, transfer.id, bundle.transfer)
