@@ -42,8 +42,13 @@ def md5_of(path):
         return hashlib.file_digest(file, "md5").hexdigest()
 
 
+def sha256_of(path):
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def digests(folder):
-    return {path.name: md5_of(path) for path in Path(folder).iterdir()}
+    return {path.name: sha256_of(path) for path in Path(folder).iterdir()}
 
 
 def write_small_files(folder, count):
@@ -56,9 +61,8 @@ def write_small_files(folder, count):
 
 def write_random(path, mib):
     path.parent.mkdir(parents=True, exist_ok=True)
-    chance = random.Random(mib)
     with path.open("wb") as file:
-        file.writelines(chance.randbytes(MIB) for _ in range(mib))
+        file.writelines(os.urandom(MIB) for _ in range(mib))
 
 
 def write_csv(path, mib):

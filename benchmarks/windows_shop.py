@@ -65,7 +65,7 @@ def to_azure(fill, bench):
         # Azurite gets slower with each blob that it has ever held.
         with azurite.Azurite(bench.folder / "azurite") as server:
             seconds = work(site := server.site())
-            arrived = {path: hashlib.md5(it).hexdigest() for path, it in site.files().items()}
+            arrived = {path: hashlib.sha256(it).hexdigest() for path, it in site.files().items()}
         bench.empty("azurite")
         assert arrived == expected
         return seconds
