@@ -114,7 +114,7 @@ class _Link(Link):
         self._transport = transport
         self._channel = channel
         # For each read, paramiko moves all that is left in the channel's buffer.
-        self._received = ReadAhead(partial(channel.recv, 2 * CHUNK_SIZE))
+        self._received = ReadAhead(partial(channel.recv, CHUNK_SIZE))
         self._timeout = timeout
         self._cleanup = cleanup
         self._is_given_up = False
