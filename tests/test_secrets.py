@@ -1,7 +1,7 @@
 import pytest
 
 from filemover.errors import MoverError
-from filemover.system.secrets import Secret, Vault, mask
+from filemover.system.secrets import Secret, Vault, hide_if_path_is_filled_in, mask
 
 
 @pytest.fixture
@@ -47,3 +47,22 @@ def test_a_secret_is_never_printed_and_is_masked_once_read(vault, monkeypatch):
     assert "TOKEN" not in f"{secret} {secret!r}"
     assert secret.reveal() == "Bearer first-line-7\nsecond-line-7"
     assert mask("got second-line-7, first-line-7") == "got ***, ***"
+
+
+@pytest.mark.parametrize(
+    ("written", "value", "shown"),
+    [
+        ("https://${env:PART}/incoming", "a.example", "https://a.example/incoming/x"),
+        ("https://b.example/${env:PART}", "incoming", "***/x"),
+        ("${env:PART}?v=1", "HTTPS://c.example/incoming/partner_statements", "***/x"),
+        ("https://d.example/${secret:web.token}/incoming", "", "https://d.example/***/incoming/x"),
+    ],
+)
+def test_a_url_is_masked_if_its_path_is_filled_in_but_no_folder_is(
+    vault, monkeypatch, written, value, shown
+):
+    monkeypatch.setenv("PART", value)
+    vault.secrets_file.write_text("[web]\ntoken = path-token-7")
+    hide_if_path_is_filled_in(url := vault.expand(written), written)
+    assert mask(url.partition("?")[0] + "/x") == shown
+    assert mask("/incoming/partner_statements") == "/incoming/partner_statements"

@@ -9,7 +9,12 @@ from filemover.config.field_types import holds_secret, type_at
 from filemover.config.problems import Keys, Position, Problems
 from filemover.config.tree import Items, Map
 from filemover.errors import MoverError
-from filemover.system.secrets import Vault, has_reference, is_shell_variable
+from filemover.system.secrets import (
+    Vault,
+    has_reference,
+    hide_if_path_is_filled_in,
+    is_shell_variable,
+)
 
 
 @dataclass
@@ -52,6 +57,8 @@ class Expansion:
         try:
             if self.may_read_files or not ("${file:" in text or "${secret:" in text):
                 value = self.vault.expand(text)
+                if key == "url":
+                    hide_if_path_is_filled_in(value, text)
                 if value:
                     self.references[value] = text
                     return value

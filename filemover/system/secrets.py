@@ -11,7 +11,9 @@ from filemover.errors import NeedsOperator, from_os_error, suggest
 
 _SHELL_VARIABLE = re.compile(r"\$\{\w+\}")
 _REFERENCE = re.compile(rf"\$\{{(\w+):((?:{_SHELL_VARIABLE.pattern}|[^}}])*)\}}")
-_URL_WITH_PATH = re.compile(r"https?://[^/?#]+/[^?#]+")
+_URL_WITH_PATH = re.compile(r"https?://[^/?#]+(/[^?#]+)", re.IGNORECASE)
+# Few folders have such a long name with a digit in it, and a file's name has a dot.
+_TOKEN = re.compile(r"(?=.*\d)[^.]{16,}")
 # Masking "1" or "no" wherever it stands would garble messages and protect nothing.
 _SHORTEST_MASKED = 4
 LARGEST_FILE = 4 * 2**20
@@ -29,10 +31,19 @@ def mask(text: str) -> str:
 def hide(value: str) -> str:
     """Have `mask` remove `value` from now on, line by line as a command would print it."""
     lines = [line.strip() for line in value.splitlines()]
-    # Messages show a URL without its query, and a token may be in its path.
-    lines += [url[0].rstrip("/") for line in lines if (url := _URL_WITH_PATH.match(line))]
+    for url in list(filter(None, map(_URL_WITH_PATH.match, lines))):
+        # Messages show a URL without its query. A server may repeat a token from its path, in an
+        # error or in a redirect to another address.
+        lines += [url[0].rstrip("/"), *filter(_TOKEN.fullmatch, url[1].split("/"))]
     _revealed.update(line for line in lines if len(line) >= _SHORTEST_MASKED)
     return value
+
+
+def hide_if_path_is_filled_in(url: str, written: str) -> None:
+    """Hide a URL whose path comes from a reference, as that of a webhook with a token does."""
+    found = _URL_WITH_PATH.match(url)
+    if found and found[1] not in written and mask(found[1]) == found[1]:
+        hide(url)
 
 
 def has_reference(text: str) -> bool:

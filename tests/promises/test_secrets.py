@@ -96,10 +96,10 @@ class Planter:
         }
         return result.stderr
 
-    def leaks(self):
+    def leaks(self, but_for=None):
         folder = self.project.folder
         for path in (*folder.glob(".filemover/**/*"), *folder.glob("written/*")):
-            if path.is_file():
+            if path.is_file() and not (but_for and path.match(but_for)):
                 self.shown[path.name] = path.read_text(errors="replace")
         pattern = re.compile(f".{{0,100}}({'|'.join(map(re.escape, self.needles))}).{{0,30}}", re.I)
         found = {where: pattern.search(text) for where, text in self.shown.items()}
@@ -227,6 +227,32 @@ def test_connections_that_fail(project, plant, stack, site_of, dead_port):
     rules["http-lines"] = {"from": "http-lines:200"}
     assert "is wrong" in fail_all_rules(plant, stack, rules, connections)
     assert not plant.leaks()
+
+
+@pytest.mark.parametrize("plant", SLOW_FORMS[1:], indirect=True)
+def test_a_token_in_the_path_of_a_url(project, plant, stack, dead_port):
+    dead = f"http://127.0.0.1:{dead_port}"
+
+    def echo(request):
+        headers = {"Location": dead + request.target, "Content-Type": "text/plain"}
+        return Answer(f"no route for {request.target}".encode(), headers, int(request.target[1:4]))
+
+    web = stack.enter_context(ScriptedWeb(project.folder / "web", echo))
+    urls = {
+        "whole": plant("a", dead + "/{}"),
+        "part": f"{dead}/hook/{plant('b')}",
+        "quoted": plant("quoted", web.url + "/404/{}"),
+        "moved": plant("moved", web.url + "/308/{}"),
+    }
+    connections = {name: {"type": "http", "url": it, "method": "POST"} for name, it in urls.items()}
+    rules = {name: {"from": f"in/{name}", "to": f"{name}:"} for name in urls}
+    for name in urls:
+        project.put(f"in/{name}/a", b"a")
+    connections["source"] = {"type": "http", "url": plant("source", web.url + "/308/{}")}
+    rules["source"] = {"from": "source:a"}
+    assert "no route for /404/" in fail_all_rules(plant, stack, rules, connections)
+    # The journal tells sources and destinations apart by their URLs, which the manual says.
+    assert not plant.leaks(but_for="journal.*")
 
 
 @slow

@@ -25,6 +25,7 @@ def console(tmp_path_factory):
         "staff": {"group": "people", "to": "dead:/staff"},
         "books": {"group": "finance", "to": "dead:/books"},
         "audit": {"group": "auditors", "order": "name"},
+        "filed": {"to": "filed:"},
         "hooked": {"to": "hook:", "vars": {"key": "var-s3cret"}, "after": "true {var.key}"},
     }
     with ConsoleProject(tmp_path_factory.mktemp("consequences")) as project:
@@ -35,6 +36,7 @@ def console(tmp_path_factory):
         # A request spells this URL differently.
         hook = dead.replace("http", "HTTP") + "/bot1:a+b=/ä/url-s3cret?v=1"
         project.put("secrets.ini", f"[web]\nhook = {hook}\nto = json://127.0.0.1:1".encode())
+        project.put("token", b"file-s3cret\n")
         rules["hooked"]["notify"] = {"success": "${secret:web.to}/topic-s3cret"}
         project.write_rules(
             {
@@ -42,6 +44,7 @@ def console(tmp_path_factory):
                 "connections": {
                     "dead": {"type": "http", "url": dead},
                     "hook": {"type": "http", "url": "${secret:web.hook}", "method": "POST"},
+                    "filed": {"type": "http", "url": dead + "/hook/${file:token}"},
                 },
                 "defaults": {"settle": "0s", "retries": 0},
                 "rules": rules,
@@ -139,8 +142,11 @@ def test_no_page_shows_a_secret_from_a_variable_or_a_url(console):
     console.put("in/hooked/hooked", b"x")
     number = file_named(console.robot, "hooked", "failed")["id"]
     pages = ("/rules/hooked", "/connections", "/attention", f"/files/{number}")
+    console.put("in/filed/filed", b"x")
+    pages += (f"/files/{file_named(console.robot, 'filed', 'failed')['id']}",)
     shown = "".join(console.browser.get(page).raise_for_status().text for page in pages)
-    shown += console.robot.post("/connections/hook/test").text + console.service.log
+    for name in ("hook", "filed"):
+        shown += console.robot.post(f"/connections/{name}/test").text + console.service.log
     assert set(re.findall(r"\w+-s3cret", shown)) == set()
 
 
