@@ -47,7 +47,7 @@ class Decision(NamedTuple):
     a duplicate, is refused. So is one in doubt that has a new failure, which may be a new doubt."""
 
 
-def _news(decision: Decision) -> dict[int, MoverError]:
+def _refusals_for_unseen_events(decision: Decision) -> dict[int, MoverError]:
     """Return a refusal for each file with an event that the operator has not seen.
 
     Call it in the action's transaction, or two requests of the same instant could both pass.
@@ -86,7 +86,7 @@ def _edit(
     ids = [each.id for each in decision.seen]
     changed = []
     with journal.commit():
-        refusals = _news(decision)
+        refusals = _refusals_for_unseen_events(decision)
         found = journal.transfers.select(f"id IN ({placeholders([0, *ids])})", [0, *ids])
         present, stored = {each.id: each for each in found}, _deliveries_by_transfer(context, ids)
         for seen in (each for each in decision.seen if each.id not in refusals):
@@ -391,7 +391,8 @@ def resend(decision: Decision, to: str) -> list[int]:
             copies.append((transfer, connection, entry))
     added: dict[int, Transfer] = {}
     with context.journal.commit():
-        refusals = _news(decision._replace(seen=[transfer for transfer, _, _ in copies]))
+        seen = [transfer for transfer, _, _ in copies]
+        refusals = _refusals_for_unseen_events(decision._replace(seen=seen))
         for transfer, connection, entry in (it for it in copies if it[0].id not in refusals):
             new = transfers.add_resend(transfer, connection, entry, time.time(), to)
             _audit(decision, "resend", transfer, _facts(transfer, to and f"to {place_of(to)}"), new)

@@ -7,6 +7,7 @@ from filemover.backends.base import Store
 from filemover.core.delivery import Delivery
 from filemover.engine import empty_folders, mounts
 from filemover.engine.hashing import md5_at
+from filemover.engine.later_uses import LaterUses
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
@@ -29,12 +30,13 @@ def prune(
     if expired:
         mounts.require(context, target.options.path)
     problem: MoverError | None = None
+    uses = LaterUses(context, target)
     for start in range(0, len(expired), _TRANSFERS_PER_FLUSH):
         done: list[Delivery] = []
-        busy = context.journal.deliveries.unconfirmed_paths()
+        uses.note_unconfirmed()
         try:
             for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
-                problem = _prune_transfer(context, target, transfer, busy, done) or problem
+                problem = _prune_transfer(context, target, transfer, uses, done) or problem
         finally:
             if done:
                 _save_pruned(context, target, done)
@@ -44,18 +46,18 @@ def prune(
 
 
 def _prune_transfer(
-    context: RuleContext, target: Target, transfer: int, busy: set[str], done: list[Delivery]
+    context: RuleContext, target: Target, transfer: int, uses: LaterUses, done: list[Delivery]
 ) -> MoverError | None:
     """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
     if context.engine.stopping.is_set():
         return None
     deliveries = context.journal.deliveries.of([transfer])
-    if any(each.path in busy for each in deliveries):
+    if uses.is_any_unconfirmed((each.connection, each.path) for each in deliveries):
         return None  # The file there may be a new copy of the same content. A later pass knows.
     try:
         for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
             if each.target == target.id and each.ours:
-                _prune_one(context, target, each)
+                _prune_one(context, target, each, uses)
                 done.append(each)
     except (Unreachable, LoginRefused):
         raise
@@ -77,27 +79,27 @@ def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> 
     empty_folders.remove_made(context, target, pruned)
 
 
-def _prune_one(context: RuleContext, target: Target, delivery: Delivery) -> None:
-    last = context.journal.deliveries.last_at(delivery.connection, delivery.path)
-    removed = False
-    with context.pool_of(target).store() as store, suppress(NotFound, NameTaken):
+def _prune_one(context: RuleContext, target: Target, delivery: Delivery, uses: LaterUses) -> None:
+    pool, removed = context.pool_of(target), False
+    spellings = uses.spellings(delivery)  # This may need a session of its own.
+    with pool.store() as store, suppress(NotFound, NameTaken):
         removed = _finish_cut_removal(store, delivery)
-        # If a later delivery has used the name, the file there belongs to that delivery.
-        if last and last.transfer == delivery.transfer:
-            removed = _remove_if_unchanged(context, store, delivery) or removed
+        entry = None if uses.has_later(delivery, spellings) else store.stat(delivery.path)
+        if entry and _is_unchanged(store, entry, delivery):
+            # A worker may have used the name meanwhile, for a file with the same content.
+            with context.pruning_lock(delivery.path):
+                if entry.stamp != delivery.stamp or pool.traits.coarse_stamps:
+                    uses.note_unconfirmed()
+                if uses.is_any_unconfirmed(spellings):
+                    return
+                if not uses.has_later(delivery, spellings):
+                    context.journal.fence()
+                    # Unlike `delete`, this spares a file that takes the name after the check. Its
+                    # MD5 shows that it is still the same file, where a rename gives it a new time.
+                    md5 = delivery.md5 if pool.traits.file_system else entry.md5
+                    store.remove_source(entry._replace(md5=md5), delivery.token)
+                    removed = True
     delivery.disown(was_removed=removed)
-
-
-def _remove_if_unchanged(context: RuleContext, store: Store, delivery: Delivery) -> bool:
-    entry = store.stat(delivery.path)
-    if entry is None or not _is_unchanged(store, entry, delivery):
-        return False
-    context.journal.fence()
-    # Unlike `delete`, this spares a file that takes the name after the check.
-    # Its MD5 shows that it is still the same file, where a rename gives it a new time.
-    has_renames = context.pool(delivery.connection).traits.file_system
-    store.remove_source(entry._replace(md5=delivery.md5) if has_renames else entry, delivery.token)
-    return True
 
 
 def _finish_cut_removal(store: Store, delivery: Delivery) -> bool:

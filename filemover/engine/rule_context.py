@@ -2,8 +2,10 @@
 
 import threading
 import time
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -24,7 +26,11 @@ from filemover.journal.folders import FolderRecord
 from filemover.model import Entry
 from filemover.rules.timing import Timing
 from filemover.system import joblog
+from filemover.text import names
 from filemover.text.templates import Values
+
+# Locks below this number stand for rules, and for names that are being published.
+_FIRST_PRUNING_LOCK = 2**33
 
 
 @dataclass
@@ -192,6 +198,11 @@ class RuleContext:
 
     def pool_of(self, target: Target) -> ConnectionPool:
         return self.engine.pools[target.connection]
+
+    def pruning_lock(self, path: str) -> AbstractContextManager[None]:
+        """Keep retention, in any process, from a file of this name, however its folder is spelt."""
+        name = names.to_bytes(names.split(path)[1].lower())
+        return self.journal.owners.exclusive(_FIRST_PRUNING_LOCK + zlib.crc32(name))
 
     def now(self) -> datetime:
         return self.engine.fixed_now or datetime.fromtimestamp(time.time(), self.zone)

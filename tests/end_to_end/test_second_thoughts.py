@@ -62,3 +62,42 @@ def test_a_removal_that_is_repeated_spares_a_name_in_another_case(project, site_
     )
     assert " removed " in project.once()
     assert (project.tree("out"), share.files()) == ({"Tax": b"Tax"}, {"tax": b"tax"})
+
+
+def leave_fragment(project, **keys):
+    """Leave what a kill leaves early in a write in place, once its doubt has been answered."""
+    project.rule(to={"path": "out", "atomic": False}, **keys)
+    project.put("in/a.csv", b"content")
+    project.once()
+    project.put("out/a.csv", b"con")
+    project.journal("UPDATE deliveries SET state = 'partial', delivered_at = NULL, ours = 0")
+    project.journal(
+        "UPDATE transfers SET state = 'waiting', due = 0, finished_at = NULL, outcome = NULL"
+    )
+
+
+def test_a_fragment_is_no_copy_when_its_destination_is_divided(project):
+    leave_fragment(project)
+    project.rule(to=[{"path": "out", "match": it} for it in ("a*", "b*")], remove_source=True)
+    project.once()
+    assert (project.tree("out"), project.tree("in")) == ({"a.csv": b"content"}, {})
+
+
+def test_a_fragment_is_no_copy_when_no_destination_takes_its_file(project):
+    leave_fragment(project)
+    project.rule(to={"path": "out", "match": "b*"}, remove_source=True)
+    log = project.once()
+    assert project.tree("in") == {"a.csv": b"content"}
+    assert " leftover " in log
+
+
+def test_retention_goes_on_under_a_new_name_for_the_connection(project, site_of):
+    site = site_of("sftp")
+    for name, files in (("old", "ab"), ("new", "b")):
+        to = {"path": site.location(name), "keep_for": "1h"}
+        project.rule({name: site}, to=to, remove_source=True)
+        for each in files:
+            project.put(f"in/{each}", each.encode())
+        project.once()
+        project.journal("UPDATE deliveries SET delivered_at = delivered_at - 7200")
+    assert site.files() == {"b": b"b"}

@@ -73,7 +73,10 @@ class Duty:
     def _has_reached(self, place):
         offer = self._offer
         return all(
-            any(copy.gone_at >= offer.since for copy in self._ledger.copies_of(number, place))
+            any(
+                copy.gone_at - copy.was_kept_for >= offer.since
+                for copy in self._ledger.copies_of(number, place)
+            )
             for number in offer.numbers
         )
 

@@ -96,6 +96,25 @@ def respell(rules, name, drawer, number, random):
     return f"from: {rule['from']}"
 
 
+def respell_destination(rules, name, drawer, number, random):
+    # The disk in memory takes all paths of one upload to be spelled alike.
+    if not (plain := [it for it in _plain_destinations(rules[name]) if "staging" not in it]):
+        return None
+    destination = random.choice(plain)
+    destination["path"] = respelled(destination["path"])
+    return f"to: {destination['path']}"
+
+
+def divide_destination(rules, name, drawer, number, random):
+    """Divide a destination in two, by names. Neither half continues it."""
+    if not (plain := _plain_destinations(rules[name])):
+        return None
+    to, whole = rules[name]["to"], random.choice(plain)
+    to.remove(whole)
+    to += [deepcopy(whole) | {"match": each} for each in ("*pay*", "*inv*")]
+    return f"divide, giving to: {to}"
+
+
 def disable(rules, name, drawer, number, random):
     return _toggle(rules[name], "enabled", "false")
 
@@ -125,6 +144,8 @@ EDITS = {
         rename_rule,
         split,
         respell,
+        respell_destination,
+        divide_destination,
         disable,
         toggle,
     )

@@ -43,6 +43,8 @@ THEMES = {
     "sending": "posts remote_destinations cut kill resolve give_up if_in_doubt remove_source",
     "accounts": "one_address shared_source remote_destinations remove_source",
     "new limits": "toggle old_date shared_source outage remove_source remote_destinations",
+    "fragments": "atomic kill cut resolve remove_source edit_destinations divide_destination",
+    "same again": "retention put_back remove_source two_workers respell_destination",
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """

@@ -83,6 +83,8 @@ class Arrival:
     parts: tuple
     at: float
     gone_at: float = math.inf
+    was_kept_for: float = 0
+    """If `keep_for` has pruned it, how long that keeps each file that it stands for."""
     acknowledged_to: object = None
     """The thread to which the server has confirmed the file."""
 

@@ -13,7 +13,8 @@ _NOT_FOR_POSTS = ("keep_for", "keep_last", "clear", "verify", "if_exists")
 def with_remedies(rules):
     rules = deepcopy(rules)
     for destination in (each for rule in rules.values() for each in rule.get("to", ())):
-        server = SERVERS.get(destination["path"].partition(":")[0], SERVERS["disk"])
+        connection = destination["path"].partition(":")[0].replace("alias", "near")
+        server = SERVERS.get(connection, SERVERS["disk"])
         if "no_rename" in server.habits or "atomic" in destination:
             destination.pop("staging", None)
         elif server.habits & _NEED_STAGING:

@@ -51,9 +51,11 @@ def _owed(world, offer, exit_status):
 
 
 def _is_behind_fragment(world, offer):
-    """Return True if a lost version's short fragment has the name, which nothing can recognise."""
+    """Return True if the name has a short fragment whose content cannot be made again."""
     files = (file for server in world.servers.values() for file in server.files.values())
-    fragments = (it.path for it in files if it.is_open and it.author == FILEMOVER)
+    fragments = [it.path for it in files if it.is_open and it.author == FILEMOVER]
+    if any(f"/{offer.name.partition('.')[0]}" in it and ".enc" in it for it in fragments):
+        return True  # Ciphertext differs each time.
     is_there = any(path.endswith(f"/{offer.name}") for path in fragments)
     return is_there and world.ledger.logged(_LOSSES, offer.relative_path)
 

@@ -68,6 +68,10 @@ FAULTS = {
     "retry answers the doubts of a skipped file": [
         ("engine/actions.py", 'if transfer.state == "in_doubt":',
          'if transfer.state in ("in_doubt", "done"):')],
+    "a fragment counts as an equivalent destination's copy": [
+        (PIPELINE + "process.py", "half_made.pass_on(attempt, ready[attempt].outputs)", "pass")],
+    "retention knows a file by only one spelling": [
+        ("engine/later_uses.py", "if is_shared or spelling ==", "if spelling ==")],
 }
 # fmt: on
 

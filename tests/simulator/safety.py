@@ -33,8 +33,14 @@ def check_arrival(ledger, arrival):
         _check_archived_list(ledger, arrival, writers)
     elif sidecar := _OUTPUT_SIDECAR.fullmatch(arrival.path):
         _check_sidecar(ledger, arrival, *sidecar.groups())
-    elif not _ANY_SIDECAR.search(arrival.path):
+    elif not (_ANY_SIDECAR.search(arrival.path) or _may_bundle_sidecars(ledger, writers)):
         ledger.violate("garbled-output", f"{arrival} holds {arrival.data[:40]}")
+
+
+def _may_bundle_sidecars(ledger, writers):
+    """Return True if a rule bundles, and may take another rule's sidecars as data."""
+    unaware = (rule for rule, _ in writers if rule.bundles and not rule.sidecars)
+    return any(it.sidecars for rule in unaware for it in ledger.rules_reading(rule.source))
 
 
 def _can_know_when_whole(writers, ledger, number):
@@ -178,8 +184,17 @@ def _check_duties(ledger, offer, duties, is_sidecar):
             ledger.violate(kind, f"{offer} is removed, but {duty.family} owes {unmet}")
         elif duty.is_constant and not duty.may_remove:
             ledger.violate("kept-source-removed", f"{duty.family} keeps {offer}")
-    if not is_sidecar and all(duty.unmet() for duty in duties):
+    is_lost = all(duty.unmet() for duty in duties) or _has_gone_nowhere(ledger, offer, duties)
+    if is_lost and not is_sidecar:
         ledger.violate("lost", f"{offer} is removed, but no rule has delivered it")
+
+
+def _has_gone_nowhere(ledger, offer, duties):
+    """Return True if nobody has had the content. Edits can leave no destination that is owed it."""
+    copies = (it for it in ledger.arrivals.values() if any(map(it.holds, offer.numbers)))
+    has_commands = any(rule.keys.keys() & {"before", "after"} for it in duties for rule in it.rules)
+    is_excused = has_commands or any(each.is_delivered_by_hand for each in duties)
+    return bool(offer.file.data) and not (is_excused or any(copies))
 
 
 def _check_unfinished_removal(ledger, offer, duties):
@@ -216,8 +231,8 @@ def _check_removal_at_target(ledger, place, file, successor):
         reasons = {"clear", "keep_for", "keep_last"} if arrival else {"clear"}
         if not keys & reasons:
             ledger.violate("copy-removed" if arrival else "foreign-file-touched", what)
-        elif arrival and "clear" not in keys and _is_too_young(arrival, writers):
-            ledger.violate("pruned-early", what)
+        elif arrival and "clear" not in keys and all("keep_for" in it for _, it in writers):
+            _check_expiry(ledger, arrival)
     elif not arrival:
         if "replace" not in policies:
             ledger.violate("foreign-file-touched", f"{what} is replaced")
@@ -227,8 +242,16 @@ def _check_removal_at_target(ledger, place, file, successor):
         ledger.violate("copy-replaced", what)
 
 
-def _is_too_young(arrival, writers):
-    return all("keep_for" in keys for _, keys in writers) and kernel.now - arrival.at < _KEEP_FOR
+def _check_expiry(ledger, arrival):
+    if kernel.now - arrival.at < _KEEP_FOR:
+        ledger.violate("pruned-early", str(arrival))
+    arrival.gone_at, arrival.was_kept_for = kernel.now, _KEEP_FOR
+    # A later file with the same content may have been found to be there already.
+    for offer in (it for it in ledger.removed_sources if any(map(arrival.holds, it.numbers))):
+        duties = (each for each in duties_to(ledger, offer) if each.is_constant)
+        is_recent = kernel.now - offer.since < _KEEP_FOR and offer.gone_by == FILEMOVER
+        if is_recent and any(str(arrival.place) in each.unmet() for each in duties):
+            ledger.violate("pruned-early", f"{arrival} was also the copy of {offer}")
 
 
 def _is_newer_version(ledger, arrival, successor, writers):

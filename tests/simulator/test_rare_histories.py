@@ -324,3 +324,33 @@ def test_an_unread_file_that_was_delivered_by_hand_goes_though_a_rename_redates_
     steps = [("new_file", 1), ("outage", 0), ("work", 2), ("by_hand", 1)]
     rules = {"first": rule("near:in", "disk/out1", **keys)}
     assert_passes(rules, steps, "accepted id=1", near=["redating_rename"])
+
+
+def test_a_fragment_does_not_count_as_a_copy_after_an_edit():
+    to = {"path": "disk/out1", "atomic": "false"}
+    rules = {"first": rule("disk/in", to, remove_source="true", retries="0")}
+    steps = [("new_file", 1), ("kill", 261), ("work", 2)]
+    assert_passes(rules, [*steps, ("divide_destination", 1), ("resolve", 1)], "delivered id=1")
+    assert_passes(rules, [*steps, ("edit_destinations", 5), ("resolve", 1)], "unrouted id=1")
+
+
+def expiring(path, **keys):
+    to = {"path": path, "keep_for": "1h", **keys}
+    return {"first": rule("disk/in", to, remove_source="true", retries="0")}
+
+
+EXPIRED = [("new_file", 1), ("work", 2), ("wait", 0)]
+
+
+def test_a_copy_that_is_found_again_under_another_spelling_is_not_pruned():
+    steps = [*EXPIRED, ("put_back", 1), ("respell_destination", 1), ("work", 2)]
+    assert_passes(expiring("disk/out1"), steps, "to=link/out1")
+    assert_passes(expiring("near:out1"), steps, "to=alias:out1")
+
+
+def test_retention_spares_a_copy_that_another_process_finds_or_replaces():
+    steps = [*EXPIRED, ("put_back", 1), ("interrupt", 867), ("work", 821)]
+    assert_passes(expiring("far:out1"), steps, "delivered id=2", features=["two_workers"])
+    steps = [*EXPIRED, ("interrupt", 461), ("put_back", 1), ("interrupt", 228), ("work", 536)]
+    rules = expiring("far:out1", verify="size", if_exists="replace")
+    assert_passes(rules, steps, "delivered id=2", features=["two_workers"])

@@ -28,7 +28,8 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
         if not any(target.takes(item, attempt) for target in context.destinations):
             context.log.warning("unrouted", **attempt.about, output=item.path)
             has_unrouted = True
-    if has_unrouted and not (attempt.deliveries or context.archive or context.rule.commands):
+    has_copy = has_unrouted and any(each.is_finished for each in attempt.deliveries.values())
+    if has_unrouted and not (has_copy or context.archive or context.rule.commands):
         return "no destination takes it"
     is_name_taken = is_left(attempt) and not transfer.accepted
     return "its name is taken by other content" if is_name_taken else None

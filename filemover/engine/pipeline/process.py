@@ -25,7 +25,7 @@ from filemover.engine import empty_folders, mounts, pacing, redirection
 from filemover.engine.pipeline import commands, finalize, log_events, outcomes, preparation
 from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.deliver import publishing, recovery, resumables
+from filemover.engine.pipeline.deliver import half_made, publishing, recovery, resumables
 from filemover.engine.pipeline.deliver.copies import Copy, deliveries_of, doing_together
 from filemover.engine.pipeline.deliver.target_writer import Plans, TargetWriter
 from filemover.engine.pipeline.groups import companions, manifests, membership, replacing
@@ -201,6 +201,9 @@ class _Pipeline:
             it: None for it in ready if it.transfer.resend_to or it.transfer.origin == "manifest"
         }
         usual = [it for it in ready if it not in apart] if apart else list(ready)
+        for attempt in (each for each in usual if each.deliveries):
+            with attempt.doing("deliver"):
+                half_made.pass_on(attempt, ready[attempt].outputs)
         first = [target for target in context.destinations if not target.options.publish_last]
         last = [target for target in context.destinations if target.options.publish_last]
         self._write_to_all(first, usual, outputs_of)

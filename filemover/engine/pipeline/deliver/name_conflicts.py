@@ -242,14 +242,18 @@ class _NameConflict:
         return False
 
     def _count_as_delivered(self) -> None:
-        delivery, last = self._delivery, self._last
-        # The file's writer may not have synced it, and the source may soon be removed.
-        upload = Copy(self._attempt, delivery).upload
+        attempt, delivery, last = self._attempt, self._delivery, self._last
+        upload = Copy(attempt, delivery).upload
         upload.in_place = True
-        with self._pool.store() as store:
-            store.sync([upload])
         was_ours = last and last.ours and (last.rule, last.md5) == (delivery.rule, delivery.md5)
-        delivery.deliver_unsent(time.time(), "already-there", ours=bool(was_ours))
+        # Until this delivery is recorded, retention takes the file for an earlier one's copy.
+        with self._pool.store() as store, attempt.context.pruning_lock(delivery.path):
+            if store.stat(delivery.path) is None:
+                raise TryLater(f"{self._label} was removed while it was compared")
+            # The file's writer may not have synced it, and the source may soon be removed.
+            store.sync([upload])
+            delivery.deliver_unsent(time.time(), "already-there", ours=bool(was_ours))
+            attempt.batch.commits.save_lazily([delivery])
 
     def _is_stale_checksum(self) -> bool:
         """Return True if the file is the checksum of an earlier output that had the same name."""

@@ -102,8 +102,11 @@ def _send_request(copy: Copy) -> None:
         if stamp and (found := store.stat(upload.path)) and found.stamp != stamp:
             raise NameTaken(f"{copy} has changed meanwhile")
         upload.replaces_stamp, upload.md5 = stamp, copy.delivery.md5
-        copy.attempt.batch.fence()
-        store.publish(upload)
+        # Retention could not tell a copy with the same content from the one that it has checked.
+        may_be_pruned = upload.replace and copy.target and copy.target.options.prunes
+        with copy.attempt.context.pruning_lock(upload.path) if may_be_pruned else _NO_LOCK:
+            copy.attempt.batch.fence()
+            store.publish(upload)
 
 
 @contextmanager
