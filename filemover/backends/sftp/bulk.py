@@ -19,6 +19,8 @@ from paramiko.packet import Packetizer
 from filemover.backends.sftp.sealing import Payload, Sealer
 
 _RECEIVED_AT_ONCE = 256 * 1024
+# All servers take packets of this size, whatever more they announce.
+_LARGEST_CONTENT = 32 * 1024 - 64
 _DATA_HEADER = struct.Struct(">BII")
 
 
@@ -118,7 +120,8 @@ class BulkTransport(Transport):
             payloads: list[Payload] = []
             with channel.lock:
                 while rest and (channel.out_window_size or not payloads):
-                    if not (size := channel._wait_for_send_window(len(rest))):  # type: ignore[attr-defined]
+                    wanted = min(len(rest), _LARGEST_CONTENT)
+                    if not (size := channel._wait_for_send_window(wanted)):  # type: ignore[attr-defined]
                         raise EOFError
                     header = _DATA_HEADER.pack(MSG_CHANNEL_DATA, channel.remote_chanid, size)
                     payloads.append((header, rest[:size]))
