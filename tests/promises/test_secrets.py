@@ -96,10 +96,10 @@ class Planter:
         }
         return result.stderr
 
-    def leaks(self, but_for=None):
+    def leaks(self):
         folder = self.project.folder
         for path in (*folder.glob(".filemover/**/*"), *folder.glob("written/*")):
-            if path.is_file() and not (but_for and path.match(but_for)):
+            if path.is_file():
                 self.shown[path.name] = path.read_text(errors="replace")
         pattern = re.compile(f".{{0,100}}({'|'.join(map(re.escape, self.needles))}).{{0,30}}", re.I)
         found = {where: pattern.search(text) for where, text in self.shown.items()}
@@ -251,8 +251,7 @@ def test_a_token_in_the_path_of_a_url(project, plant, stack, dead_port):
     connections["source"] = {"type": "http", "url": plant("source", web.url + "/308/{}")}
     rules["source"] = {"from": "source:a"}
     assert "no route for /404/" in fail_all_rules(plant, stack, rules, connections)
-    # The journal tells sources and destinations apart by their URLs, which the manual says.
-    assert not plant.leaks(but_for="journal.*")
+    assert not plant.leaks()
 
 
 @slow

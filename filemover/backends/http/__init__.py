@@ -106,14 +106,15 @@ class HttpConnection(Connection):
         )
 
     def address(self) -> str:
+        """Return the server, and a hash of the path, since the journal must not hold a token."""
         url = httpx.URL(self.url)
-        address = str(url.copy_with(query=None, fragment=None)).rstrip("/")
-        if self.is_readable:
-            return address
-        # One address may take posts for many accounts, which only the rest tells apart.
-        headers = {name: value.text for name, value in self.headers.items()}
-        rest = url.query, headers, self.user, self.oauth and self.oauth.client_id, self.form
-        return f"{address} {hashlib.sha256(ascii(rest).encode()).hexdigest()[:6]}"
+        rest: list[object] = [url.path.rstrip("/")]
+        if not self.is_readable:
+            # One URL may take posts for many accounts, which only these tell apart.
+            headers = {name: value.text for name, value in self.headers.items()}
+            rest += url.query, headers, self.user, self.oauth and self.oauth.client_id, self.form
+        digest = hashlib.sha256(ascii(rest).encode()).hexdigest()[:12]
+        return f"{url.scheme}://{url.netloc.decode()}/… ({digest})"
 
     def account_options(self) -> object:
         login = self.headers, self.user, self.password, self.oauth
