@@ -18,7 +18,7 @@ from tests.end_to_end.forked_commands import once
 from tests.end_to_end.passes import below
 from tests.servers.proftpd import ProFtpd
 from tests.servers.relay import Relay
-from tests.servers.s3_front import answer, refuse
+from tests.servers.s3_front import Exchange, answer, refuse
 
 MIB = 2**20
 CONTENT = random.Random(1).randbytes(MIB + 17)
@@ -163,6 +163,17 @@ def test_no_part_is_copied_where_that_is_unsafe_or_cannot_be_proved(site_of, kin
         original = Original(store.stat(site.path("a")), len(TWO_PARTS), "")
         assert not store.stage_copy(Upload(site.path("b"), "token"), original)
     assert site.leftovers() == []
+
+
+def test_no_part_is_copied_at_a_store_that_could_be_ceph_behind_a_proxy(site_of, monkeypatch):
+    monkeypatch.setattr(Exchange, "version_string", lambda _: "nginx")
+    site = site_of("s3")
+    site.put("a", TWO_PARTS)
+    with closing(site.connection().connect()) as store:
+        md5 = hashlib.md5(TWO_PARTS).hexdigest()
+        original = Original(store.stat(site.path("a")), len(TWO_PARTS), md5)
+        assert not store.stage_copy(Upload(site.path("b"), "token"), original)
+    assert "UploadPartCopy" not in site.faults.requests
 
 
 def test_drive_copies_to_the_archive(project, site_of):

@@ -107,6 +107,9 @@ class Exchange(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def version_string(self):
+        return "AmazonS3"
+
     def log_message(self, *_):
         pass
 

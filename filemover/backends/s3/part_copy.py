@@ -20,7 +20,7 @@ from filemover.backends.s3.multipart import (
     Multipart,
     part_size,
 )
-from filemover.backends.s3.replies import is_from_ceph
+from filemover.backends.s3.replies import is_from_amazon
 from filemover.errors import TryLater
 from filemover.model import CHUNK_SIZE
 from filemover.system.streams import blocks, md5_of
@@ -55,8 +55,8 @@ class PartCopy(Multipart):
     def _is_safe_and_provable(self, original: Original) -> bool:
         key, options = original.entry.key, self._bucket.new_object_options(self._key)
         source = self._bucket.send("head_object", f"look at {self._bucket.url(key)}", Key=key)
-        if is_from_ceph(source):
-            return False  # A part's copy can crash Ceph 16, whose replies do not show the version.
+        if not is_from_amazon(source):
+            return False  # A part's copy can crash Ceph 16, and a proxy can hide that it is Ceph.
         # The source most likely has the bucket's default encryption.
         uses_kms = "kms" in (source | options).get("ServerSideEncryption", "")
         return not uses_kms and (original.content is not None or original.size <= LARGEST_PART)

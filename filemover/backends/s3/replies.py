@@ -29,6 +29,11 @@ def is_from_ceph(reply: Reply) -> bool:
     return bool(_CEPH_REQUEST_ID.match(reply["ResponseMetadata"].get("RequestId", "")))
 
 
+def is_from_amazon(reply: Reply) -> bool:
+    server = reply["ResponseMetadata"].get("HTTPHeaders", {}).get("server")
+    return server == "AmazonS3" and not is_from_ceph(reply)
+
+
 def require_success(operation: str, reply: Reply) -> None:
     """Raise Malformed unless the reply has what only a real success has."""
     required = _REQUIRED.get(operation, ())
