@@ -78,6 +78,8 @@ def _receive(connected: socket.socket) -> bytes:
 
 
 class _Packetizer(Packetizer):
+    _Packetizer__sequence_number_out: int
+
     def __init__(self, link: _Socket) -> None:
         super().__init__(link)  # type: ignore[arg-type]
         self._link = link
@@ -98,6 +100,9 @@ class _Packetizer(Packetizer):
         with self._sending:
             if self._sealer:
                 self.write_all(self._sealer.seal(payloads))
+                # GCM does not use the packets' numbers, but a cipher that replaces it does.
+                number = self._Packetizer__sequence_number_out + len(payloads)
+                self._Packetizer__sequence_number_out = number % 2**32
                 if self._sealer.sealed_bytes >= self.REKEY_BYTES:
                     self._trigger_rekey()  # type: ignore[attr-defined]
                 return
