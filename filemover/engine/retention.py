@@ -49,7 +49,8 @@ def _prune_transfer(
     context: RuleContext, target: Target, transfer: int, uses: LaterUses, done: list[Delivery]
 ) -> MoverError | None:
     """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
-    if context.engine.stopping.is_set():
+    # After a reload, the new rules say what is kept.
+    if context.engine.stopping.is_set() or context.engine.is_replaced:
         return None
     deliveries = context.journal.deliveries.of([transfer])
     if uses.is_any_unconfirmed((each.connection, each.path) for each in deliveries):

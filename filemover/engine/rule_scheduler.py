@@ -84,12 +84,6 @@ class RuleScheduler:
         self.coordinator.scan_at = 0.0
         self.wake()
 
-    def resume_run(self, scanned_at: float) -> None:
-        """Go on with the run of that scan, if a reload or stop cut it short. Call before `work`."""
-        if self._has_work_ahead():
-            self.run.begin(scanned_at)
-            self.run.note_scanned()
-
     def hint(self, path: str, *, renamed: bool) -> None:
         """Look at a file that an event has named, sooner than a scan would find it."""
         with self._hints_lock:
@@ -102,6 +96,7 @@ class RuleScheduler:
     def retire(self) -> None:
         """Start nothing more, so that `work` returns when the running batches have ended."""
         self._is_retired = True
+        self.workers.worker_process.stop()
         self.wake()
 
     @property
@@ -124,9 +119,10 @@ class RuleScheduler:
             self.workers.worker_process.stop()
             self._wake.wait()
             self._wake.clear()
-        # If work is left, the run goes on after the reload or the restart.
+        # The new rules end a stored run after a reload. After a stop, they do if work is left.
+        is_handed_over = self.run.is_stored and self.context.engine.is_replaced
         with suppress(JournalError):
-            if self.run.started and not self._has_work_ahead():
+            if self.run.started and not (is_handed_over or self._has_work_ahead()):
                 self._end_run(after_run)
 
     def _back_off(self, error: JournalError) -> None:
@@ -153,6 +149,8 @@ class RuleScheduler:
         self.context.restrictions.end_expired_pauses()
         leads = coordinator.lead(self._scan)
         self._look_at_hints()
+        if self.is_ending:  # A reload or a stop has come during the scan.
+            return None
         if leads:
             begun = time.time()
             pause = coordinator.dispatch()
@@ -241,6 +239,8 @@ class RuleScheduler:
         if self._postpones_scan():
             return
         self.run.begin(time.time())
+        if not (self._once or self.is_continuous):
+            self.run.store()
         self.before_scan()
         recover_claims(self.context)
         # The scan after a failed one continues its run, so `clear` spares the first scan's files.
@@ -307,7 +307,9 @@ class RuleScheduler:
             self._leave_run()
             return False
         self._log_wait()
-        return self._has_work_ahead()
+        # The batches from before a reload belong to the run, too.
+        has_batches = self.run.is_stored and self.context.journal.claims.any_here(self.context.id)
+        return has_batches or self._has_work_ahead()
 
     def _leave_run(self) -> None:
         """Leave an unfinished run to a later `once`, so that `clear` and `expect` see all of it."""

@@ -1,6 +1,5 @@
 """A rule's current run: a scan and the work that follows it."""
 
-import time
 from collections.abc import Callable
 
 from filemover.engine.rule_context import RuleContext
@@ -11,7 +10,7 @@ class Run:
     """The state of a run, and the only writer of the table `runs`.
 
     It is stored only where the run must outlast this process: its number if the rule has `clear`,
-    and its start if several hosts share it. So an idle rule on one host writes nothing.
+    and its start if it is a cron run or several hosts share it. So an idle rule writes nothing.
     """
 
     def __init__(self, context: RuleContext) -> None:
@@ -27,7 +26,7 @@ class Run:
         """True once a scan has come to its end. A run for events or retries has no scan."""
         self.has_new_files = False
         """True once a file has had its first attempt, so that a report is worth writing."""
-        self._is_shared = False
+        self.is_stored = False
 
     def begin(self, now: float) -> None:
         self.started = self.started or now
@@ -44,33 +43,37 @@ class Run:
     def note_new_files(self) -> None:
         self.has_new_files = True
 
-    def shared_start(self) -> float | None:
-        """Return the start of the run that any of several hosts has yet to end, or None."""
+    def stored_start(self) -> float | None:
+        """Return the start of the stored run that has yet to end, or None."""
         return self._table.started(self.context.id)
 
-    def begin_shared(self) -> None:
-        """Continue the run that another host has left, or else begin a run for all hosts."""
+    def store(self) -> None:
+        """Store the run's start, so that whoever leads the rule next can end the run."""
+        if not self.is_stored:
+            with self.context.journal.commit(durable=False):
+                self._table.set_started(self.context.id, self.started)
+            self.is_stored = True
+
+    def resume(self) -> None:
+        """Continue the stored run, if a reload, a restart or another host has left one."""
         context, journal = self.context, self.context.journal
-        earlier = self.shared_start()
-        self.started, self._is_shared = earlier or time.time(), True
-        if earlier:
+        if earlier := self.stored_start():
+            self.started, self.is_stored = earlier, True
             self.scanned = (journal.rules.get(context.id).last_scan or 0) >= earlier
             self.has_new_files = bool(context.rule.report) and (
                 journal.claims.any_open(context.id)
                 or any(journal.transfers.finished_since(context.id, earlier))
+                or any(it.found_at >= earlier for it in journal.transfers.unfinished(context.id))
             )
-        else:
-            with journal.commit():
-                self._table.set_started(context.id, self.started)
 
     def end(self, after_run: Callable[["Run"], None]) -> None:
-        """End the run. If this host dies in `after_run`, another host repeats that call."""
+        """End the run. If this process dies in `after_run`, its successor repeats that call."""
         context = self.context
         if context.clearing:
             with context.journal.commit():
                 self._table.close(context.id)
         after_run(self)
-        if self._is_shared:
+        if self.is_stored:
             with context.journal.commit():
                 self._table.set_started(context.id, None)
         self.forget()

@@ -64,7 +64,9 @@ class WorkerPool:
 
     def start_worker_process(self) -> None:
         """Start a second process, if the backlog is long enough for that to pay."""
-        if not self._context.restrictions.on_work(time.time()) and self.worker_process.reserve():
+        context = self._context
+        may_work = not (context.engine.is_replaced or context.restrictions.on_work(time.time()))
+        if may_work and self.worker_process.reserve():
             self._on_new_files()
             # The process counts as a slow batch, so that batches here can start beside it.
             work = partial(self.worker_process.run, self._on_batch_end)

@@ -133,6 +133,11 @@ class Claims(Table):
     def any_open(self, rule: int) -> bool:
         return self._any("claims WHERE rule = ?", [rule])
 
+    def any_here(self, rule: int) -> bool:
+        """Return True if this process is working on any of the rule's claims."""
+        rows = self._database.rows("SELECT token FROM claims WHERE rule = ?", [rule])
+        return any(token in self._active for (token,) in rows)
+
     def recover(self, rule: int) -> int:
         """Free the transfers that nobody is working on any more, and return their number."""
         freed, is_alive = 0, cache(self._owners.is_alive)

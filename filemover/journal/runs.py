@@ -17,7 +17,7 @@ class Runs(Table):
         self._database.execute("UPDATE runs SET is_open = 0 WHERE rule = ?", [rule])
 
     def started(self, rule: int) -> float | None:
-        """Return the start of the run that several hosts share, or None between such runs."""
+        """Return the start of the stored run, or None between such runs."""
         rows = self._database.rows("SELECT started FROM runs WHERE rule = ?", [rule])
         return rows[0][0] if rows else None
 

@@ -16,6 +16,7 @@ from filemover.journal.notices import Notices
 from filemover.rules.cron import Cron
 from filemover.rules.expect import Expect
 from filemover.service.misses import MOST_NAMED, Miss, summary_in
+from filemover.system.clock import LONGEST_REPEAT
 from filemover.system.secrets import mask
 from filemover.text.patterns import Matcher, Pattern
 from filemover.text.templates import Values
@@ -68,7 +69,6 @@ class Expectation:
         self._expect = expect
         self._journal = context.journal
         self._table = Deadlines(context.journal.database)
-        self._deadline = 0.0
         self.missed = False
         """True once this process has found a miss, even if the files have come since."""
 
@@ -82,20 +82,27 @@ class Expectation:
             return self._check_deadlines(self._expect.by, now - _GRACE_SECONDS) + _GRACE_SECONDS
         return self._check_within(self._expect.within, now) if self._expect.within else math.inf
 
+    def _checked_until(self, now: float) -> float:
+        """Return how far the rule has been checked, after undoing the checks of a wrong clock."""
+        checked_until = self._table.checked_until(self._context.id) or now
+        if checked_until <= now + LONGEST_REPEAT:
+            return checked_until
+        with self._journal.commit():
+            self._table.advance(self._context.id, checked_until, now)
+        return now
+
     def _check_deadlines(self, cron: Cron, now: float) -> float:
-        if now >= self._deadline:
-            checked_until = self._table.checked_until(self._context.id) or now
-            if cron.timestamp_after(checked_until, self._context.zone) <= now:
-                self._find_missed_deadlines(cron, checked_until, now)
-            self._deadline = cron.timestamp_after(now, self._context.zone)
+        checked_until = self._checked_until(now)
+        if cron.timestamp_after(checked_until, self._context.zone) <= now:
+            self._find_missed_deadlines(cron, checked_until, now)
         trouble = self.trouble
         if trouble and self._is_notified(trouble):
-            start = cron.timestamp_before(trouble.since, self._context.zone)
-            if (count := self._count(start)) == self._expect.at_least:
+            start = cron.timestamp_before(min(trouble.since, now), self._context.zone)
+            if (count := self._count(start, now + LONGEST_REPEAT)) == self._expect.at_least:
                 self._clear()
             else:
                 self._update(trouble, count, start)
-        return self._deadline
+        return cron.timestamp_after(now, self._context.zone)
 
     def _find_missed_deadlines(self, cron: Cron, checked_until: float, now: float) -> None:
         misses, timing = [], self._context.restrictions.timing
@@ -117,13 +124,13 @@ class Expectation:
     def _check_within(self, within: float, now: float) -> float:
         context, at_least = self._context, self._expect.at_least
         start = _within_start(context, within, now)
-        count, oldest = self._table.delivered(context.id, start, math.inf, at_least)
+        count, oldest = self._table.delivered(context.id, start, now + LONGEST_REPEAT, at_least)
         trouble = self.trouble
         if count == at_least:
             if trouble and self._is_notified(trouble):
                 self._clear()
             return _within_end(context, within, oldest)
-        first_deadline = _within_end(context, within, self._table.checked_until(context.id) or now)
+        first_deadline = _within_end(context, within, self._checked_until(now))
         if now < first_deadline:
             return first_deadline
         if trouble:
@@ -178,7 +185,7 @@ class Expectation:
         if lacking or undelivered:
             summary = _listed(lacking, "not in the source") or _listed(undelivered, "not delivered")
             return Miss(summary, len(lacking) + len(undelivered), list(undelivered.values()))
-        count = self._count(run.started) + len(earlier)
+        count = self._count(run.started, time.time() + LONGEST_REPEAT) + len(earlier)
         if count >= self._expect.at_least:
             return None
         return self._miss(f"{self._describe_count(count)} in this run", count, run.started)
@@ -197,7 +204,7 @@ class Expectation:
                     break
         return found
 
-    def _count(self, start: float, end: float = math.inf) -> int:
+    def _count(self, start: float, end: float) -> int:
         return self._table.delivered(self._context.id, start, end, self._expect.at_least)[0]
 
     def _miss(self, summary: str, count: int, start: float) -> Miss:

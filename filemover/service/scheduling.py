@@ -14,11 +14,9 @@ from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from filemover.rules.cron import Cron
-from filemover.system.clock import ClockSteps
+from filemover.system.clock import LONGEST_REPEAT, ClockSteps
 
 _CLOCK_CHECK_SECONDS = 1.0
-# As in cron, a clock that is set back further than this was wrong, and its slots do not count.
-_LONGEST_REPEAT = 3 * 3600.0
 
 _Function = Callable[[], object]
 
@@ -33,7 +31,7 @@ class _CronSlots(BaseTrigger):  # type: ignore[misc]
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
         after = (previous or now).timestamp()
-        if self._done_until - after <= _LONGEST_REPEAT:
+        if self._done_until - after <= LONGEST_REPEAT:
             after = max(after, self._done_until)
         return datetime.fromtimestamp(self._cron.timestamp_after(after, self._zone), UTC)
 
@@ -74,7 +72,7 @@ class Scheduler:
         steps = ClockSteps()
         while not self._stopping.wait(_CLOCK_CHECK_SECONDS):
             step = steps.since_last_call()
-            if step < -_LONGEST_REPEAT:
+            if step < -LONGEST_REPEAT:
                 self._latest_time = 0.0
             self._latest_time = max(self._latest_time, time.time())
             if step < 0:
@@ -88,7 +86,7 @@ class Scheduler:
             with suppress(JobLookupError):  # A reload may have removed the job.
                 if isinstance(job.trigger, IntervalTrigger):
                     job.modify(next_run_time=job.next_run_time + timedelta(seconds=step))
-                elif step < -_LONGEST_REPEAT:
+                elif step < -LONGEST_REPEAT:
                     job.reschedule(job.trigger)
 
     def every(self, seconds: float, function: _Function) -> None:

@@ -128,8 +128,8 @@ class Service:
             if schedule.timestamp_after(last, context.zone) <= time.time():
                 # The rule has missed a slot.
                 scheduler.coordinator.scan_at = schedule.make_up_at(time.time(), context.zone)
-            elif record.last_scan:
-                scheduler.resume_run(record.last_scan)
+                return
+        scheduler.run.resume()
 
     def _prune(self) -> None:
         prune_history(context for context in self.engine.contexts.values() if context.is_here)

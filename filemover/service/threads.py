@@ -68,6 +68,9 @@ class RuleThreads:
             raise
         finally:
             ended.set()
+        for each in self.schedulers:
+            if each.context.id == scheduler.context.id:
+                each.wake()  # Its run may have been waiting for the batches from before a reload.
         # The last batches gave their clients back to pools that a reload may have replaced.
         for name, pool in scheduler.context.engine.pools.items():
             if pool is not self.engine.pools.get(name):

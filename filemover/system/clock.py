@@ -2,6 +2,9 @@
 
 import time
 
+LONGEST_REPEAT = 3 * 3600.0
+"""As in cron, a clock that is set back further than this was wrong, and its times do not count."""
+
 _SMALLEST_STEP = 1.0
 
 

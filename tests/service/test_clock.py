@@ -67,3 +67,24 @@ def test_a_cron_slot_is_neither_repeated_nor_lost(project, clock):
     set_to(slot + HOUR + 1)
     wait_until(lambda: last_scan(project) >= slot + HOUR, "the next slot's run", 15)
     service.stop()
+
+
+@pytest.mark.parametrize("hosts", ["one", "several"])
+def test_slots_and_deadlines_go_on_after_the_clock_was_a_year_ahead(tmp_path, clock, hosts):
+    database = postgres.new_schema() if hosts == "several" else None
+    settings = {"timezone": "UTC"} | ({"shared_folders": str(tmp_path)} if database else {})
+    slot = (time.time() // HOUR + 2) * HOUR
+    with Project(tmp_path, database) as project:
+        project.rule(settings=settings, schedule="@hourly", expect={"by": "@hourly"})
+        project.run("resume", "job")  # The journal now knows the rule.
+        clock.shift(365 * 24 * HOUR)
+        service = project.start(env=clock.environment)
+        wait_until(lambda: last_scan(project), "the run for the missed slots", 15)
+        clock.shift(slot - 600 - time.time())
+        time.sleep(2.5)
+        clock.shift(slot + 2 - time.time())
+        wait_until(lambda: last_scan(project) < slot + HOUR, "the next slot's run", 15)
+        service.wait_for(
+            time.strftime("delivered by %Y-%m-%d %H:%M", time.gmtime(slot)), seconds=15
+        )
+        service.stop()

@@ -52,7 +52,8 @@ class Service:
 
     def _start_rules(self):
         contexts = scheduled_contexts(self._threads.engine)
-        self._threads.start([RuleScheduler(each, Mode()) for each in contexts], lambda _: None)
+        schedulers = [RuleScheduler(each, Mode()) for each in contexts]
+        self._threads.start(schedulers, lambda scheduler: scheduler.run.resume())
         self._scan(cron_slot=False)
 
     def _scan(self, cron_slot):

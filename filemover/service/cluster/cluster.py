@@ -121,7 +121,7 @@ class Cluster:
         if self._clock.since_last_call() < 0:
             with self._journal.commit():
                 for rule in _shared_rules(self._schedulers):
-                    rule.restart_interval()
+                    rule.plan_again()
         now = time.time()
         rules_with_work = Schedules(self._journal.database).rules_with_work(now)
         # No row shows that a bundle has been quiet for long enough.

@@ -22,6 +22,7 @@ from filemover.journal.schedules import Schedules
 from filemover.rules.cron import Cron
 from filemover.rules.schedule import Interval
 from filemover.service.cluster.job_runner import Done, Handler
+from filemover.system.clock import LONGEST_REPEAT
 
 _LEAD_POLL_SECONDS = 0.1
 _RESTRICTED_POLL_SECONDS = 1.0
@@ -58,12 +59,15 @@ class SharedRule(Coordinator):
         due, now = self._schedules.scan_due(context.id), time.time()
         if isinstance(schedule, Cron) and schedule.calendar and due <= now:
             self._schedules.plan_scan(context.id, due, schedule.make_up_at(now, context.zone))
-        self.restart_interval()
+        self.plan_again()
 
-    def restart_interval(self) -> None:
-        """Scan now, if the rule scans at an interval. Call it in a transaction."""
+    def plan_again(self) -> None:
+        """Restart an interval, or drop a slot that a wrong clock set. Call it in a transaction."""
+        rule, now = self.context.id, time.time()
         if self._scheduler.is_continuous:
-            self._schedules.request_scan(self.context.id, time.time())
+            self._schedules.request_scan(rule, now)
+        elif (due := self._schedules.scan_due(rule)) > self._slot_after(now + LONGEST_REPEAT):
+            self._schedules.plan_scan(rule, due, self._slot_after(now))
 
     def _slot_after(self, moment: float) -> float:
         schedule = self.context.rule.schedule
@@ -89,7 +93,7 @@ class SharedRule(Coordinator):
         closes_at = closing.quiet_until(context) if self._scheduler.is_continuous else None
         may_close = closes_at is not None and closes_at <= now
         may_close = may_close and not context.restrictions.on_work(now)
-        if may_work or may_scan or may_close or self._scheduler.run.shared_start():
+        if may_work or may_scan or may_close or self._scheduler.run.stored_start():
             self._jobs.ask_for_scan(context.id)
 
     def _may_lead(self) -> bool:
@@ -139,7 +143,9 @@ class SharedRule(Coordinator):
             self._run_lock = self._leases.try_lock(self.context.id, "run")
             if self._run_lock:
                 self._scheduler.troubles.refresh()
-                self._scheduler.run.begin_shared()
+                self._scheduler.run.resume()
+                self._scheduler.run.begin(time.time())
+                self._scheduler.run.store()
                 return True
         elif self._leases.holds_lock(self._run_lock):
             return True
