@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import re
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -14,10 +15,13 @@ from typing import NamedTuple
 from filemover.errors import MoverError
 from filemover.steps.compress import zstd
 from filemover.steps.encryption import key_file
+from filemover.steps.zip.ciphers import _AesKeys
 
 KEY_FILE = Path(__file__).parent.parent / "steps" / "samples" / "sample.key"
 PIPED = b"piped:"
+PASSWORD = "open sesame"
 _TEXT = re.compile(rb"v(\d{3}),(?:x+,\w+\nend\1,x,\w+\n(?P<whole>\Z))?")
+_JOINED = re.compile(rb"(?:\xef\xbb\xbf|piped:)*v\d{3},.*?(?=\xef|piped:|v\d{3},|\Z)", re.DOTALL)
 _DAMAGED = re.compile(rb"(?:\x1f\x8b|PK)damaged(\d{3})\Z")
 _EMPTY_FILE = re.compile(r"_empty(\d+)[_\d]*\.csv(\.gz|\.zst|\.zip|\.enc)*\Z")
 
@@ -74,6 +78,8 @@ def _unwrapped(data):
     data = data.removeprefix(PIPED)
     if not data:
         return None
+    if _JOINED.match(data) and len(joined := _JOINED.findall(data)) > 1:
+        return tuple(part for each in joined for part in _unwrapped(each))
     if found := _TEXT.match(data):
         return (Part(int(found[1]), found["whole"] is not None),)
     if found := _DAMAGED.match(data):
@@ -83,6 +89,24 @@ def _unwrapped(data):
     except (zlib.error, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile, MoverError):
         return ()
     return None if inner == [None] else tuple(part for each in inner for part in each or ())
+
+
+def has_password(data):
+    """Return True if the file is a zip with a password, or holds one."""
+    if data.startswith(b"PK\x03\x04") and data[6] & 1:
+        return True
+    return not _JOINED.match(data) and any(map(has_password, _opened(data)))
+
+
+def _member(archive, data, member):
+    if not member.flag_bits & 1:
+        return archive.read(member)
+    start = (
+        member.header_offset + 30 + sum(struct.unpack_from("<2H", data, member.header_offset + 26))
+    )
+    # The content lies between a salt with a verifier, and an authentication code.
+    salt, content = data[start : start + 16], data[start + 18 : start + member.compress_size - 10]
+    return zlib.decompress(_AesKeys(PASSWORD.encode(), salt).apply(content), -15)
 
 
 def _opened(data):
@@ -100,5 +124,5 @@ def _opened(data):
         return [zlib.decompress(data, 31)]
     if data.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return [archive.read(each) for each in archive.infolist()]
+            return [_member(archive, data, each) for each in archive.infolist()]
     return [] if data.isascii() else [b"".join(key_file.decrypt(iter([data]), [KEY_FILE]))]

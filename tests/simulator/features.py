@@ -31,7 +31,11 @@ THEMES = {
     "overwriting": "new_version take_away outage order put_back",
     "bundles": "bundle burst kill remove_source archive new_version manifest resend take_away",
     "broken bundles": "bundle burst two_destinations outage new_version damaged gunzip give_up",
+    "joined bundles": "bundle joined burst duplicates put_back take_away two_destinations outage",
     "pairs": "with late_sidecar new_version kill remove_source archive slow_writer resolve",
+    "sealed bundles": "bundle password two_destinations outage resend withdraw give_up burst",
+    "old groups": "bundle with manifest keep_history resend split outage retention archive",
+    "edited pairs": "with drop_with two_destinations outage remove_source split resend",
     "payments": "seq duplicates put_back kill remove_source advice manifest burst",
     "housekeeping": "deleting older_than old_date wait_for disable remove_empty_folders recursive",
     "office hours": "window calendar far_window near_window cron service new_version resend",
@@ -74,6 +78,14 @@ def draw_features(random):
         features -= {"shared_source", "split", "verify_against", "xml_marker", "slow_writer"}
     if "bundle" in features:
         features -= {"empty_file"}  # The oracle knows an empty file only by its name.
+    if features & {"gunzip", "unzip", "untar", "decompress", "damaged"}:
+        features -= {"joined"}  # The oracle can take only joined text apart.
+    if "password" in features:
+        features -= {"split"}  # A rule with other steps makes other files, so it inherits nothing.
+    if "drop_with" in features:
+        features -= {"wait_for", "verify_against"}  # A former companion has no such files.
+    if "keep_history" in features:
+        features -= {"put_back"}  # A forgotten file is new when it comes back.
     if "with" in features:
         features -= {"xml_marker"}  # The two would give the same file two meanings.
     return frozenset(features)

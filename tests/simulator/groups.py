@@ -4,6 +4,7 @@ import csv
 import hashlib
 import re
 
+from tests.simulator.contents import PASSWORD, has_password
 from tests.simulator.kernel import kernel
 
 TIDY = "tidy"
@@ -11,6 +12,7 @@ TIDY = "tidy"
 OLD_SECONDS = 3600
 LARGEST = 200
 
+_SOURCE_NAME = re.compile(r"(?:pay|inv)_(?:empty)?(\d+)")
 _NUMBERED = re.compile(r"(?:.*/)?n(\d+)-")
 
 
@@ -29,8 +31,11 @@ def draw_group_keys(rule, wants, random):
         rule["sequence"] = {"start": "5", "reset": random.choice(("never", "monthly"))}
 
 
-def draw_bundle(name, random):
-    options = {"name": name + "-{seq}" + random.choice((".zip", ".tar")), "quiet": "20s"}
+def draw_bundle(name, wants, random):
+    suffix = random.choice((".txt", ".bin") if wants("joined") else (".zip", ".tar"))
+    options = {"name": f"{name}-{{seq}}{suffix}", "quiet": "20s"}
+    if suffix == ".zip" and wants("password", 0.4):
+        options["password"] = PASSWORD
     return {"bundle": options | random.choice(({}, {"max_files": "2"}, {"max_size": "60B"}))}
 
 
@@ -50,12 +55,45 @@ def check_arrival(ledger, arrival, writers):
         _check_manifest(ledger, arrival)
     elif arrival.parts and arrival.place.role == "out":
         _check_number(ledger, arrival)
+        _check_password(ledger, arrival)
+        check_not_withdrawn(ledger, arrival)
         for part in arrival.parts:
             offers = ledger.offers_of(part.number, writers[0][0].source)
+            if arrival.parts.count(part) > len(offers) + _resent_alone(ledger) > 0:
+                ledger.violate("twice-in-bundle", str(arrival))
             if offers and all("older_than" in rule.keys for rule, _ in writers):
                 _check_age(ledger, arrival, offers)
             if offers and all(rule.companions for rule, _ in writers):
                 _check_companion(ledger, arrival, offers[0])
+
+
+def _resent_alone(ledger):
+    """Return how often a file whose own bundle is unknown can have joined a new one."""
+    files = (line["file"] for line in ledger.log if line["event"] == "resend")
+    return sum(bool(_SOURCE_NAME.search(each)) for each in files)
+
+
+def check_not_withdrawn(ledger, arrival):
+    """Check that an output holds no file which the operator has taken out of its bundle."""
+    writers = ledger.writers_of(arrival.place)
+    if arrival.place.role != "out" or len(ledger.versions) > 1 or ledger.resends:
+        return
+    for number, _ in arrival.parts:
+        is_withdrawn = all((rule.family, number) in ledger.withdrawn for rule, _ in writers)
+        if is_withdrawn and len(ledger.offers_of(number, writers[0][0].source)) == 1:
+            ledger.violate("skipped-file-delivered", str(arrival))
+
+
+def _check_password(ledger, arrival):
+    """Check the rules in force. A copy that was staged before an edit is published as it is."""
+    if ledger.kills or any(
+        line["event"] == "in_doubt" or line.get("step") == "publish" for line in ledger.log
+    ):
+        return
+    rules = [rule for version in ledger.versions[ledger.oldest_in_force :] for rule in version]
+    writers = [rule for rule in rules if any(it == arrival.place for it, _ in rule.targets)]
+    if writers and all(it.has_password for it in writers) and not has_password(arrival.data):
+        ledger.violate("sent-in-the-clear", str(arrival))
 
 
 def _check_age(ledger, arrival, offers):
@@ -85,7 +123,7 @@ def _check_number(ledger, arrival):
 
 
 def _source_number(arrival):
-    found = re.search(r"(?:pay|inv)_(?:empty)?(\d+)", arrival.path)
+    found = _SOURCE_NAME.search(arrival.path)
     return found and found[1]
 
 
@@ -105,6 +143,8 @@ def _check_manifest(ledger, manifest):
     here = {_md5(each) for each in ledger.arrivals.values() if each.place == manifest.place}
     if _lists_outputs(ledger, manifest.place) and not _listed(manifest) <= here:
         ledger.violate("manifest-before-file", str(manifest))
+    if not _listed(manifest):
+        ledger.violate("empty-manifest", str(manifest))
 
 
 def unlisted_outputs(ledger):

@@ -19,10 +19,11 @@ _STEPS_OF_FEATURE = {
         for name in (
             *("new_version", "same_stamp", "take_away", "put_back", "foreign"),
             *("kill", "stop", "power_cut", "cut", "mishap"),
-            *("resolve", "advice", "bulk", "give_up", "by_hand"),
+            *("resolve", "advice", "bulk", "give_up", "by_hand", "withdraw"),
         )
     },
     "resend": {"resend": 2, "resend_to": 1},
+    "keep_history": {"grow_old": 3},
     "pause": {"pause": 2, "resume": 1},
     "window": {"end_of_hour": 2},
     "consumer": {"take_all": 2},

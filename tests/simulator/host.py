@@ -97,6 +97,8 @@ class Host:
         document = {"settings": _SETTINGS, "connections": connections, "rules": rules}
         if "deleting" in self._features:
             document["rules"] = rules | {TIDY: deleting_rule(rules)}
+        if "keep_history" in self._features:
+            document["settings"] = _SETTINGS | {"keep_history": "1h"}
         add_times(document, self._features)
         self.rules_file.write_text(json.dumps(document))
         try:

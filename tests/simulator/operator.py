@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.simulator import lookup
+from tests.simulator import groups, lookup
 from tests.simulator.lookup import STUCK
 
 _BULK_ADVICE = re.compile(
@@ -12,7 +12,9 @@ _BULK_ADVICE = re.compile(
 _ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
 # Nobody empties the folder in the middle of a chain, and some servers do not show who has.
 _TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file")
-_NEEDS_A_DECISION = re.compile("has the same content as|cannot be made again|no longer as it was")
+_NEEDS_A_DECISION = re.compile(
+    "has the same content as|cannot be made again|no longer as it was|only a zip can have one"
+)
 _COMMANDS = {"before", "after"}
 
 
@@ -131,6 +133,7 @@ class Operator:
         """Skip a file or a rule's stuck files, or retry a file that was skipped."""
         stuck, skipped = self._find(STUCK), self._find("outcome IN ('skipped', 'left')")
         if skipped and random.random() < 0.5:
+            self._ledger.withdrawn.clear()
             self._run("retry", random.choice(skipped).id)
         elif stuck and random.random() < 0.7:
             self._give_up(random.choice(stuck))
@@ -140,7 +143,25 @@ class Operator:
 
     def _give_up(self, transfer):
         self._record(self._ledger.given_up, [transfer])
-        self._run("skip", transfer.id)
+        has_skipped = self._run("skip", transfer.id).status == 0
+        if has_skipped and str(transfer.id) in [it.name for it in self._world.host.spooled()]:
+            self._ledger.violate("leftover-in-spool", f"the file of the bundle {transfer.id}")
+
+    def withdraw(self, random):
+        """Skip a file that waits for its parent, even while filemover is at work."""
+        self._world.workers.interrupt(random)
+        if members := self._find(
+            "state = 'waiting' AND transfers.id IN (SELECT transfer FROM members)"
+        ):
+            transfer = random.choice(members)
+            has_gone = lookup.transfers(
+                f"transfers.id = {lookup.parent_of(transfer).id} AND outcome IS NOT NULL"
+            )
+            self._record(self._ledger.given_up, [transfer])
+            if self._run("skip", transfer.id).status == 0 and not has_gone:
+                self._record(self._ledger.withdrawn, [transfer])
+                for arrival in self._ledger.arrivals.values():
+                    groups.check_not_withdrawn(self._ledger, arrival)
 
     def skip_all(self, random):
         rule = random.choice(self._ledger.versions[-1])

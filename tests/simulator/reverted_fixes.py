@@ -72,6 +72,17 @@ FAULTS = {
         (PIPELINE + "process.py", "half_made.pass_on(attempt, ready[attempt].outputs)", "pass")],
     "retention knows a file by only one spelling": [
         ("engine/later_uses.py", "if is_shared or spelling ==", "if spelling ==")],
+    "a companion is removed once with is taken out": [
+        (PIPELINE + "process.py", " or (attempt.deliveries and attempt.is_exposed)", "")],
+    "a bundle has inherited members twice": [
+        ("journal/members.py", "AND members.rule =\"", "AND 0 <\"")],
+    "a resent manifest has lost its lines": [
+        ("journal/aging.py", '" WHERE transfer = transfers.id)"\n    " OR EXISTS (SELECT 1 FROM tr',
+         '" WHERE 1 = 0)"\n    " OR EXISTS (SELECT 1 FROM tr')],
+    "a file is skipped while its bundle is sent": [
+        ("engine/actions.py", "if parent.claim:", "if False:")],
+    "a skipped bundle stays in the state folder": [
+        ("engine/worker.py", "generated.sweep(journal)\n    parents", "parents")],
 }
 # fmt: on
 

@@ -65,6 +65,9 @@ class Rule:
         self.sidecars = [keys[key] for key in ("wait_for", "verify_against") if key in keys]
         self.companions = [keys["with"]] if "with" in keys else []
         self.bundles = any("bundle" in step for step in keys.get("steps", ()))
+        self.has_password = any(
+            "password" in step["bundle"] for step in keys.get("steps", ()) if "bundle" in step
+        )
         self.removes = keys.get("remove_source", "true" if "archive" in keys else "") == "true"
         self.is_enabled = keys.get("enabled") != "false"
         self.runs_once = self.is_enabled and keys.get("on_demand") != "false"

@@ -128,7 +128,7 @@ class RuleDrawer:
         steps = rule.setdefault("steps", [])
         packing = [_STEPS[name] for name in ("gzip", "compress", "zip", "encrypt")]
         first = min((steps.index(each) for each in packing if each in steps), default=len(steps))
-        steps.insert(first, draw_bundle(rule["description"], self._random))
+        steps.insert(first, draw_bundle(rule["description"], self._wants, self._random))
 
     def _add_sidecars(self, rule):
         if self._wants("with", 1):

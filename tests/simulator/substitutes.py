@@ -23,6 +23,7 @@ from filemover.engine import mounts
 from filemover.engine.pipeline.deliver import staging
 from filemover.journal import owners, sqlite
 from filemover.service.notices.sender import Sender
+from filemover.steps.zip import ciphers
 from filemover.system import plugins
 from filemover.system.processes import Program
 from tests.simulator import database, threads
@@ -111,6 +112,7 @@ def substituted(host):
         patch.object(os.path, "realpath", cache(os.path.realpath)),
         patch.object(mounts, "require", lambda *_: None),
         patch.object(staging, "WORTH_SPARING", 1),  # A history has no large files.
+        patch.object(ciphers, "os", _Module(os, urandom=lambda it: kernel.random.randbytes(it))),
         patch.dict(plugins.available("backends"), memory=memory),
         patch.object(LocalConnection, "connect", lambda self: host().local_client(connect(self))),
         patch.object(Program, "run", lambda self, _log: host().programs.run(self)),

@@ -133,6 +133,13 @@ class Workers:
         self._narrate(f"{seconds} seconds pass")
         self.pass_time(seconds)
 
+    def grow_old(self, _random):
+        """Let the history expire. Only `once` prunes it, as the service here has no timers."""
+        self.run_until_idle()
+        self._narrate("Two hours pass")
+        self.pass_time(7200)
+        self.run_command("once")
+
     def pass_time(self, seconds):
         """Move the clock on at once, so that a failing file is retried once and not for ever."""
         kernel.now += seconds

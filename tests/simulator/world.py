@@ -65,7 +65,7 @@ class World:
             self._edit(EDITS[action], kernel.random)
             return
         ((who, actor),) = (each for each in self._actors.items() if hasattr(each[1], action))
-        if actor is self._operator:
+        if actor is self._operator and action != "withdraw":
             # What the operator has looked up must still be true when the command runs.
             self.workers.run_until_idle()
         if done := getattr(actor, action)(kernel.random):
