@@ -6,6 +6,7 @@ cannot. `drawer` draws new parts, and `number` has not been used in any name yet
 
 from copy import deepcopy
 
+from tests.simulator.contents import PASSWORD
 from tests.simulator.rules import respelled
 
 _TYPO = "*.tpyo"
@@ -119,6 +120,24 @@ def disable(rules, name, drawer, number, random):
     return _toggle(rules[name], "enabled", "false")
 
 
+def drop_with(rules, name, drawer, number, random):
+    return "remove with" if rules[name].pop("with", None) else None
+
+
+def password(rules, name, drawer, number, random):
+    for bundle in (it["bundle"] for it in rules[name].get("steps", ()) if "bundle" in it):
+        bundle["name"] = bundle["name"].rpartition(".")[0] + ".zip"
+        return _toggle(bundle, "password", PASSWORD)
+    return None
+
+
+def add_bundle(rules, name, drawer, number, random):
+    if "steps" in rules[name] or "mid" in str(rules[name]["to"]):
+        return None
+    rules[name]["steps"] = [{"bundle": {"name": f"late{number}-{{seq}}.zip", "quiet": "20s"}}]
+    return f"steps: {rules[name]['steps']}"
+
+
 def toggle(rules, name, drawer, number, random):
     plain = _plain_destinations(rules[name])
     if plain and random.random() < 0.5:
@@ -147,6 +166,9 @@ EDITS = {
         respell_destination,
         divide_destination,
         disable,
+        drop_with,
+        password,
+        add_bundle,
         toggle,
     )
 }

@@ -36,6 +36,11 @@ THEMES = {
     "sealed bundles": "bundle password two_destinations outage resend withdraw give_up burst",
     "old groups": "bundle with manifest keep_history resend split outage retention archive",
     "edited pairs": "with drop_with two_destinations outage remove_source split resend",
+    "bundled pairs": "bundle with archive new_version two_destinations outage split",
+    "repeated pairs": "with put_back archive resend consumer",
+    "late bundles": "add_bundle two_destinations outage burst remove_source",
+    "split lists": "manifest split burst consumer",
+    "given up": "deleting skip_all new_version keep_history",
     "payments": "seq duplicates put_back kill remove_source advice manifest burst",
     "housekeeping": "deleting older_than old_date wait_for disable remove_empty_folders recursive",
     "office hours": "window calendar far_window near_window cron service new_version resend",
@@ -76,11 +81,11 @@ def draw_features(random):
     if "read_once" in features:
         # A second reader of such a file, or of its checksum file, would find nothing.
         features -= {"shared_source", "split", "verify_against", "xml_marker", "slow_writer"}
-    if "bundle" in features:
+    if features & {"bundle", "add_bundle"}:
         features -= {"empty_file"}  # The oracle knows an empty file only by its name.
     if features & {"gunzip", "unzip", "untar", "decompress", "damaged"}:
         features -= {"joined"}  # The oracle can take only joined text apart.
-    if "password" in features:
+    if features & {"password", "add_bundle"}:
         features -= {"split"}  # A rule with other steps makes other files, so it inherits nothing.
     if "drop_with" in features:
         features -= {"wait_for", "verify_against"}  # A former companion has no such files.

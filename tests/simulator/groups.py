@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import re
+from collections import Counter
 
 from tests.simulator.contents import PASSWORD, has_password
 from tests.simulator.kernel import kernel
@@ -59,7 +60,7 @@ def check_arrival(ledger, arrival, writers):
         check_not_withdrawn(ledger, arrival)
         for part in arrival.parts:
             offers = ledger.offers_of(part.number, writers[0][0].source)
-            if arrival.parts.count(part) > len(offers) + _resent_alone(ledger) > 0:
+            if arrival.parts.count(part) > len(offers) + resent_alone(ledger) > 0:
                 ledger.violate("twice-in-bundle", str(arrival))
             if offers and all("older_than" in rule.keys for rule, _ in writers):
                 _check_age(ledger, arrival, offers)
@@ -67,7 +68,7 @@ def check_arrival(ledger, arrival, writers):
                 _check_companion(ledger, arrival, offers[0])
 
 
-def _resent_alone(ledger):
+def resent_alone(ledger):
     """Return how often a file whose own bundle is unknown can have joined a new one."""
     files = (line["file"] for line in ledger.log if line["event"] == "resend")
     return sum(bool(_SOURCE_NAME.search(each)) for each in files)
@@ -145,6 +146,21 @@ def _check_manifest(ledger, manifest):
         ledger.violate("manifest-before-file", str(manifest))
     if not _listed(manifest):
         ledger.violate("empty-manifest", str(manifest))
+    _check_listed_once(ledger, manifest)
+
+
+def _check_listed_once(ledger, manifest):
+    """Check that a file which has come once, and has been sent once, is in only one manifest."""
+    writers = ledger.writers_of(manifest.place)
+    if ledger.power_cuts or any(it["event"] in ("resend", "resending") for it in ledger.log):
+        return
+    here = [each for each in ledger.arrivals.values() if each.place == manifest.place]
+    listed = Counter(md5 for it in here if it.path.endswith(".mft") for md5 in _listed(it))
+    sent = Counter(map(_md5, here))
+    for output in (it for it in here if it.parts and listed[_md5(it)] > sent[_md5(it)]):
+        offers = ledger.offers_of(output.parts[0].number, writers[0][0].source)
+        if len(offers) == 1 and not ledger.kills:
+            ledger.violate("listed-twice", str(output))
 
 
 def unlisted_outputs(ledger):

@@ -100,6 +100,7 @@ class CommandRun(NamedTuple):
     key: str
     numbers: list[int]
     at: float
+    name: str
 
 
 class Ledger:
@@ -118,6 +119,8 @@ class Ledger:
         self.damaged = set()
         self.given_up = set()
         """Each (family, content) that the operator has skipped."""
+        self.withdrawn = set()
+        """Each (family, content) that the operator has taken out of a bundle or pair."""
         self.delivered_by_hand = set()
         self.resends = Counter()
         self.sidecar_writes = Counter()
@@ -162,7 +165,7 @@ class Ledger:
 
     def note_command(self, rule, key, name, data):
         numbers = [part.number for part in parts_of(name, data) if part.is_whole]
-        self.commands.append(CommandRun(self.families[rule], key, numbers, kernel.now))
+        self.commands.append(CommandRun(self.families[rule], key, numbers, kernel.now, name))
         self.story.append(f"      {key} of {rule} does its work on {name} {numbers}")
         safety.check_command(self, self.commands[-1])
 

@@ -92,5 +92,8 @@ def doubts(world, transfer):
         [transfer.id],
     ):
         runs = [it for it in ledger.commands if it[:2] == (family, key) and it.at > since]
+        if transfers(f"transfers.id = {transfer.id} AND origin = 'bundle'"):
+            # The rest of a stalled upload has the same number, and goes in another bundle.
+            runs = [it for it in runs if from_bytes(transfer.path) in it.name]
         found[key] = sum(bool(numbers & {*run.numbers}) for run in runs) > succeeded
     return found

@@ -14,6 +14,7 @@ _ADVICE = re.compile(r"filemover ((?:retry|skip)(?: --[a-z-]+)*) (\d+)")
 _TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file")
 _NEEDS_A_DECISION = re.compile(
     "has the same content as|cannot be made again|no longer as it was|only a zip can have one"
+    "|has gone out on its own|to only some of the destinations|no longer has a bundle step"
 )
 _COMMANDS = {"before", "after"}
 
@@ -77,11 +78,10 @@ class Operator:
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
         # A deleted rule holds its files until the operator does what the log says.
-        advised = " ".join(
-            it["cause"] for it in self._ledger.log if it["event"] in ("kept", "waiting")
-        )
+        advice = " ".join(f"{it.get('cause')} {it.get('remedy')}" for it in self._ledger.log)
+        advised = set(map(int, re.findall(r"filemover skip (\d+)", advice)))
         for transfer in lookup.transfers("state <> 'done'"):
-            if transfer.rule not in self._rules() and f"filemover skip {transfer.id})" in advised:
+            if transfer.rule not in self._rules() and transfer.id in advised:
                 self._run("skip", transfer.id)
 
     def _is_hopeless(self, transfer):
@@ -154,6 +154,9 @@ class Operator:
             "state = 'waiting' AND transfers.id IN (SELECT transfer FROM members)"
         ):
             transfer = random.choice(members)
+            has_order = any("order" in rule.keys for rule in self._ledger.all_rules())
+            if has_order and transfer.path.endswith(b".xml"):
+                return  # Its lead would wait for another, and hold up the files behind it.
             has_gone = lookup.transfers(
                 f"transfers.id = {lookup.parent_of(transfer).id} AND outcome IS NOT NULL"
             )

@@ -81,6 +81,8 @@ def _check_count(ledger, arrival, number, writers):
     resent = sum(ledger.resends[it, number] for it in {rule.family for rule, _ in writers})
     if len(copies) > max(offered, 1) * (1 + resent):
         ledger.violate("duplicate", f"{arrival} has arrived {len(copies)} times")
+    elif any(rule.bundles for rule, _ in writers) and groups.resent_alone(ledger):
+        return  # A file whose bundle is forgotten joins a new one, which has a name of its own.
     elif offered == 1 and resent and _is_beside_own_copy(arrival, copies, writers):
         ledger.violate("resent-beside-copy", f"{arrival} is still there as {copies[0].path}")
 
