@@ -29,7 +29,6 @@ from filemover.text import names
 REOPENS = ("skipped", "left")
 """The outcomes that `retry` can take back."""
 
-_PUT_OFF = ("share", "quiet")
 _Change = Callable[[Transfer, Transfer, list[Delivery]], None]
 
 
@@ -263,12 +262,13 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
 
 
 def end_overwritten(context: RuleContext) -> bool:
-    """End the transfers whose files changed before their removal. Return True if there were any.
+    """End the finished transfers whose files have since changed. Return True if there were any.
 
     Otherwise `skip --all` would make the new version count as delivered, and so as removable.
     """
     transfers = context.journal.transfers
-    waiting = (it for it in transfers.unfinished(context.id) if it.removal_wait in _PUT_OFF)
+    reopened = (it for it in transfers.unfinished(context.id) if it.finished_at)
+    waiting = (it for it in reopened if it.removal_wait != "begun")
     if ids := [each.id for each in waiting if each.seen not in ("", each.stamp)]:
         with context.journal.commit():
             transfers.change_unclaimed(dict.fromkeys(ids, lambda it: it.end_replaced(time.time())))
@@ -295,7 +295,8 @@ def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
     has_yet_to_follow = transfer.state == "waiting" and not transfer.outcome
     if not parent or (parent.outcome and not (parent.outcome == "delivered" and has_yet_to_follow)):
         return
-    if any(it.state != "staging" for it in journal.deliveries.of([parent.id])):
+    has_begun = any(it.state != "staging" for it in journal.deliveries.of([parent.id]))
+    if has_begun or journal.commands.of(parent.id, "after"):
         raise NeedsOperator(
             f"{transfer.path} has gone out with {parent.path} ({parent.id})", "act on that instead"
         )
@@ -346,6 +347,11 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
             "to run them again, put the file back into the source",
         )
     require_fit_for_next_bundle(context, transfer, to)
+    if transfer.has_source and context.selection.is_companion(transfer.path):
+        raise NeedsOperator(
+            f"{transfer.path} would go alone, as this rule's history has no pair with it",
+            "copy it by hand from the archive or the source",
+        )
     return find_original(context, transfer)
 
 

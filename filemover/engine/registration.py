@@ -69,6 +69,11 @@ def command_hashes(rule: Rule) -> str:
     return " ".join(_hash(each.run) if each else "-" for each in (rule.before, rule.after))
 
 
+def packing_hash(rule: Rule) -> str:
+    """Return a hash of the options that may encrypt the files within the rule's bundle."""
+    return _hash((rule.file_steps, bool(rule.bundle and rule.bundle.password)))
+
+
 def _hash(options: object) -> str:
     """Return a short hash of the options' `repr`, which leaves out secrets."""
     return hashlib.sha256(ascii(options).encode()).hexdigest()[:16]

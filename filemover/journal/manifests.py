@@ -9,6 +9,7 @@ from filemover.journal.deliveries import Deliveries
 from filemover.text.names import from_bytes, to_bytes
 
 _UNLISTED = "manifest = 0 AND manifest_inputs.rule = ? AND target = ?"
+_LISTED_BY_ANOTHER_RULE = -1
 _PAGE = 500
 
 
@@ -22,6 +23,18 @@ class Manifests(Table):
             "rule": [each.rule for each in deliveries],
         }
         insert(self._database, "manifest_inputs", columns, "DO NOTHING")
+
+    def inherit(self, transfer: int, theirs: int) -> None:
+        """Keep a transfer's files out of its manifests, if another rule's have listed them."""
+        self._database.execute(
+            "INSERT INTO manifest_inputs (transfer, target, member, rule, manifest)"
+            " SELECT ours.transfer, ours.target, ours.member, ours.rule, ?"
+            " FROM manifest_inputs JOIN deliveries AS listed USING (transfer, target, member)"
+            " JOIN deliveries AS ours ON ours.path = listed.path AND ours.role = listed.role"
+            " WHERE listed.transfer = ? AND listed.role = 'output' AND manifest <> 0"
+            " AND ours.transfer = ? ON CONFLICT DO NOTHING",
+            [_LISTED_BY_ANOTHER_RULE, theirs, transfer],
+        )
 
     def last_unlisted(self, rule: int, target: str) -> int | None:
         """Return the id of the last transfer that awaits a manifest at this destination."""

@@ -146,8 +146,12 @@ class BundleEntries(Table):
     def clear(self, bundle: int) -> None:
         self._database.execute("DELETE FROM bundle_entries WHERE bundle = ?", [bundle])
 
-    def add(self, bundle: int, first_position: int, files: Sequence[ListedFile]) -> None:
+    def put(self, bundle: int, first_position: int, files: Sequence[ListedFile]) -> None:
         if files:
+            self._database.execute(
+                "DELETE FROM bundle_entries WHERE bundle = ? AND position >= ? AND position < ?",
+                [bundle, first_position, first_position + len(files)],
+            )
             columns: dict[str, Sequence[object]]
             columns = dict(zip(ListedFile._fields, zip(*files, strict=True), strict=True))
             columns["name"] = [to_bytes(each.name) for each in files]

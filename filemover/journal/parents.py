@@ -1,7 +1,9 @@
 """Leads from members to the transfers that deliver them, and back, for those who only read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 
+from filemover.core.records import Member
 from filemover.core.transfer import Transfer
 from filemover.journal.database import Table, placeholders
 from filemover.journal.members import Members
@@ -17,6 +19,21 @@ class Parents(Table):
         parents = Transfers(self._database).select(f"id IN ({placeholders(wanted)})", wanted)
         tops = {each.id: each for each in parents} | self.of(wanted)
         return {number: tops[it.parent] for number, it in members.items() if it.parent in tops}
+
+    def followed_by(self, members: Collection[Member]) -> dict[int, Transfer | None]:
+        """Return the transfer whose outcome each member shares, by the member's id.
+
+        A companion follows the bundle that has delivered its lead, whatever becomes of that lead.
+        """
+        get = cache(Transfers(self._database).get)
+        leads = Members(self._database).of([it.parent for it in members if it.name and it.parent])
+        bundles = {
+            lead.transfer: bundle
+            for lead in leads.values()
+            if lead.md5 and (bundle := get(lead.parent))
+            if bundle.outcome == "delivered" and not bundle.accepted
+        }
+        return {it.transfer: bundles.get(it.parent) or get(it.parent) for it in members}
 
     def member_counts(self, ids: Sequence[int]) -> dict[int, int]:
         """Return the number of members of each of these transfers that has any."""

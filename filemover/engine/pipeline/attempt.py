@@ -1,8 +1,8 @@
 """One attempt at one transfer: its source's content, its deliveries and its failures."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from functools import cache, partial
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +18,8 @@ from filemover.engine.pipeline.spool import write_item
 from filemover.engine.progress import READING, watched
 from filemover.errors import MoverError, NameTaken, as_mover_error
 from filemover.journal.database import JournalError
+from filemover.journal.journal import Journal
+from filemover.journal.parents import Parents
 from filemover.model import Chunks, Entry, Item
 from filemover.rules.location import LOCAL
 from filemover.system.spool_space import SpoolFull
@@ -41,7 +43,7 @@ class Attempt:
     member: Member | None = None
     """Set if the file is in a bundle, travels with another file, or waits to."""
     parent: Transfer | None = None
-    """The transfer that the file is a member of, as it was when the attempt began."""
+    """The transfer whose outcome the file shares, as it was when the attempt began."""
 
     companion_times: Mapping[str, float] = {}
     """The modification time of each companion, by the `member` with which its outputs begin."""
@@ -202,15 +204,22 @@ def start_attempts(batch: Batch, transfers: list[Transfer]) -> list[Attempt]:
         transfers = sorted(transfers, key=lambda it: it.arrival)  # The newest file must go last.
     attempts = {transfer.id: Attempt(batch, transfer) for transfer in transfers}
     tried = [each.id for each in transfers if each.attempts > 1]
-    parents = cache(context.journal.transfers.get)
-    for member in context.journal.members.of(tried).values():
-        attempt = attempts[member.transfer]
-        attempt.member, attempt.parent = member, parents(member.parent)
+    # Between two reads, a parent could leave a member out and be delivered without it.
+    with batch.lazy_commit() if tried and context.has_groups else nullcontext():
+        load_membership(context.journal, [attempts[each] for each in tried])
     for delivery in context.journal.deliveries.of(tried):
         attempt = attempts[delivery.transfer]
         is_resumable = delivery.progress and delivery.state == "staging"
         (attempt.resumables if is_resumable else attempt.deliveries)[delivery.key] = delivery
     return list(attempts.values())
+
+
+def load_membership(journal: Journal, attempts: list[Attempt]) -> None:
+    members = journal.members.of([each.transfer.id for each in attempts])
+    parents = Parents(journal.database).followed_by(members.values())
+    for attempt in attempts if members else ():
+        number = attempt.transfer.id
+        attempt.member, attempt.parent = members.get(number), parents.get(number)
 
 
 class Guard:

@@ -124,6 +124,11 @@ def without_outputs(attempt: Attempt) -> Result:
 def join(attempt: Attempt, others: list[Item]) -> Result:
     """Let the file wait for its parent. One that a parent may have left out is read first."""
     bundling.require_released(attempt.transfer)
+    if any(it.role == "output" and it.state != "staging" for it in attempt.deliveries.values()):
+        raise NeedsOperator(
+            "it has gone out on its own, and a bundle or pair would take it there again",
+            "take bundle or with out of the rule until it is finished, or skip it",
+        )
     if attempt.transfer.resend_of:
         require_fit_for_next_bundle(attempt.context, attempt.transfer, attempt.transfer.resend_to)
     if attempt.transfer.attempts > 1 and not attempt.member:

@@ -278,7 +278,9 @@ class _NameConflict:
             return False
         if transfer.resend_of:
             is_same_bundle = earlier == context.journal.transfers.original(transfer)
-            replaceable = earlier.md5 == transfer.md5 or is_same_bundle
+            # Two leads with the same content can have different companions.
+            is_same_content = (earlier.md5, last.member) == (transfer.md5, self._delivery.member)
+            replaceable = is_same_content or is_same_bundle
         else:
             may_be_outdated = not context.rule.removes_source or earlier.readiness == "partial"
             may_be_outdated = may_be_outdated and not earlier.is_generated

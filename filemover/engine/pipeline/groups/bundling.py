@@ -144,9 +144,9 @@ class _Builder:
         return generated.use(self._attempt, self._name, made.size, made.md5, self._mode)
 
     def _write(self) -> HashingReader:
-        if not self._is_fixed:
+        if not self._attempt.is_exposed:  # Otherwise a manifest may need them at any moment.
             with self._attempt.batch.lazy_commit():
-                self._journal.bundle_entries.clear(self._id)
+                self._journal.bundle_entries.clear(self._attempt.transfer.id)
         with closing(self._files()) as files:
             chunks = self._step.pack(self._name, files, self._context.zone, self._attempt)
             return generated.write(self._attempt, self._name, chunks)
@@ -173,10 +173,10 @@ class _Builder:
                 self._restrict_mode(transfer, item)
                 yield item, transfer.mtime
             versions += [reading.version_read(attempt)] if attempt else []
-        if not self._is_fixed:
-            with self._attempt.batch.lazy_commit():
-                journal.members.note_read(versions)
-                journal.bundle_entries.add(self._id, position, listed)
+        with self._attempt.batch.lazy_commit():
+            journal.members.note_read([] if self._is_fixed else versions)
+            # A step such as `encrypt` makes other files each time.
+            journal.bundle_entries.put(self._attempt.transfer.id, position, listed)
 
     def _with_parts(self, page: list[Transfer]) -> Iterator[tuple[Batch, Transfer]]:
         """Yield each member with a part of the batch. A part's spool is freed once it is used."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from filemover.engine.content import SourceContent
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.registration import packing_hash
 from filemover.errors import MoverError, os_errors
 from filemover.journal.journal import Journal
 from filemover.model import Chunks, Item
@@ -21,9 +22,9 @@ from filemover.text import names
 
 def _file(attempt: Attempt, name: str) -> Path:
     """Return the file's path. It keeps the extension, since commands may depend on that."""
-    transfer, step = attempt.transfer, attempt.context.rule.bundle
-    # A file that was made before the rule got its password must not be found.
-    stem = f"{transfer.origin}-{transfer.id}" + ("-encrypted" if step and step.password else "")
+    transfer = attempt.transfer
+    # A file that was made before the rule got its password or its `encrypt` must not be found.
+    stem = f"{transfer.origin}-{transfer.id}-{packing_hash(attempt.context.rule)}"
     folder = attempt.context.journal.bundles / str(transfer.id)
     return folder / f"{stem}{names.split_extension(name)[1]}"
 

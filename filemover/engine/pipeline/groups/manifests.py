@@ -106,8 +106,7 @@ class _Lines:
                 yield self._measured(self._listed(delivery))
             elif transfer.id not in listed_bundles:
                 listed_bundles.add(transfer.id)
-                original = journal.transfers.original(transfer) or transfer
-                yield from map(self._measured, journal.bundle_entries.of(original.id))
+                yield from map(self._measured, journal.bundle_entries.of(transfer.id))
 
     def _listed(self, delivery: Delivery) -> ListedFile:
         below = (names.below(folder, delivery.path) for folder in self._folders)

@@ -56,7 +56,7 @@ def _free(attempt: Attempt) -> bool:
 def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
     """Return True for a companion of which its lead has delivered nothing."""
     journal = attempt.context.journal
-    if not member.name or lead.accepted:
+    if not member.name or lead.accepted or lead.origin == "bundle":
         return False
     if any(each.md5 for each in journal.members.of([lead.id]).values()):
         return False  # The lead has gone in a bundle.

@@ -12,13 +12,14 @@ from filemover.core.delivery import Delivery
 from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import SharedSource
-from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.attempt import Attempt, load_membership
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import NotReady
+from filemover.errors import NeedsOperator, NotReady
+from filemover.journal.parents import Parents
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 
@@ -66,12 +67,13 @@ class Handover(NamedTuple):
             transfer.number(theirs.seq, theirs.taken_at or transfer.taken_at)
         if self.takes_parent:
             journal.members.inherit(transfer, theirs.id)
-            attempt.member = journal.members.of([transfer.id])[transfer.id]
-            attempt.parent = journal.transfers.get(attempt.member.parent)
+            load_membership(journal, [attempt])
             if not attempt.parent:  # The history has forgotten it, so it has no outcome to share.
                 transfer.accept()
         attempt.deliveries |= {each.key: each for each in self.deliveries}
         journal.deliveries.save(self.deliveries)
+        if attempt.context.manifests:
+            journal.manifests.inherit(transfer.id, theirs.id)
         for key in self.commands:
             journal.commands.inherit(transfer.id, theirs.id, key)
         journal.transfers.save([transfer])
@@ -107,7 +109,9 @@ class Predecessor:
             # The claim's worker may be dead, and a rule that no longer runs would never free it.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
-        takes_parent = self._is_delivered_by_parent(attempt, theirs) and not attempt.parent
+        is_bundled = bool(self._context.rule.bundle) and self._has_reached_us_in_a_bundle(theirs)
+        takes_parent = self._is_delivered_by_parent(attempt, theirs, is_bundled)
+        takes_parent = takes_parent and not attempt.parent
         takes_all = is_dropped and comparison.covers and theirs.outcome is None
         # A doubt that an operator has answered with `retry` must not be inherited again.
         is_first = takes_all or not transfer.has_failed
@@ -122,8 +126,13 @@ class Predecessor:
         is_untried = transfer.attempts <= transfer.waits + 1
         takes_skip = has_same_places and is_untried and theirs.outcome == "skipped"
         has_anything = deliveries or keys or takes_skip or takes_all or takes_parent
-        if not has_anything or not _is_same(attempt, theirs):
+        if not (has_anything or is_bundled) or not _is_same(attempt, theirs):
             return None
+        if is_bundled and not (takes_parent or takes_skip or attempt.parent):
+            raise NeedsOperator(
+                "another rule's bundle has taken it to only some of the destinations",
+                "skip it; resend then puts it in a new bundle, which goes to all of them",
+            )
         return Handover(
             *(attempt, theirs, deliveries, keys, takes_all, takes_skip),
             takes_acceptance=has_same_places and theirs.accepted,
@@ -132,19 +141,41 @@ class Predecessor:
             takes_parent=takes_parent,
         )
 
-    def _is_delivered_by_parent(self, attempt: Attempt, theirs: Transfer) -> bool:
+    def _has_reached_us_in_a_bundle(self, theirs: Transfer) -> bool:
+        """Return True if one of our destinations may have the file. Raise until that is decided."""
+        journal, equivalents = self._context.journal, self._comparison.equivalents
+        if self._context.records and not equivalents:
+            return False
+        member = journal.members.of([theirs.id]).get(theirs.id)
+        bundle = Parents(journal.database).of([theirs.id]).get(theirs.id)
+        if not (bundle and bundle.origin == "bundle"):  # The history may have forgotten it.
+            return bool(member and member.md5 and theirs.outcome == "delivered")
+        if not bundle.outcome:
+            cause = f"it is in the bundle {bundle.id} of the rule that had it before"
+            if bundle.rule in self._context.engine.rule_ids.values():
+                raise WaitsWithoutTimer(cause)
+            remedy = f"put that rule back until the bundle has gone, or: filemover skip {bundle.id}"
+            raise NeedsOperator(f"{cause}, which is no longer in the rules file", remedy)
+        sendings = [bundle.id, *(each.id for each in journal.transfers.resends_of(bundle.id))]
+        return bundle.accepted or any(
+            each.target in equivalents and each.state not in ("staging", "left")
+            for each in journal.deliveries.of(sendings)
+        )
+
+    def _is_delivered_by_parent(self, attempt: Attempt, theirs: Transfer, is_bundled: bool) -> bool:
         """Return True if their bundle or pair has taken the file to all of our destinations."""
         journal, ours = self._context.journal, self._context.records.keys()
         if {each.id for each in self._comparison.equivalents.values()} != ours:
             return False
-        member = journal.members.of([theirs.id]).get(theirs.id)
-        parent = journal.transfers.get(member.parent) if member else None
-        if parent and parent.origin == "bundle" and not parent.outcome:
-            raise WaitsWithoutTimer(
-                f"it is in the bundle {parent.id} of the rule that had it before "
-                f"(if that rule is gone, and has not sent it: filemover skip {parent.id})"
-            )
-        if not (member and member.md5 and (parent or theirs).outcome == "delivered"):
+        if self._context.rule.bundle and ours and not is_bundled:
+            return False
+        members = journal.members.of([theirs.id])
+        member = members.get(theirs.id)
+        parent = Parents(journal.database).followed_by(members.values()).get(theirs.id)
+        is_accepted = is_bundled and parent and parent.accepted and theirs.outcome != "skipped"
+        if not (member and (member.md5 or is_accepted)):
+            return False
+        if (parent or theirs).outcome != "delivered":
             return False
         return not (parent and attempt.is_companion and self._needs_companions_again(parent))
 
@@ -209,7 +240,9 @@ class Predecessor:
 
 
 def predecessors(context: RuleContext) -> Iterator[Predecessor]:
-    for shared in () if context.again else context.shared_sources():
+    # A deleted rule, on which an operator acts, must not take files back from its successor.
+    is_deleted = context.name not in context.siblings
+    for shared in () if context.again or is_deleted else context.shared_sources():
         if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
             yield Predecessor(context, shared)
 
