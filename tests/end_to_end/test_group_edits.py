@@ -194,3 +194,10 @@ def test_a_resent_pair_does_not_replace_the_companion_of_a_later_one(project):
     once(project)
     run(project, "resend", first, status=None)
     assert project.tree("out") == later
+
+
+def test_the_log_names_each_file_that_is_left_with_its_bundle(project):
+    bundle_rule(project, to={"path": "out", "if_exists": "leave"})
+    project.put("out/all.zip", b"someone else's")
+    project.put("in/a.pdf", b"first")
+    assert "left id=1 file=a.pdf" in once(project)

@@ -54,6 +54,8 @@ def _finished(attempt: Attempt) -> None:
     if transfer.outcome in ("quarantined", "vanished", "superseded"):
         log = context.log.error if transfer.outcome == "quarantined" else context.log.warning
         log(transfer.outcome, **attempt.about, cause=transfer.reason)
+    elif transfer.outcome == "left" and attempt.parent:  # It has no delivery that would say so.
+        context.log.warning("left", **attempt.about, cause=transfer.reason)
     elif transfer.outcome in ("empty", "skipped", "duplicate"):
         about = attempt.about | ({"cause": transfer.reason} if transfer.reason else {})
         context.log.info(transfer.outcome, **about)
