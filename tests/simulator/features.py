@@ -24,6 +24,7 @@ THEMES = {
     "queues": "wait_for remote_source slow_writer new_version order outage remote_destinations",
     "lists": "verify_against shared_list late_sidecar archive quarantine",
     "cron": "service cron wait_for late_sidecar",
+    "interrupted runs": "service cron report disable retention",
     "members": "unzip marker if_exists checksum",
     "slow writers": "slow_writer remote_source archive new_version",
     "coarse stamps": "remote_source whole_seconds same_stamp remove_source",
@@ -57,7 +58,7 @@ THEMES = {
     "tidying": "retention clear foreign old_date if_exists",
 }
 _WITHOUT_A_THEME = """
-    two_workers toggle empty_file since settle retries report expect group on_demand vars match
+    two_workers toggle empty_file since settle retries expect group on_demand vars match
     exclude destination_match verify if_in_doubt mode publish_last dated_folder archive_name
     sizes compress decompress untar text
     gzip zip pipe edit_columns lowercase timestamp rename flatten

@@ -25,6 +25,8 @@ _STEPS_OF_FEATURE = {
     "resend": {"resend": 2, "resend_to": 1},
     "keep_history": {"grow_old": 3},
     "pause": {"pause": 2, "resume": 1},
+    "disable": {"disable": 2, "disable_during_scan": 1},
+    "report": {"kill_during_cron_run": 2},
     "window": {"end_of_hour": 2},
     "consumer": {"take_all": 2},
     "slow_writer": {"slow_writer": 2, "finish": 1},

@@ -3,6 +3,7 @@
 import heapq
 import math
 import traceback
+from contextlib import contextmanager
 from itertools import count
 from random import Random
 
@@ -120,6 +121,13 @@ class Kernel:
         if self._calls_left <= 0 or (self._ready and self.random.random() < _SWITCH_CHANCE):
             self._ready.append(self.task)
             self.scheduler.switch()
+
+    @contextmanager
+    def holding_last_thread(self):
+        """Keep the thread at which `run` has just stopped from going on."""
+        task = self._ready.pop()
+        yield
+        self._ready.append(task)
 
     def _count_switch(self):
         self._switches += 1

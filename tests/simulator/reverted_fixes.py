@@ -96,6 +96,10 @@ FAULTS = {
     "a resent pair replaces another pair's companion": [
         (DELIVER + "name_conflicts.py", "(earlier.md5, last.member)",
          "(earlier.md5, self._delivery.member)")],
+    "a scan that outlasts a reload starts work": [
+        ("engine/rule_scheduler.py", "if self.is_ending:  # A reload", "if False:  # A reload")],
+    "a cron run that a kill cuts short is not reported": [
+        ("engine/rule_scheduler.py", "self.run.store()", "pass")],
 }
 # fmt: on
 

@@ -22,7 +22,7 @@ _CALENDARS = {
     "firm": {"closed": "1 March 2021", "weekend": "none"},
     "bank": {"closed": ["2021-03-02"], "holidays": "XFED", "weekend": "none"},
 }
-_WORK_EVENTS = {"delivered", "removed", "pruned", "ran", "retrying", "quarantined"}
+WORK_EVENTS = {"delivered", "removed", "pruned", "ran", "retrying", "quarantined"}
 # Work that was claimed goes on, but none lasts this long on the virtual clock.
 _LONGEST_WORK = 60
 
@@ -152,7 +152,7 @@ class Timing:
             (str(each), each.at, each.at, [rule for rule, _ in ledger.writers_of(each.place)])
             for each in ledger.arrivals.values()
         ]
-        for line in (each for each in ledger.log if each["event"] in _WORK_EVENTS):
+        for line in (each for each in ledger.log if each["event"] in WORK_EVENTS):
             if "id" in line:
                 second = datetime.fromisoformat(line["time"]).timestamp()
                 named = [rule for rule in rules if rule.name == line["rule"]]

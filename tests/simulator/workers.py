@@ -39,6 +39,10 @@ class Workers:
         kernel.run(self._host.is_busy)
         self._ledger.note_idle()
 
+    def start_service(self):
+        self._narrate("$ filemover run &")
+        self._service = Service(self._host)
+
     def _begin(self, random):
         """Start `once` and return its process, or else have the service scan."""
         is_beside = "two_workers" in self._features and self.service and random.random() < 0.4
@@ -46,8 +50,7 @@ class Workers:
             self._narrate("$ filemover once &")
             return self._host.start("once")
         if not self.service:
-            self._narrate("$ filemover run &")
-            self._service = Service(self._host)
+            self.start_service()
         is_slot = random.random() < 0.6
         self._narrate("The service scans" + ", also by cron" * is_slot)
         self.service.scan(cron_slot=is_slot)

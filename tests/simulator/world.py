@@ -9,6 +9,7 @@ from tests.simulator.consumer import Consumer
 from tests.simulator.edits import EDITS
 from tests.simulator.faults import Faults
 from tests.simulator.host import Host
+from tests.simulator.interruptions import Interruptions
 from tests.simulator.kernel import kernel
 from tests.simulator.ledger import Ledger
 from tests.simulator.operator import Operator
@@ -53,16 +54,17 @@ class World:
             "Faults:": Faults(self),
             "filemover": self.workers,
             "The operator": self._operator,
+            "The service": Interruptions(self),
         }
 
     def take_step(self, step):
         kernel.random = Random(step.seed)
-        self._act(step.action)
+        self.act(step.action)
 
-    def _act(self, action):
+    def act(self, action):
         """Carry out an edit, or else the method of that name of whichever actor has one."""
         if action in EDITS:
-            self._edit(EDITS[action], kernel.random)
+            self.edit(EDITS[action], kernel.random)
             return
         ((who, actor),) = (each for each in self._actors.items() if hasattr(each[1], action))
         if actor is self._operator and action != "withdraw":
@@ -74,7 +76,7 @@ class World:
     def _narrate(self, text):
         self.ledger.story.append(text)
 
-    def _edit(self, edit, random):
+    def edit(self, edit, random):
         rules, name = deepcopy(self._rules), random.choice(list(self._rules))
         drawer = RuleDrawer(self.history.features, self.history.habits, random)
         done = edit(rules, name, drawer, _FIRST_FREE_NUMBER + len(self.ledger.versions), random)
@@ -92,18 +94,18 @@ class World:
     def come_to_rest(self):
         """Heal everything, give filemover and the operator time, and see what is left."""
         kernel.random = Random(self.history.seed)
-        self._act("heal")
-        self._act("resume")
+        self.act("heal")
+        self.act("resume")
         self.workers.run_until_idle()
         self.timing.wait_until_open()
         if self.producer.has_unfinished_files:
-            self._act("work")
-            self._act("finish_all")
+            self.act("work")
+            self.act("finish_all")
         if self.workers.service:
             self._check_status()
             self.workers.stop_all()
         if kernel.random.random() < 0.5:
-            self._act("take_all")
+            self.act("take_all")
         fruitless, earlier = 0, None
         while (left := self._make_pass()) and fruitless < _MOST_FRUITLESS_PASSES:
             # Under `order`, each resolved doubt lets only the next file go.
@@ -112,7 +114,7 @@ class World:
             self._operator.resolve_all()
             self._narrate("An hour passes")
             kernel.now += 3600
-            self._act("take_all")
+            self.act("take_all")
         self._report([*left, *rest.final_faults(self), *self.timing.forbidden_work()])
 
     def _make_pass(self):
