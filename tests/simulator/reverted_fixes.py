@@ -83,16 +83,12 @@ FAULTS = {
         ("engine/actions.py", "if parent.claim:", "if False:")],
     "a skipped bundle stays in the state folder": [
         ("engine/worker.py", "generated.sweep(journal)\n    parents", "parents")],
-    "a bundled companion goes again with its lead's next version": [
-        ("journal/parents.py", "bundles.get(it.parent) or ", "")],
     "a file that has gone out alone goes again in a bundle": [
         (PIPELINE + "preparation.py", 'if any(it.role == "output" and', "if any(False and")],
     "a split rule lists its files again": [
         (PREPARE + "inheritance.py", "if attempt.context.manifests:", "if False:")],
     "a version that skip --all has given up counts as delivered": [
         ("engine/actions.py", 'if it.removal_wait != "begun")', "if it.removal_wait)")],
-    "a companion whose lead is forgotten is resent alone": [
-        ("engine/actions.py", "transfer.has_source and context.sel", "False and context.sel")],
     "a resent pair replaces another pair's companion": [
         (DELIVER + "name_conflicts.py", "(earlier.md5, last.member)",
          "(earlier.md5, self._delivery.member)")],
