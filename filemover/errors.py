@@ -33,7 +33,11 @@ class TryLater(MoverError):
 
 
 class Unreachable(TryLater):
-    """The connection is down or broken. Its client is dropped and its other work waits."""
+    """The connection is down or broken. Its client is dropped and its other work waits.
+
+    Other rules are shown the cause, as they are that of a LoginRefused. So it may name a file only
+    as the action in "cannot ACTION: REASON", which `for_any_file` removes.
+    """
 
 
 class TooManySessions(Unreachable):

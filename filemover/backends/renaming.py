@@ -261,7 +261,9 @@ class RenamingStore(Store):
                 continue
             except MoverError as error:
                 if not isinstance(error, NotFound):
-                    error.cause = f"{path} is still set aside as {aside}: {error.cause}"
+                    error.cause = (
+                        f"cannot put back {path}, still set aside as {aside}: {error.cause}"
+                    )
                     error.remedy = "it is tried again; if that keeps failing, rename it by hand"
                 raise
             return

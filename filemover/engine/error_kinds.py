@@ -10,8 +10,9 @@ _LONGEST = 120
 # Paths, names with an extension, locations, sizes and checksums.
 _DIFFERS = re.compile(r"[/\d…]|\w[.:]\w")
 # A name may itself hold a colon, so only what follows the last one is sure to be free of it.
-_ACTION = re.compile(r"\Acannot (?!connect to ).*(?=: )", re.DOTALL)
-_PATH_OF_URL = re.compile(r"(\w+://[^/\s]+)/\S*?(?=:?(\s|$))")
+# The colon before a quoted URL, with which botocore ends a reason, does not count.
+_ACTION = re.compile(r'\Acannot (?!connect to ).*(?=: (?!"https?://))', re.DOTALL)
+_PATH_OF_URL = re.compile(r'(\w+://[^/\s]+)/\S*?(?=[:"]?(\s|$))')
 
 
 def for_any_file(error: MoverError, connection: str) -> MoverError:

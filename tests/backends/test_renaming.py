@@ -105,7 +105,7 @@ def test_a_file_that_cannot_get_its_name_back_is_named_and_removed_later(tmp_pat
         server.script["DELE"] = refuse_all
         with pytest.raises(NeedsOperator) as caught:
             store.remove_source(entry, "token")
-        assert f"a is still set aside as {ASIDE}" in caught.value.cause
+        assert f"a, still set aside as {ASIDE}" in caught.value.cause
         assert "atomic" not in caught.value.remedy
         server.script.clear()
         store.remove_source(entry, "token")

@@ -195,7 +195,8 @@ class DriveStore(RangeSource, Store):
         try:
             all_gone = all(self._trash_old_file(old, upload) for old in old_files)
         except MoverError as error:
-            raise ReplyLost(f"{upload.path} is in place, but {error.cause}", error.remedy) from None
+            cause = f"cannot finish {upload.path}, which is in place: {error.cause}"
+            raise ReplyLost(cause, error.remedy) from None
         if not all_gone and self._unpublish(node, upload):
             raise NameTaken(f"{upload.path} has changed meanwhile")
 
@@ -256,7 +257,7 @@ class DriveStore(RangeSource, Store):
         except NotFound:
             pass
         except MoverError as error:
-            cause = f"{upload.path} shares its name with another file, and {error.cause}"
+            cause = f"cannot withdraw {upload.path}, whose name another file has too: {error.cause}"
             raise ReplyLost(cause, error.remedy) from None
         return False
 
