@@ -83,11 +83,12 @@ def check_connections(rulebook: Rulebook) -> Iterator[CheckResult]:
         yield _try_database(rulebook)
 
 
-def check_connection(rulebook: Rulebook, name: str, rules: Iterable[str]) -> list[CheckResult]:
+def check_connection(
+    rulebook: Rulebook, pool: ConnectionPool, rules: Iterable[str]
+) -> list[CheckResult]:
     """Test these rules' locations on one connection or, if they have none, its login."""
-    with open_pools(rulebook) as pools:
-        results = list(_try_locations(rulebook, rules, {name: pools[name]}))
-        return results or _run_trial(name, _try_login(pools[name]))
+    results = list(_try_locations(rulebook, rules, {pool.name: pool}))
+    return results or _run_trial(pool.name, _try_login(pool))
 
 
 def _try_locations(

@@ -1,17 +1,19 @@
 """How each connection fares, over all hosts, and a test of one."""
 
-import re
+import math
 from collections import defaultdict
 from dataclasses import dataclass
+from time import monotonic
 from typing import Literal
 
 from filemover.app.arguments import Unknown, without_host
 from filemover.app.check import CheckResult, check_connection
 from filemover.app.survey import Hold, Survey
-from filemover.app.view import View
+from filemover.app.view import View, open_pools
 from filemover.backends.base import Connection
+from filemover.engine.connection_pool import LOGIN_PAUSE
 from filemover.engine.restrictions import restriction_on_connection
-from filemover.errors import suggest
+from filemover.errors import LoginRefused, suggest, with_remedy
 from filemover.journal.connections import ConnectionRecord, Connections
 from filemover.journal.events import Actor
 from filemover.journal.journal import Journal
@@ -23,7 +25,8 @@ from filemover.text.words import counted
 ConnectionState = Literal["failing", "paused", "ok", "unused"]
 
 _MOST_RULES_TRIED = 10
-_PATH = re.compile(r"(?<=\s)(?!\w+://)[^\s/]*/.*?(?=: |$)")
+# After a refused login, a connection is not tested until this time, or under other rules.
+_refusals: dict[str, tuple[Rulebook, float]] = {}
 
 
 @dataclass
@@ -109,9 +112,7 @@ def _last_error(view: View, records: list[ConnectionRecord]) -> ConnectionFailur
     last = max(records, key=lambda each: each.failed_at or 0, default=None)
     if not (last and last.failed_at):
         return None
-    # The request that failed may have been for another group's file.
-    cause = _PATH.sub("…", last.cause) if view.is_limited else last.cause
-    return ConnectionFailure(view.iso_time(last.failed_at), cause, last.remedy)
+    return ConnectionFailure(view.iso_time(last.failed_at), view.text(last.cause), last.remedy)
 
 
 def try_connection(view: View, journal: Journal, name: str, actor: Actor) -> list[CheckResult]:
@@ -120,8 +121,16 @@ def try_connection(view: View, journal: Journal, name: str, actor: Actor) -> lis
         raise Unknown(f"there is no connection '{name}'", suggest(name, view.connections))
     with journal.commit():
         journal.events.add_action(actor, "test", subject=name)
+    rulebook, until = _refusals.get(name, (None, 0.0))
+    if rulebook is view.rulebook and (left := until - monotonic()) > 0:
+        cause = "not tried: the last test's login was refused, and more could lock the account"
+        remedy = f"wait {counted(math.ceil(left / 60), 'minute')}, or reload the service"
+        return [CheckResult("error", with_remedy(cause, remedy))]
     rules = [each for each in _users(view)[name] if view.rules[each].enabled]
-    results = check_connection(view.rulebook, name, rules[:_MOST_RULES_TRIED])
+    with open_pools(view.rulebook) as pools:
+        results = check_connection(view.rulebook, pools[name], rules[:_MOST_RULES_TRIED])
+    if isinstance(pools[name].last_error, LoginRefused):
+        _refusals[name] = view.rulebook, monotonic() + LOGIN_PAUSE
     if untried := rules[_MOST_RULES_TRIED:]:
         results.append(CheckResult("warning", f"not tried: {counted(len(untried), 'more rule')}"))
     return results

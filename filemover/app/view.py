@@ -14,6 +14,7 @@ from filemover.app.arguments import Unknown, rules_named, without_host
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
 from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.error_kinds import without_shared_reason
 from filemover.engine.placement import identities
 from filemover.errors import suggest
 from filemover.journal.journal import Tables, is_in_postgres, open_for_reading
@@ -87,6 +88,7 @@ class View:
         """Return a message of the journal, without what it says of rules outside the view."""
         if not self.is_limited:
             return message
+        message = without_shared_reason(message)
         return _ABOUT_A_RULE.sub(
             lambda it: it[0] if it[1] in self.rules else f"another rule{it[2]}".rstrip(), message
         )

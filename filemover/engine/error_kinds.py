@@ -11,8 +11,9 @@ _LONGEST = 120
 _DIFFERS = re.compile(r"[/\d…]|\w[.:]\w")
 # A name may itself hold a colon, so only what follows the last one is sure to be free of it.
 # The colon before a quoted URL, with which botocore ends a reason, does not count.
-_ACTION = re.compile(r'\Acannot (?!connect to ).*(?=: (?!"https?://))', re.DOTALL)
+_ACTION = re.compile(r'\Acannot (?!connect to ).*(: (?!"https?://))', re.DOTALL)
 _PATH_OF_URL = re.compile(r'(\w+://[^/\s]+)/\S*?(?=[:"]?(\s|$))')
+_SHARED = re.compile(r"(cannot use [^\s/:]+): .*", re.DOTALL)
 
 
 def for_any_file(error: MoverError, connection: str) -> MoverError:
@@ -20,8 +21,14 @@ def for_any_file(error: MoverError, connection: str) -> MoverError:
 
     Other files get this error too, and whoever sees them may not be allowed to see that one.
     """
-    cause = _PATH_OF_URL.sub(r"\1", _ACTION.sub(f"cannot use {connection}", error.cause))
-    return (LoginRefused if isinstance(error, LoginRefused) else Unreachable)(cause, error.remedy)
+    reason = _PATH_OF_URL.sub(r"\1", _ACTION.sub("", error.cause))
+    kind = LoginRefused if isinstance(error, LoginRefused) else Unreachable
+    return kind(f"cannot use {connection}: {reason}", error.remedy)
+
+
+def without_shared_reason(message: str) -> str:
+    """Cut off the reason of a `for_any_file`, in which a server may still have named the file."""
+    return _SHARED.sub(r"\1", message)
 
 
 def error_kind(error: MoverError, cause: str, path: str = "") -> str:

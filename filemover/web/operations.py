@@ -62,7 +62,8 @@ def act_on_files(
             request.accept(request.to_accept(), [to] if to else ())
         case "resend":
             request.resend(request.to_resend(None), to=to)
-    return FileResult(request.ids, request.is_done, request.ok, request.waits_because), refusals
+    shown = [MoverError(*map(visit.view.text, (it.cause, it.remedy))) for it in refusals]
+    return FileResult(request.ids, request.is_done, request.ok, request.waits_because), shown
 
 
 def run_now(visit: Visit, name: str, reason: str) -> None:

@@ -112,7 +112,7 @@ def test_a_shared_connections_error_names_no_file_of_another_group(console):
         console.put(f"in/staff/{name}", b"x")
         file_named(console.robot, name, "failed")
     console.put("in/books/ledger", b"x")
-    assert "Connection refused" in file_named(finance, "ledger", "failed")["cause"]
+    assert "Connection refused" in file_named(console.robot, "ledger", "failed")["cause"]
     wait_until(lambda: finance.get("/connections").json()[0]["last_error"])
     for path in ("/status", "/history", "/connections"):
         assert not re.search("staff|dismissal", finance.get(path).text), path
@@ -186,15 +186,16 @@ def test_a_group_that_has_lost_its_rules_does_not_look_healthy(console):
 @pytest.mark.parametrize(
     ("cause", "shared"),
     [
-        ("cannot write my file.csv: timed out", "cannot use bank: timed out"),
-        ("cannot write pay: bonus.csv: timed out", "cannot use bank: timed out"),
+        ("cannot write my file.csv: timed out", "timed out"),
+        ("cannot write pay: bonus.csv: timed out", "timed out"),
         ("https://host:8443/in/a%20b.csv answers 401", "https://host:8443 answers 401"),
         ("cannot connect to ftp://host: refused", "cannot connect to ftp://host: refused"),
     ],
 )
 def test_a_connections_error_keeps_all_but_the_file(cause, shared):
     error = for_any_file(LoginRefused(cause, "remedy"), "bank")
-    assert (type(error), error.cause, error.remedy) == (LoginRefused, shared, "remedy")
+    assert (type(error), error.remedy) == (LoginRefused, "remedy")
+    assert error.cause == f"cannot use bank: {shared}"
 
 
 def test_a_stop_waits_for_a_command_that_a_retry_has_started(tmp_path):
