@@ -1,5 +1,6 @@
 """The base of stores that can rename: hidden temporary names, and safe removal."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,10 +26,19 @@ VISIBLE_PREFIX = "filemover-temporary-"
 """What a temporary name holds if it must not start with a dot."""
 STAGED_SUFFIX = ".part"
 
+_SECONDS_BETWEEN_TIMES = 1.1
 _IF_NO_MOVE = (
     "staging must be on the destination's own file system, and this account must be allowed to "
     'move files from it; choose another folder, or set staging: "{token}.tmp"'
 )
+
+
+class _HasNewTime(SourceChanged):
+    """An unread file has its size but not its time after a rename, which may be the cause."""
+
+    def __init__(self, path: str, found: Entry) -> None:
+        super().__init__(f"{path} has changed")
+        self.found = found
 
 
 def is_temporary(path: str) -> bool:
@@ -81,6 +91,7 @@ def _sibling(path: str, token: str, suffix: str, prefix: str = TEMPORARY_PREFIX)
 class RenamingStore(Store):
     may_hide_dot_files = True
     """False if `stat` is sure to show a file whose name starts with a dot."""
+    _renames_change_times = False
 
     @abstractmethod
     def rename(self, old: str, new: str, *, replace: bool) -> None:
@@ -95,10 +106,14 @@ class RenamingStore(Store):
         found = self.stat(aside)
         if found is None:
             raise NotFound(f"{entry.path} is gone")
-        if found.stamp == entry.stamp or found.size not in (None, entry.size) or not entry.md5:
+        if found.stamp == entry.stamp or found.size not in (None, entry.size):
             return found.stamp == entry.stamp
         # Some gateways rename by copying, which gives the file a new time.
-        return md5_of(self.read(found)) == entry.md5
+        if entry.md5:
+            return md5_of(self.read(found)) == entry.md5
+        if found.size is not None and not self._renames_change_times:
+            raise _HasNewTime(entry.path, found)
+        return found.size is not None
 
     def require_closed(self, upload: Upload) -> None:
         """Refuse to fill a copy that `must_be_closed`, if the store shows it as open to all."""
@@ -179,18 +194,18 @@ class RenamingStore(Store):
         except (NeedsOperator, SourceChanged) as error:
             is_refusal = not isinstance(error, NotFound | NameTaken | SourceChanged)
             if found := self._left_aside(entry.path, token, may_be_refused=is_refusal):
-                self._finish_removal(found.path, entry)
+                self._finish_removal(found.path, entry, token)
             elif isinstance(error, NotFound | SourceChanged):
                 raise
             else:
                 self.delete(entry)  # Some servers allow deleting but not renaming.
         else:
             try:
-                self._unlink_or_restore(aside, entry)
+                self._unlink_or_restore(aside, entry, token)
             except NotFound:
                 if not (found := self.find_aside(entry.path, token)):
                     raise
-                self._unlink_or_restore(found.path, entry)
+                self._unlink_or_restore(found.path, entry, token)
 
     def _left_aside(self, path: str, token: str, *, may_be_refused: bool) -> Entry | None:
         try:
@@ -201,9 +216,9 @@ class RenamingStore(Store):
                 return None
             raise
 
-    def _finish_removal(self, aside: str, entry: Entry) -> None:
+    def _finish_removal(self, aside: str, entry: Entry, token: str) -> None:
         """Finish an interrupted removal. The file's own name may be in use again."""
-        self._unlink_or_restore(aside, entry)
+        self._unlink_or_restore(aside, entry, token)
         with suppress(NameTaken):
             found = self.stat(entry.path)
             # A rename that was cut between its link and its unlink leaves both names. Only the
@@ -242,21 +257,31 @@ class RenamingStore(Store):
         if self.stat(path):
             raise NameTaken(f"{path} exists")
 
-    def _unlink_or_restore(self, aside: str, entry: Entry) -> None:
+    def _unlink_or_restore(self, aside: str, entry: Entry, token: str) -> None:
         try:
             if not self.is_untouched(aside, entry):
                 raise SourceChanged(f"{entry.path} has changed")
             self.unlink(aside)
         except (NotFound, Unreachable, LoginRefused):
             raise
+        except _HasNewTime as error:
+            # If the rename back changes the time again, that is the server's doing.
+            time.sleep(_SECONDS_BETWEEN_TIMES)
+            back = self._restore(aside, entry.path) == entry.path and self.stat(entry.path)
+            if not back or back.size != entry.size or back.mtime == error.found.mtime:
+                raise
+            self._renames_change_times = True
+            self.remove_source(back, token)
         except MoverError:
             self._restore(aside, entry.path)
             raise
 
-    def _restore(self, aside: str, path: str) -> None:
+    def _restore(self, aside: str, path: str) -> str:
+        """Give the file its name back, or a numbered name if that is taken. Return the name."""
         for number in count():
+            name = names.numbered(path, number) if number else path
             try:
-                self.rename(aside, names.numbered(path, number) if number else path, replace=False)
+                self.rename(aside, name, replace=False)
             except NameTaken:
                 continue
             except MoverError as error:
@@ -266,4 +291,5 @@ class RenamingStore(Store):
                     )
                     error.remedy = "it is tried again; if that keeps failing, rename it by hand"
                 raise
-            return
+            break
+        return name

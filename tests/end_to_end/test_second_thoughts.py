@@ -52,7 +52,8 @@ def test_a_removal_that_is_repeated_spares_a_name_in_another_case(project, site_
     for name in ("Tax", "tax"):
         share.put(name, name.encode())
         os.utime(share.folder / name, (1e9, 1e9))
-    keys = {"match": {"regex": "^Tax"}, "remove_source": True}
+        share.put(f"{name}.go", b"")
+    keys = {"match": {"regex": "^Tax$"}, "remove_source": True, "wait_for": "{name}.go"}
     project.rule({"far": share}, source=share.location("far"), **keys)
     project.once()
     # This is what a crash right after the removal leaves in the journal.
@@ -61,7 +62,22 @@ def test_a_removal_that_is_repeated_spares_a_name_in_another_case(project, site_
         " SET state = 'waiting', due = 0, finished_at = NULL, source_state = 'present'"
     )
     assert " removed " in project.once()
-    assert (project.tree("out"), share.files()) == ({"Tax": b"Tax"}, {"tax": b"tax"})
+    assert project.tree("out") == {"Tax": b"Tax"}
+    assert share.files() == {"tax": b"tax", "tax.go": b""}
+
+
+def test_a_name_in_another_case_is_no_new_version_of_a_file_that_has_gone(project, site_of):
+    share = site_of("samba")
+    share.put("Tax", b"ours")
+    share.put("tax", b"someone else's")
+    project.put("out", b"")
+    project.rule({"far": share}, source=share.location("far"), match={"regex": "^Tax$"})
+    project.once(status=1)
+    (share.folder / "Tax").unlink()
+    (project.folder / "out").unlink()
+    log = project.once(status=None)
+    assert project.tree("out") == {}
+    assert " vanished " in log
 
 
 def leave_fragment(project, **keys):

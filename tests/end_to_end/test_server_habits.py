@@ -160,6 +160,18 @@ def test_sources_and_old_copies_are_removed(project, serve, quirk):
     assert site.files().keys() == {"in/b"}
 
 
+def test_old_files_are_deleted_though_a_rename_redates_them(project, serve):
+    _, site = serve(quirks=["redates_on_rename", "no_extensions"])
+    for name in ("a", "b", "young"):
+        site.put(f"in/{name}", b"data")
+    for name in ("a", "b"):
+        os.utime(site.folder / "in" / name, OLD)
+    source = site.location("far", "in")
+    project.rule({"far": site}, source=source, to=None, remove_source=True, older_than="1d")
+    assert once(project).count(" removed ") == 2
+    assert site.files().keys() == {"in/young"}
+
+
 def test_a_disk_that_takes_no_mode_or_time_gets_the_file(tmp_path, monkeypatch):
     def unsupported(*_):
         raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP))

@@ -93,6 +93,8 @@ class SmbStore(RangeSource, RenamingStore):
             if refusal.status in _ABSENT:
                 return None
             raise explain(refusal, f"look at {path}") from None
+        if key and self._other_spelling(path):
+            return None  # The listed `Tax` is gone, and its name now leads to a `tax`.
         return messages.attributes_in(reply).entry(path)
 
     def free_names(self, paths: Sequence[str]) -> set[str]:

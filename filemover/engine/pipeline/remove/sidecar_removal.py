@@ -96,6 +96,8 @@ class SidecarRemoval:
             # A marker is written after its file. If the file is still ours, so is the marker.
             source = store.stat(transfer.source, transfer.key)
             is_same = source and source.stamp == transfer.stamp and not transfer.served_once
+            if not source and attempt.content.pool.traits.ignores_case:
+                source = store.stat(transfer.source)  # The marker may be that of `tax`, not `Tax`.
             verdict = self._sharing.of_sidecar(sidecar)
             if verdict.objection or (source and not is_same):
                 return False
