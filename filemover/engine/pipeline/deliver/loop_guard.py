@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from filemover.backends.renaming import VISIBLE_PREFIX, staging_path
 from filemover.core.delivery import Delivery
-from filemover.engine.connection_pool import unless_denied
+from filemover.engine.connection_pool import ConnectionPool, unless_denied
 from filemover.engine.hashing import md5_at
 from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import NameTaken, NeedsOperator
 from filemover.model import Entry
@@ -39,46 +40,66 @@ def refuse_folder(destination: Location, source: Location) -> None:
 
 
 def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
-    return names.split(delivery.path)[1] == names.split(attempt.transfer.source)[1]
+    """Return True if the names agree, apart from letter case, which shares ignore."""
+    return names.split(delivery.path)[1].lower() == names.split(attempt.transfer.source)[1].lower()
 
 
 def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) -> None:
     """Raise if the file that is already at the delivery's name is the source itself."""
-    transfer = attempt.transfer
-    has_its_size = existing.size in (None, transfer.size)
-    looks_alike = has_its_size and abs(existing.mtime - transfer.mtime) < 2
-    may_be_source = looks_alike and has_sources_name(attempt, delivery)
-    if may_be_source and _is_source(attempt, delivery, existing):
+    has_its_size = len({existing.size, attempt.transfer.size} - {None}) < 2
+    if has_its_size and has_sources_name(attempt, delivery) and _is_source(attempt, delivery, existing):
         raise _refusal(format_location(delivery.connection, delivery.path))
 
 
 def _is_source(attempt: Attempt, delivery: Delivery, existing: Entry) -> bool:
     transfer = attempt.transfer
     here, there = attempt.content.pool, attempt.context.pool(delivery.connection)
-    if not (here.traits.file_system and there.traits.file_system):
-        return (existing.key, existing.stamp) == (transfer.key, transfer.stamp)
+    has_its_time = abs(existing.mtime - transfer.mtime) < 2
+    is_at_stake = attempt.context.rule.removes_source and here.traits.writable
+    times_may_differ = here.traits.local_times or there.traits.local_times
+    if not (has_its_time or (is_at_stake and times_may_differ)):
+        return False
     if here.is_local and there.is_local:
         return _is_same_folder(names.split(existing.path)[0], names.split(transfer.source)[0])
+    if not (here.traits.file_system and there.traits.file_system):
+        if (existing.key, existing.stamp) == (transfer.key, transfer.stamp):
+            return True
+        if not is_at_stake:
+            return False
+    # A partner's server gets a test file only if the times agree too.
+    if not (there.traits.file_system and (has_its_time or there.is_local)):
+        return here.traits.file_system and _try_source_folder(attempt, delivery)
     target = attempt.context.targets.get(delivery.target)
     # Where `staging` is set, a consumer may take even a hidden file, or the server refuse it.
-    verdict = None if target and target.options.staging else _try_hidden_file(attempt, delivery)
+    verdict = None if target and target.options.staging else _try_destination(attempt, delivery)
     return _try_folder(attempt, delivery) if verdict is None else verdict
 
 
-def _try_hidden_file(attempt: Attempt, delivery: Delivery) -> bool | None:
-    """Return True if a test file shows in the source too, or None if it shows in neither place."""
+def _try_destination(attempt: Attempt, delivery: Delivery) -> bool | None:
     trial = Copy(attempt, delivery.as_trial())
-    there = trial.pool
+    return _try_hidden_file(trial, attempt.content.pool, attempt.transfer.source)
+
+
+def _try_source_folder(attempt: Attempt, delivery: Delivery) -> bool:
+    transfer, there = attempt.transfer, attempt.context.pool(delivery.connection)
+    row = replace(delivery, target="source", connection=transfer.connection, path=transfer.source)
+    with unless_denied():
+        return bool(_try_hidden_file(Copy(attempt, row.as_trial()), there, delivery.path))
+    return False
+
+
+def _try_hidden_file(trial: Copy, pool: ConnectionPool, path: str) -> bool | None:
+    """Return True if a test file shows beside `path` too, or None if it shows in neither place."""
+    attempt, there = trial.attempt, trial.pool
     attempt.batch.commits.commit_hidden_names([trial.delivery])
     try:
         is_shown = False
         with unless_denied(), there.store() as store:
             store.stage(trial.upload, iter(()))
             is_shown = store.staged(trial.upload) is not None
-        return _shows_in_source(trial) or (False if is_shown else None)
+        return _shows_beside(trial, pool, path) or (False if is_shown else None)
     finally:
-        with there.store() as store:
-            store.discard(trial.upload)
+        leftovers.remove(attempt.context, trial.delivery, trial.upload)
         with attempt.batch.lazy_commit():
             attempt.context.journal.deliveries.delete([trial.delivery])
 
@@ -108,7 +129,7 @@ def refuse_staged(copy: Copy) -> None:
     if here.traits.file_system and there.traits.file_system:
         if names.split(staging_path(copy.upload))[0] != folder:
             _refuse_if_source_is_in(folder, copy)
-        elif _shows_in_source(copy):
+        elif _shows_beside(copy, here, copy.attempt.transfer.source):
             raise _refusal(names.split(str(copy))[0])
     context.distinct_from_source.add(copy.delivery.target)
 
@@ -121,10 +142,9 @@ def _refuse_if_source_is_in(folder: str, copy: Copy) -> None:
         refuse_existing_file(copy.attempt, replace(copy.delivery, path=path), found)
 
 
-def _shows_in_source(copy: Copy) -> bool:
-    attempt, name = copy.attempt, names.split(staging_path(copy.upload))[1]
-    folder = names.split(attempt.transfer.source)[0]
-    return attempt.content.pool.stat(names.join(folder, name)) is not None
+def _shows_beside(copy: Copy, pool: ConnectionPool, path: str) -> bool:
+    name = names.split(staging_path(copy.upload))[1]
+    return pool.stat(names.join(names.split(path)[0], name)) is not None
 
 
 def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
