@@ -409,7 +409,7 @@ class Connection(Options, ABC):
     def account_options(self) -> object:
         """Return the options by which the server at `address` may keep deliveries apart.
 
-        They are only compared, so they may hold secrets.
+        They are stored only as a slow hash of their `repr`, so they may hold a `Secret`.
         """
         return None
 

@@ -1,15 +1,21 @@
 """Gives each folder one spelling, so that two names for it are seen to be the same."""
 
+import hashlib
 import os
 import posixpath
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 from filemover.backends.base import Connection, Endpoint
 from filemover.engine import aliases
+from filemover.options import Options
 from filemover.rules.location import LOCAL, Location
 from filemover.rules.rulebook import Rulebook
+from filemover.system.secrets import Secret
 from filemover.text import names
+
+_HASH_ROUNDS = 100_000
 
 
 class Place(NamedTuple):
@@ -25,6 +31,22 @@ class Place(NamedTuple):
 
 def _are_nested(one: str, other: str) -> bool:
     return names.below(one, other) is not None or names.below(other, one) is not None
+
+
+def _spelled_out(value: object) -> object:
+    """Return options as plain values. A secret is its text in the rules, and is not looked up."""
+    if isinstance(value, Secret):
+        return value.text
+    if isinstance(value, Options | dict):
+        return [(key, _spelled_out(each)) for key, each in sorted(dict(value).items())]
+    return [_spelled_out(each) for each in value] if isinstance(value, tuple | list) else value
+
+
+@lru_cache(maxsize=1024)
+def _account_name(options: str, address: str) -> str:
+    """Return a hash that is slow to guess from, as the options may hold a password."""
+    salt = names.to_bytes(address)
+    return hashlib.pbkdf2_hmac("sha256", options.encode(), salt, _HASH_ROUNDS).hex()[:16]
 
 
 class Places:
@@ -71,12 +93,15 @@ class Places:
         return Place(self._addresses[location.connection], location.root)
 
     def account(self, location: Location) -> str:
-        """Return a name for the location's account, or '' if its address has only one."""
-        address = self._addresses.get(location.connection)
-        names_there = sorted(name for name, it in self._addresses.items() if it == address)
+        """Return a name for the location's account, or '' if its address has only one.
+
+        It does not depend on the connections' names, which an edit may change.
+        """
+        address = self._addresses[location.connection]
         ours = self._connections[location.connection].account_options()
-        alike = [name for name in names_there if self._connections[name].account_options() == ours]
-        return "" if alike == names_there else alike[0]
+        if all(each.account_options() == ours for each in self._members[address]):
+            return ""
+        return _account_name(ascii(_spelled_out(ours)), address)
 
     def ignores_case(self, location: Location) -> bool:
         return self._connections[location.connection].traits.ignores_case

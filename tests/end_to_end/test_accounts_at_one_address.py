@@ -36,6 +36,25 @@ def test_each_account_gets_its_copy_before_the_source_goes(project, tmp_path_fac
     assert project.tree("in") == {}
 
 
+def test_an_account_gets_no_second_copy_under_a_new_name(project, tmp_path_factory):
+    def answer(request):
+        return Answer(status=201 if request.method == "PUT" else 404)
+
+    project.put("in/a", b"a")
+    project.put("out", b"")
+    with ScriptedWeb(tmp_path_factory.mktemp("far"), answer) as web:
+        for name, status in (("ann", 1), ("anne", 0)):
+            logins = {name: "first-key", "bob": "second-key"}
+            connections = {it: web.options | {"headers": {"X-Key": logins[it]}} for it in logins}
+            rule = {"from": "in", "to": [f"{name}:drop", "out"], "settle": "0s", "retries": 0}
+            project.write_rules({"connections": connections, "rules": {"job": rule}})
+            project.once(status=status)
+            if status:
+                (project.folder / "out").unlink()
+    assert [it.body for it in web.requests if it.body] == [b"a"]
+    assert "first-key" not in str(project.journal("SELECT * FROM destinations"))
+
+
 @pytest.mark.parametrize(("options", "key"), PAIRS.values(), ids=PAIRS)
 def test_only_the_same_login_is_the_same_destination(project, options, key):
     project.put("key", b"{}")

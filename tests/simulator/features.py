@@ -43,7 +43,8 @@ THEMES = {
     "split lists": "manifest split burst consumer",
     "given up": "deleting skip_all new_version keep_history",
     "payments": "seq duplicates put_back kill remove_source advice manifest burst",
-    "housekeeping": "deleting older_than old_date wait_for disable remove_empty_folders recursive",
+    "housekeeping": "deleting older_than old_date wait_for disable remove_empty_folders recursive "
+    "remote_source redating_rename no_sizes slow_writer",
     "office hours": "window calendar far_window near_window cron service new_version resend",
     "pausing": "pause service group remote_source remote_destinations archive retention",
     "staging": "staging kill cut power_cut toggle clear recursive eager_consumer resolve",
@@ -51,7 +52,8 @@ THEMES = {
     "small files": "stages_together remote_destinations burst cut kill outage new_version marker",
     "own server": "server_copy server_hash remote_source archive same_stamp whole_seconds kill cut",
     "sending": "posts remote_destinations cut kill resolve give_up if_in_doubt remove_source",
-    "accounts": "one_address shared_source remote_destinations remove_source",
+    "accounts": "one_address shared_source remote_destinations remove_source "
+    "respell_destination two_destinations outage eager_consumer",
     "new limits": "toggle old_date shared_source outage remove_source remote_destinations",
     "fragments": "atomic kill cut resolve remove_source edit_destinations divide_destination",
     "same again": "retention put_back remove_source two_workers respell_destination",

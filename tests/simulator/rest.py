@@ -169,6 +169,20 @@ def final_faults(world):
         yield from _excess_doubts(world)
     if not ledger.kills:
         yield from _unlogged_removals(world)
+        yield from _redated_sources(world)
+
+
+def _redated_sources(world):
+    """Yield the old files that a deleting rule has only made young again, by renaming them."""
+    ledger, source = world.ledger, world.source
+    if source.lost_replies or "no_sizes" in source.habits:
+        return
+    for offer in ledger.offers.values():
+        is_only = ledger.offers_at(offer.place, offer.relative_path) == [offer]
+        is_redated = len(offer.states) > 1 and len({*offer.states}) == 1
+        is_old = offer.mtime < offer.came_at and groups.may_be_deleted(ledger, offer)
+        if is_only and is_redated and is_old and not offer.gone_by:
+            yield Violation("old-file-not-deleted", str(offer))
 
 
 def _excess_doubts(world):

@@ -63,6 +63,14 @@ FAULTS = {
         (PIPELINE + "checksums.py", 'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')],
     "two accounts at one address are one destination": [
         ("engine/registration.py", "places.account(options.path)", '""')],
+    "an account is known by its connection's name": [
+        ("engine/places.py", "_account_name(ascii(_spelled_out(ours)), address)",
+         "location.connection")],
+    "a deleting rule spares a file that its rename has redated": [
+        ("backends/renaming.py", "if not back or back.size", "if True or back.size")],
+    "a file of unknown size that is too young is left for good": [
+        (PIPELINE + "preparation.py", '"it is not old enough"',
+         '"it is not old enough", for_good=transfer.size is None')],
     "a new limit releases a source that is still owed": [
         (REMOVE + "sharing.py", "(is_wanted or (theirs and not outcome))", "is_wanted")],
     "retry answers the doubts of a skipped file": [

@@ -354,3 +354,17 @@ def test_retention_spares_a_copy_that_another_process_finds_or_replaces():
     steps = [*EXPIRED, ("interrupt", 461), ("put_back", 1), ("interrupt", 228), ("work", 536)]
     rules = expiring("far:out1", verify="size", if_exists="replace")
     assert_passes(rules, steps, "delivered id=2", features=["two_workers"])
+
+
+def test_a_file_of_unknown_size_that_has_become_young_again_goes_once_it_is_old():
+    rules = {"first": rule("near:in", "disk/out1", older_than="3600s", verify_against="{name}.md5")}
+    steps = [("slow_writer", 1286834819), ("grow_old", 1), ("work", 4265544667)]
+    assert_passes(rules, steps, "it is still changing", seed=677, near=["no_sizes"])
+
+
+def test_an_account_that_gets_a_second_name_gets_no_second_copy():
+    keys = {"to": [{"path": "near:out1"}, {"path": "far:out2"}], "retries": "0"}
+    steps = [("new_file", 1), ("outage", 1), ("work", 2), ("take_all", 1)]
+    habits = {"near": ["one_address"], "far": ["one_address"]}
+    rules = {"first": {"from": "disk/in", **keys}}
+    assert_passes(rules, [*steps, ("respell_destination", 1)], "to: alias:out1", **habits)

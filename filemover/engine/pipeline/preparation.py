@@ -35,8 +35,8 @@ def check_source(attempt: Attempt) -> Ended | None:
     ended = None if is_fresh else versions.compare(attempt)
     if ended or transfer.outcome or attempt.awaits_parent:
         return ended
-    if context.rule.has_limits and _is_beyond_limits(attempt):
-        return _leave(attempt, "its size or age is beyond the rule's limits")
+    if context.rule.has_limits and (ended := _leave_if_beyond_limits(attempt)):
+        return ended
     if context.engine.fixed_now and not attempt.deliveries:
         transfer.set_time(context.engine.fixed_now.timestamp())
     needs_no_delivery = transfer.accepted or attempt.parent
@@ -51,22 +51,26 @@ def check_source(attempt: Attempt) -> Ended | None:
     return None
 
 
-def _is_beyond_limits(attempt: Attempt) -> bool:
-    """Return True if the file, which may have changed since its scan, is not the rule's to take."""
+def _leave_if_beyond_limits(attempt: Attempt) -> Ended | None:
+    """Leave the file if it is not the rule's to take, as it may have changed since its scan."""
     context, transfer, content = attempt.context, attempt.transfer, attempt.content
     has_begun = attempt.parent or attempt.deliveries or transfer.origin != "file"
     if has_begun and not context.rule.only_deletes:
-        return False
+        return None
+    if context.rule.is_too_young(transfer.mtime, context.now().timestamp()):
+        return _leave(attempt, "it is not old enough")
     if content.size is None and (context.rule.min_size or context.rule.max_size):
         attempt.fetch()
         drain(content.open())
-    now = context.now().timestamp()
-    return not context.selection.is_within_limits(transfer.path, content.size, transfer.mtime, now)
+    if context.selection.allows_size(transfer.path, content.size):
+        return None
+    # A scan that shows no sizes would have the file read again each time.
+    return _leave(attempt, "its size is beyond the rule's limits", for_good=transfer.size is None)
 
 
-def _leave(attempt: Attempt, reason: str) -> Ended:
-    """Forget the file, unless it has been worked on or scans could not tell that it stays."""
-    if attempt.deliveries or attempt.transfer.size is None or attempt.transfer.origin != "file":
+def _leave(attempt: Attempt, reason: str, *, for_good: bool = False) -> Ended:
+    """Forget the file, so that a later scan judges it anew, unless it has been worked on."""
+    if for_good or attempt.deliveries or attempt.transfer.origin != "file":
         attempt.transfer.decide("left", reason)
         return Ended()
     return Ended(leaves_no_trace=True)

@@ -47,7 +47,11 @@ def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
 def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) -> None:
     """Raise if the file that is already at the delivery's name is the source itself."""
     has_its_size = len({existing.size, attempt.transfer.size} - {None}) < 2
-    if has_its_size and has_sources_name(attempt, delivery) and _is_source(attempt, delivery, existing):
+    if (
+        has_its_size
+        and has_sources_name(attempt, delivery)
+        and _is_source(attempt, delivery, existing)
+    ):
         raise _refusal(format_location(delivery.connection, delivery.path))
 
 
