@@ -109,6 +109,11 @@ class Delivery:
         """True if the row must stay, since it keeps some recipients from getting the file twice."""
         return self.handle.startswith(REACHED)
 
+    @property
+    def has_begun(self) -> bool:
+        """True if the delivery has got beyond its hidden copy, for any recipient."""
+        return self.state != "staging" or self.has_reached_some
+
     # Learning about the upload.
 
     def set_path(self, path: str) -> None:

@@ -11,6 +11,7 @@ from filemover.engine.originals import find_original, require_fit_for_next_bundl
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import upload_of
+from filemover.engine.pipeline.groups import generated, membership
 from filemover.engine.pipeline.prepare import duplicate_content
 from filemover.engine.pipeline.remove import removal
 from filemover.engine.redirection import place_of
@@ -219,6 +220,7 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
             context.journal.commands.resolve(transfer.id, succeeded=True)
         if transfer.state != "in_doubt" and not doubts:
             dropped.extend(_drop_unfinished(deliveries))
+            membership.drop_withdrawn(context.journal, transfer)
             transfer.accept()
         transfer.make_due(time.time())
 
@@ -295,7 +297,7 @@ def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
     has_yet_to_follow = transfer.state == "waiting" and not transfer.outcome
     if not parent or (parent.outcome and not (parent.outcome == "delivered" and has_yet_to_follow)):
         return
-    has_begun = any(it.state != "staging" for it in journal.deliveries.of([parent.id]))
+    has_begun = any(it.has_begun for it in journal.deliveries.of([parent.id]))
     if has_begun or journal.commands.of(parent.id, "after"):
         raise NeedsOperator(
             f"{transfer.path} has gone out with {parent.path} ({parent.id})", "act on that instead"
@@ -412,6 +414,12 @@ def resend(decision: Decision, to: str) -> list[int]:
 
 def process_now(context: RuleContext, ids: Sequence[int]) -> None:
     """Make one attempt at each of these transfers, and at no others."""
+    if context.name not in context.siblings:
+        # A deleted rule's stand-in has another rule's options, so it must make no attempt.
+        generated.sweep(context.journal)
+        with context.journal.commit():
+            membership.skip_members(context.journal, ids, time.time())
+        return
     engine, size = context.engine, 1 if context.rule.order else context.batch_files
     for start in range(0, len(ids), size):
         pending = set(ids[start : start + size])

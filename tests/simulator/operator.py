@@ -80,8 +80,12 @@ class Operator:
         # A deleted rule holds its files until the operator does what the log says.
         advice = " ".join(f"{it.get('cause')} {it.get('remedy')}" for it in self._ledger.log)
         advised = set(map(int, re.findall(r"filemover skip (\d+)", advice)))
+        # So does the bundle of a disabled rule.
+        blocking = set(map(int, re.findall(r"bundle has gone, or: filemover skip (\d+)", advice)))
+        disabled = [rule.name for rule in self._ledger.versions[-1] if not rule.is_enabled]
         for transfer in lookup.transfers("state <> 'done'"):
-            if transfer.rule not in self._rules() and transfer.id in advised:
+            is_deleted = transfer.rule not in self._rules() and transfer.id in advised
+            if is_deleted or (transfer.rule in disabled and transfer.id in blocking):
                 self._run("skip", transfer.id)
 
     def _is_hopeless(self, transfer):
@@ -178,7 +182,9 @@ class Operator:
         """Deliver a failed file some other way, and say so."""
         failed = [it for it in self._find("state = 'failed'") if not lookup.doubts(self._world, it)]
         if failed:
-            self._record(self._ledger.delivered_by_hand, [transfer := random.choice(failed)])
+            self._record(sent := set(), [transfer := random.choice(failed)])
+            is_alone = not lookup.transfers(f"transfers.id = {transfer.id} AND origin = 'bundle'")
+            self._ledger.delivered_by_hand |= sent if is_alone else sent - self._ledger.withdrawn
             self._run("skip", "--delivered", transfer.id)
 
     def resend_to(self, random):

@@ -135,6 +135,8 @@ class RuleDrawer:
             rule["with"] = "{stem}.xml"
             for each in (it for it in rule["to"] if it.get("if_exists") == "rename"):
                 del each["if_exists"]
+            for each in (it for it in rule["to"] if it.get("match") == "*inv*"):
+                each["match"] = "*.xml*"  # This takes the companions, and no lead.
         if self._wants("xml_marker", 1):
             rule["wait_for"] = "{stem}.xml"
             if self._random.random() < 0.5:

@@ -194,7 +194,10 @@ def _check_duties(ledger, offer, duties, is_sidecar):
 def _has_gone_nowhere(ledger, offer, duties):
     """Return True if nobody has had the content. Edits can leave no destination that is owed it."""
     copies = (it for it in ledger.arrivals.values() if any(map(it.holds, offer.numbers)))
-    has_commands = any(rule.keys.keys() & {"before", "after"} for it in duties for rule in it.rules)
+    rules = [rule for duty in duties for rule in duty.rules]
+    has_commands = any(
+        "after" in it.keys or ("before" in it.keys and not it.bundles) for it in rules
+    )
     is_excused = has_commands or any(each.is_delivered_by_hand for each in duties)
     return bool(offer.file.data) and not (is_excused or any(copies))
 

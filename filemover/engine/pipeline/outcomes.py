@@ -1,6 +1,7 @@
 """Decides the outcomes that depend on how the deliveries went: `left` and `quarantined`."""
 
 from filemover.engine.pipeline.attempt import Attempt, Failure
+from filemover.engine.pipeline.groups.companions import is_companions
 from filemover.errors import BadContent
 from filemover.model import Item
 from filemover.system.secrets import mask
@@ -28,11 +29,18 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
         if not any(target.takes(item, attempt) for target in context.destinations):
             context.log.warning("unrouted", **attempt.about, output=item.path)
             has_unrouted = True
-    has_copy = has_unrouted and any(each.is_finished for each in attempt.deliveries.values())
-    if has_unrouted and not (has_copy or context.archive or context.rule.commands):
+    if has_unrouted and not _has_any_taker(attempt):
         return "no destination takes it"
     is_name_taken = is_left(attempt) and not transfer.accepted
     return "its name is taken by other content" if is_name_taken else None
+
+
+def _has_any_taker(attempt: Attempt) -> bool:
+    """Return True if a destination, the archive or a command gets some of this very file."""
+    context, is_bundle = attempt.context, attempt.transfer.origin == "bundle"
+    has_copy = any(it.is_finished and not is_companions(it) for it in attempt.deliveries.values())
+    has_command = context.rule.after or (context.rule.before and not is_bundle)
+    return bool(has_copy or context.archive or has_command)
 
 
 def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Failure]]:

@@ -14,6 +14,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions, generated, reading
 from filemover.engine.pipeline.measuring import Measures
+from filemover.engine.pipeline.prepare.deselected import require_same_variables
 from filemover.errors import MoverError, NeedsOperator, NotReady, Stopping
 from filemover.model import CHUNK_SIZE, Item
 from filemover.steps.base import apply_steps
@@ -46,6 +47,8 @@ def make(attempt: Attempt) -> Item | None:
         if is_fixed:
             raise NeedsOperator("the rule no longer has a bundle step", "put it back")
         return None
+    if is_fixed and not transfer.resend_of:
+        require_same_variables(attempt.context, _members_of(attempt))
     if is_fixed and generated.is_kept(attempt):
         return generated.use(attempt, transfer.path, transfer.size, transfer.md5, transfer.mode)
     if not is_fixed:
@@ -56,6 +59,12 @@ def make(attempt: Attempt) -> Item | None:
         if not attempt.deliveries:
             raise
         return Item(transfer.path, partial(reading.unreadable, error))
+
+
+def _members_of(bundle: Attempt) -> Iterator[Transfer]:
+    journal = bundle.context.journal
+    for page in journal.transfers.in_order(journal.members.ids_of(bundle.transfer.id)):
+        yield from page
 
 
 def try_member(attempt: Attempt, items: list[Item]) -> bool:

@@ -104,16 +104,16 @@ def part_name(companion: Transfer, md5: str | None) -> str:
 def in_publishing_order(staged: list[Copy]) -> list[Copy]:
     """Put recovered companions before their leads, and withdraw a lead that lacks one."""
     going = {id(copy.delivery) for copy in staged}
-    for lead in (copy for copy in staged if not _is_companions(copy.delivery)):
+    for lead in (copy for copy in staged if not is_companions(copy.delivery)):
         rows = lead.attempt.deliveries.values()
-        beside = (it for it in rows if _is_companions(it) and it.target == lead.delivery.target)
+        beside = (it for it in rows if is_companions(it) and it.target == lead.delivery.target)
         if not all(each.is_finished or id(each) in going for each in beside):
             lead.delivery.withdraw()
     copies = (copy for copy in staged if copy.delivery.state != "staging")
-    return sorted(copies, key=lambda copy: not _is_companions(copy.delivery))
+    return sorted(copies, key=lambda copy: not is_companions(copy.delivery))
 
 
-def _is_companions(delivery: Delivery) -> bool:
+def is_companions(delivery: Delivery) -> bool:
     return delivery.member.startswith(_PART_MARK)
 
 

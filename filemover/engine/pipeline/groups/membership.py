@@ -1,14 +1,19 @@
 """A member's own attempts: it joins, waits for its parent, and then shares that one's outcome."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from filemover.core.records import Member
 from filemover.core.transfer import AWAITS_BUNDLE, Outcome, Transfer
 from filemover.engine.companion_names import companion_paths, comparable, lead_patterns
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions
+from filemover.engine.pipeline.prepare.deselected import require_same_variables
 from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import BadContent
+from filemover.journal.journal import Journal
 
 _GOES_WITH = "it goes with"
 _SHARED: tuple[Outcome, ...] = ("delivered", "duplicate", "quarantined", "skipped", "left")
@@ -43,6 +48,8 @@ def follow_parent(attempt: Attempt) -> bool:
         transfer.accept()
     elif parent.outcome == "delivered" and not attempt.context.archive:
         transfer.decide("delivered")  # Nothing needs the source now, so it may even be gone.
+    if parent.outcome and not transfer.outcome:
+        require_same_variables(attempt.context, [transfer])
     return bool(transfer.outcome)
 
 
@@ -68,9 +75,7 @@ def _has_used_up_companions(attempt: Attempt, parent: Transfer) -> bool:
     """Return True if a lead has ended without its companions, which must not go with another."""
     if parent.outcome not in ("superseded", "vanished"):
         return parent.outcome == "empty" and parent.has_source
-    return any(
-        each.state != "staging" for each in attempt.context.journal.deliveries.of([parent.id])
-    )
+    return any(each.has_begun for each in attempt.context.journal.deliveries.of([parent.id]))
 
 
 def _same_end(parent: Transfer) -> str:
@@ -99,6 +104,26 @@ def reopen_members(attempt: Attempt) -> None:
     if ids := journal.members.ended_ids_of(attempt.transfer.id):
         with attempt.batch.lazy_commit():
             journal.transfers.change(ids, reopen)
+
+
+def drop_withdrawn(journal: Journal, parent: Transfer) -> None:
+    """Free the members that an operator has taken out. Call it in a transaction."""
+    ended = filter(None, map(journal.transfers.get, journal.members.ended_ids_of(parent.id)))
+    journal.members.remove([each.id for each in ended if not each.reason.startswith(_GOES_WITH)])
+
+
+def skip_members(journal: Journal, parents: Sequence[int], now: float) -> None:
+    """Skip those that wait for a skipped parent, without an attempt. Call it in a transaction."""
+
+    def skip(reason: str, member: Transfer) -> None:
+        member.decide("skipped", reason)
+        member.finish(now)
+
+    for parent in filter(None, map(journal.transfers.get, parents)):
+        if parent.outcome == "skipped":
+            ids = journal.members.parked_ids_of(parent.id)
+            journal.transfers.change(ids, partial(skip, _same_end(parent)))
+            skip_members(journal, ids, now)
 
 
 def park(attempt: Attempt) -> bool:

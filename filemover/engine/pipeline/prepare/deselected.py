@@ -1,8 +1,9 @@
 """Deals with an unfinished transfer whose rule, after an edit, no longer takes its file."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
@@ -15,6 +16,7 @@ from filemover.rules.location import Location
 from filemover.text import names
 
 _CAUSE = "the rule no longer takes it"
+SAME_VARIABLES = "run once with the same --set as before, or skip it"
 
 
 class NoLongerTaken(NeedsOperator):
@@ -27,6 +29,14 @@ def is_deselected(attempt: Attempt) -> bool:
     if transfer.found_at > context.loaded_at or transfer.origin != "file":
         return False
     return not (transfer.outcome or transfer.accepted or context.takes(transfer))
+
+
+def require_same_variables(context: RuleContext, files: Iterable[Transfer]) -> None:
+    """Raise if another `--set` has chosen these files. This run's targets may not be theirs."""
+    if context.rule.selects_by_variable and any(
+        each.origin == "file" and not context.takes(each) for each in files
+    ):
+        raise NoLongerTaken(_CAUSE, SAME_VARIABLES)
 
 
 def end_or_hold(attempt: Attempt) -> Ended:

@@ -152,10 +152,13 @@ class Predecessor:
             return bool(member and member.md5 and theirs.outcome == "delivered")
         if not bundle.outcome:
             cause = f"it is in the bundle {bundle.id} of the rule that had it before"
-            if bundle.rule in self._context.engine.rule_ids.values():
+            owners = [each for each in self._context.siblings.values() if each.id == bundle.rule]
+            if any(each.rule.enabled for each in owners):
                 raise WaitsWithoutTimer(cause)
-            remedy = f"put that rule back until the bundle has gone, or: filemover skip {bundle.id}"
-            raise NeedsOperator(f"{cause}, which is no longer in the rules file", remedy)
+            state = "disabled" if owners else "no longer in the rules file"
+            step = "enable that rule" if owners else "put that rule back"
+            remedy = f"{step} until the bundle has gone, or: filemover skip {bundle.id}"
+            raise NeedsOperator(f"{cause}, which is {state}", remedy)
         sendings = [bundle.id, *(each.id for each in journal.transfers.resends_of(bundle.id))]
         return bundle.accepted or any(
             each.target in equivalents and each.state not in ("staging", "left")
@@ -240,9 +243,7 @@ class Predecessor:
 
 
 def predecessors(context: RuleContext) -> Iterator[Predecessor]:
-    # A deleted rule, on which an operator acts, must not take files back from its successor.
-    is_deleted = context.name not in context.siblings
-    for shared in () if context.again or is_deleted else context.shared_sources():
+    for shared in () if context.again else context.shared_sources():
         if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
             yield Predecessor(context, shared)
 
