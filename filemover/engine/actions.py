@@ -7,7 +7,11 @@ from typing import NamedTuple
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine.engine import Engine
-from filemover.engine.originals import find_original, require_fit_for_next_bundle
+from filemover.engine.originals import (
+    find_original,
+    require_fit_for_next_bundle,
+    require_same_destinations,
+)
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import upload_of
@@ -348,6 +352,8 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
             f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source",
         )
+    if not to:
+        require_same_destinations(context, transfer)
     require_fit_for_next_bundle(context, transfer, to)
     if transfer.has_source and context.selection.is_companion(transfer.path):
         raise NeedsOperator(

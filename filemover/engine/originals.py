@@ -7,6 +7,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Entry
+from filemover.rules.location import format_location
 
 
 def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
@@ -21,9 +22,28 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
     ):
         if missing := next((it for it in page if not (it.is_latest or it.resend_of)), None):
             raise _gone(missing.path)
+    if first and first.origin == "bundle" and first.accepted and not first.md5:
+        raise NeedsOperator(
+            f"{first.path} was delivered by hand before filemover had made it",
+            "copy its files by hand from the archive or the source",
+        )
     if transfer.is_generated and first and first.outcome == "delivered":
         return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
     return find_copy(context, transfer)
+
+
+def require_same_destinations(context: RuleContext, transfer: Transfer) -> None:
+    """Raise if `--set` may have sent the file elsewhere, since a resend has the rule's `vars`."""
+    if not context.rule.selects_by_variable:
+        return
+    first = context.journal.transfers.original(transfer) or transfer
+    for each in context.journal.deliveries.of([first.id]):
+        if each.role == "output" and each.target not in context.targets:
+            raise NeedsOperator(
+                f"{transfer.path} went to {format_location(each.connection, each.path)},"
+                " which the rule's own vars do not lead to",
+                "name the destination with --to",
+            )
 
 
 def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: str) -> None:

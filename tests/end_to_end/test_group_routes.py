@@ -1,6 +1,18 @@
 """Bundles, pairs and manifests go only where their files belong, and keep what went nowhere."""
 
-from tests.end_to_end.forked_commands import block, id_of, once, put_all, run, states, unblock
+import pytest
+
+from tests.end_to_end.forked_commands import (
+    block,
+    consume,
+    id_of,
+    kill_once,
+    once,
+    put_all,
+    run,
+    states,
+    unblock,
+)
 from tests.end_to_end.test_bundles import FILES, bundles
 from tests.end_to_end.test_companions import PAIR
 from tests.end_to_end.test_group_edits import BUNDLE, old_rule, write_rules
@@ -141,3 +153,24 @@ def test_all_recipients_of_a_mail_get_the_same_bundle(project, tmp_path_factory)
         once(project, status=None)
         assert mail.attachments(BOB) == mail.attachments(ANN) != []
         assert states(project)["b.pdf"] == "delivered"
+
+
+@pytest.mark.parametrize("steps", [[], BUNDLE])
+def test_a_resend_does_not_go_to_the_destinations_of_other_variables(project, steps):
+    project.rule(to="out/{var.customer}", steps=steps, **CUSTOMER)
+    project.put("in/b/own.pdf", b"own")
+    once(project, *OTHER_CUSTOMER)
+    sent = consume(project, "out/b")
+    log = run(project, "resend", id_of(project, "own.pdf"), status=None)
+    assert project.tree("out") == {}
+    assert "--to" in log
+    run(project, "resend", id_of(project, "own.pdf"), "--to", "out/b")
+    assert project.tree("out/b").keys() == sent.keys()
+
+
+def test_a_bundle_that_was_delivered_by_hand_is_not_resent_without_its_files(project):
+    project.rule(steps=BUNDLE, archive=True)
+    put_all(project, "in", FILES)
+    kill_once(project, "before", "read")
+    run(project, "skip", "--delivered", id_of(project, "1.zip"))
+    assert "delivered by hand" in run(project, "resend", id_of(project, "1.zip"), status=1)
