@@ -24,12 +24,12 @@ CUSTOMER = {"source": "in/{var.customer}", "vars": {"customer": "a"}}
 OTHER_CUSTOMER = ("--set", "customer=b")
 
 
-def test_a_lead_that_no_destination_takes_stays_though_its_companion_has_gone(project):
+def test_a_pair_stays_whole_if_no_destination_takes_its_lead(project):
     to = {"path": "out", "match": "*.xml"}
     project.rule(to=to, remove_source=True, **PAIRS)
     put_all(project, "in", PAIR)
     once(project)
-    assert project.tree("in") == PAIR
+    assert (project.tree("in"), project.tree("out")) == (PAIR, {})
     project.rule(remove_source=True, **PAIRS)
     run(project, "retry", id_of(project, "a.pdf"))
     assert (project.tree("in"), project.tree("out")) == ({}, PAIR)

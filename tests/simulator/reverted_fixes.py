@@ -104,8 +104,6 @@ FAULTS = {
         ("engine/rule_scheduler.py", "if self.is_ending:  # A reload", "if False:  # A reload")],
     "a cron run that a kill cuts short is not reported": [
         ("engine/rule_scheduler.py", "self.run.store()", "pass")],
-    "a lead is removed because its companion was delivered": [
-        (PIPELINE + "outcomes.py", " and not is_companions(it)", "")],
     "a file waits unreported for a disabled rule's bundle": [
         (PREPARE + "inheritance.py", "any(each.rule.enabled for each in owners)", "owners")],
 }

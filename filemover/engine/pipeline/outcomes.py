@@ -35,6 +35,15 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
     return "its name is taken by other content" if is_name_taken else None
 
 
+def would_go_nowhere(attempt: Attempt, outputs: list[Item]) -> bool:
+    """Return True if a lead will be left for want of a destination, so its companions must stay."""
+    context = attempt.context
+    if not (outputs and context.may_leave_outputs) or attempt.transfer.resend_of:
+        return False
+    is_taken = any(it.takes(item, attempt) for it in context.destinations for item in outputs)
+    return not (is_taken or _has_any_taker(attempt))
+
+
 def _has_any_taker(attempt: Attempt) -> bool:
     """Return True if a destination, the archive or a command gets some of this very file."""
     context, is_bundle = attempt.context, attempt.transfer.origin == "bundle"

@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 
 from filemover.engine.numbers import give_number, number_if_needed, work_time
 from filemover.engine.originals import require_fit_for_next_bundle
+from filemover.engine.pipeline import outcomes
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.groups import bundling, companions, manifests, membership
 from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
@@ -200,7 +201,7 @@ def make_outputs(attempt: Attempt, source: Item, others: list[Item]) -> Ready:
     """Apply the rule's steps. The source's own outputs come last, and so are published last."""
     steps = attempt.context.rule.steps
     outputs = apply_steps(steps, source, attempt)
-    if others:
+    if others and not outcomes.would_go_nowhere(attempt, outputs):
         outputs[:0] = [it for each in others for it in apply_steps(steps, each, attempt)]
     return Ready(outputs) if outputs or not _skip_or_reject_empty(attempt) else Ready([], "empty")
 
