@@ -221,6 +221,10 @@ class Transfer:
         self.set_stamp(entry.stamp)
         self.quiet_at = quiet_at
 
+    def limit_quiet(self, latest: float) -> None:
+        """Let the source wait no longer than this to be removed, as after a clock change."""
+        self.quiet_at = self.quiet_at and min(self.quiet_at, latest)
+
     def set_stamp(self, stamp: str) -> None:
         self.stamp = self.seen = stamp
 
