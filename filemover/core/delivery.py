@@ -114,6 +114,16 @@ class Delivery:
         """True if the delivery has got beyond its hidden copy, for any recipient."""
         return self.state != "staging" or self.has_reached_some
 
+    @property
+    def may_have_arrived(self) -> bool:
+        """True if anyone may have had any of the file from this delivery."""
+        return self.has_begun and self.state != "left"
+
+    @property
+    def is_half_made(self) -> bool:
+        """True for a fragment, or for mail that only some of its recipients have had."""
+        return self.state == "partial" or (self.state == "staging" and self.has_reached_some)
+
     # Learning about the upload.
 
     def set_path(self, path: str) -> None:
@@ -212,7 +222,8 @@ class Delivery:
 
     def as_doubt(self, token: str) -> "Delivery":
         """Return a copy that is in doubt, and does not own this delivery's hidden file."""
-        return replace(self, state="in_doubt", token=token, handle="", staging="")
+        handle = self.handle if self.has_reached_some else ""
+        return replace(self, state="in_doubt", token=token, handle=handle, staging="")
 
     def note_stored(self, values: tuple[Any, ...] | None) -> None:
         self.stored = values

@@ -38,7 +38,7 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
     context, folder = attempt.context, printable(str(target.options.path))
     journal, transfer, within = context.journal, attempt.transfer, _within(attempt, target)
     # A file that an earlier run began here must not clear away its own earlier outputs.
-    begun_at = {it.target for it in list(attempt.deliveries.values()) if it.state != "staging"}
+    begun_at = {it.target for it in list(attempt.deliveries.values()) if it.has_begun}
     if (
         begun_at & {*within}
         or not attempt.transfer.is_new_content

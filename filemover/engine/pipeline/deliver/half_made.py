@@ -1,6 +1,6 @@
 """Passes a half-made delivery on, when an edit has given its file to another destination."""
 
-from filemover.core.delivery import Delivery
+from filemover.engine import redirection
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.model import Item
@@ -9,18 +9,19 @@ from filemover.model import Item
 def pass_on(attempt: Attempt, outputs: list[Item]) -> None:
     """Give each fragment, or mail that only some have had, to a destination that will finish it.
 
-    Otherwise an equivalent destination would take the fragment for the file, or mail it again.
+    Otherwise an equivalent destination would take it for the whole delivery.
     """
     context, deliveries = attempt.context, attempt.deliveries
-    for row in [each for each in deliveries.values() if _is_half_made(each)]:
+    targets = redirection.targets_of(context, attempt.transfer.resend_to)
+    for row in [each for each in deliveries.values() if each.is_half_made]:
         items = [item for item in outputs if row.member.startswith(item.member)]
-        takers = [it.id for it in context.destinations if any(it.takes(x, attempt) for x in items)]
+        takers = [it.id for it in targets if any(it.takes(x, attempt) for x in items)]
         if row.target in takers:
             continue
         heirs = (
             row.inherited_by(row.transfer, row.rule, each)
             for each in takers
-            if row.target in context.equivalents[each]
+            if row.target in context.equivalents.get(each, ())
         )
         if heir := next((each for each in heirs if each.key not in deliveries), None):
             with attempt.batch.lazy_commit():
@@ -30,7 +31,3 @@ def pass_on(attempt: Attempt, outputs: list[Item]) -> None:
             deliveries[heir.key] = heir
         elif row.state == "partial":
             leftovers.report(context, row, "no destination is left to overwrite this fragment")
-
-
-def _is_half_made(row: Delivery) -> bool:
-    return row.state == "partial" or (row.state == "staging" and row.has_reached_some)

@@ -147,10 +147,10 @@ class TargetWriter:
             return any((it.member, it.role) == (item.member, role) for it in earlier)
         ids = self._context.equivalents.get(self.target.id, [])
         theirs = (attempt.deliveries.get((each, item.member, role)) for each in ids)
-        # The destination that has a fragment overwrites it, even if another has one too.
+        # A destination finishes its own half-made delivery, even if another has one too.
         ours = attempt.deliveries.get((self.target.id, item.member, role))
-        lacking = ("staging", "partial") if ours and ours.state == "partial" else ("staging",)
-        return any(each and each.state not in lacking for each in theirs)
+        must_finish = ours and ours.is_half_made
+        return any(it and it.has_begun and not (must_finish and it.is_half_made) for it in theirs)
 
     def _copy(self, attempt: Attempt, delivery: Delivery, item: Item) -> PlannedCopy:
         copy = PlannedCopy(attempt, delivery)

@@ -70,7 +70,7 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
         other = None if sender.delivered_at else journal.transfers.get(sender.transfer)
         bundles = Parents(journal.database).of([other.id]).values() if other else ()
         has_begun = other and any(
-            each.role == "output" and each.state not in ("staging", "left")
+            each.role == "output" and each.may_have_arrived
             for each in journal.deliveries.of([other.id, *(it.id for it in bundles)])
         )
         is_queued = other and not (has_begun or other.outcome or journal.members.of([other.id]))

@@ -161,7 +161,7 @@ class Predecessor:
             raise NeedsOperator(f"{cause}, which is {state}", remedy)
         sendings = [bundle.id, *(each.id for each in journal.transfers.resends_of(bundle.id))]
         return bundle.accepted or any(
-            each.target in equivalents and each.state not in ("staging", "left")
+            each.target in equivalents and each.may_have_arrived
             for each in journal.deliveries.of(sendings)
         )
 
@@ -239,7 +239,7 @@ class Predecessor:
             return row
         if theirs.state in ("publishing", "published", "in_doubt") and is_ours_now:
             return row.as_doubt(attempt.batch.new_token())
-        return None
+        return row if theirs.has_reached_some and is_ours_now else None
 
 
 def predecessors(context: RuleContext) -> Iterator[Predecessor]:
