@@ -23,25 +23,27 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
     context, transfer = attempt.context, attempt.transfer
     if transfer.resend_to and not attempt.deliveries:
         return "that destination takes none of its outputs"
-    has_unrouted = False
-    outputs = [] if transfer.origin == "manifest" else outputs
-    for item in outputs if context.may_leave_outputs and not transfer.resend_to else ():
-        if not any(target.takes(item, attempt) for target in context.destinations):
-            context.log.warning("unrouted", **attempt.about, output=item.path)
-            has_unrouted = True
-    if has_unrouted and not _has_any_taker(attempt):
+    unrouted = _unrouted(attempt, outputs)
+    for item in unrouted:
+        context.log.warning("unrouted", **attempt.about, output=item.path)
+    if would_go_nowhere(attempt, unrouted):
         return "no destination takes it"
     is_name_taken = is_left(attempt) and not transfer.accepted
     return "its name is taken by other content" if is_name_taken else None
 
 
 def would_go_nowhere(attempt: Attempt, outputs: list[Item]) -> bool:
-    """Return True if a lead will be left for want of a destination, so its companions must stay."""
-    context = attempt.context
-    if not (outputs and context.may_leave_outputs) or attempt.transfer.resend_of:
-        return False
-    is_taken = any(it.takes(item, attempt) for it in context.destinations for item in outputs)
-    return not (is_taken or _has_any_taker(attempt))
+    """Return True if no destination takes these outputs, and nothing else gets any of the file."""
+    is_unrouted = bool(outputs) and _unrouted(attempt, outputs) == outputs
+    return is_unrouted and not _has_any_taker(attempt)
+
+
+def _unrouted(attempt: Attempt, outputs: list[Item]) -> list[Item]:
+    context, transfer = attempt.context, attempt.transfer
+    if not context.may_leave_outputs or transfer.resend_to or transfer.origin == "manifest":
+        return []
+    targets = context.destinations
+    return [item for item in outputs if not any(it.takes(item, attempt) for it in targets)]
 
 
 def _has_any_taker(attempt: Attempt) -> bool:
