@@ -39,6 +39,9 @@ _IS_LAST_BUNDLE = (
     " WHERE other.origin = 'bundle' AND other.rule = transfers.rule"
     " AND other.found_at > transfers.found_at AND other.outcome = 'delivered')"
 )
+# Only `retry` can deliver a file that is nowhere but in the state folder.
+_HAS_ONLY_COPY = "outcome IN ('left', 'skipped') AND (origin = 'rescued' OR served_once = 1)"
+_IS_NEEDED = f"{_MAY_BE_REPLACED} OR {_IS_LINKED} OR {_IS_LAST_BUNDLE} OR {_HAS_ONLY_COPY}"
 
 
 class Expiry(NamedTuple):
@@ -80,7 +83,7 @@ class Aging(Table):
         """Return the transfers among `ids` that nothing in the journal depends on."""
         condition = (
             f"id IN ({placeholders([0, *ids])}) AND finished_at < ? AND state = 'done'"
-            f" AND claim IS NULL AND NOT ({_MAY_BE_REPLACED} OR {_IS_LINKED} OR {_IS_LAST_BUNDLE})"
+            f" AND claim IS NULL AND NOT ({_IS_NEEDED})"
         )
         values: list[object] = [0, *ids, expiry.finished_before]
         if expiry.without_retention is not None:

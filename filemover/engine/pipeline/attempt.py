@@ -105,8 +105,16 @@ class Attempt:
             journal = self.context.journal
             content.watch = partial(watched, journal, self.transfer, READING, content.size)
             if Download.can_use(content):
-                content.resumer = Download(self.batch, self.transfer, content, self.resumables)
+                content.resumer = Download(
+                    self.batch, self.transfer, content, self.resumables, self.keep_download
+                )
         return Item(names.confined(self.transfer.path), content.open, content.size)
+
+    def keep_download(self, path: Path) -> None:
+        """Keep a whole download of the source, if its server may never serve the file again."""
+        if only_copy.may_be_served_once(self.content.pool):
+            only_copy.keep(self.context.journal, self.transfer.id, path)
+            self.has_download = True
 
     def reopen_source(self) -> None:
         """Read the source anew, since the transfer now says more about which version it is."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from filemover.core.records import CommandKey
 from filemover.engine.hashing import hash_stream
@@ -9,11 +10,17 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import InDoubt, Stopping
 from filemover.model import Item
-from filemover.rules.location import format_location
+from filemover.rules.location import LOCAL, format_location
 from filemover.steps.command import Command
 from filemover.system.processes import Program
 from filemover.system.streams import drain, read_file
 from filemover.text import names
+
+
+class _File(NamedTuple):
+    path: str
+    size: int | None
+    md5: str | None
 
 
 def programs_to_run(
@@ -25,18 +32,31 @@ def programs_to_run(
         if succeeded.get(item.member) is False:
             raise InDoubt(f"the {key} command was cut short, and may have done its work")
         if item.member not in succeeded:
-            yield item, _program(attempt, key, command, item)
+            with _local_file(attempt, item) as file:
+                yield item, _program(attempt, key, command, item, file)
 
 
-def _program(attempt: Attempt, key: CommandKey, command: Command, item: Item) -> Program:
+@contextmanager
+def _local_file(attempt: Attempt, item: Item) -> Iterator[_File]:
+    """Yield a file with the item's content. If a command changes it, it is not used again."""
     content = attempt.content
     if attempt.is_source(item) and content.pool.is_local:
         drain(content.open())
-        path, size, md5 = attempt.transfer.source, content.size, content.md5
-    else:
-        spooled = attempt.spool(item)
-        reader = hash_stream(read_file(spooled))
-        path, size, md5 = str(spooled), reader.size, reader.md5
+        yield _File(attempt.transfer.source, content.size, content.md5)
+        return
+    spooled, disk = attempt.spool(item), attempt.context.pool(LOCAL)
+    reader, before = hash_stream(read_file(spooled)), disk.stat(str(spooled))
+    yield _File(str(spooled), reader.size, reader.md5)
+    if disk.stat(str(spooled)) != before:
+        attempt.batch.spool.forget(item)
+        if attempt.is_source(item):
+            content.spooled = None
+
+
+def _program(
+    attempt: Attempt, key: CommandKey, command: Command, item: Item, file: _File
+) -> Program:
+    path, size, md5 = file
     variables = {
         "FILEMOVER_RULE": attempt.context.name,
         "FILEMOVER_NAME": names.split(item.path)[1],

@@ -6,6 +6,7 @@ The copy has a row among the deliveries, so the code that discards staged copies
 import os
 import shutil
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -50,7 +51,9 @@ class Download:
         transfer: Transfer,
         content: SourceContent,
         resumables: dict[DeliveryKey, Delivery],
+        on_whole: Callable[[Path], None],
     ) -> None:
+        self._on_whole = on_whole
         self._batch = batch
         self._content = content
         self._resumables = resumables
@@ -61,7 +64,7 @@ class Download:
         self._row = resumables.get(row.key, row)
         self._file = Path(staging_path(Upload(path, token)))
         self._busy = threading.Lock()
-        self.is_whole = False
+        self._is_whole = False
 
     @staticmethod
     def can_use(content: SourceContent) -> bool:
@@ -80,7 +83,7 @@ class Download:
         with suppress(OSError):
             if self._has_room():
                 drain(self._content.open())
-                if self.is_whole:
+                if self._is_whole:
                     os.link(self._file, path)
                     return True
         return False
@@ -99,7 +102,7 @@ class Download:
             self._busy.release()
 
     def _read(self, fetch: Fetch, reader: HashingReader) -> Chunks:
-        if self.is_whole:
+        if self._is_whole:
             return read_file(self._file)
         new_checkpoints = partial(Checkpoints, self._batch, self._content, self._row, reader)
         checkpoints = new_checkpoints()
@@ -125,10 +128,12 @@ class Download:
                     if is_saving and reader.position + len(chunk) > offset:
                         is_saving = self._write(chunk, reader.position)
                     yield chunk
-                self.is_whole = is_saving
             finally:
                 if is_saving:
                     checkpoints.note()
+        if is_saving:
+            self._is_whole = True
+            self._on_whole(self._file)
 
     def _write(self, chunk: bytes, offset: int) -> bool:
         with suppress(OSError):

@@ -71,9 +71,11 @@ def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceConte
         entry = content.pool.stat(transfer.source, transfer.key, reserved=content.reserved)
     except MoverError:
         return
+    # The answer is kept here, since another thread's file may give another.
+    serves_once = context.serves_once
     if entry is None or entry.stamp == transfer.stamp:
-        context.serves_once = entry is None
-    if context.serves_once:
+        serves_once = context.serves_once = entry is None
+    if serves_once:
         flush(context.pool(LOCAL), path_of(context.journal, transfer.id))
         transfer.note_served_once()
         content.note_in(transfer)

@@ -55,26 +55,34 @@ def check_source(attempt: Attempt) -> Ended | None:
 def _leave_if_beyond_limits(attempt: Attempt) -> Ended | None:
     """Leave the file if it is not the rule's to take, as it may have changed since its scan."""
     context, transfer, content = attempt.context, attempt.transfer, attempt.content
-    has_begun = attempt.parent or attempt.deliveries or transfer.origin != "file"
-    if has_begun and not context.rule.only_deletes:
+    if (attempt.parent or _has_had_work(attempt)) and not context.rule.only_deletes:
         return None
     if context.rule.is_too_young(transfer.mtime, context.now().timestamp()):
         return _leave(attempt, "it is not old enough")
-    if content.size is None and (context.rule.min_size or context.rule.max_size):
+    is_unlisted = content.size is None
+    if is_unlisted and (context.rule.min_size or context.rule.max_size):
         attempt.fetch()
         drain(content.open())
     if context.selection.allows_size(transfer.path, content.size):
         return None
     # A scan that shows no sizes would have the file read again each time.
-    return _leave(attempt, "its size is beyond the rule's limits", for_good=transfer.size is None)
+    return _leave(attempt, "its size is beyond the rule's limits", for_good=is_unlisted)
 
 
 def _leave(attempt: Attempt, reason: str, *, for_good: bool = False) -> Ended:
     """Forget the file, so that a later scan judges it anew, unless it has been worked on."""
-    if for_good or attempt.deliveries or attempt.transfer.origin != "file":
+    if for_good or _has_had_work(attempt):
         attempt.transfer.decide("left", reason)
         return Ended()
     return Ended(leaves_no_trace=True)
+
+
+def _has_had_work(attempt: Attempt) -> bool:
+    """Return True if a new transfer of the file would repeat something, or could not be made."""
+    transfer = attempt.transfer
+    if attempt.deliveries or transfer.accepted or transfer.origin != "file":
+        return True
+    return transfer.attempts > 1 and bool(attempt.context.journal.commands.runs([transfer.id]))
 
 
 def _gather_sidecars(attempt: Attempt) -> None:

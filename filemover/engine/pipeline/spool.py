@@ -61,6 +61,10 @@ class Spool:
                 self._copies[item.open] = path
             return self._copies[item.open]
 
+    def forget(self, item: Item) -> None:
+        """Have the item's copy made anew if it is needed again."""
+        self._copies.pop(item.open, None)
+
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -6,7 +6,6 @@ from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.deliver.in_place import is_fragment
-from filemover.engine.pipeline.download import Download
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import LoginRefused, NeedsOperator
 from filemover.rules.location import format_location
@@ -41,7 +40,7 @@ def report(context: RuleContext, delivery: Delivery, cause: str) -> None:
 
 
 def salvage(copy: Copy) -> None:
-    """Download a failed upload back before it is discarded, if it is the source's only copy.
+    """Download an unpublished upload back, if it is the source's only copy.
 
     This is for a large file, which is streamed from its server to the destination. If this function
     raises, the upload must stay.
@@ -50,18 +49,13 @@ def salvage(copy: Copy) -> None:
     journal, md5 = attempt.context.journal, content.md5 or transfer.md5
     if not (md5 and only_copy.may_be_served_once(content.pool)) or transfer.outcome:
         return
-    has_download = isinstance(content.resumer, Download) and content.resumer.is_whole
     is_same = copy.delivery.md5 == md5 and copy.pool.traits.file_system
     is_secured = only_copy.path_of(journal, transfer.id).exists()
-    if is_secured or not (has_download or is_same) or attempt.stat_source():
-        return
-    if has_download:
-        attempt.fetch()
+    if is_secured or not is_same or attempt.stat_source():
         return
     path, reader = attempt.scratch(), HashingReader()
     with copy.pool.store() as store:
         if staged := store.staged(copy.upload):
             write_file(path, reader.read(store.read(staged)), staged.size)
     if reader.md5 == md5:
-        only_copy.keep(journal, transfer.id, path)
-        attempt.has_download = True
+        attempt.keep_download(path)

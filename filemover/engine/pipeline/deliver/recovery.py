@@ -75,6 +75,7 @@ def withdraw_if_overtaken(copy: Copy) -> bool:
     """Withdraw a copy, and return True, if a later file has been delivered to its name."""
     if copy.upload.replace and is_from_later_file(copy.attempt, copy.delivery):
         copy.delivery.withdraw()
+        copy.delivery.note_progress("")  # It will not be resumed, and so must be discarded.
         return True
     return False
 

@@ -41,10 +41,15 @@ def resume_or_remove(attempt: Attempt, target: Target, item: Item, delivery: Del
     del attempt.resumables[delivery.key]
 
 
+def of(attempt: Attempt) -> list[Delivery]:
+    """Return the partial copies that this attempt and earlier ones have left."""
+    broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
+    return [*attempt.resumables.values(), *broken]
+
+
 def give_up_useless(attempt: Attempt) -> tuple[list[Delivery], list[Delivery]]:
     """Return an attempt's partial copies, and a list of the ones that will not be resumed."""
-    broken = [d for d in attempt.deliveries.values() if d.progress and d.state == "staging"]
-    copies = [*attempt.resumables.values(), *broken]
+    copies = of(attempt)
     useless = [each for each in copies if _is_useless(attempt, each)]
     for each in useless:
         each.note_progress("")

@@ -7,7 +7,9 @@ from filemover.engine.content import SourceContent
 from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.errors import MoverError
+from filemover.engine.pipeline.deliver import leftovers, resumables
+from filemover.engine.pipeline.deliver.copies import Copy
+from filemover.errors import MoverError, os_errors
 from filemover.rules.location import LOCAL
 from filemover.system.streams import read_file
 
@@ -15,6 +17,7 @@ from filemover.system.streams import read_file
 def recover_download(attempt: Attempt) -> None:
     """Rescue an earlier attempt's download if the source is gone, and otherwise remove it."""
     transfer = attempt.transfer
+    _salvage_uploads(attempt)
     is_possible = only_copy.may_be_served_once(attempt.content.pool)
     if is_possible and only_copy.path_of(attempt.context.journal, transfer.id).exists():
         attempt.has_download = True
@@ -24,9 +27,11 @@ def recover_download(attempt: Attempt) -> None:
 
 def rescue_if_gone(attempt: Attempt) -> None:
     """Rescue an undelivered download. If the server cannot be asked, the next attempt does."""
-    if attempt.has_download and attempt.transfer.outcome in (None, "left"):
+    if attempt.transfer.outcome in (None, "left"):
         with suppress(MoverError):
-            _rescue_or_drop(attempt)
+            _salvage_uploads(attempt)
+            if attempt.has_download:
+                _rescue_or_drop(attempt)
 
 
 def drop_unneeded_download(attempt: Attempt) -> None:
@@ -35,10 +40,17 @@ def drop_unneeded_download(attempt: Attempt) -> None:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
 
 
+def _salvage_uploads(attempt: Attempt) -> None:
+    """Look for the only copy among the uploads that were kept to be resumed."""
+    for row in resumables.of(attempt):
+        if row.md5 and row.connection in attempt.context.engine.pools:
+            leftovers.salvage(Copy(attempt, row))
+
+
 def _rescue_or_drop(attempt: Attempt) -> None:
     transfer = attempt.transfer
     if not transfer.resend_of and (transfer.served_once or not attempt.stat_source()):
-        with suppress(OSError):
+        with os_errors("keep the only copy in the state folder"):
             _rescue(attempt)
     else:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
