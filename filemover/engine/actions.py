@@ -164,7 +164,7 @@ def retry(decision: Decision, *, sends_duplicates: bool = False) -> list[int]:
         _require_unchanged(transfer, seen)
         if transfer.state == "done":
             _reopen(context, transfer)
-            if all(each.state in ("staging", "left") for each in deliveries):
+            if not any(each.may_have_arrived for each in deliveries):
                 # Another file may have delivered the same content since this one was given up.
                 context.journal.contents.withdraw(transfer)
         deliveries[:] = [each for each in deliveries if each.state != "left"]

@@ -192,6 +192,13 @@ class Transfers(Table):
         condition = "rule = ? AND key = ? AND marker = ? AND source_state = 'removed'"
         return self._any(f"transfers WHERE {condition}", [rule, to_bytes(key), marker])
 
+    def has_rescued_with_marker(self, rule: int, folder: str, path: str, marker: str) -> bool:
+        """Return True if the marker came with a file of this path that was rescued to `folder`."""
+        # The range of keys lets an index find the few rescued files. "0" comes right after "/".
+        condition = "rule = ? AND key > ? AND key < ? AND path = ? AND marker = ?"
+        values = map(to_bytes, (f"{folder}/", f"{folder}0", path))
+        return self._any(f"transfers WHERE {condition}", [rule, *values, marker])
+
     def any_unfinished(self, rule: int) -> bool:
         return self._any("transfers WHERE rule = ? AND state <> 'done'", [rule])
 

@@ -201,7 +201,7 @@ class _Pipeline:
             it: None for it in ready if it.transfer.resend_to or it.transfer.origin == "manifest"
         }
         usual = [it for it in ready if it not in apart] if apart else list(ready)
-        for attempt in (each for each in usual if each.deliveries):
+        for attempt in (it for it in ready if it.deliveries and it.transfer.origin != "manifest"):
             with attempt.doing("deliver"):
                 half_made.pass_on(attempt, ready[attempt].outputs)
         first = [target for target in context.destinations if not target.options.publish_last]
