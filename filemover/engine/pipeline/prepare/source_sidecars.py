@@ -4,6 +4,7 @@ from filemover.engine.content import SourceContent
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Sidecar
 from filemover.engine.pipeline.checksums import ALGORITHMS, Checksums, hex_digest
+from filemover.engine.pipeline.only_copy import may_be_served_once
 from filemover.engine.pipeline.spool import write_item
 from filemover.engine.sidecar_paths import sidecar_path
 from filemover.engine.targets import Target
@@ -77,9 +78,8 @@ def _stat(attempt: Attempt, template: Template) -> Entry | None:
 
 def _use_marker(attempt: Attempt, marker: Entry) -> None:
     """Assign the marker to this version, or raise if it belongs to another version."""
-    context, transfer = attempt.context, attempt.transfer
-    is_used = context.journal.transfers.has_used_marker(context.id, transfer.key, marker.stamp)
-    if is_used or marker.stamp == transfer.previous_marker:
+    transfer = attempt.transfer
+    if marker.stamp == transfer.previous_marker or _came_with_removed_file(attempt, marker):
         name = names.split(marker.path)[1]
         raise WaitsWithoutTimer(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
@@ -87,6 +87,16 @@ def _use_marker(attempt: Attempt, marker: Entry) -> None:
     if now is None or now.stamp != transfer.stamp:
         raise SourceChanged(f"{transfer.source} has changed")
     transfer.note_settled(marker.stamp)
+
+
+def _came_with_removed_file(attempt: Attempt, marker: Entry) -> bool:
+    """Return True if an earlier file of this name had the marker, and was removed or rescued."""
+    journal, rule, transfer = attempt.context.journal, attempt.context.id, attempt.transfer
+    if journal.transfers.has_used_marker(rule, transfer.key, marker.stamp):
+        return True
+    return may_be_served_once(attempt.content.pool) and journal.transfers.has_rescued_with_marker(
+        rule, str(journal.rescued), transfer.path, marker.stamp
+    )
 
 
 def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
