@@ -1,6 +1,6 @@
 """Times the operator's queries on a journal of a million transfers under 500 rules.
 
-Usage: python benchmarks/journal_queries.py [--transfers N] [--backlog N] [--folder KEPT_FOLDER]
+python -m benchmarks.journal_queries [--transfers N] [--backlog N] [--folder KEPT_FOLDER]
 
 `held` is the longest time for which another thread could not run, or a commit not be made.
 """
@@ -19,8 +19,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from large_journal import make, md5_of
-
+from benchmarks.large_journal import make, md5_of
 from filemover.app.audit import AuditFilter, find_audit
 from filemover.app.connections import find_connections
 from filemover.app.export import history_csv

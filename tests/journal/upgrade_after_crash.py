@@ -21,12 +21,13 @@ from tests.promises.test_every_failure_point import SCENARIOS, Trial
 from tests.servers import postgres
 
 RELEASE = "7b21720"
+# This runs in the release's own tree, and so uses the names that its tests had.
 _KILLER = """
 import json, sys
-from tests.promises import fault_injection
+from tests.promises import saboteur
 for line in sys.stdin:
     folder, at = json.loads(line)
-    print(json.dumps(fault_injection.run(folder, "once", way="death", at=at).had_fault), flush=True)
+    print(json.dumps(saboteur.run(folder, "once", way="death", at=at).was_sabotaged), flush=True)
 """
 
 
