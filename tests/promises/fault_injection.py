@@ -26,7 +26,7 @@ DEATH = 99
 _OPERATIONS = [
     *Store.__abstractmethods__,
     *RenamingStore.__abstractmethods__,
-    *("remove_source", "delete_folder", "sync", "sync_folders"),
+    *("stage_copy", "remove_source", "delete_folder", "sync", "sync_folders"),
 ]
 
 _context = multiprocessing.get_context("forkserver")

@@ -6,6 +6,7 @@ CI only checks that the text of each is still found.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -132,7 +133,7 @@ class Copy:
             ignored = shutil.ignore_patterns("__pycache__")
             shutil.copytree(REPOSITORY / name, folder / name, ignore=ignored)
         shutil.copy(REPOSITORY / "pyproject.toml", folder)
-        self.is_green = cache(lambda test: self._pytest(test) == 0)
+        self.is_green = cache(lambda test: self._pytest(test).returncode == 0)
         # Tests start the command in other folders, where only PYTHONPATH leads to the copy.
         asked = self.python("-c", "import filemover; print(filemover.__file__)", cwd="/")
         assert Path(asked.stdout.strip()).is_relative_to(folder), f"{asked.stdout} is not the copy"
@@ -145,7 +146,7 @@ class Copy:
         )
 
     def _pytest(self, test):
-        return self.python("-m", "pytest", "-x", f"tests/{test}").returncode
+        return self.python("-m", "pytest", "-x", f"tests/{test}")
 
     @contextmanager
     def edited(self, file, text, without):
@@ -168,8 +169,12 @@ class Copy:
         if not self.is_green(safeguard.test):
             return f"NO EVIDENCE: {safeguard.test} is missing, or fails with the safeguard in place"
         with self.edited(safeguard.file, safeguard.text, safeguard.without):
-            status = self._pytest(safeguard.test)
-        return None if status == 1 else f"UNTESTED: {safeguard.test} does not fail without it"
+            result = self._pytest(safeguard.test)
+        if slip := re.search(r"\b(Name|Attribute|Type|UnboundLocal)Error: .*", result.stdout):
+            return f"NO EVIDENCE: taking it out breaks the code in another way: {slip.group()}"
+        if result.returncode != 1:
+            return f"UNTESTED: {safeguard.test} does not fail without it"
+        return None
 
 
 def _rewrite(path, text):

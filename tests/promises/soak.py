@@ -11,11 +11,13 @@ again. None may leave more files in doubt at a destination than it broke session
 """
 
 import argparse
+import io
 import os
 import random
 import signal
 import socket
 import sys
+import tarfile
 import tempfile
 import threading
 import time
@@ -33,18 +35,25 @@ from tests.servers import s3, s3_front
 from tests.servers.ftp import Vsftpd
 from tests.servers.openssh import OpenSsh
 from tests.servers.relay import Relay
+from tests.servers.samba import Samba
 from tests.servers.site import FolderSite
 
 # Each route's share of the files. The slower its test server, the fewer it gets.
 ROUTES = {
-    ("local", "local"): 66,
-    ("local", "sftp"): 12,
-    ("sftp", "local"): 10,
-    ("local", "ftp"): 4,
-    ("ftp", "local"): 3,
-    ("local", "s3"): 2,
-    ("s3", "local"): 2,
-    ("sftp", "s3"): 1,
+    ("files", "local", "local"): 44,
+    ("files", "local", "sftp"): 10,
+    ("files", "sftp", "local"): 8,
+    ("files", "local", "smb"): 4,
+    ("files", "smb", "local"): 4,
+    ("files", "local", "ftp"): 4,
+    ("files", "ftp", "local"): 3,
+    ("files", "local", "s3"): 2,
+    ("files", "s3", "local"): 2,
+    ("files", "sftp", "s3"): 1,
+    ("bundles", "local", "local"): 8,
+    ("bundles", "local", "sftp"): 4,
+    ("pairs", "local", "local"): 4,
+    ("pairs", "local", "sftp"): 2,
 }
 LONGEST_LIFE = 10.0
 KILLS_FOR_EACH_RESTART = 10
@@ -92,16 +101,22 @@ class Flow:
 
     def __init__(self, name, source, destination):
         self.name, self.source, self.destination = name, source, destination
-        self.origin, self.target = name.split("-to-")
+        _, self.origin, _, self.target = name.split("-")
         # Rules share the sessions of a server, but each has its own local workers.
         self.place = name if self.target == "local" else self.target
-        self.sent = 0
+        self.sent = set()
+        self.taken = set()  # These are the names at the destination, so a bundle has one.
         self.arrivals = Counter()
         self.partial = []
 
+    def rule_keys(self):
+        return {}
+
     def produce(self):
-        name = f"{self.name}.{self.sent}"
-        self.sent += 1
+        self.send(f"{self.name}.{len(self.sent)}")
+
+    def send(self, name):
+        self.sent.add(name)
         if isinstance(self.source, FolderSite):
             self.source.put("in/.new", content_of(name))
             (self.source.folder / "in/.new").rename(self.source.folder / "in" / name)
@@ -119,15 +134,52 @@ class Flow:
             is_folder = isinstance(site, FolderSite)
             content = (site.folder / path).read_bytes() if is_folder else site.get(path)
             site.take(path)
-            self.arrivals[name] += 1
-            if content != content_of(name):
-                self.partial.append(name)
+            self.taken.add(name)
+            self.receive(name, content)
         return names
+
+    def receive(self, name, content):
+        self.arrivals[name] += 1
+        if content != content_of(name):
+            self.partial.append(name)
 
     def remains(self):
         """Sources, and temporary files on both sides."""
         sources, outputs = names_in(self.source, "in"), names_in(self.destination, "out")
         return [name for name in (*sources, *outputs) if name] + self.destination.leftovers()
+
+
+class BundleFlow(Flow):
+    def rule_keys(self):
+        bundle = {"name": self.name + ".{seq}.tar", "max_files": 10, "quiet": "200ms"}
+        return {"steps": [{"bundle": bundle}]}
+
+    def receive(self, name, content):
+        with tarfile.open(fileobj=io.BytesIO(content)) as bundle:
+            for member in bundle:
+                super().receive(member.name, bundle.extractfile(member).read())
+
+
+class PairFlow(Flow):
+    def rule_keys(self):
+        return {"match": "*.pdf", "with": "{stem}.xml"}
+
+    def produce(self):
+        stem = f"{self.name}.{len(self.sent)}"
+        for suffix in random.Random(stem).sample([".pdf", ".xml"], 2):
+            self.send(stem + suffix)
+
+    def receive(self, name, content):
+        super().receive(name, content)
+        companion = name.replace(".pdf", ".xml")
+        if (
+            companion not in self.taken
+            and not (self.destination.folder / "out" / companion).exists()
+        ):
+            self.partial.append(name)
+
+
+FLOWS = {"files": Flow, "bundles": BundleFlow, "pairs": PairFlow}
 
 
 def names_in(site, folder):
@@ -144,6 +196,7 @@ class Soak:
             "sftp": stack.enter_context(OpenSsh()),
             "ftp": stack.enter_context(Vsftpd(folder / "ftp")),
             "s3": stack.enter_context(RestartingS3()),
+            "smb": stack.enter_context(Samba(folder / "smb")),
         }
         self.bucket = s3.new_bucket(
             self.servers["s3"].url, s3_front.ACCESS_KEY, s3_front.SECRET_KEY
@@ -151,6 +204,7 @@ class Soak:
         self.relays = {
             "sftp": stack.enter_context(Relay(self.servers["sftp"].site(folder / "sftp"))),
             "ftp": stack.enter_context(Relay(self.servers["ftp"].site())),
+            "smb": stack.enter_context(Relay(self.servers["smb"].site())),
         }
         self.ports = {kind: int(relay.options["port"]) for kind, relay in self.relays.items()}
         self.ports["s3"] = self.servers["s3"].server_port
@@ -162,11 +216,11 @@ class Soak:
         self.variables = {"TMPDIR": str(folder / "tmp")}
         (folder / "tmp").mkdir()
         self.flows, connections, rules = [], {}, {}
-        for origin, target in ROUTES:
-            name = f"{origin}-to-{target}"
-            flow = Flow(name, self._site(origin, name, "in"), self._site(target, name, "out"))
-            self.flows.append(flow)
-            rules[name] = {"schedule": "500ms", "settle": "0s", "remove_source": True}
+        for cargo, origin, target in ROUTES:
+            name = f"{cargo}-{origin}-to-{target}"
+            sites = self._site(origin, name, "in"), self._site(target, name, "out")
+            self.flows.append(flow := FLOWS[cargo](name, *sites))
+            rules[name] = flow.rule_keys()
             for key, kind, site, path in (
                 ("from", origin, flow.source, "in"),
                 ("to", target, flow.destination, "out"),
@@ -175,7 +229,8 @@ class Soak:
                 if site.options:
                     options = self.relays.get(kind, site).options
                     connections[kind] = options | {"max_connections": 2}
-        self.project.write_rules({"connections": connections, "rules": rules})
+        defaults = {"schedule": "500ms", "settle": "0s", "remove_source": True}
+        self.project.write_rules({"connections": connections, "defaults": defaults, "rules": rules})
         self.command("once")  # It makes the journal, which is read after even the earliest kill.
 
     def _site(self, kind, name, folder):
@@ -188,16 +243,17 @@ class Soak:
         if kind == "local":
             site = FolderSite(top / "local" / name)
         else:
-            site = server.site(name if kind == "ftp" else top / "sftp" / name)
+            site = server.site(top / "sftp" / name if kind == "sftp" else name)
         (site.folder / folder).mkdir(parents=True, exist_ok=True)
         return site
 
     def produce(self, total):
         """Bring the number of files made up to `total`. Gives the flows that got some."""
-        more = total - sum(flow.sent for flow in self.flows)
-        fed = self.chance.choices(self.flows, ROUTES.values(), k=more)
-        for flow in fed:
+        fed = set()
+        while sum(len(flow.sent) for flow in self.flows) < total:
+            (flow,) = self.chance.choices(self.flows, ROUTES.values())
             flow.produce()
+            fed.add(flow)
         return [flow for flow in self.flows if flow in fed]
 
     def consume(self):
@@ -316,16 +372,19 @@ class Soak:
 
     def doubts(self):
         """Charge each doubt to its cut, and return {(rule, whether it arrived): ids}."""
-        rows = self.project.journal("SELECT id, path FROM transfers WHERE state = 'in_doubt'")
+        rows = self.project.journal(
+            "SELECT t.id, d.path FROM transfers t JOIN deliveries d ON d.transfer = t.id"
+            " WHERE t.state = 'in_doubt' AND d.state = 'in_doubt'"
+        )
         self.consume()
         doubts = defaultdict(list)
         for number, path in rows:
-            flow = self.flow_of(name := path.decode())
+            flow = self.flow_of(name := os.path.basename(path.decode()))
             if cut := self.cut_of.pop(name, None):
                 cut.doubts[flow.place] += 1
             else:
                 self.unexplained.append(name)
-            came = name in flow.arrivals
+            came = name in flow.taken
             self.figures[f"in doubt, and had {'' if came else 'not '}arrived"] += 1
             doubts[flow.name, came].append(number)
         return doubts
@@ -390,13 +449,12 @@ class Soak:
 def report(soak, in_storm, samples):
     """Print the figures, and give the names of those that break a promise."""
     print("The files are weighted toward the stores whose test servers are cheaper.\n")
-    print(f"{'route':16}{'files':>9}{'amid kills':>12}")
+    print(f"{'route':24}{'files':>9}{'amid kills':>12}")
     for flow in soak.flows:
-        print(f"{flow.name:16}{flow.sent:9,}{in_storm[flow.name]:12,}")
+        print(f"{flow.name:24}{len(flow.sent):9,}{in_storm[flow.name]:12,}")
     faults = {"lost": [], "duplicated": [], "partial": [], "left over": []}
     for flow in soak.flows:
-        sent = {f"{flow.name}.{number}" for number in range(flow.sent)}
-        faults["lost"] += sent - flow.arrivals.keys() - set(names_in(flow.source, "in"))
+        faults["lost"] += flow.sent - flow.arrivals.keys() - set(names_in(flow.source, "in"))
         faults["duplicated"] += [name for name, times in flow.arrivals.items() if times > 1]
         faults["partial"] += flow.partial
         faults["left over"] += flow.remains()

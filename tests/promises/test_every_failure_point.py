@@ -2,11 +2,13 @@
 
 By default local disks get every scenario and the other stores the plainest, in which SMB and
 Azure get only deaths. With FILEMOVER_TEST_THOROUGH=1, every store gets every scenario in every way,
-with and without a consumer.
+with and without a consumer, and bundles and pairs join the scenarios.
 """
 
+import io
 import os
 import re
+import tarfile
 from collections import Counter
 from itertools import count, product
 from typing import NamedTuple
@@ -75,6 +77,19 @@ SCENARIOS = {
         lambda at: {"to": {"path": at("out"), "atomic": False}}, {"a": {"out/a": A}}
     ),
 }
+GROUP_SCENARIOS = {
+    "bundle": Scenario(
+        lambda at: {"to": at("out"), "steps": [{"bundle": "{seq}.tar"}]},
+        {"a": {"out/a": A}, "b": {"out/b": B}},
+        {"a": A, "b": B},
+    ),
+    "pair": Scenario(
+        lambda at: {"to": at("out"), "match": "*.pdf", "with": "{stem}.xml"},
+        {name: {"out/a.pdf": A, "out/a.xml": B} for name in ("a.pdf", "a.xml")},
+        {"a.pdf": A, "a.xml": B},
+    ),
+}
+ALL_SCENARIOS = SCENARIOS | GROUP_SCENARIOS
 
 
 def is_hidden(path):
@@ -130,7 +145,7 @@ class Trial:
         assert len(set(self.commands())) == len(self.commands()), f"a command is duplicated\n{self}"
 
     def has_arrived(self, path):
-        return self.taken[path] or self.files.get(path) == self.expected[path]
+        return self.taken[path] or (path in self.files and self.files[path] == self.expected[path])
 
     def commands(self):
         return self.project.files().get("commands", b"").decode().splitlines()
@@ -168,12 +183,27 @@ class Trial:
         assert len(self.commands()) == self.scenario.commands, self
 
 
+class BundleTrial(Trial):
+    """Its consumer unpacks each bundle, since a member that fails goes in a later one."""
+
+    def look(self):
+        for path, content in self.site.files().items():
+            if path.endswith(".tar") and not is_hidden(path):
+                self.site.take(path)
+                self.taken[path] += 1
+                with tarfile.open(fileobj=io.BytesIO(content)) as bundle:
+                    for member in bundle:
+                        self.site.put(f"out/{member.name}", bundle.extractfile(member).read())
+                super().look()
+        super().look()
+
+
 def cases():
     for store in STORES:
-        for name in SCENARIOS:
+        for name in ALL_SCENARIOS if THOROUGH else SCENARIOS:
             if name == "in place" and store in ("s3", "drive", "azurite"):
                 continue
-            for consumes, way in product((False, True), WAYS):
+            for consumes, way in product((True,) if name == "bundle" else (False, True), WAYS):
                 quick = name == "plain" or (store == "local" and consumes)
                 quick &= way == "death" or store not in ("samba", "azurite")
                 if THOROUGH or (quick and (consumes or store == "local")):
@@ -186,7 +216,8 @@ def new_trial(site_of, tmp_path_factory):
         site = site_of(store)
         if site.options:
             site.options = {**site.options, "max_connections": "1"}
-        return Trial(SCENARIOS[name], site, tmp_path_factory.mktemp("trial"), consumes)
+        kind = BundleTrial if name == "bundle" else Trial
+        return kind(ALL_SCENARIOS[name], site, tmp_path_factory.mktemp("trial"), consumes)
 
     return new_trial
 
