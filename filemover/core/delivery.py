@@ -220,6 +220,10 @@ class Delivery:
         """Return a copy of this delivery that belongs to another rule's transfer."""
         return replace(self, transfer=transfer, rule=rule, target=target, progress="")
 
+    def parted_from_lead(self, companion: int, member: str) -> "Delivery":
+        """Return a copy of a lead's delivery for the companion whose file it is."""
+        return replace(self, transfer=companion, member=member, progress="", ours=False)
+
     def as_doubt(self, token: str) -> "Delivery":
         """Return a copy that is in doubt, and does not own this delivery's hidden file."""
         handle = self.handle if self.has_reached_some else ""

@@ -54,6 +54,7 @@ SAFE_TO_REMOVE = ("delivered", "empty", "duplicate", "deleted", "quarantined")
 
 AWAITS_BUNDLE = "it waits for its bundle"
 _SUPERSEDED = "a newer version took its place"
+_TAKEN_OVER = "has taken it over"
 
 
 @frozen_for_mypy
@@ -172,6 +173,11 @@ class Transfer:
     def is_parked(self) -> bool:
         """True if the transfer waits for something other than time or an operator."""
         return self.state == "waiting" and self.due is None
+
+    @property
+    def is_handed_over(self) -> bool:
+        """True if another rule, and not an operator, has ended the transfer."""
+        return self.outcome == "skipped" and self.reason.endswith(_TAKEN_OVER)
 
     @property
     def is_unread(self) -> bool:
@@ -391,7 +397,7 @@ class Transfer:
 
     def hand_over(self, new_rule: str, now: float) -> None:
         """End the transfer, because the rule `new_rule` does all that is left of it."""
-        self.decide("skipped", f"the rule {new_rule} has taken it over")
+        self.decide("skipped", f"the rule {new_rule} {_TAKEN_OVER}")
         self.end_replaced(now)
 
     def end_replaced(self, now: float) -> None:

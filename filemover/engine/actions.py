@@ -11,6 +11,7 @@ from filemover.engine.originals import (
     find_original,
     require_fit_for_next_bundle,
     require_same_destinations,
+    require_whole_pair,
 )
 from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
@@ -355,11 +356,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
     if not to:
         require_same_destinations(context, transfer)
     require_fit_for_next_bundle(context, transfer, to)
-    if transfer.has_source and context.selection.is_companion(transfer.path):
-        raise NeedsOperator(
-            f"{transfer.path} would go alone, as this rule's history has no pair with it",
-            "copy it by hand from the archive or the source",
-        )
+    require_whole_pair(context, transfer)
     return find_original(context, transfer)
 
 
@@ -373,6 +370,9 @@ def with_parents(context: RuleContext, transfers: Iterable[Transfer]) -> Iterato
             if not (parent and (is_waiting or transfer.outcome == parent.outcome is not None)):
                 break
             if parent.rule != transfer.rule:  # This rule has only inherited the file.
+                break
+            is_plain = not (context.rule.companions or context.rule.bundle)
+            if is_plain and parent.outcome == "delivered":  # An edit has ended the grouping.
                 break
             transfer = parent
         if transfer.id not in seen:

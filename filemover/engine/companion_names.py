@@ -22,7 +22,7 @@ def companion_paths(rule: Rule, lead: Transfer) -> list[str]:
     """Return the paths, below `from`, of the files that travel with this one."""
     file = lead.entry._replace(path=lead.path)
     paths = (sidecar_path(rule, each, file, lead.path, _ANY_TIME) for each in rule.companions)
-    return list(dict.fromkeys(paths))
+    return list({comparable(each): each for each in paths}.values())
 
 
 def comparable(path: str) -> str:

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from filemover.core.transfer import Transfer
+from filemover.engine.companion_names import companion_paths
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Entry
@@ -17,11 +18,10 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
     """
     journal = context.journal
     first = journal.transfers.original(transfer)
-    for page in journal.transfers.in_order(
-        journal.members.unarchived_ids_of(first.id) if first else ()
-    ):
-        if missing := next((it for it in page if not (it.is_latest or it.resend_of)), None):
-            raise _gone(missing.path)
+    unarchived = journal.members.unarchived_ids_of(first.id) if first else ()
+    for member in journal.transfers.in_order(unarchived):
+        if not (member.is_latest or member.resend_of):
+            raise _gone(member.path)
     if first and first.origin == "bundle" and first.accepted and not first.md5:
         raise NeedsOperator(
             f"{first.path} was delivered by hand before filemover had made it",
@@ -52,6 +52,20 @@ def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: st
         lack = "goes to all destinations" if to else "would hold only one file of a pair"
         raise NeedsOperator(
             f"{transfer.path} has no bundle in this rule's history, and a new bundle {lack}",
+            "copy it by hand from the archive or the source",
+        )
+
+
+def require_whole_pair(context: RuleContext, transfer: Transfer) -> None:
+    """Raise for a resend of a companion, or of a lead that has never had its companions."""
+    first = context.journal.transfers.original(transfer) or transfer
+    if not (context.rule.companions and first.has_source):
+        return
+    # A delivered pair was whole, even if `with` has named more files since.
+    needed = 1 if first.outcome == "delivered" else len(companion_paths(context.rule, first))
+    if len(context.journal.members.ids_of(first.id)) < needed:
+        raise NeedsOperator(
+            f"{transfer.path} would go alone, as this rule's history has no pair with it",
             "copy it by hand from the archive or the source",
         )
 

@@ -76,10 +76,11 @@ class Members(Table):
             [parent, parent],
         )
 
-    def free(self, rule: int, name: str) -> Member | None:
-        """Return the file of `with` that has this name, if it is ready and has no parent yet."""
-        sql = f"SELECT {_COLUMNS} FROM {_FREE} ORDER BY id DESC LIMIT 1"
-        return next(map(_from_row, self._database.rows(sql, [rule, to_bytes(name)])), None)
+    def free(self, rule: int, name: str) -> dict[str, Member]:
+        """Return, by path, the files of `with` that have this name, are ready and lack a parent."""
+        sql = f"SELECT path, {_COLUMNS} FROM {_FREE} ORDER BY id"
+        rows = self._database.rows(sql, [rule, to_bytes(name)])
+        return {from_bytes(row[0]): _from_row(row[1:]) for row in rows}
 
     def gathered(self, rule: int) -> Gathered:
         (row,) = self._database.rows(

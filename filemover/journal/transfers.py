@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from itertools import chain
 from typing import Any, NamedTuple
 
 from filemover.core.records import Sighting
@@ -70,7 +71,11 @@ class Transfers(Table):
         for page in self._pages(self._ids(condition, values)):
             yield from page
 
-    def in_order(self, ids: Sequence[int]) -> Iterator[list[Transfer]]:
+    def in_order(self, ids: Sequence[int]) -> Iterator[Transfer]:
+        """Yield these transfers in the order of `ids`, with only a page of them in memory."""
+        return chain.from_iterable(self.pages_in_order(ids))
+
+    def pages_in_order(self, ids: Sequence[int]) -> Iterator[list[Transfer]]:
         """Yield these transfers in the order of `ids`, a page at a time."""
         for start, page in zip(range(0, len(ids), _PAGE), self._pages(ids), strict=True):
             by_id = {each.id: each for each in page}
@@ -150,9 +155,11 @@ class Transfers(Table):
                 f"{_OPEN_AT.format('path >= ? AND path < ?')} AND {is_held}", [rule, *bounds]
             )
         if like:
-            is_like = " OR ".join([self._database.like.format("path")] * len(like))
-            return self.each(f"{_OPEN_AT.format(is_like)} AND {is_held}", [rule, *like])
+            return self.each(f"{self._open_like(like)} AND {is_held}", [rule, *like])
         return self.each(f"rule = ? AND {is_held}", [rule])
+
+    def _open_like(self, patterns: Sequence[str]) -> str:
+        return _OPEN_AT.format(" OR ".join([self._database.like.format("path")] * len(patterns)))
 
     def last_bundle(self, rule: int) -> Transfer | None:
         condition = "rule = ? AND origin = 'bundle' AND resend_of IS NULL"
@@ -166,7 +173,10 @@ class Transfers(Table):
         sql = f"SELECT COALESCE(MAX(found_at), 0) FROM transfers WHERE {condition}"
         return float(self._database.rows(sql, [rule])[0][0])
 
-    def unfinished(self, rule: int) -> Iterator[Transfer]:
+    def unfinished(self, rule: int, like: Sequence[str] = ()) -> Iterator[Transfer]:
+        """Yield the unfinished transfers or, with `like`, those whose paths match a pattern."""
+        if like:
+            return self.each(self._open_like(like), [rule, *like])
         return self.each("rule = ? AND state <> 'done'", [rule])
 
     def finished_since(self, rule: int, moment: float) -> Iterator[Transfer]:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from filemover.backends.s3.multipart import FIRST_PART
 from tests.end_to_end.forked_commands import (
     consume,
     events,
@@ -102,3 +103,11 @@ def test_only_whole_pairs_join_a_bundle(project):
     once(project)
     assert bundles(project) == {"all.zip": PAIR}
     assert sorted(project.tree("in")) == ["b.pdf", "c.xml"]
+
+
+def test_a_small_companion_reaches_s3_before_its_large_lead(project, site_of):
+    site = site_of("s3")
+    rule(project, sites={"far": site}, to=site.location("far", "out"))
+    put_all(project, "in", PAIR | {"a.pdf": bytes(FIRST_PART + 1)})
+    first, second = events(once(project), "delivered")
+    assert "out/a.xml" in first and "out/a.pdf" in second

@@ -116,10 +116,12 @@ class Attempt:
             only_copy.keep(self.context.journal, self.transfer.id, path)
             self.has_download = True
 
-    def reopen_source(self) -> None:
-        """Read the source anew, since the transfer now says more about which version it is."""
+    def become_version_of(self, member: Member) -> None:
+        """Stand for the version that a parent has read, if it has read any."""
         transfer = self.transfer
-        if self.content.md5 != transfer.md5:
+        if member.md5:
+            transfer.note_read_by_parent(member.stamp, member.size, member.md5)
+        if member.md5 and self.content.md5 != transfer.md5:
             self.content = SourceContent(
                 self.context, self.content.pool, transfer.entry, transfer.md5
             )

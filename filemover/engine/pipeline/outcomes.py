@@ -1,7 +1,7 @@
 """Decides the outcomes that depend on how the deliveries went: `left` and `quarantined`."""
 
 from filemover.engine.pipeline.attempt import Attempt, Failure
-from filemover.engine.pipeline.groups.companions import is_companions
+from filemover.engine.pipeline.parts import is_companions
 from filemover.errors import BadContent
 from filemover.model import Item
 from filemover.system.secrets import mask

@@ -280,7 +280,11 @@ class _Pipeline:
         if written := [copy for copy in copies if copy.upload.in_place]:
             with doing_together(written, "sync"):
                 self._confirm(written)
-        copies = [copy for copy in copies if copy.may_go and not copy.upload.in_place]
+        copies = [copy for copy in copies if not copy.upload.in_place]
+        for each in companions.in_rounds(copies) if self._context.rule.companions else [copies]:
+            self._publish_staged_first([copy for copy in each if copy.may_go])
+
+    def _publish_staged_first(self, copies: list[Copy]) -> None:
         if staged := [copy for copy in copies if not copy.upload.deferred]:
             with doing_together(staged, "sync"):
                 publishing.sync(staged)

@@ -9,6 +9,7 @@ from itertools import chain, count
 from filemover.backends.local.read_ahead import Contents
 from filemover.core.records import ListedFile
 from filemover.core.transfer import Transfer
+from filemover.engine.companion_names import companion_paths
 from filemover.engine.hashing import HashingReader
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
@@ -48,7 +49,9 @@ def make(attempt: Attempt) -> Item | None:
             raise NeedsOperator("the rule no longer has a bundle step", "put it back")
         return None
     if is_fixed and not transfer.resend_of:
-        require_same_variables(attempt.context, _members_of(attempt))
+        journal = attempt.context.journal
+        members = journal.transfers.in_order(journal.members.ids_of(transfer.id))
+        require_same_variables(attempt.context, members)
     if is_fixed and generated.is_kept(attempt):
         return generated.use(attempt, transfer.path, transfer.size, transfer.md5, transfer.mode)
     if not is_fixed:
@@ -59,12 +62,6 @@ def make(attempt: Attempt) -> Item | None:
         if not attempt.deliveries:
             raise
         return Item(transfer.path, partial(reading.unreadable, error))
-
-
-def _members_of(bundle: Attempt) -> Iterator[Transfer]:
-    journal = bundle.context.journal
-    for page in journal.transfers.in_order(journal.members.ids_of(bundle.transfer.id)):
-        yield from page
 
 
 def try_member(attempt: Attempt, items: list[Item]) -> bool:
@@ -215,6 +212,8 @@ class _Builder:
             items = [item]
             if self._context.rule.companions or self._is_fixed:
                 items[:0] = companions.taken_by(attempt, transfer.id, bundle.transfer)
+            if not self._is_fixed:
+                _require_whole_pair(attempt, items)
             outputs = _outputs(attempt, items, self._measures)
             if not outputs:
                 raise NotReady(f"{transfer.path} holds no file")
@@ -280,6 +279,13 @@ class _Builder:
             mode = _NOT_FOR_THE_WORLD  # Asking about each file and folder would cost a request.
         if mode is not None:
             self._mode = (0o666 if self._mode is None else self._mode) & (mode | 0o600)
+
+
+def _require_whole_pair(member: Attempt, files: list[Item]) -> None:
+    """Raise for a file that joined before an edit put it in a pair."""
+    rule, transfer = member.context.rule, member.transfer
+    if rule.companions and len(files) <= len(companion_paths(rule, transfer)):
+        raise NotReady(f"{transfer.path} has yet to join with the files that it travels with")
 
 
 def _quoted(heading: bytes) -> str:

@@ -3,21 +3,20 @@
 import time
 from functools import partial
 
-from filemover.core.delivery import Delivery
 from filemover.core.records import Member
 from filemover.core.transfer import Transfer
-from filemover.engine.companion_names import companion_paths, comparable
+from filemover.engine.companion_names import companion_paths, comparable, lead_patterns
+from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.groups import reading
+from filemover.engine.pipeline.parts import is_companions, part_name
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NeedsOperator
 from filemover.model import Item
 from filemover.system.streams import drain
 from filemover.text import names
-
-_PART_MARK = "/"  # The name of no archive's member begins so.
 
 
 class AwaitsCompanion(WaitsWithoutTimer):
@@ -49,7 +48,20 @@ def read(attempt: Attempt) -> list[Item]:
     if transfer.resend_of:
         original = context.journal.transfers.original(transfer)
         return taken_by(attempt, original.id, transfer) if original else []
-    return [_read(attempt, each) for each in _members(context, transfer.id)]
+    # All destinations must get the versions that have gone out, here or under another rule.
+    items, sent = [], parts.sent(attempt.deliveries.values())
+    for member in _members(context, transfer.id):
+        companion = _transfer_of(attempt, member)
+        name = comparable(names.split(companion.path)[1])
+        if not companion.is_handed_over:
+            item = _read(attempt, member)
+            if sent.get(name, item.member) != item.member:
+                reading.leave_out(attempt.batch, [member.transfer])
+                continue
+            items.append(item)
+        sent.pop(name, None)
+    lacking = sorted(sent.values()) if context.rule.companions else []
+    return [*items, *(_lost(attempt, each, None, "it has changed") for each in lacking)]
 
 
 def taken_by(attempt: Attempt, lead: int, parent: Transfer) -> list[Item]:
@@ -74,9 +86,28 @@ def _choose(
     context: RuleContext, lead: Transfer, own: dict[str, Member]
 ) -> dict[str, Member | None]:
     """Return the companion for each path. A newer version takes the place of one that it has."""
-    free = partial(context.journal.members.free, context.id)
     paths = companion_paths(context.rule, lead)
-    return {path: free(comparable(path)) or own.get(comparable(path)) for path in paths}
+    return {path: _free(context, lead, path) or own.get(comparable(path)) for path in paths}
+
+
+def _free(context: RuleContext, lead: Transfer, wanted: str) -> Member | None:
+    """Return the file of this name in any letter case, unless it is spelt like another lead."""
+    name, rule = comparable(wanted), context.rule
+    free = context.journal.members.free(context.id, name)
+    if not free or wanted in free:
+        return free.get(wanted)
+    if own := [path for path in free if _is_spelt_like(lead, path)]:
+        return free[own[-1]]
+    for other in context.journal.transfers.unfinished(context.id, lead_patterns(rule, [name])):
+        is_lead = other.has_source and not context.selection.is_companion(other.path)
+        if is_lead and name in map(comparable, companion_paths(rule, other)):
+            free = {path: it for path, it in free.items() if not _is_spelt_like(other, path)}
+    return next(reversed(free.values()), None)
+
+
+def _is_spelt_like(lead: Transfer, path: str) -> bool:
+    (folder, name), (own_folder, own_name) = names.split(path), names.split(lead.path)
+    return folder == own_folder and names.split_extension(own_name)[0] in name
 
 
 def _transfer_of(lead: Attempt, member: Member) -> Transfer:
@@ -85,20 +116,24 @@ def _transfer_of(lead: Attempt, member: Member) -> Transfer:
     return transfer
 
 
+def _is_owed(lead: Attempt, companion: Transfer) -> bool:
+    """Return True if the pair has gone somewhere, and without `with` no rule takes this file."""
+    context = lead.context
+    if context.rule.companions or context.selection.other_takers(companion.source):
+        return False
+    return bool(parts.sent(lead.deliveries.values()))
+
+
 def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
     transfer = _transfer_of(lead, member)
-    attempt, item = reading.open_member(lead.batch, transfer, member.md5, parent)
+    is_owed = _is_owed(lead, transfer)
+    attempt, item = reading.open_member(lead.batch, transfer, member.md5, parent, is_owed=is_owed)
     lead.transfer.restrict_mode(transfer.mode)
     if attempt.content.md5 is None:
         drain(item.open())
     part = part_name(transfer, attempt.content.md5)
     lead.companion_times = {**lead.companion_times, part: transfer.mtime}
     return attempt, item._replace(member=part)
-
-
-def part_name(companion: Transfer, md5: str | None) -> str:
-    """Return the `member` of a companion's outputs. The MD5 tells one version from the next."""
-    return f"{_PART_MARK}{md5}:{names.split(companion.path)[1]}"
 
 
 def in_publishing_order(staged: list[Copy]) -> list[Copy]:
@@ -113,8 +148,23 @@ def in_publishing_order(staged: list[Copy]) -> list[Copy]:
     return sorted(copies, key=lambda copy: not is_companions(copy.delivery))
 
 
-def is_companions(delivery: Delivery) -> bool:
-    return delivery.member.startswith(_PART_MARK)
+def in_rounds(copies: list[Copy]) -> list[list[Copy]]:
+    """Set the companions apart if they are deferred, as a staged lead would get ahead of them."""
+    early = [copy for copy in copies if is_companions(copy.delivery)]
+    if all(copy.upload.deferred for copy in copies) or not any(it.upload.deferred for it in early):
+        return [copies]
+    return [early, [copy for copy in copies if not is_companions(copy.delivery)]]
+
+
+def _lost(lead: Attempt, part: str, size: int | None, cause: str) -> Item:
+    """Return a companion that fails its pair at each destination that has yet to get it."""
+    name = parts.file_name(part)
+    error = NeedsOperator(
+        f"a part of it has gone out, and {name} is no longer as it was: {cause}",
+        "put that file back as it was, or skip this one and have both sent again",
+    )
+    path = names.join(names.split(lead.transfer.path)[0], name)
+    return Item(path, partial(reading.unreadable, error), size, part)
 
 
 def _read(lead: Attempt, member: Member) -> Item:
@@ -130,12 +180,7 @@ def _read(lead: Attempt, member: Member) -> Item:
         name = names.split(transfer.path)[1]
         awaits = AwaitsCompanion(f"{name}, which travels with it, is not ready: {error.cause}")
         if member.md5 and lead.is_exposed:
-            lost = NeedsOperator(
-                f"a part of it has gone out, and {name} is no longer as it was: {error.cause}",
-                "put that file back as it was, or skip this one and have both sent again",
-            )
-            content = partial(reading.unreadable, lost)
-            return Item(transfer.path, content, member.size, part_name(transfer, member.md5))
+            return _lost(lead, part_name(transfer, member.md5), member.size, error.cause)
         reading.leave_out(lead.batch, [member.transfer])
         raise awaits from None
     with lead.batch.lazy_commit():

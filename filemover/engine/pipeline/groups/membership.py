@@ -6,13 +6,14 @@ from functools import partial
 from filemover.core.records import Member
 from filemover.core.transfer import AWAITS_BUNDLE, Outcome, Transfer
 from filemover.engine.companion_names import companion_paths, comparable, lead_patterns
+from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions
-from filemover.engine.pipeline.prepare.deselected import require_same_variables
+from filemover.engine.pipeline.prepare.deselected import is_deselected, require_same_variables
 from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import BadContent
+from filemover.errors import BadContent, NotReady
 from filemover.journal.journal import Journal
 
 _GOES_WITH = "it goes with"
@@ -27,6 +28,8 @@ def follow_parent(attempt: Attempt) -> bool:
     transfer, member, parent = attempt.transfer, attempt.member, attempt.parent
     if not member or transfer.outcome or not member.parent or (transfer.accepted and not parent):
         return False
+    if parent and parent.is_handed_over and not attempt.is_companion:
+        return _part_from_lead(attempt, member, parent)
     is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
     if parent and _has_used_up_companions(attempt, parent):
         transfer.decide("left", _same_end(parent))
@@ -39,9 +42,7 @@ def follow_parent(attempt: Attempt) -> bool:
     if is_unrouted and not (attempt.context.archive or attempt.context.rule.after):
         transfer.decide("left", "no destination takes it")
         return True
-    if member.md5:
-        transfer.note_read_by_parent(member.stamp, member.size, member.md5)
-        attempt.reopen_source()
+    attempt.become_version_of(member)
     if parent.outcome == "skipped" or parent.outcome == "left":
         transfer.decide(parent.outcome, _same_end(parent))
     elif parent.accepted and parent.outcome:
@@ -60,6 +61,25 @@ def _free(attempt: Attempt) -> bool:
     return False
 
 
+def _part_from_lead(attempt: Attempt, member: Member, lead: Transfer) -> bool:
+    """Let a former companion go on alone from where its lead, now another rule's, has got to."""
+    transfer, journal = attempt.transfer, attempt.context.journal
+    if not member.md5:
+        return _free(attempt)
+    attempt.become_version_of(member)
+    attempt.parent = None
+    if is_deselected(attempt):  # It stays a member, so that the next rule finds its share.
+        return False
+    share = parts.share_of(attempt.batch, transfer, member, lead)
+    with attempt.batch.lazy_commit():
+        journal.deliveries.save(share.deliveries)
+        share.give_to(attempt)
+        journal.transfers.save([transfer])
+        journal.members.remove([transfer.id])
+    # Only a new attempt looks into deliveries that are in doubt.
+    raise NotReady("the file that it travelled with is now another rule's")
+
+
 def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
     """Return True for a companion of which its lead has delivered nothing."""
     journal = attempt.context.journal
@@ -67,8 +87,8 @@ def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
         return False
     if any(each.md5 for each in journal.members.of([lead.id]).values()):
         return False  # The lead has gone in a bundle.
-    part = companions.part_name(attempt.transfer, member.md5)
-    return not any(each.member.startswith(part) for each in journal.deliveries.of([lead.id]))
+    part = parts.part_name(attempt.transfer, member.md5)
+    return part not in parts.sent(journal.deliveries.of([lead.id])).values()
 
 
 def _has_used_up_companions(attempt: Attempt, parent: Transfer) -> bool:
@@ -108,7 +128,7 @@ def reopen_members(attempt: Attempt) -> None:
 
 def drop_withdrawn(journal: Journal, parent: Transfer) -> None:
     """Free the members that an operator has taken out. Call it in a transaction."""
-    ended = filter(None, map(journal.transfers.get, journal.members.ended_ids_of(parent.id)))
+    ended = journal.transfers.in_order(journal.members.ended_ids_of(parent.id))
     journal.members.remove([each.id for each in ended if not each.reason.startswith(_GOES_WITH)])
 
 

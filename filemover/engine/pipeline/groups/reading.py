@@ -35,18 +35,19 @@ _READ_AHEAD_FROM = 10_000
 
 
 def open_member(
-    batch: Batch, transfer: Transfer, md5: str | None, parent: Transfer
+    batch: Batch, transfer: Transfer, md5: str | None, parent: Transfer, *, is_owed: bool = False
 ) -> tuple[Attempt, Item]:
     """Return a member's file, and an attempt for its steps. That attempt is never finalised.
 
     If the parent has read the file before, `md5` is that of the content which it must still have.
+    A file that `is_owed` is opened even if the rule no longer takes it.
     """
     attempt = Attempt(batch, transfer)
     attempt.parent = parent
     if parent.resend_of:
         connection, entry = find_copy(batch.context, transfer)
         attempt.content = SourceContent(batch.context, batch.context.pool(connection), entry, None)
-    elif transfer.outcome or transfer.accepted or is_deselected(attempt):
+    elif transfer.outcome or transfer.accepted or (is_deselected(attempt) and not is_owed):
         raise NotReady(f"{transfer.path} is no longer to be delivered")
     elif not attempt.content.pool.is_local:
         recover_download(attempt)
@@ -66,7 +67,7 @@ def pages_of(
     context: RuleContext, ids: Sequence[int]
 ) -> Generator[tuple[list[Transfer], Contents], None, None]:
     """Yield these members a page at a time, with any files that have been read ahead for them."""
-    pages = context.journal.transfers.in_order(ids)
+    pages = context.journal.transfers.pages_in_order(ids)
     if len(ids) < _READ_AHEAD_FROM or not context.source.is_local or not has_spare_core():
         yield from ((page, {}) for page in pages)
         return

@@ -53,13 +53,12 @@ def _may_be_forgotten_bundle(copy: Copy) -> bool:
 def _first_without_copy(context: RuleContext, bundle: Transfer) -> Transfer | None:
     """Return a member that is in no archive, and whose source is gone or is about to go."""
     rule, journal = context.rule, context.journal
-    for page in journal.transfers.in_order(journal.members.unarchived_ids_of(bundle.id)):
-        for member in page:
-            if member.source_state != "present" or (rule.removes_source and not rule.archive):
-                return member
-            source = context.pool(member.connection).stat(member.source, member.key)
-            if not source or member.differs(source):
-                return member
+    for member in journal.transfers.in_order(journal.members.unarchived_ids_of(bundle.id)):
+        if member.source_state != "present" or (rule.removes_source and not rule.archive):
+            return member
+        source = context.pool(member.connection).stat(member.source, member.key)
+        if not source or member.differs(source):
+            return member
     return None
 
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.pipeline.results import Ready
 from filemover.engine.rule_context import RuleContext
@@ -10,6 +11,7 @@ from filemover.errors import NeedsOperator, NotReady
 from filemover.journal.contents import Sender
 from filemover.journal.parents import Parents
 from filemover.system.streams import drain, md5_of
+from filemover.text import names
 
 STEP = "duplicate"
 
@@ -29,11 +31,14 @@ def check(attempt: Attempt) -> Ready | None:
         if not context.knows_past_contents:
             _learn_history(context)
         md5 = _with_companions(context, transfer.id, md5)
-        senders = [] if journal.contents.is_allowed(transfer, md5) else _senders(attempt, md5)
+        is_allowed, may_skip = journal.contents.is_allowed(transfer, md5), True
+        senders = [] if is_allowed else _senders(attempt, md5)
+        if not (is_allowed or senders):
+            senders, may_skip = _earlier_rules_senders(attempt, md5)
         if not senders:
             journal.contents.allow(transfer, md5)
     context.knows_past_contents = True
-    return _refuse(attempt, senders) if senders else None
+    return _refuse(attempt, senders, may_skip) if senders else None
 
 
 def _with_companions(context: RuleContext, transfer: int, md5: str) -> str:
@@ -68,11 +73,7 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
     journal, found = attempt.context.journal, []
     for sender in journal.contents.senders(attempt.context.id, md5):
         other = None if sender.delivered_at else journal.transfers.get(sender.transfer)
-        bundles = Parents(journal.database).of([other.id]).values() if other else ()
-        has_begun = other and any(
-            each.role == "output" and each.may_have_arrived
-            for each in journal.deliveries.of([other.id, *(it.id for it in bundles)])
-        )
+        has_begun = other and _has_begun(attempt.context, other.id)
         is_queued = other and not (has_begun or other.outcome or journal.members.of([other.id]))
         if other and is_queued and attempt.context.rule.order:
             journal.contents.withdraw(other)  # It is behind this file, which must not wait for it.
@@ -81,8 +82,39 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
     return found
 
 
-def _refuse(attempt: Attempt, senders: list[Sender]) -> Ready:
-    context, skips = attempt.context, attempt.context.rule.duplicates == "skip"
+def _has_begun(context: RuleContext, transfer: int) -> bool:
+    bundles = Parents(context.journal.database).of([transfer]).values()
+    rows = context.journal.deliveries.of([transfer, *(each.id for each in bundles)])
+    return any(each.role == "output" and each.may_have_arrived for each in rows)
+
+
+def _earlier_rules_senders(attempt: Attempt, md5: str) -> tuple[list[Sender], bool]:
+    """Return the senders of a rule whose files ours has taken over.
+
+    The second result is True if that rule has served all our destinations, so ours may skip.
+    """
+    context, transfer, journal = attempt.context, attempt.transfer, attempt.context.journal
+    takers = context.selection.other_takers(transfer.source)
+    present = {context.id, *(context.engine.rule_ids[each.name] for each, _ in takers)}
+    for shared in (each for each in context.shared_sources() if each.record.rule not in present):
+        record, key = shared.record, shared.their_key(transfer.entry)
+        theirs = journal.transfers.latest(record.rule, key) if key else None
+        senders = []
+        for sender in journal.contents.senders(record.rule, md5):
+            path = shared.our_path(names.join(record.path, sender.path))
+            is_ours = theirs or (path and context.selection.could_take(path))
+            has_gone = sender.delivered_at or _has_begun(context, sender.transfer)
+            if is_ours and has_gone and not (theirs and theirs.id == sender.transfer):
+                senders.append(sender)
+        if senders:
+            rules = RuleComparison(context, journal.destinations.of(record.rule), record.commands)
+            if rules.equivalents or rules.covers:
+                return senders, rules.alike == context.records.keys()
+    return [], False
+
+
+def _refuse(attempt: Attempt, senders: list[Sender], may_skip: bool) -> Ready:
+    context, skips = attempt.context, may_skip and attempt.context.rule.duplicates == "skip"
     sender = max(senders, key=lambda each: each.delivered_at or 0)
     cause = f"it has the same content as {sender.path} ({sender.transfer})"
     if sender.delivered_at:

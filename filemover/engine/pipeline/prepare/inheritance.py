@@ -1,7 +1,13 @@
 """Lets a file's transfer take over what another rule has done with that version.
 
 When a rule is split or replaced, the sources that it kept are new to the rule that now takes them.
-They must not be sent again to a destination that has had them.
+They must not be sent again to a destination that has had them. Two things ensure that:
+
+- Only a delivery's row shows that a file has been somewhere. Our transfer gets a copy of each row
+  that concerns it, and the pipeline then does what is missing. For a member, those are rows of its
+  bundle or lead, which `earlier_group` reads.
+- An open delivery has one owner. It moves to our transfer if theirs ends in the same commit.
+  Otherwise ours is in doubt about it.
 """
 
 import time
@@ -13,13 +19,13 @@ from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.pipeline.attempt import Attempt, load_membership
+from filemover.engine.pipeline.parts import Share, is_companions, unowned
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
+from filemover.engine.pipeline.prepare.earlier_group import EarlierGroup, Reach
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
-from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator, NotReady
-from filemover.journal.parents import Parents
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 
@@ -31,6 +37,9 @@ class Handover(NamedTuple):
 
     attempt: Attempt
     theirs: Transfer
+    their_lead: Transfer | None
+    share: Share | None
+    """Set if the file was a companion, and now goes on alone."""
     deliveries: list[Delivery]
     commands: list[CommandKey]
     ends_theirs: bool
@@ -38,6 +47,8 @@ class Handover(NamedTuple):
     takes_acceptance: bool
     takes_readiness: bool
     takes_parent: bool
+    is_used_up: bool
+    """True for a companion that has begun to go out with a lead that is gone."""
 
     @property
     def finished_at(self) -> float | None:
@@ -48,14 +59,11 @@ class Handover(NamedTuple):
         attempt, theirs = self.attempt, self.theirs
         transfer, journal = attempt.transfer, attempt.context.journal
         if self.ends_theirs:
-            if journal.transfers.get(theirs.id) != theirs:
-                raise NotReady(_BUSY)
-            rows = journal.deliveries.of([theirs.id])
-            journal.deliveries.delete([each for each in rows if not each.is_finished])
-            theirs.hand_over(attempt.context.name, time.time())
-            journal.transfers.save([theirs])
+            self._end_theirs()
         if self.takes_skip:
             transfer.decide("skipped")
+        elif self.is_used_up:
+            transfer.decide("left", "it has gone out with an earlier file, under another rule")
         if self.takes_acceptance:
             transfer.accept()
         if self.takes_readiness:
@@ -66,17 +74,38 @@ class Handover(NamedTuple):
         if not attempt.deliveries and transfer.seq is None:
             transfer.number(theirs.seq, theirs.taken_at or transfer.taken_at)
         if self.takes_parent:
-            journal.members.inherit(transfer, theirs.id)
-            load_membership(journal, [attempt])
-            if not attempt.parent:  # The history has forgotten it, so it has no outcome to share.
-                transfer.accept()
+            self._follow_their_parent()
         attempt.deliveries |= {each.key: each for each in self.deliveries}
         journal.deliveries.save(self.deliveries)
         if attempt.context.manifests:
             journal.manifests.inherit(transfer.id, theirs.id)
         for key in self.commands:
             journal.commands.inherit(transfer.id, theirs.id, key)
+        if self.share:
+            self.share.give_to(attempt)
         journal.transfers.save([transfer])
+
+    def _follow_their_parent(self) -> None:
+        attempt, journal = self.attempt, self.attempt.context.journal
+        journal.members.inherit(attempt.transfer, self.theirs.id)
+        load_membership(journal, [attempt])
+        if not attempt.parent:  # The history has forgotten it, so it has no outcome to share.
+            attempt.transfer.accept()
+
+    def _end_theirs(self) -> None:
+        context, theirs = self.attempt.context, self.theirs
+        journal = context.journal
+        if any(
+            each and journal.transfers.get(each.id) != each for each in (theirs, self.their_lead)
+        ):
+            raise NotReady(_BUSY)
+        rows = [each for each in journal.deliveries.of([theirs.id]) if not each.is_finished]
+        journal.deliveries.delete(rows)
+        # A companion that goes on alone must still learn that it may have arrived.
+        doubts = (each for each in rows if is_companions(each) and each.may_have_arrived)
+        journal.deliveries.save([unowned(it, self.attempt.batch.new_token()) for it in doubts])
+        theirs.hand_over(context.name, time.time())
+        journal.transfers.save([theirs])
 
 
 class Predecessor:
@@ -105,89 +134,69 @@ class Predecessor:
         if other and (theirs.path != path or other.groups(path) != self._context.rule.groups(path)):
             return None  # The same steps can give the file another name.
         is_dropped = other is None
-        if theirs.claim and (is_dropped or comparison.dropped):
+        keys = comparison.commands if is_dropped and self._replaces(theirs) else []
+        group = self._group_of(attempt, theirs, keys)
+        lead = group.lead if group else None
+        if (theirs.claim or (lead and lead.claim)) and (is_dropped or comparison.dropped):
             # The claim's worker may be dead, and a rule that no longer runs would never free it.
             journal.claims.recover(theirs.rule)
             raise NotReady(_BUSY)
-        is_bundled = bool(self._context.rule.bundle) and self._has_reached_us_in_a_bundle(theirs)
-        takes_parent = self._is_delivered_by_parent(attempt, theirs, is_bundled)
-        takes_parent = takes_parent and not attempt.parent
+        reach = self._reach(attempt, group)
+        goes_alone = not (self._context.rule.bundle or attempt.is_companion)
+        share = group.share if group and goes_alone and reach != "everywhere" else None
         takes_all = is_dropped and comparison.covers and theirs.outcome is None
         # A doubt that an operator has answered with `retry` must not be inherited again.
         is_first = takes_all or not transfer.has_failed
-        rows = journal.deliveries.of([theirs.id])
+        rows = [*journal.deliveries.of([theirs.id]), *(share.deliveries if share else ())]
         copies = (self._inherit(attempt, each, is_dropped, takes_all) for each in rows)
         deliveries = [each for each in copies if each and (is_first or each.is_finished)]
-        keys = comparison.commands if is_dropped and is_first and self._replaces(theirs) else []
-        keys = [key for key in keys if journal.commands.of(theirs.id, key)]
+        if share and not (is_first and "after" in keys):
+            share = share._replace(after={})
+        keys = [key for key in keys if is_first and journal.commands.of(theirs.id, key)]
         # An operator's decision holds for a rule that has the very same destinations.
         equivalents = {each.id for each in comparison.equivalents.values()}
         has_same_places = is_dropped and equivalents == self._context.records.keys()
         is_untried = transfer.attempts <= transfer.waits + 1
         takes_skip = has_same_places and is_untried and theirs.outcome == "skipped"
-        has_anything = deliveries or keys or takes_skip or takes_all or takes_parent
-        if not (has_anything or is_bundled) or not _is_same(attempt, theirs):
+        is_split = reach == "partly" and not (share or takes_skip)
+        has_work = deliveries or keys or (share and share.after) or reach == "everywhere"
+        if not (has_work or takes_skip or takes_all or is_split) or not _is_same(attempt, theirs):
             return None
-        if is_bundled and not (takes_parent or takes_skip or attempt.parent):
+        if is_split and (goes_alone or self._context.rule.bundle):
             raise NeedsOperator(
-                "another rule's bundle has taken it to only some of the destinations",
-                "skip it; resend then puts it in a new bundle, which goes to all of them",
+                "another rule's bundle or pair has taken it to only some of the destinations",
+                "skip it; resend then sends it to all of them",
             )
         return Handover(
-            *(attempt, theirs, deliveries, keys, takes_all, takes_skip),
+            *(attempt, theirs, lead, share, deliveries, keys, takes_all, takes_skip),
             takes_acceptance=has_same_places and theirs.accepted,
             # The other rule may have removed the sidecars that showed the file to be ready.
             takes_readiness=is_dropped and theirs.outcome == "delivered",
-            takes_parent=takes_parent,
+            takes_parent=reach == "everywhere",
+            is_used_up=is_split,
         )
 
-    def _has_reached_us_in_a_bundle(self, theirs: Transfer) -> bool:
-        """Return True if one of our destinations may have the file. Raise until that is decided."""
-        journal, equivalents = self._context.journal, self._comparison.equivalents
-        if self._context.records and not equivalents:
-            return False
-        member = journal.members.of([theirs.id]).get(theirs.id)
-        bundle = Parents(journal.database).of([theirs.id]).get(theirs.id)
-        if not (bundle and bundle.origin == "bundle"):  # The history may have forgotten it.
-            return bool(member and member.md5 and theirs.outcome == "delivered")
-        if not bundle.outcome:
-            cause = f"it is in the bundle {bundle.id} of the rule that had it before"
-            owners = [each for each in self._context.siblings.values() if each.id == bundle.rule]
-            if any(each.rule.enabled for each in owners):
-                raise WaitsWithoutTimer(cause)
-            state = "disabled" if owners else "no longer in the rules file"
-            step = "enable that rule" if owners else "put that rule back"
-            remedy = f"{step} until the bundle has gone, or: filemover skip {bundle.id}"
-            raise NeedsOperator(f"{cause}, which is {state}", remedy)
-        sendings = [bundle.id, *(each.id for each in journal.transfers.resends_of(bundle.id))]
-        return bundle.accepted or any(
-            each.target in equivalents and each.may_have_arrived
-            for each in journal.deliveries.of(sendings)
-        )
+    def _group_of(
+        self, attempt: Attempt, theirs: Transfer, commands: list[CommandKey]
+    ) -> EarlierGroup | None:
+        """Return their bundle or pair, if it goes to any of our destinations, or else `after`."""
+        context = self._context
+        if not (self._comparison.equivalents if context.records else "after" in commands):
+            return None
+        member = context.journal.members.of([theirs.id]).get(theirs.id)
+        if not (member and member.parent):
+            return None
+        return EarlierGroup(attempt.batch, theirs, member)
 
-    def _is_delivered_by_parent(self, attempt: Attempt, theirs: Transfer, is_bundled: bool) -> bool:
-        """Return True if their bundle or pair has taken the file to all of our destinations."""
-        journal, ours = self._context.journal, self._context.records.keys()
-        if {each.id for each in self._comparison.equivalents.values()} != ours:
-            return False
-        if self._context.rule.bundle and ours and not is_bundled:
-            return False
-        members = journal.members.of([theirs.id])
-        member = members.get(theirs.id)
-        parent = Parents(journal.database).followed_by(members.values()).get(theirs.id)
-        is_accepted = is_bundled and parent and parent.accepted and theirs.outcome != "skipped"
-        if not (member and (member.md5 or is_accepted)):
-            return False
-        if (parent or theirs).outcome != "delivered":
-            return False
-        return not (parent and attempt.is_companion and self._needs_companions_again(parent))
-
-    def _needs_companions_again(self, lead: Transfer) -> bool:
-        """Return True if our transfer of their lead will inherit the deliveries of the pair."""
-        if lead.origin != "file" or self._context.journal.members.of([lead.id]):
-            return False
-        entry = self._context.pool(lead.connection).stat(lead.source, lead.key)
-        return entry is not None and not lead.differs(entry)
+    def _reach(self, attempt: Attempt, group: EarlierGroup | None) -> Reach:
+        """Return how far their group has come, as far as that is this attempt's concern."""
+        if not group:
+            return "nowhere"
+        if self._context.rule.bundle:
+            group.require_bundle_ended()
+        elif attempt.is_companion and group.is_lead_in_source():
+            return "nowhere"
+        return "nowhere" if attempt.parent else group.reach(self._comparison)
 
     def _other_rule(self, transfer: Transfer) -> Rule | None:
         """Return the other rule, if it still takes the file."""

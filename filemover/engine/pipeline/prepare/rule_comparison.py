@@ -28,6 +28,8 @@ class RuleComparison:
         self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]
         """The commands that both rules run."""
         current = [each for each in destinations if each.is_current]
+        self.alike = {self.equivalents[it.id].id for it in current if self._is_covered(it)}
+        """The ids of our destinations that the other rule has too, with the same `match`."""
         self.covers = (
             bool(current or self.commands)
             and all(its in ("-", mine) for _, mine, its in hashes)
