@@ -413,6 +413,11 @@ class Connection(Options, ABC):
         """
         return None
 
+    @property
+    def separates_accounts(self) -> bool:
+        """True if each account is sure to see files of its own at `address`."""
+        return False
+
     def endpoint(self) -> Endpoint | None:
         """Return `address` in parts, or None if it names no host. The default parses web URLs."""
         address = self.address()

@@ -94,6 +94,10 @@ def _placeholder(name: str, kind: Any) -> Connection:
         def account_options(self) -> object:
             return None
 
+        @property
+        def separates_accounts(self) -> bool:
+            return False
+
         def __reduce__(self) -> tuple[object, ...]:
             # A second process gets the rulebook by pickle, which cannot name this class.
             return _placeholder, (name, kind)

@@ -22,7 +22,7 @@ class Place(NamedTuple):
     """A path in the one spelling that holds across connection names and symbolic links."""
 
     address: str
-    """The server's address, which all connections to it share. It is empty for local disks."""
+    """The address that all connections to the same files share. It is empty for local disks."""
     path: str
 
     def overlaps(self, other: "Place") -> bool:
@@ -61,9 +61,24 @@ class Places:
         self._unresolved: dict[tuple[str, str], list[tuple[Endpoint, Endpoint]]] = {}
         """Pairs of addresses that may be one server, since a name could not be resolved."""
         self._join_aliases()
+        self._group_by_address()
+        self._separate_accounts()
+        self._group_by_address()
+
+    def _group_by_address(self) -> None:
         self._members: dict[str, list[Connection]] = {}
         for name, address in self._addresses.items():
             self._members.setdefault(address, []).append(self._connections[name])
+
+    def _separate_accounts(self) -> None:
+        """Give each account an address of its own, where it is sure to have its own files."""
+        unresolved = {address for address, _ in self._unresolved}
+        self._addresses |= {
+            name: f"{address} as {account}"
+            for name, address in self._addresses.items()
+            if self._connections[name].separates_accounts and address not in unresolved
+            if (account := self.account(Location(name, "")))
+        }
 
     def _join_aliases(self) -> None:
         groups: dict[object, dict[str, Endpoint]] = {}

@@ -5,6 +5,7 @@ import pytest
 from filemover.config.loader import load
 from filemover.engine.places import Places
 from filemover.engine.registration import describe_destinations
+from filemover.engine.selection import selections
 from tests.servers.web import Answer, ScriptedWeb
 
 PAIRS = {
@@ -72,3 +73,39 @@ def test_only_the_same_login_is_the_same_destination(project, options, key):
     )
     assert one.is_at(again)
     assert not one.is_at(other)
+
+
+def test_a_catch_all_takes_what_only_another_accounts_rule_matches(project, tmp_path_factory):
+    def answer(request):
+        return Answer(body=request.headers["X-Account"].encode())
+
+    with ScriptedWeb(tmp_path_factory.mktemp("far"), answer) as web:
+        connections = {it: web.options | {"headers": {"X-Account": it}} for it in ("ann", "bob")}
+        rules = {it: {"from": f"{it}:pay.csv", "to": it} for it in connections}
+        rules["ann"]["match"] = "*.csv"
+        project.write_rules({"connections": connections, "rules": rules})
+        project.once()
+    assert (project.tree("ann"), project.tree("bob")) == ({"pay.csv": b"ann"}, {"pay.csv": b"bob"})
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "is_shared"),
+    [
+        ("smb", {}, False),
+        ("smb", {"share": "Home"}, False),
+        ("smb", {"share": "files"}, True),
+        ("drive", {}, False),
+        ("drive", {"folder_id": "0AbcdefghijklmnopQRS"}, True),
+        ("web key", {}, False),
+        ("s3", {}, True),
+    ],
+)
+def test_accounts_share_a_source_unless_each_has_its_own_files(project, kind, changes, is_shared):
+    options, key = PAIRS[kind]
+    project.put("key", b"{}")
+    logins = {"one": "ann@example.com", "again": "ann@example.com", "other": "bob@example.com"}
+    connections = {name: options | changes | {key: login} for name, login in logins.items()}
+    rules = {name: {"from": f"{name}:in", "to": f"out/{name}"} for name in logins}
+    project.write_rules({"connections": connections, "rules": rules})
+    neighbours = selections(load(project.rules_file))["one"].neighbours
+    assert [each.name for each in neighbours] == ["again"] + ["other"] * is_shared

@@ -73,7 +73,11 @@ class SmbConnection(Connection):
         return f"smb://{self.host}:{self.port}/{self.share}".lower()
 
     def account_options(self) -> object:
-        return self.user.lower(), self.domain  # A share such as `homes` differs for each user.
+        return self.user.lower(), self.domain  # Any share may differ for each user.
+
+    @property
+    def separates_accounts(self) -> bool:
+        return self.share.lower() in ("homes", "home")  # The names on Samba and on a NAS.
 
     def endpoint(self) -> Endpoint:
         return Endpoint(self.host, ("smb", self.port, self.share.lower()))
