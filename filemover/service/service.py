@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 
 from filemover.config.loader import load
@@ -19,7 +19,7 @@ from filemover.rules.cron import Cron
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval, Manual
 from filemover.rules.settings import Settings
-from filemover.service import systemd
+from filemover.service import missed_slots, systemd
 from filemover.service.console import OptionalConsole
 from filemover.service.console_link import ConsoleLink
 from filemover.service.metrics import MetricsServer
@@ -122,11 +122,9 @@ class Service:
             self._timers.every(schedule.seconds, scheduler.request_scan)
             scheduler.request_scan()
         elif isinstance(schedule, Cron):
-            record = context.journal.rules.get(context.id)
-            self._timers.at(schedule, context.zone, scheduler.request_scan, record.last_scan)
-            last = record.last_scan or record.created_at
-            if schedule.timestamp_after(last, context.zone) <= time.time():
-                # The rule has missed a slot.
+            last_scan = context.journal.rules.get(context.id).last_scan
+            self._timers.at(schedule, context.zone, scheduler.request_scan, last_scan)
+            if missed_slots.has_missed(context, time.time()):
                 scheduler.coordinator.scan_at = schedule.make_up_at(time.time(), context.zone)
                 return
         scheduler.run.resume()
@@ -168,6 +166,7 @@ class Service:
         for key in ("database", "shared_folders"):
             if getattr(settings, key) != getattr(earlier, key):
                 raise NeedsOperator(f"{key} has changed", "restart the service")
+        missed_slots.note_up_to_date(old)
         with ExitStack() as undo:
             self._metrics.listen(settings.listen)
             undo.callback(self._metrics.listen, earlier.listen)
@@ -204,6 +203,8 @@ class Service:
         if self._cluster:
             self._cluster.stop()
         self._notifier.stop()
+        with suppress(JournalError):
+            missed_slots.note_up_to_date(self.engine)
         self._metrics.listen(None)
         self.engine.close()
         self._log.info("stopped")

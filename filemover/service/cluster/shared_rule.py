@@ -22,6 +22,7 @@ from filemover.journal.schedules import Schedules
 from filemover.rules.cron import Cron
 from filemover.rules.schedule import Interval
 from filemover.service.cluster.job_runner import Done, Handler
+from filemover.service.missed_slots import up_to_date_at
 from filemover.system.clock import LONGEST_REPEAT
 
 _LEAD_POLL_SECONDS = 0.1
@@ -51,8 +52,7 @@ class SharedRule(Coordinator):
     def register(self) -> None:
         """Store the rule's schedule. Call it in a transaction."""
         context = self.context
-        record = context.journal.rules.get(context.id)
-        first_slot = self._slot_after(record.last_scan or record.created_at)
+        first_slot = self._slot_after(up_to_date_at(context, time.time()))
         schedule = context.rule.schedule
         form = schedule.identity if isinstance(schedule, Cron) else schedule
         self._schedules.register(context.id, f"{form} {context.zone}", first_slot)
