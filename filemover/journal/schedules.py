@@ -35,3 +35,9 @@ class Schedules(Table):
             [now, now],
         )
         return {rule for (rule,) in rows}
+
+    def rules_that_gather(self) -> set[int]:
+        """Return the rules in which any file waits for a bundle or a lead."""
+        sql = "SELECT id FROM rules WHERE EXISTS"
+        sql += " (SELECT 1 FROM members WHERE parent = 0 AND members.rule = rules.id)"
+        return set(self._database.ids(sql))

@@ -124,9 +124,11 @@ class Cluster:
                     rule.plan_again()
         now = time.time()
         rules_with_work = Schedules(self._journal.database).rules_with_work(now)
-        # No row shows that a bundle has been quiet for long enough.
-        shared = (each.context for each in _shared_rules(self._schedulers))
-        rules_with_work |= {each.id for each in shared if each.rule.bundle}
+        # Only a rule's options say when its bundle has been quiet for long enough.
+        shared = _shared_rules(self._schedulers)
+        bundling = {each.context.id for each in shared if each.context.rule.bundle}
+        if bundling:
+            rules_with_work |= bundling & Schedules(self._journal.database).rules_that_gather()
         for scheduler in (each for each in self._schedulers if each.context.id in rules_with_work):
             if isinstance(scheduler.coordinator, SharedRule):
                 scheduler.coordinator.poll(now)
