@@ -1,5 +1,6 @@
 """The `settings` map."""
 
+import warnings
 from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,6 +31,12 @@ def _zone(name: str) -> ZoneInfo:
         raise ValueError(f"'{name}' is not a time zone; {advice}") from None
 
 
+def _host_zone() -> tzinfo:
+    # tzlocal warns if the host has no time zone, and then takes UTC as every other program does.
+    with warnings.catch_warnings(action="ignore"):
+        return get_localzone()
+
+
 def default_state_dir(rules_file: Path) -> Path:
     if rules_file.is_relative_to("/etc"):
         return Path("/var/lib/filemover")
@@ -47,7 +54,7 @@ class Settings(Options):
     log_format: Literal["text", "json"] = "text"
     """The form of the job log's lines."""
     timezone: Annotated[tzinfo, from_text(lambda text, _: _zone(text))] = Field(
-        default_factory=get_localzone
+        default_factory=_host_zone
     )
     """The time zone of schedules, templates and the log. By default, the host's."""
     email: Email | None = None
