@@ -119,8 +119,8 @@ class RuleScheduler:
             self.workers.worker_process.stop()
             self._wake.wait()
             self._wake.clear()
-        # The new rules end a stored run after a reload. After a stop, they do if work is left.
-        is_handed_over = self.run.is_stored and self.context.engine.is_replaced
+        # The new rules end a cron or manual run after a reload, and after a stop if work is left.
+        is_handed_over = (self.run.is_stored or self._once) and self.context.engine.is_replaced
         with suppress(JournalError):
             if self.run.started and not (is_handed_over or self._has_work_ahead()):
                 self._end_run(after_run)

@@ -66,6 +66,10 @@ class Run:
                 or any(it.found_at >= earlier for it in journal.transfers.unfinished(context.id))
             )
 
+    def take_over(self, run: "Run") -> None:
+        """Continue a run that is not stored, from the rules before a reload."""
+        self.started, self.scanned, self.has_new_files = run.started, run.scanned, run.has_new_files
+
     def end(self, after_run: Callable[["Run"], None]) -> None:
         """End the run. If this process dies in `after_run`, its successor repeats that call."""
         context = self.context

@@ -7,6 +7,7 @@ from contextlib import suppress
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.rule_scheduler import Mode, RuleScheduler
+from filemover.engine.run import Run
 from filemover.journal.connections import ConnectionRecord, Connections
 from filemover.journal.database import JournalError
 from filemover.journal.run_requests import RunRequests
@@ -27,7 +28,7 @@ class ConsoleLink:
         self._requests = RunRequests(self._journal.database)
         self._connections = Connections(self._journal.database)
         self._reported: dict[str, ConnectionRecord] | None = None
-        self._manual_runs: dict[int, threading.Event] = {}
+        self._manual_runs: dict[int, tuple[RuleScheduler, threading.Event]] = {}
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def start(self) -> None:
@@ -37,16 +38,37 @@ class ConsoleLink:
     def _work(self) -> None:
         while not self._threads.engine.stopping.wait(_TICK_SECONDS):
             with suppress(JournalError):  # The rules log it, and the next tick tries again.
+                self._follow_manual_runs()
                 self._start_requested_runs()
                 settings = self._threads.engine.rulebook.settings
                 if settings.console or settings.database:
                     self._report_connections()
 
+    def _follow_manual_runs(self) -> None:
+        """Forget the runs that have ended, and continue those that a reload has interrupted."""
+        for rule, (old, ended) in list(self._manual_runs.items()):
+            if not ended.is_set():
+                continue
+            del self._manual_runs[rule]
+            is_unfinished = old.run.started or old.coordinator.scan_at is not None
+            if is_unfinished and old.context.engine.is_replaced:
+                for context in self._threads.engine.contexts.values():
+                    if context.id == rule and context.is_here and context.rule.enabled:
+                        self._continue(context, old.run)
+
+    def _continue(self, context: RuleContext, run: Run) -> None:
+        # A second scan would be a second run, for which `clear` empties the folder again.
+        if not run.scanned:
+            self._run(context)
+        elif isinstance(context.rule.schedule, Manual):
+            scheduler = RuleScheduler(context, Mode(once=True))
+            scheduler.run.take_over(run)
+            self._manual_runs[context.id] = scheduler, self._threads.start_one(scheduler)
+
     def _start_requested_runs(self) -> None:
         wanted = set(self._requests.rules())
         for context in self._threads.engine.contexts.values() if wanted else ():
-            earlier = self._manual_runs.get(context.id)
-            if context.id in wanted and context.is_here and (not earlier or earlier.is_set()):
+            if context.id in wanted and context.is_here and context.id not in self._manual_runs:
                 with self._journal.commit():
                     is_ours = self._requests.take(context.id)
                 if is_ours and context.rule.enabled:
@@ -56,7 +78,7 @@ class ConsoleLink:
         if isinstance(context.rule.schedule, Manual):
             scheduler = RuleScheduler(context, Mode(once=True))
             scheduler.request_scan()
-            self._manual_runs[context.id] = self._threads.start_one(scheduler)
+            self._manual_runs[context.id] = scheduler, self._threads.start_one(scheduler)
         for scheduler in self._threads.schedulers:
             if scheduler.context.id == context.id:
                 scheduler.request_scan()

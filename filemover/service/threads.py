@@ -35,7 +35,7 @@ class RuleThreads:
         waits_for: Callable[[RuleScheduler], Iterable[RuleScheduler]] = lambda _: (),
     ) -> None:
         """Retire the present schedulers. Start each new one once those it waits for have ended."""
-        for scheduler in self.schedulers:
+        for scheduler in self.ended:
             scheduler.retire()
         self.schedulers = schedulers
         ended = self._add(schedulers)
@@ -47,6 +47,8 @@ class RuleThreads:
     def start_one(self, scheduler: RuleScheduler) -> threading.Event:
         """Start, from any thread, a scheduler that ends by itself. Return the event of its end."""
         ended = self._add([scheduler])[scheduler]
+        if scheduler.context.engine.is_replaced:
+            scheduler.retire()
         threading.Thread(target=self._work, args=(scheduler, [], ended), daemon=True).start()
         return ended
 
