@@ -108,7 +108,8 @@ def _arrival_time(context: RuleContext, last: Transfer | None, newest_member: in
     """Return when a bundle counts as found. Those that `order` closes one by one came together."""
     is_divided = context.rule.order and context.rule.bundle and context.rule.bundle.has_limits
     member = context.journal.transfers.get(newest_member) if is_divided else None
-    return last.found_at if last and member and member.found_at < last.found_at else time.time()
+    now = time.time()  # The clock may have been set back since the last bundle.
+    return last.found_at if last and member and member.found_at < last.found_at < now else now
 
 
 def close_manifests(context: RuleContext) -> list[int]:
