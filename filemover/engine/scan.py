@@ -73,7 +73,9 @@ class Scanner:
         found = []
         for full_path in hints:
             try:
-                if (entry := context.source.stat(full_path)) and (path := listing.path_of(entry)):
+                # Without the key, a share would also find the file under a former spelling.
+                entry = context.source.stat(full_path, full_path)
+                if entry and (path := listing.path_of(entry)):
                     found.append((entry, path))
             except Unreachable:
                 break  # Each further hint could cost a time-out.
