@@ -26,8 +26,9 @@ _CHANGES = Changes(
         **dict.fromkeys(("in_place", "replaces", "ours"), int),
     },
 )
+# A new delivery with an old key may have a new name for its connection.
 _OVERWRITE = f"({', '.join(_NAMES[:4])}) DO UPDATE SET " + ", ".join(
-    f"{name} = excluded.{name}" for name in _NAMES[6:]
+    f"{name} = excluded.{name}" for name in _NAMES[5:]
 )
 
 
