@@ -5,9 +5,11 @@ import pytest
 from tests.end_to_end.forked_commands import (
     Clock,
     block,
+    consume,
     events,
     kill_once,
     once,
+    put_all,
     put_dated,
     run,
     states,
@@ -70,6 +72,23 @@ def test_the_history_keeps_a_file_whose_only_copy_it_has(project, mailbox):
     once(project, clock=clock)
     run(project, "retry", 1, clock=clock)
     assert project.tree("out") == {"a.csv": b"monday"}
+
+
+def test_a_rescued_files_marker_does_not_release_the_next_file(project, mailbox):
+    site, write_rule = mailbox
+    site.put("a.csv", b"monday")
+    put_dated(site, "a.csv.done", b"", 1_500_000_000)
+    write_rule(wait_for="{name}.done", remove_source=True)
+    rescue(project)
+    once(project)
+    assert consume(project) == {"a.csv": b"monday"}
+    site.put("a.csv", b"tue")
+    assert "came with the version before" in once(project, status=None)
+    assert project.tree("out") == {}
+    site.put("a.csv", b"tuesday")
+    site.put("a.csv.done", b"")
+    once(project)
+    assert project.tree("out") == {"a.csv": b"tuesday"}
 
 
 @pytest.mark.parametrize("is_by_hand", [False, True])
@@ -170,3 +189,28 @@ def test_content_that_some_have_had_by_mail_is_a_duplicate(project, mail):
     project.put("in/b.csv", b"pay")
     assert "the same content as a.csv" in once(project, status=1)
     assert mail.attachments(ANN) == [("a.csv", b"pay")]
+
+
+def test_an_upload_that_is_resumed_under_a_new_connection_name_stays_ours(project, site_of):
+    site = site_of("sftp")
+    project.put("in/a", LARGE)
+    project.rule({"old": site}, to=site.location("old", "out"))
+    kill_once(project, "before", "sync")
+    project.rule({"new": site}, to=site.location("new", "out"))
+    assert events(once(project), "resumed")
+    project.put("in/a", b"second")
+    once(project)
+    assert site.files() == {"out/a": b"second"}
+
+
+def test_a_command_does_not_get_a_version_that_came_while_it_waited_its_turn(project, site_of):
+    site = site_of("sftp")
+    script = """
+        cat "$FILEMOVER_PATH" >> loaded
+        if mkdir has-run; then sleep 0.5; for each in in/*; do echo new > "$each"; done; fi
+    """
+    project.rule({"far": site}, to=site.location("far", "out"), after=["sh", "-c", script])
+    put_all(project, "in", {"a": b"old\n", "b": b"old\n"})
+    for _ in range(2):
+        once(project, status=None)
+    assert (project.folder / "loaded").read_text().count("new") == 2

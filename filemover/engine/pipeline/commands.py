@@ -8,7 +8,7 @@ from filemover.core.records import CommandKey
 from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import InDoubt, Stopping
+from filemover.errors import InDoubt, SourceChanged, Stopping
 from filemover.model import Item
 from filemover.rules.location import LOCAL, format_location
 from filemover.steps.command import Command
@@ -36,11 +36,23 @@ def programs_to_run(
                 yield item, _program(attempt, key, command, item, file)
 
 
+def require_same_version(attempt: Attempt, item: Item) -> None:
+    """Raise if the command's file is the source itself, and has changed since it was read."""
+    if _is_local_source(attempt, item) and not attempt.transfer.is_generated:
+        entry = attempt.stat_source()
+        if entry is None or entry.stamp != attempt.content.entry.stamp:
+            raise SourceChanged(f"{attempt.transfer.source} has changed")
+
+
+def _is_local_source(attempt: Attempt, item: Item) -> bool:
+    return attempt.is_source(item) and attempt.content.pool.is_local
+
+
 @contextmanager
 def _local_file(attempt: Attempt, item: Item) -> Iterator[_File]:
     """Yield a file with the item's content. If a command changes it, it is not used again."""
     content = attempt.content
-    if attempt.is_source(item) and content.pool.is_local:
+    if _is_local_source(attempt, item):
         drain(content.open())
         yield _File(attempt.transfer.source, content.size, content.md5)
         return

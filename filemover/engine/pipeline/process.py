@@ -337,6 +337,7 @@ class _Pipeline:
         for item, program in commands.programs_to_run(attempt, key, command, items):
             run = attempt.transfer.id, key, item.member
             with commands.one_at_a_time(self._context):
+                commands.require_same_version(attempt, item)  # The wait may have been long.
                 with self._commit():
                     self._save_content()
                     runs.start(*run)
