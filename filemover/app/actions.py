@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import chain, groupby, islice
 
 from filemover.app.arguments import Unknown, Usage, checked_id, rules_named
 from filemover.app.resend_place import resend_place
+from filemover.app.variable_contexts import VariableContexts
 from filemover.core.transfer import State, Transfer
 from filemover.engine import actions, waiting
 from filemover.engine.actions import Decision
@@ -67,6 +68,7 @@ class Request:
         self._state = state
         self._last_event = last_event
         self._wait = wait
+        self._contexts = VariableContexts(engine)
         # The service's engine has counted files before this request.
         self._earlier_losses = {id(it.stats): _losses(it) for it in engine.contexts.values()}
         self.files = 0
@@ -123,13 +125,16 @@ class Request:
 
         return _with_parents(self._choose(delivered, sends=True))
 
-    def retry(self, chosen: Chosen, *, new_mounts: bool = False) -> None:
+    def retry(
+        self, chosen: Chosen, *, new_mounts: bool = False, sets_variables: bool = False
+    ) -> None:
         journal = self._engine.journal
         for context in chosen if new_mounts else ():
             with journal.commit():
                 journal.rules.forget_mount_points(context.id)
                 journal.events.add_action(self._actor, "new_mounts", rule=context.id)
-        self._apply(chosen, partial(actions.retry, sends_duplicates=bool(self._ids)))
+        retry = partial(actions.retry, sends_duplicates=bool(self._ids))
+        self._apply(chosen, partial(retry, sets_variables=sets_variables))
 
     def accept(self, chosen: Chosen, only: Sequence[str] = ()) -> None:
         self._apply(chosen, partial(actions.accept, only=only))
@@ -141,15 +146,17 @@ class Request:
 
     def resend(self, chosen: Chosen, to: str | None = None) -> None:
         """Resend to all destinations, or only `to` one. From the shell, that may be any folder."""
-        places = self._places(chosen, to)
-        self._apply(chosen, lambda decision: actions.resend(decision, places[decision.context]))
+        place_for = self._places(chosen, to)
+        self._apply(chosen, lambda decision: actions.resend(decision, place_for(decision.context)))
 
     def copies_to_resend(
         self, chosen: Chosen, to: str | None = None
     ) -> Iterator[dict[str, object]]:
         """Yield the copy from which `resend` would send each transfer, and change nothing."""
-        for context, place in self._places(chosen, to).items():
-            for each in chosen[context]:
+        place_for = self._places(chosen, to)
+        for rule, transfers in chosen.items():
+            for each in transfers:
+                place = place_for(context := self._contexts.of(rule, each))
                 try:
                     connection, entry = actions.copy_to_resend(context, each, place)
                 except MoverError as error:
@@ -159,10 +166,13 @@ class Request:
                 route |= {"to": place_of(place)} if place else {}
                 yield {"rule": context.name, "id": each.id, "file": each.path, **route}
 
-    def _places(self, chosen: Chosen, to: str | None) -> dict[RuleContext, str]:
+    def _places(self, chosen: Chosen, to: str | None) -> Callable[[RuleContext], str]:
         # The console and the API cannot send a file to where the rules file does not.
         anywhere = self._actor.via == "shell"
-        return {it: resend_place(it, to, anywhere=anywhere) if to else "" for it in chosen}
+        place_for = cache(lambda it: resend_place(it, to, anywhere=anywhere) if to else "")
+        for context in (each for each in chosen if not each.variables.values):
+            place_for(context)  # A bad place is refused before any file is acted on.
+        return place_for
 
     def _choose(
         self, of_rule: _OfRule, formers: Sequence[RuleContext] = (), *, sends: bool = False
@@ -207,14 +217,17 @@ class Request:
     def _apply(self, chosen: Chosen, action: _Action) -> None:
         """Apply the action to each transfer, and then process the transfers that became due."""
         changed: dict[RuleContext, list[int]] = {context: [] for context in chosen}
-        for context, transfers in chosen.items():
-            context.journal.claims.recover(context.id)
+        for rule, transfers in chosen.items():
+            rule.journal.claims.recover(rule.id)
             rest = iter(transfers)
             while page := list(islice(rest, _PAGE)):
                 self.files += len(page)
-                decision = Decision(context, self._actor, page, self._refuse, self._last_event)
-                changed[context] += action(decision)
-            self.ids += changed[context]
+                for context, part in groupby(page, partial(self._contexts.of, rule)):
+                    ids = action(
+                        Decision(context, self._actor, list(part), self._refuse, self._last_event)
+                    )
+                    changed.setdefault(context, []).extend(ids)
+                    self.ids += ids
         if self._wait is None:
             for context, ids in changed.items():
                 _process(context, ids)

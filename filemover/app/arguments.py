@@ -103,3 +103,11 @@ def moment(text: str, field: str, zone: tzinfo | None) -> datetime:
     except (ValueError, OverflowError) as error:
         raise Usage(f"{field}: {error}") from None
     return datetime.fromtimestamp(time.time() - given, zone)
+
+
+def assigned(assignments: list[str] | None) -> dict[str, str]:
+    """Return the values of the `--set` options."""
+    for text in assignments or ():
+        if "=" not in text:
+            raise Usage(f"--set {text} has no value", "write --set NAME=VALUE")
+    return dict(text.split("=", 1) for text in assignments or ())

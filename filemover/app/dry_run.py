@@ -129,6 +129,9 @@ class DryRun:
             if tables and record and not self._again:
                 last = tables.transfers.latest(record.id, entry.key)
             if last and last.state != "done":
+                is_ours = self._rulebook.variables[selection.name].fit(last.variables)
+                if not (is_ours or last.differs(entry)):
+                    continue
                 notes = [f"{last.state}: {last.cause}"] if last.cause else []
             elif last and last.stamp == entry.stamp:
                 continue

@@ -142,6 +142,9 @@ class StatusQuery:
             return survey.why_stuck(name, transfer)
         if transfer.claim:
             return survey.why_claimed(transfer)
+        rulebook = self._view.rulebook
+        if rule and rulebook and not rulebook.variables[name].fit(transfer.next_variables):
+            return "it waits for once with the --set that found it"
         if reason == "member":
             return transfer.wait_reason
         if reason == "marker":

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from filemover.app.actions import Chosen, Request, count_in_state
-from filemover.app.arguments import Usage, moment
+from filemover.app.arguments import Usage, assigned, moment
 from filemover.cli.actor import ReasonOption, shell_actor
 from filemover.cli.context import working_engine
 from filemover.cli.options import JsonOption, RuleOption, RulesOption, read_rules
@@ -50,6 +50,12 @@ def retry(
             "--in-doubt", help="With --rule: its files in doubt, which may then arrive twice."
         ),
     ] = False,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="Correct a value that once --set gave these ids."
+        ),
+    ] = None,
     reason: ReasonOption = "",
     rules: RulesOption = None,
 ) -> None:
@@ -61,12 +67,14 @@ def retry(
 
     Example: filemover retry 812
     """
-    with _request(read_rules(rules), ids, rule, reason) as request:
+    if assignments and rule:
+        raise Usage("--set does not go with --rule", "give the ids of the files that it is for")
+    with _request(read_rules(rules, assigned(assignments)), ids, rule, reason) as request:
         chosen = request.to_retry(in_doubt=in_doubt)
         if rule and not in_doubt:
             advice = "ask the other side, then retry or skip --delivered each id"
             _mention_left_out(chosen, "in_doubt", advice)
-        request.retry(chosen, new_mounts=new_mounts)
+        request.retry(chosen, new_mounts=new_mounts, sets_variables=bool(assignments))
 
 
 def skip(

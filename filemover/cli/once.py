@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from filemover.app.arguments import Usage, moment, rules_named
+from filemover.app.arguments import Usage, assigned, moment, rules_named
 from filemover.cli.actor import ReasonOption, shell_actor
 from filemover.cli.context import working_engine
 from filemover.cli.options import JsonOption, NamesArgument, RuleOption, RulesOption, read_rules
@@ -45,7 +45,7 @@ def once(
 
     Example: filemover once payroll --now 2027-01-04 --dry-run
     """
-    rulebook = read_rules(rules, _variables(assignments or []))
+    rulebook = read_rules(rules, assigned(assignments))
     names = [*(names or ()), *(rule or ())]
     chosen = _choose(rulebook, names)
     fixed_now = moment(now, "--now", rulebook.settings.timezone) if now else None
@@ -82,13 +82,6 @@ def _add_to_audit(
             engine.journal.events.add_action(
                 actor, action, rule=engine.rule_ids[name], detail=detail
             )
-
-
-def _variables(assignments: list[str]) -> dict[str, str]:
-    for text in assignments:
-        if "=" not in text:
-            raise Usage(f"--set {text} has no value", "write --set NAME=VALUE")
-    return dict(text.split("=", 1) for text in assignments)
 
 
 def _choose(rulebook: Rulebook, names: list[str]) -> list[str]:

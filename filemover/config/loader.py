@@ -19,7 +19,7 @@ from filemover.config.gaps import report_gaps
 from filemover.config.includes import add_files, find_files, read_includes
 from filemover.config.problems import Position, Problem, Problems, RulesError
 from filemover.config.references import Expansion
-from filemover.config.rules import check_unused_defaults, read_rules, written_rules
+from filemover.config.rules import check_unused_defaults, read_rules, used_variables, written_rules
 from filemover.config.sections import MAIN_KEYS, SECTIONS, read_sections
 from filemover.config.tree import Map
 from filemover.config.validation import validate
@@ -114,6 +114,7 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
         tuple(includes),
         tuple(included),
         written,
+        {name: used_variables(written[name], variables) for name in rules},
     )
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):

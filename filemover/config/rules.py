@@ -14,6 +14,7 @@ from filemover.config.problems import Position, Problems
 from filemover.config.references import Expansion
 from filemover.config.tree import Map, leaves
 from filemover.config.validation import EXPECTED_MAP, validate
+from filemover.core.variables import Variables
 from filemover.errors import suggest
 from filemover.options import Scope, parse_patterns
 from filemover.rules.calendars import find_calendar
@@ -56,6 +57,14 @@ def read_rules(
         if rule:
             rules[name] = rule
     return rules
+
+
+def used_variables(written: Map, given: Mapping[str, str]) -> Variables:
+    """Return the values of the variables that a rule's text uses."""
+    own = written.get("vars")
+    own = own if isinstance(own, Map) else {}
+    used = set(_mentioned("var", written.without("vars", "description"))) if own or given else ()
+    return Variables(*({name: it[name] for name in it if name in used} for it in (own, given)))
 
 
 def check_unused_defaults(defaults: Map, section: Map, scope: Scope, problems: Problems) -> None:

@@ -67,6 +67,8 @@ class Transfer:
     resend_of: int | None
     """The id of the transfer that a resend repeats. A resent bundle's origin is still `bundle`."""
     found_at: float
+    variables: str
+    """The `--set` of the run that found this version. `core/variables.py` explains it."""
 
     # Where the source is.
     key: str
@@ -91,6 +93,8 @@ class Transfer:
     """This version's metadata, as in `Entry`. Empty if only the content can identify it."""
     seen: str
     """The stamp that the file at this name had when it was last seen. Empty if unknown."""
+    seen_with: str | None
+    """The `--set` of the run that saw `seen`, until it has looked if that is a new version."""
     md5: str | None
     samples: str | None
     """A hash of some pieces of a large file, which shows a change that the stamp misses."""
@@ -153,6 +157,11 @@ class Transfer:
     def is_latest(self) -> bool:
         """True if scans compare the file of this key with this transfer."""
         return self.source_state == "present" and self.origin == "file"
+
+    @property
+    def next_variables(self) -> str:
+        """The `--set` of the run that is to make the next attempt."""
+        return self.variables if self.seen_with is None else self.seen_with
 
     @property
     def is_generated(self) -> bool:
@@ -218,6 +227,12 @@ class Transfer:
     def see(self, stamp: str) -> None:
         """Record the stamp that the file at the source's name now has."""
         self.seen = stamp
+
+    def note_seen_with(self, variables: str | None) -> None:
+        self.seen_with = variables
+
+    def set_variables(self, variables: str) -> None:
+        self.variables, self.seen_with = variables, None
 
     def adopt(self, entry: Entry, quiet_at: float | None) -> None:
         """Take the metadata of a file that counts as this version, as after a `touch`."""
@@ -390,7 +405,7 @@ class Transfer:
         if not self.outcome:
             raise IllegalTransition(f"transfer {self.id} has no outcome")
         self._enter("done", None)
-        self.finished_at = self.finished_at or now
+        self.finished_at, self.seen_with = self.finished_at or now, None
         self.removal_wait, self.wait_reason = removal_wait, "" if self.reason else wait_reason
         if self.seen:
             self.seen = self.stamp  # The next scan then finds a version that came meanwhile.

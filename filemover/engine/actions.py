@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
+from filemover.core.variables import as_options
 from filemover.engine.engine import Engine
 from filemover.engine.originals import (
     find_original,
     require_fit_for_next_bundle,
-    require_same_destinations,
     require_whole_pair,
 )
 from filemover.engine.pipeline import only_copy
@@ -23,7 +24,6 @@ from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.worker import process_due, process_followers
 from filemover.errors import MoverError, NeedsOperator, NotFound, suggest
-from filemover.journal.claims import Queue
 from filemover.journal.database import placeholders
 from filemover.journal.events import Action, Actor, Event
 from filemover.journal.parents import Parents
@@ -154,15 +154,20 @@ def _require_unchanged(transfer: Transfer, seen: Transfer) -> None:
         raise NeedsOperator(f"{transfer.path} has just changed its state", "look at it again")
 
 
-def retry(decision: Decision, *, sends_duplicates: bool = False) -> list[int]:
+def retry(
+    decision: Decision, *, sends_duplicates: bool = False, sets_variables: bool = False
+) -> list[int]:
     """Make the transfers due now. Deliveries and commands in doubt count as not having happened.
 
     A file that `duplicates` holds goes only with `sends_duplicates`, and is otherwise held again.
+    With `sets_variables`, the transfers take the context's `--set` in place of their own.
     """
     context = decision.context
 
     def change(transfer: Transfer, seen: Transfer, deliveries: list[Delivery]) -> None:
         _require_unchanged(transfer, seen)
+        if sets_variables:
+            _require_no_parent(context, transfer)
         if transfer.state == "done":
             _reopen(context, transfer)
             if not any(each.may_have_arrived for each in deliveries):
@@ -177,9 +182,28 @@ def retry(decision: Decision, *, sends_duplicates: bool = False) -> list[int]:
             context.journal.commands.resolve(transfer.id, succeeded=False)
         if sends_duplicates and transfer.error_step == duplicate_content.STEP:
             context.journal.contents.release(transfer)
+        if sets_variables:
+            _set_variables(context, transfer)
         transfer.make_due(time.time())
 
-    return [each.id for each in _edit(decision, "retry", "retry", change)]
+    detail = as_options(context.variables.stored) if sets_variables else ""
+    return [each.id for each in _edit(decision, "retry", "retry", change, detail)]
+
+
+def _require_no_parent(context: RuleContext, transfer: Transfer) -> None:
+    parent = Parents(context.journal.database).of([transfer.id]).get(transfer.id)
+    if parent and not parent.outcome:
+        raise NeedsOperator(
+            f"{transfer.path} goes with {parent.path} ({parent.id})", "act on that instead"
+        )
+
+
+def _set_variables(context: RuleContext, transfer: Transfer) -> None:
+    """Give the context's `--set` to a transfer, and to all that it delivers."""
+    journal, stored, ids = context.journal, context.variables.stored, [transfer.id]
+    transfer.set_variables(stored)
+    while ids := [each for parent in ids for each in journal.members.ids_of(parent)]:
+        journal.transfers.change(ids, lambda it: it.set_variables(stored))
 
 
 def _reopen(context: RuleContext, transfer: Transfer) -> None:
@@ -353,8 +377,6 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
             f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source",
         )
-    if not to:
-        require_same_destinations(context, transfer)
     require_fit_for_next_bundle(context, transfer, to)
     require_whole_pair(context, transfer)
     return find_original(context, transfer)
@@ -426,15 +448,30 @@ def process_now(context: RuleContext, ids: Sequence[int]) -> None:
         with context.journal.commit():
             membership.skip_members(context.journal, ids, time.time())
         return
+    if context.variables.given:
+        ids = [each for each in ids if not _has_unseen_change(context, each)]
     engine, size = context.engine, 1 if context.rule.order else context.batch_files
     for start in range(0, len(ids), size):
         pending = set(ids[start : start + size])
         while pending and not (engine.stopping.is_set() or engine.is_replaced):
-            queue = Queue(context.id, only=sorted(pending), oldest_first=context.oldest_first)
+            queue = context.queue_of(sorted(pending))._replace(oldest_first=context.oldest_first)
             if not (processed := process_due(context, queue, files=size)):
                 break
             pending -= processed
     process_followers(context, ids)
+
+
+def _has_unseen_change(context: RuleContext, number: int) -> bool:
+    """Return True if the file may be a new version, whose `--set` only the next scan can tell."""
+    transfer = context.journal.transfers.get(number)
+    if transfer and transfer.is_latest and not context.restrictions.on_source(time.time()):
+        with suppress(MoverError):
+            entry = context.pool(transfer.connection).stat(transfer.source, transfer.key)
+            if entry and entry.stamp != transfer.seen and transfer.differs(entry):
+                cause = "it has changed, so it is left to the next run"
+                context.log.warning("waiting", id=number, file=transfer.path, cause=cause)
+                return True
+    return False
 
 
 def release_sources(engine: Engine) -> None:

@@ -22,7 +22,7 @@ class _OpenBundle(NamedTuple):
 
 def _open_bundle(context: RuleContext) -> _OpenBundle | None:
     step, journal = context.rule.bundle, context.journal
-    if not step or not (gathered := journal.members.gathered(context.id)).files:
+    if not step or not (gathered := journal.members.gathered(context.id, context.variables)).files:
         return None
     last = max(gathered.last_joined, journal.transfers.last_found_of_waiting(context.id))
     # The clock may have been set back.
@@ -50,9 +50,9 @@ def close_after_scan(context: RuleContext, scanned_at: float, *, has_scanned: bo
     A file that is late waits for the next run, since a second bundle could need the same name.
     """
     step, journal = context.rule.bundle, context.journal
-    if not step or not (gathered := journal.members.gathered(context.id)).files:
+    if not step or not (gathered := journal.members.gathered(context.id, context.variables)).files:
         return False
-    last = journal.transfers.last_bundle(context.id)
+    last = journal.transfers.last_bundle(context.id, context.variables)
     # Under `order`, a run's bundles are closed one by one.
     is_done = last and scanned_at <= last.found_at <= time.time()
     is_done = is_done and not (context.rule.order and step.has_limits)
@@ -83,10 +83,14 @@ def _close_bundles(context: RuleContext, *, only_full: bool) -> bool:
     rule, journal = context.rule, context.journal
     assert rule.bundle
     with journal.commit():
-        last = journal.transfers.last_bundle(context.id)
-        if journal.claims.any_open(context.id) or (rule.order and last and last.state != "done"):
+        last = journal.transfers.last_bundle(context.id, context.variables)
+        if journal.claims.any_open(context.id, context.variables) or (
+            rule.order and last and last.state != "done"
+        ):
             return False
-        files = journal.members.gathered_sizes(context.id, rule.order or "oldest")
+        files = journal.members.gathered_sizes(
+            context.id, context.variables, rule.order or "oldest"
+        )
         bundles = list(_divided(rule.bundle, files))
         if only_full and bundles and not _is_full(rule.bundle, len(bundles[-1][0]), bundles[-1][1]):
             del bundles[-1]
@@ -95,6 +99,7 @@ def _close_bundles(context: RuleContext, *, only_full: bool) -> bool:
             key, now = secrets.token_hex(6), work_time(context)
             found_at = _arrival_time(context, last, ids[-1])
             bundle = journal.transfers.add_generated(context.id, "bundle", key, size, found_at)
+            bundle.set_variables(context.variables.stored)
             bundle.set_time(now)
             number_if_needed(context, bundle)
             _name(context, bundle, rule.bundle.name)
@@ -117,7 +122,7 @@ def close_manifests(context: RuleContext) -> list[int]:
     journal, ids = context.journal, []
     for destination in context.destinations:
         if destination.options.manifest and journal.manifests.last_unlisted(
-            context.id, destination.id
+            context.id, destination.id, context.variables
         ):
             with journal.commit():
                 ids += _close_manifest(context, destination.id, destination.options)
@@ -127,10 +132,12 @@ def close_manifests(context: RuleContext) -> list[int]:
 def _close_manifest(context: RuleContext, target: str, options: Destination) -> list[int]:
     journal = context.journal
     assert options.manifest
-    last = journal.transfers.get(journal.manifests.last_unlisted(context.id, target) or 0)
-    if not last or journal.claims.any_open(context.id):
+    unlisted = context.id, target, context.variables
+    last = journal.transfers.get(journal.manifests.last_unlisted(*unlisted) or 0)
+    if not last or journal.claims.any_open(context.id, context.variables):
         return []
     manifest = journal.transfers.add_generated(context.id, "manifest", target, 0, time.time())
+    manifest.set_variables(context.variables.stored)
     # A bundle's manifest shares its time and number, so that their names show that they belong
     # together, even if it is sent late or again.
     if last.origin == "bundle":
@@ -139,7 +146,7 @@ def _close_manifest(context: RuleContext, target: str, options: Destination) -> 
         manifest.set_time(work_time(context))
     number_if_needed(context, manifest)
     _name(context, manifest, options.manifest.name)
-    journal.manifests.assign(context.id, target, manifest.id)
+    journal.manifests.assign(*unlisted, manifest.id)
     return [manifest.id]
 
 

@@ -8,7 +8,6 @@ from filemover.engine.companion_names import companion_paths
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Entry
-from filemover.rules.location import format_location
 
 
 def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
@@ -30,20 +29,6 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
     if transfer.is_generated and first and first.outcome == "delivered":
         return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
     return find_copy(context, transfer)
-
-
-def require_same_destinations(context: RuleContext, transfer: Transfer) -> None:
-    """Raise if `--set` may have sent the file elsewhere, since a resend has the rule's `vars`."""
-    if not context.rule.selects_by_variable:
-        return
-    first = context.journal.transfers.original(transfer) or transfer
-    for each in context.journal.deliveries.of([first.id]):
-        if each.role == "output" and each.target not in context.targets:
-            raise NeedsOperator(
-                f"{transfer.path} went to {format_location(each.connection, each.path)},"
-                " which the rule's own vars do not lead to",
-                "name the destination with --to",
-            )
 
 
 def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: str) -> None:

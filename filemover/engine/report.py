@@ -39,6 +39,8 @@ def _rows(context: RuleContext, started: float) -> Iterator[tuple[object, ...]]:
     transfers = context.journal.transfers
     unfinished = (each for each in transfers.unfinished(context.id) if not each.finished_at)
     for transfer in chain(transfers.finished_since(context.id, started), unfinished):
+        if not context.variables.fit(transfer.variables):
+            continue
         destinations = "; ".join(
             format_location(each.connection, each.path)
             for each in context.journal.deliveries.of(_with_parent(context, transfer))

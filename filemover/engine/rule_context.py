@@ -4,7 +4,7 @@ import threading
 import time
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -58,6 +58,7 @@ class RuleContext:
         self.name = name
         self.id = engine.rule_ids[name]
         self.rule = rule = engine.rulebook.rules[name]
+        self.variables = engine.rulebook.variables[name]
         self.siblings = siblings
         """The context of each rule in the rules file, this rule included."""
         self.selection = engine.selections[name]
@@ -131,8 +132,12 @@ class RuleContext:
 
     @property
     def queue(self) -> Queue:
-        queue = Queue(self.id, self.rule.order)
+        queue = Queue(self.id, self.rule.order, variables=self.variables)
         return queue._replace(oldest_first=self.oldest_first, has_groups=self.has_groups)
+
+    def queue_of(self, ids: Sequence[int]) -> Queue:
+        """Return a queue of only these transfers, which `order` does not hold up."""
+        return Queue(self.id, only=ids, variables=self.variables)
 
     def values_of(self, transfer: Transfer, parent: Transfer | None = None) -> Values:
         """Return the template fields' values. A member has its parent's `{now}` and `{seq}`."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from filemover.engine import closing, pacing, waiting
 from filemover.engine.coordinator import Coordinator, SingleHost
+from filemover.engine.other_variables import log_left_alone
 from filemover.engine.report import write_report
 from filemover.engine.restrictions import require_calendar
 from filemover.engine.retention_timer import RetentionTimer
@@ -221,8 +222,11 @@ class RuleScheduler:
     def _reset_retries(self) -> None:
         context = self.context
         recover_claims(context)
+        log_left_alone(context)
         with context.journal.commit(durable=False):
-            context.journal.transfers.reset_retries(context.id, time.time(), commands=self._once)
+            context.journal.transfers.reset_retries(
+                context.id, time.time(), context.variables, commands=self._once
+            )
             context.journal.transfers.reconsider_removals(context.id, time.time())
             settle = context.rule.settle_time(writers_visible=False)
             context.journal.transfers.limit_due(context.id, time.time() + settle)

@@ -116,8 +116,7 @@ class ScanChanges:
             joined = self._add_new()
             transfers.change_unclaimed(self._settled)
             for_workers = {
-                last.id: partial(Transfer.look_again, seen=it.entry.stamp, due=it.due)
-                for last, it in self._changed.items()
+                last.id: partial(self._look_again, it) for last, it in self._changed.items()
             }
             transfers.change_unclaimed(for_workers)
         if joined:
@@ -126,19 +125,35 @@ class ScanChanges:
             context.stats.outcomes["superseded"] += 1
             context.log.warning("superseded", id=each.id, file=each.path, cause=each.reason)
 
+    def _look_again(self, sighting: Sighting, transfer: Transfer) -> None:
+        """Have a worker look at a file. If it is a new version, it is this run's."""
+        entry, variables = sighting.entry, self._context.variables
+        if variables.values and entry.stamp != transfer.seen:
+            is_ours = variables.fit(transfer.variables)
+            # Otherwise any run could take up a finished transfer.
+            transfer.note_seen_with(
+                None if is_ours and not transfer.finished_at else variables.stored
+            )
+            if not (is_ours or transfer.readiness) and transfer.is_unread:
+                # The version was never complete, so the next one uses its transfer.
+                is_new = transfer.differs(entry)
+                transfer.set_variables(variables.stored if is_new else transfer.variables)
+        transfer.look_again(entry.stamp, sighting.due)
+
     def _add_new(self) -> int:
         """Add the new files, and return how many of them have joined the next bundle at once."""
         context, transfers = self._context, self._transfers
         place, others = (context.id, context.source.name), self.new
+        add = partial(transfers.add, *place, now=self._found_at, variables=context.variables.stored)
         if not (context.rule.bundle and self._needs_no_attempt_to_join()):
-            transfers.add(*place, others, self._found_at)
+            add(others)
             return 0
         ready = [each for each in others if each.readiness and each.entry.size is not None]
         last_id = transfers.last_id()
-        transfers.add(*place, ready, self._found_at, parked=AWAITS_BUNDLE)
+        add(ready, parked=AWAITS_BUNDLE)
         context.journal.members.join_added(context.id, last_id, self._now)
         others = [each for each in others if not each.readiness or each.entry.size is None]
-        transfers.add(*place, others, self._found_at)
+        add(others)
         return len(ready)
 
     def _needs_no_attempt_to_join(self) -> bool:

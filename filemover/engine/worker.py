@@ -63,7 +63,7 @@ def process_followers(context: RuleContext, ids: Sequence[int]) -> None:
 def _process_each(context: RuleContext, ids: Sequence[int]) -> None:
     size = context.batch_files
     for start in range(0, len(ids), size):
-        process_due(context, Queue(context.id, only=ids[start : start + size]), files=size)
+        process_due(context, context.queue_of(ids[start : start + size]), files=size)
 
 
 def recover_claims(context: RuleContext) -> None:

@@ -6,10 +6,12 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from filemover.core.records import Claim
+from filemover.core.variables import NO_VARIABLES, Variables
 from filemover.journal.database import Database, JournalError, Table, placeholders
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
 from filemover.journal.transfers import IS_MEMBER, Transfers
+from filemover.journal.variables import and_fit
 
 ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
 OUTSIDE_ORDER = f"(origin IN ('bundle', 'manifest') OR {IS_MEMBER})"
@@ -29,6 +31,8 @@ class Queue(NamedTuple):
     """True for one batch at a time, oldest first. Unlike `order`, a stuck file blocks nothing."""
     has_groups: bool = False
     """True if the rule has bundles, pairs or manifests, which costs `order` a slower query."""
+    variables: Variables = NO_VARIABLES
+    """The run's values. It takes no transfer that awaits another `--set`."""
 
 
 class Candidate(NamedTuple):
@@ -55,6 +59,12 @@ class Claims(Table):
             " AND claim IS NULL AND failures <= ? AND waits <= ?"
         )
         values: list[object] = [queue.rule, queue.most_failures, queue.most_waits]
+        fit, fit_values = and_fit(queue.variables, "COALESCE(seen_with, variables)")
+        if fit:
+            # Any run may remove the source of a finished transfer.
+            fit = f" AND (finished_at IS NOT NULL AND seen_with IS NULL OR 1 = 1{fit})"
+            sql += fit
+            values += fit_values
         if self._host:
             sql += " AND host IN ('', ?)"
             values.append(self._host)
@@ -65,15 +75,16 @@ class Claims(Table):
             sql += " AND due <= ?"
             values.append(due_by)
         if queue.order or queue.oldest_first:
-            sql += " AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?)"
-            values.append(queue.rule)
+            ours, our_values = and_fit(queue.variables, "claims.variables")
+            sql += f" AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?{ours})"
+            values += [queue.rule, *our_values]
         if queue.order:
             first = (
                 "id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
-                f" AND NOT {OUTSIDE_ORDER} ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
+                f" AND NOT {OUTSIDE_ORDER}{fit} ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
             )
             sql += f" AND ({first} OR {OUTSIDE_ORDER})" if queue.has_groups else f" AND {first}"
-            values.append(queue.rule)
+            values += [queue.rule, *fit_values]
         order = "due"
         if queue.oldest_first and due_by is not None:
             # Taking one scan's files at a time lets the index on their age give the order.
@@ -96,18 +107,18 @@ class Claims(Table):
             with self._database.transaction(durable=False):
                 batches = divide(self.upcoming(queue, limit, due_by=now))
                 for ids in batches[:1] if queue.oldest_first else batches:
-                    claims.append(self._claim(queue.rule, ids, now))
+                    claims.append(self._claim(queue, ids, now))
                     self._active.add(claims[-1].token)
         except JournalError:
             self._active.difference_update(claim.token for claim in claims)
             raise
         return claims
 
-    def _claim(self, rule: int, ids: Sequence[int], now: float) -> Claim:
+    def _claim(self, queue: Queue, ids: Sequence[int], now: float) -> Claim:
         token = secrets.token_hex(6)
         self._database.execute(
-            "INSERT INTO claims (token, rule, owner) VALUES (?, ?, ?)",
-            [token, rule, self._owners.me],
+            "INSERT INTO claims (token, rule, owner, variables) VALUES (?, ?, ?, ?)",
+            [token, queue.rule, self._owners.me, queue.variables.stored],
         )
         transfers = self._transfers.select(f"id IN ({placeholders(ids)}) ORDER BY id", ids)
         for transfer in transfers:
@@ -130,8 +141,9 @@ class Claims(Table):
     def tokens(self) -> set[str]:
         return {token for (token,) in self._database.rows("SELECT token FROM claims")}
 
-    def any_open(self, rule: int) -> bool:
-        return self._any("claims WHERE rule = ?", [rule])
+    def any_open(self, rule: int, variables: Variables = NO_VARIABLES) -> bool:
+        fit, values = and_fit(variables)
+        return self._any(f"claims WHERE rule = ?{fit}", [rule, *values])
 
     def any_here(self, rule: int) -> bool:
         """Return True if this process is working on any of the rule's claims."""

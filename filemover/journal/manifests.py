@@ -3,14 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from filemover.core.delivery import Delivery
+from filemover.core.variables import Variables
 from filemover.journal.changes import insert
 from filemover.journal.database import Table
 from filemover.journal.deliveries import Deliveries
+from filemover.journal.variables import and_fit
 from filemover.text.names import from_bytes, to_bytes
 
-_UNLISTED = "manifest = 0 AND manifest_inputs.rule = ? AND target = ?"
 _LISTED_BY_ANOTHER_RULE = -1
 _PAGE = 500
+
+
+def _unlisted(rule: int, target: str, variables: Variables) -> tuple[str, list[object]]:
+    """Return the condition and values for the deliveries that await this run's manifest."""
+    sql = "manifest = 0 AND manifest_inputs.rule = ? AND target = ?"
+    fit, values = and_fit(variables)
+    if fit:
+        sql += f" AND EXISTS (SELECT 1 FROM transfers WHERE id = transfer{fit})"
+    return sql, [rule, target, *values]
 
 
 class Manifests(Table):
@@ -36,15 +46,17 @@ class Manifests(Table):
             [_LISTED_BY_ANOTHER_RULE, theirs, transfer],
         )
 
-    def last_unlisted(self, rule: int, target: str) -> int | None:
+    def last_unlisted(self, rule: int, target: str, variables: Variables) -> int | None:
         """Return the id of the last transfer that awaits a manifest at this destination."""
-        sql = f"SELECT MAX(transfer) FROM manifest_inputs WHERE {_UNLISTED}"
-        ((last,),) = self._database.rows(sql, [rule, target])
+        unlisted, values = _unlisted(rule, target, variables)
+        sql = f"SELECT MAX(transfer) FROM manifest_inputs WHERE {unlisted}"
+        ((last,),) = self._database.rows(sql, values)
         return int(last) if last else None
 
-    def assign(self, rule: int, target: str, manifest: int) -> None:
-        sql = f"UPDATE manifest_inputs SET manifest = ? WHERE {_UNLISTED}"
-        self._database.execute(sql, [manifest, rule, target])
+    def assign(self, rule: int, target: str, variables: Variables, manifest: int) -> None:
+        unlisted, values = _unlisted(rule, target, variables)
+        sql = f"UPDATE manifest_inputs SET manifest = ? WHERE {unlisted}"
+        self._database.execute(sql, [manifest, *values])
 
     def inputs_of(self, manifest: int) -> Iterator[Delivery]:
         """Yield the deliveries that a manifest lists, by name."""

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 from filemover.core.records import ListedFile, Member
 from filemover.core.transfer import Transfer
+from filemover.core.variables import Variables
 from filemover.journal.changes import insert
 from filemover.journal.database import Table, placeholders
+from filemover.journal.variables import and_fit
 from filemover.text.names import from_bytes, to_bytes
 
 _COLUMNS = "transfer, parent, name, members.stamp, members.size, members.md5"
 _JOINED = "members JOIN transfers ON transfers.id = members.transfer"
 _PARKED = "state = 'waiting' AND due IS NULL AND outcome IS NULL"
-_FREE = f"{_JOINED} WHERE parent = 0 AND members.rule = ? AND name = ? AND {_PARKED}"
 # The members of a bundle can have companions.
 _BELOW = "(parent = ? OR parent IN (SELECT transfer FROM members WHERE parent = ?))"
 _ORDER_BY = {"oldest": "mtime, path, id", "name": "path, id"}
@@ -22,6 +23,13 @@ _PAGE = 500
 
 def _from_row(row: Sequence[Any]) -> Member:
     return Member(row[0], row[1], from_bytes(row[2]), *row[3:])
+
+
+def _free(rule: int, variables: Variables, name: str = "") -> tuple[str, list[object]]:
+    """Return the SQL and values for this run's members that are ready and have no parent yet."""
+    fit, values = and_fit(variables)
+    sql = f"{_JOINED} WHERE parent = 0 AND members.rule = ? AND name = ? AND {_PARKED}{fit}"
+    return sql, [rule, to_bytes(name), *values]
 
 
 class Gathered(NamedTuple):
@@ -76,24 +84,26 @@ class Members(Table):
             [parent, parent],
         )
 
-    def free(self, rule: int, name: str) -> dict[str, Member]:
+    def free(self, rule: int, variables: Variables, name: str) -> dict[str, Member]:
         """Return, by path, the files of `with` that have this name, are ready and lack a parent."""
-        sql = f"SELECT path, {_COLUMNS} FROM {_FREE} ORDER BY id"
-        rows = self._database.rows(sql, [rule, to_bytes(name)])
+        free, values = _free(rule, variables, name)
+        rows = self._database.rows(f"SELECT path, {_COLUMNS} FROM {free} ORDER BY id", values)
         return {from_bytes(row[0]): _from_row(row[1:]) for row in rows}
 
-    def gathered(self, rule: int) -> Gathered:
+    def gathered(self, rule: int, variables: Variables) -> Gathered:
+        free, values = _free(rule, variables)
         (row,) = self._database.rows(
             "SELECT COUNT(*), COALESCE(SUM(transfers.size), 0), COALESCE(MAX(joined_at), 0),"
-            f" MIN(has_failed) FROM {_FREE}",
-            [rule, b""],
+            f" MIN(has_failed) FROM {free}",
+            values,
         )
         return Gathered(row[0], int(row[1]), row[2], bool(row[3]))
 
-    def gathered_sizes(self, rule: int, order: str) -> list[tuple[int, int]]:
+    def gathered_sizes(self, rule: int, variables: Variables, order: str) -> list[tuple[int, int]]:
         """Return the id and size of each file that waits for a bundle. Call it in a transaction."""
-        sql = f"SELECT id, COALESCE(transfers.size, 0) FROM {_FREE} ORDER BY {_ORDER_BY[order]}"
-        return self._database.rows(sql, [rule, b""])
+        free, values = _free(rule, variables)
+        sql = f"SELECT id, COALESCE(transfers.size, 0) FROM {free} ORDER BY {_ORDER_BY[order]}"
+        return self._database.rows(sql, values)
 
     def join(self, rule: int, names: dict[int, str], now: float) -> None:
         """Let these transfers wait for a parent, unless they have one."""

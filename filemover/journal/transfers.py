@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from filemover.core.records import Sighting
 from filemover.core.transfer import Origin, Transfer
+from filemover.core.variables import NO_VARIABLES, Variables
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Table, placeholders
+from filemover.journal.variables import and_fit
 from filemover.model import Entry
 from filemover.text.names import from_bytes, printable, to_bytes
 
@@ -42,7 +44,7 @@ Transition = Callable[[Transfer], None]
 
 
 def _from_row(row: Sequence[Any]) -> Transfer:
-    transfer = Transfer(*row[:5], *map(from_bytes, row[5:8]), *row[8:])
+    transfer = Transfer(*row[:6], *map(from_bytes, row[6:9]), *row[9:])
     transfer.note_stored(_CHANGES.snapshot(transfer))
     return transfer
 
@@ -161,11 +163,11 @@ class Transfers(Table):
     def _open_like(self, patterns: Sequence[str]) -> str:
         return _OPEN_AT.format(" OR ".join([self._database.like.format("path")] * len(patterns)))
 
-    def last_bundle(self, rule: int) -> Transfer | None:
-        condition = "rule = ? AND origin = 'bundle' AND resend_of IS NULL"
-        return next(
-            iter(self.select(f"{condition} ORDER BY found_at DESC, id DESC LIMIT 1", [rule])), None
-        )
+    def last_bundle(self, rule: int, variables: Variables) -> Transfer | None:
+        fit, values = and_fit(variables)
+        condition = f"rule = ? AND origin = 'bundle' AND resend_of IS NULL{fit}"
+        last = self.select(f"{condition} ORDER BY found_at DESC, id DESC LIMIT 1", [rule, *values])
+        return next(iter(last), None)
 
     def last_found_of_waiting(self, rule: int) -> float:
         """Return when the last file was found that has yet to settle, or else 0."""
@@ -212,23 +214,36 @@ class Transfers(Table):
     def any_unfinished(self, rule: int) -> bool:
         return self._any("transfers WHERE rule = ? AND state <> 'done'", [rule])
 
-    def any_found_after(self, rule: int, moment: float) -> bool:
+    def any_found_after(self, rule: int, moment: float, variables: Variables) -> bool:
         """Return True if a file that came after `moment` is still to be delivered."""
         is_open = "state <> 'done' AND outcome IS NULL AND resend_of IS NULL"
-        is_open += " AND origin <> 'manifest'"
-        return self._any(f"transfers WHERE rule = ? AND {is_open} AND found_at > ?", [rule, moment])
+        fit, values = and_fit(variables)
+        condition = f"rule = ? AND {is_open} AND origin <> 'manifest' AND found_at > ?{fit}"
+        return self._any(f"transfers WHERE {condition}", [rule, moment, *values])
 
     def any_quiet(self, rule: int, now: float) -> bool:
         return self._any(f"transfers WHERE {_HAS_BEEN_QUIET}", [rule, now])
 
-    def unfinished_totals(self, rule: int) -> dict[str, tuple[int, int]]:
+    def unfinished_totals(
+        self, rule: int, variables: Variables = NO_VARIABLES
+    ) -> dict[str, tuple[int, int]]:
         """Return the numbers of files and bytes in each state but `done`."""
+        fit, values = and_fit(variables)
         rows = self._database.rows(
             "SELECT state, COUNT(*), COALESCE(SUM(size), 0) FROM transfers"
-            " WHERE rule = ? AND state <> 'done' GROUP BY state",
-            [rule],
+            f" WHERE rule = ? AND state <> 'done'{fit} GROUP BY state",
+            [rule, *values],
         )
         return {state: (files, int(size)) for state, files, size in rows}
+
+    def unfinished_by_variables(self, rule: int) -> list[tuple[str, int, int]]:
+        """Return each `--set` that has unfinished transfers, their number and the first id."""
+        return self._database.rows(
+            "SELECT COALESCE(seen_with, variables), COUNT(*), MIN(id) FROM transfers"
+            " WHERE rule = ? AND state <> 'done' AND (finished_at IS NULL OR seen_with IS NOT NULL)"
+            " GROUP BY 1 ORDER BY 1",
+            [rule],
+        )
 
     def count_stuck(self) -> int:
         sql = "SELECT COUNT(*) FROM transfers WHERE state IN ('failed', 'in_doubt')"
@@ -243,6 +258,7 @@ class Transfers(Table):
         connection: str,
         sightings: Sequence[Sighting],
         now: float,
+        variables: str = "",
         parked: str = "",
     ) -> None:
         """Add transfers. With `parked`, they wait for that reason, as after an attempt."""
@@ -269,6 +285,8 @@ class Transfers(Table):
         if parked:
             columns |= {"due": [None] * count, "wait_reason": [parked] * count}
             columns["attempts"] = [1] * count
+        if variables:
+            columns["variables"] = [variables] * count
         if any(quiet_at):
             columns["quiet_at"] = quiet_at
         if any(previous_markers):
@@ -292,10 +310,11 @@ class Transfers(Table):
         key, source = to_bytes(copy.key), to_bytes(copy.path)
         (row,) = self._database.rows(
             "INSERT INTO transfers (rule, connection, key, source, path, size, mtime, mode, md5,"
-            " stamp, seen, found_at, due, taken_at, seq, origin, resend_of, resend_to)"
+            " stamp, seen, found_at, due, taken_at, seq, origin, resend_of, resend_to,"
+            " variables)"
             " SELECT rule, ?, ?, ?, path, size, mtime, mode, md5, ?, ?, ?, ?, taken_at, seq,"
             " CASE WHEN origin IN ('bundle', 'manifest') THEN origin ELSE 'resend' END,"
-            " id, ? FROM transfers WHERE id = ? RETURNING id",
+            " id, ?, variables FROM transfers WHERE id = ? RETURNING id",
             [connection, key, source, copy.stamp, copy.stamp, now, now, to, original.id],
         )
         return int(row[0])
@@ -344,11 +363,12 @@ class Transfers(Table):
         ids = self._ids(_HAS_BEEN_QUIET, [rule, now])
         self.change(ids, lambda it: it.look_again(it.seen, now))
 
-    def reset_retries(self, rule: int, now: float, *, commands: bool) -> None:
+    def reset_retries(self, rule: int, now: float, variables: Variables, *, commands: bool) -> None:
         """Renew the retries of unfinished transfers, and with `commands` of failed commands."""
         condition = "rule = ? AND state <> 'done' AND claim IS NULL AND failures + waits > 0"
         condition += "" if commands else " AND error_step NOT IN ('before', 'after')"
-        self.change(self._ids(condition, [rule]), lambda it: it.reset_retries(now))
+        fit, values = and_fit(variables)
+        self.change(self._ids(condition + fit, [rule, *values]), lambda it: it.reset_retries(now))
 
     def limit_due(self, rule: int, latest: float) -> None:
         """Let no transfer wait beyond `latest`, as after an edit of `settle` or a clock change."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from filemover.backends.base import Connection
+from filemover.core.variables import Variables
 from filemover.rules.include import Include
 from filemover.rules.rule import Rule
 from filemover.rules.settings import SECRETS_FILE, Settings, default_state_dir
@@ -32,6 +33,8 @@ class Rulebook:
         default_factory=dict, repr=False, compare=False
     )
     """Each rule's text, merged with the defaults. It may hold secrets that are written in place."""
+    variables: Mapping[str, Variables] = field(default_factory=dict, repr=False)
+    """By rule, the variables that it uses."""
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -55,7 +55,7 @@ def run_once(
 
 def _summarise(scheduler: RuleScheduler, has_failed: bool) -> Summary:
     context = scheduler.context
-    totals = context.journal.transfers.unfinished_totals(context.id)
+    totals = context.journal.transfers.unfinished_totals(context.id, context.variables)
     backlog = {state: files for state, (files, _) in totals.items()}
     counts = {"delivered": 0, **context.stats.outcomes, **backlog}
     # A file that is `left` or still `waiting` is where the rules want it.

@@ -66,7 +66,7 @@ def test_a_bundle_does_not_go_to_the_destinations_of_other_variables(project):
     unblock(project, "second")
     log = once(project, *OTHER_CUSTOMER, status=None)
     assert bundles(project, "out/b") == {"2.zip": {"own.pdf": b"own"}}
-    assert "the same --set" in log
+    assert "left_alone" in log
     once(project)
     assert bundles(project, "out/a") == bundles(project, "second/a") == {"1.zip": FILES}
 
@@ -161,11 +161,8 @@ def test_a_resend_does_not_go_to_the_destinations_of_other_variables(project, st
     project.put("in/b/own.pdf", b"own")
     once(project, *OTHER_CUSTOMER)
     sent = consume(project, "out/b")
-    log = run(project, "resend", id_of(project, "own.pdf"), status=None)
-    assert project.tree("out") == {}
-    assert "--to" in log
-    run(project, "resend", id_of(project, "own.pdf"), "--to", "out/b")
-    assert project.tree("out/b").keys() == sent.keys()
+    run(project, "resend", id_of(project, "own.pdf"))
+    assert project.tree("out").keys() == {f"b/{name}" for name in sent}
 
 
 def test_a_bundle_that_was_delivered_by_hand_is_not_resent_without_its_files(project):

@@ -220,7 +220,8 @@ def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: floa
         if transfer.outcome not in (None, "superseded") or transfer.readiness == "partial":
             return
         found_at = min(transfer.found_at, context.loaded_at)  # It is held, as this version was.
-    context.journal.transfers.add(context.id, transfer.connection, [sighting], found_at)
+    variables = transfer.variables if transfer.readiness == "partial" else context.variables.stored
+    context.journal.transfers.add(context.id, transfer.connection, [sighting], found_at, variables)
 
 
 def clean_up_and_log(batch: Batch, endings: list[Ending]) -> None:

@@ -24,6 +24,8 @@ def check_source(attempt: Attempt) -> Ended | None:
     context, transfer = attempt.context, attempt.transfer
     if context.engine.stopping.is_set():
         raise Stopping("filemover is stopping")
+    if not context.variables.fit(transfer.variables):
+        return _only_compare(attempt)
     has_just_ended = attempt.member and membership.follow_parent(attempt)
     if transfer.attempts > 1:
         recover_download(attempt)
@@ -50,6 +52,17 @@ def check_source(attempt: Attempt) -> Ended | None:
     if not needs_no_delivery:
         _check_sole_destination_is_up(attempt)
     return None
+
+
+def _only_compare(attempt: Attempt) -> Ended | None:
+    """Look if a new version has come, and leave any other work to the transfer's own `--set`."""
+    transfer = attempt.transfer
+    ended = versions.compare(attempt)
+    if not (ended and transfer.is_latest and attempt.failures):
+        transfer.note_seen_with(None)
+    if ended or transfer.finished_at:
+        return ended
+    raise Stopping("it was found by a run with other variables")
 
 
 def _leave_if_beyond_limits(attempt: Attempt) -> Ended | None:

@@ -34,7 +34,7 @@ class Assignment(NamedTuple):
 
 
 def untried(context: RuleContext) -> Queue:
-    return Queue(context.id, most_failures=0, most_waits=0)
+    return Queue(context.id, most_failures=0, most_waits=0, variables=context.variables)
 
 
 def shared_batch_files(context: RuleContext) -> int:

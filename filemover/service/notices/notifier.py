@@ -79,7 +79,12 @@ class _Tracker:
         if not (context := self._context):
             return False
         claims = context.journal.claims
-        rest_of_run = Queue(context.id, most_failures=context.rule.retries, most_waits=1)
+        rest_of_run = Queue(
+            context.id,
+            most_failures=context.rule.retries,
+            most_waits=1,
+            variables=context.variables,
+        )
         if claims.any_open(context.id):
             return True
         soon = time.time() + LONGEST_WAIT_IN_A_RUN

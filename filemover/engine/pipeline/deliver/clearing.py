@@ -54,7 +54,8 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
         partial = journal.deliveries.first_unfinished_at(context.id, within)
         may_block = begun_at & {each.id for each in context.clearing}
         is_joining = partial and (context.rule.order or (may_block and transfer.id < partial))
-        if journal.transfers.any_found_after(context.id, cleared_at) and not is_joining:
+        has_new_files = journal.transfers.any_found_after(context.id, cleared_at, context.variables)
+        if has_new_files and not is_joining:
             _require_nothing_partial(attempt, target)
             return True
         # A file that failed in an earlier run joins the files that that run delivered.

@@ -15,7 +15,6 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions, generated, reading
 from filemover.engine.pipeline.measuring import Measures
-from filemover.engine.pipeline.prepare.deselected import require_same_variables
 from filemover.errors import MoverError, NeedsOperator, NotReady, Stopping
 from filemover.model import CHUNK_SIZE, Item
 from filemover.steps.base import apply_steps
@@ -48,10 +47,6 @@ def make(attempt: Attempt) -> Item | None:
         if is_fixed:
             raise NeedsOperator("the rule no longer has a bundle step", "put it back")
         return None
-    if is_fixed and not transfer.resend_of:
-        journal = attempt.context.journal
-        members = journal.transfers.in_order(journal.members.ids_of(transfer.id))
-        require_same_variables(attempt.context, members)
     if is_fixed and generated.is_kept(attempt):
         return generated.use(attempt, transfer.path, transfer.size, transfer.md5, transfer.mode)
     if not is_fixed:

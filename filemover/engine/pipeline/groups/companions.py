@@ -93,7 +93,7 @@ def _choose(
 def _free(context: RuleContext, lead: Transfer, wanted: str) -> Member | None:
     """Return the file of this name in any letter case, unless it is spelt like another lead."""
     name, rule = comparable(wanted), context.rule
-    free = context.journal.members.free(context.id, name)
+    free = context.journal.members.free(context.id, context.variables, name)
     if not free or wanted in free:
         return free.get(wanted)
     if own := [path for path in free if _is_spelt_like(lead, path)]:

@@ -9,7 +9,6 @@ from filemover.core.records import ListedFile
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.groups import generated
 from filemover.engine.pipeline.measuring import Measures
-from filemover.engine.pipeline.prepare.deselected import SAME_VARIABLES, NoLongerTaken
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
@@ -36,8 +35,6 @@ def make(attempt: Attempt) -> Item | None:
     """Return the manifest as an item, or None if its destination no longer asks for one."""
     context, transfer = attempt.context, attempt.transfer
     destination = context.targets.get(transfer.key)
-    if not destination and context.rule.selects_by_variable:
-        raise NoLongerTaken("its destination is not one of this run's", SAME_VARIABLES)
     if not (destination and (manifest := destination.options.manifest)):
         return None
     values = context.values_of(transfer)

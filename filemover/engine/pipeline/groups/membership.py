@@ -10,7 +10,7 @@ from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions
-from filemover.engine.pipeline.prepare.deselected import is_deselected, require_same_variables
+from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import BadContent, NotReady
@@ -49,8 +49,6 @@ def follow_parent(attempt: Attempt) -> bool:
         transfer.accept()
     elif parent.outcome == "delivered" and not attempt.context.archive:
         transfer.decide("delivered")  # Nothing needs the source now, so it may even be gone.
-    if parent.outcome and not transfer.outcome:
-        require_same_variables(attempt.context, [transfer])
     return bool(transfer.outcome)
 
 

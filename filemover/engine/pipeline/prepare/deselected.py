@@ -1,9 +1,8 @@
 """Deals with an unfinished transfer whose rule, after an edit, no longer takes its file."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
@@ -16,7 +15,6 @@ from filemover.rules.location import Location
 from filemover.text import names
 
 _CAUSE = "the rule no longer takes it"
-SAME_VARIABLES = "run once with the same --set as before, or skip it"
 
 
 class NoLongerTaken(NeedsOperator):
@@ -31,14 +29,6 @@ def is_deselected(attempt: Attempt) -> bool:
     return not (transfer.outcome or transfer.accepted or context.takes(transfer))
 
 
-def require_same_variables(context: RuleContext, files: Iterable[Transfer]) -> None:
-    """Raise if another `--set` has chosen these files. This run's targets may not be theirs."""
-    if context.rule.selects_by_variable and any(
-        each.origin == "file" and not context.takes(each) for each in files
-    ):
-        raise NoLongerTaken(_CAUSE, SAME_VARIABLES)
-
-
 def end_or_hold(attempt: Attempt) -> Ended:
     """End the transfer if that is safe. Otherwise raise, since the edit may be a mistake.
 
@@ -49,11 +39,7 @@ def end_or_hold(attempt: Attempt) -> Ended:
     if is_reachable and (ended := versions.compare(attempt)):
         return ended
     matching_rules = list(_matching_rules(attempt)) if is_reachable else []
-    has_traces = attempt.deliveries or attempt.resumables or context.rule.commands
-    # A file of another `--set` value is found again under that value.
-    is_other_value = context.rule.selects_by_variable and not has_traces
-    may_forget = versions.is_untouched(attempt) or is_other_value
-    may_forget = may_forget and not _awaits_removal_by_another(attempt)
+    may_forget = versions.is_untouched(attempt) and not _awaits_removal_by_another(attempt)
     if may_forget and not any(it.rule.removes_source for it, _ in matching_rules):
         context.log.info("kept", **attempt.about, cause=_CAUSE)
         return Ended(leaves_no_trace=True)
