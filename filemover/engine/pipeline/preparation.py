@@ -35,6 +35,8 @@ def check_source(attempt: Attempt) -> Ended | None:
         return deselected.end_or_hold(attempt)
     # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
     is_fresh = transfer.attempts == 1 and transfer.seen == transfer.stamp != ""
+    if not transfer.readiness and context.source.traits.ignores_case:
+        is_fresh = False  # Reading would not notice that it has settled under another spelling.
     ended = None if is_fresh else versions.compare(attempt)
     if ended or transfer.outcome or attempt.awaits_parent:
         return ended
