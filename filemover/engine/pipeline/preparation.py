@@ -152,7 +152,9 @@ def without_outputs(attempt: Attempt) -> Result:
 def join(attempt: Attempt, others: list[Item]) -> Result:
     """Let the file wait for its parent. One that a parent may have left out is read first."""
     bundling.require_released(attempt.transfer)
-    if any(it.role == "output" and it.has_begun for it in attempt.deliveries.values()):
+    context = attempt.context
+    has_run = context.rule.after and context.journal.commands.of(attempt.transfer.id, "after")
+    if any(it.role == "output" and it.has_begun for it in attempt.deliveries.values()) or has_run:
         raise NeedsOperator(
             "it has gone out on its own, and a bundle or pair would take it there again",
             "take bundle or with out of the rule until it is finished, or skip it",
