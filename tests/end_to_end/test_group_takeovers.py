@@ -181,3 +181,39 @@ def test_leads_that_differ_in_letter_case_get_their_own_companions(project, late
         put_all(project, "in", {name: files[name] for name in sorted(names)})
         once(project)
     assert project.tree("out") == {f"{name[:2]}.pdf/{name}": it for name, it in files.items()}
+
+
+def test_a_pair_stays_held_under_a_new_rule_if_one_of_its_companions_has_changed(project):
+    keys = {"match": "*.pdf", "with": ["{stem}.xml", "{stem}.json"]}
+    old_rule(project, **keys)
+    send_to_one_of_two(project, PAIR | {"a.json": b"{}"})
+    project.put("in/a.xml", b"<changed/>")
+    write_rules(project, new=keys)
+    assert "a.xml is no longer as it was" in settle(project)
+    assert project.tree("second") == {}
+
+
+def noting_names(project, then="true"):
+    return ["sh", "-c", f'echo "$FILEMOVER_NAME" >> "$0"; {then}', str(project.folder / "ran")]
+
+
+def test_a_command_does_not_get_a_companion_again_from_a_new_rule(project):
+    after = noting_names(project, then='[ $(wc -l < "$0") != 2 ]')
+    old_rule(project, after=after, **PAIRS)
+    put_all(project, "in", PAIR)
+    once(project, status=1)
+    write_rules(project, new={"match": "a.*", "after": after})
+    once(project)
+    assert project.files()["ran"].split() == [b"a.xml", b"a.pdf", b"a.pdf"]
+
+
+def test_a_command_does_not_get_a_file_again_in_a_bundle(project):
+    keys = {"to": None, "after": noting_names(project), "archive": True}
+    project.rule(**keys)
+    block(project, "in/archive")
+    project.put("in/a.pdf", b"payment")
+    once(project, status=1)
+    unblock(project, "in/archive")
+    project.rule(steps=BUNDLE, **keys)
+    log = once(project, status=None)
+    assert project.files()["ran"] == b"a.pdf\n" and "gone out on its own" in log
