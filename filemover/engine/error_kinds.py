@@ -1,6 +1,7 @@
 """Tells which failures have the same cause, although each names its own file."""
 
 import re
+from collections.abc import Callable
 
 from filemover.errors import AmbiguousReply, LoginRefused, MoverError, Unreachable
 from filemover.text.names import printable
@@ -13,7 +14,7 @@ _DIFFERS = re.compile(r"[/\d…]|\w[.:]\w")
 # The colon before a quoted URL, with which botocore ends a reason, does not count.
 _ACTION = re.compile(r'\Acannot (?!connect to ).*(: (?!"https?://))', re.DOTALL)
 _PATH_OF_URL = re.compile(r'(\w+://[^/\s]+)/\S*?(?=[:"]?(\s|$))')
-_SHARED = re.compile(r"(cannot use [^\s/:]+): .*", re.DOTALL)
+_SHARED = re.compile(r"(cannot use ([^\s/:]+)): .*", re.DOTALL)
 
 
 def for_any_file(error: MoverError, connection: str) -> MoverError:
@@ -26,9 +27,12 @@ def for_any_file(error: MoverError, connection: str) -> MoverError:
     return kind(f"cannot use {connection}: {reason}", error.remedy)
 
 
-def without_shared_reason(message: str) -> str:
-    """Cut off the reason of a `for_any_file`, in which a server may still have named the file."""
-    return _SHARED.sub(r"\1", message)
+def without_shared_reason(message: str, is_shared: Callable[[str], bool] = lambda _: True) -> str:
+    """Cut off the reason of a `for_any_file`, in which a server may still have named the file.
+
+    `is_shared` says of a connection's name whether that is needed.
+    """
+    return _SHARED.sub(lambda found: found[1] if is_shared(found[2]) else found[0], message)
 
 
 def error_kind(error: MoverError, cause: str, path: str = "") -> str:

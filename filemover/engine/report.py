@@ -48,4 +48,4 @@ def _rows(context: RuleContext, started: float) -> Iterator[tuple[object, ...]]:
         )
         outcome = transfer.outcome if transfer.state == "done" else transfer.state
         facts = transfer.id, transfer.path, transfer.size, transfer.md5
-        yield *facts, outcome, destinations, transfer.cause
+        yield *facts, outcome, destinations, context.for_its_group(transfer.cause)

@@ -13,6 +13,7 @@ from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.engine import pacing, targets
 from filemover.engine.connection_pool import ConnectionPool
+from filemover.engine.error_kinds import without_shared_reason
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.listing import files_in
 from filemover.engine.old_files import OtherRules
@@ -193,6 +194,15 @@ class RuleContext:
     def continue_from(self, previous: "RuleContext") -> None:
         """Keep the rule's lock and statistics across a reload, as old batches may still run."""
         self.command_lock, self.stats = previous.command_lock, previous.stats
+
+    def for_its_group(self, message: str) -> str:
+        """Return a line of a notice or report, without a server's words to another group."""
+
+        def is_shared(connection: str) -> bool:
+            others = (it for it in self.siblings.values() if it.rule.group != self.rule.group)
+            return any(connection in it.restrictions.timing.connections for it in others)
+
+        return without_shared_reason(message, is_shared) if self.rule.group else message
 
     def pool(self, connection: str) -> ConnectionPool:
         if connection not in self.engine.pools:

@@ -1,7 +1,7 @@
 """Finds what one rule's recipients have yet to learn, and writes it to the outbox."""
 
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from filemover.core.records import Trouble
@@ -25,6 +25,7 @@ class Composer:
     name: str
     notify: Notify
     retries: int = 0
+    for_its_group: Callable[[str], str] = str
 
     def __post_init__(self) -> None:
         self._notices = Notices(self.journal.database)
@@ -129,6 +130,7 @@ class Composer:
         if link := self.links.attention() if is_alarm else self.links.rule(self.name):
             origin = f"In the console: {link}\n{origin}"
         body = "\n\n".join([*(each.text for each in sections), origin])
+        body = "\n".join(map(self.for_its_group, body.split("\n")))
         addressing = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
         return Message(recipient, self.name, is_alarm, subject, body, now, *addressing)
 

@@ -117,7 +117,9 @@ class Notifier:
             Notices(self._journal.database).rewind()
             for name, context in engine.contexts.items():
                 notify = context.rule.notify if context.rule.enabled else Notify()
-                its_composer = composer(context.id, name, notify, context.rule.retries)
+                its_composer = composer(
+                    context.id, name, notify, context.rule.retries, context.for_its_group
+                )
                 trackers[name] = _Tracker(its_composer, context, now)
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
