@@ -35,9 +35,9 @@ def check_source(attempt: Attempt) -> Ended | None:
         return deselected.end_or_hold(attempt)
     # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
     is_fresh = transfer.attempts == 1 and transfer.seen == transfer.stamp != ""
-    if not transfer.readiness and context.source.traits.ignores_case:
-        is_fresh = False  # Reading would not notice that it has settled under another spelling.
-    ended = None if is_fresh else versions.compare(attempt)
+    # Nor would reading notice that a share's file has settled under another spelling.
+    may_be_respelled = not transfer.readiness and context.source.traits.ignores_case
+    ended = None if is_fresh and not may_be_respelled else versions.compare(attempt)
     if ended or transfer.outcome or attempt.awaits_parent:
         return ended
     if context.rule.has_limits and (ended := _leave_if_beyond_limits(attempt)):
