@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from filemover.core.transfer import SAFE_TO_REMOVE, RemovalWait, Transfer
+from filemover.engine.listing import QUIET_SECONDS
 from filemover.engine.pipeline.attempt import Attempt, Guard
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.prepare import versions
@@ -124,6 +125,7 @@ class Removal:
         transfer = attempt.transfer
         if (self._is_alone and transfer.quiet_at is None) or transfer.origin == "rescued":
             return []
+        transfer.limit_quiet(time.time() + QUIET_SECONDS)
         if transfer.outcome == "deleted":  # The other rules have just been asked.
             return self._sharing.finished_ids(transfer)
         verdict = self._sharing.of_source(transfer)
