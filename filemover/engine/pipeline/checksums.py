@@ -34,6 +34,7 @@ class Checksums:
     def __init__(self, checksum_file: bytes) -> None:
         self._by_path: dict[str, set[str]] = {}
         self._by_name: dict[str, set[str]] = {}
+        self._spellings: set[str] = set()
         heading = ""
         for line in _decoded(checksum_file).splitlines():
             if _SPACED_BYTES.fullmatch(line):
@@ -47,10 +48,14 @@ class Checksums:
         name = "" if path in _NO_NAME else re.split(r"[/\\]", path)[-1]
         self._by_path.setdefault(path.removeprefix("./"), set()).add(digest)
         self._by_name.setdefault(name.lower(), set()).add(digest)
+        self._spellings.add(name)
 
     @property
     def is_empty(self) -> bool:
         return not self._by_name
+
+    def has_only_in_another_case(self, name: str) -> bool:
+        return name not in self._spellings and name.lower() in self._by_name
 
     def of(self, name: str, template: Template) -> set[str]:
         """Return the digests that are listed for a file, of the strongest algorithm only."""

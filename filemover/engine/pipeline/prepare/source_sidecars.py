@@ -112,7 +112,9 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
         return
     is_misdated = newer.mtime > now + _CLOCK_TOLERANCE >= marker.mtime
     came_later = (marker.changed_at or 0) > (newer.changed_at or 0)
-    if transfer.mtime <= marker.mtime < newer.mtime and not (is_misdated or came_later):
+    # `skip --all` may have passed over an earlier version, whose marker is older still.
+    is_its_own = transfer.mtime <= marker.mtime or transfer.outcome == "skipped"
+    if is_its_own and marker.mtime < newer.mtime and not (is_misdated or came_later):
         transfer.note_settled(marker.stamp)
 
 
@@ -197,6 +199,15 @@ def _verify(attempt: Attempt, template: Template, checksums: Entry) -> None:
     # Both times are by the source's clock.
     if checksums.mtime < attempt.transfer.mtime:
         raise WaitsWithoutTimer(f"{label} does not fit, and is older than the file")
+    shared_list = _read(attempt, checksums)[0].checksums
+    if shared_list and shared_list.has_only_in_another_case(
+        names.split(attempt.transfer.source)[1]
+    ):
+        # That line may be for another file, so this one is not known to be bad.
+        raise NeedsOperator(
+            f"{label} lists it only in another letter case, and with another checksum",
+            "add the file to the list, or have both sent again",
+        )
     kind = BadContent if attempt.context.quarantine else NeedsOperator
     raise kind(
         f"its checksum is {digest}, but {label} says {' or '.join(sorted(expected))}",
