@@ -84,6 +84,9 @@ def main():
     what.add_argument("--seed", type=int, nargs="+", help="print this history, shrunk if it fails")
     parser.add_argument("--whole", action="store_true", help="with --seed: do not shrink it")
     parser.add_argument("--processes", type=int, default=1, help="with --seeds")
+    parser.add_argument(
+        "--having", nargs="+", default=[], metavar="FEATURE", help="with --seeds: skip the others"
+    )
     parser.add_argument("--first", action="store_true", help="with --seeds: stop at a failure")
     parser.add_argument(
         "--traces", type=Path, help="with --seeds: write each history's digest here"
@@ -91,9 +94,12 @@ def main():
     options = parser.parse_args()
     if options.seed:
         return _replay(options.seed, options.whole)
+    seeds = options.seeds
+    if wanted := {*options.having}:
+        seeds = (each for each in seeds if wanted <= draw_history(each).features)
     if options.first:
-        return _find_first(options.seeds)
-    return _survey(options.seeds, options.processes, options.traces)
+        return _find_first(seeds)
+    return _survey(list(seeds), options.processes, options.traces)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from filemover.errors import (
 )
 from filemover.model import CHUNK_SIZE, Entry, Subfolder
 from tests.simulator.kernel import kernel
+from tests.simulator.mail import RECIPIENTS, MemoryMailSender
 from tests.simulator.servers import FILEMOVER, File, folder_of
 
 SERVERS = {}
@@ -50,7 +51,9 @@ class MemoryConnection(Connection):
     def connect(self):
         server = SERVERS[self.server]
         kind = ObjectClient if "no_rename" in server.habits else FileClient
-        client = (PostClient if self.traits.sends else kind)(server)
+        if self.traits.sends:
+            kind = MailClient if "mails" in server.habits else PostClient
+        client = kind(server)
         client.request("connect")
         server.sessions = [each for each in server.sessions if each.is_connected]
         for habit, (most, refusal) in _SESSION_LIMITS.items():
@@ -75,6 +78,7 @@ def _traits(habits):
         return Traits(writable=False, sends=True, sends_parts=True)
     abilities = dict.fromkeys(("file_system", "renames", "sets_mtime"), "no_rename" not in habits)
     abilities["stages_together"] = "stages_together" in habits
+    abilities["ignores_case"] = "ignores_case" in habits
     return Traits(coarse_stamps="whole_seconds" in habits, **abilities)
 
 
@@ -128,7 +132,10 @@ class Client(Store):
     def _find(self, path):
         if "hidden_dot_files" in self._habits and "/." in path:
             return None
-        return self.server.files.get(self._on_server(path))
+        return self.server.files.get(self.server.path_for(self._on_server(path)))
+
+    def _is_spelled_otherwise(self, path):
+        return self.server.path_for(self._on_server(path)) != self._on_server(path)
 
     def _entry(self, path, file):
         entry = self._sized_entry(path, file)
@@ -168,7 +175,7 @@ class Client(Store):
 
     def stat(self, path, key=None):
         self.request("stat")
-        file = self._find(path)
+        file = None if key and self._is_spelled_otherwise(path) else self._find(path)
         if self._on_server(path) in self.server.folders:
             raise NameTaken(f"{path} is a folder")
         return self._entry(path, file) if file else None
@@ -214,7 +221,7 @@ class Client(Store):
     def delete(self, entry):
         def apply():
             self._require(entry)
-            self.server.remove(self._on_server(entry.path), FILEMOVER)
+            self.server.remove(self.server.path_for(self._on_server(entry.path)), FILEMOVER)
 
         self._change("remove", apply)
 
@@ -234,6 +241,8 @@ class Client(Store):
     def _require_free(self, path, *, replace):
         if self.server.fault == "refusing":
             raise NeedsOperator(f"{self.server.name} denies access to {path}")
+        if self._is_spelled_otherwise(path):
+            raise NameTaken(f"{path} exists in another letter case")
         if not replace and self._on_server(path) in self.server.files:
             raise NameTaken(f"{path} exists")
 
@@ -248,7 +257,7 @@ class FileClient(Client, RenamingStore):
         self._require_allowed(path)
         if upload.in_place:
             self._require_free(path, replace=upload.replace)
-        file = File(b"", kernel.now, FILEMOVER, is_open=True, is_synced=is_synced)
+        file = File(b"", self.server.now, FILEMOVER, is_open=True, is_synced=is_synced)
         file.token = upload.token
         self.server.put(self._on_server(path), file)
         if upload.size == 0:
@@ -286,6 +295,8 @@ class FileClient(Client, RenamingStore):
 
     def remove_source(self, entry, token):
         def apply():
+            if self._is_spelled_otherwise(entry.path):
+                raise NotFound(f"{entry.path} is gone")
             if self._require(entry).is_open:
                 raise NotReady(f"{entry.path} is still open for writing")
             self.server.remove(self._on_server(entry.path), FILEMOVER)
@@ -386,16 +397,37 @@ class PostClient(Sender, Client):
     """A client of a web API or a mailbox, whose owner has each file as soon as it is sent."""
 
     def send(self, upload, envelope, content):
+        self._post(upload, content)
+        self._acknowledge(upload)
+
+    def _post(self, upload, content, *, is_observed=True):
         def apply():
             self._require_room()
             self._require_free(upload.path, replace=True)
-            data = Path(content.content).read_bytes()
-            self.server.put(upload.path, File(data, kernel.now, FILEMOVER, token=upload.token))
+            self.server.is_published[upload.token] = True
+            if is_observed:
+                data = Path(content.content).read_bytes()
+                self.server.put(upload.path, File(data, kernel.now, FILEMOVER, token=upload.token))
             if upload.path in self.server.files:
                 self.server.remove(upload.path, "consumer")
 
         self.server.is_published.setdefault(upload.token, False)
         self._change("publish", apply)
+
+
+class MailClient(PostClient):
+    """Has the real mail backend choose the recipients. The oracle watches the first of them."""
+
+    def stage(self, upload, chunks):
+        self.server.is_published[upload.token] = False
+        super().stage(upload, chunks)
+
+    def send(self, upload, envelope, content):
+        def post(recipients):
+            self._post(upload, content, is_observed=RECIPIENTS[0] in recipients)
+
+        self.request("recipients")
+        MemoryMailSender(self.server.refusals, post).send(upload, envelope, content)
         self._acknowledge(upload)
 
 

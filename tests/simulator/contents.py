@@ -23,6 +23,7 @@ PASSWORD = "open sesame"
 _TEXT = re.compile(rb"v(\d{3}),(?:x+,\w+\nend\1,x,\w+\n(?P<whole>\Z))?")
 _JOINED = re.compile(rb"(?:\xef\xbb\xbf|piped:)*v\d{3},.*?(?=\xef|piped:|v\d{3},|\Z)", re.DOTALL)
 _DAMAGED = re.compile(rb"(?:\x1f\x8b|PK)damaged(\d{3})\Z")
+_CHECKSUM_LINES = re.compile(rb"(?:[0-9a-f]{32}  \S+\n)*")
 _EMPTY_FILE = re.compile(r"_empty(\d+)[_\d]*\.csv(\.gz|\.zst|\.zip|\.enc)*\Z")
 
 
@@ -89,6 +90,14 @@ def _unwrapped(data):
     except (zlib.error, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile, MoverError):
         return ()
     return None if inner == [None] else tuple(part for each in inner for part in each or ())
+
+
+def holds_only_sidecars(data):
+    """Return True if the file, or each file within it, is empty or a list of checksums."""
+    if _CHECKSUM_LINES.fullmatch(data):
+        return True
+    inner = [] if data.startswith(PIPED) else _opened(data)
+    return bool(inner) and all(map(holds_only_sidecars, inner))
 
 
 def has_password(data):

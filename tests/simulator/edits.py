@@ -83,6 +83,8 @@ def split(rules, name, drawer, number, random):
     rule = rules[name]
     if "exclude" in rule or rule.get("match") in ("*pay*", "*inv*") or "clear" in str(rule):
         return None
+    if all(word in str(rule) for word in ("bundle", "replace", "atomic")):
+        return None  # Two uploads in place to one name take each other for damaged copies.
     key = "match" if len(rules) == 1 and "match" not in rule else "exclude"
     rules[f"half{number}"] = deepcopy(rule) | {key: "*inv*"}
     rule[key] = "*pay*"

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from tests.simulator.kernel import kernel
+from tests.simulator.mail import RECIPIENTS
+
 
 class Cut(NamedTuple):
     """How a request that changes something fails."""
@@ -36,6 +39,17 @@ class Faults:
         server.cuts += [None] * random.choice((0, 0, 1, 1, 2, 3, 5, 7)) + [cut]
         return f"change number {len(server.cuts)} at {server.name} will meet a {cut}"
 
+    def refuse_recipient(self, random):
+        refusals = {random.choice(RECIPIENTS): random.choice(("450 try later", "550 unknown"))}
+        self._world.servers["far"].refusals = refusals
+        return f"far refuses {refusals}"
+
+    def set_clock_back(self, random):
+        if random.random() < 0.5:
+            self._world.workers.interrupt(random)
+        kernel.set_back += (seconds := random.choice((20, 1000, 7200, 2 * 86400)))
+        return f"the host's clock is set back by {seconds} seconds"
+
     def mishap(self, random):
         mishaps = self._world.host.programs.mishaps
         mishaps.append(random.choice(("fails", "hangs", "hangs after its work")))
@@ -43,8 +57,8 @@ class Faults:
 
     def heal(self, random):
         mishaps, servers = self._world.host.programs.mishaps, self._world.servers.values()
-        has_faults = mishaps or any(server.fault or server.cuts for server in servers)
+        has_faults = mishaps or any(it.fault or it.cuts or it.refusals for it in servers)
         mishaps.clear()
         for server in servers:
-            server.fault, server.cuts = None, []
+            server.fault, server.cuts, server.refusals = None, [], {}
         return "all are healed" if has_faults else None

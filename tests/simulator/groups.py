@@ -13,7 +13,7 @@ TIDY = "tidy"
 OLD_SECONDS = 3600
 LARGEST = 200
 
-_SOURCE_NAME = re.compile(r"(?:pay|inv)_(?:empty)?(\d+)")
+_SOURCE_NAME = re.compile(r"(?:pay|inv)_(?:empty)?(\d+)", re.IGNORECASE)
 _NUMBERED = re.compile(r"(?:.*/)?n(\d+)-")
 
 
@@ -40,9 +40,8 @@ def draw_bundle(name, wants, random):
     return {"bundle": options | random.choice(({}, {"max_files": "2"}, {"max_size": "60B"}))}
 
 
-def deleting_rule(rules):
-    first = next(each for each in rules.values() if each["description"] == "first")
-    keys = {"from": first["from"], "recursive": "true", "retries": "0", "settle": "0s"}
+def deleting_rule(source):
+    keys = {"from": source, "recursive": "true", "retries": "0", "settle": "0s"}
     return keys | {"older_than": f"{OLD_SECONDS}s", "remove_source": "true"}
 
 
@@ -60,7 +59,7 @@ def check_arrival(ledger, arrival, writers):
         check_not_withdrawn(ledger, arrival)
         for part in arrival.parts:
             offers = ledger.offers_of(part.number, writers[0][0].source)
-            if arrival.parts.count(part) > len(offers) + resent_alone(ledger) > 0:
+            if arrival.parts.count(part) > len(offers) + resent_alone(ledger, part.number) > 0:
                 ledger.violate("twice-in-bundle", str(arrival))
             if offers and all("older_than" in rule.keys for rule, _ in writers):
                 _check_age(ledger, arrival, offers)
@@ -68,10 +67,12 @@ def check_arrival(ledger, arrival, writers):
                 _check_companion(ledger, arrival, offers[0])
 
 
-def resent_alone(ledger):
-    """Return how often a file whose own bundle is unknown can have joined a new one."""
-    files = (line["file"] for line in ledger.log if line["event"] == "resend")
-    return sum(bool(_SOURCE_NAME.search(each)) for each in files)
+def resent_alone(ledger, number):
+    """Return how often a bundling rule has resent this content's own file, and not its bundle."""
+    bundling = {rule.name for rule in ledger.all_rules() if rule.bundles}
+    paths = {it.relative_path for it in ledger.offers.values() if number in it.numbers}
+    lines = (it for it in ledger.log if it["event"] == "resend" and it["rule"] in bundling)
+    return sum(line["file"] in paths for line in lines)
 
 
 def check_not_withdrawn(ledger, arrival):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
 
+from tests.simulator.additions import Step, with_additions
 from tests.simulator.edits import EDITS
 from tests.simulator.features import draw_features
 from tests.simulator.rules import RuleDrawer, draw_habits
@@ -35,12 +35,6 @@ _STEPS_OF_FEATURE = {
 }
 
 
-class Step(NamedTuple):
-    action: str
-    seed: int
-    """The seed for the step's own choices, so that removing another step changes little."""
-
-
 @dataclass(frozen=True)
 class History:
     seed: int
@@ -61,4 +55,5 @@ def draw_history(seed):
         weights |= _STEPS_OF_FEATURE.get(feature, {})
     actions = ["new_file", *random.choices(list(weights), list(weights.values()), k=STEPS - 1)]
     steps = tuple(Step(action, random.getrandbits(32)) for action in actions)
-    return History(seed, features, habits, random.choice((1, 1, 2, 4)), rules, steps)
+    sessions = random.choice((1, 1, 2, 4))
+    return with_additions(History(seed, features, habits, sessions, rules, steps))

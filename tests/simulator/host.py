@@ -38,6 +38,7 @@ LOCAL_FOLDERS = ("disk", "link")
 def prepare_folder(folder):
     """Make what the rules name on the real disk, once for any number of histories."""
     (folder / "disk" / "in").mkdir(parents=True)
+    (folder / "disk" / "idle").mkdir()
     (folder / "link").symlink_to("disk")
 
 
@@ -75,6 +76,7 @@ class Host:
         self._roots = [f"{folder}/{name}/" for name in LOCAL_FOLDERS]
         self._state = folder / ".filemover"
         self._last_notice = 0
+        self._tidied = None
         self.rules_file = folder / "rules.yaml"
         self.rulebook = None
         self.programs = Programs(self._read_local_file, ledger.note_command)
@@ -96,7 +98,9 @@ class Host:
             connections["alias"]["host"] = "::ffff:127.0.0.1"
         document = {"settings": _SETTINGS, "connections": connections, "rules": rules}
         if "deleting" in self._features:
-            document["rules"] = rules | {TIDY: deleting_rule(rules)}
+            first = next((it for it in rules.values() if it["description"] == "first"), None)
+            self._tidied = first["from"] if first else self._tidied
+            document["rules"] = rules | {TIDY: deleting_rule(self._tidied)}
         if "keep_history" in self._features:
             document["settings"] = _SETTINGS | {"keep_history": "1h"}
         add_times(document, self._features)

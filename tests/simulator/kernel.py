@@ -58,6 +58,9 @@ class Kernel:
 
     def reset(self, seed):
         self.now = START
+        """The true time, which the oracle and the remote servers go by."""
+        self.set_back = 0
+        """The seconds by which the host's clock has been set back."""
         self.random = Random(seed)
         self.scheduler = getcurrent()
         self.task = None
@@ -74,8 +77,9 @@ class Kernel:
         self._is_closing = False
 
     def time(self):
+        """Read the host's clock."""
         self.now += _SECONDS_PER_READING
-        return self.now
+        return self.now - self.set_back
 
     def start_process(self, name, main):
         """Start a process, whose exit status is what `main` returns."""

@@ -37,15 +37,16 @@ class Offer:
     """A copy counts as its delivery if it was at the destination at this time or later."""
     states: list[bytes]
     """Each content that the file has had."""
+    mtime: float
+    """The file's mtime when it came, by the true time. A rename may change the file's own."""
     came_at: float = field(default_factory=lambda: kernel.now)
-    mtime: float = field(init=False)
-    """The file's mtime when it came, since a rename may change that."""
     counts_as_new: bool = True
     is_visible: bool = True
     """False if nothing in its stamp tells it from the version before."""
     is_known: bool = True
     """False if the version after it may have been taken for it."""
     gone_by: str | None = None
+    gone_at: float = math.inf
     was_replaced: bool = False
     failing_under: set[str] = field(default_factory=set)
     """The families of rules that have logged a failure for it."""
@@ -53,9 +54,6 @@ class Offer:
     """For each family of rules, the end of the first whole pass that it made over the file."""
     queued_under: set[str] = field(default_factory=set)
     """The families of rules that have seen it again after it had settled."""
-
-    def __post_init__(self):
-        self.mtime = self.file.mtime
 
     @property
     def name(self):
@@ -211,7 +209,7 @@ class Ledger:
             groups.check_arrival(self, arrival, self.writers_of(place))
             self.on_arrival(server, arrival)
         if place.role in ("in", "mid"):
-            self._note_offer(place, file, [part.number for part in parts])
+            self._note_offer(place, file, [part.number for part in parts], file.mtime + server.lag)
 
     def _is_known_as_removed(self, versions):
         """Return False if filemover has not removed the last version, or has yet to log that."""
@@ -220,12 +218,12 @@ class Ledger:
         logged = sum(line["file"] == versions[-1].relative_path for line in lines)
         return versions[-1] in removed and logged >= len(removed)
 
-    def _note_offer(self, place, file, numbers):
+    def _note_offer(self, place, file, numbers, mtime):
         if (known := self.offers.get(file)) and known.path == file.path:
             known.states.append(file.data)
             return
         offer = Offer(
-            place, file.path, file, numbers, self.oldest_in_force, kernel.now, [file.data]
+            place, file.path, file, numbers, self.oldest_in_force, kernel.now, [file.data], mtime
         )
         earlier = self._at_path[place, offer.relative_path]
         if earlier and earlier[-1].numbers == numbers and not self._is_known_as_removed(earlier):
@@ -253,7 +251,7 @@ class Ledger:
         if arrival := self.arrivals.get(file):
             arrival.gone_at = kernel.now
         if offer := self.offers.get(file):
-            offer.was_replaced = successor is not None
+            offer.gone_at, offer.was_replaced = kernel.now, successor is not None
             offer.gone_by = "upstream" if by == FILEMOVER and successor else by
 
     def acknowledged(self, server, token):
@@ -294,7 +292,7 @@ class Ledger:
         ]
 
     def source_of(self, family):
-        return next(rule.source for rule in self.versions[0] if rule.family == family)
+        return next(rule.source for rule in self.all_rules() if rule.family == family)
 
     def logged(self, events, path):
         return any(line["event"] in events and line.get("file") == path for line in self.log)

@@ -5,6 +5,8 @@ import re
 
 from tests.simulator import groups, lookup
 from tests.simulator.lookup import STUCK
+from tests.simulator.rest import LOSSES
+from tests.simulator.servers import FILEMOVER
 
 _BULK_ADVICE = re.compile(
     r"filemover ((?:retry|skip|resend)(?: --[a-z-]+)* --rule \w+(?: --[a-z-]+)*)"
@@ -72,6 +74,9 @@ class Operator:
 
     def resolve_all(self):
         """Resolve each doubt, and give up on the files that can never be delivered."""
+        self._remove_fragments()
+        if self._world.deleted_rules:
+            self._give_up_deleted_rules()
         for transfer in self._find(STUCK):
             if transfer.state == "in_doubt":
                 self._resolve(transfer)
@@ -87,6 +92,28 @@ class Operator:
             is_deleted = transfer.rule not in self._rules() and transfer.id in advised
             if is_deleted or (transfer.rule in disabled and transfer.id in blocking):
                 self._run("skip", transfer.id)
+
+    def _give_up_deleted_rules(self):
+        """Skip what `status` shows of the rules that were deleted for good."""
+        shown = json.loads("".join(self._run("status", "--json", "--limit", 0).output))["rules"]
+        for rule in (each for each in shown if each["rule"] in self._world.deleted_rules):
+            for file in (each for group in rule["unfinished"] for each in group["first"]):
+                self._record(
+                    self._ledger.given_up, lookup.transfers(f"transfers.id = {file['id']}")
+                )
+                self._run("skip", file["id"])
+
+    def _remove_fragments(self):
+        """Remove each fragment that a file fails on, if filemover cannot know it for its own."""
+        for transfer in self._find("state = 'failed'"):
+            is_replaced = self._ledger.logged(LOSSES, transfer.path.decode())
+            for server in self._world.servers.values():
+                for path, file in list(server.files.items()):
+                    is_in_the_way = f"{path} exists" in transfer.cause
+                    is_fragment = file.is_open and file.author == FILEMOVER
+                    if is_in_the_way and is_fragment and (is_replaced or ".enc" in path):
+                        self._ledger.story.append(f"The operator removes the fragment {path}")
+                        server.remove(path, "operator")
 
     def _is_hopeless(self, transfer):
         if "no longer takes it" in transfer.cause:

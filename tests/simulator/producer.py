@@ -13,7 +13,7 @@ _LONGEST_SETTLE = 60
 _MONTH = 30 * 86400
 _SECONDS_PER_FILE = 0.001
 # Servers with whole seconds must be able to tell one version from the next.
-_SECONDS_PER_REWRITE = 1.1
+SECONDS_PER_REWRITE = 1.1
 
 
 class Producer:
@@ -82,6 +82,14 @@ class Producer:
         path = random.choice(paths[-3:])
         return self._write(path, self._content(path, random), random)
 
+    def other_case(self, random):
+        """Write a second file, whose name differs from an earlier one's only in letter case."""
+        if not (paths := [path for path, file in self._written.items() if file.data]):
+            return None
+        folder, _, name = random.choice(paths[-3:]).rpartition("/")
+        path = f"{folder}/{name[0].swapcase()}{name[1:]}"
+        return self._write(path, self._content(path, random), random)
+
     def same_stamp(self, random):
         """Replace a file with another of the same size and time."""
         if self._sidecars or not (path := self._choose_present(random, (".csv", ".pdf"))):
@@ -97,7 +105,7 @@ class Producer:
     def old_date(self, random):
         path = self._new_path(random, ".csv")
         data = self._content(path, random)
-        return self._write(path, data, random, mtime=kernel.now - _MONTH) + ", a month old"
+        return self._write(path, data, random, mtime=self._server.now - _MONTH) + ", a month old"
 
     def empty_file(self, random):
         return self._write(f"in/pay_empty{self._number()}.csv", b"", random)
@@ -132,7 +140,7 @@ class Producer:
             return None
         path = random.choice(list(self._unfinished))
         data, file = self._unfinished.pop(path), self._written[path]
-        kernel.now += _SECONDS_PER_REWRITE
+        kernel.now += SECONDS_PER_REWRITE
         if file.is_open:
             self._server.finish(file, data)
         if self._server.files.get(path) is file:
@@ -167,8 +175,8 @@ class Producer:
 
     def _put(self, path, data, mtime=None, *, is_open=False):
         is_rewrite = self._ledger.offers_at(self._place, path.removeprefix("in/"))
-        kernel.now += _SECONDS_PER_REWRITE if is_rewrite else _SECONDS_PER_FILE
-        file = File(data, mtime or kernel.now, _ME, is_open=is_open)
+        kernel.now += SECONDS_PER_REWRITE if is_rewrite else _SECONDS_PER_FILE
+        file = File(data, mtime or self._server.now, _ME, is_open=is_open)
         self._server.put(path, file)
         return file
 

@@ -5,11 +5,13 @@ from collections import Counter
 from tests.simulator import groups, safety
 from tests.simulator.contents import parts_of
 from tests.simulator.duties import duties_to, is_copied_to
+from tests.simulator.kernel import AN_INSTANT
 from tests.simulator.ledger import Violation
+from tests.simulator.producer import SECONDS_PER_REWRITE
 from tests.simulator.routing import place_of, rules_taking
 from tests.simulator.servers import FILEMOVER, is_temporary
 
-_LOSSES = {"superseded", "vanished"}
+LOSSES = {"superseded", "vanished"}
 
 
 def outstanding(world, exit_status):
@@ -27,12 +29,20 @@ def outstanding(world, exit_status):
         yield from _unreported_losses(ledger)
 
 
+def stalled(world):
+    """Yield what a service that reports no trouble has left undone, although it has had time."""
+    rules = world.ledger.versions[-1]
+    waits = ("older_than" in it.keys or it.keys.get("schedule") == "manual" for it in rules)
+    if not any(waits):
+        for kind, detail in outstanding(world, 0):
+            if kind == "silently-undelivered":
+                yield Violation("stalled", detail)
+
+
 def _owed(world, offer, exit_status):
     ledger = world.ledger
     if offer.gone_by == "download":
         yield from _only_copy(world, offer)
-    if exit_status and _is_behind_fragment(world, offer):
-        return
     if offer.gone_by or not all(it.is_whole for it in parts_of(offer.path, offer.file.data)):
         return
     rules = rules_taking(ledger.versions[-1], offer)
@@ -50,16 +60,6 @@ def _owed(world, offer, exit_status):
             yield Violation("source-not-removed", str(offer))
 
 
-def _is_behind_fragment(world, offer):
-    """Return True if the name has a short fragment whose content cannot be made again."""
-    files = (file for server in world.servers.values() for file in server.files.values())
-    fragments = [it.path for it in files if it.is_open and it.author == FILEMOVER]
-    if any(f"/{offer.name.partition('.')[0]}" in it and ".enc" in it for it in fragments):
-        return True  # Ciphertext differs each time.
-    is_there = any(path.endswith(f"/{offer.name}") for path in fragments)
-    return is_there and world.ledger.logged(_LOSSES, offer.relative_path)
-
-
 def _always_removes(duty, offer):
     return all(rule.removes and rule.places_for(offer) for rule in duty.rules)
 
@@ -75,7 +75,8 @@ def _is_expected(ledger, offer, duty):
     if _lost_its_marker(ledger, offer, duty) or _lacks_its_partner(ledger, offer, duty):
         return False
     # If the first rule of a chain gave a file up halfway, its marker never comes.
-    is_cut_off = ledger.given_up or ledger.delivered_by_hand or not ledger.versions[-1][0].runs_once
+    is_fed = any(it.family == "first" and it.runs_once for it in ledger.versions[-1])
+    is_cut_off = ledger.given_up or ledger.delivered_by_hand or not is_fed
     return not (offer.place.role == "mid" and duty.rules[0].sidecars and is_cut_off)
 
 
@@ -108,6 +109,12 @@ def _only_copy(world, offer):
     ledger = world.ledger
     if ledger.kills:
         return  # A file that is handed out once is lost if filemover dies with the only copy.
+    versions = ledger.offers_at(offer.place, offer.relative_path)
+    is_followed = any(
+        0 < it.came_at - offer.gone_at < SECONDS_PER_REWRITE + AN_INSTANT for it in versions
+    )
+    if is_followed and ledger.logged(("superseded",), offer.relative_path):
+        return  # The next version came before filemover looked again, so it seems overwritten.
     is_kept = any(path.read_bytes() == offer.file.data for path in world.host.state_files())
     if is_kept or is_copied_to("quarantine", ledger, offer):
         return
@@ -140,7 +147,7 @@ def _is_from_ended_retention(ledger, place, name):
 def _missing_markers(ledger):
     if ledger.given_up or ledger.delivered_by_hand or len(ledger.versions) > 1:
         return
-    if "resending" in (events := {line["event"] for line in ledger.log}) and events & _LOSSES:
+    if "resending" in (events := {line["event"] for line in ledger.log}) and events & LOSSES:
         return  # No marker may follow a copy that was in doubt, and could not be made again.
     for output in ledger.arrivals.values():
         writers = ledger.writers_of(output.place)
@@ -225,7 +232,7 @@ def _unreported_losses(ledger):
             continue
         for duty in duties_to(ledger, offer):
             is_lost = duty.family in known_to and _is_expected(ledger, offer, duty) and duty.unmet()
-            if is_lost and not ledger.logged(_LOSSES, offer.relative_path):
+            if is_lost and not ledger.logged(LOSSES, offer.relative_path):
                 yield Violation("loss-not-reported", f"{offer} under {duty.family}")
 
 

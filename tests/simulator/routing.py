@@ -48,8 +48,8 @@ def _as_list(patterns):
 
 def _matches(patterns, name):
     return any(
-        re.search(each["regex"], name) if isinstance(each, dict) else fnmatchcase(name, each)
-        for each in _as_list(patterns)
+        re.search(it["regex"], name) if isinstance(it, dict) else fnmatchcase(name.lower(), it)
+        for it in _as_list(patterns)
     )
 
 
@@ -87,7 +87,7 @@ class Rule:
 
     def has_companion(self, name):
         """Return True if the name is that of a file which travels with one that the rule takes."""
-        stem, _, suffix = name.partition(".")
+        stem, _, suffix = name.lower().partition(".")
         patterns = _as_list(self.keys.get("match", "*"))
         return bool(self.companions and suffix == "xml") and any(
             isinstance(each, dict) or fnmatchcase(stem, each.partition(".")[0]) for each in patterns

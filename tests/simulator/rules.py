@@ -175,8 +175,8 @@ class RuleDrawer:
         rule = self._rule("next", link["path"], ["out5", "out6"])
         for key in ("match", "since"):
             rule.pop(key, None)
-        if _STEPS["zip"] in first.get("steps", ()):
-            rule.pop("duplicates", None)  # A zip holds a time, so equal files give unequal zips.
+        if any(_STEPS[name] in first.get("steps", ()) for name in ("zip", "encrypt")):
+            rule.pop("duplicates", None)  # These steps make unequal outputs of equal files.
         if self._wants("marker", 0.9):
             link["marker"] = rule["wait_for"] = "{name}.ok"
         if self._wants("checksum"):

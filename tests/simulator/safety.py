@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from tests.simulator import groups, routing
-from tests.simulator.contents import parts_of
+from tests.simulator.contents import holds_only_sidecars, parts_of
 from tests.simulator.duties import duties_to, is_copied_to
 from tests.simulator.kernel import AN_INSTANT, kernel
 from tests.simulator.rules import SHARED_LIST
@@ -33,14 +33,17 @@ def check_arrival(ledger, arrival):
         _check_archived_list(ledger, arrival, writers)
     elif sidecar := _OUTPUT_SIDECAR.fullmatch(arrival.path):
         _check_sidecar(ledger, arrival, *sidecar.groups())
-    elif not (_ANY_SIDECAR.search(arrival.path) or _may_bundle_sidecars(ledger, writers)):
+    elif not (
+        _ANY_SIDECAR.search(arrival.path) or _is_bundle_of_sidecars(ledger, arrival, writers)
+    ):
         ledger.violate("garbled-output", f"{arrival} holds {arrival.data[:40]}")
 
 
-def _may_bundle_sidecars(ledger, writers):
-    """Return True if a rule bundles, and may take another rule's sidecars as data."""
+def _is_bundle_of_sidecars(ledger, arrival, writers):
+    """Return True if a rule has bundled nothing but another rule's sidecars, as data."""
     unaware = (rule for rule, _ in writers if rule.bundles and not rule.sidecars)
-    return any(it.sidecars for rule in unaware for it in ledger.rules_reading(rule.source))
+    may_take_them = any(it.sidecars for rule in unaware for it in ledger.rules_reading(rule.source))
+    return may_take_them and holds_only_sidecars(arrival.data)
 
 
 def _can_know_when_whole(writers, ledger, number):
@@ -81,7 +84,7 @@ def _check_count(ledger, arrival, number, writers):
     resent = sum(ledger.resends[it, number] for it in {rule.family for rule, _ in writers})
     if len(copies) > max(offered, 1) * (1 + resent):
         ledger.violate("duplicate", f"{arrival} has arrived {len(copies)} times")
-    elif any(rule.bundles for rule, _ in writers) and groups.resent_alone(ledger):
+    elif groups.resent_alone(ledger, number):
         return  # A file whose bundle is forgotten joins a new one, which has a name of its own.
     elif offered == 1 and resent and _is_beside_own_copy(arrival, copies, writers):
         ledger.violate("resent-beside-copy", f"{arrival} is still there as {copies[0].path}")
@@ -102,7 +105,9 @@ def _most_routes(ledger, offer, place):
 
 def _is_beside_own_copy(arrival, copies, writers):
     can_compare = all(keys.get("verify", "md5") == "md5" for _, keys in writers)
-    has_one_form = len({str(keys.get("steps")) for _, keys in writers}) == 1
+    has_one_form = (
+        len({str((it.keys.get("steps"), keys.get("steps"))) for it, keys in writers}) == 1
+    )
     return (
         can_compare
         and has_one_form
@@ -276,7 +281,8 @@ def check_command(ledger, run):
     for number in run.numbers:
         runs = [it for it in ledger.commands if it[:2] == run[:2] and number in it.numbers]
         offers = ledger.offers_of(number, ledger.source_of(run.family))
-        if len(runs) > sum(offer.counts_as_new for offer in offers):
+        # A new bundle gets its commands, even if a file in it is a resent one.
+        if len(runs) > sum(it.counts_as_new for it in offers) + groups.resent_alone(ledger, number):
             ledger.violate("command-repeated", f"{run.key} of {run.family} on content {number}")
 
 

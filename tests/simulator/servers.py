@@ -26,6 +26,8 @@ HABITS = {
     "server_hash": "the server hashes a file itself, but every third time refuses or spoils it",
     "blocks": "a staged object cannot be seen, and any write to its name wipes it, as on Azure",
     "posts": "a file is sent in one request and cannot be seen again, as by HTTP POST or mail",
+    "mails": "a post is a mail to two people, and the files are what one of them receives",
+    "ignores_case": "a name leads to a file in any letter case, though its disk can hold both",
     "one_address": "it is an account at an address that it shares with the other server",
     "local": "writers can be seen, and a power cut drops what was not synced",
 }
@@ -85,11 +87,28 @@ class Server:
         """The server's fault until it is healed: `down`, `full` or `refusing`."""
         self.cuts = []
         """How the next requests that change something will fail. None lets one pass."""
+        self.refusals = {}
+        """Under `mails`, the reply for each recipient that is refused until it is healed."""
         self.lost_replies = 0
         self.turns = cycle(("works", "works", "refuses", "works", "works", "spoils"))
         """How each request for the server's own copy or hash turns out."""
         self._unsynced = {}
         self._numbers = count(1)
+
+    @property
+    def lag(self):
+        """Return how far the server's clock is behind. Only the local disk has the host's clock."""
+        return kernel.set_back if "local" in self.habits else 0
+
+    @property
+    def now(self):
+        return kernel.now - self.lag
+
+    def path_for(self, path):
+        """Return the path of the file that a path leads to, which may be spelled another way."""
+        if path in self.files or "ignores_case" not in self.habits:
+            return path
+        return next((each for each in self.files if each.lower() == path.lower()), path)
 
     def put(self, path, file):
         """Give a new file a name, in place of any other."""
@@ -103,7 +122,7 @@ class Server:
             self._join_folders(folder_of(old), folder_of(new))
         self._set(old, None, FILEMOVER)
         if "redating_rename" in self.habits:
-            file.mtime = kernel.now
+            file.mtime = self.now
         self._link(new, file, FILEMOVER)
 
     def _join_folders(self, *folders):
@@ -117,7 +136,7 @@ class Server:
     def finish(self, file, data, mtime=None):
         """Write the rest of an open file."""
         file.data, file.is_open = data, False
-        file.mtime, file.changed_at = mtime or kernel.now, kernel.now
+        file.mtime, file.changed_at = mtime or self.now, self.now
         if self.files.get(file.path) is file:
             self._announce(file, file.author)
 
@@ -136,7 +155,7 @@ class Server:
     def _link(self, path, file, by):
         replaced = self.files.get(path)
         self._set(path, file, by)
-        file.changed_at = kernel.now
+        file.changed_at = self.now
         self.make_folder(folder_of(path))
         if is_temporary(path):
             return

@@ -90,7 +90,7 @@ def _replacements(host):
 
 
 def _uptime():
-    return kernel.time() - START + 1000
+    return kernel.time() + kernel.set_back - START + 1000
 
 
 def _modules():

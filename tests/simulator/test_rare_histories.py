@@ -368,3 +368,11 @@ def test_an_account_that_gets_a_second_name_gets_no_second_copy():
     habits = {"near": ["one_address"], "far": ["one_address"]}
     rules = {"first": {"from": "disk/in", **keys}}
     assert_passes(rules, [*steps, ("respell_destination", 1)], "to: alias:out1", **habits)
+
+
+def test_a_marker_stays_stale_when_two_versions_have_been_skipped():
+    rules = {"first": rule("near:in", "disk/out1", wait_for="{name}.done")}
+    steps = [("new_file", 5), ("skip_all", 0), ("new_version", 2), ("skip_all", 0)]
+    steps += [("slow_writer", 0), ("work", 0)]
+    features = ["late_sidecar", "new_version"]
+    assert_passes(rules, steps, "still the one that came with", features=features)

@@ -19,6 +19,7 @@ from tests.simulator.reverted_fixes import FAULTS
 from tests.simulator.rules import NOT_DRAWN
 from tests.simulator.shrinking import shrink
 from tests.simulator.simulation import simulation
+from tests.simulator.test_histories import HISTORIES
 
 
 def drawn_rules():
@@ -106,8 +107,14 @@ def test_a_loss_is_found_and_shrunk(monkeypatch):
 
 def test_the_text_of_each_fix_that_can_be_taken_out_is_still_found():
     package = Path(__file__).parents[2] / "filemover"
-    edits = [edit for each in FAULTS.values() for edit in each]
+    edits = [edit for each in FAULTS.values() for edit in each.edits]
     assert [edit for edit in edits if (package / edit[0]).read_text().count(edit[1]) != 1] == []
+
+
+def test_the_seed_of_each_fix_passes_while_the_fix_is_in():
+    seeds = {each.seed for each in FAULTS.values() if each.seed >= HISTORIES}
+    with simulation() as running:
+        assert [each for each in seeds if running.run(draw_history(each)).violations] == []
 
 
 def test_the_real_clock_and_threads_come_back():

@@ -6,6 +6,7 @@ from random import Random
 
 from tests.simulator import clients, rest
 from tests.simulator.consumer import Consumer
+from tests.simulator.deletions import Deletions
 from tests.simulator.edits import EDITS
 from tests.simulator.faults import Faults
 from tests.simulator.host import Host
@@ -38,7 +39,8 @@ class World:
         self.host = Host(folder, self.servers["disk"], ledger, history.sessions, history.features)
         if objections := self.host.save_rules(history.rules):
             raise Refused(objections)
-        self._rules = history.rules
+        self.rules = history.rules
+        self.deleted_rules = {}
         for rule in ledger.versions[0]:
             self.servers[rule.source.server].folders.add(rule.source.folder)
         self.source = self.servers[ledger.versions[0][0].source.server]
@@ -54,6 +56,7 @@ class World:
             "Faults:": Faults(self),
             "filemover": self.workers,
             "The operator": self._operator,
+            "The editor": Deletions(self),
             "The service": Interruptions(self),
         }
 
@@ -77,19 +80,23 @@ class World:
         self.ledger.story.append(text)
 
     def edit(self, edit, random):
-        rules, name = deepcopy(self._rules), random.choice(list(self._rules))
+        rules, name = deepcopy(self.rules), random.choice(list(self.rules))
         drawer = RuleDrawer(self.history.features, self.history.habits, random)
         done = edit(rules, name, drawer, _FIRST_FREE_NUMBER + len(self.ledger.versions), random)
-        if not done:
-            return
+        if done:
+            self.save_rules(rules, name, done)
+
+    def save_rules(self, rules, name, done):
+        """Put edited rules in force, and return True, unless the loader refuses them."""
         if objections := self.host.save_rules(rules):
             self._narrate(f"An edit of {name} is refused: {done}; {objections.splitlines()[0]}")
-            return
+            return False
         self._narrate(f"The operator edits {name}: {done}")
-        self._rules = rules
+        self.rules = rules
         self.producer.known_markers.clear()
         if self.workers.service:
             self.workers.service.reload()
+        return True
 
     def come_to_rest(self):
         """Heal everything, give filemover and the operator time, and see what is left."""
@@ -103,6 +110,8 @@ class World:
             self.act("finish_all")
         if self.workers.service:
             self._check_status()
+            if kernel.set_back:
+                self._check_progress()
             self.workers.stop_all()
         if kernel.random.random() < 0.5:
             self.act("take_all")
@@ -114,6 +123,8 @@ class World:
             self._operator.resolve_all()
             self._narrate("An hour passes")
             kernel.now += 3600
+            if any("older_than" in rule.keys for rule in self.ledger.versions[-1]):
+                kernel.now += kernel.set_back  # Until then, a server's files look too young.
             self.act("take_all")
         self._report([*left, *rest.final_faults(self), *self.timing.forbidden_work()])
 
@@ -131,6 +142,15 @@ class World:
                 self.workers.pass_time(301)
             status = json.loads("".join(self.workers.run_command("status", "--json").output))
             self._report(rest.untrue_status(self, status))
+
+    def _check_progress(self):
+        """Check that the service does not wait for times that it planned by the earlier clock."""
+        self._narrate("Half an hour passes, with cron slots")
+        for _ in range(6):
+            self.workers.service.scan(cron_slot=True)
+            self.workers.pass_time(301)
+        if self.workers.run_command("status").status == 0:
+            self._report(rest.stalled(self))
 
     def _report(self, violations):
         for violation in violations:

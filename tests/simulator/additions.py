@@ -1,0 +1,71 @@
+"""Adds rarer features to a drawn history.
+
+Each has a random stream of its own, so a new one leaves the other seeds' histories as they were.
+"""
+
+from dataclasses import replace
+from random import Random
+from typing import NamedTuple
+
+_HABITS_OF_SHARES = {"session_limit", "one_session", "one_address", "fixed_times"}
+
+
+class Step(NamedTuple):
+    action: str
+    seed: int
+    """The seed for the step's own choices, so that removing another step changes little."""
+
+
+def _with_steps(history, feature, actions, random):
+    """Turn the feature on, and put the actions among the steps, in this order."""
+    steps = list(history.steps)
+    places = sorted(random.randint(1, len(steps)) for _ in actions)
+    for place, action in reversed(list(zip(places, actions, strict=True))):
+        steps.insert(place, Step(action, random.getrandbits(32)))
+    return replace(history, features=history.features | {feature}, steps=tuple(steps))
+
+
+def _with_habits(history, server, habits):
+    return replace(history, habits=history.habits | {server: sorted(habits)})
+
+
+def deleted_rules(history, random):
+    actions = ["delete_rule", "restore_rule", "delete_rule", "restore_rule"]
+    return _with_steps(history, "delete_rule", actions[: random.choice((1, 2, 2, 4))], random)
+
+
+def letter_case(history, random):
+    for server in ("near", "far"):
+        habits = {*history.habits[server]}
+        if "no_rename" not in habits and random.random() < 0.8:
+            habits = (habits & _HABITS_OF_SHARES) | {"ignores_case", "shown_writers"}
+            history = _with_habits(history, server, habits)
+    if "with" in history.features:
+        return history
+    return _with_steps(history, "other_case", ["other_case"] * 3, random)
+
+
+def refused_recipients(history, random):
+    is_mailed = any(it["path"].startswith("far:") for it in history.rules["first"]["to"])
+    if not is_mailed or "chain" in history.features:
+        return history
+    habits = {"no_rename", "posts", "mails"} | (history.features & {"one_address"})
+    actions = ["refuse_recipient", *random.choices(("refuse_recipient", "cut", "heal"), k=3)]
+    return _with_steps(_with_habits(history, "far", habits), "mails", actions, random)
+
+
+def clock_set_back(history, random):
+    if history.features & {"window", "pause"}:
+        return history  # The oracle for those compares the job log's times with the true time.
+    return _with_steps(history, "set_clock_back", ["set_clock_back"] * random.randint(1, 2), random)
+
+
+_CHANCES = {deleted_rules: 0.1, letter_case: 0.08, refused_recipients: 0.2, clock_set_back: 0.1}
+
+
+def with_additions(history):
+    for addition, chance in _CHANCES.items():
+        random = Random(f"{addition.__name__} {history.seed}")
+        if random.random() < chance:
+            history = addition(history, random)
+    return history
