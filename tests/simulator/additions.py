@@ -34,15 +34,28 @@ def deleted_rules(history, random):
     return _with_steps(history, "delete_rule", actions[: random.choice((1, 2, 2, 4))], random)
 
 
+def takeovers(history, random):
+    """Split a rule that has bundles, pairs or held duplicates, right beside another change."""
+    features = history.features
+    if "split" not in features or not features & {"bundle", "with", "duplicates"}:
+        return history
+    changes = ["new_version", "edit_destinations", *sorted(features & {"drop_with"})]
+    actions = random.sample(["split", random.choice(changes)], 2)
+    steps, place = history.steps, random.randint(3, len(history.steps))
+    added = tuple(Step(action, random.getrandbits(32)) for action in actions)
+    return replace(
+        history, features=features | {"takeover"}, steps=steps[:place] + added + steps[place:]
+    )
+
+
 def letter_case(history, random):
     for server in ("near", "far"):
         habits = {*history.habits[server]}
         if "no_rename" not in habits and random.random() < 0.8:
             habits = (habits & _HABITS_OF_SHARES) | {"ignores_case", "shown_writers"}
             history = _with_habits(history, server, habits)
-    if "with" in history.features:
-        return history
-    return _with_steps(history, "other_case", ["other_case"] * 3, random)
+    actions = random.choices(("other_case", "other_case", "change_case"), k=3)
+    return _with_steps(history, "other_case", actions, random)
 
 
 def refused_recipients(history, random):
@@ -60,7 +73,13 @@ def clock_set_back(history, random):
     return _with_steps(history, "set_clock_back", ["set_clock_back"] * random.randint(1, 2), random)
 
 
-_CHANCES = {deleted_rules: 0.1, letter_case: 0.08, refused_recipients: 0.2, clock_set_back: 0.1}
+_CHANCES = {
+    deleted_rules: 0.1,
+    takeovers: 0.3,
+    letter_case: 0.08,
+    refused_recipients: 0.2,
+    clock_set_back: 0.1,
+}
 
 
 def with_additions(history):

@@ -188,7 +188,7 @@ class Client(Store):
         file = self._require(entry)
         if file.is_open and file.author != FILEMOVER and self._shows_writers:
             raise NotReady(f"{entry.path} is still open for writing")
-        data = file.data
+        data, file.was_read = file.data, True
         for start in range(0, len(data), CHUNK_SIZE):
             yield data[start : start + CHUNK_SIZE]
         self.request("end of read")

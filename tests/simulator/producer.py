@@ -9,11 +9,17 @@ from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER, File, folder_of
 
 _ME = "producer"
+_SHORTEST_USUAL_SETTLE = 5
 _LONGEST_SETTLE = 60
 _MONTH = 30 * 86400
 _SECONDS_PER_FILE = 0.001
 # Servers with whole seconds must be able to tell one version from the next.
 SECONDS_PER_REWRITE = 1.1
+
+
+def _in_other_case(path):
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/{name[0].swapcase()}{name[1:]}"
 
 
 class Producer:
@@ -86,9 +92,26 @@ class Producer:
         """Write a second file, whose name differs from an earlier one's only in letter case."""
         if not (paths := [path for path, file in self._written.items() if file.data]):
             return None
-        folder, _, name = random.choice(paths[-3:]).rpartition("/")
-        path = f"{folder}/{name[0].swapcase()}{name[1:]}"
+        path = _in_other_case(random.choice(paths[-3:]))
         return self._write(path, self._content(path, random), random)
+
+    def change_case(self, random):
+        """Rename a file that has yet to settle. It may then go only under its new name."""
+        if self._sidecars or not (old := self._choose_present(random, (".csv", ".pdf"))):
+            return None
+        file, new = self._server.files[old], _in_other_case(old)
+        settles_soon = any("settle" in rule.keys for rule in self._ledger.all_rules())
+        is_new = kernel.now - self._ledger.offers[file].came_at < _SHORTEST_USUAL_SETTLE
+        if settles_soon or not is_new or file.was_read or file.is_open or not file.data:
+            return None
+        if new in self._written:
+            return None
+        self._server.remove(old, _ME)
+        self._ledger.offers[file].counts_as_new = False
+        self._written[new] = self._put(new, file.data, file.mtime)
+        self._written[new].number = file.number
+        del self._written[old]
+        return f"renames {old} to {new}"
 
     def same_stamp(self, random):
         """Replace a file with another of the same size and time."""

@@ -169,6 +169,14 @@ FAULTS = {
     "a file is quarantined for a line in another letter case": Fault(
         0, "other_case verify_against shared_list late_sidecar", [
         (PREPARE + "source_sidecars.py", "if shared_list and", "if False and")]),
+    "a file that is renamed to another letter case goes under both names": Fault(
+        1388, "other_case remote_source", [
+        (PIPELINE + "preparation.py",
+         "if not transfer.readiness and context", "if False and context")]),
+    "pairs whose names differ only in letter case are crossed": Fault(
+        0, "other_case with", [
+        (PIPELINE + "groups/companions.py", "return free.get(wanted)",
+         "return next(reversed(free.values()), None)")]),
     "a recipient who has the file gets it again": Fault(
         0, "mails", [
         (DELIVER + "target_writer.py", "delivery.note_handle(earlier.handle)", "pass")]),

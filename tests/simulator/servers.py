@@ -45,6 +45,7 @@ class File:
     is_open: bool = False
     """True while the file's author has yet to write the rest."""
     is_synced: bool = True
+    was_read: bool = False
     token: str = ""
     """The token of the upload that made the file."""
 
