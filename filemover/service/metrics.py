@@ -19,7 +19,7 @@ from filemover.core.transfer import Outcome
 from filemover.engine.engine import Engine
 from filemover.engine.restrictions import restriction_on_rule
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import ExplainedError, from_bind_error
+from filemover.errors import from_bind_error
 from filemover.journal.backlog import WHOLE_SERVICE, Backlog, Group, last_deliveries
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Tables, open_for_reading
@@ -182,26 +182,3 @@ class Listener(ThreadingTCPServer):
         self.shutdown()
         self.server_close()
         self.tables.close()
-
-
-class MetricsServer:
-    """The listener at the address in the settings, if there is one."""
-
-    def __init__(self, engine: Callable[[], Engine]) -> None:
-        self._engine = engine
-        self._listener: Listener | None = None
-
-    def listen(self, address: Address | None) -> None:
-        """Listen at this address, or at none. If that raises, the earlier address stays in use."""
-        earlier = self._listener.address if self._listener else None
-        if address == earlier:
-            return
-        # The old listener closes first, since the addresses may overlap, as 0.0.0.0 does.
-        if self._listener:
-            self._listener.close()
-            self._listener = None
-        try:
-            self._listener = Listener(address, self._engine) if address else None
-        except ExplainedError:
-            self.listen(earlier)
-            raise

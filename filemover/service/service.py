@@ -22,7 +22,7 @@ from filemover.rules.settings import Settings
 from filemover.service import missed_slots, systemd
 from filemover.service.console import OptionalConsole
 from filemover.service.console_link import ConsoleLink
-from filemover.service.metrics import MetricsServer
+from filemover.service.metrics_server import MetricsServer
 from filemover.service.notices.notifier import Notifier
 from filemover.service.pruning import prune_history
 from filemover.service.rules_file import RulesFile
