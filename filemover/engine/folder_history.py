@@ -74,8 +74,14 @@ class FolderHistory:
         return [(record, place) for record, place in self._known if record.role == "source"]
 
     def shared_sources(self, selection: Selection) -> list[SharedSource]:
-        sources = (SharedSource(record, place, selection) for record, place in self.sources())
-        return [each for each in sources if each.place.overlaps(selection.root)]
+        root = selection.root
+        # Each rule goes through all folders, so a quick comparison comes first.
+        return [
+            SharedSource(record, place, selection)
+            for record, place in self._known
+            if place.path.startswith(root.path) or root.path.startswith(place.path)
+            if record.role == "source" and place.overlaps(root)
+        ]
 
     def former_paths(self, rule_id: int, selection: Selection) -> list[str]:
         """Return the subfolders that hold any rule's archived files, or this rule's outputs."""

@@ -59,6 +59,10 @@ class RuleScheduler:
             most_failures=context.rule.retries, most_waits=_WAITS_IN_ONE_RUN
         )
         self._wake = threading.Event()
+        self._has_thread = threading.Lock()
+        self._has_thread.acquire()
+        self.start_thread: Callable[[], None] = lambda: None
+        """Calls `work` again in a new thread, when an idle rule is woken."""
         self.run = Run(context)
         queue = self._run_queue if mode.once else context.queue
         self.workers: WorkerPool = WorkerPool(context, queue, self.wake, self.run.note_new_files)
@@ -80,6 +84,8 @@ class RuleScheduler:
 
     def wake(self) -> None:
         self._wake.set()
+        if self._has_thread.acquire(blocking=False):
+            self.start_thread()
 
     def request_scan(self) -> None:
         self.coordinator.scan_at = 0.0
@@ -104,7 +110,8 @@ class RuleScheduler:
     def is_ending(self) -> bool:
         return self._is_retired or self.context.engine.stopping.is_set()
 
-    def work(self, after_run: Callable[[Run], None]) -> None:
+    def work(self, after_run: Callable[[Run], None]) -> bool:
+        """Return True once the scheduler has ended, or False as soon as the rule is idle."""
         self._wake.clear()
         while not self.is_ending:
             try:
@@ -112,9 +119,24 @@ class RuleScheduler:
             except JournalError as error:
                 self._back_off(error)
             else:
-                if not self.is_ending:
-                    self._wake.wait(pause)
+                if self.is_ending:
+                    break
+                if pause is None and self._gives_up_thread():
+                    return False
+                self._wake.wait(pause)
             self._wake.clear()
+        self._finish(after_run)
+        return True
+
+    def _gives_up_thread(self) -> bool:
+        """Leave an idle rule to the next `wake`, as a thread costs more memory than its rule."""
+        if self._once or self.workers.is_busy or self._wake.is_set():
+            return False
+        self._has_thread.release()
+        return not (self._wake.is_set() and self._has_thread.acquire(blocking=False))
+
+    def _finish(self, after_run: Callable[[Run], None]) -> None:
+        self._wake.clear()
         self.coordinator.resign()
         while self.workers.is_busy:
             self.workers.worker_process.stop()
@@ -271,6 +293,8 @@ class RuleScheduler:
         self._scanner.scan(again_up_to=self._again_up_to)
         require_calendar(self.context.restrictions.timing, time.time())
         self.run.note_scanned()
+        if not self.context.rule.sidecars:
+            self._plan_revisit(time.time())  # The scan has just revisited the waiting files.
 
     def _look_at_hints(self) -> None:
         with self._hints_lock:
@@ -297,7 +321,10 @@ class RuleScheduler:
             earlier = self._arrived_sidecars
             self._arrived_sidecars = waiting.arrived_sidecars(context)
             waiting.revisit(context, wakes=not self._arrived_sidecars <= earlier)
-        pause = _REVISIT_SECONDS if context.source.is_local else _REMOTE_REVISIT_SECONDS
+        self._plan_revisit(started)
+
+    def _plan_revisit(self, started: float) -> None:
+        pause = _REVISIT_SECONDS if self.context.source.is_local else _REMOTE_REVISIT_SECONDS
         # However many files wait, revisiting them takes only a small part of the time.
         self._revisit_at = time.time() + max(pause, 20 * (time.time() - started))
 

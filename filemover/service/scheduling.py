@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.jobstores.base import JobLookupError
@@ -17,6 +18,7 @@ from filemover.rules.cron import Cron
 from filemover.system.clock import LONGEST_REPEAT, ClockSteps
 
 _CLOCK_CHECK_SECONDS = 1.0
+_TURN_SECONDS = 0.001
 
 _Function = Callable[[], object]
 
@@ -90,12 +92,13 @@ class Scheduler:
                     job.reschedule(job.trigger)
 
     def every(self, seconds: float, function: _Function) -> None:
-        """Call `function` at an interval. Equal intervals share a job, to save wake-ups."""
+        """Call `function` at an interval. Equal intervals share a job, and take turns."""
         functions = self._at_intervals.setdefault(seconds, [])
         functions.append(function)
         if len(functions) == 1:
             trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
-            self._scheduler.add_job(_call_each, trigger, [functions])
+            task = BackgroundTask(partial(_call_in_turn, functions, within=seconds / 2))
+            self._scheduler.add_job(task.start, trigger)
 
     def at(self, cron: Cron, zone: tzinfo, function: _Function, last_run: float | None) -> None:
         """Call `function` at each slot, but not at one that the clock has passed before."""
@@ -111,6 +114,8 @@ class Scheduler:
         self._scheduler.shutdown(wait=False)
 
 
-def _call_each(functions: list[_Function]) -> None:
+def _call_in_turn(functions: list[_Function], within: float) -> None:
+    """Pause between the calls, as threads that wake together spend most time on taking locks."""
     for function in functions:
         function()
+        time.sleep(min(_TURN_SECONDS, within / len(functions)))

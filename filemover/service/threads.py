@@ -2,11 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from filemover.engine.engine import Engine
 from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.engine.run import Run
+from filemover.system.spare_threads import SpareThreads
 
 _STOP_GRACE_SECONDS = 10.0
 
@@ -20,6 +23,7 @@ class RuleThreads:
         """An event for each scheduler, also for one that a reload has retired and that is busy."""
         self.one_has_died = False
         self._ended_lock = threading.Lock()
+        self._spares = SpareThreads()
 
     def replace_engine(self, engine: Engine) -> None:
         old, self.engine = self.engine, engine
@@ -41,15 +45,14 @@ class RuleThreads:
         ended = self._add(schedulers)
         for each in schedulers:
             prepare(each)
-            arguments = each, [ended[it] for it in waits_for(each)], ended[each]
-            threading.Thread(target=self._work, args=arguments, daemon=True).start()
+            self._start(each, [ended[it] for it in waits_for(each)], ended[each])
 
     def start_one(self, scheduler: RuleScheduler) -> threading.Event:
         """Start, from any thread, a scheduler that ends by itself. Return the event of its end."""
         ended = self._add([scheduler])[scheduler]
         if scheduler.context.engine.is_replaced:
             scheduler.retire()
-        threading.Thread(target=self._work, args=(scheduler, [], ended), daemon=True).start()
+        self._start(scheduler, [], ended)
         return ended
 
     def _add(self, schedulers: Sequence[RuleScheduler]) -> dict[RuleScheduler, threading.Event]:
@@ -58,18 +61,31 @@ class RuleThreads:
             self.ended = {each: it for each, it in self.ended.items() if not it.is_set()} | new
         return new
 
+    def _start(
+        self, scheduler: RuleScheduler, earlier: list[threading.Event], ended: threading.Event
+    ) -> None:
+        scheduler.start_thread = partial(self._start, scheduler, [], ended)
+        with self._noting_death(ended):
+            self._spares.run(partial(self._work, scheduler, earlier, ended))
+
+    @contextmanager
+    def _noting_death(self, ended: threading.Event) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.one_has_died = True
+            ended.set()
+            raise
+
     def _work(
         self, scheduler: RuleScheduler, earlier: list[threading.Event], ended: threading.Event
     ) -> None:
-        try:
+        with self._noting_death(ended):
             for event in earlier:
                 event.wait()
-            scheduler.work(self._after_run)
-        except BaseException:
-            self.one_has_died = True
-            raise
-        finally:
-            ended.set()
+            if not scheduler.work(self._after_run):
+                return
+        ended.set()
         for each in self.schedulers:
             if each.context.id == scheduler.context.id:
                 each.wake()  # Its run may have been waiting for the batches from before a reload.

@@ -104,13 +104,17 @@ def test_sigterm_lets_a_command_end_even_if_a_reload_follows(project):
     assert project.tree("in") == {}
 
 
+def has_stopped(service):
+    return "filemover stopped" in service.log
+
+
 def test_a_second_sigterm_does_not_wait_for_a_command(project):
     project.rule(after=WAIT_FOR_GO)
     service = start_until_waiting(project, "a")
-    service.process.terminate()
-    time.sleep(0.2)
     try:
-        service.stop()
+        # Two signals count as one if the process has not run in between.
+        wait_until(lambda: service.process.terminate() or time.sleep(0.2) or has_stopped(service))
+        service.process.wait()
     finally:
         project.put("go", b"")
 
@@ -227,6 +231,18 @@ def test_all_folders_are_watched_by_the_start_and_by_the_end_of_a_reload(project
         assert watches() == count
     rename_into(project, "in/4/a")
     service.wait_for("r4 delivered")
+
+
+def test_idle_rules_give_up_their_threads_and_still_wake(project):
+    rules = {f"r{n}": {"from": "in", "to": "out", "schedule": "0 0 1 1 *"} for n in range(40)}
+    project.put("last/a", b"")
+    project.write_rules({"rules": rules | {"job": {"from": "last", "to": "out"}}})
+    service = project.start()
+    service.wait_for("job delivered")
+    wait_until(lambda: len(os.listdir(f"/proc/{service.process.pid}/task")) < 20)
+    rename_into(project, "last/b")
+    service.wait_for("job delivered", 2)
+    service.stop()
 
 
 @pytest.mark.parametrize("recursive", [False, True])
