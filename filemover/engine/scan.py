@@ -103,12 +103,21 @@ class Scanner:
             # Whether a marker is needed takes a listing, so that is left to the worker.
             others = self._context.other_rules()
             found = [each for each in found if not others.need_as_data(each[0])]
+        if not (again_up_to or renamed) and self._are_finished([entry for entry, _ in found]):
+            return []
         changes = ScanChanges(self._context, found_at, self._last_scan, again_up_to)
         changes.compare(found, renamed)
         changes.commit()
         if len(changes.new) == _CHUNK:
             self._on_new_files()
         return changes.busy
+
+    def _are_finished(self, entries: list[Entry]) -> bool:
+        context = self._context
+        if not all(each.key == each.path for each in entries):
+            return False
+        transfers = self._journal.transfers
+        return not entries or transfers.are_finished(context.id, context.source.name, entries)
 
     def _note_scan(self, started: float) -> None:
         context = self._context

@@ -106,6 +106,19 @@ class Transfers(Table):
         )
         return {from_bytes(row[0]): KnownFile._make(row[1:]) for row in rows}
 
+    def are_finished(self, rule: int, connection: str, entries: Sequence[Entry]) -> bool:
+        """Return True if each of these files has a finished transfer, and has not changed since.
+
+        It is quicker than `known`, since no row leaves the database.
+        """
+        values = [part for it in entries for part in (to_bytes(it.path), it.stamp)]
+        return not self._any(
+            f"(VALUES {','.join(['(?,?)'] * len(entries))}) AS listed WHERE NOT EXISTS ("
+            f"SELECT 1 FROM transfers WHERE rule = ? AND {LATEST} AND key = column1"
+            " AND source = key AND seen = column2 AND state = 'done' AND connection = ?)",
+            [*values, rule, connection],
+        )
+
     def get(self, transfer: int) -> Transfer | None:
         return next(iter(self.select("id = ?", [transfer])), None)
 

@@ -247,8 +247,10 @@ class LocalStore(RenamingStore):
 
 def _mostly_by_name(children: Iterator[os.DirEntry[str]]) -> Iterator[os.DirEntry[str]]:
     """Sort long stretches, since names in a disk's hash order scatter the journal's writes."""
-    while stretch := sorted(islice(children, _SORTED_TOGETHER), key=attrgetter("name")):
-        yield from stretch
+    by_name = attrgetter("name")
+    while stretch := sorted(islice(children, _SORTED_TOGETHER), key=by_name, reverse=True):
+        while stretch:
+            yield stretch.pop()  # An entry keeps its status, which is much larger than it is.
 
 
 def _reopen(upload: Upload) -> int:
