@@ -4,8 +4,8 @@ A batch's rows mostly change alike, so a few statements are enough. One statemen
 all its columns, would cost more than moving the file.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, compress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, compress, starmap
 from operator import attrgetter, ne
 from typing import Any
 
@@ -52,7 +52,9 @@ class Changes:
         self.snapshot = attrgetter(*mutable)
 
     def column(self, name: str, records: Sequence[Record]) -> Sequence[object]:
-        values = map(attrgetter(name), records)
+        return self._encoded(name, map(attrgetter(name), records))
+
+    def _encoded(self, name: str, values: Iterable[object]) -> Sequence[object]:
         encode = self._encoders.get(name)
         return list(map(encode, values) if encode else values)
 
@@ -66,10 +68,11 @@ class Changes:
             self.update(database, list(compress(records, has_changed)))
             return
         pairs = zip(self._mutable, zip(*old, strict=True), zip(*new, strict=True), strict=True)
-        names = [name for name, before, after in pairs if before != after]
-        settings = ", ".join(f"{name} = {self._expressions.get(name, '?')}" for name in names)
+        changed = {name: after for name, before, after in pairs if before != after}
+        settings = ", ".join(f"{name} = {self._expressions.get(name, '?')}" for name in changed)
         sql = f"UPDATE {self._table} SET {settings} WHERE "
-        *others, ids = [self.column(name, records) for name in (*names, *reversed(self._key))]
+        keys = [self.column(name, records) for name in reversed(self._key)]
+        *others, ids = *starmap(self._encoded, changed.items()), *keys
         sql += "".join(f"{name} = ? AND " for name in reversed(self._key[1:])) + self._key[0]
         if all(column.count(column[0]) == len(ids) for column in others):
             shared = [column[0] for column in others]
