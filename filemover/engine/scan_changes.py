@@ -134,6 +134,8 @@ class ScanChanges:
             transfer.note_seen_with(
                 None if is_ours and not transfer.finished_at else variables.stored
             )
+            if not is_ours:
+                transfer.reset_retries(sighting.due)  # Or `once` would give up before it looks.
             if not (is_ours or transfer.readiness) and transfer.is_unread:
                 # The version was never complete, so the next one uses its transfer.
                 is_new = transfer.differs(entry)

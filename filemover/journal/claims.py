@@ -10,7 +10,7 @@ from filemover.core.variables import NO_VARIABLES, Variables
 from filemover.journal.database import Database, JournalError, Table, placeholders
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
-from filemover.journal.transfers import IS_MEMBER, Transfers
+from filemover.journal.transfers import IS_MEMBER, NEXT_VARIABLES, Transfers
 from filemover.journal.variables import and_fit
 
 ORDER_BY = {"oldest": "mtime, id", "name": "path, id"}
@@ -59,7 +59,7 @@ class Claims(Table):
             " AND claim IS NULL AND failures <= ? AND waits <= ?"
         )
         values: list[object] = [queue.rule, queue.most_failures, queue.most_waits]
-        fit, fit_values = and_fit(queue.variables, "COALESCE(seen_with, variables)")
+        fit, fit_values = and_fit(queue.variables, NEXT_VARIABLES)
         if fit:
             # Any run may remove the source of a finished transfer.
             fit = f" AND (finished_at IS NOT NULL AND seen_with IS NULL OR 1 = 1{fit})"

@@ -17,6 +17,8 @@ from filemover.text.names import from_bytes, printable, to_bytes
 LATEST = "source_state = 'present' AND origin = 'file'"
 """`Transfer.is_latest`, in SQL."""
 IS_MEMBER = "EXISTS (SELECT 1 FROM members WHERE members.transfer = transfers.id)"
+NEXT_VARIABLES = "COALESCE(seen_with, variables)"
+"""`Transfer.next_variables`, in SQL."""
 
 _NAMES = [field.name for field in fields(Transfer)[:-1]]
 _COLUMNS = ", ".join(f"transfers.{name}" for name in _NAMES)
@@ -241,7 +243,7 @@ class Transfers(Table):
         self, rule: int, variables: Variables = NO_VARIABLES
     ) -> dict[str, tuple[int, int]]:
         """Return the numbers of files and bytes in each state but `done`."""
-        fit, values = and_fit(variables)
+        fit, values = and_fit(variables, NEXT_VARIABLES)
         rows = self._database.rows(
             "SELECT state, COUNT(*), COALESCE(SUM(size), 0) FROM transfers"
             f" WHERE rule = ? AND state <> 'done'{fit} GROUP BY state",
@@ -252,7 +254,7 @@ class Transfers(Table):
     def unfinished_by_variables(self, rule: int) -> list[tuple[str, int, int]]:
         """Return each `--set` that has unfinished transfers, their number and the first id."""
         return self._database.rows(
-            "SELECT COALESCE(seen_with, variables), COUNT(*), MIN(id) FROM transfers"
+            f"SELECT {NEXT_VARIABLES}, COUNT(*), MIN(id) FROM transfers"
             " WHERE rule = ? AND state <> 'done' AND (finished_at IS NULL OR seen_with IS NOT NULL)"
             " GROUP BY 1 ORDER BY 1",
             [rule],
@@ -380,7 +382,7 @@ class Transfers(Table):
         """Renew the retries of unfinished transfers, and with `commands` of failed commands."""
         condition = "rule = ? AND state <> 'done' AND claim IS NULL AND failures + waits > 0"
         condition += "" if commands else " AND error_step NOT IN ('before', 'after')"
-        fit, values = and_fit(variables)
+        fit, values = and_fit(variables, NEXT_VARIABLES)
         self.change(self._ids(condition + fit, [rule, *values]), lambda it: it.reset_retries(now))
 
     def limit_due(self, rule: int, latest: float) -> None:

@@ -1,7 +1,5 @@
 """A file keeps the `--set` values of the run that found it."""
 
-import os
-
 import pytest
 
 from tests.end_to_end.forked_commands import block, consume, id_of, once, run, unblock
@@ -73,18 +71,22 @@ def test_the_api_retries_a_file_with_its_own_values(tmp_path):
         assert project.tree("out") == {"b/pay.csv": b"for b"}
 
 
-def test_new_content_belongs_to_the_run_that_finds_it_but_a_new_time_does_not(project):
+def test_new_content_belongs_to_the_run_that_finds_it_but_a_new_mode_does_not(project):
     rule(project)
     fail_for_b(project)
-    os.utime(project.folder / "in/pay.csv", (1e9, 1e9))
+    (project.folder / "in/pay.csv").chmod(0o640)
     once(project, *C)
     assert project.tree("out") == {}
     project.put("in/pay.csv", b"now for c")
     assert "left to the next run" in run(project, "retry", id_of(project, "pay.csv"))
     assert "superseded" in once(project, *C)
+    assert consume(project, "out/c") == {"pay.csv": b"now for c"}
+    block(project, "out/b")
+    project.put("in/pay.csv", b"for b again")
+    once(project, *B, status=1)
     project.put("in/pay.csv", b"and now for a")
     once(project)
-    assert project.tree("out") == {"c/pay.csv": b"now for c", "a/pay.csv": b"and now for a"}
+    assert project.tree("out/a") == {"pay.csv": b"and now for a"}
 
 
 def test_an_edit_of_vars_moves_only_the_files_that_no_set_has_named(project):

@@ -173,9 +173,11 @@ class Customers:
         self.resume(None)
         kernel.now += 1000
         self.oracle.story.append("Every customer's once runs, at the same time")
-        for who in CUSTOMERS:
-            self.host.start("once", "--set", f"who={who}")
-        kernel.run(self.host.is_busy)
+        # Under `order`, a companion's new version passes the queue only at the next scan.
+        for _ in range(2 if self._rule.keys() >= {"order", "with"} else 1):
+            for who in CUSTOMERS:
+                self.host.start("once", "--set", f"who={who}")
+            kernel.run(self.host.is_busy)
         for each in self._rule["to"]:
             top = re.split("[:/]", each["path"])[1]
             for content in (it for contents in self._owed.values() for it in contents):
