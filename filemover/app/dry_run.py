@@ -137,6 +137,8 @@ class DryRun:
                 continue
             elif last and entry.size in (None, last.size):
                 notes = ["only if its content has changed"]
+            rivals = selection.rivals(entry.path, path) if selection.may_have_rivals else ()
+            notes += [f"only if the rule {it.name} does not see it too" for it, _ in rivals]
             if selection.is_companion(path):
                 notes.append("goes only with its matched file")
             if rule.remove_empty_folders and rule.removes_source and "/" in path:

@@ -415,7 +415,7 @@ class Connection(Options, ABC):
 
     @property
     def separates_accounts(self) -> bool:
-        """True if each account is sure to see files of its own at `address`."""
+        """True if accounts at `address` count as having their own files, and are never asked."""
         return False
 
     def endpoint(self) -> Endpoint | None:

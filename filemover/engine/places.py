@@ -71,7 +71,7 @@ class Places:
             self._members.setdefault(address, []).append(self._connections[name])
 
     def _separate_accounts(self) -> None:
-        """Give each account an address of its own, where it is sure to have its own files."""
+        """Give each account an address of its own, where its connection says so."""
         unresolved = {address for address, _ in self._unresolved}
         self._addresses |= {
             name: f"{address} as {account}"
@@ -117,6 +117,9 @@ class Places:
         if all(each.account_options() == ours for each in self._members[address]):
             return ""
         return _account_name(ascii(_spelled_out(ours)), address)
+
+    def account_options(self, location: Location) -> object:
+        return self._connections[location.connection].account_options()
 
     def ignores_case(self, location: Location) -> bool:
         return self._connections[location.connection].traits.ignores_case

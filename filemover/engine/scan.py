@@ -1,12 +1,14 @@
 """Compares what is in a source with the journal, and records what is new or changed."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from filemover.engine import mounts, waiting
 from filemover.engine.listing import Listing
 from filemover.engine.registration import describe_source
+from filemover.engine.rivals import Rivals
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.scan_changes import ScanChanges
 from filemover.errors import MoverError, Stopping, Unreachable
@@ -26,6 +28,7 @@ class Scanner:
         self._on_new_files = on_new_files
         self._journal = context.journal
         self._source = describe_source(context.id, context.selection)
+        self._rivals = Rivals(context)
 
     def _listing(self) -> Listing:
         context = self._context
@@ -45,23 +48,32 @@ class Scanner:
         context, started = self._context, time.time()
         mounts.require(context, context.rule.source)
         listing = self._listing()
-        found: list[tuple[Entry, str]] = []
-        with context.source.source() as source:
-            files = listing.walk(source)
-            try:
-                while True:
-                    # `extend` keeps what was listed before an error.
-                    found.extend(islice(files, _CHUNK))
-                    if len(found) < _CHUNK:
-                        break
-                    self._record(found, started, again_up_to=again_up_to)
-                    found.clear()
-                    if context.engine.stopping.is_set():
-                        raise Stopping("stopping")
-            finally:
-                self._record(found, started, again_up_to=again_up_to)
+        try:
+            with context.source.source() as source:
+                files = self._rivals.uncontested(listing.walk(source))
+                self._record_all(files, started, again_up_to)
+        finally:
+            if self._rivals.has_contested:
+                self._record_all(self._rivals.won(), started, again_up_to)
         waiting.revisit(context)
         self._note_scan(started)
+
+    def _record_all(
+        self, files: Iterator[tuple[Entry, str]], started: float, again_up_to: int
+    ) -> None:
+        found: list[tuple[Entry, str]] = []
+        try:
+            while True:
+                # `extend` keeps what was listed before an error.
+                found.extend(islice(files, _CHUNK))
+                if len(found) < _CHUNK:
+                    break
+                self._record(found, started, again_up_to=again_up_to)
+                found.clear()
+                if self._context.engine.stopping.is_set():
+                    raise Stopping("stopping")
+        finally:
+            self._record(found, started, again_up_to=again_up_to)
 
     def scan_paths(self, hints: Mapping[str, bool]) -> dict[str, bool]:
         """Record the paths that events have named, where True means renamed into place.
@@ -81,6 +93,9 @@ class Scanner:
                 break  # Each further hint could cost a time-out.
             except MoverError:
                 continue  # The next scan reports the error.
+        found = list(self._rivals.uncontested(iter(found)))
+        with suppress(Stopping):
+            found.extend(self._rivals.won())
         busy, now = [], time.time()
         for start in range(0, len(found), _CHUNK):
             busy += self._record(found[start : start + _CHUNK], now, renamed=hints)

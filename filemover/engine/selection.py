@@ -23,6 +23,7 @@ class Selection:
         self.name = name
         self.rule = rule
         self.root = places.of(rule.source)
+        self.account = places.account_options(rule.source)
         self._places = places
         self._ignores_case = places.ignores_case(rule.source)
         self.neighbours: list[Selection] = []
@@ -82,8 +83,19 @@ class Selection:
             return None
         return Matcher(match.items, dates) if match.dated else match.any_date
 
-    def takes(self, whole: str, path: str, match: Matcher | None, now: datetime | None) -> bool:
-        """Return True if the rule takes the file. A dated `exclude` applies only with `now`."""
+    def takes(
+        self,
+        whole: str,
+        path: str,
+        match: Matcher | None,
+        now: datetime | None,
+        seen_by: "Selection | None" = None,
+    ) -> bool:
+        """Return True if the rule takes the file. A dated `exclude` applies only with `now`.
+
+        A catch-all yields to the rules of its own account, and of that of `seen_by`, which is known
+        to see the file. Whether it must yield to `rivals` too is for the caller to find out.
+        """
         if is_temporary(path) or ("/" in path and not self.rule.recursive):
             return False
         affixes = hidden_affixes(path)
@@ -100,7 +112,19 @@ class Selection:
             return False
         if match or is_companion or self.rule.only_deletes:
             return True
-        return not (self.neighbours and self._belongs_to_another(whole))
+        if not self.neighbours:
+            return True
+        accounts = self.account, (seen_by or self).account
+        return not any(other.account in accounts for other, _ in self._claims(whole))
+
+    @property
+    def may_have_rivals(self) -> bool:
+        is_catch_all = not (self.rule.match or self.rule.only_deletes)
+        return is_catch_all and any(other.account != self.account for other in self.neighbours)
+
+    def rivals(self, whole: str, path: str) -> list[tuple["Selection", str]]:
+        """Return the other accounts' rules that have a catch-all's file first, if they see it."""
+        return [] if self.is_companion(path) else list(self._claims(whole))
 
     def _excludes(self, path: str, now: datetime | None) -> bool:
         exclude = self.rule.exclude
@@ -110,11 +134,13 @@ class Selection:
             return now is not None and exclude.matches(path, now)
         return exclude.any_date.search(path) is not None
 
-    def _belongs_to_another(self, whole: str) -> bool:
-        return any(
-            other.is_sidecar(theirs)
-            or ((other.rule.match or other.is_companion(theirs)) and other.could_take(theirs))
+    def _claims(self, whole: str) -> Iterator[tuple["Selection", str]]:
+        """Yield the rules that name this file, each with its own spelling of the path."""
+        return (
+            (other, theirs)
             for other, theirs in self._neighbours_paths(whole)
+            if other.is_sidecar(theirs)
+            or ((other.rule.match or other.is_companion(theirs)) and other.could_take(theirs))
         )
 
     def is_within_limits(self, path: str, size: int | None, mtime: float, now: float) -> bool:
@@ -125,15 +151,15 @@ class Selection:
         """Return True unless the file's size leaves it out. A companion may have any size."""
         return self.rule.allows_size(size) or self.is_companion(path)
 
-    def could_take(self, whole: str) -> bool:
+    def could_take(self, whole: str, seen_by: "Selection | None" = None) -> bool:
         """Return True if the rule would take the file on some date."""
         path = self._relative(whole)
         match = self.rule.match.any_date if self.rule.match else None
-        return path is not None and self.takes(whole, path, match, None)
+        return path is not None and self.takes(whole, path, match, None, seen_by)
 
     def takers(self, whole: str) -> list[tuple["Selection", str]]:
         """Return every rule that takes this file as data, including this rule."""
-        return [(each, path) for each, path in self.readers(whole) if each.could_take(path)]
+        return [(each, path) for each, path in self.readers(whole) if each.could_take(path, self)]
 
     def readers(self, whole: str) -> list[tuple["Selection", str]]:
         """Return every rule in whose source this file lies, with its own spelling of the path."""
@@ -145,7 +171,7 @@ class Selection:
     def other_takers(self, whole: str) -> list[tuple["Selection", str]]:
         """Return the other rules that take this file, each with its own spelling of the path."""
         seen = self._neighbours_paths(whole)
-        return [(other, theirs) for other, theirs in seen if other.could_take(theirs)]
+        return [(other, theirs) for other, theirs in seen if other.could_take(theirs, self)]
 
     def _real(self, whole: str) -> str:
         return names.join(self.root.path, names.below(self.rule.source.root, whole) or "")

@@ -5,7 +5,6 @@ import pytest
 from filemover.config.loader import load
 from filemover.engine.places import Places
 from filemover.engine.registration import describe_destinations
-from filemover.engine.selection import selections
 from tests.servers.web import Answer, ScriptedWeb
 
 PAIRS = {
@@ -86,26 +85,3 @@ def test_a_catch_all_takes_what_only_another_accounts_rule_matches(project, tmp_
         project.write_rules({"connections": connections, "rules": rules})
         project.once()
     assert (project.tree("ann"), project.tree("bob")) == ({"pay.csv": b"ann"}, {"pay.csv": b"bob"})
-
-
-@pytest.mark.parametrize(
-    ("kind", "changes", "is_shared"),
-    [
-        ("smb", {}, False),
-        ("smb", {"share": "Home"}, False),
-        ("smb", {"share": "files"}, True),
-        ("drive", {}, False),
-        ("drive", {"folder_id": "0AbcdefghijklmnopQRS"}, True),
-        ("web key", {}, False),
-        ("s3", {}, True),
-    ],
-)
-def test_accounts_share_a_source_unless_each_has_its_own_files(project, kind, changes, is_shared):
-    options, key = PAIRS[kind]
-    project.put("key", b"{}")
-    logins = {"one": "ann@example.com", "again": "ann@example.com", "other": "bob@example.com"}
-    connections = {name: options | changes | {key: login} for name, login in logins.items()}
-    rules = {name: {"from": f"{name}:in", "to": f"out/{name}"} for name in logins}
-    project.write_rules({"connections": connections, "rules": rules})
-    neighbours = selections(load(project.rules_file))["one"].neighbours
-    assert [each.name for each in neighbours] == ["again"] + ["other"] * is_shared

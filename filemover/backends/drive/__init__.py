@@ -38,8 +38,4 @@ class DriveConnection(GoogleConnection):
         return f"{self.endpoint_url or 'drive://'}{self.folder_id.id}"
 
     def account_options(self) -> object:
-        return (self.impersonate or self.credentials_file) if self.separates_accounts else None
-
-    @property
-    def separates_accounts(self) -> bool:
-        return self.folder_id.id == "root"
+        return (self.impersonate or self.credentials_file) if self.folder_id.id == "root" else None

@@ -122,7 +122,7 @@ class HttpConnection(Connection):
 
     @property
     def separates_accounts(self) -> bool:
-        return self.is_readable  # A web source is never removed, so that is the safer guess.
+        return self.is_readable  # A web source is never removed, so this can lose nothing.
 
     def normalize(self, folder: str) -> str:
         if "?" in folder:

@@ -75,10 +75,6 @@ class SmbConnection(Connection):
     def account_options(self) -> object:
         return self.user.lower(), self.domain  # Any share may differ for each user.
 
-    @property
-    def separates_accounts(self) -> bool:
-        return self.share.lower() in ("homes", "home")  # The names on Samba and on a NAS.
-
     def endpoint(self) -> Endpoint:
         return Endpoint(self.host, ("smb", self.port, self.share.lower()))
 

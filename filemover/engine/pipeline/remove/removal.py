@@ -99,7 +99,7 @@ class Removal:
                     continue
                 result = removed.results[attempt] = self._remove(attempt)
                 if result == "removed":
-                    gone[attempt] = others
+                    gone[attempt] = self._sharing.gone_with(attempt.transfer.entry, others)
         with Guard(list(gone), "remove"):
             # Removals are flushed first, as a file that a power cut brought back would be new.
             for pool in {attempt.content.pool for attempt in gone}:

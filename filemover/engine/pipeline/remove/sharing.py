@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
+from filemover.engine import other_accounts
 from filemover.engine.listing import oldest_wanted
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
+from filemover.errors import MoverError
 from filemover.model import Entry
 from filemover.rules.rule import Rule
 
@@ -61,7 +64,7 @@ class Sharing:
         verdict = self._ask(context.selection.other_takers(ours.source), ours.entry, ours.md5)
         for theirs in () if verdict.objection else others:
             # That rule no longer takes the file, but perhaps only through a mistake in an edit.
-            if theirs.outcome is None and theirs.id not in verdict.transfers:
+            if self._is_open(theirs, ours.entry, verdict):
                 name = context.journal.rules.get(theirs.rule).name
                 advice = f"to give that up: filemover skip {theirs.id}"
                 return Verdict([], f"the rule {name} has not delivered it yet ({advice})")
@@ -74,9 +77,33 @@ class Sharing:
         for shared in self._sources:
             key = shared.their_key(entry)
             theirs = context.journal.transfers.latest(shared.record.rule, key) if key else None
-            if theirs and theirs.outcome is None and theirs.id not in verdict.transfers:
+            if theirs and self._is_open(theirs, entry, verdict):
                 return Verdict([], "it has yet to be delivered")
         return verdict
+
+    def gone_with(self, removed: Entry, ids: list[int]) -> list[int]:
+        """Return those of the other rules' transfers whose file went with the one just removed."""
+        context, transfers = self._context, self._context.journal.transfers
+        connections = (each.record.connection for each in self._shared)
+        if not any(other_accounts.is_other_account(context, each) for each in connections):
+            return ids
+        others = filter(None, map(transfers.get, ids))
+        apart = [it for it in others if other_accounts.is_still_there(context, it, removed)]
+        if waiting := [each.id for each in apart if each.removal_wait == "share"]:
+            with context.journal.commit(durable=False):
+                transfers.change_unclaimed(
+                    dict.fromkeys(waiting, lambda it: it.look_again(it.seen, time.time()))
+                )
+        return sorted(set(ids) - {each.id for each in apart})
+
+    def _is_open(self, theirs: Transfer, entry: Entry, verdict: Verdict) -> bool:
+        is_open = theirs.outcome is None and theirs.id not in verdict.transfers
+        return is_open and not self._is_only_ours(entry, theirs.connection, theirs.source)
+
+    def _is_only_ours(self, entry: Entry, connection: str, their_path: str) -> bool:
+        with suppress(MoverError):
+            return other_accounts.is_only_ours(self._context, entry, connection, their_path)
+        return False
 
     def _ask(
         self,
@@ -97,11 +124,12 @@ class Sharing:
             # A rule finishes a file that it has begun, even if an edit of its limits leaves it out.
             if not (is_wanted or (theirs and not outcome)):
                 continue
-            if is_wanted and not other.rule.removes_source and outcome != "quarantined":
-                return Verdict(agreeing, f"the rule {other.name} keeps its sources", is_final=True)
+            keeps = is_wanted and not other.rule.removes_source and outcome != "quarantined"
             must_stay = as_sidecar and theirs and must_stay_quiet(other.rule, theirs)
-            if outcome not in SAFE_TO_REMOVE or must_stay:
-                return Verdict(agreeing, f"the rule {other.name} has not delivered it yet")
+            objects = keeps or must_stay or outcome not in SAFE_TO_REMOVE
+            if objects and not self._is_only_ours(entry, other.rule.source.connection, their_path):
+                cause = "keeps its sources" if keeps else "has not delivered it yet"
+                return Verdict(agreeing, f"the rule {other.name} {cause}", is_final=keeps)
         return Verdict(agreeing)
 
     def _same_version(

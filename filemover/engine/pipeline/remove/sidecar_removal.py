@@ -83,7 +83,7 @@ class SidecarRemoval:
         context = self._context
         key = spelling if entry.key == entry.path else entry.key
         transfer = context.journal.transfers.latest(context.engine.rule_ids[selection.name], key)
-        if not selection.could_take(spelling):
+        if not selection.could_take(spelling, context.selection):
             # A transfer that is held after a mistake in an edit still needs its marker.
             return transfer is None or bool(transfer.outcome)
         return bool(transfer and transfer.outcome and transfer.stamp == entry.stamp)
@@ -98,15 +98,16 @@ class SidecarRemoval:
             is_same = source and source.stamp == transfer.stamp and not transfer.served_once
             if not source and attempt.content.pool.traits.ignores_case:
                 source = store.stat(transfer.source)  # The marker may be that of `tax`, not `Tax`.
-            verdict = self._sharing.of_sidecar(sidecar)
-            if verdict.objection or (source and not is_same):
-                return False
-            with suppress(NotFound, SourceChanged):
+        verdict = self._sharing.of_sidecar(sidecar)  # It may need a client of its own.
+        if verdict.objection or (source and not is_same):
+            return False
+        with suppress(NotFound, SourceChanged):
+            with attempt.content.pool.store() as store:
                 attempt.batch.fence()
                 store.delete(sidecar)
-                self.data_transfers += verdict.transfers
-                shown = names.join(names.split(transfer.path)[0], names.split(path)[1])
-                context.log.info("removed", id=transfer.id, file=shown, of=transfer.path)
+            self.data_transfers += self._sharing.gone_with(sidecar, verdict.transfers)
+            shown = names.join(names.split(transfer.path)[0], names.split(path)[1])
+            context.log.info("removed", id=transfer.id, file=shown, of=transfer.path)
         return True
 
 
