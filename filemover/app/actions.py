@@ -7,7 +7,6 @@ from functools import cache, partial
 from itertools import chain, groupby, islice
 
 from filemover.app.arguments import Unknown, Usage, checked_id, rules_named
-from filemover.app.doubts import describe_doubts
 from filemover.app.resend_place import resend_place
 from filemover.app.variable_contexts import VariableContexts
 from filemover.core.transfer import State, Transfer
@@ -125,16 +124,6 @@ class Request:
             )
 
         return _with_parents(self._choose(delivered, sends=True))
-
-    def look_at_doubts(self, chosen: Chosen) -> list[str]:
-        """Describe the chosen files' doubts. The action will then answer for no later doubt."""
-        journal, lines = self._engine.journal, []
-        self._last_event = journal.events.last_id()
-        for context in chosen:
-            chosen[context] = transfers = list(chosen[context])
-            for each in (it for it in transfers if it.state == "in_doubt"):
-                lines += describe_doubts(each, journal.deliveries.of([each.id]))
-        return lines
 
     def retry(
         self, chosen: Chosen, *, new_mounts: bool = False, sets_variables: bool = False

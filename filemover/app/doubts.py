@@ -24,13 +24,6 @@ def question(view: View, transfer: Transfer, deliveries: Iterable[Delivery]) -> 
     return f"Have you received {' and '.join(doubts)} since {since}?"
 
 
-def describe_doubts(transfer: Transfer, deliveries: Iterable[Delivery]) -> list[str]:
-    """Return a line for each delivery or command of a file in doubt that an answer would cover."""
-    doubts = [_describe(each) for each in deliveries if each.state == "in_doubt"]
-    doubts = doubts or [f"the {transfer.error_step} command"]
-    return [f"{transfer.id} {transfer.path}: {each}" for each in doubts]
-
-
 def _describe(delivery: Delivery) -> str:
     size = None if delivery.size is None else format_size(delivery.size)
     facts = ", ".join(filter(None, (size, delivery.md5 and f"MD5 {delivery.md5}")))

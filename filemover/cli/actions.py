@@ -1,6 +1,5 @@
 """`filemover retry`, `skip` and `resend`."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -75,8 +74,6 @@ def retry(
         if rule and not in_doubt:
             advice = "ask the other side, then retry or skip --delivered each id"
             _mention_left_out(chosen, "in_doubt", advice)
-        else:
-            _confirm_doubts(request, chosen, "Are you sure that none of that has happened?")
         request.retry(chosen, new_mounts=new_mounts, sets_variables=bool(assignments))
 
 
@@ -114,8 +111,6 @@ def skip(
             if rule:
                 advice = "if you have delivered one by hand, give its id"
                 _mention_left_out(chosen, "failed", advice)
-            if not to:
-                _confirm_doubts(request, chosen, "Are you sure that all of that has happened?")
             request.accept(chosen, to or ())
         else:
             chosen = request.to_skip_all(_mention_host) if everything else request.to_skip()
@@ -181,15 +176,6 @@ def _request(
     if not (request.files or dry_run):
         print("No file needs that.")
     raise typer.Exit(0 if request.ok else 1)
-
-
-def _confirm_doubts(request: Request, chosen: Chosen, question: str) -> None:
-    """Show a person what the answer covers, as more may have come into doubt since `status`."""
-    if sys.stdin.isatty() and sys.stdout.isatty() and (doubts := request.look_at_doubts(chosen)):
-        say("In doubt now:")
-        for line in doubts:
-            say(f"  {line}")
-        typer.confirm(question, abort=True)
 
 
 def _mention_left_out(chosen: Chosen, state: State, advice: str) -> None:

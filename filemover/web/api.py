@@ -52,6 +52,9 @@ class Action(BaseModel):
 
 class Retry(Action):
     if_state: State | None = Field(None, description="Refuse if the file is in another state.")
+    if_attempts: int | None = Field(
+        None, description="Refuse if the file's `attempts` differ, as it may have a new doubt."
+    )
 
 
 class Skip(Retry):
@@ -154,7 +157,7 @@ def retry(visit: ThisVisit, number: Number, body: RetryBody) -> Response:
 
     A held duplicate is sent too, but not with `if_state`.
     """
-    last_event = visit.site.tables.events.last_id() if body.if_state else None
+    last_event = _require_as_seen(visit, number, body)
     if body.if_state and one_transfer(visit.view, number).step == "duplicate":
         raise Refusal(409, "this file is held as a duplicate", "to send it, leave out if_state")
     return _act_on_file(visit, "retry", number, body, body.if_state, last_event=last_event)
@@ -165,8 +168,9 @@ def skip(visit: ThisVisit, number: Number, body: SkipBody) -> Response:
     """Give up on a file. With `delivered`, the rule goes on to archive and remove its source."""
     if body.to and not body.delivered:
         raise Refusal(400, "'to' goes with 'delivered'", "add that, or leave out 'to'")
+    last_event = _require_as_seen(visit, number, body)
     action: FileAction = "skip_delivered" if body.delivered else "skip"
-    return _act_on_file(visit, action, number, body, body.if_state, body.to)
+    return _act_on_file(visit, action, number, body, body.if_state, body.to, last_event)
 
 
 @router.post("/transfers/{id}/resend", response_model=FileResult)
@@ -212,6 +216,16 @@ def pause_connection(visit: ThisVisit, name: str, body: PauseBody) -> Response:
 def resume_connection(visit: ThisVisit, name: str, body: ActionBody) -> Response:
     """End the pause of a connection. This needs a token that is limited to no group."""
     return json_response(operations.resume(visit, "connection", name, body.why))
+
+
+def _require_as_seen(visit: Visit, number: int, body: Retry) -> int | None:
+    """Check `if_attempts`. With any condition, return the event after which nothing may change."""
+    if not body.if_state and body.if_attempts is None:
+        return None
+    last_event = visit.site.tables.events.last_id()
+    if body.if_attempts not in (None, one_transfer(visit.view, number).attempts):
+        raise Refusal(409, "this file has been tried again meanwhile", "look at it again")
+    return last_event
 
 
 def _act_on_file(

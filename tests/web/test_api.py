@@ -72,7 +72,10 @@ def test_each_call_does_what_the_document_and_the_shell_say(console):
     doubt, (first, second, _) = ids["DD_1231.xml"], (ids[f"INV-2041{it}.xml"] for it in (7, 8, 9))
     call("/transfers/{id}/retry", doubt, 409, {"if_state": "failed"})
     assert "delivred" in call("/transfers/{id}/skip", doubt, 400, {"delivred": True})["cause"]
-    call("/transfers/{id}/skip", doubt, body={"delivered": True})
+    attempts = call("/transfers/{id}", doubt)["attempts"]
+    call("/transfers/{id}/retry", doubt, 409, {"if_attempts": attempts - 1})
+    call("/transfers/{id}/skip", doubt, 409, {"delivered": True, "if_attempts": attempts - 1})
+    call("/transfers/{id}/skip", doubt, body={"delivered": True, "if_attempts": attempts})
     call("/transfers/{id}/skip", first)
     console.put("fixed", b"")
     call("/transfers/{id}/retry", second, body={"reason": None})
