@@ -1,6 +1,7 @@
 """How each connection fares, over all hosts, and a test of one."""
 
 import math
+import threading
 from collections import defaultdict
 from dataclasses import dataclass
 from time import monotonic
@@ -27,6 +28,7 @@ ConnectionState = Literal["failing", "paused", "ok", "unused"]
 _MOST_RULES_TRIED = 10
 # After a refused login, a connection is not tested until this time, or under other rules.
 _refusals: dict[str, tuple[Rulebook, float]] = {}
+_tests: dict[str, threading.Lock] = {}
 
 
 @dataclass
@@ -121,16 +123,27 @@ def try_connection(view: View, journal: Journal, name: str, actor: Actor) -> lis
         raise Unknown(f"there is no connection '{name}'", suggest(name, view.connections))
     with journal.commit():
         journal.events.add_action(actor, "test", subject=name)
-    rulebook, until = _refusals.get(name, (None, 0.0))
-    if rulebook is view.rulebook and (left := until - monotonic()) > 0:
+    # Tests at the same moment would each try a bad password.
+    if not (lock := _tests.setdefault(name, threading.Lock())).acquire(blocking=False):
+        cause = "not tried: another test of this connection is under way"
+        return [CheckResult("error", with_remedy(cause, "try again in a moment"))]
+    try:
+        return _try_unless_refused(view, view.rulebook, name)
+    finally:
+        lock.release()
+
+
+def _try_unless_refused(view: View, rulebook: Rulebook, name: str) -> list[CheckResult]:
+    refused_under, until = _refusals.get(name, (None, 0.0))
+    if refused_under is rulebook and (left := until - monotonic()) > 0:
         cause = "not tried: the last test's login was refused, and more could lock the account"
         remedy = f"wait {counted(math.ceil(left / 60), 'minute')}, or reload the service"
         return [CheckResult("error", with_remedy(cause, remedy))]
     rules = [each for each in _users(view)[name] if view.rules[each].enabled]
-    with open_pools(view.rulebook) as pools:
-        results = check_connection(view.rulebook, pools[name], rules[:_MOST_RULES_TRIED])
+    with open_pools(rulebook) as pools:
+        results = check_connection(rulebook, pools[name], rules[:_MOST_RULES_TRIED])
     if isinstance(pools[name].last_error, LoginRefused):
-        _refusals[name] = view.rulebook, monotonic() + LOGIN_PAUSE
+        _refusals[name] = rulebook, monotonic() + LOGIN_PAUSE
     if untried := rules[_MOST_RULES_TRIED:]:
         results.append(CheckResult("warning", f"not tried: {counted(len(untried), 'more rule')}"))
     return results

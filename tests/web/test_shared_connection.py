@@ -1,6 +1,7 @@
 """Groups that share a connection learn nothing of each other's files, and cannot lock it."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -99,6 +100,12 @@ def test_tests_do_not_repeat_a_refused_login_until_a_pause_or_a_reload(
     later = time.monotonic() + LOGIN_PAUSE
     monkeypatch.setattr(connections, "monotonic", lambda: later)
     assert logins_for(console.finance, console.robot) == 1
+
+    later += LOGIN_PAUSE
+    bank.commands.clear()
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(console.robot.post, ["/connections/bank/test"] * 3))
+    assert sum(line.startswith("PASS ") for line in bank.commands) == 1
 
     del bank.script["PASS"]
     monkeypatch.setattr(engine, "rulebook", load(console.rules_file))
