@@ -1,6 +1,6 @@
 """The messages that are still to be sent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from filemover.journal.database import Table
@@ -50,6 +50,11 @@ class Outbox(Table):
     def of_rule(self, name: str) -> list[Message]:
         sql = f"SELECT {', '.join(Message._fields)} FROM outbox WHERE rule_name = ? ORDER BY id"
         return list(map(Message._make, self._database.rows(sql, [name])))
+
+    def follow_renames(self, new_names: Mapping[str, str]) -> None:
+        """Keep each message with its rule, even if two rules have swapped names."""
+        rows = [(new, each.id) for old, new in new_names.items() for each in self.of_rule(old)]
+        self._database.execute_many("UPDATE outbox SET rule_name = ? WHERE id = ?", rows)
 
     def queues(self) -> list[RecipientQueue]:
         sql = "SELECT recipient, MIN(due), MAX(owner) FROM outbox GROUP BY recipient"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from filemover.core.records import RuleRecord, Trouble
 from filemover.journal.database import Database, placeholders
 from filemover.journal.events import WHOLE_RULE, Events
+from filemover.journal.outbox import Outbox
 from filemover.text.names import from_bytes, printable, to_bytes
 
 _COLUMNS = ", ".join(RuleRecord._fields)
@@ -86,6 +87,7 @@ class Rules:
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)
         rows = {name: (_record_name(name, each.host), *each[:3]) for name, each in rules.items()}
+        self._rename_in_outbox(found)
         # Names are unique, so a record whose name passes to another record is renamed first.
         self._database.execute_many(
             "UPDATE rules SET name = id || '~' || name WHERE name = ? AND id <> ?",
@@ -102,6 +104,13 @@ class Rules:
         )
         ids = {record.name: record.id for record in self.all()}
         return {name: ids[row[0]] for name, row in rows.items()}
+
+    def _rename_in_outbox(self, found: Mapping[str, RuleRecord]) -> None:
+        """Keep waiting notices from passing to the recipients of the rule that takes their name."""
+        earlier = {name: split_name(record)[0] for name, record in found.items()}
+        renamed = {old: new for new, old in earlier.items() if old != new}
+        displaced = {new: f"~{new}" for new in renamed.values()}
+        Outbox(self._database).follow_renames(displaced | renamed)
 
     def homes(self) -> dict[int, str]:
         """Return the host of each rule that only one host may run."""

@@ -40,3 +40,44 @@ def test_only_the_same_group_reads_a_shared_error(project, mail, site_of, group,
     (notice,) = mail.messages
     for text in (notice.get_content(), (project.folder / "report.csv").read_text()):
         assert "cannot use bank" in text and ("dismissal" in text) == is_told
+
+
+def test_a_refused_edit_is_quoted_only_to_those_who_hear_of_all_groups(project, mail):
+    def rules(**staff):
+        groups = {"staff": "people", "books": "finance"}
+        written = {
+            name: {"from": name, "to": f"out/{name}", "group": group, "schedule": "manual"}
+            | {"notify": {"failure": [f"{group}@example.com", "ops@example.com"]}}
+            for name, group in groups.items()
+        }
+        written["staff"] |= staff
+        return {"settings": {"email": mail.settings}, "rules": written}
+
+    project.write_rules(rules())
+    service = project.start()
+    project.write_rules(rules(settle="dismissal.pdf"))
+    messages = mail.wait_for(3)
+    service.stop()
+    assert all("refused" in each["Subject"] for each in messages)
+    assert [it["To"] for it in messages if "dismissal" in it.get_content()] == ["ops@example.com"]
+
+
+@pytest.mark.parametrize("names", [("books", "staff"), (None, "staff")], ids=["swap", "takeover"])
+def test_a_waiting_notice_stays_with_its_rule_when_another_takes_the_name(project, mail, names):
+    def write_rules(*names):
+        rules = {
+            name: {"from": it, "to": f"out/{it}", "notify": {"success": f"{it}@example.com"}}
+            for name, it in zip(names, ("hr", "in"), strict=True)
+            if name
+        }
+        settings = {"email": mail.settings}
+        project.write_rules({"settings": settings, "defaults": {"settle": "0s"}, "rules": rules})
+
+    write_rules("staff", "books")
+    project.put("hr/dismissal.pdf", b"x")
+    mail.refusals["hr@example.com"] = "450 Try later."
+    assert "notice_failed" in project.once()
+    mail.refusals.clear()
+    write_rules(*names)
+    project.once()
+    assert [each["To"] for each in mail.messages] == ["hr@example.com"] * bool(names[0])

@@ -1,7 +1,7 @@
 """Finds what one rule's recipients have yet to learn, and writes it to the outbox."""
 
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from filemover.core.records import Trouble
@@ -26,6 +26,8 @@ class Composer:
     notify: Notify
     retries: int = 0
     for_its_group: Callable[[str], str] = str
+    limited: Collection[str] = ()
+    """The keys of the recipients who may not read causes, as these can quote any group's rules."""
 
     def __post_init__(self) -> None:
         self._notices = Notices(self.journal.database)
@@ -44,7 +46,7 @@ class Composer:
         copies: dict[tuple[str, str, float], Message] = {}
         for message in outbox.of_rule(self.name):
             present, earlier = _keys(self.notify, message.lists.split()), message.addressees.split()
-            if message.recipient not in present and (new := present.difference(earlier)):
+            if message.recipient not in present and (new := present - {*earlier, *self.limited}):
                 outbox.remove([message])
                 addressees = " ".join(sorted(present))
                 for key in new:
@@ -129,7 +131,10 @@ class Composer:
         is_alarm = any(each.is_alarm for each in sections)
         if link := self.links.attention() if is_alarm else self.links.rule(self.name):
             origin = f"In the console: {link}\n{origin}"
-        body = "\n\n".join([*(each.text for each in sections), origin])
+        texts = [each.text for each in sections]
+        if is_alarm and recipient in self.limited:
+            texts = ["The cause may concern another group; filemover status shows it."]
+        body = "\n\n".join([*texts, origin])
         body = "\n".join(map(self.for_its_group, body.split("\n")))
         addressing = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
         return Message(recipient, self.name, is_alarm, subject, body, now, *addressing)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -15,6 +16,7 @@ from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
 from filemover.journal.notices import Notices
 from filemover.rules.notify import Notify
+from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
 from filemover.service import deadlines
@@ -41,6 +43,16 @@ _REMIND_WHEN_IDLE = 25 * 3600.0
 def reload_step(host: str) -> str:
     """Return the step of the trouble that says this host has refused its edited rules."""
     return f"reload {host}".strip()
+
+
+def _of_some_groups(rules: Collection[Rule]) -> set[str]:
+    """Return the keys of the `failure` recipients who hear only of some groups' rules."""
+    groups = defaultdict(set)
+    for rule in rules:
+        for recipient in rule.notify.failure:
+            groups[recipient.key].add(rule.group)
+    every = {rule.group for rule in rules}
+    return {key for key, theirs in groups.items() if all(theirs) and theirs != every}
 
 
 class _Tracker:
@@ -124,7 +136,8 @@ class Notifier:
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
-                trackers[""] = _Tracker(composer(WHOLE_SERVICE, "", notify), None, now)
+                its_composer = composer(WHOLE_SERVICE, "", notify, limited=_of_some_groups(rules))
+                trackers[""] = _Tracker(its_composer, None, now)
                 for step in {reload_step(""), self._reload_step}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
             if self._rulebook:  # This is the last transaction of a reload that can still fail.
@@ -172,10 +185,13 @@ class Notifier:
 
     def _work(self) -> None:
         steps, checked = ClockSteps(), time.monotonic()
+        rewind = None
         while not self._stopping.wait(_TICK_SECONDS):
             before, checked = checked, time.monotonic()
             if steps.since_last_call() < 0:
-                self._guard(partial(self._handle_clock_step_back, before))
+                rewind = rewind or partial(self._handle_clock_step_back, before)
+            if rewind and self._guard(rewind):
+                rewind = None
             now = time.time()
             for tracker in self._trackers.values():
                 is_paused = 0 < tracker.paused_until - now <= _IDLE_SECONDS
