@@ -4,13 +4,22 @@ import os
 
 from tests.servers import debian
 
+# libfaketime gets the deadline of Python's `time.sleep` wrong, which then fails or hangs.
+_SITECUSTOMIZE = """
+import threading, time
+time.sleep = threading.Event().wait
+"""
+
 
 class Clock:
     def __init__(self, folder):
         self._file = folder / "clock"
         self.shift(0)
+        (startup := folder / "clock-startup").mkdir(exist_ok=True)
+        (startup / "sitecustomize.py").write_text(_SITECUSTOMIZE)
         (library,) = debian.unpack("libfaketime").rglob("libfaketimeMT.so.1")
         self.environment = os.environ | {
+            "PYTHONPATH": str(startup),
             "LD_PRELOAD": str(library),
             "FAKETIME_TIMESTAMP_FILE": str(self._file),
             "FAKETIME_NO_CACHE": "1",

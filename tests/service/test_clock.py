@@ -88,3 +88,21 @@ def test_slots_and_deadlines_go_on_after_the_clock_was_a_year_ahead(tmp_path, cl
             time.strftime("delivered by %Y-%m-%d %H:%M", time.gmtime(slot)), seconds=15
         )
         service.stop()
+
+
+def test_a_host_whose_clock_is_ahead_takes_up_a_dead_hosts_scan(tmp_path, clock):
+    with Project(tmp_path, postgres.new_schema()) as project:
+        project.rule(settings={"shared_folders": str(tmp_path)}, schedule="200ms")
+        clock.shift(HOUR)
+        service = project.start(env=clock.environment)
+        # While a rule has a scan job, it gets no other. This one has lost its worker.
+        project.journal(
+            "INSERT INTO procrastinate_jobs (queue_name, task_name, status)"
+            " VALUES ('scan-1', 'scan', 'doing')"
+        )
+        ((stalled,),) = project.journal("SELECT MAX(id) FROM procrastinate_jobs")
+        sql = "SELECT 1 FROM procrastinate_jobs WHERE id <= ?"
+        wait_until(lambda: not project.journal(sql, stalled), "the job's end")
+        project.put("in/a", b"1")
+        service.wait_for(" delivered id=")
+        service.stop()

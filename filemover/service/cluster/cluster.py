@@ -50,6 +50,7 @@ class Cluster:
         self._schedulers: Sequence[RuleScheduler] = ()
         self._rescued = RescuedCopies()
         self._clock = ClockSteps()
+        self._must_plan_again = False
         self._states: dict[str, str] = {}
         self._difference = ""
         self._differs_since = 0.0
@@ -118,10 +119,12 @@ class Cluster:
             self._stopping.wait(_TICK_SECONDS)
 
     def _poll_rules(self) -> None:
-        if self._clock.since_last_call() < 0:
+        self._must_plan_again |= self._clock.since_last_call() < 0
+        if self._must_plan_again:
             with self._journal.commit():
                 for rule in _shared_rules(self._schedulers):
                     rule.plan_again()
+            self._must_plan_again = False
         now = time.time()
         rules_with_work = Schedules(self._journal.database).rules_with_work(now)
         # Only a rule's options say when its bundle has been quiet for long enough.

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ from filemover.system.secrets import Secret
 _HEARTBEAT_SECONDS = 2.0
 _POLL_SECONDS = 0.5
 _CONNECT_SECONDS = 3.0
+# A retried job waits for its time by the database's clock, which may be behind this host's.
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 Done = Callable[[], None]
 
@@ -132,7 +135,7 @@ class JobRunner:
 async def _retry_stalled(manager: JobManager) -> None:
     await manager.prune_stalled_workers(LEASE_SECONDS)
     for job in await manager.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
-        await _unless_overtaken(manager.retry_job(job))
+        await _unless_overtaken(manager.retry_job(job, retry_at=_LONG_AGO))
 
 
 async def _unless_overtaken(change: Awaitable[None]) -> None:
