@@ -6,6 +6,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -25,6 +26,7 @@ from filemover.errors import NeedsOperator
 from filemover.journal.claims import Queue
 from filemover.journal.folders import FolderRecord
 from filemover.model import Entry
+from filemover.rules.location import Location
 from filemover.rules.timing import Timing
 from filemover.system import joblog
 from filemover.text import names
@@ -160,6 +162,25 @@ class RuleContext:
         """Return True if the rule, as it is now, takes the transfer's file."""
         is_same_connection = transfer.connection == self.source.name
         return is_same_connection and self.selection.could_take(transfer.source)
+
+    def former_source(self, transfer: Transfer) -> Location | None:
+        """Return the `from` of a file that an edit, or another `--set`, has left outside ours."""
+        source = self.rule.source
+        is_below = names.below(source.root, transfer.source) is not None
+        is_within = is_below and transfer.connection == source.connection
+        if is_within or transfer.origin != "file" or transfer.connection not in self.engine.pools:
+            return None
+        folder = transfer.source
+        for _ in transfer.path.split("/"):
+            folder = names.split(folder)[0]
+        return Location(transfer.connection, folder)
+
+    def with_source(self, source: Location) -> "RuleContext":
+        """Return a stand-in that sees the other rules as this one would with that `from`."""
+        moved = copy(self)
+        moved.selection = self.selection.moved_to(source, self.engine.selections.values())
+        moved._shared_sources = (0, [])
+        return moved
 
     def shared_sources(self) -> list[SharedSource]:
         """Return each `from` that overlaps with this rule's, its own included.

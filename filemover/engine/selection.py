@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 
@@ -10,6 +10,7 @@ from filemover.backends.renaming import is_temporary
 from filemover.engine.companion_names import CompanionPattern
 from filemover.engine.places import Place, Places
 from filemover.engine.sidecar_paths import SidecarPattern
+from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
@@ -40,6 +41,17 @@ class Selection:
         self._dated_folder = re.compile(rf"{rest.pattern(re.escape)}(?:/|\Z)") if rest else None
         self.sidecars = [SidecarPattern(each, rule.match) for each in rule.sidecars]
         self._companions = [CompanionPattern(each, rule.match) for each in rule.companions]
+
+    def moved_to(self, source: Location, every: Iterable["Selection"]) -> "Selection":
+        """Return this rule's selection for another `from`. `every` has all rules' selections."""
+        moved = Selection(self.name, self.rule.model_copy(update={"source": source}), self._places)
+        moved.deleting_rules = self.deleting_rules
+        moved.find_neighbours(each for each in every if not each.rule.only_deletes)
+        return moved
+
+    def find_neighbours(self, delivering: Iterable["Selection"]) -> None:
+        others = (other for other in delivering if other.name != self.name)
+        self.neighbours = [it for it in others if self._places.may_overlap(self.root, it.root)]
 
     def is_companion(self, path: str) -> bool:
         """Return True if the file is one that travels `with` a file that the rule matches."""
@@ -201,8 +213,7 @@ def selections(rulebook: Rulebook, places: Places | None = None) -> dict[str, Se
     for selection in every.values():
         rule, root = selection.rule, selection.root
         selection.deleting_rules = deleting
-        others = (other for other in delivering if other is not selection)
-        selection.neighbours = [other for other in others if places.may_overlap(root, other.root)]
+        selection.find_neighbours(delivering)
         selection.includes = [regex for at, regex in includes if places.may_overlap(root, at)]
         outputs = [each.path for each in rule.to] + ([rule.report] if rule.report else [])
         for place in (*internal, *(places.of(each) for each in outputs)):

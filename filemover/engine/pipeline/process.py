@@ -79,7 +79,7 @@ class _Pipeline:
 
             removable = removal.choose(results)
             self._commit_outcomes(removable)
-            removed = removal.Removal(self._batch, removable, results).run()
+            removed = removal.remove(context, removable, results)
             results |= removed.results
             if context.rule.remove_empty_folders:
                 gone = (it.transfer for it in removable if results[it] == "removed")

@@ -1,14 +1,15 @@
 """Removes the sources whose outcomes are on disk, if every rule that takes them agrees."""
 
 import time
+from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from filemover.core.transfer import SAFE_TO_REMOVE, RemovalWait, Transfer
+from filemover.engine import mounts
 from filemover.engine.listing import QUIET_SECONDS
 from filemover.engine.pipeline.attempt import Attempt, Guard
-from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.remove import content_check
 from filemover.engine.pipeline.remove.sharing import Sharing, must_stay_quiet
@@ -17,6 +18,7 @@ from filemover.engine.pipeline.results import Ended, Kept, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotFound, SourceChanged
 from filemover.model import Entry
+from filemover.rules.location import Location
 from filemover.text import names
 
 
@@ -72,13 +74,28 @@ def _token(transfer: Transfer) -> str:
     return f"{transfer.id}-{int(transfer.found_at)}"
 
 
-class Removal:
-    """Removes the sources of one batch."""
+def remove(
+    context: RuleContext, attempts: list[Attempt], results: dict[Attempt, Result]
+) -> Removed:
+    """Remove the sources of one batch. Each is judged by the rules that share its own folder."""
+    by_source: dict[Location | None, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        by_source[context.former_source(attempt.transfer)].append(attempt)
+    removed = Removed({}, [], [], [])
+    _Removal(context, by_source.pop(None, []), results).run(removed)
+    for source, outside in by_source.items():
+        assert source
+        with Guard(outside, "remove"):
+            mounts.require(context, source)
+            _Removal(context.with_source(source), outside, results).run(removed)
+    return removed
 
+
+class _Removal:
     def __init__(
-        self, batch: Batch, attempts: list[Attempt], results: dict[Attempt, Result]
+        self, context: RuleContext, attempts: list[Attempt], results: dict[Attempt, Result]
     ) -> None:
-        self._context = context = batch.context
+        self._context = context
         self._attempts = attempts
         self._set_aside = {attempt for attempt in attempts if results[attempt] == "set aside"}
         self._sharing = Sharing(context, [each.transfer for each in attempts])
@@ -88,8 +105,7 @@ class Removal:
         self._is_alone = not (self._has_sidecars or self._sharing.has_other_rules)
         self._without_markers: set[Attempt] = set()
 
-    def run(self) -> Removed:
-        removed = Removed({}, self._sidecars.data_transfers, [], [])
+    def run(self, removed: Removed) -> None:
         gone: dict[Attempt, list[int]] = {}
         for attempt in self._attempts:
             with attempt.doing("remove"):
@@ -108,7 +124,7 @@ class Removal:
                     store.sync_folders({names.split(path)[0] for path in paths})
             for attempt, ids in gone.items():
                 self._note_removed(attempt, ids, removed)
-        return removed
+        removed.others.extend(self._sidecars.data_transfers)
 
     def _note_removed(self, attempt: Attempt, others: list[int], removed: Removed) -> None:
         transfer, template = attempt.transfer, self._context.rule.wait_for
