@@ -215,7 +215,7 @@ class Transfer:
 
     def wants_removal(self, *, rule_removes: bool) -> bool:
         """Return True if this rule should now remove the source, provided that others agree."""
-        if not self.has_source or self.source_state == "replaced":
+        if not self.has_source or (self.origin, self.source_state) == ("file", "replaced"):
             return False
         if self.finished_at and not (self.removal_wait and self.is_latest):
             return False

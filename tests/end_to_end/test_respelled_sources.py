@@ -30,3 +30,18 @@ def test_it_goes_only_under_its_last_name(project, site_of, finder):
     project.rule(**keys)
     project.once()
     assert project.tree("out") == {"Pay.csv": b"pay"}
+
+
+def test_a_queued_file_goes_once_if_it_or_its_folder_is_respelled(project, site_of):
+    share = site_of("samba")
+    share.put("in/pay.csv", b"pay")
+    share.put("in/june/tax.csv", b"tax")
+    keys = {"recursive": True, "remove_source": True}
+    project.rule({"far": share}, source=share.location("far", "in"), **keys)
+    project.run("pause", "job")
+    project.once(status=None)
+    (share.folder / "in/pay.csv").rename(share.folder / "in/Pay.csv")
+    (share.folder / "in/june").rename(share.folder / "in/June")
+    project.run("resume", "job")
+    project.once(status=None)
+    assert project.tree("out") == {"Pay.csv": b"pay", "June/tax.csv": b"tax"}

@@ -275,6 +275,12 @@ class SmbStore(RangeSource, RenamingStore):
                 "have that file taken away, set if_exists: rename, or add a lowercase step",
             )
 
+    def real_path(self, folder: str) -> str:
+        parent, name = names.split(folder)
+        if not name:
+            return folder
+        return names.join(self.real_path(parent), self._other_spelling(folder) or name)
+
     def _other_spelling(self, path: str) -> str | None:
         """Return the name of the file that a path leads to, if that is not the path's own."""
         folder, name = names.split(path)

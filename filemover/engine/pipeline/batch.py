@@ -64,6 +64,13 @@ class Batch:
         """The ids of the transfers that a scan added for files which were just being removed."""
         return self.context.journal.transfers.already_removed(self.context.id, self._transfers)
 
+    @cached_property
+    def last_found_at(self) -> float | None:
+        """When the journal's newest transfer was found."""
+        transfers = self.context.journal.transfers
+        newest = transfers.get(transfers.last_id())
+        return newest.found_at if newest else None
+
     def part(self) -> "Batch":
         """Return this batch with a spool and resources of its own, which can be freed early."""
         part = copy(self)

@@ -5,6 +5,7 @@ download from an SFTP or FTP server gets a second name, which only its transfer 
 """
 
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +62,14 @@ def keep(journal: Journal, transfer: int, downloaded: Path) -> None:
     with suppress(OSError):
         journal.rescued.mkdir(0o700, exist_ok=True)
         drop(journal, transfer)
-        os.link(downloaded, path_of(journal, transfer))
+        link_or_copy(downloaded, path_of(journal, transfer))
+
+
+def link_or_copy(file: Path, new: Path) -> None:
+    try:
+        os.link(file, new)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copy(file, new)
 
 
 def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceContent) -> None:
@@ -76,10 +84,11 @@ def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceConte
     if entry is None or entry.stamp == transfer.stamp:
         serves_once = context.serves_once = entry is None
     if serves_once:
-        flush(context.pool(LOCAL), path_of(context.journal, transfer.id))
+        # The flush may take long, and after a crash only this commit shows what the download is.
         transfer.note_served_once()
         content.note_in(transfer)
         batch.commits.commit_only_copy(transfer)
+        flush(context.pool(LOCAL), path_of(context.journal, transfer.id))
 
 
 def flush(disk: ConnectionPool, path: Path) -> None:

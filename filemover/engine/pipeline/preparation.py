@@ -35,8 +35,10 @@ def check_source(attempt: Attempt) -> Ended | None:
         return deselected.end_or_hold(attempt)
     # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
     is_fresh = transfer.attempts == 1 and transfer.seen == transfer.stamp != ""
-    # Nor would reading notice that a share's file has settled under another spelling.
-    may_be_respelled = not transfer.readiness and context.source.traits.ignores_case
+    # Nor would reading notice that a share's file has settled, or been found, in another case.
+    may_be_respelled = context.source.traits.ignores_case and not (
+        transfer.readiness and transfer.found_at == attempt.batch.last_found_at
+    )
     ended = None if is_fresh and not may_be_respelled else versions.compare(attempt)
     if ended or transfer.outcome or attempt.awaits_parent:
         return ended
@@ -59,6 +61,7 @@ def check_source(attempt: Attempt) -> Ended | None:
 def _only_compare(attempt: Attempt) -> Ended | None:
     """Look if a new version has come, and leave any other work to the transfer's own `--set`."""
     transfer = attempt.transfer
+    recover_download(attempt)
     ended = versions.compare(attempt)
     if not (ended and transfer.is_latest and attempt.failures):
         transfer.note_seen_with(None)

@@ -1,6 +1,5 @@
 """Makes a download the transfer's source, if the original is gone before it is delivered."""
 
-import os
 from contextlib import suppress
 
 from filemover.engine.content import SourceContent
@@ -63,12 +62,12 @@ def _rescue(attempt: Attempt) -> None:
     path = context.journal.rescued / str(transfer.id)
     attempt.content.note_in(transfer)
     if download.stat().st_size != transfer.size:
-        return  # A power cut has truncated the download.
+        return  # A crash or a full disk has truncated the download.
     md5 = transfer.md5 or hash_stream(read_file(download)).md5
     transfer.note_content(transfer.size, md5, transfer.samples)
     # The download keeps its old name until the journal has the new name.
     path.unlink(missing_ok=True)
-    os.link(download, path)
+    only_copy.link_or_copy(download, path)
     only_copy.flush(disk, path)
     transfer.rescue(str(path), context.journal.host.name)
     attempt.batch.commits.commit_only_copy(transfer)

@@ -13,6 +13,7 @@ from filemover.engine.pipeline.results import Ended
 from filemover.errors import NotReady
 from filemover.model import Entry
 from filemover.system.streams import Cut, drain, md5_of
+from filemover.text import names
 
 
 class StillChanging(NotReady):
@@ -24,7 +25,7 @@ class StillChanging(NotReady):
 def compare(attempt: Attempt) -> Ended | None:
     """Return None if the source is still this version. Otherwise decide how the transfer ends."""
     transfer, pool = attempt.transfer, attempt.content.pool
-    entry = attempt.stat_source()
+    entry = None if _has_respelled_folder(attempt) else attempt.stat_source()
     is_lost = transfer.readiness and (entry is None or entry.stamp != transfer.stamp)
     if is_lost and is_untouched(attempt) and transfer.id in attempt.batch.listed_too_late:
         transfer.note_unsettled()
@@ -58,6 +59,16 @@ def compare(attempt: Attempt) -> Ended | None:
     if transfer.outcome == "vanished":
         transfer.reopen()  # The file is back, and goes only to the destinations that lack it.
     return None
+
+
+def _has_respelled_folder(attempt: Attempt) -> bool:
+    """Return True if a subfolder's letter case has changed, so that scans see another file."""
+    transfer, pool = attempt.transfer, attempt.content.pool
+    subfolder = pool.traits.ignores_case and transfer.is_latest and names.split(transfer.path)[0]
+    if not subfolder:
+        return False
+    with pool.source() as source:
+        return not source.real_path(names.split(transfer.source)[0]).endswith(subfolder)
 
 
 def _note_new_date(attempt: Attempt) -> None:
