@@ -53,7 +53,7 @@ class LaterUses:
     def has_later(self, delivery: Delivery, spellings: set[Spelling]) -> bool:
         """Return True if the file at the delivery's name belongs to another delivery by now."""
         for spelling in spellings:
-            last = self._context.journal.deliveries.last_at(*spelling)
+            last = self._context.journal.deliveries.last_at(*spelling, delivery)
             if not last or last.transfer == delivery.transfer:
                 continue
             is_later = (last.delivered_at or 0) > (delivery.delivered_at or 0)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from filemover.core.transfer import Transfer
 from filemover.journal.database import Table, placeholders
-from filemover.journal.transfers import Transfers
+from filemover.journal.kept import IS_REPLACED
+from filemover.journal.transfers import LATEST, Transfers
 
 _OLD = "rule = ? AND finished_at < ?"
 # A rule may replace only its own earlier copy, and knows that copy by its transfer: the last
@@ -41,6 +42,11 @@ _IS_LAST_BUNDLE = (
 )
 # Only `retry` can deliver a file that is nowhere but in the state folder.
 _HAS_ONLY_COPY = "outcome IN ('left', 'skipped') AND (origin = 'rescued' OR served_once = 1)"
+# Under `if_exists: replace`, this record keeps an older file from taking the name back.
+_IS_LAST_AT_A_NAME = (
+    "EXISTS (SELECT 1 FROM deliveries WHERE transfer = transfers.id AND replaces = 1"
+    f" AND role = 'output' AND state = 'delivered' AND NOT {IS_REPLACED})"
+)
 _IS_NEEDED = f"{_MAY_BE_REPLACED} OR {_IS_LINKED} OR {_IS_LAST_BUNDLE} OR {_HAS_ONLY_COPY}"
 
 
@@ -55,6 +61,8 @@ class Expiry(NamedTuple):
     A delivered file at any other target keeps its transfer, even if only another `--set` gives that
     target.
     """
+    first_undelivered: int | None = None
+    """The oldest transfer that could still replace a later file at a destination."""
 
 
 class Aging(Table):
@@ -79,6 +87,16 @@ class Aging(Table):
             f"SELECT id FROM transfers WHERE {_OLD}", [expiry.rule, expiry.finished_before]
         )
 
+    def first_undelivered(self, rule: int, *, only_served_once: bool) -> int | None:
+        """Return the id of the oldest transfer whose file is still to go, or can be retried."""
+        condition = "rule = ? AND COALESCE(outcome, 'left') IN ('left', 'skipped')"
+        condition += " AND (origin = 'rescued' OR served_once = 1"
+        condition += ")" if only_served_once else f" OR {LATEST})"
+        ((first,),) = self._database.rows(
+            f"SELECT MIN(id) FROM transfers WHERE {condition}", [rule]
+        )
+        return int(first) if first else None
+
     def unneeded(self, expiry: Expiry, ids: Sequence[int]) -> list[Transfer]:
         """Return the transfers among `ids` that nothing in the journal depends on."""
         condition = (
@@ -93,6 +111,9 @@ class Aging(Table):
                 f" AND ours = 1 AND target NOT IN ({placeholders(targets)}))"
             )
             values += targets
+        if expiry.first_undelivered:
+            condition += f" AND NOT (id > ? AND {_IS_LAST_AT_A_NAME})"
+            values.append(expiry.first_undelivered)
         return Transfers(self._database).select(condition, values)
 
     def absent_since(self, ids: Sequence[int]) -> dict[int, float]:

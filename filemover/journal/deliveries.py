@@ -54,10 +54,14 @@ class Deliveries(Table):
             return []
         return self._select(f"WHERE transfer IN ({placeholders(transfers)})", transfers)
 
-    def last_at(self, connection: str, path: str) -> Delivery | None:
-        """Return what filemover, under any rule, last delivered to this name."""
-        condition = "path = ? AND delivered_at IS NOT NULL AND connection = ?"
-        values = [to_bytes(path), connection]
+    def last_at(self, connection: str, path: str, ours: Delivery) -> Delivery | None:
+        """Return what filemover, under any rule, last delivered to this name.
+
+        The copies at the target of `ours` count even if its connection had another name then.
+        """
+        condition = "path = ? AND delivered_at IS NOT NULL"
+        condition += " AND (connection = ? OR rule = ? AND target = ?)"
+        values = [to_bytes(path), connection, ours.rule, ours.target]
         if self._host.owns(connection, path):
             condition += " AND rule IN (SELECT id FROM rules WHERE host = ?)"
             values.append(self._host.name)

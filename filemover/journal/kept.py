@@ -8,9 +8,10 @@ from filemover.journal.sequences import Sequences
 from filemover.text.names import from_bytes
 
 _JOINED = "deliveries JOIN transfers ON deliveries.transfer = transfers.id"
-_IS_REPLACED = (
+IS_REPLACED = (
     "EXISTS (SELECT 1 FROM deliveries AS later WHERE later.path = deliveries.path"
-    " AND later.delivered_at IS NOT NULL AND later.connection = deliveries.connection"
+    " AND later.delivered_at IS NOT NULL"
+    " AND (later.connection = deliveries.connection OR later.target = deliveries.target)"
     " AND later.rule = deliveries.rule AND (later.delivered_at, later.transfer)"
     " > (deliveries.delivered_at, deliveries.transfer))"
 )
@@ -45,7 +46,7 @@ class KeptFiles(Table):
     ) -> list[Retained]:
         rows = self._database.rows(
             "SELECT transfers.id, transfers.path, mtime, found_at, MIN(delivered_at),"
-            f" MAX(delivered_at), MAX(CASE WHEN {_IS_REPLACED} THEN 0 ELSE 1 END) FROM {_JOINED}"
+            f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END) FROM {_JOINED}"
             f" WHERE {condition} AND ours = 1 AND target = ? AND finished_at IS NOT NULL"
             " GROUP BY transfers.id HAVING MIN(delivered_at) < ? ORDER BY transfers.id",
             [*values, target, now],

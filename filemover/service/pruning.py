@@ -10,6 +10,7 @@ from filemover.backends.base import Source
 from filemover.core.transfer import Transfer
 from filemover.engine import mounts
 from filemover.engine.listing import Listing
+from filemover.engine.output_names import may_replace_each_other
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NameTaken, NotFound, Stopping
 from filemover.journal.aging import Aging, Expiry
@@ -77,6 +78,11 @@ class _Pruning:
             return
         if not self._aging.is_due(self._expiry, self._now - min(self._keep, DAY)):
             return
+        # Otherwise only the versions of one file share a name, and the next supersedes the last.
+        rule = context.rule
+        shares_names = rule.source.rest or any(may_replace_each_other(rule, it) for it in rule.to)
+        first = self._aging.first_undelivered(context.id, only_served_once=not shares_names)
+        self._expiry = self._expiry._replace(first_undelivered=first)
         old = self._aging.old(self._expiry)
         sources = _SourceChecker(context, old)
         forgotten = 0

@@ -137,7 +137,7 @@ def _would_replace_output(delivery: Delivery) -> NeedsOperator:
 def is_from_later_file(attempt: Attempt, delivery: Delivery) -> bool:
     """Return True if the rule last put a file at this name that came after this transfer's."""
     journal, transfer = attempt.context.journal, attempt.transfer
-    last = journal.deliveries.last_at(delivery.connection, delivery.path)
+    last = journal.deliveries.last_at(delivery.connection, delivery.path, delivery)
     other = journal.transfers.get(last.transfer) if last else None
     if not other or other.rule != transfer.rule or attempt.context.rule.order:
         return False
@@ -159,7 +159,8 @@ class _NameConflict:
         self._entry = entry
         self._pool = attempt.context.pool_of(target)
         self._md5: str | None = None
-        self._last = attempt.context.journal.deliveries.last_at(delivery.connection, delivery.path)
+        deliveries = attempt.context.journal.deliveries
+        self._last = deliveries.last_at(delivery.connection, delivery.path, delivery)
         self._label = format_location(delivery.connection, delivery.path)
 
     def resolve(self) -> bool:

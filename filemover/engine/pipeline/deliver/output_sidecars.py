@@ -60,7 +60,7 @@ class OutputSidecars:
         if not attempt.transfer.outcome:
             return True
         # The source is gone, so no sidecar may announce missing members, or a later file's copy.
-        last = attempt.context.journal.deliveries.last_at(output.connection, output.path)
+        last = attempt.context.journal.deliveries.last_at(output.connection, output.path, output)
         is_its_own = self._template.uses("name") or not output.member
         return is_its_own and last is not None and last.transfer == output.transfer
 

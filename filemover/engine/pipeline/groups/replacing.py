@@ -16,7 +16,7 @@ def refuse_to_lose_files(copy: Copy) -> None:
     transfers, name = context.journal.transfers, (delivery.connection, delivery.path)
     planned, last = (
         context.names_in_use[delivery.connection].get(delivery.path, delivery),
-        context.journal.deliveries.last_at(*name),
+        context.journal.deliveries.last_at(*name, delivery),
     )
     is_there = last and (copy.upload.blind or copy.pool.stat(delivery.path))
     for other in (planned, last if is_there else None):
