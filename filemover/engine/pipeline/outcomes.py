@@ -51,7 +51,8 @@ def _has_any_taker(attempt: Attempt) -> bool:
     context, is_bundle = attempt.context, attempt.transfer.origin == "bundle"
     has_copy = any(it.is_finished and not is_companions(it) for it in attempt.deliveries.values())
     has_command = context.rule.after or (context.rule.before and not is_bundle)
-    return bool(has_copy or context.archive or has_command)
+    # A resend is neither archived nor given to a command.
+    return bool(has_copy or (not attempt.transfer.resend_of and (context.archive or has_command)))
 
 
 def take_bad_content_failures(attempts: list[Attempt]) -> dict[Attempt, list[Failure]]:

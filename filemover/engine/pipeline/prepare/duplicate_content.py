@@ -33,6 +33,10 @@ def check(attempt: Attempt) -> Ready | None:
         md5 = _with_companions(context, transfer.id, md5)
         is_allowed, may_skip = journal.contents.is_allowed(transfer, md5), True
         senders = [] if is_allowed else _senders(attempt, md5)
+        if senders and context.variables.values:
+            # Other values may have led to other destinations, so only an operator can skip it.
+            alike = [each for each in senders if _has_our_variables(context, each)]
+            senders, may_skip = alike or senders, bool(alike)
         if not (is_allowed or senders):
             senders, may_skip = _earlier_rules_senders(attempt, md5)
         if not senders:
@@ -80,6 +84,11 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
         elif sender.delivered_at or has_begun or (other and other.outcome in (None, "delivered")):
             found.append(sender)
     return found
+
+
+def _has_our_variables(context: RuleContext, sender: Sender) -> bool:
+    transfer = context.journal.transfers.get(sender.transfer)
+    return transfer is not None and context.variables.fit(transfer.variables)
 
 
 def _has_begun(context: RuleContext, transfer: int) -> bool:
