@@ -31,5 +31,11 @@ class VariableContexts:
                     f"the rules have an error with the --set values of {transfer.id}",
                     f"see filemover check, or correct a value: filemover retry {transfer.id} --set",
                 ) from None
+            if rulebook.written != engine.rulebook.written:
+                # The service may have refused that edit, or the file may be only half saved.
+                raise NeedsOperator(
+                    "the rules have been edited, and the edit is not in force",
+                    "try again once the service has reloaded them",
+                )
             self._engines[key] = Engine(rulebook, engine.journal, previous=engine)
-        return self._engines[key].contexts.get(context.name, context)
+        return self._engines[key].contexts[context.name]
