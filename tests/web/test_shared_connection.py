@@ -1,7 +1,6 @@
 """Groups that share a connection learn nothing of each other's files, and cannot lock it."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -101,11 +100,15 @@ def test_tests_do_not_repeat_a_refused_login_until_a_pause_or_a_reload(
     monkeypatch.setattr(connections, "monotonic", lambda: later)
     assert logins_for(console.finance, console.robot) == 1
 
-    later += LOGIN_PAUSE
-    bank.commands.clear()
-    with ThreadPoolExecutor(3) as threads:
-        list(threads.map(console.robot.post, ["/connections/bank/test"] * 3))
-    assert sum(line.startswith("PASS ") for line in bank.commands) == 1
+    def refuse_after_another_test(session, *_):
+        bank.script["PASS"] = "530 Wrong password."
+        meanwhile.append(console.finance.post("/connections/bank/test").text)
+        session.respond(bank.script["PASS"])
+
+    later, meanwhile = later + 2 * LOGIN_PAUSE, []
+    bank.script["PASS"] = refuse_after_another_test
+    assert logins_for(console.robot) == 1
+    assert "another test of this connection is under way" in meanwhile[0]
 
     del bank.script["PASS"]
     monkeypatch.setattr(engine, "rulebook", load(console.rules_file))
