@@ -16,6 +16,10 @@ class Step(NamedTuple):
     """The seed for the step's own choices, so that removing another step changes little."""
 
 
+def _steps(actions, random):
+    return tuple(Step(action, random.getrandbits(32)) for action in actions)
+
+
 def _with_steps(history, feature, actions, random):
     """Turn the feature on, and put the actions among the steps, in this order."""
     steps = list(history.steps)
@@ -42,7 +46,7 @@ def takeovers(history, random):
     changes = ["new_version", "edit_destinations", *sorted(features & {"drop_with"})]
     actions = random.sample(["split", random.choice(changes)], 2)
     steps, place = history.steps, random.randint(3, len(history.steps))
-    added = tuple(Step(action, random.getrandbits(32)) for action in actions)
+    added = _steps(actions, random)
     return replace(
         history, features=features | {"takeover"}, steps=steps[:place] + added + steps[place:]
     )
@@ -70,7 +74,10 @@ def refused_recipients(history, random):
 def clock_set_back(history, random):
     if history.features & {"window", "pause"}:
         return history  # The oracle for those compares the job log's times with the true time.
-    return _with_steps(history, "set_clock_back", ["set_clock_back"] * random.randint(1, 2), random)
+    history = _with_steps(history, "set_clock_back", ["set_clock_back"], random)
+    # Later steps would let the lost hours pass, or restart the service.
+    last = ("new_file", "set_clock_back") * (random.random() < 0.5)
+    return replace(history, steps=history.steps + _steps(last, random))
 
 
 _CHANCES = {

@@ -28,167 +28,167 @@ class Fault(NamedTuple):
 # fmt: off
 FAULTS = {
     "retry --rule takes files in doubt": Fault(
-        0, "bulk kill eager_consumer", [
+        2522, "bulk kill eager_consumer", [
         ("app/actions.py", '"in_doubt" if in_doubt else "failed"', '"in_doubt", "failed"')]),
     "skip --delivered --rule takes failed files": Fault(
-        0, "bulk kill eager_consumer", [
+        261, "bulk kill eager_consumer", [
         ("app/actions.py", '_in_state("in_doubt"))', '_in_state("in_doubt", "failed"))')]),
     "an accepted file's checksum file is not archived": Fault(
-        0, "by_hand verify_against archive", [
+        149, "by_hand verify_against archive", [
         (PIPELINE + "preparation.py", "source_sidecars.collect_present(attempt)", "pass")]),
     "resend adds a second encrypted copy": Fault(
-        0, "resend encrypt if_exists", [
+        94, "resend encrypt if_exists", [
         (DELIVER + "name_conflicts.py",
          "and _find_first_copy(attempt, target, delivery)", "and False")]),
     "an accepted command is shown as succeeded": Fault(
-        0, "mishap resolve", [
+        48, "mishap resolve", [
         ("journal/commands.py", "{_SUCCEED}, accepted = 1", "{_SUCCEED}")]),
     "a destination's id depends on its siblings": Fault(
-        0, "edit_destinations outage eager_consumer", [
+        308, "edit_destinations outage eager_consumer", [
         ("journal/destinations.py", "stored = self.of(rule)", "return list(wanted)")]),
     "an earlier archive is scanned": Fault(
-        0, "recursive archive move_archive", [
+        33, "recursive archive move_archive", [
         ("engine/rule_context.py", "history.former_paths(self.id, self.selection)", "[]")]),
     "a mistake in match drops an unfinished file": Fault(
-        0, "typo shared_source outage remove_source", [
+        3651, "typo shared_source outage remove_source", [
         (PREPARE + "deselected.py", "if may_forget and not any(", "if True or any(")]),
     "a split rule sends its files again": Fault(
-        0, "split consumer", [
+        104, "split consumer", [
         (PIPELINE + "process.py", "inheritance.predecessors(self._context)", "()")]),
     "a respelled from sends its files again": Fault(
-        0, "respell consumer", [
+        55, "respell consumer", [
         ("engine/scan_changes.py", "record.path != context.rule.source.root", "False")]),
     "two names of one server are two sources": Fault(
-        0, "shared_source remote_source remove_source", [
+        376, "shared_source remote_source remove_source", [
         ("engine/places.py", "        self._join_aliases()\n", "")]),
     "a marker that its own rule spells out is not delivered": Fault(
-        0, "xml_marker remove_source", [
+        32, "xml_marker remove_source", [
         ("engine/selection.py", " and not it.is_data(path)", "")]),
     "a marker that another rule takes is deleted": Fault(
-        0, "xml_marker remove_source shared_source", [
+        53, "xml_marker remove_source shared_source", [
         (REMOVE + "sidecar_removal.py", "if verdict.objection or (", "if (")]),
     "a marker is not written again": Fault(
-        0, "chain marker new_version", [
+        614, "chain marker new_version", [
         (DELIVER + "name_conflicts.py", "self._is_earlier_marker() and", "False and")]),
     "a queued version's marker counts for the next": Fault(
-        0, "wait_for slow_writer new_version order remote_source", [
+        558, "wait_for slow_writer new_version order remote_source", [
         (PREPARE + "versions.py", "source_sidecars.claim_marker(", "("),
         ("engine/waiting.py", "marker=marker", "marker=None")]),
     "a file is judged by another's line in a list": Fault(
-        0, "verify_against shared_list late_sidecar", [
+        693, "verify_against shared_list late_sidecar", [
         (PIPELINE + "checksums.py", "_may_mean(listed, name, template) else", "True else")]),
     "a list is archived with every file": Fault(
-        0, "verify_against shared_list archive", [
+        195, "verify_against shared_list archive", [
         (PREPARE + "source_sidecars.py", "if _is_shared(attempt, entry):", "if False:")]),
     "a marker after a cron slot is not noticed": Fault(
-        0, "service cron wait_for late_sidecar", [
+        13, "service cron wait_for late_sidecar", [
         ("engine/rule_scheduler.py", "        self._revisit_between_scans()\n", ""),
         ("engine/rule_scheduler.py", "self._revisit_at if self._needs_revisits else None", "None"),
         ("app/status.py", "self._why_marker(transfer, rule)", "transfer.cause")]),
     "a marker replaces an output": Fault(
-        0, "unzip marker if_exists", [
+        111, "unzip marker if_exists", [
         (DELIVER + "name_conflicts.py", "delivery.is_sidecar and self._is_output()", "False")]),
     "a .sha256 file holds an MD5": Fault(
-        0, "checksum", [
+        8, "checksum", [
         (PIPELINE + "checksums.py",
          'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')]),
     "two accounts at one address are one destination": Fault(
-        0, "one_address shared_source", [
+        419, "one_address shared_source", [
         ("engine/registration.py", "places.account(options.path)", '""')]),
     "an account is known by its connection's name": Fault(
-        0, "one_address respell_destination outage", [
+        376, "one_address respell_destination outage", [
         ("engine/places.py", "_account_name(ascii(_spelled_out(ours)), address)",
          "location.connection")]),
     "a deleting rule spares a file that its rename has redated": Fault(
-        0, "deleting redating_rename old_date remote_source", [
+        346, "deleting redating_rename old_date remote_source", [
         ("backends/renaming.py", "if not back or back.size", "if True or back.size")]),
     "a file of unknown size that is too young is left for good": Fault(
-        0, "older_than no_sizes remote_source", [
+        677, "older_than no_sizes remote_source", [
         (PIPELINE + "preparation.py", '"it is not old enough"',
          '"it is not old enough", for_good=transfer.size is None')]),
     "a new limit releases a source that is still owed": Fault(
-        0, "toggle old_date shared_source outage", [
+        4502, "toggle old_date shared_source outage", [
         (REMOVE + "sharing.py", "(is_wanted or (theirs and not outcome))", "is_wanted")]),
     "retry answers the doubts of a skipped file": Fault(
-        0, "give_up posts cut", [
+        4535, "give_up posts cut", [
         ("engine/actions.py", 'if transfer.state == "in_doubt":',
          'if transfer.state in ("in_doubt", "done"):')]),
     "a fragment counts as an equivalent destination's copy": Fault(
         0, "atomic divide_destination kill", [
         (PIPELINE + "process.py", "half_made.pass_on(attempt, ready[attempt].outputs)", "pass")]),
     "retention knows a file by only one spelling": Fault(
-        0, "retention put_back respell_destination", [
+        12931, "retention put_back respell_destination", [
         ("engine/later_uses.py", "if is_shared or spelling ==", "if spelling ==")]),
     "a companion is removed once with is taken out": Fault(
-        0, "with drop_with outage remove_source", [
+        4849, "with drop_with outage remove_source", [
         (PIPELINE + "process.py", " or (attempt.deliveries and attempt.is_exposed)", "")]),
     "a bundle has inherited members twice": Fault(
-        0, "bundle split resend", [
+        787, "bundle split resend", [
         ("journal/members.py", "AND members.rule =\"", "AND 0 <\"")]),
     "a resent manifest has lost its lines": Fault(
-        0, "manifest keep_history resend", [
+        5932, "manifest keep_history resend", [
         ("journal/aging.py", '" WHERE transfer = transfers.id)"\n    " OR EXISTS (SELECT 1 FROM tr',
          '" WHERE 1 = 0)"\n    " OR EXISTS (SELECT 1 FROM tr')]),
     "a file is skipped while its bundle is sent": Fault(
-        0, "bundle withdraw", [
+        314, "bundle withdraw", [
         ("engine/actions.py", "if parent.claim:", "if False:")]),
     "a skipped bundle stays in the state folder": Fault(
-        0, "bundle give_up outage two_destinations", [
+        274, "bundle give_up outage two_destinations", [
         ("engine/worker.py", "generated.sweep(journal)\n    parents", "parents")]),
     "a file that has gone out alone goes again in a bundle": Fault(
-        0, "add_bundle outage two_destinations", [
+        1527, "add_bundle outage two_destinations", [
         (PIPELINE + "preparation.py", 'if any(it.role == "output" and', "if any(False and")]),
     "a split rule lists its files again": Fault(
-        0, "manifest split", [
+        298, "manifest split", [
         (PREPARE + "inheritance.py", "if attempt.context.manifests:", "if False:")]),
     "a version that skip --all has given up counts as delivered": Fault(
-        0, "deleting skip_all new_version", [
+        1790, "deleting skip_all new_version", [
         ("engine/actions.py", 'if it.removal_wait != "begun")', "if it.removal_wait)")]),
     "a resent pair replaces another pair's companion": Fault(
-        0, "with put_back resend", [
+        168, "with put_back resend", [
         (DELIVER + "name_conflicts.py", "(earlier.md5, last.member)",
          "(earlier.md5, self._delivery.member)")]),
     "a scan that outlasts a reload starts work": Fault(
-        0, "service disable", [
+        1910, "service disable", [
         ("engine/rule_scheduler.py", "if self.is_ending:  # A reload", "if False:  # A reload")]),
     "a cron run that a kill cuts short is not reported": Fault(
-        0, "service cron report", [
+        192, "service cron report", [
         ("engine/rule_scheduler.py", "self.run.store()", "pass")]),
     "a file waits unreported for a disabled rule's bundle": Fault(
-        0, "bundle split disable", [
+        187, "bundle split disable", [
         (PREPARE + "earlier_group.py", "any(each.rule.enabled for each in owners)", "owners")]),
     "a file is removed that a deleted rule still owes": Fault(
-        0, "delete_rule shared_source remove_source outage", [
+        211, "delete_rule shared_source remove_source outage", [
         (REMOVE + "sharing.py", "for theirs in () if verdict.objection else others:",
          "for theirs in ():")]),
     "a file in another letter case passes for the one that is gone": Fault(
-        0, "other_case remote_source remove_source wait_for", [
+        28463, "other_case remote_source remove_source wait_for", [
         (REMOVE + "sidecar_removal.py",
          "if not source and attempt.content.pool.traits.ignores_case:",
          "if False:")]),
     "a file is quarantined for a line in another letter case": Fault(
-        0, "other_case verify_against shared_list late_sidecar", [
+        1408, "other_case verify_against shared_list late_sidecar", [
         (PREPARE + "source_sidecars.py", "if shared_list and", "if False and")]),
     "a file that is renamed to another letter case goes under both names": Fault(
         1388, "other_case remote_source", [
         (PIPELINE + "preparation.py",
          "if not transfer.readiness and context", "if False and context")]),
     "pairs whose names differ only in letter case are crossed": Fault(
-        0, "other_case with", [
+        698, "other_case with", [
         (PIPELINE + "groups/companions.py", "return free.get(wanted)",
          "return next(reversed(free.values()), None)")]),
     "a recipient who has the file gets it again": Fault(
-        0, "mails", [
+        96, "mails", [
         (DELIVER + "target_writer.py", "delivery.note_handle(earlier.handle)", "pass")]),
     "an accepted doubt covers the refused recipients": Fault(
-        0, "mails kill", [
+        161, "mails kill", [
         ("core/delivery.py", "if self.has_reached_some and PERHAPS in self.handle:", "if False:")]),
     "the service waits for the times of the earlier clock": Fault(
-        0, "set_clock_back service", [
+        1914, "set_clock_back service", [
         ("engine/rule_scheduler.py",
          "self._clock.since_last_call() < -_CLOCK_TOLERANCE", "False")]),
     "a source stays until the earlier clock's time": Fault(
-        0, "set_clock_back remote_source remove_source", [
+        640, "set_clock_back remote_source remove_source", [
         (REMOVE + "removal.py", "transfer.limit_quiet(time.time() + QUIET_SECONDS)", "pass")]),
 }
 # fmt: on
