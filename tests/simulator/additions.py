@@ -29,6 +29,14 @@ def _with_steps(history, feature, actions, random):
     return replace(history, features=history.features | {feature}, steps=tuple(steps))
 
 
+def _with_run_of_steps(history, feature, actions, random):
+    """Turn the feature on, and put the actions among the steps, one right after another."""
+    steps = list(history.steps)
+    place = random.randint(3, len(steps))
+    steps[place:place] = _steps(actions, random)
+    return replace(history, features=history.features | {feature}, steps=tuple(steps))
+
+
 def _with_habits(history, server, habits):
     return replace(history, habits=history.habits | {server: sorted(habits)})
 
@@ -45,11 +53,15 @@ def takeovers(history, random):
         return history
     changes = ["new_version", "edit_destinations", *sorted(features & {"drop_with"})]
     actions = random.sample(["split", random.choice(changes)], 2)
-    steps, place = history.steps, random.randint(3, len(history.steps))
-    added = _steps(actions, random)
-    return replace(
-        history, features=features | {"takeover"}, steps=steps[:place] + added + steps[place:]
-    )
+    return _with_run_of_steps(history, "takeover", actions, random)
+
+
+def divided_fragments(history, random):
+    """Divide a destination while an upload in place may be in doubt there."""
+    if not {"atomic", "divide_destination"} <= history.features:
+        return history
+    actions = ["new_file", "kill", "work", "divide_destination", "resolve"]
+    return _with_run_of_steps(history, "divided_fragment", actions, random)
 
 
 def letter_case(history, random):
@@ -83,6 +95,7 @@ def clock_set_back(history, random):
 _CHANCES = {
     deleted_rules: 0.1,
     takeovers: 0.3,
+    divided_fragments: 0.5,
     letter_case: 0.08,
     refused_recipients: 0.2,
     clock_set_back: 0.1,

@@ -13,6 +13,7 @@ TIDY = "tidy"
 OLD_SECONDS = 3600
 LARGEST = 200
 
+_DAY = 86400
 _SOURCE_NAME = re.compile(r"(?:pay|inv)_(?:empty)?(\d+)", re.IGNORECASE)
 _NUMBERED = re.compile(r"(?:.*/)?n(\d+)-")
 
@@ -118,10 +119,13 @@ def _check_number(ledger, arrival):
     """Check that a number names only one source file. Each half of a split rule counts anew."""
     if len(ledger.versions) > 1 or not (own := _NUMBERED.match(arrival.path)):
         return
-    for other in ledger.arrivals.values():
-        theirs = other.place == arrival.place and other.parts and _NUMBERED.match(other.path)
-        if theirs and theirs[1] == own[1] and _source_number(other) != _source_number(arrival):
-            ledger.violate("number-reused", f"{arrival} and {other}")
+    here = (it for it in ledger.arrivals.values() if it.place == arrival.place and it.parts)
+    same = [it for it in here if (found := _NUMBERED.match(it.path)) and found[1] == own[1]]
+    # A history begins on the first of a month, so two days back there is another month's count.
+    is_monthly = any("monthly" in str(it.keys) for it, _ in ledger.writers_of(arrival.place))
+    counts = 2 if is_monthly and kernel.set_back > _DAY else 1
+    if len({*map(_source_number, same)}) > counts:
+        ledger.violate("number-reused", " and ".join(map(str, same)))
 
 
 def _source_number(arrival):

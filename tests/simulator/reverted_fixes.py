@@ -114,7 +114,7 @@ FAULTS = {
         ("engine/actions.py", 'if transfer.state == "in_doubt":',
          'if transfer.state in ("in_doubt", "done"):')]),
     "a fragment counts as an equivalent destination's copy": Fault(
-        0, "atomic divide_destination kill", [
+        26263, "divided_fragment remove_source", [
         (PIPELINE + "process.py", "half_made.pass_on(attempt, ready[attempt].outputs)", "pass")]),
     "retention knows a file by only one spelling": Fault(
         12931, "retention put_back respell_destination", [
