@@ -26,9 +26,9 @@ def note_delivered(context: RuleContext, deliveries: Iterable[Delivery]) -> None
 
 
 def targets_of(attempt: Attempt) -> list[Target]:
-    """Return the one target of a manifest, and nothing for any other transfer."""
-    is_manifest = attempt.transfer.origin == "manifest"
-    return [attempt.context.manifests[attempt.transfer.key]] if is_manifest else []
+    """Return the one target of a manifest, unless an edit has taken that out."""
+    target = attempt.context.manifests.get(attempt.transfer.key)
+    return [target] if target and attempt.transfer.origin == "manifest" else []
 
 
 def make(attempt: Attempt) -> Item | None:
