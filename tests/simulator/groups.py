@@ -108,6 +108,10 @@ def _check_companion(ledger, arrival, lead):
     if lead.name.endswith(".xml"):
         return
     versions = ledger.offers_at(lead.place, f"{lead.relative_path.partition('.')[0]}.xml")
+    if not versions or versions[-1].came_at > lead.came_at + 2:
+        # Its own companion is late, so one in another letter case will do.
+        wanted = f"{lead.path.partition('.')[0]}.xml".lower()
+        versions = [it for it in ledger.offers.values() if it.path.lower() == wanted]
     numbers = {number for offer in versions for number in offer.numbers}
     is_excused = ledger.delivered_by_hand or len(ledger.versions) > 1 or ledger.power_cuts
     is_left = any(line["event"] == "left" for line in ledger.log)
@@ -177,6 +181,8 @@ def unlisted_outputs(ledger):
         return
     manifests = [each for each in ledger.arrivals.values() if each.path.endswith(".mft")]
     for output in (each for each in ledger.arrivals.values() if each.parts):
+        if ledger.is_half_mailed_for_good(output):
+            continue
         writers = ledger.writers_of(output.place)
         # A file that is written in place is there before it is known to be whole.
         if all("manifest" in keys and "atomic" not in keys for _, keys in writers):

@@ -106,7 +106,7 @@ class Ledger:
         self.violations = []
         self.story = []
         """The steps, the changes of files and the job log, for people to read."""
-        self.has_deleting_rule = False
+        self.has_deleting_rule = self.has_mail = False
         self.versions = []
         self.oldest_in_force = 0
         self.families = {}
@@ -293,6 +293,13 @@ class Ledger:
 
     def source_of(self, family):
         return next(rule.source for rule in self.all_rules() if rule.family == family)
+
+    def is_half_mailed_for_good(self, arrival):
+        """Return True if the source was lost while another recipient may have lacked the file."""
+        if not (self.has_mail and arrival.place.server == "far") or arrival.acknowledged_to:
+            return False
+        offers = (it for it in self.offers.values() if any(map(arrival.holds, it.numbers)))
+        return any(self.logged(("vanished", "superseded"), it.relative_path) for it in offers)
 
     def logged(self, events, path):
         return any(line["event"] in events and line.get("file") == path for line in self.log)

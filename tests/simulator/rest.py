@@ -155,6 +155,7 @@ def _missing_markers(ledger):
         is_plain = len(output.parts) == 1 and not output.path.endswith(".ok")
         # A power cut empties an unflushed file, which leaves a marker in place as it was.
         may_be_emptied = ledger.power_cuts and any("atomic" in keys for _, keys in writers)
+        is_plain = is_plain and not ledger.is_half_mailed_for_good(output)
         if is_plain and not may_be_emptied and all("marker" in keys for _, keys in writers):
             marker = (output.place, f"{output.path}.ok")
             markers = [it for it in ledger.arrivals.values() if (it.place, it.path) == marker]

@@ -34,6 +34,7 @@ class World:
         self.history = history
         self.ledger = ledger = Ledger()
         ledger.has_deleting_rule = "deleting" in history.features
+        ledger.has_mail = "mails" in history.habits["far"]
         self.servers = {name: Server(name, each, ledger) for name, each in history.habits.items()}
         clients.SERVERS.update(self.servers)
         self.host = Host(folder, self.servers["disk"], ledger, history.sessions, history.features)
