@@ -376,3 +376,12 @@ def test_a_marker_stays_stale_when_two_versions_have_been_skipped():
     steps += [("slow_writer", 0), ("work", 0)]
     features = ["late_sidecar", "new_version"]
     assert_passes(rules, steps, "still the one that came with", features=features)
+
+
+def test_a_catch_all_takes_and_removes_what_only_another_accounts_rule_matches():
+    rules = {
+        "first": rule("near:in", "disk/out1", remove_source="true"),
+        "second": rule("far:in", "disk/out3", match="*"),
+    }
+    habits = {"near": ["one_address"], "far": ["one_address"]}
+    assert_passes(rules, [("new_file", 1), ("work", 2)], "first removed id=1", **habits)
