@@ -99,6 +99,8 @@ def _free(context: RuleContext, lead: Transfer, wanted: str) -> Member | None:
     if own := [path for path in free if _is_spelt_like(lead, path)]:
         return free[own[-1]]
     for other in context.journal.transfers.unfinished(context.id, lead_patterns(rule, [name])):
+        if other.path == wanted and other.has_source:
+            return None  # The file of the lead's own spelling is there, and not ready yet.
         is_lead = other.has_source and not context.selection.is_companion(other.path)
         if is_lead and name in map(comparable, companion_paths(rule, other)):
             free = {path: it for path, it in free.items() if not _is_spelt_like(other, path)}
