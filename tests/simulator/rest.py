@@ -9,6 +9,7 @@ from tests.simulator.kernel import AN_INSTANT
 from tests.simulator.ledger import Violation
 from tests.simulator.producer import SECONDS_PER_REWRITE
 from tests.simulator.routing import place_of, rules_taking
+from tests.simulator.rules import SHARED_LIST
 from tests.simulator.servers import FILEMOVER, is_temporary
 
 LOSSES = {"superseded", "vanished"}
@@ -74,6 +75,8 @@ def _is_expected(ledger, offer, duty):
         return False
     if _lost_its_marker(ledger, offer, duty) or _lacks_its_partner(ledger, offer, duty):
         return False
+    if _was_tidied_around(ledger, offer, duty):
+        return False
     # If the first rule of a chain gave a file up halfway, its marker never comes.
     is_fed = any(it.family == "first" and it.runs_once for it in ledger.versions[-1])
     is_cut_off = ledger.given_up or ledger.delivered_by_hand or not is_fed
@@ -96,6 +99,18 @@ def _lost_its_marker(ledger, offer, duty):
     markers = ledger.offers_at(offer.place, f"{offer.relative_path.partition('.')[0]}.xml")
     is_gone = markers and markers[-1] is not offer and markers[-1].gone_by == FILEMOVER
     return is_gone and not duty.is_constant and duty.family not in offer.failing_under
+
+
+def _was_tidied_around(ledger, offer, duty):
+    """Return True if a sidecar was deleted as old, while no rule said that it is one."""
+    if all(any(it.family == duty.family for it in rules) for rules in ledger.versions):
+        return False
+    return any(
+        groups.may_be_deleted(ledger, each)
+        and any(rule.has_sidecar(each.name) for rule in duty.rules)
+        and each.name.partition(".")[0] in (offer.name.partition(".")[0], SHARED_LIST)
+        for each in ledger.removed_sources
+    )
 
 
 def _may_be_left(ledger, offer, duty):

@@ -22,3 +22,16 @@ def test_a_file_is_not_quarantined_for_the_line_of_one_in_another_letter_case():
     steps = [("new_file", 1), ("other_case", 0), ("work", 1)]
     rules = {"first": rule("near:in", "disk/out1", **keys)}
     assert_passes(rules, steps, "only in another letter case", features=["late_sidecar"])
+
+
+def test_a_lead_waits_for_its_own_companion_beside_one_in_another_letter_case():
+    rules = {"first": rule("disk/in", "near:out1", **{"with": "{stem}.xml"})}
+    steps = [("new_file", 1), ("take_away", 1), ("other_case", 1)]
+    assert_passes(rules, steps, "to=near:out1/Pay_1.xml", features=["with"])
+
+
+def test_a_manifest_that_some_recipients_have_ends_when_its_destination_is_edited_away():
+    rules = {"first": rule("disk/in", {"path": "far:out1", "manifest": "{rule}-{seq}.mft"})}
+    steps = [("burst", 1), ("interrupt", 0), ("refuse_recipient", 1), ("work", 1)]
+    steps += [("divide_destination", 1)]
+    assert_passes(rules, steps, ".mft step=publish", far=["no_rename", "posts", "mails"])
