@@ -46,6 +46,12 @@ def deleted_rules(history, random):
     return _with_steps(history, "delete_rule", actions[: random.choice((1, 2, 2, 4))], random)
 
 
+def misplaced_sources(history, random):
+    if "shared_source" not in history.features:
+        return history
+    return _with_steps(history, "misplace_source", ["misplace_source"] * 2, random)
+
+
 def takeovers(history, random):
     """Split a rule that has bundles, pairs or held duplicates, right beside another change."""
     features = history.features
@@ -94,6 +100,7 @@ def clock_set_back(history, random):
 
 _CHANCES = {
     deleted_rules: 0.1,
+    misplaced_sources: 0.3,
     takeovers: 0.3,
     divided_fragments: 0.5,
     letter_case: 0.08,

@@ -1,4 +1,4 @@
-"""Deletes rules from the rules file, and puts them back as they were."""
+"""Deletes rules from the rules file, or takes their sources away, and puts them back as they were."""
 
 # The rules file must have a rule.
 _SPARE = {"description": "spare", "from": "disk/idle", "to": [{"path": "disk/out0"}]}
@@ -20,6 +20,16 @@ class Deletions:
         world.servers["disk"].folders.add("idle")
         if world.save_rules(rules or {"spare": _SPARE}, name, "delete it"):
             self._deleted[name] = rule
+
+    def misplace_source(self, random):
+        """Point a rule at an empty folder for one run, and then undo that."""
+        world = self._world
+        rules, name = world.rules, random.choice(list(world.rules))
+        world.servers["disk"].folders.add("idle")
+        moved = rules | {name: rules[name] | {"from": _SPARE["from"]}}
+        if world.save_rules(moved, name, f"from: {_SPARE['from']}"):
+            world.act("work")
+            world.save_rules(rules, name, f"from: {rules[name]['from']}")
 
     def restore_rule(self, random):
         if self._deleted:
