@@ -42,6 +42,8 @@ def _with_habits(history, server, habits):
 
 
 def deleted_rules(history, random):
+    if history.features & {"split", "rename_rule"}:
+        return history  # A new name with a deleted rule's `from` counts as that rule, renamed.
     actions = ["delete_rule", "restore_rule", "delete_rule", "restore_rule"]
     return _with_steps(history, "delete_rule", actions[: random.choice((1, 2, 2, 4))], random)
 

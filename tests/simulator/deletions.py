@@ -1,4 +1,4 @@
-"""Deletes rules from the rules file, or takes their sources away, and puts them back as they were."""
+"""Deletes rules, or points them at another folder, and puts them back as they were."""
 
 # The rules file must have a rule.
 _SPARE = {"description": "spare", "from": "disk/idle", "to": [{"path": "disk/out0"}]}

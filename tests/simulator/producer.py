@@ -92,6 +92,9 @@ class Producer:
         """Write a second file, whose name differs from an earlier one's only in letter case."""
         if not (paths := [path for path, file in self._written.items() if file.data]):
             return None
+        has_late_sidecars = self._sidecars and self._features & {"late_sidecar", "slow_writer"}
+        if has_late_sidecars and "ignores_case" in self._server.habits:
+            return None  # There the one file's marker is also the other's.
         path = _in_other_case(random.choice(paths[-3:]))
         return self._write(path, self._content(path, random), random)
 

@@ -231,7 +231,7 @@ def _unlogged_removals(world):
     logged = " ".join(str(line) for line in ledger.log if line["event"] == "removed")
     for offer in ledger.removed_sources:
         is_rewritten_marker = offer.file.author == FILEMOVER and not offer.numbers
-        if offer.name not in logged and not is_rewritten_marker:
+        if offer.name.lower() not in logged.lower() and not is_rewritten_marker:
             yield Violation("removal-not-logged", str(offer))
 
 
