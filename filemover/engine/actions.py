@@ -323,7 +323,9 @@ def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
     journal = context.journal
     parent = Parents(journal.database).of([transfer.id]).get(transfer.id)
     # A member that has failed since, at its archive or its removal, may be given up.
-    has_yet_to_follow = transfer.state == "waiting" and not transfer.outcome
+    # So may one of a deleted rule, which would otherwise wait for ever.
+    is_running = context.name in context.siblings
+    has_yet_to_follow = is_running and transfer.state == "waiting" and not transfer.outcome
     if not parent or (parent.outcome and not (parent.outcome == "delivered" and has_yet_to_follow)):
         return
     has_begun = any(it.has_begun for it in journal.deliveries.of([parent.id]))

@@ -1,11 +1,11 @@
 """The table `manifest_inputs`: the deliveries that each manifest lists, or that await one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from filemover.core.delivery import Delivery
 from filemover.core.variables import Variables
 from filemover.journal.changes import insert
-from filemover.journal.database import Table
+from filemover.journal.database import Table, placeholders
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.variables import and_fit
 from filemover.text.names import from_bytes, to_bytes
@@ -34,8 +34,11 @@ class Manifests(Table):
         }
         insert(self._database, "manifest_inputs", columns, "DO NOTHING")
 
-    def inherit(self, transfer: int, theirs: int) -> None:
-        """Keep a transfer's files out of its manifests, if another rule's have listed them."""
+    def inherit(self, transfer: int, theirs: int, targets: Collection[str]) -> None:
+        """Let only one rule list a file: theirs if it has done so, and otherwise ours.
+
+        `targets` are our destinations that have a manifest.
+        """
         self._database.execute(
             "INSERT INTO manifest_inputs (transfer, target, member, rule, manifest)"
             " SELECT ours.transfer, ours.target, ours.member, ours.rule, ?"
@@ -44,6 +47,17 @@ class Manifests(Table):
             " WHERE listed.transfer = ? AND listed.role = 'output' AND manifest <> 0"
             " AND ours.transfer = ? ON CONFLICT DO NOTHING",
             [_LISTED_BY_ANOTHER_RULE, theirs, transfer],
+        )
+        self._database.execute(
+            "UPDATE manifest_inputs SET manifest = ? WHERE transfer = ? AND manifest = 0 AND EXISTS"
+            " (SELECT 1 FROM deliveries AS listed JOIN deliveries AS ours USING (path, role)"
+            " WHERE (listed.transfer, listed.target, listed.member) ="
+            " (manifest_inputs.transfer, manifest_inputs.target, manifest_inputs.member)"
+            " AND role = 'output' AND ours.transfer = ? AND NOT EXISTS"
+            " (SELECT 1 FROM manifest_inputs AS own WHERE own.manifest = ? AND"
+            " (own.transfer, own.target, own.member) = (ours.transfer, ours.target, ours.member))"
+            f" AND ours.target IN ({placeholders(['', *targets])}))",
+            [_LISTED_BY_ANOTHER_RULE, theirs, transfer, _LISTED_BY_ANOTHER_RULE, "", *targets],
         )
 
     def last_unlisted(self, rule: int, target: str, variables: Variables) -> int | None:

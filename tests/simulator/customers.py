@@ -26,6 +26,7 @@ CUSTOMERS = ("ann", "bob", "cyd")
 _STEPS = 12
 _WEIGHTS = {"send": 5, "run_once": 2, "outage": 2, "heal": 2, "cut": 1, "pause": 1, "resume": 2}
 _WEIGHTS |= {"overwrite": 2, "touch": 1, "retry": 2, "resend": 2}
+_IDLE = {"match": "*.none", "to": [{"path": "far:unused"}]}
 _KEYS = (
     {"from": "near:in/{var.who}"},
     {"archive": {"path": "far:old/{var.who}"}},
@@ -93,7 +94,10 @@ class Customers:
         self.host = Host(folder, self._servers["disk"], self.oracle, 2, ())
         self._rule = _draw_rule(self._random)
         self.oracle.story.append(str(self._rule))
-        assert not (objections := self.host.save_rules({"job": self._rule})), objections
+        self.name = "job"
+        """The rule that takes the files. A new `heir` would count as a rename of `job`."""
+        self._save_rules(heir={"from": self._rule["from"], "vars": self._rule["vars"]} | _IDLE)
+        self._takeover_step = Random(f"takeover {seed}").randrange(2 * _STEPS)
         self._owed = {}
         """The contents of the last version at each path, and of its companion."""
         self._has_resent = False
@@ -101,11 +105,19 @@ class Customers:
             self._near.make_folder(self._folder_of(who))
 
     def play(self):
-        for step in self._random.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=_STEPS):
+        steps = self._random.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=_STEPS)
+        for number, step in enumerate(steps):
+            if number == self._takeover_step and "bundle" not in str(self._rule):
+                self.oracle.story.append("heir takes over")
+                self.name = "heir"
+                self._save_rules()
             self.oracle.story.append(step)
             getattr(self, step)(self._random.choice(CUSTOMERS))
         self._come_to_rest()
         return [*kernel.tracebacks, *self.oracle.violations]
+
+    def _save_rules(self, **others):
+        assert not (problems := self.host.save_rules({self.name: self._rule, **others})), problems
 
     def _folder_of(self, who):
         return self._rule["from"].removeprefix("near:").replace("{var.who}", who)
@@ -155,13 +167,13 @@ class Customers:
         self._far.fault, self._far.cuts = None, []
 
     def pause(self, _who):
-        self._run("pause", "job")
+        self._run("pause", self.name)
 
     def resume(self, _who):
-        self._run("resume", "job")
+        self._run("resume", self.name)
 
     def retry(self, _who):
-        self._run("retry", "--rule", "job")
+        self._run("retry", "--rule", self.name)
 
     def resend(self, _who):
         if delivered := lookup.transfers("outcome = 'delivered'"):
@@ -178,11 +190,13 @@ class Customers:
             for who in CUSTOMERS:
                 self.host.start("once", "--set", f"who={who}")
             kernel.run(self.host.is_busy)
+        # A rule that takes a file over may be in doubt about a delivery that a kill has cut.
+        is_held = self.name == "heir" and lookup.transfers("state = 'in_doubt'")
         for each in self._rule["to"]:
             top = re.split("[:/]", each["path"])[1]
             for content in (it for contents in self._owed.values() for it in contents):
                 count = self.oracle.arrivals[top, content]
-                if not count or (count > 1 and not self._has_resent):
+                if not (count or is_held) or (count > 1 and not self._has_resent):
                     self.oracle.violations.append(f"{content!r} came to {top} {count} times")
 
 
@@ -192,7 +206,7 @@ def customer_histories():
     history = None
 
     @lru_cache(maxsize=len(CUSTOMERS) + 1)
-    def rulebook(of, *variables):
+    def rulebook(of, _name, *variables):
         return load(of.host.rules_file, variables=dict(variables))
 
     def play(seed):
@@ -205,7 +219,7 @@ def customer_histories():
                 kernel.close()
 
     def load_with(_path, *, variables={}, **_):
-        return rulebook(history, *variables.items())
+        return rulebook(history, history.name, *variables.items())
 
     with (
         tempfile.TemporaryDirectory() as name,

@@ -27,6 +27,10 @@ def is_companions(delivery: Delivery) -> bool:
     return delivery.member.startswith(_MARK)
 
 
+def companion_name(delivery: Delivery) -> str:
+    return file_name(delivery.member.split("/")[1])
+
+
 def sent(deliveries: Iterable[Delivery]) -> dict[str, str]:
     """Return the part name of each companion that has begun to go out, by its comparable name."""
     rows = (each for each in deliveries if is_companions(each) and each.has_begun)
@@ -56,7 +60,7 @@ class Share(NamedTuple):
         attempt.become_version_of(self.member)
         if transfer.seq is None:
             transfer.number(self.lead.seq, self.lead.taken_at)
-        journal.manifests.inherit(transfer.id, self.lead.id)
+        journal.manifests.inherit(transfer.id, self.lead.id, attempt.context.manifests)
         for name in self.after.keys() - journal.commands.of(transfer.id, "after").keys():
             journal.commands.start(transfer.id, "after", name)
             if self.after[name]:

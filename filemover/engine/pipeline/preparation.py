@@ -30,7 +30,9 @@ def check_source(attempt: Attempt) -> Ended | None:
     if transfer.attempts > 1:
         recover_download(attempt)
     if has_just_ended:
-        return None
+        # A companion that is left may have a new version, which the next lead is waiting for.
+        is_rewritten = transfer.outcome == "left" and transfer.seen != transfer.stamp
+        return versions.compare(attempt) if is_rewritten else None
     if not attempt.parent and deselected.is_deselected(attempt):
         return deselected.end_or_hold(attempt)
     # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
@@ -144,6 +146,8 @@ def without_outputs(attempt: Attempt) -> Result:
         return Ready([])
     if attempt.parent:
         return membership.result_of(attempt)
+    if attempt.member:
+        membership.require_known_bundle(attempt)
     if attempt.context.rule.only_deletes:
         objection = attempt.batch.other_rules.objection(transfer.entry)
         return _leave(attempt, objection) if objection else Ready([], "deleted")

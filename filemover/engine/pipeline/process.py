@@ -103,6 +103,7 @@ class _Pipeline:
         for predecessor in inheritance.predecessors(self._context):
             for attempt, theirs in predecessor.transfers_of(self._attempts):
                 with attempt.doing("read"):
+                    predecessor.pass_on_variables(attempt, theirs)
                     if handover := predecessor.compare(attempt, theirs):
                         self._commit_handover(handover)
                         self._context.log.info("inherited", **attempt.about, of=theirs.id)
@@ -117,8 +118,7 @@ class _Pipeline:
                 staged, arrived = recovery.inspect(copies)
                 self._confirm(arrived, is_late=True)
                 staged = [copy for copy in staged if not recovery.withdraw_if_overtaken(copy)]
-                has_pairs = self._context.rule.companions
-                self._publish(companions.in_publishing_order(staged) if has_pairs else staged)
+                self._publish(companions.in_publishing_order(staged))
                 self._abandon(copies)
         for copies in groups:
             recovery.report_doubts(copies)
@@ -204,6 +204,9 @@ class _Pipeline:
         for attempt in (it for it in ready if it.deliveries and it.transfer.origin != "manifest"):
             with attempt.doing("deliver"):
                 half_made.pass_on(attempt, ready[attempt].outputs)
+        for attempt in ready if context.rule.bundle else ():
+            if attempt.transfer.origin == "bundle":
+                inheritance.refuse_repeats(attempt)
         first = [target for target in context.destinations if not target.options.publish_last]
         last = [target for target in context.destinations if target.options.publish_last]
         self._write_to_all(first, usual, outputs_of)
@@ -358,6 +361,7 @@ class _Pipeline:
         """Move another rule's work to our transfer in one step, so that neither repeats it."""
         with self._commit():
             handover.save()
+            manifests.note_delivered(self._context, handover.deliveries)
 
     def _commit_handed_over(self, transfer: Transfer, new_rule: int) -> None:
         """End our transfer, and let the rule that has taken it over remove the source."""

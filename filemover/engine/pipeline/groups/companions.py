@@ -141,11 +141,15 @@ def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Ite
 def in_publishing_order(staged: list[Copy]) -> list[Copy]:
     """Put recovered companions before their leads, and withdraw a lead that lacks one."""
     going = {id(copy.delivery) for copy in staged}
-    for lead in (copy for copy in staged if not is_companions(copy.delivery)):
-        rows = lead.attempt.deliveries.values()
-        beside = (it for it in rows if is_companions(it) and it.target == lead.delivery.target)
-        if not all(each.is_finished or id(each) in going for each in beside):
-            lead.delivery.withdraw()
+    lacking = {
+        (attempt, row.target)
+        for attempt in {copy.attempt for copy in staged}
+        for row in attempt.deliveries.values()
+        if is_companions(row) and not (row.is_finished or id(row) in going)
+    }
+    for copy in staged:
+        if (copy.attempt, copy.delivery.target) in lacking and not is_companions(copy.delivery):
+            copy.delivery.withdraw()
     copies = (copy for copy in staged if copy.delivery.state != "staging")
     return sorted(copies, key=lambda copy: not is_companions(copy.delivery))
 

@@ -13,6 +13,7 @@ from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import NeedsOperator
 from filemover.model import CHUNK_SIZE, Item
+from filemover.rules.location import Location
 from filemover.rules.manifest import Manifest
 from filemover.system.streams import blocks
 from filemover.text import names
@@ -53,7 +54,7 @@ class _Lines:
         self._id = (journal.transfers.original(attempt.transfer) or attempt.transfer).id
         self._manifest = manifest
         self._values = values
-        location = destination.options.path
+        self._location = location = destination.options.path
         self._folders = location.folder(values), location.root
         texts = (manifest.header, manifest.line, manifest.footer)
         self._line_end = "\r\n" if any("\r\n" in str(each) for each in texts) else "\n"
@@ -110,12 +111,20 @@ class _Lines:
 
     def _listed(self, delivery: Delivery) -> ListedFile:
         below = (names.below(folder, delivery.path) for folder in self._folders)
-        name = next(filter(None, below), delivery.path)
+        name = next(filter(None, below), None) or self._respelt_name(delivery)
         values = delivery.measures
         if not self._manifest.measures <= values.keys():
             values = self._measure_copy(delivery)
         lines = int(values["lines"]) if "lines" in values else None
         return ListedFile(name, delivery.size or 0, delivery.md5 or "", values.get("sha256"), lines)
+
+    def _respelt_name(self, delivery: Delivery) -> str:
+        """Return the name of a file that went under another spelling of the destination."""
+        places = self._context.engine.places
+        if delivery.connection not in self._context.engine.pools:
+            return delivery.path
+        copy = places.of(Location(delivery.connection, delivery.path))
+        return places.below(places.of(self._location), copy) or delivery.path
 
     def _measure_copy(self, delivery: Delivery) -> dict[str, str]:
         """Read a file that was delivered before the manifest asked for these measures."""

@@ -13,8 +13,9 @@ from filemover.engine.pipeline.groups import companions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import BadContent, NotReady
+from filemover.errors import BadContent, NeedsOperator, NotReady
 from filemover.journal.journal import Journal
+from filemover.text import names
 
 _GOES_WITH = "it goes with"
 _SHARED: tuple[Outcome, ...] = ("delivered", "duplicate", "quarantined", "skipped", "left")
@@ -26,7 +27,9 @@ def follow_parent(attempt: Attempt) -> bool:
     Return True if that has given the member its outcome.
     """
     transfer, member, parent = attempt.transfer, attempt.member, attempt.parent
-    if not member or transfer.outcome or not member.parent or (transfer.accepted and not parent):
+    if not member or transfer.outcome or not member.parent:
+        return False
+    if not parent and (transfer.accepted or _is_from_forgotten_bundle(attempt)):
         return False
     if parent and parent.is_handed_over and not attempt.is_companion:
         return _part_from_lead(attempt, member, parent)
@@ -50,6 +53,20 @@ def follow_parent(attempt: Attempt) -> bool:
     elif parent.outcome == "delivered" and not attempt.context.archive:
         transfer.decide("delivered")  # Nothing needs the source now, so it may even be gone.
     return bool(transfer.outcome)
+
+
+def _is_from_forgotten_bundle(attempt: Attempt) -> bool:
+    member = attempt.member
+    return bool(member and member.parent and member.md5 and not (member.name or attempt.parent))
+
+
+def require_known_bundle(attempt: Attempt) -> None:
+    """Raise for a file that is taken up again after the history has forgotten its bundle."""
+    if _is_from_forgotten_bundle(attempt):
+        raise NeedsOperator(
+            "it may have gone out in a bundle that the history has forgotten",
+            "skip it; resend then sends it to all destinations",
+        )
 
 
 def _free(attempt: Attempt) -> bool:
@@ -86,6 +103,8 @@ def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:
     if any(each.md5 for each in journal.members.of([lead.id]).values()):
         return False  # The lead has gone in a bundle.
     part = parts.part_name(attempt.transfer, member.md5)
+    if any(names.below(part, each) is not None for each in journal.commands.of(lead.id, "after")):
+        return False
     return part not in parts.sent(journal.deliveries.of([lead.id])).values()
 
 

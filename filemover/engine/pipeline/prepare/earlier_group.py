@@ -53,12 +53,9 @@ class EarlierGroup:
         parent, ours = self._parent, self._context.records.keys()
         is_accepted = parent and parent.accepted and self._theirs.outcome != "skipped"
         is_delivered = (parent or self._theirs).outcome == "delivered"
-        if not (self._member.md5 or is_accepted) or not (parent or is_delivered):
+        if not (self._member.md5 or is_accepted):
             return "nowhere"
-        reached = {
-            comparison.equivalents[each].id
-            for each in self._targets() & comparison.equivalents.keys()
-        }
+        reached = self.reached(comparison)
         # No record shows where a group has gone if it is forgotten, or was delivered by hand.
         if ours and parent and not (reached or is_accepted):
             return "nowhere"
@@ -66,6 +63,11 @@ class EarlierGroup:
         if is_delivered and ours <= reached | comparison.alike:
             return "everywhere"
         return "partly" if ours or is_accepted else "nowhere"
+
+    def reached(self, comparison: RuleComparison) -> set[str]:
+        """Return the ids of our destinations at which the journal shows the group."""
+        equivalents = comparison.equivalents
+        return {equivalents[each].id for each in self._targets() & equivalents.keys()}
 
     def _targets(self) -> set[str]:
         """Return the ids of the other rule's targets that may have had the file."""

@@ -17,9 +17,10 @@ from typing import NamedTuple
 from filemover.core.delivery import Delivery
 from filemover.core.records import CommandKey
 from filemover.core.transfer import Transfer
+from filemover.core.variables import as_options
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.pipeline.attempt import Attempt, load_membership
-from filemover.engine.pipeline.parts import Share, is_companions, unowned
+from filemover.engine.pipeline.parts import Share, companion_name, is_companions, unowned
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.prepare.earlier_group import EarlierGroup, Reach
@@ -28,6 +29,7 @@ from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator, NotReady
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
+from filemover.text import names
 
 _BUSY = "the rule that had it before is still at work on it"
 
@@ -78,7 +80,7 @@ class Handover(NamedTuple):
         attempt.deliveries |= {each.key: each for each in self.deliveries}
         journal.deliveries.save(self.deliveries)
         if attempt.context.manifests:
-            journal.manifests.inherit(transfer.id, theirs.id)
+            journal.manifests.inherit(transfer.id, theirs.id, attempt.context.manifests)
         for key in self.commands:
             journal.commands.inherit(transfer.id, theirs.id, key)
         if self.share:
@@ -116,10 +118,11 @@ class Predecessor:
         self._shared = shared
         self._destinations = context.journal.destinations.of(shared.record.rule)
         self._comparison = RuleComparison(context, self._destinations, shared.record.commands)
+        self._is_alike = bool(self._comparison.equivalents or self._comparison.commands)
 
     def transfers_of(self, attempts: list[Attempt]) -> Iterator[tuple[Attempt, Transfer]]:
         """Yield each open attempt whose file the other rule knows, with that rule's transfer."""
-        if not (self._comparison.equivalents or self._comparison.commands):
+        if not (self._is_alike or self._context.variables.values):
             return
         record, key_of = self._shared.record, self._shared.their_key
         keys = {key: it for it in attempts if _is_open(it) and (key := key_of(it.transfer.entry))}
@@ -127,9 +130,31 @@ class Predecessor:
             if theirs.connection == record.connection:
                 yield keys[key], theirs
 
+    def pass_on_variables(self, attempt: Attempt, theirs: Transfer) -> None:
+        """Give our transfer the `--set` that found their file, and raise if this run has another.
+
+        Those values may say whose file it is.
+        """
+        context, transfer, variables = self._context, attempt.transfer, self._context.variables
+        fits = variables.fit(theirs.variables) and variables.fit(theirs.next_variables)
+        if fits or attempt.deliveries or transfer.has_failed:
+            return
+        is_newer = context.journal.rules.get(context.id).created_at > theirs.found_at
+        if self._other_rule(transfer) and not (is_newer and theirs.variables):
+            return
+        if any(each.actor for each in context.journal.events.of(context.id, [transfer.id])):
+            return  # An operator may have corrected the values with `retry --set`.
+        next_version = theirs.seen_with if theirs.seen == transfer.stamp else None
+        stored = theirs.variables if _is_same(attempt, theirs) else next_version
+        if stored is not None and not variables.fit(stored):
+            transfer.set_variables(stored)
+            raise NotReady(f"another rule found it with {as_options(stored)}")
+
     def compare(self, attempt: Attempt, theirs: Transfer) -> Handover | None:
         """Return what the attempt can take over from the other rule's transfer, if anything."""
         journal, transfer, comparison = self._context.journal, attempt.transfer, self._comparison
+        if not self._is_alike:
+            return None
         other, path = self._other_rule(transfer), transfer.path
         if other and (theirs.path != path or other.groups(path) != self._context.rule.groups(path)):
             return None  # The same steps can give the file another name.
@@ -147,12 +172,12 @@ class Predecessor:
         takes_all = is_dropped and comparison.covers and theirs.outcome is None
         # A doubt that an operator has answered with `retry` must not be inherited again.
         is_first = takes_all or not transfer.has_failed
-        rows = [*journal.deliveries.of([theirs.id]), *(share.deliveries if share else ())]
+        rows = [*self._rows_of(attempt, theirs, takes_all), *(share.deliveries if share else ())]
         copies = (self._inherit(attempt, each, is_dropped, takes_all) for each in rows)
         deliveries = [each for each in copies if each and (is_first or each.is_finished)]
         if share and not (is_first and "after" in keys):
             share = share._replace(after={})
-        keys = [key for key in keys if is_first and journal.commands.of(theirs.id, key)]
+        keys = [key for key in keys if self._has_runs_for(transfer, theirs, key, is_first)]
         # An operator's decision holds for a rule that has the very same destinations.
         equivalents = {each.id for each in comparison.equivalents.values()}
         has_same_places = is_dropped and equivalents == self._context.records.keys()
@@ -164,7 +189,7 @@ class Predecessor:
             return None
         if is_split and (goes_alone or self._context.rule.bundle):
             raise NeedsOperator(
-                "another rule's bundle or pair has taken it to only some of the destinations",
+                "another rule's bundle or pair may have taken it to only some of the destinations",
                 "skip it; resend then sends it to all of them",
             )
         return Handover(
@@ -175,6 +200,49 @@ class Predecessor:
             takes_parent=reach == "everywhere",
             is_used_up=is_split,
         )
+
+    def places_of_members(self, bundle: Attempt) -> dict[str, str]:
+        """Map each destination that has had a file of our bundle in one of theirs, to that file."""
+        journal, found, seen = self._context.journal, dict[str, str](), set[int]()
+        ids = journal.members.ids_of(bundle.transfer.id) if self._comparison.equivalents else ()
+        for page in journal.transfers.pages_in_order(ids):
+            files, key_of = (it for it in page if it.has_source), self._shared.their_key
+            ours = {key: it for it in files if (key := key_of(it.entry))}
+            theirs = journal.transfers.latest_of(self._shared.record.rule, [*ours])
+            md5s = journal.members.read_md5s([each.id for each in page])
+            members = journal.members.of([each.id for each in theirs.values()])
+            for key, transfer in theirs.items():
+                member = members.get(transfer.id)
+                is_same = member and member.md5 and member.md5 == md5s.get(ours[key].id)
+                if member and is_same and member.parent not in seen:
+                    seen.add(member.parent)
+                    group = EarlierGroup(bundle.batch, transfer, member)
+                    found |= dict.fromkeys(group.reached(self._comparison), ours[key].path)
+        return found
+
+    def _rows_of(self, attempt: Attempt, theirs: Transfer, takes_all: bool) -> list[Delivery]:
+        """Return their deliveries, except those that a former companion now finishes itself."""
+        context, folder = self._context, names.split(attempt.transfer.source)[0]
+        rows = context.journal.deliveries.of([theirs.id])
+        if context.rule.companions or theirs.outcome == "delivered":
+            return rows
+
+        def is_left_to_companion(row: Delivery) -> bool:
+            if not is_companions(row) or (takes_all and not row.is_finished):
+                return False
+            return context.selection.could_take(names.join(folder, companion_name(row)))
+
+        return [each for each in rows if not is_left_to_companion(each)]
+
+    def _has_runs_for(
+        self, ours: Transfer, theirs: Transfer, key: CommandKey, with_doubts: bool
+    ) -> bool:
+        """Return True if their transfer has run a command that ours would otherwise repeat."""
+        commands = self._context.journal.commands
+        runs, own = commands.of(theirs.id, key), commands.of(ours.id, key)
+        if with_doubts:
+            return bool(runs)
+        return all(runs.values()) and bool(runs.keys() - own.keys())
 
     def _group_of(
         self, attempt: Attempt, theirs: Transfer, commands: list[CommandKey]
@@ -255,6 +323,24 @@ def predecessors(context: RuleContext) -> Iterator[Predecessor]:
     for shared in () if context.again else context.shared_sources():
         if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
             yield Predecessor(context, shared)
+
+
+def refuse_repeats(bundle: Attempt) -> None:
+    """Fail a bundle at each destination to which another rule has taken one of its files.
+
+    Its files may have joined before an edit gave their rule that destination.
+    """
+    context = bundle.context
+    begun = {each.target for each in bundle.deliveries.values() if each.has_begun}
+    for predecessor in predecessors(context):
+        for target, path in predecessor.places_of_members(bundle).items():
+            if begun.isdisjoint((target, *context.equivalents[target])):
+                with bundle.doing("deliver", target):
+                    raise NeedsOperator(
+                        f"another rule's bundle has already taken {path} there",
+                        "take that destination out of the rule until this bundle has gone, "
+                        "or skip the bundle",
+                    )
 
 
 def _is_open(attempt: Attempt) -> bool:
