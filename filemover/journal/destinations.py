@@ -21,6 +21,8 @@ class DestinationRecord(NamedTuple):
     steps_since: float = 0.0
     """When `all_steps` last changed."""
     is_current: bool = True
+    former_steps: str = ""
+    """What `all_steps` was until `steps_since`. It is stored as that column's second word."""
 
     def is_at(self, other: "DestinationRecord") -> bool:
         return self.location == other.location or self.place == other.place
@@ -29,14 +31,19 @@ class DestinationRecord(NamedTuple):
         return self.is_at(other) and self.all_steps == other.all_steps
 
 
-_COLUMNS = ", ".join(DestinationRecord._fields)
+_COLUMNS = ", ".join(DestinationRecord._fields[:-1])
 _Similarity = Callable[[DestinationRecord], object]
 
 
 class Destinations(Table):
     def of(self, rule: int) -> list[DestinationRecord]:
         sql = f"SELECT {_COLUMNS} FROM destinations WHERE rule = ? ORDER BY is_current DESC, id"
-        return list(map(DestinationRecord._make, self._database.rows(sql, [rule])))
+        records = []
+        for row in self._database.rows(sql, [rule]):
+            record = DestinationRecord(*row)
+            steps, _, former = record.all_steps.partition(" ")
+            records.append(record._replace(all_steps=steps, former_steps=former))
+        return records
 
     def register(
         self, rule: int, wanted: Sequence[DestinationRecord], now: float
@@ -47,8 +54,10 @@ class Destinations(Table):
         records = []
         for index, record in enumerate(wanted):
             if earlier := known.get(index):
-                since = earlier.steps_since if earlier.all_steps == record.all_steps else now
-                record = record._replace(id=earlier.id, steps_since=since)
+                since, former = earlier.steps_since, earlier.former_steps
+                if earlier.all_steps != record.all_steps:
+                    since, former = now, earlier.all_steps
+                record = record._replace(id=earlier.id, steps_since=since, former_steps=former)
             while not earlier and record.id in taken:
                 record = record._replace(id=f"{record.id}'")
             taken.add(record.id)
@@ -60,7 +69,8 @@ class Destinations(Table):
     def _store(self, rule: int, records: list[DestinationRecord]) -> None:
         self._database.execute("UPDATE destinations SET is_current = 0 WHERE rule = ?", [rule])
         for record in records:
-            row = [rule, *record[:-1], 1]
+            steps = f"{record.all_steps} {record.former_steps}".strip()
+            row = [rule, *record._replace(all_steps=steps)[:-2], 1]
             self._database.execute("DELETE FROM destinations WHERE rule = ? AND id = ?", row[:2])
             self._database.execute(
                 f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({placeholders(row)})", row

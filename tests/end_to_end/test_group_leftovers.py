@@ -176,3 +176,25 @@ def test_a_former_companion_gets_its_marker_from_only_one_transfer(project):
     send_to_one_of_two(project, PAIR)
     write_rules(project, new={"match": "a.*", "to": to})
     assert once(project).count("out/a.xml.ok") == 1
+
+
+@pytest.mark.parametrize("steps", [[], BUNDLE], ids=["plain", "bundle"])
+def test_a_split_sends_nothing_again_though_the_other_half_gets_a_new_step(project, steps):
+    write_rules(project, old={"steps": steps})
+    put_all(project, "in", PAIR)
+    once(project)
+    consume(project)
+    old = {"match": "*.xml", "steps": [*steps, "gzip"]}
+    write_rules(project, old=old, new={"match": "*.pdf", "steps": steps})
+    once(project)
+    assert project.tree("out") == {}
+
+
+def test_a_file_that_went_with_the_new_step_does_not_stand_for_one_without(project):
+    write_rules(project, old={})
+    send_to_one_of_two(project, {"a.pdf": b"scan"})
+    write_rules(project, old={"steps": ["gzip"]})
+    once(project)
+    write_rules(project, old={"steps": ["gzip"]}, new={"to": "second"})
+    once(project)
+    assert project.tree("second").keys() == {"a.pdf.gz", "a.pdf"}

@@ -27,6 +27,8 @@ from filemover.engine.pipeline.prepare.earlier_group import EarlierGroup, Reach
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NeedsOperator, NotReady
+from filemover.journal.destinations import DestinationRecord
+from filemover.journal.parents import Parents
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 from filemover.text import names
@@ -113,10 +115,18 @@ class Handover(NamedTuple):
 class Predecessor:
     """Another rule, past or present, that has taken files from this rule's source."""
 
-    def __init__(self, context: RuleContext, shared: SharedSource) -> None:
+    def __init__(
+        self,
+        context: RuleContext,
+        shared: SharedSource,
+        destinations: list[DestinationRecord],
+        until: float | None = None,
+    ) -> None:
         self._context = context
         self._shared = shared
-        self._destinations = context.journal.destinations.of(shared.record.rule)
+        self._destinations = destinations
+        self._until = until
+        """Set if this stands for the rule as it was before its steps were edited at that time."""
         self._comparison = RuleComparison(context, self._destinations, shared.record.commands)
         self._is_alike = bool(self._comparison.equivalents or self._comparison.commands)
 
@@ -127,8 +137,18 @@ class Predecessor:
         record, key_of = self._shared.record, self._shared.their_key
         keys = {key: it for it in attempts if _is_open(it) and (key := key_of(it.transfer.entry))}
         for key, theirs in self._context.journal.transfers.latest_of(record.rule, [*keys]).items():
-            if theirs.connection == record.connection:
+            if theirs.connection == record.connection and self._had_these_steps(theirs):
                 yield keys[key], theirs
+
+    def _had_these_steps(self, theirs: Transfer) -> bool:
+        """Return False if the file has gone out since the edit, and so in another form."""
+        if self._until is None:
+            return True
+        journal = self._context.journal
+        parents = Parents(journal.database).of([theirs.id]).values()
+        rows = journal.deliveries.of([theirs.id, *(each.id for each in parents)])
+        times = (each.delivered_at or 0 for each in rows if each.role == "output")
+        return all(each < self._until for each in (theirs.found_at, *times))
 
     def pass_on_variables(self, attempt: Attempt, theirs: Transfer) -> None:
         """Give our transfer the `--set` that found their file, and raise if this run has another.
@@ -214,7 +234,8 @@ class Predecessor:
             for key, transfer in theirs.items():
                 member = members.get(transfer.id)
                 is_same = member and member.md5 and member.md5 == md5s.get(ours[key].id)
-                if member and is_same and member.parent not in seen:
+                is_new = member and member.parent not in seen
+                if member and is_same and is_new and self._had_these_steps(transfer):
                     seen.add(member.parent)
                     group = EarlierGroup(bundle.batch, transfer, member)
                     found |= dict.fromkeys(group.reached(self._comparison), ours[key].path)
@@ -322,7 +343,17 @@ class Predecessor:
 def predecessors(context: RuleContext) -> Iterator[Predecessor]:
     for shared in () if context.again else context.shared_sources():
         if shared.record.rule != context.id and not context.has_other_home_than(shared.record.rule):
-            yield Predecessor(context, shared)
+            destinations = context.journal.destinations.of(shared.record.rule)
+            yield Predecessor(context, shared, destinations)
+            # A rule is often split so that one half can get other steps.
+            for until in sorted({each.steps_since for each in destinations if each.former_steps}):
+                earlier = [
+                    each._replace(all_steps=each.former_steps)
+                    if each.steps_since == until
+                    else each
+                    for each in destinations
+                ]
+                yield Predecessor(context, shared, earlier, until)
 
 
 def refuse_repeats(bundle: Attempt) -> None:
