@@ -107,7 +107,7 @@ FAULTS = {
         (PIPELINE + "preparation.py", '"it is not old enough"',
          '"it is not old enough", for_good=transfer.size is None')]),
     "a new limit releases a source that is still owed": Fault(
-        0, "toggle old_date shared_source outage", [
+        17744, "toggle old_date shared_source outage", [
         (REMOVE + "sharing.py", "(is_wanted or (theirs and not outcome))", "is_wanted")]),
     "retry answers the doubts of a skipped file": Fault(
         4535, "give_up posts cut", [
@@ -120,7 +120,7 @@ FAULTS = {
         12931, "retention put_back respell_destination", [
         ("engine/later_uses.py", "if is_shared or spelling ==", "if spelling ==")]),
     "a companion is removed once with is taken out": Fault(
-        0, "with drop_with outage remove_source", [
+        8130, "with drop_with outage remove_source", [
         (PIPELINE + "process.py", " or (attempt.deliveries and attempt.is_exposed)", "")]),
     "a bundle has inherited members twice": Fault(
         787, "bundle split resend", [
@@ -165,7 +165,7 @@ FAULTS = {
         1408, "other_case verify_against shared_list late_sidecar", [
         (PREPARE + "source_sidecars.py", "if shared_list and", "if False and")]),
     "a file that is renamed to another letter case goes under both names": Fault(
-        1388, "other_case remote_source", [
+        17934, "other_case remote_source", [
         (PIPELINE + "preparation.py",
          "is_fresh and not may_be_respelled", "is_fresh")]),
     "pairs whose names differ only in letter case are crossed": Fault(
