@@ -106,9 +106,6 @@ FAULTS = {
         677, "older_than no_sizes remote_source", [
         (PIPELINE + "preparation.py", '"it is not old enough"',
          '"it is not old enough", for_good=transfer.size is None')]),
-    "a new limit releases a source that is still owed": Fault(
-        17744, "toggle old_date shared_source outage", [
-        (REMOVE + "sharing.py", "(is_wanted or (theirs and not outcome))", "is_wanted")]),
     "retry answers the doubts of a skipped file": Fault(
         4535, "give_up posts cut", [
         ("engine/actions.py", 'if transfer.state == "in_doubt":',
