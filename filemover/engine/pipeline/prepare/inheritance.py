@@ -52,7 +52,13 @@ class Handover(NamedTuple):
     takes_readiness: bool
     takes_parent: bool
     is_used_up: bool
-    """True for a companion that has begun to go out with a lead that is gone."""
+    """True if a group has taken the file to only some destinations, and cannot be continued."""
+
+    @property
+    def has_effect(self) -> bool:
+        has_work = self.deliveries or self.commands or (self.share and self.share.after)
+        decides = self.ends_theirs or self.takes_skip or self.takes_parent or self.is_used_up
+        return bool(has_work or decides)
 
     @property
     def finished_at(self) -> float | None:
@@ -172,54 +178,68 @@ class Predecessor:
 
     def compare(self, attempt: Attempt, theirs: Transfer) -> Handover | None:
         """Return what the attempt can take over from the other rule's transfer, if anything."""
-        journal, transfer, comparison = self._context.journal, attempt.transfer, self._comparison
+        context, transfer = self._context, attempt.transfer
         if not self._is_alike:
             return None
         other, path = self._other_rule(transfer), transfer.path
-        if other and (theirs.path != path or other.groups(path) != self._context.rule.groups(path)):
+        if other and (theirs.path != path or other.groups(path) != context.rule.groups(path)):
             return None  # The same steps can give the file another name.
-        is_dropped = other is None
-        keys = comparison.commands if is_dropped and self._replaces(theirs) else []
-        group = self._group_of(attempt, theirs, keys)
-        lead = group.lead if group else None
-        if (theirs.claim or (lead and lead.claim)) and (is_dropped or comparison.dropped):
-            # The claim's worker may be dead, and a rule that no longer runs would never free it.
-            journal.claims.recover(theirs.rule)
-            raise NotReady(_BUSY)
-        reach = self._reach(attempt, group)
-        goes_alone = not (self._context.rule.bundle or attempt.is_companion)
-        share = group.share if group and goes_alone and reach != "everywhere" else None
-        takes_all = is_dropped and comparison.covers and theirs.outcome is None
-        # A doubt that an operator has answered with `retry` must not be inherited again.
-        is_first = takes_all or not transfer.has_failed
-        rows = [*self._rows_of(attempt, theirs, takes_all), *(share.deliveries if share else ())]
-        copies = (self._inherit(attempt, each, is_dropped, takes_all) for each in rows)
-        deliveries = [each for each in copies if each and (is_first or each.is_finished)]
-        if share and not (is_first and "after" in keys):
-            share = share._replace(after={})
-        keys = [key for key in keys if self._has_runs_for(transfer, theirs, key, is_first)]
-        # An operator's decision holds for a rule that has the very same destinations.
-        equivalents = {each.id for each in comparison.equivalents.values()}
-        has_same_places = is_dropped and equivalents == self._context.records.keys()
-        is_untried = transfer.attempts <= transfer.waits + 1
-        takes_skip = has_same_places and is_untried and theirs.outcome == "skipped"
-        is_split = reach == "partly" and not (share or takes_skip)
-        has_work = deliveries or keys or (share and share.after) or reach == "everywhere"
-        if not (has_work or takes_skip or takes_all or is_split) or not _is_same(attempt, theirs):
+        handover = self._handover(attempt, theirs, is_dropped=other is None)
+        if not (handover.has_effect and _is_same(attempt, theirs)):
             return None
-        if is_split and (goes_alone or self._context.rule.bundle):
+        if handover.is_used_up and (context.rule.bundle or not attempt.is_companion):
             raise NeedsOperator(
                 "another rule's bundle or pair may have taken it to only some of the destinations",
                 "skip it; resend then sends it to all of them",
             )
+        return handover
+
+    def _handover(self, attempt: Attempt, theirs: Transfer, *, is_dropped: bool) -> Handover:
+        """Work out what passes to us if both are one version. `is_dropped` if only we take it."""
+        context, transfer, comparison = self._context, attempt.transfer, self._comparison
+        commands = comparison.commands if is_dropped and self._replaces(theirs) else []
+        group = self._group_of(attempt, theirs, commands)
+        lead = group.lead if group else None
+        if is_dropped or comparison.dropped:
+            self._require_unclaimed(theirs, lead)
+
+        takes_all = is_dropped and comparison.covers and theirs.outcome is None
+        # A doubt that an operator has answered with `retry` must not be inherited again.
+        with_doubts = takes_all or not transfer.has_failed
+        # An operator's decision holds for a rule that has the very same destinations.
+        takes_decisions = is_dropped and comparison.has_same_places
+        is_untried = transfer.attempts <= transfer.waits + 1
+        takes_skip = takes_decisions and is_untried and theirs.outcome == "skipped"
+
+        reach = self._reach(attempt, group)
+        goes_alone = not (context.rule.bundle or attempt.is_companion)
+        share = group.share if group and goes_alone and reach != "everywhere" else None
+        if share and not (with_doubts and "after" in commands):
+            share = share._replace(after={})
+
+        rows = [*self._rows_of(attempt, theirs, takes_all), *(share.deliveries if share else ())]
+        copies = (self._inherit(attempt, each, is_dropped, takes_all) for each in rows)
         return Handover(
-            *(attempt, theirs, lead, share, deliveries, keys, takes_all, takes_skip),
-            takes_acceptance=has_same_places and theirs.accepted,
+            attempt=attempt,
+            theirs=theirs,
+            their_lead=lead,
+            share=share,
+            deliveries=[each for each in copies if each and (with_doubts or each.is_finished)],
+            commands=[it for it in commands if self._has_runs(transfer, theirs, it, with_doubts)],
+            ends_theirs=takes_all,
+            takes_skip=takes_skip,
+            takes_acceptance=takes_decisions and theirs.accepted,
             # The other rule may have removed the sidecars that showed the file to be ready.
             takes_readiness=is_dropped and theirs.outcome == "delivered",
             takes_parent=reach == "everywhere",
-            is_used_up=is_split,
+            is_used_up=reach == "partly" and not (share or takes_skip),
         )
+
+    def _require_unclaimed(self, theirs: Transfer, their_lead: Transfer | None) -> None:
+        if theirs.claim or (their_lead and their_lead.claim):
+            # The claim's worker may be dead, and a rule that no longer runs would never free it.
+            self._context.journal.claims.recover(theirs.rule)
+            raise NotReady(_BUSY)
 
     def places_of_members(self, bundle: Attempt) -> dict[str, str]:
         """Map each destination that has had a file of our bundle in one of theirs, to that file."""
@@ -255,7 +275,7 @@ class Predecessor:
 
         return [each for each in rows if not is_left_to_companion(each)]
 
-    def _has_runs_for(
+    def _has_runs(
         self, ours: Transfer, theirs: Transfer, key: CommandKey, with_doubts: bool
     ) -> bool:
         """Return True if their transfer has run a command that ours would otherwise repeat."""

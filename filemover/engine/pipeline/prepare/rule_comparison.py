@@ -23,6 +23,8 @@ class RuleComparison:
                 self.equivalents[theirs.id] = (same or alike)[0]
         self.dropped = self.equivalents.keys() - {it.id for it in destinations if it.is_current}
         """The ids among `equivalents` that the other rule no longer delivers to."""
+        self.has_same_places = {it.id for it in self.equivalents.values()} == context.records.keys()
+        """True if each of our destinations is the equivalent of one of theirs."""
         ours = command_hashes(context.rule).split()
         hashes = list(zip(get_args(CommandKey), ours, commands.split(), strict=False))
         self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]
