@@ -53,6 +53,7 @@ SAFE_TO_REMOVE = ("delivered", "empty", "duplicate", "deleted", "quarantined")
 """The outcomes after which a rule no longer needs the source."""
 
 AWAITS_BUNDLE = "it waits for its bundle"
+GOES_WITH = "it goes with"
 _SUPERSEDED = "a newer version took its place"
 _TAKEN_OVER = "has taken it over"
 
@@ -187,6 +188,11 @@ class Transfer:
     def is_handed_over(self) -> bool:
         """True if another rule, and not an operator, has ended the transfer."""
         return self.outcome == "skipped" and self.reason.endswith(_TAKEN_OVER)
+
+    @property
+    def has_followed_parent(self) -> bool:
+        """True for a member that was skipped or left only because its bundle or lead ended."""
+        return self.reason.startswith(GOES_WITH)
 
     @property
     def is_unread(self) -> bool:

@@ -1,9 +1,18 @@
 """The `destinations` table: each destination's id, which outlasts edits of the rules."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filemover.journal.database import Table, placeholders
+
+_MOST_FORMER_STEPS = 10
+
+
+class FormerSteps(NamedTuple):
+    """What a destination's `all_steps` was until an edit."""
+
+    all_steps: str
+    until: float
 
 
 class DestinationRecord(NamedTuple):
@@ -21,8 +30,13 @@ class DestinationRecord(NamedTuple):
     steps_since: float = 0.0
     """When `all_steps` last changed."""
     is_current: bool = True
-    former_steps: str = ""
-    """What `all_steps` was until `steps_since`. It is stored as that column's second word."""
+    former_steps: tuple[FormerSteps, ...] = ()
+    """The latest edits of the steps, oldest first. They are further words in `all_steps`."""
+
+    def before(self, moment: float) -> "DestinationRecord":
+        """Return this record with the steps that it had just before that moment."""
+        steps = (each.all_steps for each in self.former_steps if each.until >= moment)
+        return self._replace(all_steps=next(steps, self.all_steps))
 
     def is_at(self, other: "DestinationRecord") -> bool:
         return self.location == other.location or self.place == other.place
@@ -35,15 +49,22 @@ _COLUMNS = ", ".join(DestinationRecord._fields[:-1])
 _Similarity = Callable[[DestinationRecord], object]
 
 
+def _from_row(row: Sequence[Any]) -> DestinationRecord:
+    record = DestinationRecord(*row)
+    steps, *words = record.all_steps.split()
+    former = map(FormerSteps, words[::2], map(float, words[1::2]))
+    return record._replace(all_steps=steps, former_steps=tuple(former))
+
+
+def _to_row(record: DestinationRecord) -> Sequence[object]:
+    words = [record.all_steps, *(f"{steps} {until}" for steps, until in record.former_steps)]
+    return [*record._replace(all_steps=" ".join(words))[:-2], int(record.is_current)]
+
+
 class Destinations(Table):
     def of(self, rule: int) -> list[DestinationRecord]:
         sql = f"SELECT {_COLUMNS} FROM destinations WHERE rule = ? ORDER BY is_current DESC, id"
-        records = []
-        for row in self._database.rows(sql, [rule]):
-            record = DestinationRecord(*row)
-            steps, _, former = record.all_steps.partition(" ")
-            records.append(record._replace(all_steps=steps, former_steps=former))
-        return records
+        return list(map(_from_row, self._database.rows(sql, [rule])))
 
     def register(
         self, rule: int, wanted: Sequence[DestinationRecord], now: float
@@ -56,7 +77,8 @@ class Destinations(Table):
             if earlier := known.get(index):
                 since, former = earlier.steps_since, earlier.former_steps
                 if earlier.all_steps != record.all_steps:
-                    since, former = now, earlier.all_steps
+                    since = now
+                    former = (*former, FormerSteps(earlier.all_steps, now))[-_MOST_FORMER_STEPS:]
                 record = record._replace(id=earlier.id, steps_since=since, former_steps=former)
             while not earlier and record.id in taken:
                 record = record._replace(id=f"{record.id}'")
@@ -69,8 +91,7 @@ class Destinations(Table):
     def _store(self, rule: int, records: list[DestinationRecord]) -> None:
         self._database.execute("UPDATE destinations SET is_current = 0 WHERE rule = ?", [rule])
         for record in records:
-            steps = f"{record.all_steps} {record.former_steps}".strip()
-            row = [rule, *record._replace(all_steps=steps)[:-2], 1]
+            row = [rule, *_to_row(record)]
             self._database.execute("DELETE FROM destinations WHERE rule = ? AND id = ?", row[:2])
             self._database.execute(
                 f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({placeholders(row)})", row

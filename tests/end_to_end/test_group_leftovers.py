@@ -190,6 +190,18 @@ def test_a_split_sends_nothing_again_though_the_other_half_gets_a_new_step(proje
     assert project.tree("out") == {}
 
 
+def test_a_split_sends_nothing_again_after_several_edits_of_the_steps(project):
+    write_rules(project, old={})
+    put_all(project, "in", PAIR)
+    once(project)
+    consume(project)
+    write_rules(project, old={"steps": ["gzip"]})
+    once(project)
+    write_rules(project, old={"match": "*.xml", "steps": ["zip"]}, new={"match": "*.pdf"})
+    once(project)
+    assert project.tree("out") == {}
+
+
 def test_a_file_that_went_with_the_new_step_does_not_stand_for_one_without(project):
     write_rules(project, old={})
     send_to_one_of_two(project, {"a.pdf": b"scan"})

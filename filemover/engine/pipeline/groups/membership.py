@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from filemover.core.records import Member
-from filemover.core.transfer import AWAITS_BUNDLE, Outcome, Transfer
+from filemover.core.transfer import AWAITS_BUNDLE, GOES_WITH, Outcome, Transfer
 from filemover.engine.companion_names import companion_paths, comparable, lead_patterns
 from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
@@ -17,7 +17,6 @@ from filemover.errors import BadContent, NeedsOperator, NotReady
 from filemover.journal.journal import Journal
 from filemover.text import names
 
-_GOES_WITH = "it goes with"
 _SHARED: tuple[Outcome, ...] = ("delivered", "duplicate", "quarantined", "skipped", "left")
 
 
@@ -116,7 +115,7 @@ def _has_used_up_companions(attempt: Attempt, parent: Transfer) -> bool:
 
 
 def _same_end(parent: Transfer) -> str:
-    return f"{_GOES_WITH} {parent.id}, which was {parent.outcome}"
+    return f"{GOES_WITH} {parent.id}, which was {parent.outcome}"
 
 
 def result_of(attempt: Attempt) -> Result:
@@ -133,8 +132,11 @@ def reopen_members(attempt: Attempt) -> None:
     journal = attempt.context.journal
 
     def reopen(member: Transfer) -> None:
-        has_followed = member.reason.startswith(_GOES_WITH)
-        if has_followed and member.state == "done" and member.source_state == "present":
+        if (
+            member.has_followed_parent
+            and member.state == "done"
+            and member.source_state == "present"
+        ):
             member.reopen()
             member.wait(_reason_to_wait(attempt.context, member), None)
 
@@ -146,7 +148,7 @@ def reopen_members(attempt: Attempt) -> None:
 def drop_withdrawn(journal: Journal, parent: Transfer) -> None:
     """Free the members that an operator has taken out. Call it in a transaction."""
     ended = journal.transfers.in_order(journal.members.ended_ids_of(parent.id))
-    journal.members.remove([each.id for each in ended if not each.reason.startswith(_GOES_WITH)])
+    journal.members.remove([each.id for each in ended if not each.has_followed_parent])
 
 
 def skip_members(journal: Journal, parents: Sequence[int], now: float) -> None:

@@ -209,7 +209,7 @@ class Predecessor:
         # An operator's decision holds for a rule that has the very same destinations.
         takes_decisions = is_dropped and comparison.has_same_places
         is_untried = transfer.attempts <= transfer.waits + 1
-        takes_skip = takes_decisions and is_untried and theirs.outcome == "skipped"
+        takes_skip = takes_decisions and is_untried and self._is_given_up(theirs)
 
         reach = self._reach(attempt, group)
         goes_alone = not (context.rule.bundle or attempt.is_companion)
@@ -234,6 +234,13 @@ class Predecessor:
             takes_parent=reach == "everywhere",
             is_used_up=reach == "partly" and not (share or takes_skip),
         )
+
+    def _is_given_up(self, theirs: Transfer) -> bool:
+        """Return True for a skipped file, unless it has only followed a lead that we took over."""
+        if theirs.outcome != "skipped":
+            return False
+        lead = Parents(self._context.journal.database).of([theirs.id]).get(theirs.id)
+        return not (lead and lead.is_handed_over and theirs.has_followed_parent)
 
     def _require_unclaimed(self, theirs: Transfer, their_lead: Transfer | None) -> None:
         if theirs.claim or (their_lead and their_lead.claim):
@@ -366,14 +373,8 @@ def predecessors(context: RuleContext) -> Iterator[Predecessor]:
             destinations = context.journal.destinations.of(shared.record.rule)
             yield Predecessor(context, shared, destinations)
             # A rule is often split so that one half can get other steps.
-            for until in sorted({each.steps_since for each in destinations if each.former_steps}):
-                earlier = [
-                    each._replace(all_steps=each.former_steps)
-                    if each.steps_since == until
-                    else each
-                    for each in destinations
-                ]
-                yield Predecessor(context, shared, earlier, until)
+            for until in sorted({it.until for each in destinations for it in each.former_steps}):
+                yield Predecessor(context, shared, [it.before(until) for it in destinations], until)
 
 
 def refuse_repeats(bundle: Attempt) -> None:
