@@ -119,9 +119,9 @@ class Request:
 
         def delivered(context: RuleContext) -> Iterable[Transfer]:
             finished = context.journal.transfers.finished_since(context.id, since or 0.0)
-            return (
-                each for each in finished if each.outcome == "delivered" and each.is_new_content
-            )
+            files = (it for it in finished if it.outcome == "delivered" and it.is_new_content)
+            # Once an edit has taken `bundle` out, the members are resent in place of their bundle.
+            return (each for each in files if each.has_source or context.rule.bundle)
 
         return _with_parents(self._choose(delivered, sends=True))
 

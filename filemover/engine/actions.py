@@ -395,13 +395,20 @@ def with_parents(context: RuleContext, transfers: Iterable[Transfer]) -> Iterato
                 break
             if parent.rule != transfer.rule:  # This rule has only inherited the file.
                 break
-            is_plain = not (context.rule.companions or context.rule.bundle)
-            if is_plain and parent.outcome == "delivered":  # An edit has ended the grouping.
+            if parent.outcome == "delivered" and not _is_still_sent_whole(context, parent):
                 break
             transfer = parent
         if transfer.id not in seen:
             seen |= {transfer.id} if context.has_groups else set()
             yield transfer
+
+
+def _is_still_sent_whole(context: RuleContext, parent: Transfer) -> bool:
+    """Return False if an edit has taken out the `bundle` or `with` that made this group."""
+    rule = context.rule
+    if parent.origin == "bundle":
+        return bool(rule.bundle)
+    return bool(rule.companions or (rule.bundle and context.journal.members.read_md5s([parent.id])))
 
 
 def resend(decision: Decision, to: str) -> list[int]:
@@ -410,20 +417,20 @@ def resend(decision: Decision, to: str) -> list[int]:
     `to` is their `resend_to`.
     """
     context, transfers = decision.context, decision.context.journal.transfers
-    copies, failed = [], []
+    copies, unfinished = [], []
     for transfer in decision.seen:
         try:
             connection, entry = copy_to_resend(context, transfer, to)
         except MoverError as error:
             decision.on_refusal(error)
             continue
-        # Under `if_exists: rename`, a second resend beside a failed resend could make a duplicate.
+        # A second resend beside an unfinished one would be a duplicate, as in the next bundle.
         for earlier in transfers.resends_of(transfer.id):
             is_same = earlier.resend_to == to and (
                 earlier.source == entry.path or earlier.is_generated
             )
-            if is_same and earlier.state == "failed":
-                failed.append(earlier)
+            if is_same and earlier.state in ("failed", "waiting"):
+                unfinished.append(earlier)
                 break
         else:
             copies.append((transfer, connection, entry))
@@ -439,7 +446,7 @@ def resend(decision: Decision, to: str) -> list[int]:
         decision.on_refusal(refusal)
     lines: list[Fields] = [{"id": new, "file": it.path, "of": it.id} for new, it in added.items()]
     context.log.info_for_each("resend", lines)
-    return [*(retry(decision._replace(seen=failed)) if failed else ()), *added]
+    return [*(retry(decision._replace(seen=unfinished)) if unfinished else ()), *added]
 
 
 def process_now(context: RuleContext, ids: Sequence[int]) -> None:

@@ -230,10 +230,13 @@ class Transfers(Table):
         return self._any("transfers WHERE rule = ? AND state <> 'done'", [rule])
 
     def any_found_after(self, rule: int, moment: float, variables: Variables) -> bool:
-        """Return True if a file that came after `moment` is still to be delivered."""
-        is_open = "state <> 'done' AND outcome IS NULL AND resend_of IS NULL"
+        """Return True if a file that came after `moment` is still to be delivered.
+
+        A bundle does not count, since it may hold only older files or resends.
+        """
+        is_open = "state <> 'done' AND outcome IS NULL AND origin IN ('file', 'rescued')"
         fit, values = and_fit(variables)
-        condition = f"rule = ? AND {is_open} AND origin <> 'manifest' AND found_at > ?{fit}"
+        condition = f"rule = ? AND {is_open} AND found_at > ?{fit}"
         return self._any(f"transfers WHERE {condition}", [rule, moment, *values])
 
     def any_quiet(self, rule: int, now: float) -> bool:

@@ -121,6 +121,8 @@ class Ledger:
         """Each (family, content) that the operator has taken out of a bundle or pair."""
         self.delivered_by_hand = set()
         self.resends = Counter()
+        self.cleared_since = {}
+        """For each rule and folder, when the last undisturbed run began that cleared it."""
         self.sidecar_writes = Counter()
         self.removed_sources = []
         self.doubts = {}
@@ -142,6 +144,10 @@ class Ledger:
     def note_idle(self):
         """Note that no thread is at work, so that older rules are no longer in force."""
         self.oldest_in_force = len(self.versions) - 1
+
+    def note_undisturbed_run(self, began_at, first_line):
+        cleared = (line for line in self.log[first_line:] if line["event"] == "cleared")
+        self.cleared_since |= {(line["rule"], line["folder"]): began_at for line in cleared}
 
     def note_kill(self, busy_threads):
         self.kills += 1

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.simulator import groups, lookup
+from tests.simulator import groups, lookup, safety
 from tests.simulator.lookup import STUCK
 from tests.simulator.rest import LOSSES
 from tests.simulator.servers import FILEMOVER
@@ -220,7 +220,10 @@ class Operator:
             rule = next(it for it in self._ledger.versions[-1] if it.name == transfer.rule)
             if rule.keys["to"]:
                 self._record(self._ledger.resends, [lookup.parent_of(transfer)])
-                self._run("resend", transfer.id, "--to", random.choice(rule.keys["to"])["path"])
+                path, log = random.choice(rule.keys["to"])["path"], self._ledger.log
+                first_line = len(log)
+                self._run("resend", transfer.id, "--to", path)
+                safety.check_resend_place(self._ledger, path, log[first_line:])
 
     def resend(self, random):
         if not (delivered := self._find("outcome = 'delivered' AND resend_of IS NULL")):

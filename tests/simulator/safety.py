@@ -298,3 +298,26 @@ def check_log_line(ledger, line):
     is_failure = line["event"] in ("retrying", "failed")
     if is_failure and _CHECKSUM_FAILURE.search(line["cause"]):
         ledger.violate("sound-file-failed", f"{line.get('file')}: {line['cause']}")
+    if line["event"] == "cleared":
+        _check_clearing(ledger, line)
+
+
+def _check_clearing(ledger, line):
+    """Check that a file has come since the run that last cleared the folder."""
+    since = ledger.cleared_since.get((line["rule"], line["folder"]))
+    rules = ledger.versions[-1]
+    may_be_found_late = any({"older_than", "min_size"} & it.keys.keys() for it in rules)
+    if since is None or len(ledger.versions) > 1 or may_be_found_late:
+        return
+    later = (it for it in ledger.offers.values() if it.came_at > since or len(it.states) > 1)
+    if all(it.name.endswith((".done", ".md5")) for it in later):
+        ledger.violate("cleared-without-new-file", line["folder"])
+
+
+def check_resend_place(ledger, path, lines):
+    """Check the lines that were logged while `resend --to` this path ran."""
+    folder = re.search(r"out\d+|mid", path)[0]
+    ids = {line["id"] for line in lines if line["event"] == "resend"}
+    for line in lines:
+        if line["event"] == "delivered" and line["id"] in ids and folder not in line["to"]:
+            ledger.violate("resent-elsewhere", f"{line['to']} is not in {folder}")

@@ -385,3 +385,20 @@ def test_a_catch_all_takes_and_removes_what_only_another_accounts_rule_matches()
     }
     habits = {"near": ["one_address"], "far": ["one_address"]}
     assert_passes(rules, [("new_file", 1), ("work", 2)], "first removed id=1", **habits)
+
+
+def test_a_companion_is_not_skipped_because_its_lead_was_taken_over_first():
+    rules = {"first": rule("disk/in", "near:out1", match="*", **{"with": "{stem}.xml"})}
+    steps = [
+        *(("new_file", 659900375), ("outage", 276495155), ("interrupt", 634945170)),
+        *(("split", 147761429), ("wait", 3306183761), ("stop", 2042398228)),
+    ]
+    assert_passes(rules, steps, "which was skipped", seed=17744, features=["with"])
+
+
+def test_a_bundle_of_late_files_does_not_clear():
+    keys = {"steps": [{"bundle": "first-{seq}.zip"}], "wait_for": "{name}.done"}
+    to = {"path": "disk/out1", "clear": "true"}
+    rules = {"first": rule("disk/in", to, schedule="manual", remove_source="true", **keys)}
+    steps = [("burst", 0), ("work", 1), ("finish", 2), ("work", 3)]
+    assert_passes(rules, steps, "first-2.zip", features=["late_sidecar", "wait_for", "bundle"])

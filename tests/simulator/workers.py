@@ -69,12 +69,14 @@ class Workers:
             self.run_until_idle()
         producer = self._world.producer
         ready, sees_source, began_at = producer.ready_files(), self._can_see_source(), kernel.now
+        first_line = len(self._ledger.log)
         if once := self._begin(random):
             self.run_until_idle()
             self._narrate(f"    exit status {once.status}")
             if sees_source:
                 rules = [rule for rule in self._ledger.versions[-1] if rule.runs_once]
                 producer.note_seen(ready, rules, began_at)
+                self._ledger.note_undisturbed_run(began_at, first_line)
         else:
             self.run_until_idle()
             self.pass_time(_USUAL_SETTLE)

@@ -45,11 +45,13 @@ def take(attempt: Attempt) -> None:
 def read(attempt: Attempt) -> list[Item]:
     """Return the files that a lead has taken, or raise AwaitsCompanion."""
     context, transfer = attempt.context, attempt.transfer
+    sent = parts.sent(attempt.deliveries.values())
     if transfer.resend_of:
         original = context.journal.transfers.original(transfer)
-        return taken_by(attempt, original.id, transfer) if original else []
+        is_pair = context.rule.companions or sent  # Without `with`, each file is resent alone.
+        return taken_by(attempt, original.id, transfer) if original and is_pair else []
     # All destinations must get the versions that have gone out, here or under another rule.
-    items, sent = [], parts.sent(attempt.deliveries.values())
+    items = []
     for member in _members(context, transfer.id):
         companion = _transfer_of(attempt, member)
         name = comparable(names.split(companion.path)[1])

@@ -27,9 +27,10 @@ def note_delivered(context: RuleContext, deliveries: Iterable[Delivery]) -> None
 
 
 def targets_of(attempt: Attempt) -> list[Target]:
-    """Return the one target of a manifest, unless an edit has taken that out."""
-    target = attempt.context.manifests.get(attempt.transfer.key)
-    return [target] if target and attempt.transfer.origin == "manifest" else []
+    """Return the one target of a manifest, unless an edit or `resend --to` says otherwise."""
+    transfer = attempt.transfer
+    target = attempt.context.manifests.get(transfer.key) if transfer.origin == "manifest" else None
+    return [target] if target and transfer.resend_to in ("", str(target.options.path)) else []
 
 
 def make(attempt: Attempt) -> Item | None:
