@@ -44,9 +44,13 @@ class Variables(NamedTuple):
         """Return the stored values, except those of variables that the rule no longer uses."""
         return {name: it for name, it in decode(stored).items() if name in self.values}
 
+    def values_in(self, stored: str) -> dict[str, str]:
+        """Return the values that a transfer was found with."""
+        return {**self.own, **self.given_in(stored)}
+
     def fit(self, stored: str) -> bool:
         """Return True if this run has the values that a transfer was found with."""
-        return not (stored or self.given) or {**self.own, **self.given_in(stored)} == self.values
+        return not (stored or self.given) or self.values_in(stored) == self.values
 
 
 NO_VARIABLES = Variables()

@@ -81,7 +81,7 @@ class Expiry:
 
     def _new_ranking(self, count: int) -> Ranking:
         self._revisions, self._mark = self._kept.revisions(self._context.id), self._new_mark()
-        ranking = Ranking(count, self._all_files(self._mark.moment))
+        ranking = Ranking(count, self._all_files(self._mark.moment), self._context.variables)
         if len(ranking.files) >= _FEWEST_REMEMBERED:
             self._ranking = ranking
         return ranking
@@ -128,7 +128,8 @@ class Expiry:
         """Rank only the leads, and keep each companion for as long as its lead."""
         files = self._all_files(now)
         leads = _leads_of(self._context, files)
-        ranking = Ranking(count, [each for each in files if each.transfer not in leads])
+        ranked = [each for each in files if each.transfer not in leads]
+        ranking = Ranking(count, ranked, self._context.variables)
         staying = ranking.files.keys() - self._unneeded(ranking, math.inf)
         ids = (each.transfer for each in files if each.first_delivered_at < old)
         return [each for each in ids if leads.get(each, each) not in staying]

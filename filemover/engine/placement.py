@@ -3,7 +3,7 @@
 from filemover.engine import targets
 from filemover.journal.host import Host
 from filemover.journal.journal import Tables
-from filemover.journal.rules import Identity
+from filemover.journal.rules import ONLY_DELETES, Identity
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
@@ -15,7 +15,7 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
         name: Identity(
             printable(str(rulebook.path)),
             printable(str(rule.source)),
-            printable(str(rule.match)),
+            (ONLY_DELETES if rule.only_deletes else "") + printable(str(rule.match)),
             (rule.host or host.name) if _owns(host, rule.source) else "",
             [each.id for each in targets.destinations(rule)],
         )

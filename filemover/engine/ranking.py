@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from heapq import heappop, heappush
 from typing import Any
 
+from filemover.core.variables import NO_VARIABLES, Variables, encode
 from filemover.journal.kept import Retained
 from filemover.text import names
 
@@ -36,14 +38,18 @@ class _Subfolder:
 class Ranking:
     """Holds the last files of each source subfolder, by date and by arrival, in two heaps.
 
-    A file that drops out of both is surplus, and further files cannot bring it back.
+    A file that drops out of both is surplus, and further files cannot bring it back. Files that
+    were found with other `--set` values count separately, as they may be another customer's.
     """
 
-    def __init__(self, count: int, files: list[Retained]) -> None:
+    def __init__(
+        self, count: int, files: list[Retained], variables: Variables = NO_VARIABLES
+    ) -> None:
         """Rank the files, which must be in the order of their ids."""
         self._count = count
         self.files: dict[int, Retained] = {}
-        self._subfolders: dict[str, _Subfolder] = defaultdict(_Subfolder)
+        self._values_in = cache(lambda stored: encode(variables.values_in(stored)))
+        self._subfolders: dict[tuple[str, str], _Subfolder] = defaultdict(_Subfolder)
         self._young_surplus: list[tuple[float, int]] = []
         self._surplus: set[int] = set()
         self._anchors: set[int] = set()
@@ -83,7 +89,7 @@ class Ranking:
         self._subfolder_of(file).spared.add(file.transfer)
 
     def _subfolder_of(self, file: Retained) -> _Subfolder:
-        return self._subfolders[names.split(file.path)[0]]
+        return self._subfolders[self._values_in(file.variables), names.split(file.path)[0]]
 
     def _add(self, file: Retained) -> bool:
         """Rank a file. Return True if it is a new version, and plainly the latest arrival."""

@@ -121,6 +121,8 @@ class RuleContext:
         """True if the source's server removed the last file that was read. None before a read."""
         self.downloads: set[int] = set()
         """The ids of the downloads that a stop waits for, as a file may be served only once."""
+        self.must_ask_again = threading.Event()
+        """Set if a source had to stay because another account could not be asked about it."""
         self.knows_past_contents = False
         """True once the rule's history has been searched for what `duplicates` compares with."""
         self.last_new_time = 0.0

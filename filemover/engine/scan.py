@@ -17,6 +17,7 @@ from filemover.rules.schedule import Interval
 
 _CHUNK = 500
 _NOTE_SCAN_EVERY = 300.0
+_ASK_AGAIN_EVERY = 300.0
 
 
 class Scanner:
@@ -29,6 +30,7 @@ class Scanner:
         self._journal = context.journal
         self._source = describe_source(context.id, context.selection)
         self._rivals = Rivals(context)
+        self._asked_at = time.time()
 
     def _listing(self) -> Listing:
         context = self._context
@@ -56,7 +58,17 @@ class Scanner:
             if self._rivals.has_contested:
                 self._record_all(self._rivals.won(), started, again_up_to)
         waiting.revisit(context)
+        self._ask_again(started)
         self._note_scan(started)
+
+    def _ask_again(self, now: float) -> None:
+        """Take up removals again, since a rule that does not see a file never comes to wake it."""
+        context = self._context
+        if context.must_ask_again.is_set() and abs(now - self._asked_at) > _ASK_AGAIN_EVERY:
+            context.must_ask_again.clear()
+            self._asked_at = now
+            with self._journal.commit(durable=False):
+                self._journal.transfers.reconsider_removals(context.id, now)
 
     def _record_all(
         self, files: Iterator[tuple[Entry, str]], started: float, again_up_to: int

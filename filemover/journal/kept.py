@@ -31,6 +31,7 @@ class Retained(NamedTuple):
     last_delivered_at: float
     is_current: bool
     """False if later deliveries have replaced all of the transfer's files."""
+    variables: str = ""
 
 
 class KeptFiles(Table):
@@ -46,14 +47,17 @@ class KeptFiles(Table):
     ) -> list[Retained]:
         rows = self._database.rows(
             "SELECT transfers.id, transfers.path, mtime, found_at, MIN(delivered_at),"
-            f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END) FROM {_JOINED}"
-            f" WHERE {condition} AND ours = 1 AND target = ? AND finished_at IS NOT NULL"
+            f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END), variables"
+            f" FROM {_JOINED} WHERE {condition} AND ours = 1 AND target = ?"
+            " AND finished_at IS NOT NULL"
             " GROUP BY transfers.id HAVING MIN(delivered_at) < ? ORDER BY transfers.id",
             [*values, target, now],
         )
         return [
-            Retained(number, from_bytes(path), mtime, found_at, first, last, bool(is_current))
-            for number, path, mtime, found_at, first, last, is_current in rows
+            Retained(
+                number, from_bytes(path), mtime, found_at, first, last, bool(is_current), stored
+            )
+            for number, path, mtime, found_at, first, last, is_current, stored in rows
         ]
 
     def finished_between(self, rule: int, target: str, start: float, end: float) -> list[int]:

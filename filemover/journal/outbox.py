@@ -13,6 +13,7 @@ class Message(NamedTuple):
     recipient: str
     """The recipient's key, since an address may be a secret."""
     rule_name: str
+    """The name of the rule's record, which is `name@host` if each host has its own."""
     is_alarm: bool
     subject: str
     body: str

@@ -13,6 +13,9 @@ from filemover.text.names import from_bytes, printable, to_bytes
 
 _COLUMNS = ", ".join(RuleRecord._fields)
 _RUN_NUMBER = "COALESCE((SELECT number FROM runs WHERE runs.rule = ?), 0)"
+# These can stand before a rule's `selector`, which has no line break of its own.
+ONLY_DELETES = "only deletes\n"
+_DELETED = "deleted\n"
 
 
 class Identity(NamedTuple):
@@ -69,6 +72,8 @@ class Rules:
             for record in () if name in found else free:
                 # A name that has passed to another folder may also mean that `from` was edited.
                 is_plain = name not in named and record not in moved and not by_place
+                # A rule that an earlier edit has deleted comes back only with a destination.
+                is_plain &= not record.selector.startswith(_DELETED)
                 if _may_be_renamed(record, identity, exact) and (
                     is_plain or self._has_destination(record.id, identity.destinations)
                 ):
@@ -87,7 +92,7 @@ class Rules:
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)
         rows = {name: (_record_name(name, each.host), *each[:3]) for name, each in rules.items()}
-        self._rename_in_outbox(found)
+        self._rename_in_outbox({each.name: rows[name][0] for name, each in found.items()})
         # Names are unique, so a record whose name passes to another record is renamed first.
         self._database.execute_many(
             "UPDATE rules SET name = id || '~' || name WHERE name = ? AND id <> ?",
@@ -102,13 +107,24 @@ class Rules:
             " VALUES (?, ?, ?, ?, ?)",
             [(*row, now) for name, row in rows.items() if name not in found],
         )
-        ids = {record.name: record.id for record in self.all()}
+        records = self.all()
+        self._note_deleted(records, rules)
+        ids = {record.name: record.id for record in records}
         return {name: ids[row[0]] for name, row in rows.items()}
 
-    def _rename_in_outbox(self, found: Mapping[str, RuleRecord]) -> None:
+    def _note_deleted(self, records: list[RuleRecord], rules: Mapping[str, Identity]) -> None:
+        """Mark the records whose rules are gone. Each host marks its own, when it has the edit."""
+        files = {each.rules_file for each in rules.values()}
+        for record in records:
+            name, host = split_name(record)
+            is_gone = name not in rules and record.rules_file in files and host in ("", self._host)
+            if is_gone and not record.selector.startswith(_DELETED):
+                sql = "UPDATE rules SET selector = ? WHERE id = ?"
+                self._database.execute(sql, [_DELETED + record.selector, record.id])
+
+    def _rename_in_outbox(self, new_names: Mapping[str, str]) -> None:
         """Keep waiting notices from passing to the recipients of the rule that takes their name."""
-        earlier = {name: split_name(record)[0] for name, record in found.items()}
-        renamed = {old: new for new, old in earlier.items() if old != new}
+        renamed = {old: new for old, new in new_names.items() if old != new}
         displaced = {new: f"~{new}" for new in renamed.values()}
         Outbox(self._database).follow_renames(displaced | renamed)
 
@@ -191,6 +207,9 @@ class Rules:
 def _may_be_renamed(record: RuleRecord, identity: Identity, exact: bool) -> bool:
     # Rules files in one folder share a journal, and one may not take over the other's rules.
     same_file = record.rules_file == identity.rules_file or not os.path.exists(record.rules_file)
-    same_files_taken = record.selector == identity.selector or not exact
+    selector = record.selector.removeprefix(_DELETED)
+    same_files_taken = selector == identity.selector or not exact
+    # A rule that only deletes would delete the files that the other had yet to deliver.
+    same_kind = selector.startswith(ONLY_DELETES) == identity.selector.startswith(ONLY_DELETES)
     same_source = record.source == identity.source and split_name(record)[1] in ("", identity.host)
-    return same_file and same_source and same_files_taken
+    return same_file and same_source and same_files_taken and same_kind

@@ -4,8 +4,9 @@ import getpass
 
 import pytest
 
+from tests.end_to_end.forked_commands import Clock, service
 from tests.servers.samba import PASSWORD, USER, Samba
-from tests.servers.site import FolderSite
+from tests.servers.site import FolderSite, wait_until
 
 # The share's name says nothing: on some servers, `homes` is the parent of all homes.
 SHARES = """
@@ -86,3 +87,26 @@ def test_a_file_stays_while_the_other_account_cannot_be_asked(project, samba):
     write_rules(project, samba, "private", bob={"match": "*"})
     project.once("bob")
     assert bob.files() == {}
+
+
+def test_another_accounts_marker_name_removes_nothing_in_a_folder_of_our_own(project, samba):
+    ann, bob = write_rules(
+        project, samba, "private", ann={"wait_for": "{name}.ok"}, bob={"match": "*.csv"}
+    )
+    bob.put("pay.csv", b"1")
+    ann.put("other", b"0")
+    bob.put("pay.csv.ok", b"an approval")
+    project.once("bob")
+    assert bob.files() == {"pay.csv.ok": b"an approval"}
+
+
+def test_the_service_asks_the_other_account_again(project, samba):
+    ann, bob = write_rules(project, samba, "private", bob={"match": "*", "schedule": "1s"})
+    ann.put("other", b"0")
+    bob.put("pay.csv", b"1")
+    project.run("pause", "--connection", "ann")
+    clock = Clock()
+    with service(project, clock) as running:
+        running.wait_for("the rule ann has not delivered it yet")
+        project.run("resume", "--connection", "ann")
+        wait_until(lambda: clock.advance(60) or not bob.files(), "the removal")

@@ -10,6 +10,8 @@ from filemover.engine.rule_scheduler import Mode, RuleScheduler
 from filemover.errors import LoginRefused
 from filemover.journal.journal import Journal
 from filemover.service.notices.notifier import Notifier
+from tests.harness import Project
+from tests.servers import postgres
 
 
 @pytest.mark.parametrize(("group", "is_told"), [("finance", False), ("people", True)])
@@ -81,3 +83,28 @@ def test_a_waiting_notice_stays_with_its_rule_when_another_takes_the_name(projec
     write_rules(*names)
     project.once()
     assert [each["To"] for each in mail.messages] == ["hr@example.com"] * bool(names[0])
+
+
+def test_a_waiting_notice_stays_with_its_rule_as_each_host_swaps_the_names(tmp_path, mail):
+    project = Project(tmp_path, postgres.new_schema())
+
+    def once(host, *names):
+        rules = {
+            name: {"from": it, "to": f"out/{it}", "notify": {"success": f"{it}@example.com"}}
+            for name, it in zip(names, ("hr", "in"), strict=True)
+        }
+        settings = {"email": mail.settings}
+        project.write_rules({"settings": settings, "defaults": {"settle": "0s"}, "rules": rules})
+        project.put(".filemover/host", host.encode())
+        project.once()
+
+    (tmp_path / "hr").mkdir()
+    once("two", "staff", "books")
+    project.put("hr/dismissal.pdf", b"x")
+    mail.refusals["hr@example.com"] = "450 Try later."
+    once("one", "staff", "books")
+    once("one", "books", "staff")
+    (tmp_path / "hr/dismissal.pdf").unlink(missing_ok=True)
+    mail.refusals.clear()
+    once("two", "books", "staff")
+    assert [each["To"] for each in mail.messages] == ["hr@example.com"]

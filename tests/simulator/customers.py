@@ -27,6 +27,7 @@ _STEPS = 12
 _WEIGHTS = {"send": 5, "run_once": 2, "outage": 2, "heal": 2, "cut": 1, "pause": 1, "resume": 2}
 _WEIGHTS |= {"overwrite": 2, "touch": 1, "retry": 2, "resend": 2}
 _IDLE = {"match": "*.none", "to": [{"path": "far:unused"}]}
+_ALL = {"match": "*", "remove_source": True}
 _KEYS = (
     {"from": "near:in/{var.who}"},
     {"archive": {"path": "far:old/{var.who}"}},
@@ -47,6 +48,14 @@ def _draw_rule(random):
     for keys in _KEYS:
         rule |= keys if random.random() < 0.3 else {}
     return rule | {"settle": "0s"}
+
+
+def _draw_second_rule(first, random):
+    """Return no rule, or one that takes the same files and runs only at the end of the history."""
+    if "{var.who}" not in first["from"] or random.random() < 0.3:
+        return {}
+    to = [{"path": "far:second/{var.who}"}]
+    return {"second": {key: first[key] for key in ("from", "vars", "settle")} | _ALL | {"to": to}}
 
 
 class Oracle(Unobserved):
@@ -93,6 +102,9 @@ class Customers:
         clients.SERVERS.update(self._servers)
         self.host = Host(folder, self._servers["disk"], self.oracle, 2, ())
         self._rule = _draw_rule(self._random)
+        self._second = _draw_second_rule(self._rule, Random(f"second {seed}"))
+        if self._second:
+            self._rule = _ALL | self._rule  # Without `match`, it would yield to the second.
         self.oracle.story.append(str(self._rule))
         self.name = "job"
         """The rule that takes the files. A new `heir` would count as a rename of `job`."""
@@ -117,7 +129,8 @@ class Customers:
         return [*kernel.tracebacks, *self.oracle.violations]
 
     def _save_rules(self, **others):
-        assert not (problems := self.host.save_rules({self.name: self._rule, **others})), problems
+        rules = {self.name: self._rule, **self._second, **others}
+        assert not (problems := self.host.save_rules(rules)), problems
 
     def _folder_of(self, who):
         return self._rule["from"].removeprefix("near:").replace("{var.who}", who)
@@ -134,7 +147,8 @@ class Customers:
 
     def run_once(self, who, killed_at=None):
         is_plain = who == CUSTOMERS[0] and self._random.random() < 0.7
-        self._run("once", *() if is_plain else ("--set", f"who={who}"), killed_at=killed_at)
+        words = ["once", self.name] if self._second else ["once"]
+        self._run(*words, *() if is_plain else ("--set", f"who={who}"), killed_at=killed_at)
 
     def send(self, who, stem=None):
         stem = stem or f"{self._folder_of(who)}/{len(self.oracle.owners)}"
@@ -186,13 +200,14 @@ class Customers:
         kernel.now += 1000
         self.oracle.story.append("Every customer's once runs, at the same time")
         # Under `order`, a companion's new version passes the queue only at the next scan.
-        for _ in range(2 if self._rule.keys() >= {"order", "with"} else 1):
+        # An heir may pass a file on to a customer whose run has already ended.
+        for _ in range(2 if self._rule.keys() >= {"order", "with"} or self.name == "heir" else 1):
             for who in CUSTOMERS:
                 self.host.start("once", "--set", f"who={who}")
             kernel.run(self.host.is_busy)
         # A rule that takes a file over may be in doubt about a delivery that a kill has cut.
         is_held = self.name == "heir" and lookup.transfers("state = 'in_doubt'")
-        for each in self._rule["to"]:
+        for each in (it for rule in (self._rule, *self._second.values()) for it in rule["to"]):
             top = re.split("[:/]", each["path"])[1]
             for content in (it for contents in self._owed.values() for it in contents):
                 count = self.oracle.arrivals[top, content]

@@ -113,7 +113,7 @@ class Attempt:
     def keep_download(self, path: Path) -> None:
         """Keep a whole download of the source, if its server may never serve the file again."""
         if only_copy.may_be_served_once(self.content.pool):
-            only_copy.keep(self.context.journal, self.transfer.id, path)
+            only_copy.keep(self.context, self.transfer, path)
             self.has_download = True
 
     def become_version_of(self, member: Member) -> None:

@@ -15,7 +15,8 @@ from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.content import SourceContent
 from filemover.engine.pipeline.batch import Batch
-from filemover.errors import MoverError
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import MoverError, os_errors
 from filemover.journal.journal import Journal
 from filemover.rules.location import LOCAL
 
@@ -52,17 +53,22 @@ def download(
         write()
     finally:
         context.downloads.discard(transfer.id)
-    keep(context.journal, transfer.id, path)
+    keep(context, transfer, path)
     if may_be_last_read:
         _learn_if_served_once(batch, transfer, content)
 
 
-def keep(journal: Journal, transfer: int, downloaded: Path) -> None:
+def keep(context: RuleContext, transfer: Transfer, downloaded: Path) -> None:
     """Give a whole download its second name. If that fails, the spool still has the file."""
-    with suppress(OSError):
-        journal.rescued.mkdir(0o700, exist_ok=True)
-        drop(journal, transfer)
-        link_or_copy(downloaded, path_of(journal, transfer))
+    journal = context.journal
+    try:
+        with os_errors("keep the download in the state folder"):
+            journal.rescued.mkdir(0o700, exist_ok=True)
+            drop(journal, transfer.id)
+            link_or_copy(downloaded, path_of(journal, transfer.id))
+    except MoverError as error:
+        drop(journal, transfer.id)  # A part of the file would only fill the disk.
+        context.log.warning("no_spare_copy", id=transfer.id, file=transfer.path, cause=error.cause)
 
 
 def link_or_copy(file: Path, new: Path) -> None:

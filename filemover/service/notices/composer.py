@@ -31,6 +31,8 @@ class Composer:
 
     def __post_init__(self) -> None:
         self._notices = Notices(self.journal.database)
+        # Each host renames its own record of a rule, and the record's messages with it.
+        self._record_name = self.journal.rules.get(self.rule).name if self.name else ""
 
     def register(self, now: float) -> None:
         """Subscribe new lists to the files that finish from `now` on. Call it in a transaction."""
@@ -44,7 +46,7 @@ class Composer:
         """Pass a former recipient's messages to the new recipients. Call it in a transaction."""
         outbox = Outbox(self.journal.database)
         copies: dict[tuple[str, str, float], Message] = {}
-        for message in outbox.of_rule(self.name):
+        for message in outbox.of_rule(self._record_name):
             present, earlier = _keys(self.notify, message.lists.split()), message.addressees.split()
             if message.recipient not in present and (new := present - {*earlier, *self.limited}):
                 outbox.remove([message])
@@ -137,7 +139,7 @@ class Composer:
         body = "\n\n".join([*texts, origin])
         body = "\n".join(map(self.for_its_group, body.split("\n")))
         addressing = " ".join(lists), " ".join(sorted(_keys(self.notify, lists)))
-        return Message(recipient, self.name, is_alarm, subject, body, now, *addressing)
+        return Message(recipient, self._record_name, is_alarm, subject, body, now, *addressing)
 
 
 def _keys(notify: Notify, lists: Iterable[str]) -> set[str]:

@@ -133,7 +133,7 @@ class Sender:
     def _attempt(self, recipient: Recipient, group: list[Message], send: Send) -> MoverError | None:
         """Send the group as one message, and log the result. Return the error, if any."""
         message = _digest(group) if len(group) > 1 else group[0]
-        log = joblog.Log(message.rule_name) if message.rule_name else self._log
+        log = joblog.Log(message.rule_name.partition("@")[0]) if message.rule_name else self._log
         try:
             send(recipient, message)
         except Exception as raised:

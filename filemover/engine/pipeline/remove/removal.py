@@ -139,7 +139,11 @@ class _Removal:
     def _agreeing_transfers(self, attempt: Attempt) -> list[int] | Kept:
         """Return the ids of the other rules' transfers of this file, or why the file must stay."""
         transfer = attempt.transfer
-        if (self._is_alone and transfer.quiet_at is None) or transfer.origin == "rescued":
+        if transfer.origin == "rescued":
+            return []
+        if attempt not in self._set_aside and self._sharing.needs_its_own_variables(transfer):
+            return _keep(attempt, "share", "only a run with the --set that found it removes it")
+        if self._is_alone and transfer.quiet_at is None:
             return []
         transfer.limit_quiet(time.time() + QUIET_SECONDS)
         if transfer.outcome == "deleted":  # The other rules have just been asked.

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -58,6 +57,14 @@ class Sharing:
         """Return the ids of the other rules' finished transfers of this file."""
         return [each.id for each in self._others.get(ours.id, ()) if each.state == "done"]
 
+    def needs_its_own_variables(self, ours: Transfer) -> bool:
+        """Return True if other rules may take the file under its `--set`, unseen by this run."""
+        context = self._context
+        if context.variables.fit(ours.variables):
+            return False
+        others = (each for each in context.siblings.values() if each.name != context.name)
+        return any(each.variables.values.keys() & context.variables.values for each in others)
+
     def of_source(self, ours: Transfer) -> Verdict:
         """Return whether the other rules agree that this transfer's source may be removed."""
         context, others = self._context, self._others.get(ours.id, ())
@@ -98,12 +105,14 @@ class Sharing:
 
     def _is_open(self, theirs: Transfer, entry: Entry, verdict: Verdict) -> bool:
         is_open = theirs.outcome is None and theirs.id not in verdict.transfers
-        return is_open and not self._is_only_ours(entry, theirs.connection, theirs.source)
+        return is_open and not self.is_only_ours(entry, theirs.connection, theirs.source)
 
-    def _is_only_ours(self, entry: Entry, connection: str, their_path: str) -> bool:
-        with suppress(MoverError):
+    def is_only_ours(self, entry: Entry, connection: str, their_path: str) -> bool:
+        try:
             return other_accounts.is_only_ours(self._context, entry, connection, their_path)
-        return False
+        except MoverError:
+            self._context.must_ask_again.set()
+            return False
 
     def _ask(
         self,
@@ -127,7 +136,7 @@ class Sharing:
             keeps = is_wanted and not other.rule.removes_source and outcome != "quarantined"
             must_stay = as_sidecar and theirs and must_stay_quiet(other.rule, theirs)
             objects = keeps or must_stay or outcome not in SAFE_TO_REMOVE
-            if objects and not self._is_only_ours(entry, other.rule.source.connection, their_path):
+            if objects and not self.is_only_ours(entry, other.rule.source.connection, their_path):
                 cause = "keeps its sources" if keeps else "has not delivered it yet"
                 return Verdict(agreeing, f"the rule {other.name} {cause}", is_final=keeps)
         return Verdict(agreeing)

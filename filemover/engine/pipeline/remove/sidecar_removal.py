@@ -88,6 +88,15 @@ class SidecarRemoval:
             return transfer is None or bool(transfer.outcome)
         return bool(transfer and transfer.outcome and transfer.stamp == entry.stamp)
 
+    def _is_only_named_like_one(self, file: Entry) -> bool:
+        """Return True if the rules that have such sidecars do not see this file."""
+        unseen = [
+            self._sharing.is_only_ours(file, reader.rule.source.connection, spelling)
+            for reader, spelling in self._context.selection.readers(file.path)
+            if reader.is_sidecar(spelling)
+        ]
+        return bool(unseen) and all(unseen)
+
     def _remove(self, attempt: Attempt, path: str) -> bool:
         context, transfer = self._context, attempt.transfer
         with attempt.content.pool.store() as store:
@@ -98,7 +107,9 @@ class SidecarRemoval:
             is_same = source and source.stamp == transfer.stamp and not transfer.served_once
             if not source and attempt.content.pool.traits.ignores_case:
                 source = store.stat(transfer.source)  # The marker may be that of `tax`, not `Tax`.
-        verdict = self._sharing.of_sidecar(sidecar)  # It may need a client of its own.
+        if self._is_only_named_like_one(sidecar):  # This and the verdict need their own clients.
+            return True
+        verdict = self._sharing.of_sidecar(sidecar)
         if verdict.objection or (source and not is_same):
             return False
         with suppress(NotFound, SourceChanged):
