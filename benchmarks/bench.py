@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tests import harness
 from tests.harness import FILEMOVER, Project
 from tests.servers import debian, radosgw
 from tests.servers.openssh import OpenSsh
@@ -19,6 +20,7 @@ from tests.servers.openssh import OpenSsh
 MIB = 2**20
 SETTLE_SECONDS = 5.1
 
+harness.FORKS = False  # A fork of the tests' server would start warm, and with its memory.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 # An installed package is compiled, and rclone's S3 client cannot use a CA bundle over HTTP.
 for _name in ("PYTHONDONTWRITEBYTECODE", "AWS_CA_BUNDLE"):
