@@ -50,17 +50,20 @@ class FolderHistory:
 
     def refresh(self) -> int:
         """Load new folder records, and return a number that changes whenever there are any."""
-        if self._tables.folders.count() != self._count:
-            records, homes = self._tables.folders.all(), self._tables.rules.homes()
-            host, self._count = self._tables.host, len(records)
+        if (count := self._tables.folders.count()) > self._count:
+            # The records come last, so that no thread holds them while it waits for the journal.
+            homes, records = self._tables.rules.homes(), self._tables.folders.all()
+            host = self._tables.host
             # The same path on another host's own disk is another folder.
-            self._known = [
+            known = [
                 (each, self._place(each))
                 for each in records
                 if homes.get(each.rule, host.name) == host.name
                 or not host.owns(each.connection, each.path)
             ]
-        return self._count
+            if count > self._count:  # Another thread may have loaded later records meanwhile.
+                self._known, self._count = known, count
+        return count
 
     def _place(self, record: FolderRecord) -> Place:
         if record.connection == LOCAL:
