@@ -13,6 +13,7 @@ from filemover.engine.selection import selections
 from filemover.journal.journal import Journal
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
+from filemover.system.spare_threads import SpareThreads
 
 
 class EngineState:
@@ -28,6 +29,7 @@ class EngineState:
         self.journal = journal
         self.fixed_now = fixed_now
         self.stopping: threading.Event = previous.stopping if previous else threading.Event()
+        self.threads: SpareThreads = previous.threads if previous else SpareThreads()
         self.is_replaced = False
         """True once a reload has brought other rules, so that these must start no more work."""
         self.places = Places(rulebook)

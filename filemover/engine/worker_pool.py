@@ -1,6 +1,5 @@
 """The threads that process one rule's batches."""
 
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -81,9 +80,9 @@ class WorkerPool:
         return room, pacing.SLOW_SECONDS - max(young) if young else None
 
     def spawn(self, work: Callback, then: Callback = lambda: None, age: float = 0) -> None:
-        """Do `work` in a new thread, and call `then` once the pool has room again."""
+        """Do `work` in a thread of its own, and call `then` once the pool has room again."""
         self._started[work] = time.monotonic() - age
-        threading.Thread(target=self._work, args=(work, then), daemon=True).start()
+        self._context.engine.threads.run(partial(self._work, work, then))
 
     def _work(self, work: Callback, then: Callback) -> None:
         try:

@@ -9,7 +9,6 @@ from functools import partial
 from filemover.engine.engine import Engine
 from filemover.engine.rule_scheduler import RuleScheduler
 from filemover.engine.run import Run
-from filemover.system.spare_threads import SpareThreads
 
 _STOP_GRACE_SECONDS = 10.0
 
@@ -23,7 +22,6 @@ class RuleThreads:
         """An event for each scheduler, also for one that a reload has retired and that is busy."""
         self.one_has_died = False
         self._ended_lock = threading.Lock()
-        self._spares = SpareThreads()
 
     def replace_engine(self, engine: Engine) -> None:
         old, self.engine = self.engine, engine
@@ -66,7 +64,7 @@ class RuleThreads:
     ) -> None:
         scheduler.start_thread = partial(self._start, scheduler, [], ended)
         with self._noting_death(ended):
-            self._spares.run(partial(self._work, scheduler, earlier, ended))
+            self.engine.threads.run(partial(self._work, scheduler, earlier, ended))
 
     @contextmanager
     def _noting_death(self, ended: threading.Event) -> Iterator[None]:
