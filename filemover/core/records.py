@@ -62,6 +62,11 @@ class RuleRecord(NamedTuple):
     first_scan: float | None
     last_scan: float | None
     """The start of the last scan that succeeded."""
+    only_deletes: bool
+    is_deleted: bool
+    """True once an edit has taken the rule out of its rules file."""
+    up_to_date_at: float | None
+    """The last reload or stop at which the rule had missed no slot of its schedule."""
 
 
 class Trouble(NamedTuple):

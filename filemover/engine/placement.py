@@ -3,7 +3,7 @@
 from filemover.engine import targets
 from filemover.journal.host import Host
 from filemover.journal.journal import Tables
-from filemover.journal.rules import ONLY_DELETES, Identity
+from filemover.journal.rules import Identity
 from filemover.rules.location import Location
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
@@ -15,7 +15,8 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
         name: Identity(
             printable(str(rulebook.path)),
             printable(str(rule.source)),
-            (ONLY_DELETES if rule.only_deletes else "") + printable(str(rule.match)),
+            printable(str(rule.match)),
+            rule.only_deletes,
             (rule.host or host.name) if _owns(host, rule.source) else "",
             [each.id for each in targets.destinations(rule)],
         )

@@ -1,5 +1,6 @@
 """The `destinations` table: each destination's id, which outlasts edits of the rules."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class DestinationRecord(NamedTuple):
     """When `all_steps` last changed."""
     is_current: bool = True
     former_steps: tuple[FormerSteps, ...] = ()
-    """The latest edits of the steps, oldest first. They are further words in `all_steps`."""
+    """The latest edits of the steps, oldest first. The column holds them as JSON."""
 
     def before(self, moment: float) -> "DestinationRecord":
         """Return this record with the steps that it had just before that moment."""
@@ -45,20 +46,17 @@ class DestinationRecord(NamedTuple):
         return self.is_at(other) and self.all_steps == other.all_steps
 
 
-_COLUMNS = ", ".join(DestinationRecord._fields[:-1])
+_COLUMNS = ", ".join(DestinationRecord._fields)
 _Similarity = Callable[[DestinationRecord], object]
 
 
 def _from_row(row: Sequence[Any]) -> DestinationRecord:
-    record = DestinationRecord(*row)
-    steps, *words = record.all_steps.split()
-    former = map(FormerSteps, words[::2], map(float, words[1::2]))
-    return record._replace(all_steps=steps, former_steps=tuple(former))
+    former_steps = tuple(map(FormerSteps._make, json.loads(row[-1])))
+    return DestinationRecord._make([*row[:-1], former_steps])
 
 
 def _to_row(record: DestinationRecord) -> Sequence[object]:
-    words = [record.all_steps, *(f"{steps} {until}" for steps, until in record.former_steps)]
-    return [*record._replace(all_steps=" ".join(words))[:-2], int(record.is_current)]
+    return [*record[:-2], int(record.is_current), json.dumps(record.former_steps)]
 
 
 class Destinations(Table):

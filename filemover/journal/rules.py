@@ -13,9 +13,6 @@ from filemover.text.names import from_bytes, printable, to_bytes
 
 _COLUMNS = ", ".join(RuleRecord._fields)
 _RUN_NUMBER = "COALESCE((SELECT number FROM runs WHERE runs.rule = ?), 0)"
-# These can stand before a rule's `selector`, which has no line break of its own.
-ONLY_DELETES = "only deletes\n"
-_DELETED = "deleted\n"
 
 
 class Identity(NamedTuple):
@@ -24,6 +21,7 @@ class Identity(NamedTuple):
     rules_file: str
     source: str
     selector: str
+    only_deletes: bool
     host: str = ""
     """The host whose own folder is the source. Each such host has its own record, `name@host`."""
     destinations: Sequence[str] = ()
@@ -73,7 +71,7 @@ class Rules:
                 # A name that has passed to another folder may also mean that `from` was edited.
                 is_plain = name not in named and record not in moved and not by_place
                 # A rule that an earlier edit has deleted comes back only with a destination.
-                is_plain &= not record.selector.startswith(_DELETED)
+                is_plain &= not record.is_deleted
                 if _may_be_renamed(record, identity, exact) and (
                     is_plain or self._has_destination(record.id, identity.destinations)
                 ):
@@ -91,7 +89,10 @@ class Rules:
 
     def register(self, rules: Mapping[str, Identity], now: float) -> dict[str, int]:
         found = self.recognise(rules)
-        rows = {name: (_record_name(name, each.host), *each[:3]) for name, each in rules.items()}
+        rows = {
+            name: (_record_name(name, each.host), *each[:3], int(each.only_deletes))
+            for name, each in rules.items()
+        }
         self._rename_in_outbox({each.name: rows[name][0] for name, each in found.items()})
         # Names are unique, so a record whose name passes to another record is renamed first.
         self._database.execute_many(
@@ -99,12 +100,13 @@ class Rules:
             [(row[0], found[name].id if name in found else 0) for name, row in rows.items()],
         )
         self._database.execute_many(
-            "UPDATE rules SET name = ?, rules_file = ?, source = ?, selector = ? WHERE id = ?",
+            "UPDATE rules SET name = ?, rules_file = ?, source = ?, selector = ?, only_deletes = ?,"
+            " is_deleted = 0 WHERE id = ?",
             [(*rows[name], record.id) for name, record in found.items()],
         )
         self._database.execute_many(
-            "INSERT INTO rules (name, rules_file, source, selector, created_at)"
-            " VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO rules (name, rules_file, source, selector, only_deletes, created_at)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
             [(*row, now) for name, row in rows.items() if name not in found],
         )
         records = self.all()
@@ -118,9 +120,8 @@ class Rules:
         for record in records:
             name, host = split_name(record)
             is_gone = name not in rules and record.rules_file in files and host in ("", self._host)
-            if is_gone and not record.selector.startswith(_DELETED):
-                sql = "UPDATE rules SET selector = ? WHERE id = ?"
-                self._database.execute(sql, [_DELETED + record.selector, record.id])
+            if is_gone and not record.is_deleted:
+                self._database.execute("UPDATE rules SET is_deleted = 1 WHERE id = ?", [record.id])
 
     def _rename_in_outbox(self, new_names: Mapping[str, str]) -> None:
         """Keep waiting notices from passing to the recipients of the rule that takes their name."""
@@ -142,6 +143,10 @@ class Rules:
 
     def note_scan(self, rule: int, moment: float) -> None:
         self._database.execute("UPDATE rules SET last_scan = ? WHERE id = ?", [moment, rule])
+
+    def note_up_to_date(self, rules: Sequence[int], moment: float) -> None:
+        rows = [(moment, each) for each in rules]
+        self._database.execute_many("UPDATE rules SET up_to_date_at = ? WHERE id = ?", rows)
 
     def is_cleared(self, rule: int, folder: str) -> bool:
         """Return True if the rule's latest run has emptied the folder."""
@@ -207,9 +212,8 @@ class Rules:
 def _may_be_renamed(record: RuleRecord, identity: Identity, exact: bool) -> bool:
     # Rules files in one folder share a journal, and one may not take over the other's rules.
     same_file = record.rules_file == identity.rules_file or not os.path.exists(record.rules_file)
-    selector = record.selector.removeprefix(_DELETED)
-    same_files_taken = selector == identity.selector or not exact
+    same_files_taken = record.selector == identity.selector or not exact
     # A rule that only deletes would delete the files that the other had yet to deliver.
-    same_kind = selector.startswith(ONLY_DELETES) == identity.selector.startswith(ONLY_DELETES)
+    same_kind = record.only_deletes == identity.only_deletes
     same_source = record.source == identity.source and split_name(record)[1] in ("", identity.host)
     return same_file and same_source and same_files_taken and same_kind

@@ -11,15 +11,12 @@ class Sequences(Table):
         """
         last = self.last(rule, counter, period)
         number = start if last is None else max(last + 1, start)
-        self.store(rule, counter, day, number)
-        return number
-
-    def store(self, rule: int, counter: str, day: str, number: int) -> None:
         self._database.execute(
             "INSERT INTO sequences (rule, counter, day, last) VALUES (?, ?, ?, ?)"
             " ON CONFLICT (rule, counter, day) DO UPDATE SET last = excluded.last",
             [rule, counter, day, number],
         )
+        return number
 
     def last(self, rule: int, counter: str, period: str) -> int | None:
         ((last,),) = self._database.rows(

@@ -4,16 +4,13 @@ import time
 
 from filemover.engine.engine import Engine
 from filemover.engine.rule_context import RuleContext
-from filemover.journal.sequences import Sequences
 from filemover.rules.cron import Cron
-
-_UP_TO_DATE = "time when no slot was missed"
 
 
 def up_to_date_at(context: RuleContext, now: float) -> float:
     """Return the time after which the rule's slots have yet to be run."""
     record = context.journal.rules.get(context.id)
-    noted = Sequences(context.journal.database).last(context.id, _UP_TO_DATE, "") or 0
+    noted = record.up_to_date_at or 0
     # A time in the future was noted under a wrong clock.
     return max(record.last_scan or record.created_at, noted if noted <= now else 0)
 
@@ -27,8 +24,7 @@ def has_missed(context: RuleContext, now: float) -> bool:
 
 def note_up_to_date(engine: Engine) -> None:
     """Record which rules have missed nothing so far. Call it before a reload or a stop."""
-    now, sequences = time.time(), Sequences(engine.journal.database)
-    contexts = [it for it in engine.contexts.values() if it.is_here and not has_missed(it, now)]
+    now = time.time()
+    rules = [it.id for it in engine.contexts.values() if it.is_here and not has_missed(it, now)]
     with engine.journal.commit(durable=False):
-        for context in contexts:
-            sequences.store(context.id, _UP_TO_DATE, "", int(now))
+        engine.journal.rules.note_up_to_date(rules, now)

@@ -1,4 +1,4 @@
--- A journal of schema 15, as filemover upgrades the one of 0.1.0. Never edit this.
+-- A journal of schema 16, as filemover upgrades the one of 0.1.0. Never edit this.
 BEGIN TRANSACTION;
 CREATE TABLE absences (
     transfer BIGINT PRIMARY KEY,
@@ -116,7 +116,7 @@ CREATE TABLE destinations (
     own_steps TEXT NOT NULL,
     all_steps TEXT NOT NULL,
     steps_since DOUBLE PRECISION NOT NULL,
-    is_current INTEGER NOT NULL,
+    is_current INTEGER NOT NULL, former_steps TEXT NOT NULL DEFAULT '[]',
     PRIMARY KEY (rule, id)
 );
 CREATE TABLE events (
@@ -242,8 +242,8 @@ CREATE TABLE rules (
     created_at DOUBLE PRECISION NOT NULL,
     first_scan DOUBLE PRECISION,
     last_scan DOUBLE PRECISION,
-    host TEXT NOT NULL DEFAULT '');
-INSERT INTO "rules" VALUES(1,'job','/srv/rules.yaml','/srv/in','None',1.79869973033595752716e+09,1.79869973034516072273e+09,1.79869973034365510941e+09,'');
+    host TEXT NOT NULL DEFAULT '', only_deletes INTEGER NOT NULL DEFAULT 0, is_deleted INTEGER NOT NULL DEFAULT 0, up_to_date_at DOUBLE PRECISION);
+INSERT INTO "rules" VALUES(1,'job','/srv/rules.yaml','/srv/in','None',1.79869973033595752716e+09,1.79869973034516072273e+09,1.79869973034365510941e+09,'',0,0,NULL);
 CREATE TABLE run_requests (
     rule BIGINT PRIMARY KEY
 );
@@ -257,7 +257,7 @@ CREATE TABLE schedules (
     scan_due DOUBLE PRECISION NOT NULL
 );
 CREATE TABLE schema_version (version INTEGER NOT NULL);
-INSERT INTO "schema_version" VALUES(15);
+INSERT INTO "schema_version" VALUES(16);
 CREATE TABLE sequences (
     rule BIGINT NOT NULL,
     counter TEXT NOT NULL,
