@@ -310,7 +310,7 @@ def test_a_cron_rule_waits_for_its_slot_and_makes_up_a_missed_one_once(project):
 
     assert deliveries_of_a_start("a") == set()
     project.journal("UPDATE rules SET created_at = created_at - 3 * 86400")
-    project.journal("UPDATE sequences SET last = last - 3 * 86400")
+    project.journal("UPDATE rules SET up_to_date_at = up_to_date_at - 3 * 86400")
     assert deliveries_of_a_start("b") == {"a", "b"}
     assert deliveries_of_a_start("c") == {"a", "b"}
     assert project.tree("by_hand") == {}
