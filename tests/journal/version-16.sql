@@ -46,11 +46,11 @@ CREATE TABLE commands (
     transfer BIGINT NOT NULL,
     command TEXT NOT NULL,
     member BYTEA NOT NULL,
-    succeeded INTEGER NOT NULL, accepted INTEGER NOT NULL DEFAULT 0,
+    succeeded INTEGER NOT NULL, accepted INTEGER NOT NULL DEFAULT 0, program TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (transfer, command, member)
 );
-INSERT INTO "commands" VALUES(1,'after',X'',0,0);
-INSERT INTO "commands" VALUES(3,'after',X'',1,0);
+INSERT INTO "commands" VALUES(1,'after',X'',0,0,'');
+INSERT INTO "commands" VALUES(3,'after',X'',1,0,'');
 CREATE TABLE connections (
     name TEXT NOT NULL,
     host TEXT NOT NULL,
@@ -132,6 +132,12 @@ CREATE TABLE events (
     detail TEXT NOT NULL, via TEXT NOT NULL DEFAULT '', address TEXT NOT NULL DEFAULT '', reason TEXT NOT NULL DEFAULT '', subject TEXT NOT NULL DEFAULT '', resent_as BIGINT,
     CONSTRAINT action_has_actor CHECK ((kind = 'failure') = (actor = ''))
 );
+CREATE TABLE folder_pairs (
+    ours TEXT NOT NULL,
+    theirs TEXT NOT NULL,
+    is_shared INTEGER NOT NULL,
+    PRIMARY KEY (ours, theirs)
+);
 CREATE TABLE folders (
     rule BIGINT NOT NULL,
     role TEXT NOT NULL,
@@ -143,6 +149,7 @@ CREATE TABLE folders (
     commands TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (rule, role, connection, path)
 );
+CREATE TABLE former_owners (transfer BIGINT PRIMARY KEY, rule_name TEXT NOT NULL);
 CREATE TABLE hosts (
     name TEXT PRIMARY KEY,
     place TEXT NOT NULL,
