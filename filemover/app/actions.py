@@ -10,6 +10,7 @@ from filemover.app.arguments import Unknown, Usage, checked_id, rules_named
 from filemover.app.resend_place import resend_place
 from filemover.app.variable_contexts import VariableContexts
 from filemover.core.transfer import State, Transfer
+from filemover.core.variables import ANY_VALUES
 from filemover.engine import actions, waiting
 from filemover.engine.actions import Decision
 from filemover.engine.engine import Engine
@@ -292,7 +293,7 @@ class Request:
 def count_in_state(contexts: Iterable[RuleContext], state: State) -> Iterator[tuple[str, int]]:
     """Yield the name of each rule that has files in this state, with their number."""
     for context in contexts:
-        if totals := context.journal.transfers.unfinished_totals(context.id).get(state):
+        if totals := context.journal.transfers.unfinished_totals(context.id, ANY_VALUES).get(state):
             yield context.name, totals[0]
 
 

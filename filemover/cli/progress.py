@@ -41,6 +41,6 @@ def show_progress(finished: Mapping[RuleContext, threading.Event]) -> None:
 
 
 def _total(context: RuleContext) -> tuple[int, int]:
-    backlog = context.journal.transfers.unfinished_totals(context.id).values()
+    backlog = context.journal.transfers.unfinished_totals(context.id, context.variables).values()
     files = context.stats.outcomes.total() + sum(files for files, _ in backlog)
     return files, context.stats.bytes_finished + sum(size for _, size in backlog)

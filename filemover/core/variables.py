@@ -53,4 +53,5 @@ class Variables(NamedTuple):
         return not (stored or self.given) or self.values_in(stored) == self.values
 
 
-NO_VARIABLES = Variables()
+ANY_VALUES = Variables()
+"""Has a query of the journal count every transfer, whatever its `--set`."""

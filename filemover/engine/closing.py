@@ -98,8 +98,9 @@ def _close_bundles(context: RuleContext, *, only_full: bool) -> bool:
         for ids, size in bundles[:1] if rule.order else bundles:
             key, now = secrets.token_hex(6), work_time(context)
             found_at = _arrival_time(context, last, ids[-1])
-            bundle = journal.transfers.add_generated(context.id, "bundle", key, size, found_at)
-            bundle.set_variables(context.variables.stored)
+            bundle = journal.transfers.add_generated(
+                context.id, "bundle", key, size, found_at, context.variables.stored
+            )
             bundle.set_time(now)
             number_if_needed(context, bundle)
             _name(context, bundle, rule.bundle.name)
@@ -136,8 +137,9 @@ def _close_manifest(context: RuleContext, target: str, options: Destination) -> 
     last = journal.transfers.get(journal.manifests.last_unlisted(*unlisted) or 0)
     if not last or journal.claims.any_open(context.id, context.variables):
         return []
-    manifest = journal.transfers.add_generated(context.id, "manifest", target, 0, time.time())
-    manifest.set_variables(context.variables.stored)
+    manifest = journal.transfers.add_generated(
+        context.id, "manifest", target, 0, time.time(), context.variables.stored
+    )
     # A bundle's manifest shares its time and number, so that their names show that they belong
     # together, even if it is sent late or again.
     if last.origin == "bundle":

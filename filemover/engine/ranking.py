@@ -6,7 +6,7 @@ from functools import cache
 from heapq import heappop, heappush
 from typing import Any
 
-from filemover.core.variables import NO_VARIABLES, Variables, encode
+from filemover.core.variables import Variables, encode
 from filemover.journal.kept import Retained
 from filemover.text import names
 
@@ -42,9 +42,7 @@ class Ranking:
     were found with other `--set` values count separately, as they may be another customer's.
     """
 
-    def __init__(
-        self, count: int, files: list[Retained], variables: Variables = NO_VARIABLES
-    ) -> None:
+    def __init__(self, count: int, files: list[Retained], variables: Variables) -> None:
         """Rank the files, which must be in the order of their ids."""
         self._count = count
         self.files: dict[int, Retained] = {}

@@ -137,12 +137,12 @@ class RuleContext:
 
     @property
     def queue(self) -> Queue:
-        queue = Queue(self.id, self.rule.order, variables=self.variables)
+        queue = Queue(self.id, self.variables, self.rule.order)
         return queue._replace(oldest_first=self.oldest_first, has_groups=self.has_groups)
 
     def queue_of(self, ids: Sequence[int]) -> Queue:
         """Return a queue of only these transfers, which `order` does not hold up."""
-        return Queue(self.id, only=ids, variables=self.variables)
+        return Queue(self.id, self.variables, only=ids)
 
     def values_of(self, transfer: Transfer, parent: Transfer | None = None) -> Values:
         """Return the template fields' values. A member has its parent's `{now}` and `{seq}`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from filemover.core.variables import ANY_VALUES
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.runs import Runs
 
@@ -61,7 +62,7 @@ class Run:
             self.started, self.is_stored = earlier, True
             self.scanned = (journal.rules.get(context.id).last_scan or 0) >= earlier
             self.has_new_files = bool(context.rule.report) and (
-                journal.claims.any_open(context.id)
+                journal.claims.any_open(context.id, ANY_VALUES)
                 or any(journal.transfers.finished_since(context.id, earlier))
                 or any(it.found_at >= earlier for it in journal.transfers.unfinished(context.id))
             )

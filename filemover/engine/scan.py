@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from filemover.core.variables import ANY_VALUES
 from filemover.engine import mounts, waiting
 from filemover.engine.listing import Listing
 from filemover.engine.registration import describe_source
@@ -112,7 +113,7 @@ class Scanner:
         for start in range(0, len(found), _CHUNK):
             busy += self._record(found[start : start + _CHUNK], now, renamed=hints)
         if sidecars := list(filter(context.selection.is_sidecar, hints)):
-            if self._journal.claims.any_open(context.id):
+            if self._journal.claims.any_open(context.id, ANY_VALUES):
                 busy += sidecars
             waiting.wake_held(context, sidecars)
         return {full_path: hints[full_path] for full_path in busy}

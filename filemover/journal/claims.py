@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from filemover.core.records import Claim
-from filemover.core.variables import NO_VARIABLES, Variables
+from filemover.core.variables import Variables
 from filemover.journal.database import Database, JournalError, Table, placeholders
 from filemover.journal.owners import Owners
 from filemover.journal.receipts import Receipts
@@ -23,6 +23,8 @@ class Queue(NamedTuple):
     """The choice and order of a rule's transfers that a worker takes."""
 
     rule: int
+    variables: Variables
+    """The run's values. It takes no transfer that awaits another `--set`."""
     order: Literal["oldest", "name"] | None = None
     most_failures: int = _UNLIMITED
     most_waits: int = _UNLIMITED
@@ -31,8 +33,6 @@ class Queue(NamedTuple):
     """True for one batch at a time, oldest first. Unlike `order`, a stuck file blocks nothing."""
     has_groups: bool = False
     """True if the rule has bundles, pairs or manifests, which costs `order` a slower query."""
-    variables: Variables = NO_VARIABLES
-    """The run's values. It takes no transfer that awaits another `--set`."""
 
 
 class Candidate(NamedTuple):
@@ -141,7 +141,7 @@ class Claims(Table):
     def tokens(self) -> set[str]:
         return {token for (token,) in self._database.rows("SELECT token FROM claims")}
 
-    def any_open(self, rule: int, variables: Variables = NO_VARIABLES) -> bool:
+    def any_open(self, rule: int, variables: Variables) -> bool:
         fit, values = and_fit(variables)
         return self._any(f"claims WHERE rule = ?{fit}", [rule, *values])
 

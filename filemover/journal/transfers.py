@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from filemover.core.records import Sighting
 from filemover.core.transfer import Origin, Transfer
-from filemover.core.variables import NO_VARIABLES, Variables
+from filemover.core.variables import Variables
 from filemover.journal.changes import Changes, insert
 from filemover.journal.database import Table, placeholders
 from filemover.journal.variables import and_fit
@@ -242,9 +242,7 @@ class Transfers(Table):
     def any_quiet(self, rule: int, now: float) -> bool:
         return self._any(f"transfers WHERE {_HAS_BEEN_QUIET}", [rule, now])
 
-    def unfinished_totals(
-        self, rule: int, variables: Variables = NO_VARIABLES
-    ) -> dict[str, tuple[int, int]]:
+    def unfinished_totals(self, rule: int, variables: Variables) -> dict[str, tuple[int, int]]:
         """Return the numbers of files and bytes in each state but `done`."""
         fit, values = and_fit(variables, NEXT_VARIABLES)
         rows = self._database.rows(
@@ -276,7 +274,7 @@ class Transfers(Table):
         connection: str,
         sightings: Sequence[Sighting],
         now: float,
-        variables: str = "",
+        variables: str,
         parked: str = "",
     ) -> None:
         """Add transfers. With `parked`, they wait for that reason, as after an attempt."""
@@ -311,13 +309,16 @@ class Transfers(Table):
             columns["previous_marker"] = previous_markers
         insert(self._database, "transfers", columns, "DO NOTHING")
 
-    def add_generated(self, rule: int, origin: Origin, key: str, size: int, now: float) -> Transfer:
+    def add_generated(
+        self, rule: int, origin: Origin, key: str, size: int, now: float, variables: str
+    ) -> Transfer:
         """Add a bundle or a manifest, which is due at once and has yet to be named."""
         (row,) = self._database.rows(
             "INSERT INTO transfers (rule, origin, connection, key, source, path, size, mtime,"
-            " stamp, seen, found_at, due) VALUES (?, ?, '', ?, ?, ?, ?, ?, '', '', ?, ?)"
+            " stamp, seen, found_at, due, variables)"
+            " VALUES (?, ?, '', ?, ?, ?, ?, ?, '', '', ?, ?, ?)"
             f" RETURNING {_COLUMNS}",
-            [rule, origin, to_bytes(key), b"", b"", size, now, now, now],
+            [rule, origin, to_bytes(key), b"", b"", size, now, now, now, variables],
         )
         return _from_row(row)
 

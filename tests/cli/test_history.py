@@ -132,7 +132,7 @@ def large_history(request, tmp_path_factory):
     url = postgres.new_schema().secret if request.param == "postgres" else None
     with closing(Journal(tmp_path_factory.mktemp("state"), url)) as journal:
         with journal.commit():
-            journal.transfers.add(1, "", found, 0)
+            journal.transfers.add(1, "", found, 0, "")
         yield journal.database
 
 
@@ -175,7 +175,7 @@ def test_the_indexes_narrow_a_search_without_changing_its_result(tmp_path, monke
             for number in range(120):
                 name = f"{number}.{random.choice('ab')}"
                 found = Sighting(Entry(name, f"/in/{name}", 1, 0, ""), name, 0)
-                journal.transfers.add(random.randint(1, 3), "", [found], number)
+                journal.transfers.add(random.randint(1, 3), "", [found], number, "")
             for each in (every := journal.transfers.select("1 = 1 ORDER BY id DESC")):
                 each.note_content(1, f"{each.id % 9:032}", None)
                 if outcome := random.choice([None, "delivered", "delivered", "left", "vanished"]):

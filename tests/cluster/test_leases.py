@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from filemover.core.records import Sighting
+from filemover.core.variables import Variables
 from filemover.journal.claims import Queue
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
@@ -13,7 +14,7 @@ from filemover.journal.postgres import PostgresDatabase
 from filemover.model import Entry
 from tests.servers.site import wait_until
 
-RULE = Queue(1)
+RULE = Queue(1, Variables())
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def journals(hosts):
             for name in "ab"
         )
         with a.commit():
-            a.transfers.add(RULE.rule, "far", [Sighting(Entry("f", "f", 1, 0, "1"), "f", 0)], 0)
+            a.transfers.add(RULE.rule, "far", [Sighting(Entry("f", "f", 1, 0, "1"), "f", 0)], 0, "")
         yield a, b
 
 

@@ -23,7 +23,7 @@ def new_delivery(transfer=1):
 
 def add_transfer(journal):
     with journal.commit():
-        journal.transfers.add(1, "", [Sighting(Entry("/in/a", "/in/a", 1, 0, "1"), "a", 0)], 0)
+        journal.transfers.add(1, "", [Sighting(Entry("/in/a", "/in/a", 1, 0, "1"), "a", 0)], 0, "")
         transfer = journal.transfers.latest(1, "/in/a")
         journal.deliveries.save([new_delivery(transfer.id)])
     return transfer

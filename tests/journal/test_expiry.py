@@ -9,6 +9,7 @@ from filemover.cli.context import working_engine
 from filemover.config.loader import load
 from filemover.core.delivery import Delivery
 from filemover.core.records import Sighting
+from filemover.core.variables import Variables
 from filemover.engine import expiry
 from filemover.engine.expiry import Expiry
 from filemover.engine.ranking import Ranking
@@ -47,7 +48,7 @@ class History:
         mtime = like.mtime if like else len(self.ids) - self.random.choice([0, 0, 0, 3, 50])
         self.scans.append(found_at or self.now - 0.5)
         sighting = Sighting(Entry(key, key, 1, mtime, "stamp"), path, self.now)
-        self.journal.transfers.add(self.context.id, "", [sighting], self.scans[-1])
+        self.journal.transfers.add(self.context.id, "", [sighting], self.scans[-1], "")
         self.ids.append(transfer := self.journal.transfers.last_id())
         self.deliver(transfer, self.target, name or f"/out/{transfer}", ours)
         if self.random.random() < 0.5:
@@ -150,4 +151,4 @@ def test_the_heaps_give_up_what_two_sorts_would():
         by_date = sorted({(each.mtime, each.path) for each in files if each.is_current})
         last = {*by_date[-2:], *sorted(by_date, key=arrived.get)[-2:]}
         surplus = [it for it in files if not it.is_current or (it.mtime, it.path) not in last]
-        assert Ranking(2, files).surplus(1) == surplus
+        assert Ranking(2, files, Variables()).surplus(1) == surplus

@@ -34,7 +34,7 @@ class Assignment(NamedTuple):
 
 
 def untried(context: RuleContext) -> Queue:
-    return Queue(context.id, most_failures=0, most_waits=0, variables=context.variables)
+    return Queue(context.id, context.variables, most_failures=0, most_waits=0)
 
 
 def shared_batch_files(context: RuleContext) -> int:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from filemover.core.variables import ANY_VALUES
 from filemover.engine import closing, pacing
 from filemover.engine.coordinator import Coordinator
 from filemover.engine.rule_scheduler import RuleScheduler
@@ -168,12 +169,12 @@ class SharedRule(Coordinator):
         context = self.context
         is_due = context.journal.claims.upcoming(context.queue, due_by=time.time())
         if is_due and (delay := context.restrictions.delay_of_work()):
-            self._others_have_work = context.journal.claims.any_open(context.id)
+            self._others_have_work = context.journal.claims.any_open(context.id, ANY_VALUES)
             return min(delay, _RESTRICTED_POLL_SECONDS)
         if context.is_serial:  # One batch at a time gains nothing from the job queue.
             self._scheduler.workers.dispatch()
         has_jobs = not context.is_serial and self._offer_jobs()
-        self._others_have_work = has_jobs or context.journal.claims.any_open(context.id)
+        self._others_have_work = has_jobs or context.journal.claims.any_open(context.id, ANY_VALUES)
         return _LEAD_POLL_SECONDS
 
     def _offer_jobs(self) -> bool:

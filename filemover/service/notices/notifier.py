@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from filemover.core.records import Trouble
+from filemover.core.variables import ANY_VALUES
 from filemover.engine.engine import Engine
 from filemover.engine.pacing import LONGEST_WAIT_IN_A_RUN
 from filemover.engine.rule_context import RuleContext
@@ -92,12 +93,9 @@ class _Tracker:
             return False
         claims = context.journal.claims
         rest_of_run = Queue(
-            context.id,
-            most_failures=context.rule.retries,
-            most_waits=1,
-            variables=context.variables,
+            context.id, context.variables, most_failures=context.rule.retries, most_waits=1
         )
-        if claims.any_open(context.id):
+        if claims.any_open(context.id, ANY_VALUES):
             return True
         soon = time.time() + LONGEST_WAIT_IN_A_RUN
         return self.has_runs and bool(claims.upcoming(rest_of_run, due_by=soon))
