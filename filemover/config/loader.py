@@ -21,6 +21,7 @@ from filemover.config.problems import Position, Problem, Problems, RulesError
 from filemover.config.references import Expansion
 from filemover.config.rules import check_unused_defaults, read_rules, used_variables, written_rules
 from filemover.config.sections import MAIN_KEYS, SECTIONS, read_sections
+from filemover.config.shared_variables import unaware_removers
 from filemover.config.tree import Map
 from filemover.config.validation import validate
 from filemover.options import Scope
@@ -119,7 +120,8 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):
             problems.add(written[name].locate(keys), message, rule=name)
-    for name, keys, message in conflicts(rulebook):
+    removers = unaware_removers(rulebook, written, variables, scope) if variables else ()
+    for name, keys, message in (*conflicts(rulebook), *removers):
         problems.add(written[name].locate(keys), message, rule=name)
     if problems:
         raise problems.error()

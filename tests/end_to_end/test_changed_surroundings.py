@@ -60,8 +60,7 @@ def test_an_only_copy_outlasts_a_crash_and_another_customers_file(project, mailb
     assert project.tree(".filemover/rescued") == {}
 
 
-@pytest.mark.parametrize("change", ["an edit", "--set"])
-def test_a_source_outside_from_stays_until_the_other_rule_has_it(project, change):
+def test_a_source_outside_from_stays_until_the_other_rule_has_it(project):
     def write(customer):
         first = {"from": "in/{var.customer}", "vars": {"customer": customer}, "remove_source": True}
         second = {"from": "in/a", "to": "backup", "remove_source": True}
@@ -72,8 +71,8 @@ def test_a_source_outside_from_stays_until_the_other_rule_has_it(project, change
     block(project, "backup")
     write("a")
     once(project, status=1)
-    write("b" if change == "an edit" else "a")
-    once(project, "first", *(B if change == "--set" else ()))
+    write("b")
+    once(project, "first")
     assert project.tree("in") == {"a/pay.csv": b"pay"}
     unblock(project, "backup")
     once(project)

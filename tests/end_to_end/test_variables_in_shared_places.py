@@ -1,7 +1,11 @@
 """A run with one customer's `--set` values removes nothing that another customer still needs."""
 
+from contextlib import nullcontext
+
 import pytest
 
+from filemover.config.loader import load
+from filemover.config.problems import RulesError
 from tests.end_to_end.forked_commands import once
 
 ANN, BOB = ("--set", "customer=ann"), ("--set", "customer=bob")
@@ -33,3 +37,34 @@ def test_a_source_waits_for_a_second_rule_with_the_same_values(project, keys):
     once(project, "books", *ANN)
     assert project.tree("bank") == project.tree("books") == {"ann/ann.csv": b"pay"}
     assert project.tree("in") == {}
+
+
+BY_FOLDER, BY_NAME = {"from": "in/{var.customer}"}, {"from": "in", "match": "{var.customer}*.csv"}
+
+
+@pytest.mark.parametrize(
+    ("taker", "other", "is_refused"),
+    [
+        (BY_FOLDER, {"from": "in/bob"}, True),
+        (BY_FOLDER, {"from": "in/ann"}, True),
+        (BY_FOLDER, {"from": "in", "recursive": True, "to": [], "older_than": "9d"}, True),
+        (BY_FOLDER, {"from": "in", "recursive": True, "exclude": "*/**"}, False),
+        (BY_FOLDER, {"from": "in"}, False),
+        (BY_FOLDER, {"from": "in/misc"}, False),
+        (BY_FOLDER, {"from": "in/bob", "remove_source": False}, False),
+        (BY_NAME, {"from": "in"}, True),
+        (BY_NAME, {"from": "in", "match": "*.CSV", "to": "other/{var.customer}"}, True),
+        (BY_NAME, {"from": "in", "match": "*.xml", "with": "{stem}.csv"}, True),
+        (BY_NAME, {"from": "in", "match": ["*.log", "report*"]}, False),
+        (BY_NAME, {"from": "in", "exclude": "*.csv"}, False),
+    ],
+)
+def test_set_is_refused_if_a_rule_without_it_could_remove_the_files(
+    project, taker, other, is_refused
+):
+    rules = {"bank": USUAL | {"to": "bank"} | taker, "other": USUAL | {"to": "other"} | other}
+    project.write_rules({"rules": rules})
+    refusal = pytest.raises(RulesError, match="files that 'bank' takes with another --set customer")
+    load(project.rules_file, variables={"customer": "ann"})
+    with refusal if is_refused else nullcontext():
+        load(project.rules_file, variables={"customer": "bob"})
