@@ -90,6 +90,24 @@ class Request:
                 raise Usage(f"{transfer.id} is not in doubt", in_shell="leave out --in-doubt")
         return _with_parents(chosen)
 
+    def pin_doubts(self, chosen: Chosen, until: float | None) -> tuple[Chosen, list[float]]:
+        """Keep the files that came into doubt by `until`, and return those times too.
+
+        A file that has a new doubt before the action reaches it is refused.
+        """
+        events, moments = self._engine.journal.events, []
+        self._last_event = events.last_id()
+        pinned: Chosen = {}
+        for context, transfers in chosen.items():
+            pinned[context] = kept = []
+            for each in transfers:
+                times = (it.first_at for it in events.of(each.rule, [each.id]))
+                moment = max(times, default=each.found_at)
+                if until is None or moment <= until:
+                    kept.append(each)
+                    moments.append(moment)
+        return pinned, moments
+
     def to_accept(self) -> Chosen:
         return self._choose(_in_state("in_doubt"))
 

@@ -1,7 +1,10 @@
 """`filemover retry`, `skip` and `resend`."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -33,6 +36,10 @@ Ids = Annotated[
         metavar="ID", help="As in the job log and status.", show_default=False, parser=_id
     ),
 ]
+Until = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Of a rule's files in doubt, only those in doubt by then."),
+]
 
 
 def retry(
@@ -56,6 +63,7 @@ def retry(
             "--set", metavar="NAME=VALUE", help="Correct a value that once --set gave these ids."
         ),
     ] = None,
+    until: Until = None,
     reason: ReasonOption = "",
     rules: RulesOption = None,
 ) -> None:
@@ -69,9 +77,14 @@ def retry(
     """
     if assignments and rule:
         raise Usage("--set does not go with --rule", "give the ids of the files that it is for")
-    with _request(read_rules(rules, assigned(assignments)), ids, rule, reason) as request:
+    if until is not None and not (rule and in_doubt):
+        raise Usage("--until goes with --rule and --in-doubt", "add them, or leave it out")
+    rulebook = read_rules(rules, assigned(assignments))
+    with _request(rulebook, ids, rule, reason) as request:
         chosen = request.to_retry(in_doubt=in_doubt)
-        if rule and not in_doubt:
+        if rule and in_doubt:
+            chosen = _known_doubts(request, chosen, until, rulebook, "Send all of them again?")
+        elif rule:
             advice = "ask the other side, then retry or skip --delivered each id"
             _mention_left_out(chosen, "in_doubt", advice)
         request.retry(chosen, new_mounts=new_mounts, sets_variables=bool(assignments))
@@ -91,6 +104,7 @@ def skip(
     everything: Annotated[
         bool, typer.Option("--all", help="With --rule: every file that is in the source now.")
     ] = False,
+    until: Until = None,
     reason: ReasonOption = "",
     rules: RulesOption = None,
 ) -> None:
@@ -105,12 +119,16 @@ def skip(
         raise Usage("--all goes with --rule alone", "write filemover skip --rule NAME --all")
     if to and not delivered:
         raise Usage("--to goes with --delivered", "write filemover skip --delivered ID --to PATH")
-    with _request(read_rules(rules), ids, rule, reason) as request:
+    if until is not None and not (rule and delivered):
+        raise Usage("--until goes with --rule and --delivered", "add them, or leave it out")
+    rulebook = read_rules(rules)
+    with _request(rulebook, ids, rule, reason) as request:
         if delivered:
             chosen = request.to_accept()
             if rule:
                 advice = "if you have delivered one by hand, give its id"
                 _mention_left_out(chosen, "failed", advice)
+                chosen = _known_doubts(request, chosen, until, rulebook, "Have all arrived?")
             request.accept(chosen, to or ())
         else:
             chosen = request.to_skip_all(_mention_host) if everything else request.to_skip()
@@ -176,6 +194,22 @@ def _request(
     if not (request.files or dry_run):
         print("No file needs that.")
     raise typer.Exit(0 if request.ok else 1)
+
+
+def _known_doubts(
+    request: Request, chosen: Chosen, until: str | None, rulebook: Rulebook, question: str
+) -> Chosen:
+    """Keep the doubts that the operator knows of, as others may have come since the last look."""
+    zone = rulebook.settings.timezone
+    end = None if until is None else moment(until, "--until", zone).timestamp()
+    chosen, moments = request.pin_doubts(chosen, end)
+    if moments and end is None and os.isatty(0) and sys.stdout.isatty():
+        last = datetime.fromtimestamp(max(moments), zone)
+        say(f"{counted(len(moments), 'file')} in doubt, the newest since {last:%Y-%m-%d %H:%M:%S}.")
+        print(question, "[y/N] ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Usage("nothing was changed", "give the ids, or --until the time when you looked")
+    return chosen
 
 
 def _mention_left_out(chosen: Chosen, state: State, advice: str) -> None:
