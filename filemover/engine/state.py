@@ -52,5 +52,6 @@ class EngineState:
                 rulebook, self.places, journal, time.time()
             )
             self.homes = journal.rules.homes()
+            self.has_former_owners = journal.former_owners.any()
         self.rule_ids = self.registration.rule_ids
         self.folder_history = FolderHistory(rulebook, self.places, journal)

@@ -13,7 +13,9 @@ from filemover.journal.database import Database, JournalError
 from filemover.journal.deliveries import Deliveries
 from filemover.journal.destinations import Destinations
 from filemover.journal.events import Events
+from filemover.journal.folder_pairs import FolderPairs
 from filemover.journal.folders import Folders
+from filemover.journal.former_owners import FormerOwners
 from filemover.journal.host import ALONE, Host, host_name, note_host_name
 from filemover.journal.kept import KeptFiles
 from filemover.journal.leases import HAS_LAPSED, Leases, session_name
@@ -48,6 +50,8 @@ class Tables:
         self.destinations = Destinations(database)
         self.events = Events(database)
         self.folders = Folders(database)
+        self.folder_pairs = FolderPairs(database)
+        self.former_owners = FormerOwners(database)
         self.made_folders = MadeFolders(database)
         self.members = Members(database)
         self.bundle_entries = BundleEntries(database)

@@ -403,7 +403,7 @@ class Transfers(Table):
 
     def delete(self, ids: Sequence[int]) -> None:
         rows = [(each,) for each in ids]
-        for table in ("deliveries", "commands", "members", "manifest_inputs"):
+        for table in ("deliveries", "commands", "members", "manifest_inputs", "former_owners"):
             self._database.execute_many(f"DELETE FROM {table} WHERE transfer = ?", rows)
         self._database.execute_many("DELETE FROM bundle_entries WHERE bundle = ?", rows)
         self._database.execute_many("DELETE FROM transfers WHERE id = ?", rows)

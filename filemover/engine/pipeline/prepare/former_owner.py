@@ -1,0 +1,26 @@
+"""Holds a file whose rule has got a new name and wholly new destinations in one edit.
+
+That may be one rule that has moved, or a new rule in the place of one that still owed the file.
+"""
+
+from filemover.core.transfer import Transfer
+from filemover.engine.rule_context import RuleContext
+from filemover.errors import NeedsOperator
+
+_CAUSE = "an edit has replaced the rule that had yet to deliver it"
+
+
+def require_none(context: RuleContext, transfer: Transfer) -> None:
+    if not (context.engine.has_former_owners and context.rule.removes_source) or transfer.accepted:
+        return
+    if name := context.journal.former_owners.of(transfer.id):
+        raise NeedsOperator(
+            f"{_CAUSE}, {name}, by one with other destinations",
+            f"undo the edit, or if {context.name} is to deliver and remove it instead, retry it",
+        )
+
+
+def release(context: RuleContext, transfer: Transfer) -> None:
+    """Let the file go, if the operator who retries it has been told why it is held."""
+    if transfer.error_cause.startswith(_CAUSE):
+        context.journal.former_owners.release(transfer.id)
