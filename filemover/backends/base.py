@@ -413,10 +413,9 @@ class Connection(Options, ABC):
         """
         return None
 
-    @property
-    def separates_accounts(self) -> bool:
-        """True if accounts at `address` count as having their own files, and are never asked."""
-        return False
+    def address_without_user(self) -> str | None:
+        """Return the server alone, if `address` names a user and users may share folders."""
+        return None
 
     def endpoint(self) -> Endpoint | None:
         """Return `address` in parts, or None if it names no host. The default parses web URLs."""

@@ -94,9 +94,8 @@ def _placeholder(name: str, kind: Any) -> Connection:
         def account_options(self) -> object:
             return None
 
-        @property
-        def separates_accounts(self) -> bool:
-            return False
+        def address_without_user(self) -> None:
+            return None
 
         def __reduce__(self) -> tuple[object, ...]:
             # A second process gets the rulebook by pickle, which cannot name this class.

@@ -25,13 +25,13 @@ class LaterUses:
     def _folders(self) -> dict[Spelling, Place]:
         """The folders of all rules' destinations that may hold the target's files."""
         places, ours = self._places, self._target.options.path
-        place, account = places.of(ours), places.account(ours)
+        place, account = places.of(ours), places.account_of(ours.connection)
         rules = self._context.engine.rulebook.rules.values()
         return {
             (each.path.connection, each.path.root): theirs
             for each in (destination for rule in rules for destination in rule.to)
             if places.may_overlap(place, theirs := places.of(each.path))
-            and places.account(each.path) == account
+            and places.account_of(each.path.connection) == account
         }
 
     def spellings(self, delivery: Delivery) -> set[Spelling]:

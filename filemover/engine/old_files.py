@@ -1,6 +1,6 @@
 """Decides whether a rule that only deletes old files may delete one. Other rules come first."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
@@ -35,18 +35,18 @@ class OtherRules:
         self._sources = [each for each in shared_sources if each.record.rule not in deleting]
         self._awaited_in = lru_cache(maxsize=1)(self._awaited_sidecars)
 
-    def objection(self, entry: Entry) -> str:
-        """Return why the file must stay, or '' if nothing needs it."""
-        if cause := self.need_as_data(entry):
+    def objection(self, entry: Entry, elsewhere: Sequence[tuple[Selection, str]] = ()) -> str:
+        """Return why the file must stay, or ''. `elsewhere` has other users' rules that take it."""
+        if cause := self.need_as_data(entry, elsewhere):
             return cause
         is_sidecar = self._selection.is_anyones_sidecar(entry.path)
         return (
             self._awaited_in(names.split(entry.path)[0]).get(entry.path, "") if is_sidecar else ""
         )
 
-    def need_as_data(self, entry: Entry) -> str:
+    def need_as_data(self, entry: Entry, elsewhere: Sequence[tuple[Selection, str]] = ()) -> str:
         """Return which rule has yet to deliver the file, or ''. This sends no request."""
-        for other, path in self._selection.other_takers(entry.path):
+        for other, path in (*self._selection.other_takers(entry.path), *elsewhere):
             if self._is_owed(other, path, entry):
                 return f"the rule {other.name} has not delivered it yet"
         for shared in self._sources:

@@ -8,13 +8,15 @@ from contextlib import suppress
 
 from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
+from filemover.engine.selection import Selection
 from filemover.errors import MoverError, TryLater
 from filemover.model import Entry
+from filemover.text import names
 
 
 def is_other_account(context: RuleContext, connection: str) -> bool:
-    pool = context.engine.pools.get(connection)
-    return pool is not None and pool.connection.account_options() != context.selection.account
+    engine, ours = context.engine, context.selection.account
+    return connection in engine.pools and engine.places.account_of(connection) != ours
 
 
 def is_only_ours(context: RuleContext, entry: Entry, connection: str, their_path: str) -> bool:
@@ -24,10 +26,16 @@ def is_only_ours(context: RuleContext, entry: Entry, connection: str, their_path
     """
     if not is_other_account(context, connection):
         return False
+    return not _sees(context, entry, connection, their_path) and _is_unchanged(context, entry)
+
+
+def _sees(context: RuleContext, entry: Entry, connection: str, their_path: str) -> bool:
     theirs = _stat(context, connection, their_path, entry)
-    if theirs and theirs.stamp == entry.stamp:
-        return False
-    # They would also lack a shared file that has just been changed or removed.
+    return theirs is not None and theirs.stamp == entry.stamp
+
+
+def _is_unchanged(context: RuleContext, entry: Entry) -> bool:
+    """Return False if the other account would now lack the file even in a shared folder."""
     ours = context.source.stat(entry.path, entry.key)
     return ours is not None and ours.stamp == entry.stamp
 
@@ -47,6 +55,48 @@ def is_still_there(context: RuleContext, theirs: Transfer, removed: Entry) -> bo
         found = _stat(context, theirs.connection, theirs.source, theirs.entry)
         return found is not None and found.stamp in (theirs.stamp, theirs.seen)
     return theirs.stamp != removed.stamp
+
+
+class OtherLogins:
+    """Finds the rules of a server's other users that take a batch's files.
+
+    Each user may see a folder under another path, or be confined to a home. Only asking can tell.
+    """
+
+    def __init__(self, context: RuleContext) -> None:
+        self._context = context
+        self._apart: set[tuple[str, str, str]] = set()
+        """The rules, each with its folder and ours, that have proved to be different folders."""
+
+    def takers(self, entry: Entry) -> list[tuple[Selection, str]]:
+        """Return the rules that take the file, or may. Call it while no client is borrowed."""
+        return [
+            (other, path)
+            for other in self._context.selection.other_logins
+            for path in other.possible_paths(entry.path)
+            if self._may_see(other, path, entry)
+        ]
+
+    def _may_see(self, other: Selection, path: str, entry: Entry) -> bool:
+        context, journal = self._context, self._context.journal
+        folders = other.name, names.split(path)[0], names.split(entry.path)[0]
+        if folders in self._apart:
+            return False
+        pair = [names.printable(" ".join(each.root)) for each in (context.selection, other)]
+        known = journal.folder_pairs.is_shared(*pair)
+        try:
+            is_shared = _sees(context, entry, other.rule.source.connection, path)
+            if not (is_shared or _is_unchanged(context, entry)):
+                return True
+        except MoverError:
+            # One partner's outage must not hold up the others, if they have never shared a file.
+            return known is not False
+        if is_shared != known and not known:
+            with journal.commit(durable=False):
+                journal.folder_pairs.note(*pair, is_shared=is_shared)
+        if not is_shared:
+            self._apart.add(folders)
+        return is_shared
 
 
 def _stat(context: RuleContext, connection: str, path: str, like: Entry) -> Entry | None:

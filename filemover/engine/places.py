@@ -71,13 +71,13 @@ class Places:
             self._members.setdefault(address, []).append(self._connections[name])
 
     def _separate_accounts(self) -> None:
-        """Give each account an address of its own, where its connection says so."""
+        """Give each account its own address where no source is removed, so none can be lost."""
         unresolved = {address for address, _ in self._unresolved}
         self._addresses |= {
-            name: f"{address} as {account}"
+            name: self.address_of_account(name)
             for name, address in self._addresses.items()
-            if self._connections[name].separates_accounts and address not in unresolved
-            if (account := self.account(Location(name, "")))
+            if (it := self._connections[name]).is_readable and not it.traits.writable
+            if address not in unresolved
         }
 
     def _join_aliases(self) -> None:
@@ -108,18 +108,25 @@ class Places:
         return Place(self._addresses[location.connection], location.root)
 
     def account(self, location: Location) -> str:
-        """Return a name for the location's account, or '' if its address has only one.
+        address = self._addresses[location.connection]
+        return self.address_of_account(location.connection)[len(f"{address} as ") :]
+
+    def account_of(self, connection: str) -> object:
+        """Return a value that is equal for two connections to a server if they are one account."""
+        return self._connections[connection].account_options()
+
+    def address_of_account(self, connection: str) -> str:
+        """Return the address and, if it has several accounts, a hash of this one, for storing.
 
         It does not depend on the connections' names, which an edit may change.
         """
-        address = self._addresses[location.connection]
-        ours = self._connections[location.connection].account_options()
+        address, ours = self._addresses[connection], self.account_of(connection)
         if all(each.account_options() == ours for each in self._members[address]):
-            return ""
-        return _account_name(ascii(_spelled_out(ours)), address)
+            return address
+        return f"{address} as {_account_name(ascii(_spelled_out(ours)), address)}"
 
-    def account_options(self, location: Location) -> object:
-        return self._connections[location.connection].account_options()
+    def server(self, connection: str) -> str | None:
+        return self._connections[connection].address_without_user()
 
     def ignores_case(self, location: Location) -> bool:
         return self._connections[location.connection].traits.ignores_case

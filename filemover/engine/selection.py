@@ -24,11 +24,14 @@ class Selection:
         self.name = name
         self.rule = rule
         self.root = places.of(rule.source)
-        self.account = places.account_options(rule.source)
+        self.account = places.account_of(rule.source.connection)
+        self._server = places.server(rule.source.connection)
         self._places = places
         self._ignores_case = places.ignores_case(rule.source)
         self.neighbours: list[Selection] = []
         """The other rules whose folders overlap with this one's, except those that only delete."""
+        self.other_logins: list[Selection] = []
+        """The delivering rules of other users on this server, whose paths say nothing of ours."""
         self.deleting_rules: list[str] = []
         """The names of all rules that only delete old files, and so hold back no other rule."""
         self.own_paths: list[str] = []
@@ -50,7 +53,9 @@ class Selection:
         return moved
 
     def find_neighbours(self, delivering: Iterable["Selection"]) -> None:
-        others = (other for other in delivering if other.name != self.name)
+        others = [other for other in delivering if other.name != self.name]
+        on_server = (it for it in others if it._server == self._server) if self._server else ()
+        self.other_logins = [it for it in on_server if it.account != self.account]
         self.neighbours = [it for it in others if self._places.may_overlap(self.root, it.root)]
 
     def is_companion(self, path: str) -> bool:
@@ -184,6 +189,13 @@ class Selection:
         """Return the other rules that take this file, each with its own spelling of the path."""
         seen = self._neighbours_paths(whole)
         return [(other, theirs) for other, theirs in seen if other.could_take(theirs, self)]
+
+    def possible_paths(self, foreign: str) -> list[str]:
+        """Return the whole paths at which the rule would take what another user calls `foreign`."""
+        root, parts = self.rule.source.root, foreign.strip("/").split("/")
+        paths = [names.join(root, "/".join(parts[start:])) for start in range(len(parts))]
+        paths += [root] if names.split(root)[1] == parts[-1] else []  # `from` may name a file.
+        return list(filter(self.could_take, paths))
 
     def _real(self, whole: str) -> str:
         return names.join(self.root.path, names.below(self.rule.source.root, whole) or "")

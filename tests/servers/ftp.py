@@ -169,6 +169,11 @@ class Pyftpdlib(FtpServer):
             Handler.authorizer.add_user("ftp", self.password, str(self.folder), perm="elradfmwMT")
         return Handler
 
+    def add_user(self, name, home):
+        """Add a user with the usual password, who is confined to that subfolder."""
+        (folder := self.folder / home).mkdir(exist_ok=True)
+        self._handler.authorizer.add_user(name, self.password, str(folder), perm="elradfmwMT")
+
     def start(self):
         server = FTPServer(("127.0.0.1", self.port), self._handler, IOLoop())
         stopping = self._stopping = threading.Event()

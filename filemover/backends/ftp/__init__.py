@@ -83,6 +83,12 @@ class FtpConnection(Connection):
         address = f"ftp://{self.user}@{self.host.lower()}:{self._port()}"
         return f"{address} via {self.proxy}" if self.proxy else address
 
+    def address_without_user(self) -> str:
+        return self.address().replace(f"{self.user}@", "", 1)
+
+    def account_options(self) -> object:
+        return self.user
+
     def login_folder(self) -> str | None:
         return login_folders.get(self.address())
 

@@ -120,10 +120,6 @@ class HttpConnection(Connection):
         login = self.headers, self.user, self.password, self.oauth
         return httpx.URL(self.url).query, self.form_field, login
 
-    @property
-    def separates_accounts(self) -> bool:
-        return self.is_readable  # A web source is never removed, so this can lose nothing.
-
     def normalize(self, folder: str) -> str:
         if "?" in folder:
             raise ValueError("; ".join(NO_QUERY))

@@ -149,6 +149,12 @@ class SftpConnection(Connection):
     def address(self) -> str:
         return f"sftp://{self.user}@{self._way()}"
 
+    def address_without_user(self) -> str:
+        return f"sftp://{self._way()}"
+
+    def account_options(self) -> object:
+        return self.user
+
     def _way(self) -> str:
         """Return the host and the way to it. A jump host's user does not change where it leads."""
         way = f"{self.host.lower()}:{self.port}"

@@ -15,6 +15,7 @@ from filemover.core.records import Claim
 from filemover.core.transfer import Transfer
 from filemover.engine.content import SourceContent
 from filemover.engine.old_files import OtherRules
+from filemover.engine.other_accounts import OtherLogins
 from filemover.engine.pipeline.checksums import Checksums
 from filemover.engine.pipeline.spool import Spool
 from filemover.engine.rule_context import RuleContext
@@ -82,6 +83,10 @@ class Batch:
     @cached_property
     def other_rules(self) -> OtherRules:
         return self.context.other_rules()
+
+    @cached_property
+    def other_logins(self) -> OtherLogins:
+        return OtherLogins(self.context)
 
     def _free_names(self) -> None:
         for connection, paths in self.reserved_names.items():

@@ -39,7 +39,8 @@ class Sharing:
         sources = context.shared_sources() if transfers else []
         self._sources = [each for each in sources if each.record.rule not in deleting]
         self._shared = [each for each in self._sources if each.record.rule != context.id]
-        self.has_other_rules = bool(self._shared)
+        self.has_other_rules = bool(self._shared or context.selection.other_logins)
+        self._logins = other_accounts.OtherLogins(context)
 
     @cached_property
     def _others(self) -> dict[int, list[Transfer]]:
@@ -68,7 +69,8 @@ class Sharing:
     def of_source(self, ours: Transfer) -> Verdict:
         """Return whether the other rules agree that this transfer's source may be removed."""
         context, others = self._context, self._others.get(ours.id, ())
-        verdict = self._ask(context.selection.other_takers(ours.source), ours.entry, ours.md5)
+        takers = context.selection.other_takers(ours.source) + self._logins.takers(ours.entry)
+        verdict = self._ask(takers, ours.entry, ours.md5)
         for theirs in () if verdict.objection else others:
             # That rule no longer takes the file, but perhaps only through a mistake in an edit.
             if self._is_open(theirs, ours.entry, verdict):
@@ -80,7 +82,8 @@ class Sharing:
     def of_sidecar(self, entry: Entry) -> Verdict:
         """Return whether a sidecar may be removed, which some rules may also take as data."""
         context = self._context
-        verdict = self._ask(context.selection.takers(entry.path), entry, None, as_sidecar=True)
+        takers = context.selection.takers(entry.path) + self._logins.takers(entry)
+        verdict = self._ask(takers, entry, None, as_sidecar=True)
         for shared in self._sources:
             key = shared.their_key(entry)
             theirs = context.journal.transfers.latest(shared.record.rule, key) if key else None
@@ -91,7 +94,8 @@ class Sharing:
     def gone_with(self, removed: Entry, ids: list[int]) -> list[int]:
         """Return those of the other rules' transfers whose file went with the one just removed."""
         context, transfers = self._context, self._context.journal.transfers
-        connections = (each.record.connection for each in self._shared)
+        connections = [each.record.connection for each in self._shared]
+        connections += (each.rule.source.connection for each in context.selection.other_logins)
         if not any(other_accounts.is_other_account(context, each) for each in connections):
             return ids
         others = filter(None, map(transfers.get, ids))
@@ -107,12 +111,13 @@ class Sharing:
         is_open = theirs.outcome is None and theirs.id not in verdict.transfers
         return is_open and not self.is_only_ours(entry, theirs.connection, theirs.source)
 
-    def is_only_ours(self, entry: Entry, connection: str, their_path: str) -> bool:
+    def is_only_ours(self, entry: Entry, connection: str, their_path: str) -> bool | None:
+        """Return None if the other account cannot be asked."""
         try:
             return other_accounts.is_only_ours(self._context, entry, connection, their_path)
         except MoverError:
             self._context.must_ask_again.set()
-            return False
+            return None
 
     def _ask(
         self,
@@ -135,10 +140,16 @@ class Sharing:
                 continue
             keeps = is_wanted and not other.rule.removes_source and outcome != "quarantined"
             must_stay = as_sidecar and theirs and must_stay_quiet(other.rule, theirs)
-            objects = keeps or must_stay or outcome not in SAFE_TO_REMOVE
-            if objects and not self.is_only_ours(entry, other.rule.source.connection, their_path):
-                cause = "keeps its sources" if keeps else "has not delivered it yet"
-                return Verdict(agreeing, f"the rule {other.name} {cause}", is_final=keeps)
+            if not (keeps or must_stay or outcome not in SAFE_TO_REMOVE):
+                continue
+            connection = other.rule.source.connection
+            cause = f"the rule {other.name} "
+            cause += "keeps its sources" if keeps else "has not delivered it yet"
+            is_only_ours = self.is_only_ours(entry, connection, their_path)
+            if is_only_ours is None:
+                return Verdict(agreeing, f"{cause}, and {connection} cannot be asked if it sees it")
+            if not is_only_ours:
+                return Verdict(agreeing, cause, is_final=keeps)
         return Verdict(agreeing)
 
     def _same_version(
