@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import cast
 from weakref import WeakValueDictionary
 
@@ -38,6 +39,9 @@ _CLOSE_AFTER_IDLE = 120.0
 _LONGEST_PAUSE = 30.0
 _PAUSES_WHILE_FULL = (0.1, 0.3, 0.6, 2.0)
 _LOGIN_WAIT = 2.0
+
+_held: "ContextVar[ConnectionPool | None]" = ContextVar("held", default=None)
+"""The pool that has set a client aside for this thread."""
 
 
 class ConnectionPool:
@@ -134,7 +138,18 @@ class ConnectionPool:
                     self._sessions.put_idle(self._owner, *unused)
 
     @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Set a client aside for all of this thread's calls in the block, so that none waits."""
+        with self.reserving(waits=True):
+            token = _held.set(self)
+            try:
+                yield
+            finally:
+                _held.reset(token)
+
+    @contextmanager
     def _borrow(self, reserved: bool) -> Iterator[Store]:
+        reserved = reserved or _held.get() is self
         if not reserved:
             self._refuse_if_paused()
         owner = self._reserved if reserved else self._owner

@@ -295,7 +295,10 @@ class _Pipeline:
                     copy.delivery.begin_publishing()
                 self.commit_intent(deliveries_of(staged))
                 self._confirm(publishing.publish_with_receipts(staged))
-        self._publish_one_by_one([copy for copy in copies if copy.upload.deferred])
+        if deferred := [copy for copy in copies if copy.upload.deferred]:
+            # A copy that waited for a session after its intent would be in doubt after a crash.
+            with deferred[0].pool.holding():
+                self._publish_one_by_one(deferred)
 
     def _publish_one_by_one(self, copies: list[Copy]) -> None:
         """Commit an intent for each copy, as no staged file would show that it was never sent."""
