@@ -68,6 +68,8 @@ class RuleContext:
         self.zone = engine.rulebook.settings.timezone
         self.log = joblog.Log(name)
         self.loaded_at = time.time()
+        self.last_found_at: float | None = None
+        """The `found_at` of the latest files that these very rules have chosen in a scan."""
         self.restrictions = Restrictions(Timing(rule, engine.rulebook), name, self.id, self.journal)
 
         self.source = engine.pools[rule.source.connection]

@@ -114,6 +114,8 @@ class ScanChanges:
             transfers.change_unclaimed(self._moved)
             lost = self._supersede_queued()
             joined = self._add_new()
+            if self.new:
+                context.last_found_at = self._found_at
             transfers.change_unclaimed(self._settled)
             for_workers = {
                 last.id: partial(self._look_again, it) for last, it in self._changed.items()

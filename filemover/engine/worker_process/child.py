@@ -28,7 +28,7 @@ def work() -> None:
         should_end = threading.Event()
         threading.Thread(target=_listen_to_parent, args=(engine, should_end), daemon=True).start()
         context = engine.contexts[assignment.rule]
-        context.loaded_at, context.again = assignment.loaded_at, assignment.again
+        context.last_found_at, context.again = assignment.last_found_at, assignment.again
         while not should_end.is_set() and _process_a_batch(context):
             continue
 

@@ -29,7 +29,7 @@ class Assignment(NamedTuple):
     registration: Registration
     fixed_now: datetime | None
     rule: str
-    loaded_at: float
+    last_found_at: float | None
     again: bool
 
 
@@ -80,7 +80,7 @@ class WorkerProcess:
     def _start_and_wait(self, on_batch_end: Callable[[], object]) -> int:
         context, engine = self._context, self._context.engine
         shared = engine.rulebook, engine.registration, engine.fixed_now
-        own = context.name, context.loaded_at, context.again
+        own = context.name, context.last_found_at, context.again
         assignment = pickle.dumps(Assignment(*shared, *own))
         command = [sys.executable, "-P", "-m", __package__]
         pipe = subprocess.PIPE

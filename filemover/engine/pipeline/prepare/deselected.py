@@ -22,9 +22,9 @@ class NoLongerTaken(NeedsOperator):
 
 
 def is_deselected(attempt: Attempt) -> bool:
-    """Return True if the transfer dates from before an edit that excludes its file."""
+    """Return True if these rules exclude a file that earlier or later rules have found."""
     transfer, context = attempt.transfer, attempt.context
-    if transfer.found_at > context.loaded_at or transfer.origin != "file":
+    if transfer.found_at == context.last_found_at or transfer.origin != "file":
         return False
     return not (transfer.outcome or transfer.accepted or context.takes(transfer))
 
