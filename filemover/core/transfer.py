@@ -80,7 +80,7 @@ class Transfer:
     """The file's path below the rule's `from`."""
     connection: str
     host: str
-    """The only host that can read a rescued copy. Empty for any other source."""
+    """The only host that has the copy of a file that was served once. Otherwise empty."""
     source_state: SourceState
     removal_wait: RemovalWait
     served_once: bool
@@ -313,8 +313,9 @@ class Transfer:
         """Follow the source to its new name, or to a new spelling of the rule's `from`."""
         self.connection, self.key, self.source, self.path = connection, key, source, path
 
-    def note_served_once(self) -> None:
-        self.served_once = True
+    def note_served_once(self, host: str) -> None:
+        """Note that the server has removed the file, so that only `host` has its download."""
+        self.served_once, self.host = True, host
 
     def rescue(self, copy: str, host: str) -> None:
         """Make a download on that host's disk the source, because the original is gone."""

@@ -66,7 +66,8 @@ class Claims(Table):
             sql += fit
             values += fit_values
         if self._host:
-            sql += " AND host IN ('', ?)"
+            # Any host may look for a new version of a file that has its outcome.
+            sql += " AND (host IN ('', ?) OR origin = 'file' AND outcome IS NOT NULL)"
             values.append(self._host)
         if queue.only:
             sql += f" AND id IN ({placeholders(queue.only)})"

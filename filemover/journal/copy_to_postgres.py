@@ -25,10 +25,9 @@ def copy_to_postgres(source: SqliteDatabase, target: PostgresDatabase, host: str
             for row in source.query(f"SELECT {columns} FROM {table}"):
                 copy.write_row(row)
         target.execute(f"ANALYZE {table}")
-    # A rescued copy is in this host's state folder, which no other host can read.
+    # The copy of a file that was served once is in this host's state folder alone.
     target.execute(
-        "UPDATE transfers SET host = ? WHERE origin = 'rescued' AND state <> 'done'",
-        [host],
+        "UPDATE transfers SET host = ? WHERE origin = 'rescued' OR served_once = 1", [host]
     )
     # An id that has been in the job log is not given out again, even if its row is gone.
     for table, last in source.rows("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):

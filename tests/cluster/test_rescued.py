@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.end_to_end.forked_commands import kill_once
+from tests.end_to_end.test_source_removal import SERVES_ONCE
+from tests.servers.openssh import OpenSsh
 from tests.servers.site import wait_until
 
 
@@ -39,3 +42,19 @@ def test_it_is_reported_if_delivering_needs_the_other_host(hosts, share, pin_to_
     status = hosts["b"].run("status", status=1).stdout
     assert "rescued/1 on a" in status and "set host: a" in status
     assert "second/pay.csv" not in share.files()
+
+
+def test_no_other_host_gives_up_a_file_whose_only_copy_a_killed_host_has(
+    hosts, share, tmp_path_factory, fork_server
+):
+    with OpenSsh(quirks=SERVES_ONCE) as server:
+        site = server.site(tmp_path_factory.mktemp("far"))
+        site.put("in/pay.csv", b"pay")
+        keys = {"source": site.location("far", "in"), "to": share.path("out")}
+        hosts.rule({"far": site}, {"shared_folders": share.root}, **keys)
+        kill_once(hosts["a"], "before", "stage")
+        hosts.database.run("DELETE FROM leases")  # This saves waiting for the lease to lapse.
+        log = hosts["b"].once(status=None)
+        assert "recovering" in log and "vanished" not in log
+        hosts["a"].once()
+    assert share.files() == {"out/pay.csv": b"pay"}

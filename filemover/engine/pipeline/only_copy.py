@@ -91,7 +91,7 @@ def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceConte
         serves_once = context.serves_once = entry is None
     if serves_once:
         # The flush may take long, and after a crash only this commit shows what the download is.
-        transfer.note_served_once()
+        transfer.note_served_once(context.journal.host.name)
         content.note_in(transfer)
         batch.commits.commit_only_copy(transfer)
         flush(context.pool(LOCAL), path_of(context.journal, transfer.id))
