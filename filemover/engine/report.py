@@ -1,6 +1,7 @@
 """`report`: a CSV file with every file of a run."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
@@ -11,6 +12,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import os_errors
 from filemover.rules.location import Location, format_location
+from filemover.text.names import to_bytes
 from filemover.text.spreadsheet import csv_lines
 from filemover.text.templates import Values
 
@@ -20,8 +22,10 @@ _COLUMNS = ("id", "file", "size", "md5", "outcome", "destinations", "cause")
 def write_report(context: RuleContext, location: Location, started: float) -> None:
     now = context.engine.fixed_now or datetime.fromtimestamp(started, context.zone)
     path = Path(location.folder(Values(now)))
-    draft = path.with_name(f"{TEMPORARY_PREFIX}report-{context.id}.part")
-    with os_errors(f"write the report {path}"):
+    # Other runs may be writing other reports into this folder, or this very report.
+    tag = f"{context.id}-{zlib.crc32(to_bytes(str(location))):08x}"
+    draft = path.with_name(f"{TEMPORARY_PREFIX}report-{tag}.part")
+    with context.journal.owners.exclusive(context.id), os_errors(f"write the report {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
             file.writelines(csv_lines(chain([_COLUMNS], _rows(context, started))))

@@ -6,12 +6,13 @@ import secrets
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 _FLOCK = struct.Struct("hhqqi")
 # Bytes below this stand for rules, those above for owners.
 _FIRST_OWNER = 2**40
+_FIRST_COMMAND_LOCK = 2**34
 _TO_THE_END = 0
 
 
@@ -32,7 +33,7 @@ class Owners(ABC):
 
     @abstractmethod
     def command_lock(self, rule: int) -> AbstractContextManager[None]:
-        """Wait until no other host is running one of the rule's commands."""
+        """Wait until no other process or host is running one of the rule's commands."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -89,7 +90,7 @@ class FileLocks(Owners):
             os.close(descriptor)
 
     def command_lock(self, rule: int) -> AbstractContextManager[None]:
-        return nullcontext()
+        return self.exclusive(_FIRST_COMMAND_LOCK + rule)
 
     def close(self) -> None:
         os.close(self._descriptor)
