@@ -146,7 +146,7 @@ def _rule_ids(tables: Tables, path: Path, rulebook: Rulebook | None) -> dict[str
     recognised = set(ids.values())
     for record in tables.rules.all():
         # Rules files in one folder share a journal.
-        name, host = split_name(record)
+        name, host = split_name(record.name)
         is_twin = host and rulebook and name in rulebook.rules
         is_ours = is_twin or record.rules_file == printable(str(path))
         if is_ours and record.id not in recognised:

@@ -43,7 +43,7 @@ class Engine(EngineState):
         """Return contexts for these rules on other hosts' own folders, for `retry` and `skip`."""
         others = []
         for record in self.journal.rules.all():
-            name, host = split_name(record)
+            name, host = split_name(record.name)
             if host and name in self.contexts and record.id != self.rule_ids[name]:
                 others.append(copy(self.contexts[name]))
                 others[-1].id = record.id
@@ -53,7 +53,7 @@ class Engine(EngineState):
         """Return stand-ins for rules that have left the rules file, so that `skip` still works."""
         formers, present = [], self.rule_ids.values()
         for record in self.journal.rules.all() if self.contexts else ():
-            if record.id not in present and split_name(record)[0] not in self.contexts:
+            if record.id not in present and split_name(record.name)[0] not in self.contexts:
                 former = copy(next(iter(self.contexts.values())))
                 former.id, former.name, former.log = record.id, record.name, joblog.Log(record.name)
                 formers.append(former)

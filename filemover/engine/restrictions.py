@@ -13,6 +13,7 @@ from filemover.backends.base import Connection
 from filemover.errors import MoverError
 from filemover.journal.journal import Journal
 from filemover.journal.pauses import Pause, Pauses
+from filemover.journal.rules import split_name
 from filemover.rules.timing import OWN, Timing, route
 from filemover.system import joblog
 from filemover.text.dates import format_moment
@@ -150,5 +151,5 @@ class Restrictions:
 
 def log_pause(event: str, pause: Pause, **fields: object) -> None:
     fields = {"connection": pause.connection, **fields}
-    log = joblog.Log(pause.rule_name.partition("@")[0] or None)
+    log = joblog.Log(split_name(pause.rule_name)[0] or None)
     log.info(event, **{key: value for key, value in fields.items() if value})

@@ -27,9 +27,9 @@ class Identity(NamedTuple):
     destinations: Sequence[str] = ()
 
 
-def split_name(record: RuleRecord) -> tuple[str, str]:
+def split_name(record_name: str) -> tuple[str, str]:
     """Return the rule's name in the rules file, and its `Identity.host`."""
-    name, _, host = record.name.partition("@")
+    name, _, host = record_name.partition("@")
     return name, host
 
 
@@ -62,7 +62,7 @@ class Rules:
                     named.setdefault(name, record)
         found = {name: each for name, each in named.items() if each.source == rules[name].source}
         moved = [each for name, each in named.items() if name not in found]
-        free = [each for each in reversed(records) if split_name(each)[0] not in rules] + moved
+        free = [each for each in reversed(records) if split_name(each.name)[0] not in rules] + moved
         # Where several rules of one folder were renamed at once, their `match` tells them apart,
         # and failing that their destinations.
         both = (True, False)
@@ -118,7 +118,7 @@ class Rules:
         """Mark the records whose rules are gone. Each host marks its own, when it has the edit."""
         files = {each.rules_file for each in rules.values()}
         for record in records:
-            name, host = split_name(record)
+            name, host = split_name(record.name)
             is_gone = name not in rules and record.rules_file in files and host in ("", self._host)
             if is_gone and not record.is_deleted:
                 self._database.execute("UPDATE rules SET is_deleted = 1 WHERE id = ?", [record.id])
@@ -215,5 +215,8 @@ def _may_be_renamed(record: RuleRecord, identity: Identity, exact: bool) -> bool
     same_files_taken = record.selector == identity.selector or not exact
     # A rule that only deletes would delete the files that the other had yet to deliver.
     same_kind = record.only_deletes == identity.only_deletes
-    same_source = record.source == identity.source and split_name(record)[1] in ("", identity.host)
+    same_source = record.source == identity.source and split_name(record.name)[1] in (
+        "",
+        identity.host,
+    )
     return same_file and same_source and same_files_taken and same_kind

@@ -31,8 +31,11 @@ class Composer:
 
     def __post_init__(self) -> None:
         self._notices = Notices(self.journal.database)
-        # Each host renames its own record of a rule, and the record's messages with it.
-        self._record_name = self.journal.rules.get(self.rule).name if self.name else ""
+
+    @property
+    def _record_name(self) -> str:
+        """Each host renames its own record of a rule, and the record's messages with it."""
+        return self.journal.rules.get(self.rule).name if self.name else ""
 
     def register(self, now: float) -> None:
         """Subscribe new lists to the files that finish from `now` on. Call it in a transaction."""
@@ -44,6 +47,8 @@ class Composer:
 
     def readdress(self) -> None:
         """Pass a former recipient's messages to the new recipients. Call it in a transaction."""
+        if not (self.notify.success or self.notify.failure):
+            return
         outbox = Outbox(self.journal.database)
         copies: dict[tuple[str, str, float], Message] = {}
         for message in outbox.of_rule(self._record_name):

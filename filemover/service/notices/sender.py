@@ -15,6 +15,7 @@ from filemover.errors import LoginRefused, MoverError, TryLater, Unreachable, as
 from filemover.journal.database import JournalError
 from filemover.journal.journal import Journal
 from filemover.journal.outbox import NOBODY, Message, Outbox, RecipientQueue
+from filemover.journal.rules import split_name
 from filemover.rules.notify import Recipient
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
@@ -133,7 +134,7 @@ class Sender:
     def _attempt(self, recipient: Recipient, group: list[Message], send: Send) -> MoverError | None:
         """Send the group as one message, and log the result. Return the error, if any."""
         message = _digest(group) if len(group) > 1 else group[0]
-        log = joblog.Log(message.rule_name.partition("@")[0]) if message.rule_name else self._log
+        log = joblog.Log(split_name(message.rule_name)[0] or None)
         try:
             send(recipient, message)
         except Exception as raised:
