@@ -94,11 +94,12 @@ FAULTS = {
          'suffix if suffix in ALGORITHMS.values() else "md5"', '"md5"')]),
     "two accounts at one address are one destination": Fault(
         419, "one_address shared_source", [
-        ("engine/registration.py", "places.account(options.path)", '""')]),
+        ("engine/registration.py", "places.address_of_account(options.path.connection)",
+          "places.of(options.path).address")]),
     "an account is known by its connection's name": Fault(
         376, "one_address respell_destination outage", [
         ("engine/places.py", "_account_name(ascii(_spelled_out(ours)), address)",
-         "location.connection")]),
+         "connection")]),
     "a deleting rule spares a file that its rename has redated": Fault(
         346, "deleting redating_rename old_date remote_source", [
         ("backends/renaming.py", "if not back or back.size", "if True or back.size")]),
