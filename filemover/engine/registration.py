@@ -10,6 +10,7 @@ from filemover.engine.selection import Selection
 from filemover.journal.destinations import DestinationRecord
 from filemover.journal.folders import FolderRecord
 from filemover.journal.journal import Tables
+from filemover.journal.rules import split_name
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
@@ -25,22 +26,34 @@ class Registration(NamedTuple):
 
 def register(rulebook: Rulebook, places: Places, tables: Tables, now: float) -> Registration:
     """Give each rule and destination its stored id. Call it in a transaction."""
-    ids = register_rules(rulebook, tables, now)
-    destinations = {
-        name: tables.destinations.register(ids[name], describe_destinations(rule, places), now)
-        for name, rule in rulebook.rules.items()
-    }
+    old_names = {record.id: split_name(record)[0] for record in tables.rules.all()}
+    ids, destinations = register_rules(rulebook, tables, now), {}
+    for name, rule in rulebook.rules.items():
+        rule_id, wanted = ids[name], describe_destinations(rule, places)
+        old_name = old_names.get(rule_id, name)
+        if old_name != name and not _keeps_some_work(rule_id, rule, wanted, tables):
+            tables.former_owners.note(rule_id, old_name, name)
+        destinations[name] = tables.destinations.register(rule_id, wanted, now)
     return Registration(ids, destinations)
+
+
+def _keeps_some_work(
+    rule_id: int, rule: Rule, wanted: list[DestinationRecord], tables: Tables
+) -> bool:
+    """Return True if the rule keeps a destination or, if it had none, its commands."""
+    if stored := [each for each in tables.destinations.of(rule_id) if each.is_current]:
+        return any(one.is_at(other) for one in wanted for other in stored)
+    commands = {it.commands for it in tables.folders.all() if it.rule == rule_id and it.commands}
+    return not commands or command_hashes(rule) in commands
 
 
 def describe_destinations(rule: Rule, places: Places) -> list[DestinationRecord]:
     records = []
     for target in targets.destinations(rule):
         options = target.options
-        address, path = places.of(options.path)
         # A source is safer if two accounts are taken for one. A destination would miss its files.
-        if account := places.account(options.path):
-            address += f" as {account}"
+        address = places.address_of_account(options.path.connection)
+        path = places.of(options.path).path
         records.append(
             DestinationRecord(
                 id=target.label,
