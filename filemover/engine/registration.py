@@ -26,7 +26,7 @@ class Registration(NamedTuple):
 
 def register(rulebook: Rulebook, places: Places, tables: Tables, now: float) -> Registration:
     """Give each rule and destination its stored id. Call it in a transaction."""
-    old_names = {record.id: split_name(record)[0] for record in tables.rules.all()}
+    old_names = {record.id: split_name(record.name)[0] for record in tables.rules.all()}
     ids, destinations = register_rules(rulebook, tables, now), {}
     for name, rule in rulebook.rules.items():
         rule_id, wanted = ids[name], describe_destinations(rule, places)
