@@ -7,6 +7,9 @@ from contextlib import suppress
 from filemover.backends.renaming import STAGED_SUFFIX, TEMPORARY_PREFIX, VISIBLE_PREFIX
 from filemover.errors import AmbiguousReply
 
+UNANSWERED = {errno.EIO, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.ECONNABORTED, errno.ECONNRESET}
+"""The errors with which a mounted share gives up on a request that its server may have had."""
+
 
 def linking_path(staged: str) -> str:
     """Return the name that a staged copy has while it is being linked to its final name."""
@@ -25,9 +28,10 @@ def rename_by_link(old: str, new: str) -> None:
     os.rename(old, linking)
     try:
         _link_and_unlink(linking, new)
-    except OSError:
-        with suppress(OSError):
-            os.rename(linking, old)
+    except OSError as error:
+        if error.errno not in UNANSWERED:
+            with suppress(OSError):
+                os.rename(linking, old)
         raise
 
 

@@ -13,7 +13,7 @@ from operator import attrgetter
 from filemover.backends.base import Proof, StartOver, Upload
 from filemover.backends.local import links, linux, modes
 from filemover.backends.renaming import RenamingStore, is_temporary, staging_path
-from filemover.errors import NameTaken, NotReady, SourceChanged, from_os_error, os_errors
+from filemover.errors import NameTaken, NotReady, ReplyLost, SourceChanged, from_os_error, os_errors
 from filemover.model import CHUNK_SIZE, Access, Chunks, Entry, Subfolder
 
 # O_NONBLOCK prevents a hang if a pipe has taken the file's place.
@@ -192,7 +192,8 @@ class LocalStore(RenamingStore):
         except FileExistsError:
             raise NameTaken(f"{new} exists") from None
         except OSError as error:
-            raise from_os_error(error, f"rename {old} to {new}") from None
+            known = from_os_error(error, f"rename {old} to {new}")
+            raise (ReplyLost(known.cause) if error.errno in links.UNANSWERED else known) from None
 
     def unlink(self, path: str) -> None:
         try:
