@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from filemover.core.records import CommandKey
 from filemover.engine.hashing import hash_stream
-from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.attempt import Attempt, Failure
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import InDoubt, SourceChanged, Stopping
 from filemover.model import Item
@@ -30,10 +30,27 @@ def programs_to_run(
     succeeded = attempt.context.journal.commands.of(attempt.transfer.id, key)
     for item in items:
         if succeeded.get(item.member) is False:
-            raise InDoubt(f"the {key} command was cut short, and may have done its work")
+            raise _cut_short(key)
         if item.member not in succeeded:
             with _local_file(attempt, item) as file:
                 yield item, _program(attempt, key, command, item, file)
+
+
+def keep_doubt(attempt: Attempt) -> None:
+    """Add the failure for a command in doubt, if the attempt has ended before it came to that.
+
+    Otherwise `skip --delivered`, meant for the command, would count the whole file as delivered.
+    """
+    context, transfer = attempt.context, attempt.transfer
+    is_known = any(isinstance(each.error, InDoubt | Stopping) for each in attempt.failures)
+    if context.rule.commands and not (is_known or transfer.outcome):
+        for run in context.journal.commands.runs([transfer.id]):
+            if run.state == "started":
+                attempt.failures.append(Failure(run.command, None, _cut_short(run.command)))
+
+
+def _cut_short(key: CommandKey) -> InDoubt:
+    return InDoubt(f"the {key} command was cut short, and may have done its work")
 
 
 def require_same_version(attempt: Attempt, item: Item) -> None:

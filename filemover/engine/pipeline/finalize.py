@@ -9,7 +9,7 @@ from filemover.engine.connection_pool import LOGIN_PAUSE
 from filemover.engine.error_kinds import error_kind
 from filemover.engine.listing import quiet_at
 from filemover.engine.pacing import backoff
-from filemover.engine.pipeline import log_events
+from filemover.engine.pipeline import commands, log_events
 from filemover.engine.pipeline.attempt import Attempt, Failure
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import generated, manifests, membership
@@ -102,6 +102,7 @@ def _end_unfinished(attempt: Attempt, now: float) -> tuple[Kind, bool]:
     transfer, errors = attempt.transfer, [failure.error for failure in attempt.failures]
     if changed := next((it for it in errors if isinstance(it, SourceChanged)), None):
         _expect_change(attempt, changed)
+    commands.keep_doubt(attempt)
     if real := [it for it in attempt.failures if not isinstance(it.error, NotReady | Stopping)]:
         is_first_clash = not (transfer.has_failed or transfer.wait_reason == _NEW_TIME)
         if take_new_time(attempt, real, now) and is_first_clash:
