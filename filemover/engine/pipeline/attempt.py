@@ -63,6 +63,8 @@ class Attempt:
         """The marker and checksum files that came with the source."""
         self.has_download = False
         """True while `only_copy` holds a download of the source."""
+        self.output_names: dict[str, dict[str, str]] = {}
+        """The `member` that is to get each name, by connection and then by path."""
         self._values: Values | None = None
 
     @property

@@ -52,6 +52,21 @@ def choose_name(
             return
 
 
+def refuse_shared_name(attempt: Attempt, target: Target, member: str, path: str) -> None:
+    """Raise if another part of the file wants this name too, even one that is already delivered."""
+    if target.options.if_exists != "rename":
+        key = path.lower() if attempt.context.pool_of(target).traits.ignores_case else path
+        if attempt.output_names.setdefault(target.connection, {}).setdefault(key, member) != member:
+            raise _two_outputs(target.connection, path)
+
+
+def _two_outputs(connection: str, path: str) -> NeedsOperator:
+    return NeedsOperator(
+        f"two outputs of this file would both be {format_location(connection, path)}",
+        "keep their names apart, or set if_exists: rename",
+    )
+
+
 def _look(pool: ConnectionPool, path: str) -> Entry | None:
     if not pool.traits.sends:
         return pool.stat(path)
@@ -99,10 +114,7 @@ def _reserve(attempt: Attempt, target: Target, delivery: Delivery, *, may_share:
         attempt.batch.reserved_names[delivery.connection].append(key)
         return True
     if may_share and holder.transfer == delivery.transfer and holder.role == delivery.role:
-        raise NeedsOperator(
-            f"two outputs of this file would both be {format_location(*name)}",
-            "keep their names apart, or set if_exists: rename",
-        )
+        raise _two_outputs(*name)
     is_pending = not holder.is_finished and holder.transfer != delivery.transfer
     if may_share and is_pending and holder.is_sidecar != delivery.is_sidecar:
         raise TryLater(

@@ -22,7 +22,7 @@ from filemover.engine.pipeline.deliver import (
 )
 from filemover.engine.pipeline.deliver.copies import Copy, PlannedCopy, PlannedOutput
 from filemover.engine.pipeline.deliver.in_place import may_overwrite
-from filemover.engine.pipeline.deliver.name_conflicts import choose_name
+from filemover.engine.pipeline.deliver.name_conflicts import choose_name, refuse_shared_name
 from filemover.engine.pipeline.deliver.output_sidecars import OutputSidecars
 from filemover.engine.pipeline.deliver.permissions import Permissions
 from filemover.engine.targets import Target
@@ -74,6 +74,8 @@ class TargetWriter:
         for item in items:
             if self.target.takes(item, attempt):
                 for output, path in self.target.prepare(item, attempt):
+                    if output.member or len(items) > 1:
+                        refuse_shared_name(attempt, self.target, output.member, path)
                     yield PlannedOutput(output, path, self.target.role)
 
     def _plan_all(
