@@ -11,6 +11,7 @@ from filemover.core.variables import as_options
 from filemover.engine.engine import Engine
 from filemover.engine.originals import (
     find_original,
+    require_checked,
     require_fit_for_next_bundle,
     require_whole_pair,
 )
@@ -217,6 +218,8 @@ def _reopen(context: RuleContext, transfer: Transfer) -> None:
         raise NeedsOperator(
             f"{transfer.path} has been replaced, removed or taken over since", "see its history"
         )
+    if transfer.outcome == "skipped" and transfer.is_latest and transfer.md5:
+        transfer.distrust_stamp()  # `skip --all` may have given it a later version's stamp.
     transfer.reopen()
 
 
@@ -381,6 +384,7 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
         )
     require_fit_for_next_bundle(context, transfer, to)
     require_whole_pair(context, transfer)
+    require_checked(context, transfer)
     return find_original(context, transfer)
 
 

@@ -55,6 +55,21 @@ def require_whole_pair(context: RuleContext, transfer: Transfer) -> None:
         )
 
 
+def require_checked(context: RuleContext, transfer: Transfer) -> None:
+    """Raise for a resend of a file that `before`, a marker or a checksum may have kept back."""
+    rule, journal = context.rule, context.journal
+    if not ((rule.before or rule.sidecars) and transfer.has_source):
+        return
+    outputs = (each for each in journal.deliveries.of([transfer.id]) if each.role == "output")
+    is_given_up = transfer.outcome in ("skipped", "quarantined", "vanished")
+    if is_given_up and not any(each.has_begun for each in outputs):
+        is_skipped = transfer.outcome == "skipped"
+        raise NeedsOperator(
+            f"{transfer.path} was never delivered, and resend makes none of the rule's checks",
+            f"filemover retry {transfer.id}" if is_skipped else "put it back into the source",
+        )
+
+
 def find_copy(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
     """Return the archive's copy of a transfer's file, or else the source."""
     places: list[tuple[str, str, str | None]] = [
