@@ -7,7 +7,13 @@ from filemover.engine.originals import require_fit_for_next_bundle
 from filemover.engine.pipeline import outcomes
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.groups import bundling, companions, manifests, membership
-from filemover.engine.pipeline.prepare import deselected, source_sidecars, versions
+from filemover.engine.pipeline.prepare import (
+    copied_sources,
+    deselected,
+    duplicate_content,
+    source_sidecars,
+    versions,
+)
 from filemover.engine.pipeline.prepare.rescue import recover_download
 from filemover.engine.pipeline.results import Ended, Ready, Result
 from filemover.errors import BadContent, NeedsOperator, Stopping, TryLater
@@ -16,6 +22,7 @@ from filemover.steps.base import apply_steps
 from filemover.system.streams import drain
 
 _EMPTY_ZIP_SIZE = 22
+_EMPTY_ZIP_START = b"PK\x05\x06"
 _NO_MANIFEST = "an edit has moved its destination, or taken that or its manifest out"
 
 
@@ -56,6 +63,7 @@ def check_source(attempt: Attempt) -> Ended | None:
     if context.rule.sidecars and not (transfer.resend_of or attempt.is_companion):
         _gather_sidecars(attempt)
     if not needs_no_delivery:
+        copied_sources.require_fitting_name(attempt)
         _check_sole_destination_is_up(attempt)
     return None
 
@@ -143,6 +151,9 @@ def without_outputs(attempt: Attempt) -> Result:
             # Where the removal's rename gives the file a new time, only its MD5 identifies it.
             with suppress(NeedsOperator, TryLater):
                 attempt.fetch_if_small()
+        if attempt.context.rule.duplicates != "deliver":
+            with suppress(NeedsOperator, TryLater):  # It may have gone by hand as it is unreadable.
+                duplicate_content.check(attempt)
         return Ready([])
     if attempt.parent:
         return membership.result_of(attempt)
@@ -219,7 +230,14 @@ def _is_empty(attempt: Attempt) -> bool:
     # Only reading the file shows that nobody is about to write more.
     attempt.fetch()
     drain(attempt.content.open())
-    return attempt.content.size in sizes and _skip_or_reject_empty(attempt)
+    if attempt.content.size not in sizes:
+        return False
+    is_empty = not attempt.content.size or _is_empty_zip(attempt)
+    return is_empty and _skip_or_reject_empty(attempt)
+
+
+def _is_empty_zip(attempt: Attempt) -> bool:
+    return b"".join(attempt.content.open()).startswith(_EMPTY_ZIP_START)
 
 
 def _skip_or_reject_empty(attempt: Attempt) -> bool:

@@ -3,6 +3,7 @@
 import time
 from datetime import datetime
 
+from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
@@ -26,13 +27,15 @@ class HeldDuplicate(NeedsOperator):
 def check(attempt: Attempt) -> Ready | None:
     """Return None if the file may be delivered, and otherwise skip it or raise."""
     context, transfer, journal = attempt.context, attempt.transfer, attempt.context.journal
-    if transfer.resend_of or context.again or attempt.is_exposed or not (md5 := _md5(attempt)):
+    if transfer.resend_of or not (md5 := _md5(attempt)):
         return None
+    # Such a file is not held, but later files must still be compared with it.
+    is_decided = context.again or transfer.accepted or attempt.is_exposed
     with attempt.batch.lazy_commit():
         if not context.knows_past_contents:
             _learn_history(context)
         md5 = _with_companions(context, transfer.id, md5)
-        is_allowed, may_skip = journal.contents.is_allowed(transfer, md5), True
+        is_allowed, may_skip = is_decided or journal.contents.is_allowed(transfer, md5), True
         senders = [] if is_allowed else _senders(attempt, md5)
         if senders and context.variables.values:
             # Other values may have led to other destinations, so only an operator can skip it.
@@ -87,9 +90,17 @@ def _senders(attempt: Attempt, md5: str) -> list[Sender]:
         is_queued = other and not (has_begun or other.outcome or journal.members.of([other.id]))
         if other and is_queued and attempt.context.rule.order:
             journal.contents.withdraw(other)  # It is behind this file, which must not wait for it.
-        elif sender.delivered_at or has_begun or (other and other.outcome in (None, "delivered")):
+        elif sender.delivered_at or has_begun or (other and _is_live(other)):
             found.append(sender)
+        elif other:
+            journal.contents.withdraw(other)  # If it is ever taken up again, it is compared anew.
     return found
+
+
+def _is_live(transfer: Transfer) -> bool:
+    """Return True unless the transfer has ended undelivered. A vanished file may just be back."""
+    is_back = transfer.outcome == "vanished" and transfer.claim is not None
+    return is_back or transfer.outcome in (None, "delivered")
 
 
 def _has_our_variables(context: RuleContext, sender: Sender) -> bool:
@@ -99,8 +110,10 @@ def _has_our_variables(context: RuleContext, sender: Sender) -> bool:
 
 def _has_begun(context: RuleContext, transfer: int) -> bool:
     bundles = Parents(context.journal.database).of([transfer]).values()
-    rows = context.journal.deliveries.of([transfer, *(each.id for each in bundles)])
-    return any(each.role == "output" and each.may_have_arrived for each in rows)
+    ids = [transfer, *(each.id for each in bundles)]
+    rows = context.journal.deliveries.of(ids)
+    has_run = any(context.journal.commands.of(each, "after") for each in ids)
+    return has_run or any(each.role == "output" and each.may_have_arrived for each in rows)
 
 
 def _earlier_rules_senders(attempt: Attempt, md5: str) -> tuple[list[Sender], bool]:
