@@ -217,10 +217,9 @@ def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: floa
     sighting = Sighting(successor, transfer.path, now, readiness, quiet, marker)
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now
-    if not context.takes(transfer):
-        if transfer.outcome not in (None, "superseded") or transfer.readiness == "partial":
-            return
-        found_at = min(transfer.found_at, context.loaded_at)  # It is held, as this version was.
+    was_held = transfer.outcome in (None, "superseded") and transfer.readiness != "partial"
+    if not (was_held or context.takes(transfer)):
+        return
     variables = transfer.variables if transfer.readiness == "partial" else context.variables.stored
     context.journal.transfers.add(context.id, transfer.connection, [sighting], found_at, variables)
 
