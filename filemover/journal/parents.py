@@ -5,7 +5,9 @@ from functools import cache
 
 from filemover.core.records import Member
 from filemover.core.transfer import Transfer
+from filemover.journal.commands import Commands
 from filemover.journal.database import Table, placeholders
+from filemover.journal.deliveries import Deliveries
 from filemover.journal.members import Members
 from filemover.journal.transfers import Transfers
 
@@ -34,6 +36,11 @@ class Parents(Table):
             if bundle.outcome == "delivered" and not bundle.accepted
         }
         return {it.transfer: bundles.get(it.parent) or get(it.parent) for it in members}
+
+    def is_exposed(self, parent: int) -> bool:
+        """Return True if an output of this transfer may have reached a destination or a command."""
+        has_begun = any(each.has_begun for each in Deliveries(self._database).of([parent]))
+        return has_begun or bool(Commands(self._database).of(parent, "after"))
 
     def member_counts(self, ids: Sequence[int]) -> dict[int, int]:
         """Return the number of members of each of these transfers that has any."""

@@ -24,7 +24,8 @@ from filemover.errors import (
     Unreachable,
     os_errors,
 )
-from filemover.model import Chunks, Item
+from filemover.journal.parents import Parents
+from filemover.model import Chunks, Entry, Item
 from filemover.rules.location import LOCAL
 from filemover.system.spool_space import SpoolFull
 from filemover.system.tuning import has_spare_core
@@ -49,6 +50,8 @@ def open_member(
         attempt.content = SourceContent(batch.context, batch.context.pool(connection), entry, None)
     elif transfer.outcome or transfer.accepted or (is_deselected(attempt) and not is_owed):
         raise NotReady(f"{transfer.path} is no longer to be delivered")
+    elif md5 and (rewritten := _rewritten(attempt, parent)):
+        attempt.content = SourceContent(batch.context, attempt.content.pool, rewritten, None)
     elif not attempt.content.pool.is_local:
         recover_download(attempt)
         if transfer.origin == "rescued":
@@ -61,6 +64,14 @@ def open_member(
     elif not content.pool.is_local:
         attempt.spool(item)
     return attempt, item
+
+
+def _rewritten(member: Attempt, parent: Transfer) -> Entry | None:
+    """Return the file that has replaced a member, if it may hold what has gone out already."""
+    transfer, parents = member.transfer, Parents(member.context.journal.database)
+    is_replaced = transfer.origin == "file" and transfer.source_state == "replaced"
+    entry = member.stat_source() if is_replaced and parents.is_exposed(parent.id) else None
+    return entry if entry and entry.size == transfer.size else None
 
 
 def pages_of(

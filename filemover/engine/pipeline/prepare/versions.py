@@ -11,6 +11,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare import source_sidecars
 from filemover.engine.pipeline.results import Ended
 from filemover.errors import NotReady
+from filemover.journal.parents import Parents
 from filemover.model import Entry
 from filemover.system.streams import Cut, drain, md5_of
 from filemover.text import names
@@ -104,8 +105,16 @@ def _is_sent_again(attempt: Attempt, entry: Entry) -> bool:
     """
     transfer = attempt.transfer
     is_later = entry.size is not None and entry.mtime > transfer.mtime
-    is_used_companion = bool(transfer.outcome) and attempt.is_companion
-    return is_later and (transfer.removal_wait == "quiet" or is_used_companion)
+    return is_later and (transfer.removal_wait == "quiet" or _is_used_companion(attempt))
+
+
+def _is_used_companion(attempt: Attempt) -> bool:
+    """Return True for a companion whose pair has ended, or has begun to go out."""
+    transfer, parents = attempt.transfer, Parents(attempt.context.journal.database)
+    if not attempt.is_companion:
+        return False
+    parent = parents.of([transfer.id]).get(transfer.id)
+    return bool(transfer.outcome or (parent and (parent.outcome or parents.is_exposed(parent.id))))
 
 
 def is_same_version(content: SourceContent, transfer: Transfer) -> bool:
