@@ -34,6 +34,30 @@ class Manifests(Table):
         }
         insert(self._database, "manifest_inputs", columns, "DO NOTHING")
 
+    def remove_unlisted(self, deliveries: Sequence[Delivery]) -> None:
+        self._database.execute_many(
+            "DELETE FROM manifest_inputs"
+            " WHERE transfer = ? AND target = ? AND member = ? AND manifest = 0",
+            [(each.transfer, each.target, to_bytes(each.member)) for each in deliveries],
+        )
+
+    def remove_pending(self, rule: int, targets: Sequence[str]) -> list[int]:
+        """Let no manifest that has yet to arrive list the files that are now at these targets.
+
+        Return the ids of the manifests that thereby list nothing.
+        """
+        sql = "SELECT id FROM transfers WHERE rule = ? AND state <> 'done' AND origin = 'manifest'"
+        sql += f" AND resend_of IS NULL AND key IN ({placeholders(targets)})"
+        pending = list(self._database.ids(sql, [rule, *map(to_bytes, targets)]))
+        self._database.execute_many(
+            "DELETE FROM manifest_inputs WHERE manifest = ? AND rule = ? AND target = ?",
+            [(each, rule, target) for each in (0, *pending) for target in targets],
+        )
+        return pending
+
+    def has_inputs(self, manifest: int) -> bool:
+        return self._any("manifest_inputs WHERE manifest = ?", [manifest])
+
     def inherit(self, transfer: int, theirs: int, targets: Collection[str]) -> None:
         """Let only one rule list a file: theirs if it has done so, and otherwise ours.
 

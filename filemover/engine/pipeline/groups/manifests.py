@@ -26,6 +26,15 @@ def note_delivered(context: RuleContext, deliveries: Iterable[Delivery]) -> None
     context.journal.manifests.add_inputs([it for it in outputs if it.target in context.manifests])
 
 
+def skip_if_cleared(attempt: Attempt) -> bool:
+    """End a manifest, and return True, if it would pass for the list of a later run's files."""
+    transfer = attempt.transfer
+    is_first = transfer.origin == "manifest" and not transfer.resend_of
+    if is_first and not attempt.context.journal.manifests.has_inputs(transfer.id):
+        transfer.decide("skipped", "clear has removed the files that it lists")
+    return bool(transfer.outcome)
+
+
 def targets_of(attempt: Attempt) -> list[Target]:
     """Return the one target of a manifest, unless an edit or `resend --to` says otherwise."""
     transfer = attempt.transfer
@@ -43,7 +52,7 @@ def make(attempt: Attempt) -> Item | None:
     name = transfer.path if attempt.is_exposed else manifest.name.render(values)
     lines = _Lines(attempt, destination, manifest, values)
     made = generated.write(attempt, name, blocks(map(names.to_bytes, lines), CHUNK_SIZE))
-    return generated.use(attempt, name, made.size, made.md5, None)
+    return generated.use(attempt, name, made.size, made.md5, lines.mode)
 
 
 class _Lines:
@@ -59,6 +68,8 @@ class _Lines:
         self._folders = location.folder(values), location.root
         texts = (manifest.header, manifest.line, manifest.footer)
         self._line_end = "\r\n" if any("\r\n" in str(each) for each in texts) else "\n"
+        self.mode: int | None = None
+        """Lets nobody read the manifest who cannot read each file that it has listed so far."""
 
     def __iter__(self) -> Iterator[str]:
         manifest, totals = self._manifest, dict.fromkeys(("files", "size", "lines"), 0)
@@ -104,6 +115,8 @@ class _Lines:
         journal, listed_bundles = self._journal, set()
         for delivery in journal.manifests.inputs_of(self._id):
             transfer = journal.transfers.get(delivery.transfer)
+            if transfer and transfer.mode is not None:
+                self.mode = (self.mode or 0o666) & (transfer.mode | 0o600)
             if not (transfer and transfer.origin == "bundle"):
                 yield self._measured(self._listed(delivery))
             elif transfer.id not in listed_bundles:
