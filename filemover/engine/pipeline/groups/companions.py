@@ -45,6 +45,9 @@ def take(attempt: Attempt) -> None:
 def read(attempt: Attempt) -> list[Item]:
     """Return the files that a lead has taken, or raise AwaitsCompanion."""
     context, transfer = attempt.context, attempt.transfer
+    if attempt.deliveries:  # A crash may have come before the last attempt's end.
+        with attempt.batch.lazy_commit():
+            forget_unsent(attempt)
     sent = parts.sent(attempt.deliveries.values())
     if transfer.resend_of:
         original = context.journal.transfers.original(transfer)
@@ -64,6 +67,23 @@ def read(attempt: Attempt) -> list[Item]:
         sent.pop(name, None)
     lacking = sorted(sent.values()) if context.rule.companions else []
     return [*items, *(_lost(attempt, each, None, "it has changed") for each in lacking)]
+
+
+def forget_unsent(lead: Attempt) -> None:
+    """Take back each companion that was already at a destination which still lacks the lead.
+
+    That file may belong to an earlier pair, and leave with it before the lead comes. Call it in a
+    transaction.
+    """
+    journal, rows = lead.context.journal, list(lead.deliveries.values())
+    served = {
+        it.target for it in rows if it.may_have_arrived and (it.is_sidecar or not is_companions(it))
+    }
+    if unsent := [it for it in rows if it.verified == "already-there" and it.target not in served]:
+        journal.deliveries.delete(unsent)
+        journal.manifests.remove_unlisted(unsent)
+        for each in unsent:
+            del lead.deliveries[each.key]
 
 
 def taken_by(attempt: Attempt, lead: int, parent: Transfer) -> list[Item]:

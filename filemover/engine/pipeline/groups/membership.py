@@ -15,6 +15,7 @@ from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import BadContent, NeedsOperator, NotReady
 from filemover.journal.journal import Journal
+from filemover.journal.parents import Parents
 from filemover.text import names
 
 _SHARED: tuple[Outcome, ...] = ("delivered", "duplicate", "quarantined", "skipped", "left")
@@ -111,7 +112,7 @@ def _has_used_up_companions(attempt: Attempt, parent: Transfer) -> bool:
     """Return True if a lead has ended without its companions, which must not go with another."""
     if parent.outcome not in ("superseded", "vanished"):
         return parent.outcome == "empty" and parent.has_source
-    return any(each.has_begun for each in attempt.context.journal.deliveries.of([parent.id]))
+    return Parents(attempt.context.journal.database).is_exposed(parent.id)
 
 
 def _same_end(parent: Transfer) -> str:
@@ -145,8 +146,12 @@ def reopen_members(attempt: Attempt) -> None:
             journal.transfers.change(ids, reopen)
 
 
-def drop_withdrawn(journal: Journal, parent: Transfer) -> None:
-    """Free the members that an operator has taken out. Call it in a transaction."""
+def drop_withdrawn(context: RuleContext, parent: Transfer) -> None:
+    """Free the members that an operator, or an edit, has taken out. Call it in a transaction."""
+    journal = context.journal
+    is_alone = parent.has_source and not context.rule.companions
+    if is_alone and not Parents(journal.database).is_exposed(parent.id):
+        journal.members.remove(journal.members.ids_of(parent.id))
     ended = journal.transfers.in_order(journal.members.ended_ids_of(parent.id))
     journal.members.remove([each.id for each in ended if not each.has_followed_parent])
 
@@ -202,6 +207,8 @@ def save(batch: Batch, attempts: list[Attempt], joined: list[Attempt], now: floa
     # A file that waits for its marker or companion again must not go in the next bundle.
     unready = (it for it in attempts if it.failures and it.transfer.is_parked and not it.parent)
     journal.members.remove([it.transfer.id for it in unready if it.member and not it.member.name])
+    for attempt in (it for it in attempts if it.failures and not it.transfer.outcome):
+        companions.forget_unsent(attempt)
     # A parent may also have ended while its member was in this batch.
     parents = {it.parent.id for it in attempts if it.awaits_parent and it.parent}
     ended = [it for it in map(journal.transfers.get, parents) if it and it.outcome]
