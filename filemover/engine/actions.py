@@ -19,7 +19,7 @@ from filemover.engine.pipeline import only_copy
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import upload_of
 from filemover.engine.pipeline.groups import generated, membership
-from filemover.engine.pipeline.prepare import duplicate_content
+from filemover.engine.pipeline.prepare import duplicate_content, former_owner
 from filemover.engine.pipeline.remove import removal
 from filemover.engine.redirection import place_of
 from filemover.engine.rule_context import RuleContext
@@ -183,6 +183,7 @@ def retry(
             context.journal.commands.resolve(transfer.id, succeeded=False)
         if sends_duplicates and transfer.error_step == duplicate_content.STEP:
             context.journal.contents.release(transfer)
+        former_owner.release(context, transfer)
         if sets_variables:
             _set_variables(context, transfer)
         transfer.make_due(time.time())

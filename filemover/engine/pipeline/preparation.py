@@ -11,6 +11,7 @@ from filemover.engine.pipeline.prepare import (
     copied_sources,
     deselected,
     duplicate_content,
+    former_owner,
     source_sidecars,
     versions,
 )
@@ -51,6 +52,7 @@ def check_source(attempt: Attempt) -> Ended | None:
     ended = None if is_fresh and not may_be_respelled else versions.compare(attempt)
     if ended or transfer.outcome or attempt.awaits_parent:
         return ended
+    former_owner.require_none(context, transfer)
     if context.rule.has_limits and (ended := _leave_if_beyond_limits(attempt)):
         return ended
     if context.engine.fixed_now and not attempt.deliveries:
@@ -160,7 +162,8 @@ def without_outputs(attempt: Attempt) -> Result:
     if attempt.member:
         membership.require_known_bundle(attempt)
     if attempt.context.rule.only_deletes:
-        objection = attempt.batch.other_rules.objection(transfer.entry)
+        elsewhere = attempt.batch.other_logins.takers(transfer.entry)
+        objection = attempt.batch.other_rules.objection(transfer.entry, elsewhere)
         return _leave(attempt, objection) if objection else Ready([], "deleted")
     if attempt.is_companion:
         return join(attempt, [])
