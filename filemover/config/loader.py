@@ -19,7 +19,13 @@ from filemover.config.gaps import report_gaps
 from filemover.config.includes import add_files, find_files, read_includes
 from filemover.config.problems import Position, Problem, Problems, RulesError
 from filemover.config.references import Expansion
-from filemover.config.rules import check_unused_defaults, read_rules, used_variables, written_rules
+from filemover.config.rules import (
+    check_unused_defaults,
+    read_plain_rules,
+    read_rules,
+    used_variables,
+    written_rules,
+)
 from filemover.config.sections import MAIN_KEYS, SECTIONS, read_sections
 from filemover.config.shared_variables import unaware_removers
 from filemover.config.tree import Map
@@ -104,6 +110,7 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     fingerprint = _fingerprint(sections) if settings.database else ""
     tolerated = tuple(dict.fromkeys(map(str, problems.tolerated)))
     warnings = tuple(map(str, problems.warnings))
+    used = {name: used_variables(written[name], variables) for name in rules}
     rulebook = Rulebook(
         path,
         settings,
@@ -115,12 +122,13 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
         tuple(includes),
         tuple(included),
         written,
-        {name: used_variables(written[name], variables) for name in rules},
+        used,
+        read_plain_rules(written, used, scope, path),
     )
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):
             problems.add(written[name].locate(keys), message, rule=name)
-    removers = unaware_removers(rulebook, written, variables, scope) if variables else ()
+    removers = unaware_removers(rulebook, written)
     for name, keys, message in (*conflicts(rulebook), *removers):
         problems.add(written[name].locate(keys), message, rule=name)
     if problems:

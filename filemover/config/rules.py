@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import get_args
 
 from filemover.config.disabled import is_disabled, read_unused
@@ -65,6 +66,19 @@ def used_variables(written: Map, given: Mapping[str, str]) -> Variables:
     own = own if isinstance(own, Map) else {}
     used = set(_mentioned("var", written.without("vars", "description"))) if own or given else ()
     return Variables(*({name: it[name] for name in it if name in used} for it in (own, given)))
+
+
+def read_plain_rules(
+    written: Mapping[str, Map], variables: Mapping[str, Variables], scope: Scope, path: Path
+) -> dict[str, Rule]:
+    """Return the rules that `--set` changes, without it. A variable not in `vars` is its name."""
+    rules = {}
+    for name, each in variables.items():
+        if each.values != each.own:
+            lacking = {it: it for it in each.given if it not in each.own}
+            if rule := _read_rule(name, written[name], lacking, scope, Problems(path)):
+                rules[name] = rule
+    return rules
 
 
 def check_unused_defaults(defaults: Map, section: Map, scope: Scope, problems: Problems) -> None:

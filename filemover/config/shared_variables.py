@@ -10,43 +10,42 @@ from dataclasses import replace
 from itertools import product
 
 from filemover.config.folders import Layout
-from filemover.config.problems import Keys, Problems
-from filemover.config.rules import read_rules, used_variables
+from filemover.config.problems import Keys
+from filemover.config.rules import used_variables
 from filemover.config.tree import Map
-from filemover.options import Scope
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
 from filemover.text.patterns import Pattern
 
-_CHOOSING_KEYS = ("from", "match", "exclude", "with")
 _NOT_LITERAL = re.compile(r"[*?\[\]{}/]")
 
 
 def unaware_removers(
-    rulebook: Rulebook, written: Mapping[str, Map], given: Mapping[str, str], scope: Scope
+    rulebook: Rulebook, written: Mapping[str, Map]
 ) -> Iterator[tuple[str, Keys, str]]:
     """Yield each such rule's name, with the keys at which to report it and 'cause; remedy'."""
-    used = {it: used_variables(written[it].only(_CHOOSING_KEYS), given) for it in rulebook.rules}
-    changed = {
-        name: variables
-        for name, each in rulebook.variables.items()
-        if (variables := {it for it in used[name].given if each.own.get(it) != given[it]})
-    }
-    if not changed:
-        return
-    # This run would not wait for the files that the rule takes with its own `vars` either.
-    plain = read_rules({it: written[it] for it in changed}, {}, scope, Problems(rulebook.path))
-    forms = {**rulebook.rules, **{f"plain {name}": rule for name, rule in plain.items()}}
-    layout = Layout(replace(rulebook, rules=forms))
+
+    def set_in(name: str, *keys: str) -> set[str]:
+        return set(used_variables(written[name].only(keys), rulebook.variables[name].given).given)
+
+    # This run would not wait for the files that a rule takes with its own `vars` either.
+    plain = {f"plain {name}": rule for name, rule in rulebook.plain_rules.items()}
     removers = [name for name, it in rulebook.rules.items() if it.enabled and it.removes_source]
-    for remover, (name, variables) in product(removers, changed.items()):
-        unused = min(variables - used[remover].given.keys(), default=None)
-        takers = forms.keys() & {name, f"plain {name}"}
-        if unused and any(_may_share_files(layout, remover, each) for each in takers):
-            cause = f"this rule could remove files that '{name}' takes with another --set {unused}"
-            remedy = f"use {{var.{unused}}} in its from or match too, or exclude those files"
-            yield remover, ("from",), f"{cause}; {remedy}"
+    if not (plain and removers):
+        return
+    layout = Layout(replace(rulebook, rules={**rulebook.rules, **plain}))
+    for name in rulebook.plain_rules:
+        own, given = rulebook.variables[name]
+        choosing = set_in(name, "from", "match", "exclude", "with")
+        changed = {each for each in choosing if own.get(each) != given[each]}
+        for remover in (each for each in removers if changed and each != name):
+            unused = min(changed - set_in(remover, "from", "match"), default=None)
+            takers = name, f"plain {name}"
+            if unused and any(_may_share_files(layout, remover, each) for each in takers):
+                cause = f"it could remove files that '{name}' takes with another --set {unused}"
+                remedy = f"use {{var.{unused}}} in this rule's from or match, or exclude them"
+                yield remover, (), f"{cause}; {remedy}"
 
 
 def _may_share_files(layout: Layout, remover: str, taker: str) -> bool:

@@ -107,10 +107,6 @@ class Places:
             return Place("", os.path.realpath(location.root))
         return Place(self._addresses[location.connection], location.root)
 
-    def account(self, location: Location) -> str:
-        address = self._addresses[location.connection]
-        return self.address_of_account(location.connection)[len(f"{address} as ") :]
-
     def account_of(self, connection: str) -> object:
         """Return a value that is equal for two connections to a server if they are one account."""
         return self._connections[connection].account_options()

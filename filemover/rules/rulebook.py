@@ -35,6 +35,8 @@ class Rulebook:
     """Each rule's text, merged with the defaults. It may hold secrets that are written in place."""
     variables: Mapping[str, Variables] = field(default_factory=dict, repr=False)
     """By rule, the variables that it uses."""
+    plain_rules: Mapping[str, Rule] = field(default_factory=dict, repr=False, compare=False)
+    """The rules that `--set` has changed, as they are without it."""
 
     @property
     def files(self) -> tuple[Path, ...]:

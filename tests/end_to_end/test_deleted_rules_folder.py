@@ -37,3 +37,28 @@ def test_a_rule_that_a_later_edit_adds_is_no_renamed_rule(project):
     once(project)
     assert (project.tree("in"), project.tree("bank")) == ({}, {"pay.csv": b"pay"})
     assert project.journal("SELECT id FROM rules WHERE name LIKE ?", "wages%") == [(1,)]
+
+
+def test_a_rule_in_the_place_of_another_holds_its_unfinished_file(project):
+    fail_at_bank(project)
+    project.write_rules({"rules": {"backup": USUAL | {"to": "copies"}}})
+    assert "to deliver it, pay, by one with other destinations" in once(project, status=1)
+    project.write_rules({"rules": {"pay": USUAL | {"to": "bank"}}})
+    once(project)
+    assert project.tree("bank") == {"pay.csv": b"pay"}
+    assert project.tree("in") == project.tree("copies") == {}
+
+
+def test_retry_sends_a_held_file_once_the_operator_has_been_told(project):
+    fail_at_bank(project)
+    project.write_rules({"rules": {"wages": USUAL | {"to": "new-bank"}}})
+    project.run("retry", 1, status=1)
+    project.run("retry", "--rule", "wages")
+    assert (project.tree("in"), project.tree("new-bank")) == ({}, {"pay.csv": b"pay"})
+
+
+def test_a_rename_alone_holds_nothing(project):
+    fail_at_bank(project)
+    project.write_rules({"rules": {"wages": USUAL | {"to": "bank"}}})
+    once(project)
+    assert (project.tree("in"), project.tree("bank")) == ({}, {"pay.csv": b"pay"})

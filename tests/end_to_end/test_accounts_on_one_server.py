@@ -1,0 +1,83 @@
+"""Two users of one FTP or SFTP server, who share a folder or are each confined to a home."""
+
+import os
+
+import pytest
+
+from filemover.config.loader import load
+from filemover.engine.selection import selections
+from tests.servers.ftp import Pyftpdlib
+from tests.servers.site import FolderSite
+
+HOMES = {"ann": "ann", "bob": "bob", "admin": ""}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Pyftpdlib(tmp_path_factory.mktemp("far")) as server:
+        for user, home in HOMES.items():
+            server.add_user(user, home)
+        yield server
+
+
+def write_rules(project, server, locked_out="", **rules):
+    connections = {it: server.options | {"user": it} for it in HOMES}
+    if locked_out:
+        connections[locked_out]["password"] = "wrong"
+    defaults = {"settle": "0s", "retries": 0, "remove_source": True}
+    project.write_rules({"defaults": defaults, "connections": connections, "rules": rules})
+
+
+def put_old(site, name, content):
+    site.put(name, content)
+    os.utime(site.folder / name, (1e9, 1e9))
+
+
+def test_a_folder_with_two_paths_keeps_its_file_until_both_users_have_it(project, server):
+    rules = {
+        "bank": {"from": "ann:common", "to": "bank"},
+        "books": {"from": "admin:ann/common", "to": "books"},
+        "tidy": {"from": "ann:common", "older_than": "1d", "remove_source": True},
+    }
+    common = FolderSite(server.folder / "ann/common")
+    put_old(common, "pay.csv", b"pay")
+    write_rules(project, server, **rules)
+    assert "the rule books has not delivered it yet" in project.once("bank")
+    project.once("tidy")
+    write_rules(project, server, locked_out="admin", **rules)
+    project.once("bank")
+    assert common.files() == {"pay.csv": b"pay"}
+    write_rules(project, server, **rules)
+    project.once("books")
+    assert project.tree("bank") == project.tree("books") == {"pay.csv": b"pay"}
+    assert common.files() == {}
+    assert project.journal("SELECT source_state FROM transfers") == [("removed",)] * 2
+
+
+def test_confined_users_do_not_wait_for_each_other(project, server):
+    rules = {it: {"from": f"{it}:own", "to": it} for it in ("ann", "bob")}
+    rules["ann"] |= {"match": "*.csv", "remove_source": False}
+    ann, bob = (FolderSite(server.folder / it / "own") for it in rules)
+    put_old(ann, "pay.csv", b"ann's")
+    put_old(bob, "pay.csv", b"bob")
+    write_rules(project, server, locked_out="ann", **rules)
+    assert "ann cannot be asked" in project.once("bob")
+    write_rules(project, server, **rules)
+    project.once("bob")
+    assert bob.files() == {}
+    put_old(bob, "tax.csv", b"tax")
+    write_rules(project, server, locked_out="ann", **rules)
+    project.once("bob")
+    assert project.tree("bob") == {"pay.csv": b"bob", "tax.csv": b"tax"}
+    assert (ann.files(), bob.files()) == ({"pay.csv": b"ann's"}, {})
+
+
+def test_only_other_users_of_the_same_sftp_server_are_asked(project):
+    logins = {"ann": ("ann", 1), "again": ("ann", 1), "bob": ("bob", 1), "far": ("cyd", 2)}
+    connections = {
+        name: {"type": "sftp", "host": "127.0.0.1", "port": port, "user": user, "password": "x"}
+        for name, (user, port) in logins.items()
+    }
+    rules = {it: {"from": f"{it}:in", "to": it} for it in logins}
+    project.write_rules({"connections": connections, "rules": rules})
+    assert [it.name for it in selections(load(project.rules_file))["ann"].other_logins] == ["bob"]
