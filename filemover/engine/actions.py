@@ -253,7 +253,7 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
             context.journal.commands.resolve(transfer.id, succeeded=True)
         if transfer.state != "in_doubt" and not doubts:
             dropped.extend(_drop_unfinished(deliveries))
-            membership.drop_withdrawn(context.journal, transfer)
+            membership.drop_withdrawn(context, transfer)
             transfer.accept()
         transfer.make_due(time.time())
 
@@ -332,8 +332,7 @@ def _require_parent_unsent(context: RuleContext, transfer: Transfer) -> None:
     has_yet_to_follow = is_running and transfer.state == "waiting" and not transfer.outcome
     if not parent or (parent.outcome and not (parent.outcome == "delivered" and has_yet_to_follow)):
         return
-    has_begun = any(it.has_begun for it in journal.deliveries.of([parent.id]))
-    if has_begun or journal.commands.of(parent.id, "after"):
+    if Parents(journal.database).is_exposed(parent.id):
         raise NeedsOperator(
             f"{transfer.path} has gone out with {parent.path} ({parent.id})", "act on that instead"
         )
@@ -393,6 +392,8 @@ def with_parents(context: RuleContext, transfers: Iterable[Transfer]) -> Iterato
     """Yield each transfer or, once, the bundle or lead that has delivered it or has yet to."""
     journal, seen = context.journal, set()
     for transfer in transfers:
+        if context.rule.bundle and transfer.has_source and transfer.outcome == "delivered":
+            transfer = _resend_in_a_bundle(context, transfer) or transfer
         while context.has_groups and (member := journal.members.of([transfer.id]).get(transfer.id)):
             parent = journal.transfers.get(member.parent)
             is_waiting = transfer.is_parked and parent and parent.state == "failed"
@@ -406,6 +407,13 @@ def with_parents(context: RuleContext, transfers: Iterable[Transfer]) -> Iterato
         if transfer.id not in seen:
             seen |= {transfer.id} if context.has_groups else set()
             yield transfer
+
+
+def _resend_in_a_bundle(context: RuleContext, transfer: Transfer) -> Transfer | None:
+    """Return a resend that has given the file a bundle, so that it does not get a second one."""
+    resends = context.journal.transfers.resends_of(transfer.id)
+    sent = (each for each in resends if each.outcome == "delivered")
+    return next((it for it in sent if Parents(context.journal.database).of([it.id])), None)
 
 
 def _is_still_sent_whole(context: RuleContext, parent: Transfer) -> bool:
