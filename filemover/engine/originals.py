@@ -26,17 +26,27 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
             f"{first.path} was delivered by hand before filemover had made it",
             "copy its files by hand from the archive or the source",
         )
-    if transfer.is_generated and first and first.outcome == "delivered":
+    if transfer.is_generated and first:
+        if first.outcome != "delivered":
+            raise NeedsOperator(
+                f"{first.path} was never delivered everywhere ({first.outcome})",
+                f"to try it again: filemover retry {first.id}",
+            )
         return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
     return find_copy(context, transfer)
 
 
 def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: str) -> None:
     """Raise for a resend that needs more than a place in the rule's next bundle."""
-    if context.rule.bundle and not transfer.is_generated and (to or context.rule.companions):
-        lack = "goes to all destinations" if to else "would hold only one file of a pair"
+    rule = context.rule
+    flaw = (
+        (to and "goes to all destinations")
+        or (rule.companions and "would hold only one file of a pair")
+        or (rule.after and "would give it to the after command again")
+    )
+    if rule.bundle and not transfer.is_generated and flaw:
         raise NeedsOperator(
-            f"{transfer.path} has no bundle in this rule's history, and a new bundle {lack}",
+            f"{transfer.path} has no bundle in this rule's history, and a new bundle {flaw}",
             "copy it by hand from the archive or the source",
         )
 
