@@ -38,13 +38,13 @@ def end_or_hold(attempt: Attempt) -> Ended:
     is_reachable = transfer.connection in context.engine.pools
     if is_reachable and (ended := versions.compare(attempt)):
         return ended
-    matching_rules = list(_matching_rules(attempt)) if is_reachable else []
+    takers = list(matching_rules(attempt)) if is_reachable else []
     may_forget = versions.is_untouched(attempt) and not _awaits_removal_by_another(attempt)
-    if may_forget and not any(it.rule.removes_source for it, _ in matching_rules):
+    if may_forget and not any(it.rule.removes_source for it, _ in takers):
         context.log.info("kept", **attempt.about, cause=_CAUSE)
         return Ended(leaves_no_trace=True)
     ours = list(context.records.values()), command_hashes(context.rule)
-    for other, path in matching_rules:
+    for other, path in takers:
         may_inherit = other.rule.enabled and not other.has_other_home_than(context.id)
         if may_inherit and RuleComparison(other, *ours).covers:
             return _await_takeover(attempt, other, path)
@@ -59,7 +59,7 @@ def _awaits_removal_by_another(attempt: Attempt) -> bool:
     return any(each and each.removal_wait for each in others)
 
 
-def _matching_rules(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
+def matching_rules(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
     """Yield the rules that take the file now, each with its spelling of the path."""
     transfer, context = attempt.transfer, attempt.context
     place = context.engine.places.of(Location(transfer.connection, transfer.source))
