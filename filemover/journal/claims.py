@@ -80,9 +80,11 @@ class Claims(Table):
             sql += f" AND NOT EXISTS (SELECT 1 FROM claims WHERE rule = ?{ours})"
             values += [queue.rule, *our_values]
         if queue.order:
+            # What is left of groups that an edit has taken out goes in turn, unless it is held.
+            passed = OUTSIDE_ORDER if queue.has_groups else f"(due IS NULL AND {OUTSIDE_ORDER})"
             first = (
                 "id = (SELECT id FROM transfers WHERE rule = ? AND state <> 'done'"
-                f" AND NOT {OUTSIDE_ORDER}{fit} ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
+                f" AND NOT {passed}{fit} ORDER BY {ORDER_BY[queue.order]} LIMIT 1)"
             )
             sql += f" AND ({first} OR {OUTSIDE_ORDER})" if queue.has_groups else f" AND {first}"
             values += [queue.rule, *fit_values]
