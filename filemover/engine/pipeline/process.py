@@ -213,7 +213,7 @@ class _Pipeline:
         if last:
             complete = [it for it in usual if not (it.failures or outcomes.is_left(it))]
             self._write_to_all(last, complete, outputs_of)
-        for attempt in apart:
+        for attempt in (it for it in apart if not manifests.skip_if_cleared(it)):
             resend_to = attempt.transfer.resend_to
             with attempt.doing("deliver"):
                 for target in manifests.targets_of(attempt) or redirection.targets_of(
