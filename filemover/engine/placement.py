@@ -14,6 +14,7 @@ from filemover.text.names import printable
 
 
 def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
+    """Describe the rules as they are without `--set`, so that every run finds the same records."""
     return {
         name: Identity(
             printable(str(rulebook.path)),
@@ -23,7 +24,7 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
             (rule.host or host.name) if _owns(host, rule.source) else "",
             [each.id for each in targets.destinations(rule)],
         )
-        for name, rule in rulebook.rules.items()
+        for name, rule in {**rulebook.rules, **rulebook.plain_rules}.items()
     }
 
 
