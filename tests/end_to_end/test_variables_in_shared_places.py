@@ -53,6 +53,7 @@ BY_FOLDER, BY_NAME = {"from": "in/{var.customer}"}, {"from": "in", "match": "{va
         (BY_FOLDER, {"from": "in/misc"}, False),
         (BY_FOLDER, {"from": "in/bob", "remove_source": False}, False),
         (BY_NAME, {"from": "in"}, True),
+        (BY_NAME, {"from": "in", "exclude": "{var.customer}.log"}, True),
         (BY_NAME, {"from": "in", "match": "*.CSV", "to": "other/{var.customer}"}, True),
         (BY_NAME, {"from": "in", "match": "*.xml", "with": "{stem}.csv"}, True),
         (BY_NAME, {"from": "in", "match": ["*.log", "report*"]}, False),
@@ -68,3 +69,12 @@ def test_set_is_refused_if_a_rule_without_it_could_remove_the_files(
     load(project.rules_file, variables={"customer": "ann"})
     with refusal if is_refused else nullcontext():
         load(project.rules_file, variables={"customer": "bob"})
+
+
+def test_a_renamed_rule_is_recognised_whatever_values_its_last_run_had(project):
+    rule = USUAL | BY_FOLDER | {"to": "out", "steps": {"rename": "{seq}-{name}"}}
+    for name, customer in (("old", "bob"), ("new", "ann")):
+        project.write_rules({"rules": {name: rule}})
+        project.put(f"in/{customer}/{customer}", b"pay")
+        once(project, "--set", f"customer={customer}")
+    assert project.tree("out").keys() == {"1-bob", "2-ann"}
