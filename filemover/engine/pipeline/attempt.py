@@ -88,7 +88,7 @@ class Attempt:
     @property
     def is_exposed(self) -> bool:
         """True if an output may have reached a destination or a command."""
-        has_begun = any(each.has_begun for each in self.deliveries.values())
+        has_begun = any(it.role == "output" and it.has_begun for it in self.deliveries.values())
         return has_begun or bool(self.context.journal.commands.of(self.transfer.id, "after"))
 
     def doing(self, step: str, target: str | None = None) -> "Guard":
