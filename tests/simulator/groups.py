@@ -48,7 +48,11 @@ def deleting_rule(source):
 
 def may_be_deleted(ledger, offer):
     is_old = kernel.now - offer.mtime >= OLD_SECONDS - 1  # A server may drop the fraction.
-    return ledger.has_deleting_rule and offer.place.role == "in" and is_old
+    if ledger.has_deleting_rule and offer.place.role == "in":
+        return is_old
+    # An edit that takes out a rule's last destination can make it a deleting rule.
+    rules = (rule for version in ledger.versions[offer.first_version :] for rule in version)
+    return is_old and any(rule.only_deletes and rule.matches_file(offer) for rule in rules)
 
 
 def check_arrival(ledger, arrival, writers):
@@ -150,8 +154,11 @@ def _lists_outputs(ledger, place):
 
 
 def _check_manifest(ledger, manifest):
-    here = {_md5(each) for each in ledger.arrivals.values() if each.place == manifest.place}
-    if _lists_outputs(ledger, manifest.place) and not _listed(manifest) <= here:
+    here = [each for each in ledger.arrivals.values() if each.place == manifest.place]
+    unknown = len(_listed(manifest) - {*map(_md5, here)})
+    if _lists_outputs(ledger, manifest.place) and unknown > sum(
+        map(ledger.is_encrypted_anew, here)
+    ):
         ledger.violate("manifest-before-file", str(manifest))
     if not _listed(manifest):
         ledger.violate("empty-manifest", str(manifest))
@@ -181,7 +188,7 @@ def unlisted_outputs(ledger):
         return
     manifests = [each for each in ledger.arrivals.values() if each.path.endswith(".mft")]
     for output in (each for each in ledger.arrivals.values() if each.parts):
-        if ledger.is_half_mailed_for_good(output):
+        if ledger.is_half_mailed_for_good(output) or ledger.is_encrypted_anew(output):
             continue
         writers = ledger.writers_of(output.place)
         # A file that is written in place is there before it is known to be whole.

@@ -181,6 +181,10 @@ class Kernel:
     def has_timers(self):
         return bool(self._timers)
 
+    @property
+    def next_timer(self):
+        return self._timers[0][0] if self._timers else math.inf
+
     def _fire_timers(self):
         timers = self._timers
         while timers and (timers[0][0] <= self.now or _is_stale(timers[0])):

@@ -300,9 +300,16 @@ class Ledger:
     def source_of(self, family):
         return next(rule.source for rule in self.all_rules() if rule.family == family)
 
+    def _may_be_half_mailed(self, arrival):
+        return self.has_mail and arrival.place.server == "far" and not arrival.acknowledged_to
+
+    def is_encrypted_anew(self, arrival):
+        """Return True if a later recipient may have got other bytes, which checksums then fit."""
+        return self._may_be_half_mailed(arrival) and arrival.path.endswith(".enc")
+
     def is_half_mailed_for_good(self, arrival):
         """Return True if the source was lost while another recipient may have lacked the file."""
-        if not (self.has_mail and arrival.place.server == "far") or arrival.acknowledged_to:
+        if not self._may_be_half_mailed(arrival):
             return False
         offers = (it for it in self.offers.values() if any(map(arrival.holds, it.numbers)))
         return any(self.logged(("vanished", "superseded"), it.relative_path) for it in offers)

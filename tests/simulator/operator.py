@@ -5,7 +5,7 @@ import re
 
 from tests.simulator import groups, lookup, safety
 from tests.simulator.lookup import STUCK
-from tests.simulator.rest import LOSSES
+from tests.simulator.rest import LOSSES, has_lost_its_marker
 from tests.simulator.servers import FILEMOVER
 
 _BULK_ADVICE = re.compile(
@@ -82,6 +82,7 @@ class Operator:
                 self._resolve(transfer)
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
+        self._clear_queues()
         # A deleted rule holds its files until the operator does what the log says.
         advice = " ".join(f"{it.get('cause')} {it.get('remedy')}" for it in self._ledger.log)
         advised = set(map(int, re.findall(r"filemover skip (\d+)", advice)))
@@ -92,6 +93,17 @@ class Operator:
             is_deleted = transfer.rule not in self._rules() and transfer.id in advised
             if is_deleted or (transfer.rule in disabled and transfer.id in blocking):
                 self._run("skip", transfer.id)
+
+    def _clear_queues(self):
+        """Under `order`, skip what holds up the others for a marker or original that is gone."""
+        families = {it.name: it.family for it in self._ledger.versions[-1] if "order" in it.keys}
+        for transfer in self._find("state = 'waiting' AND due IS NULL AND outcome IS NULL"):
+            family = families.get(transfer.rule)
+            if family and has_lost_its_marker(self._ledger, family, transfer.path.decode()):
+                self._give_up(transfer)
+        for resend in self._find("state = 'failed' AND resend_of IS NOT NULL"):
+            if resend.rule in families and "is neither in the archive nor" in resend.cause:
+                self._run("skip", resend.id)
 
     def _give_up_deleted_rules(self):
         """Skip what `status` shows of the rules that were deleted for good."""

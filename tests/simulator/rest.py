@@ -94,10 +94,25 @@ def _lacks_its_partner(ledger, offer, duty):
     return not any(each.unmet() and not each.is_given_up for each in duties)
 
 
+def has_lost_its_marker(ledger, family, relative_path):
+    """Return True if a file waits in vain, since filemover has rightly removed its marker."""
+    return any(
+        _lost_its_marker(ledger, offer, duty) or _was_tidied_around(ledger, offer, duty)
+        for offer in ledger.offers_at(ledger.source_of(family), relative_path)[-1:]
+        for duty in duties_to(ledger, offer)
+        if duty.family == family
+    )
+
+
 def _lost_its_marker(ledger, offer, duty):
     """Return True if the file's marker was removed as data while an edit excluded the file."""
     markers = ledger.offers_at(offer.place, f"{offer.relative_path.partition('.')[0]}.xml")
-    is_gone = markers and markers[-1] is not offer and markers[-1].gone_by == FILEMOVER
+    markers = markers[-1:]
+    for template in {each for rule in duty.rules for each in rule.sidecars if "stem" not in each}:
+        folder = offer.relative_path.removesuffix(offer.name)
+        last = ledger.offers_at(offer.place, folder + template.format(name=offer.name))[-1:]
+        markers += [each for each in last if duties_to(ledger, each)]
+    is_gone = any(each is not offer and each.gone_by == FILEMOVER for each in markers)
     return is_gone and not duty.is_constant and duty.family not in offer.failing_under
 
 
@@ -198,7 +213,7 @@ def final_faults(world):
 def _redated_sources(world):
     """Yield the old files that a deleting rule has only made young again, by renaming them."""
     ledger, source = world.ledger, world.source
-    if source.lost_replies or "no_sizes" in source.habits:
+    if source.lost_replies or "no_sizes" in source.habits or not ledger.has_deleting_rule:
         return
     for offer in ledger.offers.values():
         is_only = ledger.offers_at(offer.place, offer.relative_path) == [offer]

@@ -160,7 +160,7 @@ FAULTS = {
         (REMOVE + "sharing.py", "for theirs in () if verdict.objection else others:",
          "for theirs in ():")]),
     "a file is quarantined for a line in another letter case": Fault(
-        1408, "other_case verify_against shared_list late_sidecar", [
+        5621, "other_case verify_against shared_list late_sidecar", [
         (PREPARE + "source_sidecars.py", "if shared_list and", "if False and")]),
     "a file that is renamed to another letter case goes under both names": Fault(
         17934, "other_case remote_source", [

@@ -69,6 +69,8 @@ class Rule:
             "password" in step["bundle"] for step in keys.get("steps", ()) if "bundle" in step
         )
         self.removes = keys.get("remove_source", "true" if "archive" in keys else "") == "true"
+        has_work = keys["to"] or keys.keys() & {"archive", "before", "after"}
+        self.only_deletes = self.removes and "older_than" in keys and not has_work
         self.is_enabled = keys.get("enabled") != "false"
         self.runs_once = self.is_enabled and keys.get("on_demand") != "false"
         self.targets = [(_located(each["path"]), each) for each in keys["to"]]

@@ -139,7 +139,7 @@ def _check_sidecar(ledger, arrival, output_path, algorithm):
     ]
     if not outputs:
         ledger.violate("marker-before-file", f"{arrival} has come without its file")
-    elif algorithm:
+    elif algorithm and not any(map(ledger.is_encrypted_anew, outputs)):
         digests = [hashlib.new(algorithm, each.data).hexdigest().encode() for each in outputs]
         if arrival.data.split()[0] not in digests:
             ledger.violate("wrong-checksum", f"{arrival} is not its file's {algorithm}")
@@ -170,9 +170,12 @@ def check_source_removal(ledger, offer):
     duties = duties_to(ledger, offer)
     is_quarantined = is_copied_to("quarantine", ledger, offer)
     if groups.may_be_deleted(ledger, offer):
-        for duty in () if is_quarantined or offer.file.is_open else duties:
+        is_unknown = offer.file.is_open or not offer.is_visible
+        for duty in () if is_quarantined or is_unknown else duties:
             if duty.is_constant and (unmet := duty.unmet()):
                 ledger.violate("lost", f"{offer} is deleted, but {duty.family} owes {unmet}")
+    elif not duties and _is_accepted(ledger, offer, rules):
+        return  # A new version of a held file is held too, although no rule takes it.
     elif not (is_sidecar or is_quarantined or any(duty.may_remove for duty in duties)):
         ledger.violate("kept-source-removed", f"no rule removes {offer}")
     elif offer.file.data not in offer.states:
@@ -181,6 +184,12 @@ def check_source_removal(ledger, offer):
         _check_unfinished_removal(ledger, offer, duties)
     elif not is_quarantined:
         _check_duties(ledger, offer, duties, is_sidecar)
+
+
+def _is_accepted(ledger, offer, rules):
+    """Return True if the operator has delivered the file by hand, for a rule that removes."""
+    families = {rule.family for rule in rules if rule.removes}
+    return any(it in families and n in offer.numbers for it, n in ledger.delivered_by_hand)
 
 
 def _check_duties(ledger, offer, duties, is_sidecar):

@@ -145,6 +145,11 @@ class Workers:
         self.pass_time(7200)
         self.run_command("once")
 
+    def let_timers_run(self, seconds):
+        """Let time pass smoothly, so that a chain of short waits can reach its end."""
+        deadline = kernel.now + seconds
+        kernel.run(lambda: kernel.next_timer < deadline)
+
     def pass_time(self, seconds):
         """Move the clock on at once, so that a failing file is retried once and not for ever."""
         kernel.now += seconds
