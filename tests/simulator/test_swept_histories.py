@@ -1,0 +1,23 @@
+"""Histories that long sweeps of fresh seeds have found, cut down to the steps that matter."""
+
+from tests.simulator.test_rare_histories import assert_passes, rule
+
+PAIRS = {"with": "{stem}.xml"}
+
+
+def test_a_former_companion_has_its_turn_under_order():
+    rules = {"first": rule("near:in", "near:out1", order="oldest", **PAIRS)}
+    steps = [("new_file", 1), ("work", 1), ("drop_with", 1), ("wait", 1), ("new_version", 1)]
+    assert_passes(rules, steps, "remove with")
+
+
+def test_an_edit_applies_to_a_file_that_was_found_before_the_clock_was_set_back():
+    steps = [("new_file", 1), ("outage", 1), ("work", 1), ("set_clock_back", 0), ("typo", 1)]
+    rules = {"first": rule("disk/in", "near:out1", match="*")}
+    assert_passes(rules, steps, "the rule no longer takes it")
+
+
+def test_a_duplicate_is_still_skipped_after_a_kill_while_it_is_archived():
+    rules = {"first": rule("disk/in", "disk/out1", duplicates="skip", archive="true")}
+    steps = [("new_file", 1), ("work", 1), ("take_all", 1), ("put_back", 1), ("kill", 25)]
+    assert_passes(rules, steps, "as far as publish number 1")
