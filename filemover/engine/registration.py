@@ -32,7 +32,7 @@ def register(rulebook: Rulebook, places: Places, tables: Tables, now: float) -> 
         rule_id, wanted = ids[name], describe_destinations(rule, places)
         old_name = old_names.get(rule_id, name)
         if old_name != name and not _keeps_some_work(rule_id, rule, wanted, tables):
-            tables.former_owners.note(rule_id, old_name, name)
+            tables.former_owners.note(rule_id, old_name)
         destinations[name] = tables.destinations.register(rule_id, wanted, now)
     return Registration(ids, destinations)
 
@@ -41,7 +41,8 @@ def _keeps_some_work(
     rule_id: int, rule: Rule, wanted: list[DestinationRecord], tables: Tables
 ) -> bool:
     """Return True if the rule keeps a destination or, if it had none, its commands."""
-    if stored := [each for each in tables.destinations.of(rule_id) if each.is_current]:
+    # With variables, the current ones are only those of the last run's `--set`.
+    if stored := [each for each in tables.destinations.of(rule_id) if each.is_current or rule.vars]:
         return any(one.is_at(other) for one in wanted for other in stored)
     commands = {it.commands for it in tables.folders.all() if it.rule == rule_id and it.commands}
     return not commands or command_hashes(rule) in commands

@@ -4,18 +4,13 @@ from filemover.journal.database import Table
 
 
 class FormerOwners(Table):
-    def note(self, rule: int, old_name: str, new_name: str) -> None:
-        """Mark the rule's undelivered files. An edit that is undone takes its own marks back."""
+    def note(self, rule: int, old_name: str) -> None:
+        """Mark the rule's undelivered files. One that has a mark keeps it, for an undo."""
         self._database.execute(
             "INSERT INTO former_owners (transfer, rule_name) SELECT id, ? FROM transfers"
             " WHERE rule = ? AND state <> 'done' AND outcome IS NULL"
             " AND origin IN ('file', 'rescued') ON CONFLICT DO NOTHING",
             [old_name, rule],
-        )
-        self._database.execute(
-            "DELETE FROM former_owners WHERE rule_name = ?"
-            " AND (SELECT rule FROM transfers WHERE id = transfer) = ?",
-            [new_name, rule],
         )
 
     def any(self) -> bool:
