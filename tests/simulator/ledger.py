@@ -305,7 +305,7 @@ class Ledger:
 
     def is_encrypted_anew(self, arrival):
         """Return True if a later recipient may have got other bytes, which checksums then fit."""
-        return self._may_be_half_mailed(arrival) and arrival.path.endswith(".enc")
+        return self._may_be_half_mailed(arrival) and ".enc" in arrival.path
 
     def is_half_mailed_for_good(self, arrival):
         """Return True if the source was lost while another recipient may have lacked the file."""
