@@ -192,7 +192,8 @@ def unlisted_outputs(ledger):
         if ledger.is_half_mailed_for_good(output) or ledger.is_encrypted_anew(output):
             continue
         writers = ledger.writers_of(output.place)
-        if "cleared" in events and math.isfinite(output.gone_at):
+        is_cleared = "cleared" in events and any("clear" in keys for _, keys in writers)
+        if is_cleared and math.isfinite(output.gone_at):
             continue  # `clear` ends the manifest that such a file was waiting for.
         # A file that is written in place is there before it is known to be whole.
         if all("manifest" in keys and "atomic" not in keys for _, keys in writers):
