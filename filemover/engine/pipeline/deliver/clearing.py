@@ -72,7 +72,17 @@ def clear(attempt: Attempt, target: Target) -> None:
             return
         _require_nothing_partial(attempt, target)
         context.log.info("cleared", folder=str(location), files=_empty(attempt, target))
+        if context.manifests:
+            _unlist(attempt.batch, _within(attempt, target))
         attempt.batch.commits.commit_cleared(folder, time.time())
+
+
+def _unlist(batch: Batch, targets: list[str]) -> None:
+    """Keep the cleared files out of manifests, and wake the held ones so that they end."""
+    journal, now = batch.context.journal, time.time()
+    with batch.lazy_commit():
+        emptied = journal.manifests.remove_pending(batch.context.id, targets)
+        journal.transfers.change_unclaimed(dict.fromkeys(emptied, lambda it: it.make_due(now)))
 
 
 def _within(attempt: Attempt, target: Target) -> list[str]:
