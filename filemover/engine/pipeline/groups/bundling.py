@@ -15,6 +15,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions, generated, reading
 from filemover.engine.pipeline.measuring import Measures
+from filemover.engine.pipeline.prepare import deselected
 from filemover.errors import MoverError, NeedsOperator, NotReady, Stopping
 from filemover.model import CHUNK_SIZE, Item
 from filemover.steps.base import apply_steps
@@ -47,6 +48,8 @@ def make(attempt: Attempt) -> Item | None:
         if is_fixed:
             raise NeedsOperator("the rule no longer has a bundle step", "put it back")
         return None
+    if is_fixed and not transfer.resend_of:
+        _require_wanted(attempt)
     if is_fixed and generated.is_kept(attempt):
         return generated.use(attempt, transfer.path, transfer.size, transfer.md5, transfer.mode)
     if not is_fixed:
@@ -57,6 +60,22 @@ def make(attempt: Attempt) -> Item | None:
         if not attempt.deliveries:
             raise
         return Item(transfer.path, partial(reading.unreadable, error))
+
+
+def _require_wanted(bundle: Attempt) -> None:
+    """Raise if the bundle would take a file to a place where no rule sends it since an edit."""
+    context, journal = bundle.context, bundle.context.journal
+    served = {each.target for each in bundle.deliveries.values() if each.is_finished}
+    places = {each.place for each in context.records.values() if each.id not in served}
+    for member in journal.transfers.in_order(journal.members.ids_of(bundle.transfer.id)):
+        if deselected.is_deselected(attempt := Attempt(bundle.batch, member)):
+            is_reachable = member.connection in context.engine.pools
+            takers = deselected.matching_rules(attempt) if is_reachable else ()
+            if not any(places <= {it.place for it in rule.records.values()} for rule, _ in takers):
+                raise deselected.NoLongerTaken(
+                    f"{member.path} is in this bundle, but the rule no longer takes it",
+                    "correct the rule's from, match or exclude, or skip the bundle",
+                )
 
 
 def try_member(attempt: Attempt, items: list[Item]) -> bool:
