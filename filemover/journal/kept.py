@@ -16,6 +16,10 @@ IS_REPLACED = (
     " > (deliveries.delivered_at, deliveries.transfer))"
 )
 _BETWEEN = "deliveries.rule = ? AND ours = 1 AND delivered_at >= ? AND delivered_at < ?"
+# Some files of a zip or pair that was given up must not take the place of a whole one.
+_MAY_BE_INCOMPLETE = (
+    "outcome IN ('left', 'skipped', 'vanished') AND role = 'output' AND LENGTH(member) > 0"
+)
 # The name of a counter in `sequences`.
 _REVISIONS = "revisions of kept files"
 
@@ -49,7 +53,7 @@ class KeptFiles(Table):
             "SELECT transfers.id, transfers.path, mtime, found_at, MIN(delivered_at),"
             f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END), variables"
             f" FROM {_JOINED} WHERE {condition} AND ours = 1 AND target = ?"
-            " AND finished_at IS NOT NULL"
+            f" AND finished_at IS NOT NULL AND NOT ({_MAY_BE_INCOMPLETE})"
             " GROUP BY transfers.id HAVING MIN(delivered_at) < ? ORDER BY transfers.id",
             [*values, target, now],
         )

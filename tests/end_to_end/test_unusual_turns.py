@@ -178,3 +178,14 @@ def test_a_rename_that_times_out_on_a_mounted_share_is_not_repeated(project, cal
     assert consume(project) == {"pay.csv": b"pay"}
     once(project, status=None)
     assert not project.tree("out")
+
+
+def test_a_part_of_a_backup_does_not_push_out_the_last_whole_one(project):
+    to = {"path": "out", "keep_last": 1, "if_exists": "leave"}
+    project.rule(steps=["unzip"], to=to, remove_source=True)
+    project.put("in/1.zip", zip_of({"1.data": "", "1.index": ""}))
+    once(project)
+    project.put("out/2.index", b"in the way")
+    project.put("in/2.zip", zip_of({"2.data": "", "2.index": ""}))
+    once(project)
+    assert project.tree("out").keys() == {"1.data", "1.index", "2.data", "2.index"}
