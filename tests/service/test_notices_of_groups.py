@@ -1,6 +1,6 @@
 """A group's notices and reports do not quote what a server has said of another group's file."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -107,4 +107,24 @@ def test_a_waiting_notice_stays_with_its_rule_as_each_host_swaps_the_names(tmp_p
     (tmp_path / "hr/dismissal.pdf").unlink(missing_ok=True)
     mail.refusals.clear()
     once("two", "books", "staff")
+    assert [each["To"] for each in mail.messages] == ["hr@example.com"]
+
+
+def test_a_refused_edit_goes_only_to_the_recipients_of_its_own_rules_file(on_sqlite, project, mail):
+    def service(name, stack):
+        rule = {"from": name, "to": f"out/{name}", "notify": {"failure": f"{name}@example.com"}}
+        project.write_rules({"settings": {"email": mail.settings}, "rules": {name: rule}})
+        rulebook = load(project.rules_file.rename(project.folder / f"{name}.yaml"))
+        journal = stack.enter_context(closing(Journal(rulebook.state_dir)))
+        return Notifier(stack.enter_context(closing(Engine(rulebook, journal))))
+
+    with ExitStack() as stack:
+        hr, books = service("hr", stack), service("books", stack)
+        hr.reload_refused(["dismissal.pdf is no duration"])
+        books.finish([""])
+        mail.refusals["hr@example.com"] = "450 Try later."
+        hr.finish([""])
+        mail.refusals.clear()
+        service("books", stack).finish([""])
+        service("hr", stack).finish([])
     assert [each["To"] for each in mail.messages] == ["hr@example.com"]

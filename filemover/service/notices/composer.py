@@ -28,6 +28,8 @@ class Composer:
     for_its_group: Callable[[str], str] = str
     limited: Collection[str] = ()
     """The keys of the recipients who may not read causes, as these can quote any group's rules."""
+    own_troubles: Callable[[], Iterable[Trouble]] | None = None
+    """The troubles to report, if the journal does not have them under `rule`."""
 
     def __post_init__(self) -> None:
         self._notices = Notices(self.journal.database)
@@ -35,7 +37,9 @@ class Composer:
     @property
     def _record_name(self) -> str:
         """Each host renames its own record of a rule, and the record's messages with it."""
-        return self.journal.rules.get(self.rule).name if self.name else ""
+        if not self.name:
+            return f"@{self.rule}" if self.rule else ""
+        return self.journal.rules.get(self.rule).name
 
     def register(self, now: float) -> None:
         """Subscribe new lists to the files that finish from `now` on. Call it in a transaction."""
@@ -99,6 +103,8 @@ class Composer:
             Outbox(self.journal.database).add(messages)
 
     def _troubles(self, alerted: dict[str, float]) -> list[Trouble]:
+        if self.own_troubles:
+            return list(self.own_troubles())
         # A restart counts a scan's failures afresh, which must not look like a recovery.
         return [
             each

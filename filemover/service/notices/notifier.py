@@ -2,6 +2,7 @@
 
 import threading
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
@@ -111,6 +112,7 @@ class Notifier:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._rulebook: Rulebook | None = None
+        self._refusal: list[Trouble] = []
         self.use_rules(engine)
 
     def use_rules(self, engine: Engine) -> None:
@@ -135,6 +137,10 @@ class Notifier:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
                 its_composer = composer(WHOLE_SERVICE, "", notify, limited=_of_some_groups(rules))
+                if not self._journal.host.name:
+                    # Another rules file's service may share the journal, with other recipients.
+                    its_composer.rule = -1 - zlib.crc32(bytes(engine.rulebook.path))
+                    its_composer.own_troubles = lambda: self._refusal
                 trackers[""] = _Tracker(its_composer, None, now)
                 for step in {reload_step(""), self._reload_step}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
@@ -142,7 +148,7 @@ class Notifier:
                 add_to_audit(
                     self._journal, "reload", describe_edit(self._rulebook, engine.rulebook)
                 )
-        self._rulebook = engine.rulebook
+        self._rulebook, self._refusal = engine.rulebook, []
         self._trackers = {name: tracker for name, tracker in trackers.items() if tracker.is_needed}
         self._sender.use_rules(engine.rulebook)
 
@@ -169,8 +175,11 @@ class Notifier:
         with self._journal.commit():
             add_to_audit(self._journal, "reload_refused", cause)
             earlier = rules.troubles(WHOLE_SERVICE).get(step)
+            trouble = Trouble(WHOLE_SERVICE, step, cause, remedy, 1, time.time())
             if not earlier or earlier.cause != cause:
-                rules.note_trouble(Trouble(WHOLE_SERVICE, step, cause, remedy, 1, time.time()))
+                rules.note_trouble(trouble)
+        if [each.cause for each in self._refusal] != [cause]:
+            self._refusal = [trouble]
 
     def start(self) -> None:
         self._thread.start()
