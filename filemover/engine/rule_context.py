@@ -67,7 +67,6 @@ class RuleContext:
         self.selection = engine.selections[name]
         self.zone = engine.rulebook.settings.timezone
         self.log = joblog.Log(name)
-        self.loaded_at = time.time()
         self.last_found_at: float | None = None
         """The `found_at` of the latest files that these very rules have chosen in a scan."""
         self.restrictions = Restrictions(Timing(rule, engine.rulebook), name, self.id, self.journal)

@@ -215,8 +215,6 @@ def _may_be_renamed(record: RuleRecord, identity: Identity, exact: bool) -> bool
     same_files_taken = record.selector == identity.selector or not exact
     # A rule that only deletes would delete the files that the other had yet to deliver.
     same_kind = record.only_deletes == identity.only_deletes
-    same_source = record.source == identity.source and split_name(record.name)[1] in (
-        "",
-        identity.host,
-    )
+    _, host = split_name(record.name)
+    same_source = record.source == identity.source and host in ("", identity.host)
     return same_file and same_source and same_files_taken and same_kind
