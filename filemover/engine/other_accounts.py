@@ -4,12 +4,15 @@ The rules cannot tell: a share or bucket may be one folder for all accounts, or 
 """
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from filemover.core.transfer import Transfer
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
 from filemover.errors import MoverError, TryLater
+from filemover.journal.folders import FolderRecord
 from filemover.model import Entry
 from filemover.text import names
 
@@ -73,9 +76,28 @@ class OtherLogins:
         return [
             (other, path)
             for other in self._context.selection.other_logins
-            for path in other.possible_paths(entry.path)
-            if self._may_see(other, path, entry)
+            for path in _possible_paths(other.rule.source.root, entry.path)
+            if other.could_take(path) and self._may_see(other, path, entry)
         ]
+
+    @cached_property
+    def sources(self) -> list[FolderRecord]:
+        """Each `from` that the other users' rules have had, deleted rules included."""
+        context, engine = self._context, self._context.engine
+        server = engine.places.server(context.source.name)
+        return [
+            record
+            for record, _ in (engine.folder_history.sources() if server else ())
+            if record.rule != context.id and is_other_account(context, record.connection)
+            if engine.places.server(record.connection) == server
+        ]
+
+    def transfers(self, entry: Entry) -> Iterator[Transfer]:
+        """Yield the other users' transfers of a file with this name and stamp."""
+        for record in self.sources:
+            keys = _possible_paths(record.path, entry.path)
+            found = self._context.journal.transfers.latest_of(record.rule, keys).values()
+            yield from (each for each in found if each.stamp == entry.stamp)
 
     def _may_see(self, other: Selection, path: str, entry: Entry) -> bool:
         context, journal = self._context, self._context.journal
@@ -97,6 +119,13 @@ class OtherLogins:
         if not is_shared:
             self._apart.add(folders)
         return is_shared
+
+
+def _possible_paths(root: str, foreign: str) -> list[str]:
+    """Return the paths within `root` that a file may have, which another user calls `foreign`."""
+    parts = foreign.strip("/").split("/")
+    paths = [names.join(root, "/".join(parts[start:])) for start in range(len(parts))]
+    return [*paths, root] if names.split(root)[1] == parts[-1] else paths  # `from` may be a file.
 
 
 def _stat(context: RuleContext, connection: str, path: str, like: Entry) -> Entry | None:

@@ -190,13 +190,6 @@ class Selection:
         seen = self._neighbours_paths(whole)
         return [(other, theirs) for other, theirs in seen if other.could_take(theirs, self)]
 
-    def possible_paths(self, foreign: str) -> list[str]:
-        """Return the whole paths at which the rule would take what another user calls `foreign`."""
-        root, parts = self.rule.source.root, foreign.strip("/").split("/")
-        paths = [names.join(root, "/".join(parts[start:])) for start in range(len(parts))]
-        paths += [root] if names.split(root)[1] == parts[-1] else []  # `from` may name a file.
-        return list(filter(self.could_take, paths))
-
     def _real(self, whole: str) -> str:
         return names.join(self.root.path, names.below(self.rule.source.root, whole) or "")
 

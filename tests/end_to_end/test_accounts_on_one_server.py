@@ -6,6 +6,7 @@ import pytest
 
 from filemover.config.loader import load
 from filemover.engine.selection import selections
+from tests.end_to_end.forked_commands import block, unblock
 from tests.servers.ftp import Pyftpdlib
 from tests.servers.site import FolderSite
 
@@ -46,6 +47,12 @@ def test_a_folder_with_two_paths_keeps_its_file_until_both_users_have_it(project
     project.once("tidy")
     write_rules(project, server, locked_out="admin", **rules)
     project.once("bank")
+    write_rules(project, server, **rules)
+    block(project, "books")
+    project.once("books", status=1)
+    unblock(project, "books")
+    write_rules(project, server, bank=rules["bank"])
+    project.once()
     assert common.files() == {"pay.csv": b"pay"}
     write_rules(project, server, **rules)
     project.once("books")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
@@ -39,8 +40,9 @@ class Sharing:
         sources = context.shared_sources() if transfers else []
         self._sources = [each for each in sources if each.record.rule not in deleting]
         self._shared = [each for each in self._sources if each.record.rule != context.id]
-        self.has_other_rules = bool(self._shared or context.selection.other_logins)
         self._logins = other_accounts.OtherLogins(context)
+        has_other_logins = context.selection.other_logins or self._logins.sources
+        self.has_other_rules = bool(self._shared or has_other_logins)
 
     @cached_property
     def _others(self) -> dict[int, list[Transfer]]:
@@ -68,7 +70,8 @@ class Sharing:
 
     def of_source(self, ours: Transfer) -> Verdict:
         """Return whether the other rules agree that this transfer's source may be removed."""
-        context, others = self._context, self._others.get(ours.id, ())
+        context, same_file = self._context, self._others.get(ours.id, ())
+        others = chain(same_file, self._logins.transfers(ours.entry))
         takers = context.selection.other_takers(ours.source) + self._logins.takers(ours.entry)
         verdict = self._ask(takers, ours.entry, ours.md5)
         for theirs in () if verdict.objection else others:
@@ -77,7 +80,7 @@ class Sharing:
                 name = context.journal.rules.get(theirs.rule).name
                 advice = f"to give that up: filemover skip {theirs.id}"
                 return Verdict([], f"the rule {name} has not delivered it yet ({advice})")
-        return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in others)])
+        return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in same_file)])
 
     def of_sidecar(self, entry: Entry) -> Verdict:
         """Return whether a sidecar may be removed, which some rules may also take as data."""
