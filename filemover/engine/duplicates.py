@@ -73,7 +73,8 @@ class DuplicateFinder:
                 new += ["its commands"] * (source.commands not in ("- -", record.commands))
                 shared = SharedSource(record, place, selection)
                 files = self._count_taken(shared, source) if new else 0
-                consequence = f"would go to {', '.join(new)}"
+                may_be_held = any(it.is_at(each) for it in ours for each in theirs)
+                consequence = f"would go to {', '.join(new)}" + ", or be held" * may_be_held
             elif is_own or any(it.is_at(each) for it in ours for each in theirs):
                 files = sum(1 for _ in self._left_in_source(record))
                 consequence = f"would go again, if they are in {selection.rule.source} too"

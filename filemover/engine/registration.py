@@ -13,6 +13,7 @@ from filemover.journal.journal import Tables
 from filemover.journal.rules import split_name
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
+from filemover.steps.command import Command
 from filemover.text import names
 from filemover.text.names import printable
 
@@ -80,7 +81,11 @@ def describe_source(rule_id: int, selection: Selection) -> FolderRecord:
 
 def command_hashes(rule: Rule) -> str:
     """Return a word each for `before` and `after`: a hash, or `-` if the rule lacks it."""
-    return " ".join(_hash(each.run) if each else "-" for each in (rule.before, rule.after))
+    return " ".join(command_hash(each) if each else "-" for each in (rule.before, rule.after))
+
+
+def command_hash(command: Command) -> str:
+    return _hash(command.run)
 
 
 def packing_hash(rule: Rule) -> str:

@@ -37,17 +37,23 @@ class Commands(Table):
         )
         return [CommandRun(row[0], row[1], from_bytes(row[2]), row[3]) for row in rows]
 
-    def start(self, transfer: int, key: CommandKey, member: str) -> None:
+    def programs(self, transfer: int, key: CommandKey) -> set[str]:
+        """Return the hashes of the commands that were started, which edits may have changed."""
+        sql = f"SELECT DISTINCT program FROM commands WHERE {_OF_TRANSFER}"
+        return {row[0] for row in self._database.rows(sql, [transfer, key])}
+
+    def start(self, transfer: int, key: CommandKey, member: str, program: str) -> None:
         self._database.execute(
-            "INSERT INTO commands (transfer, command, member, succeeded) VALUES (?, ?, ?, 0)",
-            [transfer, key, to_bytes(member)],
+            "INSERT INTO commands (transfer, command, member, program, succeeded)"
+            " VALUES (?, ?, ?, ?, 0)",
+            [transfer, key, to_bytes(member), program],
         )
 
     def inherit(self, transfer: int, earlier: int, key: CommandKey) -> None:
         """Copy the command's runs from another rule's transfer of the same file."""
         self._database.execute(
-            "INSERT INTO commands (transfer, command, member, succeeded, accepted)"
-            " SELECT ?, command, member, succeeded, accepted FROM commands"
+            "INSERT INTO commands (transfer, command, member, program, succeeded, accepted)"
+            " SELECT ?, command, member, program, succeeded, accepted FROM commands"
             f" WHERE {_OF_TRANSFER} ON CONFLICT DO NOTHING",
             [transfer, earlier, key],
         )

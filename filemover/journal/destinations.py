@@ -1,19 +1,9 @@
 """The `destinations` table: each destination's id, which outlasts edits of the rules."""
 
-import json
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from filemover.journal.database import Table, placeholders
-
-_MOST_FORMER_STEPS = 10
-
-
-class FormerSteps(NamedTuple):
-    """What a destination's `all_steps` was until an edit."""
-
-    all_steps: str
-    until: float
 
 
 class DestinationRecord(NamedTuple):
@@ -31,13 +21,6 @@ class DestinationRecord(NamedTuple):
     steps_since: float = 0.0
     """When `all_steps` last changed."""
     is_current: bool = True
-    former_steps: tuple[FormerSteps, ...] = ()
-    """The latest edits of the steps, oldest first. The column holds them as JSON."""
-
-    def before(self, moment: float) -> "DestinationRecord":
-        """Return this record with the steps that it had just before that moment."""
-        steps = (each.all_steps for each in self.former_steps if each.until >= moment)
-        return self._replace(all_steps=next(steps, self.all_steps))
 
     def is_at(self, other: "DestinationRecord") -> bool:
         return self.location == other.location or self.place == other.place
@@ -50,19 +33,10 @@ _COLUMNS = ", ".join(DestinationRecord._fields)
 _Similarity = Callable[[DestinationRecord], object]
 
 
-def _from_row(row: Sequence[Any]) -> DestinationRecord:
-    former_steps = tuple(map(FormerSteps._make, json.loads(row[-1])))
-    return DestinationRecord._make([*row[:-1], former_steps])
-
-
-def _to_row(record: DestinationRecord) -> Sequence[object]:
-    return [*record[:-2], int(record.is_current), json.dumps(record.former_steps)]
-
-
 class Destinations(Table):
     def of(self, rule: int) -> list[DestinationRecord]:
         sql = f"SELECT {_COLUMNS} FROM destinations WHERE rule = ? ORDER BY is_current DESC, id"
-        return list(map(_from_row, self._database.rows(sql, [rule])))
+        return list(map(DestinationRecord._make, self._database.rows(sql, [rule])))
 
     def register(
         self, rule: int, wanted: Sequence[DestinationRecord], now: float
@@ -73,11 +47,8 @@ class Destinations(Table):
         records = []
         for index, record in enumerate(wanted):
             if earlier := known.get(index):
-                since, former = earlier.steps_since, earlier.former_steps
-                if earlier.all_steps != record.all_steps:
-                    since = now
-                    former = (*former, FormerSteps(earlier.all_steps, now))[-_MOST_FORMER_STEPS:]
-                record = record._replace(id=earlier.id, steps_since=since, former_steps=former)
+                since = earlier.steps_since if earlier.all_steps == record.all_steps else now
+                record = record._replace(id=earlier.id, steps_since=since)
             while not earlier and record.id in taken:
                 record = record._replace(id=f"{record.id}'")
             taken.add(record.id)
@@ -89,7 +60,7 @@ class Destinations(Table):
     def _store(self, rule: int, records: list[DestinationRecord]) -> None:
         self._database.execute("UPDATE destinations SET is_current = 0 WHERE rule = ?", [rule])
         for record in records:
-            row = [rule, *_to_row(record)]
+            row = [rule, *record[:-1], int(record.is_current)]
             self._database.execute("DELETE FROM destinations WHERE rule = ? AND id = ?", row[:2])
             self._database.execute(
                 f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({placeholders(row)})", row

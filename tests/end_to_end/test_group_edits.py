@@ -103,7 +103,7 @@ def test_a_new_rule_with_one_more_destination_does_not_bundle_files_again(projec
     consume(project)
     write_rules(project, new={"to": BOTH})
     log = once(project, status=None)
-    assert project.tree("out") == {} and "only some" in log
+    assert project.tree("out") == {} and "may have taken it to" in log
     run(project, "skip", "--rule", "new")
     run(project, "resend", id_of(project, "a.pdf"))
     once(project)

@@ -59,7 +59,7 @@ def test_merged_rules_do_not_send_an_unfinished_bundle_where_its_files_have_been
     consume(project)
     write_rules(project, second=BUNDLES | {"remove_source": True})
     log = once(project, status=None)
-    assert project.tree("out") == {} and "another rule's bundle" in log
+    assert project.tree("out") == {} and "another rule has taken" in log
     assert project.tree("second").keys() == {"1.zip"}
     write_rules(project, second=BUNDLES | {"to": "second", "remove_source": True})
     once(project)
@@ -86,9 +86,9 @@ def test_a_file_of_a_forgotten_half_delivered_bundle_is_not_bundled_again(projec
     else:
         run(project, "retry", id_of(project, "a.pdf"), status=None, clock=clock)
     log = once(project, status=None, clock=clock)
-    assert project.tree("out") == {} and "resend then" in log
+    assert project.tree("out") == {} and (is_taken_over or "resend then" in log)
     number = id_of(project, "a.pdf")
-    run(project, "skip", number, clock=clock)
+    run(project, "skip", number, status=None, clock=clock)
     run(project, "resend", number, clock=clock)
     once(project, clock=clock)
     assert list(bundles(project).values()) == [{"a.pdf": b"first"}]
@@ -141,9 +141,11 @@ def test_a_failed_rule_does_not_repeat_the_command_of_one_that_had_the_file_mean
     old_rule(project, **keys)
     send_to_one_of_two(project, {"a.pdf": b"payment"})
     write_rules(project, old=keys | {"match": "*.x"}, new=keys | {"to": "out"})
-    once(project, status=None)
+    once(project, "new")
+    assert project.files()["ran"] == b"a.pdf\n"
     old_rule(project, **keys)
-    once(project)
+    once(project, "new")
+    once(project, "old")
     assert project.files()["ran"] == b"a.pdf\n" and "a.pdf" in project.tree("second")
 
 
@@ -170,42 +172,28 @@ def test_a_half_delivered_pair_that_is_written_again_goes_in_the_next_run(projec
     assert project.tree("second") == later
 
 
-def test_a_former_companion_gets_its_marker_from_only_one_transfer(project):
-    to = [{"path": each, "marker": "{name}.ok"} for each in BOTH]
-    old_rule(project, **PAIRS)
-    send_to_one_of_two(project, PAIR)
-    write_rules(project, new={"match": "a.*", "to": to})
-    assert once(project).count("out/a.xml.ok") == 1
-
-
 @pytest.mark.parametrize("steps", [[], BUNDLE], ids=["plain", "bundle"])
-def test_a_split_sends_nothing_again_though_the_other_half_gets_a_new_step(project, steps):
+@pytest.mark.parametrize("changed", ["old", "new"])
+def test_a_split_with_a_new_step_holds_the_files_that_have_gone(project, steps, changed):
     write_rules(project, old={"steps": steps})
     put_all(project, "in", PAIR)
     once(project)
     consume(project)
-    old = {"match": "*.xml", "steps": [*steps, "gzip"]}
-    write_rules(project, old=old, new={"match": "*.pdf", "steps": steps})
-    once(project)
+    consume(project, "second")
+    rules = {"old": {"match": "*.xml", "steps": steps}, "new": {"match": "*.pdf", "steps": steps}}
+    rules[changed]["steps"] = [*steps, "gzip"]
+    write_rules(project, **rules)
+    assert "the rule old may have taken it to" in once(project, status=1)
+    run(project, "retry", "--rule", "new", status=None)
     assert project.tree("out") == {}
-
-
-def test_a_split_sends_nothing_again_after_several_edits_of_the_steps(project):
-    write_rules(project, old={})
-    put_all(project, "in", PAIR)
+    run(project, "retry", id_of(project, "a.pdf"))
     once(project)
-    consume(project)
+    assert len(project.tree("out")) == 1
+
+
+def test_a_second_rule_puts_a_file_in_the_same_place_in_its_own_form(project):
     write_rules(project, old={"steps": ["gzip"]})
-    once(project)
-    write_rules(project, old={"match": "*.xml", "steps": ["zip"]}, new={"match": "*.pdf"})
-    once(project)
-    assert project.tree("out") == {}
-
-
-def test_a_file_that_went_with_the_new_step_does_not_stand_for_one_without(project):
-    write_rules(project, old={})
-    send_to_one_of_two(project, {"a.pdf": b"scan"})
-    write_rules(project, old={"steps": ["gzip"]})
+    project.put("in/a.pdf", b"scan")
     once(project)
     write_rules(project, old={"steps": ["gzip"]}, new={"to": "second"})
     once(project)

@@ -1,5 +1,7 @@
 """Each file of a pair or bundle reaches each destination once, whichever rule finishes it."""
 
+import re
+
 import pytest
 
 from tests.end_to_end.forked_commands import (
@@ -41,7 +43,6 @@ def settle(project):
     "rules",
     [
         {"old": {"match": "*.pdf"}},
-        {"new": {"match": "a.*"}},
         {"old": {"match": "*.pdf"}, "new": {"match": "*.xml"}},
         {"old": {"match": "*.xml"}, "new": {"match": "*.pdf"}},
     ],
@@ -59,14 +60,31 @@ def test_half_a_pair_is_finished_once_after_with_is_taken_out(project, rules):
     assert second | late == PAIR and not second.keys() & late.keys()
 
 
+@pytest.mark.parametrize("keys", [{"match": "a.*"}, PAIRS], ids=["plain", "pair"])
+def test_half_a_pair_is_finished_only_by_its_own_rule(project, keys):
+    after = {"after": noting_names(project)}
+    old_rule(project, **PAIRS, **after)
+    send_to_one_of_two(project, PAIR)
+    consume(project)
+    write_rules(project, new=keys | after)
+    assert "put that rule back" in once(project, status=1)
+    assert project.tree("second") == {}
+    write_rules(project, old=PAIRS | after, new=keys | after)
+    once(project, "old")
+    assert consume(project, "second") == PAIR
+    write_rules(project, new=keys | after | {"remove_source": True})
+    settle(project)
+    assert project.tree("out") == project.tree("second") == project.tree("in") == {}
+    assert project.files()["ran"].split() == [b"a.xml", b"a.pdf"]
+
+
 def test_a_companion_that_may_have_arrived_is_not_sent_again_by_another_rule(project):
     old_rule(project, to="out", **PAIRS)
     put_all(project, "in", PAIR)
     kill_once(project, "after", "publish")
     assert consume(project) == XML
-    write_rules(project, new={"match": "*.pdf", "to": "out"})
-    settle(project)
     write_rules(project, new={"match": "a.*", "to": "out"})
+    run(project, *re.search(r"filemover (skip) (\d+)", settle(project)).groups())
     settle(project)
     assert "a.xml" not in project.tree("out")
     assert states(project, "--rule", "new")["a.xml"] == "in_doubt"
@@ -89,7 +107,7 @@ def test_a_new_rule_keeps_files_whose_bundle_one_of_its_destinations_did_not_tak
     once(project)
     write_rules(project, new={"steps": BUNDLE, "remove_source": True})
     log = once(project, status=None)
-    assert project.tree("in") == FILES and "only some" in log
+    assert project.tree("in") == FILES and "may have taken it to" in log
 
 
 def test_a_shared_check_does_not_stand_for_another_rules_command(project):
@@ -183,28 +201,8 @@ def test_leads_that_differ_in_letter_case_get_their_own_companions(project, late
     assert project.tree("out") == {f"{name[:2]}.pdf/{name}": it for name, it in files.items()}
 
 
-def test_a_pair_stays_held_under_a_new_rule_if_one_of_its_companions_has_changed(project):
-    keys = {"match": "*.pdf", "with": ["{stem}.xml", "{stem}.json"]}
-    old_rule(project, **keys)
-    send_to_one_of_two(project, PAIR | {"a.json": b"{}"})
-    project.put("in/a.xml", b"<changed/>")
-    write_rules(project, new=keys)
-    assert "a.xml is no longer as it was" in settle(project)
-    assert project.tree("second") == {}
-
-
 def noting_names(project, then="true"):
     return ["sh", "-c", f'echo "$FILEMOVER_NAME" >> "$0"; {then}', str(project.folder / "ran")]
-
-
-def test_a_command_does_not_get_a_companion_again_from_a_new_rule(project):
-    after = noting_names(project, then='[ $(wc -l < "$0") != 2 ]')
-    old_rule(project, after=after, **PAIRS)
-    put_all(project, "in", PAIR)
-    once(project, status=1)
-    write_rules(project, new={"match": "a.*", "after": after})
-    once(project)
-    assert project.files()["ran"].split() == [b"a.xml", b"a.pdf", b"a.pdf"]
 
 
 def test_a_command_does_not_get_a_file_again_in_a_bundle(project):

@@ -116,7 +116,7 @@ CREATE TABLE destinations (
     own_steps TEXT NOT NULL,
     all_steps TEXT NOT NULL,
     steps_since DOUBLE PRECISION NOT NULL,
-    is_current INTEGER NOT NULL, former_steps TEXT NOT NULL DEFAULT '[]',
+    is_current INTEGER NOT NULL,
     PRIMARY KEY (rule, id)
 );
 CREATE TABLE events (

@@ -393,7 +393,7 @@ def test_a_companion_is_not_skipped_because_its_lead_was_taken_over_first():
         *(("new_file", 659900375), ("outage", 276495155), ("interrupt", 634945170)),
         *(("split", 147761429), ("wait", 3306183761), ("stop", 2042398228)),
     ]
-    assert_passes(rules, steps, "which was skipped", seed=17744, features=["with"])
+    assert_passes(rules, steps, "half8 inherited id=3", seed=17744, features=["with"])
 
 
 def test_a_bundle_of_late_files_does_not_clear():

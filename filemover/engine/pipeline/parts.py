@@ -9,6 +9,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.companion_names import comparable
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
+from filemover.journal.journal import Journal
 from filemover.text import names
 
 _MARK = "/"  # The name of no archive's member begins so.
@@ -27,10 +28,6 @@ def is_companions(delivery: Delivery) -> bool:
     return delivery.member.startswith(_MARK)
 
 
-def companion_name(delivery: Delivery) -> str:
-    return file_name(delivery.member.split("/")[1])
-
-
 def sent(deliveries: Iterable[Delivery]) -> dict[str, str]:
     """Return the part name of each companion that has begun to go out, by its comparable name."""
     rows = (each for each in deliveries if is_companions(each) and each.has_begun)
@@ -38,11 +35,32 @@ def sent(deliveries: Iterable[Delivery]) -> dict[str, str]:
     return {comparable(file_name(each)): each for each in found}
 
 
-def unowned(row: Delivery, token: str) -> Delivery:
+def is_begun_pair(journal: Journal, lead: Transfer) -> bool:
+    """Return True if a transfer has companions, and anything of them or of it has gone out."""
+    if not journal.members.ids_of(lead.id):
+        return False
+    has_begun = any(each.has_begun for each in journal.deliveries.of([lead.id]))
+    return has_begun or bool(journal.commands.of(lead.id, "after"))
+
+
+def _unowned(row: Delivery, token: str) -> Delivery:
     """Return what a delivery shows to a transfer that does not own its hidden copy."""
     if row.state == "staging":  # Some recipients have had it, and the others surely have not.
         row.use_upload(token, row.handle)
     return row if row.is_finished or row.state == "staging" else row.as_doubt(token)
+
+
+class Group(NamedTuple):
+    """The bundle or pair of one member."""
+
+    member: Member
+    parent: Transfer | None
+    """The transfer that delivers the member, unless the history has forgotten it."""
+
+    @property
+    def lead(self) -> Transfer | None:
+        """The member's lead, unless that has gone in a bundle."""
+        return self.parent if self.parent and self.parent.origin != "bundle" else None
 
 
 class Share(NamedTuple):
@@ -61,8 +79,9 @@ class Share(NamedTuple):
         if transfer.seq is None:
             transfer.number(self.lead.seq, self.lead.taken_at)
         journal.manifests.inherit(transfer.id, self.lead.id, attempt.context.manifests)
+        program = min(journal.commands.programs(self.lead.id, "after"), default="")
         for name in self.after.keys() - journal.commands.of(transfer.id, "after").keys():
-            journal.commands.start(transfer.id, "after", name)
+            journal.commands.start(transfer.id, "after", name, program)
             if self.after[name]:
                 journal.commands.end(transfer.id, "after", name, succeeded=True)
 
@@ -70,7 +89,7 @@ class Share(NamedTuple):
 def share_of(batch: Batch, companion: Transfer, member: Member, lead: Transfer) -> Share:
     journal, part = batch.context.journal, part_name(companion, member.md5)
     rows = [
-        unowned(each.parted_from_lead(companion.id, inner), batch.new_token())
+        _unowned(each.parted_from_lead(companion.id, inner), batch.new_token())
         for each in journal.deliveries.of([lead.id])
         if each.may_have_arrived and (inner := names.below(part, each.member)) is not None
     ]

@@ -41,7 +41,8 @@ def check_source(attempt: Attempt) -> Ended | None:
         # A companion that is left may have a new version, which the next lead is waiting for.
         is_rewritten = transfer.outcome == "left" and transfer.seen != transfer.stamp
         return versions.compare(attempt) if is_rewritten else None
-    if not attempt.parent and deselected.is_deselected(attempt):
+    is_deselected = not attempt.parent and deselected.is_deselected(attempt)
+    if is_deselected and not deselected.finishes_pair(attempt):
         return deselected.end_or_hold(attempt)
     # Reading checks the stamp by itself, but a later attempt may never get as far as reading.
     is_fresh = transfer.attempts == 1 and transfer.seen == transfer.stamp != ""

@@ -32,12 +32,15 @@ from filemover.engine.pipeline.groups import companions, manifests, membership, 
 from filemover.engine.pipeline.prepare import (
     duplicate_content,
     inheritance,
+    predecessors,
+    repeats,
     rescue,
     source_sidecars,
 )
 from filemover.engine.pipeline.prepare.respelling import follow_respelling
 from filemover.engine.pipeline.remove import removal
 from filemover.engine.pipeline.results import Ready, Result
+from filemover.engine.registration import command_hash
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import InDoubt, MoverError
@@ -100,14 +103,19 @@ class _Pipeline:
     def _take_over_from_other_rules(self) -> dict[Attempt, float | None]:
         """Return, for each attempt that inherits work, when the other rule finished the file."""
         ends = {}
-        for predecessor in inheritance.predecessors(self._context):
-            for attempt, theirs in predecessor.transfers_of(self._attempts):
+        found = []
+        for attempt, earlier in predecessors.earlier_transfers(self._batch, self._attempts):
+            found.append((attempt, earlier))
+            with attempt.doing("read"):
+                inheritance.pass_on_variables(attempt, earlier)
+                if handover := inheritance.handover(attempt, earlier):
+                    self._commit_handover(handover)
+                    self._context.log.info("inherited", **attempt.about, of=earlier.theirs.id)
+                    ends[attempt] = handover.finished_at
+        for attempt, earlier in found:
+            if predecessors.is_open(attempt):
                 with attempt.doing("read"):
-                    predecessor.pass_on_variables(attempt, theirs)
-                    if handover := predecessor.compare(attempt, theirs):
-                        self._commit_handover(handover)
-                        self._context.log.info("inherited", **attempt.about, of=theirs.id)
-                        ends[attempt] = handover.finished_at
+                    repeats.refuse_repeat(attempt, earlier)
         return ends
 
     def _recover(self, deliveries: list[tuple[Attempt, Delivery]]) -> None:
@@ -206,7 +214,7 @@ class _Pipeline:
                 half_made.pass_on(attempt, ready[attempt].outputs)
         for attempt in ready if context.rule.bundle else ():
             if attempt.transfer.origin == "bundle":
-                inheritance.refuse_repeats(attempt)
+                repeats.refuse_repeats_in(attempt)
         first = [target for target in context.destinations if not target.options.publish_last]
         last = [target for target in context.destinations if target.options.publish_last]
         self._write_to_all(first, usual, outputs_of)
@@ -346,7 +354,7 @@ class _Pipeline:
                 commands.require_same_version(attempt, item)  # The wait may have been long.
                 with self._commit():
                     self._save_content()
-                    runs.start(*run)
+                    runs.start(*run, command_hash(command))
                 try:
                     program.run(partial(attempt.log_output, program.name))
                 except MoverError as error:

@@ -1,9 +1,8 @@
--- What edits of the rules leave behind. `records.py` and `destinations.py` explain the columns.
+-- What edits of the rules leave behind. `records.py` explains the columns.
 
 ALTER TABLE rules ADD COLUMN only_deletes INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE rules ADD COLUMN is_deleted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE rules ADD COLUMN up_to_date_at DOUBLE PRECISION;
-ALTER TABLE destinations ADD COLUMN former_steps TEXT NOT NULL DEFAULT '[]';
 
 -- The hash of the command that was run, which the rule may no longer have.
 ALTER TABLE commands ADD COLUMN program TEXT NOT NULL DEFAULT '';

@@ -11,6 +11,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.groups import reading
 from filemover.engine.pipeline.parts import is_companions, part_name
+from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NeedsOperator
@@ -58,12 +59,11 @@ def read(attempt: Attempt) -> list[Item]:
     for member in _members(context, transfer.id):
         companion = _transfer_of(attempt, member)
         name = comparable(names.split(companion.path)[1])
-        if not companion.is_handed_over:
-            item = _read(attempt, member)
-            if sent.get(name, item.member) != item.member:
-                reading.leave_out(attempt.batch, [member.transfer])
-                continue
-            items.append(item)
+        item = _read(attempt, member)
+        if sent.get(name, item.member) != item.member:
+            reading.leave_out(attempt.batch, [member.transfer])
+            continue
+        items.append(item)
         sent.pop(name, None)
     lacking = sorted(sent.values()) if context.rule.companions else []
     return [*items, *(_lost(attempt, each, None, "it has changed") for each in lacking)]
@@ -140,17 +140,10 @@ def _transfer_of(lead: Attempt, member: Member) -> Transfer:
     return transfer
 
 
-def _is_owed(lead: Attempt, companion: Transfer) -> bool:
-    """Return True if the pair has gone somewhere, and without `with` no rule takes this file."""
-    context = lead.context
-    if context.rule.companions or context.selection.other_takers(companion.source):
-        return False
-    return bool(parts.sent(lead.deliveries.values()))
-
-
 def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
     transfer = _transfer_of(lead, member)
-    is_owed = _is_owed(lead, transfer)
+    # A pair that has begun to go out stays one, even if `with` goes or the rule is split.
+    is_owed = (not lead.context.rule.companions or is_deselected(lead)) and lead.is_exposed
     attempt, item = reading.open_member(lead.batch, transfer, member.md5, parent, is_owed=is_owed)
     lead.transfer.restrict_mode(transfer.mode)
     if attempt.content.md5 is None:

@@ -10,10 +10,9 @@ from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions
-from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import BadContent, NeedsOperator, NotReady
+from filemover.errors import BadContent, NeedsOperator
 from filemover.journal.journal import Journal
 from filemover.journal.parents import Parents
 from filemover.text import names
@@ -31,8 +30,8 @@ def follow_parent(attempt: Attempt) -> bool:
         return False
     if not parent and (transfer.accepted or _is_from_forgotten_bundle(attempt)):
         return False
-    if parent and parent.is_handed_over and not attempt.is_companion:
-        return _part_from_lead(attempt, member, parent)
+    if parent and parent.is_handed_over:  # Nothing of such a pair has gone out.
+        return _free(attempt)
     is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
     if parent and _has_used_up_companions(attempt, parent):
         transfer.decide("left", _same_end(parent))
@@ -74,25 +73,6 @@ def _free(attempt: Attempt) -> bool:
         attempt.context.journal.members.remove([attempt.transfer.id])
     attempt.member = attempt.parent = None
     return False
-
-
-def _part_from_lead(attempt: Attempt, member: Member, lead: Transfer) -> bool:
-    """Let a former companion go on alone from where its lead, now another rule's, has got to."""
-    transfer, journal = attempt.transfer, attempt.context.journal
-    if not member.md5:
-        return _free(attempt)
-    attempt.become_version_of(member)
-    attempt.parent = None
-    if is_deselected(attempt):  # It stays a member, so that the next rule finds its share.
-        return False
-    share = parts.share_of(attempt.batch, transfer, member, lead)
-    with attempt.batch.lazy_commit():
-        journal.deliveries.save(share.deliveries)
-        share.give_to(attempt)
-        journal.transfers.save([transfer])
-        journal.members.remove([transfer.id])
-    # Only a new attempt looks into deliveries that are in doubt.
-    raise NotReady("the file that it travelled with is now another rule's")
 
 
 def _has_gone_nowhere(attempt: Attempt, member: Member, lead: Transfer) -> bool:

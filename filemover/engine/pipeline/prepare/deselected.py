@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from filemover.engine.pipeline.attempt import Attempt
+from filemover.engine.pipeline.parts import is_begun_pair
 from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
@@ -43,12 +44,25 @@ def end_or_hold(attempt: Attempt) -> Ended:
     if may_forget and not any(it.rule.removes_source for it, _ in takers):
         context.log.info("kept", **attempt.about, cause=_CAUSE)
         return Ended(leaves_no_trace=True)
-    ours = list(context.records.values()), command_hashes(context.rule)
     for other, path in takers:
-        may_inherit = other.rule.enabled and not other.has_other_home_than(context.id)
-        if may_inherit and RuleComparison(other, *ours).covers:
+        if _replaces(other, context):
             return _await_takeover(attempt, other, path)
     raise NoLongerTaken(_CAUSE, "correct the rule's from, match or exclude, or skip the file")
+
+
+def finishes_pair(attempt: Attempt) -> bool:
+    """Return True for a half-sent pair that the rule which now takes it would send on alike."""
+    context, transfer = attempt.context, attempt.transfer
+    if transfer.connection not in context.engine.pools:
+        return False
+    is_wanted = any(_replaces(other, context) for other, _ in matching_rules(attempt))
+    return is_wanted and is_begun_pair(context.journal, transfer)
+
+
+def _replaces(other: RuleContext, context: RuleContext) -> bool:
+    may_inherit = other.rule.enabled and not other.has_other_home_than(context.id)
+    ours = list(context.records.values()), command_hashes(context.rule)
+    return may_inherit and RuleComparison(other, *ours).covers
 
 
 def _awaits_removal_by_another(attempt: Attempt) -> bool:

@@ -14,6 +14,13 @@ class RuleComparison:
     def __init__(
         self, context: RuleContext, destinations: list[DestinationRecord], commands: str
     ) -> None:
+        self.destinations = {each.id: each for each in destinations}
+        self.shared = {
+            theirs.id: ours
+            for theirs in destinations
+            if (ours := list(filter(theirs.is_at, context.records.values())))
+        }
+        """By the id of each of their destinations, ours in that place, with whatever steps."""
         self.equivalents: dict[str, DestinationRecord] = {}
         """By the id of each of their destinations, ours that puts the same files in that place."""
         for theirs in destinations:
@@ -21,12 +28,12 @@ class RuleComparison:
             if alike:
                 same = [each for each in alike if each.selector == theirs.selector]
                 self.equivalents[theirs.id] = (same or alike)[0]
-        self.dropped = self.equivalents.keys() - {it.id for it in destinations if it.is_current}
-        """The ids among `equivalents` that the other rule no longer delivers to."""
+        self.dropped = self.shared.keys() - {it.id for it in destinations if it.is_current}
+        """The ids among `shared` that the other rule no longer delivers to."""
         self.has_same_places = {it.id for it in self.equivalents.values()} == context.records.keys()
         """True if each of our destinations is the equivalent of one of theirs."""
-        ours = command_hashes(context.rule).split()
-        hashes = list(zip(get_args(CommandKey), ours, commands.split(), strict=False))
+        own = command_hashes(context.rule).split()
+        hashes = list(zip(get_args(CommandKey), own, commands.split(), strict=False))
         self.commands: list[CommandKey] = [key for key, mine, its in hashes if mine == its != "-"]
         """The commands that both rules run."""
         current = [each for each in destinations if each.is_current]
