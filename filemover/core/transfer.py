@@ -248,6 +248,10 @@ class Transfer:
         self.set_stamp(entry.stamp)
         self.quiet_at = quiet_at
 
+    def extend_quiet(self, until: float | None) -> None:
+        """Let the source wait at least this long to be removed, if it has to wait at all."""
+        self.quiet_at = self.quiet_at and max(self.quiet_at, until or 0)
+
     def limit_quiet(self, latest: float) -> None:
         """Let the source wait no longer than this to be removed, as after a clock change."""
         self.quiet_at = self.quiet_at and min(self.quiet_at, latest)

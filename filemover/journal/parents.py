@@ -37,6 +37,14 @@ class Parents(Table):
         }
         return {it.transfer: bundles.get(it.parent) or get(it.parent) for it in members}
 
+    def partners_of(self, transfer: int) -> list[Transfer]:
+        """Return the other files of a lead's or companion's pair that are still in the source."""
+        members = Members(self._database)
+        own = members.of([transfer]).get(transfer)
+        lead = own.parent if own and own.name else transfer
+        ids = [each for each in (lead, *members.ids_of(lead)) if each != transfer] if lead else []
+        return [each for each in Transfers(self._database).in_order(ids) if each.is_latest]
+
     def is_exposed(self, parent: int) -> bool:
         """Return True if an output of this transfer may have reached a destination or a command."""
         has_begun = any(each.has_begun for each in Deliveries(self._database).of([parent]))

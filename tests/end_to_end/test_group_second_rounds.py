@@ -7,16 +7,20 @@ import pytest
 from tests.end_to_end.forked_commands import (
     block,
     consume,
+    events,
     id_of,
     once,
     put_all,
     put_dated,
     run,
+    service,
     unblock,
 )
 from tests.end_to_end.test_bundles import bundles
 from tests.end_to_end.test_group_edits import BOTH, BUNDLE
 from tests.end_to_end.test_group_history import PAIRS
+from tests.end_to_end.test_source_removal import fetch_with_the_default_settle
+from tests.servers.site import wait_until
 
 FIRST, NEXT = {"a.pdf": b"1", "a.xml": b"same"}, {"a.pdf": b"2", "a.xml": b"same"}
 NAMES = {"name": "list.txt", "line": "{name}"}
@@ -58,6 +62,24 @@ def test_half_a_pair_is_finished_from_a_companion_that_is_written_again_unchange
     unblock(project, "second")
     once(project)
     assert (project.tree("second"), project.tree("in")) == (FIRST, {"a.xml": b"same"})
+
+
+def test_a_pair_goes_again_whole_if_an_upload_had_only_paused(project, site_of):
+    def has_kept(files):
+        project.journal("UPDATE transfers SET due = 1 WHERE due > 1 AND claim IS NULL")
+        return len(events(running.log, "kept")) == files
+
+    site = site_of("sftp")
+    fetch_with_the_default_settle(project, site, remove_source=True, **PAIRS)
+    put_dated(site, "in/a.xml", b"same", time.time() - 86400)
+    site.put("in/a.pdf", b"half")
+    with service(project) as running:
+        wait_until(lambda: has_kept(2), "the first copy")
+        assert consume(project) == {"a.pdf": b"half", "a.xml": b"same"}
+        with open(site.folder / "in/a.pdf", "ab") as upload:
+            upload.write(b" and the rest")
+        wait_until(lambda: has_kept(4), "the whole pair")
+    assert project.tree("out") == {"a.pdf": b"half and the rest", "a.xml": b"same"}
 
 
 def test_a_command_does_not_get_a_companion_again_with_the_next_lead(project):

@@ -48,6 +48,7 @@ def compare(attempt: Attempt) -> Ended | None:
         was_read = content.md5 is not None
         if _is_continuation(attempt, content):
             transfer.supersede_as_partial()
+            _renew_partners(attempt)
         return replace(attempt, entry, has_read_successor=was_read)
     quiet = transfer.quiet_at
     if has_new_stamp:
@@ -147,6 +148,15 @@ def _is_continuation(attempt: Attempt, newer: SourceContent) -> bool:
         return False  # After so long a pause it is a new file, such as a daily longer list.
     with closing(newer.open()) as chunks:
         return md5_of(Cut(chunks, size)) == transfer.md5
+
+
+def _renew_partners(attempt: Attempt) -> None:
+    """Have the next scan take the rest of a partial file's pair anew, to go with the whole file."""
+    journal = attempt.context.journal
+    if attempt.context.rule.companions:
+        with attempt.batch.lazy_commit():
+            partners = Parents(journal.database).partners_of(attempt.transfer.id)
+            journal.transfers.change([each.id for each in partners], Transfer.note_replaced)
 
 
 def _gone(attempt: Attempt, reason: str) -> Ended:

@@ -17,6 +17,7 @@ from filemover.engine.pipeline.remove.sidecar_removal import SidecarRemoval
 from filemover.engine.pipeline.results import Ended, Kept, Result
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NotFound, SourceChanged
+from filemover.journal.parents import Parents
 from filemover.model import Entry
 from filemover.rules.location import Location
 from filemover.text import names
@@ -145,6 +146,9 @@ class _Removal:
             return _keep(attempt, "share", "only a run with the --set that found it removes it")
         if self._is_alone and transfer.quiet_at is None:
             return []
+        if self._context.rule.companions:  # If one upload goes on, the whole pair must go again.
+            for partner in Parents(self._context.journal.database).partners_of(transfer.id):
+                transfer.extend_quiet(partner.quiet_at)
         transfer.limit_quiet(time.time() + QUIET_SECONDS)
         if transfer.outcome == "deleted":  # The other rules have just been asked.
             return self._sharing.finished_ids(transfer)
