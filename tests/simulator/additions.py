@@ -100,6 +100,14 @@ def clock_set_back(history, random):
     return replace(history, steps=history.steps + _steps(last, random))
 
 
+def outdated_runs(history, random):
+    """Let a run go on under the old rules, beside one whose rule now has another purpose."""
+    if "two_workers" not in history.features or history.features & {"service", "split"}:
+        return history  # The oracle takes the halves of a split rule never to share a file.
+    actions = ["new_file", "interrupt", "repurpose", "burst", "interrupt", "work"]
+    return _with_run_of_steps(history, "outdated_run", actions, random)
+
+
 _CHANCES = {
     deleted_rules: 0.1,
     misplaced_sources: 0.3,
@@ -108,6 +116,7 @@ _CHANCES = {
     letter_case: 0.08,
     refused_recipients: 0.2,
     clock_set_back: 0.1,
+    outdated_runs: 0.15,
 }
 
 

@@ -49,6 +49,16 @@ def edit_destinations(rules, name, drawer, number, random):
     return f"{kind}, giving to: {to}"
 
 
+def repurpose(rules, name, drawer, number, random):
+    """Give the rule other files and another destination, in one edit."""
+    rule = rules[name]
+    if "mid" in str(rule) or rule.get("match") == _TYPO:
+        return None
+    rule["match"] = "*pay*" if "inv" in str(rule.get("match")) else "*inv*"
+    rule["to"] = [drawer.destination(f"out{number}")]
+    return f"match: {rule['match']}, to: {rule['to']}"
+
+
 def move_archive(rules, name, drawer, number, random):
     rule = rules[name]
     if "quarantine" in rule and random.random() < 0.3:
@@ -160,6 +170,7 @@ EDITS = {
     each.__name__: each
     for each in (
         edit_destinations,
+        repurpose,
         move_archive,
         typo,
         rename_rule,

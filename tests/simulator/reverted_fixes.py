@@ -183,6 +183,16 @@ FAULTS = {
     "a source stays until the earlier clock's time": Fault(
         640, "set_clock_back remote_source remove_source", [
         (REMOVE + "removal.py", "transfer.limit_quiet(time.time() + QUIET_SECONDS)", "pass")]),
+    "a run sends a file that only later rules take": Fault(
+        460, "outdated_run", [
+        (PREPARE + "deselected.py", "found_at == context.last_found_at",
+         "found_at >= (context.last_found_at or 1e99)")]),
+    "a former companion has no turn under order": Fault(
+        1004082, "with drop_with order new_version", [
+        ("journal/claims.py", 'f"(due IS NULL AND {OUTSIDE_ORDER})"', "OUTSIDE_ORDER")]),
+    "a duplicate goes out after a crash in its archiving": Fault(
+        1009587, "duplicates archive put_back kill", [
+        (PIPELINE + "attempt.py", 'any(it.role == "output" and it.has_begun', "any(it.has_begun")]),
 }
 # fmt: on
 

@@ -22,6 +22,7 @@ def check_arrival(ledger, arrival):
     is_output = arrival.place.role in ("out", "mid")
     for part in arrival.parts:
         if part.is_whole:
+            _check_route(ledger, arrival, part.number, writers)
             _check_count(ledger, arrival, part.number, writers)
         elif is_output and _can_know_when_whole(writers, ledger, part.number):
             ledger.violate("partial-delivered", f"{arrival} is a fragment")
@@ -66,6 +67,20 @@ def _is_sound(ledger, arrival, part, writers):
     # A marker with content of its own shares the fate of its file.
     name = arrival.path.rpartition("/")[2]
     return not any(rule.has_sidecar(name) or rule.has_companion(name) for rule, _ in writers)
+
+
+def _check_route(ledger, arrival, number, writers):
+    """Check that one version of the rules both takes the file and sends it to this place."""
+    if arrival.place.role not in ("out", "mid") or any(it == number for _, it in ledger.resends):
+        return
+    sources = dict.fromkeys(rule.source for rule, _ in writers)
+    offers = [offer for source in sources for offer in ledger.offers_of(number, source)]
+    for offer in offers:
+        rules = (rule for version in ledger.versions[offer.first_version :] for rule in version)
+        if any(it.matches_file(offer) and arrival.place in it.places_for(offer) for it in rules):
+            return
+    if offers:
+        ledger.violate("misrouted", f"no rule sends {offers[0]} to {arrival}")
 
 
 def _check_count(ledger, arrival, number, writers):
