@@ -86,8 +86,8 @@ class Operator:
         # A deleted rule holds its files until the operator does what the log says.
         advice = " ".join(f"{it.get('cause')} {it.get('remedy')}" for it in self._ledger.log)
         advised = set(map(int, re.findall(r"filemover skip (\d+)", advice)))
-        # So does the bundle of a disabled rule.
-        blocking = set(map(int, re.findall(r"bundle has gone, or: filemover skip (\d+)", advice)))
+        # So does the bundle or pair of a disabled rule.
+        blocking = set(map(int, re.findall(r"has gone, or: filemover skip (\d+)", advice)))
         disabled = [rule.name for rule in self._ledger.versions[-1] if not rule.is_enabled]
         for transfer in lookup.transfers("state <> 'done'"):
             is_deleted = transfer.rule not in self._rules() and transfer.id in advised

@@ -54,7 +54,8 @@ FAULTS = {
         (PREPARE + "deselected.py", "if may_forget and not any(", "if True or any(")]),
     "a split rule sends its files again": Fault(
         104, "split consumer", [
-        (PIPELINE + "process.py", "inheritance.predecessors(self._context)", "()")]),
+        (PIPELINE + "process.py",
+         "predecessors.earlier_transfers(self._batch, self._attempts)", "()")]),
     "a respelled from sends its files again": Fault(
         55, "respell consumer", [
         ("engine/scan_changes.py", "record.path != context.rule.source.root", "False")]),
@@ -154,7 +155,7 @@ FAULTS = {
         ("engine/rule_scheduler.py", "self.run.store()", "pass")]),
     "a file waits unreported for a disabled rule's bundle": Fault(
         187, "bundle split disable", [
-        (PREPARE + "earlier_group.py", "any(each.rule.enabled for each in owners)", "owners")]),
+        (PREPARE + "repeats.py", "elif not owner.rule.enabled:", "elif False:")]),
     "a file is removed that a deleted rule still owes": Fault(
         211, "delete_rule shared_source remove_source outage", [
         (REMOVE + "sharing.py", "for theirs in () if verdict.objection else others:",
