@@ -136,7 +136,7 @@ def test_a_power_cut_brings_back_nothing_that_was_pruned():
 def test_an_unflushed_copy_is_not_counted_as_delivered_by_skip():
     keys = {"after": "after {name}", "archive": {"path": "archive"}, "wait_for": "{name}.done"}
     steps = [
-        *(("new_file", 537717051), ("kill", 2563779350), ("outage", 3121229545)),
+        *(("new_file", 537717051), ("kill", 2563779350), ("outage", 41)),
         *(("give_up", 2093302077), ("give_up", 4262790749), ("power_cut", 3493810979)),
     ]
     assert_passes({"first": rule("disk/in", "disk/out1", **keys)}, steps, "undone", seed=139208)
@@ -165,7 +165,7 @@ def test_a_version_does_not_rely_on_the_marker_that_the_one_before_is_writing():
     }
     steps = [
         *(("new_file", 2883574818), ("outage", 2780109759), ("new_version", 2072163457)),
-        *(("work", 1275339550), ("heal", 2460044744), ("interrupt", 2)),
+        *(("work", 1275339550), ("heal", 2460044744), ("interrupt", 7)),
     ]
     assert_passes(rules, steps, "is being written", seed=171734, sessions=2)
 
