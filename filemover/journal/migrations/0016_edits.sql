@@ -17,3 +17,6 @@ CREATE TABLE folder_pairs (
     is_shared INTEGER NOT NULL,
     PRIMARY KEY (ours, theirs)
 );
+
+-- Where the source of a rescued file was, so that an edit of `from` still concerns it.
+ALTER TABLE transfers ADD COLUMN rescued_from TEXT NOT NULL DEFAULT '';
