@@ -155,6 +155,10 @@ def _lists_outputs(ledger, place):
 
 
 def _check_manifest(ledger, manifest):
+    copies = (each for each in ledger.arrivals.values() if each.data == manifest.data)
+    is_resent = any(it["event"] == "resend" and it["file"].endswith(".mft") for it in ledger.log)
+    if is_resent and next(copies).place != manifest.place:
+        return  # The operator has sent one destination's manifest to another.
     here = [each for each in ledger.arrivals.values() if each.place == manifest.place]
     unknown = len(_listed(manifest) - {*map(_md5, here)})
     if _lists_outputs(ledger, manifest.place) and unknown > sum(

@@ -70,6 +70,7 @@ class Kernel:
         self.in_transaction = False
         self._ready = []
         self._timers = []
+        self._sleepers = set()
         self._numbers = count()
         self._calls_left = math.inf
         self._stop_at = None
@@ -148,6 +149,12 @@ class Kernel:
             heapq.heappush(self._timers, (self.now + seconds, task.wait_number, task))
         self.scheduler.switch()
 
+    def sleep(self, seconds):
+        """Pause in the middle of some work. Unlike one that waits, such a thread is not idle."""
+        self._sleepers.add(task := self.task)
+        self.wait(seconds)
+        self._sleepers.remove(task)
+
     def wake(self, task):
         if task.wait_number is not None and task.process.is_alive:
             task.wait_number = None
@@ -182,8 +189,8 @@ class Kernel:
         return bool(self._timers)
 
     @property
-    def next_timer(self):
-        return self._timers[0][0] if self._timers else math.inf
+    def has_sleepers(self):
+        return any(task.process.is_alive for task in self._sleepers)
 
     def _fire_timers(self):
         timers = self._timers

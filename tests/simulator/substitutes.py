@@ -75,7 +75,7 @@ def _set_handler(number, handler):
 def _replacements(host):
     real_load = loader.load
     return [
-        (time, _Module(time, time=kernel.time, monotonic=_uptime, sleep=kernel.wait)),
+        (time, _Module(time, time=kernel.time, monotonic=_uptime, sleep=kernel.sleep)),
         (datetime.datetime, _Datetime),
         (threading, threads),
         (concurrent.futures.ThreadPoolExecutor, threads.ThreadPoolExecutor),

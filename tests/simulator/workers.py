@@ -36,7 +36,7 @@ class Workers:
 
     def run_until_idle(self):
         """Let the commands that are running end, and the service fall idle."""
-        kernel.run(self._host.is_busy)
+        kernel.run(lambda: self._host.is_busy() or kernel.has_sleepers)
         self._ledger.note_idle()
 
     def start_service(self):
@@ -144,11 +144,6 @@ class Workers:
         self._narrate("Two hours pass")
         self.pass_time(7200)
         self.run_command("once")
-
-    def let_timers_run(self, seconds):
-        """Let time pass smoothly, so that a chain of short waits can reach its end."""
-        deadline = kernel.now + seconds
-        kernel.run(lambda: kernel.next_timer < deadline)
 
     def pass_time(self, seconds):
         """Move the clock on at once, so that a failing file is retried once and not for ever."""

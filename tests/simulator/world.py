@@ -150,7 +150,6 @@ class World:
         for _ in range(6):
             self.workers.service.scan(cron_slot=True)
             self.workers.pass_time(301)
-            self.workers.let_timers_run(3)
         if self.workers.run_command("status").status == 0:
             self._report(rest.stalled(self))
 
