@@ -78,7 +78,7 @@ class Operator:
         if self._world.deleted_rules:
             self._give_up_deleted_rules()
         for transfer in self._find(STUCK):
-            if transfer.state == "in_doubt":
+            if transfer.state == "in_doubt" or self._is_held_for_another_command(transfer):
                 self._resolve(transfer)
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
@@ -93,6 +93,12 @@ class Operator:
             is_deleted = transfer.rule not in self._rules() and transfer.id in advised
             if is_deleted or (transfer.rule in disabled and transfer.id in blocking):
                 self._run("skip", transfer.id)
+
+    def _is_held_for_another_command(self, transfer):
+        """Return True if an unrelated rule has run the same command, which ours must run too."""
+        held = re.match(r"the rule (\w+) may have taken it to the after command", transfer.cause)
+        families = self._ledger.families
+        return held and families[held[1]] != families[transfer.rule]
 
     def _clear_queues(self):
         """Under `order`, skip what holds up the others for a marker or original that is gone."""

@@ -120,12 +120,11 @@ def _most_routes(ledger, offer, place):
 
 def _is_beside_own_copy(arrival, copies, writers):
     can_compare = all(keys.get("verify", "md5") == "md5" for _, keys in writers)
-    has_one_form = (
-        len({str((it.keys.get("steps"), keys.get("steps"))) for it, keys in writers}) == 1
-    )
+    # A companion has its lead's number and time, and gets its own once `with` is taken out.
+    forms = {str((it.keys.get("steps"), keys.get("steps"), it.companions)) for it, keys in writers}
     return (
         can_compare
-        and has_one_form
+        and len(forms) == 1
         and any(each.gone_at > kernel.now and each.path != arrival.path for each in copies)
     )
 
