@@ -71,7 +71,7 @@ class DuplicateFinder:
             if is_shared:
                 new = [it.location for it in ours if not any(map(it.makes_same_files, theirs))]
                 new += ["its commands"] * (source.commands not in ("- -", record.commands))
-                shared = SharedSource(record, place, selection)
+                shared = SharedSource(record, place, selection, self._places)
                 files = self._count_taken(shared, source) if new else 0
                 may_be_held = any(it.is_at(each) for it in ours for each in theirs)
                 consequence = f"would go to {', '.join(new)}" + ", or be held" * may_be_held

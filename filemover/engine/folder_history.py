@@ -14,30 +14,35 @@ from filemover.text import names
 
 
 class SharedSource(NamedTuple):
-    """A past or present `from` of any rule, which overlaps with the source of `selection`."""
+    """A past or present `from` of any rule, which may overlap with the source of `selection`."""
 
     record: FolderRecord
     place: Place
     selection: Selection
+    places: Places
 
     def our_path(self, whole: str) -> str | None:
         """Return a path of the recorded `from` as the selection spells it, if it lies there."""
         ours = self.selection
-        return _translate(whole, self.record.path, self.place, ours.root, ours.rule.source.root)
+        return self._translate(
+            whole, self.record.path, self.place, ours.root, ours.rule.source.root
+        )
 
     def their_key(self, entry: Entry) -> str | None:
         """Return the key that the selection's file has under the recorded `from`, if any."""
         if entry.key != entry.path:
             return entry.key
         root, place = self.selection.rule.source.root, self.selection.root
-        return _translate(entry.path, root, place, self.place, self.record.path)
+        return self._translate(entry.path, root, place, self.place, self.record.path)
 
-
-def _translate(whole: str, root: str, place: Place, new_place: Place, new_root: str) -> str | None:
-    tail = names.below(root, whole)
-    if tail is not None:
-        tail = names.below(new_place.path, names.join(place.path, tail))
-    return None if tail is None else names.join(new_root, tail)
+    def _translate(
+        self, whole: str, root: str, place: Place, new_place: Place, new_root: str
+    ) -> str | None:
+        tail = names.below(root, whole)
+        if tail is not None:
+            file = Place(new_place.address, names.join(place.path, tail))
+            tail = self.places.below(new_place, file)
+        return None if tail is None else names.join(new_root, tail)
 
 
 class FolderHistory:
@@ -78,12 +83,16 @@ class FolderHistory:
 
     def shared_sources(self, selection: Selection) -> list[SharedSource]:
         root = selection.root
+        is_absolute = root.path.startswith("/")
         # Each rule goes through all folders, so a quick comparison comes first.
         return [
-            SharedSource(record, place, selection)
+            SharedSource(record, place, selection, self._places)
             for record, place in self._known
-            if place.path.startswith(root.path) or root.path.startswith(place.path)
-            if record.role == "source" and place.overlaps(root)
+            if place.path.startswith(root.path)
+            or root.path.startswith(place.path)
+            or place.path.startswith("/") != is_absolute
+            if record.role == "source" and place.address == root.address
+            if self._places.may_overlap(place, root)
         ]
 
     def former_paths(self, rule_id: int, selection: Selection) -> list[str]:

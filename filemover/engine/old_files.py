@@ -1,10 +1,11 @@
 """Decides whether a rule that only deletes old files may delete one. Other rules come first."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
+from typing import Protocol
 
-from filemover.core.transfer import SAFE_TO_REMOVE
+from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
 from filemover.engine.folder_history import SharedSource
 from filemover.engine.listing import oldest_wanted
 from filemover.engine.selection import Selection
@@ -12,6 +13,16 @@ from filemover.engine.sidecar_paths import sidecar_path
 from filemover.journal.journal import Tables
 from filemover.model import Entry
 from filemover.text import names
+
+_UNFINISHED = "another rule has not finished with it ({})"
+
+
+class Elsewhere(Protocol):
+    """The rules of a server's other users. `other_accounts.OtherLogins` explains each method."""
+
+    def takers(self, entry: Entry) -> list[tuple[Selection, str]]: ...
+    def sidecar_readers(self, entry: Entry) -> Iterator[tuple[Selection, str]]: ...
+    def transfers(self, entry: Entry) -> Iterator[Transfer]: ...
 
 
 class OtherRules:
@@ -33,16 +44,29 @@ class OtherRules:
         self._files_in = files_in
         deleting = {rule_ids.get(name) for name in selection.deleting_rules}
         self._sources = [each for each in shared_sources if each.record.rule not in deleting]
-        self._awaited_in = lru_cache(maxsize=1)(self._awaited_sidecars)
+        self._awaited_in = lru_cache(maxsize=4)(self._awaited_sidecars)
 
-    def objection(self, entry: Entry, elsewhere: Sequence[tuple[Selection, str]] = ()) -> str:
-        """Return why the file must stay, or ''. `elsewhere` has other users' rules that take it."""
-        if cause := self.need_as_data(entry, elsewhere):
+    def objection(self, entry: Entry, elsewhere: Elsewhere | None = None) -> str:
+        """Return why the file must stay, or ''."""
+        if cause := self.need_as_data(entry, elsewhere.takers(entry) if elsewhere else ()):
             return cause
+        if elsewhere:
+            for theirs in (each for each in elsewhere.transfers(entry) if each.state != "done"):
+                return _UNFINISHED.format(theirs.id)
+            if cause := self.need_as_sidecar(entry, elsewhere):
+                return cause
         is_sidecar = self._selection.is_anyones_sidecar(entry.path)
         return (
             self._awaited_in(names.split(entry.path)[0]).get(entry.path, "") if is_sidecar else ""
         )
+
+    def need_as_sidecar(self, entry: Entry, elsewhere: Elsewhere) -> str:
+        """Return which file waits for this one under another user's rule, or ''."""
+        folder = names.split(entry.path)[0]
+        for other, path in elsewhere.sidecar_readers(entry):
+            if cause := self._awaited_in(folder, other, names.split(path)[0]).get(entry.path):
+                return cause
+        return ""
 
     def need_as_data(self, entry: Entry, elsewhere: Sequence[tuple[Selection, str]] = ()) -> str:
         """Return which rule has yet to deliver the file, or ''. This sends no request."""
@@ -53,7 +77,7 @@ class OtherRules:
             if self._tables and (key := shared.their_key(entry)):
                 theirs = self._tables.transfers.latest(shared.record.rule, key)
                 if theirs and theirs.state != "done":
-                    return f"another rule has not finished with it ({theirs.id})"
+                    return _UNFINISHED.format(theirs.id)
         return ""
 
     def _is_owed(self, other: Selection, path: str, entry: Entry) -> bool:
@@ -74,13 +98,21 @@ class OtherRules:
         is_recent = entry.mtime >= oldest_wanted(other.rule, self._now, first_scan)
         return is_recent and other.allows_size(path, entry.size)
 
-    def _awaited_sidecars(self, folder: str) -> dict[str, str]:
-        """Return why each marker or checksum file must stay whose file has yet to be delivered."""
+    def _awaited_sidecars(
+        self, folder: str, reader: Selection | None = None, their_folder: str = ""
+    ) -> dict[str, str]:
+        """Return why each marker or checksum file must stay whose file has yet to be delivered.
+
+        With `reader`, only that rule of another user counts, which calls the folder `their_folder`.
+        """
         awaited = {}
         for entry in self._files_in(folder):
-            for other, path in self._selection.other_takers(entry.path):
-                if other.sidecars and self._is_owed(other, path, entry):
-                    name = names.split(entry.path)[1]
+            name = names.split(entry.path)[1]
+            theirs = names.join(their_folder, name)
+            takers = [(reader, theirs)] if reader else self._selection.other_takers(entry.path)
+            for other, path in takers:
+                is_taken = other.sidecars and (not reader or reader.could_take(path))
+                if is_taken and self._is_owed(other, path, entry):
                     relative = names.below(other.rule.source.root, path) or name
                     for template in other.rule.sidecars:
                         sidecar = sidecar_path(other.rule, template, entry, relative, self._now)

@@ -80,24 +80,37 @@ class OtherLogins:
             if other.could_take(path) and self._may_see(other, path, entry)
         ]
 
+    def sidecar_readers(self, entry: Entry) -> Iterator[tuple[Selection, str]]:
+        """Yield the rules to which the file may be a sidecar. No client may be borrowed."""
+        for other in self._context.selection.other_logins:
+            if other.is_sidecar(entry.path):
+                paths = _possible_paths(other.rule.source.root, entry.path)
+                yield from ((other, it) for it in paths if self._may_see(other, it, entry))
+
     @cached_property
     def sources(self) -> list[FolderRecord]:
         """Each `from` that the other users' rules have had, deleted rules included."""
         context, engine = self._context, self._context.engine
-        server = engine.places.server(context.source.name)
-        return [
-            record
-            for record, _ in (engine.folder_history.sources() if server else ())
-            if record.rule != context.id and is_other_account(context, record.connection)
-            if engine.places.server(record.connection) == server
-        ]
+        if not (server := engine.places.server(context.source.name)):
+            return []
+        apart = {context.id, *(engine.rule_ids[name] for name in context.selection.deleting_rules)}
+        records = (record for record, _ in engine.folder_history.sources())
+        return [it for it in records if it.rule not in apart and self._may_be_on(server, it)]
+
+    def _may_be_on(self, server: str, record: FolderRecord) -> bool:
+        context, connection = self._context, record.connection
+        if connection not in context.engine.pools:  # It is deleted, so it may have led anywhere.
+            return context.journal.transfers.any_unfinished(record.rule)
+        is_on_server = context.engine.places.server(connection) == server
+        return is_on_server and is_other_account(context, connection)
 
     def transfers(self, entry: Entry) -> Iterator[Transfer]:
         """Yield the other users' transfers of a file with this name and stamp."""
         for record in self.sources:
             keys = _possible_paths(record.path, entry.path)
             found = self._context.journal.transfers.latest_of(record.rule, keys).values()
-            yield from (each for each in found if each.stamp == entry.stamp)
+            wanted = record.connection, entry.stamp
+            yield from (each for each in found if (each.connection, each.stamp) == wanted)
 
     def _may_see(self, other: Selection, path: str, entry: Entry) -> bool:
         context, journal = self._context, self._context.journal

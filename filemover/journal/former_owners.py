@@ -2,6 +2,8 @@
 
 from filemover.journal.database import Table
 
+_WITH_MEMBERS = "transfer IN (SELECT transfer FROM members WHERE parent = ?) OR transfer = ?"
+
 
 class FormerOwners(Table):
     def note(self, rule: int, old_name: str) -> None:
@@ -16,9 +18,10 @@ class FormerOwners(Table):
     def any(self) -> bool:
         return self._any("former_owners", [])
 
-    def of(self, transfer: int) -> str | None:
-        sql = "SELECT rule_name FROM former_owners WHERE transfer = ?"
-        return next((name for (name,) in self._database.rows(sql, [transfer])), None)
+    def of(self, transfer: int) -> set[str]:
+        """Return the former owners of a transfer's file, and of those of its members."""
+        sql = f"SELECT DISTINCT rule_name FROM former_owners WHERE {_WITH_MEMBERS}"
+        return {name for (name,) in self._database.rows(sql, [transfer] * 2)}
 
     def release(self, transfer: int) -> None:
-        self._database.execute("DELETE FROM former_owners WHERE transfer = ?", [transfer])
+        self._database.execute(f"DELETE FROM former_owners WHERE {_WITH_MEMBERS}", [transfer] * 2)

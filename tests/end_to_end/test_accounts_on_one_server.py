@@ -11,6 +11,7 @@ from tests.servers.ftp import Pyftpdlib
 from tests.servers.site import FolderSite
 
 HOMES = {"ann": "ann", "bob": "bob", "admin": ""}
+REMOVES = {"remove_source": True}
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +22,8 @@ def server(tmp_path_factory):
         yield server
 
 
-def write_rules(project, server, locked_out="", **rules):
-    connections = {it: server.options | {"user": it} for it in HOMES}
+def write_rules(project, server, locked_out="", users=HOMES, **rules):
+    connections = {it: server.options | {"user": it} for it in users}
     if locked_out:
         connections[locked_out]["password"] = "wrong"
     defaults = {"settle": "0s", "retries": 0, "remove_source": True}
@@ -88,3 +89,69 @@ def test_only_other_users_of_the_same_sftp_server_are_asked(project):
     rules = {it: {"from": f"{it}:in", "to": it} for it in logins}
     project.write_rules({"connections": connections, "rules": rules})
     assert [it.name for it in selections(load(project.rules_file))["ann"].other_logins] == ["bob"]
+
+
+@pytest.mark.parametrize("case", ["no-connection", "tidy", "absolute"])
+def test_a_deleted_rules_unfinished_file_stays(project, server, case):
+    folder = FolderSite(server.folder / "ann" / case)
+    put_old(folder, "pay.csv", b"pay")
+    other = {"from": f"ann:{case}"} | ({"older_than": "1d"} if case == "tidy" else {"to": "bank"})
+    source = f"ann:/{case}" if case == "absolute" else f"admin:ann/{case}"
+    write_rules(project, server, other=other | REMOVES, books={"from": source, "to": "books"})
+    block(project, "books")
+    project.once("books", status=1)
+    users = ["ann"] if case == "no-connection" else HOMES
+    write_rules(project, server, users=users, other=other | REMOVES)
+    project.once()
+    assert folder.files() == {"pay.csv": b"pay"}
+
+
+def test_a_waiting_file_outlasts_a_typo_in_another_users_rule(project, server):
+    folder = FolderSite(server.folder / "ann/typo")
+    put_old(folder, "pay.csv", b"pay")
+    bank = {"from": "ann:typo", "to": "bank"}
+    books = {"from": "admin:ann/typo", "to": "books", "wait_for": "{name}.done"}
+    write_rules(project, server, bank=bank, books=books)
+    project.once("books")
+    write_rules(project, server, bank=bank, books=books | {"match": "*.cvs"})
+    project.once("books", status=1)
+    project.once("bank")
+    assert folder.files() == {"pay.csv": b"pay"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"to": "bank", "match": "*.csv", "wait_for": "{stem}.done"},
+        {"to": "bank"},
+        {"older_than": "1d", **REMOVES},
+    ],
+    ids=["shared", "catch-all", "tidy"],
+)
+def test_a_marker_stays_while_another_users_file_waits_for_it(project, server, keys):
+    name = project.folder.name
+    folder = FolderSite(server.folder / "ann" / name)
+    for each in ("a.csv", "a.xml", "a.done"):
+        put_old(folder, each, b"text")
+    books = {"to": "books", "match": "*.xml", "wait_for": "{stem}.done"}
+    rules = {
+        "other": {"from": f"ann:{name}"} | keys,
+        "books": {"from": f"admin:ann/{name}"} | books,
+    }
+    write_rules(project, server, **rules)
+    project.once("other")
+    project.once("books")
+    assert (project.tree("books"), folder.files()) == ({"a.xml": b"text"}, {})
+
+
+def test_an_absolute_path_to_the_same_folder_sends_nothing_again(project, server):
+    put_old(FolderSite(server.folder / "ann/kept"), "pay.csv", b"pay")
+    kept = {"from": "ann:kept", "to": "out", "remove_source": False}
+    write_rules(project, server, kept=kept)
+    project.once()
+    project.take("out/pay.csv")
+    absolute = kept | {"from": "ann:/kept"}
+    for rules in ({"kept": absolute}, {"kept": kept, "new": absolute | {"match": "*.csv"}}):
+        write_rules(project, server, **rules)
+        project.once()
+        assert project.tree("out") == {}

@@ -62,3 +62,16 @@ def test_a_rename_alone_holds_nothing(project):
     project.write_rules({"rules": {"wages": USUAL | {"to": "bank"}}})
     once(project)
     assert (project.tree("in"), project.tree("bank")) == ({}, {"pay.csv": b"pay"})
+
+
+def test_a_rule_in_the_place_of_another_holds_its_unfinished_bundle(project):
+    bundles = USUAL | {"steps": [{"bundle": "{seq}.zip"}]}
+    project.put("in/pay.csv", b"pay")
+    block(project, "bank")
+    project.write_rules({"rules": {"pay": bundles | {"to": "bank"}}})
+    once(project, status=1)
+    project.write_rules({"rules": {"backup": bundles | {"to": "copies"}}})
+    assert "by one with other destinations" in once(project, status=1)
+    assert project.tree("copies") == {}
+    project.run("retry", "--rule", "backup")
+    assert (project.tree("in"), [*project.tree("copies")]) == ({}, ["1.zip"])

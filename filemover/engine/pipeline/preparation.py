@@ -163,8 +163,7 @@ def without_outputs(attempt: Attempt) -> Result:
     if attempt.member:
         membership.require_known_bundle(attempt)
     if attempt.context.rule.only_deletes:
-        elsewhere = attempt.batch.other_logins.takers(transfer.entry)
-        objection = attempt.batch.other_rules.objection(transfer.entry, elsewhere)
+        objection = attempt.batch.other_rules.objection(transfer.entry, attempt.batch.other_logins)
         return _leave(attempt, objection) if objection else Ready([], "deleted")
     if attempt.is_companion:
         return join(attempt, [])
@@ -212,6 +211,7 @@ def generate(attempt: Attempt) -> Ready:
         raise Stopping("filemover is stopping")
     if transfer.accepted:
         return Ready([])
+    former_owner.require_none(attempt.context, transfer)
     if transfer.attempts > 1 and not attempt.is_exposed:  # An edit may have added `{seq}`.
         with attempt.batch.lazy_commit():
             number_if_needed(attempt.context, transfer)

@@ -66,8 +66,13 @@ def _replaces(other: RuleContext, context: RuleContext) -> bool:
 
 
 def _awaits_removal_by_another(attempt: Attempt) -> bool:
-    """Return True if a rule that has delivered the file is waiting to remove it."""
+    """Return True if a rule that has delivered the file is waiting to remove it.
+
+    Another user's rule counts as soon as it takes the file.
+    """
     context, entry = attempt.context, attempt.transfer.entry
+    if any(it.rule.removes_source for it, _ in attempt.batch.other_logins.takers(entry)):
+        return True
     keys = ((it.record.rule, it.their_key(entry)) for it in context.shared_sources())
     others = (context.journal.transfers.latest(rule, key) for rule, key in keys if key)
     return any(each and each.removal_wait for each in others)
@@ -76,10 +81,11 @@ def _awaits_removal_by_another(attempt: Attempt) -> bool:
 def matching_rules(attempt: Attempt) -> Iterator[tuple[RuleContext, str]]:
     """Yield the rules that take the file now, each with its spelling of the path."""
     transfer, context = attempt.transfer, attempt.context
-    place = context.engine.places.of(Location(transfer.connection, transfer.source))
+    places = context.engine.places
+    place = places.of(Location(transfer.connection, transfer.source))
     for other in context.siblings.values():
         root = other.selection.root
-        tail = names.below(root.path, place.path) if root.address == place.address else None
+        tail = places.below(root, place) if root.address == place.address else None
         if tail and other.selection.could_take(path := names.join(other.rule.source.root, tail)):
             yield other, path
 

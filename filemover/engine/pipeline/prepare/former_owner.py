@@ -13,7 +13,7 @@ _CAUSE = "an edit has replaced the rule that had yet to deliver it"
 def require_none(context: RuleContext, transfer: Transfer) -> None:
     if not (context.engine.has_former_owners and context.rule.removes_source) or transfer.accepted:
         return
-    if (name := context.journal.former_owners.of(transfer.id)) not in (None, context.name):
+    if name := min(context.journal.former_owners.of(transfer.id) - {context.name}, default=None):
         raise NeedsOperator(
             f"{_CAUSE}, {name}, by one with other destinations",
             f"undo the edit, or if {context.name} is to deliver and remove it instead, retry it",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from filemover.core.transfer import SAFE_TO_REMOVE, Transfer
 from filemover.engine import other_accounts
 from filemover.engine.listing import oldest_wanted
+from filemover.engine.old_files import OtherRules
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.selection import Selection
 from filemover.errors import MoverError
@@ -80,6 +81,8 @@ class Sharing:
                 name = context.journal.rules.get(theirs.rule).name
                 advice = f"to give that up: filemover skip {theirs.id}"
                 return Verdict([], f"the rule {name} has not delivered it yet ({advice})")
+        if cause := not verdict.objection and self._need_as_sidecar(ours.entry):
+            return Verdict([], cause)
         return verdict._replace(transfers=[*verdict.transfers, *(each.id for each in same_file)])
 
     def of_sidecar(self, entry: Entry) -> Verdict:
@@ -92,7 +95,17 @@ class Sharing:
             theirs = context.journal.transfers.latest(shared.record.rule, key) if key else None
             if theirs and self._is_open(theirs, entry, verdict):
                 return Verdict([], "it has yet to be delivered")
-        return verdict
+        if any(self._is_open(each, entry, verdict) for each in self._logins.transfers(entry)):
+            return Verdict([], "it has yet to be delivered")
+        return verdict._replace(objection=verdict.objection or self._need_as_sidecar(entry))
+
+    def _need_as_sidecar(self, entry: Entry) -> str:
+        has_logins = self._context.selection.other_logins
+        return self._other_rules.need_as_sidecar(entry, self._logins) if has_logins else ""
+
+    @cached_property
+    def _other_rules(self) -> OtherRules:
+        return self._context.other_rules()
 
     def gone_with(self, removed: Entry, ids: list[int]) -> list[int]:
         """Return those of the other rules' transfers whose file went with the one just removed."""
