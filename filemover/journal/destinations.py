@@ -25,6 +25,10 @@ class DestinationRecord(NamedTuple):
     def is_at(self, other: "DestinationRecord") -> bool:
         return self.location == other.location or self.place == other.place
 
+    def is_below(self, other: "DestinationRecord", subfolder: str) -> bool:
+        is_top = other.place.endswith((":", "/"))
+        return self.place == other.place + ("" if is_top else "/") + subfolder
+
     def makes_same_files(self, other: "DestinationRecord") -> bool:
         return self.is_at(other) and self.all_steps == other.all_steps
 
@@ -56,6 +60,15 @@ class Destinations(Table):
         if set(records) != {each for each in stored if each.is_current}:
             self._store(rule, records)
         return records
+
+    def remember(self, rule: int, record: DestinationRecord) -> None:
+        """Give the rule a former destination, at which a file that it takes over has been."""
+        row = [rule, *record[:-1], 0]
+        self._database.execute(
+            f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({placeholders(row)})"
+            " ON CONFLICT DO NOTHING",
+            row,
+        )
 
     def _store(self, rule: int, records: list[DestinationRecord]) -> None:
         self._database.execute("UPDATE destinations SET is_current = 0 WHERE rule = ?", [rule])

@@ -206,7 +206,9 @@ class Customers:
                 self.host.start("once", "--set", f"who={who}")
             kernel.run(self.host.is_busy)
         # A rule that takes a file over may be in doubt about a delivery that a kill has cut.
-        is_held = self.name == "heir" and lookup.transfers("state = 'in_doubt'")
+        # It also holds the files of a pair that the deleted rule has half sent.
+        needs_operator = "state = 'in_doubt' OR error_remedy LIKE 'put that rule back%'"
+        is_held = self.name == "heir" and lookup.transfers(needs_operator)
         for each in (it for rule in (self._rule, *self._second.values()) for it in rule["to"]):
             top = re.split("[:/]", each["path"])[1]
             for content in (it for contents in self._owed.values() for it in contents):

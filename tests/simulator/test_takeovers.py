@@ -3,7 +3,7 @@
 from filemover.engine.pipeline.prepare import repeats
 from tests.simulator.takeovers import draw_steps, takeover_histories
 
-SEEDS = range(40)
+SEEDS = [*range(40), 1079, 1133, 1466]
 
 
 def test_each_file_comes_to_each_place_once():

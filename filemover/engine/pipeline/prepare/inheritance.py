@@ -15,7 +15,8 @@ from typing import NamedTuple, get_args
 
 from filemover.core.delivery import Delivery
 from filemover.core.records import CommandKey
-from filemover.core.variables import as_options
+from filemover.core.transfer import Transfer
+from filemover.core.variables import as_options, decode, encode
 from filemover.engine.pipeline.attempt import Attempt, load_membership
 from filemover.engine.pipeline.parts import Share
 from filemover.engine.pipeline.prepare import repeats
@@ -97,6 +98,9 @@ class Handover(NamedTuple):
                 raise NotReady(_BUSY)
         rows = [each for each in journal.deliveries.of([theirs.id]) if not each.is_finished]
         journal.deliveries.delete(rows)
+        for target in {each.target for each in self.deliveries} - context.targets.keys():
+            if record := self.earlier.comparison.destinations.get(target):
+                journal.destinations.remember(context.id, record)
         theirs.hand_over(context.name, time.time())
         journal.transfers.save([theirs])
         if group and group.lead and not group.lead.outcome:
@@ -109,18 +113,23 @@ def pass_on_variables(attempt: Attempt, earlier: Earlier) -> None:
     Those values may say whose file it is.
     """
     context, transfer, theirs = attempt.context, attempt.transfer, earlier.theirs
-    variables = context.variables
-    fits = variables.fit(theirs.variables) and variables.fit(theirs.next_variables)
-    if fits or attempt.deliveries or transfer.has_failed:
-        return
-    is_newer = context.journal.rules.get(context.id).created_at > theirs.found_at
-    if not (earlier.is_dropped or (is_newer and theirs.variables)):
+    variables, other = context.variables, earlier.other
+
+    def for_us(stored: str) -> str:
+        """Add this run's values of the variables about which the other rule has no say."""
+        if not other:
+            return stored
+        own = {key: it for key, it in variables.given.items() if key not in other.variables.values}
+        return encode(decode(stored) | own)
+
+    fits = all(variables.fit(for_us(it)) for it in (theirs.variables, theirs.next_variables))
+    if fits or attempt.deliveries or transfer.has_failed or (other and transfer.id < theirs.id):
         return
     if any(each.actor for each in context.journal.events.of(context.id, [transfer.id])):
         return  # An operator may have corrected the values with `retry --set`.
     next_version = theirs.seen_with if theirs.seen == transfer.stamp else None
     stored = theirs.variables if earlier.is_same_version(attempt) else next_version
-    if stored is not None and not variables.fit(stored):
+    if stored is not None and not variables.fit(stored := for_us(stored)):
         transfer.set_variables(stored)
         raise NotReady(f"another rule found it with {as_options(stored)}")
 
@@ -133,7 +142,23 @@ def handover(attempt: Attempt, earlier: Earlier) -> Handover | None:
         _require_unclaimed(attempt.context, earlier)
     repeats.require_group_ended(attempt, earlier)
     found = _if_same_version(attempt, earlier)
-    return found if found.has_effect and earlier.is_same_version(attempt) else None
+    if not found.has_effect:
+        return None
+    if earlier.is_same_version(attempt):
+        return found
+    _note_overwritten(attempt, earlier)
+    return None
+
+
+def _note_overwritten(attempt: Attempt, earlier: Earlier) -> None:
+    """Record that their version is gone, or a later one with its content would count as sent."""
+    theirs, sees_it_itself = earlier.theirs, earlier.other and earlier.other.rule.enabled
+    if sees_it_itself or theirs.state != "done" or theirs.removal_wait:
+        return
+    entry = attempt.stat_source()
+    if entry and entry.stamp == attempt.transfer.stamp:  # Otherwise ours may be the older one.
+        with attempt.batch.lazy_commit():
+            attempt.context.journal.transfers.change_unclaimed({theirs.id: Transfer.note_replaced})
 
 
 def _is_ahead(context: RuleContext, earlier: Earlier) -> bool:
@@ -159,7 +184,8 @@ def _if_same_version(attempt: Attempt, earlier: Earlier) -> Handover:
     # Otherwise our rule may merely have the same command.
     replaces = is_dropped and bool(comparison.equivalents or comparison.covers)
     commands = [key for key in get_args(CommandKey) if replaces and earlier.has_run(key)]
-    takes_parent = _has_been_everywhere(attempt, earlier, commands)
+    has_own_after = bool(context.rule.after) and "after" not in (*commands, *comparison.commands)
+    takes_parent = not has_own_after and _has_been_everywhere(attempt, earlier, commands)
     goes_alone = not (context.rule.bundle or attempt.is_companion or takes_parent)
     share = earlier.share if goes_alone and (comparison.equivalents or commands) else None
 
@@ -175,6 +201,7 @@ def _if_same_version(attempt: Attempt, earlier: Earlier) -> Handover:
     copies = filter(None, (_inherit(attempt, earlier, each, takes_all) for each in rows))
     is_untried = transfer.attempts <= transfer.waits + 1
     has_their_work = is_dropped and bool(comparison.shared or comparison.covers)
+    has_same_work = has_their_work and comparison.has_same_places and not has_own_after
     return Handover(
         attempt=attempt,
         earlier=earlier,
@@ -183,9 +210,7 @@ def _if_same_version(attempt: Attempt, earlier: Earlier) -> Handover:
         commands=[key for key in commands if _lacks_runs(attempt, earlier, key, with_doubts)],
         ends_theirs=takes_all,
         takes_skip=has_their_work and is_untried and theirs.outcome == "skipped",
-        takes_acceptance=(
-            has_their_work and comparison.has_same_places and theirs.accepted > transfer.accepted
-        ),
+        takes_acceptance=has_same_work and theirs.accepted > transfer.accepted,
         takes_parent=takes_parent,
     )
 
@@ -237,6 +262,10 @@ def _inherit(
     if row.key in attempt.deliveries:
         return None
     if takes_all and not theirs.is_finished:
+        return row
+    # Their transfer is about to end, and a later edit may bring a former destination back.
+    is_former = target in comparison.destinations and target not in context.targets
+    if takes_all and is_former and theirs.may_have_arrived:
         return row
     if not (equivalent or _is_in_our_archive(context, theirs)):
         return None

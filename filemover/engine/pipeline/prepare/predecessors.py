@@ -18,8 +18,11 @@ from filemover.engine.pipeline.prepare import versions
 from filemover.engine.pipeline.prepare.deselected import is_deselected
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.registration import command_hash
+from filemover.engine.rule_context import RuleContext
+from filemover.engine.selection import Selection
+from filemover.journal.destinations import DestinationRecord
 from filemover.journal.parents import Parents
-from filemover.rules.rule import Rule
+from filemover.text import names
 
 
 class Predecessor:
@@ -29,10 +32,24 @@ class Predecessor:
         self.batch = batch
         self.shared = shared
         context, record = batch.context, shared.record
-        destinations = context.journal.destinations.of(record.rule)
+        destinations = [self._aligned(it) for it in context.journal.destinations.of(record.rule)]
         self.comparison = RuleComparison(context, destinations, record.commands)
         self.may_overlap = bool(self.comparison.shared or context.rule.commands)
         """False if our rule cannot repeat anything that the other has done."""
+
+    def _aligned(self, theirs: DestinationRecord) -> DestinationRecord:
+        """Put their destination in our place, if the two differ just as the sources do.
+
+        `in` to `out` and `in/sub` to `out/sub` give a file the same path. Steps may change that, so
+        the two never count as making the same files.
+        """
+        records = self.batch.context.records.values()
+        roots = self.shared.place.path, self.shared.selection.root.path
+        down, up = names.below(*roots), names.below(*roots[::-1])
+        for ours in () if any(map(theirs.is_at, records)) else records:
+            if (down and ours.is_below(theirs, down)) or (up and theirs.is_below(ours, up)):
+                return theirs._replace(place=ours.place, all_steps="")
+        return theirs
 
     def transfers_of(self, transfers: list[Transfer]) -> Iterator["Earlier"]:
         """Yield the other rule's transfer of each of these files that it knows."""
@@ -54,28 +71,35 @@ class Earlier:
         self._context, self._journal = batch.context, batch.context.journal
 
     @cached_property
-    def _other_rule(self) -> Rule | None:
-        """The other rule, if it still takes the file and any lead that it went with."""
-        context, group = self._context, self.group
-        lead = group and group.member.name and self._journal.transfers.get(group.member.parent)
+    def other(self) -> RuleContext | None:
+        """The other rule, if it still takes the file in the way that it went."""
+        context = self._context
         for other, _ in context.selection.other_takers(self.ours.source):
             if context.engine.rule_ids[other.name] == self.theirs.rule:
-                is_companion = lead and other.is_companion(self.theirs.path)
-                has_lost_lead = is_companion and lead and not other.could_take(lead.source)
-                return None if has_lost_lead else other.rule
+                is_lost = other.is_companion(self.theirs.path) and self._has_no_lead_in(other)
+                return None if is_lost else context.siblings[other.name]
         return None
+
+    def _has_no_lead_in(self, other: Selection) -> bool:
+        """Return True if the file has gone without a lead, or with one that the rule leaves out."""
+        theirs, group = self.theirs, self.group
+        if not group:
+            has_run = self._journal.commands.of(theirs.id, "after")
+            return bool(has_run) or theirs.outcome == "delivered"
+        lead = self._journal.transfers.get(group.member.parent)
+        return not group.member.name or bool(lead and not other.could_take(lead.source))
 
     @property
     def is_dropped(self) -> bool:
         """True if the other rule no longer takes the file. Otherwise both work side by side."""
-        return self._other_rule is None
+        return self.other is None
 
     @property
     def may_overlap(self) -> bool:
         """False if the rules do different things with the file, which they may name differently."""
-        other, path = self._other_rule, self.ours.path
+        other, path = self.other, self.ours.path
         if other and (
-            self.theirs.path != path or other.groups(path) != self._context.rule.groups(path)
+            self.theirs.path != path or other.rule.groups(path) != self._context.rule.groups(path)
         ):
             return False
         return self._may_overlap

@@ -44,11 +44,13 @@ def has_answered_doubt(attempt: Attempt) -> bool:
 
 
 def _repeats_command(attempt: Attempt, earlier: Earlier) -> bool:
-    if not (earlier.is_dropped and earlier.has_run("after")):
+    context, other = attempt.context, earlier.other
+    ours, theirs = context.rule.after, other and other.rule.after
+    if not ours or (theirs and theirs.run == ours.run) or not earlier.has_run("after"):
         return False
-    is_inherited = attempt.context.journal.commands.of(attempt.transfer.id, "after")
+    is_inherited = context.journal.commands.of(attempt.transfer.id, "after")
     # Beside the rule that replaces the other, ours merely has the same command.
-    return not (is_inherited or earlier.has_other_heir())
+    return not (is_inherited or (earlier.is_dropped and earlier.has_other_heir()))
 
 
 def refuse_repeats_in(bundle: Attempt) -> None:
