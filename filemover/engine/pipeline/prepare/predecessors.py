@@ -104,6 +104,13 @@ class Earlier:
             return False
         return self._may_overlap
 
+    def went_side_by_side(self) -> bool:
+        """Return True if our rule already took the file while the other was at work on it."""
+        theirs = self.theirs
+        if not theirs.finished_at or self.ours.found_at > theirs.finished_at:
+            return False
+        return self._journal.rules.get(self.ours.rule).created_at <= theirs.found_at
+
     def has_other_heir(self) -> bool:
         """Return True if a third rule now takes the file to one of the other's destinations."""
         destinations = [*self.comparison.destinations.values()]
