@@ -27,7 +27,8 @@ def is_deselected(attempt: Attempt) -> bool:
     transfer, context = attempt.transfer, attempt.context
     if transfer.found_at == context.last_found_at or transfer.origin != "file":
         return False
-    return not (transfer.outcome or transfer.accepted or context.takes(transfer))
+    is_over = transfer.outcome not in (None, "vanished")  # A vanished file may be back.
+    return not (is_over or transfer.accepted or context.takes(transfer))
 
 
 def end_or_hold(attempt: Attempt) -> Ended:
