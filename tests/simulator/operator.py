@@ -78,7 +78,7 @@ class Operator:
         if self._world.deleted_rules:
             self._give_up_deleted_rules()
         for transfer in self._find(STUCK):
-            if transfer.state == "in_doubt" or self._is_held_for_another_command(transfer):
+            if transfer.state == "in_doubt" or self._may_be_released(transfer):
                 self._resolve(transfer)
             elif self._is_hopeless(transfer):
                 self._give_up(transfer)
@@ -94,10 +94,14 @@ class Operator:
             if is_deleted or (transfer.rule in disabled and transfer.id in blocking):
                 self._run("skip", transfer.id)
 
-    def _is_held_for_another_command(self, transfer):
-        """Return True if an unrelated rule has run the same command, which ours must run too."""
-        held = re.match(r"the rule (\w+) may have taken it to the after command", transfer.cause)
+    def _may_be_released(self, transfer):
+        """Return True if the file is rightly held for the operator, who knows that it is to go."""
         families = self._ledger.families
+        rules = [it for it in self._ledger.all_rules() if it.family == families[transfer.rule]]
+        if "by one with other destinations" in transfer.cause:
+            return len({str(rule.keys["to"]) for rule in rules}) > 1
+        # An unrelated rule has run the same command, which ours must run too.
+        held = re.match(r"the rule (\w+) may have taken it to the after command", transfer.cause)
         return held and families[held[1]] != families[transfer.rule]
 
     def _clear_queues(self):

@@ -64,9 +64,23 @@ def _can_know_when_whole(writers, ledger, number):
 def _is_sound(ledger, arrival, part, writers):
     if not part.is_whole or part.number in ledger.damaged or "_empty" in arrival.path:
         return False
+    offers = ledger.offers_of(part.number, writers[0][0].source)
+    if any(_predates_stale_checksum(ledger, each) for each in offers):
+        return False
     # A marker with content of its own shares the fate of its file.
     name = arrival.path.rpartition("/")[2]
     return not any(rule.has_sidecar(name) or rule.has_companion(name) for rule, _ in writers)
+
+
+def _predates_stale_checksum(ledger, offer):
+    """Return True if a clock that was set back makes the last version's checksum look newer."""
+    folder = offer.relative_path.removesuffix(offer.name)
+    return kernel.set_back and any(
+        each.came_at < offer.came_at < each.gone_at and each.file.mtime >= offer.file.mtime
+        for name in (SHARED_LIST, f"{offer.name}.md5")
+        for each in ledger.offers_at(offer.place, folder + name)
+        if offer.place.server == "disk" and offer.name.encode() in each.file.data
+    )
 
 
 def _check_route(ledger, arrival, number, writers):
@@ -320,7 +334,9 @@ def check_log_line(ledger, line):
     # The producer's checksums are right, and at worst late.
     is_failure = line["event"] in ("retrying", "failed")
     if is_failure and _CHECKSUM_FAILURE.search(line["cause"]):
-        ledger.violate("sound-file-failed", f"{line.get('file')}: {line['cause']}")
+        offers = ledger.offers_at(ledger.source_of(ledger.families[line["rule"]]), line["file"])
+        if not any(_predates_stale_checksum(ledger, each) for each in offers):
+            ledger.violate("sound-file-failed", f"{line['file']}: {line['cause']}")
     if line["event"] == "cleared":
         _check_clearing(ledger, line)
 
