@@ -122,13 +122,22 @@ class Request:
                 on_other_host(context)
                 return []
             if context.name in context.siblings:
-                Scanner(context).scan()
-                if actions.end_overwritten(context):
-                    Scanner(context).scan()
-                waiting.note_settled(context)
+                self._record_every_file(context)
             return context.journal.transfers.unfinished(context.id)
 
         return self._choose(present, self._engine.former_contexts())
+
+    def _record_every_file(self, context: RuleContext) -> None:
+        """Scan, and end the transfers that keep a scan from recording the file at their path."""
+        context.journal.claims.recover(context.id)
+        Scanner(context).scan()
+        latest = (it for it in context.journal.transfers.unfinished(context.id) if it.is_latest)
+        if elsewhere := [each for each in latest if each.connection != context.source.name]:
+            self.skip({context: elsewhere})
+            Scanner(context).scan()
+        if actions.end_overwritten(context):
+            Scanner(context).scan()
+        waiting.note_settled(context)
 
     def to_resend(self, since: float | None) -> Chosen:
         """Choose delivered files. With `since` alone, look at every rule that can send."""

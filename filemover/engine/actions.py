@@ -297,14 +297,16 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
 
 
 def end_overwritten(context: RuleContext) -> bool:
-    """End the finished transfers whose files have since changed. Return True if there were any.
+    """End the transfers that have an outcome and a changed file. Return True if there were any.
 
     Otherwise `skip --all` would make the new version count as delivered, and so as removable.
     """
     transfers = context.journal.transfers
-    reopened = (it for it in transfers.unfinished(context.id) if it.finished_at)
-    waiting = (it for it in reopened if it.removal_wait != "begun")
-    if ids := [each.id for each in waiting if each.seen not in ("", each.stamp)]:
+    decided = (it for it in transfers.unfinished(context.id) if it.outcome and not it.claim)
+    overwritten = [each for each in decided if each.seen not in ("", each.stamp)]
+    for transfer in overwritten:
+        removal.put_back(context, transfer)
+    if ids := [each.id for each in overwritten]:
         with context.journal.commit():
             transfers.change_unclaimed(dict.fromkeys(ids, lambda it: it.end_replaced(time.time())))
     return bool(ids)

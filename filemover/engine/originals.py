@@ -96,7 +96,9 @@ def find_copy(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
             return connection, Entry(key or path, path, transfer.size, transfer.mtime, "")
         with context.pool(connection).source() as source, suppress(NameTaken):
             entry = source.stat(path, key)
-            if entry and entry.size in (None, transfer.size):
+            # Of a file that was never read, no MD5 would show that this is another version.
+            may_be_another = entry and key and not transfer.md5 and transfer.differs(entry)
+            if entry and entry.size in (None, transfer.size) and not may_be_another:
                 return connection, entry
     raise _gone(transfer.path)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from filemover.backends.base import Traits
 from filemover.core.transfer import SAFE_TO_REMOVE, RemovalWait, Transfer
 from filemover.engine import mounts
 from filemover.engine.listing import QUIET_SECONDS
@@ -59,11 +60,26 @@ def is_set_aside(attempt: Attempt) -> bool:
 
 
 def put_back(context: RuleContext, transfer: Transfer) -> None:
-    """Give a source its name back, if a removal that is now given up had set it aside."""
+    """Give a source its name back, if a removal that is now given up had set it aside.
+
+    If the name is in use again, finish the removal. Under another name the file would be new.
+    """
     if _may_be_set_aside(context, transfer):
-        with context.pool(transfer.connection).store() as store:
-            store.put_back(transfer.source, _token(transfer))
+        pool, token = context.pool(transfer.connection), _token(transfer)
+        with pool.store() as store:
+            is_taken = pool.traits.file_system and store.stat(transfer.source, transfer.key)
+            if is_taken and store.is_set_aside(transfer.entry, token):
+                with suppress(SourceChanged):
+                    store.remove_source(_version_of(transfer, pool.traits), token)
+            else:
+                store.put_back(transfer.source, token)
             store.sync_folders([names.split(transfer.source)[0]])
+
+
+def _version_of(transfer: Transfer, traits: Traits) -> Entry:
+    # Where a rename may change the stamp, the MD5 shows that it is still the same file.
+    md5 = transfer.md5 if traits.file_system else None
+    return Entry(transfer.key, transfer.source, transfer.size, transfer.mtime, transfer.stamp, md5)
 
 
 def _may_be_set_aside(context: RuleContext, transfer: Transfer) -> bool:
@@ -187,14 +203,9 @@ class _Removal:
         if self._has_sidecars and transfer.origin != "rescued" and self._sidecars.remove(attempt):
             self._without_markers.add(attempt)
         if not transfer.served_once:  # A file that has that name by now is another file.
-            # Where a rename may change the stamp, the MD5 shows that it is still the same file.
-            md5 = transfer.md5 if traits.file_system else None
-            entry = Entry(
-                transfer.key, transfer.source, transfer.size, transfer.mtime, transfer.stamp, md5
-            )
             with suppress(NotFound), self._context.pool(transfer.connection).store() as store:
                 attempt.batch.fence()
-                store.remove_source(entry, _token(transfer))
+                store.remove_source(_version_of(transfer, traits), _token(transfer))
         return "removed"
 
 
