@@ -85,6 +85,8 @@ class Transfer:
     removal_wait: RemovalWait
     served_once: bool
     """True if the server removed the file as it was read, and no copy has taken its place yet."""
+    rescued_from: str
+    """For a rescued file, the `connection:path` that its source had. Empty if that is unknown."""
 
     # Which version of the file this is.
     size: int | None
@@ -323,6 +325,7 @@ class Transfer:
 
     def rescue(self, copy: str, host: str) -> None:
         """Make a download on that host's disk the source, because the original is gone."""
+        self.rescued_from = f"{self.connection}:{self.source}"
         self.move("", copy, copy, self.path)
         self.origin, self.host, self.served_once = "rescued", host, False
         self.set_stamp("")
@@ -330,6 +333,10 @@ class Transfer:
     def note_replaced(self) -> None:
         if self.source_state == "present":
             self.source_state = "replaced"
+
+    def reinstate(self) -> None:
+        """Stand for the file again, after its rule has read the same path on another server."""
+        self.source_state = "present"
 
     def end_removal_wait(self) -> None:
         """Note that a removal that was put off now begins. Its rename may change the mtime."""

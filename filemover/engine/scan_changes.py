@@ -33,7 +33,8 @@ class ScanChanges:
         """A listing may show a file twice if it is replaced meanwhile. It counts once here."""
         self._moved: dict[int, Transition] = {}
         self._settled: dict[int, Transition] = {}
-        self._replaced: list[int] = []
+        self._replaced: dict[int, str] = {}
+        """The key of each finished transfer that must give way, by its id."""
 
     def compare(self, found: Sequence[tuple[Entry, str]], renamed: Mapping[str, bool]) -> None:
         """Collect the changes. `renamed` marks the files that an event saw renamed into place."""
@@ -48,7 +49,7 @@ class ScanChanges:
             if last is None:
                 self.new.append(self._sighting(entry, path, was_renamed))
             elif last.state == "done" and (last.id <= again_up_to or self._is_elsewhere(last)):
-                self._replaced.append(last.id)
+                self._replaced[last.id] = entry.key
                 self.new.append(self._sighting(entry, path, was_renamed))
             elif last.connection != connection and self._is_elsewhere(last):
                 continue  # The earlier source's file of that path has to be dealt with first.
@@ -110,7 +111,9 @@ class ScanChanges:
             due = max(each.due for each in self.new)
             self.new = [each._replace(due=due) for each in self.new]
         with context.journal.commit(durable=False):
-            transfers.change(self._replaced, Transfer.note_replaced)
+            transfers.change(list(self._replaced), Transfer.note_replaced)
+            if self._replaced and not self._again_up_to:
+                self._reinstate()
             transfers.change_unclaimed(self._moved)
             lost = self._supersede_queued()
             joined = self._add_new()
@@ -126,6 +129,19 @@ class ScanChanges:
         for each in lost:
             context.stats.outcomes["superseded"] += 1
             context.log.warning("superseded", id=each.id, file=each.path, cause=each.reason)
+
+    def _reinstate(self) -> None:
+        """Recognise the files that the rule had from this server before it turned to another."""
+        context, new = self._context, {each.entry.key: each for each in self.new}
+        keys = list(self._replaced.values())
+        earlier = self._transfers.last_replaced(context.id, context.source.name, keys)
+        for transfer in earlier:
+            transfer.reinstate()
+            sighting = new.pop(transfer.key)
+            if sighting.entry.stamp != transfer.seen or transfer.removal_wait:
+                self._look_again(sighting, transfer)
+        self._transfers.save_reinstated(earlier)
+        self.new = list(new.values())
 
     def _look_again(self, sighting: Sighting, transfer: Transfer) -> None:
         """Have a worker look at a file. If it is a new version, it is this run's."""

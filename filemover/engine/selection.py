@@ -92,7 +92,7 @@ class Selection:
         return bool(folder) and any(self._excludes(path, None) for path in (folder, f"{folder}/"))
 
     def _relative_folder(self, whole: str) -> str:
-        return (self._relative(f"{whole}/") or "").removesuffix("/")
+        return (self.relative(f"{whole}/") or "").removesuffix("/")
 
     def matcher(self, dates: Sequence[datetime]) -> Matcher | None:
         match = self.rule.match
@@ -170,7 +170,7 @@ class Selection:
 
     def could_take(self, whole: str, seen_by: "Selection | None" = None) -> bool:
         """Return True if the rule would take the file on some date."""
-        path = self._relative(whole)
+        path = self.relative(whole)
         match = self.rule.match.any_date if self.rule.match else None
         return path is not None and self.takes(whole, path, match, None, seen_by)
 
@@ -200,7 +200,8 @@ class Selection:
             if tail is not None:
                 yield other, names.join(other.rule.source.root, tail)
 
-    def _relative(self, whole: str) -> str | None:
+    def relative(self, whole: str) -> str | None:
+        """Return a file's path below `from`, or None if it lies elsewhere."""
         tail = names.below(self.rule.source.root, whole)
         if tail is not None and self._dated_folder:
             dated = self._dated_folder.match(tail)

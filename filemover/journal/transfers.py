@@ -28,19 +28,25 @@ _HAS_BEEN_QUIET = f"{_AWAITING_REMOVAL} AND removal_wait = 'quiet' AND quiet_at 
 # As a query of its own, this reads only the index of the paths.
 _OPEN_AT = "id IN (SELECT id FROM transfers WHERE rule = ? AND state <> 'done' AND ({}))"
 _FIXED = ("id", "rule", "resend_of", "resend_to", "found_at")
+_MUTABLE = [each for each in _NAMES if each not in _FIXED]
+_TEXTS = ("error_cause", "error_remedy", "reason", "wait_reason", "rescued_from")
+_ENCODERS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("key", "source", "path"), to_bytes),
+    **dict.fromkeys(("accepted", "has_failed", "served_once"), int),
+    **dict.fromkeys(_TEXTS, printable),
+}
 _CHANGES = Changes(
     "transfers",
-    key=["id"],
-    mutable=[each for each in _NAMES if each not in _FIXED],
-    encoders=dict.fromkeys(("key", "source", "path"), to_bytes)
-    | dict.fromkeys(("accepted", "has_failed", "served_once"), int)
-    | dict.fromkeys(("error_cause", "error_remedy", "reason", "wait_reason"), printable),
+    ["id"],
+    _MUTABLE,
+    _ENCODERS,
     # If another rule has removed the file while a worker had this row, `removed` must stay.
     expressions={
         "source_state": "CASE source_state WHEN 'removed' THEN source_state"
         " ELSE COALESCE(NULLIF(?, 'present'), source_state) END"
     },
 )
+_REINSTATEMENTS = Changes("transfers", ["id"], _MUTABLE, _ENCODERS)
 
 Transition = Callable[[Transfer], None]
 
@@ -214,10 +220,25 @@ class Transfers(Table):
         removed = {(from_bytes(key), stamp) for key, stamp in rows}
         return {each.id for each in transfers if (each.key, each.stamp) in removed}
 
-    def has_used_marker(self, rule: int, key: str, marker: str) -> bool:
-        """Return True if the marker with this stamp came with a removed file of this key."""
-        condition = "rule = ? AND key = ? AND marker = ? AND source_state = 'removed'"
-        return self._any(f"transfers WHERE {condition}", [rule, to_bytes(key), marker])
+    def last_replaced(self, rule: int, connection: str, keys: Sequence[str]) -> list[Transfer]:
+        """Return each key's last transfer from that connection, if it has ended and is replaced.
+
+        No index helps, so ask rarely.
+        """
+        last = "SELECT MAX(id) FROM transfers WHERE rule = ? AND connection = ? AND origin = 'file'"
+        last += f" AND key IN ({placeholders(keys)}) GROUP BY key"
+        condition = f"id IN ({last}) AND source_state = 'replaced' AND state = 'done'"
+        return self.select(condition, [rule, connection, *map(to_bytes, keys)]) if keys else []
+
+    def has_used_marker(self, transfer: Transfer, marker: str) -> bool:
+        """Return True if the marker with this stamp came with an earlier file of the same key.
+
+        One of the same size must have been removed, since `once --again` takes the same file anew.
+        """
+        condition = "rule = ? AND key = ? AND marker = ?"
+        condition += " AND (source_state = 'removed' OR source_state = 'replaced' AND size <> ?)"
+        values = [transfer.rule, to_bytes(transfer.key), marker, transfer.size]
+        return self._any(f"transfers WHERE {condition}", values)
 
     def has_rescued_with_marker(self, rule: int, folder: str, path: str, marker: str) -> bool:
         """Return True if the marker came with a file of this path that was rescued to `folder`."""
@@ -340,6 +361,10 @@ class Transfers(Table):
 
     def save(self, transfers: Sequence[Transfer]) -> None:
         _CHANGES.update(self._database, transfers)
+
+    def save_reinstated(self, transfers: Sequence[Transfer]) -> None:
+        """Save transfers whose sources are `present` again, which `save` never writes."""
+        _REINSTATEMENTS.update(self._database, transfers)
 
     def change(self, ids: Sequence[int], transition: Transition) -> None:
         """Apply a transition to these transfers as the journal now has them, and save them."""

@@ -214,11 +214,14 @@ def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: floa
     readiness: Readiness = "settled" if was_read and not context.rule.sidecars else ""
     quiet = quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at)
     marker = transfer.marker or transfer.previous_marker
-    sighting = Sighting(successor, transfer.path, now, readiness, quiet, marker)
+    is_taken = context.takes(transfer)
+    # An edit of `from` may have given the file another path since the earlier version.
+    path = (is_taken and context.selection.relative(transfer.source)) or transfer.path
+    sighting = Sighting(successor, path, now, readiness, quiet, marker)
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now
     was_held = transfer.outcome in (None, "superseded") and transfer.readiness != "partial"
-    if not (was_held or context.takes(transfer)):
+    if not (was_held or is_taken):
         return
     variables = transfer.variables if transfer.readiness == "partial" else context.variables.stored
     context.journal.transfers.add(context.id, transfer.connection, [sighting], found_at, variables)

@@ -1,16 +1,17 @@
 """Holds a rescued file or a resend whose name, after an edit, no longer fits its rule.
 
-Such a file is read from a copy outside `from`, so only its name can be compared with the rule.
+Such a file is read from a copy outside `from`, so the rule is asked about its original.
 """
 
+from filemover.core.transfer import Transfer
 from filemover.engine import redirection
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
+from filemover.engine.pipeline.prepare.respelling import present_source
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
 from filemover.rules.rule import templates_in
-from filemover.text import names
 
 _REMEDY = "correct the rule's match or exclude, or skip the file"
 
@@ -19,27 +20,24 @@ def require_fitting_name(attempt: Attempt) -> None:
     context, transfer = attempt.context, attempt.transfer
     if transfer.origin == "file":
         return
-    if transfer.origin == "rescued" and not _is_still_wanted(context, transfer.path):
-        raise NoLongerTaken("the rule no longer takes it", _REMEDY)
+    if transfer.origin == "rescued" and not _is_still_wanted(context, transfer):
+        raise NoLongerTaken(
+            "the rule no longer takes it",
+            f"correct the rule's from, match or exclude, or deliver {transfer.source} by hand",
+        )
     if not context.rule.groups(transfer.path) and _needs_groups(attempt):
         raise NoLongerTaken("its name no longer gives the fields of the rule's match", _REMEDY)
 
 
-def _is_still_wanted(context: RuleContext, path: str) -> bool:
-    """Return True if the rule takes the name, or another that would do the same with the file."""
+def _is_still_wanted(context: RuleContext, transfer: Transfer) -> bool:
+    """Return True if the rule takes the original, or another that would do the same with it."""
+    if not transfer.rescued_from:
+        return True
     ours = list(context.records.values()), command_hashes(context.rule)
-    return _takes(context, path) or any(
-        other.selection.root == context.selection.root
-        and _takes(other, path)
-        and RuleComparison(other, *ours).covers
+    return present_source(context, transfer) is not None or any(
+        present_source(other, transfer) and RuleComparison(other, *ours).covers
         for other in context.siblings.values()
     )
-
-
-def _takes(context: RuleContext, path: str) -> bool:
-    rule = context.rule
-    match = rule.match.any_date if rule.match else None
-    return context.selection.takes(names.join(rule.source.root, path), path, match, None)
 
 
 def _needs_groups(attempt: Attempt) -> bool:

@@ -79,7 +79,7 @@ def _stat(attempt: Attempt, template: Template) -> Entry | None:
 def _use_marker(attempt: Attempt, marker: Entry) -> None:
     """Assign the marker to this version, or raise if it belongs to another version."""
     transfer = attempt.transfer
-    if marker.stamp == transfer.previous_marker or _came_with_removed_file(attempt, marker):
+    if marker.stamp == transfer.previous_marker or _came_with_earlier_file(attempt, marker):
         name = names.split(marker.path)[1]
         raise WaitsWithoutTimer(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
@@ -89,10 +89,10 @@ def _use_marker(attempt: Attempt, marker: Entry) -> None:
     transfer.note_settled(marker.stamp)
 
 
-def _came_with_removed_file(attempt: Attempt, marker: Entry) -> bool:
-    """Return True if an earlier file of this name had the marker, and was removed or rescued."""
+def _came_with_earlier_file(attempt: Attempt, marker: Entry) -> bool:
+    """Return True if an earlier file of this name had the marker."""
     journal, rule, transfer = attempt.context.journal, attempt.context.id, attempt.transfer
-    if journal.transfers.has_used_marker(rule, transfer.key, marker.stamp):
+    if journal.transfers.has_used_marker(transfer, marker.stamp):
         return True
     return may_be_served_once(attempt.content.pool) and journal.transfers.has_rescued_with_marker(
         rule, str(journal.rescued), transfer.path, marker.stamp
