@@ -1,5 +1,6 @@
 """`keep_for` and `keep_last`: removes files that filemover put there and that are unchanged."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -8,11 +9,12 @@ from filemover.core.delivery import Delivery
 from filemover.engine import empty_folders, mounts
 from filemover.engine.hashing import md5_at
 from filemover.engine.later_uses import LaterUses
+from filemover.engine.old_files import OtherRules
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
 from filemover.model import Entry
-from filemover.rules.location import format_location
+from filemover.rules.location import Location, format_location
 from filemover.text import names
 
 _TRANSFERS_PER_FLUSH = 200
@@ -27,8 +29,12 @@ def prune(
     on_saved: Callable[[], None],
 ) -> None:
     """Remove the files of these transfers. If a removal fails, raise only after the others."""
-    if expired:
-        mounts.require(context, target.options.path)
+    if not expired:
+        return
+    mounts.require(context, target.options.path)
+    readers = context.with_source(
+        Location(target.connection, target.options.path.root)
+    ).other_rules()
     problem: MoverError | None = None
     uses = LaterUses(context, target)
     for start in range(0, len(expired), _TRANSFERS_PER_FLUSH):
@@ -36,7 +42,7 @@ def prune(
         uses.note_unconfirmed()
         try:
             for transfer in expired[start : start + _TRANSFERS_PER_FLUSH]:
-                problem = _prune_transfer(context, target, transfer, uses, done) or problem
+                problem = _prune_transfer(context, target, transfer, uses, readers, done) or problem
         finally:
             if done:
                 _save_pruned(context, target, done)
@@ -46,7 +52,12 @@ def prune(
 
 
 def _prune_transfer(
-    context: RuleContext, target: Target, transfer: int, uses: LaterUses, done: list[Delivery]
+    context: RuleContext,
+    target: Target,
+    transfer: int,
+    uses: LaterUses,
+    readers: OtherRules,
+    done: list[Delivery],
 ) -> MoverError | None:
     """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
     # After a reload, the new rules say what is kept.
@@ -56,15 +67,30 @@ def _prune_transfer(
     if uses.is_any_unconfirmed((each.connection, each.path) for each in deliveries):
         return None  # The file there may be a new copy of the same content. A later pass knows.
     try:
-        for each in sorted(deliveries, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
-            if each.target == target.id and each.ours:
-                _prune_one(context, target, each, uses)
-                done.append(each)
+        ours = [each for each in deliveries if each.target == target.id and each.ours]
+        if any(_is_awaited(context, target, each, readers) for each in ours):
+            return None
+        for each in sorted(ours, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
+            _prune_one(context, target, each, uses)
+            done.append(each)
     except (Unreachable, LoginRefused):
         raise
     except MoverError as error:
         return error
     return None
+
+
+def _is_awaited(
+    context: RuleContext, target: Target, delivery: Delivery, readers: OtherRules
+) -> bool:
+    """Return True if a rule that takes files from the target has yet to deliver this one."""
+    path = delivery.path
+    # Most targets have no such rule, which the records show without a request.
+    if readers.need_as_data(Entry(path, path, delivery.size, math.inf, delivery.stamp)):
+        with suppress(NotFound, NameTaken):
+            entry = context.pool_of(target).stat(path, None)
+            return bool(entry and readers.need_as_data(entry))
+    return False
 
 
 def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> None:

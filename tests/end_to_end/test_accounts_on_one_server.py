@@ -155,3 +155,14 @@ def test_an_absolute_path_to_the_same_folder_sends_nothing_again(project, server
         write_rules(project, server, **rules)
         project.once()
         assert project.tree("out") == {}
+
+
+def test_a_file_that_comes_back_after_another_user_deleted_it_is_new(project, server):
+    tidy = {"from": "ann:again", "older_than": "1d", **REMOVES}
+    books = {"from": "admin:ann/again", "to": "books", "remove_source": False}
+    write_rules(project, server, tidy=tidy, books=books)
+    for _ in range(2):
+        put_old(FolderSite(server.folder / "ann/again"), "pay.csv", b"pay")
+        project.once("books")
+        project.take("books/pay.csv")
+        assert " removed " in project.once("tidy")

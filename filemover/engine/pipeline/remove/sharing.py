@@ -59,7 +59,8 @@ class Sharing:
 
     def finished_ids(self, ours: Transfer) -> list[int]:
         """Return the ids of the other rules' finished transfers of this file."""
-        return [each.id for each in self._others.get(ours.id, ()) if each.state == "done"]
+        others = chain(self._others.get(ours.id, ()), self._logins.transfers(ours.entry))
+        return [each.id for each in others if each.state == "done"]
 
     def needs_its_own_variables(self, ours: Transfer) -> bool:
         """Return True if other rules may take the file under its `--set`, unseen by this run."""
