@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from filemover.journal.database import Table
+from filemover.journal.database import Table, placeholders
 
 NOBODY = 0
 _MOST_TAKEN = 200
@@ -29,12 +29,17 @@ class Message(NamedTuple):
 
 
 class RecipientQueue(NamedTuple):
-    """All the messages for one recipient."""
+    """The messages of some rules for one recipient."""
 
     recipient: str
     due: float
     owner: int
     """The process that is sending some of the messages, or `NOBODY`."""
+    rule_names: Sequence[str]
+
+    def condition(self) -> tuple[str, list[object]]:
+        sql = f"recipient = ? AND rule_name IN ({placeholders(self.rule_names)})"
+        return sql, [self.recipient, *self.rule_names]
 
 
 class Outbox(Table):
@@ -57,23 +62,28 @@ class Outbox(Table):
         rows = [(new, each.id) for old, new in new_names.items() for each in self.of_rule(old)]
         self._database.execute_many("UPDATE outbox SET rule_name = ? WHERE id = ?", rows)
 
-    def queues(self) -> list[RecipientQueue]:
-        sql = "SELECT recipient, MIN(due), MAX(owner) FROM outbox GROUP BY recipient"
-        return list(map(RecipientQueue._make, self._database.rows(sql)))
+    def rule_names(self) -> list[str]:
+        return [name for (name,) in self._database.rows("SELECT DISTINCT rule_name FROM outbox")]
+
+    def queues(self, rule_names: Sequence[str]) -> list[RecipientQueue]:
+        sql = "SELECT recipient, MIN(due), MAX(owner) FROM outbox"
+        sql += f" WHERE rule_name IN ({placeholders(rule_names)}) GROUP BY recipient"
+        rows = self._database.rows(sql, rule_names) if rule_names else []
+        return [RecipientQueue(to, due, owner, rule_names) for to, due, owner in rows]
 
     def take(self, queue: RecipientQueue, owner: int, refused_by: float) -> list[Message]:
         """Claim the oldest messages, or none if another process has done so since `queue` was read.
 
         Refused messages come last, and only if they are due by `refused_by`.
         """
-        to = queue.recipient
+        is_in_queue, values = queue.condition()
         rows = self._database.rows(
             "UPDATE outbox SET owner = ?, attempts = attempts + 1 WHERE owner IN (?, ?) AND id IN"
-            " (SELECT id FROM outbox WHERE recipient = ? AND (is_refused = 0 OR due <= ?)"
+            f" (SELECT id FROM outbox WHERE {is_in_queue} AND (is_refused = 0 OR due <= ?)"
             f" ORDER BY is_refused, id LIMIT {_MOST_TAKEN})"
-            " AND NOT EXISTS (SELECT 1 FROM outbox WHERE recipient = ? AND owner NOT IN (?, ?))"
+            f" AND NOT EXISTS (SELECT 1 FROM outbox WHERE {is_in_queue} AND owner NOT IN (?, ?))"
             f" RETURNING {', '.join(Message._fields)}",
-            [owner, NOBODY, queue.owner, to, refused_by, to, NOBODY, queue.owner],
+            [owner, NOBODY, queue.owner, *values, refused_by, *values, NOBODY, queue.owner],
         )
         return sorted(map(Message._make, rows), key=lambda it: (it.is_refused, it.id))
 
@@ -86,10 +96,11 @@ class Outbox(Table):
         rows = [(message.id,) for message in messages]
         self._database.execute_many("DELETE FROM outbox WHERE id = ?", rows)
 
-    def postpone(self, recipient: str, owner: int, due: float) -> None:
+    def postpone(self, queue: RecipientQueue, owner: int, due: float) -> None:
+        is_in_queue, values = queue.condition()
         self._database.execute(
-            "UPDATE outbox SET owner = ?, due = ? WHERE recipient = ? AND owner IN (?, ?)",
-            [NOBODY, due, recipient, NOBODY, owner],
+            f"UPDATE outbox SET owner = ?, due = ? WHERE {is_in_queue} AND owner IN (?, ?)",
+            [NOBODY, due, *values, NOBODY, owner],
         )
 
     def expire(self, before: float) -> int:

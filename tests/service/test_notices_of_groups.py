@@ -110,12 +110,17 @@ def test_a_waiting_notice_stays_with_its_rule_as_each_host_swaps_the_names(tmp_p
     assert [each["To"] for each in mail.messages] == ["hr@example.com"]
 
 
-def test_a_refused_edit_goes_only_to_the_recipients_of_its_own_rules_file(on_sqlite, project, mail):
+@pytest.mark.parametrize("new_database", [lambda: None, postgres.new_schema], ids=["one", "hosts"])
+def test_a_refused_edit_goes_only_to_its_own_rules_files_recipients(tmp_path, mail, new_database):
+    project = Project(tmp_path, new_database())
+
     def service(name, stack):
         rule = {"from": name, "to": f"out/{name}", "notify": {"failure": f"{name}@example.com"}}
         project.write_rules({"settings": {"email": mail.settings}, "rules": {name: rule}})
         rulebook = load(project.rules_file.rename(project.folder / f"{name}.yaml"))
-        journal = stack.enter_context(closing(Journal(rulebook.state_dir)))
+        journal = stack.enter_context(
+            closing(Journal(rulebook.state_dir, rulebook.settings.database))
+        )
         return Notifier(stack.enter_context(closing(Engine(rulebook, journal))))
 
     with ExitStack() as stack:

@@ -14,6 +14,11 @@ from filemover.service.notices.wording import Links, Section
 from filemover.text.names import printable
 
 
+def service_name(subscriber: int) -> str:
+    """Return what stands for the rule's name in a message about the service as a whole."""
+    return f"@{subscriber}" if subscriber else ""
+
+
 @dataclass
 class Composer:
     """The writer of one rule's messages, or with no `name` of the rules file's messages."""
@@ -38,7 +43,7 @@ class Composer:
     def _record_name(self) -> str:
         """Each host renames its own record of a rule, and the record's messages with it."""
         if not self.name:
-            return f"@{self.rule}" if self.rule else ""
+            return service_name(self.rule)
         return self.journal.rules.get(self.rule).name
 
     def register(self, now: float) -> None:

@@ -14,6 +14,7 @@ from filemover.engine.pacing import LONGEST_WAIT_IN_A_RUN
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.run import Run
 from filemover.errors import explained
+from filemover.journal import hosts
 from filemover.journal.backlog import WHOLE_SERVICE
 from filemover.journal.claims import Queue
 from filemover.journal.notices import Notices
@@ -22,7 +23,7 @@ from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.schedule import Interval
 from filemover.service import deadlines
-from filemover.service.notices.composer import Composer
+from filemover.service.notices.composer import Composer, service_name
 from filemover.service.notices.pacing import Debouncer
 from filemover.service.notices.sender import Sender
 from filemover.service.notices.wording import Links
@@ -125,6 +126,8 @@ class Notifier:
             Links(console.public_url if console else None),
         )
         rules = [rule for rule in engine.rulebook.rules.values() if rule.enabled]
+        # Another rules file's service may share the journal, with other recipients.
+        own_id = -1 - zlib.crc32(self._journal.host.name.encode() + bytes(engine.rulebook.path))
         with self._journal.commit():
             Notices(self._journal.database).rewind()
             for name, context in engine.contexts.items():
@@ -136,12 +139,14 @@ class Notifier:
             if not self._once:
                 everyone = tuple(each for rule in rules for each in rule.notify.failure)
                 notify = Notify.model_construct(failure=everyone)
-                its_composer = composer(WHOLE_SERVICE, "", notify, limited=_of_some_groups(rules))
-                if not self._journal.host.name:
-                    # Another rules file's service may share the journal, with other recipients.
-                    its_composer.rule = -1 - zlib.crc32(bytes(engine.rulebook.path))
-                    its_composer.own_troubles = lambda: self._refusal
-                trackers[""] = _Tracker(its_composer, None, now)
+                of_service = partial(
+                    composer, name="", notify=notify, limited=_of_some_groups(rules)
+                )
+                refusals = of_service(rule=own_id, own_troubles=lambda: self._refusal)
+                trackers[""] = _Tracker(refusals, None, now)
+                if self._journal.host.name:
+                    of_hosts = of_service(rule=WHOLE_SERVICE, own_troubles=self._hosts_troubles)
+                    trackers["@hosts"] = _Tracker(of_hosts, None, now)
                 for step in {reload_step(""), self._reload_step}:
                     self._journal.rules.clear_trouble(WHOLE_SERVICE, step)
             if self._rulebook:  # This is the last transaction of a reload that can still fail.
@@ -150,7 +155,11 @@ class Notifier:
                 )
         self._rulebook, self._refusal = engine.rulebook, []
         self._trackers = {name: tracker for name, tracker in trackers.items() if tracker.is_needed}
-        self._sender.use_rules(engine.rulebook)
+        self._sender.use_rules(engine.rulebook, [*map(service_name, (WHOLE_SERVICE, own_id))])
+
+    def _hosts_troubles(self) -> list[Trouble]:
+        troubles = self._journal.rules.troubles(WHOLE_SERVICE).values()
+        return [each for each in troubles if each.step == hosts.STEP]
 
     def after_run(self, run: Run) -> None:
         if not (tracker := self._trackers.get(run.context.name)):

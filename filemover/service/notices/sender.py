@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import partial
 
@@ -19,6 +19,7 @@ from filemover.journal.rules import split_name
 from filemover.rules.notify import Recipient
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
+from filemover.text.names import printable
 
 _MOST_SENT_SINGLY = 5
 _ATTEMPTS_IN_ORDER = 3
@@ -37,11 +38,18 @@ class Sender:
         self._threads: dict[str, threading.Thread] = {}
         self._recipients: dict[str, Recipient] = {}
         self._email: Email | None = None
+        self._rules_file = ""
+        self._names: set[str] = set()
         self._tried: set[str] = set()
         self._expired_at = 0.0
 
-    def use_rules(self, rulebook: Rulebook) -> None:
-        """Switch to new rules, and try each recipient at once, since the edit may have fixed it."""
+    def use_rules(self, rulebook: Rulebook, service_names: Collection[str]) -> None:
+        """Switch to new rules, and try each recipient at once, since the edit may have fixed it.
+
+        `service_names` stand for a rule's name in the messages about the service as a whole.
+        """
+        self._rules_file = printable(str(rulebook.path))
+        self._names = {*rulebook.rules, *service_names}
         notifies = [rule.notify for rule in rulebook.rules.values()]
         self._recipients = {to.key: to for each in notifies for to in each.success + each.failure}
         self._email = rulebook.settings.email
@@ -75,17 +83,28 @@ class Sender:
         now, owners = time.time(), self._journal.owners
         # Ended threads go first, so a queue is never read before its thread has released it.
         self._threads = {key: each for key, each in self._threads.items() if each.is_alive()}
-        queues = self._outbox.queues()
-        if queues and now - self._expired_at > _EXPIRE_EVERY:
+        waiting = self._outbox.rule_names()
+        if waiting and now - self._expired_at > _EXPIRE_EVERY:
             self._expired_at = now
             with self._journal.commit():
                 if dropped := self._outbox.expire(now - _KEPT_SECONDS):
                     self._log.error("notices_dropped", count=dropped, cause="unsent for a week")
-        for queue in queues:
+        for queue in self._outbox.queues(self._own(waiting)):
             is_free = queue.owner in (NOBODY, owners.me) or not owners.is_alive(queue.owner)
             is_due = queue.due <= now or queue.recipient not in self._tried
             if is_free and is_due and queue.recipient in self._recipients:
                 yield queue
+
+    def _own(self, rule_names: list[str]) -> list[str]:
+        """Leave out other rules files' rules, for which one `${env:HOOK}` may be someone else."""
+        records = self._journal.rules.all() if rule_names else []
+        own = {each.name for each in records if each.rules_file == self._rules_file}
+        return [it for it in rule_names if it in own or self._is_listed(it)]
+
+    def _is_listed(self, record_name: str) -> bool:
+        # A `~` marks the messages of a deleted rule whose name has passed to another.
+        name = split_name(record_name.lstrip("~"))[0] or record_name
+        return name in self._names
 
     def _work(self, queues: list[tuple[Recipient, RecipientQueue]]) -> None:
         try:
@@ -128,7 +147,7 @@ class Sender:
                     self._outbox.set_aside(group[0], due)
         if retry_at:
             with self._journal.commit():
-                self._outbox.postpone(queue.recipient, me, retry_at)
+                self._outbox.postpone(queue, me, retry_at)
         return bool(messages) and not retry_at
 
     def _attempt(self, recipient: Recipient, group: list[Message], send: Send) -> MoverError | None:
