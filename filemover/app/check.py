@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from filemover.app.console_tls import tls_context
+from filemover.app.other_files import clashes, contested_sources
 from filemover.app.timetable import check_calendar, describe_times
 from filemover.app.trial_upload import NotTried, try_upload
 from filemover.app.view import open_pools, open_tables
@@ -57,7 +58,7 @@ def check_rules(rulebook: Rulebook, *, with_secrets: bool) -> Iterator[CheckResu
     if with_secrets and rulebook.settings.database:
         yield from _missing_extra()
     if with_secrets or not rulebook.settings.database:
-        yield from _duplicates(rulebook)
+        yield from _against_the_journal(rulebook)
     for name, rule in rulebook.rules.items():
         if rule.enabled:
             timing, now = Timing(rule, rulebook), time.time()
@@ -142,11 +143,16 @@ def _missing_extra() -> Iterator[CheckResult]:
         yield _result("error", with_remedy(error.cause, error.remedy))
 
 
-def _duplicates(rulebook: Rulebook) -> Iterator[CheckResult]:
-    """Warn of files that these rules would send again. `--connect` reports an unusable journal."""
+def _against_the_journal(rulebook: Rulebook) -> Iterator[CheckResult]:
+    """Warn of other rules files, and of repeats. `--connect` reports an unusable journal."""
     places = Places(rulebook)
     with suppress(JournalError), open_tables(rulebook) as tables:
         if tables:
+            # It is no error, since the file may be a draft that is to replace the other.
+            for clash in clashes(rulebook, tables):
+                cause = f"this file cannot run, since {clash.cause}"
+                yield _result("warning", with_remedy(cause, clash.remedy))
+            yield from (_result("warning", each) for each in contested_sources(rulebook, tables))
             finder = DuplicateFinder(rulebook, places, selections(rulebook, places), tables)
             for each in finder.find():
                 yield _result("warning", f"{each.rule}: {with_remedy(each.cause, each.remedy)}")

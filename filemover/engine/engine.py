@@ -6,7 +6,7 @@ from datetime import datetime
 
 from filemover.engine.registration import Registration
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.state import EngineState
+from filemover.engine.state import Admission, EngineState
 from filemover.journal.journal import Journal
 from filemover.journal.rules import split_name
 from filemover.rules.rulebook import Rulebook
@@ -22,13 +22,15 @@ class Engine(EngineState):
         previous: "Engine | None" = None,
         fixed_now: datetime | None = None,
         registration: Registration | None = None,
+        admit: Admission | None = None,
     ) -> None:
         """Build a context for each rule.
 
         `previous` is the engine before a reload, whose unchanged connections are kept.
         `registration` is given if another process has registered these rules.
+        `admit` may refuse these rules, and reloaded ones, in the transaction that registers them.
         """
-        super().__init__(rulebook, journal, previous, fixed_now, registration)
+        super().__init__(rulebook, journal, previous, fixed_now, registration, admit)
         self.requested_work: dict[threading.Event, RuleContext] = (
             previous.requested_work if previous else {}
         )

@@ -1,9 +1,6 @@
 """Which of several hosts runs a rule: any, unless it involves a folder that is one host's own."""
 
-import os
-
 from filemover.engine import targets
-from filemover.errors import NeedsOperator
 from filemover.journal.host import Host
 from filemover.journal.journal import Tables
 from filemover.journal.rules import Identity
@@ -31,37 +28,11 @@ def identities(rulebook: Rulebook, host: Host) -> dict[str, Identity]:
 def register_rules(rulebook: Rulebook, tables: Tables, now: float) -> dict[str, int]:
     """Store each rule and its home, and return the rules' ids. Call it in a transaction."""
     rules = tables.rules
-    present = identities(rulebook, tables.host)
-    if not tables.host.name:  # Each host has a rules file of its own, and they are compared.
-        _refuse_others_rules(present, tables)
-    ids = rules.register(present, now)
+    ids = rules.register(identities(rulebook, tables.host), now)
     earlier = rules.homes()
     for name, rule_id in ids.items() if tables.host.name else ():
         rules.set_home(rule_id, _home(rulebook.rules[name], tables.host, earlier.get(rule_id, "")))
     return ids
-
-
-def _refuse_others_rules(present: dict[str, Identity], tables: Tables) -> None:
-    """Raise if another rules file has another rule of the same name in this journal.
-
-    The two would share their files, and each would deliver some of the other's.
-    """
-    for record in tables.rules.all():
-        ours = present.get(record.name)
-        if not ours or record.is_deleted or record.rules_file == ours.rules_file:
-            continue
-        known = {each.id for each in tables.destinations.of(record.id)}
-        takes_same_files = (record.source, record.selector) == (ours.source, ours.selector)
-        is_same_rule = takes_same_files and known.issuperset(ours.destinations)
-        if not is_same_rule and _is_another_file(record.rules_file, ours.rules_file):
-            raise NeedsOperator(
-                f"the rule {record.name} of {record.rules_file} has the same name and state_dir",
-                "rename one of the two rules, or move that file away if this one replaces it",
-            )
-
-
-def _is_another_file(path: str, ours: str) -> bool:
-    return os.path.exists(path) and os.path.realpath(path) != os.path.realpath(ours)
 
 
 def _home(rule: Rule, host: Host, earlier: str) -> str:

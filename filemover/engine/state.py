@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from datetime import datetime
 
 from filemover.engine.connection_pool import ConnectionPool
@@ -10,10 +11,12 @@ from filemover.engine.folder_history import FolderHistory
 from filemover.engine.places import Places
 from filemover.engine.registration import Registration, register
 from filemover.engine.selection import selections
-from filemover.journal.journal import Journal
+from filemover.journal.journal import Journal, Tables
 from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
 from filemover.system.spare_threads import SpareThreads
+
+Admission = Callable[[Rulebook, Tables], None]
 
 
 class EngineState:
@@ -24,12 +27,14 @@ class EngineState:
         previous: "EngineState | None",
         fixed_now: datetime | None,
         registration: Registration | None,
+        admit: Admission | None,
     ) -> None:
         self.rulebook = rulebook
         self.journal = journal
         self.fixed_now = fixed_now
         self.stopping: threading.Event = previous.stopping if previous else threading.Event()
         self.threads: SpareThreads = previous.threads if previous else SpareThreads()
+        self._admit: Admission | None = previous._admit if previous else admit
         self.is_replaced = False
         """True once a reload has brought other rules, so that these must start no more work."""
         self.places = Places(rulebook)
@@ -48,6 +53,8 @@ class EngineState:
             details = {"files": found.files, "cause": found.cause, "remedy": found.remedy}
             joblog.Log(found.rule).warning("would_repeat", **details)
         with journal.commit():
+            if self._admit:
+                self._admit(rulebook, journal)
             self.registration = registration or register(
                 rulebook, self.places, journal, time.time()
             )

@@ -110,8 +110,8 @@ def test_a_journal_is_not_carried_while_in_use_or_over_another(project, hosts):
     assert (project.folder / ".filemover/journal.db").exists() and hosts.count("TRUE") == 1
 
 
-def test_two_hosts_cannot_have_one_name(hosts):
-    hosts.rule()
+def test_two_hosts_cannot_have_one_name(hosts, share):
+    hosts.rule(source=share.path("in"), to=share.path("out"))
     hosts["b"].put(".filemover/host", b"a")
     hosts.start("a")
     assert "another host is running under the name a" in hosts["b"].run("run", status=1).stderr

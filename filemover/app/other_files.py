@@ -1,0 +1,123 @@
+"""Keeps apart the main rules files that share a journal.
+
+The journal knows rules and connections by their names. If a name meant two things, each file would
+take the other's work for its own.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+from filemover.config.loader import load
+from filemover.config.problems import RulesError
+from filemover.core.records import RuleRecord
+from filemover.engine.placement import identities
+from filemover.engine.places import Place, Places
+from filemover.engine.targets import all_targets
+from filemover.errors import NeedsOperator
+from filemover.journal.host import host_name
+from filemover.journal.journal import Tables
+from filemover.journal.rules import split_name
+from filemover.rules.location import LOCAL, Location
+from filemover.rules.rulebook import Rulebook
+from filemover.rules.settings import default_state_dir
+
+
+def refuse_clashes(rulebook: Rulebook, tables: Tables) -> None:
+    for error in clashes(rulebook, tables):
+        raise error
+
+
+def clashes(rulebook: Rulebook, tables: Tables) -> Iterator[NeedsOperator]:
+    """Yield an error for each name that has another meaning in another rules file."""
+    for path, other in other_files(rulebook, tables).items():
+        for record in tables.rules.all():
+            name = split_name(record.name)[0]
+            is_taken = record.rules_file == path and not record.is_deleted
+            if is_taken and name in rulebook.rules and _differs(record, rulebook, other, tables):
+                yield NeedsOperator(
+                    f"the rule {name} of {path} has the same name and journal",
+                    "rename one of the two rules, or move that file away if this one replaces it",
+                )
+        if other and (
+            tables.host.name or other.state_dir.resolve() == rulebook.state_dir.resolve()
+        ):
+            for name in _confusable_connections(rulebook, other):
+                yield NeedsOperator(
+                    f"the connection {name} of {path} has the same name, folder and journal, "
+                    "but may be another server or account",
+                    "rename one of the two connections, or make them the same",
+                )
+
+
+def contested_sources(rulebook: Rulebook, tables: Tables) -> Iterator[str]:
+    """Yield a warning for each pair of rules of which one may remove a file unseen by the other."""
+    for other in filter(None, other_files(rulebook, tables).values()):
+        our_places, their_places = Places(rulebook), Places(other)
+        for (name, ours), (their_name, theirs) in product(
+            rulebook.rules.items(), other.rules.items()
+        ):
+            may_remove = name != their_name and (ours.removes_source or theirs.removes_source)
+            may_match = ours.match == theirs.match or not (ours.match and theirs.match)
+            may_race = may_remove and may_match and ours.enabled and theirs.enabled
+            if may_race and our_places.of(ours.source) == their_places.of(theirs.source):
+                yield (
+                    f"{name}: the rule {their_name} of {other.path} has the same source, and one "
+                    "may remove a file before the other finds it; put both in one rules file"
+                )
+
+
+def other_files(rulebook: Rulebook, tables: Tables) -> dict[str, Rulebook | None]:
+    """Return this host's other files that have used the journal. One with errors has None."""
+    found: dict[str, Rulebook | None] = {}
+    for path in sorted({each.rules_file for each in tables.rules.all()} - {str(rulebook.path)}):
+        if os.path.exists(path) and os.path.realpath(path) != os.path.realpath(rulebook.path):
+            other = None
+            with suppress(RulesError):
+                other = load(Path(path), needs_secrets=False)
+            # Another host's file, which may be visible here, differs while an edit is rolled out.
+            state_dir = other.state_dir if other else default_state_dir(Path(path))
+            with suppress(OSError):
+                if not tables.host.name or host_name(state_dir) == tables.host.name:
+                    found[path] = other
+    return found
+
+
+def _differs(record: RuleRecord, ours: Rulebook, other: Rulebook | None, tables: Tables) -> bool:
+    """Return False only if our rule is a copy of the other file's, or has moved from there."""
+    name = split_name(record.name)[0]
+    if other and name in other.rules:
+        return _meaning(ours, name) != _meaning(other, name)
+    identity = identities(ours, tables.host)[name]
+    known = {each.id for each in tables.destinations.of(record.id)}
+    takes_same_files = (record.source, record.selector) == (identity.source, identity.selector)
+    return not (other and takes_same_files and known.issuperset(identity.destinations))
+
+
+def _meaning(rulebook: Rulebook, name: str) -> object:
+    places = [(str(it), _account(rulebook, it.connection)) for it in _locations(rulebook, name)]
+    return rulebook.written[name], places
+
+
+def _confusable_connections(ours: Rulebook, other: Rulebook) -> list[str]:
+    """Return the connections on which one path is a different file for each of the two."""
+    pairs = product(_remote_folders(ours), _remote_folders(other))
+    shared = {one.address for one, two in pairs if one.overlaps(two)}
+    return [name for name in sorted(shared) if _account(ours, name) != _account(other, name)]
+
+
+def _remote_folders(rulebook: Rulebook) -> set[Place]:
+    every = (each for name in rulebook.rules for each in _locations(rulebook, name))
+    return {Place(each.connection, each.root) for each in every if each.connection != LOCAL}
+
+
+def _locations(rulebook: Rulebook, name: str) -> list[Location]:
+    rule = rulebook.plain_rules.get(name) or rulebook.rules[name]
+    return [rule.source, *(target.options.path for target in all_targets(rule))]
+
+
+def _account(rulebook: Rulebook, name: str) -> object:
+    connection = rulebook.connections[name]
+    return connection.address(), connection.account_options()
