@@ -1,15 +1,19 @@
 """Moves a host's journal from SQLite to PostgreSQL."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from filemover.app.arguments import Usage
+from filemover.app.other_files import other_files, refuse_clashes
 from filemover.engine.placement import register_rules
+from filemover.engine.places import Places
+from filemover.engine.registration import register
 from filemover.errors import NeedsOperator, os_errors
-from filemover.journal.host import Host, host_name, note_host_name
-from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, Tables
-from filemover.journal.presence import presence
+from filemover.journal.host import ALONE, Host, host_name, note_host_name
+from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, OWNERS_FILE, SPOOL, Tables
+from filemover.journal.owners import sole_use
+from filemover.journal.receipts import ReceiptFiles
 from filemover.journal.sqlite import SqliteDatabase
 from filemover.rules.rulebook import Rulebook
 from filemover.system.secrets import Secret
@@ -24,9 +28,15 @@ def move_to_postgres(rulebook: Rulebook) -> tuple[int, Path]:
     with os_errors(f"use the state folder {state_dir}"):
         if not path.exists():
             raise Usage(f"there is no {path}, so there is nothing to carry")
-        files = _copy(rulebook, url)
-        (state_dir / LEASES_FILE).touch(0o640)
-        path.rename(backup)
+        with ExitStack() as stack:
+            try:
+                # Otherwise another rules file could go on in the old journal, and repeat that work.
+                stack.enter_context(sole_use(state_dir / OWNERS_FILE))
+            except BlockingIOError:
+                raise NeedsOperator("filemover is running on this host", "stop it first") from None
+            files = _copy(rulebook, url)
+            (state_dir / LEASES_FILE).touch(0o640)
+            path.rename(backup)
     return files, backup
 
 
@@ -40,13 +50,22 @@ def _copy(rulebook: Rulebook, url: Secret) -> int:
         closing(SqliteDatabase(state_dir / JOURNAL_FILE)) as source,
         closing(PostgresDatabase(url)) as target,
     ):
-        if presence(state_dir, source).anyone:
-            raise NeedsOperator("filemover is running on this host", "stop it first")
         source.migrate()
         target.migrate()
         with source.transaction(), target.transaction():
             files = copy_to_postgres(source, target, host.name)
-            # Unless the rules are registered now, another host could claim our local folders.
-            register_rules(rulebook, Tables(target, host), time.time())
+            _take_over(rulebook, Tables(source, ALONE), Tables(target, host))
             note_host_name(state_dir, host.name)
     return files
+
+
+def _take_over(rulebook: Rulebook, old: Tables, new: Tables) -> None:
+    """Add to the copied tables what only this host knows."""
+    for (claim,) in old.database.rows("SELECT token FROM claims"):
+        ReceiptFiles(new.database, rulebook.state_dir / SPOOL).apply(claim)
+    refuse_clashes(rulebook, old)
+    # Unless the rules are registered now, another host could claim our local folders.
+    for other in filter(None, other_files(rulebook, old).values()):
+        if other.state_dir.resolve() == rulebook.state_dir.resolve():
+            register_rules(other, new, time.time())
+    register(rulebook, Places(rulebook), new, time.time())

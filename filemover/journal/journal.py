@@ -31,6 +31,7 @@ from filemover.journal.transfers import Transfers
 from filemover.system.secrets import Secret
 
 JOURNAL_FILE = "journal.db"
+SPOOL = "spool"
 OWNERS_FILE = "owners.lock"
 # This file is made once the state folder's journal is in PostgreSQL.
 LEASES_FILE = "leases.lock"
@@ -71,7 +72,7 @@ class Journal(Tables):
     def __init__(
         self, state_dir: Path, url: Secret | None = None, shared_folders: Sequence[Path] = ()
     ) -> None:
-        self.spool, self.rescued = state_dir / "spool", state_dir / "rescued"
+        self.spool, self.rescued = state_dir / SPOOL, state_dir / "rescued"
         self.bundles = state_dir / "bundles"
         with _using(state_dir):
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
@@ -109,7 +110,15 @@ def _open_single_host(state_dir: Path) -> tuple[Database, Owners]:
     if used and not database.version():
         raise _missing(state_dir)
     database.migrate(lambda: used and is_in_use(state_dir / OWNERS_FILE))
-    return database, FileLocks(state_dir / OWNERS_FILE)
+    try:
+        owners = FileLocks(state_dir / OWNERS_FILE)
+    except BlockingIOError:
+        raise JournalError(
+            f"the journal of {state_dir} is being carried to PostgreSQL",
+            "wait for that to end, and set settings.database",
+        ) from None
+    _has_been_used(state_dir)  # It may have been carried off before we had the lock.
+    return database, owners
 
 
 def _open_shared(state_dir: Path, url: Secret) -> tuple[Database, Owners]:

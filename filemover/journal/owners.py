@@ -59,6 +59,14 @@ def is_in_use(path: Path) -> bool:
         return is_locked(file.fileno(), 0, _TO_THE_END)
 
 
+@contextmanager
+def sole_use(path: Path) -> Iterator[None]:
+    """Keep all owners out for the block. Raise BlockingIOError if there is one."""
+    with path.open("r+b") as file:
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, _lock_on(0, _TO_THE_END))
+        yield
+
+
 class FileLocks(Owners):
     """The owners on one host. Each process locks a byte, which the kernel frees when it dies."""
 
