@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from filemover.app.arguments import Usage
-from filemover.app.other_files import other_files, refuse_clashes
+from filemover.app.other_files import has_same_state, other_files, refuse_clashes
 from filemover.engine.placement import register_rules
 from filemover.engine.places import Places
 from filemover.engine.registration import register
@@ -66,6 +66,6 @@ def _take_over(rulebook: Rulebook, old: Tables, new: Tables) -> None:
     refuse_clashes(rulebook, old)
     # Unless the rules are registered now, another host could claim our local folders.
     for other in filter(None, other_files(rulebook, old).values()):
-        if other.state_dir.resolve() == rulebook.state_dir.resolve():
+        if has_same_state(rulebook, other):
             register_rules(other, new, time.time())
     register(rulebook, Places(rulebook), new, time.time())

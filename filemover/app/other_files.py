@@ -5,6 +5,7 @@ take the other's work for its own.
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
@@ -12,7 +13,6 @@ from pathlib import Path
 
 from filemover.config.loader import load
 from filemover.config.problems import RulesError
-from filemover.core.records import RuleRecord
 from filemover.engine.placement import identities
 from filemover.engine.places import Place, Places
 from filemover.engine.targets import all_targets
@@ -33,17 +33,12 @@ def refuse_clashes(rulebook: Rulebook, tables: Tables) -> None:
 def clashes(rulebook: Rulebook, tables: Tables) -> Iterator[NeedsOperator]:
     """Yield an error for each name that has another meaning in another rules file."""
     for path, other in other_files(rulebook, tables).items():
-        for record in tables.rules.all():
-            name = split_name(record.name)[0]
-            is_taken = record.rules_file == path and not record.is_deleted
-            if is_taken and name in rulebook.rules and _differs(record, rulebook, other, tables):
-                yield NeedsOperator(
-                    f"the rule {name} of {path} has the same name and journal",
-                    "rename one of the two rules, or move that file away if this one replaces it",
-                )
-        if other and (
-            tables.host.name or other.state_dir.resolve() == rulebook.state_dir.resolve()
-        ):
+        for name in _taken_rule_names(rulebook, path, other, tables):
+            yield NeedsOperator(
+                f"the rule {name} of {path} has the same name and journal",
+                "rename one of the two rules, or move that file away if this one replaces it",
+            )
+        if other and (tables.host.name or has_same_state(rulebook, other)):
             for name in _confusable_connections(rulebook, other):
                 yield NeedsOperator(
                     f"the connection {name} of {path} has the same name, folder and journal, "
@@ -55,18 +50,17 @@ def clashes(rulebook: Rulebook, tables: Tables) -> Iterator[NeedsOperator]:
 def contested_sources(rulebook: Rulebook, tables: Tables) -> Iterator[str]:
     """Yield a warning for each pair of rules of which one may remove a file unseen by the other."""
     for other in filter(None, other_files(rulebook, tables).values()):
-        our_places, their_places = Places(rulebook), Places(other)
-        for (name, ours), (their_name, theirs) in product(
-            rulebook.rules.items(), other.rules.items()
-        ):
-            may_remove = name != their_name and (ours.removes_source or theirs.removes_source)
-            may_match = ours.match == theirs.match or not (ours.match and theirs.match)
-            may_race = may_remove and may_match and ours.enabled and theirs.enabled
-            if may_race and our_places.of(ours.source) == their_places.of(theirs.source):
-                yield (
-                    f"{name}: the rule {their_name} of {other.path} has the same source, and one "
-                    "may remove a file before the other finds it; put both in one rules file"
-                )
+        their_sources = _by_source(other)
+        for place, names in _by_source(rulebook).items():
+            for name, their_name in product(names, their_sources.get(place, ())):
+                ours, theirs = rulebook.rules[name], other.rules[their_name]
+                may_match = ours.match == theirs.match or not (ours.match and theirs.match)
+                may_remove = ours.removes_source or theirs.removes_source
+                if may_match and may_remove and name != their_name:
+                    yield (
+                        f"{name}: the rule {their_name} of {other.path} has the same source, and "
+                        "one may remove a file before the other finds it; put both in one file"
+                    )
 
 
 def other_files(rulebook: Rulebook, tables: Tables) -> dict[str, Rulebook | None]:
@@ -85,15 +79,36 @@ def other_files(rulebook: Rulebook, tables: Tables) -> dict[str, Rulebook | None
     return found
 
 
-def _differs(record: RuleRecord, ours: Rulebook, other: Rulebook | None, tables: Tables) -> bool:
-    """Return False only if our rule is a copy of the other file's, or has moved from there."""
-    name = split_name(record.name)[0]
-    if other and name in other.rules:
-        return _meaning(ours, name) != _meaning(other, name)
-    identity = identities(ours, tables.host)[name]
-    known = {each.id for each in tables.destinations.of(record.id)}
-    takes_same_files = (record.source, record.selector) == (identity.source, identity.selector)
-    return not (other and takes_same_files and known.issuperset(identity.destinations))
+def has_same_state(one: Rulebook, other: Rulebook) -> bool:
+    return os.path.realpath(one.state_dir) == os.path.realpath(other.state_dir)
+
+
+def _taken_rule_names(
+    ours: Rulebook, path: str, other: Rulebook | None, tables: Tables
+) -> Iterator[str]:
+    """Yield our rules that have that file's names, and are neither copies nor moved from there."""
+    present = identities(ours, tables.host)
+    for record in tables.rules.all():
+        name = split_name(record.name)[0]
+        if record.rules_file != path or record.is_deleted or name not in present:
+            continue
+        if other and name in other.rules:
+            is_same = _meaning(ours, name) == _meaning(other, name)
+        else:
+            new = present[name]
+            known = {each.id for each in tables.destinations.of(record.id)}
+            takes_same_files = (record.source, record.selector) == (new.source, new.selector)
+            is_same = bool(other) and takes_same_files and known.issuperset(new.destinations)
+        if not is_same:
+            yield name
+
+
+def _by_source(rulebook: Rulebook) -> dict[Place, list[str]]:
+    places, names = Places(rulebook), defaultdict(list)
+    for name, rule in rulebook.rules.items():
+        if rule.enabled:
+            names[places.of(rule.source)].append(name)
+    return names
 
 
 def _meaning(rulebook: Rulebook, name: str) -> object:
