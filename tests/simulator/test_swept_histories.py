@@ -21,3 +21,10 @@ def test_a_duplicate_is_still_skipped_after_a_kill_while_it_is_archived():
     rules = {"first": rule("disk/in", "disk/out1", duplicates="skip", archive="true")}
     steps = [("new_file", 1), ("work", 1), ("take_all", 1), ("put_back", 1), ("kill", 25)]
     assert_passes(rules, steps, "as far as publish number 1")
+
+
+def test_a_command_does_not_count_as_run_because_a_deleted_rule_has_run_the_same():
+    first = rule("disk/in", "near:out1", after="after {name}")
+    rules = {"first": first, "second": first | {"to": []}}
+    steps = [("new_file", 1), ("outage", 1), ("work", 1), ("delete_rule", 0)]
+    assert_passes(rules, steps, "second may have taken it to the after command")
