@@ -197,10 +197,8 @@ class Ledger:
         files = {(server or "disk", path) for server, path in paths}
         named = [it for it in self.arrivals.values() if (it.place.server, it.path) in files]
         is_plain = len(offers) == len(named) == 1 and named[0].parts and not self.resends
-        # A second destination in the same folder may have put the file there since.
-        sent = (
-            it["to"] for it in self.log if it["event"] == "delivered" and it["id"] == line["id"]
-        )
+        # A second destination in that folder, or a marker as data, may have put it there since.
+        sent = (it["to"] for it in self.log if it["event"] in ("delivered", "archived"))
         return named[0] if is_plain and not any(it.endswith(named[0].path) for it in sent) else None
 
     def appeared(self, server, file, by):

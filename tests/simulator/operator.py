@@ -138,7 +138,7 @@ class Operator:
                         server.remove(path, "operator")
 
     def _is_hopeless(self, transfer):
-        if "no longer takes it" in transfer.cause:
+        if "no longer takes it" in transfer.cause or "may have taken it to" in transfer.cause:
             return not self._is_evenly_split(transfer)
         if _NEEDS_A_DECISION.search(transfer.cause):
             return True
