@@ -112,6 +112,12 @@ def _unsafe_clearing(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[
         cleared = layout.targets[name][index].folder
         if what := next(_lost_by_clearing(cleared, name, rulebook, layout), None):
             yield keys, f"this would delete {what}; clear a folder that holds nothing else"
+            continue
+        # A run spares its own files only where their paths show that they are in the folder.
+        for other in layout.targets[name]:
+            if cleared.holds(other.folder) and not other.location.is_within(destination.path):
+                remedy = f"write that path as a part of {destination.path}"
+                yield keys, f"this would delete the new files in {other.location}; {remedy}"
 
 
 def _lost_by_clearing(

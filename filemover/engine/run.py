@@ -1,5 +1,6 @@
 """A rule's current run: a scan and the work that follows it."""
 
+import time
 from collections.abc import Callable
 
 from filemover.core.variables import ANY_VALUES
@@ -36,7 +37,7 @@ class Run:
         """Number the run before a scan, since `clear` empties a folder once for each number."""
         if self.context.clearing:
             with self.context.journal.commit():
-                self._table.open(self.context.id)
+                self._table.open(self.context.id, time.time())
 
     def note_scanned(self) -> None:
         self.scanned = True

@@ -75,6 +75,11 @@ class Members(Table):
         sql = f"SELECT transfer AS id FROM members WHERE parent IN ({placeholders(parents)})"
         return self._database.ids(sql, parents)
 
+    def any_found_after(self, parent: int, moment: float) -> bool:
+        """Return True if a member that is no resend was found after that moment."""
+        condition = "parent = ? AND resend_of IS NULL AND found_at > ?"
+        return self._any(f"{_JOINED} WHERE {condition}", [parent, moment])
+
     def unarchived_ids_of(self, parent: int) -> "array[int]":
         """Return the members that a transfer has read, and their own, which no archive has."""
         return self._database.ids(

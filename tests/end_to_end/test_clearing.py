@@ -68,3 +68,36 @@ def test_a_run_does_not_clear_away_the_rest_of_an_earlier_file(project):
     project.put("in/c.csv", b"wednesday")
     project.once()
     assert sorted(project.tree("out")) == ["c.csv", "late/c.csv"]
+
+
+def test_a_late_file_does_not_clear_for_a_new_file_that_fails(project):
+    check = "sh -c 'test ! -e refuse-$FILEMOVER_NAME'"
+    project.rule(to=CLEARED, schedule="manual", order="name", before=check)
+    for name in ("in/a", "in/b", "refuse-b", "refuse-c"):
+        project.put(name, b"monday")
+    project.once(status=1)
+    project.take("refuse-b")
+    project.put("in/c", b"tuesday")
+    project.once(status=1)
+    assert sorted(project.tree("out")) == ["a", "b"]
+    project.take("refuse-c")
+    project.once()
+    assert sorted(project.tree("out")) == ["c"]
+
+
+def test_a_destination_that_is_cleared_under_another_name_is_refused(project):
+    project.put("out/sub/old", b"old")
+    (project.folder / "link").symlink_to("out/sub")
+    project.rule(to=["link", CLEARED], schedule="manual")
+    assert "would delete the new files in" in project.once(status=2)
+
+
+def test_a_version_that_a_run_finds_after_clearing_does_not_clear_later(project):
+    project.put("check", b"test $FILEMOVER_NAME = a && exit; test ! -s in/b && echo more > in/b")
+    project.rule(to=CLEARED, schedule="manual", order="name", before="sh check")
+    project.put("in/a", b"monday")
+    project.put("in/b", b"")
+    project.once(status=1)
+    project.rule(to=CLEARED, schedule="manual")
+    project.once()
+    assert project.tree("out") == {"a": b"monday", "b": b"more\n"}

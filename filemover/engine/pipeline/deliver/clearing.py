@@ -1,5 +1,6 @@
 """`clear`: empties a destination once for each run, when the run's first copy is ready."""
 
+import math
 import time
 from contextlib import suppress
 
@@ -10,9 +11,12 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.deliver import loop_guard
 from filemover.engine.targets import Target
-from filemover.errors import NotFound, SourceChanged, TryLater
+from filemover.errors import NotFound, NotReady, SourceChanged, TryLater
 from filemover.model import Entry, Subfolder
 from filemover.text.names import printable
+
+# As the time of a clearing, this stands for the end of its run. The next run fills that in.
+_END_OF_RUN = math.inf
 
 
 def pending(attempt: Attempt, target: Target) -> list[Target]:
@@ -20,13 +24,25 @@ def pending(attempt: Attempt, target: Target) -> list[Target]:
     return [each for each in _around(attempt.batch, target) if _is_due(attempt, each)]
 
 
-def cancel(batch: Batch, target: Target) -> None:
-    """Cancel this run's `clear`, since the rest of an earlier run's file has arrived there."""
+def note_arrivals(attempts: list[Attempt], target: Target) -> None:
+    """Keep the rest of this run, and its late files, from clearing away what has just arrived."""
+    batch = attempts[0].batch
     context, rules = batch.context, batch.context.journal.rules
     for each in _around(batch, target):
         folder = printable(str(each.options.path))
-        if not rules.is_cleared(context.id, folder):
-            batch.commits.commit_cleared(folder, rules.cleared_at(context.id, folder))
+        cleared_at = rules.cleared_at(context.id, folder)
+        if any(_came_after(it, cleared_at) for it in attempts):
+            batch.commits.commit_cleared(folder, _END_OF_RUN)
+        elif not rules.is_cleared(context.id, folder):
+            batch.commits.commit_cleared(folder, cleared_at)
+
+
+def _came_after(attempt: Attempt, moment: float) -> bool:
+    """Return True if the file, or any new file in a bundle, was found after that moment."""
+    transfer = attempt.transfer
+    if transfer.origin == "bundle":
+        return attempt.context.journal.members.any_found_after(transfer.id, moment)
+    return transfer.found_at > moment
 
 
 def _around(batch: Batch, target: Target) -> list[Target]:
@@ -54,10 +70,13 @@ def _is_due(attempt: Attempt, target: Target) -> bool:
         partial = journal.deliveries.first_unfinished_at(context.id, within)
         may_block = begun_at & {each.id for each in context.clearing}
         is_joining = partial and (context.rule.order or (may_block and transfer.id < partial))
-        has_new_files = journal.transfers.any_found_after(context.id, cleared_at, context.variables)
-        if has_new_files and not is_joining:
+        if not is_joining and _came_after(attempt, cleared_at):
             _require_nothing_partial(attempt, target)
             return True
+        may_wait = not (is_joining or context.rule.order or transfer.waits)
+        newer = context.id, cleared_at, context.variables
+        if may_wait and journal.transfers.any_found_after(*newer):
+            raise NotReady(f"it lets a newer file go first, which is to clear {folder}")
         # A file that failed in an earlier run joins the files that that run delivered.
         attempt.batch.commits.commit_cleared(folder, cleared_at)
     return False
@@ -74,7 +93,7 @@ def clear(attempt: Attempt, target: Target) -> None:
         context.log.info("cleared", folder=str(location), files=_empty(attempt, target))
         if context.manifests:
             _unlist(attempt.batch, _within(attempt, target))
-        attempt.batch.commits.commit_cleared(folder, time.time())
+        attempt.batch.commits.commit_cleared(folder, _END_OF_RUN)
 
 
 def _unlist(batch: Batch, targets: list[str]) -> None:

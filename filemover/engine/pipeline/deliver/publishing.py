@@ -153,8 +153,9 @@ def _resolve_ambiguous_reply(copy: Copy, error: AmbiguousReply) -> None:
 def mark_delivered(copies: list[Copy], *, is_late: bool = False) -> None:
     """Mark published copies, which share a target, as delivered."""
     now, target = time.time(), copies[0].target if copies else None
-    if target and any(copy.attempt.transfer.is_new_content for copy in copies):
-        clearing.cancel(copies[0].attempt.batch, target)
+    may_clear = copies if target and copies[0].attempt.context.clearing else ()
+    if target and (new := [it.attempt for it in may_clear if it.attempt.transfer.is_new_content]):
+        clearing.note_arrivals(new, target)
     prunes = target and target.options.prunes
     for copy in copies:
         stamp = _published_stamp(copy, is_late) if prunes else ""
