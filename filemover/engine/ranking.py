@@ -40,6 +40,7 @@ class Ranking:
 
     A file that drops out of both is surplus, and further files cannot bring it back. Files that
     were found with other `--set` values count separately, as they may be another customer's.
+    So do defective files, which must not take the place of sound ones.
     """
 
     def __init__(self, count: int, files: list[Retained], variables: Variables) -> None:
@@ -47,7 +48,7 @@ class Ranking:
         self._count = count
         self.files: dict[int, Retained] = {}
         self._values_in = cache(lambda stored: encode(variables.values_in(stored)))
-        self._subfolders: dict[tuple[str, str], _Subfolder] = defaultdict(_Subfolder)
+        self._subfolders: dict[tuple[str, str, bool], _Subfolder] = defaultdict(_Subfolder)
         self._young_surplus: list[tuple[float, int]] = []
         self._surplus: set[int] = set()
         self._anchors: set[int] = set()
@@ -87,7 +88,8 @@ class Ranking:
         self._subfolder_of(file).spared.add(file.transfer)
 
     def _subfolder_of(self, file: Retained) -> _Subfolder:
-        return self._subfolders[self._values_in(file.variables), names.split(file.path)[0]]
+        values, folder = self._values_in(file.variables), names.split(file.path)[0]
+        return self._subfolders[values, folder, file.is_defective]
 
     def _add(self, file: Retained) -> bool:
         """Rank a file. Return True if it is a new version, and plainly the latest arrival."""

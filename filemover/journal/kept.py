@@ -1,7 +1,7 @@
 """What retention asks about the files that filemover has delivered and may remove."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filemover.journal.database import Table, placeholders
 from filemover.journal.sequences import Sequences
@@ -20,6 +20,11 @@ _BETWEEN = "deliveries.rule = ? AND ours = 1 AND delivered_at >= ? AND delivered
 _MAY_BE_INCOMPLETE = (
     "outcome IN ('left', 'skipped', 'vanished') AND role = 'output' AND LENGTH(member) > 0"
 )
+# Nor must these. They are never taken up again, so they can be pruned among themselves.
+_IS_DEFECTIVE = (
+    "transfers.size = 0 OR outcome IN ('empty', 'quarantined') OR outcome = 'superseded'"
+    " AND (readiness = 'partial' OR role = 'output' AND LENGTH(member) > 0)"
+)
 # The name of a counter in `sequences`.
 _REVISIONS = "revisions of kept files"
 
@@ -36,6 +41,14 @@ class Retained(NamedTuple):
     is_current: bool
     """False if later deliveries have replaced all of the transfer's files."""
     variables: str = ""
+    is_defective: bool = False
+    """True for an empty, damaged or partial file, and for the members of a superseded zip."""
+
+
+def _from_row(row: Sequence[Any]) -> Retained:
+    number, path, mtime, found_at, first, last, is_current, variables, is_defective = row
+    rest = bool(is_current), variables, bool(is_defective)
+    return Retained(number, from_bytes(path), mtime, found_at, first, last, *rest)
 
 
 class KeptFiles(Table):
@@ -51,18 +64,14 @@ class KeptFiles(Table):
     ) -> list[Retained]:
         rows = self._database.rows(
             "SELECT transfers.id, transfers.path, mtime, found_at, MIN(delivered_at),"
-            f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END), variables"
+            f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END), variables,"
+            f" MAX(CASE WHEN {_IS_DEFECTIVE} THEN 1 ELSE 0 END)"
             f" FROM {_JOINED} WHERE {condition} AND ours = 1 AND target = ?"
             f" AND finished_at IS NOT NULL AND NOT ({_MAY_BE_INCOMPLETE})"
             " GROUP BY transfers.id HAVING MIN(delivered_at) < ? ORDER BY transfers.id",
             [*values, target, now],
         )
-        return [
-            Retained(
-                number, from_bytes(path), mtime, found_at, first, last, bool(is_current), stored
-            )
-            for number, path, mtime, found_at, first, last, is_current, stored in rows
-        ]
+        return list(map(_from_row, rows))
 
     def finished_between(self, rule: int, target: str, start: float, end: float) -> list[int]:
         """Return the finished transfers with a file at the target from that time."""

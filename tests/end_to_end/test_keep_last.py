@@ -40,3 +40,14 @@ def test_one_run_prunes_a_file_only_while_it_has_another_copy(project):
     project.rule(to={"path": "out", "keep_last": 2}, archive={"name": "{name}", "keep_last": 1})
     assert run_with(project, 1, 2, 3) == [2, 3]
     assert sorted(project.tree("in/archive")) == ["1", "3"]
+
+
+def test_empty_and_damaged_files_do_not_take_the_place_of_a_sound_one(project):
+    to = [{"path": "out", "keep_last": 1}, {"path": "plain", "steps": "gunzip"}]
+    project.rule(to=to, archive={"name": "{name}", "keep_last": 1}, quarantine="bad")
+    project.put("in/1", b"sound")
+    project.once()
+    project.put("in/2", b"")
+    project.put("in/3.gz", b"damaged")
+    project.once(status=None)
+    assert project.tree("out")["1"] == project.tree("in/archive")["1"] == b"sound"
