@@ -7,6 +7,7 @@ from typing import NamedTuple
 from filemover.core.records import CommandKey
 from filemover.engine.hashing import hash_stream
 from filemover.engine.pipeline.attempt import Attempt, Failure
+from filemover.engine.pipeline.unpacking import refuse_other_form
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import InDoubt, SourceChanged, Stopping
 from filemover.model import Item
@@ -28,6 +29,8 @@ def programs_to_run(
 ) -> Iterator[tuple[Item, Program]]:
     """Yield each item that still needs the command. Raise InDoubt if its run was cut short."""
     succeeded = attempt.context.journal.commands.of(attempt.transfer.id, key)
+    if succeeded and key == "after":
+        refuse_other_form(succeeded, [item.member for item in items], "the after command")
     for item in items:
         if succeeded.get(item.member) is False:
             raise _cut_short(key)

@@ -41,7 +41,10 @@ def choose_name(
             continue
         if target.is_write_only:
             _refuse_output_name(attempt, delivery)
-            delivery.allow_replacing()
+            if attempt.transfer.attempts > 1 and _may_hold_later_file(attempt, pool, delivery):
+                delivery.leave()
+            else:
+                delivery.allow_replacing()
             return
         entry = None if delivery.path in free else _look(pool, delivery.path)
         if entry is None:
@@ -73,6 +76,15 @@ def _look(pool: ConnectionPool, path: str) -> Entry | None:
     with unless_denied():  # Many web servers take files that they do not show.
         return pool.stat(path)
     return None
+
+
+def _may_hold_later_file(attempt: Attempt, pool: ConnectionPool, delivery: Delivery) -> bool:
+    """Return True if a later file has had this name at a write-only target, and may still."""
+    if delivery.role != "output" or not is_from_later_file(attempt, delivery):
+        return False
+    with unless_denied():
+        return pool.stat(delivery.path) is not None
+    return True
 
 
 def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bool:

@@ -1,5 +1,6 @@
 """Plans the `checksum` and `marker` files that are written after an output."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -27,18 +28,37 @@ class OutputSidecars:
         self._paths: set[str] = set()
 
     def of(self, attempt: Attempt) -> Iterator[PlannedOutput]:
-        for output in list(attempt.deliveries.values()):
+        here = (self._target.id, "output")
+        outputs = [it for it in list(attempt.deliveries.values()) if (it.target, it.role) == here]
+        # A marker must not announce a zip of which a member is missing.
+        withheld = {self._path(attempt, it) for it in outputs if it.state == "left"}
+        for output in outputs:
             if not self._follows(attempt, output):
                 continue
-            folder, name = names.split(output.path)
             text = self._checksum(attempt, output) if self._role == "checksum" else b""
             if text is None:
                 continue
-            item = Item(name, partial(blocks, [text], CHUNK_SIZE), len(text), output.member)
-            path = names.join(folder, names.confined(self._template.render(attempt.values(item))))
-            if self._role == "checksum" or path not in self._paths:  # Outputs may share a marker.
+            path = self._path(attempt, output)
+            if self._role == "checksum" or (
+                path not in withheld and self._needs_marker(attempt, output, path)
+            ):
                 self._paths.add(path)
-                yield PlannedOutput(item, path, self._role)
+                yield PlannedOutput(_item(output, text), path, self._role)
+
+    def _path(self, attempt: Attempt, output: Delivery) -> str:
+        name = self._template.render(attempt.values(_item(output, b"")))
+        return names.join(names.split(output.path)[0], names.confined(name))
+
+    def _needs_marker(self, attempt: Attempt, output: Delivery, path: str) -> bool:
+        """Return False if the output has had its marker, or shares one with another output."""
+        own = attempt.deliveries.get((output.target, output.member, "marker"))
+        if path in self._paths or (own and own.is_finished):
+            return False
+        if own or attempt.transfer.attempts == 1 or self._template.uses("name"):
+            return True
+        last = attempt.context.journal.deliveries.last_at(output.connection, path, output)
+        marked_at = last.delivered_at if last and last.role == "marker" else None
+        return not (marked_at and (output.delivered_at or 0) <= marked_at <= time.time())
 
     def _checksum(self, attempt: Attempt, output: Delivery) -> bytes | None:
         """Return the checksum file's content, or None if none is to be written."""
@@ -54,8 +74,7 @@ class OutputSidecars:
         return checksum_line(digest, names.split(output.path)[1])
 
     def _follows(self, attempt: Attempt, output: Delivery) -> bool:
-        is_here = (output.target, output.role) == (self._target.id, "output")
-        if not is_here or output.state != "delivered":
+        if output.state != "delivered":
             return False
         if not attempt.transfer.outcome:
             return True
@@ -63,6 +82,11 @@ class OutputSidecars:
         last = attempt.context.journal.deliveries.last_at(output.connection, output.path, output)
         is_its_own = self._template.uses("name") or not output.member
         return is_its_own and last is not None and last.transfer == output.transfer
+
+
+def _item(output: Delivery, text: bytes) -> Item:
+    name = names.split(output.path)[1]
+    return Item(name, partial(blocks, [text], CHUNK_SIZE), len(text), output.member)
 
 
 def _digest_of(attempt: Attempt, output: Delivery, algorithm: str) -> str:

@@ -48,7 +48,10 @@ def inspect(copies: list[Copy]) -> tuple[list[Copy], list[Copy]]:
         if state in ("publishing", "published", "in_doubt"):
             with copy.doing("recover"):
                 if state != "in_doubt" and evidence.is_staged(copy):
-                    staged.append(copy)
+                    if state == "publishing" and _is_outdated(copy):
+                        _withdraw(copy)
+                    else:
+                        staged.append(copy)
                 elif state == "published" or evidence.has_arrived(copy):
                     arrived.append(copy)
                 else:
@@ -57,6 +60,20 @@ def inspect(copies: list[Copy]) -> tuple[list[Copy], list[Copy]]:
         with arrived[0].pool.store() as store:
             store.sync(written)
     return staged, arrived
+
+
+def _is_outdated(copy: Copy) -> bool:
+    """Return True if an edit has removed the copy's destination, or may have changed its steps."""
+    delivery, transfer = copy.delivery, copy.attempt.transfer
+    if delivery.role != "output" or transfer.resend_to:
+        return False
+    record = copy.attempt.context.records.get(delivery.target)
+    return copy.target is None or (record is not None and record.steps_since > transfer.found_at)
+
+
+def _withdraw(copy: Copy) -> None:
+    copy.delivery.withdraw()
+    copy.delivery.note_progress("")  # It will not be resumed, and so must be discarded.
 
 
 def _note_missing(copy: Copy) -> None:
@@ -74,8 +91,7 @@ def _note_missing(copy: Copy) -> None:
 def withdraw_if_overtaken(copy: Copy) -> bool:
     """Withdraw a copy, and return True, if a later file has been delivered to its name."""
     if copy.upload.replace and is_from_later_file(copy.attempt, copy.delivery):
-        copy.delivery.withdraw()
-        copy.delivery.note_progress("")  # It will not be resumed, and so must be discarded.
+        _withdraw(copy)
         return True
     return False
 

@@ -25,6 +25,7 @@ from filemover.engine.pipeline.deliver.in_place import may_overwrite
 from filemover.engine.pipeline.deliver.name_conflicts import choose_name, refuse_shared_name
 from filemover.engine.pipeline.deliver.output_sidecars import OutputSidecars
 from filemover.engine.pipeline.deliver.permissions import Permissions
+from filemover.engine.pipeline.unpacking import refuse_other_form
 from filemover.engine.targets import Target
 from filemover.errors import MoverError
 from filemover.model import Item
@@ -71,12 +72,19 @@ class TargetWriter:
         return [attempt for attempt in attempts if attempt.may_go_to(self.target.id)]
 
     def _outputs(self, attempt: Attempt, items: list[Item]) -> Iterator[PlannedOutput]:
+        members = []
         for item in items:
             if self.target.takes(item, attempt):
                 for output, path in self.target.prepare(item, attempt):
                     if output.member or len(items) > 1:
                         refuse_shared_name(attempt, self.target, output.member, path)
+                    members.append(output.member)
                     yield PlannedOutput(output, path, self.target.role)
+        if attempt.deliveries and self.target.role == "output":
+            ids = {self.target.id, *self._context.equivalents.get(self.target.id, ())}
+            rows = (it for it in list(attempt.deliveries.values()) if it.target in ids)
+            sent = {it.member for it in rows if it.role == "output" and it.may_have_arrived}
+            refuse_other_form(sent, members, self.target.label)
 
     def _plan_all(
         self, attempts: list[Attempt], outputs_of: Callable[[Attempt], Iterator[PlannedOutput]]
@@ -133,6 +141,8 @@ class TargetWriter:
                     *(target.connection, path, token, not self._options.atomic),
                 )
                 choose_name(attempt, target, item, delivery, free)
+                if delivery.replaces:
+                    free.add(delivery.path)  # A later file must not rely on the one that is there.
                 if earlier and earlier.has_reached_some:
                     delivery.note_handle(earlier.handle)
                 if self._staging:
