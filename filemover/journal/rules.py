@@ -78,7 +78,13 @@ class Rules:
                     found[name] = record
                     free.remove(record)
                     break
-        return {name: each for name, each in named.items() if each in free} | found
+        for name, record in named.items():
+            # With a new source and new destinations, a deleted rule's name is merely used again.
+            if record.is_deleted and not self._has_destination(record.id, rules[name].destinations):
+                continue
+            if record in free:
+                found.setdefault(name, record)
+        return found
 
     def _has_destination(self, rule: int, destinations: Sequence[str]) -> bool:
         ids = ["", *destinations]
@@ -93,7 +99,7 @@ class Rules:
             name: (_record_name(name, each.host), *each[:3], int(each.only_deletes))
             for name, each in rules.items()
         }
-        self._rename_in_outbox({each.name: rows[name][0] for name, each in found.items()})
+        old_names = {record.id: record.name for record in self.all()}
         # Names are unique, so a record whose name passes to another record is renamed first.
         self._database.execute_many(
             "UPDATE rules SET name = id || '~' || name WHERE name = ? AND id <> ?",
@@ -110,6 +116,9 @@ class Rules:
             [(*row, now) for name, row in rows.items() if name not in found],
         )
         records = self.all()
+        # A waiting notice must not pass to the recipients of the rule that takes its rule's name.
+        renamed = (it for it in records if old_names.get(it.id, it.name) != it.name)
+        Outbox(self._database).follow_renames({old_names[it.id]: it.name for it in renamed})
         self._note_deleted(records, rules)
         ids = {record.name: record.id for record in records}
         return {name: ids[row[0]] for name, row in rows.items()}
@@ -122,12 +131,6 @@ class Rules:
             is_gone = name not in rules and record.rules_file in files and host in ("", self._host)
             if is_gone and not record.is_deleted:
                 self._database.execute("UPDATE rules SET is_deleted = 1 WHERE id = ?", [record.id])
-
-    def _rename_in_outbox(self, new_names: Mapping[str, str]) -> None:
-        """Keep waiting notices from passing to the recipients of the rule that takes their name."""
-        renamed = {old: new for old, new in new_names.items() if old != new}
-        displaced = {new: f"~{new}" for new in renamed.values()}
-        Outbox(self._database).follow_renames(displaced | renamed)
 
     def homes(self) -> dict[int, str]:
         """Return the host of each rule that only one host may run."""

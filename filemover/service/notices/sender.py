@@ -99,12 +99,7 @@ class Sender:
         """Leave out other rules files' rules, for which one `${env:HOOK}` may be someone else."""
         records = self._journal.rules.all() if rule_names else []
         own = {each.name for each in records if each.rules_file == self._rules_file}
-        return [it for it in rule_names if it in own or self._is_listed(it)]
-
-    def _is_listed(self, record_name: str) -> bool:
-        # A `~` marks the messages of a deleted rule whose name has passed to another.
-        name = split_name(record_name.lstrip("~"))[0] or record_name
-        return name in self._names
+        return [it for it in rule_names if it in own or (split_name(it)[0] or it) in self._names]
 
     def _work(self, queues: list[tuple[Recipient, RecipientQueue]]) -> None:
         try:
