@@ -8,6 +8,7 @@ from typing import NamedTuple
 from filemover.core.delivery import Delivery
 from filemover.core.transfer import Transfer
 from filemover.core.variables import as_options
+from filemover.engine import next_version
 from filemover.engine.engine import Engine
 from filemover.engine.originals import (
     find_original,
@@ -241,6 +242,7 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
         _require_unfinished(transfer)
         _require_unchanged(transfer, seen)
         _require_parent_unsent(context, transfer)
+        next_version.require_none(context, transfer)
         doubts = {
             format_location(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"
         }
@@ -268,12 +270,16 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
     context, ids = decision.context, [each.id for each in decision.seen]
     before = {each: context.journal.transfers.get(each) for each in ids}
     unsent = {it.token for it in context.journal.deliveries.of(ids) if _is_unsent(context, it)}
+    newer = next_version.entries_of(context, filter(None, before.values()))
     dropped: list[Delivery] = []
 
     def change(transfer: Transfer, _: Transfer, deliveries: list[Delivery]) -> None:
         _require_unfinished(transfer)
         if not as_seen:
             _require_parent_unsent(context, transfer)
+        is_pending = next_version.is_pending(context, transfer)
+        if is_pending and transfer.finished_at:
+            next_version.add_as_skipped(context, transfer, newer.get(transfer.id))
         # A delivery that may have happened stays on record as in doubt. That includes one that a
         # worker has had since the look at the store.
         is_as_before = transfer == before[transfer.id]
@@ -284,7 +290,7 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
                 delivery.doubt()
         dropped.extend(_drop_unfinished(deliveries))
         dropped.extend(each for each in deliveries if each.state == "in_doubt")
-        transfer.give_up(time.time(), as_seen=as_seen)
+        transfer.give_up(time.time(), as_seen=as_seen or (is_pending and not transfer.finished_at))
 
     skipped = _edit(decision, "skip", "skipped", change)
     for transfer in skipped:

@@ -54,6 +54,22 @@ def test_a_rescued_file_is_held_while_from_names_another_folder(project, serve):
     assert project.tree("out") == {"ann/pay.csv": b"private"}
 
 
+def test_a_vanished_file_that_comes_back_is_held_if_an_edit_excludes_it(project):
+    project.rule()
+    block(project, "out")
+    project.put("in/salaries.csv", b"private")
+    once(project, status=1)
+    file = (project.folder / "in/salaries.csv").rename(project.folder / "away")
+    once(project, status=1)
+    file.rename(project.folder / "in/salaries.csv")
+    project.rule(settle="2h")
+    once(project)
+
+    project.rule(exclude="salaries*", to="public")
+    once(project, status=None)
+    assert not project.tree("public")
+
+
 def test_a_skip_does_not_bring_a_half_removed_source_back_under_another_name(project):
     project.rule(remove_source=True)
     project.put("in/pay.csv", b"June")
@@ -131,3 +147,20 @@ def test_each_server_keeps_its_own_history_of_a_path(project, site_of):
     run(project, "skip", "--rule", "job", "--all")
     once(project)
     assert not project.tree("out")
+
+
+def test_skip_stops_a_version_that_waits_under_the_id_of_the_one_before(project):
+    project.rule()
+    project.put("in/pay.csv", b"June")
+    once(project)
+    consume(project)
+    project.put("in/pay.csv", b"July")
+    project.rule(settle="2h")
+    assert "waiting id=1" in once(project)
+    assert "would still go" in run(project, "skip", "--delivered", 1, status=1)
+    run(project, "skip", 1)
+    project.rule()
+    once(project)
+    assert not project.tree("out")
+    run(project, "retry", 2)
+    assert project.tree("out") == {"pay.csv": b"July"}
