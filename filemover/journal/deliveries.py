@@ -69,6 +69,12 @@ class Deliveries(Table):
         found = self._select(f"WHERE {condition} ORDER BY {order} LIMIT 1", values)
         return found[0] if found else None
 
+    def any_output_at(self, connection: str, path: str, size: int | None) -> bool:
+        """Return True if filemover has ever delivered an output of this size to the name."""
+        condition = "path = ? AND delivered_at IS NOT NULL AND connection = ? AND role = 'output'"
+        values = [to_bytes(path), connection, size]
+        return self._any(f"deliveries WHERE {condition} AND size = ?", values)
+
     def last_to(self, rule: int, target: str, role: Role) -> Delivery | None:
         """Return the rule's latest file at a target, unless filemover has removed it."""
         found = self._select(

@@ -83,3 +83,11 @@ def test_a_retried_file_does_not_replace_a_newer_one_at_a_write_only_destination
     project.rule(to=to, steps={"rename": "rates"})
     project.once(status=None)
     assert project.tree("out") == {"rates": b"new"}
+
+
+def test_retention_leaves_the_shared_marker_of_the_file_that_it_keeps(project):
+    project.rule(to={"path": "out", "keep_last": 1, "marker": "READY"})
+    for name in "ab":
+        project.put(f"in/{name}", b"1")
+    project.once()
+    assert take_all(project) == ["READY", "b"]

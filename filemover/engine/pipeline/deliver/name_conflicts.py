@@ -239,8 +239,12 @@ class _NameConflict:
         return False
 
     def _is_output(self) -> bool:
-        last = self._last
-        return last is not None and last.role == "output" and last.size == self._entry.size
+        last, size = self._last, self._entry.size
+        if last and last.size == size:
+            return last.role == "output"
+        # After the clock has been set back, the file is not that of the delivery that seems last.
+        deliveries = self._attempt.context.journal.deliveries
+        return deliveries.any_output_at(self._delivery.connection, self._delivery.path, size)
 
     def _existing_md5(self) -> str | None:
         if self._md5 is None:

@@ -66,6 +66,8 @@ class TargetWriter:
         if checksum := self._options.checksum:
             yield self._plan_all(attempts, OutputSidecars(self.target, "checksum", checksum).of)
         if marker := self._options.marker:
+            if not marker.fields:  # Retention removes a shared marker with the file that wrote it.
+                attempts = sorted(attempts, key=lambda it: it.transfer.arrival, reverse=True)
             yield self._plan_all(attempts, OutputSidecars(self.target, "marker", marker).of)
 
     def _active(self, attempts: list[Attempt]) -> list[Attempt]:
