@@ -53,12 +53,14 @@ class WorkerPool:
                 return pause
             is_shared = self.worker_process.is_running
             files = shared_batch_files(context) if is_shared else context.batch_files
-            for claim in claim_due(context, self._queue, batches=room, files=files):
+            claims = claim_due(context, self._queue, batches=room, files=files)
+            for claim in claims:
                 if any(not (it.failures or it.waits or it.finished_at) for it in claim.transfers):
                     self._on_new_files()
                 self.spawn(partial(process_claim, context, claim))
-                if len(claim.transfers) == context.batch_files:
-                    self.start_worker_process()
+            # This can raise, and a claim that had no worker by then would never be freed.
+            if any(len(claim.transfers) == context.batch_files for claim in claims):
+                self.start_worker_process()
         return None
 
     def start_worker_process(self) -> None:
