@@ -53,6 +53,8 @@ class Destinations(Table):
             if earlier := known.get(index):
                 since = earlier.steps_since if earlier.all_steps == record.all_steps else now
                 record = record._replace(id=earlier.id, steps_since=since)
+                if earlier.location != record.location:
+                    self._pass_on_clearing(rule, earlier.location, record.location)
             while not earlier and record.id in taken:
                 record = record._replace(id=f"{record.id}'")
             taken.add(record.id)
@@ -68,6 +70,16 @@ class Destinations(Table):
             f"INSERT INTO destinations (rule, {_COLUMNS}) VALUES ({placeholders(row)})"
             " ON CONFLICT DO NOTHING",
             row,
+        )
+
+    def _pass_on_clearing(self, rule: int, old: str, new: str) -> None:
+        """Keep a folder from being cleared again because its path is now spelt another way."""
+        self._database.execute(
+            "INSERT INTO clears (rule, folder, run, cleared_at)"
+            " SELECT rule, ?, run, cleared_at FROM clears WHERE rule = ? AND folder = ?"
+            " ON CONFLICT (rule, folder)"
+            " DO UPDATE SET run = excluded.run, cleared_at = excluded.cleared_at",
+            [new, rule, old],
         )
 
     def _store(self, rule: int, records: list[DestinationRecord]) -> None:
