@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.end_to_end.forked_commands import block, consume
+from tests.end_to_end.forked_commands import block, consume, put_all, unblock
 from tests.end_to_end.test_group_edits import BUNDLE
 from tests.end_to_end.test_group_takeovers import ELSEWHERE, noting_names, write_rules
 
@@ -85,3 +85,18 @@ def test_a_rule_that_comes_to_share_a_file_takes_its_values(project, options):
     assert project.tree("copy") == {}
     project.once("--set", "customer=ann", "--set", "day=1")
     assert project.tree("copy") == {"ann/1/a.csv": b"ann's"}
+
+
+def test_a_lead_that_has_begun_to_go_alone_does_not_take_its_former_companion(project):
+    put_all(project, "in", {"a.pdf": b"scan", "a.xml": b"<a/>"})
+    for folder in ("out", "second"):
+        block(project, folder)
+    write_rules(project, old={"match": "*.pdf", "with": "{stem}.xml", "before": "true"})
+    project.once(status=1)
+    write_rules(project, old={"match": "*.pdf", "before": "true"}, new={"match": "*.xml"})
+    unblock(project, "out")
+    for rule in ("new", "old"):
+        project.once(rule, status=1)
+    assert consume(project).keys() == {"a.pdf", "a.xml"}
+    project.once("old", status=1)
+    assert project.tree("out") == {}

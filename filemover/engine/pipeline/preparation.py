@@ -1,5 +1,6 @@
 """Checks that a source may be delivered now, and makes its outputs."""
 
+import time
 from contextlib import closing, suppress
 
 from filemover.engine.numbers import give_number, number_if_needed, work_time
@@ -59,16 +60,26 @@ def check_source(attempt: Attempt) -> Ended | None:
     if context.engine.fixed_now and not attempt.deliveries:
         transfer.set_time(context.engine.fixed_now.timestamp())
     needs_no_delivery = transfer.accepted or attempt.parent
-    if context.rule.companions and not (
-        needs_no_delivery or transfer.resend_of or attempt.is_companion
-    ):
-        companions.take(attempt)
+    if (context.rule.companions or transfer.attempts > 1) and not needs_no_delivery:
+        _choose_companions(attempt)
     if context.rule.sidecars and not (transfer.resend_of or attempt.is_companion):
         _gather_sidecars(attempt)
     if not needs_no_delivery:
         copied_sources.require_fitting_name(attempt)
         _check_sole_destination_is_up(attempt)
     return None
+
+
+def _choose_companions(attempt: Attempt) -> None:
+    journal = attempt.context.journal
+    if attempt.context.rule.companions:
+        if not (attempt.transfer.resend_of or attempt.is_companion):
+            companions.take(attempt)
+    elif (ids := journal.members.ids_of(attempt.transfer.id)) and not attempt.is_exposed:
+        # `with` has been taken out. Once the file has gone alone, it would pass for a begun pair.
+        with attempt.batch.lazy_commit():
+            journal.members.remove(ids)
+            journal.transfers.wake(ids, time.time())
 
 
 def _only_compare(attempt: Attempt) -> Ended | None:
