@@ -98,6 +98,7 @@ def test_a_version_that_a_run_finds_after_clearing_does_not_clear_later(project)
     project.put("in/a", b"monday")
     project.put("in/b", b"")
     project.once(status=1)
-    project.rule(to=CLEARED, schedule="manual")
+    (project.folder / "link").symlink_to("out")  # Nor does a new spelling make it new.
+    project.rule(to={**CLEARED, "path": "link"}, schedule="manual")
     project.once()
     assert project.tree("out") == {"a": b"monday", "b": b"more\n"}
