@@ -142,7 +142,8 @@ FAULTS = {
         (PREPARE + "inheritance.py", "if attempt.context.manifests:", "if False:")]),
     "a version that skip --all has given up counts as delivered": Fault(
         1790, "deleting skip_all new_version", [
-        ("engine/actions.py", 'if it.removal_wait != "begun")', "if it.removal_wait)")]),
+        ("engine/actions.py", "if it.outcome and not it.claim)", "if it.removal_wait)"),
+        ("engine/next_version.py", "return has_changed and", "return False and")]),
     "a resent pair replaces another pair's companion": Fault(
         168, "with put_back resend", [
         (DELIVER + "name_conflicts.py", "(earlier.md5, last.member)",
