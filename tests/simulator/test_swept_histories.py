@@ -1,5 +1,6 @@
 """Histories that long sweeps of fresh seeds have found, cut down to the steps that matter."""
 
+from tests.simulator.contents import KEY_FILE
 from tests.simulator.test_rare_histories import assert_passes, rule
 
 PAIRS = {"with": "{stem}.xml"}
@@ -28,3 +29,10 @@ def test_a_command_does_not_count_as_run_because_a_deleted_rule_has_run_the_same
     rules = {"first": first, "second": first | {"to": []}}
     steps = [("new_file", 1), ("outage", 1), ("work", 1), ("delete_rule", 0)]
     assert_passes(rules, steps, "second may have taken it to the after command")
+
+
+def test_a_resend_finds_its_encrypted_copy_after_the_destination_is_divided():
+    to = {"path": "disk/out1", "if_exists": "rename"}
+    rules = {"first": rule("disk/in", to, steps=[{"encrypt": {"key_file": str(KEY_FILE)}}])}
+    steps = [("new_file", 1), ("work", 1), ("divide_destination", 1), ("resend", 1)]
+    assert_passes(rules, steps, "resend id=2")

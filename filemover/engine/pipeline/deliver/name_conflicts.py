@@ -97,10 +97,12 @@ def _find_first_copy(attempt: Attempt, target: Target, delivery: Delivery) -> bo
     if original is None:
         return False
     ids = [original.id, *(it.id for it in journal.transfers.resends_of(original.id))]
-    steps_since = context.records[target.id].steps_since if target.id in context.records else 0
+    targets = {target.id, *context.equivalents.get(target.id, ())}
+    steps_since = {it.id: it.steps_since for it in journal.destinations.of(context.id)}
     for copy in journal.deliveries.of(ids):
-        is_current = copy.state == "delivered" and (copy.delivered_at or 0) >= steps_since
-        if copy.key != delivery.key or not is_current:
+        is_same = copy.target in targets and copy.key[1:] == delivery.key[1:]
+        is_current = (copy.delivered_at or 0) >= steps_since.get(copy.target, 0)
+        if not (is_same and is_current and copy.state == "delivered"):
             continue
         with context.pool_of(target).store() as store, suppress(NotFound, NotReady, NameTaken):
             entry = store.stat(copy.path)
