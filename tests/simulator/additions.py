@@ -108,6 +108,14 @@ def outdated_runs(history, random):
     return _with_run_of_steps(history, "outdated_run", actions, random)
 
 
+def abandoned_uploads(history, random):
+    """Delete an upload halfway and begin it again, perhaps beside an earlier version's marker."""
+    if not {"slow_writer", "new_version"} <= history.features:
+        return history
+    actions = ["work", "slow_writer", "work", "abandon_upload", "work", "upload_again", "work"]
+    return _with_run_of_steps(history, "abandoned_upload", actions, random)
+
+
 _CHANCES = {
     deleted_rules: 0.1,
     misplaced_sources: 0.3,
@@ -117,6 +125,7 @@ _CHANCES = {
     refused_recipients: 0.2,
     clock_set_back: 0.1,
     outdated_runs: 0.15,
+    abandoned_uploads: 0.15,
 }
 
 

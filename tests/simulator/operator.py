@@ -214,6 +214,8 @@ class Operator:
                 f"transfers.id = {lookup.parent_of(transfer).id} AND outcome IS NOT NULL"
             )
             self._record(self._ledger.given_up, [transfer])
+            if has_gone:  # The id then stands for a new version, which has none of its own yet.
+                self._record(self._ledger.given_up, [transfer._replace(size=None, md5=None)])
             if self._run("skip", transfer.id).status == 0 and not has_gone:
                 self._record(self._ledger.withdrawn, [transfer])
                 for arrival in self._ledger.arrivals.values():

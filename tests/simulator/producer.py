@@ -40,6 +40,7 @@ class Producer:
         """The last file that the producer wrote at each path."""
         self._unfinished = {}
         """The paths that lack their sidecars, each with its whole content."""
+        self._abandoned = None
         self._listed = {}
         self.known_markers = set()
         """The markers that every rule has seen beside their own version."""
@@ -149,6 +150,23 @@ class Producer:
         if path and (seen := [it.path for it in self.ready_files() if it.seen_at and it.file.data]):
             path = seen[-1] if seen[-1].endswith((".csv", ".pdf")) else path
         path = path if path and "_empty" not in path else self._new_path(random, ".csv")
+        return self._begin_writing(path, random)
+
+    def abandon_upload(self, random):
+        """Delete a file that is half written, and leave the marker of the version before."""
+        files = self._server.files
+        if not (paths := [it for it in self._unfinished if it in files and files[it].is_open]):
+            return None
+        self._abandoned = path = random.choice(paths)
+        del self._unfinished[path], self._written[path]
+        self._server.remove(path, _ME)
+        return f"gives up writing {path}, and deletes it"
+
+    def upload_again(self, random):
+        path, self._abandoned = self._abandoned, None
+        return path and self._begin_writing(path, random)
+
+    def _begin_writing(self, path, random):
         for marker in self._sidecar_paths(path, (".done", ".xml")):
             # No reader could tell which version a marker is for that it has never seen.
             if (

@@ -108,6 +108,7 @@ def _check_count(ledger, arrival, number, writers):
         for offer in ledger.offers_of(number, source):
             offered += offer.counts_as_new * _most_routes(ledger, offer, arrival.place)
     is_plain = len(ledger.versions) == 1 and not any(rule.companions for rule, _ in writers)
+    is_plain = is_plain and "_empty" not in arrival.path  # Empty files are not compared.
     if is_plain and all(rule.keys.get("duplicates") == "skip" for rule, _ in writers):
         offered = min(offered, len(writers)) if arrival.place.role == "out" else offered
     resent = sum(ledger.resends[it, number] for it in {rule.family for rule, _ in writers})
@@ -148,6 +149,8 @@ def _check_archived_list(ledger, arrival, writers):
         return
     if any(keys.keys() & {"keep_for", "keep_last"} for _, keys in writers):
         return
+    if any(line["event"] == "history_pruned" for line in ledger.log):
+        return  # The file that brought the first copy may be forgotten.
     same = [
         it
         for it in ledger.arrivals.values()
