@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import cache
 
+from filemover.core.delivery import Delivery
 from filemover.core.records import Member
 from filemover.core.transfer import Transfer
 from filemover.journal.commands import Commands
@@ -27,13 +28,13 @@ class Parents(Table):
 
         A companion follows the bundle that has delivered its lead, whatever becomes of that lead.
         """
-        get = cache(Transfers(self._database).get)
+        get, is_exposed = cache(Transfers(self._database).get), cache(self.is_exposed)
         leads = Members(self._database).of([it.parent for it in members if it.name and it.parent])
         bundles = {
             lead.transfer: bundle
             for lead in leads.values()
             if lead.md5 and (bundle := get(lead.parent))
-            if bundle.outcome == "delivered" and not bundle.accepted
+            if bundle.outcome == "delivered" and (not bundle.accepted or is_exposed(bundle.id))
         }
         return {it.transfer: bundles.get(it.parent) or get(it.parent) for it in members}
 
@@ -50,10 +51,25 @@ class Parents(Table):
         has_begun = any(each.has_begun for each in Deliveries(self._database).of([parent]))
         return has_begun or bool(Commands(self._database).of(parent, "after"))
 
+    def unconfirmed_bundles_at(self, rule: int, connection: str, path: str) -> list[Delivery]:
+        """Return the rule's copies of bundles that may have this name, but are not delivered."""
+        sql = "SELECT id FROM transfers WHERE rule = ? AND origin = 'bundle'"
+        ids = self._database.ids(f"{sql} AND COALESCE(outcome, 'skipped') = 'skipped'", [rule])
+        return [
+            each
+            for each in Deliveries(self._database).of(ids.tolist())
+            if (each.connection, each.path) == (connection, path)
+            and each.state in ("publishing", "published", "in_doubt")
+        ]
+
     def member_counts(self, ids: Sequence[int]) -> dict[int, int]:
         """Return the number of members of each of these transfers that has any."""
         sql = f"SELECT parent, COUNT(*) FROM members WHERE parent IN ({placeholders(ids)})"
         return dict(self._database.rows(f"{sql} GROUP BY parent", ids)) if ids else {}
+
+    def any_member(self, parent: int) -> Transfer | None:
+        one = "id = (SELECT transfer FROM members WHERE parent = ? LIMIT 1)"
+        return next(iter(Transfers(self._database).select(one, [parent])), None)
 
     def first_members(self, parent: int, limit: int) -> list[Transfer]:
         first = "SELECT transfer FROM members WHERE parent = ? ORDER BY transfer LIMIT ?"

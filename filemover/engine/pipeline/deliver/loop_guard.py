@@ -15,6 +15,7 @@ from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.errors import NameTaken, NeedsOperator
+from filemover.journal.parents import Parents
 from filemover.model import Entry
 from filemover.rules.location import LOCAL, Location, format_location
 from filemover.text import names
@@ -44,8 +45,17 @@ def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
     return names.split(delivery.path)[1].lower() == names.split(attempt.transfer.source)[1].lower()
 
 
+def _in_the_source(attempt: Attempt) -> Attempt:
+    """Return the attempt or, as a bundle's own file is in the state folder, one of a member."""
+    if attempt.transfer.origin != "bundle":
+        return attempt
+    member = Parents(attempt.context.journal.database).any_member(attempt.transfer.id)
+    return Attempt(attempt.batch, member) if member else attempt
+
+
 def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) -> None:
     """Raise if the file that is already at the delivery's name is the source itself."""
+    attempt = _in_the_source(attempt)
     has_its_size = len({existing.size, attempt.transfer.size} - {None}) < 2
     if (
         has_its_size
@@ -126,24 +136,25 @@ def _try_folder(attempt: Attempt, delivery: Delivery) -> bool:
 
 def refuse_staged(copy: Copy) -> None:
     """Raise if the staged copy shows in the source folder, where outputs would loop for ever."""
-    here, there, context = copy.attempt.content.pool, copy.pool, copy.attempt.context
+    context = copy.attempt.context
     if copy.delivery.target in context.distinct_from_source or copy.upload.in_place:
         return
-    folder = names.split(copy.delivery.path)[0]
+    attempt, folder = _in_the_source(copy.attempt), names.split(copy.delivery.path)[0]
+    here, there = attempt.content.pool, copy.pool
     if here.traits.file_system and there.traits.file_system:
         if names.split(staging_path(copy.upload))[0] != folder:
-            _refuse_if_source_is_in(folder, copy)
-        elif _shows_beside(copy, here, copy.attempt.transfer.source):
+            _refuse_if_source_is_in(folder, attempt, copy)
+        elif _shows_beside(copy, here, attempt.transfer.source):
             raise _refusal(names.split(str(copy))[0])
     context.distinct_from_source.add(copy.delivery.target)
 
 
-def _refuse_if_source_is_in(folder: str, copy: Copy) -> None:
-    path, found = names.join(folder, names.split(copy.attempt.transfer.source)[1]), None
+def _refuse_if_source_is_in(folder: str, attempt: Attempt, copy: Copy) -> None:
+    path, found = names.join(folder, names.split(attempt.transfer.source)[1]), None
     with unless_denied():
         found = copy.pool.stat(path)
     if found:
-        refuse_existing_file(copy.attempt, replace(copy.delivery, path=path), found)
+        refuse_existing_file(attempt, replace(copy.delivery, path=path), found)
 
 
 def _shows_beside(copy: Copy, pool: ConnectionPool, path: str) -> bool:

@@ -6,6 +6,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken
+from filemover.journal.parents import Parents
 
 _KEEP_BOTH = "have it taken away, put {now} or {seq} in the bundle's name, or add archive: true"
 
@@ -18,8 +19,11 @@ def refuse_to_lose_files(copy: Copy) -> None:
         context.names_in_use[delivery.connection].get(delivery.path, delivery),
         context.journal.deliveries.last_at(*name, delivery),
     )
-    is_there = last and (copy.upload.blind or copy.pool.stat(delivery.path))
-    for other in (planned, last if is_there else None):
+    unconfirmed = Parents(context.journal.database).unconfirmed_bundles_at(context.id, *name)
+    is_there = (last or unconfirmed) and (copy.upload.blind or copy.pool.stat(delivery.path))
+    # A staged bundle is published by its recovery, whatever has the name by then.
+    staged = [each for each in unconfirmed if each.state == "publishing"]
+    for other in (planned, last, *unconfirmed) if is_there else (planned, *staged):
         is_output = other and other.role == delivery.role == "output"
         earlier = transfers.original(transfers.get(other.transfer)) if other and is_output else None
         if not earlier or earlier == transfers.original(transfer):
