@@ -10,7 +10,7 @@ from filemover.journal.deliveries import Deliveries
 from filemover.journal.variables import and_fit
 from filemover.text.names import from_bytes, to_bytes
 
-_LISTED_BY_ANOTHER_RULE = -1
+_LISTED_BY_ANOTHER_RULE, _CLEARED_AWAY = -1, -2
 _PAGE = 500
 
 
@@ -49,9 +49,11 @@ class Manifests(Table):
         sql = "SELECT id FROM transfers WHERE rule = ? AND state <> 'done' AND origin = 'manifest'"
         sql += f" AND resend_of IS NULL AND key IN ({placeholders(targets)})"
         pending = list(self._database.ids(sql, [rule, *map(to_bytes, targets)]))
+        # The rows stay, or a later attempt at one of these files would add its row again.
         self._database.execute_many(
-            "DELETE FROM manifest_inputs WHERE manifest = ? AND rule = ? AND target = ?",
-            [(each, rule, target) for each in (0, *pending) for target in targets],
+            "UPDATE manifest_inputs SET manifest = ?"
+            " WHERE manifest = ? AND rule = ? AND target = ?",
+            [(_CLEARED_AWAY, each, rule, target) for each in (0, *pending) for target in targets],
         )
         return pending
 

@@ -67,11 +67,11 @@ def service(project, clock=None):
 
 
 @contextmanager
-def held(project, moment, operation, number=1):
-    """Hold `once` "before" or "after" its Nth such operation for the length of the block."""
+def held(project, moment, operation, number=1, arguments=("once",)):
+    """Hold a command "before" or "after" its Nth such operation for the length of the block."""
     release = project.folder / _RELEASE
     release.unlink(missing_ok=True)
-    with started(project, "once", prepare=partial(_hold, moment, operation, number)) as command:
+    with started(project, *arguments, prepare=partial(_hold, moment, operation, number)) as command:
         command.wait_for(_HELD)
         yield command
         release.touch()

@@ -161,6 +161,8 @@ class _Pipeline:
         # A pair that has begun to go out stays a pair, even if an edit takes `with` out.
         may_be_lead = rule.companions or (attempt.deliveries and attempt.is_exposed)
         others = companions.read(attempt) if may_be_lead else []
+        if not rule.companions and transfer.attempts > 1:
+            companions.release_unless_exposed(attempt)
         if rule.duplicates != "deliver" and (skipped := duplicate_content.check(attempt)):
             return skipped
         if rule.is_numbered and transfer.seq is None and not rule.bundle:
@@ -221,13 +223,21 @@ class _Pipeline:
         if last:
             complete = [it for it in usual if not (it.failures or outcomes.is_left(it))]
             self._write_to_all(last, complete, outputs_of)
-        for attempt in (it for it in apart if not manifests.skip_if_cleared(it)):
-            resend_to = attempt.transfer.resend_to
+        for attempt in apart:
+            self._write_apart(attempt, outputs_of)
+
+    def _write_apart(self, attempt: Attempt, items: ItemsOf) -> None:
+        """Write a manifest, or a resend to one place."""
+        context, transfer = self._context, attempt.transfer
+        # Without the lock, another batch could clear a manifest's files away while it is uploaded.
+        needs_lock = context.clearing and transfer.origin == "manifest"
+        with self._journal.owners.exclusive(context.id) if needs_lock else nullcontext():
+            if manifests.skip_if_cleared(attempt):
+                return
             with attempt.doing("deliver"):
-                for target in manifests.targets_of(attempt) or redirection.targets_of(
-                    context, resend_to
-                ):
-                    self._write_to(target, [] if attempt.failures else [attempt], outputs_of)
+                own = manifests.targets_of(attempt)
+                for target in own or redirection.targets_of(context, transfer.resend_to):
+                    self._write_to(target, [] if attempt.failures else [attempt], items)
 
     def _quarantine(self, target: Target, attempts: list[Attempt]) -> None:
         bad_files = outcomes.take_bad_content_failures(attempts)

@@ -16,6 +16,7 @@ from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions, generated, reading
 from filemover.engine.pipeline.measuring import Measures
 from filemover.engine.pipeline.prepare import deselected
+from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NeedsOperator, NotReady, Stopping
 from filemover.model import CHUNK_SIZE, Item
 from filemover.steps.base import apply_steps
@@ -219,20 +220,12 @@ class _Builder:
         if self._is_fixed and not md5:
             return None, []
         try:
-            attempt, item = reading.open_member(part, transfer, md5, bundle.transfer)
-            entry = attempt.content.entry
-            if read := contents.get((entry.path, entry.stamp)):
-                attempt.content.use_read_ahead(*read)
-            items = [item]
-            if self._context.rule.companions or self._is_fixed:
-                items[:0] = companions.taken_by(attempt, transfer.id, bundle.transfer)
-            if not self._is_fixed:
-                _require_whole_pair(attempt, items)
+            attempt, items = self._open(part, transfer, md5, contents)
             outputs = _outputs(attempt, items, self._measures)
             if not outputs:
                 raise NotReady(f"{transfer.path} holds no file")
             if attempt.content.md5 is None:
-                drain(item.open())
+                drain(items[-1].open())
             headings = [_heading(self._step, self._name, each) for each, _ in outputs]
         except MoverError as error:
             if not reading.concerns_only_the_member(error, bundle):
@@ -247,6 +240,24 @@ class _Builder:
         if any(headings) and not self._has_usual_header(transfer, headings):
             return None, []
         return attempt, outputs
+
+    def _open(
+        self, part: Batch, transfer: Transfer, md5: str | None, contents: Contents
+    ) -> tuple[Attempt, list[Item]]:
+        """Return a member's attempt, and its file after those of its companions."""
+        bundle = self._attempt.transfer
+        if not self._is_fixed:
+            _require_checked(self._context, transfer)
+        attempt, item = reading.open_member(part, transfer, md5, bundle)
+        entry = attempt.content.entry
+        if read := contents.get((entry.path, entry.stamp)):
+            attempt.content.use_read_ahead(*read)
+        items = [item]
+        if self._context.rule.companions or self._is_fixed:
+            items[:0] = companions.taken_by(attempt, transfer.id, bundle)
+        if not self._is_fixed:
+            _require_whole_pair(attempt, items)
+        return attempt, items
 
     def _has_usual_header(self, transfer: Transfer, headings: list[bytes | None]) -> bool:
         found = list(filter(None, headings))
@@ -293,6 +304,16 @@ class _Builder:
             mode = _NOT_FOR_THE_WORLD  # Asking about each file and folder would cost a request.
         if mode is not None:
             self._mode = (0o666 if self._mode is None else self._mode) & (mode | 0o600)
+
+
+def _require_checked(context: RuleContext, member: Transfer) -> None:
+    """Raise for a file that joined before an edit added `before`, a marker or a checksum."""
+    rule = context.rule
+    lacks_sidecar = rule.verify_against or (rule.wait_for and not member.marker)
+    if lacks_sidecar and member.origin == "file" and member.readiness != "verified":
+        raise NotReady(f"{member.path} has yet to get its marker or checksum file")
+    if rule.before and member.has_source and not context.journal.commands.of(member.id, "before"):
+        raise NotReady(f"{member.path} has yet to pass the before command")
 
 
 def _require_whole_pair(member: Attempt, files: list[Item]) -> None:

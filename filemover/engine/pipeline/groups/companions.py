@@ -69,6 +69,12 @@ def read(attempt: Attempt) -> list[Item]:
     return [*items, *(_lost(attempt, each, None, "it has changed") for each in lacking)]
 
 
+def release_unless_exposed(lead: Attempt) -> None:
+    """Let a file go alone, now that an edit has taken `with` out."""
+    if (former := lead.context.journal.members.ids_of(lead.transfer.id)) and not lead.is_exposed:
+        reading.leave_out(lead.batch, former)
+
+
 def forget_unsent(lead: Attempt) -> None:
     """Take back each companion that was already at a destination which still lacks the lead.
 

@@ -12,7 +12,7 @@ from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.groups import companions
 from filemover.engine.pipeline.results import Ready, Result
 from filemover.engine.rule_context import RuleContext
-from filemover.errors import BadContent, NeedsOperator
+from filemover.errors import BadContent, NeedsOperator, NotReady
 from filemover.journal.journal import Journal
 from filemover.journal.parents import Parents
 from filemover.text import names
@@ -32,6 +32,11 @@ def follow_parent(attempt: Attempt) -> bool:
         return False
     if parent and parent.is_handed_over:  # Nothing of such a pair has gone out.
         return _free(attempt)
+    claim = parent.claim if parent and parent.origin == "bundle" else None
+    is_being_made = claim not in (None, attempt.batch.token)
+    if is_being_made and not member.md5 and transfer.seen != transfer.stamp:
+        # The bundle may hold this file already, and only its MD5 can tell a touch from a change.
+        raise NotReady("it has changed while its bundle is being made")
     is_unsent = parent and parent.outcome == "delivered" and not (member.md5 or parent.accepted)
     if parent and _has_used_up_companions(attempt, parent):
         transfer.decide("left", _same_end(parent))

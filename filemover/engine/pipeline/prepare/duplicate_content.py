@@ -1,6 +1,5 @@
 """`duplicates`: holds or skips a file whose content the rule has delivered before."""
 
-import time
 from datetime import datetime
 
 from filemover.core.transfer import Transfer
@@ -45,11 +44,6 @@ def check(attempt: Attempt) -> Ready | None:
             senders, may_skip = _earlier_rules_senders(attempt, md5)
         if not senders:
             journal.contents.allow(transfer, md5)
-        elif not context.rule.companions:
-            # An edit may have taken `with` out, and its former companions were not compared.
-            former = journal.members.ids_of(transfer.id)
-            journal.members.remove(former)
-            journal.transfers.wake(former, time.time())
     context.knows_past_contents = True
     return _refuse(attempt, senders, may_skip) if senders else None
 
