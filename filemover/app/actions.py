@@ -20,6 +20,7 @@ from filemover.engine.scan import Scanner
 from filemover.errors import MoverError
 from filemover.journal.database import JournalError, placeholders
 from filemover.journal.events import Actor
+from filemover.journal.parents import Parents
 from filemover.journal.stuck import Stuck
 from filemover.rules.location import format_location
 from filemover.system.joblog import Log
@@ -123,7 +124,8 @@ class Request:
                 return []
             if context.name in context.siblings:
                 self._record_every_file(context)
-            return context.journal.transfers.unfinished(context.id)
+            unfinished = context.journal.transfers.unfinished(context.id)
+            return (it for it in unfinished if not _will_follow_parent(context, it))
 
         return self._choose(present, self._engine.former_contexts())
 
@@ -329,6 +331,14 @@ def _process(context: RuleContext, ids: list[int]) -> None:
         actions.process_now(context, ids)
     elif ids:
         context.log.info("elsewhere", host=context.home, files=len(ids))
+
+
+def _will_follow_parent(context: RuleContext, transfer: Transfer) -> bool:
+    """Return True for a file that is skipped with its bundle or pair, and so retried with it."""
+    if not (context.has_groups and transfer.is_parked and not transfer.outcome):
+        return False
+    parent = Parents(context.journal.database).of([transfer.id]).get(transfer.id)
+    return bool(parent and parent.rule == transfer.rule and parent.outcome in (None, "skipped"))
 
 
 def _with_parents(chosen: Chosen) -> Chosen:

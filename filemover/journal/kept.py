@@ -25,6 +25,12 @@ _IS_DEFECTIVE = (
     "transfers.size = 0 OR outcome IN ('empty', 'quarantined') OR outcome = 'superseded'"
     " AND (readiness = 'partial' OR role = 'output' AND LENGTH(member) > 0)"
 )
+# The bundle of a file that was left behind is no later arrival than the rest of that file's run.
+_CAME_AT = (
+    "COALESCE(CASE WHEN origin = 'bundle' THEN (SELECT newest.found_at FROM transfers AS newest"
+    " WHERE newest.id = (SELECT MAX(members.transfer) FROM members WHERE parent = transfers.id))"
+    " END, found_at)"
+)
 # The name of a counter in `sequences`.
 _REVISIONS = "revisions of kept files"
 
@@ -63,7 +69,7 @@ class KeptFiles(Table):
         self, condition: str, values: Sequence[object], target: str, now: float
     ) -> list[Retained]:
         rows = self._database.rows(
-            "SELECT transfers.id, transfers.path, mtime, found_at, MIN(delivered_at),"
+            f"SELECT transfers.id, transfers.path, mtime, {_CAME_AT}, MIN(delivered_at),"
             f" MAX(delivered_at), MAX(CASE WHEN {IS_REPLACED} THEN 0 ELSE 1 END), variables,"
             f" MAX(CASE WHEN {_IS_DEFECTIVE} THEN 1 ELSE 0 END)"
             f" FROM {_JOINED} WHERE {condition} AND ours = 1 AND target = ?"

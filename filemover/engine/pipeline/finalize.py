@@ -194,7 +194,9 @@ def save(batch: Batch, endings: list[Ending], removed: Removed, now: float) -> N
     if context.rule.duplicates != "deliver":
         context.journal.contents.note_delivered([it for it in new if it.outcome == "delivered"])
     if context.manifests:
-        deliveries = (each for it in endings for each in it.attempt.deliveries.values())
+        # A file that is only looked at again may date from before the rule had a manifest.
+        worked_on = (it.attempt for it in endings if it.attempt.transfer.finished_at in (None, now))
+        deliveries = (each for it in worked_on for each in it.deliveries.values())
         manifests.note_delivered(context, deliveries)
     if context.has_groups or any(
         it.attempt.member or it.attempt.transfer.is_generated for it in endings
