@@ -53,6 +53,8 @@ class Operator:
             self._resolve(random.choice(stuck))
 
     def _resolve(self, transfer):
+        if "may have taken it to" in transfer.cause and not self._may_be_released(transfer):
+            return  # A retry would mean that it is to go there again.
         doubts = lookup.doubts(self._world, transfer)
         arrived = [place for place, has_happened in doubts.items() if has_happened]
         if not arrived:

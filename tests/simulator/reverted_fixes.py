@@ -195,6 +195,9 @@ FAULTS = {
     "a duplicate goes out after a crash in its archiving": Fault(
         1009587, "duplicates archive put_back kill", [
         (PIPELINE + "attempt.py", 'any(it.role == "output" and it.has_begun', "any(it.has_begun")]),
+    "an old marker counts for an upload that is begun again": Fault(
+        22, "abandoned_upload wait_for remote_source", [
+        ("journal/transfers.py", "OR source_state = 'replaced' AND", "OR 1 = 0 AND")]),
 }
 # fmt: on
 
