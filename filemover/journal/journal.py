@@ -32,6 +32,7 @@ from filemover.system.secrets import Secret
 
 JOURNAL_FILE = "journal.db"
 SPOOL = "spool"
+RESCUED = "rescued"
 OWNERS_FILE = "owners.lock"
 # This file is made once the state folder's journal is in PostgreSQL.
 LEASES_FILE = "leases.lock"
@@ -72,7 +73,7 @@ class Journal(Tables):
     def __init__(
         self, state_dir: Path, url: Secret | None = None, shared_folders: Sequence[Path] = ()
     ) -> None:
-        self.spool, self.rescued = state_dir / SPOOL, state_dir / "rescued"
+        self.spool, self.rescued = state_dir / SPOOL, state_dir / RESCUED
         self.bundles = state_dir / "bundles"
         with _using(state_dir):
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
