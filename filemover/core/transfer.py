@@ -80,7 +80,7 @@ class Transfer:
     """The file's path below the rule's `from`."""
     connection: str
     host: str
-    """The only host that has the copy of a file that was served once. Otherwise empty."""
+    """The only host that has the copy of a file that may have been served once, or empty."""
     source_state: SourceState
     removal_wait: RemovalWait
     served_once: bool
@@ -318,6 +318,10 @@ class Transfer:
     def move(self, connection: str, key: str, source: str, path: str) -> None:
         """Follow the source to its new name, or to a new spelling of the rule's `from`."""
         self.connection, self.key, self.source, self.path = connection, key, source, path
+
+    def reserve_for(self, host: str) -> None:
+        """Let only the host that may have the only copy work on the file. "" stands for any."""
+        self.host = host
 
     def note_served_once(self, host: str) -> None:
         """Note that the server has removed the file, so that only `host` has its download."""

@@ -34,6 +34,11 @@ def path_of(journal: Journal, transfer: int) -> Path:
     return journal.rescued / f"{transfer}{_SUFFIX}"
 
 
+def transfers_in(folder: Path) -> list[int]:
+    """Return the ids of the transfers whose downloads are kept in this folder."""
+    return [int(each.stem) for each in folder.glob(f"*{_SUFFIX}") if each.stem.isdecimal()]
+
+
 def download(
     batch: Batch, transfer: Transfer, content: SourceContent, path: Path, write: Callable[[], None]
 ) -> None:
@@ -55,7 +60,7 @@ def download(
         context.downloads.discard(transfer.id)
     keep(context, transfer, path)
     if may_be_last_read:
-        _learn_if_served_once(batch, transfer, content)
+        learn_if_served_once(batch, transfer, content)
 
 
 def keep(context: RuleContext, transfer: Transfer, downloaded: Path) -> None:
@@ -78,12 +83,15 @@ def link_or_copy(file: Path, new: Path) -> None:
         shutil.copy(file, new)
 
 
-def _learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceContent) -> None:
+def learn_if_served_once(batch: Batch, transfer: Transfer, content: SourceContent) -> None:
     """Check whether the source is still there after its download. If not, flush the only copy."""
     context = batch.context
     try:
         entry = content.pool.stat(transfer.source, transfer.key, reserved=content.reserved)
     except MoverError:
+        if host := context.journal.host.name:
+            transfer.reserve_for(host)  # Another host would give the file up if it is gone.
+            batch.commits.commit_only_copy(transfer)
         return
     # The answer is kept here, since another thread's file may give another.
     serves_once = context.serves_once
@@ -110,7 +118,6 @@ def drop(journal: Journal, transfer: int) -> None:
 
 def sweep(journal: Journal) -> None:
     """Remove the copies of transfers that have ended, as when another host has finished them."""
-    for path in journal.rescued.glob(f"[0-9]*{_SUFFIX}"):
-        transfer = journal.transfers.get(int(path.stem)) if path.stem.isdecimal() else None
+    for transfer in map(journal.transfers.get, transfers_in(journal.rescued)):
         if transfer and transfer.outcome in NO_LONGER_NEEDED:
             drop(journal, transfer.id)

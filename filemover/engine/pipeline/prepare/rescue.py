@@ -54,6 +54,7 @@ def _rescue_or_drop(attempt: Attempt) -> None:
     else:
         only_copy.drop(attempt.context.journal, attempt.transfer.id)
         attempt.has_download = False
+        transfer.reserve_for("")
 
 
 def _rescue(attempt: Attempt) -> None:
