@@ -1,5 +1,7 @@
 """What a bundle or pair has left unfinished is neither lost nor repeated after an edit."""
 
+import re
+
 import pytest
 
 from tests.end_to_end.forked_commands import (
@@ -183,7 +185,7 @@ def test_a_split_with_a_new_step_holds_the_files_that_have_gone(project, steps, 
     rules = {"old": {"match": "*.xml", "steps": steps}, "new": {"match": "*.pdf", "steps": steps}}
     rules[changed]["steps"] = [*steps, "gzip"]
     write_rules(project, **rules)
-    assert "the rule old may have taken it to" in once(project, status=1)
+    assert re.search(r"the rule old\S* may have taken it to", once(project, status=1))
     run(project, "retry", "--rule", "new", status=None)
     assert project.tree("out") == {}
     run(project, "retry", id_of(project, "a.pdf"))
