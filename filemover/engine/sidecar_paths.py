@@ -19,6 +19,15 @@ def sidecar_path(rule: Rule, template: Template, file: Entry, path: str, now: da
     return names.join(names.split(file.path)[0], names.confined(template.render(values)))
 
 
+def marker_stamp(marker: Entry) -> str:
+    """Return a text that changes when the marker is written again, even with the same content.
+
+    A store that has ids for its files may make a stamp of only the id and the MD5.
+    """
+    may_lack_time = marker.md5 and marker.key != marker.path
+    return f"{marker.stamp}@{marker.mtime}" if may_lack_time else marker.stamp
+
+
 def owner_names(
     templates: Sequence[Template], name: str, spelling: Callable[[str], str] = str
 ) -> list[str]:

@@ -10,7 +10,7 @@ from filemover.core.transfer import Transfer
 from filemover.engine.companion_names import comparable
 from filemover.engine.listing import quiet_at
 from filemover.engine.rule_context import RuleContext
-from filemover.engine.sidecar_paths import owner_names, sidecar_path
+from filemover.engine.sidecar_paths import marker_stamp, owner_names, sidecar_path
 from filemover.errors import MoverError
 from filemover.journal.transfers import Transition
 from filemover.model import Entry
@@ -102,7 +102,7 @@ def arrived_sidecars(context: RuleContext) -> set[tuple[object, ...]]:
             if transfer.state == "waiting":
                 found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
                 if all(found):
-                    arrived.add((transfer.id, *(each and each.stamp for each in found)))
+                    arrived.add((transfer.id, *(each and marker_stamp(each) for each in found)))
     return arrived
 
 
@@ -114,7 +114,7 @@ def note_settled(context: RuleContext) -> None:
             # The marker is examined first, since it counts only if the file is unchanged
             # afterwards.
             found = [_stat_sidecar(context, transfer, each) for each in context.rule.sidecars]
-            marker = found[0].stamp if context.rule.wait_for and found[0] else None
+            marker = marker_stamp(found[0]) if context.rule.wait_for and found[0] else None
             if not all(found) or (marker and marker == transfer.previous_marker):
                 continue
             if context.source.traits.writable and (entry := _stat_source(context, transfer)):

@@ -6,7 +6,7 @@ from filemover.engine.pipeline.batch import Sidecar
 from filemover.engine.pipeline.checksums import ALGORITHMS, Checksums, hex_digest
 from filemover.engine.pipeline.only_copy import may_be_served_once
 from filemover.engine.pipeline.spool import write_item
-from filemover.engine.sidecar_paths import sidecar_path
+from filemover.engine.sidecar_paths import marker_stamp, sidecar_path
 from filemover.engine.targets import Target
 from filemover.errors import BadContent, NeedsOperator, NotReady, SourceChanged
 from filemover.model import Entry, Item
@@ -79,23 +79,23 @@ def _stat(attempt: Attempt, template: Template) -> Entry | None:
 def _use_marker(attempt: Attempt, marker: Entry) -> None:
     """Assign the marker to this version, or raise if it belongs to another version."""
     transfer = attempt.transfer
-    if marker.stamp == transfer.previous_marker or _came_with_earlier_file(attempt, marker):
+    if marker_stamp(marker) == transfer.previous_marker or _came_with_earlier_file(attempt, marker):
         name = names.split(marker.path)[1]
         raise WaitsWithoutTimer(f"{name} is still the one that came with the version before")
     # A marker follows its file, so it is this version's only if the file has not changed since.
     now = attempt.content.pool.stat(transfer.source, transfer.key)
     if now is None or now.stamp != transfer.stamp:
         raise SourceChanged(f"{transfer.source} has changed")
-    transfer.note_settled(marker.stamp)
+    transfer.note_settled(marker_stamp(marker))
 
 
 def _came_with_earlier_file(attempt: Attempt, marker: Entry) -> bool:
     """Return True if an earlier file of this name had the marker."""
     journal, rule, transfer = attempt.context.journal, attempt.context.id, attempt.transfer
-    if journal.transfers.has_used_marker(transfer, marker.stamp):
+    if journal.transfers.has_used_marker(transfer, marker_stamp(marker)):
         return True
     return may_be_served_once(attempt.content.pool) and journal.transfers.has_rescued_with_marker(
-        rule, str(journal.rescued), transfer.path, marker.stamp
+        rule, str(journal.rescued), transfer.path, marker_stamp(marker)
     )
 
 
@@ -108,14 +108,14 @@ def claim_marker(attempt: Attempt, newer: Entry, now: float) -> None:
     if not template or attempt.context.selection.is_sidecar(transfer.path):
         return
     marker = _stat(attempt, template)
-    if not marker or marker.stamp == transfer.previous_marker:
+    if not marker or marker_stamp(marker) == transfer.previous_marker:
         return
     is_misdated = newer.mtime > now + _CLOCK_TOLERANCE >= marker.mtime
     came_later = (marker.changed_at or 0) > (newer.changed_at or 0)
     # `skip --all` may have passed over an earlier version, whose marker is older still.
     is_its_own = transfer.mtime <= marker.mtime or transfer.outcome == "skipped"
     if is_its_own and marker.mtime < newer.mtime and not (is_misdated or came_later):
-        transfer.note_settled(marker.stamp)
+        transfer.note_settled(marker_stamp(marker))
 
 
 def with_source(attempt: Attempt, target: Target) -> list[Item]:
