@@ -12,6 +12,7 @@ from filemover.engine import next_version
 from filemover.engine.engine import Engine
 from filemover.engine.originals import (
     find_original,
+    is_for_other_places,
     require_checked,
     require_fit_for_next_bundle,
     require_whole_pair,
@@ -170,7 +171,8 @@ def retry(
         _require_unchanged(transfer, seen)
         if sets_variables:
             _require_no_parent(context, transfer)
-        if transfer.state == "done":
+        is_touched = transfer.state == "waiting" and transfer.finished_at
+        if transfer.state == "done" or (is_touched and transfer.outcome in REOPENS):
             _reopen(context, transfer)
             if not any(each.may_have_arrived for each in deliveries):
                 # Another file may have delivered the same content since this one was given up.
@@ -187,7 +189,10 @@ def retry(
         former_owner.release(context, transfer)
         if sets_variables:
             _set_variables(context, transfer)
-        transfer.make_due(time.time())
+        # A file that has yet to settle may be half written, so it keeps its time.
+        is_settled = transfer.readiness and transfer.seen == transfer.stamp
+        settles_at = transfer.due if transfer.state == "waiting" and not is_settled else None
+        transfer.make_due(max(time.time(), settles_at or 0))
 
     detail = as_options(context.variables.stored) if sets_variables else ""
     return [each.id for each in _edit(decision, "retry", "retry", change, detail)]
@@ -236,13 +241,14 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
     With nothing in doubt, the whole file counts as delivered by hand.
     """
     context = decision.context
+    overwritten = next_version.overwritten(context, decision.seen)
     dropped: list[Delivery] = []
 
     def change(transfer: Transfer, seen: Transfer, deliveries: list[Delivery]) -> None:
         _require_unfinished(transfer)
         _require_unchanged(transfer, seen)
         _require_parent_unsent(context, transfer)
-        next_version.require_none(context, transfer)
+        next_version.require_none(context, transfer, overwritten)
         doubts = {
             format_location(d.connection, d.path): d for d in deliveries if d.state == "in_doubt"
         }
@@ -268,9 +274,9 @@ def accept(decision: Decision, only: Sequence[str] = ()) -> list[int]:
 def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
     """Give up on these versions or, with `as_seen`, on those last seen. The sources stay."""
     context, ids = decision.context, [each.id for each in decision.seen]
+    newer = next_version.examine(context, filter(None, map(context.journal.transfers.get, ids)))
     before = {each: context.journal.transfers.get(each) for each in ids}
     unsent = {it.token for it in context.journal.deliveries.of(ids) if _is_unsent(context, it)}
-    newer = next_version.entries_of(context, filter(None, before.values()))
     dropped: list[Delivery] = []
 
     def change(transfer: Transfer, _: Transfer, deliveries: list[Delivery]) -> None:
@@ -283,6 +289,8 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
         # A delivery that may have happened stays on record as in doubt. That includes one that a
         # worker has had since the look at the store.
         is_as_before = transfer == before[transfer.id]
+        if transfer.outcome == "vanished" and transfer.seen and transfer.is_latest:
+            transfer.reopen()  # The file is back, and only a skipped one stays and can be retried.
         for delivery in deliveries:
             if delivery.token in unsent and is_as_before and not delivery.is_finished:
                 delivery.withdraw()
@@ -308,6 +316,7 @@ def end_overwritten(context: RuleContext) -> bool:
     Otherwise `skip --all` would make the new version count as delivered, and so as removable.
     """
     transfers = context.journal.transfers
+    next_version.examine(context, transfers.unfinished(context.id))
     decided = (it for it in transfers.unfinished(context.id) if it.outcome and not it.claim)
     overwritten = [each for each in decided if each.seen not in ("", each.stamp)]
     for transfer in overwritten:
@@ -389,6 +398,16 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
         raise NeedsOperator(
             f"the rule {context.name} has no destination, and resend does not run commands",
             "to run them again, put the file back into the source",
+        )
+    if transfer.outcome in REOPENS and _has_own_copy(context, transfer):
+        raise NeedsOperator(
+            f"{transfer.path} was never delivered everywhere, and only the state folder has it",
+            f"to try it again: filemover retry {transfer.id}",
+        )
+    if not to and is_for_other_places(context, transfer):
+        raise NeedsOperator(
+            f"{transfer.path} came under another from or match, and the rule has new destinations",
+            "to send it there all the same, name the place with --to",
         )
     require_fit_for_next_bundle(context, transfer, to)
     require_whole_pair(context, transfer)

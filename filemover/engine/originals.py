@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import chain
 
 from filemover.core.transfer import Transfer
 from filemover.engine.companion_names import companion_paths
@@ -34,6 +35,28 @@ def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]
             )
         return "", Entry(transfer.key, transfer.path, transfer.size, transfer.mtime, "")
     return find_copy(context, transfer)
+
+
+def is_for_other_places(context: RuleContext, transfer: Transfer) -> bool:
+    """Return True if a resend would give a new destination a file that no scan would give it."""
+    journal = context.journal
+    first = journal.transfers.original(transfer) or transfer
+    served = {each.target for each in journal.deliveries.of([first.id]) if each.may_have_arrived}
+    targets = ({it.id, *context.equivalents[it.id]} for it in context.destinations)
+    if first.origin == "manifest" or not any(map(served.isdisjoint, targets)):
+        return False
+    files = chain([first], journal.transfers.in_order(journal.members.ids_of(first.id)))
+    return not all(_is_still_found(context, each) for each in files if each.has_source)
+
+
+def _is_still_found(context: RuleContext, file: Transfer) -> bool:
+    """Return True if a scan would find the file where it was, and give it the same path."""
+    connection, source = file.connection, file.source
+    if file.origin == "rescued":
+        connection, _, source = file.rescued_from.partition(":")
+    folders = (it for it in context.shared_sources() if it.record.connection == connection)
+    paths, selection = filter(None, (it.our_path(source) for it in folders)), context.selection
+    return any(selection.could_take(it) and selection.relative(it) == file.path for it in paths)
 
 
 def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: str) -> None:
@@ -71,13 +94,27 @@ def require_checked(context: RuleContext, transfer: Transfer) -> None:
     if not ((rule.before or rule.sidecars) and transfer.has_source):
         return
     outputs = (each for each in journal.deliveries.of([transfer.id]) if each.role == "output")
-    is_given_up = transfer.outcome in ("skipped", "quarantined", "vanished")
-    if is_given_up and not any(each.has_begun for each in outputs):
+    if any(each.has_begun for each in outputs):
+        return
+    if transfer.outcome in ("skipped", "quarantined", "vanished"):
         is_skipped = transfer.outcome == "skipped"
         raise NeedsOperator(
             f"{transfer.path} was never delivered, and resend makes none of the rule's checks",
             f"filemover retry {transfer.id}" if is_skipped else "put it back into the source",
         )
+    if transfer.accepted and not _has_passed_checks(context, transfer):
+        raise NeedsOperator(
+            f"{transfer.path} was delivered by hand, and has never passed the rule's checks",
+            "copy it by hand from the archive or the source",
+        )
+
+
+def _has_passed_checks(context: RuleContext, transfer: Transfer) -> bool:
+    rule = context.rule
+    if rule.before and not any(context.journal.commands.of(transfer.id, "before").values()):
+        return False
+    is_verified = transfer.readiness == "verified" or not rule.verify_against
+    return is_verified and bool(transfer.readiness or not rule.wait_for)
 
 
 def find_copy(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:

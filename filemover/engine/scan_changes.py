@@ -42,13 +42,13 @@ class ScanChanges:
             return
         known = self._transfers.known(self._context.id, [entry.key for entry, _ in found])
         respelled = self._under_earlier_spellings([it for it, _ in found if it.key not in known])
-        connection, again_up_to, now = self._context.source.name, self._again_up_to, self._now
+        connection, now = self._context.source.name, self._now
         for entry, path in found:
             last = known.get(entry.key) or respelled.get(entry.key)
             was_renamed = bool(entry.writers_visible and renamed.get(entry.path))
             if last is None:
                 self.new.append(self._sighting(entry, path, was_renamed))
-            elif last.state == "done" and (last.id <= again_up_to or self._is_elsewhere(last)):
+            elif last.state == "done" and (self._goes_again(last) or self._is_elsewhere(last)):
                 self._replaced[last.id] = entry.key
                 self.new.append(self._sighting(entry, path, was_renamed))
             elif last.connection != connection and self._is_elsewhere(last):
@@ -79,6 +79,11 @@ class ScanChanges:
                     keys[key]: it for key, it in known.items() if it.connection == record.connection
                 }
         return found
+
+    def _goes_again(self, last: KnownFile) -> bool:
+        """Return True under `once --again`, unless an operator has given the file up."""
+        transfer = self._transfers.get(last.id) if last.id <= self._again_up_to else None
+        return transfer is not None and transfer.outcome != "skipped"
 
     def _is_elsewhere(self, last: KnownFile) -> bool:
         """Return True if that transfer is of the same path on another server."""

@@ -205,6 +205,9 @@ class Transfers(Table):
     def finished_since(self, rule: int, moment: float) -> Iterator[Transfer]:
         return self.each("rule = ? AND finished_at >= ?", [rule, moment])
 
+    def delivered_but_unfinished(self, rule: int) -> Iterator[Transfer]:
+        return self.each("rule = ? AND state <> 'done' AND outcome = 'delivered'", [rule])
+
     def resends_of(self, transfer: int) -> Iterator[Transfer]:
         return self.each("resend_of = ?", [transfer])
 

@@ -5,6 +5,7 @@ Such a file is read from a copy outside `from`, so the rule is asked about its o
 
 from filemover.core.transfer import Transfer
 from filemover.engine import redirection
+from filemover.engine.originals import is_for_other_places
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
 from filemover.engine.pipeline.prepare.respelling import present_source
@@ -24,6 +25,11 @@ def require_fitting_name(attempt: Attempt) -> None:
         raise NoLongerTaken(
             "the rule no longer takes it",
             f"correct the rule's from, match or exclude, or deliver {transfer.source} by hand",
+        )
+    if transfer.resend_of and not transfer.resend_to and is_for_other_places(context, transfer):
+        raise NoLongerTaken(
+            "the rule no longer takes it, and has new destinations",
+            "correct the rule's from, match or exclude, or skip the resend",
         )
     if not context.rule.groups(transfer.path) and _needs_groups(attempt):
         raise NoLongerTaken("its name no longer gives the fields of the rule's match", _REMEDY)
