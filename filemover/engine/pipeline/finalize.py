@@ -7,7 +7,7 @@ from filemover.core.records import Sighting
 from filemover.core.transfer import Readiness, Transfer
 from filemover.engine.connection_pool import LOGIN_PAUSE
 from filemover.engine.error_kinds import error_kind
-from filemover.engine.listing import quiet_at
+from filemover.engine.listing import quiet_at, ready_at
 from filemover.engine.pacing import backoff
 from filemover.engine.pipeline import commands, log_events
 from filemover.engine.pipeline.attempt import Attempt, Failure
@@ -213,13 +213,18 @@ def save(batch: Batch, endings: list[Ending], removed: Removed, now: float) -> N
 
 def _add_successor(attempt: Attempt, successor: Entry, was_read: bool, now: float) -> None:
     context, transfer = attempt.context, attempt.transfer
-    readiness: Readiness = "settled" if was_read and not context.rule.sidecars else ""
-    quiet = quiet_at(attempt.content.pool.traits, successor, now, transfer.found_at)
+    traits = attempt.content.pool.traits
+    # A retry or a reload makes a failed transfer due even while its next version is settling.
+    due = max(now, ready_at(context.rule, traits, successor, now)) if transfer.has_failed else now
+    readiness: Readiness = (
+        "settled" if was_read and due == now and not context.rule.sidecars else ""
+    )
+    quiet = quiet_at(traits, successor, now, transfer.found_at)
     marker = transfer.marker or transfer.previous_marker
     is_taken = context.takes(transfer)
     # An edit of `from` may have given the file another path since the earlier version.
     path = (is_taken and context.selection.relative(transfer.source)) or transfer.path
-    sighting = Sighting(successor, path, now, readiness, quiet, marker)
+    sighting = Sighting(successor, path, due, readiness, quiet, marker)
     # The rest of a paused upload belongs to the run that found its start, which `clear` goes by.
     found_at = transfer.found_at if transfer.readiness == "partial" else now
     was_held = transfer.outcome in (None, "superseded") and transfer.readiness != "partial"
