@@ -1,6 +1,7 @@
 """`duplicates`: holds or skips a file whose content the rule has delivered before."""
 
 from datetime import datetime
+from itertools import chain
 
 from filemover.core.transfer import Transfer
 from filemover.engine.pipeline.attempt import Attempt
@@ -26,10 +27,10 @@ class HeldDuplicate(NeedsOperator):
 def check(attempt: Attempt) -> Ready | None:
     """Return None if the file may be delivered, and otherwise skip it or raise."""
     context, transfer, journal = attempt.context, attempt.transfer, attempt.context.journal
-    if transfer.resend_of or not (md5 := _md5(attempt)):
+    if _is_repeat(context, transfer) or not (md5 := _md5(attempt)):
         return None
     # Such a file is not held, but later files must still be compared with it.
-    is_decided = context.again or transfer.accepted or attempt.is_exposed
+    is_decided = context.again or transfer.accepted or transfer.resend_of or attempt.is_exposed
     with attempt.batch.lazy_commit():
         if not context.knows_past_contents:
             _learn_history(context)
@@ -48,6 +49,12 @@ def check(attempt: Attempt) -> Ready | None:
     return _refuse(attempt, senders, may_skip) if senders else None
 
 
+def _is_repeat(context: RuleContext, transfer: Transfer) -> bool:
+    """Return True for a resend, unless it is the first to take its file to all destinations."""
+    first = context.journal.transfers.original(transfer) if transfer.resend_of else None
+    return first is not None and bool(transfer.resend_to or first.outcome == "delivered")
+
+
 def _with_companions(context: RuleContext, transfer: int, md5: str) -> str:
     """Return one digest for a file and its companions, as a pair is the same only if all are."""
     members = context.journal.members
@@ -59,9 +66,8 @@ def _with_companions(context: RuleContext, transfer: int, md5: str) -> str:
 def _learn_history(context: RuleContext) -> None:
     """Add what the rule has delivered while it did not look for duplicates."""
     journal = context.journal
-    for each in journal.transfers.finished_since(
-        context.id, journal.contents.last_time(context.id)
-    ):
+    finished = journal.transfers.finished_since(context.id, journal.contents.last_time(context.id))
+    for each in chain(finished, journal.transfers.delivered_but_unfinished(context.id)):
         if each.outcome == "delivered" and each.has_source and each.md5:
             journal.contents.allow(each, _with_companions(context, each.id, each.md5))
             journal.contents.note_delivered([each])
