@@ -117,6 +117,9 @@ class Attempt:
         if only_copy.may_be_served_once(self.content.pool):
             only_copy.keep(self.context, self.transfer, path)
             self.has_download = True
+            if self.context.serves_once is None:
+                # Otherwise the next file of this name would be used up by a mere comparison.
+                only_copy.learn_if_served_once(self.batch, self.transfer, self.content)
 
     def become_version_of(self, member: Member) -> None:
         """Stand for the version that a parent has read, if it has read any."""
