@@ -3,6 +3,7 @@
 import time
 from contextlib import closing, suppress
 
+from filemover.engine.listing import oldest_wanted
 from filemover.engine.numbers import give_number, number_if_needed, work_time
 from filemover.engine.originals import require_fit_for_next_bundle
 from filemover.engine.pipeline import outcomes
@@ -55,7 +56,8 @@ def check_source(attempt: Attempt) -> Ended | None:
     if ended or transfer.outcome or attempt.awaits_parent:
         return ended
     former_owner.require_none(context, transfer)
-    if context.rule.has_limits and (ended := _leave_if_beyond_limits(attempt)):
+    may_be_too_old = context.rule.since is not None and transfer.found_at != context.last_found_at
+    if (context.rule.has_limits or may_be_too_old) and (ended := _leave_if_beyond_limits(attempt)):
         return ended
     if context.engine.fixed_now and not attempt.deliveries:
         transfer.set_time(context.engine.fixed_now.timestamp())
@@ -101,6 +103,10 @@ def _leave_if_beyond_limits(attempt: Attempt) -> Ended | None:
         return None
     if context.rule.is_too_young(transfer.mtime, context.now().timestamp()):
         return _leave(attempt, "it is not old enough")
+    if context.rule.since is not None:
+        first_scan = context.journal.rules.get(context.id).first_scan
+        if transfer.mtime < oldest_wanted(context.rule, context.now(), first_scan):
+            return _leave(attempt, "it is older than the rule's since")
     is_unlisted = content.size is None
     if is_unlisted and (context.rule.min_size or context.rule.max_size):
         attempt.fetch()
