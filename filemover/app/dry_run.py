@@ -126,8 +126,10 @@ class DryRun:
             files = (each for each in list(files) if not others.objection(each[0]))
         for entry, path in files:
             last, notes = None, []
-            if tables and record and not self._again:
+            if tables and record:
                 last = tables.transfers.latest(record.id, entry.key)
+            if last and self._again and last.outcome != "skipped":
+                last = None
             if last and last.state != "done":
                 is_ours = self._rulebook.variables[selection.name].fit(last.variables)
                 if not (is_ours or last.differs(entry)):
