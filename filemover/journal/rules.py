@@ -132,6 +132,16 @@ class Rules:
             if is_gone and not record.is_deleted:
                 self._database.execute("UPDATE rules SET is_deleted = 1 WHERE id = ?", [record.id])
 
+    def set_rules_file(self, rule: int, path: str) -> None:
+        self._database.execute("UPDATE rules SET rules_file = ? WHERE id = ?", [path, rule])
+
+    def make_own(self, record: RuleRecord) -> None:
+        """Make a record from before there were several hosts stand for this host's own folder."""
+        name = _record_name(record.name, self._host)
+        if not self._database.rows("SELECT 1 FROM rules WHERE name = ?", [name]):
+            self._database.execute("UPDATE rules SET name = ? WHERE id = ?", [name, record.id])
+            Outbox(self._database).follow_renames({record.name: name})
+
     def homes(self) -> dict[int, str]:
         """Return the host of each rule that only one host may run."""
         return dict(self._database.rows("SELECT id, host FROM rules WHERE host <> ''"))
