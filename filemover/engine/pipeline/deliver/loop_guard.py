@@ -11,6 +11,7 @@ from filemover.backends.renaming import VISIBLE_PREFIX, staging_path
 from filemover.core.delivery import Delivery
 from filemover.engine.connection_pool import ConnectionPool, unless_denied
 from filemover.engine.hashing import md5_at
+from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver import leftovers
 from filemover.engine.pipeline.deliver.copies import Copy
@@ -42,20 +43,25 @@ def refuse_folder(destination: Location, source: Location) -> None:
 
 def has_sources_name(attempt: Attempt, delivery: Delivery) -> bool:
     """Return True if the names agree, apart from letter case, which shares ignore."""
-    return names.split(delivery.path)[1].lower() == names.split(attempt.transfer.source)[1].lower()
+    source = _in_the_source(attempt, delivery).transfer.source
+    return names.split(delivery.path)[1].lower() == names.split(source)[1].lower()
 
 
-def _in_the_source(attempt: Attempt) -> Attempt:
-    """Return the attempt or, as a bundle's own file is in the state folder, one of a member."""
-    if attempt.transfer.origin != "bundle":
-        return attempt
-    member = Parents(attempt.context.journal.database).any_member(attempt.transfer.id)
+def _in_the_source(attempt: Attempt, delivery: Delivery) -> Attempt:
+    """Return an attempt of the file that the delivery was made from, or of a bundle's member."""
+    journal, transfer, member = attempt.context.journal, attempt.transfer, None
+    if transfer.origin == "bundle":
+        member = Parents(journal.database).any_member(transfer.id)
+    elif parts.is_companions(delivery):
+        name = parts.file_name(delivery.member.split("/")[1])
+        companions = journal.transfers.in_order(journal.members.ids_of(transfer.id))
+        member = next((it for it in companions if names.split(it.path)[1] == name), None)
     return Attempt(attempt.batch, member) if member else attempt
 
 
 def refuse_existing_file(attempt: Attempt, delivery: Delivery, existing: Entry) -> None:
     """Raise if the file that is already at the delivery's name is the source itself."""
-    attempt = _in_the_source(attempt)
+    attempt = _in_the_source(attempt, delivery)
     has_its_size = len({existing.size, attempt.transfer.size} - {None}) < 2
     if (
         has_its_size
@@ -139,7 +145,8 @@ def refuse_staged(copy: Copy) -> None:
     context = copy.attempt.context
     if copy.delivery.target in context.distinct_from_source or copy.upload.in_place:
         return
-    attempt, folder = _in_the_source(copy.attempt), names.split(copy.delivery.path)[0]
+    attempt = _in_the_source(copy.attempt, copy.delivery)
+    folder = names.split(copy.delivery.path)[0]
     here, there = attempt.content.pool, copy.pool
     if here.traits.file_system and there.traits.file_system:
         if names.split(staging_path(copy.upload))[0] != folder:
@@ -164,10 +171,10 @@ def _shows_beside(copy: Copy, pool: ConnectionPool, path: str) -> bool:
 
 def refuse_if_rewritten(attempt: Attempt, delivery: Delivery) -> None:
     """Raise if an upload to a write-only target has overwritten the source."""
-    transfer = attempt.transfer
-    with attempt.content.pool.source() as source:
-        now = source.stat(transfer.source, transfer.key)
-        if not now or now.stamp == transfer.stamp or md5_at(source, now) != delivery.md5:
+    transfer, file = attempt.transfer, _in_the_source(attempt, delivery)
+    with file.content.pool.source() as source:
+        now = source.stat(file.transfer.source, file.transfer.key)
+        if not now or now.stamp == file.transfer.stamp or md5_at(source, now) != delivery.md5:
             return
     refusal = _refusal(format_location(delivery.connection, delivery.path))
     if not transfer.outcome:
