@@ -138,6 +138,9 @@ class Delivery:
     def note_digest(self, digest: str) -> None:
         self.digest = digest
 
+    def note_measures(self, values: dict[str, str]) -> None:
+        self.digest = " ".join(map(":".join, (self.measures | values).items()))
+
     def note_verified(self, method: str) -> None:
         self.verified = method
 

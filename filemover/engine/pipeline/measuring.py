@@ -55,4 +55,4 @@ def _measuring(chunks: Chunks, delivery: Delivery, measures: Measures) -> Chunks
         for chunk in chunks:
             measures.add(chunk)
             yield chunk
-    delivery.note_digest(" ".join(f"{name}:{value}" for name, value in measures.values().items()))
+    delivery.note_measures(measures.values())

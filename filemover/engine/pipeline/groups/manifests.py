@@ -115,8 +115,11 @@ class _Lines:
         journal, listed_bundles = self._journal, set()
         for delivery in journal.manifests.inputs_of(self._id):
             transfer = journal.transfers.get(delivery.transfer)
-            if transfer and transfer.mode is not None:
-                self.mode = (self.mode or 0o666) & (transfer.mode | 0o600)
+            # A copy can be more private than its source, as when it has been decrypted.
+            copy_mode = int(delivery.measures["mode"], 8) if "mode" in delivery.measures else None
+            for mode in (transfer.mode if transfer else None, copy_mode):
+                if mode is not None:
+                    self.mode = (self.mode or 0o666) & (mode | 0o600)
             if not (transfer and transfer.origin == "bundle"):
                 yield self._measured(self._listed(delivery))
             elif transfer.id not in listed_bundles:
