@@ -10,6 +10,7 @@ from filemover.engine.companion_names import comparable
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.journal.journal import Journal
+from filemover.journal.parents import Parents
 from filemover.text import names
 
 _MARK = "/"  # The name of no archive's member begins so.
@@ -37,10 +38,7 @@ def sent(deliveries: Iterable[Delivery]) -> dict[str, str]:
 
 def is_begun_pair(journal: Journal, lead: Transfer) -> bool:
     """Return True if a transfer has companions, and anything of them or of it has gone out."""
-    if not journal.members.ids_of(lead.id):
-        return False
-    has_begun = any(each.has_begun for each in journal.deliveries.of([lead.id]))
-    return has_begun or bool(journal.commands.of(lead.id, "after"))
+    return bool(journal.members.ids_of(lead.id)) and Parents(journal.database).is_exposed(lead.id)
 
 
 def _unowned(row: Delivery, token: str) -> Delivery:

@@ -4,13 +4,15 @@ The edit may spell the same folder another way, or name a folder above or below 
 a new spelling too, but a retry can come first.
 """
 
-import time
+from collections.abc import Iterator
 
 from filemover.core.records import Claim
 from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import SharedSource
+from filemover.engine.pipeline.parts import is_companions
 from filemover.engine.registration import describe_source
 from filemover.engine.rule_context import RuleContext
+from filemover.journal.parents import Parents
 from filemover.text import names
 
 
@@ -43,25 +45,34 @@ def _follow_new_spelling(
 
 
 def _follow_new_depth(context: RuleContext, claim: Claim, transfer: Transfer) -> None:
-    """Give the file its path below the present `from`, since that decides where it goes."""
-    source = present_source(context, transfer) if transfer.outcome in (None, "vanished") else None
-    path = context.selection.relative(source) if source else None
-    if path and path.count("/") != transfer.path.count("/") and not _is_tied(context, transfer):
-        context.note_folder(describe_source(context.id, context.selection))
-        journal = context.journal
-        with journal.commit(claim.token, durable=False):
-            transfer.move(transfer.connection, transfer.key, transfer.source, path)
-            journal.transfers.save([transfer])
-            # Its companions join again, under their own new paths.
-            journal.members.remove(companions := journal.members.ids_of(transfer.id))
-            journal.transfers.wake(companions, time.time())
+    """Give a file and its members their paths below the present `from`, as those route them."""
+    journal = context.journal
+    for each in () if _is_tied(context, transfer) else _with_members(context, transfer):
+        source = present_source(context, each) if each.outcome in (None, "vanished") else None
+        path = context.selection.relative(source) if source else None
+        if path and path.count("/") != each.path.count("/"):
+            context.note_folder(describe_source(context.id, context.selection))
+            with journal.commit(claim.token, durable=False):
+                each.move(each.connection, each.key, each.source, path)
+                journal.transfers.save([each])
 
 
 def _is_tied(context: RuleContext, transfer: Transfer) -> bool:
-    """Return True if the file has a parent, or leads a pair that may have begun to go out."""
+    """Return True for a member, a bundle that has gone out, or a pair that a target has half of."""
     journal, ids = context.journal, [transfer.id]
-    has_parent = any(each.parent for each in journal.members.of(ids).values())
-    return has_parent or bool(journal.members.ids_of(transfer.id) and journal.deliveries.of(ids))
+    if any(each.parent for each in journal.members.of(ids).values()):
+        return True
+    if transfer.origin == "bundle":
+        return Parents(journal.database).is_exposed(transfer.id)
+    begun = [it for it in journal.deliveries.of(ids) if it.has_begun and it.role == "output"]
+    served = {it.target for it in begun if not is_companions(it)}
+    return any(it.target in context.targets and it.target not in served for it in begun)
+
+
+def _with_members(context: RuleContext, transfer: Transfer) -> Iterator[Transfer]:
+    yield transfer
+    for member in context.journal.transfers.in_order(context.journal.members.ids_of(transfer.id)):
+        yield from _with_members(context, member)
 
 
 def present_source(context: RuleContext, transfer: Transfer) -> str | None:
