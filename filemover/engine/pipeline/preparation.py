@@ -1,6 +1,5 @@
 """Checks that a source may be delivered now, and makes its outputs."""
 
-import time
 from contextlib import closing, suppress
 
 from filemover.engine.listing import oldest_wanted
@@ -73,15 +72,11 @@ def check_source(attempt: Attempt) -> Ended | None:
 
 
 def _choose_companions(attempt: Attempt) -> None:
-    journal = attempt.context.journal
-    if attempt.context.rule.companions:
-        if not (attempt.transfer.resend_of or attempt.is_companion):
-            companions.take(attempt)
-    elif (ids := journal.members.ids_of(attempt.transfer.id)) and not attempt.is_exposed:
-        # `with` has been taken out. Once the file has gone alone, it would pass for a begun pair.
-        with attempt.batch.lazy_commit():
-            journal.members.remove(ids)
-            journal.transfers.wake(ids, time.time())
+    if attempt.context.rule.companions and not (attempt.transfer.resend_of or attempt.is_companion):
+        companions.take(attempt)
+    elif attempt.transfer.attempts > 1:
+        # Once the file has gone alone, it would pass for a begun pair.
+        companions.release_unless_exposed(attempt)
 
 
 def _only_compare(attempt: Attempt) -> Ended | None:
