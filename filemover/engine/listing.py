@@ -1,6 +1,7 @@
 """Walks a rule's source, and says when each file in it will be ready."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -48,7 +49,7 @@ def oldest_wanted(rule: Rule, now: datetime, first_scan: float | None) -> float:
         return rule.since.replace(tzinfo=rule.since.tzinfo or now.tzinfo).timestamp()
     if rule.since is None:
         return float("-inf")
-    return (first_scan or now.timestamp()) - rule.since
+    return (first_scan or time.time()) - rule.since
 
 
 def _dates(rule: Rule, now: datetime, last_scan: float | None) -> list[datetime]:
@@ -90,6 +91,8 @@ class Listing:
         self._selection = selection
         self._rule = rule = selection.rule
         self._now = now
+        self._true_time = time.time()
+        """A file's age goes by the clock, or `--now` would have young files deleted."""
         dates = _dates(rule, now, last_scan)
         self._folders = sorted({rule.source.folder(Values(each)) for each in dates})
         self._match = selection.matcher(dates)
@@ -148,7 +151,7 @@ class Listing:
             return None
         path = path or names.split(entry.path)[1]  # An HTTP source names its one file.
         if self._rule.has_limits and not self._selection.is_within_limits(
-            path, entry.size, entry.mtime, self._now.timestamp()
+            path, entry.size, entry.mtime, self._true_time
         ):
             return None
         return path if self._selection.takes(entry.path, path, self._match, self._now) else None

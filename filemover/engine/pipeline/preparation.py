@@ -96,7 +96,7 @@ def _leave_if_beyond_limits(attempt: Attempt) -> Ended | None:
     context, transfer, content = attempt.context, attempt.transfer, attempt.content
     if (attempt.parent or _has_had_work(attempt)) and not context.rule.only_deletes:
         return None
-    if context.rule.is_too_young(transfer.mtime, context.now().timestamp()):
+    if context.rule.is_too_young(transfer.mtime, time.time()):
         return _leave(attempt, "it is not old enough")
     if context.rule.since is not None:
         first_scan = context.journal.rules.get(context.id).first_scan
