@@ -182,7 +182,7 @@ def _if_same_version(attempt: Attempt, earlier: Earlier) -> Handover:
     context, transfer, theirs = attempt.context, attempt.transfer, earlier.theirs
     comparison, is_dropped = earlier.comparison, earlier.is_dropped
     # Otherwise our rule may merely have the same command.
-    replaces = is_dropped and bool(
+    replaces = (is_dropped or earlier.is_retired) and bool(
         comparison.equivalents or (comparison.covers and not earlier.went_side_by_side())
     )
     commands = [key for key in get_args(CommandKey) if replaces and earlier.has_run(key)]

@@ -95,6 +95,13 @@ class Earlier:
         return self.other is None
 
     @property
+    def is_retired(self) -> bool:
+        """True if the other rule is disabled, and ours was written after it had found the file."""
+        if not self.other or self.other.rule.enabled:
+            return False
+        return self._journal.rules.get(self.ours.rule).created_at > self.theirs.found_at
+
+    @property
     def may_overlap(self) -> bool:
         """False if the rules do different things with the file, which they may name differently."""
         other, path = self.other, self.ours.path

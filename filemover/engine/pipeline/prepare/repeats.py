@@ -46,7 +46,8 @@ def has_answered_doubt(attempt: Attempt) -> bool:
 def _repeats_command(attempt: Attempt, earlier: Earlier) -> bool:
     context, other = attempt.context, earlier.other
     ours, theirs = context.rule.after, other and other.rule.after
-    if not ours or (theirs and theirs.run == ours.run) or not earlier.has_run("after"):
+    is_run_by_both = ours and theirs and theirs.run == ours.run and not earlier.is_retired
+    if not ours or is_run_by_both or not earlier.has_run("after"):
         return False
     is_inherited = context.journal.commands.of(attempt.transfer.id, "after")
     # Beside the rule that replaces the other, ours merely has the same command.
