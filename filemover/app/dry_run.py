@@ -111,7 +111,9 @@ class DryRun:
     ) -> Iterator[Route]:
         record, rule = records.get(selection.name), selection.rule
         first_scan = record.first_scan if record else None
-        last_scan = record.last_scan if record and self._catches_up else None
+        last_scan = None
+        if tables and record and self._catches_up:
+            last_scan = tables.scans.last(record, self._rulebook.variables[selection.name])
         files: Iterable[tuple[Entry, str]]
         files = Listing(selection, self._now, first_scan, last_scan).walk(source)
         if rule.only_deletes:

@@ -25,6 +25,7 @@ from filemover.text.calendars import OnHoliday
 
 _MERGED = ("notify", "vars")
 _TAKE_REFERENCES = ("notify",)
+_CHOOSING = ("from", "match", "exclude", "with")
 
 
 def written_rules(section: Map, defaults: Map, problems: Problems) -> dict[str, Map]:
@@ -65,7 +66,9 @@ def used_variables(written: Map, given: Mapping[str, str]) -> Variables:
     own = written.get("vars")
     own = own if isinstance(own, Map) else {}
     used = set(_mentioned("var", written.without("vars", "description"))) if own or given else ()
-    return Variables(*({name: it[name] for name in it if name in used} for it in (own, given)))
+    own_values, given = ({name: it[name] for name in it if name in used} for it in (own, given))
+    choosing = _mentioned("var", written.only(_CHOOSING)) if used else ()
+    return Variables(own_values, given, frozenset(choosing))
 
 
 def read_plain_rules(

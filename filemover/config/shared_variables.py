@@ -1,6 +1,6 @@
-"""Finds a rule that would remove the files that another rule takes under other `--set` values.
+"""Finds the rules that a `--set` would let remove or take the files of other values.
 
-A run knows only its own values, so the first rule could not tell that it has to wait.
+A run knows only its own values, so such a rule could not tell that a file is another's.
 """
 
 import re
@@ -12,7 +12,7 @@ from itertools import product
 from filemover.config.folders import Layout
 from filemover.config.problems import Keys
 from filemover.config.rules import used_variables
-from filemover.config.tree import Map
+from filemover.config.tree import Map, leaves
 from filemover.rules.rule import Rule
 from filemover.rules.rulebook import Rulebook
 from filemover.text import names
@@ -25,27 +25,69 @@ def unaware_removers(
     rulebook: Rulebook, written: Mapping[str, Map]
 ) -> Iterator[tuple[str, Keys, str]]:
     """Yield each such rule's name, with the keys at which to report it and 'cause; remedy'."""
-
-    def set_in(name: str, *keys: str) -> set[str]:
-        return set(used_variables(written[name].only(keys), rulebook.variables[name].given).given)
-
+    if not rulebook.plain_rules:
+        return
     # This run would not wait for the files that a rule takes with its own `vars` either.
     plain = {f"plain {name}": rule for name, rule in rulebook.plain_rules.items()}
-    removers = [name for name, it in rulebook.rules.items() if it.enabled and it.removes_source]
-    if not (plain and removers):
-        return
     layout = Layout(replace(rulebook, rules={**rulebook.rules, **plain}))
     for name in rulebook.plain_rules:
-        own, given = rulebook.variables[name]
-        choosing = set_in(name, "from", "match", "exclude", "with")
-        changed = {each for each in choosing if own.get(each) != given[each]}
-        for remover in (each for each in removers if changed and each != name):
-            unused = min(changed - set_in(remover, "from", "match"), default=None)
-            takers = name, f"plain {name}"
-            if unused and any(_may_share_files(layout, remover, each) for each in takers):
-                cause = f"it could remove files that '{name}' takes with another --set {unused}"
-                remedy = f"use {{var.{unused}}} in this rule's from or match, or exclude them"
-                yield remover, (), f"{cause}; {remedy}"
+        own, given, choosing = rulebook.variables[name]
+        changed = {each for each in given if own.get(each) != given[each]}
+        for variable in sorted(it for it in changed if not given[it]):
+            if _names_folders_or_files(written[name], variable):
+                cause = f"--set {variable} is empty, so the rule could reach other values' files"
+                yield name, (), f"{cause}; give it a value"
+        others = (each for each, rule in rulebook.rules.items() if rule.enabled and each != name)
+        for other, variable in product(others, sorted(changed & choosing)):
+            dangers = (
+                _danger(layout, other, written[other], taker, variable)
+                for taker in (name, f"plain {name}")
+            )
+            if danger := next(filter(None, dangers), None):
+                verb, remedy = danger
+                cause = f"it could {verb} files that '{name}' takes with another --set {variable}"
+                yield other, (), f"{cause}; use {{var.{variable}}} in this rule's {remedy}"
+
+
+def _uses(written: Map, variable: str, *keys: str) -> bool:
+    return variable in used_variables(written.only(keys), {variable: ""}).given
+
+
+def _names_folders_or_files(written: Map, variable: str) -> bool:
+    return any(
+        f"{{var.{variable}}}" in (text or "")
+        and (keys[0] in ("from", "match") or (keys[0] == "to" and _is_path(keys[1:])))
+        for keys, _, text in leaves(written, written.position)
+    )
+
+
+def _is_path(keys: Keys) -> bool:
+    return all(isinstance(each, int) or each == "path" for each in keys)
+
+
+def _danger(
+    layout: Layout, name: str, written: Map, taker: str, variable: str
+) -> tuple[str, str] | None:
+    """Return what the rule could do to the taker's files, and where it needs the variable."""
+    rule = layout.rules[name]
+    if not _uses(written, variable, "from", "match") and _may_share_files(layout, name, taker):
+        if rule.removes_source:
+            return "remove", "from or match, or exclude them"
+        if not rule.match and layout.rules[taker].match:
+            return "take", "from, or give it a match"
+    if any(_prunes_source_of(layout, name, taker, variable, written)):
+        return "prune", "path there, or take out keep_for and keep_last"
+    return None
+
+
+def _prunes_source_of(
+    layout: Layout, name: str, taker: str, variable: str, written: Map
+) -> Iterator[bool]:
+    rule, source = layout.rules[name], layout.sources[taker]
+    for options, target in zip((*rule.to, rule.archive), layout.targets[name], strict=False):
+        is_output = target.role == "destination"
+        if options and options.prunes and not _uses(written, variable, str(target.keys[0])):
+            yield target.folder.holds(source) or (is_output and layout.scans(taker, target.folder))
 
 
 def _may_share_files(layout: Layout, remover: str, taker: str) -> bool:

@@ -24,12 +24,14 @@ def as_options(stored: str) -> str:
 
 
 class Variables(NamedTuple):
-    """The variables that a rule's text uses. Both maps are empty for most rules."""
+    """The variables that a rule's text uses. All fields are empty for most rules."""
 
     own: Mapping[str, str] = {}
     """The values in the rule's `vars`."""
     given: Mapping[str, str] = {}
     """The values from this run's `--set`."""
+    choosing: frozenset[str] = frozenset()
+    """The names of the variables that decide which files the rule takes."""
 
     @property
     def values(self) -> dict[str, str]:
@@ -39,6 +41,11 @@ class Variables(NamedTuple):
     def stored(self) -> str:
         """The `variables` of a transfer that this run adds."""
         return encode(self.given)
+
+    @property
+    def choice(self) -> str:
+        """The values that decide which files this run takes, encoded."""
+        return encode({name: it for name, it in self.values.items() if name in self.choosing})
 
     def given_in(self, stored: str) -> dict[str, str]:
         """Return the stored values, except those of variables that the rule no longer uses."""

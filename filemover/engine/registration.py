@@ -1,8 +1,10 @@
 """Describes rules' destinations and folders as the journal stores them."""
 
 import hashlib
+from itertools import product
 from typing import NamedTuple
 
+from filemover.core.records import RuleRecord
 from filemover.engine import targets
 from filemover.engine.placement import register_rules
 from filemover.engine.places import Places
@@ -27,15 +29,50 @@ class Registration(NamedTuple):
 
 def register(rulebook: Rulebook, places: Places, tables: Tables, now: float) -> Registration:
     """Give each rule and destination its stored id. Call it in a transaction."""
-    old_names = {record.id: split_name(record.name)[0] for record in tables.rules.all()}
+    before = {record.id: record for record in tables.rules.all()}
     ids, destinations = register_rules(rulebook, tables, now), {}
     for name, rule in rulebook.rules.items():
         rule_id, wanted = ids[name], describe_destinations(rule, places)
-        old_name = old_names.get(rule_id, name)
-        if old_name != name and not _keeps_some_work(rule_id, rule, wanted, tables):
-            tables.former_owners.note(rule_id, old_name)
+        if (old := before.get(rule_id)) and _is_replaced(old, name, rule, wanted, tables):
+            tables.former_owners.note(rule_id, split_name(old.name)[0])
         destinations[name] = tables.destinations.register(rule_id, wanted, now)
-    return Registration(ids, destinations)
+    registration = Registration(ids, destinations)
+    _continue_scans(rulebook, registration, before, tables)
+    return registration
+
+
+def _continue_scans(
+    rulebook: Rulebook, registration: Registration, before: dict[int, RuleRecord], tables: Tables
+) -> None:
+    """Let a rule that is split off another find the files that came since that one's last scan."""
+    rules, (ids, destinations) = rulebook.rules, registration
+    new = [name for name, it in rules.items() if ids[name] not in before and _looks_back(it)]
+    folders = tables.folders.all() if new and before else []
+    selectors = {(it.rule, it.selector) for it in folders if it.role == "source"}
+    for name in new:
+        for other, rule in rules.items():
+            old = before.get(ids[other])
+            if not (old and old.last_scan) or rule.source != rules[name].source:
+                continue
+            gives_up_files = not rule.match or (old.id, _selector(rule)) not in selectors
+            pairs = product(destinations[name], destinations[other])
+            has_same_commands = rule.commands and rule.commands == rules[name].commands
+            if gives_up_files and (any(a.is_at(b) for a, b in pairs) or has_same_commands):
+                tables.scans.pass_on(old, ids[name])
+                break
+
+
+def _looks_back(rule: Rule) -> bool:
+    return rule.since is not None or bool(rule.date_fields)
+
+
+def _is_replaced(
+    old: RuleRecord, name: str, rule: Rule, wanted: list[DestinationRecord], tables: Tables
+) -> bool:
+    """Return True if the rule may be another than the one that has had its record."""
+    if rule.only_deletes:
+        return not old.only_deletes
+    return split_name(old.name)[0] != name and not _keeps_some_work(old.id, rule, wanted, tables)
 
 
 def _keeps_some_work(
@@ -74,9 +111,13 @@ def describe_source(rule_id: int, selection: Selection) -> FolderRecord:
     return FolderRecord(
         *(rule_id, "source", rule.source.connection, printable(rule.source.root)),
         *(printable(address), printable(real_path)),
-        selector=printable(f"{rule.match} but {rule.exclude}, recursive: {rule.recursive}"),
+        selector=_selector(rule),
         commands=command_hashes(rule),
     )
+
+
+def _selector(rule: Rule) -> str:
+    return printable(f"{rule.match} but {rule.exclude}, recursive: {rule.recursive}")
 
 
 def command_hashes(rule: Rule) -> str:

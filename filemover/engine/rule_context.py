@@ -11,12 +11,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from filemover.core.delivery import Delivery
+from filemover.core.records import RuleRecord
 from filemover.core.transfer import Transfer
 from filemover.engine import pacing, targets
 from filemover.engine.connection_pool import ConnectionPool
 from filemover.engine.error_kinds import without_shared_reason
 from filemover.engine.folder_history import SharedSource
-from filemover.engine.listing import files_in
+from filemover.engine.listing import Listing, files_in
 from filemover.engine.old_files import OtherRules
 from filemover.engine.output_names import may_replace_each_other
 from filemover.engine.restrictions import Restrictions
@@ -153,6 +154,12 @@ class RuleContext:
         extra = {"rule": self.name, "seq": str(seq or 0), **self.rule.groups(transfer.path)}
         return Values(now, transfer.path, transfer.path, transfer.mtime, extra)
 
+    def listing(self, record: RuleRecord) -> Listing:
+        """Return the files that a scan would want now, given the rule's record."""
+        catches_up = self.rule.date_fields and not self.engine.fixed_now
+        last_scan = self.journal.scans.last(record, self.variables) if catches_up else None
+        return Listing(self.selection, self.now(), record.first_scan, last_scan)
+
     def other_rules(self) -> OtherRules:
         def files(folder: str) -> list[Entry]:
             with self.source.source() as source:
@@ -182,6 +189,7 @@ class RuleContext:
         """Return a stand-in that sees the other rules as this one would with that `from`."""
         moved = copy(self)
         moved.selection = self.selection.moved_to(source, self.engine.selections.values())
+        moved.source = self.engine.pools[source.connection]
         moved._shared_sources = (0, [])
         return moved
 

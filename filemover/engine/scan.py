@@ -43,8 +43,7 @@ class Scanner:
         self._last_scan = record.last_scan
         context.note_folder(self._source)
         context.shared_sources()
-        last_scan = None if context.engine.fixed_now else record.last_scan
-        return Listing(context.selection, context.now(), record.first_scan, last_scan)
+        return context.listing(record)
 
     def scan(self, *, again_up_to: int = 0) -> None:
         """Record every file. A finished file counts as new if its id is at most `again_up_to`."""
@@ -155,3 +154,5 @@ class Scanner:
         if (matters or stale) and not context.engine.fixed_now:
             with self._journal.commit(durable=False):
                 self._journal.rules.note_scan(context.id, started)
+                if context.rule.date_fields:
+                    self._journal.scans.note(context.id, context.variables, started)

@@ -25,6 +25,7 @@ from filemover.journal.members import BundleEntries, Members
 from filemover.journal.owners import FileLocks, Owners, is_in_use
 from filemover.journal.receipts import ReceiptFiles, Receipts
 from filemover.journal.rules import Rules
+from filemover.journal.scans import Scans
 from filemover.journal.sequences import Sequences
 from filemover.journal.sqlite import SqliteDatabase, create_file
 from filemover.journal.transfers import Transfers
@@ -58,6 +59,7 @@ class Tables:
         self.members = Members(database)
         self.bundle_entries = BundleEntries(database)
         self.manifests = Manifests(database)
+        self.scans = Scans(database)
         self.sequences = Sequences(database)
         self.contents = Contents(database)
 

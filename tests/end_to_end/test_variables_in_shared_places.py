@@ -58,6 +58,11 @@ BY_FOLDER, BY_NAME = {"from": "in/{var.customer}"}, {"from": "in", "match": "{va
         (BY_NAME, {"from": "in", "match": "*.xml", "with": "{stem}.csv"}, True),
         (BY_NAME, {"from": "in", "match": ["*.log", "report*"]}, False),
         (BY_NAME, {"from": "in", "exclude": "*.csv"}, False),
+        (BY_NAME, {"from": "in", "remove_source": False}, True),
+        (BY_NAME, {"from": "up", "to": {"path": "in", "keep_last": 1}}, True),
+        (BY_FOLDER, {"from": "up", "to": {"path": "in", "keep_last": 1}}, True),
+        (BY_FOLDER, {"from": "up", "to": {"path": "in/{var.customer}", "keep_last": 1}}, False),
+        (BY_FOLDER, {"from": "up", "archive": {"keep_last": 1}}, False),
     ],
 )
 def test_set_is_refused_if_a_rule_without_it_could_remove_the_files(
@@ -69,6 +74,23 @@ def test_set_is_refused_if_a_rule_without_it_could_remove_the_files(
     load(project.rules_file, variables={"customer": "ann"})
     with refusal if is_refused else nullcontext():
         load(project.rules_file, variables={"customer": "bob"})
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_refused"),
+    [
+        (BY_FOLDER, True),
+        (BY_NAME, True),
+        ({"to": [{"path": "out/{var.customer}"}]}, True),
+        ({"to": {"path": "out", "steps": {"rename": "{var.customer}{name}"}}}, False),
+        (BY_NAME | {"vars": {"customer": ""}}, False),
+    ],
+)
+def test_an_empty_value_may_not_widen_a_rule_to_all_customers(project, keys, is_refused):
+    project.write_rules({"rules": {"bank": USUAL | {"from": "in", "to": "out"} | keys}})
+    refusal = pytest.raises(RulesError, match="--set customer is empty")
+    with refusal if is_refused else nullcontext():
+        load(project.rules_file, variables={"customer": ""})
 
 
 def test_a_renamed_rule_is_recognised_whatever_values_its_last_run_had(project):

@@ -95,7 +95,13 @@ def _await_takeover(attempt: Attempt, new_rule: RuleContext, path: str) -> Ended
     """Wait until the rule that replaces this rule has finished the file, and then end."""
     transfer, transfers = attempt.transfer, attempt.context.journal.transfers
     key = path if transfer.key == transfer.source else transfer.key
+    listing = new_rule.listing(new_rule.journal.rules.get(new_rule.id))
     theirs = transfers.latest(new_rule.id, key)
+    if not (theirs or listing.path_of(transfer.entry._replace(path=path))):
+        raise NoLongerTaken(
+            f"{_CAUSE}, and its date or size keeps the rule {new_rule.name} from taking it over",
+            "undo the edit and retry the file, or skip it",
+        )
     if attempt.failures or not (theirs and theirs.outcome and theirs.stamp == transfer.stamp):
         raise WaitsWithoutTimer(f"the rule {new_rule.name} is to take it over")
     transfer.hand_over(new_rule.name, time.time())

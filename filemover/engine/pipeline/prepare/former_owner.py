@@ -1,6 +1,7 @@
 """Holds a file whose rule has got a new name and wholly new destinations in one edit.
 
 That may be one rule that has moved, or a new rule in the place of one that still owed the file.
+The same holds for a rule that an edit has turned into one that only deletes.
 """
 
 from filemover.core.transfer import Transfer
@@ -13,7 +14,13 @@ _CAUSE = "an edit has replaced the rule that had yet to deliver it"
 def require_none(context: RuleContext, transfer: Transfer) -> None:
     if not (context.engine.has_former_owners and context.rule.removes_source) or transfer.accepted:
         return
-    if name := min(context.journal.former_owners.of(transfer.id) - {context.name}, default=None):
+    owners = context.journal.former_owners.of(transfer.id)
+    if owners and context.rule.only_deletes:
+        raise NeedsOperator(
+            f"{_CAUSE}, {min(owners)}, by one that only deletes",
+            "undo the edit, or retry it to have it deleted",
+        )
+    if name := min(owners - {context.name}, default=None):
         raise NeedsOperator(
             f"{_CAUSE}, {name}, by one with other destinations",
             f"undo the edit, or if {context.name} is to deliver and remove it instead, retry it",
