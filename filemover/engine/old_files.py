@@ -55,7 +55,8 @@ class OtherRules:
                 return _UNFINISHED.format(theirs.id)
             if cause := self.need_as_sidecar(entry, elsewhere):
                 return cause
-        is_sidecar = self._selection.is_anyones_sidecar(entry.path)
+        _, *readers = self._selection.readers(entry.path)
+        is_sidecar = any(it.is_sidecar(path) and not it.is_own(path) for it, path in readers)
         return (
             self._awaited_in(names.split(entry.path)[0]).get(entry.path, "") if is_sidecar else ""
         )
@@ -73,12 +74,19 @@ class OtherRules:
         for other, path in (*self._selection.other_takers(entry.path), *elsewhere):
             if self._is_owed(other, path, entry):
                 return f"the rule {other.name} has not delivered it yet"
+        unfinished = (each for each in self.transfers(entry) if each.state != "done")
+        return next((_UNFINISHED.format(each.id) for each in unfinished), "")
+
+    def transfers(self, entry: Entry) -> Iterator[Transfer]:
+        """Yield each rule's latest transfer of a file with this path."""
         for shared in self._sources:
-            if self._tables and (key := shared.their_key(entry)):
-                theirs = self._tables.transfers.latest(shared.record.rule, key)
-                if theirs and theirs.state != "done":
-                    return _UNFINISHED.format(theirs.id)
-        return ""
+            key = shared.their_key(entry)
+            if (
+                self._tables
+                and key
+                and (it := self._tables.transfers.latest(shared.record.rule, key))
+            ):
+                yield it
 
     def _is_owed(self, other: Selection, path: str, entry: Entry) -> bool:
         """Return True if the rule takes this version, now or once it is older, and lacks it."""

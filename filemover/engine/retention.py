@@ -1,6 +1,5 @@
 """`keep_for` and `keep_last`: removes files that filemover put there and that are unchanged."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,12 +8,12 @@ from filemover.core.delivery import Delivery
 from filemover.engine import empty_folders, mounts
 from filemover.engine.hashing import md5_at
 from filemover.engine.later_uses import LaterUses
-from filemover.engine.old_files import OtherRules
+from filemover.engine.next_rules import NextRules
 from filemover.engine.rule_context import RuleContext
 from filemover.engine.targets import Target
 from filemover.errors import LoginRefused, MoverError, NameTaken, NotFound, Unreachable
 from filemover.model import Entry
-from filemover.rules.location import Location, format_location
+from filemover.rules.location import format_location
 from filemover.text import names
 
 _TRANSFERS_PER_FLUSH = 200
@@ -32,9 +31,7 @@ def prune(
     if not expired:
         return
     mounts.require(context, target.options.path)
-    readers = context.with_source(
-        Location(target.connection, target.options.path.root)
-    ).other_rules()
+    readers = NextRules(context, target)
     problem: MoverError | None = None
     uses = LaterUses(context, target)
     for start in range(0, len(expired), _TRANSFERS_PER_FLUSH):
@@ -45,7 +42,7 @@ def prune(
                 problem = _prune_transfer(context, target, transfer, uses, readers, done) or problem
         finally:
             if done:
-                _save_pruned(context, target, done)
+                _save_pruned(context, target, readers, done)
                 on_saved()
     if problem:
         raise problem
@@ -56,7 +53,7 @@ def _prune_transfer(
     target: Target,
     transfer: int,
     uses: LaterUses,
-    readers: OtherRules,
+    readers: NextRules,
     done: list[Delivery],
 ) -> MoverError | None:
     """Prune a transfer's files and add them to `done`. Return an error that stops only them."""
@@ -68,10 +65,10 @@ def _prune_transfer(
         return None  # The file there may be a new copy of the same content. A later pass knows.
     try:
         ours = [each for each in deliveries if each.target == target.id and each.ours]
-        if any(_is_awaited(context, target, each, readers) for each in ours):
+        if any(map(readers.need, ours)):
             return None
         for each in sorted(ours, key=lambda each: _ORDER.get(each.role, len(_ORDER))):
-            _prune_one(context, target, each, uses)
+            _prune_one(context, target, each, uses, readers)
             done.append(each)
     except (Unreachable, LoginRefused):
         raise
@@ -80,33 +77,25 @@ def _prune_transfer(
     return None
 
 
-def _is_awaited(
-    context: RuleContext, target: Target, delivery: Delivery, readers: OtherRules
-) -> bool:
-    """Return True if a rule that takes files from the target has yet to deliver this one."""
-    path = delivery.path
-    # Most targets have no such rule, which the records show without a request.
-    if readers.need_as_data(Entry(path, path, delivery.size, math.inf, delivery.stamp)):
-        with suppress(NotFound, NameTaken):
-            entry = context.pool_of(target).stat(path, None)
-            return bool(entry and readers.need_as_data(entry))
-    return False
-
-
-def _save_pruned(context: RuleContext, target: Target, done: list[Delivery]) -> None:
+def _save_pruned(
+    context: RuleContext, target: Target, readers: NextRules, done: list[Delivery]
+) -> None:
     pruned = [each for each in done if each.state == "pruned"]
     # The folders are flushed first, so a power cut cannot bring back a file without a record.
     with suppress(MoverError), context.pool_of(target).store() as store:
         store.sync_folders({names.split(each.path)[0] for each in pruned})
     with context.journal.commit(durable=False):
         context.journal.deliveries.save(done)
+        readers.save()
         context.journal.kept.note_revision(context.id)
     lines = [{"id": it.transfer, "path": format_location(it.connection, it.path)} for it in pruned]
     context.log.info_for_each("pruned", lines)
     empty_folders.remove_made(context, target, pruned)
 
 
-def _prune_one(context: RuleContext, target: Target, delivery: Delivery, uses: LaterUses) -> None:
+def _prune_one(
+    context: RuleContext, target: Target, delivery: Delivery, uses: LaterUses, readers: NextRules
+) -> None:
     pool, removed = context.pool_of(target), False
     spellings = uses.spellings(delivery)  # This may need a session of its own.
     with pool.store() as store, suppress(NotFound, NameTaken):
@@ -125,6 +114,7 @@ def _prune_one(context: RuleContext, target: Target, delivery: Delivery, uses: L
                     # MD5 shows that it is still the same file, where a rename gives it a new time.
                     md5 = delivery.md5 if pool.traits.file_system else entry.md5
                     store.remove_source(entry._replace(md5=md5), delivery.token)
+                    readers.note_removed(entry)
                     removed = True
     delivery.disown(was_removed=removed)
 

@@ -166,3 +166,13 @@ def test_a_file_that_comes_back_after_another_user_deleted_it_is_new(project, se
         project.once("books")
         project.take("books/pay.csv")
         assert " removed " in project.once("tidy")
+
+
+def test_retention_spares_a_file_that_another_user_has_yet_to_deliver(project, server):
+    fetch = {"from": "in", "to": {"path": "ann:mid", "keep_last": 1}}
+    write_rules(project, server, fetch=fetch, forward={"from": "admin:ann/mid", "to": "out"})
+    files = {"1.csv": b"one", "2.csv": b"two"}
+    for name, content in files.items():
+        project.put(f"in/{name}", content)
+        project.once("fetch")
+    assert FolderSite(server.folder / "ann/mid").files() == files
