@@ -1,5 +1,6 @@
 """Checks that a source may be delivered now, and makes its outputs."""
 
+import time
 from contextlib import closing, suppress
 
 from filemover.engine.listing import oldest_wanted
