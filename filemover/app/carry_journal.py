@@ -5,16 +5,18 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from filemover.app.arguments import Usage
-from filemover.app.other_files import has_same_state, other_files, refuse_clashes
+from filemover.app.other_files import clashes, has_same_state, other_files
+from filemover.engine.pipeline import only_copy
 from filemover.engine.placement import register_rules
 from filemover.engine.places import Places
 from filemover.engine.registration import register
 from filemover.errors import NeedsOperator, os_errors
 from filemover.journal.host import ALONE, Host, host_name, note_host_name
-from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, OWNERS_FILE, SPOOL, Tables
+from filemover.journal.journal import JOURNAL_FILE, LEASES_FILE, OWNERS_FILE, RESCUED, SPOOL, Tables
 from filemover.journal.owners import sole_use
 from filemover.journal.receipts import ReceiptFiles
 from filemover.journal.sqlite import SqliteDatabase
+from filemover.rules.location import LOCAL
 from filemover.rules.rulebook import Rulebook
 from filemover.system.secrets import Secret
 
@@ -63,9 +65,22 @@ def _take_over(rulebook: Rulebook, old: Tables, new: Tables) -> None:
     """Add to the copied tables what only this host knows."""
     for (claim,) in old.database.rows("SELECT token FROM claims"):
         ReceiptFiles(new.database, rulebook.state_dir / SPOOL).apply(claim)
-    refuse_clashes(rulebook, old)
+    others = other_files(rulebook, old)
+    for error in clashes(rulebook, others, old):
+        raise error
     # Unless the rules are registered now, another host could claim our local folders.
-    for other in filter(None, other_files(rulebook, old).values()):
+    registered: set[int] = set()
+    for other in filter(None, others.values()):
         if has_same_state(rulebook, other):
-            register_rules(other, new, time.time())
-    register(rulebook, Places(rulebook), new, time.time())
+            registered.update(register_rules(other, new, time.time()).values())
+    registered.update(register(rulebook, Places(rulebook), new, time.time()).rule_ids.values())
+    # The other rules are deleted, or in a file that cannot be read now, as one that needs `--set`.
+    unread = {path for path, other in others.items() if not other}
+    for record in (each for each in new.rules.all() if each.id not in registered):
+        has_own_source = record.source.startswith("/") and new.host.owns(LOCAL, record.source)
+        if has_own_source:
+            new.rules.make_own(record)
+        if has_own_source or record.rules_file in unread:
+            new.rules.set_home(record.id, new.host.name)
+    downloads = only_copy.transfers_in(rulebook.state_dir / RESCUED)
+    new.transfers.change(downloads, lambda it: it.reserve_for(new.host.name))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from filemover.app.console_tls import tls_context
-from filemover.app.other_files import clashes, contested_sources
+from filemover.app.other_files import clashes, contested_sources, other_files
 from filemover.app.timetable import check_calendar, describe_times
 from filemover.app.trial_upload import NotTried, try_upload
 from filemover.app.view import open_pools, open_tables
@@ -148,11 +148,12 @@ def _against_the_journal(rulebook: Rulebook) -> Iterator[CheckResult]:
     places = Places(rulebook)
     with suppress(JournalError), open_tables(rulebook) as tables:
         if tables:
+            others = other_files(rulebook, tables)
             # It is no error, since the file may be a draft that is to replace the other.
-            for clash in clashes(rulebook, tables):
+            for clash in clashes(rulebook, others, tables):
                 cause = f"this file cannot run, since {clash.cause}"
                 yield _result("warning", with_remedy(cause, clash.remedy))
-            yield from (_result("warning", each) for each in contested_sources(rulebook, tables))
+            yield from (_result("warning", each) for each in contested_sources(rulebook, others))
             finder = DuplicateFinder(rulebook, places, selections(rulebook, places), tables)
             for each in finder.find():
                 yield _result("warning", f"{each.rule}: {with_remedy(each.cause, each.remedy)}")

@@ -7,7 +7,7 @@ take the other's work for its own.
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
 
@@ -19,26 +19,41 @@ from filemover.engine.targets import all_targets
 from filemover.errors import NeedsOperator
 from filemover.journal.host import host_name
 from filemover.journal.journal import Tables
+from filemover.journal.owners import is_served
 from filemover.journal.rules import split_name
 from filemover.rules.location import LOCAL, Location
 from filemover.rules.rulebook import Rulebook
 from filemover.rules.settings import default_state_dir
 
+_OtherFiles = dict[str, Rulebook | None]
 
-def refuse_clashes(rulebook: Rulebook, tables: Tables) -> None:
-    for error in clashes(rulebook, tables):
+
+@contextmanager
+def admitting(rulebook: Rulebook, tables: Tables) -> Iterator[None]:
+    """Refuse a clash before the block registers the rules. Call it in a transaction.
+
+    A rule stays with a service's file when a copy is run, or the copy could then be edited freely.
+    """
+    others = other_files(rulebook, tables)
+    for error in clashes(rulebook, others, tables):
         raise error
+    served = {path: it for path, it in others.items() if it and is_served(it.state_dir, path)}
+    records = tables.rules.all() if served else []
+    yield
+    for record in records:
+        if (other := served.get(record.rules_file)) and split_name(record.name)[0] in other.rules:
+            tables.rules.set_rules_file(record.id, record.rules_file)
 
 
-def clashes(rulebook: Rulebook, tables: Tables) -> Iterator[NeedsOperator]:
+def clashes(rulebook: Rulebook, others: _OtherFiles, tables: Tables) -> Iterator[NeedsOperator]:
     """Yield an error for each name that has another meaning in another rules file."""
-    for path, other in other_files(rulebook, tables).items():
+    for path, other in others.items():
         for name in _taken_rule_names(rulebook, path, other, tables):
             yield NeedsOperator(
                 f"the rule {name} of {path} has the same name and journal",
                 "rename one of the two rules, or move that file away if this one replaces it",
             )
-        if other and (tables.host.name or has_same_state(rulebook, other)):
+        if other and _has_same_journal(rulebook, other, tables):
             for name in _confusable_connections(rulebook, other):
                 yield NeedsOperator(
                     f"the connection {name} of {path} has the same name, folder and journal, "
@@ -47,9 +62,9 @@ def clashes(rulebook: Rulebook, tables: Tables) -> Iterator[NeedsOperator]:
                 )
 
 
-def contested_sources(rulebook: Rulebook, tables: Tables) -> Iterator[str]:
+def contested_sources(rulebook: Rulebook, others: _OtherFiles) -> Iterator[str]:
     """Yield a warning for each pair of rules of which one may remove a file unseen by the other."""
-    for other in filter(None, other_files(rulebook, tables).values()):
+    for other in filter(None, others.values()):
         their_sources = _by_source(other)
         for place, names in _by_source(rulebook).items():
             for name, their_name in product(names, their_sources.get(place, ())):
@@ -63,11 +78,11 @@ def contested_sources(rulebook: Rulebook, tables: Tables) -> Iterator[str]:
                     )
 
 
-def other_files(rulebook: Rulebook, tables: Tables) -> dict[str, Rulebook | None]:
+def other_files(rulebook: Rulebook, tables: Tables) -> _OtherFiles:
     """Return this host's other files that have used the journal. One with errors has None."""
-    found: dict[str, Rulebook | None] = {}
+    found: _OtherFiles = {}
     for path in sorted({each.rules_file for each in tables.rules.all()} - {str(rulebook.path)}):
-        if os.path.exists(path) and os.path.realpath(path) != os.path.realpath(rulebook.path):
+        if os.path.isfile(path) and os.path.realpath(path) != os.path.realpath(rulebook.path):
             other = None
             with suppress(RulesError):
                 other = load(Path(path), needs_secrets=False)
@@ -83,6 +98,11 @@ def has_same_state(one: Rulebook, other: Rulebook) -> bool:
     return os.path.realpath(one.state_dir) == os.path.realpath(other.state_dir)
 
 
+def _has_same_journal(one: Rulebook, other: Rulebook, tables: Tables) -> bool:
+    is_running_here = is_served(one.state_dir, str(other.path))
+    return bool(tables.host.name) or is_running_here or has_same_state(one, other)
+
+
 def _taken_rule_names(
     ours: Rulebook, path: str, other: Rulebook | None, tables: Tables
 ) -> Iterator[str]:
@@ -92,10 +112,14 @@ def _taken_rule_names(
         name = split_name(record.name)[0]
         if record.rules_file != path or record.is_deleted or name not in present:
             continue
-        if other and name in other.rules:
-            is_same = _meaning(ours, name) == _meaning(other, name)
+        new = present[name]
+        if other and name in other.rules and _has_same_journal(ours, other, tables):
+            is_same = _is_copy(name, ours, other)
+        elif other and name in other.rules:
+            # The state folder has been copied or moved, so only the rule's past is shared.
+            is_written_alike = ours.written[name]["from"] == other.written[name]["from"]
+            is_same = is_written_alike or record.source == new.source
         else:
-            new = present[name]
             known = {each.id for each in tables.destinations.of(record.id)}
             takes_same_files = (record.source, record.selector) == (new.source, new.selector)
             is_same = bool(other) and takes_same_files and known.issuperset(new.destinations)
@@ -111,16 +135,20 @@ def _by_source(rulebook: Rulebook) -> dict[Place, list[str]]:
     return names
 
 
-def _meaning(rulebook: Rulebook, name: str) -> object:
-    places = [(str(it), _account(rulebook, it.connection)) for it in _locations(rulebook, name)]
-    return rulebook.written[name], places
+def _is_copy(name: str, ours: Rulebook, other: Rulebook) -> bool:
+    places, their_places = _locations(ours, name), _locations(other, name)
+    return (
+        ours.written[name] == other.written[name]
+        and [*map(str, places)] == [*map(str, their_places)]
+        and all(_is_same_account(each.connection, ours, other) for each in places)
+    )
 
 
 def _confusable_connections(ours: Rulebook, other: Rulebook) -> list[str]:
     """Return the connections on which one path is a different file for each of the two."""
     pairs = product(_remote_folders(ours), _remote_folders(other))
     shared = {one.address for one, two in pairs if one.overlaps(two)}
-    return [name for name in sorted(shared) if _account(ours, name) != _account(other, name)]
+    return [name for name in sorted(shared) if not _is_same_account(name, ours, other)]
 
 
 def _remote_folders(rulebook: Rulebook) -> set[Place]:
@@ -133,6 +161,10 @@ def _locations(rulebook: Rulebook, name: str) -> list[Location]:
     return [rule.source, *(target.options.path for target in all_targets(rule))]
 
 
-def _account(rulebook: Rulebook, name: str) -> object:
-    connection = rulebook.connections[name]
-    return connection.address(), connection.account_options()
+def _is_same_account(name: str, ours: Rulebook, other: Rulebook) -> bool:
+    one, two = ours.connections[name], other.connections[name]
+    # No field is set if the options could not be read without their secrets.
+    if name == LOCAL or (one.model_fields_set and two.model_fields_set):
+        return (one.address(), one.account_options()) == (two.address(), two.account_options())
+    is_written_alike = ours.written_connections[name] == other.written_connections[name]
+    return is_written_alike and ours.secrets_file == other.secrets_file

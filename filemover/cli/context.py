@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from filemover.app.other_files import refuse_clashes
+from filemover.app.other_files import admitting
 from filemover.engine.engine import Engine
 from filemover.journal.journal import Journal
 from filemover.rules.rulebook import Rulebook
@@ -28,7 +28,7 @@ def working_engine(rulebook: Rulebook, fixed_now: datetime | None = None) -> Ite
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     with (
         closing(Journal(rulebook.state_dir, settings.database, settings.shared_folders)) as journal,
-        closing(Engine(rulebook, journal, fixed_now=fixed_now, admit=refuse_clashes)) as engine,
+        closing(Engine(rulebook, journal, fixed_now=fixed_now, admit=admitting)) as engine,
     ):
         yield engine
 

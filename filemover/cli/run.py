@@ -14,6 +14,7 @@ from filemover.cli.usage_errors import extra_argument
 from filemover.config.loader import find_rules_file, load
 from filemover.engine.engine import Engine
 from filemover.journal.events import Actor
+from filemover.journal.owners import serving
 from filemover.service.rules_file import RulesFile
 
 
@@ -40,7 +41,7 @@ def run(
     path = find_rules_file(rules)
     rules_file = RulesFile(path)  # An edit during the load must not be missed.
     actor = shell_actor()
-    with working_engine(load(path)) as engine:
+    with working_engine(load(path)) as engine, serving(engine.rulebook.state_dir, str(path)):
         raise typer.Exit(Service(engine, rules_file).run(partial(_offer_link, engine, actor)))
 
 

@@ -124,6 +124,7 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
         written,
         used,
         read_plain_rules(written, used, scope, path),
+        sections["connections"],
     )
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):

@@ -28,7 +28,7 @@ class Engine(EngineState):
 
         `previous` is the engine before a reload, whose unchanged connections are kept.
         `registration` is given if another process has registered these rules.
-        `admit` may refuse these rules, and reloaded ones, in the transaction that registers them.
+        `admit` surrounds the registration of these rules and reloaded ones, and may refuse them.
         """
         super().__init__(rulebook, journal, previous, fixed_now, registration, admit)
         self.requested_work: dict[threading.Event, RuleContext] = (

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
 from filemover.engine.connection_pool import ConnectionPool
@@ -16,7 +17,7 @@ from filemover.rules.rulebook import Rulebook
 from filemover.system import joblog
 from filemover.system.spare_threads import SpareThreads
 
-Admission = Callable[[Rulebook, Tables], None]
+Admission = Callable[[Rulebook, Tables], AbstractContextManager[None]]
 
 
 class EngineState:
@@ -52,9 +53,7 @@ class EngineState:
         for found in () if registration else finder.find():
             details = {"files": found.files, "cause": found.cause, "remedy": found.remedy}
             joblog.Log(found.rule).warning("would_repeat", **details)
-        with journal.commit():
-            if self._admit:
-                self._admit(rulebook, journal)
+        with journal.commit(), self._admit(rulebook, journal) if self._admit else nullcontext():
             self.registration = registration or register(
                 rulebook, self.places, journal, time.time()
             )

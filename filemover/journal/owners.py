@@ -4,9 +4,10 @@ import fcntl
 import os
 import secrets
 import struct
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 _FLOCK = struct.Struct("hhqqi")
@@ -14,6 +15,7 @@ _FLOCK = struct.Struct("hhqqi")
 _FIRST_OWNER = 2**40
 _FIRST_COMMAND_LOCK = 2**34
 _TO_THE_END = 0
+_SERVICES_FILE = "services.lock"
 
 
 class Owners(ABC):
@@ -43,8 +45,8 @@ def new_owner() -> int:
     return _FIRST_OWNER + secrets.randbits(60)
 
 
-def _lock_on(start: int, length: int = 1) -> bytes:
-    return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
+def _lock_on(start: int, length: int = 1, kind: int = fcntl.F_WRLCK) -> bytes:
+    return _FLOCK.pack(kind, os.SEEK_SET, start, length, 0)
 
 
 def is_locked(descriptor: int, start: int, length: int = 1) -> bool:
@@ -65,6 +67,24 @@ def sole_use(path: Path) -> Iterator[None]:
     with path.open("r+b") as file:
         fcntl.fcntl(file, fcntl.F_OFD_SETLK, _lock_on(0, _TO_THE_END))
         yield
+
+
+@contextmanager
+def serving(state_dir: Path, rules_file: str) -> Iterator[None]:
+    """Let other processes see, for the length of the block, that a service runs this file."""
+    with open(os.open(state_dir / _SERVICES_FILE, os.O_CREAT, 0o640), "rb") as file:
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, _lock_on(_byte_of(rules_file), kind=fcntl.F_RDLCK))
+        yield
+
+
+def is_served(state_dir: Path, rules_file: str) -> bool:
+    with suppress(OSError), (state_dir / _SERVICES_FILE).open("rb") as file:
+        return is_locked(file.fileno(), _byte_of(rules_file))
+    return False
+
+
+def _byte_of(rules_file: str) -> int:
+    return zlib.crc32(os.fsencode(rules_file))
 
 
 class FileLocks(Owners):

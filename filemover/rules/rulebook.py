@@ -37,6 +37,8 @@ class Rulebook:
     """By rule, the variables that it uses."""
     plain_rules: Mapping[str, Rule] = field(default_factory=dict, repr=False, compare=False)
     """The rules that `--set` has changed, as they are without it."""
+    written_connections: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Each connection's text. It may hold secrets that are written in place."""
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -14,6 +14,8 @@ def test_a_carried_journal_has_all_that_this_host_knew(project, monkeypatch):
     project.put("other.yaml", b"rules: {other: {from: more, to: far, settle: 0s}}")
     project.put("more/a", b"1")
     once(project, "--rules", "other.yaml")
+    project.put("set.yaml", b"rules: {set: {from: more, to: 'far/{var.who}', settle: 0s}}")
+    once(project, "--rules", "set.yaml", "--set", "who=ann")
     project.rule()
     project.put("in/a", b"1")
     project.put("in/b", b"2")
@@ -30,8 +32,11 @@ def test_a_carried_journal_has_all_that_this_host_knew(project, monkeypatch):
     project.database = postgres.new_schema()
     project.rule()
     project.put(".filemover/host", b"a")
+    project.put(".filemover/rescued/3.fetched", b"1")  # No other host has this download.
     carry_journal.move_to_postgres(load(project.rules_file))
     # Otherwise the first host to start with the other file would take over its history.
-    assert project.journal("SELECT name FROM rules ORDER BY id") == [("other@a",), ("job@a",)]
+    records = project.journal("SELECT name, host FROM rules ORDER BY id")
+    assert records == [("other@a", "a"), ("set@a", "a"), ("job@a", "a")]
+    assert project.journal("SELECT id FROM transfers WHERE host = 'a'") == [(3,)]
     assert "in_doubt" not in once(project)
     assert project.tree("out").keys() == {"a", "b"} - {taken}

@@ -1,11 +1,13 @@
 """Main rules files that share a journal."""
 
+import shutil
+
 import pytest
 import yaml
 
 from filemover.app.check import check_rules
 from filemover.config.loader import load
-from tests.end_to_end.forked_commands import once
+from tests.end_to_end.forked_commands import once, service
 from tests.harness import Project
 from tests.servers import postgres
 from tests.servers.webhook import Webhook
@@ -67,3 +69,38 @@ def test_a_waiting_notice_is_sent_only_by_its_own_rules_file(project):
         once(project, "--rules", "hr.yaml")
         once(project, "--rules", "books.yaml")
         assert [each["title"] for each in books.posts] == ["filemover books: 1 file delivered"]
+
+
+def test_a_copy_does_not_take_the_rule_from_a_running_service(project):
+    write(project, "rules.yaml", "job", {"to": "acme"})
+    write(project, "copy.yaml", "job", {"to": "acme"})
+    with service(project):
+        once(project, "--rules", "copy.yaml")
+        write(project, "copy.yaml", "job", {"to": "globex"})
+        assert "has the same name" in once(project, "--rules", "copy.yaml", status=1)
+
+
+def test_a_copy_of_the_whole_folder_has_a_journal_of_its_own(on_sqlite, tmp_path, fork_server):
+    (tmp_path / "original").mkdir()
+    original = Project(tmp_path / "original")
+    original.rule()
+    once(original)
+    copy = Project(shutil.copytree(original.folder, tmp_path / "copy"))
+    copy.put("in/a", b"1")
+    once(copy)
+    assert copy.tree("out") == {"a": b"1"}
+
+
+def test_a_connection_with_a_secret_user_is_compared_by_its_text(project):
+    def write_for(rule, user):
+        options = {"type": "ftp", "host": "127.0.0.1", "user": f"${{secret:users.{user}}}"}
+        connections = {"partner": options | {"password": "unused"}}
+        write(project, f"{rule}.yaml", rule, {"to": "partner:up"}, connections)
+
+    project.put(".secrets.ini", b"[users]\nann = ann\nbob = bob")
+    write_for("first", "ann")
+    once(project, "--rules", "first.yaml")
+    write_for("second", "ann")
+    assert "the connection partner" not in checked(project, "second.yaml")
+    write_for("second", "bob")
+    assert "the connection partner" in checked(project, "second.yaml")
