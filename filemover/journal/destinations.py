@@ -19,7 +19,7 @@ class DestinationRecord(NamedTuple):
     all_steps: str
     """A hash of the rule's steps and the destination's, which together make its files."""
     steps_since: float = 0.0
-    """When `all_steps` last changed."""
+    """When `all_steps` or the selector last changed."""
     is_current: bool = True
 
     def is_at(self, other: "DestinationRecord") -> bool:
@@ -51,7 +51,11 @@ class Destinations(Table):
         records = []
         for index, record in enumerate(wanted):
             if earlier := known.get(index):
-                since = earlier.steps_since if earlier.all_steps == record.all_steps else now
+                is_same = (earlier.all_steps, earlier.selector) == (
+                    record.all_steps,
+                    record.selector,
+                )
+                since = earlier.steps_since if is_same else now
                 record = record._replace(id=earlier.id, steps_since=since)
                 if earlier.location != record.location:
                     self._pass_on_clearing(rule, earlier.location, record.location)
@@ -115,9 +119,17 @@ def _recognise(
             unpaired = [each for number, each in enumerate(wanted) if number not in known]
             candidates = _similar(record, free, similarity)
             is_only_pair = len(candidates + _similar(record, unpaired, similarity)) == 2
+            # One part of a divided destination must not prune the files of the other parts.
+            is_divided = _count_at(record, unpaired) > _count_at(record, free)
+            if is_divided and any(each.selector != record.selector for each in candidates):
+                continue
             if candidates and (similarity is similarities[0] or is_only_pair):
                 known[index] = candidates[0]
     return known
+
+
+def _count_at(record: DestinationRecord, others: Sequence[DestinationRecord]) -> int:
+    return sum(each.is_current and each.is_at(record) for each in others)
 
 
 def _similar(

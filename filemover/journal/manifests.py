@@ -41,6 +41,14 @@ class Manifests(Table):
             [(each.transfer, each.target, to_bytes(each.member)) for each in deliveries],
         )
 
+    def move_inputs(self, deliveries: Sequence[Delivery], target: str) -> None:
+        """Follow these deliveries to another destination, so that each is still listed once."""
+        self._database.execute_many(
+            "UPDATE manifest_inputs SET target = ?"
+            " WHERE transfer = ? AND target = ? AND member = ?",
+            [(target, each.transfer, each.target, to_bytes(each.member)) for each in deliveries],
+        )
+
     def remove_pending(self, rule: int, targets: Sequence[str]) -> list[int]:
         """Let no manifest that has yet to arrive list the files that are now at these targets.
 

@@ -71,13 +71,13 @@ def test_reports_that_are_written_at_once_stay_apart(project):
 
 
 def _publish_at_the_same_moment():
-    both, publish = threading.Barrier(2), process._Pipeline._publish_staged_first
+    both, publish = threading.Barrier(2), process._Pipeline._publish_deferred
 
     def together(pipeline, copies):
         both.wait(30)
         publish(pipeline, copies)
 
-    process._Pipeline._publish_staged_first = together
+    process._Pipeline._publish_deferred = together
 
 
 def test_a_file_that_awaits_a_session_is_not_in_doubt_after_a_kill(project, tmp_path_factory):

@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import groupby
 
 from filemover.core.delivery import Delivery
 from filemover.core.records import Claim, CommandKey
@@ -25,7 +26,13 @@ from filemover.engine import empty_folders, mounts, pacing, redirection
 from filemover.engine.pipeline import commands, finalize, log_events, outcomes, preparation
 from filemover.engine.pipeline.attempt import Attempt, Guard, start_attempts
 from filemover.engine.pipeline.batch import Batch
-from filemover.engine.pipeline.deliver import half_made, publishing, recovery, resumables
+from filemover.engine.pipeline.deliver import (
+    former_destinations,
+    half_made,
+    publishing,
+    recovery,
+    resumables,
+)
 from filemover.engine.pipeline.deliver.copies import Copy, deliveries_of, doing_together
 from filemover.engine.pipeline.deliver.target_writer import Plans, TargetWriter
 from filemover.engine.pipeline.groups import companions, manifests, membership, replacing
@@ -214,6 +221,7 @@ class _Pipeline:
         for attempt in (it for it in ready if it.deliveries and it.transfer.origin != "manifest"):
             with attempt.doing("deliver"):
                 half_made.pass_on(attempt, ready[attempt].outputs)
+                former_destinations.pass_on(attempt, ready[attempt].outputs)
         for attempt in ready if context.rule.bundle else ():
             if attempt.transfer.origin == "bundle":
                 repeats.refuse_repeats_in(attempt)
@@ -301,22 +309,24 @@ class _Pipeline:
         if written := [copy for copy in copies if copy.upload.in_place]:
             with doing_together(written, "sync"):
                 self._confirm(written)
-        copies = [copy for copy in copies if not copy.upload.in_place]
-        for each in companions.in_rounds(copies) if self._context.rule.companions else [copies]:
-            self._publish_staged_first([copy for copy in each if copy.may_go])
+        hidden = (copy for copy in copies if not copy.upload.in_place)
+        # The order is kept, so that a lead follows its companions, and a newer file an older one.
+        for is_deferred, alike in groupby(hidden, lambda copy: bool(copy.upload.deferred)):
+            if ready := [copy for copy in alike if copy.may_go]:
+                (self._publish_deferred if is_deferred else self._publish_staged)(ready)
 
-    def _publish_staged_first(self, copies: list[Copy]) -> None:
-        if staged := [copy for copy in copies if not copy.upload.deferred]:
-            with doing_together(staged, "sync"):
-                publishing.sync(staged)
-                for copy in staged:
-                    copy.delivery.begin_publishing()
-                self.commit_intent(deliveries_of(staged))
-                self._confirm(publishing.publish_with_receipts(staged))
-        if deferred := [copy for copy in copies if copy.upload.deferred]:
-            # A copy that waited for a session after its intent would be in doubt after a crash.
-            with deferred[0].pool.holding():
-                self._publish_one_by_one(deferred)
+    def _publish_staged(self, staged: list[Copy]) -> None:
+        with doing_together(staged, "sync"):
+            publishing.sync(staged)
+            for copy in staged:
+                copy.delivery.begin_publishing()
+            self.commit_intent(deliveries_of(staged))
+            self._confirm(publishing.publish_with_receipts(staged))
+
+    def _publish_deferred(self, copies: list[Copy]) -> None:
+        # A copy that waited for a session after its intent would be in doubt after a crash.
+        with copies[0].pool.holding():
+            self._publish_one_by_one(copies)
 
     def _publish_one_by_one(self, copies: list[Copy]) -> None:
         """Commit an intent for each copy, as no staged file would show that it was never sent."""

@@ -2,7 +2,7 @@
 
 from filemover.engine import redirection
 from filemover.engine.pipeline.attempt import Attempt
-from filemover.engine.pipeline.deliver import leftovers
+from filemover.engine.pipeline.deliver import former_destinations, leftovers
 from filemover.model import Item
 
 
@@ -18,16 +18,8 @@ def pass_on(attempt: Attempt, outputs: list[Item]) -> None:
         takers = [it.id for it in targets if any(it.takes(x, attempt) for x in items)]
         if row.target in takers:
             continue
-        heirs = (
-            row.inherited_by(row.transfer, row.rule, each)
-            for each in takers
-            if row.target in context.equivalents.get(each, ())
-        )
-        if heir := next((each for each in heirs if each.key not in deliveries), None):
-            with attempt.batch.lazy_commit():
-                context.journal.deliveries.delete([row])
-                context.journal.deliveries.save([heir])
-            del deliveries[row.key]
-            deliveries[heir.key] = heir
+        heirs = (each for each in takers if row.target in context.equivalents.get(each, ()))
+        if heir := next((it for it in heirs if (it, row.member, row.role) not in deliveries), None):
+            former_destinations.move(attempt, [row], heir)
         elif row.state == "partial":
             leftovers.report(context, row, "no destination is left to overwrite this fragment")

@@ -58,9 +58,37 @@ def choose_name(
 def refuse_shared_name(attempt: Attempt, target: Target, member: str, path: str) -> None:
     """Raise if another part of the file wants this name too, even one that is already delivered."""
     if target.options.if_exists != "rename":
-        key = path.lower() if attempt.context.pool_of(target).traits.ignores_case else path
+        key = _comparable(attempt, target, path)
         if attempt.output_names.setdefault(target.connection, {}).setdefault(key, member) != member:
             raise _two_outputs(target.connection, path)
+
+
+def names_written_by_others(attempt: Attempt, target: Target) -> dict[str, Delivery]:
+    """Return, by comparable path, the file's outputs that other destinations have put here."""
+    if attempt.transfer.attempts == 1:
+        return {}  # The names are still reserved.
+    return {
+        _comparable(attempt, target, each.path): each
+        for each in list(attempt.deliveries.values())
+        if (each.role, each.connection) == ("output", target.connection)
+        and each.target != target.id
+        and each.may_have_arrived
+        and not each.is_half_made
+    }
+
+
+def refuse_written_name(
+    attempt: Attempt, target: Target, delivery: Delivery, written: dict[str, Delivery]
+) -> None:
+    """Raise if an output would replace or repeat one that an earlier attempt gave that name."""
+    other = written.get(_comparable(attempt, target, delivery.path))
+    is_output = delivery.role == "output" and not delivery.is_finished
+    if other and is_output and not (other.is_finished and target.options.if_exists == "rename"):
+        raise _two_outputs(delivery.connection, delivery.path)
+
+
+def _comparable(attempt: Attempt, target: Target, path: str) -> str:
+    return path.lower() if attempt.context.pool_of(target).traits.ignores_case else path
 
 
 def _two_outputs(connection: str, path: str) -> NeedsOperator:

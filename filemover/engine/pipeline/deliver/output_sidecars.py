@@ -76,10 +76,13 @@ class OutputSidecars:
     def _follows(self, attempt: Attempt, output: Delivery) -> bool:
         if output.state != "delivered":
             return False
-        if not attempt.transfer.outcome:
+        if attempt.transfer.attempts == 1 and not attempt.transfer.outcome:
             return True
-        # The source is gone, so no sidecar may announce missing members, or a later file's copy.
+        # A late sidecar must not describe a later file's copy.
         last = attempt.context.journal.deliveries.last_at(output.connection, output.path, output)
+        if not attempt.transfer.outcome:
+            return not last or last.transfer <= output.transfer or last.md5 == output.md5
+        # The source is gone, so no sidecar may announce missing members either.
         is_its_own = self._template.uses("name") or not output.member
         return is_its_own and last is not None and last.transfer == output.transfer
 

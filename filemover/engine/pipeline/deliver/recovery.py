@@ -63,12 +63,16 @@ def inspect(copies: list[Copy]) -> tuple[list[Copy], list[Copy]]:
 
 
 def _is_outdated(copy: Copy) -> bool:
-    """Return True if an edit has removed the copy's destination, or may have changed its steps."""
-    delivery, transfer = copy.delivery, copy.attempt.transfer
-    if delivery.role != "output" or transfer.resend_to:
+    """Return True if, after an edit, the rule may no longer publish this copy in this way."""
+    attempt, delivery, target = copy.attempt, copy.delivery, copy.target
+    transfer, record = attempt.transfer, attempt.context.records.get(delivery.target)
+    if delivery.role != "output" or (transfer.resend_to and not record):
         return False
-    record = copy.attempt.context.records.get(delivery.target)
-    return copy.target is None or (record is not None and record.steps_since > transfer.found_at)
+    if target is None or (transfer.origin == "file" and not attempt.context.takes(transfer)):
+        return True
+    if delivery.replaces and not delivery.replaces_stamp and target.options.if_exists != "replace":
+        return True
+    return record is not None and record.steps_since > transfer.found_at
 
 
 def _withdraw(copy: Copy) -> None:

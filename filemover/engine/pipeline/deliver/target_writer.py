@@ -22,12 +22,17 @@ from filemover.engine.pipeline.deliver import (
 )
 from filemover.engine.pipeline.deliver.copies import Copy, PlannedCopy, PlannedOutput
 from filemover.engine.pipeline.deliver.in_place import may_overwrite
-from filemover.engine.pipeline.deliver.name_conflicts import choose_name, refuse_shared_name
+from filemover.engine.pipeline.deliver.name_conflicts import (
+    choose_name,
+    names_written_by_others,
+    refuse_shared_name,
+    refuse_written_name,
+)
 from filemover.engine.pipeline.deliver.output_sidecars import OutputSidecars
 from filemover.engine.pipeline.deliver.permissions import Permissions
 from filemover.engine.pipeline.unpacking import refuse_other_form
 from filemover.engine.targets import Target
-from filemover.errors import MoverError
+from filemover.errors import BadContent, MoverError
 from filemover.model import Item
 from filemover.rules.staging import VISIBLE
 
@@ -74,14 +79,17 @@ class TargetWriter:
         return [attempt for attempt in attempts if attempt.may_go_to(self.target.id)]
 
     def _outputs(self, attempt: Attempt, items: list[Item]) -> Iterator[PlannedOutput]:
-        members = []
+        members, takes_any = [], False
         for item in items:
             if self.target.takes(item, attempt):
+                takes_any = True
                 for output, path in self.target.prepare(item, attempt):
                     if output.member or len(items) > 1:
                         refuse_shared_name(attempt, self.target, output.member, path)
                     members.append(output.member)
                     yield PlannedOutput(output, path, self.target.role)
+        if takes_any and not members and self._context.rule.empty == "fail":
+            raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
         if attempt.deliveries and self.target.role == "output":
             ids = {self.target.id, *self._context.equivalents.get(self.target.id, ())}
             rows = (it for it in list(attempt.deliveries.values()) if it.target in ids)
@@ -120,6 +128,7 @@ class TargetWriter:
         self, attempt: Attempt, outputs: list[PlannedOutput], free: set[str], plan: Plan
     ) -> None:
         context, target = self._context, self.target
+        written = names_written_by_others(attempt, target)
         outputs.reverse()
         while outputs:
             item, path, role = outputs.pop()  # This frees memory for a zip's further members.
@@ -143,6 +152,8 @@ class TargetWriter:
                     *(target.connection, path, token, not self._options.atomic),
                 )
                 choose_name(attempt, target, item, delivery, free)
+                if written:
+                    refuse_written_name(attempt, target, delivery, written)
                 if delivery.replaces:
                     free.add(delivery.path)  # A later file must not rely on the one that is there.
                 if earlier and earlier.has_reached_some:

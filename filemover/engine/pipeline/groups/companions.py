@@ -175,14 +175,6 @@ def in_publishing_order(staged: list[Copy]) -> list[Copy]:
     return sorted(copies, key=lambda copy: not is_companions(copy.delivery))
 
 
-def in_rounds(copies: list[Copy]) -> list[list[Copy]]:
-    """Set the companions apart if they are deferred, as a staged lead would get ahead of them."""
-    early = [copy for copy in copies if is_companions(copy.delivery)]
-    if all(copy.upload.deferred for copy in copies) or not any(it.upload.deferred for it in early):
-        return [copies]
-    return [early, [copy for copy in copies if not is_companions(copy.delivery)]]
-
-
 def _lost(lead: Attempt, part: str, size: int | None, cause: str) -> Item:
     """Return a companion that fails its pair at each destination that has yet to get it."""
     name = parts.file_name(part)
