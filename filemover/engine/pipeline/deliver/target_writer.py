@@ -185,6 +185,8 @@ class TargetWriter:
         upload.wants_md5 = self._options.verify == "md5"
         upload.resumable = resumables.is_resumable(attempt, self.target, item)
         self._permissions.apply(upload, attempt, item)
+        if self._options.manifest and upload.default_mode is not None:
+            delivery.note_measures({"mode": f"{upload.default_mode:o}"})
         if self._pool.traits.sends:
             upload.envelope = self._envelope(attempt, delivery, item)
         return copy
