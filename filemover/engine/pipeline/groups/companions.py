@@ -1,6 +1,7 @@
 """`with`: a lead takes its companions as members, and delivers them before its own file."""
 
 import time
+from collections.abc import Iterator
 from functools import partial
 
 from filemover.core.records import Member
@@ -12,6 +13,7 @@ from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.groups import reading
 from filemover.engine.pipeline.parts import is_companions, part_name
 from filemover.engine.pipeline.prepare.deselected import is_deselected
+from filemover.engine.pipeline.prepare.respelling import present_source
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NeedsOperator
@@ -27,7 +29,7 @@ class AwaitsCompanion(WaitsWithoutTimer):
 def take(attempt: Attempt) -> None:
     """Make the files that travel with this one its members, or raise AwaitsCompanion."""
     context, transfer = attempt.context, attempt.transfer
-    own = {each.name: each for each in _members(context, transfer.id)}
+    own = _by_name(context, transfer)
     if own and attempt.is_exposed:
         return  # Every destination must get the same files.
     # One transaction keeps another lead, such as a.tif beside a.pdf, from taking the same file.
@@ -70,7 +72,7 @@ def read(attempt: Attempt) -> list[Item]:
 
 
 def release_unless_exposed(lead: Attempt) -> None:
-    """Let a file go alone, now that an edit has taken `with` out."""
+    """Free the companions of a file that is no lead any more, since an edit of `with`."""
     if (former := lead.context.journal.members.ids_of(lead.transfer.id)) and not lead.is_exposed:
         reading.leave_out(lead.batch, former)
 
@@ -99,8 +101,7 @@ def taken_by(attempt: Attempt, lead: int, parent: Transfer) -> list[Item]:
 
 def has_new_companions(context: RuleContext, lead: Transfer) -> bool:
     """Return True if all of a lead's companions are there, and it has yet to take one of them."""
-    own = {each.name: each for each in _members(context, lead.id)}
-    chosen = _choose(context, lead, own).values()
+    chosen = _choose(context, lead, _by_name(context, lead)).values()
     return all(chosen) and any(each and not each.parent for each in chosen)
 
 
@@ -108,6 +109,21 @@ def _members(context: RuleContext, lead: int) -> list[Member]:
     ids = context.journal.members.ids_of(lead).tolist()
     found = context.journal.members.of(ids)
     return [found[each] for each in ids if each in found]
+
+
+def _by_name(context: RuleContext, lead: Transfer) -> dict[str, Member]:
+    """Return a lead's companions by their present paths, which an edit of `from` can change."""
+    members = _members(context, lead.id)
+    return {comparable(file.path): member for file, member in _with_files(context, members)}
+
+
+def _with_files(context: RuleContext, members: list[Member]) -> Iterator[tuple[Transfer, Member]]:
+    by_id = {each.transfer: each for each in members}
+    return ((it, by_id[it.id]) for it in context.journal.transfers.in_order(list(by_id)))
+
+
+def _folder_of(context: RuleContext, file: Transfer) -> str:
+    return names.split(present_source(context, file) or file.source)[0]
 
 
 def _choose(
@@ -120,13 +136,17 @@ def _choose(
 
 def _free(context: RuleContext, lead: Transfer, wanted: str) -> Member | None:
     """Return the file of this name in any letter case, unless it is spelt like another lead."""
-    name, rule = comparable(wanted), context.rule
-    free = context.journal.members.free(context.id, context.variables, name)
+    name, rule, folder = comparable(wanted), context.rule, _folder_of(context, lead)
+    # With a date in `from`, files in different folders have the same path.
+    found = _with_files(context, context.journal.members.free(context.id, context.variables, name))
+    free = {file.path: member for file, member in found if _folder_of(context, file) == folder}
     if not free or wanted in free:
         return free.get(wanted)
     if own := [path for path in free if _is_spelt_like(lead, path)]:
         return free[own[-1]]
     for other in context.journal.transfers.unfinished(context.id, lead_patterns(rule, [name])):
+        if _folder_of(context, other) != folder:
+            continue
         if other.path == wanted and other.has_source:
             return None  # The file of the lead's own spelling is there, and not ready yet.
         is_lead = other.has_source and not context.selection.is_companion(other.path)
@@ -136,8 +156,7 @@ def _free(context: RuleContext, lead: Transfer, wanted: str) -> Member | None:
 
 
 def _is_spelt_like(lead: Transfer, path: str) -> bool:
-    (folder, name), (own_folder, own_name) = names.split(path), names.split(lead.path)
-    return folder == own_folder and names.split_extension(own_name)[0] in name
+    return names.split_extension(names.split(lead.path)[1])[0] in names.split(path)[1]
 
 
 def _transfer_of(lead: Attempt, member: Member) -> Transfer:
