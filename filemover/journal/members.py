@@ -89,11 +89,11 @@ class Members(Table):
             [parent, parent],
         )
 
-    def free(self, rule: int, variables: Variables, name: str) -> dict[str, Member]:
-        """Return, by path, the files of `with` that have this name, are ready and lack a parent."""
+    def free(self, rule: int, variables: Variables, name: str) -> list[Member]:
+        """Return the files of `with` that have this name, are ready and lack a parent."""
         free, values = _free(rule, variables, name)
-        rows = self._database.rows(f"SELECT path, {_COLUMNS} FROM {free} ORDER BY id", values)
-        return {from_bytes(row[0]): _from_row(row[1:]) for row in rows}
+        rows = self._database.rows(f"SELECT {_COLUMNS} FROM {free} ORDER BY id", values)
+        return list(map(_from_row, rows))
 
     def gathered(self, rule: int, variables: Variables) -> Gathered:
         free, values = _free(rule, variables)
