@@ -298,7 +298,15 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
                 delivery.doubt()
         dropped.extend(_drop_unfinished(deliveries))
         dropped.extend(each for each in deliveries if each.state == "in_doubt")
-        transfer.give_up(time.time(), as_seen=as_seen or (is_pending and not transfer.finished_at))
+        takes_next = as_seen or (is_pending and not transfer.finished_at)
+        is_open = not (transfer.outcome or transfer.served_once)
+        entry = newer.get(transfer.id) if takes_next and is_open else None
+        if entry and not (transfer.md5 or deliveries):
+            transfer.adopt(entry, transfer.quiet_at)
+            entry = None
+        transfer.give_up(time.time(), as_seen=takes_next and not entry)
+        if entry:  # With only its stamp on record, a `chmod` would make that version new again.
+            next_version.add_as_skipped(context, transfer, entry)
 
     skipped = _edit(decision, "skip", "skipped", change)
     for transfer in skipped:

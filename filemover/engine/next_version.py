@@ -42,14 +42,15 @@ def _look(context: RuleContext, transfer: Transfer) -> tuple[Entry | None, bool]
 
 
 def examine(context: RuleContext, transfers: Iterable[Transfer]) -> dict[int, Entry]:
-    """Return by id the pending versions that follow finished ones, if the source may be asked.
+    """Return by id the new versions that scans have seen, if the source may be asked.
 
     A file that was only touched gives its transfer the new stamp, and so keeps its deliveries.
     """
     entries, journal = {}, context.journal
-    for each in (it for it in transfers if it.finished_at and is_pending(context, it)):
+    changed = (it for it in transfers if it.seen not in ("", it.stamp))
+    for each in (it for it in changed if _is_taken(context, it)):
         entry, is_new = _look(context, each)
-        if entry and (is_new or each.removal_wait == "begun"):
+        if entry and (is_new or _may_be_set_aside(each)):
             entries[each.id] = entry
         elif entry:
             with journal.commit(durable=False):
@@ -57,6 +58,10 @@ def examine(context: RuleContext, transfers: Iterable[Transfer]) -> dict[int, En
                     each.set_stamp(entry.stamp)
                     journal.transfers.save([each])
     return entries
+
+
+def _may_be_set_aside(transfer: Transfer) -> bool:
+    return transfer.removal_wait == "begun" or bool(transfer.outcome and not transfer.finished_at)
 
 
 def overwritten(context: RuleContext, transfers: Iterable[Transfer]) -> set[int]:
