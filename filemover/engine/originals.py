@@ -9,6 +9,7 @@ from filemover.engine.companion_names import companion_paths
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import NameTaken, NeedsOperator, NotFound
 from filemover.model import Entry
+from filemover.text import names
 
 
 def find_original(context: RuleContext, transfer: Transfer) -> tuple[str, Entry]:
@@ -50,13 +51,24 @@ def is_for_other_places(context: RuleContext, transfer: Transfer) -> bool:
 
 
 def _is_still_found(context: RuleContext, file: Transfer) -> bool:
-    """Return True if a scan would find the file where it was, and give it the same path."""
-    connection, source = file.connection, file.source
-    if file.origin == "rescued":
-        connection, _, source = file.rescued_from.partition(":")
-    folders = (it for it in context.shared_sources() if it.record.connection == connection)
-    paths, selection = filter(None, (it.our_path(source) for it in folders)), context.selection
-    return any(selection.could_take(it) and selection.relative(it) == file.path for it in paths)
+    source = present_source(context, file)
+    return source is not None and context.selection.relative(source) == file.path
+
+
+def present_source(context: RuleContext, transfer: Transfer) -> str | None:
+    """Return the whole path under which the rule takes the file, or a rescued file's original."""
+    connection, original = transfer.connection, transfer.source
+    if transfer.origin == "rescued":
+        connection, _, original = transfer.rescued_from.partition(":")
+        # The journal has that path as printable text, and only `path` has the exact name.
+        original = names.join(names.split(original)[0], names.split(transfer.path)[1])
+    elif context.takes(transfer):
+        return original
+    for shared in context.shared_sources():
+        path = shared.our_path(original) if shared.record.connection == connection else None
+        if path and context.selection.could_take(path):
+            return path
+    return None
 
 
 def require_fit_for_next_bundle(context: RuleContext, transfer: Transfer, to: str) -> None:

@@ -5,10 +5,9 @@ Such a file is read from a copy outside `from`, so the rule is asked about its o
 
 from filemover.core.transfer import Transfer
 from filemover.engine import redirection
-from filemover.engine.originals import is_for_other_places
+from filemover.engine.originals import is_for_other_places, present_source
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.prepare.deselected import NoLongerTaken
-from filemover.engine.pipeline.prepare.respelling import present_source
 from filemover.engine.pipeline.prepare.rule_comparison import RuleComparison
 from filemover.engine.registration import command_hashes
 from filemover.engine.rule_context import RuleContext
