@@ -7,13 +7,13 @@ from functools import partial
 from filemover.core.records import Member
 from filemover.core.transfer import Transfer
 from filemover.engine.companion_names import companion_paths, comparable, lead_patterns
+from filemover.engine.originals import present_source
 from filemover.engine.pipeline import parts
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.deliver.copies import Copy
 from filemover.engine.pipeline.groups import reading
 from filemover.engine.pipeline.parts import is_companions, part_name
 from filemover.engine.pipeline.prepare.deselected import is_deselected
-from filemover.engine.pipeline.prepare.respelling import present_source
 from filemover.engine.pipeline.prepare.source_sidecars import WaitsWithoutTimer
 from filemover.engine.rule_context import RuleContext
 from filemover.errors import MoverError, NeedsOperator

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from filemover.core.records import Claim
 from filemover.core.transfer import Transfer
 from filemover.engine.folder_history import SharedSource
+from filemover.engine.originals import present_source
 from filemover.engine.pipeline.parts import is_companions
 from filemover.engine.registration import describe_source
 from filemover.engine.rule_context import RuleContext
 from filemover.journal.parents import Parents
-from filemover.text import names
 
 
 def follow_respelling(context: RuleContext, claim: Claim) -> None:
@@ -48,7 +48,9 @@ def _follow_new_depth(context: RuleContext, claim: Claim, transfer: Transfer) ->
     """Give a file and its members their paths below the present `from`, as those route them."""
     journal = context.journal
     for each in () if _is_tied(context, transfer) else _with_members(context, transfer):
-        source = present_source(context, each) if each.outcome in (None, "vanished") else None
+        has_file = each.is_latest or each.origin == "rescued"
+        is_open = has_file and each.outcome in (None, "vanished")
+        source = present_source(context, each) if is_open else None
         path = context.selection.relative(source) if source else None
         if path and path.count("/") != each.path.count("/"):
             context.note_folder(describe_source(context.id, context.selection))
@@ -73,17 +75,3 @@ def _with_members(context: RuleContext, transfer: Transfer) -> Iterator[Transfer
     yield transfer
     for member in context.journal.transfers.in_order(context.journal.members.ids_of(transfer.id)):
         yield from _with_members(context, member)
-
-
-def present_source(context: RuleContext, transfer: Transfer) -> str | None:
-    """Return the whole path under which the rule takes the file, or a rescued file's original."""
-    if transfer.origin != "rescued":
-        return transfer.source if transfer.is_latest and context.takes(transfer) else None
-    connection, _, original = transfer.rescued_from.partition(":")
-    # The journal has that path as printable text, and only `path` has the exact name.
-    original = names.join(names.split(original)[0], names.split(transfer.path)[1])
-    for shared in context.shared_sources():
-        path = shared.our_path(original) if shared.record.connection == connection else None
-        if path and context.selection.could_take(path):
-            return path
-    return None
