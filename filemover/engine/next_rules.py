@@ -1,4 +1,4 @@
-"""Tells retention what the rules that take files from a destination or archive still need."""
+"""Tells retention and `clear` what the rules that take files from a target still need."""
 
 import math
 from contextlib import suppress
@@ -30,8 +30,12 @@ class NextRules:
         if self._context.selection.other_logins or logins.sources or self._rules.objection(newest):
             with suppress(NotFound, NameTaken):
                 entry = self._context.source.stat(path, None)
-                return bool(entry and self._rules.objection(entry, logins))
+                return bool(entry and self.objection(entry))
         return False
+
+    def objection(self, entry: Entry) -> str:
+        """Return why the file must stay, or ''. Call it while no client is borrowed."""
+        return self._rules.objection(entry, self._logins)
 
     def note_removed(self, entry: Entry) -> None:
         theirs = (*self._rules.transfers(entry), *self._logins.transfers(entry))

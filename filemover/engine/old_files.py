@@ -74,8 +74,11 @@ class OtherRules:
         for other, path in (*self._selection.other_takers(entry.path), *elsewhere):
             if self._is_owed(other, path, entry):
                 return f"the rule {other.name} has not delivered it yet"
-        unfinished = (each for each in self.transfers(entry) if each.state != "done")
-        return next((_UNFINISHED.format(each.id) for each in unfinished), "")
+        for theirs in self.transfers(entry):
+            resends = self._tables.transfers.resends_of(theirs.id) if self._tables else ()
+            for unfinished in (each for each in (theirs, *resends) if each.state != "done"):
+                return _UNFINISHED.format(unfinished.id)
+        return ""
 
     def transfers(self, entry: Entry) -> Iterator[Transfer]:
         """Yield each rule's latest transfer of a file with this path."""

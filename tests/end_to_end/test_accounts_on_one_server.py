@@ -168,11 +168,14 @@ def test_a_file_that_comes_back_after_another_user_deleted_it_is_new(project, se
         assert " removed " in project.once("tidy")
 
 
-def test_retention_spares_a_file_that_another_user_has_yet_to_deliver(project, server):
-    fetch = {"from": "in", "to": {"path": "ann:mid", "keep_last": 1}}
-    write_rules(project, server, fetch=fetch, forward={"from": "admin:ann/mid", "to": "out"})
-    files = {"1.csv": b"one", "2.csv": b"two"}
-    for name, content in files.items():
-        project.put(f"in/{name}", content)
-        project.once("fetch")
-    assert FolderSite(server.folder / "ann/mid").files() == files
+@pytest.mark.parametrize(("key", "value", "status"), [("keep_last", 1, 0), ("clear", True, 1)])
+def test_a_destination_keeps_a_file_that_another_user_has_yet_to_deliver(
+    project, server, key, value, status
+):
+    fetch = {"from": "in", "to": {"path": f"ann:{key}", key: value}, "schedule": "manual"}
+    write_rules(project, server, fetch=fetch, forward={"from": f"admin:ann/{key}", "to": "out"})
+    project.put("in/1.csv", b"one")
+    project.once("fetch")
+    project.put("in/2.csv", b"two")
+    project.once("fetch", status=status)
+    assert "1.csv" in FolderSite(server.folder / "ann" / key).files()

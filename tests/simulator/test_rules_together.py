@@ -190,3 +190,17 @@ def test_a_file_that_comes_back_after_it_was_pruned_is_new_to_the_next_rule(site
         kernel.now += DAY
         site.run("once")
     assert site.arrivals == ["out/a"] * 2
+
+
+def test_an_old_file_is_not_deleted_while_it_is_being_resent(site):
+    site.edit(job=OUT, tidy=TIDY)
+    site.put("in/a")
+    site.run("once")
+    site.far.fault = "full"
+    site.run("resend", 1, status=1)
+    kernel.now += 4 * DAY
+    site.run("once", "tidy")
+    site.far.fault = None
+    site.run("once", "job")
+    site.run("once", "tidy")
+    assert (site.arrivals, site.near.files) == (["out/a"] * 2, {})

@@ -7,6 +7,7 @@ from contextlib import suppress
 from filemover.backends.base import Store
 from filemover.backends.renaming import is_temporary
 from filemover.core.delivery import Delivery
+from filemover.engine.next_rules import NextRules
 from filemover.engine.pipeline.attempt import Attempt
 from filemover.engine.pipeline.batch import Batch
 from filemover.engine.pipeline.deliver import loop_guard
@@ -136,7 +137,14 @@ def _empty(attempt: Attempt, target: Target) -> int:
                     else:
                         files.append(child)
     transfer, token = attempt.transfer, attempt.batch.new_token()
+    # The loader refuses another rule's source, but cannot tell which folders two users share.
+    readers = NextRules(attempt.context, target)
     for file in files:
+        if cause := readers.objection(file):
+            raise TryLater(
+                f"{file.path} cannot be cleared away, as {cause}",
+                "let that rule deliver it, or remove the file",
+            )
         here = (target.id, token, target.role, transfer.rule, target.connection, file.path)
         loop_guard.refuse_existing_file(attempt, Delivery(transfer.id, *here, token=token), file)
     with pool.store() as store:
