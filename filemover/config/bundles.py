@@ -33,6 +33,11 @@ def _misplaced_keys(rule: Rule) -> Iterator[tuple[Keys, str]]:
                 ("to", index, "steps"),
                 "bundle serves all destinations; put it in the rule's steps",
             )
+        if destination.manifest and (field := _match_field(destination.path)):
+            yield (
+                ("to", index, "manifest"),
+                f"one manifest would list the files of every {field}; write a rule for each",
+            )
         if rule.companions and not rule.bundle and destination.if_exists == "rename":
             yield (
                 ("to", index, "if_exists"),
@@ -55,9 +60,17 @@ def _mistakes_of_bundle(rule: Rule, bundle: Bundle, zone: tzinfo) -> Iterator[tu
             ("before",),
             "this runs before a file is in a bundle, which has the {seq}; take it out",
         )
+    if field := _match_field(rule.bundle_steps, rule.to, rule.after):
+        yield keys, f"one bundle would hold the files of every {field}; write a rule for each"
     causes = (_why_names_repeat(rule, bundle, each, zone) for each in rule.to)
     if cause := next(filter(None, causes), None):
         yield keys, f"{cause}, and they would have one name; put {{seq}} in it"
+
+
+def _match_field(*values: object) -> str:
+    """Return the first `{match.GROUP}` in these options, which differs from file to file."""
+    names = (field.name for each in templates_in(values) for field in each.fields)
+    return next((f"{{{name}}}" for name in names if name.startswith("match.")), "")
 
 
 def _are_all_companions(rule: Rule) -> bool:
