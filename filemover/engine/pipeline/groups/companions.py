@@ -167,8 +167,9 @@ def _transfer_of(lead: Attempt, member: Member) -> Transfer:
 
 def _open(lead: Attempt, member: Member, parent: Transfer) -> tuple[Attempt, Item]:
     transfer = _transfer_of(lead, member)
-    # A pair that has begun to go out stays one, even if `with` goes or the rule is split.
-    is_owed = (not lead.context.rule.companions or is_deselected(lead)) and lead.is_exposed
+    # A pair that has begun to go out stays one, even if `with` changes or the rule is split.
+    is_former = not lead.context.selection.is_companion(transfer.path)
+    is_owed = (is_former or is_deselected(lead)) and lead.is_exposed
     attempt, item = reading.open_member(lead.batch, transfer, member.md5, parent, is_owed=is_owed)
     lead.transfer.restrict_mode(transfer.mode)
     if attempt.content.md5 is None:
