@@ -141,6 +141,17 @@ def drop_withdrawn(context: RuleContext, parent: Transfer) -> None:
     journal.members.remove([each.id for each in ended if not each.has_followed_parent])
 
 
+def take_out(journal: Journal, transfer: Transfer) -> None:
+    """Part a skipped file from a parent that has yet to go. Call it in a transaction.
+
+    Otherwise a retry of the file would act on that parent.
+    """
+    parents = Parents(journal.database)
+    parent = parents.of([transfer.id]).get(transfer.id)
+    if parent and not (parent.outcome or parent.claim or parents.is_exposed(parent.id)):
+        journal.members.remove([transfer.id])
+
+
 def skip_members(journal: Journal, parents: Sequence[int], now: float) -> None:
     """Skip those that wait for a skipped parent, without an attempt. Call it in a transaction."""
 
