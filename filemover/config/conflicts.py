@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 
 from filemover.config.bundles import bundle_mistakes
 from filemover.config.folders import Folder, Layout, Target, local
@@ -21,7 +21,14 @@ Conflict = tuple[Keys, str]
 def conflicts(rulebook: Rulebook) -> Iterator[tuple[str, Keys, str]]:
     """Yield each conflict, after the name of its rule."""
     layout = Layout(rulebook)
-    checks = (_basic_mistakes, _unsupported, _duplicate_destinations, _loops, _unsafe_clearing)
+    checks = (
+        _basic_mistakes,
+        _unsupported,
+        _duplicate_destinations,
+        _hidden_overwrites,
+        _loops,
+        _unsafe_clearing,
+    )
     for name, check in product(rulebook.rules, checks):
         yield from ((name, keys, message) for keys, message in check(name, rulebook, layout))
     yield from _cycles(rulebook, layout)
@@ -87,6 +94,18 @@ def _duplicate_destinations(name: str, rulebook: Rulebook, layout: Layout) -> It
             earlier = seen.index(route) + 1
             yield target.keys, f"destination {earlier} puts the same files there; remove one"
         seen.append(route)
+
+
+def _hidden_overwrites(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:
+    """Two outputs of one file are seen to share a name only if their folder is spelt alike."""
+    pairs = combinations(zip(rulebook.rules[name].to, layout.targets[name], strict=False), 2)
+    for (one, first), (other, second) in pairs:
+        may_replace = one.steps != other.steps and "replace" in (one.if_exists, other.if_exists)
+        if may_replace and first.folder == second.folder and str(one.path) != str(other.path):
+            ours, theirs = (rulebook.connections[it.path.connection] for it in (one, other))
+            if ours.account_options() == theirs.account_options():
+                cause = f"this is the folder {one.path} too, where files could replace each other"
+                yield second.keys, f"{cause}; write both paths alike"
 
 
 def _loops(name: str, rulebook: Rulebook, layout: Layout) -> Iterator[Conflict]:

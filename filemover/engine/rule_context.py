@@ -87,6 +87,11 @@ class RuleContext:
             for record in records
         }
         """By destination, the ids of the others, past or present, that put the same files there."""
+        self.former_ids = {
+            record.id: [it.id for it in stored if not it.is_current and it.is_at(record)]
+            for record in records
+        }
+        """By destination, the ids of the removed ones that had the same folder."""
         self.manifests = {
             it.id: targets.manifest(it) for it in self.destinations if it.options.manifest
         }

@@ -24,14 +24,38 @@ def test_a_retry_does_not_overwrite_the_output_of_another_destination(project):
     project.put("in/a", b"1\n")
     for _ in range(2):
         assert "two outputs" in project.once(status=1)
-    assert project.tree("out") == {"a": b"1\n"}
+    assert consume(project) == {"a": b"1\n"}
+    # With these steps the second output is the same file, which must not come again.
+    project.rule(to=["out", {"path": "out", "steps": "lowercase"}])
+    project.once()
+    assert not consume(project)
 
 
 def test_a_zip_without_files_is_empty_for_a_destination_that_unpacks_it(project):
     project.rule(to={"path": "out", "steps": "unzip"}, empty="fail", remove_source=True)
     project.put("in/1.zip", zipped({"folder/": b""}))
     assert "it is empty" in project.once(status=1)
-    assert list(project.tree("in")) == ["1.zip"]
+    project.rule(to={"path": "out", "steps": "unzip"}, empty="skip", remove_source=True)
+    assert "empty=1" in project.once()
+
+
+def test_a_folder_with_two_spellings_and_replace_is_refused(project):
+    (project.folder / "link").symlink_to("out")
+    project.rule(to=["link", REPLACE | GZIP])
+    assert "write both paths alike" in project.once(status=2)
+
+
+def test_a_divided_destination_remembers_its_unfinished_zip(project):
+    rest = {"path": "other", "match": "*.zip"}
+    project.rule(to=["out", rest], schedule="manual")
+    project.put("in/1.zip", zipped({"a": b"1"}))
+    block(project, "other")
+    project.once("job", status=1)
+    unpacking = {"path": "out", "match": "*.zip", "steps": "unzip"}
+    project.rule(to=[unpacking, CSV | {"clear": True}, rest], schedule="manual")
+    project.put("in/b.csv", b"2")
+    project.once("job", status=1)
+    assert list(project.tree("out")) == ["1.zip"]
 
 
 @pytest.mark.parametrize(

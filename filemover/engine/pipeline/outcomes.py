@@ -32,6 +32,14 @@ def reason_to_leave(attempt: Attempt, outputs: list[Item]) -> str | None:
     return "its name is taken by other content" if is_name_taken else None
 
 
+def has_unpacked_to_nothing(attempt: Attempt, outputs: list[Item]) -> bool:
+    """Return True if destinations have taken the file, and their steps found no files in it."""
+    has_output = any(each.role == "output" for each in attempt.deliveries.values())
+    if has_output or not attempt.transfer.has_source:
+        return False
+    return any(it.takes(item, attempt) for it in attempt.context.destinations for item in outputs)
+
+
 def would_go_nowhere(attempt: Attempt, outputs: list[Item]) -> bool:
     """Return True if no destination takes these outputs, and nothing else gets any of the file."""
     is_unrouted = bool(outputs) and _unrouted(attempt, outputs) == outputs

@@ -206,7 +206,9 @@ class _Pipeline:
             originals = [it for it in active() if it.transfer.has_source]
             self._write_originals(context.archive, originals)
         for attempt in active():
-            attempt.transfer.decide(ready[attempt].outcome, ready[attempt].reason)
+            is_empty = outcomes.has_unpacked_to_nothing(attempt, ready[attempt].outputs)
+            outcome = "empty" if is_empty else ready[attempt].outcome
+            attempt.transfer.decide(outcome, ready[attempt].reason)
 
     def _write_outputs(self, ready: dict[Attempt, Ready]) -> None:
         context = self._context

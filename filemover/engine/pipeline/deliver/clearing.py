@@ -106,9 +106,10 @@ def _unlist(batch: Batch, targets: list[str]) -> None:
 
 
 def _within(attempt: Attempt, target: Target) -> list[str]:
-    """Return the ids of the rule's targets that lie in this target's folder."""
-    targets = attempt.context.targets.values()
-    return [each.id for each in targets if each.options.path.is_within(target.options.path)]
+    """Return the ids of the rule's targets, past or present, that lie in this target's folder."""
+    context, folder = attempt.context, target.options.path
+    ids = [each.id for each in context.targets.values() if each.options.path.is_within(folder)]
+    return ids + [former for each in ids for former in context.former_ids.get(each, ())]
 
 
 def _require_nothing_partial(attempt: Attempt, target: Target) -> None:

@@ -77,14 +77,20 @@ def names_written_by_others(attempt: Attempt, target: Target) -> dict[str, Deliv
     }
 
 
-def refuse_written_name(
-    attempt: Attempt, target: Target, delivery: Delivery, written: dict[str, Delivery]
-) -> None:
-    """Raise if an output would replace or repeat one that an earlier attempt gave that name."""
+def would_repeat(
+    attempt: Attempt, target: Target, item: Item, delivery: Delivery, written: dict[str, Delivery]
+) -> bool:
+    """Return True if this very output has had its name, and raise if a different output has."""
     other = written.get(_comparable(attempt, target, delivery.path))
-    is_output = delivery.role == "output" and not delivery.is_finished
-    if other and is_output and not (other.is_finished and target.options.if_exists == "rename"):
-        raise _two_outputs(delivery.connection, delivery.path)
+    if not other or delivery.role != "output" or delivery.is_finished:
+        return False
+    if other.is_finished:
+        attempt.fetch_if_small()
+        if other.member == item.member and other.md5 == hash_stream(item.open()).md5:
+            return True
+        if target.options.if_exists == "rename":
+            return False
+    raise _two_outputs(delivery.connection, delivery.path)
 
 
 def _comparable(attempt: Attempt, target: Target, path: str) -> str:

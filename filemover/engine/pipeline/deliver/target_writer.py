@@ -26,7 +26,7 @@ from filemover.engine.pipeline.deliver.name_conflicts import (
     choose_name,
     names_written_by_others,
     refuse_shared_name,
-    refuse_written_name,
+    would_repeat,
 )
 from filemover.engine.pipeline.deliver.output_sidecars import OutputSidecars
 from filemover.engine.pipeline.deliver.permissions import Permissions
@@ -92,6 +92,7 @@ class TargetWriter:
             raise BadContent("it is empty", "have it sent again, or set empty to skip or deliver")
         if attempt.deliveries and self.target.role == "output":
             ids = {self.target.id, *self._context.equivalents.get(self.target.id, ())}
+            ids.update(self._context.former_ids.get(self.target.id, ()))
             rows = (it for it in list(attempt.deliveries.values()) if it.target in ids)
             sent = {it.member for it in rows if it.role == "output" and it.may_have_arrived}
             refuse_other_form(sent, members, self.target.label)
@@ -152,8 +153,8 @@ class TargetWriter:
                     *(target.connection, path, token, not self._options.atomic),
                 )
                 choose_name(attempt, target, item, delivery, free)
-                if written:
-                    refuse_written_name(attempt, target, delivery, written)
+                if written and would_repeat(attempt, target, item, delivery, written):
+                    continue
                 if delivery.replaces:
                     free.add(delivery.path)  # A later file must not rely on the one that is there.
                 if earlier and earlier.has_reached_some:
