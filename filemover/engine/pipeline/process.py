@@ -168,8 +168,6 @@ class _Pipeline:
         # A pair that has begun to go out stays a pair, even if an edit takes `with` out.
         may_be_lead = rule.companions or (attempt.deliveries and attempt.is_exposed)
         others = companions.read(attempt) if may_be_lead else []
-        if not rule.companions and transfer.attempts > 1:
-            companions.release_unless_exposed(attempt)
         if rule.duplicates != "deliver" and (skipped := duplicate_content.check(attempt)):
             return skipped
         if rule.is_numbered and transfer.seq is None and not rule.bundle:
