@@ -298,6 +298,7 @@ def skip(decision: Decision, *, as_seen: bool = False) -> list[int]:
                 delivery.doubt()
         dropped.extend(_drop_unfinished(deliveries))
         dropped.extend(each for each in deliveries if each.state == "in_doubt")
+        membership.take_out(context.journal, transfer)
         takes_next = as_seen or (is_pending and not transfer.finished_at)
         is_open = not (transfer.outcome or transfer.served_once)
         entry = newer.get(transfer.id) if takes_next and is_open else None
