@@ -27,7 +27,7 @@ from filemover.config.rules import (
     written_rules,
 )
 from filemover.config.sections import MAIN_KEYS, SECTIONS, read_sections
-from filemover.config.shared_variables import unaware_removers
+from filemover.config.shared_variables import unsafe_values
 from filemover.config.tree import Map
 from filemover.config.validation import validate
 from filemover.options import Scope
@@ -129,8 +129,7 @@ def load(path: Path, *, variables: Mapping[str, str] = {}, needs_secrets: bool =
     for name, rule in rules.items():
         for keys, message in missing_settings(rule, sections["settings"]):
             problems.add(written[name].locate(keys), message, rule=name)
-    removers = unaware_removers(rulebook, written)
-    for name, keys, message in (*conflicts(rulebook), *removers):
+    for name, keys, message in (*conflicts(rulebook), *unsafe_values(rulebook, written)):
         problems.add(written[name].locate(keys), message, rule=name)
     if problems:
         raise problems.error()

@@ -21,7 +21,7 @@ from filemover.text.patterns import Pattern
 _NOT_LITERAL = re.compile(r"[*?\[\]{}/]")
 
 
-def unaware_removers(
+def unsafe_values(
     rulebook: Rulebook, written: Mapping[str, Map]
 ) -> Iterator[tuple[str, Keys, str]]:
     """Yield each such rule's name, with the keys at which to report it and 'cause; remedy'."""
