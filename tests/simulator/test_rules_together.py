@@ -204,3 +204,16 @@ def test_an_old_file_is_not_deleted_while_it_is_being_resent(site):
     site.run("once", "job")
     site.run("once", "tidy")
     assert (site.arrivals, site.near.files) == (["out/a"] * 2, {})
+
+
+def test_a_file_does_not_go_to_one_path_again_when_from_and_to_move_up_together(site):
+    marker = {"marker": "{name}.done"}
+    below = [{"path": "far:out/acme"} | marker, {"path": "disk/acme"}]
+    site.edit(job={"from": "near:in/acme", "to": below})
+    site.put("in/acme/a")
+    clients.SERVERS["disk"].fault = "full"
+    site.run("once", status=1)
+    clients.SERVERS["disk"].fault = None
+    site.edit(job={"recursive": True, "to": [{"path": "far:out"} | marker, {"path": "disk"}]})
+    site.run("once")
+    assert site.arrivals == ["out/acme/a", "out/acme/a.done"]
