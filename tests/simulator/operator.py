@@ -17,6 +17,7 @@ _TAKEN_FOR_GOOD = re.compile(r"mid/\S+ exists|would replace the delivered file")
 _NEEDS_A_DECISION = re.compile(
     "has the same content as|cannot be made again|no longer as it was|only a zip can have one"
     "|has gone out on its own|to only some of the destinations|no longer has a bundle step"
+    "|older than the rule's since"
 )
 _COMMANDS = {"before", "after"}
 

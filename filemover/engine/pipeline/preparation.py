@@ -102,6 +102,10 @@ def _leave_if_beyond_limits(attempt: Attempt) -> Ended | None:
     if context.rule.since is not None:
         first_scan = context.journal.rules.get(context.id).first_scan
         if transfer.mtime < oldest_wanted(context.rule, context.now(), first_scan):
+            if transfer.has_failed:  # The edit may be a mistake, so no other rule may remove it.
+                raise deselected.NoLongerTaken(
+                    "it is older than the rule's since", "correct since, or skip the file"
+                )
             return _leave(attempt, "it is older than the rule's since")
     is_unlisted = content.size is None
     if is_unlisted and (context.rule.min_size or context.rule.max_size):
