@@ -99,7 +99,9 @@ def main():
         seeds = (each for each in seeds if wanted <= draw_history(each).features)
     if options.first:
         return _find_first(seeds)
-    return _survey(list(seeds), options.processes, options.traces)
+    if not (seeds := list(seeds)):
+        parser.error("no seed is left to run; check the range, and the names after --having")
+    return _survey(seeds, options.processes, options.traces)
 
 
 if __name__ == "__main__":
