@@ -239,8 +239,10 @@ class Transfers(Table):
         One of the same size must have been removed, since `once --again` takes the same file anew.
         """
         condition = "rule = ? AND key = ? AND marker = ?"
-        condition += " AND (source_state = 'removed' OR source_state = 'replaced' AND size <> ?)"
-        values = [transfer.rule, to_bytes(transfer.key), marker, transfer.size]
+        # Where a server states no sizes, only the time tells two files apart.
+        fact, ours = ("mtime", transfer.mtime) if transfer.size is None else ("size", transfer.size)
+        condition += f" AND (source_state = 'removed' OR source_state = 'replaced' AND {fact} <> ?)"
+        values = [transfer.rule, to_bytes(transfer.key), marker, ours]
         return self._any(f"transfers WHERE {condition}", values)
 
     def has_rescued_with_marker(self, rule: int, folder: str, path: str, marker: str) -> bool:

@@ -36,3 +36,20 @@ def test_a_resend_finds_its_encrypted_copy_after_the_destination_is_divided():
     rules = {"first": rule("disk/in", to, steps=[{"encrypt": {"key_file": str(KEY_FILE)}}])}
     steps = [("new_file", 1), ("work", 1), ("divide_destination", 1), ("resend", 1)]
     assert_passes(rules, steps, "resend id=2")
+
+
+def test_a_failed_file_that_a_new_since_leaves_out_is_not_removed_by_another_rule():
+    rules = {
+        "first": rule("disk/in", "far:out1", match="*"),
+        "second": rule("disk/in", "near:out3", schedule="manual", remove_source="true", match="*"),
+    }
+    steps = [("outage", 2286737171), ("old_date", 1), ("work", 1397791094), ("toggle", 47109309)]
+    assert_passes(rules, steps, "older than the rule's since", features=["service"])
+
+
+def test_an_old_marker_stays_stale_after_an_abandoned_upload_of_unknown_size():
+    steps = [("new_file", 1), ("work", 1), ("slow_writer", 1), ("work", 1)]
+    steps += [("abandon_upload", 1), ("work", 1), ("upload_again", 1)]
+    rules = {"first": rule("near:in", "disk/out1", wait_for="{name}.done")}
+    telltale = "id=3 file=pay_1.csv cause=pay_1.csv.done is still"
+    assert_passes(rules, steps, telltale, near=["no_sizes"], features=["new_version"])
