@@ -44,7 +44,7 @@ FAULTS = {
         48, "mishap resolve", [
         ("journal/commands.py", "{_SUCCEED}, accepted = 1", "{_SUCCEED}")]),
     "a destination's id depends on its siblings": Fault(
-        308, "edit_destinations outage eager_consumer", [
+        529, "edit_destinations outage eager_consumer", [
         ("journal/destinations.py", "stored = self.of(rule)", "return list(wanted)")]),
     "an earlier archive is scanned": Fault(
         33, "recursive archive move_archive", [
@@ -135,7 +135,7 @@ FAULTS = {
         274, "bundle give_up outage two_destinations", [
         ("engine/worker.py", "generated.sweep(journal)\n    parents", "parents")]),
     "a file that has gone out alone goes again in a bundle": Fault(
-        1527, "add_bundle outage two_destinations", [
+        1535, "add_bundle outage two_destinations", [
         (PIPELINE + "preparation.py", 'if any(it.role == "output" and', "if any(False and")]),
     "a split rule lists its files again": Fault(
         298, "manifest split", [
