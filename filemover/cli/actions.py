@@ -206,8 +206,7 @@ def _known_doubts(
     if moments and end is None and os.isatty(0) and sys.stdout.isatty():
         last = datetime.fromtimestamp(max(moments), zone)
         say(f"{counted(len(moments), 'file')} in doubt, the newest since {last:%Y-%m-%d %H:%M:%S}.")
-        print(question, "[y/N] ", end="", flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not typer.confirm(question):
             raise Usage("nothing was changed", "give the ids, or --until the time when you looked")
     return chosen
 

@@ -33,9 +33,9 @@ def unsafe_values(
     for name in rulebook.plain_rules:
         own, given, choosing = rulebook.variables[name]
         changed = {each for each in given if own.get(each) != given[each]}
-        for variable in sorted(it for it in changed if not given[it]):
+        for variable in sorted(it for it in changed if not given[it].strip("./")):
             if _names_folders_or_files(written[name], variable):
-                cause = f"--set {variable} is empty, so the rule could reach other values' files"
+                cause = f"--set {variable} names nothing, so the rule could reach others' files"
                 yield name, (), f"{cause}; give it a value"
         others = (each for each, rule in rulebook.rules.items() if rule.enabled and each != name)
         for other, variable in product(others, sorted(changed & choosing)):

@@ -83,13 +83,8 @@ class OtherRules:
     def transfers(self, entry: Entry) -> Iterator[Transfer]:
         """Yield each rule's latest transfer of a file with this path."""
         for shared in self._sources:
-            key = shared.their_key(entry)
-            if (
-                self._tables
-                and key
-                and (it := self._tables.transfers.latest(shared.record.rule, key))
-            ):
-                yield it
+            if self._tables and (key := shared.their_key(entry)):
+                yield from self._tables.transfers.latest_of(shared.record.rule, [key]).values()
 
     def _is_owed(self, other: Selection, path: str, entry: Entry) -> bool:
         """Return True if the rule takes this version, now or once it is older, and lacks it."""

@@ -51,10 +51,8 @@ class Destinations(Table):
         records = []
         for index, record in enumerate(wanted):
             if earlier := known.get(index):
-                is_same = (earlier.all_steps, earlier.selector) == (
-                    record.all_steps,
-                    record.selector,
-                )
+                has_same_steps = earlier.all_steps == record.all_steps
+                is_same = has_same_steps and earlier.selector == record.selector
                 since = earlier.steps_since if is_same else now
                 record = record._replace(id=earlier.id, steps_since=since)
                 if earlier.location != record.location:

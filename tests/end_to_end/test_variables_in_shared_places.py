@@ -88,9 +88,10 @@ def test_set_is_refused_if_a_rule_without_it_could_remove_the_files(
 )
 def test_an_empty_value_may_not_widen_a_rule_to_all_customers(project, keys, is_refused):
     project.write_rules({"rules": {"bank": USUAL | {"from": "in", "to": "out"} | keys}})
-    refusal = pytest.raises(RulesError, match="--set customer is empty")
-    with refusal if is_refused else nullcontext():
-        load(project.rules_file, variables={"customer": ""})
+    for value in ("", ".") if is_refused else ("",):
+        refusal = pytest.raises(RulesError, match="--set customer names nothing")
+        with refusal if is_refused else nullcontext():
+            load(project.rules_file, variables={"customer": value})
 
 
 def test_a_renamed_rule_is_recognised_whatever_values_its_last_run_had(project):

@@ -27,10 +27,8 @@ def pass_on(attempt: Attempt, outputs: list[Item]) -> None:
                     row = rows.get((old, output.member, "output"))
                     if not row or (target.id, row.member, "output") in deliveries:
                         continue
-                    if (row.connection, row.path) == (
-                        target.connection,
-                        path,
-                    ) or old in equivalents:
+                    is_same_name = (row.connection, row.path) == (target.connection, path)
+                    if is_same_name or old in equivalents:
                         move(attempt, _with_sidecars(attempt, rows.pop(row.key), target), target.id)
 
 

@@ -86,8 +86,8 @@ def _earlier_transfers_of_members(bundle: Attempt) -> Iterator[Earlier]:
                 md5 = journal.members.read_md5s([ours.id]).get(ours.id)
                 their_md5 = (group and group.member.md5) or theirs.md5
                 is_same = md5 == their_md5 if their_md5 else ours.stamp == theirs.stamp
-                is_repeat = md5 and is_same and earlier.may_overlap
-                if is_repeat and not journal.contents.is_allowed(ours, md5 or ""):
+                is_repeat = is_same and earlier.may_overlap
+                if md5 and is_repeat and not journal.contents.is_allowed(ours, md5):
                     yield earlier
 
 
