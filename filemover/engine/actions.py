@@ -413,7 +413,8 @@ def copy_to_resend(context: RuleContext, transfer: Transfer, to: str) -> tuple[s
             f"{transfer.path} was never delivered everywhere, and only the state folder has it",
             f"to try it again: filemover retry {transfer.id}",
         )
-    if not to and is_for_other_places(context, transfer):
+    # Only the rule's own host knows its folders, and checks this again before it sends.
+    if not to and context.is_here and is_for_other_places(context, transfer):
         raise NeedsOperator(
             f"{transfer.path} came under another from or match, and the rule has new destinations",
             "to send it there all the same, name the place with --to",

@@ -65,7 +65,8 @@ def test_a_version_that_was_skipped_unread_is_not_taken_for_the_one_before(proje
     run(project, "skip", "--rule", "job", "--all")
 
     project.rule(remove_source=True)
-    run(project, "retry", 1)
+    assert "has been replaced" in run(project, "retry", 1, status=1)
+    run(project, "retry", 2)
     once(project)
     assert consume(project) == {"pay.csv": b"July"}
 

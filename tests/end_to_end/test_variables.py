@@ -52,7 +52,7 @@ def test_the_service_leaves_a_paused_file_to_its_own_values(project):
     assert "the --set that found it" in project.run("status").stdout
     project.put("in/own.csv", b"for a")
     service = project.start()
-    service.wait_for("delivered")
+    service.wait_for("command=after")
     service.stop()
     assert "left_alone" in service.log
     once(project, *B)
