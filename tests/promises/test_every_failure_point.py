@@ -1,8 +1,8 @@
 """Fail the Nth operation, for every N and in three ways; then recover, and check the promises.
 
-By default local disks get every scenario and the other stores the plainest, in which SMB and
-Azure get only deaths. With FILEMOVER_TEST_THOROUGH=1, every store gets every scenario in every way,
-with and without a consumer, and bundles and pairs join the scenarios.
+By default every store gets the plainest scenario, in which SMB and Azure get only deaths. Local
+disks also get the others, without lost replies. With FILEMOVER_TEST_THOROUGH=1, every store gets
+every scenario in every way, with and without a consumer, and bundles and pairs join the scenarios.
 """
 
 import io
@@ -204,7 +204,7 @@ def cases():
             if name == "in place" and store in ("s3", "drive", "azurite"):
                 continue
             for consumes, way in product((True,) if name == "bundle" else (False, True), WAYS):
-                quick = name == "plain" or (store == "local" and consumes)
+                quick = name == "plain" or (store == "local" and consumes and way != "lost reply")
                 quick &= way == "death" or store not in ("samba", "azurite")
                 if THOROUGH or (quick and (consumes or store == "local")):
                     yield store, name, consumes, way
