@@ -77,7 +77,8 @@ def test_each_account_has_its_own_folder(project, samba):
 
 
 def test_a_file_stays_while_the_other_account_cannot_be_asked(project, samba):
-    _, bob = write_rules(project, samba, "private", password="wrong")
+    ann, bob = write_rules(project, samba, "private", password="wrong")
+    ann.put("other", b"0")
     bob.put("pay.csv", b"1")
     assert "cannot tell whether ann sees the same files" in project.once("bob")
     assert project.tree("bob") == {}
